@@ -1,11 +1,12 @@
-"""What a release stored and offered, which every later one must keep.
+"""What each release stored, and what its user docs showed.
 
-`python -m tests.released COMMIT`, run in a checkout of a release, writes the folder `COMMIT`.
-A committed folder is never rewritten. All events are simulated.
+While the package is still that of a release, `python -m tests.released COMMIT` writes the folder
+`COMMIT`. The stored files of a committed folder are never rewritten. All events are simulated.
 
 The program is used only from outside, so these checks outlast any change of its inside.
 """
 
 from pathlib import Path
 
-RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/surface.txt"))
+#: The folders of the releases, oldest first.
+RELEASES = [Path(__file__).parent / commit for commit in ("8af9eac", "c954aab")]

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack, closing
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from confluent_kafka import Consumer, TopicPartition
 
+from tests.golden import ROOT
 from tests.released import cases, surface, use
 from tests.services.broker import Broker
 from tests.services.program import Program
@@ -19,13 +21,12 @@ def write_json(path, document):
     path.write_text(json.dumps(document) + "\n")
 
 
-def tallies(kafka, launch, events):
+def tallies(kafka, launch, case, events, scratch):
     topic, output = kafka.create(), kafka.create()
     kafka.send(topic, events)
     where = ["--brokers", kafka.address, "--topic", topic, "--tallies-topic", output]
-    flags = [*where, "--group", topic, "--model", "pets", "--start", "earliest"]
-    named = "import socket; socket.gethostname = lambda: 'worker'"
-    worker = launch("tally", *flags, *cases.WORKER_FLAGS, prelude=named)
+    flags = [*where, "--group", topic, *case.arguments(), *use.config_flags(case, scratch)]
+    worker = launch("tally", *flags, prelude="import socket; socket.gethostname = lambda: 'worker'")
     worker.wait(lambda: kafka.committed(topic) == {(topic, 0): len(events)})
     assert worker.stop() == 0
     settings = {"group.id": "unused", "enable.partition.eof": True}
@@ -37,20 +38,23 @@ def tallies(kafka, launch, events):
 
 def write_case(kafka, launch, case, folder, scratch):
     """The state, the report that it gives, and the report after it has read on."""
+    folder.mkdir()
+    for name, messages in zip(use.TALLIES, (case.before, case.after), strict=True):
+        if events := messages.get("--tallies-topic"):
+            (folder / name).write_bytes(b"".join(tallies(kafka, launch, case, events, scratch)))
+    case, state = use.with_tallies(case, folder), scratch / case.name
     use.fill(kafka, case, case.before)
-    assert use.start(launch, case, folder, kafka.address).ready().stop() == 0
-    (folder / "lock").unlink()
-    copy = shutil.copytree(folder, scratch / case.name)
-    opened = use.start(launch, case, copy)
+    assert use.start(launch, case, state, kafka.address).ready().stop() == 0
+    shutil.copy(state / "state.db", folder)
+    opened = use.start(launch, case, state)
     write_json(folder / "report.json", opened.report())
     opened.stop()
-    use.fill(kafka, case, case.after)
-    later = use.start(launch, case, copy, kafka.address).ready()
+    later = use.read_on(launch, case, state, kafka)
     write_json(folder / "later-report.json", later.report())
     later.stop()
 
 
-def write_release(release, scratch, stack):
+def write_release(release, docs, scratch, stack):
     def launch(*arguments, **more):
         program = Program(scratch / "log", *arguments, **more)
         stack.callback(program.process.kill)
@@ -59,9 +63,6 @@ def write_release(release, scratch, stack):
     broker = Broker(scratch)
     stack.callback(broker.stop)
     kafka = Topics(broker.start().address)
-    names = "tallies.jsonl", "later-tallies.jsonl"
-    for name, events in zip(names, cases.tallied_events(), strict=True):
-        (release / name).write_bytes(b"".join(tallies(kafka, launch, events)))
     for case in cases.cases(release):
         write_case(kafka, launch, case, release / case.name, scratch)
 
@@ -69,12 +70,22 @@ def write_release(release, scratch, stack):
     write_json(baseline, use.evaluated(cases.held_out_lines()))
     write_json(release / "report.json", use.judged_against(baseline))
 
-    lines = surface.offered(use.start(launch, cases.reader(release), scratch / "empty"))
-    (release / "surface.txt").write_text("".join(f"{line}\n" for line in sorted(lines)))
+    offered = surface.offered(use.start(launch, cases.cases(release)[0], scratch / "empty"))
+    lines = sorted(line for line in offered if surface.is_shown(line, docs))
+    (release / "surface.txt").write_text("".join(f"{line}\n" for line in lines))
+
+
+def main(commit):
+    if subprocess.run(["git", "diff", "--quiet", commit, "--", "streameval"], cwd=ROOT).returncode:
+        sys.exit(f"The package is not that of {commit}. Run: git checkout {commit} -- streameval")
+    folder = Path(__file__).parent / commit
+    folder.mkdir()
+    with tempfile.TemporaryDirectory() as directory, ExitStack() as cleanup:
+        scratch = Path(directory)
+        archive = subprocess.check_output(["git", "archive", commit, "README.md", "docs"], cwd=ROOT)
+        subprocess.run(["tar", "-x"], input=archive, cwd=scratch, check=True)
+        write_release(folder, surface.user_docs(scratch), scratch, cleanup)
 
 
 if __name__ == "__main__":
-    folder = Path(__file__).parent / sys.argv[1]
-    folder.mkdir()
-    with tempfile.TemporaryDirectory() as directory, ExitStack() as cleanup:
-        write_release(folder, Path(directory), cleanup)
+    main(sys.argv[1])

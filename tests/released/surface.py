@@ -1,4 +1,7 @@
-"""The public surface as lines of text. A later release may only add lines."""
+"""What a program can rely on, as lines of text: each name that is offered, and that the docs show.
+
+A line of a release may go only where users gain by that. It is then listed in `breaks.py`.
+"""
 
 import dataclasses
 import inspect
@@ -7,13 +10,16 @@ import re
 import click
 
 import streameval
+from streameval.caveat import CODES
 from streameval.cli.main import commands
 from streameval.config.config import SETTINGS
 from streameval.config.sources import BY_MODEL
+from streameval.errors import REASONS
 from streameval.export.catalogue import CATALOGUE, PREFIX
-from tests.services.program import invoke
+from tests.services.program import call
 
 ROUTES = ("/", "/metrics", "/api/v1/report", "/healthz", "/readyz")
+_FOR_DEVELOPERS = ("adding-a-metric.md", "architecture.md", "development.md")
 
 
 def python():
@@ -24,6 +30,8 @@ def python():
     kinds = {
         "Evaluator": streameval.Evaluator,
         "Alarm": streameval.Alarm,
+        "Caveat": streameval.Caveat,
+        "Comparison": streameval.Comparison,
         "Report": streameval.Report,
         "Report.macro": type(report.macro),
         "Report.per_class": type(report.per_class["a"]),
@@ -71,20 +79,48 @@ def _choices(option):
 def metrics():
     for name, metric in CATALOGUE.items():
         yield f"metric {PREFIX}{name} {metric.kind} ({', '.join(sorted(metric.labels))})"
-    rules = invoke("rules", "--min-accuracy", 0.9, "--min-recall", 0.9).stdout
+    rules = call("rules", "--min-accuracy", 0.9, "--min-recall", 0.9).stdout
     yield from (f"alert {name}" for name in re.findall(r"alert: (\w+)", rules))
 
 
 def routes(program):
-    return (f"route {path}" for path in ROUTES if program.status(path) != 404)
+    return (f"route {path}" for path in ROUTES if program.listening().status(path) != 404)
 
 
 def csv_columns():
-    table = invoke("evaluate", "-", "--format", "csv", input="y_true,y_pred\na,a\n").stdout
-    columns = table.splitlines()[0].split(",")
-    return (f"csv column {place} {name}" for place, name in enumerate(columns))
+    table = call("evaluate", "-", "--format", "csv", input="y_true,y_pred\na,a\n").stdout
+    return (f"csv column {name}" for name in table.splitlines()[0].split(","))
+
+
+def codes():
+    return (*(f"warning {code}" for code in CODES), *(f"reject {reason}" for reason in REASONS))
 
 
 def offered(program):
     """The JSON keys are not here: the release's reports pin those, with their values."""
-    return {*python(), *command_line(), *metrics(), *routes(program), *csv_columns()}
+    return {*python(), *command_line(), *metrics(), *routes(program), *csv_columns(), *codes()}
+
+
+def user_docs(root):
+    pages = (page for page in (root / "docs").glob("*.md") if page.name not in _FOR_DEVELOPERS)
+    return "\n".join(page.read_text() for page in (root / "README.md", *pages))
+
+
+def is_shown(line, docs):
+    """Whether the docs have the name that a line is about.
+
+    They give some names by a rule: a setting is spelled like its flag, a report's number like its
+    gauge, a bound like its rate, and a segment's gauge like the whole model's.
+    """
+    kind, subject, *rest = line.split()
+    if kind == "command":
+        name = line.split()[-1]
+    elif rest[:1] == ["takes"]:
+        name = rest[1].partition("=")[0]
+    else:
+        name = subject.rpartition(".")[2]
+    if kind == "csv" or name in ("__init__", "__add__"):
+        return True
+    name = re.sub(f"^{PREFIX}(segment_)?|_(lower|upper)_bound$", "", name)
+    pattern = name.replace("_", "[_-]") if kind == "config" else re.escape(name)
+    return bool(re.search(rf"(?<!\w)({PREFIX})?{pattern}(?![\w-])", docs))

@@ -1,96 +1,147 @@
-"""What users stored with a release opens whole, and what they wrote against it keeps working."""
+"""What users stored with a release opens whole, and what its docs showed keeps working."""
 
 import json
 import shutil
-from functools import partial
 
 import pytest
 
+from tests.golden import ROOT
 from tests.released import RELEASES, cases, surface, use
+from tests.released.breaks import BREAKS
 from tests.reports import differences
 
-#: Sentences for people may change their words, and batches that are cut elsewhere a last digit.
-changes = partial(differences, tolerance=1e-11, reworded=("message", "detail"))
+#: numpy adds up in another order on another processor, which moves a metric's last digit.
+LAST_DIGIT = 1e-14
+#: So do batches that are cut elsewhere, a little further.
+LAST_DIGITS = 1e-11
+FIRST = RELEASES[0]
 
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
-each_state = pytest.mark.parametrize(
-    ("case", "folder"),
-    [
-        pytest.param(case, release / case.name, id=f"{release.name}-{case.name}")
-        for release in RELEASES
-        for case in cases.cases(release)
-    ],
+STATES = [
+    pytest.param(use.with_tallies(case, folder), folder, id=f"{release.name}-{case.name}")
+    for release in RELEASES
+    for case in cases.cases(release)
+    for folder in [release / case.name]
+]
+each_state = pytest.mark.parametrize(("case", "folder"), STATES)
+each_reader = pytest.mark.parametrize(
+    ("case", "folder"), [state for state in STATES if state.values[0].is_reader]
 )
 
 
-def assert_holds(report, file, steps_on=False):
-    """A class's misses are now listed ahead of what it is taken for, so the order is no matter.
+def assert_same(report, file, tolerance=LAST_DIGIT):
+    """The report may have gained keys. All that the release gave must be there, in its order."""
+    then, reworded = json.loads(file.read_text()), ()
+    if file.is_relative_to(FIRST):
+        allow_for_the_first_release(report, then, has_read_on=file.name.startswith("later"))
+        tolerance, reworded = LAST_DIGITS, ("message", "detail")
+    assert list(differences(report, then, tolerance, reworded)) == []
 
-    If the detector `steps_on`, an alarm may clear a step sooner: its margin is wider now.
-    """
+
+def assert_same_after_reading(report, file):
+    """Examples are a sample of the events, and warnings go by which topic was read first."""
     then = json.loads(file.read_text())
+    for name, model in then["models"].items():
+        for alarms in zip(report["models"][name]["alarms"], model["alarms"], strict=True):
+            if "examples" in alarms[1]:
+                alarms[0]["examples"] = alarms[1]["examples"]
+    assert_same(report | {"warnings": then.get("warnings")}, file, LAST_DIGITS)
+
+
+def allow_for_the_first_release(report, then, has_read_on):
+    """It listed alarms in another order, and took up to one step longer to clear one."""
     for name, model in then["models"].items():
         lists = report["models"][name]["alarms"], model["alarms"]
         for alarms in lists:
             alarms.sort(key=lambda own: (own["detected"], own["signal"], own["class"] or ""))
-        for ours, theirs in zip(*lists, strict=True) if steps_on else ():
+        for ours, theirs in zip(*lists, strict=True) if has_read_on else ():
             if (
                 ours["cleared"]
                 and theirs["cleared"]
                 and 0 < theirs["cleared"] - ours["cleared"] < 11
             ):
                 ours["cleared"] = theirs["cleared"]
-    assert list(changes(report, then)) == []
 
 
 def test_a_missing_key_or_a_changed_value_is_found():
     then = {"a": [{"b": 0.5, "message": "old"}], "c": None}
-    assert list(changes({"a": [{"b": 0.5, "message": "new"}], "c": None, "d": 1}, then)) == []
-    assert list(changes({"a": [{"b": 0.6}], "c": None}, then)) == [
-        "report.a[0].b is 0.6, and was 0.5",
+    now = {"a": [{"b": 0.5, "message": "new"}], "c": None, "d": 1}
+    assert list(differences(now, then, reworded=("message",))) == []
+    assert list(differences({"a": [{"b": 0.5 + 1e-13}], "c": None}, then, LAST_DIGIT)) == [
+        "report.a[0].b is 0.5000000000001, and was 0.5",
         "report.a[0].message is missing",
     ]
 
 
-@each_state
-def test_a_state_opens_whole(case, folder, launch, tmp_path):
-    state = shutil.copytree(folder, tmp_path / "state")
-    for _ in ("as the release wrote it", "after this version has saved it"):
-        run = use.start(launch, case, state)
-        assert_holds(run.report(), folder / "report.json")
-        assert run.stop() == 0
+def test_the_latest_release_has_stored_each_kind_of_thing():
+    def report(case):
+        return json.loads((RELEASES[-1] / case / "report.json").read_text())
+
+    def open_alarms(model):
+        return {
+            (alarm["signal"], alarm["class"]) for alarm in model["alarms"] if not alarm["cleared"]
+        }
+
+    canary, shadow = (report(case)["models"]["pets@2"] for case in ("versions", "shadow"))
+    assert (canary["baseline"]["inherited_from"], canary["comparison"]["verdict"]) == (
+        "pets@1",
+        "worse",
+    )
+    assert (shadow["comparison"]["paired"], report("shadow")["join"]["pending"]["prediction"]) == (
+        True,
+        400,
+    )
+    assert ("miss", "spam") in open_alarms(report("tags")["models"]["pets"])
+    assert ("error", None) in open_alarms(report("hourly")["models"]["pets"])
 
 
 @each_state
-def test_a_state_goes_on_as_it_did_in_the_release(case, folder, kafka, launch, tmp_path):
+def test_a_state_opens_whole_and_goes_on_as_it_did(case, folder, kafka, launch, tmp_path):
     """Alarms start and clear, waiting events pair, and later tallies add up."""
-    state = shutil.copytree(folder, tmp_path / "state")
-    use.fill(kafka, case, case.after)
-    run = use.start(launch, case, state, kafka.address).ready()
-    assert_holds(run.report(), folder / "later-report.json", steps_on=True)
+    state, saved_again = (shutil.copytree(folder, tmp_path / name) for name in ("state", "again"))
+    for _ in ("as the release wrote it", "after this version has saved it"):
+        run = use.start(launch, case, saved_again)
+        assert_same(run.report(), folder / "report.json")
+        assert run.stop() == 0
+    run = use.read_on(launch, case, state, kafka)
+    assert_same_after_reading(run.report(), folder / "later-report.json")
 
 
-@each_release
-def test_tallies_add_up_as_they_did(release, kafka, launch, tmp_path):
-    case = cases.reader(release)
+@each_reader
+def test_tallies_add_up_as_they_did(case, folder, kafka, launch, tmp_path):
     use.fill(kafka, case, case.before)
     assert use.start(launch, case, tmp_path / "state", kafka.address).ready().stop() == 0
-    run = use.start(launch, case, tmp_path / "state")
-    assert_holds(run.report(), release / case.name / "report.json")
+    assert_same(use.start(launch, case, tmp_path / "state").report(), folder / "report.json")
 
 
 @each_release
 def test_a_test_set_gives_the_same_report(release):
-    assert_holds(use.evaluated(cases.held_out_lines()), release / "baseline.json")
+    assert_same(use.evaluated(cases.held_out_lines()), release / "baseline.json", LAST_DIGITS)
 
 
 @each_release
 def test_a_baseline_file_gives_the_same_alarms(release):
-    assert_holds(use.judged_against(release / "baseline.json"), release / "report.json")
+    assert_same(use.judged_against(release / "baseline.json"), release / "report.json", LAST_DIGITS)
 
 
-@each_release
-def test_nothing_of_the_surface_is_missing(release, launch, tmp_path):
-    offered = surface.offered(use.start(launch, cases.reader(release), tmp_path / "state"))
-    released = (release / "surface.txt").read_text().splitlines()
-    assert [line for line in released if line not in offered] == []
+def test_all_that_the_docs_showed_is_there_or_has_an_upgrade_step(launch, tmp_path):
+    offered = surface.offered(use.start(launch, cases.cases(FIRST)[0], tmp_path / "state"))
+    shown = {line for each in RELEASES for line in (each / "surface.txt").read_text().splitlines()}
+    assert sorted(shown - offered) == sorted(BREAKS)
+    changelog = " ".join((ROOT / "CHANGELOG.md").read_text().split())
+    assert [words for words in BREAKS.values() if words not in changelog] == []
+
+
+@pytest.mark.parametrize(
+    ("line", "is_shown"),
+    [
+        ("command run --state-dir", True),
+        ("command run --state", False),
+        ("config state_dir", True),
+        ("python Evaluator.report takes now=None", True),
+        ("python Evaluator.report takes brief=None", False),
+        ("python Report.per_class", False),
+    ],
+)
+def test_only_names_in_the_docs_are_promised(line, is_shown):
+    assert surface.is_shown(line, "Give `--state-dir`, or call `report(now=5)`.") == is_shown
