@@ -68,7 +68,7 @@ class IndexSpec:
         aliases, declared = sorted(labels.alias_keys.items()), sorted(labels.declared)
         classes = labels.ignore_case, labels.text_labels, aliases, declared, self.max_classes
         more = labels.positive_key, sorted(self.segments), self.max_segment_values
-        usual = more == ("1", [], DEFAULT_MAX_VALUES)  # as in states of format 3
+        usual = more == ("1", [], DEFAULT_MAX_VALUES)  # stored checksums leave these out
         return (classes,) if usual else (classes, *more)
 
 

@@ -34,7 +34,7 @@ class Alarm:
     #: Why it cleared: the rate is normal again, the events that it watches have stopped coming,
     #: its class was merged into one that has the same alarm, or a new baseline was taken.
     ending: Ending | None = None
-    #: `observed` is `count` of `events`. None in an alarm that an earlier release has cleared.
+    #: `observed` is `count` of `events`. None in a cleared alarm from a state of format 4.
     count: float | None = None
     events: float | None = None
     #: A few recent wrong events, oldest first.

@@ -21,6 +21,8 @@ from streameval.engine.engine import SavedEngine
 from streameval.parts import Part
 
 VERSION = 8
+#: The formats that releases have written, and that therefore open.
+FORMATS = (4, VERSION)
 HEAD = "head"
 T = TypeVar("T")
 
@@ -28,7 +30,7 @@ T = TypeVar("T")
 class SavedProgress(TypedDict):
     """Where the counts came from, and how far that has been counted."""
 
-    #: None in a state of format 4 or older, which adopts the first cluster that it meets.
+    #: None in a state of format 4, which adopts the first cluster that it meets.
     cluster_id: str | None
     topics: list[str]
     #: Whether `topics` is a topic of tallies.

@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from streameval.errors import StartError, UsageError
-from streameval.state.format import VERSION
+from streameval.state.format import FORMATS, VERSION
 
 FILE = "state.db"
 #: Large, since a join reads whole blocks.
@@ -71,6 +71,8 @@ class Store:
                         f"streameval; this one reads up to {VERSION}. Upgrade streameval, or move "
                         "the directory away to rebuild the windows from Kafka"
                     )
+                if version not in FORMATS:
+                    raise self.damaged(f"no release has written format {version}")
                 if (verdict := connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
                     raise self.damaged(" ".join(verdict.split()))
                 return version, dict(connection.execute("SELECT key, value FROM parts"))

@@ -1,4 +1,7 @@
-"""A tally, as JSON. Any change here needs a new `VERSION`, and a fixture of it in the tests."""
+"""A tally, as JSON. Any change here needs a new `VERSION`, and a fixture of it in the tests.
+
+A tally of format 1 lacks the keys that have a default here.
+"""
 
 import math
 from typing import Annotated, cast
@@ -96,11 +99,9 @@ class ModelTally(msgspec.Struct):
     #: No slice crosses a multiple of this many sixtieths of a second.
     grain: Annotated[int, Meta(ge=1)]
     slices: list[TallySlice]
-    #: From format 2 on.
     wrong: Annotated[list[WrongEvent], Meta(max_length=MAX_WRONG)] = []
-    #: From format 3 on: the checksum of the worker's costs, if it has any.
+    #: The checksum of the worker's costs, if it has any.
     costs: _Text = ""
-    #: From format 3 on.
     multi_label: bool = False
 
     def names(self) -> Names:
@@ -190,9 +191,9 @@ class Source(msgspec.Struct):
     ignored: Count
     rejected: dict[Reason, Count]
     examples: list[Example]
-    #: From format 2 on: the worker's own partitions, and all others that have messages.
+    #: The worker's own partitions, and all others that have messages.
     partitions: list[PartitionStand] = []
-    #: From format 2 on: the events that were counted, and what the worker has noticed of them.
+    #: The events that were counted, and what the worker has noticed of them.
     events: Count | None = None
     findings: TallyFindings | None = None
 
@@ -205,5 +206,5 @@ class Tally(Version, omit_defaults=True):
     worker: Name
     models: list[ModelTally] = []
     sources: list[Source] = []
-    #: From format 2 on. They follow the tallies of their models.
+    #: They follow the tallies of their models.
     couples: list[CouplesTally] = []

@@ -79,6 +79,7 @@ def through_tallies(rig, batch, configuration):
     assert not [reject for reject in rig.examples if reject.topic == "tallies"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [directly, in_a_join, through_tallies])
 @settings(max_examples=25)
 @given(configuration=configurations, stream=st.lists(stretches, min_size=1, max_size=5))

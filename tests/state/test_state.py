@@ -9,10 +9,12 @@ from random import Random
 import pytest
 
 from streameval.errors import StartError, UsageError
-from streameval.state.format import HEAD, VERSION, pack
+from streameval.state.format import FORMATS, HEAD, VERSION, pack
 from streameval.state.migrations import _plain, migrated
 from streameval.state.store import Store
 from tests.fake_kafka import NOW
+from tests.join.rig import JoinRig
+from tests.released import RELEASES
 from tests.reports import differences
 from tests.rig import Rig
 from tests.services.topics import pairs
@@ -97,6 +99,7 @@ def sql(statement):
         (sql("DELETE FROM parts WHERE key LIKE '%5m%'"), "is missing"),
         (sql("DELETE FROM parts WHERE key = 'head'"), "is missing"),
         (sql(f"PRAGMA user_version = {VERSION + 1}"), "Upgrade streameval"),
+        (sql("PRAGMA user_version = 7"), "no release has written format 7"),
     ],
 )
 def test_a_damaged_or_newer_state_is_refused_and_left_alone(tmp_path, change, words):
@@ -109,7 +112,7 @@ def test_a_damaged_or_newer_state_is_refused_and_left_alone(tmp_path, change, wo
     assert (tmp_path / "state.db").read_bytes() == before
 
 
-@pytest.mark.parametrize("version", range(1, VERSION + 1))
+@pytest.mark.parametrize("version", FORMATS)
 def test_the_state_of_every_version_opens_whole(tmp_path, version):
     directory = shutil.copytree(fixtures.HERE / f"v{version}", tmp_path / "state")
     expected = json.loads((directory / "report.json").read_text())
@@ -117,10 +120,10 @@ def test_the_state_of_every_version_opens_whole(tmp_path, version):
         with fixtures.opened(directory, version) as rig:
             assert list(differences(rig.document(), expected, tolerance=1e-14)) == []
             assert rig.progress.positions == {("events", 0): (fixtures.OFFSET, 3)}
-            assert version < 5 or fixtures.SOURCE.items() <= vars(rig.progress).items()
+            assert version == 4 or fixtures.SOURCE.items() <= vars(rig.progress).items()
 
 
-@pytest.mark.parametrize("version", range(3, VERSION + 1))
+@pytest.mark.parametrize("version", FORMATS)
 def test_a_stored_join_of_each_version_goes_on(version, tmp_path):
     directory = shutil.copytree(fixtures.HERE / f"v{version}", tmp_path / "state")
     with fixtures.opened(directory, version) as rig:
@@ -131,17 +134,18 @@ def test_a_stored_join_of_each_version_goes_on(version, tmp_path):
     assert support == before["all"]["per_class"]["cat"]["support"] + 3
 
 
-def test_a_state_from_before_the_join_takes_one(tmp_path):
-    directory = shutil.copytree(fixtures.HERE / "v2", tmp_path / "state")
-    with fixtures.opened(directory, 3) as rig:
+def test_a_state_without_a_join_takes_one(tmp_path):
+    directory = shutil.copytree(RELEASES[0] / "baseline", tmp_path / "state")
+    with JoinRig(directory, topic=("released-baseline-topic",), model="pets") as rig:
         rig.send({"id": 1, "y_pred": "cat"}).label({"id": 1, "y_true": "cat"})
-        assert rig.report().events == 1621
+        assert rig.report("pets").events == 6001
 
 
-@pytest.mark.parametrize(("models", "has_counted"), [({}, False), ({"m": "model m"}, True)])
-def test_an_older_state_tells_whether_all_that_it_read_was_rejected(models, has_counted):
-    progress = {"topics": ["events"], "of_tallies": False, "last_read": {"events": 1.5}}
-    head = {"progress": progress, "engine": {"rejected": {"missing_field": 3}, "models": models}}
-    model = {"index": {"names": {}}, "detector": None}
-    rows = migrated({HEAD: pack(head), "model m": pack(model)}, 7)
-    assert _plain(rows[HEAD])["progress"]["has_counted"] == {"events": has_counted}
+@pytest.mark.parametrize("has_counted", [False, True])
+def test_format_4_tells_whether_all_that_it_read_was_rejected(has_counted, tmp_path):
+    with closing(Store(shutil.copytree(fixtures.HERE / "v4", tmp_path / "state"))) as store:
+        version, rows = store.read()
+    head = _plain(rows[HEAD])
+    assert head["rejected"]
+    rows[HEAD] = pack(head if has_counted else head | {"models": {}})
+    assert _plain(migrated(rows, version)[HEAD])["progress"]["has_counted"]["events"] is has_counted

@@ -2,6 +2,8 @@
 
 import math
 
+import pytest
+
 from streameval.drift.steps import pending
 from streameval.tally.format import PartitionStand
 from tests.fake_kafka import NOW, Message
@@ -22,6 +24,7 @@ def worked(number, start=0, end=None):
     return tallied(events, stands=stands, **SETTINGS)
 
 
+@pytest.mark.slow
 def test_workers_one_after_the_other_give_the_alarms_of_the_events(tmp_path):
     for parts in ([worked(0), worked(1, 0, 400)], [worked(2, 0, 700)], [worked(1, 400)]):
         with ReaderRig(tmp_path, **SETTINGS) as rig:
@@ -34,6 +37,7 @@ def test_workers_one_after_the_other_give_the_alarms_of_the_events(tmp_path):
     assert found == judged(Rig(**SETTINGS).send(*EVENTS))
 
 
+@pytest.mark.slow
 def test_the_lag_includes_the_workers():
     rig = ReaderRig(**SETTINGS).send(*worked(0), *worked(1, 0, 400))
     lags = rig.scrape().find("kafka_consumer_lag_messages", topic="events")
@@ -44,6 +48,7 @@ def test_the_lag_includes_the_workers():
     assert rig.scrape(now=NOW + 90).value("tally_silence_seconds") == 90
 
 
+@pytest.mark.slow
 def test_a_partition_without_a_worker_holds_the_alarms_only_for_a_while(caplog):
     rig = ReaderRig(**SETTINGS).send(*worked(0), *worked(1, 0, 900))
     assert judged(rig)["baseline"]["events"] == 0
@@ -52,6 +57,7 @@ def test_a_partition_without_a_worker_holds_the_alarms_only_for_a_while(caplog):
     assert "topic events partition 2: its messages don't arrive" in caplog.text
 
 
+@pytest.mark.slow
 def test_what_waits_is_bounded(monkeypatch, caplog):
     monkeypatch.setattr(pending, "MAX_BYTES", 100_000)
     rig = ReaderRig(**SETTINGS).send(*worked(0))

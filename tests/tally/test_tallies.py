@@ -9,7 +9,7 @@ from streameval.tally.format import VERSION
 from tests.fake_kafka import NOW
 from tests.golden import ROOT
 from tests.rig import Rig, WaitingError
-from tests.services.program import invoke
+from tests.services.program import call
 from tests.state.fixtures import HERE
 from tests.tally.rig import ReaderRig, tallied
 
@@ -39,6 +39,7 @@ def rounded(rig):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{}, FULL], ids=["plain", "full"])
 def test_the_report_is_that_of_the_events(settings):
     events, tallies = [*simulated(6000), b"oops"], []
@@ -69,6 +70,7 @@ def test_a_large_tally_is_split():
     }
 
 
+@pytest.mark.slow
 def test_its_size_does_not_follow_the_events():
     few, many = (sum(map(len, tallied(simulated(n, seconds=1)))) for n in (300, 30_000))
     assert few < many < 1.2 * few < 2500
@@ -112,7 +114,7 @@ def test_a_newer_format_waits_for_an_upgrade():
         added([{"streameval_tally": VERSION + 1}])
 
 
-@pytest.mark.parametrize("version", range(1, VERSION + 1))
+@pytest.mark.parametrize("version", sorted({1, 3, VERSION}))
 def test_tallies_of_each_version_are_read(version):
     rig = added((HERE / f"tallies-v{version}.jsonl").read_bytes().splitlines(), **FULL)
     assert rounded(rig) == rounded(Rig(**FULL).send(*simulated(30, seconds=1), b"oops"))
@@ -124,7 +126,7 @@ def test_tallies_of_each_version_are_read(version):
     ("flag", "words"), [("--window=1000", "count window"), ("--labels-topic=l", "join")]
 )
 def test_what_tallies_cannot_feed_is_refused(command, flag, words):
-    done = invoke(*command, "--brokers=127.0.0.1:1", "--topic=t", "--tallies-topic=u", flag)
+    done = call(*command, "--brokers=127.0.0.1:1", "--topic=t", "--tallies-topic=u", flag)
     assert (done.returncode, words in done.stderr) == (2, True)
 
 

@@ -40,7 +40,7 @@ class _Cohort(NamedTuple):
         )
 
     def share(self, last_bin: int) -> float | None:
-        """Labels from before state format 8 have no delay, and are taken to be like the others."""
+        """Labels from a state of format 4 have no delay, and are taken to be like the others."""
         timed = self.delays.sum()
         if self.made <= 0 or (self.labelled and not timed):
             return None
