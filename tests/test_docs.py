@@ -9,7 +9,8 @@ import pytest
 from streameval.config.sources import load
 from tests.golden import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *MANUAL]
 
 
 def blocks(language):
@@ -41,4 +42,4 @@ def test_links(page):
 
 def test_the_index_lists_every_page():
     listed = set(re.findall(r"\]\(([\w-]+\.md)\)", (ROOT / "docs" / "README.md").read_text()))
-    assert listed == {page.name for page in PAGES} - {"README.md"}
+    assert listed == {page.name for page in MANUAL} - {"README.md"}

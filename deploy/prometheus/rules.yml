@@ -284,7 +284,6 @@ groups:
       (
       (
         max by (namespace, job, model) (increase(streameval_evaluated_events_total[5m])) == 0
-        unless max by (namespace, job, model) (increase(streameval_join_predictions_total[5m])) > 0
         unless max by (namespace, job, model) (increase(streameval_predictions_total[5m])) > 0
         or (
           max by (namespace, job, topic) (increase(streameval_consumed_messages_total[5m])) == 0

@@ -11,25 +11,19 @@ from streameval.engine.snapshot import Snapshot
 from streameval.events.labels import DECIMAL
 from streameval.export.terminal.table import moment
 from streameval.measures.measures import MEASURES
-from streameval.measures.report import OF_VALUES, OVERALL, ClassReport, Report, at_points, overall
+from streameval.measures.report import OVERALL, ClassReport, Report, at_points, overall
 from streameval.windows.span import ALL
 
 _COLUMNS = ("model", "window", "start", "end", "segment", "segment_value", "class")
 _CLASS_COLUMNS = [field.name for field in fields(ClassReport)]
-#: These come last, so that the other columns keep their places.
-_OPTIONAL = [
-    *("hamming_loss", "samples_precision", "samples_recall", "samples_f1"),
-    *("cost", "cost_per_event", "best_cost", "best_cost_threshold", "events_without_value"),
-    *OF_VALUES,
-]
 
 
 def render(snapshot: Snapshot) -> bytes:
     text = io.StringIO()
-    usual = [name for name in (*_COLUMNS, *OVERALL, *_CLASS_COLUMNS) if name not in _OPTIONAL]
     reports = (model.windows[ALL].report(0) for model in snapshot.models.values())
     points = dict.fromkeys(name for report in reports for name in at_points(report))
-    writer = csv.DictWriter(text, [*usual, *_OPTIONAL, *MEASURES.further_metrics, *points])
+    columns = [*_COLUMNS, *OVERALL, *MEASURES.further_metrics, *points, *_CLASS_COLUMNS]
+    writer = csv.DictWriter(text, columns)
     writer.writeheader()
     for name, model in snapshot.models.items():
         for window, counts in model.windows.items():

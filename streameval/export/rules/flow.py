@@ -29,7 +29,6 @@ def _no_events(scope: Scope) -> Rule:
     expr = f"""\
 (
   max by ({SERVICE}, model) (increase({events}[5m])) == 0
-  unless max by ({SERVICE}, model) (increase({scope.series("join_predictions_total")}[5m])) > 0
   unless max by ({SERVICE}, model) (increase({scope.series("predictions_total")}[5m])) > 0
   or (
     max by ({SERVICE}, topic) (increase({messages}[5m])) == 0

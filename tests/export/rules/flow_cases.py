@@ -41,7 +41,10 @@ CASES = [
     ),
     idle("no model yet", [consumed(0)], [alert(f'Topic "t" {SILENT}', topic="t")]),
     idle("an event every ten minutes", [events("0x9 1+0x9 2+0x9 3")], minute=29),
-    idle("predictions wait for their labels", [events(5), made("0+9x60")]),
+    idle(
+        "predictions wait for their labels",
+        [events(5), series("predictions_total", "0+9x60", model="pets")],
+    ),
     unjoined(
         "labels stopped",
         [made("0+9x200"), matches("0+9x20 180+0x180")],

@@ -6,7 +6,7 @@ import yaml
 from streameval.errors import UsageError
 from tests.export.rules.case import TARGETS, printed
 from tests.golden import assert_current
-from tests.services.program import invoke
+from tests.services.program import call
 
 
 def test_the_committed_defaults_are_current():
@@ -66,6 +66,6 @@ def test_errors_name_the_fix(flags, config, message, tmp_path):
 
 
 def test_bad_usage_prints_no_rules():
-    done = invoke("rules", env={"STREAMEVAL_MIN_ACCURACY": "90"})
+    done = call("rules", env={"STREAMEVAL_MIN_ACCURACY": "90"})
     assert (done.returncode, done.stdout) == (2, "")
     assert "such as 0.9" in done.stderr
