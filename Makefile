@@ -4,17 +4,24 @@ SEED ?= 1
 FAULTS ?= 60
 BIN := .venv/bin
 LOWEST := .cache/lowest
+# The tests of the code that calls the libraries.
+AT_LOWEST := tests/apps/replay tests/config tests/export tests/formats tests/measures tests/sources \
+	tests/state tests/test_evaluator.py
+
+# The tests start the program often. Each start would compile it, and spin up a pool of threads.
+unexport PYTHONDONTWRITEBYTECODE
+test test-lowest: export OPENBLAS_NUM_THREADS := 1
 
 .PHONY: demo test test-lowest lint kafka bench faults flink grafana
 
 demo: .venv/.installed  ## Simulated models on an embedded broker
 	@$(BIN)/streameval demo $(ARGS)
 
-test: .venv/.installed-dev  ## All tests; ARGS="-m 'not services'" for the quick ones
-	$(BIN)/pytest -q -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
+test: .venv/.installed-dev  ## All tests; ARGS="-m 'not services and not slow'" for the quick ones
+	$(BIN)/pytest -q -n auto --dist loadfile --no-loadscope-reorder $(ARGS)
 
-test-lowest: $(LOWEST)/.installed  ## The quick tests, with each dependency at its lower bound
-	$(LOWEST)/bin/pytest -q -n 2 --dist loadfile -m 'not services' $(ARGS)
+test-lowest: $(LOWEST)/.installed  ## With each dependency at its lower bound
+	$(LOWEST)/bin/pytest -q -m 'not services and not slow' $(AT_LOWEST) $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

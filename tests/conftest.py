@@ -1,12 +1,16 @@
+import gc
 import itertools
 import os
 import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from tests.services import apicurio, connect, data
+from streameval.cli.main import tune_memory
+from tests.services import apicurio, connect, data, shared_broker
 from tests.services import broker as jars
 from tests.services.cluster import Cluster
 from tests.services.program import Program
@@ -32,7 +36,36 @@ SERVICE_FIXTURES = {
 }
 
 
+LONGEST = ("tests/apps/worker", "tests/cluster", "tests/engine", "tests/released", "tests/test_")
+BROKER_DIRECTORY = pytest.StashKey[Path]()
+
+
+def pytest_configure(config):
+    """The first process owns the shared broker, whichever of its workers starts that."""
+    tune_memory()
+    if hasattr(config, "workerinput"):
+        config.stash[BROKER_DIRECTORY] = Path(config.workerinput["broker_directory"])
+    else:
+        config.stash[BROKER_DIRECTORY] = directory = Path(tempfile.mkdtemp(prefix="kafka-"))
+        config.add_cleanup(lambda: shared_broker.remove(directory))
+
+
+def pytest_configure_node(node):
+    node.workerinput["broker_directory"] = str(node.config.stash[BROKER_DIRECTORY])
+
+
+def pytest_xdist_auto_num_workers(config):
+    """Tests with services mostly wait for those, so several of them can share a core."""
+    return os.cpu_count() if "not services" in config.option.markexpr else os.cpu_count() + 4
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or else each collection of garbage would go through all the libraries
+
+
 def pytest_collection_modifyitems(items):
+    """The files that take longest start first, so that no core is idle at the end."""
+    items.sort(key=lambda item: not item.nodeid.startswith(LONGEST))
     for item in items:
         if SERVICE_FIXTURES.intersection(getattr(item, "fixturenames", ())):
             item.add_marker(pytest.mark.services)
@@ -44,31 +77,11 @@ def require(available, what):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
-def docker_answers():
-    try:
-        return subprocess.run(["docker", "info"], capture_output=True, timeout=20).returncode == 0
-    except (OSError, subprocess.TimeoutExpired):
-        return False
-
-
 @pytest.fixture(scope="session")
-def kafka(tmp_path_factory):
-    """Apache Kafka: in a container where a Docker engine answers, otherwise from its jars."""
-    if docker_answers():
-        from testcontainers.community.kafka import KafkaContainer
-
-        container = KafkaContainer("confluentinc/cp-kafka:7.6.0").with_kraft()
-        for name, value in jars.ONE_NODE.items():
-            container.with_env("KAFKA_" + name.upper().replace(".", "_"), str(value))
-        with container:
-            yield Topics(container.get_bootstrap_server())
-        return
-    require(jars.can_start(), f"Docker, or {jars.NEEDS}")
-    broker = jars.Broker(tmp_path_factory.mktemp("kafka"))
-    try:
-        yield Topics(broker.start().address)
-    finally:
-        broker.stop()
+def kafka(request):
+    """Apache Kafka. All test processes share it, so each test takes topics of its own."""
+    require(shared_broker.can_start(), f"Docker, or {jars.NEEDS}")
+    return Topics(shared_broker.address(request.config.stash[BROKER_DIRECTORY]))
 
 
 @pytest.fixture(scope="module")
@@ -122,6 +135,7 @@ def json_converter():
 
 @pytest.fixture(params=["librdkafka", "kafka-python"])
 def client(request):
+    """For what each client does in its own way. `tests/sources/test_clients.py` has the most."""
     return request.param
 
 
@@ -141,12 +155,11 @@ def launch(tmp_path):
 
 
 @pytest.fixture
-def service(launch, kafka, client):
-    """Starts `streameval run` on a topic of the real broker, once for each client."""
+def service(launch, kafka):
+    """Starts `streameval run` on a topic of the real broker."""
 
     def start(topic, *arguments, **more):
-        where = ["--brokers", kafka.address, "--topic", topic, "--client", client]
-        return launch("run", *where, *arguments, **more)
+        return launch("run", "--brokers", kafka.address, "--topic", topic, *arguments, **more)
 
     return start
 

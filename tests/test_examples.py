@@ -42,12 +42,14 @@ def printed(example):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_the_cheapest_threshold_costs_what_it_promised():
     costs = re.findall(r"cost ([0-9,]+)", printed("fraud.py"))
     at_first, promised, found = (int(own.replace(",", "")) for own in costs)
     assert found == promised < at_first
 
 
+@pytest.mark.slow
 def test_from_indicator_matrices_to_an_alarm_on_one_tag():
     text = printed("tags.py")
     ours, theirs = re.findall(r"(?:macro F1|scikit-learn's) ([0-9.]+)", text)

@@ -1,56 +1,54 @@
 from tests.formats.test_decoder import GOOD
 from tests.formats.test_payloads import change, connect
 from tests.formats.test_protobuf import AB, PAIR, proto
-from tests.services.program import invoke
+from tests.services.program import call
 from tests.services.registry import record
 from tests.services.topics import pairs
 
 
-def check(kafka, client, topic, *more):
-    return invoke("check", "--brokers", kafka.address, "--topic", topic, "--client", client, *more)
+def check(kafka, topic, *more):
+    return call("check", "--brokers", kafka.address, "--topic", topic, *more)
 
 
 def test_it_shows_the_newest_and_changes_nothing(kafka, client):
     topic = kafka.create()
     kafka.send(topic, [*pairs(["old"] * 30, ["old"] * 30), *pairs(["cat", 1], ["dog", 0.7])])
-    done = check(kafka, client, topic, "-n", 2)
+    done = check(kafka, topic, "-n", 2, "--client", client)
     assert (done.returncode, "'old'" in done.stdout) == (0, False)
     assert f"offset 30: model '{topic}', truth 'cat', prediction 'dog'" in done.stdout
     assert "offset 31: REJECTED (invalid_label)" in done.stdout
     assert kafka.committed("streameval") == {}
 
 
-def test_its_advice_works(kafka, client):
+def test_its_advice_works(kafka):
     topic = kafka.create()
     kafka.send(topic, [{"review": {"label": "cat"}, "y_pred": "cat"}])
-    done = check(kafka, client, topic)
+    done = check(kafka, topic)
     assert (done.returncode, "try --truth-field 'review.label'" in done.stdout) == (2, True)
-    assert check(kafka, client, topic, "--truth-field", "review.label").returncode == 0
+    assert check(kafka, topic, "--truth-field", "review.label").returncode == 0
 
 
-def test_it_warns(kafka, client):
+def test_it_warns(kafka):
     topic = kafka.create()
     kafka.send(topic, pairs([0, 1] * 5, ["LABEL_0", "LABEL_1"] * 5))
-    printed = check(kafka, client, topic, "--score-field", "proba").stdout
+    printed = check(kafka, topic, "--score-field", "proba").stdout
     assert "WARNING disjoint_classes" in printed
     assert "WARNING field_never_found" in printed
 
 
-def test_it_knows_every_format(kafka, client, registry, tmp_path):
+def test_it_knows_every_format(kafka, registry, tmp_path):
     (tmp_path / "e.proto").write_text(proto(PAIR))
     avro = registry.writer(record(y_true="string", y_pred="string"))(GOOD)
     framed = registry.register_proto(proto(PAIR, "package shop;")) + b"\0" + AB
     topic = kafka.create()
     kafka.send(topic, [GOOD, avro, framed, AB, connect(change("c", None, GOOD))])
-    done = check(
-        kafka, client, topic, "--schema-registry", registry.url, "--proto", tmp_path / "e.proto"
-    )
+    done = check(kafka, topic, "--schema-registry", registry.url, "--proto", tmp_path / "e.proto")
     formats = "Avro; JSON; JSON with Connect's wrapper with Debezium; Protobuf Event; "
     formats += "Protobuf shop.Event"
     assert f"format: {formats}" in done.stdout
     assert done.stdout.count("truth 'a', prediction 'b'") == 5
 
 
-def test_a_missing_topic(kafka, client):
-    done = check(kafka, client, kafka.new_name())
+def test_a_missing_topic(kafka):
+    done = check(kafka, kafka.new_name())
     assert (done.returncode, "does not exist" in done.stderr) == (1, True)

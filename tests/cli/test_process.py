@@ -60,7 +60,9 @@ def test_run_on_the_embedded_broker(launch, client):
     assert run.counted("t", 10)["confusion"] == [[5, 1], [2, 2]]
 
 
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize(
+    ("client", "how"), [("librdkafka", signal.SIGTERM), ("kafka-python", signal.SIGINT)]
+)
 def test_a_wrong_address_gets_one_line_and_signals_still_work(launch, client, how):
     address = f"127.0.0.1:{free_port()}"
     run = launch("run", "--brokers", address, "--topic", "t", "--client", client).listening()
@@ -73,6 +75,7 @@ def test_a_wrong_address_gets_one_line_and_signals_still_work(launch, client, ho
     assert (client in started, address in trouble, "stopped" in stopped) == (True, True, True)
 
 
+@pytest.mark.slow
 def test_a_port_in_use():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"

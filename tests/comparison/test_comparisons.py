@@ -139,6 +139,7 @@ def test_a_canary_that_grows_while_traffic_gets_harder_is_not_blamed():
     assert comparison(rig, "events@2")["verdict"] == "undecided"
 
 
+@pytest.mark.slow
 def test_old_steps_are_let_go_and_still_count(tmp_path):
     events = canary(shadowed(4 * KEPT_STEPS + 2000, gap=2.5), every=2)
     for start in range(0, len(events), 7000):
@@ -173,6 +174,7 @@ def test_a_correction_of_what_was_never_compared_changes_nothing(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_through_tallies():
     events, settings = canary(EVENTS), CANARY | {"challenger_field": "next"}
     direct, reader = Rig(**settings).send(*events), ReaderRig(champion="pets@1")

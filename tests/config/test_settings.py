@@ -4,7 +4,7 @@ from streameval.cli.options import reference
 from streameval.config.sources import load
 from streameval.errors import UsageError
 from tests.golden import assert_section_current
-from tests.services.program import invoke
+from tests.services.program import call
 
 
 @pytest.fixture
@@ -105,7 +105,7 @@ WHERE = ["--brokers", "127.0.0.1:1", "--topic", "t"]
     ],
 )
 def test_bad_usage_gets_one_line_and_exit_2(arguments, says):
-    done = invoke("run", *arguments)
+    done = call("run", *arguments)
     assert done.returncode == 2
     (line,) = done.stderr.splitlines()
     assert says in line

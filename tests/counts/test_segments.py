@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from streameval import Evaluator
 from streameval.export.terminal.worst_segments import worst_segments
@@ -42,6 +43,7 @@ def test_values():
     assert counts == {"eu": 2, "7": 2, "true": 2, "007": 1, "__other__": 2, "__missing__": 3}
 
 
+@pytest.mark.slow
 def test_a_million_values_leave_memory_and_the_scrape_bounded():
     evaluator = Evaluator(segments="user")
     labels = np.arange(1_000_000) % 10

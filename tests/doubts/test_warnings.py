@@ -196,6 +196,7 @@ def test_a_model_that_is_merely_bad_gets_none(evaluate, seed, size):
     assert codes(evaluate(table.to_csv(index=False), "--score-field", "s").report) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", [0, 2, 4, 7, 8])
 def test_it_goes_away_with_its_cause(case):
     code, events, settings, _ = CASES[case]
@@ -257,6 +258,7 @@ def test_without_a_guess_it_prints_a_command_that_works(evaluate):
     assert evaluate(table, *mend.split()).all["accuracy"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "more"),
     [

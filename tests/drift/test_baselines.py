@@ -26,6 +26,7 @@ def baseline_file(path, **errors):
     return str(path)
 
 
+@pytest.mark.slow
 def test_restarts_change_no_alarm(tmp_path):
     stream, steady = events(0, (4000,), (1500, 0.3), (4000,)), Rig(**SETTINGS)
     for start in range(0, len(stream), 650):
@@ -72,6 +73,7 @@ def test_drift_can_be_turned_off():
     assert rig.document()["models"]["events"]["alarms"] == []
 
 
+@pytest.mark.slow
 def test_which_model_gets_which_test_set(tmp_path):
     baseline_file(tmp_path / "both.json", a=0.1, b=0.2)
     baseline_file(tmp_path / "own.json", whatever=0.3)

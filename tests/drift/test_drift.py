@@ -54,6 +54,7 @@ def test_harmless_changes_raise_no_alarm(make):
     assert [s.alarms(make(seed)) for seed in range(3)] == [[], [], []]
 
 
+@pytest.mark.slow
 def test_a_tiny_change_in_huge_steps_raises_no_alarm():
     random, evaluator = np.random.default_rng(0), Evaluator([], baseline_events=2_000_000)
     for step in range(14):
@@ -63,6 +64,7 @@ def test_a_tiny_change_in_huge_steps_raises_no_alarm():
     assert evaluator.alarms == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1003, 1007, 1010])  # all but the first begin at a good hour
 def test_a_daily_cycle_raises_no_alarm(seed):
     evaluator = Evaluator([])
@@ -81,6 +83,7 @@ def test_errors_that_come_in_bursts_raise_no_alarm():
     )
 
 
+@pytest.mark.slow
 def test_alarms_clear_once_and_soon():
     runs = [s.alarms(s.recovery(seed)) for seed in SEEDS]
     errors = [alarm for run in runs for alarm in run if alarm.signal == "error"]
@@ -119,6 +122,7 @@ def test_a_test_set_is_a_baseline_from_the_first_event(form, tmp_path):
     assert s.alarms(s.stream(0, (50_000,)), baseline=baseline) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [70, "7s"])
 def test_batch_cuts_change_nothing(step):
     random, eleven = np.random.default_rng(1), np.full(11, 1 / 11)
@@ -174,6 +178,7 @@ def test_relearning_pickling_and_adding():
     assert len(evaluator.alarms) == len(alarms)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{}, {"baseline_events": None}], ids=["20000", "default"])
 def test_real_predictions(real_data, settings):
     def found(name):

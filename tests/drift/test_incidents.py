@@ -86,6 +86,7 @@ def test_only_the_broken_segment_is_named_though_all_fail_later():
     assert alarm["message"].startswith('accuracy for region "us"')
 
 
+@pytest.mark.slow
 def test_the_gauges():
     scrape = Rig(**SETTINGS).send(*STREAM[:6000]).scrape()
     assert scrape.value("segment_drift_active", segment="region", segment_value="us") == 1
@@ -96,6 +97,7 @@ def test_the_gauges():
     assert scrape.value("shift_frozen") == 1
 
 
+@pytest.mark.slow
 def test_restarts_change_nothing(tmp_path):
     for start in range(0, len(STREAM), 1130):
         with Rig(tmp_path, **SETTINGS) as rig:
@@ -103,6 +105,7 @@ def test_restarts_change_nothing(tmp_path):
     assert found(model) == found(live())
 
 
+@pytest.mark.slow
 def test_tallies_give_the_same_with_examples():
     rig = ReaderRig(**SETTINGS)
     for start in range(0, len(STREAM), 1000):
@@ -133,6 +136,7 @@ def test_a_join_has_the_ids_of_wrong_pairs():
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", [0, 0.3])
 @pytest.mark.parametrize("through_tallies", [False, True])
 def test_events_may_lack_their_truth(share, through_tallies):
@@ -225,6 +229,7 @@ def test_a_value_that_comes_after_the_baseline_is_learned_and_watched():
     assert [name for name, alarms in regions.items() if alarms] == ["new"]
 
 
+@pytest.mark.slow
 def test_a_retired_value_takes_its_alarm_along():
     rig = Rig(**SETTINGS, retire_after="2m").send(*STREAM[:6000])
     rig.send(*(own for own in events(3000, 6000) if own["region"] != "us"))
@@ -232,6 +237,7 @@ def test_a_retired_value_takes_its_alarm_along():
     assert "us" not in model_of(rig)["segments"]["region"]
 
 
+@pytest.mark.slow
 def test_the_census_log_without_its_truth(real_data):
     guesses = np.array(real_data("census_ma_employment")["y_pred"], int)
 

@@ -56,6 +56,7 @@ def test_a_lasting_fault_on_the_first_day_is_not_learned():
     assert [(alarm.provisional, alarm.cleared) for alarm in error] == [(True, None)]
 
 
+@pytest.mark.slow
 def test_hours_survive_restarts(tmp_path):
     columns = nights(8 * HOUR, 3 * DAY)
     times = (NOW - 4 * DAY + columns["time"][::4]).tolist()

@@ -65,6 +65,7 @@ def test_a_better_release_is_then_held_to_its_own_level():
     assert 0 < events_to_alarm(found, 12_000) < 1000
 
 
+@pytest.mark.slow
 def test_a_bad_start_is_never_learned_nor_passed_on():
     events = releases((1, 6000, 0.05), (2, 12_000, 0.15), (3, 2000, 0.15))
     rig = Rig(**SETTINGS).send(*events)
@@ -80,6 +81,7 @@ def test_a_baseline_that_is_still_being_learned_is_passed_on_too():
     assert found["alarms"][0]["provisional"]
 
 
+@pytest.mark.slow
 def test_a_new_tag_tells_it_to_learn_its_own(tmp_path):
     told = SETTINGS | {"models": {"m@2": {"baseline_tag": "accepted"}}}
     assert model(Rig(**told).send(*BAD), "m@2")["alarms"] == []
@@ -146,6 +148,7 @@ def judged(document):
     return {name: {key: own[key] for key in keys} for name, own in document["models"].items()}
 
 
+@pytest.mark.slow
 def test_restarts_and_a_replay_give_the_same(tmp_path, evaluate):
     whole = judged(Rig(**SETTINGS).send(*STORY).document())
     assert whole["m@3"]["baseline"]["inherited_from"] == "m@2"
@@ -158,6 +161,7 @@ def test_restarts_and_a_replay_give_the_same(tmp_path, evaluate):
     assert list(differences(without_examples(replay["models"]["m@2"]), whole["m@2"], 1e-9)) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["tallies", "join"])
 def test_the_other_ways_in(way):
     if way == "tallies":

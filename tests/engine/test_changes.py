@@ -89,6 +89,7 @@ def test_an_alarm_on_a_class_that_stops_coming_ends_and_says_why(caplog):
     assert 'recall of "Cat" can\'t be watched any more' in caplog.text
 
 
+@pytest.mark.slow
 def test_an_alarm_on_a_rare_class_outlasts_its_usual_gaps():
     usual = ["rare", *999 * ["dog"]]
     rig = Rig(drift_step=50, baseline_events=100_000).send(*pairs(100 * usual, 100 * usual))
@@ -108,6 +109,7 @@ def test_corrections_after_another_join_time(tmp_path, times):
             assert rig.report(window=window).confusion.tolist() == [[10, 0], [0, 0]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("k", [3, 5, 8])
 def test_maps_of_top_k_scores_give_one_result_in_any_batches(k):
     random, names = Random(k), [f"class {number}" for number in range(30)]

@@ -508,6 +508,7 @@ class EngineMachine(RuleBasedStateMachine):
             self.subject.send(topic, events[start : start + batch], self.now)
 
 
+@pytest.mark.slow
 def test_a_cache_that_is_too_small():
     """The seeded search may not come this way."""
     machine, traffic = EngineMachine(), HEALTHY | {"errors": 0.3, "extras": "pw"}
@@ -536,6 +537,7 @@ def test_every_format(joins):
     machine.teardown()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("joins", [False, True])
 def test_tags_and_money_through_changes_of_the_settings(joins):
     """Nor by all of these."""
@@ -562,7 +564,7 @@ def predictions_of(events):
 
 
 RUNS = int(os.environ.get("MACHINE_RUNS", "0"))
-TestEngine = EngineMachine.TestCase
+TestEngine = pytest.mark.slow(EngineMachine.TestCase)
 pytestmark = [pytest.mark.filterwarnings("ignore:A single label"), pytest.mark.timeout(600 + RUNS)]
 TestEngine.settings = settings(
     max_examples=RUNS or 40,

@@ -46,6 +46,7 @@ def through_tallies(events):
 WAYS = pytest.mark.parametrize("count", [on_a_backlog, live, through_tallies])
 
 
+@pytest.mark.slow
 @WAYS
 def test_junk_classes_give_up_their_places(count):
     rig = count(bad_deploy("y_pred"))
@@ -64,6 +65,7 @@ def test_junk_values_give_up_their_places(count):
     }
 
 
+@pytest.mark.slow
 @WAYS
 def test_junk_models_are_dropped(count):
     rig = count(bad_deploy("model"))
@@ -142,6 +144,7 @@ def wide(model, count=900):
     return [USUAL | {"model": model, "y_true": n, "y_pred": n, "ts": NOW} for n in range(count)]
 
 
+@pytest.mark.slow
 def test_past_the_budget_nothing_new_gets_a_place(caplog):
     rig = Rig(max_state_size="1MB", segment=("shop",)).send(*wide("m"), *wide("n"), *wide("o"))
     rig.send(USUAL | {"model": "new"}, USUAL | {"y_true": "new", "shop": "new"})
@@ -162,6 +165,7 @@ def test_once_there_is_room_again_new_names_get_places():
     assert (list(rig.engine.models), rig.snapshot().is_over_budget) == (["new"], False)
 
 
+@pytest.mark.slow
 def test_far_past_the_budget_matrices_go_and_the_rates_stay(caplog):
     rig = Rig(max_state_size="1MB", weight_field="w", drift=False)
     rig.send(*({"y_true": n % 500, "y_pred": n // 500, "w": 0.5} for n in range(250_000)))

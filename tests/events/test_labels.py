@@ -105,6 +105,7 @@ def test_bad_settings(settings, says):
         Evaluator(**settings)
 
 
+@pytest.mark.slow
 def test_endless_distinct_labels_fold_and_stay_right():
     evaluator = Evaluator([], max_classes=3)
     labels = [f"id-{n}" for n in range(150_000)]

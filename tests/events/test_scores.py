@@ -90,6 +90,7 @@ def outcome(seed, form):
     return repr(told), json_report.document(engine.snapshot(NOW))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", [0, 50, 100])
 def test_a_grid_gives_what_its_rows_give(first, monkeypatch):
     seeds = range(first, first + 50)

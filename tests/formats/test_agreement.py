@@ -79,6 +79,7 @@ def batch(random, writers):
     return records("events", [Message(message()) for _ in range(random.choice([40, 120]))])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", WRITERS)
 def test_the_two_ways_agree(registry, monkeypatch, form):
     counts, read = Counter(), MessageReader.read

@@ -158,6 +158,7 @@ def test_a_fraction_is_a_class_only_for_the_model_that_declares_it():
     assert rig.rejected == {"invalid_label": 2}
 
 
+@pytest.mark.slow
 def test_endless_new_keys_do_not_stop_the_counting():
     rig = Rig()
     for batch in range(30):
@@ -169,6 +170,7 @@ keys = st.sampled_from(["y_true", "Y_TRUE", "label", "y_pred", "pred", "ts", "da
 values = st.sampled_from(["a", "b", 1, True, 0.5, None, math.nan, NOW - 400, {"y": "a"}])
 
 
+@pytest.mark.slow
 @given(st.lists(st.dictionaries(keys, values), max_size=25), st.sampled_from([None, "x.y"]))
 def test_the_fast_way_reads_as_the_general_way_in_any_batches(events, path):
     settings = {"window": ("5m", 3), "truth_field": path, "max_models": 2, "drift": False}

@@ -38,6 +38,7 @@ def damaged(random, value):
     return bytes(value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_every_message_is_counted_rejected_or_ignored(registry, seed):
     random = Random(seed)

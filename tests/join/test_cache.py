@@ -125,6 +125,7 @@ def test_both_sides_and_their_extras_give_what_the_disk_gives(reads):
     assert fewer < more
 
 
+@pytest.mark.slow
 def test_it_is_given_up_before_anything_is_refused():
     rig = JoinRig(max_state_size="1MB", drift=False)
     rig.send(*(prediction(key, "a") for key in range(8000)))

@@ -42,12 +42,14 @@ def live():
     return judged(rig.wait(30).document())
 
 
+@pytest.mark.slow
 def test_live_the_baseline_has_both_classes_and_the_fall_is_found(live):
     _, baseline, alarms = live
     assert baseline["per_class"].keys() == {"0", "1"}
     assert min(alarm["onset"] for alarm in alarms) == pytest.approx(NOW - 3 * DAY, abs=3 * HOUR)
 
 
+@pytest.mark.slow
 def test_a_backlog_gives_the_same(live, monkeypatch):
     monkeypatch.setattr(join_store, "BLOCK", 16)
     predictions, labels = week_with_rare_labels()
@@ -67,6 +69,7 @@ def test_a_replay_gives_the_same(live, tmp_path):
     assert_same(judged(evaluated(tmp_path, *week_with_rare_labels())), live)
 
 
+@pytest.mark.slow
 def test_a_replay_of_unsorted_labels_gives_no_default_too_early(live, tmp_path):
     predictions, labels = week_with_rare_labels()
     document = evaluated(tmp_path, predictions, labels[::-1])
@@ -93,6 +96,7 @@ def test_a_label_past_the_horizon_leaves_the_default():
     assert rig.label(label(1, 1, ts=NOW)).report().confusion.tolist() == [[0, 1], [0, 0]]
 
 
+@pytest.mark.slow
 def test_a_full_store_gives_up_defaults_before_waiting_predictions():
     rig = JoinRig(**SETTINGS, join_max_events=70)
     for minute in range(300):
@@ -101,6 +105,7 @@ def test_a_full_store_gives_up_defaults_before_waiting_predictions():
     assert rig.dropped() == {}
 
 
+@pytest.mark.slow
 def test_a_backlog_fits_a_store_that_holds_a_horizon():
     times = [NOW - DAY + 10 * number for number in range(8000)]
     predictions = [prediction(n, 1, ts=time) | {"partition": n % 3} for n, time in enumerate(times)]

@@ -51,6 +51,7 @@ def cells(rig, window):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(30))
 def test_any_interleaving_with_repeats_corrections_and_restarts(seed, tmp_path, monkeypatch):
     random = Random(seed)

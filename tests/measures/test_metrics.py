@@ -37,6 +37,7 @@ def test_small_streams_equal_sklearn(pairs):
     assert_equals_sklearn(report(truth, prediction), truth, prediction)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [2, 7, 100, 101, 600])
 def test_long_skewed_streams_equal_sklearn(classes):
     random = np.random.default_rng(classes)
@@ -52,6 +53,7 @@ def test_long_skewed_streams_equal_sklearn(classes):
     assert (evaluator.report("1h").confusion is None) == (classes > 100)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "classes", "mcc"),
     [

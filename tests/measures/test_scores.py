@@ -51,6 +51,7 @@ def test_simulated_scores(share, centre, spread, weighted):
     assert_like_sklearn(truth, score, random.exponential(size=len(truth)) if weighted else None)
 
 
+@pytest.mark.slow
 def test_real_scores(real_data):
     data = real_data("census_ma_employment")
     truth, score = np.array(data["y_true"], int), np.array(data["probability"], float)

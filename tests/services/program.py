@@ -8,9 +8,13 @@ import sys
 import time
 import urllib.error
 import urllib.request
+from unittest.mock import patch
 
+import pytest
+from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
 
+from streameval.cli.main import main
 from tests.services.waiting import free_port, is_listening, wait_for
 
 COMMAND = [sys.executable, "-m", "streameval"]
@@ -27,10 +31,21 @@ def fetch(url, **request):
 
 
 def invoke(*arguments, env=None, **more):
-    """Run a command to its end."""
+    """Run a command to its end, as a process of its own."""
     command = [*COMMAND, *map(str, arguments)]
     env = {**os.environ, **(env or {})}
     return subprocess.run(command, capture_output=True, text=True, timeout=90, env=env, **more)
+
+
+def call(*arguments, env=None, input=None):
+    """As `invoke`, but in this process, which is far quicker. Log lines go to pytest's `caplog`."""
+    line = ["streameval", *map(str, arguments)]
+    with CliRunner().isolation(input, env) as streams, patch.object(sys, "argv", line):
+        with pytest.raises(SystemExit) as ending:
+            main()
+        sys.stdout.flush()
+        stdout, stderr = (stream.getvalue().decode() for stream in streams[:2])
+    return subprocess.CompletedProcess(line, ending.value.code, stdout, stderr)
 
 
 class Scrape:
@@ -97,7 +112,7 @@ class Program:
         return Scrape(fetch(self.url + "/metrics")[1].decode())
 
     def report(self):
-        return json.loads(fetch(self.url + "/api/v1/report")[1])
+        return json.loads(fetch(self.listening().url + "/api/v1/report")[1])
 
     def window(self, model, window="all"):
         return self.report()["models"].get(model, {}).get("windows", {}).get(window, {})

@@ -7,12 +7,15 @@ from contextlib import suppress
 
 
 def wait_for(condition, timeout=30.0, what=None):
-    """Poll until `condition()` is truthy, and return that value."""
-    deadline = time.monotonic() + timeout
+    """Poll until `condition()` is truthy, and return that value.
+
+    It asks less often as it goes on, since asking takes time from what it waits for.
+    """
+    deadline, pause = time.monotonic() + timeout, 0.02
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"not within {timeout} s: {what() if what else condition}")
-        time.sleep(0.05)
+        time.sleep(pause := min(1.2 * pause, 0.25))
     return value
 
 

@@ -1,4 +1,7 @@
-"""The contract that both Kafka clients keep, against the real broker."""
+"""The contract that both Kafka clients keep, against the real broker.
+
+The service knows a client only by this contract, so its own scenarios run on one of them.
+"""
 
 from contextlib import closing
 
@@ -58,7 +61,7 @@ def test_offsets(kafka, connection):
     with closing(connection.cluster()) as cluster:
         assert [cluster.offsets([at], end)[at].offset for end in (EARLIEST, LATEST)] == [0, 2]
         assert cluster.offsets([at], 1500) == {at: (1, 2000)}
-        assert cluster.offsets([at], 2001) == {}
+        assert cluster.offsets([at], 2001) == cluster.offsets([], LATEST) == {}
 
 
 def test_reading_from_a_position(kafka, connection):
@@ -90,3 +93,88 @@ def test_a_position_outside_the_log_is_reported_not_skipped(kafka, connection):
         wait_for(lambda: reader.poll(10, 0.1) or reader.stranded())
         assert reader.stranded() == {lost: None}
         assert reader.positions()[lost].offset == 9
+
+
+def test_a_position_that_has_expired_is_reported_too(kafka, connection):
+    at = Partition(kafka.create(), 0)
+    kafka.send(at.topic, [b"x"] * 5)
+    kafka.expire(at.topic, 3)
+    with closing(connection.cluster()) as cluster:
+        assert cluster.offsets([at], EARLIEST)[at].offset == 3
+    with closing(connection.reader({at: Position(1)})) as reader:
+        wait_for(lambda: reader.poll(10, 0.1) or reader.stranded())
+        assert (reader.stranded(), reader.positions()[at].offset) == ({at: None}, 1)
+
+
+def test_keys_and_headers(kafka, connection):
+    at = Partition(kafka.create(), 0)
+    kafka.send(at.topic, [b"x"], key=b"k", headers={"ce_id": b"7"})
+    with closing(connection.reader({at: Position(0)})) as reader:
+        (records,) = read(reader, 1)
+        assert (records.key(0), records.headers(0)) == (b"k", {"ce_id": b"7"})
+
+
+def test_only_committed_records_are_read_and_positions_pass_the_markers(kafka, connection):
+    at = Partition(kafka.create(), 0)
+    producer = kafka.producer({"transactional.id": at.topic})
+    producer.init_transactions(30)
+    for value, end in ((b"no", producer.abort_transaction), (b"yes", producer.commit_transaction)):
+        producer.begin_transaction()
+        producer.produce(at.topic, value)
+        producer.flush()
+        end()
+    with closing(connection.reader({at: Position(0)})) as reader:
+        assert values(read(reader, 1)) == [b"yes"]
+        wait_for(lambda: not reader.poll(10, 0.1) and reader.positions()[at].offset == 4)
+    producer.begin_transaction()
+    producer.produce(at.topic, b"open")
+    producer.flush()
+    with closing(connection.cluster()) as cluster:
+        assert cluster.offsets([at], LATEST)[at].offset == 4
+    producer.abort_transaction()
+
+
+def test_a_paused_partition_waits_and_loses_nothing(kafka, connection):
+    topic = kafka.create(partitions=2)
+    paused, other = Partition(topic, 0), Partition(topic, 1)
+    kafka.send(topic, [b"a"], partition=0)
+    with closing(connection.reader({paused: Position(0), other: Position(0)})) as reader:
+        assert values(read(reader, 1)) == [b"a"]
+        reader.pause([paused])
+        kafka.send(topic, [b"b", b"c"], partition=0)
+        kafka.send(topic, [b"other"], partition=1)
+        assert values(read(reader, 1)) == [b"other"]
+        assert reader.positions()[paused].offset == 1
+        reader.pause([])
+        assert values(read(reader, 2)) == [b"b", b"c"]
+
+
+def test_a_topic_that_grows_keeps_its_id_and_one_that_is_made_again_does_not(kafka, connection):
+    topic = kafka.create()
+    with closing(connection.cluster()) as cluster:
+        first = cluster.describe([topic])[topic]
+        kafka.grow(topic, 2)
+        grown = cluster.describe([topic])[topic]
+        assert (grown.id, grown.partitions) == (first.id, {0: True, 1: True})
+        kafka.delete(topic)
+        kafka.create(topic)
+        assert cluster.describe([topic])[topic].id != first.id
+        assert cluster.id() == kafka.admin.list_topics(timeout=10).cluster_id
+
+
+def test_a_groups_offsets_are_set(kafka, connection):
+    at = Partition(kafka.create(), 0)
+    assert kafka.committed(at.topic) == {}  # by now the group has a coordinator
+    with closing(connection.cluster()) as cluster:
+        cluster.check_group(at.topic)
+        cluster.commit(at.topic, {at: 7})
+    assert kafka.committed(at.topic) == {at: 7}
+
+
+def test_a_log_that_has_lost_what_was_read_tells_where_it_now_ends(kafka, connection):
+    at = Partition(kafka.create(), 0)
+    kafka.send(at.topic, [b"x"] * 2)
+    with closing(connection.reader({at: Position(9, epoch=0)})) as reader:
+        wait_for(lambda: reader.poll(10, 0.1) or reader.stranded())
+        # librdkafka does not give the offset, so the service then takes the log's end.
+        assert reader.stranded() == {at: 2 if connection.name == "kafka-python" else None}

@@ -25,6 +25,7 @@ def active(alarms):
     return {(own.signal, own.class_name) for own in alarms if own.cleared is None}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_healthy_traffic_raises_nothing(seed):
     evaluator = watched(tagged(40_000, seed))
@@ -101,6 +102,7 @@ def incident():
     return [own | {"ts": NOW - 800 + n / 10, "shop": n % 2} for n, own in enumerate(events)]
 
 
+@pytest.mark.slow
 def test_live_in_one_batch_after_restarts_and_through_tallies(tmp_path):
     events, live, reader = incident(), Rig(**SETTINGS), ReaderRig(**SETTINGS)
     for start in range(0, len(events), 250):
@@ -115,6 +117,7 @@ def test_live_in_one_batch_after_restarts_and_through_tallies(tmp_path):
         assert list(differences(found["models"], expected["models"], 1e-9)) == []
 
 
+@pytest.mark.slow
 def test_examples_gauges_and_the_baseline():
     rig, events = Rig(**SETTINGS), incident()
     for start in range(0, len(events), 250):
@@ -133,6 +136,7 @@ def test_examples_gauges_and_the_baseline():
     assert model["baseline"]["mcc"] is None
 
 
+@pytest.mark.slow
 def test_a_baseline_file_survives_a_restart(evaluate, save, tmp_path):
     lines = "\n".join(map(json.dumps, tagged(3000, seed=5)))
     report = evaluate(lines, "--multi-label", name="test.jsonl").stdout

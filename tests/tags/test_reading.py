@@ -73,7 +73,7 @@ def test_the_text_of_a_set_is_read_back(tags):
         ({"tags": ["a"]}, "invalid_label", "is an object"),
         ([0, 1, 0], "invalid_label", "list as many tags in --classes"),
         (list(range(MAX_TAGS + 1)), "too_large", "over the limit of 256"),
-        ("[" * 5000 + "]" * 5000, "invalid_label", "over 256 characters"),
+        ("[" * 100_000 + "]" * 100_000, "invalid_label", "over 256 characters"),
     ],
     ids=lambda value: str(value)[:20],
 )

@@ -69,6 +69,7 @@ def test_windows_equal_a_naive_model_however_the_stream_is_cut(rows, data, cap):
         assert_holds(evaluator, rows[:done], now, kept)
 
 
+@pytest.mark.slow
 @given(events, events, events)
 def test_adding_evaluators_equals_one_stream(a, b, c):
     now = max(row[2] for row in a + b + c)
@@ -79,6 +80,7 @@ def test_adding_evaluators_equals_one_stream(a, b, c):
     assert_holds(first, a, now)
 
 
+@pytest.mark.slow
 @given(events, events)
 def test_adding_folds_classes_past_the_cap(a, b):
     total = evaluated(a, classes=["a", "b"]) + evaluated(b)

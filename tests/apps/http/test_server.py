@@ -107,6 +107,7 @@ def test_a_scrape_passes_a_report_that_takes_long(serve, monkeypatch):
         finish.set()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sent", [b"", SCRAPE[:20], SCRAPE * 50], ids=["silent", "half", "deaf"])
 def test_stalled_clients_past_the_limit_make_room_for_a_probe(serve, monkeypatch, sent):
     monkeypatch.setattr(server, "MAX_CONNECTIONS", 20)
@@ -167,6 +168,7 @@ def test_the_report_of_a_model_that_is_not_there(serve):
     assert fetch(serve(pages()).url + "/api/v1/report?model=x") == (404, b"there is no model 'x'\n")
 
 
+@pytest.mark.slow
 def test_clients_that_stall_do_not_cut_off_a_scrape_that_is_under_way(serve, monkeypatch):
     monkeypatch.setattr(server, "MAX_CONNECTIONS", 20)
     monkeypatch.setattr(server, "REQUEST_SECONDS", 600)

@@ -11,7 +11,7 @@ from sklearn import metrics
 
 from tests.oracle import OVERALL, TEXTBOOK, close
 from tests.reports import without_examples
-from tests.services.program import COMMAND, Scrape, invoke
+from tests.services.program import COMMAND, Scrape, call
 from tests.services.topics import pairs
 
 TABLE = "True Label,Predicted Label\n" + "".join(
@@ -20,7 +20,7 @@ TABLE = "True Label,Predicted Label\n" + "".join(
 
 
 def test_the_textbook_table_needs_no_flag():
-    done = invoke("evaluate", input=TABLE)
+    done = call("evaluate", input=TABLE)
     lines = [line.split() for line in done.stdout.splitlines()]
     assert (done.returncode, done.stderr) == (0, "")
     assert ["accuracy", "0.7000", "0.3968", "to", "0.8922"] in lines
@@ -38,6 +38,7 @@ def test_a_terminal_gets_a_progress_bar(save):
     assert json.loads(done.stdout)["models"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["census_ma_employment", "cifar10_test", "imagenet_val"])
 def test_real_predictions(evaluate, real_file, real_data, name):
     window, both = evaluate(real_file(name)).all, [real_data(name)[c] for c in ("y_true", "y_pred")]

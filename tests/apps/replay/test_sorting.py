@@ -27,6 +27,7 @@ def outcome(done):
     return alarms, windows, [own["accuracy"] for own in done.model["periods"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run_events", [7000, sorting.RUN_EVENTS])
 def test_files_give_the_alarms_of_the_sorted_log(evaluate, save, log, monkeypatch, run_events):
     monkeypatch.setattr(sorting, "RUN_EVENTS", run_events)
@@ -39,12 +40,14 @@ def test_files_give_the_alarms_of_the_sorted_log(evaluate, save, log, monkeypatc
     assert outcome(evaluate(log[9000:].to_csv(), earlier, *FLAGS)) == expected
 
 
+@pytest.mark.slow
 def test_a_reject_is_counted_once_although_the_file_is_read_twice(evaluate, log):
     done = evaluate("y_true,y_pred,ts\n,1,5\n" + log[::-1].iloc[:, :3].to_csv(None, index=False))
     assert done.rejects == [(2, "missing_field")]
     assert done.all["events"] == EVENTS
 
 
+@pytest.mark.slow
 def test_standard_input_gets_a_warning(evaluate, log):
     for table, codes in (log[::-1], ["unsorted_times"]), (log, []):
         report = evaluate("", stdin=table.to_csv()).report

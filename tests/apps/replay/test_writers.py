@@ -150,6 +150,7 @@ def test_an_output_is_not_what_its_ending_says_without_a_word(save, tmp_path):
     assert all(form in write("report.pdf")[0] for form in ("html", "json", "csv"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FILES)
 def test_damage_gives_events_rejects_or_a_clear_error(evaluate, name):
     """The fixture raises anything that would be a traceback."""

@@ -7,7 +7,7 @@ import pytest
 
 from tests.fake_kafka import NOW
 from tests.join.rig import DAY, label, prediction
-from tests.services.program import invoke
+from tests.services.program import call
 from tests.services.topics import encode
 from tests.streams import incident, two_hours
 
@@ -51,9 +51,7 @@ def events():
 
 @pytest.fixture(scope="module")
 def replayed(events):
-    done = invoke(
-        "evaluate", "-", "--format=json", *FLAGS, input="\n".join(map(json.dumps, events))
-    )
+    done = call("evaluate", "-", "--format=json", *FLAGS, input="\n".join(map(json.dumps, events)))
     baseline, alarms = judged(json.loads(done.stdout))
     assert alarms
     return baseline, alarms
@@ -82,9 +80,10 @@ def test_workers_give_the_alarms_of_a_replay(kafka, launch, events, replayed):
 
 def test_600_partitions(kafka, service, replayed, events):
     spread = [event | {"partition": number % 600} for number, event in enumerate(events)]
-    run = service(write(kafka, spread, 600), *FLAGS)
+    run = service(topic := write(kafka, spread, 600), *FLAGS)
     run.counted("m", len(events), 90)
     assert judged(run.report()) == replayed
+    kafka.delete(topic)  # it would slow down the broker for all later tests
 
 
 def test_a_replay_of_800_000_pairs_fits_a_store_that_holds_a_horizon(kafka, launch):

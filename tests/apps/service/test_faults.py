@@ -85,7 +85,7 @@ def test_changed_topics_and_client(kafka, saving):
     run = saving(first, "--topic", second).ready()
     assert f"{second} is new to this state" in run.log()
     assert run.stop() == 0
-    run = saving(second, "--client", "librdkafka").ready()
+    run = saving(second, "--client", "kafka-python").ready()
     assert f"{first} is no longer read" in run.log()
     assert run.stop() == 0
     assert saving(first, "--topic", second).ready().window("m")["events"] == 4

@@ -13,7 +13,7 @@ from tests.fake_kafka import NOW, FakeClock, FakeKafka
 from tests.join.rig import JoinRig, label, prediction
 from tests.reports import differences
 from tests.rig import Rig
-from tests.services.program import invoke
+from tests.services.program import call
 from tests.state.fixtures import stored
 
 FLEET = """
@@ -204,6 +204,7 @@ STAGES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_a_reload_gives_what_a_restart_would(tmp_path, seed):
     random, clusters = Random(seed), (FakeKafka(), FakeKafka())
@@ -245,11 +246,11 @@ def test_a_refused_reload_changes_nothing(tmp_path, caplog, text, says):
     assert "hunter2" not in caplog.text
 
 
-def test_sighup_on_a_real_broker(kafka, launch, client, tmp_path):
+def test_sighup_on_a_real_broker(kafka, launch, tmp_path):
     first, second, path = kafka.create(), kafka.create(partitions=2), tmp_path / "fleet.toml"
     kafka.send(first, [{"y_true": 1, "y_pred": 1}] * 500)
     kafka.send(second, [{"a": 1, "b": 0, "c": 1}] * 300)
-    usual = f'brokers = "{kafka.address}"\nclient = "{client}"\nstate-dir = "state"\n'
+    usual = f'brokers = "{kafka.address}"\nstate-dir = "state"\n'
     usual += f'[topics."{first}"]\n'
     path.write_text(usual)
     run = launch("run", "--config", path)
@@ -264,7 +265,7 @@ def test_sighup_on_a_real_broker(kafka, launch, client, tmp_path):
     run.counted("m/c", 300)
     run.counted(first, 1000)
     assert run.ready().scrape().value("config_last_reload_successful") == 1
-    assert "challenger '1'" in invoke("check", "--config", path).stdout
+    assert "challenger '1'" in call("check", "--config", path).stdout
     run.saved()
     run.stop(signal.SIGKILL)
     again = launch("run", "--config", path).ready()

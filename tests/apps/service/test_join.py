@@ -10,7 +10,7 @@ from random import Random
 import numpy as np
 
 from tests.join.rig import DAY, label, prediction
-from tests.services.program import invoke
+from tests.services.program import call
 
 
 def test_kill_9_loses_no_pair_and_doubles_none(kafka, service, tmp_path):
@@ -98,6 +98,6 @@ def test_check(kafka):
     topic, other = kafka.create(), kafka.create()
     kafka.send(topic, [prediction(7, "a"), prediction(8, "a")])
     kafka.send(other, [label("7", "b")])
-    done = invoke("check", "--brokers", kafka.address, "--topic", topic, "--labels-topic", other)
+    done = call("check", "--brokers", kafka.address, "--topic", topic, "--labels-topic", other)
     assert "id '7', truth 'b', at" in done.stdout
     assert "join: 1 pairs; still waiting: 1 predictions, 0 labels" in done.stdout

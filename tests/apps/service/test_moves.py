@@ -19,9 +19,9 @@ def other(own_broker):
 
 
 @pytest.fixture
-def start(launch, client, tmp_path):
+def start(launch, tmp_path):
     def run(cluster, topic, *more):
-        where = ["--brokers", cluster.address, "--topic", topic, "--client", client]
+        where = ["--brokers", cluster.address, "--topic", topic]
         return launch("run", *where, "--model", "m", "--state-dir", tmp_path / "state", *more)
 
     return run
@@ -71,14 +71,12 @@ def test_a_topic_that_was_made_again_from_a_copy(kafka, start, counted):
     assert_stops_and_can_go_on(start, kafka, mirror(kafka, counted), "has counted an earlier topic")
 
 
-@pytest.mark.parametrize("client", ["librdkafka"])
 def test_a_refusal_leaves_the_state_good_for_its_own_cluster(kafka, other, start, counted):
     assert start(other, counted).process.wait(30) == 2
     kafka.send(counted, NEW)
     assert start(kafka, counted).ready().window("m")["events"] == 8
 
 
-@pytest.mark.parametrize("client", ["librdkafka"])
 def test_a_mirror_that_is_not_there_yet_is_waited_for(other, start, counted):
     run = start(other, counted, "--resume-by-time").listening()
     run.wait(lambda: "does not exist" in run.log())
@@ -87,7 +85,6 @@ def test_a_mirror_that_is_not_there_yet_is_waited_for(other, start, counted):
     assert run.window("m")["events"] == 8
 
 
-@pytest.mark.parametrize("client", ["librdkafka"])
 def test_a_state_that_has_counted_nothing_goes_anywhere(kafka, other, start):
     assert start(kafka, kafka.create()).ready().stop() == 0
     assert start(other, mirror(other, other.new_name())).ready().window("m")["events"] == 8

@@ -18,6 +18,7 @@ def in_order(events, **settings):
     return Rig(**SETTINGS | settings).send(*events)
 
 
+@pytest.mark.slow
 def test_partitions_with_their_own_error_rates_give_the_baseline_of_all():
     events = two_hours(steady)
     found = judged(Rig(cluster=backlog(12, events=events), **SETTINGS).catch_up())
@@ -26,6 +27,7 @@ def test_partitions_with_their_own_error_rates_give_the_baseline_of_all():
     assert found == judged(in_order(events))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_an_incident_is_found_at_its_time_however_the_partitions_are_served(seed):
     events, random = two_hours(incident), Random(seed)
@@ -35,6 +37,7 @@ def test_an_incident_is_found_at_its_time_however_the_partitions_are_served(seed
     assert found == judged(in_order(events))
 
 
+@pytest.mark.slow
 def test_crashes_while_events_wait_lose_and_double_nothing(tmp_path):
     events = two_hours(incident)
     events[::50] = [event | {"y_true": None} for event in events[::50]]
@@ -52,6 +55,7 @@ def test_crashes_while_events_wait_lose_and_double_nothing(tmp_path):
         assert rig.document()["rejected"] == {"missing_field": 288}
 
 
+@pytest.mark.slow
 def test_partitions_that_run_ahead_are_paused(monkeypatch):
     monkeypatch.setattr(pacing, "PAUSE_MESSAGES", 600)
     monkeypatch.setattr(pacing, "MAX_WAITING", 5000)
@@ -69,6 +73,7 @@ def test_past_the_cap_events_are_counted_out_of_turn_and_the_log_says_so(monkeyp
     assert judged(rig)["windows"]["1h"] == judged(in_order(events))["windows"]["1h"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", [100, 499])
 def test_a_stray_from_the_future_moves_no_clock(place):
     """The second is the last message of a poll, where nothing tells yet that it is a stray."""

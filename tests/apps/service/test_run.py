@@ -1,4 +1,4 @@
-"""`streameval run` against the real broker, on each client."""
+"""`streameval run` against the real broker."""
 
 import time
 
@@ -8,10 +8,10 @@ from tests.services.topics import pairs
 GOOD = {"y_true": 1, "y_pred": 1}
 
 
-def test_the_textbook_example_from_kafka_to_promql(kafka, service, prometheus):
+def test_the_textbook_example_from_kafka_to_promql(kafka, service, prometheus, client):
     topic = kafka.create(partitions=3)
     kafka.send(topic, pairs(*TEXTBOOK))
-    run = service(topic).ready()
+    run = service(topic, "--client", client).ready()
     assert run.window(topic, "5m")["confusion"] == [[5, 1], [2, 2]]
     server = prometheus(run)
 

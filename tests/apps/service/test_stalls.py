@@ -17,11 +17,11 @@ SHORT_DEADLINE = "\nimport streameval.sources.kafka.bounded as bounded; bounded.
         ("kafka-python", "kafka.KafkaAdminClient.describe_topics"),
     ],
 )
-def test_a_call_that_never_returns(kafka, service, tmp_path, call):
+def test_a_call_that_never_returns(kafka, service, tmp_path, client, call):
     topic, planted = kafka.create(), hanging(call, tmp_path / "hang")
     planted["prelude"] += SHORT_DEADLINE
     kafka.send(topic, pairs("aa", "aa"))
-    run = service(topic, **planted).ready()
+    run = service(topic, "--client", client, **planted).ready()
     (tmp_path / "hang").touch()
     run.wait(lambda: "planted" in run.log())
     kafka.send(topic, pairs("aaa", "bbb"))
@@ -30,7 +30,6 @@ def test_a_call_that_never_returns(kafka, service, tmp_path, call):
     assert run.ready().stop() == 0
 
 
-@pytest.mark.parametrize("client", ["librdkafka"])
 def test_clients_that_answer_and_fetch_nothing(kafka, service, tmp_path):
     topic = kafka.create()
     planted = hanging("confluent_kafka.Consumer.consume", tmp_path / "hang", 100, silent=True)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.services.program import invoke
+from tests.services.program import call
 
 NOWHERE = ["--brokers=127.0.0.1:1", "--topic=t", "--tallies-topic=u", "--group=g"]
 
@@ -24,13 +24,13 @@ NOWHERE = ["--brokers=127.0.0.1:1", "--topic=t", "--tallies-topic=u", "--group=g
     ],
 )
 def test_a_worker_refuses_it_at_start(given):
-    done = invoke("tally", *NOWHERE, "-X", given)
+    done = call("tally", *NOWHERE, "-X", given)
     assert done.returncode == 2
     assert given.partition("=")[0] in done.stderr
 
 
 def test_the_reader_refuses_uncommitted_tallies():
-    done = invoke("run", *NOWHERE, "-X", "isolation.level=read_uncommitted")
+    done = call("run", *NOWHERE, "-X", "isolation.level=read_uncommitted")
     assert done.returncode == 2
     assert "isolation.level must be read_committed" in done.stderr
 

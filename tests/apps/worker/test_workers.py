@@ -76,15 +76,13 @@ def test_workers_come_stop_hang_and_die_in_mid_stream(kafka, launch, worker, tmp
     ]
 
 
-def test_a_small_size_limit_and_a_setting_that_does_not_fit(kafka, launch, client, worker):
+def test_a_small_size_limit_and_a_setting_that_does_not_fit(kafka, launch, worker):
     topic = kafka.create()
     kafka.create(f"{topic}-tallies", **{"max.message.bytes": 5000})
     labels = [f"{Random(n).random()}x" for n in range(900)]
     kafka.send(topic, pairs(labels, labels))
     worker(topic, "--ignore-case")
-    reader = launch(
-        "run", "--brokers", kafka.address, "--tallies-topic", f"{topic}-tallies", "--client", client
-    )
+    reader = launch("run", "--brokers", kafka.address, "--tallies-topic", f"{topic}-tallies")
     assert len(reader.counted(topic, 900)["classes"]) == 900
     assert reader.scrape().value("tally_mismatches_total", setting="ignore-case") > 0
     assert "a setting `ignore-case` that doesn't fit" in reader.log()

@@ -17,7 +17,16 @@ def browser():
     path = shutil.which("chromium") or shutil.which("chromium-browser")
     require(path, "Chromium (Debian: apt-get install chromium)")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+        without_a_gpu = ["--disable-gpu", "--disable-software-rasterizer"]
+        yield playwright.chromium.launch(executable_path=path, args=without_a_gpu)
+
+
+@pytest.fixture(scope="package")
+def browser_window(browser):
+    """A new tab is far quicker than a new window. One empty tab keeps it open."""
+    context = browser.new_context(viewport={"width": 1280, "height": 720})
+    context.new_page()
+    return context
 
 
 @pytest.fixture
@@ -27,8 +36,8 @@ def complaints():
 
 
 @pytest.fixture
-def page(browser, complaints):
-    page = browser.new_page(viewport={"width": 1280, "height": 720})
+def page(browser_window, complaints):
+    page = browser_window.new_page()
     page.on("console", lambda message: complaints.append(message.text))
     page.on("pageerror", lambda error: complaints.append(str(error)))
     yield page

@@ -98,9 +98,8 @@ def test_without_times_event_numbers_stand_for_them(show, page):
     rig = Rig(window=(1000,), drift_step=100, baseline_events=1000)
     spec = replace(rig.engine.spec.default, periods=Periods(Span(events=100), fitted=False))
     rig.engine.reconfigure(replace(rig.engine.spec, default=spec), now=0)
-    for number in range(3000):
-        guess = "b" if number % (20 if number < 2000 else 2) == 0 else "a"
-        rig.send(*events("a", guess, timestamp=number + 1), now=3000)
+    guesses = ("b" if number % (20 if number < 2000 else 2) == 0 else "a" for number in range(3000))
+    rig.send(*(events("a", own, timestamp=at)[0] for at, own in enumerate(guesses, 1)), now=3000)
     show(replace(rig.engine.snapshot(3000), timed=False))
     expect(page.locator("#alarms")).to_contain_text("event 2,")
     page.locator("#trend .plot").press("End")

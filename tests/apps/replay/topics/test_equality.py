@@ -24,6 +24,7 @@ def comparable(model):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_it_equals_a_file_of_the_same_events(stretch, evaluate, lines, seed):
     random = Random(seed)

@@ -81,6 +81,7 @@ def test_a_stretch_equals_that_period_of_the_whole(stretch, evaluate, lines, joi
     assert found["m/shadow"]["comparison"]["events"] == period["events"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("join_time", "batch"), [("later", 2000), ("prediction", 300)])
 def test_the_alarms_of_a_join_are_those_of_files(stretch, evaluate, lines, join_time, batch):
     predictions, labels = week_with_rare_labels()
