@@ -292,3 +292,11 @@ def test_it_outlasts_a_restart(tmp_path, case):
         rig.send(*events)
     with Rig(tmp_path, **settings) as rig:
         assert [own.code for own in live(rig.send(*events[:4], *events[-4:])).caveats] == [code]
+
+
+def test_a_topic_that_gave_only_rejects_is_remembered_until_it_gives_an_event(tmp_path):
+    with Rig(tmp_path) as rig:
+        rig.send({"answer": 1, "y_pred": 1})
+    with Rig(tmp_path, truth_field="answer") as rig:
+        assert [own.code for own in live(rig).caveats] == ["only_rejects"]
+        assert live(rig.send({"answer": 1, "y_pred": 1})).caveats == []
