@@ -1,4 +1,8 @@
-"""A doubt about whether some numbers mean what they seem to. Users know it as a warning."""
+"""A doubt about how the input is read. Users know it as a warning, or as a refusal.
+
+A caveat is only a warning if every number is right in spite of it. Otherwise it withholds the
+numbers in doubt: `evaluate` and Python then refuse, and the service says why in their place.
+"""
 
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -23,8 +27,11 @@ Code = Literal[
     "invalid_values",
     "unused_setting",
     "only_rejects",
+    "repeated_rows",
 ]
 CODES = get_args(Code)
+#: The metrics of scores; those that go over all classes, such as the macro F1; or every metric.
+Withheld = Literal["scores", "averages", "all"]
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,7 @@ class Caveat:
     topic: str | None = None
     #: Whether most events are lost to it, so that the numbers can't stand for the traffic.
     is_grave: bool = False
+    withholds: Withheld | None = None
 
     def to_dict(self) -> dict[str, str | None]:
         """As in the JSON report."""
@@ -45,6 +53,7 @@ class Caveat:
             "model": self.model,
             "topic": self.topic,
             "message": self.message,
+            "withholds": self.withholds,
         }
 
     def __str__(self) -> str:

@@ -29,6 +29,7 @@ from streameval.comparison.unpaired import StepSpec
 from streameval.counts.costs import Costs
 from streameval.counts.index import DEFAULT_MAX_CLASSES, IndexSpec
 from streameval.counts.segments import DEFAULT_MAX_VALUES
+from streameval.doubts.rejects import MAX_REJECTED, checked_limit
 from streameval.drift.spec import (
     DEFAULT_FALSE_ALARM_PERIOD,
     DEFAULT_STEP,
@@ -103,16 +104,23 @@ class Evaluator(ModelView):
         retire_after: str | None = None,
         min_change: float | None = None,
         champion: object = None,
-        missing_prediction: Literal["reject", "wrong"] = "reject",
+        missing_prediction: Literal["reject", "wrong"] = "wrong",
         costs: Mapping[Any, Mapping[Any, float]] | None = None,
         at_fpr: Iterable[float | str] | float | str = (),
         at_precision: Iterable[float | str] | float | str = (),
         multi_label: bool = False,
         tag_delimiter: str | None = None,
+        exact_labels: bool = False,
+        truth_aliases: Mapping[Any, Any] | None = None,
+        prediction_aliases: Mapping[Any, Any] | None = None,
+        logits: bool = False,
+        max_rejected: float = MAX_REJECTED,
     ) -> None:
         if missing_prediction not in ("reject", "wrong"):
             raise UsageError("missing_prediction must be 'reject' or 'wrong'")
-        self._calls = Calls(missing_prediction == "wrong", tag_delimiter)
+        self._calls = Calls(
+            missing_prediction == "wrong", tag_delimiter, checked_limit(max_rejected)
+        )
         name = checked_model_name(model)
         detection = DriftSpec(
             Span.parse(drift_step),
@@ -127,6 +135,10 @@ class Evaluator(ModelView):
             text_labels=text_labels,
             positive=positive,
             multi_label=multi_label,
+            logits=logits,
+            is_exact=exact_labels,
+            truth_aliases=dict(truth_aliases or {}),
+            prediction_aliases=dict(prediction_aliases or {}),
         ).with_threshold(threshold)
         split_by = (segments,) if isinstance(segments, str) else tuple(dict.fromkeys(segments))
         prices = Costs(costs, labels) if costs else None
@@ -252,7 +264,7 @@ class Evaluator(ModelView):
             )
         total = Evaluator.__new__(Evaluator)
         total._start(self._name, ours, self._engine.spec.retire_after)
-        total._calls = Calls(self._calls.counts_abstentions, self._calls.tag_delimiter)
+        total._calls = self._calls.with_same_settings()
         for part in (self, other):
             with part._counted() as engine:
                 total._calls.add(part._calls)
@@ -268,7 +280,7 @@ class Evaluator(ModelView):
 
         with self._counted() as engine:
             caveats = [
-                replace(own, model=self._name) for own in self._calls.caveats(engine.rejected)
+                replace(own, topic=self._name) for own in self._calls.caveats(engine.rejected)
             ]
             snapshot = replace(engine.snapshot(wall_clock()), source_caveats=caveats)
         # There is no topic here, so the model's name stands in for it.

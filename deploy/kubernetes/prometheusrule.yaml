@@ -370,10 +370,26 @@ spec:
         summary: >-
           A tally worker's setting "{{ $labels.setting }}" does not fit the service's.
         runbook: docs/alerts.md#streamevalworkermismatch
+    - alert: StreamevalNumbersWithheld
+      expr: |-
+        (
+        max by (namespace, job, code, model, topic) (last_over_time(streameval_numbers_withheld[5m]) == 1)
+        )
+        unless on (namespace, job, model) max by (namespace, job, model) (last_over_time(streameval_version_serving[5m])) == 0
+      for: 2m
+      labels:
+        severity: critical
+      annotations:
+        summary: >-
+          The numbers of {{ if $labels.model }}model "{{ $labels.model }}"{{ else }}topic "{{
+          $labels.topic }}"{{ end }} are withheld, so it is not being watched: {{ $labels.code
+          }}. The page and the log say what mends it.
+        runbook: docs/alerts.md#streamevalnumberswithheld
     - alert: StreamevalDoubtfulNumbers
       expr: |-
         (
         max by (namespace, job, code, model, topic) (last_over_time(streameval_warning_active[5m]) == 1)
+        unless max by (namespace, job, code, model, topic) (last_over_time(streameval_numbers_withheld[5m]) == 1)
         )
         unless on (namespace, job, model) max by (namespace, job, model) (last_over_time(streameval_version_serving[5m])) == 0
       for: 10m
@@ -381,9 +397,9 @@ spec:
         severity: warning
       annotations:
         summary: >-
-          The numbers of {{ if $labels.model }}model "{{ $labels.model }}"{{ else }}topic "{{
-          $labels.topic }}"{{ end }} may be wrong: {{ $labels.code }}. The page and the log
-          say what mends it.
+          There is a warning about the input of {{ if $labels.model }}model "{{ $labels.model
+          }}"{{ else }}topic "{{ $labels.topic }}"{{ end }}: {{ $labels.code }}. The page and
+          the log say what mends it.
         runbook: docs/alerts.md#streamevaldoubtfulnumbers
     - alert: StreamevalLabelsNotJoining
       expr: |-

@@ -9,7 +9,7 @@ import numpy as np
 
 from streameval.caveat import Caveat
 from streameval.doubts.columns import date_like_times, invalid_scores, lists_as_labels
-from streameval.doubts.rejects import many_rejects
+from streameval.doubts.rejects import MAX_REJECTED, many_rejects
 from streameval.errors import RejectError, UsageError
 from streameval.events.checks.numbers import named_scores
 from streameval.events.events import counted
@@ -22,6 +22,7 @@ from streameval.events.spec import LabelSpec
 class Calls:
     counts_abstentions: bool
     tag_delimiter: str | None = None
+    max_rejected: float = MAX_REJECTED
     events: int = 0
     dropped: int = 0
     last_dropped: Fault | None = None
@@ -35,12 +36,15 @@ class Calls:
         self.last_dropped = checked.dropped[-1] if checked.dropped else self.last_dropped
         self.of_last_call = [*(() if has_tags else lists_as_labels(raw)), *date_like_times(raw)]
 
+    def with_same_settings(self) -> "Calls":
+        return Calls(self.counts_abstentions, self.tag_delimiter, self.max_rejected)
+
     def add(self, other: "Calls") -> None:
         self.events, self.dropped = self.events + other.events, self.dropped + other.dropped
         self.last_dropped = other.last_dropped or self.last_dropped
 
     def caveats(self, rejected: Mapping[Any, int]) -> Iterator[Caveat]:
-        yield from many_rejects(self.events, rejected, {})
+        yield from many_rejects(self.events, rejected, {}, self.max_rejected)
         yield from invalid_scores(self.dropped, self.events, self.last_dropped)
         yield from self.of_last_call
 

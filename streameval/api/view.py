@@ -6,6 +6,7 @@ from time import time as wall_clock
 
 import numpy as np
 
+from streameval.api.wording import with_arguments
 from streameval.caveat import Caveat
 from streameval.comparison.verdict import Comparison
 from streameval.drift.alarm import Alarm
@@ -33,21 +34,21 @@ class ModelView:
         raise NotImplementedError
 
     def report(self, window: str | int = ALL, *, now: object = None) -> Report:
-        """The metrics of one window, as of `now` or else the wall clock."""
-        model = self._model(window, now)
-        name = window_name(window)
-        own = (replace(caveat, model=self._name) for caveat in model.diagnosis.of(name))
-        report = model.windows[name].report()
-        return report_of(vars(report) | {"warnings": [*self._source_caveats(), *own]})
+        """The metrics of one window, as of `now` or else the wall clock.
+
+        It raises `ValueError` if they depend on how the events are read, and nothing settles that.
+        """
+        model, name = self._model(window, now), window_name(window)
+        warnings = self._warnings(model, name)
+        return report_of(vars(model.windows[name].report()) | {"warnings": warnings})
 
     def segment_reports(
         self, segment: str, window: str | int = ALL, *, now: object = None
     ) -> dict[str, Report]:
         """As `report`, for each value of a segment."""
-        if (
-            segment
-            not in (counts := self._model(window, now).windows[window_name(window)]).segments
-        ):
+        model, name = self._model(window, now), window_name(window)
+        self._warnings(model, name)
+        if segment not in (counts := model.windows[name]).segments:
             raise UsageError(f"no segment {quote(segment)} is kept")
         return {value: own.report() for value, own in counts.segment(segment).items()}
 
@@ -77,13 +78,31 @@ class ModelView:
     def comparison(self) -> Comparison | None:
         """Of this model against its champion; or else of its own challenger against it."""
         with self._counted() as engine:
-            contest = engine.contest
-            return contest.comparison(self._name) or contest.comparison(self._challenger_name())
+            for name in (self._name, self._challenger_name()):
+                if found := engine.contest.comparison(name):
+                    sides = [engine.models[side].snapshot(0) for side in (name, found.champion)]
+                    break
+            else:
+                return None
+        for model in sides:
+            self._warnings(model, ALL, of_scores=False)
+        return found
 
     @property
     def challenger(self) -> "ModelView":
         """The model of the second predictions."""
         return self._view(self._challenger_name())
+
+    def _warnings(self, model: ModelSnapshot, window: str, of_scores: bool = True) -> list[Caveat]:
+        """The warnings about a window. If any of its numbers are in doubt, this raises an error."""
+        of_model = (replace(caveat, model=self._name) for caveat in model.diagnosis.of(window))
+        caveats = [*self._source_caveats(), *of_model]
+        refusals = [
+            own for own in caveats if own.withholds and (of_scores or own.withholds == "all")
+        ]
+        if refusals:
+            raise UsageError("\n".join(with_arguments(str(own)) for own in refusals))
+        return caveats
 
     def _challenger_name(self) -> str:
         return challenger_of(self._name, Route(has_versions=True, challenger=CHALLENGER))

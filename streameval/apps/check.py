@@ -29,6 +29,7 @@ def check_messages(config: Config, client: Client, count: int) -> Iterator[str]:
     """Lines for the user. After the last, it is an error if a topic has only bad messages."""
     engine = Engine(config.engine_spec)
     unreadable, deliveries, quality = [], [], TopicQuality(time.monotonic, logs=False)
+    quality.configure(config)
     decoders, joins = make_decoders(config, engine, forgets=False), config.join_specs()
     for topic, decoder in decoders.items():
         messages = newest(client, topic, count)
@@ -65,9 +66,12 @@ def check_messages(config: Config, client: Client, count: int) -> Iterator[str]:
     )
     yield from guess_lines(snapshot)
     # The newest messages of several partitions are in no order.
-    yield from (f"WARNING {own}" for own in snapshot.caveats if own.code != "unsorted_times")
+    yield from (f"WARNING {own}" for own in snapshot.warnings if own.code != "unsorted_times")
+    yield from (f"WITHHELD {own}" for own in snapshot.refusals if own.code != "unsorted_times")
     if unreadable:
         raise UsageError(f"no message of {', '.join(unreadable)} can be counted; see above")
+    if any(own.code != "unsorted_times" for own in snapshot.refusals):
+        raise UsageError("the service would withhold numbers for these messages; see above")
 
 
 def _describe_join(activity: JoinActivity) -> Iterator[str]:

@@ -59,6 +59,10 @@ def evaluate(config: Config, files: Sequence[str], form: str | None, output: str
     else:
         result = _of_topics(config, files, trend=form == "html")
     snapshot, account = result.snapshot, result.account
+    refusals = [f"streameval: {own}" for own in snapshot.refusals]
+    if refusals and all(model.is_withheld for model in snapshot.models.values()):
+        click.echo("\n".join([*account.rejects.summary(), *refusals]), err=True)
+        sys.exit(2)
     if form == "table":
         data = _table(snapshot, to_terminal=not output and sys.stdout.isatty())
     else:
@@ -69,11 +73,11 @@ def evaluate(config: Config, files: Sequence[str], form: str | None, output: str
     if gates or counting.fail_if_worse:
         causes += [*scraps(gates, account.rejected_ratio), *account.objections]
     is_shown = form == "table" and output in (None, "-")
-    warnings = [] if is_shown else [f"WARNING {own}" for own in snapshot.caveats]
+    warnings = [] if is_shown else [f"WARNING {own}" for own in snapshot.warnings]
     failed = [f"FAILED: {text}" for text in causes]
-    for line in (*result.notes, *account.rejects.summary(), *warnings, *failed):
+    for line in (*result.notes, *account.rejects.summary(), *warnings, *(refusals or failed)):
         click.echo(line, err=True)
-    sys.exit(1 if failed else 0)
+    sys.exit(2 if refusals else 1 if failed else 0)
 
 
 def _format_of(output: str | None) -> str:

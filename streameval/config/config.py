@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
@@ -125,6 +126,12 @@ class Config:
             retire_after=self.service.retire_seconds(),
         )
 
+    def reading_checksum(self) -> int:
+        """A checksum of the settings that decide how events are read. It is stored."""
+        labels = [own.labels for own in self.engine_spec.every]
+        settings = vars(self.reading), self.topics, labels, self.service.max_rejected
+        return zlib.crc32(ascii(settings).encode())
+
     def windows(self) -> set[Span]:
         """Those of any model."""
         return {window for own in self.engine_spec.every for window in own.windows}
@@ -161,11 +168,6 @@ class Config:
         if reading.allow_unlabelled:
             raise UsageError(
                 "a join watches its unlabelled predictions anyway; drop --allow-unlabelled"
-            )
-        if reading.missing_prediction == "wrong" and predictions.has_labels:
-            raise UsageError(
-                "where one topic has predictions and labels, a row without a prediction is a "
-                "label; drop --missing-prediction"
             )
         if reading.join_max_events < 1:
             raise UsageError("--join-max-events must be at least 1")

@@ -14,6 +14,7 @@ from streameval.drift.spec import (
     stretch,
 )
 from streameval.engine.spec import ModelSpec
+from streameval.errors import UsageError, quote
 from streameval.events.models import checked_model_name
 from streameval.events.raw import Attribute, Column
 from streameval.events.spec import LabelSpec
@@ -46,6 +47,15 @@ class CountingConfig:
     ignore_case: bool = option(
         "events", "", "Labels that differ only in case are one class.", False
     )
+    exact_labels: bool = option(
+        "events", "", "Take labels and models' names as they are spelled, and guess nothing.", False
+    )
+    truth_alias: tuple[str, ...] = option(
+        "events", "LABEL=CLASS", "What a truth stands for. LABEL= stands for no label.", ()
+    )
+    prediction_alias: tuple[str, ...] = option(
+        "events", "LABEL=CLASS", "What a prediction stands for.", ()
+    )
     text_labels: bool = option("events", "", "Never read text as a number or boolean.", False)
     max_classes: int = option(
         "events", "N", "Classes per model. Later ones fold into __other__.", DEFAULT_MAX_CLASSES
@@ -53,6 +63,7 @@ class CountingConfig:
     positive: Label | None = option(
         "events", "CLASS", "The class that a single score is for. Default: 1.", None
     )
+    logits: bool = option("events", "", "The scores are logits, and not probabilities.", False)
     threshold: Threshold = option(
         "events",
         "SHARE",
@@ -150,6 +161,10 @@ class CountingConfig:
             text_labels=self.text_labels,
             positive=self.positive,
             multi_label=self.multi_label,
+            logits=self.logits,
+            is_exact=self.exact_labels,
+            truth_aliases=_pairs("truth_alias", self.truth_alias),
+            prediction_aliases=_pairs("prediction_alias", self.prediction_alias),
         ).with_threshold(self.threshold)
         drift = DriftSpec(
             self.step(),
@@ -172,3 +187,9 @@ class CountingConfig:
             if self.champion
             else None,
         )
+
+
+def _pairs(setting: str, texts: tuple[str, ...]) -> dict[str, str]:
+    if unfit := [text for text in texts if "=" not in text]:
+        raise UsageError(f"{flag(setting)} {quote(unfit[0])}: write it like 0=cat")
+    return dict(text.rpartition("=")[::2] for text in texts)

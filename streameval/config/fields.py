@@ -57,8 +57,6 @@ def scrutiny_of(config: Config, source: Input, seen: set[Column], forgets: bool)
     own = {column: path for column, path in fields.given.items() if column not in shared}
     if not source.reading.times and not config.has_topics:
         own.pop(Field.TIME, None)
-    if source.route().counts_abstentions and Field.SCORE not in own:
-        own.setdefault(Field.PREDICTION, "")  # or else every event would be wrong in silence
     return Scrutiny(fields, Expected(own, shared, seen, source.has_labels), forgets)
 
 

@@ -32,12 +32,14 @@ class Input(NamedTuple):
 
     def route(self) -> Route:
         reading = self.reading
+        # Where one topic has both sides of a join, a row without a prediction is a label.
+        may_abstain = self.has_predictions and (self.join is None or not self.has_labels)
         return Route(
             join=self.join,
             allows_unlabelled=reading.allow_unlabelled,
             has_versions=self.has_predictions and reading.version_field is not None,
             challenger=reading.challenger() if self.has_predictions else None,
-            counts_abstentions=reading.missing_prediction == "wrong" and self.has_predictions,
+            counts_abstentions=reading.missing_prediction == "wrong" and may_abstain,
             fields=frozenset(map(str, self.numbers())),
         )
 

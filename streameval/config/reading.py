@@ -63,7 +63,7 @@ class ReadingConfig:
         False,
     )
     missing_prediction: Literal["reject", "wrong"] = option(
-        "events", "", "What becomes of an event without a prediction.", "reject"
+        "events", "", "What becomes of an event without a prediction.", "wrong"
     )
     example_field: tuple[str, ...] = option(
         "events", "PATH", "A field to show in an alarm's examples.", ()

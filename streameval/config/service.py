@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from streameval.config.option import option, seconds_of
+from streameval.doubts.rejects import MAX_REJECTED
 from streameval.engine.spec import DEFAULT_MAX_MODELS
 from streameval.errors import UsageError
 from streameval.export.gauges.budget import DEFAULT_MATRIX_CLASSES, DEFAULT_SERIES_CLASSES
@@ -70,6 +71,12 @@ class ServiceConfig:
         None,
     )
     listen: str = option("http", "HOST:PORT", "The address to serve HTTP on.", "127.0.0.1:8464")
+    max_rejected: float = option(
+        "events",
+        "SHARE",
+        "Past this share of unreadable events, numbers are withheld.",
+        MAX_REJECTED,
+    )
     max_models: int = option(
         "events", "N", "Models in all. Events of later ones are rejected.", DEFAULT_MAX_MODELS
     )

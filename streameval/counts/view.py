@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from streameval.arrays import Floats, Ints, distinct, padded
+from streameval.caveat import Withheld
 from streameval.counts.bucket import Counts
 from streameval.counts.storage import SMALL, Sparse, dense, filled
 from streameval.counts.tables import EVENTS, FULL_DETAIL, Detail, Sizes, TableSpec
@@ -55,6 +56,8 @@ class View:
     counts: Counts
     layout: Layout
     detail: Detail
+    #: The numbers that are in doubt. Their tables read as if they were not kept.
+    withheld: frozenset[Withheld] = frozenset()
     #: A segment, and the index of one of its values, or for a stack those of all.
     _within: tuple[str, int | Ints] | None = None
     #: Small tables, and those that the views of a segment's values share: each is added up once.
@@ -80,7 +83,9 @@ class View:
 
     def keeps(self, spec: TableSpec) -> bool:
         """Whether the table is whole here, so that it is absent only if it is empty."""
-        if spec.of_scores and not self.layout.trusts_scores:
+        if spec.of_scores and ("scores" in self.withheld or not self.layout.trusts_scores):
+            return False
+        if "all" in self.withheld and spec.kind is Kind.PAIRS and spec is not EVENTS:
             return False
         own = self._own(spec)
         classes = self.layout.size - 1 if own.class_axes else 0
@@ -125,6 +130,13 @@ class View:
     def of(self, counts: Counts) -> "View":
         """The same view of other counts."""
         return replace(self, counts=counts, _read={}, _entries={})
+
+    def without(self, withheld: frozenset[Withheld]) -> "View":
+        """The same counts, with these numbers withheld. How many events there are stays known."""
+        if "all" not in withheld:
+            return replace(self, withheld=withheld)
+        layout = replace(self.layout, classes=[], order=self.layout.order[:0])
+        return replace(self, layout=layout, withheld=withheld | {"scores"})
 
     def all_time(self) -> "View":
         """All that the whole model has counted."""

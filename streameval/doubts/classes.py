@@ -31,6 +31,9 @@ _MEND = "map one to the other with aliases in the config file, or check the fiel
 def disjoint_classes(counts: View) -> Iterator[Caveat]:
     is_true, is_predicted = _sides(counts)
     sizes, names = (int(is_true.sum()), int(is_predicted.sum())), counts.classes
+    if sizes[0] and not sizes[1] and counts.pairs >= _ENOUGH and MISSING in names:
+        text = "no event has had a prediction: it is always null or empty; check --prediction-field"
+        yield Caveat("field_never_found", text, withholds="all")
     if not all(sizes):
         return
     if (is_true & is_predicted).any():

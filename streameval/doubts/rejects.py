@@ -1,18 +1,29 @@
 """Whether so much is rejected that the rest may not stand for the whole."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from streameval.caveat import Caveat
-from streameval.errors import Reason
+from streameval.errors import Reason, UsageError
 
-_MANY = 0.01
+MAX_REJECTED = 0.01
+#: Fewer rejects than this are accidents, and no sign that a kind of event is misread.
+_SEVERAL = 10
+#: An event that is rejected for one of these may well have had a truth and a prediction.
+_UNREADABLE: tuple[Reason, ...] = (
+    "invalid_label",
+    "invalid_time",
+    "future_time",
+    "invalid_score",
+    "invalid_weight",
+)
 #: Past this share of rejects, the metrics are of a minority.
 MOST = 0.5
 _MENDS: dict[Reason, str] = {
     "missing_field": (
-        "check --truth-field and --prediction-field. --missing-prediction wrong counts abstentions "
-        "as mistakes, and --allow-unlabelled takes events without a truth"
+        "check --truth-field and --prediction-field; "
+        "--allow-unlabelled takes events without a truth"
     ),
     "invalid_label": "if those are probabilities, give them as --score-field, with a --threshold",
     "invalid_time": "check --time-field",
@@ -24,24 +35,46 @@ _MENDS: dict[Reason, str] = {
 _ELSE = "if they are not meant to count, leave them out with --where, or mend their producer"
 
 
+def checked_limit(share: float) -> float:
+    if not 0 <= share <= 1:
+        raise UsageError("the share that may be rejected must lie between 0 and 1, such as 0.05")
+    return share
+
+
 def rejected_ratio(counted: int, rejected: Mapping[Reason, int]) -> float:
     total = sum(rejected.values())
     return total / (total + counted) if total else 0.0
 
 
 def many_rejects(
-    counted: int, rejected: Mapping[Reason, int], examples: Mapping[Reason, str]
+    counted: int,
+    rejected: Mapping[Reason, int],
+    examples: Mapping[Reason, str],
+    limit: float = MAX_REJECTED,
+    are_rows: bool = False,
 ) -> Iterator[Caveat]:
-    """A tombstone is no lost event: it follows each deletion."""
+    """Refuse if over the share `limit` of the events can't be read, and else warn of many rejects.
+
+    An event without a truth has no part in any metric, and a tombstone follows each deletion. A
+    malformed message is no event either, unless it is one of the rows of a file.
+    """
     lost = Counter[Reason]({why: count for why, count in rejected.items() if why != "tombstone"})
-    if (ratio := rejected_ratio(counted, lost)) > _MANY:
+    reasons = (*_UNREADABLE, "malformed", "too_large") if are_rows else _UNREADABLE
+    unread = +Counter[Reason]({why: lost[why] for why in reasons})
+    is_refused = unread.total() >= _SEVERAL and rejected_ratio(counted, unread) > limit
+    lost = unread if is_refused else lost
+    if (ratio := rejected_ratio(counted, lost)) > min(limit, MAX_REJECTED):
         ((reason, _),), total = lost.most_common(1), lost.total()
         example = f" ({examples[reason]:.300})" if reason in examples else ""
+        allowed = math.ceil(100 * ratio) / 100
         yield Caveat(
             "many_rejects",
             f"{total:,} of {total + counted:,} events are rejected ({ratio:.1%}), and are in no "
-            f"metric; mostly {reason}{example}; {_MENDS.get(reason, _ELSE)}",
+            f"metric; mostly {reason}{example}; {_MENDS.get(reason, _ELSE)}"
+            + f". To score the rest as it is, add --max-rejected {allowed:g}"
+            * is_refused,
             is_grave=ratio > MOST,
+            withholds="all" if is_refused and counted else None,
         )
 
 

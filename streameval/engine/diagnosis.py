@@ -21,13 +21,32 @@ class Diagnosis:
     spec: ModelSpec
     order: Order
     is_closed: bool
-    _found: dict[str | None, list[Caveat]] = field(default_factory=dict)
+    _found: dict[tuple[str, bool], list[Caveat]] = field(default_factory=dict)
 
-    def of(self, window: str | None) -> list[Caveat]:
-        """Without a window, of the latest events: so a caveat goes when its cause does."""
-        if window not in self._found:
-            self._found[window] = list(self._check(window or self._latest(), window is not None))
-        return self._found[window]
+    def of(self, window: str) -> list[Caveat]:
+        """The warnings about a window's events, and the refusals of its numbers."""
+        return [*_warnings(self._checked(window, is_final=True)), *self.refusals(window)]
+
+    def current(self) -> list[Caveat]:
+        """The warnings about the latest events, which go when their causes do, and all refusals."""
+        return [*_warnings(self._checked(self._latest(), is_final=False)), *self.refusals(ALL)]
+
+    def refusals(self, window: str) -> list[Caveat]:
+        """All of a model's events decide whether it is misread.
+
+        So a model that was read cleanly keeps its numbers when it turns to junk. And once a
+        misreading has ended, a window is shown again if it has enough events to tell that.
+        """
+        found = [own for own in self._checked(ALL, is_final=True) if own.withholds]
+        if not found or self.views[window].pairs < _ENOUGH:
+            return found
+        codes = {own.code for own in self._checked(window, is_final=True) if own.withholds}
+        return [own for own in found if own.code in codes]
+
+    def _checked(self, window: str, is_final: bool) -> list[Caveat]:
+        if (window, is_final) not in self._found:
+            self._found[window, is_final] = list(self._check(window, is_final))
+        return self._found[window, is_final]
 
     def _latest(self) -> str:
         sizes = {
@@ -51,3 +70,7 @@ class Diagnosis:
             if has_waited and counts.layout.segments[name].keys() == {MISSING}:
                 text = f"no event has had a value for --segment {name}; check its name"
                 yield Caveat("field_never_found", text)
+
+
+def _warnings(caveats: list[Caveat]) -> list[Caveat]:
+    return [own for own in caveats if not own.withholds]

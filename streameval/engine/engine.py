@@ -193,7 +193,7 @@ class Engine:
             )
         return Snapshot(
             time=now,
-            models=models,
+            counted=models,
             rejected=dict(self.rejected),
             join=self.joins.activity(),
             budget=self.spec.budget,
@@ -205,6 +205,9 @@ class Engine:
     def newest(self) -> float:
         """The time of the newest pair."""
         return max((model.times.end for model in self.models.values()), default=-math.inf)
+
+    def has_events(self, model: str) -> bool:
+        return model in self.models and not self.models[model].is_empty
 
     def model(self, name: str) -> Model:
         if name not in self.models:
@@ -240,7 +243,7 @@ class Engine:
         # Where places come free, only an event's turn can tell whether its model has one.
         admission = None if spec.retire_after else self._admission
         every = [own.labels for own in spec.every]
-        self._intake = Intake(every, lambda name: spec.of(name).labels, admission)
+        self._intake = Intake(every, lambda name: spec.of(name).labels, admission, self)
         if spec.retire_after:
             self._retirement = Retirement(spec.retire_after, self._furthest)
         else:

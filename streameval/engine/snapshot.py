@@ -112,11 +112,32 @@ class ModelSnapshot:
     version: Version | None = None
     comparison: Comparison | None = None
 
+    def without_doubtful_numbers(self, of_sources: Sequence[Caveat]) -> "ModelSnapshot":
+        """Withhold what is in doubt by the model's own counts, or by these caveats of its input.
+
+        A baseline and its alarms are made of the same events, so they go when all else does.
+        """
+        if not (of_sources or self.diagnosis.refusals(ALL)):
+            return self
+        windows = {}
+        for name, window in self.windows.items():
+            caveats = (*of_sources, *self.diagnosis.refusals(name))
+            withheld = frozenset(own.withholds for own in caveats if own.withholds)
+            windows[name] = replace(window, view=window.view.without(withheld))
+        model = replace(self, windows=windows)
+        return replace(model, drift=None) if model.is_withheld else model
+
+    @property
+    def is_withheld(self) -> bool:
+        """Whether it has no metric of all its events to show."""
+        return "all" in self.windows[ALL].view.withheld
+
 
 @dataclass(frozen=True)
 class Snapshot:
     time: float
-    models: Mapping[str, ModelSnapshot]
+    #: The models as they were counted. Outputs show `models`.
+    counted: Mapping[str, ModelSnapshot]
     rejected: Mapping[str, int] = field(default_factory=dict)
     #: False for a file without times, where event numbers stand for them.
     timed: bool = True
@@ -128,17 +149,52 @@ class Snapshot:
     ignored: int = 0
     #: Those that whoever reads the events has found.
     source_caveats: Sequence[Caveat] = ()
+    #: By topic, the models that have had its events. Any other source's caveats concern them all.
+    models_of: Mapping[str, Collection[str]] = field(default_factory=dict)
     #: By topic or file, and then by what was guessed of it.
     guessed: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     #: Whether no more events come, so that all of them are judged and not only the latest.
     is_final: bool = False
 
     @cached_property
+    def models(self) -> dict[str, ModelSnapshot]:
+        """The models, without the numbers that are in doubt."""
+        models = {
+            name: model.without_doubtful_numbers(self._refusals_of_sources(name))
+            for name, model in self.counted.items()
+        }
+        hidden = {name for name, model in models.items() if model.is_withheld}
+        for name, model in models.items():
+            if model.comparison and hidden & {name, model.comparison.champion}:
+                models[name] = replace(model, comparison=None)
+        return models
+
+    @cached_property
     def caveats(self) -> list[Caveat]:
-        window = ALL if self.is_final else None
-        of_models = (
-            replace(caveat, model=name)
-            for name, model in self.models.items()
-            for caveat in model.diagnosis.of(window)
-        )
-        return [*self.source_caveats, *of_models]
+        """The refusals come first."""
+        caveats = list(self.source_caveats)
+        for name, model in self.counted.items():
+            found = model.diagnosis.of(ALL) if self.is_final else model.diagnosis.current()
+            caveats += (replace(caveat, model=name) for caveat in found)
+        return sorted(caveats, key=lambda caveat: not caveat.withholds)
+
+    @property
+    def warnings(self) -> list[Caveat]:
+        return [caveat for caveat in self.caveats if not caveat.withholds]
+
+    @property
+    def refusals(self) -> list[Caveat]:
+        return [caveat for caveat in self.caveats if caveat.withholds]
+
+    def refusals_of(self, model: str, window: str = ALL) -> list[Caveat]:
+        """Why some numbers of a model's window are withheld."""
+        return [*self._refusals_of_sources(model), *self.counted[model].diagnosis.refusals(window)]
+
+    def _refusals_of_sources(self, model: str) -> list[Caveat]:
+        return [
+            caveat
+            for caveat in self.source_caveats
+            if caveat.withholds
+            and caveat.model in (None, model)
+            and model in self.models_of.get(caveat.topic or "", [model])
+        ]

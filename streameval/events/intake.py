@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from streameval.events.models import Admission, challenger_of
 from streameval.events.raw import LABELS, Fault, Faults, Field, RawColumns
 from streameval.events.spec import LabelSpec
 from streameval.events.tags.sides import TaggedSides, Tagging, tagged_rows
+from streameval.events.vocabulary import BAD
 
 MAX_SECONDS_AHEAD = 300
 #: By kind, the fields that belong to the other side of a join.
@@ -68,14 +69,24 @@ class Checked(NamedTuple):
         return Counter(fault.reason for _, fault in self.faults)
 
 
+class Counted(Protocol):
+    """What the intake needs to know of the events so far, some of which a state may have saved."""
+
+    def has_events(self, model: str) -> bool: ...
+
+
 class Intake:
     def __init__(
         self,
         every: Sequence[LabelSpec],
         spec_of: Callable[[str], LabelSpec],
         admission: Admission | None,
+        counted: Counted,
     ) -> None:
         """`every` begins with the default. Without `admission`, the events of every model pass."""
+        self._counted = counted
+        #: The channels in which a prediction's field has been found.
+        self._answering: set[str] = set()
         self._every, self._spec_of, self._admission = every, spec_of, admission
         self._labels, self._models = LabelReader(every, spec_of), ModelReader()
         self._scores, self._extras = ScoreReader(spec_of), ExtrasReader()
@@ -152,7 +163,7 @@ class Intake:
             prediction, scores = sides.outputs(faults)
         extras = self._extras.read(raw, scores, faults)
         if route.counts_abstentions and kind is not Kind.LABELS:
-            _count_abstentions(prediction, self._labels.labels.code(MISSING), extras, faults)
+            self._count_abstentions(prediction, models, extras, channel, faults)
         time = _read_times(raw, now, faults)
         ids = _read_ids(raw, faults)
         if kind is not Kind.LABELS:
@@ -168,6 +179,27 @@ class Intake:
             faults,
             {row: own for row, own in of_challengers.items() if row not in faults},
         )
+
+    def _count_abstentions(
+        self, prediction: Ints, models: Models, extras: Extras, channel: Channel, faults: Faults
+    ) -> None:
+        """Give the events without a prediction the class `__missing__`, so that they are wrong.
+
+        An event with a score only lacks a threshold. And as long as no event has had the field,
+        its absence means that the field is misnamed, so those events stay rejected.
+        """
+        rows = [row for row, fault in faults.items() if _lacks(Field.PREDICTION, fault)]
+        if channel.model not in self._answering and (
+            prediction.max(initial=BAD) != BAD or not all(faults[row].misplaced for row in rows)
+        ):
+            self._answering.add(channel.model)
+        is_found = channel.model in self._answering
+        for row in rows:
+            has_score = extras.score is not None and not np.isnan(extras.score[row])
+            model = models.names[models.codes[row]]
+            if not has_score and (is_found or self._counted.has_events(model)):
+                prediction[row] = self._labels.labels.code(MISSING)
+                del faults[row]
 
     def _sides(self, raw: RawColumns, models: Models, channel: Channel) -> Sides:
         def spec_of(code: int) -> LabelSpec:
@@ -275,14 +307,6 @@ def _by_origin(raw: RawColumns, faults: Faults) -> list[tuple[int, Fault]]:
 
 def _lacks(field: Field, fault: Fault) -> bool:
     return fault.reason == "missing_field" and fault.subject is field
-
-
-def _count_abstentions(prediction: Ints, code: int, extras: Extras, faults: Faults) -> None:
-    """One with a score is none: it only lacks a threshold."""
-    for row in [row for row, fault in faults.items() if _lacks(Field.PREDICTION, fault)]:
-        if extras.score is None or np.isnan(extras.score[row]):
-            prediction[row] = code
-            del faults[row]
 
 
 def _abstentions(rows: Events, faults: Faults) -> list[_Part]:

@@ -26,6 +26,13 @@ class LabelSpec:
     multi_label: bool = False
     #: By tag, in place of `threshold`.
     thresholds: Mapping[Any, float] = field(default_factory=dict)
+    #: Whether the user has said that the scores are logits.
+    logits: bool = False
+    #: Whether labels are taken as they are spelled, with no guess at what they mean.
+    is_exact: bool = False
+    #: Aliases of one side alone. A truth whose alias is empty or None is no label.
+    truth_aliases: Mapping[Any, Any] = field(default_factory=dict)
+    prediction_aliases: Mapping[Any, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._check_thresholds()

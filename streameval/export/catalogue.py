@@ -217,9 +217,11 @@ CATALOGUE = {
         join_label_delay_seconds="Time from a prediction to its first label; 0 if that came first.",
     ),
     **_metrics(
-        "code model topic", warning_active="1 while the numbers may be wrong for this reason."
+        "code model topic",
+        warning_active="1 while there is this warning about the input, or this refusal.",
+        numbers_withheld="1 while numbers are withheld for this reason.",
     ),
-    **_metrics("", warnings="How many of those there are."),
+    **_metrics("", warnings="How many warnings and refusals there are."),
     **_metrics("side", join_pending_events="Predictions or labels that wait for the other side."),
     **_metrics(
         "side reason",

@@ -16,15 +16,27 @@ import msgspec
 import numpy as np
 
 from streameval.arrays import Array
+from streameval.caveat import Caveat
 from streameval.counts.storage import Pile, Sparse, dense, filled, narrowed
 from streameval.engine.engine import SavedEngine
 from streameval.parts import Part
 
-VERSION = 8
+VERSION = 9
 #: The formats that releases have written, and that therefore open.
-FORMATS = (4, VERSION)
+FORMATS = (4, 8, VERSION)
 HEAD = "head"
 T = TypeVar("T")
+
+
+class SavedQuality(TypedDict):
+    """What is known of how well each topic is read."""
+
+    #: The checksum of the settings that this was found under.
+    settings: int
+    read_cleanly: list[str]
+    refusals: list[Caveat]
+    #: By topic, the models that have had its events.
+    models: dict[str, list[str]]
 
 
 class SavedProgress(TypedDict):
@@ -45,6 +57,9 @@ class SavedProgress(TypedDict):
     complete_since: float
     #: By topic of labels, the name of its join's store.
     joins: dict[str, str]
+    quality: SavedQuality
+    #: The topics that were counted before models' names and versions were guessed as they are now.
+    keep_names: list[str]
 
 
 class Head(TypedDict):

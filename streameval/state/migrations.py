@@ -23,11 +23,29 @@ _TABLES_OF_A_STEP = ("events", "sums", "cells", "squares")
 
 
 def migrated(rows: _Rows, version: int) -> _Rows:
-    return _from_format_4(dict(rows)) if version == 4 else rows
+    if version == 4:
+        rows = _from_format_4(dict(rows))
+    return _from_format_8(dict(rows)) if version <= 8 else rows
+
+
+def _from_format_8(rows: _Rows) -> _Rows:
+    """Up to format 8, nothing was withheld, and by default an abstention was a reject."""
+    head = _plain(rows[HEAD])
+    progress = head["progress"]
+    progress["quality"] = {"settings": 0, "read_cleanly": [], "refusals": [], "models": {}}
+    progress["keep_names"] = [topic for topic, has in progress["has_counted"].items() if has]
+    rows[HEAD] = pack(head)
+    for key in head["engine"]["models"].values():
+        model = _plain(rows[key])
+        if model["detector"]:
+            classes = model["index"]["names"]["classes"]
+            model["detector"]["judges_abstentions"] = "__missing__" in classes
+        rows[key] = pack(model)
+    return rows
 
 
 def _from_format_4(rows: _Rows) -> _Rows:
-    """Format 4 has all models in its head, and each of their parts under WINDOW/BUCKET/MODEL."""
+    """To format 8. The head has all models, and their parts are under WINDOW/BUCKET/MODEL."""
     head = _plain(rows[HEAD])
     models = {name: f"model {name}" for name in head["models"]}
     for name, key in models.items():

@@ -1,6 +1,6 @@
 """A tally, as JSON. Any change here needs a new `VERSION`, and a fixture of it in the tests.
 
-A tally of format 1 lacks the keys that have a default here.
+A tally of an earlier format lacks some of the keys that have a default here.
 """
 
 import math
@@ -10,17 +10,18 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
-from streameval.caveat import CODES, Caveat, Code
+from streameval.caveat import CODES, Caveat, Code, Withheld
 from streameval.comparison.outcomes import MAX_CLASSES, ByClass
 from streameval.comparison.paired import SUMS, Paired
 from streameval.counts.index import CLASS_LIMIT, Names
 from streameval.counts.storage import Sparse, Table, filled
+from streameval.engine.spec import MODEL_LIMIT
 from streameval.errors import Reason
 from streameval.events.findings import Findings
 from streameval.events.labels import MAX_LABEL_LENGTH
 from streameval.events.samples import MAX_FIELDS, MAX_TEXT, bounded
 
-VERSION = 3
+VERSION = 4
 #: Such a table is quicker to add as an array, however empty it is.
 _FEW_CELLS = 512
 MAX_PARTITIONS = 100_000
@@ -169,18 +170,28 @@ class TallyFindings(msgspec.Struct, omit_defaults=True):
     caveats: Annotated[list[tuple[str, _Sentence]], Meta(max_length=_MAX_FINDINGS)] = []
     guessed: _Texts = {}
     named: _Texts = {}
+    #: By the code of each caveat that withholds numbers: which.
+    withholds: dict[_Text, Withheld] = {}
+    #: The models whose numbers those are. None stands for all.
+    models: Annotated[list[Name], Meta(max_length=MODEL_LIMIT)] | None = None
 
     @classmethod
     def of(cls, found: Findings) -> "TallyFindings":
         caveats: list[tuple[str, str]]
         caveats = [(own.code, own.message[:2000]) for own in found.caveats[:_MAX_FINDINGS]]
-        guessed, named = ({k: bounded(v) for k, v in own.items()} for own in found[1:])
-        return cls(caveats, guessed, named)
+        guessed, named = ({k: bounded(v) for k, v in own.items()} for own in found[1:3])
+        withholds = {str(own.code): own.withholds for own in found.caveats if own.withholds}
+        models = None if found.models is None else sorted(found.models)[:MODEL_LIMIT]
+        return cls(caveats, guessed, named, withholds, models)
 
     def read(self) -> Findings:
         """A newer worker may know more warnings. That must not cost its counts."""
-        known = (Caveat(cast(Code, code), text) for code, text in self.caveats if code in CODES)
-        return Findings(list(known), self.guessed, self.named)
+        known = [
+            Caveat(cast(Code, code), text, withholds=self.withholds.get(code))
+            for code, text in self.caveats
+            if code in CODES
+        ]
+        return Findings(known, self.guessed, self.named, self.models)
 
 
 class Source(msgspec.Struct):

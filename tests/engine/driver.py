@@ -2,6 +2,7 @@
 
 from streameval.apps.reading.delivery import events_of
 from streameval.apps.reading.notices import ClockLog
+from streameval.apps.reading.quality import TopicQuality
 from streameval.apps.reading.survey import Extent, Survey
 from streameval.apps.service.ordering import Poll
 from streameval.apps.service.pacing import Pacing
@@ -78,7 +79,8 @@ class Driver:
     def save(self, now):
         if self._entries:
             self._entries.flush()
-        head = Head(time=now, engine=self.engine.dump(), progress=Progress().dump())
+        progress = Progress(TopicQuality(lambda: now)).dump()
+        head = Head(time=now, engine=self.engine.dump(), progress=progress)
         checkpoint = Checkpoint(head, self._written)
         checkpoint.write(self._store)
         self._written = checkpoint.parts

@@ -9,11 +9,13 @@ from typing import Protocol
 import numpy as np
 
 from streameval.apps.reading.delivery import Delivery
-from streameval.arrays import Floats, Ints
+from streameval.arrays import Floats, Ints, distinct
 from streameval.engine.engine import Engine
+from streameval.engine.spec import MODEL_LIMIT
 from streameval.errors import Reason, RejectError
-from streameval.events.events import Events
+from streameval.events.events import Events, Kind
 from streameval.events.intake import Channel
+from streameval.events.models import challenger_of
 from streameval.events.raw import Fault, Field
 from streameval.events.samples import Example, Samples, sampled_rows
 from streameval.formats.messages.examples import ExampleReader
@@ -47,6 +49,7 @@ class EventDecoder:
     ) -> None:
         #: What the filter has left out, for as long as it has let nothing pass.
         self._only_ignored: int | None = 0
+        self._models: frozenset[str] = frozenset()
         self._scrutiny, self._examples = scrutiny, examples
         self._extractor, self._engine, self._channel = extractor, engine, channel
 
@@ -63,6 +66,7 @@ class EventDecoder:
         times[ignored.origins] = ignored.times  # the event clock follows these too
         for batch, own in zip(events, origins, strict=True):
             times[own] = batch.time
+        findings = self._scrutiny.findings(self._extractor.caveats())
         return Delivery(
             topic=records.topic,
             messages=len(times),
@@ -73,12 +77,23 @@ class EventDecoder:
             rejected=[(origin, fault.reason) for origin, fault in faults],
             examples=self._explain(records, faults),
             samples=list(self._samples(records, events, origins)),
-            findings=self._scrutiny.findings(self._extractor.caveats()),
+            findings=findings._replace(models=self._models_so_far(events)),
         )
 
     def format_of(self, records: Records) -> str | None:
         """Of the first message, in words."""
         return self._extractor.format_of(records, 0)
+
+    def _models_so_far(self, batches: Sequence[Events]) -> frozenset[str] | None:
+        if all(events.kind is Kind.LABELS for events in batches):
+            return None
+        for events in batches:
+            if events.kind is not Kind.LABELS and not self._models.issuperset(events.models):
+                names = [events.models[code] for code in distinct(events.model).tolist()]
+                if events.route.challenger is not None:
+                    names += [challenger_of(name, events.route) for name in names]
+                self._models |= set(names) if len(self._models) < MODEL_LIMIT else set()
+        return self._models
 
     def _watch_filter(self, topic: str, events: int, ignored: int) -> None:
         if self._only_ignored is None or ignored < events:

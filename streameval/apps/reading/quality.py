@@ -6,16 +6,20 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from streameval.caveat import Caveat
-from streameval.doubts.rejects import many_rejects
+from streameval.config.config import Config
+from streameval.doubts.rejects import MAX_REJECTED, checked_limit, many_rejects
 from streameval.errors import Reason, quote
 from streameval.events.findings import Findings
 from streameval.export.guesses import in_words
 from streameval.formats.receipt import Receipt
+from streameval.state.format import SavedQuality
 
 log = logging.getLogger(__name__)
 #: Rejects are judged on the last two stretches. Each ends at the first of these.
 _STRETCH_SECONDS, _STRETCH_EVENTS = 300, 50_000
 _QUIET_SECONDS = 3600
+#: So many events tell whether a topic is misread, and so many that it has been read cleanly.
+_ENOUGH, _CLEAN_EVENTS = 100, 500
 
 
 @dataclass
@@ -26,11 +30,42 @@ class _Stretch:
 
 
 class TopicQuality:
+    """A topic that was once read cleanly is not refused when it turns to junk: that only warns."""
+
     def __init__(self, monotonic: Callable[[], float], logs: bool = True) -> None:
         self._monotonic, self._logs = monotonic, logs
+        self._max_rejected, self._settings = MAX_REJECTED, 0
         self._stretches: dict[str, tuple[_Stretch, _Stretch]] = {}
         self._examples: dict[str, dict[Reason, str]] = {}
         self._findings: dict[str, Findings] = {}
+        #: By topic: the events that this process has counted, and the models that had them.
+        self._counted: Counter[str] = Counter()
+        self._models: dict[str, set[str]] = {}
+        self._read_cleanly: set[str] = set()
+        #: By topic, the refusals of an earlier process. They stand until new events can tell.
+        self._saved: dict[str, list[Caveat]] = {}
+
+    def configure(self, config: Config) -> None:
+        """New settings may have mended it all."""
+        self._max_rejected = checked_limit(config.service.max_rejected)
+        if self._settings != (checksum := config.reading_checksum()):
+            self._stretches, self._findings, self._saved = {}, {}, {}
+            self._settings = checksum
+
+    def dump(self) -> SavedQuality:
+        return {
+            "settings": self._settings,
+            "read_cleanly": sorted(self._read_cleanly),
+            "refusals": [own for own in self.caveats() if own.withholds],
+            "models": {topic: sorted(models) for topic, models in self._models.items()},
+        }
+
+    def load(self, saved: SavedQuality) -> None:
+        """Fill a new one. `configure` must follow."""
+        self._settings, self._read_cleanly = saved["settings"], set(saved["read_cleanly"])
+        self._models = {topic: set(models) for topic, models in saved["models"].items()}
+        for caveat in saved["refusals"]:
+            self._saved.setdefault(caveat.topic or "", []).append(caveat)
 
     def note(self, receipt: Receipt) -> None:
         topic, now = receipt.topic, self._monotonic()
@@ -41,6 +76,8 @@ class TopicQuality:
             if is_news and self._logs:
                 log.info("topic %s: %s", topic, in_words(found.guessed))
             self._findings[topic] = found
+            if found.models is not None:
+                self._models.setdefault(topic, set()).update(found.models)
         if not (receipt.events or receipt.rejected):
             return
         before, last = self._stretches.get(topic) or (_Stretch(now), _Stretch(now))
@@ -55,24 +92,38 @@ class TopicQuality:
         self._examples.setdefault(topic, {}).update(
             (own.reason, own.detail) for own in receipt.examples
         )
+        self._counted[topic] += receipt.events
+        if self._counted[topic] >= _ENOUGH:
+            self._saved.pop(topic, None)
+        if self._counted[topic] >= _CLEAN_EVENTS and topic not in self._read_cleanly:
+            is_in_doubt = any(own.withholds for own in self._of_topic(topic))
+            self._read_cleanly |= set() if is_in_doubt else {topic}
 
-    def forget(self) -> None:
-        """The settings are new, and may have mended it all."""
-        self._stretches, self._findings = {}, {}
+    def models(self) -> dict[str, frozenset[str]]:
+        """By topic of predictions, the models that have had its events."""
+        return {topic: frozenset(models) for topic, models in self._models.items()}
 
     def guessed(self) -> dict[str, Mapping[str, str]]:
         return {topic: own.guessed for topic, own in dict(self._findings).items() if own.guessed}
 
     def caveats(self) -> Iterator[Caveat]:
         """A worker's supervisor asks this while its shift goes on."""
-        for topic, (before, last) in dict(self._stretches).items():
-            rejected = Counter(dict(before.rejected)) + Counter(dict(last.rejected))
-            found = many_rejects(
-                before.counted + last.counted, rejected, self._examples.get(topic, {})
-            )
-            yield from (replace(own, topic=topic) for own in found)
-        for topic, findings in dict(self._findings).items():
-            yield from (replace(own, topic=topic) for own in findings.caveats)
+        for topic in {**self._stretches, **self._findings, **self._saved}:
+            found = {own.code: own for own in self._of_topic(topic)}
+            for caveat in (found | {own.code: own for own in self._saved.get(topic, ())}).values():
+                is_incident = topic in self._read_cleanly and caveat.withholds == "all"
+                yield replace(
+                    caveat, topic=topic, withholds=None if is_incident else caveat.withholds
+                )
+
+    def _of_topic(self, topic: str) -> Iterator[Caveat]:
+        if stretches := self._stretches.get(topic):
+            counted = sum(own.counted for own in stretches)
+            rejected = sum((Counter(dict(own.rejected)) for own in stretches), Counter[Reason]())
+            examples = self._examples.get(topic, {})
+            yield from many_rejects(counted, rejected, examples, self._max_rejected)
+        if findings := self._findings.get(topic):
+            yield from findings.caveats
 
     def mismatches(self, named: Callable[[str], Mapping[str, str]]) -> Iterator[Caveat]:
         """For a reader of tallies. `named` gives the fields that its settings name for a topic."""
@@ -97,5 +148,8 @@ class CaveatLog:
         known = set(self._seen)
         for caveat in caveats:
             if (key := (caveat.code, caveat.model, caveat.topic)) not in known:
-                log.warning("%s", caveat)
+                if caveat.withholds:
+                    log.error("numbers are withheld: %s", caveat)
+                else:
+                    log.warning("%s", caveat)
             self._seen[key] = now

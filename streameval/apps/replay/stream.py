@@ -106,8 +106,9 @@ class Stream:
     def findings(self) -> Findings:
         """Once all has been read."""
         found = self._scrutiny.findings(self._caveats.values())
+        limit, details = self._config.service.max_rejected, self._rejects.details
         caveats = [
-            *many_rejects(self._events, self._rejected, self._rejects.details),
+            *many_rejects(self._events, self._rejected, details, limit, are_rows=True),
             *found.caveats,
         ]
         return found._replace(caveats=caveats)

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Collection, Mapping
 
+from streameval.apps.reading.quality import TopicQuality
 from streameval.apps.reading.survey import Extent, Survey, partitions_of
 from streameval.formats.receipt import Receipt
 from streameval.sources.kafka.protocol import Partition, Position
@@ -13,7 +14,10 @@ log = logging.getLogger(__name__)
 
 
 class Progress:
-    def __init__(self) -> None:
+    def __init__(self, quality: TopicQuality) -> None:
+        self._quality = quality
+        #: As in `SavedProgress`.
+        self.keep_names: list[str] = []
         self.positions: dict[Partition, Position] = {}
         self.topic_ids: dict[str, str | None] = {}
         self.cluster_id: str | None = None
@@ -42,6 +46,8 @@ class Progress:
             "has_counted": dict(self.has_counted),
             "complete_since": self.complete_since,
             "joins": dict(self.joins),
+            "quality": self._quality.dump(),
+            "keep_names": list(self.keep_names),
         }
 
     def load(self, saved: SavedProgress) -> None:
@@ -50,6 +56,8 @@ class Progress:
         self.positions = {Partition(*row[:2]): Position(*row[2:]) for row in saved["positions"]}
         self.last_read, self.complete_since = saved["last_read"], saved["complete_since"]
         self.joins, self.has_counted = saved["joins"], saved["has_counted"]
+        self.keep_names = saved["keep_names"]
+        self._quality.load(saved["quality"])
 
     def note(self, receipt: Receipt) -> None:
         """Of one of its own topics."""

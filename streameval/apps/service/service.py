@@ -100,7 +100,8 @@ class Service:
         service = config.service
         self.engine = Engine(config.engine_spec)
         self._plan = plan = _Plan.of(config, self.engine)
-        self.progress = Progress()
+        self.ledger = Ledger(self.topics, clock)
+        self.progress = Progress(self.ledger.quality)
         self._client, self._clock, self._lot_seconds = client, clock, lot_seconds
         self._stall_timeout = service.stall_seconds()
 
@@ -113,7 +114,8 @@ class Service:
         self._stores = Stores(self._store, self.engine, self.progress, clock)
         self._start_joins()
         self._adder = TallyAdder(self.engine) if service.tallies_topic else None
-        self._workers_log, self.ledger = ClockLog(), Ledger(self.topics, clock)
+        self._workers_log = ClockLog()
+        self.ledger.quality.configure(config)
         self._caveat_log, self._judged_at, self._guesses = CaveatLog(), -math.inf, set[str]()
         self._start_reading(moves)
         self._recoveries, self._recovered_at = 0, -math.inf
@@ -161,7 +163,7 @@ class Service:
             return
         self.checkpoints.wait()
         self._plan, self._is_reloaded, self._loaded_at = plan, True, self._clock.time()
-        self.ledger.quality.forget()
+        self.ledger.quality.configure(config)
         self._feed.reconfigure(plan.decoders, plan.max_hold)
         self.engine.reconfigure(config.engine_spec, self._loaded_at)
         self._start_joins()
@@ -292,6 +294,7 @@ class Service:
             self.engine.snapshot(now, observed),
             ignored=ignored,
             source_caveats=list(self._source_caveats()),
+            models_of=self.ledger.quality.models(),
             guessed=self.ledger.quality.guessed(),
         )
         self._log_caveats(snapshot)
@@ -318,7 +321,7 @@ class Service:
     def _log_caveats(self, snapshot: Snapshot) -> None:
         """With many models, working them out takes too long to do it each time."""
         now = self._clock.monotonic()
-        if now >= self._judged_at + _JUDGE_SECONDS * len(snapshot.models):
+        if now >= self._judged_at + _JUDGE_SECONDS * len(snapshot.counted):
             self._judged_at = now
             self._caveat_log.note(snapshot.caveats, now)
             for line in sorted(set(positive_lines(snapshot)) - self._guesses):

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
 
+from streameval.caveat import Caveat
 from streameval.drift.snapshot import DriftSnapshot
 from streameval.engine.snapshot import ModelSnapshot, Snapshot, WindowSnapshot
 from streameval.export.catalogue import Grid, Sample
@@ -33,12 +35,17 @@ def quality_series(snapshot: Snapshot, budget: Budget) -> Iterator[Sample | Grid
             yield from model_join_samples(name, snapshot.join.of(name))
     if snapshot.join:
         yield from join_samples(snapshot.join)
-    active = dict.fromkeys((own.code, own.model or "", own.topic or "") for own in snapshot.caveats)
+    active = _labels_of(snapshot.caveats)
     yield from (("warning_active", labels, 1) for labels in active)
+    yield from (("numbers_withheld", labels, 1) for labels in _labels_of(snapshot.refusals))
     if snapshot.budget < math.inf:  # else it is one of several evaluators in a registry
         yield "warnings", (), len(active)
         yield "state_budget_bytes", (), snapshot.budget
         yield "state_budget_exceeded", (), int(snapshot.is_over_budget)
+
+
+def _labels_of(caveats: Iterable[Caveat]) -> list[tuple[str, str, str]]:
+    return list(dict.fromkeys((own.code, own.model or "", own.topic or "") for own in caveats))
 
 
 def one_by_one(series: Iterable[Sample | Grid | Section]) -> Iterator[Sample]:
@@ -66,7 +73,8 @@ def _model_series(
     if model.last_event is not None:
         yield "last_event_timestamp_seconds", (name,), model.last_event
     total = model.windows[ALL]
-    optional = cache(partial(Optional.of, total))
+    counted = replace(total, view=model.diagnosis.views[ALL])  # whatever of it is withheld
+    optional = cache(partial(Optional.of, counted))
     for span, window in model.windows.items():
         places = _places(name, span, window, budget)
         for place in places:

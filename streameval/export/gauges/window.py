@@ -53,11 +53,23 @@ class Place(NamedTuple):
 def window_grids(
     place: Place, window: WindowSnapshot, classes: Sequence[str], matrix: int, optional: Optional
 ) -> Iterator[Grid]:
-    """`classes` get series of their own, and up to `matrix` classes the cells do."""
+    """`classes` get series of their own, and up to `matrix` classes the cells do.
+
+    A number that is withheld has no series, where one that is undefined has the value NaN.
+    """
+    grids = _grids(place, window, classes, matrix, optional)
+    return (own for own in grids if not (window.view.withheld and np.isnan(own.values).all()))
+
+
+def _grids(
+    place: Place, window: WindowSnapshot, classes: Sequence[str], matrix: int, optional: Optional
+) -> Iterator[Grid]:
     view, numbers = window.view, window.numbers()
     yield place.grid("window_events", view.get_or_zeros(EVENTS)[0].astype(np.int64))
     for name in optional.metrics:
         yield place.grid(name, numbers.get(name, math.nan))
+    if "all" in view.withheld:
+        return
     if optional.is_weighted:
         yield place.grid("window_effective_events", numbers["effective_events"])
     if optional.top_k:

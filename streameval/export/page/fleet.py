@@ -13,6 +13,7 @@ from streameval.windows.span import ALL
 
 #: From the worst to the best, each with its tone and its words. A model has the first that holds.
 STATES = {
+    "withheld": ("bad", "Numbers withheld"),
     "alarm": ("bad", "Alarm"),
     "frozen": ("bad", "Frozen"),
     "silent": ("warn", "Silent"),
@@ -79,6 +80,8 @@ def _row(name: str, window: str, warnings: int, snapshot: Snapshot) -> dict[str,
         "predictions": made.events if made else None,
         "newest": max(times, default=None),
     }
+    if refusals := snapshot.refusals_of(name):
+        row["trouble"] = refusals[0].message
     return row | {"state": _state(row, model, snapshot.is_final)}
 
 
@@ -86,6 +89,7 @@ def _state(row: dict[str, Any], model: ModelSnapshot, is_final: bool) -> str:
     drift, has_traffic = model.drift, bool(row["events"] or row["predictions"])
     is_stopped = model.version is not None and not model.version.is_serving
     holds = {
+        "withheld": any(window.view.withheld for window in model.windows.values()),
         "alarm": row["alarms"],
         "frozen": drift and any(shift.frozen for shift in active(drift.shifts)),
         "silent": not has_traffic and row["newest"] is not None and not is_stopped,

@@ -51,6 +51,7 @@ def view(snapshot: Snapshot, name: str, window: str, classes: Sequence[str] = ()
         "last_event": model.last_event,
         "last_output": model.last_output,
         "late": model.late,
+        "refusals": [own.to_dict() for own in snapshot.refusals_of(name, window)],
         "multi_label": report.samples is not None,
         "weighted": counts.is_weighted,
         "metrics": _headline(report),

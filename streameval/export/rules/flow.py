@@ -4,22 +4,41 @@ from streameval.export.rules.promql import SERVICE, Scope, bind, each, latest, s
 from streameval.export.rules.releases import while_serving
 from streameval.export.rules.rule import Rule
 
+_SUBJECT = (
+    '{{ if $labels.model }}model "{{ $labels.model }}"'
+    '{{ else }}topic "{{ $labels.topic }}"{{ end }}'
+)
+
 
 def flow_rules(scope: Scope) -> list[Rule]:
-    rules = _no_events, _falling_behind, _many_rejects, _skipped, _misfit, _doubtful
+    rules = _no_events, _falling_behind, _many_rejects, _skipped, _misfit, _withheld, _doubtful
     return [rule(scope) for rule in rules]
 
 
-def _doubtful(scope: Scope) -> Rule:
-    expr = f"max by ({SERVICE}, code, model, topic) ({latest(scope.series('warning_active'))} == 1)"
+def _withheld(scope: Scope) -> Rule:
     summary = (
-        'The numbers of {{ if $labels.model }}model "{{ $labels.model }}"{{ else }}topic'
-        ' "{{ $labels.topic }}"{{ end }} may be wrong: {{ $labels.code }}.'
-        " The page and the log say what mends it."
+        f"The numbers of {_SUBJECT} are withheld, so it is not being watched:"
+        " {{ $labels.code }}. The page and the log say what mends it."
+    )
+    expr = _by_code(scope, "numbers_withheld")
+    return while_serving(
+        scope, Rule("StreamevalNumbersWithheld", "critical", expr, summary, wait=120)
+    )
+
+
+def _doubtful(scope: Scope) -> Rule:
+    expr = f"{_by_code(scope, 'warning_active')}\nunless {_by_code(scope, 'numbers_withheld')}"
+    summary = (
+        f"There is a warning about the input of {_SUBJECT}:"
+        " {{ $labels.code }}. The page and the log say what mends it."
     )
     return while_serving(
         scope, Rule("StreamevalDoubtfulNumbers", "warning", expr, summary, wait=600)
     )
+
+
+def _by_code(scope: Scope, metric: str) -> str:
+    return f"max by ({SERVICE}, code, model, topic) ({latest(scope.series(metric))} == 1)"
 
 
 def _no_events(scope: Scope) -> Rule:

@@ -34,13 +34,16 @@ _SCORES = {
 
 def show(snapshot: Snapshot, console: Console) -> None:
     for name, model in snapshot.models.items():
+        if model.is_withheld:
+            console.print(plain(f"{name}: its numbers are withheld\n"))
+            continue
         for part in _model(name, model, snapshot.timed, console):
             console.print(part)
     for line in alarm_lines(snapshot, 50, snapshot.timed):
         console.print(line)
     for text in guess_lines(snapshot):
         console.print(plain(text), style="dim", soft_wrap=True)
-    for caveat in snapshot.caveats:
+    for caveat in snapshot.warnings:
         console.print(
             Text.assemble(("WARNING ", "bold yellow"), plain(str(caveat))), soft_wrap=True
         )

@@ -10,6 +10,8 @@ events = partial(series, "evaluated_events_total", model="pets")
 misfit = partial(Case, "StreamevalWorkerMismatch", "warning")
 doubtful = partial(Case, "StreamevalDoubtfulNumbers", "warning")
 warned = partial(series, "warning_active", code="disjoint_classes", model="pets")
+withheld = partial(Case, "StreamevalNumbersWithheld", "critical")
+refused = partial(series, "numbers_withheld", code="disjoint_classes", model="pets")
 unjoined = partial(Case, "StreamevalLabelsNotJoining", "warning")
 made = partial(series, "join_predictions_total", model="pets")
 matches = partial(series, "join_matches_total", model="pets")
@@ -19,7 +21,8 @@ lag = partial(series, "kafka_consumer_lag_messages", topic="t", partition="0")
 skipped = partial(series, "kafka_skipped_messages_total", topic="t", partition="0")
 
 SILENT = "has had no events for 15 minutes or more."
-WRONG = "may be wrong: disjoint_classes. The page and the log say what mends it."
+WARNING = "There is a warning about the input of"
+MEND = "disjoint_classes. The page and the log say what mends it."
 READING = consumed("0+600x60")
 BEHIND = 'Reading of topic "t" is 30000 messages behind, and will not catch up within an hour.'
 LOST = [alert('Kafka deleted 500 messages of topic "t" before they were read.', topic="t")]
@@ -95,14 +98,28 @@ CASES = [
     doubtful(
         "on two replicas",
         [warned(1), warned(1, instance="b")],
-        [alert(f'The numbers of model "pets" {WRONG}', code="disjoint_classes", model="pets")],
+        [alert(f'{WARNING} model "pets": {MEND}', code="disjoint_classes", model="pets")],
     ),
     doubtful(
         "of a topic",
         [series("warning_active", 1, code="disjoint_classes", topic="t")],
-        [alert(f'The numbers of topic "t" {WRONG}', code="disjoint_classes", topic="t")],
+        [alert(f'{WARNING} topic "t": {MEND}', code="disjoint_classes", topic="t")],
     ),
     doubtful("for a moment", [warned("_x26 1+0x9")]),
     doubtful("mended", [warned("1+0x15 stale")]),
+    doubtful("a refusal has an alert of its own", [warned(1), refused(1)]),
+    withheld(
+        "on two replicas",
+        [refused(1), refused(1, instance="b")],
+        [
+            alert(
+                f'The numbers of model "pets" are withheld, so it is not being watched: {MEND}',
+                code="disjoint_classes",
+                model="pets",
+            )
+        ],
+    ),
+    withheld("mended", [refused("1+0x15 stale")]),
+    withheld("a mere warning", [warned(1)]),
     skips("none", [skipped(0)]),
 ]

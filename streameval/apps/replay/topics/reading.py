@@ -8,6 +8,7 @@ from dataclasses import replace
 from streameval.apps.clock import Clock
 from streameval.apps.reading.decoder import Decoder
 from streameval.apps.reading.notices import ClockLog
+from streameval.apps.reading.quality import TopicQuality
 from streameval.apps.reading.survey import Extent
 from streameval.apps.reading.watcher import Watcher
 from streameval.apps.replay.topics.bounds import Bounds, Wanted, look, require_readable
@@ -58,7 +59,7 @@ class Reading:
         }
         #: The cluster as it was last seen.
         self.last = self._first
-        self.progress = Progress()
+        self.progress = Progress(TopicQuality(clock.monotonic))
         self.progress.follow(self._first)
         self._watcher = _Still(client, self._topics, None, clock)
         self._watcher.survey = self._first

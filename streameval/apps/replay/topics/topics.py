@@ -158,7 +158,8 @@ class Topics:
         for topic, findings in self._findings.items():
             examples = (own for own in self._rejects.examples if vars(own).get("topic") == topic)
             details = {own.reason: own.detail for own in examples}
-            rejects = many_rejects(self._events[topic], self._rejects.by_topic[topic], details)
+            limit, rejected = self._config.service.max_rejected, self._rejects.by_topic[topic]
+            rejects = many_rejects(self._events[topic], rejected, details, limit)
             yield from (replace(own, topic=topic) for own in (*rejects, *findings.caveats))
 
     def _gaps(self, activity: JoinActivity | None) -> Iterator[Caveat]:

@@ -9,15 +9,21 @@ const MODEL_SECTIONS = [
   delaysSection,
 ];
 const MODEL_PAGE = [
-  bannerSection, incidentsSection, warningsSection, welcomeSection, ...MODEL_SECTIONS,
+  bannerSection, withheldSection, incidentsSection, warningsSection, welcomeSection, ...MODEL_SECTIONS,
   rejectsSection, pipelineSection,
 ];
+const WITHHELD_PAGE = [bannerSection, withheldSection, warningsSection, rejectsSection, pipelineSection];
+
+function sectionsOf({ fleet, view }) {
+  if (fleet) return FLEET_PAGE;
+  if (isWithheld(view)) return WITHHELD_PAGE;
+  return view && selection().has("class") ? CLASS_PAGE : MODEL_PAGE;
+}
 
 function content(data) {
   if (!data) return [];
   if (!isCurrent()) return [waitingSection()];
-  const page = data.fleet ? FLEET_PAGE : data.view && selection().has("class") ? CLASS_PAGE : MODEL_PAGE;
-  return [page.map((section) => section(data)), data.fleet && state.printing && !state.live && everyModel(data)];
+  return [sectionsOf(data).map((section) => section(data)), data.fleet && state.printing && !state.live && everyModel(data)];
 }
 
 /** A printed report has each model after the list of them. */
@@ -25,7 +31,8 @@ function everyModel(data) {
   return data.fleet.rows.map(({ name, window }) => {
     const view = data.views.find((own) => own.model === name && own.window === window);
     return h("div.sheet", { key: name }, h("h1", null, named(name)),
-      [welcomeSection, ...MODEL_SECTIONS].map((section) => section({ ...data, view })));
+      [withheldSection, ...(isWithheld(view) ? [] : [welcomeSection, ...MODEL_SECTIONS])]
+        .map((section) => section({ ...data, view })));
   });
 }
 

@@ -22,9 +22,11 @@ def summary(data: dict[str, Any]) -> Html:
     """`data` is what the script gets. This has the window `all` of it, and no charts."""
     views = {own["model"]: own for own in data["views"] if own["window"] == ALL}
     rows = [row for own in data["fleets"] if own["window"] == ALL for row in own["rows"]]
+    hidden = {name for name, own in views.items() if own["refusals"] and not own["classes"]["name"]}
+    shown = [row for row in rows if row["name"] not in hidden]
     cards = [
         joined(_opening(data, rows)),
-        *(model(views[row["name"]], data["timed"]) for row in rows),
+        *(model(views[row["name"]], data["timed"]) for row in shown),
         joined(_rejects(data)),
     ]
     return joined(element("section.card.full.scriptless", card) for card in cards)
@@ -40,11 +42,12 @@ def _opening(data: dict[str, Any], rows: list[dict[str, Any]]) -> Iterator[Html]
     )
     for own in sorted(data["warnings"], key=lambda own: not own["grave"]):
         tone, title = ("bad", "Most events are rejected") if own["grave"] else ("warn", "Warning")
+        tone, title = STATES["withheld"] if own["withholds"] else (tone, title)
         subject = own["model"] or own["topic"]
         about = [named(subject), ": "] if subject else []
         yield element(f"p.notice.{tone}", element("b", f"{title}. "), *about, own["message"], ".")
     for row in rows:
-        if row["trouble"]:
+        if row["trouble"] and row["state"] != "withheld":
             tone, title = STATES[row["state"]]
             words = named(row["name"]), ": ", row["trouble"], "."
             yield element(f"p.notice.{tone}", element("b", f"{title}. "), *words)

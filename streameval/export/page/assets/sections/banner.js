@@ -26,7 +26,7 @@ function bannerSection({ view, fleet, models }) {
 function fleetBanner({ rows }) {
   const sick = rows.filter((row) => TERMS.states[row.state][0] === "bad");
   return sick.length > 0 && h("section.full.notice.bad", { key: "banner", id: "banner" },
-    h("p", null, h("b", null, `${plural(sick.length, "model has", "models have")} an alarm. `),
+    h("p", null, h("b", null, `${plural(sick.length, "model has", "models have")} ${sick.some((row) => row.state === "withheld") ? "an alarm, or numbers withheld" : "an alarm"}. `),
       modelLink(sick[0].name), ": ", sick[0].trouble, "."));
 }
 
