@@ -1,11 +1,14 @@
 """streameval check"""
 
+import shlex
+
 import click
 
+from streameval.apps.advice import Command
 from streameval.apps.check import check_messages
 from streameval.apps.rights import missing_rights
 from streameval.apps.wiring import make_client
-from streameval.cli.options import takes_config
+from streameval.cli.options import config_reader, flag_words, takes_config
 from streameval.config.config import Config
 from streameval.errors import NotYetError, StartError
 from streameval.sources.kafka.protocol import Client, KafkaFaultError
@@ -23,10 +26,14 @@ def check(config: Config, messages: int) -> None:
     a worker's.
     """
     client = make_client(config)
+    # The user's own flags may have secrets, so advice has only those to add.
+    command = Command(
+        lambda more: config_reader(**more)(), lambda more: f"add {shlex.join(flag_words(more))}"
+    )
     try:
         _check_rights(config, client)
         if config.has_topics:
-            for line in check_messages(config, client, messages):
+            for line in check_messages(config, client, messages, command):
                 click.echo(line)
     except KafkaFaultError as error:
         raise StartError(error.advice(config.service.broker_list())) from None

@@ -9,20 +9,22 @@ from pathlib import Path
 
 import click
 
+from streameval.apps.advice import Command
 from streameval.apps.replay.evaluation import Evaluation, evaluate_files, evaluate_source
 from streameval.apps.replay.gate import Gate, failures, scraps, verdicts
 from streameval.apps.replay.topics.topics import Topics
-from streameval.cli.options import config_reader, given_flags, takes_config
+from streameval.cli.options import command_line, config_reader, given_flags, takes_config
 from streameval.config.config import Config
 from streameval.config.option import flag
 from streameval.engine.snapshot import Snapshot
 from streameval.errors import UsageError
+from streameval.formats.suggest import Flags
 from streameval.sources.files import STANDARD_INPUT
 
 _FORMATS = ("table", "json", "csv", "html", "prometheus")
 _ENDINGS = {"": "table", "txt": "table", "log": "table", "htm": "html", "prom": "prometheus"}
 _PIPE_WIDTH = 400
-_ONLY_FOR_FILES = ("labels", "encoding", "delimiter", "sheet", "date_order", "times")
+_ONLY_FOR_FILES = ("labels", "encoding", "delimiter", "header", "sheet", "date_order", "times")
 
 
 @click.command()
@@ -55,11 +57,11 @@ def evaluate(config: Config, files: Sequence[str], form: str | None, output: str
     gates = [Gate.parse(text, least=True) for text in counting.fail_under]
     gates += [Gate.parse(text, least=False) for text in counting.fail_over]
     if config.service.since is None and config.service.until is None:
-        result = _of_files(config, files, output, trend=form == "html")
+        result = _of_files(files, output, trend=form == "html")
     else:
         result = _of_topics(config, files, trend=form == "html")
     snapshot, account = result.snapshot, result.account
-    refusals = [f"streameval: {own}" for own in snapshot.refusals]
+    refusals = [f"streameval: {own}" for own in snapshot.refusals] + [*result.advice]
     if refusals and all(model.is_withheld for model in snapshot.models.values()):
         click.echo("\n".join([*account.rejects.summary(), *refusals]), err=True)
         sys.exit(2)
@@ -91,7 +93,7 @@ def _format_of(output: str | None) -> str:
     return ending if ending in _FORMATS else _ENDINGS.get(ending, "table")
 
 
-def _of_files(config: Config, files: Sequence[str], output: str | None, trend: bool) -> Evaluation:
+def _of_files(files: Sequence[str], output: str | None, trend: bool) -> Evaluation:
     for name in given_flags("kafka", "stretch", "stall_timeout"):
         if name != "topic":
             fix = "drop it" if files else "say from when, such as --since 2d"
@@ -101,22 +103,28 @@ def _of_files(config: Config, files: Sequence[str], output: str | None, trend: b
             "name a file, as in: streameval evaluate predictions.csv; "
             "or a stretch, as in: --brokers localhost:9092 --topic predictions --since 2d"
         )
-    config, files = _for_files(config, has_files=bool(files)), files or [STANDARD_INPUT]
+    command = Command(partial(_for_files, has_files=bool(files)), command_line)
+    config, files = command.config_with({}), files or [STANDARD_INPUT]
+    if [*files, *config.reading.labels].count(STANDARD_INPUT) > 1:
+        raise UsageError("standard input is named twice; give one of the two as a file")
     paths = [Path(file) for file in (*files, *config.reading.labels)]
     if output and Path(output).resolve() in map(Path.resolve, paths):
         raise UsageError(f"--output would overwrite the input {output}; choose another name")
     total = sum(p.stat().st_size for p in paths) if all(map(Path.is_file, paths)) else None
     with _progress(in_bytes=True) as update:
-        return evaluate_files(config, files, lambda size: update(advance=size, total=total), trend)
+        return evaluate_files(
+            config, files, lambda size: update(advance=size, total=total), trend, command
+        )
 
 
-def _for_files(config: Config, has_files: bool) -> Config:
+def _for_files(more: Flags, has_files: bool) -> Config:
     """--topic names no topic to read here, but one that the other settings have."""
+    config = config_reader(**more)()
     if not given_flags("topic"):
         return config.for_files(None)
     if len(config.reading.topic) != 1:
         raise UsageError("files are read as one topic's table says; give --topic once")
-    (topic,), others = config.reading.topic, config_reader("topic")()
+    (topic,), others = config.reading.topic, config_reader("topic", **more)()
     try:
         return others.for_files(topic)
     except UsageError as error:

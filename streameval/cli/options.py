@@ -3,6 +3,7 @@
 import functools
 import logging
 import os
+import shlex
 from collections.abc import Callable
 from typing import Any, Literal, get_args, get_origin
 
@@ -13,6 +14,7 @@ from streameval.apps.logs import set_level
 from streameval.config.config import Config
 from streameval.config.option import flag
 from streameval.config.sources import FLAGS, load
+from streameval.formats.suggest import Flags
 
 Command = Callable[..., None]
 _GIVEN = "streameval.given"
@@ -56,11 +58,32 @@ def takes_config(*groups: str) -> Callable[[Command], Command]:
     return decorate
 
 
-def config_reader(*without: str) -> Callable[[], Config]:
-    """It reads the running command's settings anew, as if some flags had not been given."""
+def config_reader(*without: str, **more: str | None) -> Callable[[], Config]:
+    """It reads the running command's settings anew, without some flags and with `more`."""
     given, path = click.get_current_context().meta[_GIVEN]
-    flags = {name: value for name, value in given.items() if name not in without}
+    every = (given | more).items()
+    flags = {name: value for name, value in every if name not in without and value is not None}
     return functools.partial(load, flags, os.environ, path)
+
+
+def flag_words(flags: Flags) -> list[str]:
+    return [word for name, value in flags.items() if value for word in (flag(name), value)]
+
+
+def command_line(more: Flags) -> str:
+    """The running command, with further flags. Don't show one that may have secrets."""
+    context = click.get_current_context()
+    words = context.command_path.split()[1:]
+    for option in sorted(context.command.params, key=lambda each: isinstance(each, click.Option)):
+        name = option.name or ""
+        if context.get_parameter_source(name) is ParameterSource.COMMANDLINE and name not in more:
+            value = context.params[name]
+            for item in value if isinstance(value, tuple) else [value]:
+                if isinstance(item, bool):
+                    words.append((option.opts if item else option.secondary_opts)[0])
+                else:
+                    words += [option.opts[0], item] if isinstance(option, click.Option) else [item]
+    return shlex.join(["streameval", *words, *flag_words(more)])
 
 
 def given_flags(*groups: str) -> list[str]:

@@ -92,6 +92,9 @@ class ReadingConfig:
     delimiter: str | None = option(
         "files", "CHAR", "The separator, if it is not a comma, semicolon, tab or bar.", None
     )
+    header: Literal["auto", "yes", "no"] = option(
+        "files", "", "Whether a table has a header. Without one, its fields are 0, 1, ...", "auto"
+    )
     sheet: str | None = option("files", "NAME", "The sheet to read, if several would do.", None)
     date_order: Literal["auto", "day-first", "month-first"] = option(
         "files", "", "How to read 03/04/2026. auto takes it from the file's other dates.", "auto"

@@ -1,3 +1,7 @@
+import re
+
+import pytest
+
 from tests.formats.test_decoder import GOOD
 from tests.formats.test_payloads import change, connect
 from tests.formats.test_protobuf import AB, PAIR, proto
@@ -20,12 +24,31 @@ def test_it_shows_the_newest_and_changes_nothing(kafka, client):
     assert kafka.committed("streameval") == {}
 
 
-def test_its_advice_works(kafka):
+@pytest.mark.parametrize(
+    ("keys", "mends"),
+    [
+        (("review", "y_pred"), ["--truth-field review.label"]),
+        (("y_true", "output"), ["--prediction-field output.label"]),
+        (("winner", "label"), ["--truth-field winner.label --prediction-field label",
+                               "--truth-field label --prediction-field winner.label"]),
+    ],
+)  # fmt: skip
+def test_its_advice_works(kafka, keys, mends):
+    topic, is_plain = kafka.create(), {"y_true", "y_pred", "label"}.__contains__
+    labels = ["cat", "dog"] * 5
+    kafka.send(topic, [{key: x if is_plain(key) else {"label": x} for key in keys} for x in labels])
+    done = check(kafka, topic, "-X", "client.id=hunter2")
+    assert (done.returncode, set(re.findall("  add (.*)", done.stdout))) == (2, set(mends))
+    assert "hunter2" not in done.stdout + done.stderr
+    for mend in mends:
+        assert "events counted: 10, rejected: 0" in check(kafka, topic, *mend.split()).stdout
+
+
+def test_it_gives_no_advice_that_drops_events(kafka):
     topic = kafka.create()
-    kafka.send(topic, [{"review": {"label": "cat"}, "y_pred": "cat"}])
+    kafka.send(topic, [{"gold": label, "y_pred": "a"} for label in ("a", "b", None)])
     done = check(kafka, topic)
-    assert (done.returncode, "try --truth-field 'review.label'" in done.stdout) == (2, True)
-    assert check(kafka, topic, "--truth-field", "review.label").returncode == 0
+    assert (done.returncode, "  add " in done.stdout) == (2, False)
 
 
 def test_it_warns(kafka):

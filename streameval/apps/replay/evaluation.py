@@ -2,26 +2,32 @@
 
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
+from streameval.apps.advice import Command, advice
 from streameval.apps.replay.sorting import Sorting, UnsortedError
 from streameval.apps.replay.source import Account, Source
 from streameval.caveat import Caveat
 from streameval.comparison.unpaired import StepSpec
 from streameval.config.config import Config
+from streameval.config.fields import fields_of
+from streameval.config.inputs import FILES
 from streameval.config.option import flag, span_of
+from streameval.doubts.rejects import MAX_REJECTED
 from streameval.drift.spec import UNTIMED_STEP
 from streameval.engine.engine import Engine
 from streameval.engine.snapshot import Snapshot
 from streameval.engine.spec import EngineSpec, ModelSpec
 from streameval.errors import StartError, UsageError, quote
-from streameval.sources.files import STANDARD_INPUT
+from streameval.formats.suggest import MisreadError, Sample
+from streameval.sources.files import Opener
 from streameval.windows.span import DEFAULT_WINDOWS, Span
 from streameval.windows.timeline import Periods
 
 #: A file may have one model's rows after the other's, so its comparisons keep this many steps open.
 _OPEN_STEPS = 500_000
+_FILES_TRIED = 20
 
 
 @dataclass(frozen=True)
@@ -31,28 +37,44 @@ class Evaluation:
     notes: list[str]
     #: As it applied: a file without times has no time windows.
     config: Config
+    #: If it is refused, the commands that would not be.
+    advice: Sequence[str] = ()
 
 
 def evaluate_files(
-    config: Config, paths: Sequence[str], advance: Callable[[int], None], trend: bool
+    config: Config,
+    paths: Sequence[str],
+    advance: Callable[[int], None],
+    trend: bool,
+    command: Command | None = None,
 ) -> Evaluation:
-    """`advance` is told of the bytes that are read."""
+    """`advance` is told of the bytes that are read. With `command`, a refusal comes with advice."""
     # Arrow is slow to load, and topics have no use for its memory.
     from streameval.apps.replay.files import Files
 
-    def read(sorting: Sorting) -> Evaluation:
-        return evaluate_source(config, Files(config, paths, advance, sorting), trend)
+    def read() -> Evaluation:
+        with suppress(UnsortedError):
+            return evaluate_source(config, Files(config, paths, opener, Sorting.CHECK), trend)
+        evaluation = evaluate_source(config, Files(config, paths, opener, Sorting.SORT), trend)
+        evaluation.notes.append("the rows were not in the order of time, and were sorted")
+        return evaluation
 
-    files = (*paths, *config.reading.labels)
-    if not all(path != STANDARD_INPUT and Path(path).is_file() for path in files):
-        return read(Sorting.NONE)  # a pipe can't be read twice
-    try:
-        return read(Sorting.CHECK)
-    except UnsortedError:
-        pass
-    evaluation = read(Sorting.SORT)
-    evaluation.notes.append("the rows were not in the order of time, and were sorted")
-    return evaluation
+    def works(other: Config) -> bool:
+        sample = Files(other, paths[:_FILES_TRIED], opener, Sorting.SAMPLE)
+        trial = evaluate_source(other, sample, trend=False)
+        return trial.account.rejected_ratio <= MAX_REJECTED and not trial.snapshot.refusals
+
+    def advised(samples: Sequence[Sample]) -> list[str]:
+        fields = fields_of(config, config.inputs[FILES])
+        return advice(command, fields, samples, works) if command else []
+
+    with Opener(advance) as opener:
+        try:
+            evaluation = read()
+        except MisreadError as error:
+            raise UsageError("\n".join([str(error), *advised(error.samples)])) from None
+        samples = evaluation.account.samples if evaluation.snapshot.refusals else ()
+        return replace(evaluation, advice=advised(samples))
 
 
 def evaluate_source(config: Config, source: Source, trend: bool) -> Evaluation:

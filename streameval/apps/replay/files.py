@@ -1,6 +1,6 @@
 """Files as the source of an evaluation."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from streameval.apps.replay.joining import join_files
 from streameval.apps.replay.rejects import Rejects
@@ -11,23 +11,23 @@ from streameval.config.config import Config
 from streameval.config.inputs import FILES
 from streameval.engine.engine import Engine
 from streameval.events.raw import Column
-from streameval.sources.files import shown_name
+from streameval.sources.files import Opener, shown_name
 
 
 class Files:
     """A `Source`."""
 
     def __init__(
-        self, config: Config, paths: Sequence[str], advance: Callable[[int], None], sorting: Sorting
+        self, config: Config, paths: Sequence[str], opener: Opener, sorting: Sorting
     ) -> None:
-        self._config, self._advance, self._sorting = config, advance, sorting
+        self._config, self._opener, self._sorting = config, opener, sorting
         self._paths, self._labels = paths, config.reading.labels
         self._join, self._rejects = config.join_specs().get(FILES), Rejects("row")
 
     def start(self, engine: Engine) -> bool:
         seen: set[Column] = set()
         self._streams = [
-            Stream(self._config, engine, own, self._rejects, self._advance, seen)
+            Stream(self._config, engine, own, self._rejects, self._opener, seen)
             for own in self._config.inputs.values()
         ]
         self._started = self._streams[0].start(self._paths, self._sorting)
@@ -57,6 +57,7 @@ class Files:
             join=activity,
             notes=notes,
             caveats=[caveat for own in found for caveat in own.caveats],
+            samples=streams[0].samples,
             guessed={
                 side: own.guessed for side, own in zip(sides, found, strict=False) if own.guessed
             },

@@ -31,8 +31,8 @@ _SAMPLES_OF_A_LOT = 1024
 class Sorting(Enum):
     """What is done about rows that aren't in the order of time."""
 
-    #: They count as they come.
-    NONE = auto()
+    #: They count as they come, and only each file's first batch is read. This is to try settings.
+    SAMPLE = auto()
     #: They raise `UnsortedError`.
     CHECK = auto()
     SORT = auto()

@@ -8,6 +8,7 @@ from streameval.apps.replay.rejects import Rejects
 from streameval.caveat import Caveat
 from streameval.engine.engine import Engine
 from streameval.events.times import Interval
+from streameval.formats.suggest import Sample
 from streameval.join.activity import JoinActivity
 
 
@@ -32,6 +33,8 @@ class Account:
     observed: Interval | None = None
     #: Why no gate may pass, whatever the metrics are.
     objections: Sequence[str] = ()
+    #: Of files: their first events, from which to work out advice.
+    samples: Sequence[Sample] = ()
 
 
 class Source(Protocol):

@@ -1,12 +1,12 @@
 """Files as one stream of checked events."""
 
-import shlex
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,29 +23,26 @@ from streameval.config.inputs import Input
 from streameval.doubts.rejects import many_rejects, rejected_ratio
 from streameval.drift.spec import UNTIMED_STEP
 from streameval.engine.engine import Engine
-from streameval.errors import Reason, UsageError
+from streameval.errors import Reason, UsageError, quote
 from streameval.events import times
 from streameval.events.events import Events
 from streameval.events.findings import Findings
 from streameval.events.models import DEFAULT_MODEL
-from streameval.events.raw import ABSENT, LABELS, Column, Field, RawColumns
+from streameval.events.raw import ABSENT, Column, Field, RawColumns
 from streameval.events.samples import Example, Samples, bounded, sampled_rows
-from streameval.formats.suggest import MissingColumnError, likely_flags
+from streameval.formats.suggest import MisreadError, Sample
 from streameval.formats.tables.calendar import with_dates, with_day_numbers
 from streameval.formats.tables.reader import read_file
 from streameval.formats.tables.workbook import MARKS
-from streameval.sources.files import opened, shown_name
+from streameval.sources.files import Opener, shown_name
 
 _UNTIMED_MINUTE = 6 * UNTIMED_STEP
-_SLACK_SECONDS, _FILES_SHOWN = 10, 20
+_SLACK_SECONDS = 10
+#: Fewer rows without a time than this are accidents.
+_SEVERAL = 10
 _FIRST_YEAR = 366 * 86_400
 _IN_1970 = (
     "its times are small numbers, read as seconds since 1970; if they are none, add --no-times"
-)
-_DAY_NUMBERS = Caveat(
-    "doubtful_times",
-    "the times are read as seconds since 1970, and may be a spreadsheet's day numbers; if so, put "
-    "`date` in their column's name, and if they are no times, add --no-times",
 )
 _FAR_FUTURE = 9e10  # in seconds; any larger number would be read as milliseconds
 
@@ -65,7 +62,7 @@ class Stream:
         engine: Engine,
         source: Input,
         rejects: Rejects,
-        advance: Callable[[int], None],
+        opener: Opener,
         seen: set[Column],
     ) -> None:
         #: Settled by the first events. Without times, event numbers stand for them.
@@ -83,14 +80,18 @@ class Stream:
         self._caveats: dict[str, Caveat] = {}
         self._specimens: Sequence[Mapping[str, Any]] = ()
         self._rejected: Counter[Reason] = Counter()
-        self._advance = advance
+        self._opener = opener
         self._engine = engine
         #: The time of the newest event.
         self.newest = 0.0
         self._events = 0
         self._last_time: float | None = None
+        #: The rows without a time whose place in the file doesn't tell it either.
+        self._undated = 0
+        self._sorting = Sorting.CHECK
 
     def start(self, paths: Sequence[str], sorting: Sorting) -> Started:
+        self._sorting = sorting
         first = next(rest := self._lots(paths))
         lots: Iterator[Lot] = chain([first], rest)
         if self.timed and sorting is Sorting.SORT:
@@ -103,6 +104,10 @@ class Stream:
     def rejected_ratio(self) -> float:
         return rejected_ratio(self._events, self._rejected)
 
+    @property
+    def samples(self) -> list[Sample]:
+        return [Sample(self._specimens)]
+
     def findings(self) -> Findings:
         """Once all has been read."""
         found = self._scrutiny.findings(self._caveats.values())
@@ -111,49 +116,50 @@ class Stream:
             *many_rejects(self._events, self._rejected, details, limit, are_rows=True),
             *found.caveats,
         ]
+        if self._undated >= _SEVERAL and (share := self._undated / self._events) > limit:
+            text = (
+                f"{self._undated:,} rows have no time, and the rows around them don't tell it; "
+                "add --no-times to ignore all times, or to give each that of the row before it, "
+                f"--max-rejected {min(1, math.ceil(100 * share) / 100):g}"
+            )
+            caveats.append(Caveat("doubtful_times", text, withholds="all"))
         return found._replace(caveats=caveats)
 
     def _lots(self, paths: Sequence[str]) -> Iterator[Lot]:
         """The first has events. It is an error if there is none."""
-        dialect = make_dialect(self._config)
+        dialect = replace(make_dialect(self._config), header=self._config.reading.header)
         for path in paths:
-            with opened(path, self._advance) as source:
-                batches = read_file(path, source, self._fields, dialect, self._advance)
+            with self._opener.open(path) as source:
+                batches = read_file(source, self._fields, dialect, self._opener.advance)
                 if self._config.reading.times:
                     are_days = partial(self._are_days, source.head.startswith(MARKS))
                     batches = with_dates(with_day_numbers(batches, are_days), dialect.date_order)
-                try:
-                    for raw in batches:
-                        self._specimens = self._specimens or raw.specimens
-                        yield from self._check(shown_name(path), raw)
-                except MissingColumnError as error:
-                    raise UsageError(f"{error}{self._command(paths, error.specimens)}") from None
+                for raw in islice(batches, 1 if self._sorting is Sorting.SAMPLE else None):
+                    self._specimens = self._specimens or raw.specimens
+                    yield from self._check(shown_name(path), raw)
         if self._events:
             return
         names = ", ".join(map(shown_name, paths))
         if self._rejected:
             lines = [f"{names}: no row is usable", *self._rejects.summary()]
             lines += map(str, self._scrutiny.findings(self._caveats.values()).caveats)
-            raise UsageError("\n".join(lines) + self._command(paths, self._specimens))
+            raise MisreadError("\n".join(lines), self.samples)
         if self.ignored:
             raise UsageError(f"{names}: none of the {self.ignored:,} rows matches --where")
         raise UsageError(f"{names}: there are no rows, only a header or an empty list")
 
-    def _command(self, paths: Sequence[str], specimens: Sequence[Mapping[str, Any]]) -> str:
-        if not (flags := likely_flags(self._fields, specimens)):
-            return ""
-        given = {name.flag: path for name, path in self._fields.given.items() if name in LABELS}
-        kept = [word for pair in given.items() if pair[0] not in flags for word in pair]
-        command = shlex.join(["streameval", "evaluate", *paths[:_FILES_SHOWN], *kept, *flags])
-        return f"\nmost likely, this works:\n  {command}" if command.isprintable() else ""
-
     def _are_days(self, is_spreadsheet: bool, raw: RawColumns) -> bool:
-        """Its times could be a spreadsheet's day numbers."""
+        """Tell by their column's name whether times such as 46137.5 are days or seconds."""
         paths = self._fields.plan(next(iter(raw.specimens), {})).get(Field.TIME) or [("",)]
-        if is_spreadsheet or "date" in paths[0][-1].lower():
+        name = paths[0][-1].lower()
+        if "sec" in name or (self._last_time or _FIRST_YEAR) < _FIRST_YEAR:
+            return False
+        if is_spreadsheet or "date" in name or "stamp" in name:
             return True
-        self._caveats[_DAY_NUMBERS.code] = _DAY_NUMBERS
-        return False
+        raise UsageError(
+            f"the times in {quote(paths[0][-1])} could be a spreadsheet's day numbers, or seconds; "
+            "call the column `date`, or else `seconds` with --time-field seconds; or add --no-times"
+        )
 
     def _check(self, name: str, raw: RawColumns) -> Iterator[Lot]:
         now = time.time()
@@ -210,6 +216,10 @@ class Stream:
         if self.timed is False or (self.timed is None and missing.all()):
             return False
         known = np.flatnonzero((seconds >= 0) & (seconds <= now))
+        if len(known) and self._sorting is not Sorting.SORT:  # in order, only the last are in doubt
+            self._undated = int(missing[known[-1] :].sum())
+        else:
+            self._undated += int(missing.sum())
         if missing.any():
             self.notes[f"{name}: rows without a time have that of the row before them"] = None
             before = self._last_time or (seconds[known[0]] if len(known) else now)

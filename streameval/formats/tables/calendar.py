@@ -34,10 +34,10 @@ def with_day_numbers(
     for raw in batches:
         column = raw.columns.get(Field.TIME)
         if column is not None and not is_settled and (first := _first_times(column)):
-            is_settled = True
-            if all(map(compact_date, first)):
+            is_settled, numbers = True, list(filter(times.unit_of, first))
+            if numbers and all(map(compact_date, numbers)):
                 read = compact_date
-            elif all(map(serial_date, first)) and are_days(raw):
+            elif numbers and all(map(serial_date, numbers)) and are_days(raw):
                 read = serial_date
         if read and column is not None:
             once = lru_cache(4096)(read)

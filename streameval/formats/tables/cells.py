@@ -1,7 +1,7 @@
 """From Arrow's columns to raw values."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -19,6 +19,10 @@ from streameval.formats.tables.dialect import Dialect
 _NUMBERS = (Field.SCORE, Field.CONFIDENCE, *AMOUNTS)
 _DECIMAL_COMMA = re.compile(r"\s*-?(0|[1-9][0-9]*),[0-9]+([eE][+-]?[0-9]+)?\s*")
 _THOUSANDS = re.compile(r"\s*-?[1-9][0-9]{0,2},[0-9]{3}\s*")
+_GROUPED = [
+    re.compile(rf"\s*-?([0-9]+|[1-9][0-9]{{0,2}}([{group}][0-9]{{3}})+)([{point}][0-9]+)?\s*")
+    for group, point in (",.", ".,")
+]
 _NUMPY = re.compile(r"-?[0-9]\.[0-9]+e[+-][0-9]{2}")
 _TIME_TYPES = (pa.float64(), pa.timestamp("ns", "UTC"), pa.timestamp("ns"))
 
@@ -38,22 +42,36 @@ def from_text(name: Column, column: Any, delimiter: str, dialect: Dialect) -> Va
     if name in (Field.MODEL, Field.VERSION) or (is_label and dialect.commas_in_labels):
         return values
     texts = values.distinct
+    if name in AMOUNTS:
+        texts = _without_thousands(texts)
     if not is_attribute:
-        texts = [_with_point(text, delimiter) for text in texts]
+        is_decimal = delimiter == ";" or (is_number and name not in AMOUNTS)
+        texts = [_with_point(text, is_decimal) for text in texts]
     return Coded(values.codes, list(map(_as_number, texts)))
 
 
-def from_typed(name: Column, column: Any) -> Values:
-    """A column of a file that has types."""
+def from_typed(name: Column, column: Any, keys: Path) -> Values:
+    """A column of a file that has types, or what is at some keys inside it."""
     kind = column.type
+    if keys and pa.types.is_struct(kind) and kind.get_field_index(keys[0]) >= 0:
+        return from_typed(name, compute.struct_field(column, [keys[0]]), keys[1:])
+    if keys or pa.types.is_nested(kind):
+        return [follow(row, keys) for row in column.to_pylist(maps_as_pydicts="lossy")]
     if pa.types.is_timestamp(kind) and name == Field.TIME:
         return column.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
-    if (pa.types.is_integer(kind) or pa.types.is_floating(kind)) and not column.null_count:
-        return column.to_numpy()  # type: ignore[no-any-return]
+    # A float keeps its width, since a float32's 0.7 is less than a float64's. Null becomes NaN.
+    if pa.types.is_floating(kind) or (pa.types.is_integer(kind) and not column.null_count):
+        return column.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
     try:
         return _coded(column)
-    except pa.ArrowNotImplementedError:  # lists and structs
+    except pa.ArrowNotImplementedError:  # an extension type, such as a tensor
         return column.to_pylist()  # type: ignore[no-any-return]
+
+
+def specimens_of(batch: Any) -> list[dict[str, Any]]:
+    """The rows of a few of Arrow's records, as plain values."""
+    columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+    return [{name: _value(columns[name], row) for name in columns} for row in range(len(batch))]
 
 
 def teller_of(
@@ -81,7 +99,7 @@ def _coded(column: Any) -> Coded:
 
 def _value(column: Any, row: int) -> object:
     try:
-        return column[row].as_py()
+        return column[row].as_py(maps_as_pydicts="lossy")
     except (ValueError, OverflowError):  # such as a date past the year 9999
         return None
 
@@ -99,8 +117,21 @@ def _as_number(text: str) -> str | float:
     return float(text) if _NUMPY.fullmatch(text) else text
 
 
-def _with_point(text: str, delimiter: str) -> str:
-    """Semicolons go with decimal commas. Elsewhere, `1,000` could as well be a thousand."""
+def _with_point(text: str, is_decimal: bool) -> str:
+    """`1,000` could as well be a thousand, unless it is a score or semicolons are around it."""
     if "," not in text or not _DECIMAL_COMMA.fullmatch(text):
         return text
-    return text if delimiter != ";" and _THOUSANDS.fullmatch(text) else text.replace(",", ".")
+    return text if not is_decimal and _THOUSANDS.fullmatch(text) else text.replace(",", ".")
+
+
+def _without_thousands(texts: Sequence[str]) -> Sequence[str]:
+    """Respell a column's amounts, if they show which mark is the decimal one.
+
+    >>> _without_thousands(["1,000", "2.5"]), _without_thousands(["1.000", "1,000", "2,5"])
+    (['1000', '2.5'], ['1000', '1.000', '2.5'])
+    """
+    with_point, with_comma = (set(filter(form.fullmatch, texts)) for form in _GROUPED)
+    if not (with_point < with_comma or with_comma < with_point):
+        return texts
+    fitting, group = (with_point, ",") if with_comma < with_point else (with_comma, ".")
+    return [t.replace(group, "").replace(",", ".") if t in fitting else t for t in texts]

@@ -22,8 +22,8 @@ from streameval.formats.tables.text import MAX_LINE, Text
 def read_delimited(text: Text, fields: Fields, dialect: Dialect) -> Iterator[RawColumns]:
     block = text.lines()
     lines = block.split("\n", 2 * MAX_LINES_ABOVE + 2)[:-1]
-    above, header = find_header(lines, fields, dialect.delimiter)
-    text.unread(block.split("\n", above + 1)[-1])
+    above, header = find_header(lines, fields, dialect)
+    text.unread(block.split("\n", above)[-1])
     rest, open_quote, specimens = "", None, header.specimens
     while True:
         first, more = text.line - rest.count("\n"), text.lines()
@@ -102,7 +102,10 @@ def _plain(block: str, lines: int, header: Header, fields: Fields) -> dict[int, 
     labels = [name for name in fields.needed if name in REPEATING and places[name] not in nested]
     # A row that is blank, or repeats the header, shows in each label's column. So does a set.
     blank = [""] if not fields.tagged or _has_blank_row(block, header.delimiter) else []
-    odd = (_has_any([*blank, header.names[places[own]]], cells[places[own]]) for own in labels)
+    odd = (
+        _has_any(blank + header.repeated[places[name] :][:1], cells[places[name]])
+        for name in labels
+    )
     return None if all(odd) else cells
 
 

@@ -17,6 +17,7 @@ class Dialect:
     #: Whether `1,0` is a label of its own, and not the number 1.
     commas_in_labels: bool = False
     sheet: str | None = None
+    header: Literal["auto", "yes", "no"] = "auto"
 
     def __post_init__(self) -> None:
         try:

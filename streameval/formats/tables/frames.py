@@ -25,6 +25,8 @@ def rows_of(document: Any, fields: Fields) -> Rows | None:
         return (dict(zip(keys, row, strict=True)) for row in data) if is_whole else None
     if isinstance(data, list) and isinstance(document.get("schema"), dict):
         return iter(data)
+    if rows := _of_one_list(document, fields):
+        return rows
     parts = list(document.values())
     objects = {key: part for key, part in document.items() if isinstance(part, dict)}
     if len(objects) == len(parts) or (len(objects) > 1 and not _has_labels(document, fields)):
@@ -35,6 +37,22 @@ def rows_of(document: Any, fields: Fields) -> Rows | None:
         if is_long
         else None
     )
+
+
+def _of_one_list(document: dict[str, Any], fields: Fields) -> Rows | None:
+    """As in `{"model": "m", "outputs": [{...}, ...]}`. The plain values are every row's."""
+    lists = [
+        part
+        for part in document.values()
+        if part and isinstance(part, list) and all(isinstance(row, dict) for row in part)
+    ]
+    rest = {key: part for key, part in document.items() if not any(part is each for each in lists)}
+    if len(lists) > 1:
+        lists = [rows for rows in lists if all(map(fields.plan(rows[0]).get, fields.needed))]
+    if len(lists) != 1 or any(map(fields.plan(rest).get, fields.labels)):
+        return None
+    shared = {key: part for key, part in rest.items() if not isinstance(part, dict | list)}
+    return (shared | row for row in lists[0])
 
 
 def _of_objects(document: dict[str, Any], fields: Fields) -> Rows | None:

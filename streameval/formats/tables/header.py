@@ -1,19 +1,19 @@
 """Finding a table's header and its delimiter: they are where the fields' names are."""
 
 import csv
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import mode
 
 from streameval.errors import UsageError, quote
 from streameval.events.raw import MAY_BE_SETS, Column, Field
 from streameval.formats.fields import Fields, Path
-from streameval.formats.suggest import SPECIMENS, MissingColumnError
+from streameval.formats.suggest import SPECIMENS, MisreadError, Sample, look_like_data
+from streameval.formats.tables.dialect import Dialect
 
 MAX_LINES_ABOVE = 100
 MAX_COLUMNS = 100_000
-_NUMBER = re.compile(r"[-+.0-9eE]+")
 _DELIMITERS = ",;\t|"
 
 
@@ -32,6 +32,10 @@ class Header:
     specimens: list[dict[str, str]]
     #: A table with nothing but sets of tags has blank rows, where all of those are empty.
     has_blank_events: bool
+    #: The columns of the fields without which a row is no event.
+    needed: list[int]
+    #: A row with these cells is the header again. It is empty if such a row could be data.
+    repeated: list[str]
 
     @property
     def used(self) -> set[int]:
@@ -46,8 +50,12 @@ def cleaned(names: Sequence[str]) -> list[str]:
     return [name.strip().lstrip("\ufeff#").strip().strip('"') for name in names]
 
 
-def find_header(lines: Sequence[str], fields: Fields, delimiter: str | None) -> tuple[int, Header]:
-    """The header among a file's first lines, and how many lines are above it."""
+def find_header(lines: Sequence[str], fields: Fields, dialect: Dialect) -> tuple[int, Header]:
+    """The header among a file's first lines, and how many lines are above the first row."""
+    if dialect.header == "no":
+        mark, names, rows = _by_position(lines, dialect.delimiter)
+        return 0, replace(_header(names, rows, mark, fields), repeated=[])
+    delimiter = dialect.delimiter
     best: tuple[tuple[int, int], int, str] = (0, 0), 0, delimiter or ","
     # Spaces come last, since any title has them.
     for marks in (delimiter,) if delimiter else (_DELIMITERS, " "):
@@ -59,12 +67,53 @@ def find_header(lines: Sequence[str], fields: Fields, delimiter: str | None) -> 
                 plan = fields.plan(names)
                 found = sum(bool(plan.get(name)) for name in fields.needed)
                 if found == len(fields.needed):
-                    return above, _header(lines[above:], mark, fields)
+                    return above + 1, _checked_header(lines, above, mark, fields, dialect)
                 # A row of data may hold a word such as `true`, but is seldom wider than its header.
                 if (rank := (len(names), found * (len(names) == 1))) > best[0]:
                     best = rank, above, mark
     names, rows = _table(lines[best[1] :], best[2]) if best[0][0] else ([], [])
-    raise _missing(names, fields, specimens=_specimens(names, rows))
+    raise MisreadError(_missing(names, fields), _samples(names, rows, lines, dialect))
+
+
+def _checked_header(
+    lines: Sequence[str], above: int, mark: str, fields: Fields, dialect: Dialect
+) -> Header:
+    """Refuse to take a row of data for the header, since it and all like it would be lost."""
+    names, rows = _table(lines[above:], mark)
+    header = _header(names, rows, mark, fields)
+    others = [row for row in map(cleaned, rows) if len(row) >= len(names) and row != names]
+    values = {row[place] for row in others for place in header.needed}
+    if not look_like_data([names[place] for place in header.needed], values):
+        return header
+    if dialect.header == "yes":
+        return replace(header, repeated=[])
+    raise MisreadError(
+        f"line {above + 1} has the fields' names, but looks like data; add --header yes if it is "
+        "the header, or else --header no, and name the fields by position: 0, 1, ...",
+        _samples(names, rows, lines, dialect),
+    )
+
+
+def _by_position(
+    lines: Sequence[str], delimiter: str | None
+) -> tuple[str, list[str], list[list[str]]]:
+    """For a table without a header: its delimiter, its columns' numbers, and its first rows."""
+    filled = list(filter(str.strip, lines))[:SPECIMENS] or [""]
+    marks = delimiter or f"{_DELIMITERS} "
+    widths = {mark: mode(len(_names(line, mark)) for line in filled) for mark in marks}
+    mark = max(marks, key=lambda mark: (widths[mark] > 1, mark != " ", widths[mark]))
+    return mark, list(map(str, range(widths[mark]))), [split(line, mark) for line in filled]
+
+
+def _samples(
+    names: Sequence[str], rows: Sequence[Sequence[str]], lines: Sequence[str], dialect: Dialect
+) -> list[Sample]:
+    """The first rows with a header and without. pandas names columns 0, 1, ... by default."""
+    _, positions, every_row = _by_position(lines, dialect.delimiter)
+    is_numbered = list(names) in (positions, ["", *positions[:-1]])
+    named = Sample(_specimens(names, rows), {"header": "yes"} if is_numbered else {})
+    unnamed = Sample(_specimens(positions, every_row), {"header": "no"})
+    return [named] if dialect.header == "yes" else [named, unnamed]
 
 
 def _names(line: str, mark: str) -> list[str]:
@@ -103,9 +152,8 @@ def _specimens(names: Sequence[str], rows: Sequence[Sequence[str]]) -> list[dict
     return [{k: v for k, v in zip(names, row, strict=False) if k} for row in rows[:SPECIMENS]]
 
 
-def _header(lines: Sequence[str], mark: str, fields: Fields) -> Header:
-    names, rows = _table(lines, mark)
-    paths = choose_columns(names, fields)
+def _header(names: list[str], rows: list[list[str]], mark: str, fields: Fields) -> Header:
+    paths = choose_columns(names, fields, _specimens(names, rows))
     places = {name: names.index(path[0]) for name, path in paths.items()}
     shown = {
         name: (names.index(at[0]), at[1:]) for name, at in shown_columns(names, fields).items()
@@ -114,10 +162,15 @@ def _header(lines: Sequence[str], mark: str, fields: Fields) -> Header:
     of_sets = {place for name, place in places.items() if name in MAY_BE_SETS and fields.tagged}
     has_only_sets = all(place in of_sets for place, name in enumerate(names) if name)
     widths, specimens = _widths(names, rows), _specimens(names, rows)
-    return Header(mark, names, places, widths, shown, inside, specimens, has_only_sets)
+    needed = [places[name] for name in fields.needed]
+    return Header(
+        mark, names, places, widths, shown, inside, specimens, has_only_sets, needed, names
+    )
 
 
-def choose_columns(names: Sequence[str], fields: Fields) -> dict[Column, Path]:
+def choose_columns(
+    names: Sequence[str], fields: Fields, specimens: Sequence[dict[str, str]] = ()
+) -> dict[Column, Path]:
     """By field, the name of its column, and any keys inside that."""
     chosen = {}
     for name, paths in fields.plan(names).items():
@@ -126,7 +179,7 @@ def choose_columns(names: Sequence[str], fields: Fields) -> dict[Column, Path]:
                 raise UsageError(f"it has two columns named {quote(path[0])}; rename one")
             chosen[name] = path
     if missing := [name for name in (*fields.needed, *fields.given) if name not in chosen]:
-        raise _missing(names, fields, missing[0])
+        raise MisreadError(_missing(names, fields, missing[0]), [Sample(specimens)])
     return chosen
 
 
@@ -138,19 +191,14 @@ def shown_columns(names: Sequence[str], fields: Fields) -> dict[Column, Path]:
     return choose_columns(names, fields.shown if is_clear else replace(fields.shown, guessed=()))
 
 
-def _missing(
-    names: Sequence[str],
-    fields: Fields,
-    name: Column | None = None,
-    specimens: Sequence[dict[str, str]] = (),
-) -> UsageError:
+def _missing(names: Sequence[str], fields: Fields, name: Column | None = None) -> str:
     plan = fields.plan(names)
     name = name or next(each for each in fields.needed if not plan.get(each))
     advice = fields.advice(name, dict.fromkeys(names, ""), "columns")
     hint = ", or the separator with --delimiter" if len(names) == 1 else ""
-    if names and all(map(_NUMBER.fullmatch, names)):
-        hint += ". If the file has no header, add one, as np.savetxt does with header="
-    return MissingColumnError(f"no column has the {name}: {advice}{hint}", specimens)
+    if names and look_like_data(names, ()):
+        hint += ". If the file has no header, add --header no"
+    return f"no column has the {name}: {advice}{hint}"
 
 
 def _widths(names: list[str], rows: list[list[str]]) -> tuple[int, ...]:

@@ -22,6 +22,7 @@ from streameval.formats.messages.framing import Framing
 from streameval.formats.messages.json_text import parse_json
 from streameval.formats.suggest import SPECIMENS
 from streameval.formats.tables.frames import rows_of
+from streameval.formats.tables.rows import TOO_LARGE
 from streameval.formats.tables.text import MAX_LINE, Text
 from streameval.sources.records import Getters, Records
 
@@ -29,8 +30,8 @@ from streameval.sources.records import Getters, Records
 _Value = tuple[int, bytes]
 _GETTERS = Getters(itemgetter(1), lambda _: None, lambda _: None, lambda _: 0, itemgetter(0), list)
 MAX_FRAME_MIB = 256
-#: An object whose first value is a container, or an array of arrays of plain values.
-_FRAME = re.compile(r'\{\s*"[^"\n]{0,256}"\s*:\s*[\[{]|\[\s*\[\s*[^\s{\]]')
+#: An object that has a container, or an array of arrays of plain values.
+_FRAME = re.compile(r'\{.*?"\s*:\s*[\[{]|\[\s*\[\s*[^\s{\]]', re.DOTALL)
 _GAP = re.compile(r"[\s,\ufeff]*")
 _find_end = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
 
@@ -53,7 +54,10 @@ def read_json(text: Text, fields: Fields) -> Iterator[RawColumns]:
             )
         raw.caveats, is_first = list(extractor.caveats()), is_first and not len(raw)
         raw.origins = np.fromiter(map(itemgetter(0), values), np.int64)[raw.origins]
-        raw.faults = [(values[index][0], fault) for index, fault in raw.faults]
+        raw.faults = [  # a long line was cut, so its size is not known
+            (values[index][0], TOO_LARGE if len(values[index][1]) > MAX_LINE else fault)
+            for index, fault in raw.faults
+        ]
         if examples:
             raw.teller = partial(_teller, examples, records)
         yield raw
@@ -69,14 +73,14 @@ def _teller(examples: ExampleReader, records: Records, line: int) -> Callable[[]
 def _frame(text: Text, fields: Fields) -> Iterator[list[_Value]] | None:
     """The rows of a table that is one document. They are numbered in place of lines."""
     head = text.peek().lstrip()
-    if not _FRAME.match(head) or (head.partition("\n")[2].lstrip().startswith("{")):
+    if not _FRAME.match(head) or not _may_be_one_value(head):
         return None
     blocks = [text.read()]
     while blocks[-1] and len(blocks) <= MAX_FRAME_MIB:
         blocks.append(text.read())
-    if blocks[-1] and not _is_lines(head):
+    if blocks[-1]:
         raise UsageError(
-            f"it is one JSON document of over {MAX_FRAME_MIB} MiB; write an event on each line, "
+            f"its first JSON value is over {MAX_FRAME_MIB} MiB; write an event on each line, "
             "as pandas does with to_json(orient='records', lines=True)"
         )
     whole, rows = "".join(blocks), None
@@ -87,6 +91,16 @@ def _frame(text: Text, fields: Fields) -> Iterator[list[_Value]] | None:
         return None
     values = ((number, json.dumps(row).encode()) for number, row in enumerate(rows, 1))
     return iter(lambda: list(islice(values, BATCH_SIZE)), [])
+
+
+def _may_be_one_value(head: str) -> bool:
+    """Tell whether the first value in a file's first block reaches to the end of that."""
+    try:
+        return not head[_find_end(head)[1] :].strip()
+    except json.JSONDecodeError as error:
+        return "\n" not in head[error.pos :].strip()
+    except RecursionError:
+        return False
 
 
 def _is_lines(head: str) -> bool:

@@ -1,14 +1,15 @@
 """The careful way to read delimited text: row by row, so that a bad one costs no other."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import chain
 
 from streameval.events.raw import Fault, Unit
 from streameval.formats.tables.header import Header, cleaned, split
 from streameval.formats.tables.text import MAX_LINE
 
-_TOO_LARGE = Fault("too_large", Unit.ROW, "is over the limit of 1 MiB")
+TOO_LARGE = Fault("too_large", Unit.ROW, "is over the limit of 1 MiB")
 _UNCLOSED = Fault("malformed", Unit.ROW, "has a quote that is not closed")
 
 csv.field_size_limit(8 * MAX_LINE)  # above any block, so that our own limit is the one that tells
@@ -37,7 +38,7 @@ class Rows:
                 detail = f"has {len(row)} fields, and the header has {len(header.names)}"
                 yield index, Fault("malformed", Unit.ROW, detail)
             # Files that were joined with `cat` repeat their header.
-            elif header.names[place] not in row[place] or cleaned(row) != header.names:
+            elif header.names[place] not in row[place] or cleaned(row) != header.repeated:
                 yield index, row
 
     def _split(self) -> Iterator[tuple[int, list[str] | Fault]]:
@@ -54,10 +55,14 @@ class Rows:
                     if at == len(lines):
                         return
                     end = start + reader.line_num
-                    if end > at + 1 and len(row) not in self._header.widths:
+                    if len(row) not in self._header.widths and '"' in lines[at]:
                         break
+                    if end > at + 1 and self._are_rows(lines[at:end]):
+                        yield from enumerate(map(self._unquoted, lines[at:end]), at)
+                        at = end
+                        continue
                     size = len(lines[at]) if end == at + 1 else sum(map(len, lines[at:end]))
-                    yield at, row if size <= MAX_LINE + 1 else _TOO_LARGE
+                    yield at, row if size <= MAX_LINE + 1 else TOO_LARGE
                     at = end
             except csv.Error:
                 end = start + reader.line_num
@@ -68,12 +73,43 @@ class Rows:
                 self.given_up = at
             # A stray quote has swallowed lines. The last of them may open a proper field.
             end = max(at + 1, min(end - 1, len(lines)))
-            yield from ((index, _alone(lines[index], mark)) for index in range(at, end))
+            yield from enumerate(map(self._alone, lines[at:end]), at)
             at = end
 
+    def _alone(self, line: str) -> list[str] | Fault:
+        """Where tabs or spaces separate the cells, many writers never quote, so a quote is text."""
+        if len(line) > MAX_LINE + 1:
+            return TOO_LARGE
+        row = split(line, self._header.delimiter)
+        is_open = bool(row) and row[-1].endswith("\n")
+        is_whole = not is_open and len(row) in self._header.widths
+        if not is_whole and self._header.delimiter in "\t " and self._labels(line):
+            return self._unquoted(line)
+        return _UNCLOSED if is_open else row
 
-def _alone(line: str, delimiter: str) -> list[str] | Fault:
-    if len(line) > MAX_LINE + 1:
-        return _TOO_LARGE
-    row = split(line, delimiter)
-    return _UNCLOSED if row and row[-1].endswith("\n") else row
+    def _are_rows(self, lines: Sequence[str]) -> bool:
+        """Tell whether the lines of a quoted cell are rows of their own, between stray quotes.
+
+        Prose may have as many commas or spaces as a row, so there the labels must be known ones.
+        """
+        labels = list(map(self._labels, filter(str.strip, lines)))
+        if not (labels[0] and labels[-1]):
+            return False
+        is_tsv = self._header.delimiter == "\t"
+        fitting = [cells for cells in labels if cells and (is_tsv or cells & self._known_labels)]
+        return 2 * len(fitting) > len(labels)
+
+    def _unquoted(self, line: str) -> list[str]:
+        return line[:-1].split(self._header.delimiter)
+
+    def _labels(self, line: str) -> set[str]:
+        """The needed cells of a line whose quotes are text; none unless it is then a whole row."""
+        if len(row := self._unquoted(line)) not in self._header.widths:
+            return set()
+        cells = {row[place] for place in self._header.needed}
+        return cells if all(cell.strip() and '"' not in cell for cell in cells) else set()
+
+    @cached_property
+    def _known_labels(self) -> set[str]:
+        header, rows = self._header, csv.reader(self._lines, delimiter=self._header.delimiter)
+        return {row[place] for row in rows if len(row) in header.widths for place in header.needed}

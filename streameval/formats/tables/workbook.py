@@ -34,10 +34,11 @@ def read_workbook(source: Source, fields: Fields, dialect: Dialect) -> Iterator[
     if len(data := source.stream.read((MAX_MIB << 20) + 1)) > MAX_MIB << 20:
         raise UsageError(f"it is a spreadsheet of over {MAX_MIB} MiB; {_SAVE}")
     with tempfile.TemporaryFile() as file:
+        dialect = replace(dialect, delimiter="\t")
         try:
             _check_size(data)
             workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
-            _write(_chosen(workbook, fields, dialect.sheet), file)
+            _write(_chosen(workbook, fields, dialect), file)
         except (UsageError, KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:  # a panic of the library's Rust code is no Exception
@@ -47,7 +48,7 @@ def read_workbook(source: Source, fields: Fields, dialect: Dialect) -> Iterator[
             ) from None
         file.seek(0)
         text = Text(source._replace(stream=file), "utf-8")
-        yield from read_delimited(text, fields, replace(dialect, delimiter="\t"))
+        yield from read_delimited(text, fields, dialect)
 
 
 def _check_size(data: bytes) -> None:
@@ -66,9 +67,9 @@ def _check_size(data: bytes) -> None:
                         raise UsageError(f"a sheet spans over {MAX_CELLS:,} cells; {_SAVE}")
 
 
-def _chosen(workbook: CalamineWorkbook, fields: Fields, name: str | None) -> CalamineSheet:
+def _chosen(workbook: CalamineWorkbook, fields: Fields, dialect: Dialect) -> CalamineSheet:
     """The one sheet that has the fields, or else the first with any cells."""
-    names = workbook.sheet_names
+    names, name = workbook.sheet_names, dialect.sheet
     if name is not None and name not in names:
         raise UsageError(f"it has no sheet {quote(name)}; its sheets are {_listed(names)}")
     found, first = {}, None
@@ -78,7 +79,7 @@ def _chosen(workbook: CalamineWorkbook, fields: Fields, name: str | None) -> Cal
         first, head = first or sheet, io.StringIO()
         _write_rows(islice(sheet.iter_rows(), 2 * MAX_LINES_ABOVE), head)
         with suppress(UsageError):
-            find_header(head.getvalue().split("\n")[:-1], fields, "\t")
+            find_header(head.getvalue().split("\n")[:-1], fields, dialect)
             found[own] = sheet
     if len(found) > 1:
         raise UsageError(f"the sheets {_listed(found)} all have the fields; name one with --sheet")

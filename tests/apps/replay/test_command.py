@@ -122,7 +122,7 @@ def test_users_text_stays_text(evaluate):
 
 
 def test_prometheus_text(evaluate, promtool):
-    text = evaluate(TABLE + "1,\n", form="prometheus").stdout
+    text = evaluate(TABLE + ",1\n", form="prometheus").stdout
     promtool("check", "metrics", input=text)
     assert Scrape(text).value("accuracy", model="default", window="all") == 0.7
     assert Scrape(text).value("rejected_events_total", reason="missing_field") == 1

@@ -2,11 +2,17 @@
 
 import gzip
 import json
+from unittest.mock import Mock
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
+from streameval.events.raw import Field
 from streameval.formats.tables import text
+from streameval.formats.tables.cells import from_typed
 
 TABLE = pd.DataFrame(
     {
@@ -48,11 +54,44 @@ def test_parquet_types_and_paths(evaluate):
     assert (outcome.all["confusion"], outcome.rejects) == ([[0, 1], [0, 1]], [(3, "missing_field")])
 
 
+def test_parquet_keeps_a_floats_width_and_gives_plain_containers():
+    floats = pa.array([0.7, None], pa.float32())
+    for column, keys in (floats, ()), (pa.StructArray.from_arrays([floats], ["p"]), ("p",)):
+        values = from_typed(Field.SCORE, column, keys)
+        assert values.dtype == np.float32
+        np.testing.assert_array_equal(values, np.float32([0.7, np.nan]))
+    maps = pa.array([[("a", 0.5)], None], pa.map_(pa.string(), pa.float64()))
+    assert from_typed(Field.SCORE, maps, ()) == [{"a": 0.5}, None]
+    for rows in [[0.5, 0.5], None], [{"size": 2, "values": [0.5]}, None]:
+        assert from_typed(Field.SCORE, pa.array(rows), ()) == rows
+
+
+def test_a_flipped_bit_in_a_parquet_page(evaluate):
+    table = pd.DataFrame({"y_true": ["cat", "dog"], "y_pred": ["cat", "dog"]})
+    data = table.to_parquet(compression=None, write_page_checksum=True)
+    assert evaluate(data).all["accuracy"] == 1
+    refused = evaluate(data.replace(b"cat", b"bat", 1))
+    assert (refused.code, "damaged" in refused.stderr, "CRC" in refused.stderr) == (2, True, True)
+
+
+@pytest.mark.parametrize("error", [pa.ArrowMemoryError("malloc"), OSError("std::bad_alloc")])
+def test_parquet_that_is_too_large_is_not_called_damaged(evaluate, monkeypatch, error):
+    monkeypatch.setattr(parquet.ParquetFile, "iter_batches", Mock(side_effect=error))
+    assert "too little memory to read it" in evaluate(FILES["a.parquet"]).stderr
+
+
+def test_a_huge_line_is_given_no_false_size(evaluate):
+    good = '{"y_true": 1, "y_pred": 1}\n'
+    done = evaluate(f'{good}{{"text": "{"x" * 5_000_000}"}}\n{good}', name="a.jsonl")
+    assert (done.all["events"], done.rejects) == (2, [(2, "too_large")])
+    assert "the row is over the limit of 1 MiB" in done.stderr
+
+
 def test_json_rejects_have_their_lines(evaluate):
     good = '{"y_true": 1, "y_pred": 1, "other": NaN}'
-    lines = evaluate(f'{{oops\n{good},\n\n{{"y_true": 1, "guess": 1}}\n', name="a.jsonl")
+    lines = evaluate(f'{{oops\n{good},\n\n{{"gold": 1, "y_pred": 1}}\n', name="a.jsonl")
     assert lines.rejects == [(1, "malformed"), (4, "missing_field")]
-    assert "try --prediction-field 'guess'" in lines.stderr
+    assert "its keys are 'gold', 'y_pred'" in lines.stderr
     assert evaluate(f"[\n{good},\n\n7]", name="a.json").rejects == [(4, "malformed")]
 
 

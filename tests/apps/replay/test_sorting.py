@@ -1,5 +1,8 @@
 """A log that isn't in the order of time, with a simulated incident in it."""
 
+import os
+from threading import Thread
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -48,7 +51,16 @@ def test_a_reject_is_counted_once_although_the_file_is_read_twice(evaluate, log)
 
 
 @pytest.mark.slow
-def test_standard_input_gets_a_warning(evaluate, log):
-    for table, codes in (log[::-1], ["unsorted_times"]), (log, []):
-        report = evaluate("", stdin=table.to_csv()).report
-        assert [own["code"] for own in report["warnings"]] == codes
+def test_pipes_give_what_the_file_gives(evaluate, log, tmp_path):
+    text, pipe = log[::-1].to_csv(), tmp_path / "pipe"
+    expected = evaluate(text, *FLAGS)
+    assert expected.model["alarms"]
+    os.mkfifo(pipe)
+    Thread(target=pipe.write_text, args=[text], daemon=True).start()
+    for done in evaluate("", *FLAGS, stdin=text), evaluate(pipe, *FLAGS):
+        assert outcome(done) == outcome(expected)
+        assert done.report["warnings"] == []
+
+
+def test_standard_input_is_one_side_only(evaluate):
+    assert "named twice" in evaluate("", "--labels", "-", stdin="id,pred\n1,a\n").stderr

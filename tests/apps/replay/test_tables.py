@@ -71,23 +71,57 @@ def test_a_declared_label_keeps_its_comma(evaluate):
 def test_bad_rows_cost_no_others(evaluate):
     rows = ["a,a", "a,a,a", "a", '"a,b', "a,a", '"two\nlines, too",a', "a,", 'a,"open', "a,a"]
     outcome = evaluate("title\ny_true,y_pred\n" + "\n".join(rows))
-    assert outcome.all["classes"] == ["a", "two\nlines, too"]
-    assert outcome.all["events"] == 4
+    assert set(outcome.all["classes"]) == {"__missing__", "a", "two\nlines, too"}
+    assert outcome.all["events"] == 5
     assert outcome.rejects == [
         *((line, "malformed") for line in (4, 5, 6)),
-        (10, "missing_field"),
         (11, "malformed"),
     ]
     assert "events.csv line 4: malformed: the row has 3 fields" in outcome.stderr
 
 
+@pytest.mark.parametrize("mark", "\t,;")
+@pytest.mark.parametrize("is_last", [False, True])
+@pytest.mark.parametrize("block", [30, text.BLOCK])
+def test_stray_quotes_swallow_no_rows(evaluate, monkeypatch, mark, is_last, block):
+    monkeypatch.setattr(text, "BLOCK", block)
+    rows = ["text y_true y_pred", '"cut_off 1 0', "plain 0 1", 'ends" 0 0', "last 1 1"]
+    cells = [row.split()[is_last:] + row.split()[:is_last] for row in rows]
+    done = evaluate("".join(mark.join(row) + "\n" for row in cells))
+    assert (done.all["confusion"], done.rejects) == ([[1, 1], [1, 1]], [])
+
+
+def test_in_a_tsv_a_quote_need_not_be_closed(evaluate):
+    done = evaluate('text\ty_true\ty_pred\n"5 inch\t1\t0\n"a" b\t1\t1\n"\t0\t0\n"c\t0\t0\n')
+    assert (done.all["confusion"], done.rejects) == ([[2, 0], [1, 1]], [])
+
+
+@pytest.mark.parametrize(("mark", "cell"), [(",", "yes, no, maybe\nso"), ("\t", "if x:\n\t\ty")])
+def test_a_quoted_cell_may_have_as_many_marks_as_a_row(evaluate, mark, cell):
+    for rows in [("text", "true", "pred"), (cell, 1, 0)], [("true", "pred", "text"), (1, 0, cell)]:
+        csv.writer(file := io.StringIO(), delimiter=mark).writerows(rows)
+        assert evaluate(file.getvalue(), "--classes", "0,1").all["confusion"] == [[0, 0], [1, 0]]
+
+
+@pytest.mark.parametrize("mark", "\t;")
+@pytest.mark.parametrize("weights", [("1,000", "250.0"), ("1.000", "250,0"), ("1000,0", "250,000")])
+def test_a_column_shows_which_mark_is_decimal(evaluate, mark, weights):
+    content = "true pred w\na a {}\nb a {}\n".format(*weights).replace(" ", mark)
+    assert evaluate(content, "--weight-field", "w").all["accuracy"] == 0.8
+
+
+def test_a_score_is_never_a_thousand(evaluate):
+    done = evaluate("true\tp\n1\t1,000\n0\t0,250\n", "--score-field", "p", "--threshold", "0.5")
+    assert (done.all["events"], done.all["roc_auc"]) == (2, 1)
+
+
 def test_a_huge_row(evaluate):
-    outcome = evaluate(f"true,pred,note\na,a,\na,a,{'x' * 5_000_000}\na,,\na,a,{'x' * 900_000}\n")
+    outcome = evaluate(f"true,pred,note\na,a,\na,a,{'x' * 5_000_000}\n,a,\na,a,{'x' * 900_000}\n")
     assert (outcome.all["events"], outcome.rejects) == (2, [(3, "too_large"), (4, "missing_field")])
 
 
 def test_quotes_that_never_end_take_linear_time(evaluate):
-    outcome = evaluate("true,pred\na,a\n" + 'x","y\n' * 50_000)
+    outcome = evaluate("true,pred\na,a\n" + 'x","y\n' * 50_000, "--max-rejected", "1")
     assert outcome.report["rejected"] == {"malformed": 50_000}
 
 
@@ -119,10 +153,11 @@ def test_where_blocks_end_is_no_matter(evaluate, monkeypatch, rows, block):
         (gzip.compress(CLEAN.encode() * 100, mtime=0)[:-10], "cut short"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-8] + b"12345678", "damaged"),
         (CLEAN.encode("cp1252"), "line 3 is not valid UTF-8 text; name the file's encoding"),
-        ("Title\ngold,y_pred\na,b\n", "columns are 'gold', 'y_pred'; try --truth-field 'gold'"),
+        ("Title\ngold,y_pred\na,b\n", "columns are 'gold', 'y_pred';"),
         ("y_true:y_pred\na:b\n", "--delimiter"),
         ("y_true,y_pred,y_pred\na,b,c\n", "two columns named 'y_pred'"),
         ("y_true,y_pred\n1,0.7\n", "no row is usable"),
+        ("% Iris\n\n@RELATION r\n@attribute actual {a,b}\n@data\na,b\n", "it is ARFF"),
         (b"PK\x03\x04...", "spreadsheet"),
     ],
 )

@@ -51,6 +51,17 @@ def test_bad_and_missing_times(evaluate):
     assert "'soon' is not" in outcome.stderr
 
 
+def test_rows_without_times_are_refused_unless_their_place_tells(evaluate):
+    days = [f"2026-01-{day:02}" for day in range(1, 21)]
+    gaps = [time for day in days for time in ("", day)]
+    assert evaluate(dated(*gaps)).all["events"] == 40
+    for content in dated(*gaps[::-1]), dated(*days, *[""] * 20):
+        refused = evaluate(content)
+        assert (refused.code, "20 rows have no time" in refused.stderr) == (2, True)
+        for mend in ["--no-times"], refused.stderr.split()[-2:]:
+            assert evaluate(content, *mend).all["events"] == 40
+
+
 def test_a_column_that_is_no_time(evaluate):
     assert "--no-times" in evaluate(dated("0.03", "0.05")).stderr
     assert evaluate(dated("Monday", "03/04/2026"), "--no-times").all["events"] == 2

@@ -56,6 +56,7 @@ TIMED = {
     "title.xlsx": workbook(notes=[["read me"]], data=[["Results"], [], *cells(TABLE)]),
     "serial.xlsx": workbook(data=cells(TABLE.assign(timestamp=SERIAL))),
     "serial.csv": LABELS.assign(date=SERIAL).to_csv(),
+    "stamped.csv": TABLE.assign(timestamp=SERIAL).to_csv(),
     "parted.csv": LABELS.assign(
         date=TABLE.timestamp.dt.date, time=TABLE.timestamp.dt.time
     ).to_csv(),
@@ -117,9 +118,20 @@ def test_a_sheet_that_spans_too_much_is_refused(evaluate):
     assert "30,000,000 cells" in evaluate(file.getvalue(), name="e.xlsx").stderr
 
 
-def test_day_numbers_under_another_name_get_a_warning(evaluate):
-    (warning,) = evaluate(TABLE.assign(timestamp=SERIAL).to_csv()).report["warnings"]
-    assert "day numbers" in warning["message"]
+def test_numbers_that_could_be_days_or_seconds_are_refused(evaluate, save):
+    content = LABELS.assign(time=SERIAL).to_csv()
+    refused = evaluate(content)
+    assert (refused.code, "day numbers, or seconds" in refused.stderr) == (2, True)
+    assert evaluate(content, "--no-times").all["events"] == 40
+    seconds = evaluate(content.replace("time", "seconds"), "--time-field", "seconds")
+    assert seconds.report["time"] == SERIAL.max()
+    earlier = evaluate("y_true,y_pred,time\n1,1,7\n", save(content, "later.csv"))
+    assert earlier.report["time"] == SERIAL.max()
+
+
+def test_a_bad_cell_leaves_the_other_day_numbers_dates(evaluate):
+    done = evaluate("y_true,y_pred,timestamp\na,a,#REF!\na,a,45772.25\n")
+    assert done.report["time"] == TABLE.timestamp[0].timestamp()
 
 
 def test_dates_without_separators(evaluate):
