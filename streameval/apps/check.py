@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
 from typing import Any
 
 from streameval.apps.advice import Command, advice
@@ -14,16 +13,15 @@ from streameval.apps.reading.quality import TopicQuality
 from streameval.apps.wiring import make_decoders
 from streameval.config.config import Config
 from streameval.config.fields import fields_of
-from streameval.doubts.rejects import MAX_REJECTED, rejected_ratio
+from streameval.doubts.rejects import MAX_REJECTED
 from streameval.engine.engine import Engine
-from streameval.engine.snapshot import Snapshot
 from streameval.errors import UsageError, quote
 from streameval.events.events import Events, Kind
 from streameval.events.intake import Channel, Checked
 from streameval.events.raw import RawColumns
 from streameval.export.guesses import guess_lines
 from streameval.formats.receipt import all_rejected
-from streameval.formats.suggest import SPECIMENS, Sample
+from streameval.formats.suggest import Sample
 from streameval.join.activity import JoinActivity
 from streameval.sources.kafka.protocol import Client
 from streameval.sources.kafka.sample import newest
@@ -35,47 +33,42 @@ _NO_EVENT = "no event: a request, a deletion, a row without its label yet, or an
 _LEFT_OUT = "ignored: it does not match --where"
 
 
-class _Reading(Engine):
-    """An engine that decodes some topics' messages, and keeps their first events for advice."""
+class _Sampling(Engine):
+    """An engine that keeps the first events as they were written, for advice."""
 
-    def __init__(self, config: Config) -> None:
-        super().__init__(config.engine_spec)
-        self.decoders = make_decoders(config, self, forgets=False)
-        self.specimens: list[Mapping[str, Any]] = []
-        self._config, self._deliveries = config, list[Delivery]()
+    specimens: tuple[Mapping[str, Any], ...] = ()
 
     def check(self, raw: RawColumns, channel: Channel, now: float) -> Checked:
-        self.specimens += raw.specimens
+        self.specimens += tuple(raw.specimens)
         return super().check(raw, channel, now)
-
-    def decode(self, topic: str, messages: Sequence[Records]) -> list[Delivery]:
-        self.specimens = []
-        deliveries = [self.decoders[topic].decode(records, time.time()) for records in messages]
-        self._deliveries += deliveries
-        return deliveries
-
-    def count(self) -> Snapshot:
-        """Count all that was decoded."""
-        quality, joins = TopicQuality(time.monotonic, logs=False), self._config.join_specs()
-        quality.configure(self._config)
-        for delivery in self._deliveries:
-            quality.note(delivery.receipt)
-        stores = {name: SqliteEntryStore(temporary_database(), name) for name in joins}
-        self.start_joins({name: (spec, stores[name]) for name, spec in joins.items()})
-        self.feed(events_of(self._deliveries))
-        activity = self.joins.activity()
-        self.finish()
-        snapshot, caveats = self.snapshot(time.time()), list(quality.caveats())
-        return replace(snapshot, source_caveats=caveats, guessed=quality.guessed(), join=activity)
 
 
 def check_messages(config: Config, client: Client, count: int, command: Command) -> Iterator[str]:
     """Lines for the user. After the last, it is an error if a topic has only bad messages."""
-    reading, unreadable, samples = _Reading(config), [], {}
-    of_topics = {topic: newest(client, topic, count) for topic in reading.decoders}
-    for topic, messages in of_topics.items():
-        own, decoder = reading.decode(topic, messages), reading.decoders[topic]
-        samples[topic] = [Sample(reading.specimens[:SPECIMENS])]
+    engine = _Sampling(config.engine_spec)
+    of_topics = {topic: newest(client, topic, count) for topic in config.topic_list()}
+
+    def works(other: Config) -> bool:
+        return bool(list(_report(other, Engine(other.engine_spec), of_topics, MAX_REJECTED)))
+
+    try:
+        yield from _report(config, engine, of_topics)
+    except UsageError:
+        fields = fields_of(config, config.inputs[next(iter(of_topics))])
+        yield from advice(command, fields, [Sample(engine.specimens)], works)
+        raise
+
+
+def _report(
+    config: Config, engine: Engine, of_topics: Mapping[str, Sequence[Records]], limit: float = 1
+) -> Iterator[str]:
+    """Count the messages. It is an error if the share `limit` of a topic's are rejected."""
+    unreadable, deliveries, quality = [], [], TopicQuality(time.monotonic, logs=False)
+    quality.configure(config)
+    decoders, joins = make_decoders(config, engine, forgets=False), config.join_specs()
+    for topic, decoder in decoders.items():
+        messages = of_topics[topic]
+        own = [decoder.decode(records, time.time()) for records in messages]
         yield f"topic {topic}: " + (f"the newest {len(own)}" if own else "empty")
         if formats := sorted(set(filter(None, map(decoder.format_of, messages)))):
             yield f"  format: {'; '.join(formats)}"
@@ -89,31 +82,31 @@ def check_messages(config: Config, client: Client, count: int, command: Command)
         yield f"  events counted: {counted}, rejected: {rejected}" + (
             f", ignored: {ignored}" * bool(ignored)
         )
-        if rejected and not counted:
+        if rejected and rejected >= limit * (rejected + counted):
             unreadable.append(topic)
-    snapshot = reading.count()
-    yield from _describe_join(snapshot.join) if snapshot.join else ()
+        deliveries += own
+        for delivery in own:
+            quality.note(delivery.receipt)
+    engine.start_joins(
+        {name: (own, SqliteEntryStore(temporary_database(), name)) for name, own in joins.items()}
+    )
+    engine.feed(events_of(deliveries))
+    if activity := engine.joins.activity():
+        yield from _describe_join(activity)
+    engine.finish()
+    snapshot = replace(
+        engine.snapshot(time.time()),
+        source_caveats=list(quality.caveats()),
+        guessed=quality.guessed(),
+    )
     yield from guess_lines(snapshot)
     # The newest messages of several partitions are in no order.
     yield from (f"WARNING {own}" for own in snapshot.warnings if own.code != "unsorted_times")
     yield from (f"WITHHELD {own}" for own in snapshot.refusals)
-    for topic in samples if unreadable or snapshot.refusals else ():
-        fields = fields_of(config, config.inputs[topic], topic)
-        yield from advice(command, fields, samples[topic], partial(_works, of_topics))
     if unreadable:
         raise UsageError(f"no message of {', '.join(unreadable)} can be counted; see above")
     if snapshot.refusals:
         raise UsageError("the service would withhold numbers for these messages; see above")
-
-
-def _works(of_topics: Mapping[str, Sequence[Records]], config: Config) -> bool:
-    """Tell whether these settings count the messages, and withhold nothing."""
-    reading = _Reading(config)
-    receipts = [each.receipt for pair in of_topics.items() for each in reading.decode(*pair)]
-    counted, rejected = sum(receipt.events for receipt in receipts), all_rejected(receipts)
-    del rejected["tombstone"]
-    is_read = counted > 0 and rejected_ratio(counted, rejected) <= MAX_REJECTED
-    return is_read and not reading.count().refusals
 
 
 def _describe_join(activity: JoinActivity) -> Iterator[str]:

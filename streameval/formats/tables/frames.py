@@ -40,19 +40,22 @@ def rows_of(document: Any, fields: Fields) -> Rows | None:
 
 
 def _of_one_list(document: dict[str, Any], fields: Fields) -> Rows | None:
-    """As in `{"model": "m", "outputs": [{...}, ...]}`. The plain values are every row's."""
-    lists = [
-        part
-        for part in document.values()
+    """As in `{"model": "m", "outputs": [{...}, ...]}`. The fields outside are every row's."""
+    lists = {
+        key: part
+        for key, part in document.items()
         if part and isinstance(part, list) and all(isinstance(row, dict) for row in part)
-    ]
-    rest = {key: part for key, part in document.items() if not any(part is each for each in lists)}
-    if len(lists) > 1:
-        lists = [rows for rows in lists if all(map(fields.plan(rows[0]).get, fields.needed))]
-    if len(lists) != 1 or any(map(fields.plan(rest).get, fields.labels)):
+    }
+    plan = fields.plan(document.keys() - lists.keys())
+    if not lists or any(map(plan.get, fields.labels)):
         return None
-    shared = {key: part for key, part in rest.items() if not isinstance(part, dict | list)}
-    return (shared | row for row in lists[0])
+    shared = {path[0]: document[path[0]] for paths in plan.values() for path in paths}
+    found = {key: list(map(fields.plan(rows[0]).get, fields.needed)) for key, rows in lists.items()}
+    if len(fitting := [key for key in lists if all(found[key])] or list(lists)) > 1:
+        return None
+    (key,) = fitting
+    is_named = any(path.startswith(f"{key}.") for path in fields.given.values())
+    return (shared | ({key: row} if is_named else {}) | row for row in lists[key])
 
 
 def _of_objects(document: dict[str, Any], fields: Fields) -> Rows | None:

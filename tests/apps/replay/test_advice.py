@@ -121,6 +121,13 @@ def test_a_list_of_events_inside_an_object(evaluate, layout, padding, names):
     assert done.all["accuracy"] == 170 / 187
 
 
+def test_a_path_may_begin_with_the_list_but_not_pick_one_of_its_events(evaluate):
+    text = json.dumps({"rows": [{"gold": "ab"[n % 2], "guess": "a"} for n in range(8)]})
+    flags = "--truth-field rows.gold --prediction-field rows.guess"
+    assert evaluate(text, *flags.split(), name="e.json").all["events"] == 8
+    assert counts(evaluate(text, *flags.replace(".", ".0.").split(), name="e.json")) == [(8, 0.5)]
+
+
 @pytest.mark.parametrize(
     "message",
     [
