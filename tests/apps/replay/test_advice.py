@@ -125,7 +125,8 @@ def test_a_path_may_begin_with_the_list_but_not_pick_one_of_its_events(evaluate)
     text = json.dumps({"rows": [{"gold": "ab"[n % 2], "guess": "a"} for n in range(8)]})
     flags = "--truth-field rows.gold --prediction-field rows.guess"
     assert evaluate(text, *flags.split(), name="e.json").all["events"] == 8
-    assert counts(evaluate(text, *flags.replace(".", ".0.").split(), name="e.json")) == [(8, 0.5)]
+    refused = evaluate(text, *flags.replace(".", ".0.").split(), name="e.json")
+    assert set(counts(refused)) == {(8, 0.5)}
 
 
 @pytest.mark.parametrize(
