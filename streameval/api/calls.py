@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from streameval.caveat import Caveat
-from streameval.doubts.columns import date_like_times, invalid_scores, lists_as_labels
+from streameval.doubts.columns import date_like_times, lists_as_labels
 from streameval.doubts.rejects import MAX_REJECTED, many_rejects
 from streameval.errors import RejectError, UsageError
 from streameval.events.checks.numbers import named_scores
 from streameval.events.events import counted
 from streameval.events.intake import Checked
-from streameval.events.raw import LABELS, Column, Fault, Field, RawColumns, Values
+from streameval.events.raw import LABELS, Column, Field, RawColumns, Values
 from streameval.events.spec import LabelSpec
 
 
@@ -24,28 +24,22 @@ class Calls:
     tag_delimiter: str | None = None
     max_rejected: float = MAX_REJECTED
     events: int = 0
-    dropped: int = 0
-    last_dropped: Fault | None = None
     of_last_call: list[Caveat] = field(default_factory=list)
     #: What the columns of a matrix of scores stand for, once labels have shown that.
     score_classes: list[Any] | None = None
 
     def note(self, raw: RawColumns, checked: Checked, has_tags: bool) -> None:
         self.events += counted(checked.events)
-        self.dropped += len(checked.dropped)
-        self.last_dropped = checked.dropped[-1] if checked.dropped else self.last_dropped
         self.of_last_call = [*(() if has_tags else lists_as_labels(raw)), *date_like_times(raw)]
 
     def with_same_settings(self) -> "Calls":
         return Calls(self.counts_abstentions, self.tag_delimiter, self.max_rejected)
 
     def add(self, other: "Calls") -> None:
-        self.events, self.dropped = self.events + other.events, self.dropped + other.dropped
-        self.last_dropped = other.last_dropped or self.last_dropped
+        self.events += other.events
 
     def caveats(self, rejected: Mapping[Any, int]) -> Iterator[Caveat]:
         yield from many_rejects(self.events, rejected, {}, self.max_rejected)
-        yield from invalid_scores(self.dropped, self.events, self.last_dropped)
         yield from self.of_last_call
 
     def with_named_scores(
@@ -60,7 +54,7 @@ class Calls:
             or not isinstance(scores[0], list | np.ndarray)
         ):
             return given
-        if not (width := len(scores[0])) or isinstance(scores[0][0], dict | tuple):
+        if (width := len(scores[0])) < 2 or isinstance(scores[0][0], dict | list | tuple):
             return given
         labels = _labels(given, spec)
         if self.score_classes is None:

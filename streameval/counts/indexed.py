@@ -113,6 +113,7 @@ class IndexedEvents:
             columns |= {TAG_SIZES: self.tags.sets.sizes, TAGS: self.tags.sets.items}
         if self.scores:
             columns |= {name: getattr(self.scores, name) for name in NO_SCORE}
+            columns |= {} if self.scores.margin is None else {"margin": self.scores.margin}
         return columns | {_SEGMENT + name: values for name, values in self.segments.items()}
 
     @classmethod
@@ -122,6 +123,7 @@ class IndexedEvents:
         segments = {name: columns[_SEGMENT + name] for name in names}
         tags = Tags(Sets(columns[TAG_SIZES], columns[TAGS])) if TAGS in columns else None
         classes = _size_for(tags.classes) if tags else max(_size_for(truth), _size_for(prediction))
+        scores = {name: columns[name] for name in (*NO_SCORE, "margin") if name in columns}
         return cls(
             kind=Kind.PAIRS,
             sizes=Sizes(classes, {name: _size_for(values) for name, values in segments.items()}),
@@ -133,7 +135,7 @@ class IndexedEvents:
             value=columns.get("value"),
             cost=columns.get("cost"),
             tags=tags,
-            scores=Scores(**{n: columns[n] for n in NO_SCORE}) if "score" in columns else None,
+            scores=Scores(**scores) if scores else None,
             segments=segments,
         )
 
@@ -144,7 +146,7 @@ class IndexedEvents:
 def blank_of(column: str) -> Any:
     """What a pair has in one of the `columns` if it lacks that. Its type is the column's."""
     blanks = {"right": np.False_, TAGS: np.array(b"", object), **_AMOUNTS, **NO_SCORE}
-    return blanks.get(column, np.int32(0))
+    return np.float64("nan") if column == "margin" else blanks.get(column, np.int32(0))
 
 
 def _size_for(indices: Ints) -> int:

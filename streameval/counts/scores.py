@@ -9,6 +9,7 @@ import numpy as np
 
 from streameval.arrays import Bools, Floats, Ints, Objects, Rows, distinct, numbered
 from streameval.counts.classes import RANKED_CLASS_LIMIT, ClassIndex
+from streameval.events.checks.numbers import MAX_SCORE
 from streameval.events.events import Events
 from streameval.events.vectors import Vectors
 
@@ -19,6 +20,10 @@ NO_SCORE: dict[str, Any] = {
     "rank": np.int8(-1),
 }
 _LAST_RANK = 127
+#: A probability may be so far outside 0 to 1.
+_ROUNDING = 1e-3
+#: In `Scores.margin`, these stand for a list or map of margins, and for a score that is no good.
+MARGIN_LIST, INVALID = np.inf, -np.inf
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,8 @@ class Scores:
     rank: Ints
     #: With few classes: by event and class, every score.
     class_scores: Floats | None = None
+    #: A score outside 0 to 1, which the other columns leave out. None if no event has one.
+    margin: Floats | None = None
 
     def take(self, rows: Rows) -> "Scores":
         columns = vars(self).items()
@@ -57,19 +64,63 @@ def scores_of(events: Events, truth: Ints, classes: ClassIndex) -> Scores | None
         scores = Scores(**{name: np.full(len(events), blank) for name, blank in NO_SCORE.items()})
     else:
         is_positive = keys == classes.positive
-        scores = _of_single(
-            extras.score, is_positive.take(truth), is_positive.take(events.prediction)
-        )
+        score, margin = _parted(_sigmoid(extras.score) if classes.spec.logits else extras.score)
+        scores = _of_single(score, is_positive.take(truth), is_positive.take(events.prediction))
+        scores = replace(scores, margin=margin)
     if extras.vector is not None and len(extras.vector.scores):
-        vectors, pairs = _with_current_keys(extras.vector, classes), (truth, events.prediction)
-        is_ranked = _fill_in(scores, vectors, pairs, keys, classes.positive)
+        vectors = _softmax(extras.vector) if classes.spec.logits else extras.vector
+        vectors, is_outside = _mended(_with_current_keys(vectors, classes))
+        is_ranked = _fill_in(scores, vectors, (truth, events.prediction), keys, classes.positive)
+        if is_outside is not None:
+            for column in (scores.score, scores.confidence, scores.truth_score, scores.brier):
+                column[is_outside] = np.nan
+            scores, is_ranked = _marked(scores, is_outside, MARGIN_LIST), is_ranked & ~is_outside
         if is_ranked.any() and not classes.has_all(chain(keys[used], *vectors.headings)):
             is_ranked &= _meet(vectors, is_ranked, keys[truth], keys[events.prediction], classes)
         if is_ranked.any() and len(classes) - 1 <= RANKED_CLASS_LIMIT:
             scores = replace(scores, class_scores=_by_class(vectors, is_ranked, classes))
-    if (given := extras.confidence) is not None:
+    if extras.confidence is not None:
+        given, outside = _parted(extras.confidence)
         scores = replace(scores, confidence=np.where(np.isnan(given), scores.confidence, given))
+        scores = scores if outside is None else _marked(scores, ~np.isnan(outside), INVALID)
     return scores
+
+
+def _parted(scores: Floats) -> tuple[Floats, Floats | None]:
+    """Split scores into probabilities and margins. Each column has NaN where the other has one."""
+    if not ((scores < 0) | (scores > 1)).any():
+        return scores, None
+    is_outside = (scores < -_ROUNDING) | (scores > 1 + _ROUNDING)
+    margins = np.where(abs(scores) > MAX_SCORE, INVALID, np.where(is_outside, scores, np.nan))
+    return np.where(is_outside, np.nan, scores.clip(0, 1)), margins if is_outside.any() else None
+
+
+def _mended(vectors: Vectors) -> tuple[Vectors, Bools | None]:
+    """Move probabilities that rounding has left outside 0 to 1, and tell who has margins."""
+    if vectors.scores.min() >= 0 and vectors.scores.max() <= 1:
+        return vectors, None
+    is_outside = np.zeros(len(vectors), np.bool_)
+    for rows, block in vectors.blocks():
+        is_outside[rows] = ((block < -_ROUNDING) | (block > 1 + _ROUNDING)).any(axis=1)
+    scores = np.where(is_outside.repeat(vectors.sizes), vectors.scores, vectors.scores.clip(0, 1))
+    return replace(vectors, scores=scores), is_outside if is_outside.any() else None
+
+
+def _marked(scores: Scores, rows: Bools, mark: float) -> Scores:
+    others = np.nan if scores.margin is None else scores.margin
+    return replace(scores, margin=np.where(rows, mark, others))
+
+
+def _sigmoid(logits: Floats) -> Floats:
+    """An invalid score stays as it is."""
+    with np.errstate(over="ignore"):
+        return np.where(abs(logits) > MAX_SCORE, logits, 1 / (1 + np.exp(-logits)))
+
+
+def _softmax(logits: Vectors) -> Vectors:
+    starts, sizes = logits.starts[logits.sizes > 0], logits.sizes[logits.sizes > 0]
+    odds = np.exp(logits.scores - np.maximum.reduceat(logits.scores, starts).repeat(sizes))
+    return replace(logits, scores=odds / np.add.reduceat(odds, starts).repeat(sizes))
 
 
 def _of_single(score: Floats, positive: Bools, alert: Bools) -> Scores:
@@ -89,11 +140,16 @@ def _with_current_keys(vectors: Vectors, classes: ClassIndex) -> Vectors:
     keys = {label: classes.key_of(label) for label in set().union(*vectors.headings)}
     if all(label == key for label, key in keys.items()):
         return vectors
+    if len(set(keys.values())) == len(keys):
+        return replace(
+            vectors, headings=[tuple(map(keys.__getitem__, own)) for own in vectors.headings]
+        )
 
     def current(vector: dict[str, float]) -> dict[str, float]:
         merged: dict[str, float] = {}
         for label, score in vector.items():
-            merged[keys[label]] = min(1.0, merged.get(keys[label], 0) + score)
+            key = keys[label]
+            merged[key] = min(1.0, merged[key] + score) if key in merged else score
         return merged
 
     return Vectors.of([vector and current(vector) for vector in vectors.tolist()])

@@ -60,11 +60,11 @@ PLAIN_ROUTE = Route()
 class Extras:
     """The optional columns of some events. NaN stands for a number that an event lacks."""
 
-    #: The probability of the positive class.
+    #: The score of the positive class, in any unit. One that is no good is below -1e100.
     score: Floats | None = None
-    #: The probability of each class.
+    #: The score of each class.
     vector: Vectors | None = None
-    #: The probability of the predicted class.
+    #: The probability of the predicted class, which may be no good as well.
     confidence: Floats | None = None
     weight: Floats | None = None
     #: One that is no good is negative.

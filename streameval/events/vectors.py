@@ -1,4 +1,4 @@
-"""Vectors: for some events, a checked probability for each class."""
+"""Vectors: for some events, a checked score for each class."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass

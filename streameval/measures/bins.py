@@ -1,4 +1,4 @@
-"""Where a probability is counted. The bins are part of the stored formats.
+"""Where a score is counted. The bins are part of the stored formats.
 
 Most are even in log-odds, so scores that crowd near 0 or 1 are still told apart.
 """
@@ -50,6 +50,32 @@ class FineBins:
         return float(near[self.of(near) >= number][0]) if number else 0.0
 
 
+class MarginBins:
+    """Bins for scores outside 0 to 1. There are 1,024 for each doubling of a score's size.
+
+    >>> bins = MarginBins()
+    >>> [bins.edge(number) for number in bins.of(np.array([-3, 87.5, 1000.4])).tolist()]
+    [-3.0, 87.5, 1000.0]
+    """
+
+    #: The bins before this one have the negative scores. Each side spans 100 doublings.
+    MIDDLE = 100 << 10
+    _ONE, _SHIFT = 1023 << 52, 52 - 10
+
+    def __len__(self) -> int:
+        return 2 * self.MIDDLE
+
+    def of(self, scores: Floats) -> Ints:
+        sizes = np.where(scores < 0, 1 - scores, scores).view(np.int64) - self._ONE
+        steps = np.where(scores < 0, -sizes, sizes) >> self._SHIFT
+        return (steps + self.MIDDLE).clip(0, len(self) - 1)
+
+    def edge(self, number: int) -> float:
+        """The least score in a bin."""
+        size = np.int64((abs(number - self.MIDDLE) << self._SHIFT) + self._ONE).view(np.float64)
+        return float(1 - size if number < self.MIDDLE else size)
+
+
 def _cells(scores: Floats, bits: int = _CELL_BITS) -> Ints:
     """A cell has the odds that share an exponent and so many bits after it.
 
@@ -74,6 +100,7 @@ RANKING_BINS = Bins(
     _edges(np.r_[np.arange(-100, -34, 1.0), -_TAIL, np.arange(-1280, 1280) / 80, _TAIL])
 )
 FINE_BINS = FineBins()
+MARGIN_BINS = MarginBins()
 CLASS_RANKING_BINS = Bins(RANKING_BINS.edges[::4])
 CONFIDENCE_BINS = Bins(_edges(np.arange(-12, 29) / 4))
 CALIBRATION_BINS = 2 * len(CONFIDENCE_BINS)

@@ -67,6 +67,8 @@ def pack_extras(extras: Extras) -> Iterator[str]:
     """A JSON object for each event."""
     attributes = {_ATTRIBUTE + name: texts for name, texts in extras.attributes.items()}
     columns = extras.by_name() | attributes
+    for name in columns.keys() & {"score", "confidence"}:  # JSON has no infinity
+        columns[name] = np.clip(getattr(extras, name), -1e300, 1e300)
     for row in zip(*(column.tolist() for column in columns.values()), strict=True):
         yield _encode_json(dict(zip(columns, row, strict=True))).decode()
 

@@ -25,9 +25,9 @@ def iris():
 
 
 def test_a_bad_score_costs_only_itself(evaluate):
-    table = "y_true,y_pred,s\n1,1,1.00001\n0,0,NA\n0,0,0.5\n1,1,7\n"
+    table = "y_true,y_pred,s\n" + "1,1,1.00001\n0,0,NA\n0,0,0.5\n" * 50 + "1,1,7\n"
     done = evaluate(table, "--score-field", "s")
-    assert (done.all["events"], done.rejects) == (4, [])
+    assert (done.all["events"], done.rejects) == (151, [])
     assert done.all["brier_score"] == pytest.approx(0.25 / 2)
 
 
@@ -95,3 +95,87 @@ def test_json_in_a_string_or_encoded_twice(evaluate):
         assert rig.report().accuracy == 1
     table = pd.DataFrame([inside]).to_csv(index=False)
     assert evaluate(table, "--prediction-field", "out.label").all["accuracy"] == 1
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda score: [score],
+        lambda score: [[score]],
+        lambda score: f"[{score}]",
+        lambda score: repr(np.array([[score]], np.float32)),
+        lambda score: f"tensor([{score}], grad_fn=<SigmoidBackward0>)",
+    ],
+)
+def test_one_column_is_the_positive_class(evaluate, spell):
+    truth, scores = [1, 0, 1, 1], list(map(spell, [0.97, 0.25, 0.5, 0.125]))
+    events = [{"y_true": t, "s": s} for t, s in zip(truth, scores, strict=True)]
+    flags, evaluator = ("--score-field", "s", "--threshold", "0.5"), Evaluator(threshold=0.5)
+    evaluator.update_many(truth, score=scores)
+    windows = [
+        evaluate(pd.DataFrame(events).to_csv(index=False), *flags).all,
+        evaluate(pd.DataFrame(events).to_parquet(), *flags, name="e.parquet").all,
+        Rig(score_field="s", threshold=0.5).send(*events * 50).report().to_dict(),
+        evaluator.report().to_dict(),
+    ]
+    assert {(own["accuracy"], round(own["roc_auc"], 3)) for own in windows} == {(0.75, 0.667)}
+
+
+def test_one_column_of_an_array_or_of_a_batch():
+    truth, scores = [1, 0, 1], np.array([[0.97], [0.25], [0.125]])
+    evaluator = Evaluator(threshold=0.5)
+    for form in (scores, list(scores), pd.DataFrame(scores, columns=["p"])):
+        evaluator.update_many(truth, score=form)
+    for label, row in zip(truth, scores, strict=True):
+        evaluator.update(label, score=row)
+    rig = Rig(score_field="s", threshold=0.5).send({"y_true": truth, "s": scores.tolist()})
+    for report, events in (evaluator.report(), 12), (rig.report(), 3):
+        assert (report.events, report.log_loss) == (events, pytest.approx(log_loss(truth, scores)))
+
+
+def test_a_32_bit_score_reaches_its_own_threshold(evaluate):
+    scores = np.array([0.7, np.nextafter(np.float32(0.7), np.float32(0))], np.float32)
+    table, flags = pd.DataFrame({"y_true": [1, 0], "s": scores}), ("--score-field", "s")
+    assert (
+        evaluate(table.to_parquet(), *flags, "--threshold", 0.7, name="e.parquet").all["accuracy"]
+        == 1
+    )
+    printed = "y_true,s\n1,0.699999988079071\n1,0.6999999881\n0,0.69999999999\n"
+    assert evaluate(printed, *flags, "--threshold", 0.7).all["accuracy"] == 1
+    evaluator = Evaluator(threshold=0.7)
+    evaluator.update_many([1, 0], score=scores)
+    evaluator.update(1, score=scores[0])
+    assert evaluator.report().accuracy == 1
+    rig = Rig(score_field="s", threshold=0.7).send({"y_true": 1, "s": float(scores[0])})
+    assert rig.report().accuracy == 1
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda row: {"type": 1, "values": row},
+        lambda row: {"type": 1, "size": None, "indices": None, "values": row},
+        lambda row: {
+            "type": 0,
+            "size": 3,
+            "indices": np.flatnonzero(row).tolist(),
+            "values": [own for own in row if own],
+        },
+        lambda row: [{"key": str(n), "value": own} for n, own in enumerate(row)][::-1],
+        lambda row: [{"Name": str(n), "Score": own} for n, own in enumerate(row)],
+        lambda row: [[{"label": str(n), "score": own} for n, own in enumerate(row)]],
+        lambda row: [row],
+    ],
+)
+def test_spark_vectors_and_lists_of_entries(evaluate, spell):
+    truth, rows = [0, 2, 1], [[0.75, 0.0, 0.25], [0.0, 0.5, 0.5], [0.25, 0.625, 0.125]]
+    events = [{"y_true": t, "s": spell(row)} for t, row in zip(truth, rows, strict=True)]
+    table, evaluator = pd.DataFrame(events), Evaluator()
+    evaluator.update_many(truth, score=table.s)
+    windows = [
+        evaluate(table.to_parquet(), "--score-field", "s", name="e.parquet").all,
+        evaluate(table.to_csv(index=False), "--score-field", "s").all,
+        Rig(score_field="s").send(*events * 50).report().to_dict(),
+        evaluator.report().to_dict(),
+    ]
+    assert [own["log_loss"] for own in windows] == pytest.approx([log_loss(truth, rows)] * 4)

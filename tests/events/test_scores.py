@@ -83,7 +83,12 @@ def outcome(seed, form):
         found = checked(engine, columns | {Field.SCORE: form(columns[Field.SCORE])})
         events = found.events[0]
         predictions = [events.labels[code] for code in events.prediction]
-        told += [sorted(found.faults), found.dropped, predictions, events.extras.vector.tolist()]
+        told += [
+            sorted(found.faults),
+            events.extras.score.tolist(),
+            predictions,
+            events.extras.vector.tolist(),
+        ]
         batches.append(events)
     turns = [np.array([random.random() for _ in own.time]) for own in batches]
     engine.feed(list(merged(batches, turns)))
@@ -104,7 +109,7 @@ def test_a_grid_gives_what_its_rows_give(first, monkeypatch):
 
 
 def test_bad_rows_cost_only_themselves_and_a_tie_goes_to_the_first_class():
-    numbers = np.array([[0.5, 0.5], [np.nan, 1], [1.0005, -0.0005], [2, 0]])
+    numbers = np.array([[0.5, 0.5], [np.nan, 1], [2, -3], [np.inf, 0]])
     columns = {
         Field.TRUTH: ["cat"] * 4,
         Field.PREDICTION: [None, None, None, "dog"],
@@ -113,9 +118,9 @@ def test_bad_rows_cost_only_themselves_and_a_tie_goes_to_the_first_class():
     found = checked(engine_of(LabelSpec()), columns)
     (events,) = found.events
     assert [events.labels[code] for code in events.prediction] == ["cat", "dog", "dog"]
-    assert events.extras.vector.tolist() == [{"cat": 0.5, "dog": 0.5}, {"cat": 0, "dog": 1}, None]
+    assert events.extras.vector.tolist() == [{"cat": 0.5, "dog": 0.5}, {"cat": -3, "dog": 2}, None]
     assert [(row, fault.reason) for row, fault in found.faults] == [(1, "invalid_score")]
-    assert len(found.dropped) == 1
+    assert np.isneginf(events.extras.score).tolist() == [False, False, True]
 
 
 @pytest.mark.parametrize("blanks", [[ABSENT, None], Coded(np.array([0, 0]), [None])])
@@ -165,4 +170,4 @@ def test_memory_follows_the_number_of_scores(rows, megabytes):
 @pytest.mark.parametrize("rows", [np.array([["a", "b"]]), [np.zeros((2, 2))], [np.array(["a"])]])
 def test_an_array_of_other_things_is_a_bad_score(rows):
     columns = {Field.TRUTH: [0], Field.PREDICTION: [0], Field.SCORE: rows}
-    assert len(checked(engine_of(LabelSpec()), columns).dropped) == 1
+    assert checked(engine_of(LabelSpec()), columns).events[0].extras.score.tolist() == [-np.inf]

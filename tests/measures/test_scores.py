@@ -97,9 +97,10 @@ def test_bad_and_missing_scores():
         *({"true": 1, "pred": 1, "p": s} for s in scores), {"true": 1, "pred": 1}
     )
     assert (rig.rejected, rig.report().events) == ({}, 11)
+    assert "50.0% of the scores" in rig.status().snapshot.refusals[0].message
+    rig.send(*[{"true": 1, "pred": 1, "p": 0.25}] * 700)
     assert rig.report().brier_score == 0.75**2
     assert "--threshold" in scored([1], [0.5], threshold=None).examples[0].detail
-    assert "7 of 11" in rig.status().snapshot.caveats[0].message
 
 
 def test_a_prediction_beats_the_threshold():
@@ -138,6 +139,7 @@ def test_a_score_for_each_class(form, classes):
 def test_a_list_needs_its_order_and_a_partial_map_has_no_auc():
     rig = Rig(score_field="p").send({"true": "a", "pred": "a", "p": [0.9, 0.1]})
     assert "--classes" in rig.status().snapshot.caveats[0].message
+    rig = Rig(score_field="p")
     rig.send({"true": "c", "p": {"a": 0.5, "b": 0.2}}, {"true": "a", "p": {"a": 0.5, "c": 0.2}})
     assert (rig.report().top_k_accuracy["3"], rig.report().to_dict()["roc_auc"]) == (0.5, None)
 

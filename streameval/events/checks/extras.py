@@ -5,7 +5,7 @@ import numpy as np
 from streameval.arrays import Floats, Objects
 from streameval.errors import RejectError
 from streameval.events.checks.numbers import MAX_WEIGHT, numbers
-from streameval.events.checks.scores import Given, as_probabilities, shown
+from streameval.events.checks.scores import Given, shown
 from streameval.events.events import MISSING, Extras
 from streameval.events.labels import BOOLEANS, OTHER, LabelRules
 from streameval.events.raw import Attribute, Coded, Fault, Faults, Field, RawColumns, Values
@@ -18,20 +18,13 @@ _spell = LabelRules(text_labels=True).spell
 class ExtrasReader:
     def __init__(self) -> None:
         self._attribute_values: dict[str, Vocabulary] = {}
-        self._dropped: list[Fault] = []
 
     def take_dropped(self) -> list[Fault]:
-        """The bad scores of events that count without them, since the last call."""
-        dropped, self._dropped = self._dropped, []
-        return dropped
+        """Invalid scores are counted with their models, so none is left to tell of."""
+        return []
 
     def read(self, raw: RawColumns, scores: Given, faults: Faults) -> Extras:
         found = {field: numbers(raw.columns[field]) for field in _NUMBERS if field in raw.columns}
-        self._dropped += scores.dropped
-        if Field.CONFIDENCE in found:
-            confidences = raw.columns[Field.CONFIDENCE]
-            bad = as_probabilities(confidences, found[Field.CONFIDENCE], Field.CONFIDENCE)
-            self._dropped += (fault for row, fault in bad.items() if row not in faults)
         if (weights := found.get(Field.WEIGHT)) is not None:
             for row in np.flatnonzero((weights < 0) | (weights > MAX_WEIGHT)).tolist():
                 detail = f"{shown(raw.columns[Field.WEIGHT][row])} is not a number from 0 to 1e30"

@@ -28,24 +28,29 @@ UNREADABLE = -math.inf
 #: Its fourth power, as in the MCC, is still finite.
 MAX_WEIGHT = 1e30
 MAX_VECTOR = 100_000
-#: A probability may be so far outside 0 to 1.
-ROUNDING = 1e-3
+#: A larger score is no good. The sum of many squares of this one is still finite.
+MAX_SCORE = 1e100
 _PLAIN_NUMBERS = {float, int, np.float64}
 _FOR_NOTHING = {"", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n"}
 #: As numpy and PyTorch print a number, or a whole array.
 _SCALAR = re.compile(r"(?:np|numpy)\.[a-z_]+[0-9]*\(([^()]*)\)")
+_ONE_ITEM = re.compile(r"(?:array\(|tensor\()?\[+([^][,]+)\]+[^]]*")
+#: In a list of entries, the names that a class and its score may have.
+_ENTRY_NAMES = ("label", "key", "name", "class"), ("score", "value", "probability", "confidence")
 _ARRAY = re.compile(r"(?:array|tensor)\((\[[^\]]*\])[^\]]*\)")
 
 
 def numbers(values: Values) -> Floats:
-    """
-    >>> numbers([0.5, "1e-3", None, "", "high", [0.5]]).tolist()
-    [0.5, 0.001, nan, nan, -inf, -inf]
+    """Read each value as a number. A list of one number, as Keras's sigmoid gives, is that.
+
+    >>> numbers([0.5, "1e-3", None, "", "high", [0.5], "[[0.25]]", [0.5, 0.5]]).tolist()
+    [0.5, 0.001, nan, nan, -inf, 0.5, 0.25, -inf]
     """
     if isinstance(values, Coded):
         return numbers(values.distinct).take(values.codes)
     if isinstance(values, Grid):
-        return np.full(len(values), UNREADABLE)
+        is_single = values.keys is None and values.numbers.shape[1] == 1
+        return values.numbers.flatten() if is_single else np.full(len(values), UNREADABLE)
     if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
         return values.astype(np.float64) if values.ndim == 1 else np.full(len(values), UNREADABLE)
     with suppress(struct.error, OverflowError, TypeError):
@@ -100,20 +105,45 @@ def _grid_of(values: Values, keys: Sequence[str] | None) -> Grid | None:
 def _number(value: Any) -> float:
     if type(value) is float:
         return value
+    for _ in range(2):  # a row of one number, and a batch of one such row
+        is_row = type(value) is list or (isinstance(value, np.ndarray) and value.ndim)
+        value = value[0] if is_row and len(value) == 1 else value
     if type(value) in (dict, list):
         return UNREADABLE
     if is_missing(value) or (isinstance(value, str) and value.strip().lower() in _FOR_NOTHING):
         return math.nan
-    if isinstance(value, str) and (scalar := _SCALAR.fullmatch(value)):
-        value = scalar[1]
+    for wrapper in (_ONE_ITEM, _SCALAR) if isinstance(value, str) else ():
+        value = inner[1] if (inner := wrapper.fullmatch(value)) else value
     if isinstance(value, Real | Decimal) or (isinstance(value, str) and "_" not in value):
         with suppress(ValueError, OverflowError):
             return float(value)
     return UNREADABLE
 
 
-def _rounded(score: float) -> float:
-    return min(max(score, 0), 1) if -ROUNDING <= score <= 1 + ROUNDING else score
+def _plain(value: Any) -> Any:
+    """Turn the other ways to write a score for each class into a list or a map.
+
+    >>> _plain({"type": 0, "size": 3, "indices": [1], "values": [0.5]})
+    [0.0, 0.5, 0.0]
+    >>> _plain([[{"key": "a", "value": 0.25}, {"key": "b", "value": 0.75}]])
+    {'a': 0.25, 'b': 0.75}
+    """
+    if isinstance(value, Mapping) and value.get("type") in (0, 1) and "values" in value:  # Spark's
+        if value["type"]:
+            return list(value["values"])
+        given = dict(zip(value["indices"], value["values"], strict=True))
+        return [given.get(place, 0.0) for place in range(min(int(value["size"]), MAX_VECTOR + 1))]
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    if not isinstance(value, list | tuple) or not isinstance(value[0], Mapping | list | tuple):
+        return value
+    if isinstance(value[0], list) and not isinstance(value[0][0], str):
+        (only,) = value  # a batch of one event
+        return _plain(only)
+    if isinstance(value[0], Mapping):
+        keys = {str(key).lower(): key for key in value[0]}
+        names = [keys[min(keys.keys() & own, key=own.index)] for own in _ENTRY_NAMES]
+        return dict(map(itemgetter(*names), value))
+    return dict(value)
 
 
 def _parsed(text: str) -> Any:
@@ -144,7 +174,7 @@ class Order(NamedTuple):
 
 
 class VectorReader:
-    """Reads a score for each class: a list, a map, or a list of `label` and `score`."""
+    """Reads a score for each class: a list, a map, a list of entries, or Spark's vector."""
 
     def __init__(self, spec: LabelSpec) -> None:
         self._declared, self._aliases = list(spec.declared), spec.alias_keys
@@ -182,7 +212,7 @@ class VectorReader:
             shown = (
                 f"this {type(value).__name__}" if isinstance(value, list | dict) else quote(value)
             )
-            detail = f"{shown} is not a probability from 0 to 1, or a list or map of them"
+            detail = f"{shown} is not a number, or a list or map of numbers"
         except RejectError as error:
             detail = (
                 error.detail
@@ -192,29 +222,17 @@ class VectorReader:
         raise RejectError("invalid_score", detail)
 
     def _read(self, value: Any, prediction: str | None) -> dict[str, float]:
-        if isinstance(value, str):  # as in a CSV file
-            value = _parsed(value)
-        if isinstance(value, np.ndarray):
-            value = value.tolist()
+        value = _plain(_parsed(value) if isinstance(value, str) else value)
         if not isinstance(value, list | tuple | Mapping) or not 0 < len(value) <= MAX_VECTOR:
             raise ValueError
-        if not isinstance(value, Mapping) and isinstance(value[0], Mapping | tuple):
-            value = dict(x if isinstance(x, tuple) else (x["label"], x["score"]) for x in value)
         if isinstance(value, Mapping):
             pairs = sorted(zip(map(self._key_of, value), value.values(), strict=True))
             vector = dict(pairs)
         else:
             vector = dict(zip(self._order(len(value), prediction), value, strict=True))
         scores = vector.values()
-        if not 0 <= min(scores) <= max(scores) <= 1:
-            vector = {key: _rounded(score) for key, score in vector.items()}
-            scores = vector.values()
-        if (
-            len(vector) < len(value)
-            or min(scores) < 0
-            or max(scores) > 1
-            or math.isnan(sum(scores))
-        ):
+        is_good = -MAX_SCORE <= min(scores) <= max(scores) <= MAX_SCORE
+        if len(vector) < len(value) or not is_good or math.isnan(sum(scores)):
             raise ValueError
         return dict(zip(vector, map(float, scores), strict=True))
 

@@ -7,13 +7,15 @@ import numpy as np
 
 from streameval.arrays import Bools, Floats, Ints, Rows, distinct, groups, numbered
 from streameval.errors import RejectError, quote
-from streameval.events.checks.numbers import ROUNDING, UNREADABLE, VectorReader, as_grid, numbers
+from streameval.events.checks.numbers import MAX_SCORE, UNREADABLE, VectorReader, as_grid, numbers
 from streameval.events.raw import Fault, Faults, Field, Grid, Values, taken
 from streameval.events.spec import LabelSpec
 from streameval.events.vectors import Vectors
 from streameval.events.vocabulary import BAD, Vocabulary
 
-_NO_THRESHOLD = "is missing; --threshold 0.5 would derive it from the score"
+_NO_THRESHOLD = "is missing; --threshold 0.5 would derive it from a probability, or 0 from a margin"
+#: A 32-bit float that was printed with ten digits comes back so near to what it was.
+_FLOAT32_DIGITS = 5e-10
 #: Some rows, and their vectors.
 _Part = tuple[Ints, Vectors]
 
@@ -35,8 +37,6 @@ class Given(NamedTuple):
 
     score: Floats | None = None
     vector: Vectors | None = None
-    #: The bad scores of events that count without them.
-    dropped: Sequence[Fault] = ()
 
 
 class ScoreReader:
@@ -51,17 +51,21 @@ class ScoreReader:
             if vectors is not None:
                 _predict_the_highest(vectors, outputs, faults)
             self._predict_by_threshold(scores, outputs, faults)
-        return Given(scores, vectors, list(_dropped(bad, outputs, faults)))
+        for row, fault in bad.items():  # it costs its event only if that has no prediction
+            scores[row] = UNREADABLE
+            if outputs.predictions[row] == BAD and (row not in faults or _forgive(row, faults)):
+                faults[row] = fault
+        return Given(scores, vectors)
 
     def checked(self, values: Values, outputs: Outputs) -> tuple[Floats, Vectors | None, Faults]:
         """The single scores, the vectors, and what is wrong with the rest."""
         grid = as_grid(values)
         scores = numbers(values if grid is None else grid)
-        several = np.flatnonzero(scores == UNREADABLE)
+        several = np.flatnonzero(abs(scores) > MAX_SCORE)
         scores[several] = np.nan
-        bad, vectors = as_probabilities(values, scores, Field.SCORE), None
+        bad, vectors = Faults(), None
         if len(several):
-            if grid is None and len(several) < len(scores):
+            if len(several) < len(scores):
                 grid = as_grid(taken(values, several))
             parts = [] if grid is None else list(self._read_grid(grid, several, outputs))
             if len(rest := _others(several, parts, len(scores))):
@@ -71,7 +75,7 @@ class ScoreReader:
 
     def _read_grid(self, grid: Grid, rows: Ints, outputs: Outputs) -> Iterator[_Part]:
         """The rows that are good. `_read_each` tells what is wrong with any other."""
-        scores, is_good = _mended(grid.numbers)
+        scores, is_good = grid.numbers, _good_rows(grid.numbers)
         for spec, own in self._by_spec(rows, outputs):
             reader, wanted = self._vector_reader(spec), is_good[own]
             if not (order := reader.order_of(grid)):
@@ -102,7 +106,7 @@ class ScoreReader:
                 faults |= dict.fromkeys(rows[own].tolist(), fault)
             else:
                 codes = map(outputs.labels.code, (spec.positive_key, spec.negative_key))
-                is_positive = scores[rows[own]] >= spec.threshold
+                is_positive = reaches(scores[rows[own]], spec.threshold, spec.logits)
                 outputs.predictions[rows[own]] = np.where(is_positive, *codes)
 
     def _by_spec(self, rows: Ints, outputs: Outputs) -> Iterator[tuple[LabelSpec, Rows]]:
@@ -121,15 +125,19 @@ class ScoreReader:
         return self._vector_readers[id(spec)]
 
 
-def as_probabilities(values: Values, column: Floats, field: Field) -> Faults:
-    """Mend what rounding has left just outside, and take out the rest."""
-    rows = np.flatnonzero((column < 0) | (column > 1))
-    is_near = abs(column[rows] - 0.5) <= 0.5 + ROUNDING
-    column[rows] = np.where(is_near, column[rows].clip(0, 1), np.nan)
-    return {
-        row: Fault("invalid_score", field, f"{shown(values[row])} is not a probability from 0 to 1")
-        for row in rows[~is_near].tolist()
-    }
+def reaches(scores: Floats, threshold: float | Floats, are_logits: bool) -> Bools:
+    """Whether each score is at least the threshold, which for logits is a probability.
+
+    A score that was the threshold itself in 32 bits reaches it too, as it does in numpy.
+
+    >>> reaches(np.array([0.7, 0.699999988079071, 0.69999999]), 0.7, False).tolist()
+    [True, True, False]
+    """
+    with np.errstate(all="ignore"):
+        cutoff = np.log(np.divide(threshold, 1 - threshold)) if are_logits else threshold
+        narrow = np.asarray(cutoff, np.float32).astype(np.float64)
+        slack = _FLOAT32_DIGITS * abs(narrow) * (narrow < cutoff)
+        return (scores >= cutoff) | (abs(scores - narrow) < slack)
 
 
 def shown(value: object) -> str:
@@ -138,12 +146,10 @@ def shown(value: object) -> str:
     return quote(value.item() if isinstance(value, np.generic) else value)
 
 
-def _mended(scores: Floats) -> tuple[Floats, Bools]:
-    """Without what rounding has left just outside, and whether each row had nothing worse."""
-    if scores.min(initial=0) >= 0 and scores.max(initial=0) <= 1:  # false with a NaN among them
-        return scores, np.ones(len(scores), np.bool_)
-    is_good = np.logical_and.reduce((scores >= -ROUNDING) & (scores <= 1 + ROUNDING), axis=1)
-    return np.where(scores < 0, 0, np.minimum(scores, 1)), is_good
+def _good_rows(scores: Floats) -> Bools:
+    if scores.min(initial=0) >= -MAX_SCORE and scores.max(initial=0) <= MAX_SCORE:  # not with NaN
+        return np.ones(len(scores), np.bool_)
+    return np.logical_and.reduce(abs(scores) <= MAX_SCORE, axis=1)
 
 
 def _has_place(reader: VectorReader, size: int, rows: Ints, outputs: Outputs) -> Bools:
@@ -192,15 +198,6 @@ def _forgiven(has_score: Bools, outputs: Outputs, faults: Faults) -> Ints:
     for row in rows[wanted[rows]].tolist():
         wanted[row] = _forgive(row, faults)
     return np.flatnonzero(wanted)
-
-
-def _dropped(bad: Faults, outputs: Outputs, faults: Faults) -> Iterator[Fault]:
-    """A bad score costs its event only if that has no prediction of its own."""
-    for row, fault in bad.items():
-        if row not in faults and outputs.predictions[row] != BAD:
-            yield fault
-        elif row not in faults or _forgive(row, faults):
-            faults[row] = fault
 
 
 def _forgive(row: int, faults: Faults) -> bool:

@@ -11,6 +11,7 @@ from streameval.counts.tables import TableSpec
 from streameval.counts.tabulate import Addition
 from streameval.counts.view import View
 from streameval.measures.bins import RELIABILITY_BINS
+from streameval.measures.families.margins import has_margins
 from streameval.measures.measure import Context, Measure, known
 
 #: By tenths of the probability: the weight, and the sums of the probabilities and the outcomes.
@@ -39,7 +40,7 @@ class Reliability(NamedTuple):
 
 def read(counts: View, _: Context) -> Reliability | None:
     table = counts.get(RELIABILITY)
-    return None if table is None else Reliability(*table)
+    return None if table is None or has_margins(counts) else Reliability(*table)
 
 
 MEASURE = Measure([RELIABILITY], count, read)

@@ -8,20 +8,15 @@ import numpy as np
 
 from streameval.arrays import Floats, Numbers, numbers, ratio
 from streameval.counts.indexed import IndexedEvents
-from streameval.counts.tables import TableSpec
 from streameval.counts.tabulate import Addition
 from streameval.counts.view import View
 from streameval.events.events import Kind
-from streameval.measures.bins import CALIBRATION_BINS, CONFIDENCE_BINS
+from streameval.measures.bins import CONFIDENCE_BINS
 from streameval.measures.families.confusion import SUMS, TRUE
+from streameval.measures.families.margins import CALIBRATION, CONFIDENCES, has_margins
 from streameval.measures.held_out import TestSet
 from streameval.measures.measure import Context, Measure, known
 
-#: The weight of pairs, and the sums of their confidences and of the right ones, by the bin of the
-#: confidence. The bins come twice: the second time for predictions of the positive class.
-CALIBRATION = TableSpec("calibration", (3, CALIBRATION_BINS), of_scores=True)
-#: Its first two rows, for predictions as they are made, and without weights.
-CONFIDENCES = TableSpec("confidences", (2, CALIBRATION_BINS), Kind.PREDICTIONS, of_scores=True)
 #: A bin's correction is pulled toward none by this many imagined events.
 _PRIOR_EVENTS = 2
 
@@ -50,7 +45,7 @@ class Estimate(NamedTuple):
 def read(counts: View, context: Context) -> Estimate | None:
     all_time = counts.all_time()
     counts_predictions = all_time.get(CONFIDENCES) is not None
-    if not counts_predictions and all_time.get(CALIBRATION) is None:
+    if has_margins(counts) or (not counts_predictions and all_time.get(CALIBRATION) is None):
         return None
     source = CONFIDENCES if counts_predictions and context.holds_predictions else CALIBRATION
     corrections = _corrections(all_time, context.test_set)

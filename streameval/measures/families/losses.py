@@ -10,6 +10,7 @@ from streameval.counts.indexed import IndexedEvents
 from streameval.counts.tables import TableSpec
 from streameval.counts.tabulate import Addition
 from streameval.counts.view import View
+from streameval.measures.families.margins import has_margins
 from streameval.measures.measure import Context, Measure, known
 
 #: The weight of the events that have scores, and the sums of their log losses and squared errors.
@@ -34,7 +35,7 @@ class Losses(NamedTuple):
 
 def read(counts: View, _: Context) -> Losses | None:
     table = counts.get(LOSSES)
-    return None if table is None else Losses(*table[:, 0])
+    return None if table is None or has_margins(counts) else Losses(*table[:, 0])
 
 
 MEASURE = Measure([LOSSES], count, read)

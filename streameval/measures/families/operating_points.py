@@ -15,7 +15,7 @@ from streameval.counts.tables import TableSpec
 from streameval.counts.tabulate import Addition
 from streameval.counts.view import View
 from streameval.measures.bins import FINE_BINS, RANKING_BINS
-from streameval.measures.families.ranking import RANKING, Ranking
+from streameval.measures.families.ranking import RANKING, Ranking, threshold_of
 from streameval.measures.measure import Context, Measure, known
 from streameval.measures.report import OperatingPoint
 from streameval.measures.spec import MeasureSpec
@@ -37,7 +37,7 @@ def count(events: IndexedEvents) -> Iterator[Addition]:
 class Curve(NamedTuple):
     spec: MeasureSpec
     ranking: Ranking
-    #: Gives the lower edge of one of the ranking's bins.
+    #: Gives the lower edge of one of the ranking's bins from 0 to 1.
     edge: Callable[[int], float]
 
     def best(self, is_allowed: Bools) -> OperatingPoint:
@@ -48,7 +48,7 @@ class Curve(NamedTuple):
         place = int(np.append(0, tp[1:] * is_allowed).argmax())
         return OperatingPoint(
             recall=float(tp[place] / tp[-1]),
-            threshold=self.edge(int(bins[place - 1])) if place else math.nan,
+            threshold=threshold_of(bins.item(place - 1), self.edge) if place else math.nan,
             precision=float(ratio(tp[place], tp[place] + fp[place])),
             false_positive_rate=float(ratio(fp[place], fp[-1])),
         )
@@ -60,9 +60,8 @@ def read(counts: View, context: Context) -> Curve:
     if fine := counts.used_bins(FINE_RANKING):
         used, fine_table = fine
         if np.allclose(fine_table.sum(axis=1), table.sum(axis=1), 1e-9, 0):
-            fp, tp, places = Ranking.of(fine_table)
-            return Curve(context.spec, Ranking(fp, tp, used[places]), FINE_BINS.edge)
-    return Curve(context.spec, Ranking.of(table), RANKING_BINS.edges.item)
+            return Curve(context.spec, Ranking.whole(counts, fine_table, used), FINE_BINS.edge)
+    return Curve(context.spec, Ranking.whole(counts, table), RANKING_BINS.edges.item)
 
 
 MEASURE = Measure(

@@ -13,9 +13,10 @@ from streameval.counts.indexed import IndexedEvents
 from streameval.counts.tables import Axis, TableSpec
 from streameval.counts.tabulate import Addition
 from streameval.counts.view import View
-from streameval.measures.bins import CLASS_RANKING_BINS, RANKING_BINS
+from streameval.measures.bins import CLASS_RANKING_BINS, FINE_BINS, MARGIN_BINS, RANKING_BINS
 from streameval.measures.families.confusion import unused_classes
 from streameval.measures.families.losses import LOSSES
+from streameval.measures.families.margins import MARGINS, RARE, Shares, has_margins
 from streameval.measures.families.top_k import RANKS
 from streameval.measures.measure import Context, Measure, known
 
@@ -30,12 +31,15 @@ CLASS_RANKINGS = TableSpec(
 )
 _CURVE_STEPS = 100
 _MANY_EVENTS = 2048
+#: In a ranking, the bins of margins above 1 are numbered from here on, and negative ones below 0.
+_ABOVE = len(FINE_BINS)
 
 
 def count(events: IndexedEvents) -> Iterator[Addition]:
     if not (scores := events.scores):
         return
-    if not np.isnan(scores.score).all():
+    has_margin = scores.margin is not None and np.isfinite(scores.margin).any()
+    if has_margin or not np.isnan(scores.score).all():  # the table tells that scores are single
         score, weights = known(scores.score, events.weights)
         yield Addition(RANKING, (scores.positive.view(np.int8), RANKING_BINS.of(score)), weights)
     if scores.class_scores is not None:
@@ -70,10 +74,27 @@ class Ranking(NamedTuple):
     bins: Ints
 
     @classmethod
-    def of(cls, table: Floats) -> "Ranking":
+    def of(cls, table: Floats, bins: Ints | None = None) -> "Ranking":
+        """`bins` are the numbers of the table's columns, if those aren't 0, 1, and so on."""
         used = np.flatnonzero(table.any(axis=0))[::-1]
         fp, tp = np.pad(table[:, used].cumsum(axis=1), ((0, 0), (1, 0)))
-        return cls(fp, tp, used)
+        return cls(fp, tp, used if bins is None else bins[used])
+
+    @classmethod
+    def whole(cls, counts: View, table: Floats, bins: Ints | None = None) -> "Ranking":
+        """Rank a table of the scores from 0 to 1 along with the margins, if the model has such."""
+        shares = Shares.of(counts.all_time())
+        if not shares.are_margins:
+            return cls.of(table, bins)
+        if shares.margin_lists > RARE:
+            return cls.of(table[:, :0])
+        used, margins = counts.used_bins(MARGINS) or (np.zeros(0, np.int64), np.zeros((4, 0)))
+        outside = used - MARGIN_BINS.MIDDLE
+        inside = np.arange(table.shape[1]) if bins is None else bins
+        # The lowest bin also has the scores that are a rounding error below 0.
+        numbers = np.r_[outside + _ABOVE * (outside >= 0), np.where(inside, inside, -1)]
+        order = numbers.argsort(kind="stable")
+        return cls.of(np.c_[margins[:2] + margins[2:], table][:, order], numbers[order])
 
     def roc_auc(self) -> float:
         return self._of_pairs(np.diff(self.fp) @ (self.tp[1:] + self.tp[:-1]) / 2)
@@ -94,11 +115,18 @@ class Ranking(NamedTuple):
         if not self.tp[-1]:
             return math.nan, math.nan
         scores = 2 * self.tp[1:] / (self.tp[1:] + self.fp[1:] + self.tp[-1])
-        return float(scores.max()), float(RANKING_BINS.edges[self.bins[scores.argmax()]])
+        return float(scores.max()), threshold_of(self.bins.item(scores.argmax()))
 
     def _of_pairs(self, weight: Floats) -> float:
         pairs = self.fp[-1] * self.tp[-1]
         return float(weight / pairs) if pairs else math.nan
+
+
+def threshold_of(number: int, edge: Callable[[int], float] = RANKING_BINS.edges.item) -> float:
+    """The least score in one of a ranking's bins. `edge` gives that for the bins from 0 to 1."""
+    if 0 <= number < _ABOVE:
+        return edge(number)
+    return MARGIN_BINS.edge(MARGIN_BINS.MIDDLE + number - _ABOVE * (number >= 0))
 
 
 class Rankings(NamedTuple):
@@ -112,10 +140,11 @@ class Rankings(NamedTuple):
 
 
 def read(counts: View, _: Context) -> Rankings | None:
-    if (table := counts.get(RANKING)) is not None:
-        binary = Ranking.of(table)
+    table, tables = counts.get(RANKING), counts.get(CLASS_RANKINGS)
+    if table is not None and (tables is None or table.any()):
+        binary = Ranking.whole(counts, table)
         return Rankings(binary, [binary])
-    if (tables := counts.get(CLASS_RANKINGS)) is None:
+    if tables is None or has_margins(counts):
         return None
     occurring = tables[tables[:, 1].any(axis=1)]
     totals = [tables[:, 1].sum(), *occurring.sum(axis=(1, 2))]
@@ -171,10 +200,6 @@ def threshold_curve(rankings: Rankings) -> dict[str, list[float]] | None:
     recall, rate = ranking.tp[1:] / ranking.tp[-1], ranking.fp[1:] / ranking.fp[-1]
     steps = np.floor((recall + rate) * (_CURVE_STEPS - 0.5))
     kept = np.append(steps[1:] != steps[:-1], True)
-    columns = {
-        "threshold": RANKING_BINS.edges[ranking.bins],
-        "false_positive_rate": rate,
-        "recall": recall,
-        "precision": ranking.precisions(),
-    }
-    return {name: column[kept].tolist() for name, column in columns.items()}
+    columns = {"false_positive_rate": rate, "recall": recall, "precision": ranking.precisions()}
+    thresholds = list(map(threshold_of, ranking.bins[kept].tolist()))
+    return {"threshold": thresholds} | {name: own[kept].tolist() for name, own in columns.items()}
