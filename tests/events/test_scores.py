@@ -87,7 +87,7 @@ def outcome(seed, form):
             sorted(found.faults),
             events.extras.score.tolist(),
             predictions,
-            events.extras.vector.tolist(),
+            None if events.extras.vector is None else events.extras.vector.tolist(),
         ]
         batches.append(events)
     turns = [np.array([random.random() for _ in own.time]) for own in batches]

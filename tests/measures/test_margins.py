@@ -203,16 +203,18 @@ def test_a_confidence_in_percent_is_refused():
 @pytest.mark.parametrize("junk", [["error"] * 100, (LOGITS[:100] + 20).tolist()])
 def test_a_model_that_turns_to_junk_and_back(junk):
     clean, bad = events_of(expit(LOGITS)), events_of(junk, TRUTH[:100], MADE[:100])
-    expected, later = close(metrics.log_loss(TRUTH, expit(LOGITS))), NOW + 600
-    rig = Rig(score_field="s", window=("5m",)).send(*clean)
-    rig.send(*bad[:5], *clean[:100], now=later)
-    assert rig.report(now=later).log_loss == close(
-        metrics.log_loss(np.r_[TRUTH, TRUTH[:100]], expit(np.r_[LOGITS, LOGITS[:100]]))
-    )
+    rig, later, last = Rig(score_field="s", window=("5m",)), NOW + 600, NOW + 1200
+    rig.send(*(own | {"ts": NOW} for own in clean))
+    rig.send(*(own | {"ts": later} for own in bad[:5] + clean), now=later)
+    expected = close(metrics.log_loss(TRUTH, expit(LOGITS)))
+    assert (rig.report(now=later).log_loss, doubts(rig, later)) == (expected, [])
+    rig.send(*(own | {"ts": later} for own in bad[:10]), now=later)
+    assert rig.report(window="5m", now=later).log_loss == expected
     assert doubts(rig, later) == [("invalid_scores", None)]
-    rig.send(*bad[5:], now=later).send(*clean, now=later + 600)
-    assert math.isnan(rig.report(now=later + 600).log_loss)
-    assert rig.report(window="5m", now=later + 600).log_loss == expected
+    rig.send(*(own | {"ts": later} for own in bad), now=later)
+    rig.send(*(own | {"ts": last} for own in clean), now=last)
+    assert math.isnan(rig.report(now=last).log_loss)
+    assert rig.report(window="5m", now=last).log_loss == expected
 
 
 MISREAD = {

@@ -149,7 +149,7 @@ def test_a_class_that_only_a_threshold_has_predicted_costs_too():
     assert evaluator.report().cost == 100
 
 
-@pytest.mark.parametrize("bad", [-1, math.inf, math.nan, None, "lots", [3], 1e300])
+@pytest.mark.parametrize("bad", [-1, math.inf, math.nan, None, "lots", [3, 4], 1e300])
 def test_an_event_with_a_bad_value_still_counts(bad):
     good = {"y_true": "a", "y_pred": "b"}
     rig = Rig(value_field="v").send(good | {"v": 7}, good | {"v": bad}, good)

@@ -137,7 +137,8 @@ def reaches(scores: Floats, threshold: float | Floats, are_logits: bool) -> Bool
         cutoff = np.log(np.divide(threshold, 1 - threshold)) if are_logits else threshold
         narrow = np.asarray(cutoff, np.float32).astype(np.float64)
         slack = _FLOAT32_DIGITS * abs(narrow) * (narrow < cutoff)
-        return (scores >= cutoff) | (abs(scores - narrow) < slack)
+        is_reached: Bools = (scores >= cutoff) | (abs(scores - narrow) < slack)
+    return is_reached
 
 
 def shown(value: object) -> str:

@@ -81,4 +81,4 @@ def has_margins(counts: View) -> bool:
     )
 
 
-MEASURE = Measure([OUTSIDE, OUTSIDE_PREDICTIONS, MARGINS], count, lambda *_: None)
+MEASURE: Measure[None] = Measure([OUTSIDE, OUTSIDE_PREDICTIONS, MARGINS], count, lambda *_: None)
