@@ -150,7 +150,8 @@ def shown(value: object) -> str:
 def _good_rows(scores: Floats) -> Bools:
     if scores.min(initial=0) >= -MAX_SCORE and scores.max(initial=0) <= MAX_SCORE:  # not with NaN
         return np.ones(len(scores), np.bool_)
-    return np.logical_and.reduce(abs(scores) <= MAX_SCORE, axis=1)
+    is_good: Bools = np.logical_and.reduce(abs(scores) <= MAX_SCORE, axis=1)
+    return is_good
 
 
 def _has_place(reader: VectorReader, size: int, rows: Ints, outputs: Outputs) -> Bools:
