@@ -19,9 +19,10 @@ from streameval.formats.tables.dialect import Dialect
 _NUMBERS = (Field.SCORE, Field.CONFIDENCE, *AMOUNTS)
 _DECIMAL_COMMA = re.compile(r"\s*-?(0|[1-9][0-9]*),[0-9]+([eE][+-]?[0-9]+)?\s*")
 _THOUSANDS = re.compile(r"\s*-?[1-9][0-9]{0,2},[0-9]{3}\s*")
+_SPACERS = " \xa0\u202f'"
 _GROUPED = [
     re.compile(rf"\s*-?([0-9]+|[1-9][0-9]{{0,2}}([{group}][0-9]{{3}})+)([{point}][0-9]+)?\s*")
-    for group, point in (",.", ".,")
+    for group, point in ((f",{_SPACERS}", "."), (f".{_SPACERS}", ","))
 ]
 _NUMPY = re.compile(r"-?[0-9]\.[0-9]+e[+-][0-9]{2}")
 _TIME_TYPES = (pa.float64(), pa.timestamp("ns", "UTC"), pa.timestamp("ns"))
@@ -131,7 +132,8 @@ def _without_thousands(texts: Sequence[str]) -> Sequence[str]:
     (['1000', '2.5'], ['1000', '1.000', '2.5'])
     """
     with_point, with_comma = (set(filter(form.fullmatch, texts)) for form in _GROUPED)
-    if not (with_point < with_comma or with_comma < with_point):
-        return texts
-    fitting, group = (with_point, ",") if with_comma < with_point else (with_comma, ".")
-    return [t.replace(group, "").replace(",", ".") if t in fitting else t for t in texts]
+    fitting, group = (with_comma, ".") if with_point < with_comma else (with_point, ",")
+    if not with_comma < with_point and not with_point < with_comma:
+        fitting = {text for text in with_point & with_comma if group not in text}
+    marks = str.maketrans(",", ".", group + _SPACERS)
+    return [text.translate(marks) if text in fitting else text for text in texts]

@@ -15,7 +15,7 @@ from streameval.formats.fields import REPEATING, Fields, follow
 from streameval.formats.tables.cells import from_text, teller_of
 from streameval.formats.tables.dialect import Dialect
 from streameval.formats.tables.header import MAX_LINES_ABOVE, Header, cleaned, find_header
-from streameval.formats.tables.rows import Rows
+from streameval.formats.tables.rows import TOTAL, Rows
 from streameval.formats.tables.text import MAX_LINE, Text
 
 
@@ -67,7 +67,8 @@ def _refuse_closing(block: str, delimiter: str, opened: int) -> None:
 
 def _plain(block: str, lines: int, header: Header, fields: Fields) -> dict[int, Any] | None:
     """The used columns by place, unless the careful way might read the block differently."""
-    if len(block) - block.rfind("\n", 0, -1) > MAX_LINE or block.startswith("\ufeff"):
+    last = block.rfind("\n", 0, -1)
+    if len(block) - last > MAX_LINE or block.startswith("\ufeff") or TOTAL.match(block, last + 1):
         return None
     if '"' in block and (
         f'{header.delimiter} "' in block or '  "' in block or '\n "' in f"\n{block}"

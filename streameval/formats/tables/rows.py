@@ -1,6 +1,8 @@
 """The careful way to read delimited text: row by row, so that a bad one costs no other."""
 
 import csv
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain
@@ -11,6 +13,8 @@ from streameval.formats.tables.text import MAX_LINE
 
 TOO_LARGE = Fault("too_large", Unit.ROW, "is over the limit of 1 MiB")
 _UNCLOSED = Fault("malformed", Unit.ROW, "has a quote that is not closed")
+_SUMS = Fault("malformed", Unit.ROW, "looks like a row of totals")
+TOTAL = re.compile(r'"?(grand )?(total|sum)s?:?"?[,;\t|]', re.IGNORECASE)
 
 csv.field_size_limit(8 * MAX_LINE)  # above any block, so that our own limit is the one that tells
 
@@ -37,6 +41,8 @@ class Rows:
             elif len(row) not in header.widths or any(map(str.strip, row[len(header.names) :])):
                 detail = f"has {len(row)} fields, and the header has {len(header.names)}"
                 yield index, Fault("malformed", Unit.ROW, detail)
+            elif index == len(self._lines) - 1 and self._is_total(row):
+                yield index, _SUMS
             # Files that were joined with `cat` repeat their header.
             elif header.names[place] not in row[place] or cleaned(row) != header.repeated:
                 yield index, row
@@ -96,8 +102,15 @@ class Rows:
         if not (labels[0] and labels[-1]):
             return False
         is_tsv = self._header.delimiter == "\t"
-        fitting = [cells for cells in labels if cells and (is_tsv or cells & self._known_labels)]
+        fitting = [
+            cells for cells in labels if cells and (is_tsv or cells & self._known_labels.keys())
+        ]
         return 2 * len(fitting) > len(labels)
+
+    def _is_total(self, row: list[str]) -> bool:
+        """Tell whether the last row begins with `Total`, and has a label that no other has."""
+        counts = (self._known_labels[row[place]] for place in self._header.needed)
+        return bool(TOTAL.match(self._lines[-1])) and 1 in counts
 
     def _unquoted(self, line: str) -> list[str]:
         return line[:-1].split(self._header.delimiter)
@@ -110,6 +123,7 @@ class Rows:
         return cells if all(cell.strip() and '"' not in cell for cell in cells) else set()
 
     @cached_property
-    def _known_labels(self) -> set[str]:
+    def _known_labels(self) -> Counter[str]:
         header, rows = self._header, csv.reader(self._lines, delimiter=self._header.delimiter)
-        return {row[place] for row in rows if len(row) in header.widths for place in header.needed}
+        whole = (row for row in rows if len(row) in header.widths)
+        return Counter(chain.from_iterable({row[at] for at in header.needed} for row in whole))

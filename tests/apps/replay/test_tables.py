@@ -104,10 +104,26 @@ def test_a_quoted_cell_may_have_as_many_marks_as_a_row(evaluate, mark, cell):
 
 
 @pytest.mark.parametrize("mark", "\t;")
-@pytest.mark.parametrize("weights", [("1,000", "250.0"), ("1.000", "250,0"), ("1000,0", "250,000")])
+@pytest.mark.parametrize(
+    "weights",
+    [
+        ("1,000", "250.0"),
+        ("1.000", "250,0"),
+        ("1000,0", "250,000"),
+        ("1\xa0000", "250"),
+        ("1'000.0", "250"),
+    ],
+)
 def test_a_column_shows_which_mark_is_decimal(evaluate, mark, weights):
     content = "true pred w\na a {}\nb a {}\n".format(*weights).replace(" ", mark)
     assert evaluate(content, "--weight-field", "w").all["accuracy"] == 0.8
+
+
+def test_a_row_of_totals_is_no_event(evaluate):
+    rows = "text,true,pred\na,1,1\nb,1,0\nc,0,1\n"
+    done = evaluate(rows + "Total,2,2\n")
+    assert (done.all["classes"], done.rejects) == (["0", "1"], [(5, "malformed")])
+    assert evaluate(rows + "total,1,1\n").all["events"] == 4
 
 
 def test_a_score_is_never_a_thousand(evaluate):
