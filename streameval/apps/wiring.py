@@ -1,6 +1,6 @@
 """The parts that read Kafka and files, made from the settings."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any
 
@@ -48,8 +48,14 @@ def _registry(url: str, given: Mapping[str, str]) -> Registry:
         return Registry(url, properties)
 
 
-def make_decoders(config: Config, engine: Engine, forgets: bool = True) -> dict[str, EventDecoder]:
-    """One for each topic. Unless it `forgets`, it judges all that it has read together."""
+def make_decoders(
+    config: Config, engine: Engine, forgets: bool = True, keep_names: Collection[str] = ()
+) -> dict[str, EventDecoder]:
+    """One for each topic. Unless it `forgets`, it judges all that it has read together.
+
+    The models of the topics in `keep_names` are named as they were before any guess at
+    `model_name` or `model_version`.
+    """
     check_topics(config)
     given = config.service.kafka
     given_url = given.get("schema.registry.url")
@@ -65,7 +71,7 @@ def make_decoders(config: Config, engine: Engine, forgets: bool = True) -> dict[
     decoders: dict[str, EventDecoder] = {}
     seen: set[Column] = set()
     for topic in config.topic_list():
-        source = config.inputs[topic]
+        source = config.inputs[topic]._replace(keeps_names=topic in keep_names)
         reading = source.reading
         registry = registry_at(reading.schema_registry or given_url)
         framing = Framing(registry, topic, proto_of(reading.proto, reading.proto_message))

@@ -54,6 +54,7 @@ class Config:
         reading = ReadingConfig(**_take(settings, ReadingConfig))
         counting = CountingConfig(**_take(settings, CountingConfig))
         named = {checked_model_name(name): own for name, own in models.items()}
+        topics = {topic: _with_guesses_off(table, reading) for topic, table in topics.items()}
         return cls(reading, counting, ServiceConfig(**settings), named, topics)
 
     def for_files(self, topic: str | None) -> "Config":
@@ -98,8 +99,10 @@ class Config:
     @property
     def has_versions(self) -> bool:
         """Tallies may have versions, whatever their reader is told."""
-        fields = (own.reading.version_field for own in self.inputs.values())
-        return any(fields) or self.service.tallies_topic is not None
+        return (
+            any(own.has_versions for own in self.inputs.values())
+            or self.service.tallies_topic is not None
+        )
 
     @cached_property
     def tables(self) -> ModelTables:
@@ -201,6 +204,16 @@ class Config:
         """A late label must find its prediction's step still open, so a join may lengthen them."""
         step = self.counting.step().seconds or StepSpec().length
         return StepSpec(step * max(1, math.ceil(2 * self.horizon / KEPT_STEPS / step)))
+
+
+def _with_guesses_off(table: Mapping[str, Any], shared: ReadingConfig) -> dict[str, Any]:
+    """A table that takes a field back says that its topic has none, so none is guessed either.
+
+    Only a shared `model-field` that is taken back leaves the topic's own `model` to be guessed.
+    """
+    keys = ["version_field", "weight_field", "score_field"]
+    keys += ["model_field"] if shared.model_field is None else []
+    return {**table, **{key: "" for key in keys if table.get(key, "") is None}}
 
 
 def _take(settings: dict[str, Any], part: type) -> dict[str, Any]:

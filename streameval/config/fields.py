@@ -7,7 +7,7 @@ from typing import Any
 
 from streameval.config.blame import blamed, place_of
 from streameval.config.config import Config
-from streameval.config.inputs import Input
+from streameval.config.inputs import Input, named_paths
 from streameval.config.option import flag
 from streameval.config.reading import ReadingConfig
 from streameval.engine.spec import EngineSpec
@@ -17,8 +17,12 @@ from streameval.events.intake import Channel
 from streameval.events.models import DEFAULT_MODEL, model_name
 from streameval.events.raw import AMOUNTS, LABELS, Attribute, Column, Field
 from streameval.events.samples import MAX_FIELDS
-from streameval.formats.fields import Fields, Tagged
+from streameval.formats.fields import Fields, Tagged, loose
 from streameval.formats.scrutiny import Expected, Scrutiny
+
+#: The fields besides the labels and the id that a flag can name.
+_BY_FLAG = (Field.TIME, Field.MODEL, Field.VERSION, Field.SCORE, Field.CONFIDENCE, *AMOUNTS)
+_NEW_NAMES = {loose("model_name"), loose("model_version")}
 
 
 def channel_of(config: Config, source: Input, model: str) -> Channel:
@@ -41,8 +45,14 @@ def fields_of(config: Config, source: Input, model: str = DEFAULT_MODEL) -> Fiel
     else:
         fields = _of_predictions(source) if source.has_predictions else _of_labels(source.reading)
         tried |= {name: given.pop(name) for name in AMOUNTS if name in given}
+    optional = _optional_guesses(config, source)
+    off = {name for name, path in source.reading.paths(*_BY_FLAG).items() if not path}
+    # Where the user splits a model by one of these, it doesn't make several models.
+    unguessed = {loose(column.name) for column in config.attributes()} & _NEW_NAMES
     return replace(
         fields,
+        guessed=tuple(name for name in (*fields.guessed, *optional) if name not in off),
+        unguessed=_NEW_NAMES if source.keeps_names else unguessed,
         given={**fields.given, **given},
         tried={**fields.tried, **tried},
         tagged=_tagged(config.engine_spec, source.reading, model),
@@ -53,11 +63,15 @@ def scrutiny_of(config: Config, source: Input, seen: set[Column], forgets: bool)
     """Any topic, or either side of a join, may have a shared field. They all share `seen`."""
     fields, shared = fields_of(config, source), config.counting.attributes()
     if source.join is not None:
-        shared |= source.reading.paths(*AMOUNTS)
+        shared |= named_paths(source.reading, *AMOUNTS)
     own = {column: path for column, path in fields.given.items() if column not in shared}
     if not source.reading.times and not config.has_topics:
         own.pop(Field.TIME, None)
-    return Scrutiny(fields, Expected(own, shared, seen, source.has_labels), forgets)
+    sides = {} if source.join is None else {side: Attribute(source.join, side) for side in LABELS}
+    # A topic tells only when it is read, and either side of a join may be the last.
+    misses_shared = source.has_labels or config.has_topics
+    decided = source.reading.paths(*_BY_FLAG)
+    return Scrutiny(fields, Expected(own, shared, seen, misses_shared, sides, decided), forgets)
 
 
 def shown_fields(reading: ReadingConfig) -> Fields:
@@ -88,6 +102,17 @@ def _check_topic(config: Config, topic: str, table: Mapping[str, Any]) -> None:
         raise UsageError("--default-label needs a join; add --labels-topic")
 
 
+def _optional_guesses(config: Config, source: Input) -> list[Field]:
+    """Probabilities are guessed only where no setting says that the scores are something else."""
+    reading, names = source.reading, [Field.WEIGHT]
+    if source.has_predictions:
+        names.append(Field.VERSION)
+        labels = (own.labels for own in config.engine_spec.every)
+        if not (reading.confidence_field or any(own.multi_label or own.logits for own in labels)):
+            names.append(Field.SCORE)
+    return [name for name in names if not reading.paths(name)]
+
+
 def _tagged(spec: EngineSpec, reading: ReadingConfig, model: str) -> Tagged | None:
     kinds = {own.labels.multi_label for own in spec.every}
     if kinds == {False} and reading.tag_delimiter is not None:
@@ -113,7 +138,7 @@ def _filter(config: Config, source: Input) -> Filter | None:
 def _of_pairs(reading: ReadingConfig) -> Fields:
     truth = () if reading.allow_unlabelled else (Field.TRUTH,)
     return Fields(
-        reading.paths(*LABELS, Field.TIME, Field.MODEL), needed=(*truth, _output(reading))
+        named_paths(reading, *LABELS, Field.TIME, Field.MODEL), needed=(*truth, _output(reading))
     )
 
 
@@ -122,7 +147,7 @@ def _of_predictions(source: Input) -> Fields:
     sides = LABELS if source.has_labels else (Field.PREDICTION,)
     guessed = (*sides, Field.ID, Field.TIME, Field.MODEL)
     needed = (Field.ID,) if source.has_labels else (_output(source.reading), Field.ID)
-    return Fields(source.reading.paths(*guessed), needed, guessed)
+    return Fields(named_paths(source.reading, *guessed), needed, guessed)
 
 
 def _of_labels(reading: ReadingConfig) -> Fields:
@@ -130,9 +155,9 @@ def _of_labels(reading: ReadingConfig) -> Fields:
     own = {Field.ID: reading.labels_id_field, Field.TIME: reading.labels_time_field}
     given |= {field: path for field, path in own.items() if path is not None}
     needed = (Field.TRUTH, Field.ID)
-    return Fields(given, needed, (*needed, Field.TIME), tried=reading.paths(Field.TIME))
+    return Fields(given, needed, (*needed, Field.TIME), tried=named_paths(reading, Field.TIME))
 
 
 def _output(reading: ReadingConfig) -> Field:
     """What a model must give. From a score, the prediction can be derived."""
-    return Field.PREDICTION if reading.score_field is None else Field.SCORE
+    return Field.SCORE if reading.score_field else Field.PREDICTION

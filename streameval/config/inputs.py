@@ -12,6 +12,7 @@ from streameval.events.raw import AMOUNTS, Column, Field
 
 #: Stands for the files, where a topic's name would.
 FILES, LABEL_FILES = "", " "
+_MAY_BE_OFF = (Field.TIME, Field.MODEL, Field.VERSION, Field.WEIGHT, Field.SCORE)
 _OF_A_JOIN = ("labels_topic", "join_horizon", "join_max_events", "join_time", "default_label")
 _OF_LABELS = ("truth_field", "labels_id_field", "labels_time_field", "weight_field", "value_field")
 
@@ -24,11 +25,19 @@ class Input(NamedTuple):
     join: str | None
     has_predictions: bool
     has_labels: bool
+    #: Whether its models were saved before `model_name` and `model_version` were guessed.
+    keeps_names: bool = False
+
+    @property
+    def has_versions(self) -> bool:
+        """Whether its events may have versions, by a flag or by a guess."""
+        path = self.reading.version_field
+        return self.has_predictions and (not self.keeps_names if path is None else bool(path))
 
     def numbers(self) -> dict[Column, str]:
-        """Where its optional fields are. These are never guessed."""
+        """Where the user says that its optional fields are."""
         outputs = Field.SCORE, Field.CONFIDENCE, Field.VERSION, Field.CHALLENGER
-        return self.reading.paths(*outputs if self.has_predictions else (), *AMOUNTS)
+        return named_paths(self.reading, *outputs if self.has_predictions else (), *AMOUNTS)
 
     def route(self) -> Route:
         reading = self.reading
@@ -37,7 +46,7 @@ class Input(NamedTuple):
         return Route(
             join=self.join,
             allows_unlabelled=reading.allow_unlabelled,
-            has_versions=self.has_predictions and reading.version_field is not None,
+            has_versions=self.has_versions,
             challenger=reading.challenger() if self.has_predictions else None,
             counts_abstentions=reading.missing_prediction == "wrong" and may_abstain,
             fields=frozenset(map(str, self.numbers())),
@@ -45,6 +54,12 @@ class Input(NamedTuple):
 
     def horizon(self) -> int:
         return 0 if self.join is None else seconds_of("join_horizon", self.reading.join_horizon)
+
+
+def named_paths(reading: ReadingConfig, *fields: Field) -> dict[Column, str]:
+    """Where the user says that these fields are. An empty path only turns a guess off."""
+    paths = reading.paths(*fields).items()
+    return {name: path for name, path in paths if path or name not in _MAY_BE_OFF}
 
 
 def check_table(shared: ReadingConfig, table: Mapping[str, Any]) -> None:

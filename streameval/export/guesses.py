@@ -13,11 +13,14 @@ def in_words(guessed: Mapping[str, str]) -> str:
     >>> in_words({"time": "ts", "truth": "label", "time_unit": "seconds"})
     "guessed that the truth is 'label', the time is 'ts', times are seconds since 1970"
     """
-    names = ("truth", "prediction", "time", "model", "id")
+    names = ("truth", "prediction", "time", "model", "version", "id", "weight", "score")
     parts = [f"the {name} is {quote(guessed[name])}" for name in names if name in guessed]
     if "time_unit" in guessed:
         parts.append(f"times are {guessed['time_unit']} since 1970")
-    return f"guessed that {', '.join(parts)}"
+    sentences = [f"guessed that {', '.join(parts)}"] if parts else []
+    if "unused" in guessed:
+        sentences.append(f"more fields would be used with {guessed['unused']}")
+    return "; ".join(sentences)
 
 
 def guessed_positives(snapshot: Snapshot) -> dict[str, str]:

@@ -1,13 +1,13 @@
 """Where in an event each field is: by flag, or guessed from the event's keys."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import combinations, islice
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 from streameval.errors import RejectError, UsageError, quote
@@ -24,7 +24,7 @@ REPEATING = (*LABELS, Field.MODEL, Field.VERSION, Field.CHALLENGER)
 GUESSES = {
     Field.TRUTH: (
         *("y_true", "true", "true_label", "actual", "actual_label"),
-        *("truth", "ground_truth", "target", "label", "labels", "obs"),
+        *("truth", "ground_truth", "target", "label", "obs", "labels"),
     ),
     Field.PREDICTION: (
         *("y_pred", "predicted", "predicted_label"),
@@ -32,9 +32,25 @@ GUESSES = {
         *("predictions", "pred_label", "predict", ".pred_class", "pred_class"),
     ),
     Field.TIME: ("timestamp", "time", "ts", "event_time", "date"),
-    Field.MODEL: ("model",),
+    Field.MODEL: ("model", "model_name"),
     Field.ID: ("id",),
+    Field.VERSION: ("model_version",),
+    Field.WEIGHT: ("sample_weight", "sample_weights"),
+    Field.SCORE: (),  # see `PROBABILITY`
 }
+#: Most events have none of these.
+OPTIONAL = (Field.VERSION, Field.WEIGHT, Field.SCORE)
+#: A key that may hold a class's probability: a prefix, and the class. Only its values can tell.
+PROBABILITY = re.compile(
+    r"((?:(?:y_|pred_|predict_|predicted_)?prob(?:a|s|ability|abilities)?|p|\.pred)[_. ]|p(?=\d+$))"
+    r"(.+)",
+    re.IGNORECASE,
+)
+#: In place of a flag, these mark the columns that never reach the intake: a key that fits
+#: `PROBABILITY`; a list beside the scores that may name their classes; and such a list that may
+#: as well be the truth.
+CANDIDATE, NAMES, NAMES_OR_TRUTH = "candidate", "names", "names or truth"
+NAME_KEYS = ("labels", "classes")
 #: Where CloudEvents have their id on Kafka. A message without this header may have an `id`.
 EVENT_ID = "@header.ce_id"
 #: In `--score-field`, it stands for the name of each class.
@@ -42,13 +58,14 @@ CLASS = "{class}"
 HINTS: dict[Column, str] = {
     Field.TRUTH: "true|truth|actual|target|gold|expected|review|feedback",
     Field.PREDICTION: "pred|output|guess|result|response",
-    Field.MODEL: "model",
-    Field.ID: "id$|key$",
 }
 MAX_KEYS = 1024
 _MAX_KEY_LENGTH = 256
 _UNUSABLE_IN_KEY = re.compile('[\\\\"\x00-\x1f\ud800-\udfff]')  # msgspec can't match such keys
 _KEYS_SHOWN = 30
+#: More keys like `p_1` than this are taken for features, which are not worth reading.
+_MAX_SHORT_CANDIDATES = 32
+_FENCE = re.compile(r"```(?:json)?(.*?)(?:```|\Z)", re.DOTALL | re.IGNORECASE)
 _OUTSIDE = re.compile(r"@key(\.|$)|@header\.")
 _SEPARATORS = re.compile(r"[\s_-]+")
 
@@ -63,6 +80,14 @@ def can_learn(keys: Collection[str], limit: int = MAX_KEYS) -> bool:
 def loose(name: str) -> str:
     """The same for `True Label`, `trueLabel` and `true_label`."""
     return _SEPARATORS.sub("", name).lower()
+
+
+class _NamesPath(Path):
+    """It leads to the names of the scores' classes, which are no batch of events."""
+
+
+class _GuessedPath(Path):
+    """No flag has named it."""
 
 
 class Tagged(NamedTuple):
@@ -83,6 +108,8 @@ class Fields:
     needed: tuple[Field, ...] = LABELS
     #: Those that are guessed unless given.
     guessed: tuple[Field, ...] = (*LABELS, Field.TIME, Field.MODEL)
+    #: The names in `GUESSES` that are not tried, as `loose` spells them.
+    unguessed: Collection[str] = ()
     #: Paths that are tried before any guess, and that need not be there.
     tried: Mapping[Column, str] = field(default_factory=dict)
     #: For files: what an example shows of its row.
@@ -133,50 +160,102 @@ class Fields:
         taken = {path[0] for paths in claims for path in paths}
         for name in self.guessed:
             if name not in self.given or (name, self.given[name]) == (Field.ID, EVENT_ID):
-                found = (key for guess in GUESSES[name] for key in matches(guess))
-                plan[name] = (*plan.get(name, ()), *((key,) for key in found if key not in taken))
+                guesses = (guess for guess in GUESSES[name] if loose(guess) not in self.unguessed)
+                found = (key for guess in guesses for key in matches(guess) if key not in taken)
+                plan[name] = (*plan.get(name, ()), *(_GuessedPath([key]) for key in found))
         if any(loose(path[-1]) == "time" for path in plan.get(Field.TIME, ())[:1]):
             plan[Field.DATE] = tuple((key,) for key in matches("date") if key not in taken)
         if CLASS in self.given.get(Field.SCORE, ""):
             plan |= _class_scores(self.given[Field.SCORE], keys, plan)
+        elif Field.SCORE in self.given:
+            plan |= _class_names(keys, plan)
+        elif Field.SCORE in self.guessed:
+            plan |= _candidates([key for key in keys if key not in taken])
         return plan
 
     def is_settled(self, plan: Plan) -> bool:
         """Whether each field has its first choice, so that no further key could take its place.
 
-        The one exception is a key that is spelled as the whole of a dotted path.
+        The exceptions are a key that is spelled as the whole of a dotted path, and a key for an
+        optional field that the plan lacks.
         """
-        choices: dict[Column, str] = {name: GUESSES[name][0] for name in self.guessed}
+        guessed = (name for name in self.guessed if name not in OPTIONAL or plan[name])
+        choices: dict[Column, str] = {name: "".join(GUESSES[name][:1]) for name in guessed}
         choices |= {**self.tried, **self.given}
         if self.given.get(Field.ID) == EVENT_ID:
             choices[Field.ID] = GUESSES[Field.ID][0]
-        return Field.DATE not in plan and all(
+        if Field.DATE in plan or any(name.flag == CANDIDATE for name in plan):
+            return False
+        return all(
             _OUTSIDE.match(choice) or (plan[name] and ".".join(plan[name][0]) == choice)
             for name, choice in choices.items()
         )
 
+    def lacking_keys(self, found: Collection[Column]) -> list[str]:
+        """The two commonest spellings of each optional field that is guessed, and not yet found."""
+        names = [name for name in OPTIONAL if name in self.guessed and name not in found]
+        keys = [key for name in names for key in GUESSES[name][:1]]
+        return [*keys, *(re.sub("_(.)", lambda match: match[1].upper(), key) for key in keys)]
+
     def advice(self, name: Column, event: dict[str, Any], noun: str = "keys") -> str:
         """What to tell the user about an event in which a field is absent, or is an object."""
-        shown = ", ".join(quote(key, 30) for key in list(event)[:_KEYS_SHOWN]) or "none"
-        advice = f"its {noun} are {shown}{', ...' if len(event) > _KEYS_SHOWN else ''}; "
-        plan = self.plan(event)
+        keys = [".".join(path) for path, _ in flattened(event)]
+        keys += (key for key in event if not any(own.startswith(key) for own in keys))
+        shown = ", ".join(quote(key, 60) for key in keys[:_KEYS_SHOWN]) or "none"
+        advice = f"its {noun} are {shown}{', ...' if len(keys) > _KEYS_SHOWN else ''}; "
         flag = name.flag
         if name == Field.ID and self.labels == (Field.TRUTH,):
             flag = "--labels-id-field"
-        if name in HINTS and (path := _likely(name, event, plan)):
-            return advice + f"try {flag} {quote(path, 100)}"
         if name in self.given:
-            close = set(get_close_matches(self.given[name], list(event), 1)) - {self.given[name]}
-            nearest = "".join(f", whose nearest is {quote(key)}" for key in close)
-            return advice + f"check {flag} {quote(self.given[name])}{nearest}"
-        if name == Field.PREDICTION and "label" in event:
-            return advice + "if `label` is the prediction, set --prediction-field label"
+            close = nearest(self.given[name], set(keys) - {self.given[name]})
+            hint = f", whose nearest is {quote(close)}" if close else ""
+            return advice + f"check {flag} {quote(self.given[name])}{hint}"
         return advice + f"name the right one with {flag}"
+
+
+def nearest(path: str, paths: Collection[str]) -> str | None:
+    """The path that the user has most likely meant: the same key further in, or one like it."""
+    by_looks, wanted = {loose(own): own for own in sorted(paths)}, loose(path.replace(CLASS, ""))
+    inside = [own for own in by_looks if own.rpartition(".")[2] == wanted]
+    close = inside or get_close_matches(wanted, by_looks, 1)
+    return by_looks[close[0]] if close else None
 
 
 def is_class_score(column: Column) -> bool:
     """Such a column is named for its class."""
-    return isinstance(column, Attribute) and column.flag == Field.SCORE.flag
+    return isinstance(column, Attribute) and column.flag in (Field.SCORE.flag, CANDIDATE)
+
+
+def _candidates(keys: Collection[str]) -> Plan:
+    """The keys that may each have a class's probability. It takes two with one prefix."""
+    matches = [match for key in keys if (match := PROBABILITY.fullmatch(key))]
+    sizes, repeats = Counter(own[1] for own in matches), Counter(own[0] for own in matches)
+    return {
+        Attribute(key, CANDIDATE): ((key,),)
+        for key, prefix in (own.group(0, 1) for own in matches)
+        if repeats[key] == 1 < sizes[prefix]
+        and (len(prefix) > 2 or sizes[prefix] <= _MAX_SHORT_CANDIDATES)
+    }
+
+
+def _class_names(keys: Collection[str], plan: Plan) -> Plan:
+    """The lists beside the scores that may name their classes, as zero-shot pipelines write.
+
+    Inside an object there is no telling whether they exist, so they are looked for only beside a
+    plural, such as `output.scores`.
+    """
+    found: Plan = {}
+    for key in NAME_KEYS:
+        beside = (own for own in plan[Field.SCORE] if own[-1] != key)
+        paths = tuple(
+            _NamesPath([*own[:-1], key])
+            for own in beside
+            if (own[-1].endswith("s") if own[1:] else list(keys).count(key) == 1)
+        )
+        is_truth = paths[:1] == plan.get(Field.TRUTH, ())[:1]
+        if paths and not (is_truth and not isinstance(plan[Field.TRUTH][0], _GuessedPath)):
+            found[Attribute(key, NAMES_OR_TRUTH if is_truth else NAMES)] = paths
+    return found
 
 
 def _class_scores(template: str, keys: Collection[str], plan: Plan) -> Plan:
@@ -234,31 +313,44 @@ def _looked_into(value: Any) -> Any:
 
 
 def unpacked(value: Any) -> Any:
-    """JSON inside a string."""
-    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+    """JSON inside a string: all of it, or its one Markdown fence, as language models answer."""
+    if not isinstance(value, str):
+        return value
+    texts = [value] if value.lstrip().startswith(("{", "[")) else []
+    if "```" in value and len(fenced := _FENCE.findall(value)) == 1:
+        texts += fenced
+    for text in texts:
         with suppress(RejectError):
-            return parse_json(value.encode(errors="surrogatepass"))
+            return parse_json(text.encode(errors="surrogatepass"))
     return value
-
-
-def _likely(name: Column, event: dict[str, Any], plan: Plan) -> str | None:
-    """The path, up to four keys deep, whose words fit the field best."""
-    used = {paths[0] for other, paths in plan.items() if paths and other != name}
-    scored = [
-        (bool(re.search("label|class|name", loose(path[-1]))), path)
-        for path, value in flattened(event)
-        if isinstance(value, str | int)
-        and path not in used
-        and re.search(HINTS[name], loose("".join(path)))
-    ]
-    return ".".join(max(scored, key=itemgetter(0))[1]) if scored else None
 
 
 def find(event: Any, paths: tuple[Path, ...]) -> Any:
     for path in paths:
-        if (value := follow(event, path)) is not ABSENT:
+        value = follow(event, path)
+        if type(value) is list and value and not isinstance(value[0], list):
+            if isinstance(path, _NamesPath):
+                return tuple(value)
+            if isinstance(path, _GuessedPath) and path == ("labels",) and _is_zero_shot(event):
+                continue
+        if value is not ABSENT:
             return value
     return ABSENT
+
+
+def _is_zero_shot(event: Mapping[str, Any]) -> bool:
+    lists = [key for key, value in event.items() if type(value) is list and key != "labels"]
+    return lists == ["scores"] and is_ranking(event["labels"], event["scores"])
+
+
+def is_ranking(names: Sequence[Any], scores: Sequence[Any]) -> bool:
+    """Whether these are classes from the likeliest down, rather than the truths of a batch."""
+    return (
+        all(type(name) is str for name in names)
+        and all(type(score) in (int, float) for score in scores)
+        and len(set(names)) == len(names) == len(scores) > 1
+        and list(scores) == sorted(scores, reverse=True)
+    )
 
 
 def follow(value: Any, path: Path) -> Any:

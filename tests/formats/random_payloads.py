@@ -74,7 +74,8 @@ class JsonWriter:
         random = self._random
         event = {name: kind() for name, kind in self._kinds.items() if random.random() < 0.98}
         if random.random() < 0.15:
-            odd = [*NAMES, "out.label", "op", "after", "payload", "source", "date", "time", "Model"]
+            guess = ("Model", "model_name", "modelVersion", "sample_weight")[len(event) % 4]
+            odd = [*NAMES, "out.label", "op", "after", "payload", "source", "date", "time", guess]
             event[random.choice(odd)] = self._kind(random.choice(NAMES))()
         return event
 

@@ -38,7 +38,8 @@ def random_fields(random):
     given = {name: random.choice(paths) for name, paths in PATHS.items() if random.random() < 0.3}
     given |= {Field.SCORE: "score"} if random.random() < 0.3 else {}
     if random.random() < 0.8:
-        return Fields(given, random.choice([LABELS, LABELS, LABELS[1:]]))
+        guessed = (*LABELS, Field.TIME, Field.MODEL, Field.VERSION, Field.WEIGHT)
+        return Fields(given, random.choice([LABELS, LABELS, LABELS[1:]]), guessed)
     return Fields(given, (Field.ID,), (*LABELS, Field.ID, Field.TIME))
 
 

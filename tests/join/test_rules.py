@@ -31,7 +31,9 @@ def test_ids_that_are_refused():
     rig = JoinRig().send(*(prediction(key, 1) for key in (None, "", 1e17, [[1]], "x" * 300, 5)))
     assert rig.rejected == {"missing_field": 2, "invalid_label": 3}
     rig.label({"order_id": 1, "label": 1})
-    assert "try --labels-id-field 'order_id'" in rig.examples[-1].detail
+    assert (
+        "'order_id', 'label'; name the right one with --labels-id-field" in rig.examples[-1].detail
+    )
 
 
 def test_ids_in_keys_and_headers_and_other_field_names():

@@ -59,6 +59,14 @@ class Progress:
         self.keep_names = saved["keep_names"]
         self._quality.load(saved["quality"])
 
+    def pass_on_names(self, topics: Collection[str]) -> list[str]:
+        """Which topics keep their models' names, with any that take the place of such a one."""
+        if any(topic in self.keep_names and topic not in topics for topic in self.topics):
+            self.keep_names += (
+                own for own in topics if own not in {*self.topics, *self.keep_names}
+            )
+        return self.keep_names
+
     def note(self, receipt: Receipt) -> None:
         """Of one of its own topics."""
         if receipt.events:

@@ -6,7 +6,7 @@ import sqlite3
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -31,6 +31,7 @@ from streameval.apps.service.stores import STORE_FAILED, Stores
 from streameval.apps.wiring import make_decoders
 from streameval.caveat import Caveat
 from streameval.config.config import Config
+from streameval.config.inputs import named_paths
 from streameval.config.reload import check_reloadable
 from streameval.config.tallies import shown_group, tallies_topic
 from streameval.doubts.rejects import only_rejects
@@ -81,9 +82,13 @@ class _Plan(NamedTuple):
     checkpoint_seconds: int
 
     @classmethod
-    def of(cls, config: Config, engine: Engine) -> "_Plan":
+    def of(cls, config: Config, engine: Engine, keep_names: Collection[str] = ()) -> "_Plan":
         tallies = tallies_topic(config)
-        decoders = {tallies: TallyDecoder()} if tallies else make_decoders(config, engine)
+        decoders = (
+            {tallies: TallyDecoder()}
+            if tallies
+            else make_decoders(config, engine, keep_names=keep_names)
+        )
         joins, seconds = config.join_specs(), config.service.checkpoint_seconds()
         return cls(config, list(decoders), joins, decoders, config.budget(), seconds)
 
@@ -110,6 +115,9 @@ class Service:
         self.checkpoints = Checkpoints(
             self._store, self.engine, self.progress, self._group.offer, clock
         )
+        # The first plan has refused bad settings before the state was touched.
+        if keep_names := self.progress.pass_on_names(self.topics):
+            self._plan = plan = _Plan.of(config, self.engine, keep_names)
         moves = self._moves(plan)
         self._stores = Stores(self._store, self.engine, self.progress, clock)
         self._start_joins()
@@ -155,7 +163,7 @@ class Service:
         try:
             config = read()
             check_reloadable(before.config, config)
-            plan = _Plan.of(config, self.engine)
+            plan = _Plan.of(config, self.engine, self.progress.keep_names)
             moves = self._moves(plan) if set(plan.topics) != set(before.topics) else None
         except UsageError as error:
             log.error("the reload is refused, and the old settings stay: %s", error)
@@ -306,7 +314,9 @@ class Service:
 
         def named(topic: str) -> dict[str, str]:
             reading = config.inputs[topic].reading if topic in config.inputs else config.reading
-            return {str(name): path for name, path in reading.paths(*_COMPARED_FIELDS).items()}
+            return {
+                str(name): path for name, path in named_paths(reading, *_COMPARED_FIELDS).items()
+            }
 
         recent = list(self.ledger.quality.caveats())
         yield from recent

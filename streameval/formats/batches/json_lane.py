@@ -14,15 +14,10 @@ from streameval.events.tags.text import MAX_TAGS
 from streameval.formats.batches import columns
 from streameval.formats.batches.columns import UnfitError
 from streameval.formats.batches.json_passes import Habits, is_named, passes_of
-from streameval.formats.batches.lane import Pass, Taken, taken
+from streameval.formats.batches.lane import Pass, Taken, nothing_taken, taken
 from streameval.formats.batches.recipe import Outline, Recipe
 from streameval.formats.batches.shape import Shape
-from streameval.formats.fields import (
-    Fields,
-    Path,
-    can_learn,
-    follow,
-)
+from streameval.formats.fields import Fields, Path, can_learn, follow, loose, unpacked
 from streameval.formats.messages.defaults import Defaults
 from streameval.formats.messages.envelopes import (
     Envelope,
@@ -36,6 +31,9 @@ _MAX_NAMES = 2048
 _LESSONS = 50
 #: In one batch. Each costs a new recipe.
 _KEY_LESSONS = 16
+#: Of the messages whose unknown keys are skipped, one in so many is searched for a version's key
+#: and a weight's in every spelling.
+_SEARCHED = 32
 
 
 class Margins(NamedTuple):
@@ -107,9 +105,11 @@ class JsonLane:
         if not (self._name_lessons and can_learn(self._habits.names, _MAX_NAMES)):
             self._habits.names, self._name_lessons = set(), 0
         if recipe := self._recipe:
+            lacking = self._fields.lacking_keys(recipe.places)
             with suppress(UnfitError):
-                shapes = map(Shape, passes_of(recipe, self._types, self._habits))
-                self.passes = [partial(self._read, recipe, shape) for shape in shapes]
+                for wanted in passes_of(recipe, self._types, self._habits, lacking):
+                    sought = {loose(key).encode() for key in lacking if not wanted.allowed}
+                    self.passes.append(partial(self._read, recipe, Shape(wanted), sought))
 
     def _learn_keys(self, keys: Collection[str]) -> None:
         """Keys that can't be read together with the known ones replace those."""
@@ -133,7 +133,7 @@ class JsonLane:
     def _learn_string(self, path: Path, message: dict[str, Any]) -> None:
         if path not in self._habits.in_strings:
             value = follow(message, path)
-            if isinstance(value, str) and value.lstrip().startswith("{"):
+            if isinstance(value, str) and isinstance(unpacked(value), dict):
                 self._habits.in_strings.add(path)
                 self._is_stale = True
 
@@ -149,7 +149,13 @@ class JsonLane:
             self._habits.scored = list(first) if self._score_lessons else ()
             self._is_stale = True
 
-    def _read(self, recipe: Recipe, shape: Shape, values: Sequence[Any], lengths: Ints) -> Taken:
+    def _read(
+        self, recipe: Recipe, shape: Shape, sought: set[bytes], values: Sequence[Any], lengths: Ints
+    ) -> Taken:
+        """It takes nothing if it finds one of the `sought` keys, which its shape would skip."""
+        searched = b"".join(filter(None, values[::-_SEARCHED])) if sought else b""
+        if any(map(searched.lower().translate(None, b" _-").__contains__, sought)):
+            return nothing_taken(len(values))
         whole, misfits = shape.read(self.margins.cut(values, lengths))
         found, may_have_lists = {}, False
         for path, names in recipe.paths.items():

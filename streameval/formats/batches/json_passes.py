@@ -13,7 +13,16 @@ from streameval.events.raw import MAY_BE_SETS, Attribute, Column, Field
 from streameval.formats.batches.columns import UnfitError
 from streameval.formats.batches.recipe import Recipe
 from streameval.formats.batches.shape import SCALAR, Wanted, one_of
-from streameval.formats.fields import REPEATING, Path, can_learn, is_class_score, is_position
+from streameval.formats.fields import (
+    NAME_KEYS,
+    NAMES,
+    NAMES_OR_TRUTH,
+    REPEATING,
+    Path,
+    can_learn,
+    is_class_score,
+    is_position,
+)
 from streameval.formats.messages.envelopes import FOREIGN_KEYS, Envelope, telling_keys
 from streameval.formats.schemas.connect import ConnectTypes
 
@@ -39,15 +48,18 @@ def is_named(column: Column) -> bool:
     return column in REPEATING or (isinstance(column, Attribute) and not is_class_score(column))
 
 
-def passes_of(recipe: Recipe, types: ConnectTypes, habits: Habits) -> list[Wanted]:
+def passes_of(
+    recipe: Recipe, types: ConnectTypes, habits: Habits, lacking: Collection[str]
+) -> list[Wanted]:
+    """`lacking` has the keys that would be guessed for a field that no message has had yet."""
     sure = _sure(recipe, types, habits)
     within_reach = {path for path in recipe.paths if _is_member(path, recipe, types, habits)}
     quick = sure
     if habits.scored and (scores := _score_path(recipe, types)) in within_reach:
         quick = replace(quick, grids={scores: habits.scored}, required={scores})
     has_many_unused = len(recipe.outline.keys) >= len(recipe.places) + _MANY_KEYS
-    if has_many_unused and recipe.is_settled and recipe.first_choices() <= within_reach:
-        quick = _opened(quick, recipe)
+    if has_many_unused and recipe.is_settled and _required(recipe) <= within_reach:
+        quick = _opened(quick, recipe, lacking)
     return [sure] if quick is sure else [quick, sure]
 
 
@@ -55,7 +67,7 @@ def _sure(recipe: Recipe, types: ConnectTypes, habits: Habits) -> Wanted:
     kinds: dict[Path, Any] = {}
     for path, names in recipe.paths.items():
         head, meaning = types.along(path)
-        if meaning or Field.SCORE in names:
+        if meaning or Field.SCORE in names or any(map(_is_list_of_names, names)):
             kinds[head] = Any
         else:
             kinds[head] = one_of(habits.names) if names and all(map(is_named, names)) else SCALAR
@@ -73,17 +85,27 @@ def _sure(recipe: Recipe, types: ConnectTypes, habits: Habits) -> Wanted:
     )
 
 
-def _opened(wanted: Wanted, recipe: Recipe) -> Wanted:
+def _opened(wanted: Wanted, recipe: Recipe, lacking: Collection[str]) -> Wanted:
     """It insists on each field's first choice, and refuses the few keys that could matter still."""
     envelope, _, keys = recipe.outline
-    telling = [*recipe.outline.aliases, *recipe.dotted_paths]
+    telling = [*recipe.outline.aliases, *recipe.dotted_paths, *lacking]
+    telling += NAME_KEYS if Field.SCORE in recipe.places else ()
     telling += () if envelope is Envelope.CHANGE else telling_keys(keys)
     unknown = [key for key in dict.fromkeys(telling) if key not in keys]
     if not can_learn(unknown):
         return wanted
     refused = {**wanted.refused, **dict.fromkeys(recipe.roots, unknown)}
-    required = {*wanted.required, *recipe.first_choices()}
+    required = {*wanted.required, *_required(recipe)}
     return replace(wanted, allowed={}, refused=refused, required=required)
+
+
+def _required(recipe: Recipe) -> set[Path]:
+    names = (paths[0] for name, paths in recipe.places.items() if _is_list_of_names(name))
+    return recipe.first_choices() - {path for path in names if len(recipe.paths[path]) == 1}
+
+
+def _is_list_of_names(column: Column) -> bool:
+    return column.flag in (NAMES, NAMES_OR_TRUTH)
 
 
 def _is_member(path: Path, recipe: Recipe, types: ConnectTypes, habits: Habits) -> bool:
