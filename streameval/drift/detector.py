@@ -1,9 +1,9 @@
 """One model's drift detector: the watches of its mistakes, of its output and of each segment."""
 
 from collections.abc import Iterator, Sequence
-from copy import deepcopy
+from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, TypedDict, TypeVar
+from typing import Any, Literal, NotRequired, TypedDict, TypeVar
 
 import numpy as np
 
@@ -13,27 +13,27 @@ from streameval.counts.classes import ClassIndex
 from streameval.counts.index import Index
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import IndexMap, Remap
-from streameval.counts.tables import FULL_DETAIL
+from streameval.counts.storage import dense
 from streameval.drift.alarm import Alarm
 from streameval.drift.examples import Examples
 from streameval.drift.mistakes.baseline import Baseline, SavedBaseline, first_baseline, origin_of
-from streameval.drift.mistakes.numbering import signals_of
+from streameval.drift.mistakes.numbering import WATCHED, signals_of
 from streameval.drift.mistakes.source import Mistakes, SavedMistakes
 from streameval.drift.mistakes.tags import SavedTags, TagMistakes
-from streameval.drift.outputs import Outputs
+from streameval.drift.outputs import TABLES, Outputs
 from streameval.drift.segments import SavedSegment, SegmentErrors
 from streameval.drift.shifts import SavedShifts, Shifts
-from streameval.drift.snapshot import DriftSnapshot
+from streameval.drift.snapshot import DriftSnapshot, active
+from streameval.drift.sortedness import Sortedness
 from streameval.drift.spec import DriftSpec
 from streameval.drift.watch import SavedWatch, Watch
 from streameval.events.events import MISSING
 from streameval.events.samples import Samples
 from streameval.events.times import Interval
+from streameval.measures.families.confusion import PREDICTED, SUMS
 from streameval.measures.held_out import TestSet
 from streameval.parts import Part
 
-#: Classes from this index on are watched together with `__other__`.
-_WATCHED = FULL_DETAIL.matrix_classes + 1
 #: What a baseline is learned from. In a join, a model's outputs begin long before its pairs.
 Stage = Literal["pairs", "outputs"]
 
@@ -55,6 +55,7 @@ class SavedDetector(TypedDict):
     #: None in a state from before there were shifts.
     shifts: SavedWatch[SavedShifts] | None
     segments: dict[str, SavedWatch[SavedSegment]]
+    judges_abstentions: NotRequired[bool]
 
 
 class Detector:
@@ -69,6 +70,11 @@ class Detector:
         self._shifts = Watch(Shifts(spec, self._mistakes.source.names))
         self._segments: dict[str, Watch[SegmentErrors]] = {}
         self._examples = Examples()
+        #: Whether events without a prediction are judged as mistakes, as its baseline had them.
+        self._judges_abstentions = test_set is None or MISSING in test_set.classes
+        #: For as long as no times tell that the events are a log.
+        self._order: Sortedness | None = Sortedness()
+        self._values = index.values
         self._follow_segments(spec, index)
 
     @property
@@ -79,14 +85,28 @@ class Detector:
     def nbytes(self) -> int:
         return sum(watch.nbytes for watch in self._watches())
 
-    def add_pairs(self, pairs: IndexedEvents, counts: Counts, in_order: bool) -> None:
+    def add_pairs(self, pairs: IndexedEvents, counts: Counts | None, in_order: bool) -> None:
         """`counts` are those of all the pairs together. `in_order`: they come roughly by time."""
         self._follow_classes()
+        if order := self._order_with(pairs):
+            order.add_pairs(pairs)
+        if ignored := self._ignored_class():
+            rows, classes = pairs.predicted
+            abstentions = np.arange(len(pairs))[rows][classes == ignored]
+            pairs, counts = pairs.take(np.delete(np.arange(len(pairs)), abstentions)), None
+        if not len(pairs):
+            return
         for watch in self._segments.values():
             watch.add(pairs, counts, in_order)
         if folding := self._folding():
-            pairs, counts = folding.events(pairs), folding.counts(self._mistakes.source.own(counts))
+            pairs = folding.events(pairs)
+            counts = counts and folding.counts(self._mistakes.source.own(counts))
         self._mistakes.add(pairs, counts, in_order)
+
+    def note_rejecting(self) -> None:
+        """Its pairs come from where events without a prediction are rejected."""
+        if self._mistakes.source.is_provisional and self._classes.find(MISSING) in (None, 0):
+            self._judges_abstentions = False
 
     def add_outputs(self, events: IndexedEvents | None, abstentions: Floats) -> None:
         """Predictions as they are made, and the times of events that had none."""
@@ -94,15 +114,17 @@ class Detector:
         if events is None:
             outputs = Outputs.none(self._met)
         else:
-            folding = self._folding()
-            outputs = Outputs.of(
-                folding.events(events) if folding else events, self._classes.find(MISSING)
-            )
+            if order := self._order_with(events):
+                order.add_outputs(events, self._values)
+            outputs = Outputs.of(events, self._classes.find(MISSING)).folded(self._met)
         self._shifts.add(outputs.with_abstentions(abstentions), None, in_order=True)
 
     def add_slice(self, counts: Counts, times: Interval) -> None:
-        """It is judged once the event clock has got there."""
+        """It is judged once the event clock has got there. Abstentions have slices of their own."""
         self._follow_classes()
+        if (ignored := self._ignored_class()) and SUMS in counts.tables:
+            predicted = np.flatnonzero(dense(counts.tables[SUMS])[PREDICTED]).tolist()
+            counts = counts.only(TABLES) if predicted == [ignored] else counts
         for segment in self._segments.values():
             segment.add_slice(counts, times)
         counts = folding.counts(counts) if (folding := self._folding()) else counts
@@ -149,19 +171,24 @@ class Detector:
         news = [alarm for watch in self._watches() for alarm in watch.bank.news]
         for watch in self._watches() if news else ():
             watch.bank.news.clear()
-        return news
+        return [] if news and self._is_sorted else news
 
     def take_over(self, earlier: "Detector") -> None:
         """Keep the alarms of a detector whose baseline is given up. Its active ones end."""
+        self._order = None
         self._mistakes.take_over(earlier._mistakes)
         self._shifts.take_over(earlier._shifts)
         for name in self._segments.keys() & earlier._segments.keys():
             self._segments[name].take_over(earlier._segments[name])
 
-    def last_usable(self, stage: Stage) -> float | None:
-        """The time of its newest event, if it has a baseline to pass on."""
+    def rank_as_lender(self, stage: Stage) -> tuple[bool, float]:
+        """Whether its baseline can raise alarms, and the time of its newest event.
+
+        An unfinished baseline has learned nothing since an active alarm began, so that time counts.
+        """
         watch = self._watch_of(stage)
-        return watch.stepper.now if watch.source.is_usable else None
+        alarms = active(watch.bank.alarms()) if watch.source.is_provisional else []
+        return watch.source.is_usable, min([watch.stepper.now, *(own.onset for own in alarms)])
 
     def first_waiting(self, stage: Stage) -> float:
         """The time of the first slice that waits for the event clock."""
@@ -172,18 +199,15 @@ class Detector:
         self._follow_classes()
         earlier._follow_classes()
         if stage == "outputs":
-            self._shifts.inherit(
-                self._copy_of(earlier._shifts.source), _lender(earlier._shifts, name)
-            )
+            self._shifts.inherit(earlier._shifts, name, self._adopt)
             return
-        if self._mistakes.source.is_provisional:
-            source = self._copy_of(earlier._mistakes.source)
-            source.origin = self.origin
-            self._mistakes.inherit(source, _lender(earlier._mistakes, name))
-        for segment in self._segments.keys() & earlier._segments.keys():
-            watch, theirs = self._segments[segment], earlier._segments[segment]
-            if theirs.source.is_usable:
-                watch.inherit(watch.source.heir_of(theirs.source), _lender(theirs, name))
+        origin, watch = self.origin, self._mistakes
+        if watch.source.is_provisional and watch.inherit(earlier._mistakes, name, self._adopt):
+            watch.source.origin, self._judges_abstentions = origin, earlier._judges_abstentions
+        if self._judges_abstentions == earlier._judges_abstentions:
+            for segment in self._segments.keys() & earlier._segments.keys():
+                errors = self._segments[segment]
+                errors.inherit(earlier._segments[segment], name, errors.source.adopt)
 
     def snapshot(self) -> DriftSnapshot:
         """The very same object for as long as nothing in it changes."""
@@ -191,12 +215,15 @@ class Detector:
         versions = [len(self._mistakes.source.names), *(own.version for own in self._watches())]
         if not self._snapshot or self._snapshot[0] != versions:
             self._snapshot = versions, self._new_snapshot()
-        return self._snapshot[1]
+        found = self._snapshot[1]
+        if self._is_sorted:
+            return replace(found, alarms=(), shifts=(), segment_alarms={}, scores=0 * found.scores)
+        return found
 
     def reconfigure(self, spec: DriftSpec, index: Index, remap: Remap) -> None:
         """Go on under other settings, and with the model's new index."""
         self._follow_classes()
-        self._classes = index.classes
+        self._classes, self._values = index.classes, index.values
         self._renumber(remap.classes.targets[: self._met].tolist())
         self._follow_segments(spec, index)
         for name, watch in self._segments.items():
@@ -219,6 +246,7 @@ class Detector:
             "mistakes": self._mistakes.dump() if baselines else None,
             "shifts": self._shifts.dump(),
             "segments": {name: watch.dump() for name, watch in self._segments.items()},
+            "judges_abstentions": self._judges_abstentions,
         }
 
     def load(self, saved: SavedDetector) -> None:
@@ -235,6 +263,28 @@ class Detector:
             self._shifts.load(saved["shifts"])
         for name, own in saved["segments"].items():
             self._segments[name].load(own)
+        if self._mistakes.source.events or self._mistakes.stepper.now > -np.inf:
+            self._judges_abstentions = saved.get("judges_abstentions", True)
+        self._order = None
+
+    @property
+    def _is_sorted(self) -> bool:
+        """Whether its events are a sorted test set, in which nothing is an incident."""
+        return self._order is not None and self._order.is_sorted
+
+    def _order_with(self, events: IndexedEvents) -> Sortedness | None:
+        """None from the first events on whose times tell that they are a log."""
+        if self._order and self._shifts.source.spec.is_timed:
+            times = events.interval
+            if times.start < times.end or self._shifts.stepper.now not in (times.end, -np.inf):
+                for watch in self._watches() if self._is_sorted else ():
+                    watch.forget_alarms()
+                self._order = None
+        return self._order
+
+    def _ignored_class(self) -> int | None:
+        """The class of the events without a prediction, if those aren't judged as mistakes."""
+        return None if self._judges_abstentions else self._classes.find(MISSING)
 
     def _watches(self) -> Iterator[Watch[Any]]:
         return iter((self._mistakes, *self._segments.values(), self._shifts))
@@ -242,15 +292,14 @@ class Detector:
     def _watch_of(self, stage: Stage) -> Watch[_OfMistakes] | Watch[Shifts]:
         return self._mistakes if stage == "pairs" else self._shifts
 
-    def _copy_of(self, source: _ByClass) -> _ByClass:
-        """In this detector's numbering, which then has all classes of that one's baseline."""
-        source, occurs = deepcopy(source), np.flatnonzero(source.occurs)
+    def _adopt(self, source: _OfMistakes | Shifts) -> None:
+        """Move another version's source to this numbering, which then has all of its classes."""
+        occurs = np.flatnonzero(source.occurs | source.is_provisional)
         targets = np.zeros(len(source.names), np.int64)
         names = [source.names[index] for index in occurs.tolist()]
         targets[occurs] = self._renumber(list(range(self._met)), names)
         source.names = self._mistakes.source.names
         source.remap(IndexMap(targets, len(source.names)))
-        return source
 
     def _new_snapshot(self) -> DriftSnapshot:
         baseline, names = self._mistakes.source.summary(), tuple(self._mistakes.source.names)
@@ -276,10 +325,10 @@ class Detector:
                 watch.changed()
 
     def _folding(self) -> Remap | None:
-        if len(self._classes) <= _WATCHED:
+        if len(self._classes) <= WATCHED:
             return None
         indices = np.arange(len(self._classes))
-        return Remap(IndexMap(np.where(indices < _WATCHED, indices, 0), _WATCHED))
+        return Remap(IndexMap(np.where(indices < WATCHED, indices, 0), WATCHED))
 
     def _follow_segments(self, spec: DriftSpec, index: Index) -> None:
         earlier, self._segments = self._segments, {}
@@ -298,14 +347,14 @@ class Detector:
         It also makes room for `more` classes of a baseline, and gives their indices.
         """
         classes, before = self._classes, self._mistakes.source.names
-        met = min(len(classes), _WATCHED)
+        met = min(len(classes), WATCHED)
         targets = [index if index < met else 0 for index in targets]
         awaited: dict[str, int] = {}
         for name in (*before[self._met :], *more):
-            if (index := classes.find(name)) is None:
+            if (index := classes.find(name)) is None and len(awaited) < WATCHED:
                 targets.append(awaited.setdefault(classes.key_of(name), met + len(awaited)))
             else:
-                targets.append(index if index < met else 0)
+                targets.append(index if index and index < met else 0)
         names = [*map(classes.name, range(met)), *awaited]
         _move(self._mistakes, targets[: len(before)], names)
         _move(self._shifts, targets[: len(before)], names)
@@ -318,10 +367,6 @@ def _first_source(spec: DriftSpec, classes: ClassIndex, test_set: TestSet | None
     if classes.spec.multi_label:
         return TagMistakes.first(spec, origin, test_set, classes)
     return Mistakes(spec, *first_baseline(origin, test_set, classes))
-
-
-def _lender(watch: Watch[Any], name: str) -> str:
-    return watch.trial.lender if watch.trial else name
 
 
 def _move(watch: Watch[_ByClass], targets: list[int], names: Sequence[str]) -> None:

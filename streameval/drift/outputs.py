@@ -1,6 +1,6 @@
 """What a model gives, with or without a label: classes, scores, and no answer at all."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -70,6 +70,14 @@ class Outputs:
     @classmethod
     def none(cls, classes: int) -> "Outputs":
         return cls(classes, NO_TIMES, np.zeros(0, np.int64), None)
+
+    def folded(self, classes: int) -> "Outputs":
+        """With `__other__` in place of the classes from this index on."""
+        if self.classes <= classes:
+            return self
+        tags = self.tags and Sets(self.tags.sizes, self.tags.items * (self.tags.items < classes))
+        prediction = self.prediction * (self.prediction < classes)
+        return replace(self, classes=classes, prediction=prediction, tags=tags)
 
     def take(self, rows: Rows) -> "Outputs":
         score = None if self.score is None else self.score[rows]

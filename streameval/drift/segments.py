@@ -1,7 +1,6 @@
 """The signal source of one segment: an `error` for each of its values, numbered as they are."""
 
 from collections.abc import Sequence
-from copy import deepcopy
 from dataclasses import replace
 from typing import Self, TypedDict
 
@@ -11,6 +10,7 @@ from streameval.arrays import Bools, Floats, Ints, padded
 from streameval.counts.bucket import Counts
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import IndexMap, picked
+from streameval.counts.segments import VALUE_LIMIT
 from streameval.counts.storage import dense
 from streameval.counts.tables import EVENTS
 from streameval.drift.alarm import Alarm
@@ -50,7 +50,7 @@ class SegmentErrors(CountedSource[IndexedEvents]):
     def __init__(self, spec: DriftSpec, segment: str) -> None:
         super().__init__(spec)
         self._values: Sequence[str] = ()
-        #: An inherited baseline keeps its own numbering of the values, and watches no others.
+        #: An inherited baseline keeps its own numbering of the values, which grows while it learns.
         self._inherited: list[str] | None = None
         self._segments = 1
         self._segment, self._table = segment, TOTALS.by(segment)
@@ -69,14 +69,14 @@ class SegmentErrors(CountedSource[IndexedEvents]):
         source.follow(self._values, self._segments)
         return source
 
-    def heir_of(self, earlier: Self) -> Self:
-        """A copy of another version's source, for this one's model."""
-        source = deepcopy(earlier)
-        source._inherited = list(earlier._watched)
+    def adopt(self, source: Self) -> None:
+        """Fit a copy of another version's source to this one's model."""
+        source._inherited = list(source._watched)
         source.follow(self._values, self._segments)
-        return source
 
     def adapted(self, steps: CountedSteps) -> CountedSteps:
+        if self.is_provisional:
+            self._inherited = list(dict.fromkeys([*self._watched, *self._values]))[:VALUE_LIMIT]
         table = padded(steps.tables[TOTALS.name], (len(steps), 3, self.width))
         places = {value: place for place, value in enumerate(self._values)}
         sources = np.array([places.get(value, -1) for value in self._watched])

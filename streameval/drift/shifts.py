@@ -16,6 +16,7 @@ from streameval.counts.storage import dense
 from streameval.drift import frozen
 from streameval.drift.alarm import Alarm
 from streameval.drift.frozen import NO_RUN, Run
+from streameval.drift.mistakes.numbering import WATCHED
 from streameval.drift.outputs import (
     ABSTENTIONS,
     ANSWERS,
@@ -183,6 +184,7 @@ class Shifts(CountedSource[Outputs]):
         self._predicted = running[-1].copy()
         has_come = np.ones((len(steps), _FIRST_CLASS + 2 * len(self.names)), np.bool_)
         has_come[:, _FIRST_CLASS:] = (running > 0).repeat(2, axis=1)
+        has_come[:, self.group(_FIRST_CLASS)] &= len(self.names) < WATCHED
         return has_come
 
     def _baseline_changed(self) -> None:

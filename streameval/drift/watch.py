@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Generic, Self, TypedDict, TypeVar
 
@@ -15,10 +16,13 @@ from streameval.drift.evidence.bank import CusumBank, SavedBank
 from streameval.drift.signals import S, SignalSource
 from streameval.drift.spec import DriftSpec
 from streameval.drift.steps.stepper import Closed, Cutter, E, SavedStepper, SomeEvents, Stepper
+from streameval.drift.usual.blocks import MIN_EVENTS
 from streameval.events.times import Interval
 from streameval.parts import Part
 
 Saved = TypeVar("Saved")
+#: A baseline of fewer events isn't passed on, so versions that start together each learn their own.
+_FEW = 30
 
 
 class SavedJudge(TypedDict, Generic[Saved]):
@@ -42,15 +46,23 @@ class SavedWatch(TypedDict, Generic[Saved]):
 class Source(Cutter[E, S], SignalSource[S]):
     """All that is particular to one kind of alarm."""
 
+    #: How many its baseline has.
+    events: float
+
     def __init__(self, spec: DriftSpec) -> None:
         self.spec = spec
-        #: Whether its baseline is another version's. Then it learns nothing.
+        #: Whether its baseline is another version's.
         self.is_inherited = False
 
     @property
-    @abstractmethod
+    def is_fixed(self) -> bool:
+        """Whether it learns nothing. An inherited baseline only learns until it is complete."""
+        return self.is_inherited and not self.is_provisional
+
+    @property
     def is_usable(self) -> bool:
         """Whether it knows enough to raise alarms."""
+        return self.events >= MIN_EVENTS or not self.is_provisional
 
     @abstractmethod
     def own(self, counts: Counts) -> Counts:
@@ -65,7 +77,7 @@ class Source(Cutter[E, S], SignalSource[S]):
 
     @abstractmethod
     def forget_traffic(self) -> None:
-        """Keep only the baseline, since it is to judge another model."""
+        """It is to judge another model. Keep only the baseline, and what is on its way there."""
 
     def adapted(self, steps: S) -> S:
         """A model's steps, as an inherited baseline needs them."""
@@ -184,13 +196,28 @@ class Watch(Generic[Own]):
         self.bank.take_over(earlier.bank, earlier.stepper.now)
         self.changed()
 
-    def inherit(self, source: Own, lender: str) -> None:
-        """From now on this copy of another version's source judges. It has this one's numbering."""
+    def inherit(self, earlier: "Watch[Own]", name: str, adopt: Callable[[Own], None]) -> bool:
+        """Be judged by the baseline of the version `name`. Tells whether that has one.
+
+        `adopt` moves a copy of its source to this one's numbering. The copy includes the open step,
+        so it doesn't matter whether the event clock has closed that yet.
+        """
+        copy = deepcopy(earlier, {id(earlier.stepper.pending): earlier.stepper.pending})
+        copy.finish()
+        source, lender = copy.source, copy.trial.lender if copy.trial else name
+        if not source.is_usable and source.events < _FEW:
+            return False
+        adopt(source)
         source.spec, source.is_inherited = self.source.spec, True
         source.forget_traffic()
-        earlier, self.trial = self.bank, Trial(lender, Judge(self.source.blank()))
+        before, self.trial = self.bank, Trial(lender, Judge(self.source.blank()))
         self._appoint(Judge(source))
-        self.bank.take_over(earlier, self.stepper.now)
+        self.bank.take_over(before, self.stepper.now)
+        self.changed()
+        return True
+
+    def forget_alarms(self) -> None:
+        self._appoint(Judge(self.source))
         self.changed()
 
     def dump(self) -> SavedWatch[Any]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from streameval.arrays import distinct
 from streameval.drift.detector import Stage
+from streameval.drift.spec import DriftSpec
 from streameval.engine.model import Model
 from streameval.engine.snapshot import Version
 from streameval.events.events import Events
@@ -86,10 +87,12 @@ def _inherit(name: str, stage: Stage, models: Models) -> None:
     """From the version with a baseline that has had the latest event, unless a new tag says no."""
     if stage not in (model := models[name]).may_inherit:
         return
-    tag, candidates = model.spec.drift.tag if model.spec.drift else "", []
-    for other, own in _others(name, models).items():
-        is_alike = own.spec.drift and tag in ("", own.spec.drift.tag)
-        if is_alike and own.detector and (time := own.detector.last_usable(stage)) is not None:
-            candidates.append((time, other))
+    drift, candidates = model.spec.drift or DriftSpec(), []
+    # Without times, one version's rows after another's are two test sets, and no release.
+    others = _others(name, models) if drift.is_timed or drift.stretch.events else {}
+    for other, own in others.items():
+        is_alike = own.spec.drift and drift.tag in ("", own.spec.drift.tag)
+        if is_alike and own.detector:
+            candidates.append((own.detector.rank_as_lender(stage), other))
     earlier = max(candidates)[1] if candidates else ""
     model.inherit(models.get(earlier), earlier, stage)

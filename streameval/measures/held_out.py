@@ -34,8 +34,8 @@ class TestSet:
             has_tags = window.get("samples") is not None
             if cells is None and not has_tags:
                 raise UsageError(
-                    "the baseline has no confusion matrix; use the window `all`, "
-                    f"with at most {FULL_DETAIL.matrix_classes} classes"
+                    "the baseline has no confusion matrix; use the window `all`, and for a model "
+                    f"with more classes make it with --max-classes {FULL_DETAIL.matrix_classes}"
                 )
             if not window["events"]:
                 raise UsageError("the baseline holds no events; evaluate a test set that has some")

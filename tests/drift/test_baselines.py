@@ -2,9 +2,11 @@
 
 import json
 
+import numpy as np
 import pytest
 
 from benchmarks import scenarios as s
+from streameval import Evaluator
 from streameval.config.sources import load
 from streameval.errors import UsageError
 from tests.rig import Rig
@@ -116,3 +118,23 @@ def test_a_baseline_of_each_version_opens_and_a_newer_one_is_refused(tmp_path):
     (tmp_path / "new.json").write_text(path.read_text().replace('"version":1', '"version":2'))
     with pytest.raises(UsageError, match="newer streameval"):
         Rig(baseline=str(tmp_path / "new.json"))
+
+
+@pytest.mark.parametrize("has_test_set", [False, True])
+def test_a_class_that_gets_its_name_late_keeps_its_baseline(has_test_set):
+    """Below a threshold, the predicted class has no name until a truth gives it one."""
+    random = np.random.default_rng(0)
+
+    def update(evaluator, size, share, errors):
+        is_spam = random.random(size) < share
+        scores = np.where(is_spam ^ (random.random(size) < errors), 0.9, 0.1)
+        evaluator.update_many(np.where(is_spam, "spam", "ham"), score=scores)
+
+    settings = {"positive": "spam", "threshold": 0.5, "drift_step": 100}
+    update(test_set := Evaluator(**settings), 5000, 0.5, 0.05)
+    evaluator = Evaluator(**settings, baseline=test_set.report() if has_test_set else None)
+    update(evaluator, 150, 1, 0.05)
+    update(evaluator, 5000, 0.5, 0.05)
+    assert evaluator.alarms == []
+    update(evaluator, 1000, 0.5, 0.3)
+    assert {alarm.class_name for alarm in evaluator.alarms} == {None, "ham", "spam"}

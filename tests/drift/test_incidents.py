@@ -147,12 +147,11 @@ def test_events_may_lack_their_truth(share, through_tallies):
         rig = ReaderRig(**SETTINGS).send(*tallied(stream, allow_unlabelled=True, **SETTINGS))
     else:
         rig = Rig(allow_unlabelled=True, **SETTINGS).send(*stream)
-    answered = [own for own in stream if own["y_pred"]]
     total = model_of(rig)["windows"]["all"]
-    assert total["events"] == sum(bool(own["y_true"]) for own in answered)
-    assert total["predictions"]["events"] == len(answered)
-    assert rig.scrape().value("predictions_total") == len(answered)
-    assert rig.document()["rejected"] == {"missing_field": len(stream) - len(answered)}
+    assert total["events"] == sum(bool(own["y_true"]) for own in stream)
+    assert total["predictions"]["events"] == len(stream)
+    assert rig.scrape().value("predictions_total") == len(stream)
+    assert rig.document()["rejected"] == {}
     assert model_of(rig)["shifts"] == live()["shifts"]
 
 

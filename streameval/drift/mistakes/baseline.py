@@ -12,7 +12,6 @@ from streameval.counts.classes import ClassIndex
 from streameval.counts.remap import IndexMap
 from streameval.counts.storage import Pile, Sparse, Table, filled
 from streameval.drift.mistakes.steps import Steps
-from streameval.drift.usual.blocks import MIN_EVENTS
 from streameval.drift.usual.noise import Noise, SavedNoise
 from streameval.events.labels import OTHER
 from streameval.measures.held_out import TestSet
@@ -113,10 +112,6 @@ class Baseline:
     latecomers: list[int] = field(default_factory=list)
     #: Replaced by `changed`.
     version: object = field(default_factory=object)
-
-    @property
-    def usable(self) -> bool:
-        return self.complete or self.events >= MIN_EVENTS
 
     def known(self, size: int) -> Bools:
         """The classes that have a baseline of their own."""

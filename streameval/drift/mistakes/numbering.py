@@ -7,9 +7,13 @@ from numpy.typing import ArrayLike
 
 from streameval.arrays import Floats, Ints
 from streameval.counts.remap import IndexMap
+from streameval.counts.tables import FULL_DETAIL
 from streameval.drift.signals import Signal
 
 ERROR, MISS, FALSE_POSITIVE = slice(0, 1), slice(1, None, 2), slice(2, None, 2)
+#: Classes from this index on are watched together with `__other__`. How often that is predicted
+#: then depends on which classes came first, so it raises no alarm.
+WATCHED = FULL_DETAIL.matrix_classes + 1
 
 
 def by_signal(error: ArrayLike, miss: ArrayLike, false_positive: ArrayLike, *shape: int) -> Floats:

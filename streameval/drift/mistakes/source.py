@@ -15,7 +15,13 @@ from streameval.drift.alarm import Alarm
 from streameval.drift.mistakes.baseline import Baseline
 from streameval.drift.mistakes.expectation import Expectation
 from streameval.drift.mistakes.learner import Learner, SavedLearner
-from streameval.drift.mistakes.numbering import ERROR, moved_signals, signal_at
+from streameval.drift.mistakes.numbering import (
+    ERROR,
+    FALSE_POSITIVE,
+    WATCHED,
+    moved_signals,
+    signal_at,
+)
 from streameval.drift.mistakes.steps import SavedSteps, Steps, last_steps
 from streameval.drift.signals import Observed, Signal, effective, is_no_worse
 from streameval.drift.snapshot import Summary
@@ -72,8 +78,8 @@ class Mistakes(Source[IndexedEvents, Steps]):
         return not self.baseline.complete
 
     @property
-    def is_usable(self) -> bool:
-        return self.baseline.usable
+    def events(self) -> float:  # type: ignore[override]
+        return self.baseline.events
 
     @property
     def origin(self) -> str:
@@ -111,8 +117,12 @@ class Mistakes(Source[IndexedEvents, Steps]):
         return type(self)(self.spec, baseline, self.names)
 
     def forget_traffic(self) -> None:
-        self._learner, self._seen, self._recent = Learner(), np.zeros((3, 0)), []
-        self._is_calm = True
+        self._recent, self._is_calm = [], True
+        if not self.is_provisional or self._learner.blocks.spoiled:
+            self._learner, self._seen = Learner(self._learner.blocks), np.zeros((3, 0))
+        self._learner.blocks.note_release()
+        if self._hours:
+            self._hours.note_release()
 
     def yields_to(self, own: Self, alarms: Sequence[Alarm]) -> bool:
         right, true, _ = own.baseline.sums
@@ -148,7 +158,7 @@ class Mistakes(Source[IndexedEvents, Steps]):
         return float(np.round(counts.pairs * (true - right) / (true or 1), 6))
 
     def prepare(self, steps: Steps) -> int:
-        if self.is_inherited:
+        if self.is_fixed:
             return len(steps)
         ends = (
             self._hours.prepare(steps, self.spec) if self._hours and self.is_provisional else False
@@ -166,9 +176,11 @@ class Mistakes(Source[IndexedEvents, Steps]):
             self._seen, rates.n, rates.squares, expectation.watched
         )
         bad, n = rates.bad * scale, rates.n * scale
-        if not (self._learner.blocks.settled or self.is_inherited):
+        if self.width >= WATCHED:
+            bad[:, FALSE_POSITIVE.start] = n[:, FALSE_POSITIVE.start] = 0
+        if not (self._learner.blocks.settled or self.is_fixed):
             self._learner.block.add(bad, n, rates.rate)
-        if not self.baseline.usable:
+        if not self.is_usable:
             return None
         presence = expectation.presence(n[:, ERROR])
         observed = self._observed = Observed(
@@ -179,7 +191,7 @@ class Mistakes(Source[IndexedEvents, Steps]):
         )
 
     def learn(self, steps: Steps, calm: Bools) -> None:
-        if not self.is_inherited:
+        if not self.is_fixed:
             self._learn_baseline(steps, calm)
         self._recent = self._latest(steps, self._kept_steps)
         self._observed, self._is_calm = None, bool(calm[-1])

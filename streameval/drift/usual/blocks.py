@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from streameval.windows.span import Span
 MIN_EVENTS = 500
 # The first blocks are short, so that alarms needn't wait for a whole one.
 _EARLY_BLOCKS = (1, 2, 4, 8, 16)
+#: So many events are enough to find a rise from 5% to 7%.
+_RELEASE_EVENTS = 10_000
 
 
 class SavedBlocks(TypedDict):
@@ -23,6 +25,7 @@ class SavedBlocks(TypedDict):
     settled: bool
     spoiled: bool
     last_end: float
+    least: NotRequired[float]
 
 
 class Ended(NamedTuple):
@@ -43,13 +46,25 @@ class Blocks:
     settled: bool = False
     spoiled: bool = False
     last_end: float = math.nan
+    #: The events that the open block must have before it ends.
+    least: float = 0
+
+    def note_release(self) -> None:
+        """Keep the block open until a worse version has had its alarm, so that it is left out.
+
+        A block that is spoiled already is given up, and the caller drops its counts.
+        """
+        if self.spoiled:
+            self.pending, self.spoiled, self.least = np.zeros(3), False, 0
+        if not self.least and self.done[1] >= MIN_EVENTS:
+            self.least = float(self.pending[1]) + _RELEASE_EVENTS
 
     def ends(self, steps: SomeSteps, stretch: Span) -> Bools:
         """The first of the steps marked here ends a block."""
         if self.settled:
             return np.zeros(len(steps), np.bool_)
         progress = self.pending + np.cumsum(self._progress(steps, stretch), axis=0)
-        return self._ends_block(progress[:, 0]) | _covers(self.done + progress, stretch)
+        return self._ends_block(progress) | _covers(self.done + progress, stretch)
 
     def add(self, steps: SomeSteps, calm: Bools, stretch: Span) -> Ended | None:
         """Only the last of these steps may end a block."""
@@ -58,11 +73,11 @@ class Blocks:
             self.pending = self.pending + self._progress(steps, stretch).sum(axis=0)
             self.spoiled |= not calm.all()
             covered = bool(_covers(self.done + self.pending, stretch))
-            if covered or self._ends_block(self.pending[0]):
+            if covered or self._ends_block(self.pending):
                 ended = Ended(not self.spoiled, self.pending[0] == BLOCK, float(self.pending[1]))
                 if ended.is_kept:
                     self.done, self.settled = self.done + self.pending, covered
-                self.pending, self.spoiled = np.zeros(3), False
+                self.pending, self.spoiled, self.least = np.zeros(3), False, 0
         self.last_end = float(steps.ends[-1])
         return ended
 
@@ -73,11 +88,13 @@ class Blocks:
             "settled": bool(self.settled),
             "spoiled": bool(self.spoiled),
             "last_end": float(self.last_end),
+            "least": float(self.least),
         }
 
     def _ends_block(self, pending: Floats) -> Bools:
         end = next((n for n in (*_EARLY_BLOCKS, BLOCK) if n > self.done[0]), self.done[0] + BLOCK)
-        return self.done[0] + pending >= end  # type: ignore[no-any-return]
+        ends: Bools = (self.done[0] + pending[..., 0] >= end) & (pending[..., 1] >= self.least)
+        return ends
 
     def _progress(self, steps: SomeSteps, stretch: Span) -> Floats:
         before = steps.starts[0] if math.isnan(self.last_end) else self.last_end

@@ -18,7 +18,7 @@ from streameval.counts.storage import dense
 from streameval.drift.signals import Observed, Tolerance, effective
 from streameval.drift.spec import DriftSpec
 from streameval.drift.steps.stepper import E
-from streameval.drift.usual.blocks import MIN_EVENTS, Blocks, SavedBlocks, first_of
+from streameval.drift.usual.blocks import Blocks, SavedBlocks, first_of
 from streameval.drift.usual.hours import Hours, SavedHours
 from streameval.drift.usual.noise import Block, Noise, SavedBlock, SavedNoise
 from streameval.drift.watch import Source
@@ -145,12 +145,12 @@ class CountedSource(Source[E, CountedSteps]):
     def is_provisional(self) -> bool:
         return not (self._blocks.settled or self._is_given)
 
-    @property
-    def is_usable(self) -> bool:
-        return self.events >= MIN_EVENTS or not self.is_provisional
-
     def forget_traffic(self) -> None:
-        self._fresh, self._block, self._seen = {}, Block(), np.zeros((3, 0))
+        if not self.is_provisional or self._blocks.spoiled:
+            self._fresh, self._block, self._seen = {}, Block(), np.zeros((3, 0))
+        self._blocks.note_release()
+        if self._hours:
+            self._hours.note_release()
 
     def configured(self) -> None:
         if self.is_provisional:
@@ -163,7 +163,7 @@ class CountedSource(Source[E, CountedSteps]):
         return CountedSteps(np.array([times.start]), np.array([times.end]), events, tables)
 
     def prepare(self, steps: CountedSteps) -> int:
-        if self.is_inherited:
+        if self.is_fixed:
             return len(steps)
         ends = (
             self._hours.prepare(steps, self.spec) if self._hours and self.is_provisional else False
@@ -187,7 +187,7 @@ class CountedSource(Source[E, CountedSteps]):
         scale, typical, self._seen = effective(self._seen, n, squares, watched)
         bad, n = sums.bad * watched * scale, n * scale
         rate, error = (np.broadcast_to(own, n.shape) for own in (usual.rate, usual.standard_error))
-        if not (self._blocks.settled or self.is_inherited):
+        if not (self._blocks.settled or self.is_fixed):
             self._block.add(bad, n, rate)
             if not self.is_usable:
                 return None
@@ -200,7 +200,7 @@ class CountedSource(Source[E, CountedSteps]):
 
     def learn(self, steps: CountedSteps, calm: Bools) -> None:
         observed, self._observed = self._observed, None
-        if self.is_inherited:
+        if self.is_fixed:
             return
         if self._blocks.settled:
             self._learn_late(steps, calm)

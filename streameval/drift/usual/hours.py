@@ -8,7 +8,7 @@ that is only somewhat worse than its hour counts too, or no weekend would ever b
 
 from dataclasses import dataclass, field
 from operator import is_not
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
@@ -42,6 +42,7 @@ class SavedHours(TypedDict):
     steps: int
     calm_steps: int
     is_frozen: bool
+    probation: NotRequired[int]
 
 
 class _Fit(NamedTuple):
@@ -122,6 +123,12 @@ class Hours:
         self._hour, self._open = -1, np.zeros((2, 0))
         self._steps = self._calm_steps = 0
         self._is_frozen = False
+        #: How many more calm visits it takes before one with an alarm may be learned.
+        self._probation = 0
+
+    def note_release(self) -> None:
+        """Until the new version has had a whole calm hour, an alarm may well be its own fault."""
+        self._probation = 2
 
     def stretched(self, stretch: Span) -> Span:
         """For how long to learn, as things stand."""
@@ -182,6 +189,7 @@ class Hours:
             "steps": self._steps,
             "calm_steps": self._calm_steps,
             "is_frozen": self._is_frozen,
+            "probation": self._probation,
         }
 
     def load(self, saved: SavedHours) -> None:
@@ -189,15 +197,17 @@ class Hours:
         self._visits = _Visits(visits["sums"], frozenset(visits["doubtful"]))
         self._hour, self._open = saved["hour"], saved["open"]
         self._steps, self._calm_steps = saved["steps"], saved["calm_steps"]
-        self._is_frozen = saved["is_frozen"]
+        self._is_frozen, self._probation = saved["is_frozen"], saved.get("probation", 0)
 
     def _end_visit(self, has_days: bool) -> None:
         visits, hour = self._visits, self._hour % HOURS
         is_firm = visits.has(hour) and hour not in visits.doubtful
-        is_mild = is_firm and has_days and not self._is_frozen and visits.is_like(hour, self._open)
+        is_fault = self._is_frozen or self._probation > 0
+        is_mild = is_firm and has_days and not is_fault and visits.is_like(hour, self._open)
         if self._steps and (self._calm_steps == self._steps or is_mild):
             self._visits = visits.plus(hour, self._open, is_doubtful=False)
-        elif self._steps and not is_firm and not self._is_frozen:
+            self._probation = max(0, self._probation - 1)
+        elif self._steps and not is_firm and not is_fault:
             self._visits = visits.plus(hour, self._open, is_doubtful=True)
         elif self._steps and not self._calm_steps:  # so what began at a new hour was a fault
             self._visits = visits.without(visits.doubtful)
