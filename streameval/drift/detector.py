@@ -349,13 +349,14 @@ class Detector:
         classes, before = self._classes, self._mistakes.source.names
         met = min(len(classes), WATCHED)
         targets = [index if index < met else 0 for index in targets]
-        awaited: dict[str, int] = {}
+        names, awaited = list(map(classes.name, range(met))), dict[str, int]()
         for name in (*before[self._met :], *more):
             if (index := classes.find(name)) is None and len(awaited) < WATCHED:
-                targets.append(awaited.setdefault(classes.key_of(name), met + len(awaited)))
+                targets.append(awaited.setdefault(classes.key_of(name), len(names)))
+                if targets[-1] == len(names):
+                    names.append(classes.spec.class_key(name))
             else:
                 targets.append(index if index and index < met else 0)
-        names = [*map(classes.name, range(met)), *awaited]
         _move(self._mistakes, targets[: len(before)], names)
         _move(self._shifts, targets[: len(before)], names)
         self._met, self._followed = met, classes.version
