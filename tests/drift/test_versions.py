@@ -109,8 +109,9 @@ def test_events_without_a_version_are_the_first_one():
     assert model(rig, "m@v1.10")["baseline"]["inherited_from"] == "m"
 
 
-def test_without_the_flag_a_name_with_an_at_is_only_a_name():
-    rig = Rig(baseline_events=5000).send(*(own | {"model": f"m@{own['v']}"} for own in BAD))
+def test_with_versions_off_a_name_with_an_at_is_only_a_name():
+    rig = Rig(baseline_events=5000, version_field="")
+    rig.send(*(own | {"model": f"m@{own['v']}"} for own in BAD))
     assert model(rig, "m@2")["alarms"] == []
     assert "version" not in model(rig, "m@2")
 
