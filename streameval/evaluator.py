@@ -27,7 +27,7 @@ from streameval.api.view import CHALLENGER, ModelView
 from streameval.caveat import Caveat
 from streameval.comparison.unpaired import StepSpec
 from streameval.counts.costs import Costs
-from streameval.counts.index import DEFAULT_MAX_CLASSES, IndexSpec
+from streameval.counts.index import CLASS_LIMIT, IndexSpec
 from streameval.counts.segments import DEFAULT_MAX_VALUES
 from streameval.doubts.rejects import MAX_REJECTED, checked_limit
 from streameval.drift.spec import (
@@ -87,7 +87,7 @@ class Evaluator(ModelView):
         model: str = DEFAULT_MODEL,
         classes: Iterable[object] = (),
         aliases: Mapping[Any, Any] | None = None,
-        max_classes: int = DEFAULT_MAX_CLASSES,
+        max_classes: int = CLASS_LIMIT,
         ignore_case: bool = False,
         text_labels: bool = False,
         confidence_level: float = DEFAULT_CONFIDENCE_LEVEL,

@@ -34,6 +34,7 @@ class Outcomes(NamedTuple):
             classes, table = _identities(labels, true.items, predicted.items, index)
             tags = Tags.of(true.mapped(table), predicted.mapped(table))
             return cls(classes, tags.true, tags.having(MISSED), tags.right, weight)
+        pairs = index.aliased(pairs)
         classes, table = _identities(pairs.labels, pairs.truth, pairs.prediction, index)
         truth = table.take(pairs.truth)
         right = truth == table.take(pairs.prediction)

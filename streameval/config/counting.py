@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from streameval.config.option import Label, flag, option, parsed, seconds_of, span_of
 from streameval.counts.costs import Costs
-from streameval.counts.index import DEFAULT_MAX_CLASSES, IndexSpec
+from streameval.counts.index import CLASS_LIMIT, IndexSpec
 from streameval.counts.segments import DEFAULT_MAX_VALUES
 from streameval.drift.spec import (
     DEFAULT_FALSE_ALARM_PERIOD,
@@ -58,7 +58,7 @@ class CountingConfig:
     )
     text_labels: bool = option("events", "", "Never read text as a number or boolean.", False)
     max_classes: int = option(
-        "events", "N", "Classes per model. Later ones fold into __other__.", DEFAULT_MAX_CLASSES
+        "events", "N", "Classes per model. Later ones fold into __other__.", CLASS_LIMIT
     )
     positive: Label | None = option(
         "events", "CLASS", "The class that a single score is for. Default: 1.", None

@@ -1,16 +1,18 @@
 """One model's classes: declared, or found as they come, under a cap."""
 
-import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 from decimal import Decimal
-from itertools import repeat
+from itertools import islice, repeat
 
 import numpy as np
 
-from streameval.arrays import Bools, Ints, Objects
-from streameval.errors import quote
+from streameval.arrays import Bools, Ints, Objects, distinct
+from streameval.counts.spellings import MAX_SPELLINGS, Group, Spelling, Spellings
+from streameval.events.events import MISSING, Events, Kind
 from streameval.events.labels import DECIMAL, OTHER
 from streameval.events.spec import LabelSpec
+from streameval.events.tags.labels import plain_names
 from streameval.events.tags.sets import Marks, Sets, Tags
 
 #: The most classes that each get a ranking of their own.
@@ -22,29 +24,51 @@ class ClassIndex:
     """Gives each class a lasting index. Index 0 is `__other__`, used or not.
 
     Places go by first appearance, so they are the same wherever the stream was cut into batches.
+    A class has one *key* for all its spellings, and a *name*, which is one of those spellings.
     """
 
     def __init__(self, spec: LabelSpec, max_classes: int) -> None:
         self.spec, self.max_classes = spec, max_classes
-        self.positive = spec.positive_key
+        self.spellings = Spellings(spec)
         #: By index.
         self.keys = [OTHER]
         #: Whether any label has been folded.
         self.has_other = False
-        #: Replaced whenever `keys` changes.
+        #: Replaced whenever a class is added or renamed.
         self.version = object()
-        #: For the caller to log and clear.
-        self.warnings: list[str] = []
         self._declared = {key: name for key, name in spec.declared.items() if key != OTHER}
         self._cap = len(self._declared) or max_classes
         self._index = {OTHER: 0}
-        self._by_looks: dict[str, str] = {}
+        #: By key, the name of each class that has a place or is about to get one.
+        self._names = {OTHER: OTHER}
+        #: By label, the index of those that have been counted. It only saves time.
+        self._known: dict[str, int] = {}
         self._order: Ints | None = None
-        for key in self._declared:
-            self._append(key)
+        for name in self._declared:
+            self._declare(name)
 
     def __len__(self) -> int:
         return len(self.keys)
+
+    @property
+    def positive(self) -> str:
+        """The key of the class that a single score is for."""
+        return self.key_of(self.spec.positive_key)
+
+    @property
+    def names(self) -> list[str]:
+        """By index, and as they are stored."""
+        return [self._names[key] for key in self.keys]
+
+    @property
+    def unplaced(self) -> list[str]:
+        """The names of the classes that have been seen, and are yet to be counted."""
+        return [name for key, name in self._names.items() if key not in self._index]
+
+    def groups_of(self, names: Iterable[str]) -> list[Group]:
+        """A copy of what is noted of the spellings of these classes."""
+        keys = set(map(self.key_of, names))
+        return [group for group in self.spellings.dump() if self.key_of(group[0].name) in keys]
 
     def close(self, is_closed: bool) -> None:
         """While it is closed, no new class gets a place, unless the model has fewer than two."""
@@ -56,7 +80,81 @@ class ClassIndex:
         return bool(self._declared) or not index or self.keys[index] == self.positive
 
     def key_of(self, label: str) -> str:
-        return label if label in self._index else self.spec.class_key(label)
+        return label if label in self._index else self.spellings.key(self.spec.class_key(label))
+
+    def aliased(self, events: Events) -> Events:
+        """The events, with the aliases of each side in place of their labels."""
+        if not any(aliases := self.spec.side_aliases):
+            return events
+        labels: list[str] = []
+        sides = [events.truth, events.prediction]
+        for side in (0, 1) if events.kind is Kind.PAIRS else (1,):
+            used = distinct(sides[side])
+            sides[side] = len(labels) + used.searchsorted(sides[side])
+            own = (events.labels[code] for code in used.tolist())
+            labels += (aliases[side].get(label) or label for label in own)
+        if (vectors := events.extras.vector) is not None:
+            headings = [tuple(aliases[1].get(key, key) for key in own) for own in vectors.headings]
+            extras = replace(events.extras, vector=replace(vectors, headings=headings))
+            events = replace(events, extras=extras)
+        return replace(events, labels=labels, truth=sides[0], prediction=sides[1])
+
+    def knows_all(self, events: Events) -> bool:
+        """Whether each label of these events has been counted before, in that very spelling."""
+        labels = plain_names(events.labels)
+        if len(labels) <= _FEW_LABELS + len(self) and all(map(self._known.get, labels)):
+            return True
+        if self.spec.multi_label:
+            return False
+        used = np.zeros(len(labels), np.bool_)
+        used[events.prediction] = True
+        if events.kind is Kind.PAIRS:
+            used[events.truth] = True
+        return all(self._known.get(labels[code]) for code in np.flatnonzero(used).tolist())
+
+    def spell(self, name: str, rights: Callable[[int], int]) -> Spelling | None:
+        """Note how a class is spelled. If that is a further way, and new, this gives its record.
+
+        `rights` tells how many right pairs the class of an index has had.
+        """
+        key = self.spellings.key(name)
+        if key not in self._names and not self._declared and len(self._names) <= self._cap + 2:
+            self._names[key] = name
+        if self._names.get(key, name) == name or self.spellings.find(name) or key == OTHER:
+            return None
+        first = Spelling(self._names[key], rights(self._index[key]) if key in self._index else 0)
+        return self.spellings.add(first, name)
+
+    def prefer(self, spelling: Spelling) -> None:
+        """Make this the name of its class, if it is plainer and no name has been declared."""
+        if not self._declared:
+            self.spellings.prefer(spelling)
+            key = self.spellings.key(spelling.name)
+            self._names[key] = self.spellings.groups[self.spellings.plain(key)][0].name
+            self._changed()
+
+    def is_respelled(self, label: str) -> bool:
+        """Whether a label counts for a class whose name is spelled otherwise."""
+        return self.identity(label) != self.spec.class_key(label)
+
+    def decide(self) -> list[Spelling]:
+        """Decide which spellings are classes of their own, and tell those for which that changes.
+
+        One that is parted has a place from here on. One that is merged keeps its place until
+        another index adopts this one. Declared classes settle all this beforehand.
+        """
+        if self._declared or not self.spellings.groups:
+            return []
+        forms = set(map(self.spellings.plain, islice(self._names, 2 + MAX_SPELLINGS + 1)))
+        changed = self.spellings.decide(len(forms - {OTHER, MISSING}) == 1)
+        for spelling in changed:
+            form = self.spellings.plain(spelling.name)
+            name = self.spellings.groups[form][0].name
+            if spelling.is_apart and self._names.get(form) == name:
+                self._rekey(form, name)
+            self._names.setdefault(spelling.name, spelling.name)
+            self._known = {}
+        return changed
 
     def number(
         self, truth: Ints, prediction: Ints, labels: Sequence[str]
@@ -120,18 +218,20 @@ class ClassIndex:
     def identity(self, label: str) -> str:
         """The same for all labels of one class, whether or not that has a place."""
         key = self.key_of(label)
-        return self.keys[self._index[key]] if key in self._index else key
+        key = self.keys[self._index[key]] if key in self._index else key
+        return self._names.get(key, key)
 
     def name(self, index: int) -> str:
         """As it is shown."""
-        return self._declared.get(self.keys[index], self.keys[index])
+        name = self._names[self.keys[index]]
+        return self._declared.get(name, name)
 
     def order(self) -> Ints:
         """Indices as shown: in declared order, else numbers by value and then text."""
         if self._order is None:
             indices = list(range(1, len(self)))
             if not self._declared:
-                indices.sort(key=lambda index: _sort_key(self.keys[index]))
+                indices.sort(key=lambda index: _sort_key(self._names[self.keys[index]]))
             self._order = np.array(indices, np.int64)
         return np.append(self._order, 0) if self.has_other else self._order
 
@@ -143,38 +243,44 @@ class ClassIndex:
         is_text = bool(others) and not DECIMAL.fullmatch(others[0])
         return len(others) > 1 or (self.positive == "1" and is_text)
 
-    def load(self, keys: Sequence[str], has_other: bool) -> None:
-        """Fill a new index, which has no declared classes."""
+    def load(self, names: Sequence[str], has_other: bool) -> None:
+        """Fill a new index, which takes labels exactly and has no declared classes."""
         self.has_other = has_other
-        for key in keys[1:]:
-            self._append(key)
+        for name in names[1:]:
+            self._append(name, name)
 
     def _table(self, truth: Marks, prediction: Marks, labels: Sequence[str]) -> Ints:
         """From label code to class, for the codes in use."""
         if len(labels) <= _FEW_LABELS + len(self):
-            known = list(map(self._index.get, labels))
+            known = list(map(self._known.get, labels))
             if all(known):
                 return np.array(known, np.int64)
         used = np.zeros(len(labels), np.bool_)
         used[truth.classes] = used[prediction.classes] = True
         codes = np.flatnonzero(used)
         may_place = len(self) <= self._cap or self._has_unnamed
-        if may_place and any(labels[code] not in self._index for code in codes.tolist()):
+        if may_place and any(labels[code] not in self._known for code in codes.tolist()):
             codes = _by_first_appearance(codes, truth, prediction, labels)
         table = np.zeros(len(labels), np.int64)
-        table[codes] = self._identify([labels[code] for code in codes.tolist()])
+        own = [labels[code] for code in codes.tolist()]
+        table[codes] = indices = self._identify(own)
+        if len(self._known) < _FEW_LABELS + MAX_SPELLINGS * len(self):
+            self._known |= {label: at for label, at in zip(own, indices, strict=True) if at > 0}
         return table
 
     def _identify(self, labels: Sequence[str]) -> list[int]:
         """As `meet`, but folded labels are told apart by negative numbers."""
         folded: dict[str, int] = {}
         indices = []
-        for key in map(self.key_of, labels):
-            if key not in self._index and key != self.positive and self._has_unnamed:
-                self._name_negative(key)
+        for label in labels:
+            if index := self._known.get(label):
+                indices.append(index)
+                continue
+            key = self.key_of(label)
+            if key not in self._index and self._has_unnamed and key != self.positive:
+                self._name_negative(key, self.spec.class_key(label))
             if key not in self._index and len(self) <= self._cap:
-                self._append(key)
-                self._warn_of_twin(key)
+                self._append(key, self.spec.class_key(label))
             indices.append(self._index.get(key) or folded.setdefault(key, -1 - len(folded)))
         self.has_other |= bool(folded)
         return indices
@@ -183,9 +289,9 @@ class ClassIndex:
     def _has_unnamed(self) -> bool:
         return self.spec.predicts_negatives
 
-    def _name_negative(self, key: str) -> None:
+    def _name_negative(self, key: str, name: str) -> None:
         """What a threshold predicts below it is the model's first class that isn't positive."""
-        unnamed = self.spec.unnamed_key
+        unnamed = self.spellings.key(self.spec.unnamed_key)
         if key == unnamed:
             others = [index for index in range(1, len(self)) if self.keys[index] != self.positive]
             if others and not self._declared:
@@ -193,21 +299,32 @@ class ClassIndex:
         elif unnamed in self.keys:
             index = self._index[key] = self._index[unnamed]
             self.keys[index] = key
-            self.version, self._order = object(), None
+            self._names.setdefault(key, name)
+            self._changed()
 
-    def _append(self, key: str) -> None:
+    def _declare(self, name: str) -> None:
+        """Two declared classes are apart, however alike they are spelled."""
+        if (key := self.spellings.key(name)) in self._index:
+            self._rekey(key, first := self._names[key])
+            group = self.spellings.groups.setdefault(self.spellings.plain(name), [Spelling(first)])
+            group.append(Spelling(name, status="surely apart"))
+        self._append(self.spellings.key(name), name)
+
+    def _rekey(self, key: str, name: str) -> None:
+        """A class whose plain form is about to be shared takes its name as its key."""
+        self._names[name] = self._names.pop(key)
+        if key in self._index:
+            self._index[name] = self._index.pop(key)
+            self.keys[self._index[name]] = name
+
+    def _append(self, key: str, name: str) -> None:
         self._index[key] = len(self.keys)
         self.keys.append(key)
-        self.version, self._order = object(), None
+        self._names.setdefault(key, name)
+        self._changed()
 
-    def _warn_of_twin(self, key: str) -> None:
-        looks = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", key).casefold()))
-        twin = self._by_looks.setdefault(looks.rstrip("."), key)
-        if twin != key:
-            how = "look alike; an alias in the config file merges them"
-            if twin.casefold() == key.casefold():
-                how = "differ only in letter case; --ignore-case merges them"
-            self.warnings.append(f"the classes {quote(twin)} and {quote(key)} {how}")
+    def _changed(self) -> None:
+        self.version, self._order = object(), None
 
 
 def _by_first_appearance(

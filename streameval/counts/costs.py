@@ -53,12 +53,13 @@ class Costs:
         """What each pair costs, whether or not its classes have places."""
         used, which = numbered(np.append(pairs.truth, pairs.prediction), len(pairs.labels))
         keys = (key_of(pairs.labels[code]) for code in used.tolist())
-        places = np.array([self._places.get(key, 0) for key in keys], np.intp).take(which)
+        priced = {key_of(name): place for name, place in self._places.items()}
+        places = np.array([priced.get(key, 0) for key in keys], np.intp).take(which)
         return self._matrix.take(places[: len(pairs)] * len(self._matrix) + places[len(pairs) :])
 
     @cached_property
     def _places(self) -> dict[str, int]:
-        """By key, a class's place in `_matrix`. All that aren't named have the first."""
+        """By name, a class's place in `_matrix`. All that aren't named have the first."""
         key_of = self._labels.class_key
         places = {key_of(name): place for place, name in enumerate(self.classes, 1)}
         if self.negative is not None:  # a threshold may predict it before any event has named it

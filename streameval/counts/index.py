@@ -20,17 +20,20 @@ from streameval.counts.segments import (
     VALUE_LIMIT,
     SegmentIndex,
 )
+from streameval.counts.spellings import Group
 from streameval.counts.tables import Sizes
 from streameval.counts.tenure import CLASSES
 from streameval.counts.view import Layout
 from streameval.errors import UsageError, quote
 from streameval.events.events import Events, Kind
-from streameval.events.labels import OTHER
+from streameval.events.labels import OTHER, WORDS_FOR_NOTHING
 from streameval.events.spec import LabelSpec
 from streameval.events.tags.labels import sets_in
 
-DEFAULT_MAX_CLASSES = 1000
+#: It is also the default, so that the memory budget is what limits the classes.
 CLASS_LIMIT = 100_000
+#: What stored checksums have in place of the default limit.
+STORED_DEFAULT_CLASSES = 1000
 #: A worker meets classes in another order than its reader, so it leaves the folding to that.
 _HEADROOM = 10
 _CLASSES_SHOWN = 10
@@ -41,7 +44,7 @@ _NAME_BYTES = 300
 @dataclass(frozen=True)
 class IndexSpec:
     labels: LabelSpec
-    max_classes: int = DEFAULT_MAX_CLASSES
+    max_classes: int = CLASS_LIMIT
     #: The attributes to split the counts by.
     segments: tuple[str, ...] = ()
     max_segment_values: int = DEFAULT_MAX_VALUES
@@ -66,7 +69,16 @@ class IndexSpec:
         """All that decides at which indices an event is counted. Its checksum is stored."""
         labels = self.labels
         aliases, declared = sorted(labels.alias_keys.items()), sorted(labels.declared)
-        classes = labels.ignore_case, labels.text_labels, aliases, declared, self.max_classes
+        most = STORED_DEFAULT_CLASSES if self.max_classes == CLASS_LIMIT else self.max_classes
+        classes: tuple[object, ...] = (
+            labels.ignore_case,
+            labels.text_labels,
+            aliases,
+            declared,
+            most,
+        )
+        if labels.is_exact or any(labels.side_aliases):
+            classes += labels.is_exact, *(sorted(own.items()) for own in labels.side_aliases)
         more = labels.positive_key, sorted(self.segments), self.max_segment_values
         usual = more == ("1", [], DEFAULT_MAX_VALUES)  # stored checksums leave these out
         return (classes,) if usual else (classes, *more)
@@ -90,6 +102,10 @@ class SavedIndex(TypedDict):
     text_labels: bool
     aliases: dict[str, str]
     multi_label: bool
+    truth_aliases: dict[str, str]
+    prediction_aliases: dict[str, str]
+    spellings: list[Group]
+    misjudged: int
 
 
 class Index:
@@ -112,7 +128,8 @@ class Index:
     @property
     def nbytes(self) -> int:
         classes, values = self.sizes
-        return _NAME_BYTES * (classes + sum(values.values()))
+        spellings = sum(map(len, self.classes.spellings.groups.values()))
+        return _NAME_BYTES * (classes + spellings + sum(values.values()))
 
     def close(self, is_closed: bool) -> None:
         """While it is closed, new classes and values are folded."""
@@ -121,7 +138,7 @@ class Index:
             segment.is_closed = is_closed
 
     def number(self, events: Events) -> IndexedEvents:
-        """New classes and values get their indices here."""
+        """New classes and values get their indices here. The events are already `aliased`."""
         extras, costs = events.extras, self.spec.costs if events.kind is Kind.PAIRS else None
         truth_codes = events.truth if events.kind is Kind.PAIRS else events.prediction
         scores = tags = None
@@ -162,10 +179,10 @@ class Index:
 
     def names(self) -> Names:
         return {
-            "classes": list(self.classes.keys),
+            "classes": self.classes.names,
             "has_other": self.classes.has_other,
             "segments": {name: list(segment.values) for name, segment in self._segments.items()},
-            "positive": self.classes.positive,
+            "positive": self.spec.labels.positive_key,
             "costs": self._costs,
         }
 
@@ -181,11 +198,6 @@ class Index:
                     own[index] = OTHER
         return names, gone
 
-    def take_warnings(self) -> list[str]:
-        """What the user should be told, each thing once."""
-        warnings, self.classes.warnings = self.classes.warnings, []
-        return warnings
-
     def adopt(self, names: Names, only_scored: Collection[int] = ()) -> Remap:
         """Take in the names of another numbering, and tell how its counts move to this one.
 
@@ -194,7 +206,8 @@ class Index:
         classes, keys = self.classes, list(map(self.classes.key_of, names["classes"]))
         classes.has_other |= names["has_other"]
         if not classes.has_all(keys):
-            classes.meet([key for at, key in enumerate(keys) if at and at not in only_scored])
+            given = enumerate(names["classes"])
+            classes.meet([name for at, name in given if at and at not in only_scored])
             if only_scored:
                 classes.offer(keys[1:])
         segments = {}
@@ -214,17 +227,15 @@ class Index:
         """`total` is all that the model has counted."""
         order = self.classes.order()
         values = {name: tuple(segment.values) for name, segment in self._segments.items()}
-        return Layout(
-            list(map(self.classes.name, order.tolist())), order, values, total, trusts_scores
-        )
+        names, labels = list(map(self.classes.name, order.tolist())), self.spec.labels
+        is_settled = labels.is_exact or labels.classes or labels.multi_label
+        words = frozenset() if is_settled else WORDS_FOR_NOTHING.intersection(names)
+        return Layout(names, order, values, total, trusts_scores, words)
 
     def losses(self, before: "Index", remap: Remap) -> Iterator[str]:
         """What the user should know after this index has adopted the one before it."""
         if not self.spec.labels.reads_like(before.spec.labels):
-            yield (
-                "labels are read differently now; saved pairs move to today's classes, "
-                "but stay right or wrong as they were judged"
-            )
+            yield "labels are read differently now; saved pairs move to today's classes"
         if not remap.keeps_scores:
             yield "the positive class is new, so its scores start anew"
         if self._costs and not remap.keeps_costs:
@@ -235,7 +246,7 @@ class Index:
             yield f"the segment {quote(name)} is new, and starts empty"
         targets, size = remap.classes
         if folded := np.flatnonzero(targets == 0)[1:].tolist():
-            shown = ", ".join(quote(before.classes.keys[n]) for n in folded[:_CLASSES_SHOWN])
+            shown = ", ".join(quote(before.classes.name(n)) for n in folded[:_CLASSES_SHOWN])
             yield f"{len(folded)} saved classes fold into {OTHER} now: {shown}"
         if before.classes.has_other and size > len(distinct(targets)):
             yield f"what was counted as {OTHER} stays there"
@@ -248,6 +259,10 @@ class Index:
             "text_labels": labels.text_labels,
             "aliases": dict(labels.alias_keys),
             "multi_label": labels.multi_label,
+            "truth_aliases": labels.side_aliases[0],
+            "prediction_aliases": labels.side_aliases[1],
+            "spellings": self.classes.spellings.dump(),
+            "misjudged": self.classes.spellings.misjudged,
         }
 
     @classmethod
@@ -260,9 +275,13 @@ class Index:
             text_labels=saved["text_labels"],
             positive=names["positive"],
             multi_label=saved["multi_label"],
+            is_exact=True,
+            truth_aliases=saved["truth_aliases"],
+            prediction_aliases=saved["prediction_aliases"],
         )
         index = cls(IndexSpec(labels, CLASS_LIMIT, tuple(names["segments"]), VALUE_LIMIT))
         index.classes.load(names["classes"], names["has_other"])
+        index.classes.spellings.load(saved["spellings"], saved["misjudged"])
         index._costs = names["costs"]
         for name, values in names["segments"].items():
             index._segments[name].values = list(values)

@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -52,6 +52,14 @@ def picked(array: Floats, sources: Ints, blank: float = 0) -> Floats:
     result = np.full((*array.shape[:-1], len(sources)), float(blank))
     result[..., found] = array[..., sources[found]]
     return result
+
+
+class Move(Protocol):
+    """How what a window holds gets to another numbering."""
+
+    def counts(self, counts: Counts) -> Counts: ...
+
+    def events(self, events: IndexedEvents) -> IndexedEvents: ...
 
 
 @dataclass(frozen=True)

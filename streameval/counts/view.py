@@ -32,6 +32,8 @@ class Layout:
     total: Counts
     #: False while its scores seem to be of a class that it doesn't have.
     trusts_scores: bool
+    #: The classes such as `NA` that may stand for no value, since no setting says otherwise.
+    words_for_nothing: frozenset[str] = frozenset()
 
     @cached_property
     def size(self) -> int:
@@ -135,7 +137,9 @@ class View:
         """The same counts, with these numbers withheld. How many events there are stays known."""
         if "all" not in withheld:
             return replace(self, withheld=withheld)
-        layout = replace(self.layout, classes=[], order=self.layout.order[:0])
+        layout = replace(
+            self.layout, classes=[], order=self.layout.order[:0], words_for_nothing=frozenset()
+        )
         return replace(self, layout=layout, withheld=withheld | {"scores"})
 
     def all_time(self) -> "View":

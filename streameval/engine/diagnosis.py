@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from streameval.caveat import Caveat
 from streameval.counts.view import View
-from streameval.doubts import classes, money, scores
+from streameval.doubts import classes, money, scores, sides
 from streameval.doubts.order import Order
 from streameval.engine.spec import ModelSpec
 from streameval.events.events import MISSING
@@ -21,6 +21,10 @@ class Diagnosis:
     spec: ModelSpec
     order: Order
     is_closed: bool
+    #: By spelling, the class that it counts for.
+    respelled: Mapping[str, str]
+    #: As in `Spellings`.
+    misjudged: int
     _found: dict[tuple[str, bool], list[Caveat]] = field(default_factory=dict)
 
     def of(self, window: str) -> list[Caveat]:
@@ -58,8 +62,10 @@ class Diagnosis:
 
     def _check(self, window: str, is_final: bool) -> Iterator[Caveat]:
         counts, index = self.views[window], self.spec.index
-        yield from classes.disjoint_classes(counts)
-        yield from classes.odd_names(counts, index)
+        if not index.labels.is_exact:
+            yield from sides.mismatches(counts, index.labels, self.respelled)
+            yield from classes.odd_names(counts, index.labels)
+            yield from classes.misjudged(self.views[ALL], self.misjudged)
         yield from classes.classes_folded(counts, index, self.is_closed)
         yield from scores.score_disagrees(counts, index.labels.shown(index.labels.positive_key))
         yield from money.invalid_values(counts)

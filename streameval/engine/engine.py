@@ -21,6 +21,7 @@ import numpy as np
 from streameval.arrays import Floats, groups
 from streameval.comparison.paired import Paired
 from streameval.counts.index import Names
+from streameval.counts.spellings import Group
 from streameval.drift.alarm import Alarm
 from streameval.drift.detector import Stage
 from streameval.engine import versions
@@ -35,7 +36,7 @@ from streameval.errors import Reason, quote
 from streameval.events.challengers import rivals_in
 from streameval.events.events import Events, Kind, coalesce
 from streameval.events.intake import Channel, Checked, Intake
-from streameval.events.models import Admission, name_and_version
+from streameval.events.models import Admission, ModelNames, name_and_version
 from streameval.events.raw import RawColumns
 from streameval.events.samples import Samples, by_model
 from streameval.events.times import Interval
@@ -66,6 +67,7 @@ class SavedEngine(TypedDict):
 class Engine:
     def __init__(self, spec: EngineSpec) -> None:
         self.models: dict[str, Model] = {}
+        self.names = ModelNames()
         self.rejected: Counter[str] = Counter()
         self.joins, self.contest = Joins(), Contest(self.models)
         #: Once predictions have come on a plain route, pairs are taken to have been among them.
@@ -117,14 +119,22 @@ class Engine:
             if model := self.models.get(name):
                 model.add_samples(own)
 
-    def add_slices(self, name: str, names: Names, slices: Sequence[Slice], now: float) -> bool:
+    def add_slices(
+        self,
+        name: str,
+        names: Names,
+        spellings: Sequence[Group],
+        slices: Sequence[Slice],
+        now: float,
+    ) -> bool:
         """Add counts that were made elsewhere, unless their model is new and has no place."""
         # Abstentions alone, which are rejects, make no model.
         if name not in self.models and not any(each.events for each in slices):
             return False
         if model := self.admit(name):
             self.has_predictions |= any(PREDICTIONS in each.counts.tables for each in slices)
-            model.add_slices(names, slices, now, self._furthest if self._retirement else None)
+            clock = self._furthest if self._retirement else None
+            model.add_slices(names, spellings, slices, now, clock)
             self.contest.add_slices(name, names["classes"], slices)
         else:
             self._refuse(name, sum(each.events for each in slices))
@@ -198,6 +208,7 @@ class Engine:
             join=self.joins.activity(),
             budget=self.spec.budget,
             is_final=self._is_finished,
+            respelled_models=dict(self.names.respelled),
             is_over_budget=self._budget.is_exceeded,
         )
 
@@ -208,6 +219,9 @@ class Engine:
 
     def has_events(self, model: str) -> bool:
         return model in self.models and not self.models[model].is_empty
+
+    def has_predicted(self, label: str) -> bool:
+        return any(model.has_predicted(label) for model in self.models.values())
 
     def model(self, name: str) -> Model:
         if name not in self.models:
@@ -227,10 +241,10 @@ class Engine:
         """Go on under other settings. What still applies is kept, and warnings tell the rest."""
         self.spec = spec
         for name, model in self.models.items():
-            if model.spec.labels.multi_label == spec.of(name).labels.multi_label:
-                model.reconfigure(spec.of(name), now)
-            else:
+            if model.spec.labels.multi_label != spec.of(name).labels.multi_label:
                 self._start_anew(name)
+            elif model.reconfigure(spec.of(name), now):
+                self.contest.forget(name)
         self.contest.configure(spec)
         for name in spec.named:
             self.model(name)
@@ -243,6 +257,7 @@ class Engine:
         # Where places come free, only an event's turn can tell whether its model has one.
         admission = None if spec.retire_after else self._admission
         every = [own.labels for own in spec.every]
+        self.names.configure(self.models, spec.default.labels.is_exact)
         self._intake = Intake(every, lambda name: spec.of(name).labels, admission, self)
         if spec.retire_after:
             self._retirement = Retirement(spec.retire_after, self._furthest)

@@ -10,8 +10,10 @@ import numpy as np
 from streameval.arrays import Floats, Ints
 from streameval.counts.bucket import Counts
 from streameval.counts.classes import ClassIndex
-from streameval.counts.index import Index, Names, SavedIndex
+from streameval.counts.index import STORED_DEFAULT_CLASSES, Index, Names, SavedIndex
+from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import Remap
+from streameval.counts.spellings import Group
 from streameval.counts.tenure import SavedTenure, Tenure
 from streameval.counts.view import Layout, View
 from streameval.doubts.order import Order
@@ -19,18 +21,22 @@ from streameval.drift import outputs
 from streameval.drift.detector import Detector, SavedDetector, Stage
 from streameval.drift.mistakes.baseline import origin_of
 from streameval.drift.spec import DriftSpec
+from streameval.engine import respelling
 from streameval.engine.diagnosis import Diagnosis
+from streameval.engine.respelling import HeldPairs
 from streameval.engine.snapshot import ModelSnapshot, WindowSnapshot
 from streameval.engine.spec import ModelSpec
 from streameval.events.events import Events, Kind
 from streameval.events.labels import OTHER
 from streameval.events.samples import Samples
 from streameval.events.times import NEVER, Interval
+from streameval.measures.families.confusion import CELLS, PREDICTED, SUMS
 from streameval.measures.families.predictions import PREDICTIONS, predictions_in
 from streameval.measures.families.ranking import has_single_scores, scored_only
 from streameval.measures.held_out import TestSet
 from streameval.measures.measure import Context
 from streameval.measures.measures import measures_for
+from streameval.measures.rejudging import Rejudging, rejudging, side_names
 from streameval.parts import Part
 from streameval.windows.all_time import AllTime
 from streameval.windows.count_window import CountWindow
@@ -41,6 +47,8 @@ from streameval.windows.window import SavedWindow, Window
 #: What the objects of a model take, besides its tables and names.
 _BASE_BYTES = 30_000
 _NAMES_SHOWN = 5
+#: A change to more than this share of the pairs shows that they were misread.
+_FEW = 0.01
 
 
 class Slice(NamedTuple):
@@ -116,6 +124,7 @@ class Model:
         self.correctable_from = first_number
         self._warnings: list[str] = []
         self._order = Order()
+        self._held = HeldPairs()
 
     def _start(self, spec: ModelSpec, index: Index) -> None:
         """Take an index, and make empty windows."""
@@ -158,9 +167,22 @@ class Model:
     def is_empty(self) -> bool:
         return self._all_time.bucket.is_empty
 
+    def has_predicted(self, label: str) -> bool:
+        if not (index := self.classes.find(label)):
+            return False
+        layout = self._index.layout(total := self._all_time.bucket.frozen(), trusts_scores=False)
+        view = View(total, layout, self._all_time.detail)
+        made = view.get_or_zeros(SUMS)[PREDICTED] + view.get_or_zeros(PREDICTIONS)
+        return bool(made[layout.order == index].any())
+
     def add(self, checked: Events, arrival: Arrival) -> None:
         """Count one or more events."""
+        checked = self.classes.aliased(checked)
+        respelling.observe(self.classes, checked, self._all_time.bucket.counts)
+        self._settle_spellings()
         events = self._index.number(checked)
+        if events.kind is Kind.PAIRS and self.classes.spellings.groups:
+            self._held.add(self.classes, checked, events, self.next_number + np.arange(len(events)))
         counts = self._measures.count(events)
         for window in self._windows.values():
             window.add(events, counts)
@@ -192,18 +214,25 @@ class Model:
 
     def add_samples(self, samples: Samples) -> None:
         if self.detector:
-            self.detector.add_samples(samples)
+            self.detector.add_samples(samples._replace(pairs=self.classes.aliased(samples.pairs)))
             self._version = object()
 
     def add_slices(
-        self, names: Names, slices: Sequence[Slice], now: float, clock: float | None
+        self,
+        names: Names,
+        spellings: Sequence[Group],
+        slices: Sequence[Slice],
+        now: float,
+        clock: float | None,
     ) -> None:
         """Add counts whose indices stand for these names. `clock` is as in `Arrival`."""
-        only_scored = scored_only([each.counts for each in slices], len(names["classes"]))
-        remap = self._index.adopt(names, only_scored)
+        parts = [each.counts for each in slices]
+        self._learn_spellings(names["classes"], parts, spellings)
+        remap = self._index.adopt(names, scored_only(parts, len(names["classes"])))
+        move = rejudging(remap, remap.classes.targets, remap.classes.targets)
         self.predicted += sum(own.events for own in slices if PREDICTIONS in own.counts.tables)
         for own, times in slices:
-            counts, self.last_output = remap.counts(own), max(self.last_output, times.end)
+            counts, self.last_output = move.counts(own), max(self.last_output, times.end)
             if self.detector:
                 self.detector.add_slice(counts, times)
             measured = counts.only(counts.tables.keys() - outputs.TABLES)
@@ -229,7 +258,14 @@ class Model:
         if not len(rows):
             return
         numbers = numbers[rows]
-        old, new = (self._index.number(pairs.take(rows)) for pairs in (before, after))
+        before, after = (self.classes.aliased(pairs.take(rows)) for pairs in (before, after))
+        old, new = self._index.number(before), self._index.number(after)
+        if self.classes.spellings.groups:
+            self._held.remove(numbers)
+            self._held.add(self.classes, after, new, numbers)
+        self._replace(old, new, numbers)
+
+    def _replace(self, old: IndexedEvents, new: IndexedEvents, numbers: Ints) -> None:
         old, new = (self._tenure.as_counted(pairs, numbers) for pairs in (old, new))
         self._index.classes.has_other |= not (
             new.true.classes.all() and new.predicted.classes.all()
@@ -249,7 +285,8 @@ class Model:
 
     def merge(self, other: "Model") -> None:
         """Add another model's counts, in the windows that both have. Its pairs count as later."""
-        self._tenure.absorb(other._tenure, self._absorb(other._index.names(), other._windows))
+        remap, _ = self._absorb(other._index.names(), other._index, other._windows)
+        self._tenure.absorb(other._tenure, remap)
         self.evaluated += other.evaluated
         self.late += other.late
         self.predicted += other.predicted
@@ -258,11 +295,15 @@ class Model:
         self.last_output = max(self.last_output, other.last_output)
         self._changed()
 
-    def reconfigure(self, spec: ModelSpec, now: float) -> None:
-        """Go on under other settings."""
-        index, windows = self._index, self._windows
-        remap = self._renumber(spec, index.names())
+    def reconfigure(self, spec: ModelSpec, now: float) -> bool:
+        """Go on under other settings. This tells whether they show that it was misread so far."""
+        index, windows, pairs = self._index, self._windows, self.pairs
+        baseline = self.detector.snapshot().confusion.accuracy if self.detector else math.nan
+        remap, share = self._renumber(spec, index.names())
+        self._first_number += pairs - self.pairs  # so that no number is given twice
         self._warnings += self._index.losses(index, remap)
+        if index.classes.has_other and len(index.classes) > STORED_DEFAULT_CLASSES:
+            self._tenure.begin_era(self._index.sizes, self.next_number)  # the limit may have risen
         for name in windows.keys() - self._windows.keys():
             self._warnings.append(f"the window {name} is no longer set, so its counts are dropped")
         for name in self._windows.keys() - windows.keys():
@@ -274,6 +315,16 @@ class Model:
         self._reconfigure_detector(remap)
         if spec.fingerprint() != self.fingerprint:
             self.fingerprint, self.correctable_from = spec.fingerprint(), self.next_number
+        if share <= _FEW:
+            return False
+        self._warnings.append(f"{share:.0%} of the saved pairs were misread, and are judged anew")
+        for window in self._time_windows.values():
+            if not CELLS.is_kept(window.detail, len(index.classes) - 1):
+                window.kept_since = now
+        if self.snapshot(now).windows[ALL].confusion(0).accuracy > baseline + share / 2:
+            self._warnings.append("its baseline was learned from those, so it starts anew")
+            self._replace_detector(spec.test_set)
+        return True
 
     def retire(self, since: float, now: float) -> float:
         """Fold the classes and values that were last seen by then. Tells the next last sighting."""
@@ -283,7 +334,7 @@ class Model:
         if gone:
             if self.detector:
                 self.detector.stop_watching(np.flatnonzero(np.array(names["classes"]) == OTHER)[1:])
-            self._reconfigure_detector(self._renumber(self.spec, names))
+            self._reconfigure_detector(self._renumber(self.spec, names)[0])
             self._tenure.begin_era(self._index.sizes, self.next_number)
             more = f" and {len(gone) - _NAMES_SHOWN} more" if len(gone) > _NAMES_SHOWN else ""
             shown = ", ".join(gone[:_NAMES_SHOWN]) + more
@@ -349,7 +400,12 @@ class Model:
                 self._measures, self._views[name], context, periods, coverage, all_periods
             )
         if not self._diagnosis:
-            self._diagnosis = Diagnosis(dict(self._views), self.spec, self._order, self._is_closed)
+            spellings = self.classes.spellings
+            self._diagnosis = Diagnosis(
+                *(dict(self._views), self.spec, self._order, self._is_closed),
+                respelled=dict(spellings.merged()),
+                misjudged=spellings.misjudged,
+            )
         last_event = self.times.end if self.times.end >= 0 else None
         drift = self.detector.snapshot() if self.detector else None
         return ModelSnapshot(
@@ -366,7 +422,7 @@ class Model:
 
     def take_warnings(self) -> list[str]:
         """What the user should be told, each thing once."""
-        warnings, self._warnings = [*self._warnings, *self._index.take_warnings()], []
+        warnings, self._warnings = self._warnings, []
         if self.detector and self.detector.take_overflow():
             warnings.append(
                 "some workers are so far ahead that their tallies are judged out of turn. "
@@ -420,20 +476,57 @@ class Model:
         if self._is_closed:  # so these pairs may have been folded where later ones aren't
             self._tenure.begin_era(self._index.sizes, self.next_number)
 
-    def _renumber(self, spec: ModelSpec, names: Names) -> Remap:
-        """One remap moves all that holds a class to a new index of these names."""
-        windows, is_closed, self._is_closed = self._windows, self._is_closed, False
+    def _settle_spellings(self) -> None:
+        """Part or merge the classes whose spellings call for that, in what was counted too."""
+        changed = self.classes.decide()
+        if parted := [spelling for spelling in changed if spelling.is_apart]:
+            for old, new, numbers in self._held.renumbered(self._index, parted):
+                self._replace(old, new, numbers)
+            if not self._held.is_whole and (pairs := sum(own.counted for own in parted)):
+                self.classes.spellings.misjudged += pairs
+                self.correctable_from = self.next_number
+        if len(parted) < len(changed):
+            self._reconfigure_detector(self._renumber(self.spec, self._index.names())[0])
+
+    def _learn_spellings(
+        self, names: Sequence[str], parts: Sequence[Counts], spellings: Sequence[Group]
+    ) -> None:
+        """Note how the classes are spelled in counts that were made elsewhere."""
+        respelling.learn(self.classes, names, parts, spellings, self._all_time.bucket.counts)
+        self._held.is_whole &= not self.classes.spellings.groups
+        self._settle_spellings()
+        self.classes.spellings.misjudged += respelling.misjudged(self.classes, spellings)
+
+    def _renumber(self, spec: ModelSpec, names: Names) -> tuple[Remap, float]:
+        """Move all that holds a class to a new index of these names, as `_absorb` does."""
+        index, windows, is_closed = self._index, self._windows, self._is_closed
+        self._is_closed, self._held = False, HeldPairs()
         self._start(spec, Index(spec.index))
-        remap = self._absorb(names, windows)
+        remap, share = self._absorb(names, index, windows)
         self._tenure = self._tenure.remapped(remap)
         self.close(is_closed)
-        return remap
+        return remap, share
 
-    def _absorb(self, names: Names, windows: Mapping[str, Window]) -> Remap:
-        remap = self._index.adopt(names)
+    def _absorb(
+        self, names: Names, index: Index, windows: Mapping[str, Window]
+    ) -> tuple[Remap, float]:
+        """Add the windows of another index. This also tells the share of pairs judged anew."""
+        total, theirs = windows[ALL].contents(0).counts, index.classes
+        sides = side_names(names["classes"], total, theirs.spec, self.spec.labels)
+        known = [*sides.truths, *sides.predictions, *theirs.unplaced]
+        self._learn_spellings(known, [total], theirs.groups_of(known))
+        self.classes.spellings.misjudged += theirs.spellings.misjudged
+        if sides.differ:
+            self.classes.meet([name for name in known[: 2 * len(sides.truths)] if name != OTHER])
+        remap = self._index.adopt(names | {"classes": sides.truths})
+        move = rejudging(remap, *sides.targets(remap, self.classes, names["has_other"]))
+        share = move.changed_share(total) if isinstance(move, Rejudging) else 0.0
+        is_new_reading = theirs.spec is not self.spec.labels
+        if isinstance(move, Rejudging) and is_new_reading and (sides.differ or share > _FEW):
+            move = move.strict()
         for name in self._windows.keys() & windows.keys():
-            self._windows[name].absorb(windows[name], remap)
-        return remap
+            self._windows[name].absorb(windows[name], move)
+        return remap, share
 
     def _reconfigure_detector(self, remap: Remap) -> None:
         drift, test_set = self.spec.drift, self.spec.test_set

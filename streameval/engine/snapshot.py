@@ -153,6 +153,8 @@ class Snapshot:
     models_of: Mapping[str, Collection[str]] = field(default_factory=dict)
     #: By topic or file, and then by what was guessed of it.
     guessed: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    #: By spelling, the name of the model that it was taken for.
+    respelled_models: Mapping[str, str] = field(default_factory=dict)
     #: Whether no more events come, so that all of them are judged and not only the latest.
     is_final: bool = False
 

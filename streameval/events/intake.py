@@ -1,13 +1,14 @@
 """The intake: raw columns in, events and faults out. Every source of events passes through it."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import repeat
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from streameval.arrays import Floats, Ints, Objects, Rows, distinct
+from streameval.arrays import Floats, Ints, Objects, Rows, distinct, groups
 from streameval.errors import Reason, RejectError, quote
 from streameval.events import times
 from streameval.events.checks.extras import ExtrasReader
@@ -17,8 +18,8 @@ from streameval.events.checks.names import TOO_LONG, LabelReader, ModelReader, M
 from streameval.events.checks.scores import Given, ScoreReader
 from streameval.events.checks.sides import Sides
 from streameval.events.events import MISSING, PLAIN_ROUTE, Events, Extras, Kind, Route, unknown
-from streameval.events.labels import MAX_LABEL_LENGTH, is_missing
-from streameval.events.models import Admission, challenger_of
+from streameval.events.labels import MAX_LABEL_LENGTH, PADDING, is_missing
+from streameval.events.models import Admission, ModelNames, challenger_of
 from streameval.events.raw import LABELS, Fault, Faults, Field, RawColumns
 from streameval.events.spec import LabelSpec
 from streameval.events.tags.sides import TaggedSides, Tagging, tagged_rows
@@ -72,7 +73,11 @@ class Checked(NamedTuple):
 class Counted(Protocol):
     """What the intake needs to know of the events so far, some of which a state may have saved."""
 
+    names: ModelNames
+
     def has_events(self, model: str) -> bool: ...
+
+    def has_predicted(self, label: str) -> bool: ...
 
 
 class Intake:
@@ -87,8 +92,11 @@ class Intake:
         self._counted = counted
         #: The channels in which a prediction's field has been found.
         self._answering: set[str] = set()
+        #: The truths that any model's aliases say are no labels.
+        self._blanks = {key for own in every for key, to in own.side_aliases[0].items() if not to}
+        self._is_padding_predicted = False
         self._every, self._spec_of, self._admission = every, spec_of, admission
-        self._labels, self._models = LabelReader(every, spec_of), ModelReader()
+        self._labels, self._models = LabelReader(every, spec_of), ModelReader(counted.names)
         self._scores, self._extras = ScoreReader(spec_of), ExtrasReader()
         self._has_tags = any(own.multi_label for own in every)
 
@@ -97,7 +105,7 @@ class Intake:
         if self._labels.crowded:
             self._labels = LabelReader(self._every, self._spec_of)
         if self._models.crowded:
-            self._models = ModelReader()
+            self._models = ModelReader(self._counted.names)
         check = self._check_sides if Field.ID in raw.columns else self._check_pairs
         if channel.filter:
             wanted, ignored = _filtered(raw, channel.filter, now)
@@ -161,6 +169,11 @@ class Intake:
             faults = {row: own for row, own in faults.items() if not _lacks(Field.TRUTH, own)}
         if kind is not Kind.LABELS:
             prediction, scores = sides.outputs(faults)
+        if not isinstance(sides, TaggedSides):
+            for row, fault in self._stand_ins(truth, prediction, models):
+                truth[row] = BAD
+                if not route.allows_unlabelled:
+                    faults[row] = fault
         extras = self._extras.read(raw, scores, faults)
         if route.counts_abstentions and kind is not Kind.LABELS:
             self._count_abstentions(prediction, models, extras, channel, faults)
@@ -179,6 +192,27 @@ class Intake:
             faults,
             {row: own for row, own in of_challengers.items() if row not in faults},
         )
+
+    def _stand_ins(
+        self, truth: Ints, prediction: Ints, models: Models
+    ) -> Iterator[tuple[int, Fault]]:
+        """The rows whose truth stands for no label: by an alias, or as padding.
+
+        Padding is a class like any other once a model has predicted it.
+        """
+        labels = self._labels.labels
+        if (padding := labels.find(PADDING)) != BAD and not self._is_padding_predicted:
+            is_predicted = bool((prediction == padding).any())
+            self._is_padding_predicted = is_predicted or self._counted.has_predicted(PADDING)
+        for label in self._blanks if self._is_padding_predicted else self._blanks | {PADDING}:
+            if (code := labels.find(label)) == BAD:
+                continue
+            fault = Fault("missing_field", Field.TRUTH, f"is {quote(label)}, which stands for none")
+            rows = np.flatnonzero(truth == code)
+            for model, own in groups(models.codes[rows]):
+                specs = self._every if model < 0 else [self._spec_of(models.names[model])]
+                if any(spec.is_no_label(label) for spec in specs):
+                    yield from zip(rows[own].tolist(), repeat(fault))
 
     def _count_abstentions(
         self, prediction: Ints, models: Models, extras: Extras, channel: Channel, faults: Faults

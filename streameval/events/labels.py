@@ -6,6 +6,7 @@ import unicodedata
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import Enum
+from functools import lru_cache
 from numbers import Integral, Real
 from uuid import UUID
 
@@ -21,6 +22,42 @@ MAX_LABEL_LENGTH = 256
 DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 BOOLEANS = {"true": "1", "false": "0"}
+#: The truth that PyTorch and Hugging Face give to positions that no loss should count.
+PADDING = "-100"
+#: What people and their tools write in place of a label that they don't have.
+WORDS_FOR_NOTHING = frozenset(
+    ("-1", "-999", "?", "NA", "<NA>", "N/A", "n/a", "#N/A", "None", "null", "NULL", "\\N")
+)
+_WORDS_FOR_NUMBERS = BOOLEANS | {"yes": "1", "no": "0"}
+_QUOTED = re.compile(r"""(["'`])(.+)\1|\u201c(.+)\u201d|\u2018(.+)\u2019""", re.DOTALL)
+_NUMBERED = re.compile("label_([0-9]+)")
+
+
+@lru_cache(16_384)
+def plain_name(name: str) -> str:
+    """A name without surrounding quotes or a final full stop, and in lower case.
+
+    A single letter keeps its case, since `a` and `A` are as likely to be two things as one.
+    """
+    if name.endswith(".") and not name.endswith("..") and (rest := name[:-1].strip()):
+        return plain_name(rest)
+    if (quoted := _QUOTED.fullmatch(name)) and (rest := quoted[quoted.lastindex or 0].strip()):
+        return plain_name(rest)
+    return name if len(name) == 1 else unicodedata.normalize("NFC", name.casefold())
+
+
+@lru_cache(16_384)
+def plain_form(label: str, text_labels: bool = False) -> str:
+    """What all spellings of a class have in common. Its own plain form is the same.
+
+    >>> [plain_form(own) for own in ('"Spam".', "__label__A", "LABEL_0", "Yes", "C++", "A-")]
+    ['spam', 'A', '0', '1', 'c++', 'a-']
+    """
+    form = plain_name(label.removeprefix("__label__") or label)
+    if not text_labels:
+        form = number[1] if (number := _NUMBERED.fullmatch(form)) else form
+        form = _WORDS_FOR_NUMBERS.get(form, form)
+    return form if form == label else plain_form(form, text_labels)
 
 
 def is_missing(value: object) -> bool:

@@ -1,15 +1,16 @@
 """The names of models, and which of them have a place."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from streameval.arrays import Bools, Ints
 from streameval.errors import FREE_PLACES, RejectError, UsageError, quote
 from streameval.events.events import Route
-from streameval.events.labels import LabelRules
+from streameval.events.labels import LabelRules, plain_name
 
 DEFAULT_MODEL = "default"
+_MAX_REMEMBERED, _MAX_LISTED = 30_000, 100
 
 #: Model names are kept as they are written: `007` and `1.0` are not numbers there.
 model_name = LabelRules(text_labels=True).spell
@@ -45,6 +46,42 @@ def challenger_of(model: str, route: Route) -> str:
     name, version = name_and_version(model) if route.has_versions else (model, "")
     name = f"{name}/{route.challenger}"
     return versioned(name, version) if version else name
+
+
+class ModelNames:
+    """Names that differ only in case or stray punctuation are one model, under the first of them.
+
+    >>> list(map(ModelNames().of, ["Fraud", "fraud.", "FRAUD", "spam"]))
+    ['Fraud', 'Fraud', 'Fraud', 'spam']
+    """
+
+    def __init__(self) -> None:
+        self._is_exact = False
+        self._known: set[str] = set()
+        self._by_plain_name: dict[str, str] = {}
+        #: By spelling, the name that it was taken for.
+        self.respelled: dict[str, str] = {}
+
+    def configure(self, known: Iterable[str], is_exact: bool) -> None:
+        """The `known` models keep their names, however alike those are."""
+        self._is_exact, self._known = is_exact, {name_and_version(model)[0] for model in known}
+        self._by_plain_name |= {plain_name(own): own for own in sorted(self._known, reverse=True)}
+        self.respelled = {} if is_exact else self.respelled
+
+    def of(self, spelling: str) -> str:
+        if self._is_exact or spelling in self._known:
+            return spelling
+        if len(self._by_plain_name) < _MAX_REMEMBERED:
+            self._by_plain_name.setdefault(plain_name(spelling), spelling)
+        name = self._by_plain_name.get(plain_name(spelling), spelling)
+        if name != spelling and len(self.respelled) < _MAX_LISTED:
+            self.respelled[spelling] = name
+        return name
+
+    def of_model(self, model: str) -> str:
+        """As `of`, for a name that may have a version."""
+        name, version = name_and_version(model)
+        return versioned(self.of(name), version) if version else self.of(name)
 
 
 class Admission:

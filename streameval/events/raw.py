@@ -3,14 +3,16 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any, Final, NamedTuple
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 import numpy as np
 
 from streameval.arrays import Array, Floats, Ints
 from streameval.caveat import Caveat
 from streameval.errors import Reason, RejectError
-from streameval.events.samples import Example
+
+if TYPE_CHECKING:
+    from streameval.events.samples import Example
 
 Values = Sequence[Any] | Array
 
@@ -151,7 +153,7 @@ class RawColumns:
     #: For files: what their reader has noticed so far.
     caveats: Sequence[Caveat] = ()
     #: From an origin in a file to what tells the id and the fields that an example would show.
-    teller: Callable[[int], Callable[[], Example]] | None = None
+    teller: Callable[[int], Callable[[], "Example"]] | None = None
 
     def __len__(self) -> int:
         return len(self.origins)

@@ -5,10 +5,11 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from streameval.arrays import Ints, groups
+from streameval.arrays import Bools, Ints, groups, numbered
 from streameval.errors import encodable
 from streameval.events.events import Events, Kind, coalesce
-from streameval.events.tags.labels import differ
+from streameval.events.labels import plain_form
+from streameval.events.tags.labels import SetLabels, differ
 
 #: A batch gives up to this many for each minute that it spans.
 _PER_MINUTE = 16
@@ -71,11 +72,21 @@ def sampled_rows(events: Events, minute: float = 60, sparing: bool = False) -> I
     if events.kind is not Kind.PAIRS or not len(events):
         return np.zeros(0, np.int64)
     wrong = np.flatnonzero(differ(events.labels, events.truth, events.prediction))
+    if 2 * len(wrong) > len(events) and not isinstance(events.labels, SetLabels):
+        wrong = wrong[_differ_in_plain_form(events.take(wrong))]
     minutes = abs(events.time[-1] - events.time[0]) / minute
     most = _PER_MINUTE * (1 + int(minutes))
     if sparing:
         most = min(most, 1 + int(_PER_MINUTE * minutes) + len(events) // _EVENTS_PER_SAMPLE)
     return wrong[:: max(1, -(-len(wrong) // most))]
+
+
+def _differ_in_plain_form(pairs: Events) -> Bools:
+    """Where the two sides spell the classes differently, every pair looks wrong by its codes."""
+    used, places = numbered(np.append(pairs.truth, pairs.prediction), len(pairs.labels))
+    forms = np.array([hash(plain_form(pairs.labels[code])) for code in used.tolist()])[places]
+    differs: Bools = forms[: len(pairs)] != forms[len(pairs) :]
+    return differs
 
 
 def bounded(text: str) -> str:

@@ -7,7 +7,8 @@ from numbers import Real
 from typing import Any
 
 from streameval.errors import RejectError, UsageError, quote
-from streameval.events.labels import LabelRules
+from streameval.events.events import MISSING
+from streameval.events.labels import PADDING, LabelRules
 
 OTHER_TAGS, _USUAL_THRESHOLD = "*", 0.5
 
@@ -36,6 +37,8 @@ class LabelSpec:
 
     def __post_init__(self) -> None:
         self._check_thresholds()
+        if self.multi_label and any(self.side_aliases):
+            raise UsageError("tags take no aliases of one side; use aliases in the config file")
         declared, aliases = self.declared, self.alias_keys
         has_positive = self.positive is not None and not self.multi_label
         if declared and has_positive and self.positive_key not in declared:
@@ -86,6 +89,7 @@ class LabelSpec:
     @cached_property
     def rules(self) -> LabelRules:
         named = frozenset([*self.declared, *self.alias_keys, *self.alias_keys.values()])
+        named = named.union(*self.side_aliases)
         return replace(self.spelling, declared=named)
 
     def key(self, label: object) -> str:
@@ -122,6 +126,21 @@ class LabelSpec:
         pairs = ((self.key(label), self.key(target)) for label, target in self.aliases.items())
         return {label: target for label, target in pairs if label != target}
 
+    @cached_property
+    def side_aliases(self) -> tuple[dict[str, str], dict[str, str]]:
+        """For truths and for predictions, by key. An empty alias stands for no value."""
+        truths, predictions = (
+            {self.key(label): "" if to in ("", None) else self.key(to) for label, to in own.items()}
+            for own in (self.truth_aliases, self.prediction_aliases)
+        )
+        return truths, {label: to or MISSING for label, to in predictions.items()}
+
+    def is_no_label(self, truth: str) -> bool:
+        """Whether an alias says so, or else it is padding of which the settings say nothing."""
+        if truth in self.side_aliases[0]:
+            return not self.side_aliases[0][truth]
+        return truth == PADDING and not self.is_exact and truth not in self.rules.declared
+
     def shown(self, label: object) -> str:
         """The name that a label's class has in reports."""
         key = self.class_key(self.key(label))
@@ -129,7 +148,8 @@ class LabelSpec:
 
     @cached_property
     def positive_key(self) -> str:
-        return self.class_key(self.key(1 if self.positive is None else self.positive))
+        usual = self.side_aliases[1].get("1", 1)
+        return self.class_key(self.key(usual if self.positive is None else self.positive))
 
     @cached_property
     def unnamed_key(self) -> str:
@@ -145,5 +165,8 @@ class LabelSpec:
 
     def reads_like(self, other: "LabelSpec") -> bool:
         """Whether two labels are the same class under both, or under neither."""
-        ours, theirs = ((own.spelling, own.alias_keys, own.multi_label) for own in (self, other))
+        ours, theirs = (
+            (own.spelling, own.alias_keys, own.side_aliases, own.multi_label)
+            for own in (self, other)
+        )
         return ours == theirs

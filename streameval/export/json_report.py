@@ -10,6 +10,7 @@ from streameval.events.delays import DELAY_BOUNDS
 from streameval.export.alarm_text import with_messages
 from streameval.export.body import Body
 from streameval.export.guesses import guessed_positives
+from streameval.export.label_guesses import guessed_labels
 from streameval.export.status import Status
 from streameval.join.activity import DROP_REASONS, SIDES, JoinActivity, ModelActivity
 from streameval.measures.report import plain
@@ -31,7 +32,12 @@ def _rest(snapshot: Snapshot) -> dict[str, Any]:
         "rejected": dict(snapshot.rejected),
         "ignored": snapshot.ignored,
         "warnings": [caveat.to_dict() for caveat in snapshot.caveats],
-        "guessed": {"fields": dict(snapshot.guessed), "positive": guessed_positives(snapshot)},
+        "guessed": {
+            "fields": dict(snapshot.guessed),
+            "positive": guessed_positives(snapshot),
+            "labels": guessed_labels(snapshot),
+            "models": dict(snapshot.respelled_models),
+        },
         **join,
     }
 

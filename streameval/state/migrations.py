@@ -37,6 +37,8 @@ def _from_format_8(rows: _Rows) -> _Rows:
     rows[HEAD] = pack(head)
     for key in head["engine"]["models"].values():
         model = _plain(rows[key])
+        model["index"] |= {"truth_aliases": {}, "prediction_aliases": {}}
+        model["index"] |= {"spellings": [], "misjudged": 0}
         if model["detector"]:
             classes = model["index"]["names"]["classes"]
             model["detector"]["judges_abstentions"] = "__missing__" in classes

@@ -51,14 +51,16 @@ class TallyAdder:
         tally, receipts = checked.tally, []
         for own, slices in zip(tally.models, checked.slices, strict=True):
             self._newest = max([self._newest, *(each.times.end for each in slices)])
+            own.name = self._engine.names.of_model(own.name)
             spec = self._engine.spec.of(own.name)
             if not fit.can_be_added(own, spec):
                 self._compare(tally.worker, own, spec)
-            elif self._engine.add_slices(own.name, own.names(), slices, now):
+            elif self._engine.add_slices(own.name, own.names(), own.groups(), slices, now):
                 self._compare(tally.worker, own, spec)
                 self._engine.add_samples([_samples(own)] if own.wrong else [])
         for names, couples in zip(tally.couples, checked.couples, strict=True):
-            self._engine.add_couples(names.champion, names.challenger, couples)
+            sides = map(self._engine.names.of_model, (names.champion, names.challenger))
+            self._engine.add_couples(next(sides), next(sides), couples)
         for source in tally.sources:
             self.workers.note(source, checked.written)
             receipts.append(_receipt(source))

@@ -10,6 +10,7 @@ from streameval.windows.time_window import BUCKETS
 COMPARED = (
     *("window", "ignore-case", "text-labels", "aliases"),
     *("classes", "positive", "threshold", "segment", "multi-label"),
+    *("exact-labels", "truth-alias", "prediction-alias", "logits"),
 )
 
 
@@ -25,6 +26,10 @@ def checksums(spec: ModelSpec) -> dict[str, str]:
         "ignore-case": labels.ignore_case,
         "text-labels": labels.text_labels,
         "aliases": sorted(labels.alias_keys.items()),
+        "exact-labels": labels.is_exact,
+        "truth-alias": sorted(labels.side_aliases[0].items()),
+        "prediction-alias": sorted(labels.side_aliases[1].items()),
+        "logits": labels.logits,
         "positive": labels.positive_key,
         "segment": sorted(spec.index.segments),
     }

@@ -14,6 +14,7 @@ from streameval.caveat import CODES, Caveat, Code, Withheld
 from streameval.comparison.outcomes import MAX_CLASSES, ByClass
 from streameval.comparison.paired import SUMS, Paired
 from streameval.counts.index import CLASS_LIMIT, Names
+from streameval.counts.spellings import MAX_SPELLINGS, Group, Spelling
 from streameval.counts.storage import Sparse, Table, filled
 from streameval.engine.spec import MODEL_LIMIT
 from streameval.errors import Reason
@@ -88,6 +89,24 @@ class WrongEvent(msgspec.Struct, omit_defaults=True):
     segments: dict[str, Name] = {}
 
 
+class TallySpelling(msgspec.Struct):
+    """`counts/spellings.py` says what these are."""
+
+    name: Name
+    agreed: Count
+    only_true: Count
+    only_predicted: Count
+    is_apart: bool
+
+    @classmethod
+    def of(cls, own: Spelling) -> "TallySpelling":
+        return cls(own.name, own.agreed, own.only_true, own.only_predicted, own.is_apart)
+
+    def read(self) -> Spelling:
+        counts = self.agreed, self.only_true, self.only_predicted
+        return Spelling(self.name, *counts, status="apart" if self.is_apart else "merged")
+
+
 class ModelTally(msgspec.Struct):
     name: Name
     #: By index in the tables. These and each segment's values start with `__other__`.
@@ -104,6 +123,13 @@ class ModelTally(msgspec.Struct):
     #: The checksum of the worker's costs, if it has any.
     costs: _Text = ""
     multi_label: bool = False
+    #: For each class that came in several spellings, how often each was true and predicted.
+    spellings: list[
+        Annotated[list[TallySpelling], Meta(min_length=2, max_length=MAX_SPELLINGS)]
+    ] = []
+
+    def groups(self) -> list[Group]:
+        return [[each.read() for each in group] for group in self.spellings]
 
     def names(self) -> Names:
         return Names(

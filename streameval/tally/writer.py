@@ -9,8 +9,10 @@ import numpy as np
 from streameval.arrays import Floats, Ints, distinct, groups
 from streameval.counts.bucket import Counts
 from streameval.counts.index import Index
+from streameval.counts.indexed import IndexedEvents
 from streameval.counts.storage import Pile, Table
 from streameval.drift.outputs import Outputs
+from streameval.engine import respelling
 from streameval.engine.contest import paired
 from streameval.engine.spec import EngineSpec, ModelSpec
 from streameval.events.challengers import Rivals, rivals_in
@@ -32,6 +34,7 @@ from streameval.tally.format import (
     Tally,
     TallyFindings,
     TallySlice,
+    TallySpelling,
     TallyTable,
     WrongEvent,
 )
@@ -88,7 +91,7 @@ class TallyWriter:
         indices = {}
         for name, own, _ in (each for events in rivals for each in events.by_model()):
             indices[name] = Index(self._spec.of(name).index.with_headroom())
-            indices[name].number(own)
+            _numbered(indices[name], [own])
         for names, found in paired(rivals, lambda name: indices[name].classes):
             sides = ClassSums.of(found.champion), ClassSums.of(found.challenger)
             yield CouplesTally(*names, found.sums.tolist(), *sides)
@@ -112,7 +115,7 @@ class TallyWriter:
         self, name: str, spec: ModelSpec, parts: list[Events], wrong: list[WrongEvent]
     ) -> ModelTally:
         index, measures = Index(spec.index.with_headroom()), measures_for(spec.measuring)
-        numbered = [None if own.kind is Kind.ABSTENTIONS else index.number(own) for own in parts]
+        numbered = _numbered(index, parts)
         slices: dict[int, list[tuple[Counts, Floats]]] = {}
         for events, indexed in zip(parts, numbered, strict=True):
             of_outputs = Kind.PREDICTIONS if events.route.allows_unlabelled else Kind.PAIRS
@@ -134,7 +137,18 @@ class TallyWriter:
             slices=[_slice(slices[number]) for number in sorted(slices) if slices[number]],
             wrong=wrong,
             multi_label=spec.labels.multi_label,
+            spellings=[list(map(TallySpelling.of, own)) for own in index.classes.spellings.dump()],
         )
+
+
+def _numbered(index: Index, parts: Sequence[Events]) -> list[IndexedEvents | None]:
+    """Number the events with a new index, which first sees how all of them are spelled."""
+    classes = index.classes
+    aliased = [None if own.kind is Kind.ABSTENTIONS else classes.aliased(own) for own in parts]
+    for events in filter(None, aliased):
+        respelling.observe(classes, events, Counts({}))
+    classes.decide()
+    return [None if own is None else index.number(own) for own in aliased]
 
 
 def _slice(parts: Sequence[tuple[Counts, Floats]]) -> TallySlice:

@@ -5,7 +5,7 @@ import numpy as np
 from streameval.arrays import Ints
 from streameval.counts.bucket import Bucket, Counts
 from streameval.counts.indexed import IndexedEvents
-from streameval.counts.remap import Remap
+from streameval.counts.remap import Move
 from streameval.counts.tables import FULL_DETAIL
 from streameval.events.events import Kind
 from streameval.events.times import Interval
@@ -45,15 +45,15 @@ class AllTime:
             self._timeline.add(after, numbers)
             self._timeline.subtract(before, numbers)
 
-    def absorb(self, other: "AllTime", remap: Remap) -> None:
+    def absorb(self, other: "AllTime", move: Move) -> None:
         if (
             self._timeline
             and other._timeline
             and self.bucket.is_empty
             and not other.bucket.is_empty
         ):
-            self._timeline.absorb(other._timeline, remap)
-        self.bucket.add(remap.counts(other.bucket.frozen()))
+            self._timeline.absorb(other._timeline, move)
+        self.bucket.add(move.counts(other.bucket.frozen()))
 
     def contents(self, now: float) -> Contents:
         if self._contents.counts is not self.bucket.frozen():

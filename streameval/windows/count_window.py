@@ -7,7 +7,7 @@ import numpy as np
 from streameval.arrays import Array, Ints
 from streameval.counts.bucket import Bucket, Counts, summed
 from streameval.counts.indexed import TAG_SIZES, TAGS, IndexedEvents, blank_of
-from streameval.counts.remap import Remap
+from streameval.counts.remap import Move
 from streameval.counts.tables import ROLLING_DETAIL
 from streameval.errors import UsageError
 from streameval.events.events import Kind
@@ -67,10 +67,11 @@ class CountWindow:
             if ((start <= numbers) & (numbers < end)).any():
                 del self._stretches[start]
 
-    def absorb(self, other: "CountWindow", remap: Remap) -> None:
-        if len(other):
-            self._added += other._added - len(other)
-            self._append(remap.events(IndexedEvents.of_columns(other._held())))
+    def absorb(self, other: "CountWindow", move: Move) -> None:
+        if len(other) and len(pairs := move.events(IndexedEvents.of_columns(other._held()))):
+            # Where some pairs have lost their labels, the window is no longer full.
+            self._added += other._added - len(other) if len(pairs) == len(other) else 0
+            self._append(pairs)
 
     def contents(self, now: float) -> Contents:
         if self._contents is None:

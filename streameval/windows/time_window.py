@@ -8,7 +8,7 @@ import numpy as np
 from streameval.arrays import Floats, Ints, groups
 from streameval.counts.bucket import Bucket, Counts, summed
 from streameval.counts.indexed import IndexedEvents
-from streameval.counts.remap import Remap
+from streameval.counts.remap import Move
 from streameval.counts.tables import EVENTS, ROLLING_DETAIL
 from streameval.events.times import Interval
 from streameval.measures.measures import Measures
@@ -67,10 +67,10 @@ class TimeWindow:
                 self._buckets[number].subtract(self._measures.count(before.take(rows)))
                 self._changed(number)
 
-    def absorb(self, other: "TimeWindow", remap: Remap) -> None:
+    def absorb(self, other: "TimeWindow", move: Move) -> None:
         self.kept_since = max(self.kept_since, other.kept_since)
         for number, bucket in other._buckets.items():
-            self._add(number, remap.counts(bucket.frozen()))
+            self._add(number, move.counts(bucket.frozen()))
 
     def contents(self, now: float) -> Contents:
         current, width = self._number(now), self.seconds / BUCKETS

@@ -7,7 +7,7 @@ import numpy as np
 from streameval.arrays import Ints, groups
 from streameval.counts.bucket import Bucket, Counts
 from streameval.counts.indexed import IndexedEvents
-from streameval.counts.remap import Remap
+from streameval.counts.remap import Move
 from streameval.counts.tables import PERIOD_DETAIL
 from streameval.errors import UsageError
 from streameval.events.times import NEVER, Interval
@@ -58,11 +58,11 @@ class Timeline:
             bucket, _ = self._periods[number]
             bucket.subtract(self._measures.count(pairs.take(rows)))
 
-    def absorb(self, other: "Timeline", remap: Remap) -> None:
+    def absorb(self, other: "Timeline", move: Move) -> None:
         """Fill a new timeline."""
         self._width = other._width
         for number, (bucket, times) in other._periods.items():
-            self._add(number, remap.counts(bucket.frozen()), times)
+            self._add(number, move.counts(bucket.frozen()), times)
 
     def periods(self) -> list[Period]:
         periods = []

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol, TypedDict
 from streameval.arrays import Array, Ints
 from streameval.counts.bucket import Bucket, Counts, SavedCounts
 from streameval.counts.indexed import IndexedEvents
-from streameval.counts.remap import Remap
+from streameval.counts.remap import Move
 from streameval.counts.tables import Detail
 from streameval.events.times import Interval
 from streameval.parts import Part
@@ -57,7 +57,7 @@ class Window(Protocol):
     def correct(self, before: IndexedEvents, after: IndexedEvents, ages: Ints) -> None:
         """Replace pairs that were added. The newest pair's age is 1."""
 
-    def absorb(self, other: Any, remap: Remap) -> None:
+    def absorb(self, other: Any, move: Move) -> None:
         """Add all that a window of the same span holds. Its pairs count as the later ones."""
 
     def contents(self, now: float) -> Contents:

@@ -10,7 +10,7 @@ import numpy as np
 from streameval.arrays import Bools, Ints, constant, distinct
 from streameval.errors import RejectError
 from streameval.events.labels import MAX_LABEL_LENGTH, LabelRules, missing_error
-from streameval.events.models import model_name, versioned
+from streameval.events.models import ModelNames, model_name, versioned
 from streameval.events.raw import ABSENT, Coded, Fault, Faults, Field, RawColumns, Values
 from streameval.events.spec import LabelSpec
 from streameval.events.vocabulary import BAD, Vocabulary
@@ -26,8 +26,9 @@ class Models(NamedTuple):
 
 
 class ModelReader:
-    def __init__(self) -> None:
-        self._names, self._versions = Vocabulary(model_name), Vocabulary(model_name)
+    def __init__(self, names: ModelNames) -> None:
+        self._names = Vocabulary(lambda value: names.of(model_name(value)))
+        self._versions = Vocabulary(model_name)
         self._versioned = Vocabulary(str)
 
     @property

@@ -3,17 +3,19 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
+from streameval.counts.view import Layout
 from streameval.windows.span import longest, parse_windows
 
 DEFAULT_MATRIX_CLASSES = 20
 DEFAULT_SERIES_CLASSES = 100
+MAX_SERIES_CLASSES = 1000
 
 
 @dataclass(frozen=True)
 class Budget:
     matrix_classes: int = DEFAULT_MATRIX_CLASSES
     series_classes: int = DEFAULT_SERIES_CLASSES
-    #: Past `series_classes`, the one window that has series for every class.
+    #: Past `series_classes`, the one window that has series for the first `MAX_SERIES_CLASSES`.
     class_window: str | None = None
     #: Tells a model's classes that have series in every window regardless.
     watched: Callable[[str], Collection[str]] | None = None
@@ -24,8 +26,12 @@ class Budget:
             return self
         return replace(self, class_window=longest(parse_windows(windows)))
 
-    def classes(self, model: str, window: str, classes: list[str]) -> list[str]:
-        if len(classes) <= self.series_classes or window == self.class_window:
-            return classes
+    def classes(self, model: str, window: str, layout: Layout) -> list[str]:
+        """Those of a model's classes that have series of their own in a window."""
+        if len(layout.classes) <= self.series_classes:
+            return layout.classes
         watched = self.watched(model) if self.watched else ()
-        return [name for name in classes if name in watched]
+        # By index, the first classes are those that came first, so the same keep their series.
+        most = max(MAX_SERIES_CLASSES, self.series_classes) if window == self.class_window else -1
+        classes = zip(layout.classes, layout.order.tolist(), strict=True)
+        return [name for name, index in classes if index <= most or name in watched]

@@ -82,7 +82,7 @@ def _model_series(
         make = partial(_window_series, places, window, budget, optional, model.has_predictions)
         yield Section((name, span), (window.view,), make)
     if model.drift:
-        classes = budget.classes(name, "", total.view.classes)
+        classes = budget.classes(name, "", total.view.layout)
         make_drift = partial(_drift_series, name, model.drift, classes, total)
         yield Section((name,), (model.drift, total.view), make_drift)
 
@@ -113,7 +113,7 @@ def _window_series(
 ) -> Iterator[Sample | Grid]:
     whole, *segments = places
     (name, span), every_class = whole.labels, window.view.classes
-    classes = budget.classes(name, span, every_class)
+    classes = budget.classes(name, span, window.view.layout)
     yield from window_grids(whole, window, classes, budget.matrix_classes, optional())
     if has_predictions and (made := window.predictions()):
         yield "join_labelled_ratio", whole.labels, made.labelled_ratio

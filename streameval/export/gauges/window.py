@@ -93,7 +93,8 @@ def _class_grids(
 ) -> Iterator[Grid]:
     columns: Mapping[str, Numbers] = {**summary.columns, **more}
     if len(classes) < len(summary.classes):
-        rows = [summary.classes.index(name) for name in classes]
+        places = {name: place for place, name in enumerate(summary.classes)}
+        rows = [places[name] for name in classes]
         columns = {key: column[rows] for key, column in columns.items()}
     names = tuple(classes)
     for name, key in _CLASS_METRICS.items():

@@ -1,8 +1,9 @@
 """True and predicted classes, and every metric of them. The conventions are scikit-learn's."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import MISSING, fields
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from streameval.counts.storage import Sparse, Table, sparse
 from streameval.counts.tables import EVENTS, ROLLING_DETAIL, Axis, TableSpec
 from streameval.counts.tabulate import Addition
 from streameval.counts.view import View
+from streameval.events.events import MISSING as NO_ANSWER
+from streameval.events.labels import OTHER
 from streameval.measures.intervals import DEFAULT_CONFIDENCE_LEVEL, effective, wilson
 from streameval.measures.measure import Context, Measure
 from streameval.measures.report import Average, ClassReport
@@ -122,10 +125,15 @@ class Confusion:
         self.fn: Floats = rest[1]
         self.tn: Floats = rest[2].clip(0)  # tags that were merged may count twice in an event
         self.support = self.tp + self.fn
-        #: The weights in a macro average: 1 for each class among the truths or the predictions.
+        #: 1 for each class among the truths or the predictions.
         self.occurs = (self.support + self.fp > 0).astype(np.float64)
         if weightless is not None:
             self.occurs = np.maximum(self.occurs, weightless.any(axis=0))
+        #: 1 for each class that is in the averages, as in scikit-learn's `labels=`.
+        self.is_averaged = np.ones(self.support.shape)
+        self.leave_out({OTHER, NO_ANSWER})
+        #: False if so many classes are folded that no metric over all classes can be given.
+        self.is_whole = True
         #: As `SUMS`: how many events of equal weight would be as certain.
         self.sizes = effective(sums, squares)
         #: Without weights, counts are shown as whole numbers.
@@ -138,6 +146,11 @@ class Confusion:
             self.accuracy = numbers(ratio(totals[0], totals[1]))
             self.size = numbers(effective(totals[1], totals[2]))
             self.count_type = self.count_type if len(classes) else np.float64
+
+    def leave_out(self, names: Collection[str]) -> None:
+        """Take these classes out of the averages."""
+        for name in set(names).intersection(self.classes):
+            self.is_averaged[self.classes.index(name)] = 0
 
     @cached_property
     def rates(self) -> dict[str, Floats]:
@@ -178,19 +191,51 @@ class Confusion:
     def covariance(self) -> Floats:
         # Equal to the textbook's n * right - sum(true * predicted), whose two terms cancel
         # to noise once a single cell holds billions.
-        return np.asarray((self.tp * self.tn - self.fp * self.fn).sum(axis=0))
+        covariance = (self.tp * self.tn - self.fp * self.fn).sum(axis=0)
+        return np.asarray(covariance if self.is_whole else covariance * np.nan)
 
     def average(self, rate: str, weights: Floats) -> Numbers:
         """An undefined rate counts as 0. If it were skipped, a collapsed model would gain."""
         rates = np.where(np.isnan(self.rates[rate]), 0, self.rates[rate])
+        weights = weights * self.is_averaged
         return numbers(ratio((rates * weights).sum(axis=0), weights.sum(axis=0)))
 
     def pooled(self) -> Average:
-        """A mistake is one false positive and one false negative, so each rate is the accuracy."""
-        return Average(self.accuracy, self.accuracy, self.accuracy)
+        """Over all classes, a mistake is one false positive and one false negative.
+
+        Each rate is then the accuracy. They differ once some classes are left out.
+        """
+        if self.is_averaged.all():
+            return Average(self.accuracy, self.accuracy, self.accuracy)
+        tp, fp, fn = ((own * self.is_averaged).sum(axis=0) for own in (self.tp, self.fp, self.fn))
+        rates = (ratio(tp, whole) for whole in (tp + fp, tp + fn, tp + (fp + fn) / 2))
+        return Average(*(numbers(np.where(np.isnan(own) & (fp + fn > 0), 0, own)) for own in rates))
 
     def averages(self, weights: Floats) -> Average:
         return Average(*(self.average(rate, weights) for rate in ("precision", "recall", "f1")))
+
+
+_Summary = TypeVar("_Summary", bound=Confusion)
+
+
+def without_doubts(confusion: _Summary, counts: View) -> _Summary:
+    """Leave out of the averages what the whole model's counts show to be no class."""
+    if "averages" in counts.withheld:
+        confusion.is_averaged[:], confusion.is_whole = 0, False
+    confusion.leave_out(stand_ins(counts))
+    return confusion
+
+
+def stand_ins(counts: View) -> list[str]:
+    """The words for nothing that only one side of a model has ever had.
+
+    Beside a single other true class, such a truth is a class, as -1 is beside 1.
+    """
+    if not (words := counts.layout.words_for_nothing):
+        return []
+    _, true, predicted = counts.all_time().get_or_zeros(SUMS) > 0
+    is_stand_in = predicted & ~true if true.sum() <= 2 else predicted != true
+    return sorted(name for name in words if is_stand_in[counts.classes.index(name)])
 
 
 def read(counts: View, context: Context) -> Confusion:
@@ -202,7 +247,8 @@ def read(counts: View, context: Context) -> Confusion:
     if counts.keeps(CELLS) and (context.brief is None or len(counts.classes) <= context.brief):
         cells = counts.get(CELLS) if counts.pairs else counts.get_or_zeros(CELLS)
     sums, squares = counts.get_or_zeros(SUMS), counts.get(SQUARES)
-    return Confusion(counts.classes, sums, squares, counts.get(WEIGHTLESS), cells, None, level)
+    summary = Confusion(counts.classes, sums, squares, counts.get(WEIGHTLESS), cells, None, level)
+    return without_doubts(summary, counts)
 
 
 MEASURE = Measure(

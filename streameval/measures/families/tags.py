@@ -78,19 +78,22 @@ class TagConfusion(Confusion):
 
     def pooled(self) -> Average:
         found, missed, spurious = self.sets[OUTCOMES]
+        if not self.is_averaged.all():
+            outcomes = self.tp, self.fn, self.fp
+            found, missed, spurious = ((own * self.is_averaged).sum(axis=0) for own in outcomes)
         wholes = found + spurious, found + missed, found + (missed + spurious) / 2
         return Average(*(self._or_zero(ratio(found, whole)) for whole in wholes))
 
     def _or_zero(self, rate: Numbers) -> Numbers:
         """A model that has stopped tagging has no precision, and must not pass for idle."""
-        return numbers(np.where(np.isnan(rate) & (self.weight > 0), 0, rate))
+        return numbers(np.where(np.isnan(rate) & (self.weight > 0) & self.is_whole, 0, rate))
 
 
 def read(counts: View, context: Context) -> TagConfusion:
     tags, sums = counts.classes, counts.get_or_zeros(SUMS)
     if not counts.keeps(SUMS):
         tags, sums = [], sums[:, :0]
-    return TagConfusion(
+    summary = TagConfusion(
         *(tags, sums, counts.get_or_zeros(SETS)[:, 0]),
         columns=len(counts.classes),
         are_declared=context.spec.has_declared,
@@ -98,6 +101,7 @@ def read(counts: View, context: Context) -> TagConfusion:
         weightless=counts.get(WEIGHTLESS) if tags else None,
         confidence_level=context.confidence_level,
     )
+    return confusion.without_doubts(summary, counts)
 
 
 MEASURE = Measure(

@@ -1,0 +1,205 @@
+"""Which spellings are one class, such as `Spam` and `spam`, and which are classes of their own.
+
+Labels that have the same plain form count as one class, until the events tell them apart.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from streameval.events.labels import plain_form
+from streameval.events.spec import LabelSpec
+
+#: Further spellings of a class count as its first.
+MAX_SPELLINGS = 8
+#: Values of chi-squared that chance passes once in a hundred, and about once in 100,000.
+_LIKELY, _SURE = 6.6, 20
+#: So many right pairs of each of two spellings show that neither is a slip.
+_ENOUGH = 10
+
+
+@dataclass
+class Spelling:
+    """One spelling of a class that has several. It counts the pairs within that class."""
+
+    name: str
+    #: The pairs that have it on both sides, as the truth only, and as the prediction only.
+    agreed: int = 0
+    only_true: int = 0
+    only_predicted: int = 0
+    #: If it first came when its model had long been read cleanly: the class's pairs by then.
+    late_by: int = 0
+    #: How many of its pairs had been counted when its status was last decided.
+    counted: int = 0
+    status: Literal["merged", "apart", "surely apart"] = "merged"
+
+    @property
+    def pairs(self) -> int:
+        return self.agreed + self.only_true + self.only_predicted
+
+    @property
+    def is_apart(self) -> bool:
+        return self.status != "merged"
+
+
+#: The spellings that share a plain form. The first is the class's name, and is never apart.
+Group = list[Spelling]
+
+
+class Spellings:
+    """The spellings of one model's classes.
+
+    >>> spellings = Spellings(LabelSpec())
+    >>> [spellings.key(name) for name in ("Spam", "spam.", "LABEL_1", "Yes", "A", "a")]
+    ['spam', 'spam', '1', '1', 'A', 'a']
+    """
+
+    def __init__(self, spec: LabelSpec) -> None:
+        self._spec = spec
+        #: By plain form, for the classes that have more than one spelling.
+        self.groups: dict[str, Group] = {}
+        #: The pairs that were counted as one class, and whose spellings were told apart later.
+        self.misjudged = 0
+        #: The plain forms of the groups that have had events since the last decision.
+        self._changed: set[str] = set()
+        #: The spellings that were surely told apart elsewhere.
+        self._sure: set[str] = set()
+        self._was_only_class = False
+
+    def plain(self, name: str) -> str:
+        if self._spec.is_exact:
+            return name
+        spec, aliases = self._spec, self._spec.alias_keys
+        form = plain_form(name, spec.text_labels)
+        if (target := aliases.get(form)) is None:
+            return form
+        return target if (form := plain_form(target, spec.text_labels)) in aliases else form
+
+    def key(self, name: str) -> str:
+        """The same for all spellings of one class. The key of a key is that key."""
+        form = self.plain(name)
+        apart = [each.name for each in self.groups.get(form, ()) if each.is_apart]
+        if not apart:
+            return form
+        return name if name in apart else self.groups[form][0].name
+
+    def find(self, name: str) -> Spelling | None:
+        group = self.groups.get(self.plain(name), ())
+        return next((each for each in group if each.name == name), None)
+
+    def add(self, first: Spelling, name: str) -> Spelling | None:
+        """Note a further spelling of a class. `first` is its only one, if it has no group yet."""
+        group = self.groups.setdefault(form := self.plain(name), [first])
+        self._changed.add(form)
+        if self.find(name) is None and len(group) < MAX_SPELLINGS:
+            group.append(Spelling(name))
+        return self.find(name)
+
+    def prefer(self, spelling: Spelling) -> None:
+        """Make this the name of its class, if it is plainer than the name so far."""
+        group = self.groups[self.plain(spelling.name)]
+        names = spelling.name, group[0].name
+        lengths = [(len(name), name != name.lower()) for name in names]
+        if lengths[0] < lengths[1] and not any(each.is_apart for each in group):
+            group.sort(key=lambda each: each is not spelling)
+
+    def count(self, truth: str, prediction: str, pairs: int) -> None:
+        """Note some pairs whose two labels have the same plain form."""
+        true, predicted = self.find(truth), self.find(prediction)
+        if true and true is predicted:
+            true.agreed += pairs
+        elif true and predicted:
+            true.only_true += pairs
+            predicted.only_predicted += pairs
+        self._changed.add(self.plain(truth))
+
+    def absorb(self, theirs: Spelling) -> None:
+        """Add what was noted of a spelling elsewhere."""
+        if ours := self.find(self._spec.class_key(theirs.name)):
+            ours.agreed += theirs.agreed
+            ours.only_true += theirs.only_true
+            ours.only_predicted += theirs.only_predicted
+            ours.late_by = ours.late_by or theirs.late_by
+            form = self.plain(ours.name)
+            if theirs.status == "surely apart" and ours is not self.groups[form][0]:
+                self._sure.add(ours.name)
+            self._changed.add(form)
+
+    def decide(self, is_only_class: bool) -> list[Spelling]:
+        """Give each spelling the status that its pairs call for, and tell whose that changes.
+
+        Where most classes show that spellings vary at random, only sure evidence parts two. A
+        model's only class is parted if its truths have several spellings.
+        """
+        if not self._changed and is_only_class == self._was_only_class:
+            return []
+        self._was_only_class = is_only_class
+        others = [each for group in self.groups.values() for each in group[1:]]
+        is_random = sum(each.pairs for each in others) > 2 * sum(each.agreed for each in others)
+        changed = []
+        for form, group in self.groups.items():
+            if form not in self._changed and not any(each.status == "apart" for each in group):
+                continue
+            must_part = (
+                is_only_class and sum(each.agreed + each.only_true > 0 for each in group) > 1
+            )
+            for each in group[1:]:
+                was_apart = each.is_apart
+                if each.name in self._sure:
+                    each.status = "surely apart"
+                elif each.status != "surely apart":
+                    each.status = _status(each, group, is_random, must_part)
+                if each.is_apart != was_apart:
+                    changed.append(each)
+                if not each.is_apart:
+                    each.counted = each.pairs
+        self._changed = set()
+        return changed
+
+    def merged(self) -> Iterator[tuple[str, str]]:
+        """Each spelling that counts as another, with that other."""
+        for first, *others in self.groups.values():
+            yield from ((each.name, first.name) for each in others if not each.is_apart)
+
+    def dump(self) -> list[Group]:
+        return [list(map(replace, group)) for group in self.groups.values()]
+
+    def load(self, groups: Iterable[Group], misjudged: int) -> None:
+        """Fill a new one, for another to absorb."""
+        self.groups, self.misjudged = {group[0].name: group for group in groups}, misjudged
+
+
+def pairs_of(group: Iterable[Spelling]) -> int:
+    return sum(each.agreed + each.only_true for each in group)
+
+
+def _status(
+    spelling: Spelling, group: Group, is_random: bool, must_part: bool
+) -> Literal["merged", "apart", "surely apart"]:
+    """Test whether the truth's spelling and the prediction's go together, in a 2 by 2 table."""
+    total = pairs_of(group)
+    both, missed, added = spelling.agreed, spelling.only_true, spelling.only_predicted
+    neither = total - spelling.pairs
+    if _is_new_habit(spelling, total):
+        return "surely apart"
+    if min(both, neither) > 0 and both / (both + missed) + neither / (neither + added) >= 1.5:
+        margins = (both + missed) * (both + added) * (neither + missed) * (neither + added)
+        chi_squared = total * (both * neither - missed * added) ** 2 / margins
+        if chi_squared >= _SURE and min(both, neither) >= _ENOUGH:
+            return "surely apart"
+        is_common = 20 * min(both, neither) >= max(both, neither)
+        if chi_squared >= min(total, _LIKELY) and is_common and not is_random:
+            return "apart"
+    return "apart" if must_part else "merged"
+
+
+def _is_new_habit(spelling: Spelling, total: int) -> bool:
+    """Whether a model that was read cleanly has changed how it spells a class.
+
+    Whoever uses its predictions is unlikely to know the new spelling, so that is an incident.
+    """
+    since, uses = total - spelling.late_by, spelling.only_predicted
+    if not spelling.late_by or uses < _SURE or uses < spelling.pairs:
+        return False
+    expected_before = spelling.late_by * uses / since
+    return expected_before >= _SURE and uses > 0.01 * since
