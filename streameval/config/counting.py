@@ -66,7 +66,7 @@ class CountingConfig:
     logits: bool = option("events", "", "The scores are logits, and not probabilities.", False)
     threshold: Threshold = option(
         "events",
-        "SHARE",
+        "SCORE",
         "Events without a prediction are positive from this score on. Or by tag: spam=0.3,*=0.5.",
         None,
     )

@@ -239,7 +239,7 @@ class ClassIndex:
         """Whether single scores can't be those of the positive class. It may also just be rare."""
         if self.positive in self._index:
             return False
-        others = self.keys[1:]
+        others = [key for key in self.keys[1:] if key != MISSING]
         is_text = bool(others) and not DECIMAL.fullmatch(others[0])
         return len(others) > 1 or (self.positive == "1" and is_text)
 

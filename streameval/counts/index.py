@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
@@ -79,7 +79,9 @@ class IndexSpec:
         )
         if labels.is_exact or any(labels.side_aliases):
             classes += labels.is_exact, *(sorted(own.items()) for own in labels.side_aliases)
+        more: tuple[object, ...]
         more = labels.positive_key, sorted(self.segments), self.max_segment_values
+        more += ("logits",) * labels.logits
         usual = more == ("1", [], DEFAULT_MAX_VALUES)  # stored checksums leave these out
         return (classes,) if usual else (classes, *more)
 
@@ -94,6 +96,8 @@ class Names(TypedDict):
     positive: str
     #: The checksum of the costs that events were counted at. Empty if there were none.
     costs: str
+    #: Whether scores were taken for logits. Without it, they suit either setting.
+    logits: NotRequired[bool]
 
 
 class SavedIndex(TypedDict):
@@ -184,6 +188,7 @@ class Index:
             "segments": {name: list(segment.values) for name, segment in self._segments.items()},
             "positive": self.spec.labels.positive_key,
             "costs": self._costs,
+            "logits": self.spec.labels.logits,
         }
 
     def names_without(self, unseen: Mapping[str, Bools]) -> tuple[Names, list[str]]:
@@ -219,7 +224,8 @@ class Index:
             classes=IndexMap(classes.indices_of(keys), len(classes)),
             segments=segments,
             new_segments=tuple(name for name in self._segments if name not in segments),
-            keeps_scores=classes.key_of(names["positive"]) == classes.positive,
+            keeps_scores=classes.key_of(names["positive"]) == classes.positive
+            and names.get("logits", classes.spec.logits) == classes.spec.logits,
             keeps_costs=names["costs"] == self._costs,
         )
 
@@ -237,7 +243,7 @@ class Index:
         if not self.spec.labels.reads_like(before.spec.labels):
             yield "labels are read differently now; saved pairs move to today's classes"
         if not remap.keeps_scores:
-            yield "the positive class is new, so its scores start anew"
+            yield "the positive class or --logits is new, so its scores start anew"
         if self._costs and not remap.keeps_costs:
             yield "the costs are new, and apply to earlier events wherever their matrix is kept"
         for name in sorted(before._segments.keys() - self._segments.keys()):
@@ -278,6 +284,7 @@ class Index:
             is_exact=True,
             truth_aliases=saved["truth_aliases"],
             prediction_aliases=saved["prediction_aliases"],
+            logits=names.get("logits", False),
         )
         index = cls(IndexSpec(labels, CLASS_LIMIT, tuple(names["segments"]), VALUE_LIMIT))
         index.classes.load(names["classes"], names["has_other"])

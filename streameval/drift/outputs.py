@@ -55,6 +55,8 @@ class Outputs:
                 if lacking.any()
                 else scores.score
             )
+            if scores.margin is not None:  # it counts as 0 or 1, since the cut points lie between
+                score = np.where(np.isfinite(scores.margin), scores.margin.clip(0, 1), score)
         return cls(events.sizes.classes, events.time, prediction, score)
 
     @classmethod

@@ -53,9 +53,12 @@ class LabelSpec:
                 )
 
     def _check_thresholds(self) -> None:
-        for own in (self.threshold or 0, *self.thresholds.values()):
-            if not (isinstance(own, Real) and 0 <= float(own) <= 1):
-                raise UsageError("the threshold must lie between 0 and 1, such as 0.5")
+        usual = _USUAL_THRESHOLD if self.threshold is None else self.threshold
+        for own in (usual, *self.thresholds.values()):
+            if not (isinstance(own, Real) and abs(float(own)) <= 1e100):
+                raise UsageError("the threshold must be a number, such as 0.5")
+            if self.logits and not 0 < float(own) < 1:
+                raise UsageError("with --logits, the threshold is a probability, such as 0.5")
         if self.thresholds and not self.multi_label:
             raise UsageError("a threshold for each tag needs --multi-label; or give one number")
         for key in self._tag_thresholds:

@@ -14,11 +14,11 @@ def amount(value: float) -> str:
 def threshold(score: float) -> str:
     """With enough digits to be typed in again, however near it is to 0 or 1. It is rounded down.
 
-    >>> [threshold(score) for score in (0.5, 1.2345678e-9, 0.99999876543)]
-    ['0.5', '1.23456e-09', '0.99999876543']
+    >>> [threshold(score) for score in (0.5, 1.2345678e-9, 0.99999876543, -2.5, 3e12)]
+    ['0.5', '1.23456e-09', '0.99999876543', '-2.5', '3e+12']
     """
     if math.isnan(score):
         return "-"
-    digits = 6 if score < 0.5 else 6 - int(math.log10(max(abs(1 - score), 1e-10)))
+    digits = 6 if abs(1 - score) > 0.5 else 6 - int(math.log10(max(abs(1 - score), 1e-10)))
     rounded = decimal.Context(digits, decimal.ROUND_FLOOR).create_decimal(repr(score))
     return f"{float(rounded):.{digits}g}"

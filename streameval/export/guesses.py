@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from streameval.engine.snapshot import Snapshot
 from streameval.errors import quote
+from streameval.measures.families.margins import has_margins
 from streameval.measures.families.ranking import has_single_scores
 from streameval.windows.span import ALL
 
@@ -34,6 +35,11 @@ def guessed_positives(snapshot: Snapshot) -> dict[str, str]:
     }
 
 
+def guessed_margins(snapshot: Snapshot) -> list[str]:
+    """The models whose scores are taken for margins, and not for probabilities."""
+    return [name for name, own in snapshot.models.items() if has_margins(own.windows[ALL].view)]
+
+
 def guess_lines(snapshot: Snapshot) -> Iterator[str]:
     for source, guessed in snapshot.guessed.items():
         yield f"{source}: {in_words(guessed)}"
@@ -44,3 +50,6 @@ def positive_lines(snapshot: Snapshot) -> Iterator[str]:
     for model, positive in guessed_positives(snapshot).items():
         guess = f"guessed that the positive class is {quote(positive)}"
         yield f"model {quote(model)}: {guess}; see --positive"
+    for model in guessed_margins(snapshot):
+        guess = "guessed that the scores are margins, since some lie outside 0 to 1"
+        yield f"model {quote(model)}: {guess}; if they are logits, --logits gives all metrics"

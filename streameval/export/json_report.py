@@ -9,7 +9,7 @@ from streameval.engine.snapshot import ModelSnapshot, Snapshot, Version, WindowS
 from streameval.events.delays import DELAY_BOUNDS
 from streameval.export.alarm_text import with_messages
 from streameval.export.body import Body
-from streameval.export.guesses import guessed_positives
+from streameval.export.guesses import guessed_margins, guessed_positives
 from streameval.export.label_guesses import guessed_labels
 from streameval.export.status import Status
 from streameval.join.activity import DROP_REASONS, SIDES, JoinActivity, ModelActivity
@@ -35,6 +35,7 @@ def _rest(snapshot: Snapshot) -> dict[str, Any]:
         "guessed": {
             "fields": dict(snapshot.guessed),
             "positive": guessed_positives(snapshot),
+            "margins": guessed_margins(snapshot),
             "labels": guessed_labels(snapshot),
             "models": dict(snapshot.respelled_models),
         },

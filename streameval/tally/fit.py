@@ -10,7 +10,7 @@ from streameval.windows.time_window import BUCKETS
 COMPARED = (
     *("window", "ignore-case", "text-labels", "aliases"),
     *("classes", "positive", "threshold", "segment", "multi-label"),
-    *("exact-labels", "truth-alias", "prediction-alias", "logits"),
+    *("exact-labels", "truth-alias", "prediction-alias"),
 )
 
 
@@ -29,7 +29,6 @@ def checksums(spec: ModelSpec) -> dict[str, str]:
         "exact-labels": labels.is_exact,
         "truth-alias": sorted(labels.side_aliases[0].items()),
         "prediction-alias": sorted(labels.side_aliases[1].items()),
-        "logits": labels.logits,
         "positive": labels.positive_key,
         "segment": sorted(spec.index.segments),
     }

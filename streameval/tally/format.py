@@ -123,6 +123,8 @@ class ModelTally(msgspec.Struct):
     #: The checksum of the worker's costs, if it has any.
     costs: _Text = ""
     multi_label: bool = False
+    #: Whether the worker has turned logits into probabilities. The reader needn't be set alike.
+    logits: bool = False
     #: For each class that came in several spellings, how often each was true and predicted.
     spellings: list[
         Annotated[list[TallySpelling], Meta(min_length=2, max_length=MAX_SPELLINGS)]

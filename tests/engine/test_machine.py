@@ -225,7 +225,7 @@ class EngineMachine(RuleBasedStateMachine):
         self.deliver("events", events, batch)
 
     @precondition(lambda self: not self.joins)
-    @rule(traffic=traffic, batch=batch_sizes, score=st.sampled_from([7, "NA", "high", []]))
+    @rule(traffic=traffic, batch=batch_sizes, score=st.sampled_from(["NA", "", None]))
     def spoil_scores(self, traffic, batch, score):
         """Every other event has a score that is none, and counts without it."""
         events = self.simulate(**traffic | {"extras": "p"})

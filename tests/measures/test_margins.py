@@ -255,3 +255,50 @@ def test_a_model_that_is_merely_bad_is_not(size, unit):
             evaluator = Evaluator((), drift=False)
             evaluator.update_many(truth > 0.5, made, score=unit(scores))
             assert evaluator.report().warnings == []
+
+
+def test_the_output_says_so_and_has_thresholds_of_any_size(evaluate):
+    table = pd.DataFrame({"y_true": TRUTH, "s": 1e12 * (LOGITS + 20)}).to_csv(index=False)
+    flags = "--score-field", "s", "--threshold", "2e13"
+    done = evaluate(table, *flags)
+    assert done.report["guessed"]["margins"] == ["default"]
+    assert done.all["accuracy"] == close(np.mean(TRUTH == MADE))
+    assert "--logits" in evaluate(table, *flags, form="table").stdout
+    assert "a probability" in evaluate(table, *flags[:3], "0", "--logits").stderr
+
+
+@pytest.mark.parametrize("unit", UNITS)
+def test_the_cheapest_threshold(unit):
+    evaluator = Evaluator(costs={1: {0: 5}, 0: {1: 1}})
+    evaluator.update_many(TRUTH, MADE, score=UNITS[unit])
+    report = evaluator.report()
+    flagged = UNITS[unit] >= report.best_cost_threshold
+    assert report.best_cost == 5 * np.sum(flagged < TRUTH) + np.sum(flagged > TRUTH)
+
+
+def test_each_tag_has_a_logit_of_its_own():
+    evaluator = Evaluator(multi_label=True, logits=True, threshold=0.5)
+    evaluator.update(["a", "b"], score={"a": 3, "b": 0.1, "c": -0.1})
+    assert evaluator.report().accuracy == 1
+
+
+def test_scores_start_anew_once_they_are_said_to_be_logits(tmp_path):
+    for are_logits in (False, True, True):
+        with Rig(tmp_path, score_field="s", logits=are_logits) as rig:
+            report = rig.send(*events_of(LOGITS)).report()
+    assert report.log_loss == close(metrics.log_loss(TRUTH, expit(LOGITS)))
+    assert sum(report.reliability_curve["weight"]) == 2000
+
+
+def test_an_abstention_is_no_class_that_the_scores_could_be_of():
+    events = events_of([0.1, None], ["ok", "ok"], ["ok", None])
+    assert doubts(Rig(score_field="s", positive="fraud").send(*events)) == []
+
+
+def test_a_turn_to_margins_is_a_shift():
+    random, evaluator = np.random.default_rng(0), Evaluator(drift_step=200, baseline_events=2000)
+    for unit in [expit] * 5 + [lambda own: own] * 3:
+        logits = random.normal(0, 3, 1000)
+        assert not evaluator.shifts or unit is not expit
+        evaluator.update_many(logits > 0, logits > 0, score=unit(logits))
+    assert {own.signal for own in evaluator.shifts} == {"score"}

@@ -120,7 +120,7 @@ def test_scores_stand_for_the_tags_that_reach_their_thresholds(scores):
     [
         ({"a": 1}, None, "only with a --threshold"),
         (0.7, 0.5, "one number"),
-        ({"a": 7}, 0.5, "prob"),
+        ({"a": "high"}, 0.5, "not a number"),
     ],
 )
 def test_scores_that_stand_for_no_set(scores, threshold, words):

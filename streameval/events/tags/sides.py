@@ -9,7 +9,7 @@ import numpy as np
 from streameval.arrays import Bools, Ints, groups
 from streameval.errors import RejectError
 from streameval.events.checks.names import LabelReader, Models, blame_blanks
-from streameval.events.checks.scores import Given, Outputs, ScoreReader
+from streameval.events.checks.scores import Given, Outputs, ScoreReader, reaches
 from streameval.events.checks.sides import Sides
 from streameval.events.raw import Fault, Faults, Field, RawColumns, Values, taken
 from streameval.events.spec import LabelSpec
@@ -154,7 +154,8 @@ class TaggedSides(Sides):
                 continue
             thresholds = np.array(list(map(spec.threshold_of, names)))
             items = Sets(vectors.sizes, np.arange(len(is_reached)))[own].items
-            is_reached[items] = vectors.scores[items] >= thresholds.take(headings.items[items])
+            by_item = thresholds.take(headings.items[items])
+            is_reached[items] = reaches(vectors.scores[items], by_item, spec.logits)
         codes = np.fromiter(map(self._labels.labels.code, names), np.int32, len(names))
         return headings.where(is_reached).mapped(codes), lacking
 

@@ -15,7 +15,7 @@ from streameval.counts.view import View
 from streameval.events.events import MISSING
 from streameval.measures.bins import RANKING_BINS
 from streameval.measures.families.confusion import CELLS
-from streameval.measures.families.ranking import RANKING, Ranking
+from streameval.measures.families.ranking import RANKING, Ranking, threshold_of
 from streameval.measures.measure import Context, Measure, known
 
 #: The events that were counted at today's costs, their weight, and their cost.
@@ -42,7 +42,7 @@ class Bill(NamedTuple):
         is_binary = len(set(self.counts.classes) - {positive, MISSING}) <= 1
         if negative is None or not is_binary or (table := self.counts.get(RANKING)) is None:
             return None
-        fp, tp, bins = Ranking.of(table)
+        fp, tp, bins = Ranking.whole(self.counts, table)
         if not len(bins):
             return None
         totals = (
@@ -51,9 +51,9 @@ class Bill(NamedTuple):
             + fp * cells.get((negative, positive), 0)
             + (fp[-1] - fp) * cells.get((negative, negative), 0)
         )
-        edges = np.append(RANKING_BINS.edges, math.nextafter(1, 2))
-        thresholds = edges[np.append(bins[0] + 1, bins)]  # the first flags nothing
-        return float(totals.min()), float(thresholds[totals.argmin()])
+        edges, place = np.append(RANKING_BINS.edges, math.nextafter(1, 2)), totals.argmin()
+        number = np.append(bins[0] + 1, bins).item(place)  # the first flags nothing
+        return float(totals[place]), threshold_of(number, edges.item)
 
 
 def read(counts: View, context: Context) -> Bill | None:

@@ -22,7 +22,9 @@ const probability = (value) => (value > 0 && value < 0.01 ? value.toPrecision(2)
 /** Rounded down, with enough digits to be typed in again however near it is to 0 or 1. */
 function threshold(score) {
   if (score == null) return UNDEFINED;
-  if (score === 0 || score >= 1) return score > 1 ? "above 1" : String(score);
+  if (score > 1 && score < 1.0001) return "above 1";
+  if (score === Infinity) return "above all";
+  if (score <= 0 || score >= 1) return String(Math.floor(score * 1e4) / 1e4);
   const scale = 10 ** Math.min(60, 3 - Math.floor(Math.log10(Math.min(score, 1 - score))));
   return String(Number((Math.floor(score * scale * (1 + 1e-15)) / scale).toPrecision(15)));
 }
