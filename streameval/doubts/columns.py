@@ -7,9 +7,8 @@ import numpy as np
 
 from streameval.caveat import Caveat
 from streameval.events import times
-from streameval.events.raw import AMOUNTS, LABELS, Coded, Fault, Field, RawColumns
+from streameval.events.raw import AMOUNTS, LABELS, Coded, Field, RawColumns
 
-_MANY = 0.01
 _LOOKED_AT = 4
 _BASE64 = re.compile(
     r"([A-Za-z0-9+/]{4}){0,3}[A-Za-z0-9+/]([AQgw]==|[A-Za-z0-9+/][AEIMQUYcgkosw048]=)"
@@ -71,12 +70,3 @@ def encoded_decimals(raw: RawColumns) -> Iterator[Caveat]:
                     "writes a NUMERIC, and has no schema; set its decimal.handling.mode=string",
                 )
                 return
-
-
-def invalid_scores(dropped: int, events: int, example: Fault | None) -> Iterator[Caveat]:
-    if example and isinstance(example.subject, Field) and dropped > _MANY * events:
-        yield Caveat(
-            "invalid_scores",
-            f"{dropped:,} of {events:,} events count without their {example.subject}, as when that "
-            f"{example.detail}; check {example.subject.flag}",
-        )

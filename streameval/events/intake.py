@@ -62,8 +62,6 @@ class Checked(NamedTuple):
     #: By origin, each event that is rejected.
     faults: list[tuple[int, Fault]]
     ignored: Ignored = Ignored(np.zeros(0, np.int64), np.zeros(0))
-    #: The bad scores of events that count without them.
-    dropped: Sequence[Fault] = ()
 
     @property
     def rejected(self) -> Counter[Reason]:
@@ -107,12 +105,10 @@ class Intake:
         if self._models.crowded:
             self._models = ModelReader(self._counted.names)
         check = self._check_sides if Field.ID in raw.columns else self._check_pairs
-        if channel.filter:
-            wanted, ignored = _filtered(raw, channel.filter, now)
-            checked = check(wanted, channel, now)._replace(ignored=ignored)
-        else:
-            checked = check(raw, channel, now)
-        return checked._replace(dropped=self._extras.take_dropped())
+        if not channel.filter:
+            return check(raw, channel, now)
+        wanted, ignored = _filtered(raw, channel.filter, now)
+        return check(wanted, channel, now)._replace(ignored=ignored)
 
     def _check_pairs(self, raw: RawColumns, channel: Channel, now: float) -> Checked:
         kind = Kind.PAIRS if Field.TRUTH in raw.columns else Kind.PREDICTIONS

@@ -1,7 +1,7 @@
 """What the raw columns of a topic or a file tell: what was guessed, and what looks wrong."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,6 @@ from streameval.doubts.columns import (
     date_like_times,
     day_like_times,
     encoded_decimals,
-    invalid_scores,
     lists_as_labels,
 )
 from streameval.errors import encodable, quote
@@ -24,7 +23,6 @@ from streameval.events.raw import (
     Attribute,
     Coded,
     Column,
-    Fault,
     Field,
     RawColumns,
     Values,
@@ -34,7 +32,6 @@ from streameval.formats.probabilities import ProbabilityGuess
 
 #: A field may be rare, so a topic gets so many events before it is missed.
 _PATIENCE = 100
-_REMEMBERED = 10_000
 _KEYS_SHOWN = 12
 #: Without any of these, some numbers are missing, and all the others are right.
 _DISPENSABLE = {
@@ -79,8 +76,7 @@ class Scrutiny:
         self._unused: dict[Field, str] = {}
         self._probabilities = ProbabilityGuess()
         self._paths: dict[str, None] = {}
-        self._events = self._recent = self._dropped = 0
-        self._last_dropped: Fault | None = None
+        self._events = 0
         self._of_latest: list[Caveat] = []
 
     @property
@@ -97,9 +93,7 @@ class Scrutiny:
             self._probabilities.apply(raw)
         if not len(raw):
             return
-        if self._recent >= _REMEMBERED and self._forgets:
-            self._recent, self._dropped = self._recent // 2, self._dropped // 2
-        self._events, self._recent = self._events + len(raw), self._recent + len(raw)
+        self._events += len(raw)
         seen, columns = self._expected.seen, raw.columns
         self._unseen = {
             name: path for name, path in self._unseen.items() if not _has_value(columns.get(name))
@@ -124,14 +118,9 @@ class Scrutiny:
             latest += day_like_times(raw)
         self._of_latest = latest if self._forgets else self._of_latest or latest
 
-    def note_dropped(self, dropped: Sequence[Fault]) -> None:
-        if dropped:
-            self._dropped, self._last_dropped = self._dropped + len(dropped), dropped[-1]
-
     def findings(self, more: Iterable[Caveat] = ()) -> Findings:
         of_values = {own.code: own for own in (*self._of_latest, *more)}.values()
-        of_scores = invalid_scores(self._dropped, self._recent, self._last_dropped)
-        caveats = [*self._never_found(), *of_values, *of_scores]
+        caveats = [*self._never_found(), *of_values]
         guessed = dict(self._guessed)
         if self._probabilities.template:
             guessed[str(Field.SCORE)] = encodable(self._probabilities.template)

@@ -59,8 +59,7 @@ class EventDecoder:
         if self._scrutiny.wants_specimens:
             raw.specimens = self._extractor.specimens(records, raw.origins[:_SPECIMENS].tolist())
         self._scrutiny.note(raw)
-        events, origins, faults, ignored, dropped = self._engine.check(raw, self._channel, now)
-        self._scrutiny.note_dropped(dropped)
+        events, origins, faults, ignored = self._engine.check(raw, self._channel, now)
         self._watch_filter(records.topic, len(raw), len(ignored.origins))
         times = np.full(len(records.messages), np.nan)
         times[ignored.origins] = ignored.times  # the event clock follows these too

@@ -174,7 +174,6 @@ class Stream:
         checked = self._engine.check(raw, self._channel, now)
         self.ignored += len(checked.ignored.origins)
         self._rejected += checked.rejected
-        self._scrutiny.note_dropped(checked.dropped)
         self._rejects.note(name, checked.faults, raw.advice)
         batches, origins = checked.events, checked.origins
         if not (self._events or len(batches[0])):

@@ -19,10 +19,6 @@ class ExtrasReader:
     def __init__(self) -> None:
         self._attribute_values: dict[str, Vocabulary] = {}
 
-    def take_dropped(self) -> list[Fault]:
-        """Invalid scores are counted with their models, so none is left to tell of."""
-        return []
-
     def read(self, raw: RawColumns, scores: Given, faults: Faults) -> Extras:
         found = {field: numbers(raw.columns[field]) for field in _NUMBERS if field in raw.columns}
         if (weights := found.get(Field.WEIGHT)) is not None:
