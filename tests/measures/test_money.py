@@ -155,7 +155,10 @@ def test_an_event_with_a_bad_value_still_counts(bad):
     rig = Rig(value_field="v").send(good | {"v": 7}, good | {"v": bad}, good)
     report = rig.report()
     assert (report.events, report.events_without_value, rig.rejected) == (3, 2, {})
-    assert report.per_class["a"].missed_value == 7
+    is_missing = bad is None or bad != bad
+    assert report.per_class["a"].missed_value == pytest.approx(
+        7 if is_missing else math.nan, nan_ok=True
+    )
     assert [own.code for own in rig.snapshot().caveats] == ["invalid_values"]
     assert rig.scrape().value("events_without_value", window="5m") == 2
 
@@ -214,7 +217,7 @@ def test_bad_costs_are_refused(costs, words):
         Evaluator(classes=["a", "b"], ignore_case=True, costs=costs)
 
 
-FILE = "y_true;y_pred;amount\nfraud;ok;120,50\nok;fraud;30\nok;ok;-4\nfraud;fraud;10\n"
+FILE = "y_true;y_pred;amount\nfraud;ok;120,50\nok;fraud;30\nok;ok;\nfraud;fraud;10\n"
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@ from streameval.measures.measure import Context, Measure
 VALUES = TableSpec("values", (3, Axis.CLASS))
 #: The events that came with a good value, and those with any.
 VALUED = TableSpec("valued", (2,))
+_RARE = 0.01
 
 
 def count(events: IndexedEvents) -> Iterator[Addition]:
@@ -41,7 +42,10 @@ def read(counts: View, _: Context) -> Values | None:
         return None
     lacking = counts.get_or_zeros(EVENTS)[0] - counts.get_or_zeros(VALUED)[0]
     by_class = counts.get_or_zeros(VALUES)
-    return Values(by_class if counts.keeps(VALUES) else by_class * np.nan, lacking)
+    good, given = counts.get_or_zeros(VALUED)
+    # A sum without the values that are written like "$12" or "-5" would look better than it is.
+    is_known = counts.keeps(VALUES) & (given - good <= _RARE * given)
+    return Values(np.where(is_known, by_class, np.nan), lacking)
 
 
 MEASURE = Measure([VALUES, VALUED], count, read)
