@@ -7,6 +7,7 @@ import pytest
 from sklearn import metrics
 
 TEXTBOOK = [0, 0, 1, 1, 1, 0, 1, 0, 0, 0], [0, 1, 1, 1, 0, 0, 0, 0, 0, 0]
+NO_CLASSES = ("__other__", "__missing__")
 OVERALL = {
     "accuracy": metrics.accuracy_score,
     "balanced_accuracy": metrics.balanced_accuracy_score,
@@ -24,13 +25,22 @@ def assert_equals_sklearn(report, truth, prediction, weight=None):
     number = {name: index for index, name in enumerate(report.classes)}
     truth, prediction = ([number[label] for label in side] for side in (truth, prediction))
     both, labels = (truth, prediction), list(number.values())
+    occurring = {*truth, *prediction}
+    averaged = [at for name, at in number.items() if at in occurring and name not in NO_CLASSES]
     assert report.events == len(truth)
     with warnings.catch_warnings(action="ignore"):
-        for name, score in OVERALL.items():
-            assert getattr(report, name) == close(score(*both, sample_weight=weight)), name
-        for average in ("macro", "micro", "weighted"):
+        expected = {name: score(*both, sample_weight=weight) for name, score in OVERALL.items()}
+        if number.get("__other__") in truth:
+            true = sorted(set(truth).intersection(averaged))
+            options = {"labels": true, "average": "macro", "sample_weight": weight}
+            expected["balanced_accuracy"] = (
+                metrics.recall_score(*both, **options) if true else np.nan
+            )
+        for name, value in expected.items():
+            assert getattr(report, name) == close(value), name
+        for average in ("macro", "micro", "weighted") if set(truth).intersection(averaged) else ():
             expected = metrics.precision_recall_fscore_support(
-                *both, average=average, sample_weight=weight
+                *both, labels=averaged, average=average, sample_weight=weight
             )
             assert tuple(vars(getattr(report, average)).values()) == close(expected[:3]), average
         options = {"labels": labels, "sample_weight": weight}
@@ -72,7 +82,10 @@ def assert_tags_equal_sklearn(report, truth, prediction, weight=None, are_declar
     assert report.accuracy == close(metrics.accuracy_score(*both, **options))
     assert report.hamming_loss == close(metrics.hamming_loss(*both, **options))
     for average in ("macro", "micro", "weighted", "samples"):
-        labels = occurring if average == "macro" and len(occurring) else None
+        labels = occurring if average == "macro" and len(occurring) else range(len(report.classes))
+        labels = [
+            at for at in labels if average == "samples" or report.classes[at] not in NO_CLASSES
+        ]
         expected = metrics.precision_recall_fscore_support(
             *both, average=average, labels=labels, zero_division=0, **options
         )

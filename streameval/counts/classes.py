@@ -112,14 +112,19 @@ class ClassIndex:
             used[events.truth] = True
         return all(self._known.get(labels[code]) for code in np.flatnonzero(used).tolist())
 
+    def introduce(self, labels: Iterable[str]) -> None:
+        """Let the classes that are new be named as these labels spell them."""
+        for label in labels if not self._declared else ():
+            if len(self._names) <= self._cap + RANKED_CLASS_LIMIT:
+                self._names.setdefault(self.key_of(label), self.spec.class_key(label))
+
     def spell(self, name: str, rights: Callable[[int], int]) -> Spelling | None:
         """Note how a class is spelled. If that is a further way, and new, this gives its record.
 
         `rights` tells how many right pairs the class of an index has had.
         """
+        self.introduce([name])
         key = self.spellings.key(name)
-        if key not in self._names and not self._declared and len(self._names) <= self._cap + 2:
-            self._names[key] = name
         if self._names.get(key, name) == name or self.spellings.find(name) or key == OTHER:
             return None
         first = Spelling(self._names[key], rights(self._index[key]) if key in self._index else 0)

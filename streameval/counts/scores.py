@@ -76,6 +76,8 @@ def scores_of(events: Events, truth: Ints, classes: ClassIndex) -> Scores | None
                 column[is_outside] = np.nan
             scores, is_ranked = _marked(scores, is_outside, MARGIN_LIST), is_ranked & ~is_outside
         if is_ranked.any() and not classes.has_all(chain(keys[used], *vectors.headings)):
+            few = (own for own in extras.vector.headings if len(own) <= RANKED_CLASS_LIMIT)
+            classes.introduce(chain.from_iterable(few))
             is_ranked &= _meet(vectors, is_ranked, keys[truth], keys[events.prediction], classes)
         if is_ranked.any() and len(classes) - 1 <= RANKED_CLASS_LIMIT:
             scores = replace(scores, class_scores=_by_class(vectors, is_ranked, classes))

@@ -20,6 +20,8 @@ from streameval.measures.families.confusion import CELLS, PREDICTED, SUMS, TRUE,
 
 #: So many events make a word that only one side uses more than chance.
 _ENOUGH = 20
+#: So many do, if it never goes with any other.
+_SEVERAL = 5
 _MOST_MATRIX_CLASSES = 100
 
 
@@ -93,7 +95,7 @@ def _evidence(counts: View, now: _Sides, ever: _Sides, spec: LabelSpec) -> str |
     )
     if now.truths.keys().isdisjoint(now.predictions):
         return f"no class is on both sides: {sides}" if _is_no_chance(counts.pairs, now) else None
-    if spec.multi_label:
+    if spec.multi_label or OTHER in now.truths:
         return None
     if _has_two_codes(counts.pairs, now) or _is_shifted(counts, now):
         return f"the two sides seem to code the classes differently: {sides}"
@@ -116,7 +118,7 @@ def _has_two_codes(pairs: int, sides: _Sides) -> bool:
         return False
     odd = min(sides.truths[sides.only_true[0]], sides.predictions[sides.only_predicted[0]])
     are_numbers = all(DECIMAL.fullmatch(name) for own in sides for name in own)
-    return odd >= _ENOUGH or (odd > FEW * pairs and (are_numbers or odd >= 1.5))
+    return odd >= _ENOUGH or (odd > FEW * pairs and round(odd) >= (2 if are_numbers else _SEVERAL))
 
 
 def _is_shifted(counts: View, sides: _Sides) -> bool:
@@ -141,7 +143,7 @@ def _renamed_class(counts: View, truths: Sequence[str], predictions: Sequence[st
     odd = cells * np.isin(counts.classes, truths)[:, None] * np.isin(counts.classes, predictions)
     most = np.maximum(cells.sum(axis=1, keepdims=True), cells.sum(axis=0))
     events = odd * counts.pairs / cells.sum()
-    is_clear = ((odd > 0.6 * most) & (events >= _ENOUGH)) | ((odd == most) & (events >= 5))
+    is_clear = ((odd > 0.6 * most) & (events >= _ENOUGH)) | ((odd == most) & (events >= _SEVERAL))
     for truth, prediction in np.argwhere(is_clear)[:1].tolist():
         first, second = quote(counts.classes[truth]), quote(counts.classes[prediction])
         return f"{first} is never predicted, and mostly taken for {second}, which is never true"

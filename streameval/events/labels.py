@@ -33,7 +33,6 @@ _QUOTED = re.compile(r"""(["'`])(.+)\1|\u201c(.+)\u201d|\u2018(.+)\u2019""", re.
 _NUMBERED = re.compile("label_([0-9]+)")
 
 
-@lru_cache(16_384)
 def plain_name(name: str) -> str:
     """A name without surrounding quotes or a final full stop, and in lower case.
 
@@ -46,7 +45,7 @@ def plain_name(name: str) -> str:
     return name if len(name) == 1 else unicodedata.normalize("NFC", name.casefold())
 
 
-@lru_cache(16_384)
+@lru_cache(2048)
 def plain_form(label: str, text_labels: bool = False) -> str:
     """What all spellings of a class have in common. Its own plain form is the same.
 

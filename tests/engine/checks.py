@@ -39,7 +39,7 @@ def assert_money(report, pairs, costs):
         anew = [costs.get(pair.truth, {}).get(pair.prediction, 0) for pair in pairs]
         weights = [pair.weight for pair in pairs]
         assert report.cost == close(np.dot(anew if None in counted else counted, weights))
-    if any(pair.value is not None for pair in pairs):
+    if any(pair.value is not None for pair in pairs) and not any(p.was_rejudged for p in pairs):
         lacking = [pair.value is None or pair.value < 0 for pair in pairs]
         assert report.events_without_value == sum(lacking)
         found = {

@@ -32,6 +32,8 @@ class Pair:
     value: float | None = None
     #: None once the costs have changed.
     cost: float | None = None
+    #: Whether pairs of its model were judged anew while it was there, so that no value is sure.
+    was_rejudged: bool = False
     #: Of a multi-label model: each tag, whether it is true, and whether it is predicted.
     tags: list[tuple[str, bool, bool]] | None = None
 
@@ -100,6 +102,20 @@ def with_challengers(events):
         if "q" in event:
             own = {key: value for key, value in event.items() if key != "p"}
             yield own | {"model": event["model"] + "/q", "y_pred": event["q"]}
+
+
+def _rejudge(pairs):
+    """A mistake between two classes that are now one is right. Many show that all were misread."""
+    mended = [
+        p for p in pairs if not (p.tags is not None or p.right) and p.truth == p.prediction != OTHER
+    ]
+    were_misread = sum(p.weight for p in mended) > 0.01 * sum(p.weight for p in pairs)
+    for pair in mended:
+        pair.right = True
+    for pair in pairs if mended else ():
+        pair.was_rejudged = True
+        if were_misread:
+            pair.scored = pair.cost = None
 
 
 class Plain:
@@ -173,6 +189,7 @@ class Plain:
         for name, old in self.models.items():
             self.models[name] = PlainModel(since=old.since, era=old.era)
             self._absorb(self.models[name], old)
+            _rejudge(self.models[name].pairs)
             for pair in self.models[name].pairs:
                 pair.windows &= self._windows()
                 pair.is_final |= any(settings[key] != before[key] for key in COUNTING)

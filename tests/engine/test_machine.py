@@ -27,7 +27,7 @@ from tests.comparison import oracle
 from tests.engine import encodings
 from tests.engine.checks import assert_all_of_sklearn, assert_counts, assert_money, assert_segments
 from tests.engine.driver import Driver
-from tests.engine.plain import HORIZON, Plain
+from tests.engine.plain import HORIZON, MISSING, Plain
 from tests.fake_kafka import NOW
 from tests.reports import differences, without_examples
 from tests.tally.rig import tallied
@@ -100,13 +100,16 @@ class EngineMachine(RuleBasedStateMachine):
         default_label=st.sampled_from([None, "dog"]),
         window=st.sampled_from(CHOICES["window"]),
         models=st.sampled_from([TAG_MODELS, {}]),
+        is_exact=st.booleans(),
+        abstentions=st.sampled_from(["wrong", "reject"]),
     )
-    def start(self, joins, default_label, window, models=None):
+    def start(self, joins, default_label, window, models=None, is_exact=True, abstentions="wrong"):
         """It begins with a complete baseline, so that alarms are never far."""
         self.joins, self.form = joins, None
         first = {key: values[0] for key, values in SETTINGS.items()}
         self.settings = USUAL | first | {"window": window, "default_label": None}
         self.settings |= {"schema_registry": encodings.registry().url, "models": models or {}}
+        self.settings |= {"exact_labels": is_exact, "missing_prediction": abstentions}
         if joins:
             self.settings |= {"labels_topic": ("labels",), "default_label": default_label}
         self.plain, self.twin = Plain(self.settings), Driver(self.settings, cache_bytes=0)
@@ -137,7 +140,7 @@ class EngineMachine(RuleBasedStateMachine):
         random = Random(traffic["seed"])
 
         def some_tags():
-            return random.sample(traffic["classes"], random.randrange(3))
+            return random.sample(self.spelled(traffic["classes"]), random.randrange(3))
 
         tagged = [event for event in events if event["model"] == "tags"]
         for event in tagged:
@@ -216,6 +219,8 @@ class EngineMachine(RuleBasedStateMachine):
         events = self.simulate(**traffic | {"models": "a"})
         answered = events[::2]
         events[1::2] = [event | {"y_pred": None} for event in events[1::2]]
+        if self.settings["missing_prediction"] == "wrong":
+            answered = [event | {"y_pred": event["y_pred"] or MISSING} for event in events]
         self.plain.rejected += len(events) - len(answered)
         if self.joins:
             self.plain.add_predictions(predictions_of(answered))
@@ -223,6 +228,26 @@ class EngineMachine(RuleBasedStateMachine):
         else:
             self.plain.add_pairs(answered)
         self.deliver("events", events, batch)
+
+    @precondition(lambda self: not self.settings["exact_labels"] and self.knows("a", "dog"))
+    @rule(traffic=traffic, batch=batch_sizes, spelling=st.sampled_from(["DOG", '"Dog".']))
+    def respell_truths(self, traffic, batch, spelling):
+        """The twin gets them as they should be."""
+        events = self.simulate(**traffic | {"models": "a"})
+        topic = "labels" if self.joins else "events"
+        if self.joins:
+            self.send_predictions(events, batch)
+            self.plain.add_labels(events := self.labels_of(events))
+        else:
+            self.plain.add_pairs(events)
+        self.twin.send(topic, events, self.now)
+        events = [own | {"y_true": own["y_true"].replace("dog", spelling)} for own in events]
+        for start in range(0, len(events), batch):
+            self.subject.send(topic, events[start : start + batch], self.now)
+
+    def knows(self, model, name):
+        pairs = self.plain.models[model].pairs if model in self.plain.models else ()
+        return any(pair.right and pair.truth == name for pair in pairs)
 
     @precondition(lambda self: not self.joins)
     @rule(traffic=traffic, batch=batch_sizes, score=st.sampled_from(["NA", "", None]))
@@ -399,9 +424,9 @@ class EngineMachine(RuleBasedStateMachine):
     @invariant()
     def the_counts_are_those_of_the_plain_lists(self):
         snapshot = self.subject.engine.snapshot(self.now)
-        assert snapshot.models.keys() == self.plain.models.keys()
+        assert snapshot.counted.keys() == self.plain.models.keys()
         assert sum(snapshot.rejected.values()) == self.plain.rejected
-        for name, model in snapshot.models.items():
+        for name, model in snapshot.counted.items():
             for span, window in model.windows.items():
                 pairs = self.plain.models[name].within(span, self.now)
                 assert_counts(report := window.report(brief=9), pairs)
@@ -427,13 +452,13 @@ class EngineMachine(RuleBasedStateMachine):
                 window.view.get_or_zeros(LABELLED).item(),
                 window.view.get_or_zeros(DELAYS).tolist(),
             )
-            for name, model in driver.engine.snapshot(self.now).models.items()
+            for name, model in driver.engine.snapshot(self.now).counted.items()
             for span, window in model.windows.items()
         }
 
     @invariant()
     def an_active_alarm_is_about_a_class_that_is_there(self):
-        for model in self.subject.engine.snapshot(self.now).models.values():
+        for model in self.subject.engine.snapshot(self.now).counted.values():
             named = {alarm.class_name for alarm in model.drift.every_alarm if not alarm.cleared}
             inherited = model.drift.classes if model.version and model.version.version else ()
             assert named <= {None, *model.windows["all"].view.classes, *inherited}
@@ -442,8 +467,8 @@ class EngineMachine(RuleBasedStateMachine):
     def compare_everything(self):
         """This is too slow to do after each step."""
         ours, theirs = (driver.document(self.now) for driver in (self.subject, self.twin))
-        assert list(differences(ours, theirs, 1e-9)) == []
-        for name, model in self.subject.engine.snapshot(self.now).models.items():
+        assert list(differences(ours, theirs, 1e-9, reworded=("guessed",))) == []
+        for name, model in self.subject.engine.snapshot(self.now).counted.items():
             if pairs := self.plain.models[name].pairs:
                 assert_all_of_sklearn(model.windows["all"].report(), pairs)
 
@@ -454,7 +479,7 @@ class EngineMachine(RuleBasedStateMachine):
 
     def drift_of(self, driver):
         found = {}
-        for name, model in driver.engine.snapshot(self.now).models.items():
+        for name, model in driver.engine.snapshot(self.now).counted.items():
             alarms = [without_examples(alarm.to_dict()) for alarm in model.drift.every_alarm]
             found[name] = [model.drift.events, model.drift.sums.sum(axis=1).tolist(), alarms]
             found[name] += [model.drift.inherited_from, model.version]
@@ -462,7 +487,7 @@ class EngineMachine(RuleBasedStateMachine):
         return found
 
     def simulate(self, seed, size, classes, errors, models, extras):
-        random, events = Random(seed), []
+        random, events, classes = Random(seed), [], self.spelled(classes)
         for _ in range(size):
             truth = random.choice(classes)
             others = [name for name in classes if name != truth]
@@ -482,6 +507,10 @@ class EngineMachine(RuleBasedStateMachine):
                 }
             )
         return events
+
+    def spelled(self, classes):
+        """`Cat` is a class of its own only where labels are taken exactly."""
+        return classes if self.settings["exact_labels"] else [name.lower() for name in classes]
 
     def tick(self):
         self.now += 1 / 8

@@ -68,13 +68,9 @@ def test_text_labels():
     assert classes == dict.fromkeys(["250.10", "250.1", "1.0", "true", "1"], 1)
 
 
-def test_case_is_kept_with_one_warning(caplog):
-    evaluator = Evaluator()
-    for _ in range(3):
-        evaluator.update_many(["A"], ["a"])
-    assert evaluator.report().accuracy == 0
-    (record,) = caplog.records
-    assert "--ignore-case" in record.message
+def test_single_letters_and_exact_labels_keep_their_case():
+    assert seen(["A", "a"])[0] == {"A": 1, "a": 1}
+    assert seen(["Cat", "cat."], exact_labels=True)[0] == {"Cat": 1, "cat.": 1}
 
 
 def test_ignore_case():

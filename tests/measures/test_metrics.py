@@ -34,7 +34,7 @@ def test_textbook():
 @given(st.lists(st.tuples(*[st.sampled_from("abcde")] * 2), min_size=1, max_size=30))
 def test_small_streams_equal_sklearn(pairs):
     truth, prediction = zip(*pairs, strict=True)
-    assert_equals_sklearn(report(truth, prediction), truth, prediction)
+    assert_equals_sklearn(report(truth, prediction, exact_labels=True), truth, prediction)
 
 
 @pytest.mark.slow

@@ -21,6 +21,8 @@ from tests.services.topics import pairs
 from tests.state import fixtures
 
 WINDOWS = ("5m", "1h", 50)
+#: Up to format 8, a report had `__other__` in these. They follow from the counts by class.
+AVERAGES = ("macro", "micro", "weighted", "balanced_accuracy", "macro_f1")
 
 
 def traffic(seed, classes=5):
@@ -116,9 +118,10 @@ def test_a_damaged_or_newer_state_is_refused_and_left_alone(tmp_path, change, wo
 def test_the_state_of_every_version_opens_whole(tmp_path, version):
     directory = shutil.copytree(fixtures.HERE / f"v{version}", tmp_path / "state")
     expected = json.loads((directory / "report.json").read_text())
+    reworded = AVERAGES if version <= 8 else ()
     for _ in ("as it was written", "after this version has saved it"):
         with fixtures.opened(directory, version) as rig:
-            assert list(differences(rig.document(), expected, tolerance=1e-14)) == []
+            assert list(differences(rig.document(), expected, 1e-14, reworded)) == []
             assert rig.progress.positions == {("events", 0): (fixtures.OFFSET, 3)}
             assert version == 4 or fixtures.SOURCE.items() <= vars(rig.progress).items()
 

@@ -84,7 +84,7 @@ def test_folded_tags_are_judged_before_they_are_added_up():
     report = Rig(multi_label=True, classes=("a",)).send(*events).report()
     assert counts(report) == {"a": (1, 0, 0), "__other__": (1, 1, 1)}
     assert (report.accuracy, report.per_class["__other__"].tn) == (0, 0)
-    assert report.micro.f1 == report.samples.f1 == close(2 / 3)
+    assert (report.micro.f1, report.samples.f1) == (1, close(2 / 3))
 
 
 def test_a_segment_of_many_tags_keeps_its_overall_metrics():

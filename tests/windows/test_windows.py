@@ -21,7 +21,7 @@ events = st.lists(
 
 
 def evaluated(rows, **settings):
-    evaluator = Evaluator(WINDOWS, **settings)
+    evaluator = Evaluator(WINDOWS, exact_labels=True, **settings)
     feed(evaluator, rows)
     return evaluator
 
@@ -55,7 +55,7 @@ def assert_holds(evaluator, rows, now, kept="abcde"):
 
 @given(events, st.data(), st.integers(1, 5))
 def test_windows_equal_a_naive_model_however_the_stream_is_cut(rows, data, cap):
-    evaluator = Evaluator(WINDOWS, max_classes=cap)
+    evaluator = Evaluator(WINDOWS, max_classes=cap, exact_labels=True)
     kept = list(dict.fromkeys(label for row in rows for label in row[:2]))[:cap]
     done = 0
     while done < len(rows):
