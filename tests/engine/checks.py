@@ -46,6 +46,10 @@ def assert_money(report, pairs, costs):
             name: (own.total_value - own.missed_value, own.missed_value, own.false_positive_value)
             for name, own in report.per_class.items()
         }
+        given = [pair.value for pair in pairs if pair.value is not None]
+        if sum(value < 0 for value in given) > 0.01 * len(given):
+            assert np.isnan(list(found.values())).all()
+            return
         assert found == _by_class(report, pairs, lambda own: own.weight * max(own.value or 0, 0))
 
 
