@@ -420,7 +420,7 @@ class Engine:
         if not len(events):
             return
         clock = np.maximum(self._retirement.clock(events), seen) if self._retirement else None
-        if not self.spec.has_versions:
+        if not (self.spec.has_versions and any("@" in name for name in events.models)):
             self._count_by_model(events, arrival, are_outputs, clock)
             return
         stages: list[Stage] = ["outputs"] if are_outputs else []

@@ -177,7 +177,11 @@ class Snapshot:
         caveats = list(self.source_caveats)
         for name, model in self.counted.items():
             found = model.diagnosis.of(ALL) if self.is_final else model.diagnosis.current()
-            caveats += (replace(caveat, model=name) for caveat in found)
+            for caveat in found:
+                # Nobody has asked for guessed scores, so their metrics are only left out.
+                is_unasked = caveat.withholds == "scores" and self._has_guessed_scores(name)
+                withholds = None if is_unasked else caveat.withholds
+                caveats.append(replace(caveat, model=name, withholds=withholds))
         return sorted(caveats, key=lambda caveat: not caveat.withholds)
 
     @property
@@ -191,6 +195,12 @@ class Snapshot:
     def refusals_of(self, model: str, window: str = ALL) -> list[Caveat]:
         """Why some numbers of a model's window are withheld."""
         return [*self._refusals_of_sources(model), *self.counted[model].diagnosis.refusals(window)]
+
+    def _has_guessed_scores(self, model: str) -> bool:
+        return any(
+            "score" in guessed and model in self.models_of.get(source, [model])
+            for source, guessed in self.guessed.items()
+        )
 
     def _refusals_of_sources(self, model: str) -> list[Caveat]:
         return [

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 
-from streameval.engine.snapshot import Snapshot
+from streameval.engine.snapshot import ModelSnapshot, Snapshot
 from streameval.errors import quote
+from streameval.measures.families.confusion import stand_ins
 from streameval.measures.families.margins import has_margins
 from streameval.measures.families.ranking import has_single_scores
 from streameval.windows.span import ALL
+
+_LISTED, _SHOWN = 100, 5
 
 
 def in_words(guessed: Mapping[str, str]) -> str:
@@ -40,16 +43,38 @@ def guessed_margins(snapshot: Snapshot) -> list[str]:
     return [name for name, own in snapshot.models.items() if has_margins(own.windows[ALL].view)]
 
 
+def guessed_labels(snapshot: Snapshot) -> dict[str, dict[str, str | None]]:
+    """By model and label, the class that it was taken for. None stands for no class at all."""
+    found = {name: _of_model(model) for name, model in snapshot.models.items()}
+    return {name: dict(list(labels.items())[:_LISTED]) for name, labels in found.items() if labels}
+
+
 def guess_lines(snapshot: Snapshot) -> Iterator[str]:
     for source, guessed in snapshot.guessed.items():
         yield f"{source}: {in_words(guessed)}"
-    yield from positive_lines(snapshot)
+    yield from model_lines(snapshot)
 
 
-def positive_lines(snapshot: Snapshot) -> Iterator[str]:
+def model_lines(snapshot: Snapshot) -> Iterator[str]:
+    if snapshot.respelled_models:
+        yield f"guessed that the model {_spellings_in_words(dict(snapshot.respelled_models))}"
+    for model, labels in guessed_labels(snapshot).items():
+        yield f"model {quote(model)}: guessed that {_spellings_in_words(labels)}"
     for model, positive in guessed_positives(snapshot).items():
         guess = f"guessed that the positive class is {quote(positive)}"
         yield f"model {quote(model)}: {guess}; see --positive"
     for model in guessed_margins(snapshot):
         guess = "guessed that the scores are margins, since some lie outside 0 to 1"
         yield f"model {quote(model)}: {guess}; if they are logits, --logits gives all metrics"
+
+
+def _of_model(model: ModelSnapshot) -> dict[str, str | None]:
+    return {**dict.fromkeys(stand_ins(model.windows[ALL].view)), **model.diagnosis.respelled}
+
+
+def _spellings_in_words(guesses: dict[str, str | None]) -> str:
+    shown = [
+        f"{quote(spelling)} is {'no class' if name is None else quote(name)}"
+        for spelling, name in list(guesses.items())[:_SHOWN]
+    ]
+    return ", ".join(shown) + " and more" * (len(guesses) > _SHOWN) + "; see --exact-labels"

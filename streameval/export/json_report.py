@@ -9,8 +9,7 @@ from streameval.engine.snapshot import ModelSnapshot, Snapshot, Version, WindowS
 from streameval.events.delays import DELAY_BOUNDS
 from streameval.export.alarm_text import with_messages
 from streameval.export.body import Body
-from streameval.export.guesses import guessed_margins, guessed_positives
-from streameval.export.label_guesses import guessed_labels
+from streameval.export.guesses import guessed_labels, guessed_margins, guessed_positives
 from streameval.export.status import Status
 from streameval.join.activity import DROP_REASONS, SIDES, JoinActivity, ModelActivity
 from streameval.measures.report import plain

@@ -294,3 +294,12 @@ def test_advice_tells_the_keys_the_nearest_name_and_the_flag():
     assert reject.detail.endswith(f"{keys}; name the right one with {Field.TRUTH.flag}")
     (reject,) = Rig(truth_field="label").send(event).examples
     assert reject.detail.endswith("check --truth-field 'label', whose nearest is 'review.label'")
+
+
+def test_guessed_scores_that_misfit_one_model_are_left_out_and_refuse_nothing(run):
+    events = [own | {"model": "a"} for own in scored(["p0", "p1"], [0, 1], 1000)]
+    events += [own | {"model": "b", "p0": own["p1"], "p1": own["p0"]} for own in events[:150]]
+    windows = {name: own["windows"]["all"] for name, own in run(events).report["models"].items()}
+    assert windows["a"]["roc_auc"] > 0.5
+    assert (windows["b"]["roc_auc"], windows["b"]["accuracy"] > 0.5) == (None, True)
+    assert Rig().send(*events).status().snapshot.refusals == []

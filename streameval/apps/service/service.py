@@ -44,7 +44,7 @@ from streameval.events.times import Interval
 from streameval.export.alarm_text import log_news
 from streameval.export.catalogue import Sample
 from streameval.export.gauges.budget import Budget
-from streameval.export.guesses import positive_lines
+from streameval.export.guesses import model_lines
 from streameval.export.status import Status
 from streameval.formats.receipt import Receipt, all_rejected
 from streameval.join.spec import JoinSpec
@@ -334,7 +334,7 @@ class Service:
         if now >= self._judged_at + _JUDGE_SECONDS * len(snapshot.counted):
             self._judged_at = now
             self._caveat_log.note(snapshot.caveats, now)
-            for line in sorted(set(positive_lines(snapshot)) - self._guesses):
+            for line in sorted(set(model_lines(snapshot)) - self._guesses):
                 self._guesses.add(line)
                 log.info("%s", line)
 

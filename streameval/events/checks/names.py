@@ -41,7 +41,7 @@ class ModelReader:
             lacks_all = Field.MODEL not in raw.columns
             code = self._names.code(default)
             codes = constant(code, len(raw)) if lacks_all else np.where(codes == BAD, code, codes)
-        if not has_versions:
+        if not (has_versions and Field.VERSION in raw.columns):
             return Models(codes, self._names.names)
         return Models(self._with_versions(raw, codes, faults), self._versioned.names)
 
