@@ -7,9 +7,10 @@ import numpy as np
 
 from streameval.caveat import Caveat
 from streameval.events import times
+from streameval.events.one_hot import hot_place
 from streameval.events.raw import AMOUNTS, LABELS, Coded, Field, RawColumns
 
-_LOOKED_AT = 4
+_LOOKED_AT = 32
 _BASE64 = re.compile(
     r"([A-Za-z0-9+/]{4}){0,3}[A-Za-z0-9+/]([AQgw]==|[A-Za-z0-9+/][AEIMQUYcgkosw048]=)"
 )
@@ -19,18 +20,20 @@ _EPOCH_DAYS = range(10_957, 47_482)  # the years 2000 to 2099
 def multi_label(evidence: str) -> Caveat:
     return Caveat(
         "looks_multi_label",
-        f"the labels look like sets of tags: {evidence}. Lists are taken for a batch of events, "
-        "and scored by position; if they are sets, add --multi-label",
+        f"the labels look like sets of tags: {evidence}. If they are, add --multi-label; if each "
+        "list in a message is a batch of events, add --exact-labels",
+        withholds="all",
     )
 
 
 def lists_as_labels(raw: RawColumns) -> Iterator[Caveat]:
+    """It only says how to mend these rejects. If they are many, `many_rejects` refuses."""
     for name in LABELS if len(raw) else ():
         first = raw.columns[name][0] if name in raw.columns else None
-        if isinstance(first, list | set | tuple) and not any(
-            isinstance(own, float) for own in first
-        ):
-            yield multi_label(f"a {name} is a list, and is rejected")
+        is_list = isinstance(first, list | set | tuple) and hot_place(first) is None
+        if is_list and not any(isinstance(own, float) for own in first or ()):
+            text = f"a {name} is a list, and is rejected; if it is a set of tags, add --multi-label"
+            yield Caveat("looks_multi_label", text)
             return
 
 
@@ -42,6 +45,7 @@ def day_like_times(raw: RawColumns) -> Iterator[Caveat]:
             "doubtful_times",
             f"times such as {first} are read as seconds since 1970, and may be days, as Debezium "
             "writes a DATE; send them with their schema, or name another --time-field",
+            withholds="all",
         )
 
 
@@ -54,12 +58,13 @@ def date_like_times(raw: RawColumns) -> Iterator[Caveat]:
             "doubtful_times",
             f"times such as {values[0]!s:.20} look like dates, and are read as {unit} since 1970; "
             "write them like 2026-04-25, or name another --time-field",
+            withholds="all",
         )
 
 
 def encoded_decimals(raw: RawColumns) -> Iterator[Caveat]:
     """Without a schema, nothing says that Debezium's `AQ==` is the number 1."""
-    for name in (*LABELS, Field.SCORE, Field.CONFIDENCE, *AMOUNTS):
+    for name in (*LABELS, *AMOUNTS, Field.SCORE, Field.CONFIDENCE):
         values = raw.columns.get(name, ())
         for value in values[:_LOOKED_AT] if isinstance(values, list | Coded) else ():
             digits = value.get("value") if isinstance(value, dict) and "scale" in value else value
@@ -67,6 +72,8 @@ def encoded_decimals(raw: RawColumns) -> Iterator[Caveat]:
                 yield Caveat(
                     "encoded_decimals",
                     f"a {name} such as {digits!r} looks like a decimal in base64, as Debezium "
-                    "writes a NUMERIC, and has no schema; set its decimal.handling.mode=string",
+                    "writes a NUMERIC, and has no schema; set its decimal.handling.mode=string, "
+                    "or for a class of that name, add --exact-labels",
+                    withholds="scores" if name in (Field.SCORE, Field.CONFIDENCE) else "all",
                 )
                 return

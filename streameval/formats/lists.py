@@ -1,14 +1,18 @@
-"""Whether the lists in some messages are sets of tags, and not batches of events."""
+"""What the lists of labels in some messages are: batches of events, one-hot rows, or sets."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from streameval.caveat import Caveat
 from streameval.doubts.columns import multi_label
+from streameval.events.one_hot import hot_place
 
 #: A longer list is a batch.
 _MOST_TAGS = 64
 _REMEMBERED = 2000
+#: Of batches of binary events, no more than half are one-hot by chance.
+_NEARLY_ALL = 0.9
 
 
 def is_list_of_lists(value: Any) -> bool:
@@ -17,42 +21,60 @@ def is_list_of_lists(value: Any) -> bool:
 
 
 class Lists:
-    """A set never has a label twice, and a truth's needn't be as long as its prediction's."""
+    """The evidence of a topic or a file. Older messages count for less and less."""
 
     def __init__(self) -> None:
-        self._messages = self._unequal = self._repeating = self._pairs = 0
+        self._seen: Counter[str] = Counter()
         self._labels: set[object] = set()
-        #: Messages without lists, since the last with some.
-        self.others = 0
 
-    def note(self, sides: Sequence[list[Any]]) -> None:
-        if self._messages >= _REMEMBERED:  # the older half is forgotten
-            self._messages, self._unequal = self._messages // 2, self._unequal // 2
-            self._repeating, self._pairs = self._repeating // 2, self._pairs // 2
-        self._messages, self.others = self._messages + 1, 0
-        self._unequal += len(sides[0]) != len(sides[-1])
-        for side in sides:
-            is_plain = len(side) <= _MOST_TAGS and not any(
-                isinstance(own, list | dict) for own in side
-            )
-            if not is_plain or len(set(side)) < len(side):
-                self._repeating += 1
-                return
-        self._pairs += len(sides[0]) * (len(sides[0]) - 1) // 2
+    def note(self, sides: Sequence[list[Any]], may_be_one_hot: bool) -> bool:
+        """Note the truth's and the prediction's list, and tell whether both are one-hot."""
+        seen, first, last = self._seen, sides[0], sides[-1]
+        has_hot_truth = may_be_one_hot and hot_place(first) is not None
+        is_hot = has_hot_truth and hot_place(last) is not None
+        seen["lists"] += 1
+        seen["hot_truths"] += has_hot_truth
+        seen["hot"] += is_hot
+        if is_hot or not all(map(_may_be_set, sides)):
+            seen["no_sets"] += 1
+            return is_hot
+        # Where no list has a label twice, a batch would hardly have one in two places either.
+        places = {label: place for place, label in enumerate(last)}
+        has_moved = any(places.get(label, place) != place for place, label in enumerate(first))
+        seen["unaligned"] += has_moved or len(first) != len(last)
+        seen["pairs"] += len(first) * (len(first) - 1) // 2
         if len(self._labels) < _REMEMBERED:
-            self._labels.update(map(hash, sides[0]))
+            self._labels.update(map(hash, first))
+        return False
+
+    @property
+    def are_one_hot(self) -> bool:
+        return self._seen["hot"] >= _NEARLY_ALL * self._seen["lists"]
+
+    def note_read(self, messages: int = 0, as_one_hot: int = 0, in_batches: int = 0) -> None:
+        """Note some messages of any kind, or the events that lists have given either way."""
+        self._seen["messages"] += messages
+        self._seen["as_one_hot"] += as_one_hot
+        self._seen["in_batches"] += in_batches
+        if messages and self._seen["messages"] > 100 * _REMEMBERED:
+            self._seen = Counter({name: count // 2 for name, count in self._seen.items()})
 
     def caveats(self) -> Iterator[Caveat]:
-        # In batches, so many pairs of labels would have had some repeats by chance.
-        lack_repeats = self._pairs > 20 * len(self._labels) and len(self._labels) < _REMEMBERED
-        are_unequal = self._unequal > 0.02 * self._messages
-        is_current = self.others < _REMEMBERED
-        if (
-            is_current
-            and self._repeating <= 0.01 * self._messages
-            and (are_unequal or lack_repeats)
-        ):
-            evidence = (
-                f"{self._unequal:,} differ in length" if self._unequal else "none has a label twice"
-            )
-            yield multi_label(f"of {self._messages:,} messages with lists, {evidence}")
+        seen, lists = self._seen, self._seen["lists"]
+        if lists <= 0.01 * seen["messages"]:
+            return
+        # In batches, so many pairs of labels would have had far more repeats by chance.
+        by_chance = seen["pairs"] / (len(self._labels) or 1)
+        lack_repeats = by_chance > 20 * (1 + seen["no_sets"]) and len(self._labels) < _REMEMBERED
+        are_unaligned = lists > 1 and seen["unaligned"] > 0.02 * lists
+        if seen["no_sets"] <= 0.01 * lists and (are_unaligned or lack_repeats):
+            yield multi_label(f"{lists:,} messages have lists, hardly any with a label twice")
+        fewer, more = sorted((seen["as_one_hot"], seen["in_batches"]))
+        has_hot_truths = lists >= 20 and seen["hot_truths"] >= _NEARLY_ALL * lists
+        if fewer > 0.01 * more or (has_hot_truths and seen["in_batches"] > seen["as_one_hot"]):
+            yield multi_label(f"of {lists:,} messages with lists, only {seen['hot']:,} are one-hot")
+
+
+def _may_be_set(labels: list[Any]) -> bool:
+    is_plain = len(labels) <= _MOST_TAGS and not any(isinstance(own, list | dict) for own in labels)
+    return is_plain and len(set(labels)) == len(labels)

@@ -130,7 +130,9 @@ class Registry:
                     name = _escaped(
                         own.subject if _context_of(own.subject) else context + own.subject
                     )
-                    follow(inner := self._get(server, f"/subjects/{name}/versions/{own.version}"))
+                    # Old messages still need a version that has since been soft-deleted.
+                    version = f"/subjects/{name}/versions/{own.version}?deleted=true"
+                    follow(inner := self._get(server, version))
                     ordered.append((own.name, inner.schema))
 
         if root.schema_type != "JSON":
@@ -138,16 +140,13 @@ class Registry:
         return root, ordered
 
     def _root(self, server: _Server, path: str, subject: str) -> Schema:
-        """Given a subject, a registry looks in its other contexts too."""
+        """Ask with the topic's subject first, since each context numbers its schemas itself."""
         if self._context:
             return self._get(server, f"{path}?subject={_escaped(self._context)}")
         try:
+            return self._get(server, f"{path}?subject={_escaped(subject)}")
+        except (_UnknownError, _RefusedError):
             return self._get(server, path)
-        except _UnknownError as unknown:
-            try:
-                return self._get(server, f"{path}?subject={_escaped(subject)}")
-            except (_UnknownError, _RefusedError):
-                raise unknown from None
 
     def _get(self, server: _Server, path: str) -> Schema:
         request = urllib.request.Request(server.url + path)

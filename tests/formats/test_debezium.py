@@ -26,8 +26,8 @@ def each_time(counts):
     return {key: ROUNDS * count for key, count in counts.items()}
 
 
-def warnings(rig):
-    return {own.code: own.message for own in rig.status(LATER).snapshot.caveats}
+def refusals(rig):
+    return {own.code: own.message for own in rig.status(LATER).snapshot.caveats if own.withholds}
 
 
 @pytest.mark.parametrize("name", ["life", "life_bare", "mongodb", "mongodb_bare"])
@@ -40,7 +40,9 @@ def test_the_life_of_a_row(name):
 
 
 @pytest.mark.parametrize("name", ["flattened", "flattened_bare", "life_default_identity_bare"])
-def test_without_the_row_before_each_update_counts_and_no_delete(name):
+def test_without_the_row_before_an_update_counts_again_and_is_refused(name):
+    once = Rig().send(*(Message(own.value, key=own.key) for own in debezium.load(name)), now=LATER)
+    assert "25% of the events" in refusals(once)["repeated_rows"]
     rig = read(name)
     assert cells(rig) == each_time({("cat", "cat"): 1, ("cat", "dog"): 2, ("dog", "dog"): 1})
     assert rig.ignored == ROUNDS * 2
@@ -59,12 +61,12 @@ def test_decimals(name):
     rig = read(name, confidence_field="score")
     assert cells(rig) == each_time({("1", "1"): 1, ("0", "1"): 1, ("0", "0"): 1, ("-1", "200"): 1})
     assert rig.report().calibration_error == pytest.approx((0.0269 + 0.5 + 1 - 0.0128) / 4)
-    assert "encoded_decimals" not in warnings(rig)
+    assert "encoded_decimals" not in refusals(rig)
 
 
 @pytest.mark.parametrize("name", ["numeric_bare", "numeric_no_scale_bare"])
-def test_decimals_without_their_schema_get_a_warning(name):
-    assert "decimal.handling.mode" in warnings(read(name))["encoded_decimals"]
+def test_decimals_without_their_schema_are_refused(name):
+    assert "decimal.handling.mode" in refusals(read(name))["encoded_decimals"]
 
 
 @pytest.mark.parametrize("name", ["times", "times_nanoseconds", "times_connect"])
@@ -77,28 +79,28 @@ def test_times(name, column, time):
     assert times == pytest.approx((time, time + 86_400), abs=1e-3, rel=0)
 
 
-def test_a_date_without_its_schema_gets_a_warning():
-    assert "may be days" in warnings(read("times_bare", time_field="day"))["doubtful_times"]
+def test_a_date_without_its_schema_is_refused():
+    assert "may be days" in refusals(read("times_bare", time_field="day"))["doubtful_times"]
 
 
-def test_a_default_that_may_stand_for_null_gets_a_warning():
-    assert "replace.null.with.default=false" in warnings(read("default"))["default_as_label"]
+def test_a_default_that_may_stand_for_null_is_refused():
+    assert "replace.null.with.default=false" in refusals(read("default"))["default_as_label"]
 
 
-def test_that_warning_goes_through_tallies_and_an_unknown_one_costs_no_count():
+def test_that_refusal_goes_through_tallies_and_an_unknown_one_costs_no_count():
     tallies = tallied([own.value for own in debezium.load("default")[:1]], now=LATER)
-    assert "default_as_label" in warnings(ReaderRig().send(*tallies, now=LATER))
+    assert "default_as_label" in refusals(ReaderRig().send(*tallies, now=LATER))
     newer = [own.replace(b"default_as_label", b"of_the_future") for own in tallies]
     reader = ReaderRig().send(*newer, now=LATER)
     assert reader.rejected == {}
     assert cells(reader) == {("legit", "legit"): 1}
 
 
-def test_a_null_ends_that_warning():
+def test_a_null_ends_that_refusal():
     labelled, unlabelled, _ = (own.value for own in debezium.load("default_null_kept"))
     rig = Rig().send(labelled, now=LATER)
-    assert "default_as_label" in warnings(rig)
-    assert "default_as_label" not in warnings(rig.send(unlabelled, now=LATER))
+    assert "default_as_label" in refusals(rig)
+    assert "default_as_label" not in refusals(rig.send(unlabelled, now=LATER))
 
 
 @pytest.mark.parametrize("name", ["toast", "toast_bare"])

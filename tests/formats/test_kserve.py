@@ -4,6 +4,7 @@ import pytest
 
 from tests.fake_kafka import Message
 from tests.formats.test_decoder import cells
+from tests.formats.test_stand_ins import refusals
 from tests.join.rig import JoinRig, label
 
 SCORES = [[0.125, 0.75, 0.125], [0.5, 0.25, 0.25]]
@@ -31,7 +32,7 @@ def logged(request):
         ({"id": "x", "outputs": [{"shape": [2], "data": [1, 0]}]}, [1, 1], [[0, 0], [1, 1]]),
         ({"outputs": [{"shape": [2, 1], "data": [1, 0]}]}, [1, 1], [[0, 0], [1, 1]]),
         ({"predictions": [{"label": 1}, {"label": 0}]}, [1, 1], [[0, 0], [1, 1]]),
-        ({"predictions": [1, 0]}, [1, 0, 0], [[0, 0], [0, 0]]),
+        ({"predictions": [1, 0]}, [1, 1, 0], [[0, 0], [0, 0]]),
     ],
 )
 def test_a_response_meets_its_labels(logged, flag, body, truth, matrix):
@@ -96,10 +97,14 @@ def test_the_transformers_request_is_enough_to_know_of_it(logged):
     assert cells(rig.label(label("r1", "cat")), "iris") == {("cat", "cat"): 1}
 
 
-def test_a_predictor_that_was_counted_first_gets_a_warning(logged):
+def test_a_predictor_that_was_counted_first_is_refused_until_it_hardly_matters(logged):
     rig = JoinRig().send(logged({"predictions": [1]}, component="predictor"))
     rig.send(logged({"predictions": ["cat"]}, component="transformer"))
-    assert "two_components" in {own.code for own in rig.status().snapshot.caveats}
+    assert "--where component=transformer" in refusals(rig)["two_components"]
+    later = (
+        logged({"predictions": ["cat"]}, component="transformer", id=f"{n}") for n in range(99)
+    )
+    assert refusals(rig.send(*later)) == {}
 
 
 @pytest.mark.parametrize(("component", "prediction"), [("predictor", "1"), ("transformer", "cat")])
@@ -108,3 +113,25 @@ def test_the_user_may_choose_the_component(logged, component, prediction):
     rig.send(logged({"predictions": [1]}, component="predictor"))
     rig.send(logged({"predictions": ["cat"]}, component="transformer"))
     assert cells(rig.label(label("r1", "cat")), "iris") == {("cat", prediction): 1}
+
+
+def test_a_transformer_in_another_namespace_hides_nothing(logged):
+    rig = JoinRig(where=("namespace=production",))
+    rig.send(logged({"predictions": ["dog"]}, component="transformer", namespace="staging", id="s"))
+    rig.send(logged({"predictions": ["cat"]}, component="predictor", namespace="production"))
+    assert cells(rig.label(label("r1", "cat")), "iris") == {("cat", "cat"): 1}
+    assert refusals(rig) == {}
+
+
+def test_two_namespaces_are_never_counted_as_one_model(logged):
+    messages = [logged({"predictions": [name]}, namespace=name, id=name) for name in "ab"]
+    assert "--model-field service" in refusals(JoinRig().send(*messages))["two_components"]
+    rig = JoinRig(model_field="service").send(*messages).label(label("a", "a"), label("b", "a"))
+    assert (cells(rig, "iris.a"), cells(rig, "iris.b")) == ({("a", "a"): 1}, {("a", "b"): 1})
+    assert refusals(rig) == {}
+
+
+@pytest.mark.parametrize("scores", [[[1, 0]], [{"0": 1, "1": 0}]])
+def test_the_batcher_writes_certain_probabilities_as_whole_numbers(logged, scores):
+    rig = JoinRig().send(logged({"message": "", "batchId": "b", "predictions": scores}))
+    assert (cells(rig.label(label("r1", 1)), "iris"), rig.rejected) == ({("1", "0"): 1}, {})

@@ -59,7 +59,7 @@ def test_a_rows_own_time_beats_the_databases():
 
 
 def test_an_array_of_events_keeps_its_good_ones():
-    rig = twice([GOOD, 5, {"y_true": "a"}, {"actual": 1, "pred": 1}])
+    rig = twice([GOOD, 5, {"y_pred": "a"}, {"actual": 1, "pred": 1}])
     assert cells(rig) == {("a", "b"): 2, ("1", "1"): 2}
     assert rig.rejected == {"malformed": 2, "missing_field": 2}
 

@@ -1,8 +1,11 @@
 """Protobuf, through a registry and by --proto."""
 
 import base64
+from unittest.mock import Mock
 
 import pytest
+from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
+from confluent_kafka.serialization import SerializationContext
 
 from streameval.errors import UsageError
 from tests.fake_kafka import NOW, Message
@@ -56,7 +59,10 @@ def test_enums_wrappers_and_a_timestamp(with_proto):
         kind(y_true=7, y_pred={"value": 7}),
         kind(y_true=1),
     ]
-    rig = often(with_proto(text), *(event.SerializeToString() for event in events))
+    rig = often(
+        with_proto(text, missing_prediction="reject"),
+        *(event.SerializeToString() for event in events),
+    )
     assert cells(rig) == {("CAT", "0"): MANY, ("DOG", "-1"): MANY, ("7", "7"): MANY}
     assert rig.rejected == {"missing_field": MANY}
     assert rig.engine.models["events"].times.start == NOW - 8.5
@@ -257,3 +263,42 @@ def test_without_the_extra_nothing_is_lost(registry, monkeypatch):
     monkeypatch.setattr("streameval.formats.messages.framing.find_spec", lambda _: None)
     with pytest.raises(WaitingError, match="extra `protobuf`"):
         Rig(schema_registry=registry.url).send(registry.register_proto(proto(PAIR)) + b"\0" + AB)
+
+
+@pytest.mark.parametrize("package", ["", "package io.confluent.shop;"])
+def test_the_converter_does_not_import_its_options(registry, package):
+    option = '[(confluent.field_meta) = { params: [{key: "connect.type", value: "int16"}] }]'
+    text = proto(f"optional int32 y_true = 1 {option}; int32 y_pred = 2;", package)
+    rig = Rig(schema_registry=registry.url).send(registry.register_proto(text) + b"\0\x08\1")
+    assert cells(rig) == {("1", "0"): 1}
+
+
+def after_a_map(*names):
+    return proto(
+        "map<string, string> tags = 1;" + "".join(f"message {n} {{{PAIR}}}" for n in names)
+    )
+
+
+def serialized(registry, text, name):
+    """By Confluent's serializer, for a registry that has the schema as it was written."""
+    number = int.from_bytes(registry.register_proto(text))
+    client = Mock(**{"lookup_schema.return_value": Mock(schema_id=number, guid=None)})
+    kind = getattr(message_classes({"a.proto": text})["Event"], name)
+    settings = {"auto.register.schemas": False, "subject.name.strategy": lambda *_: "events-value"}
+    serialize = ProtobufSerializer(kind, client, settings)
+    return serialize(kind(y_true="a", y_pred="b"), SerializationContext("events", "value"))
+
+
+def test_the_serializer_counts_a_map_among_the_nested_messages(registry):
+    value = serialized(registry, after_a_map("A", "B"), "B")
+    assert cells(often(Rig(schema_registry=registry.url), value)) == {("a", "b"): MANY}
+
+
+def test_a_place_that_may_mean_two_messages_needs_the_name(registry, with_proto):
+    text = after_a_map("A").removesuffix("}")
+    text += "message B { string y_pred = 1; string y_true = 2; } }"
+    value = serialized(registry, text, "A")
+    (reject,) = Rig(schema_registry=registry.url).send(value).examples
+    assert "Event.A or a Protobuf Event.B" in reject.detail
+    rig = with_proto(text, proto_message="A", schema_registry=registry.url)
+    assert cells(often(rig, value)) == {("a", "b"): MANY}

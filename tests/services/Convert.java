@@ -1,6 +1,9 @@
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
+import io.apicurio.registry.utils.converter.avro.AvroData;
 import java.io.BufferedReader;
+import java.io.ByteArrayOutputStream;
+import java.io.IOException;
 import java.io.InputStreamReader;
 import java.math.BigDecimal;
 import java.nio.charset.StandardCharsets;
@@ -13,6 +16,8 @@ import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import org.apache.avro.generic.GenericDatumWriter;
+import org.apache.avro.io.EncoderFactory;
 import org.apache.kafka.connect.data.Date;
 import org.apache.kafka.connect.data.Decimal;
 import org.apache.kafka.connect.data.Field;
@@ -23,7 +28,7 @@ import org.apache.kafka.connect.data.Time;
 import org.apache.kafka.connect.data.Timestamp;
 import org.apache.kafka.connect.json.JsonConverter;
 
-/** Answers each line from connect.py with a line: the messages that JsonConverter wrote. */
+/** Answers each line from connect.py with a line: the messages that a converter wrote. */
 public class Convert {
   static final ObjectMapper JSON = new ObjectMapper();
 
@@ -41,15 +46,32 @@ public class Convert {
     }
   }
 
-  static List<byte[]> messages(JsonNode request) {
+  static List<byte[]> messages(JsonNode request) throws IOException {
     var settings = new HashMap<String, String>();
     request.get("settings").properties().forEach(e -> settings.put(e.getKey(), e.getValue().asText()));
+    Schema schema = schema(request.get("type")).build();
+    if (request.has("avro")) {
+      return avro(schema, request.get("rows"));
+    }
     var converter = new JsonConverter();
     converter.configure(settings, false);
-    Schema schema = schema(request.get("type")).build();
     var messages = new ArrayList<byte[]>();
     for (JsonNode row : request.get("rows")) {
       messages.add(converter.fromConnectData("simulated", schema, value(schema, row)));
+    }
+    return messages;
+  }
+
+  /** The Avro schema's text, and then each row without a registry's header. */
+  static List<byte[]> avro(Schema schema, JsonNode rows) throws IOException {
+    var converter = new AvroData(10);
+    var written = converter.fromConnectSchema(schema);
+    var messages = new ArrayList<>(List.of(written.toString().getBytes(StandardCharsets.UTF_8)));
+    for (JsonNode row : rows) {
+      var bytes = new ByteArrayOutputStream();
+      var encoder = EncoderFactory.get().directBinaryEncoder(bytes, null);
+      new GenericDatumWriter<>(written).write(converter.fromConnectData(schema, value(schema, row)), encoder);
+      messages.add(bytes.toByteArray());
     }
     return messages;
   }

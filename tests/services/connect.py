@@ -61,7 +61,15 @@ class JsonConverter:
             "decimal.format": decimal_format,
             "replace.null.with.default": null_is_default,
         }
-        request = {"settings": settings, "type": struct(**columns), "rows": list(rows)}
+        return self._ask({"settings": settings, "type": struct(**columns), "rows": list(rows)})
+
+    def write_avro(self, columns, rows):
+        """The schema and the values that Apicurio's Avro converter makes, by default."""
+        request = {"avro": True, "settings": {}, "type": struct(**columns), "rows": list(rows)}
+        schema, *values = self._ask(request)
+        return json.loads(schema), values
+
+    def _ask(self, request):
         self._process.stdin.write(json.dumps(request, default=_text).encode() + b"\n")
         self._process.stdin.flush()
         answer = json.loads(self._process.stdout.readline() or '{"error": "Java has stopped"}')

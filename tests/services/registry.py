@@ -9,12 +9,15 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import fastavro
 
+_DELETED = "?deleted=true"
+
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         mock = self.server
         mock.requests.append(self.path)
-        found = mock.routes.get(self.path)
+        # What is there is also found by one who would take it even if it were soft-deleted.
+        found = mock.routes.get(self.path) or mock.routes.get(self.path.removesuffix(_DELETED))
         allowed = mock.authorization in (None, self.headers["Authorization"])
         status = 401 if not allowed else 200 if found else 404
         body = json.dumps(found or {"error_code": 40403}).encode()

@@ -39,7 +39,7 @@ def test_avro_labels_and_times(registry, rig, kind, value, name, unit):
     write = registry.writer(record(y_true=kind, y_pred="string", ts=time))
     event = {"y_true": value, "y_pred": "b", "ts": datetime.fromtimestamp(NOW - 1.5, UTC)}
     assert cells(rig.send(write(event)).send(write(event), GOOD)) == {(name, "b"): 2, ("a", "b"): 1}
-    assert (rig.engine.models["events"].times.start, len(registry.requests)) == (NOW - 1.5, 1)
+    assert (rig.engine.models["events"].times.start, len(registry.requests)) == (NOW - 1.5, 2)
 
 
 def test_json_schema(registry, rig):
@@ -108,7 +108,7 @@ def test_an_id_that_no_registry_can_parse_holds_nothing_up(registry, rig):
 def test_an_unknown_id_is_rejected_and_remembered(registry, rig):
     rig.send(*[b"\0\0\0\0\x63abc"] * 3, GOOD)
     assert rig.rejected == {"malformed": 3}
-    assert registry.requests == ["/schemas/ids/99", "/schemas/ids/99?subject=events-value"]
+    assert registry.requests == ["/schemas/ids/99?subject=events-value", "/schemas/ids/99"]
 
 
 def test_the_password_is_sent_and_never_shown(registry):
@@ -250,3 +250,25 @@ def test_a_schema_of_countless_empty_values(registry, rig):
     for level in range(1, 40):
         schema = record(f"R{level}", a=schema, b=f"R{level - 1}")
     assert rig.send(registry.register(schema)).rejected == {"too_large": 1}
+
+
+def test_the_topics_context_comes_before_the_default_one(registry, rig):
+    prefix = registry.register(record(y_pred="string", y_true="string"))
+    registry.routes["/schemas/ids/1?subject=events-value"] = {"schema": json.dumps(PLAIN)}
+    assert cells(rig.send(prefix + b"\2a\2b")) == {("a", "b"): 1}
+
+
+def test_a_reference_that_is_soft_deleted(registry, rig):
+    pet = {"type": "enum", "name": "Pet", "symbols": ["a", "b"]}
+    references = [{"name": "Pet", "subject": "pet", "version": 1}]
+    prefix = registry.register(record(y_true="Pet", y_pred="Pet"), references=references)
+    registry.routes["/subjects/pet/versions/1?deleted=true"] = {"schema": json.dumps(pet)}
+    assert cells(rig.send(prefix + b"\0\2")) == {("a", "b"): 1}
+
+
+@pytest.mark.parametrize(
+    "message",
+    [b"\0" * 8 + b"\1\2a\2b", Message(b"\2a\2b", headers=[("apicurio.value.globalId", b"\1")])],
+)
+def test_the_advice_for_apicurio_asks_for_the_id_that_its_confluent_api_takes(message):
+    assert "apicurio.registry.use-id=contentId" in Rig().send(message).examples[0].detail

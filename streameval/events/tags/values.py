@@ -62,6 +62,8 @@ def _tags(value: Any, delimiter: str | None) -> list[Any] | RejectError | None:
         value = parsed(value, delimiter)
     elif hasattr(value, "tolist"):
         value = value.tolist()
+    if isinstance(value, Mapping) and len(value) == 1:  # Label Studio's {"choices": ["a", "b"]}
+        value = next((tags for tags in value.values() if isinstance(tags, list)), value)
     if isinstance(value, SET_TYPES):
         return list(value)
     if isinstance(value, Mapping):

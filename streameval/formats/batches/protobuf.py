@@ -173,8 +173,9 @@ def _read_single(
         everywhere = Cursors(cursors.buffer, none, none.copy(), cursors.message)
         everywhere.at[rows], everywhere.end[rows] = values.at, values.end
         return _read_values(field, everywhere, paths)
+    unset = protobuf.when_unset(field)
     return {
-        path: columns.scattered([(rows, own)], size, ABSENT if path else None)
+        path: columns.scattered([(rows, own)], size, ABSENT if path else unset)
         for path, own in _read_values(field, values, paths).items()
     }
 

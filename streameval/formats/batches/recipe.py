@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval.arrays import Bools
+from streameval.events.labels import UNAVAILABLE
 from streameval.events.raw import ABSENT, Column, Field, Values
 from streameval.formats.batches import columns
 from streameval.formats.batches.columns import Found, UnfitError
@@ -18,7 +19,7 @@ from streameval.formats.fields import Fields, Path, loose
 from streameval.formats.lists import is_list_of_lists
 from streameval.formats.messages import envelopes
 from streameval.formats.messages.defaults import Defaults
-from streameval.formats.messages.envelopes import CHANGE_TIME, DELETED, Envelope
+from streameval.formats.messages.envelopes import BASE64, CAPTURE, CHANGE_TIME, DELETED, Envelope
 
 _BEFORE, _OPERATION = ("before",), ("op",)
 #: What each envelope has to say about its row.
@@ -94,7 +95,13 @@ class Recipe:
         for name, places in (*self.places.items(), *self._before.items()):
             for path in places:
                 paths.setdefault(path, []).append(name)
-        return paths
+        return {path: [] for path in self._encodings} | paths
+
+    @cached_property
+    def _encodings(self) -> list[Path]:
+        """The places where SageMaker's capture says whether the data that is used is in base64."""
+        used = (path for places in self.places.values() for path in places)
+        return [(*path[:2], "encoding") for path in used if path[0] == CAPTURE and path[2:]]
 
     def first_choices(self) -> set[Path]:
         return {places[0] for places in (*self.places.values(), *self._before.values())}
@@ -107,8 +114,11 @@ class Recipe:
                 rows.is_unsure[self._where_several_events(own[name])] = True
         if self.outline.envelope is not Envelope.NONE:
             self._sort_out_changes(rows, found)
-        if self._defaults.is_in_doubt and columns.where_is(own.get(Field.TRUTH, ()), None).any():
-            self._defaults.note_null()
+        for path in self._encodings:
+            rows.is_unsure[columns.where_is(found[path], BASE64)] = True
+        for label in list(self._defaults.in_doubt):
+            if columns.where_is(own.get(label, ()), None).any():
+                self._defaults.note_null(label)
         return rows
 
     def _where_several_events(self, labels: Values) -> Bools:
@@ -153,9 +163,13 @@ class Recipe:
                 rows.is_ignored[is_update & np.all(same, axis=0)] = True
             self._fill_times(rows.columns, found[CHANGE_TIME])
         is_row &= ~_lacks_all(after.values())
-        deciding, needs_all = envelopes.deciding_labels(self._fields)
+        deciding = envelopes.deciding_labels(self._fields)
         lacking = [_where_any(after[name], envelopes.NO_LABELS) for name in deciding]
-        rows.is_ignored[is_gone | (np.any if needs_all else np.all)(lacking, axis=0)] = True
+        rows.is_ignored[is_gone | np.all(lacking, axis=0)] = True
+        for values in after.values():  # the general way sees to these rare marks
+            rows.is_unsure[columns.where_is(values, UNAVAILABLE)] = True
+            if self.takes_sets:
+                rows.is_unsure[columns.where(values, envelopes.UNCHANGED.__contains__)] = True
         rows.is_unsure[~(is_row | is_gone)] = True
 
     @staticmethod

@@ -1,5 +1,6 @@
 """Wrappers around an event: Kafka Connect's, and Debezium's changes."""
 
+import base64
 from collections.abc import Collection
 from enum import Enum
 from typing import Any, NamedTuple
@@ -21,8 +22,12 @@ ROW_OPERATIONS = ("c", "r", UPDATE)
 OTHER_OPERATIONS = ("d", "t", "m")
 #: When the database changed. The outer `ts_ms` is only when the connector read it.
 CHANGE_TIME = ("source", "ts_ms")
-#: A change has no event while a label is one of these.
-NO_LABELS = (None, UNAVAILABLE)
+#: A row waits for its label while that is one of these. In Protobuf, a null text reads as empty.
+NO_LABELS = (None, "", UNAVAILABLE)
+#: How Debezium marks a large value that an update has left as it was: in text, text[] and int[].
+UNCHANGED = (UNAVAILABLE, [UNAVAILABLE], list(UNAVAILABLE.encode()))
+#: The key of SageMaker's data capture, whose parts each say how their `data` is encoded.
+CAPTURE, BASE64 = "captureData", "BASE64"
 
 
 class Envelope(Enum):
@@ -83,16 +88,27 @@ def unwrap_connect(data: Any) -> Any:
     return {"payload": payload, **payload} if isinstance(payload, dict) else payload
 
 
-def deciding_labels(fields: Fields) -> tuple[tuple[Field, ...], bool]:
-    """The labels that a change waits for, and whether it needs all of them, or else one."""
-    needed = tuple(name for name in fields.labels if name in fields.needed)
-    return needed or fields.labels, bool(needed)
+def decode_capture(data: Any) -> Any:
+    """Decode in place the parts of SageMaker's capture that are in base64."""
+    parts = data.get(CAPTURE) if isinstance(data, dict) else None
+    for part in parts.values() if isinstance(parts, dict) else ():
+        if isinstance(part, dict) and part.get("encoding") == BASE64:
+            try:
+                part["data"] = base64.b64decode(part["data"]).decode(errors="surrogateescape")
+            except (KeyError, TypeError, ValueError):
+                part.pop("data", None)
+    return data
+
+
+def deciding_labels(fields: Fields) -> tuple[Field, ...]:
+    """Return the labels of which a change needs one. A labelled row needs no prediction."""
+    return tuple(name for name in fields.labels if name in fields.needed)[:1] or fields.labels
 
 
 def as_change(event: dict[str, Any]) -> Change | None:
     envelope = envelope_of(event)
     if envelope is Envelope.FLATTENED:
-        return Change(None, None if event[DELETED] in ("true", True) else event)
+        return Change(None, None if follow(event, (DELETED,)) in ("true", True) else event)
     if envelope is Envelope.NONE:
         return None
     if event["op"] in OTHER_OPERATIONS:

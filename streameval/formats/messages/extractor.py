@@ -1,6 +1,7 @@
 """From messages to raw columns: the fast way where they fit it, and the general way otherwise."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from streameval.formats.messages import kserve
 from streameval.formats.messages.batches import batch_rows
 from streameval.formats.messages.framing import Framing
 from streameval.formats.messages.general import ID_HEADER, MAX_MESSAGE_BYTES, MessageReader, Row
+from streameval.formats.messages.repeats import Repeats
+from streameval.formats.schemas.meanings import EPOCH
 from streameval.sources.records import Records
 
 
@@ -24,6 +27,7 @@ class Extractor:
         self._fields, self._framing = fields, framing
         self._general = MessageReader(fields, framing)
         self._fast = FastPath(fields, self._general.defaults)
+        self._repeats = Repeats()
 
     def extract(self, records: Records) -> RawColumns:
         self._framing.begin_batch()
@@ -32,7 +36,7 @@ class Extractor:
             lengths = np.where(is_too_long, 0, lengths)
             values = [value if len(value or b"") <= MAX_MESSAGE_BYTES else None for value in values]
         parts, left = self._fast.read(values, lengths, self._marks(records))
-        self._general.lists.others += len(values) - len(left)
+        self._general.lists.note_read(messages=len(values))
         if len(left):
             parts.append(self._read_one_by_one(records, left.tolist()))
         raw = self._with_every_side(_merged(parts))
@@ -43,11 +47,16 @@ class Extractor:
             self._add_outside(records, Field.ID, EVENT_ID, raw)
         if self._fields.tagged and self._fields.tagged.of_model:
             raw = self._with_batches_expanded(raw, self._fields.tagged)
+        if self._general.has_met_protobuf and Field.TIME in raw.columns:
+            raw.columns[Field.TIME] = _without_zeros(raw.columns[Field.TIME])
+        if self._general.has_met_changes and Field.ID not in self._fields.needed:
+            self._repeats.note(records, raw.origins)
         assemble(raw)
         return raw
 
     def caveats(self) -> Iterator[Caveat]:
-        for watcher in (self._general.lists, self._general.defaults, self._general.inferences):
+        general = self._general
+        for watcher in (general.lists, general.defaults, general.inferences, self._repeats):
             yield from watcher.caveats()
 
     def specimens(self, records: Records, origins: Sequence[int]) -> list[dict[str, Any]]:
@@ -88,7 +97,7 @@ class Extractor:
         for place, origin in enumerate(raw.origins[batches].tolist()):
             row = {name: each[place] for name, each in own.items() if each[place] is not ABSENT}
             try:
-                found = list(self._general.expanded(row))
+                found = [*chain(*map(self._general.settled, self._general.events_of(row)))]
             except RejectError as error:
                 rest.faults.append((origin, Fault.of(error, Unit.MESSAGE)))
             else:
@@ -120,8 +129,17 @@ class Extractor:
             origins += [index] * len(good)
             if opened:
                 self._fast.learn(opened, good)
-        raw.columns, raw.origins = _columns_of(rows), np.array(origins, np.int64)
+        events = [list(self._general.settled(row)) for row in rows]
+        raw.columns = _columns_of(list(chain.from_iterable(events)))
+        raw.origins = np.array(origins, np.int64).repeat(list(map(len, events)))
         return raw
+
+
+def _without_zeros(times: Values) -> Values:
+    """In Protobuf, a time that was never set reads as the start of 1970."""
+    if isinstance(times, np.ndarray) and times.all():
+        return times
+    return [None if time in (0, EPOCH) else time for time in columns.as_list(times)]
 
 
 def _columns_of(rows: Sequence[Row]) -> dict[Column, Values]:

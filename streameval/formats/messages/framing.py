@@ -1,21 +1,31 @@
 """How the bytes of a value or key are to be read: as JSON, or by a schema that they name."""
 
+import shlex
 import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 from typing import Any, NamedTuple, Protocol
 
 from streameval.errors import NotYetError, RejectError
+from streameval.formats.fields import Path
 from streameval.formats.messages.json_text import parse_json
+from streameval.formats.schemas.connect import StandIn
 from streameval.sources.registry import Registry
 
 MAX_SCHEMAS = 1000
 _REMEMBER_REFUSALS = 300.0
 _LOOKUP_SECONDS = 2.0
-#: By extra, the format that it is for and the modules that it brings.
-_EXTRAS = {"avro": ("Avro", "fastavro"), "protobuf": ("Protobuf", "grpc_tools", "google.type")}
+#: By extra, the modules that it brings, each with its package.
+_EXTRAS = {
+    "avro": {"fastavro": "fastavro>=1.9"},
+    "protobuf": {
+        "grpc_tools": "grpcio-tools>=1.76",
+        "google.type": "googleapis-common-protos>=1.70",
+    },
+}
 
 
 class OutOfTimeError(Exception):
@@ -29,6 +39,9 @@ class Schema(Protocol):
     name: str
 
     def read(self, body: bytes) -> Any: ...
+
+    def null_as(self, path: Path, is_change: bool) -> StandIn | None:
+        """Return what Kafka Connect's converter may write at this path in place of null."""
 
 
 class Frame(NamedTuple):
@@ -51,11 +64,11 @@ _Choice = Callable[[bytes], tuple[Schema | None, int]]
 
 def lacking_extra(extra: str) -> str | None:
     """What to tell the user, unless it is installed."""
-    name, *modules = _EXTRAS[extra]
     with suppress(ModuleNotFoundError):
-        if all(map(find_spec, modules)):
+        if all(map(find_spec, _EXTRAS[extra])):
             return None
-    return f"{name} needs the extra `{extra}`: pip install '.[{extra}]'"
+    packages = shlex.join(_EXTRAS[extra].values())
+    return f"{extra.title()} needs the extra `{extra}`: pip install {packages}"
 
 
 class Framing:
@@ -100,7 +113,7 @@ class Framing:
         if self._spent > _LOOKUP_SECONDS:
             raise OutOfTimeError
         try:
-            choice = _choice(registry, _path_of(schema_id), f"{self._topic}-{part}")
+            choice = _choice(registry, _path_of(schema_id), f"{self._topic}-{part}", self.unnamed)
         except RejectError as error:
             refusal = RejectError(error.reason, error.detail)  # without its traceback's memory
             _remember(self._refused, schema_id, (start + _REMEMBER_REFUSALS, refusal), 10_000)
@@ -130,7 +143,7 @@ def _path_of(schema_id: bytes) -> str:
     raise RejectError("malformed", "has a schema id header of an unknown form")
 
 
-def _choice(registry: Registry, path: str, subject: str) -> _Choice:
+def _choice(registry: Registry, path: str, subject: str, preferred: Schema | None) -> _Choice:
     schema, references = registry.schema(path, subject)
     extra = (schema.schema_type or "avro").lower()
     if extra == "json":
@@ -148,7 +161,7 @@ def _choice(registry: Registry, path: str, subject: str) -> _Choice:
     from streameval.formats.schemas.protoc import InvalidProtoError, compiled
 
     try:
-        return compiled(schema.schema, dict(references)).indexed
+        return partial(compiled(schema.schema, dict(references)).indexed, preferred=preferred)
     except InvalidProtoError as error:
         raise RejectError("malformed", f"has an invalid Protobuf schema ({error})") from None
 

@@ -1,21 +1,24 @@
 """The general way to read a message: any framing, envelope, and number of events."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import dropwhile
 from typing import Any, NamedTuple
 
 from streameval.errors import RejectError
-from streameval.events.raw import ABSENT, LABELS, Column, Field
-from streameval.formats.fields import Fields, Plan, can_learn, find
+from streameval.events.raw import ABSENT, LABELS, MAY_BE_SETS, Column, Field
+from streameval.formats.fields import Fields, Plan, can_learn, find, follow
 from streameval.formats.lists import Lists, is_list_of_lists
 from streameval.formats.messages import kserve
 from streameval.formats.messages.defaults import Defaults
 from streameval.formats.messages.envelopes import (
     NO_LABELS,
+    UNCHANGED,
     Change,
     Envelope,
     as_change,
     deciding_labels,
+    decode_capture,
     envelope_of,
     is_wrapper,
     unwrap_connect,
@@ -23,6 +26,7 @@ from streameval.formats.messages.envelopes import (
 from streameval.formats.messages.framing import Frame, Framing
 from streameval.formats.messages.json_text import decoded_again
 from streameval.formats.messages.unread import diagnosis
+from streameval.formats.schemas import connect
 from streameval.sources.records import Records
 
 MAX_MESSAGE_BYTES = 1 << 20
@@ -32,6 +36,10 @@ _MAX_PLANS = 64
 
 #: The raw value of each field that an event has.
 Row = dict[Column, Any]
+
+
+class _OneHotRow(Row):
+    """A row with one-hot labels. The other messages tell whether it is an event, or a batch."""
 
 
 class Opened(NamedTuple):
@@ -57,7 +65,12 @@ class MessageReader:
         self.inferences = kserve.Inferences(fields)
         #: Whether any message has had a header that changes how it is read.
         self.has_met_headers = False
+        #: Whether any message has been a change of Debezium's, and whether any has been Protobuf.
+        self.has_met_changes = self.has_met_protobuf = False
         self._fields, self._framing = fields, framing
+        self._needed = [name for name in fields.needed if name not in fields.outside()]
+        #: The binary schema that was last asked about nulls.
+        self._noted: object = None
         self._plans: dict[tuple[str, ...], Plan] = {}
 
     def read(self, records: Records, index: int) -> Reading:
@@ -73,12 +86,43 @@ class MessageReader:
             data = kserve.body_of(data)
         if attributes:
             return Reading([*self.expanded(self.inferences.row(attributes, data, self._row))])
-        if isinstance(data, list):
+        if isinstance(data := self.events_in(data), list):
             return Reading(self._rows_of_array(data))
         rows = self._rows_of(data)
-        if is_wrapper(opened.outer):
-            self._note_schema(opened.outer["schema"], data)
+        if opened.frame.schema not in (None, self._noted) or is_wrapper(opened.outer):
+            self._note_schema(opened)
         return Reading([*rows], opened)
+
+    def events_in(self, data: Any) -> Any:
+        """Return the events of an object that has them in one of its lists, or else the data.
+
+        Each of these events also has the object's other fields, such as the model's name.
+        """
+        if not isinstance(data, dict) or self._is_event(data) or as_change(data):
+            return data
+        values = {key: _opened(data, key) for key in data}
+        shared = {key: value for key, value in values.items() if not isinstance(value, list)}
+        lists = [key for key in values if key not in shared]
+        found = [
+            key for key in lists if any(map(self._is_event, self._items(key, values[key][:9])))
+        ]
+        if len(found) == 1:
+            items = self._items(found[0], values[found[0]])
+            return [shared | item if isinstance(item, dict) else item for item in items]
+        # As an array, it teaches the fast way nothing: the next such list may have events.
+        return [data] if [] in values.values() else data
+
+    def _items(self, key: str, items: list[Any]) -> list[Any]:
+        """A flag's path may begin with the key of the list."""
+        if not any(path.startswith(f"{key}.") for path in self._fields.given.values()):
+            return items
+        return [{key: item, **item} if isinstance(item, dict) else item for item in items]
+
+    def _is_event(self, data: Any) -> bool:
+        if not isinstance(data, dict):
+            return False
+        plan = self._plan(data)
+        return all(find(data, plan.get(name, ())) is not ABSENT for name in self._needed)
 
     def meet_components(self, records: Records, indices: list[int]) -> None:
         """Before a batch is read, since a predictor's response comes before its transformer's."""
@@ -107,15 +151,26 @@ class MessageReader:
                 row[Field.POSITION] = position, len(rows)
         return rows
 
-    def _note_schema(self, schema: Any, event: dict[str, Any]) -> None:
-        change = as_change(event)
-        row = change.after if change else event
-        for path in self._plan(row).get(Field.TRUTH, ())[:1] if row else ():
-            self.defaults.note_schema(schema, envelope_of(event).root, path)
+    def _note_schema(self, opened: Opened) -> None:
+        """Ask the message's schema what Connect's converter writes for a label that is null."""
+        envelope, schema = envelope_of(opened.data), opened.frame.schema
+        change, root = as_change(opened.data), envelope.root
+        row = (change and (change.after or follow(opened.data, ("before",)))) or opened.data
+        plan = self._plan(row if isinstance(row, dict) else opened.data)
+        for label in self._fields.labels:
+            for path in plan.get(label, ())[:1]:
+                self._noted = schema
+                inside = root + tuple(dropwhile(("payload", *root).__contains__, path))
+                self.defaults.note_schema(
+                    label,
+                    schema.null_as(inside, envelope is not Envelope.NONE)
+                    if schema
+                    else connect.null_as(opened.outer["schema"], inside),
+                )
 
     def example(self, records: Records, index: int) -> dict[str, Any]:
         """The first event of a message that was read before, to explain a reject with."""
-        return _first_event(self._open(records, index).data)
+        return _first_event(self.events_in(self._open(records, index).data))
 
     def only_event(self, records: Records, index: int) -> dict[str, Any]:
         """As `example`, but empty for an array of events."""
@@ -174,7 +229,8 @@ class MessageReader:
         except RejectError as error:
             found = None if id_header else diagnosis(value, headers, bool(self._framing.unnamed))
             raise RejectError(error.reason, found or error.detail) from None
-        return Opened(value, frame, outer, unwrap_connect(decoded_again(outer)))
+        self.has_met_protobuf |= hasattr(frame.schema, "descriptor")
+        return Opened(value, frame, outer, decode_capture(unwrap_connect(decoded_again(outer))))
 
     def _rows_of(self, event: Any) -> Iterator[Row]:
         if not isinstance(event, dict):
@@ -186,14 +242,20 @@ class MessageReader:
         # Whether a flat list is a set may depend on the model, which the extractor looks at.
         if self._fields.tagged and not any(map(is_list_of_lists, map(row.get, LABELS))):
             return iter((row,))
-        return self.expanded(row)
+        return self.expanded(row) if self._fields.tagged else self.events_of(row)
 
     def _changed_row(self, change: Change) -> Row | None:
         """Unless the row is gone, gets its label in a later update, or has had it before."""
+        self.has_met_changes = True
         if change.after is None:
             return None
-        row, (labels, needs_all) = self._row(change.after), deciding_labels(self._fields)
-        if (any if needs_all else all)(row.get(name, ABSENT) in NO_LABELS for name in labels):
+        row = self._row(change.after)
+        unchanged = [name for name in self._fields.labels if row.get(name) in UNCHANGED]
+        if unchanged and Field.ID not in self._fields.needed:
+            return None
+        row |= dict.fromkeys(unchanged, ABSENT)  # a join has had that side, and may need the other
+        deciding = deciding_labels(self._fields)
+        if all(name in unchanged or row.get(name, ABSENT) in NO_LABELS for name in deciding):
             return None
         if change.before is not None:
             before = self._row(change.before)
@@ -203,20 +265,42 @@ class MessageReader:
             row[Field.TIME] = change.time
         return row
 
+    def _listed_labels(self, row: Row) -> list[list[Any]]:
+        """Return the row's labels if all are lists, and otherwise none."""
+        names = (name for name in self._fields.labels if name in row or name in self._fields.needed)
+        labels = [row.get(name, ABSENT) for name in names]
+        return labels if all(isinstance(label, list) for label in labels) else []
+
+    def events_of(self, row: Row) -> Iterator[Row]:
+        """As `expanded`, but a row whose lists may be one-hot stays whole until it is `settled`."""
+        if not (labels := self._listed_labels(row)):
+            return iter((row,))
+        arrays = {name: len(value) for name, value in row.items() if isinstance(value, list)}
+        if arrays.keys() - {*MAY_BE_SETS, Field.SCORE}:  # only a batch has several ids or times
+            return self.expanded(row)
+        fits = len(set(arrays.values())) == 1 and _are_shares(row.get(Field.SCORE))
+        return iter((_OneHotRow(row),)) if self.lists.note(labels, fits) else self.expanded(row)
+
+    def settled(self, row: Row) -> Iterable[Row]:
+        """Return the events of a row, once the messages around it have been seen too."""
+        if type(row) is not _OneHotRow:
+            return (row,)
+        if not self.lists.are_one_hot:
+            return self.expanded(row)
+        self.lists.note_read(as_one_hot=1)
+        return (row,)
+
     def expanded(self, row: Row) -> Iterator[Row]:
         """Parallel arrays are an event for each position. Other fields may be shared by all."""
-        labels = [
-            name for name in self._fields.labels if name in row or name in self._fields.needed
-        ]
-        if not (labels and all(isinstance(row.get(name), list) for name in labels)):
+        if not (labels := self._listed_labels(row)):
             return iter((row,))
-        self.lists.note([row[name] for name in labels])
-        size = len(row[labels[0]])
+        size = len(labels[0])
         arrays = {name: value for name, value in row.items() if isinstance(value, list)}
         if len(set(map(len, arrays.values()))) > 1:
             lengths = ", ".join(f"{name} has {len(value)}" for name, value in arrays.items())
             raise RejectError("malformed", f"has arrays of different lengths: {lengths}")
         _check_count(size)
+        self.lists.note_read(in_batches=size)
         if Field.ID in self._fields.needed and Field.ID not in arrays:
             arrays[Field.POSITION] = [(position, size) for position in range(size)]
         items = zip(*arrays.values(), strict=True)
@@ -224,8 +308,9 @@ class MessageReader:
 
     def _row(self, event: dict[str, Any]) -> Row:
         row = {name: find(event, paths) for name, paths in self._plan(event).items()}
-        if row.get(Field.TRUTH, ABSENT) is None:
-            self.defaults.note_null()
+        for label in LABELS:
+            if row.get(label, ABSENT) is None:
+                self.defaults.note_null(label)
         return row
 
     def _plan(self, event: dict[str, Any]) -> Plan:
@@ -246,6 +331,19 @@ def _first_event(data: Any) -> dict[str, Any]:
         if (change := as_change(event)) and change.after:
             return change.after
     return event
+
+
+def _opened(event: dict[str, Any], key: str) -> Any:
+    with suppress(RejectError):
+        return follow(event, (key,))
+    return event[key]
+
+
+def _are_shares(scores: Any) -> bool:
+    """Whether a list of scores, if there is one, adds up to 1 as one event's probabilities do."""
+    with suppress(TypeError, OverflowError):
+        return not isinstance(scores, list) or bool(abs(sum(scores) - 1) < 0.02)
+    return False
 
 
 def _check_count(events: int) -> None:

@@ -2,11 +2,13 @@
 
 import base64
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from streameval.caveat import Caveat
 from streameval.errors import RejectError, quote
+from streameval.events.one_hot import hot_place
 from streameval.events.raw import ABSENT, Column, Field
 from streameval.formats.fields import EVENT_ID, Fields, find
 from streameval.formats.messages.json_text import parse_json
@@ -16,17 +18,22 @@ TRANSFORMER = b"transformer"
 _TYPE = "org.kubeflow.serving.inference."
 _SERVICE = "inferenceservicename"
 _ATTRIBUTES = {Field.ID: "id", Field.TIME: "time", Field.MODEL: _SERVICE}
-_HEADERS = {f"ce_{name}": name for name in ("type", "component", *_ATTRIBUTES.values())}
+_HEADERS = {
+    f"ce_{name}": name for name in ("type", "component", "namespace", *_ATTRIBUTES.values())
+}
 #: In the V1 protocol, and in V2.
 _OUTPUTS = (("predictions",), ("outputs", "0", "data"))
 #: What a V1 prediction that is an object calls its class, besides the usual names.
 _CLASS_KEYS = (("label",), ("class",), ("classes",))
-#: The paths by which a user may pick a component.
+#: The paths by which a user may pick a component, and those that tell namespaces apart.
 _COMPONENT = ("component", "@header.ce_component")
+_NAMESPACE = ("namespace", "@header.ce_namespace", "service")
 _MAX_SERVICES = 10_000
 
 Attributes = dict[str, Any]
 _Row = dict[Column, Any]
+#: A name and a namespace.
+_Service = tuple[str, str]
 
 
 def is_logged(headers: Headers) -> bool:
@@ -66,38 +73,46 @@ class Inferences:
     def __init__(self, fields: Fields) -> None:
         self._fields = fields
         self._is_chosen_by_user = any(path in _COMPONENT for path in fields.given.values())
-        #: Services: with a transformer, whose predictor has been counted, and with both.
-        self._transformed: set[str] = set()
-        self._predicted: set[str] = set()
-        self._confused: str | None = None
+        self._tells_namespaces_apart = any(path in _NAMESPACE for path in fields.given.values())
+        self._transformed: set[_Service] = set()
+        #: By a service's name, its counted responses by namespace and by whether a predictor's.
+        self._counted: dict[str, Counter[tuple[str, bool]]] = {}
 
     def meet(self, attributes: Attributes) -> None:
-        if attributes.get("component") == "transformer" and not self._is_chosen_by_user:
-            service = _service_of(attributes)
-            if len(self._transformed) < _MAX_SERVICES:
-                self._transformed.add(service)
-            if service in self._predicted:
-                self._confused = service
+        is_news = attributes.get("component") == "transformer" and not self._is_chosen_by_user
+        if is_news and len(self._transformed) < _MAX_SERVICES:
+            self._transformed.add(_service_of(attributes))
 
     def counts(self, attributes: Attributes) -> bool:
         """Whether a message has predictions."""
         self.meet(attributes)
-        component, service = attributes.get("component"), _service_of(attributes)
-        if attributes["type"] != _TYPE + "response":
+        component, (name, namespace) = attributes.get("component"), _service_of(attributes)
+        is_inner = component == "predictor" and (name, namespace) in self._transformed
+        is_left_out = is_inner or (component == "explainer" and not self._is_chosen_by_user)
+        if attributes["type"] != _TYPE + "response" or is_left_out:
             return False
-        if component == "predictor" and service not in self._transformed:
-            if len(self._predicted) < _MAX_SERVICES:
-                self._predicted.add(service)
-            return True
-        return self._is_chosen_by_user or component not in ("predictor", "explainer")
+        if name in self._counted or len(self._counted) < _MAX_SERVICES:
+            counted = self._counted.setdefault(name, Counter())
+            if (key := (namespace, component == "predictor")) in counted or len(counted) < 100:
+                counted[key] += 1
+        return True
 
     def caveats(self) -> Iterator[Caveat]:
-        if self._confused is not None:
-            yield Caveat(
-                "two_components",
-                f"some responses of the predictor of {quote(self._confused)} were counted before "
-                "its transformer's first came; add --where component=transformer",
-            )
+        for name, counted in self._counted.items():
+            common = [key for key, count in counted.items() if count > 0.01 * counted.total()]
+            namespaces = sorted({namespace for namespace, _ in common})
+            if len(namespaces) > 1 and not self._tells_namespaces_apart:
+                text = (
+                    f"the service {quote(name)} is in the namespaces {quote(namespaces)}; add "
+                    "--model-field service for a model each, or --where namespace=NAME for one"
+                )
+                yield Caveat("two_components", text, withholds="all")
+            elif any(early and (name, space) in self._transformed for space, early in common):
+                text = (
+                    f"responses of the predictor of {quote(name)} were counted before its "
+                    "transformer was known; add --where component=transformer, or =predictor"
+                )
+                yield Caveat("two_components", text, withholds="all")
 
     def row(
         self, attributes: Attributes, body: Any, read: Callable[[dict[str, Any]], _Row]
@@ -107,13 +122,16 @@ class Inferences:
             raise RejectError("malformed", "is a KServe response whose body is not an object")
         if isinstance(outputs := body.get("outputs"), list):
             body = body | {"outputs": list(map(_shaped, outputs))}
-        event = {"data": body, "component": attributes.get("component"), **body}
+        event = {"data": body, "service": ".".join(filter(None, _service_of(attributes)))}
+        event |= {key: attributes.get(key) for key in ("component", "namespace")} | body
         row, output = read(event), find(body, _OUTPUTS)
         if _is_list_of(dict, output):
             output = _from_objects(output, row, read)
         own = {Field.MODEL: body.get("model_name", ABSENT), Field.PREDICTION: output}
         own |= {name: attributes[key] for name, key in _ATTRIBUTES.items() if key in attributes}
-        if _is_scores(output) or (isinstance(output, list) and row.get(Field.SCORE) is output):
+        if _is_scores(output, may_be_whole=not self._fields.tagged) or (
+            isinstance(output, list) and row.get(Field.SCORE) is output
+        ):
             own[Field.PREDICTION] = [ABSENT] * len(output)  # each is derived from its scores
             if row.get(Field.SCORE, ABSENT) is ABSENT:
                 row[Field.SCORE] = output
@@ -146,22 +164,22 @@ def _from_objects(
     return items if is_unnamed and Field.SCORE not in row else named
 
 
-def _service_of(attributes: Attributes) -> str:
-    return str(attributes.get(_SERVICE))[:256]
+def _service_of(attributes: Attributes) -> _Service:
+    return str(attributes.get(_SERVICE))[:256], str(attributes.get("namespace", ""))[:256]
 
 
 def _is_list_of(kind: type, value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(own, kind) for own in value)
 
 
-def _is_scores(output: Any) -> bool:
-    """A list or a map of probabilities for each prediction."""
+def _is_scores(output: Any, may_be_whole: bool) -> bool:
+    """Whether each prediction has a list or a map of probabilities. The batcher writes 1.0 as 1."""
     if not (_is_list_of(list, output) or _is_list_of(dict, output)):
         return False
-    numbers = (
-        own for item in output for own in (item.values() if isinstance(item, dict) else item)
-    )
-    return any(type(own) is float for own in numbers)
+    rows = [list(item.values()) if isinstance(item, dict) else item for item in output]
+    if any(type(number) is float for row in rows for number in row):
+        return True
+    return may_be_whole and all(hot_place(row) is not None for row in rows)
 
 
 def _shaped(output: Any) -> Any:

@@ -4,12 +4,12 @@ import re
 from collections.abc import Collection
 
 _USE_CONFLUENTS = "have the producer use a Confluent-compatible serializer, or send JSON"
+#: The registry's Confluent API takes an id for a content id, and version 2 writes global ids.
+_AS_CONFLUENT = "apicurio.registry.as-confluent=true and apicurio.registry.use-id=contentId"
 #: By how a value begins.
 _KNOWN = {
     rb"\x03[\x00\x05].{16}": f"has the header of AWS Glue's schema registry; {_USE_CONFLUENTS}",
-    rb"\x00{5}.{4}": (
-        "has Apicurio's 8-byte schema id; set the producer's apicurio.registry.as-confluent=true"
-    ),
+    rb"\x00{5}.{4}": f"has Apicurio's 8-byte schema id; set the producer's {_AS_CONFLUENT}",
     rb"Obj\x01": f"is a whole Avro file; {_USE_CONFLUENTS}",
     rb"\xc3\x01.{8}": f"is in Avro's single-object encoding; {_USE_CONFLUENTS}",
     rb"\x1f\x8b\x08": "is gzipped; send it as it is, with the producer's compression.type=gzip",
@@ -17,7 +17,7 @@ _KNOWN = {
 _APICURIO_HEADERS = ("apicurio.value.globalId", "apicurio.value.contentId")
 _IN_HEADERS = (
     "has its schema's id in Apicurio's own headers; "
-    "set the producer's apicurio.registry.headers.enabled=false and as-confluent=true"
+    f"set the producer's apicurio.registry.headers.enabled=false, {_AS_CONFLUENT}"
 )
 _NO_SCHEMA = (
     "is binary, and names no schema. If it is Protobuf, give its schema with --proto FILE and "

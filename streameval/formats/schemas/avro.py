@@ -13,6 +13,8 @@ from fastavro import _read_py
 from fastavro.read import LOGICAL_READERS
 
 from streameval.errors import RejectError
+from streameval.formats.fields import Path
+from streameval.formats.schemas.connect import StandIn
 from streameval.formats.schemas.meanings import (
     MICROS,
     MILLIS,
@@ -28,8 +30,8 @@ from streameval.formats.schemas.meanings import (
 #: Values that take no bytes, in one record. A few bytes could otherwise stand for billions.
 MAX_EMPTY_VALUES = 100
 _WIDTHS = {"null": 0, "boolean": 1, "float": 4, "double": 8}
-#: All that it takes to read a value. A default or an alias plays no part, and may be invalid.
-_NEEDED = ("name", "namespace", "symbols", "size")
+#: All that it takes to read a value. Avro's defaults and aliases play no part, and may be invalid.
+_NEEDED = ("name", "namespace", "symbols", "size", "connect.default")
 _UNITS = {"millis": MILLIS, "micros": MICROS, "nanos": NANOS}
 
 
@@ -74,6 +76,8 @@ class AvroType:
     #: A union's branches, or the one type of an array's or a map's items.
     inner: list["AvroType"] = field(default_factory=list)
     symbols: Sequence[str] = ()
+    #: The default of the column from which Connect's converter has made this type.
+    default: Any = None
 
 
 class AvroSchema:
@@ -112,6 +116,17 @@ class AvroSchema:
             raise RejectError("malformed", "is longer than its Avro schema says")
         return wrapper["value"]
 
+    def null_as(self, path: Path, is_change: bool) -> StandIn | None:
+        """Connect's converter writes a column's default in place of null."""
+        branches = self.root.inner or [self.root]
+        for step in path:
+            types = [branch.fields[step] for branch in branches if step in branch.fields]
+            branches = [branch for kind in types for branch in kind.inner or [kind]]
+        defaults = [branch.default for branch in branches if branch.default is not None]
+        if defaults and any(branch.kind == "null" for branch in branches):
+            return StandIn(defaults[0], "ignore.default.for.nullables=true")
+        return None
+
     def _type_of(self, schema: Any) -> AvroType:
         if isinstance(schema, list):
             return AvroType("union", inner=list(map(self._type_of, schema)))
@@ -122,6 +137,7 @@ class AvroSchema:
             schema = self._named.get(schema, {"type": schema})
         kind = schema["type"]
         own = AvroType(kind, schema.get("meaning"), symbols=schema.get("symbols", ()))
+        own.default = schema.get("connect.default")
         own.width = schema["size"] if kind == "fixed" else _WIDTHS.get(kind)
         if own.width is not None and (type(own.width) is not int or not 0 <= own.width < 2**31):
             raise ValueError("a size is no whole number")

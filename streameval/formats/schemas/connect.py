@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from streameval.formats.fields import MAX_PATH_DEPTH, Path
 from streameval.formats.schemas.meanings import Meaning, connect_meaning
@@ -67,11 +67,20 @@ class ConnectTypes:
 AS_WRITTEN = ConnectTypes()
 
 
-def default_for_null(schema: Any, path: Path) -> Any:
-    """The default of a column that may be null. The converter writes that in place of a null."""
+class StandIn(NamedTuple):
+    """What a converter may write in place of null, and the setting that makes it keep nulls."""
+
+    value: Any
+    setting: str
+
+
+def null_as(schema: Any, path: Path) -> StandIn | None:
+    """Return the default of a column that may be null, which the JSON converter writes for null."""
     for step in path:
         schema = _fields_of(schema).get(step)
-    return schema.get("default") if isinstance(schema, dict) and schema.get("optional") else None
+    if isinstance(schema, dict) and schema.get("optional") and schema.get("default") is not None:
+        return StandIn(schema["default"], "replace.null.with.default=false")
+    return None
 
 
 def _fields_of(schema: Any) -> dict[str, dict[str, Any]]:

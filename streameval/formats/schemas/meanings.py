@@ -15,7 +15,7 @@ from typing import Any
 Meaning = Callable[[Any], Any]
 #: Units of time, as so many to the second.
 MILLIS, MICROS, NANOS = 10**3, 10**6, 10**9
-_EPOCH = datetime.datetime(1970, 1, 1)  # noqa: DTZ001 (a time without a zone is read as UTC)
+EPOCH = datetime.datetime(1970, 1, 1)  # noqa: DTZ001 (a time without a zone is read as UTC)
 _MAX_DECIMAL_BYTES, _MAX_SCALE = 128, 1000
 
 
@@ -33,7 +33,7 @@ class Moment:
         if type(count) is not int:
             return count
         try:
-            return _EPOCH + datetime.timedelta(microseconds=count * MICROS // self.per_second)
+            return EPOCH + datetime.timedelta(microseconds=count * MICROS // self.per_second)
         except OverflowError:
             return f"{count}/{self.per_second} s since 1970"
 
@@ -58,7 +58,7 @@ def day(days: Any) -> Any:
     if type(days) is not int:
         return days
     try:
-        return (_EPOCH.date() + datetime.timedelta(days)).isoformat()
+        return (EPOCH.date() + datetime.timedelta(days)).isoformat()
     except OverflowError:
         return f"{days} days since 1970"
 

@@ -1,5 +1,6 @@
 """A Protobuf message as a dictionary. What is nested in it is read only once it is looked at."""
 
+import re
 import struct
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache, partial
@@ -11,7 +12,8 @@ from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from streameval.errors import RejectError, UsageError, quote
-from streameval.formats.fields import Sealed
+from streameval.formats.fields import Path, Sealed
+from streameval.formats.schemas.connect import StandIn
 from streameval.formats.schemas.meanings import NANOS, Meaning, Moment, TimeOfDay, self_scaled
 
 #: The fields of all the messages in one list.
@@ -21,6 +23,8 @@ VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
 WIDTHS = {FIXED64: 8, FIXED32: 4}
 TIMESTAMP = "google.protobuf.Timestamp"
 _WRAPPERS = "google/protobuf/wrappers.proto"
+#: The names that Connect's converter gives to a message that has none, and to its own options.
+_CONNECTS = re.compile(rb"ConnectDefault\d|connect\.(type|decimal)")
 _MAX_NESTING = 32
 _64_BITS = 2**64 - 1
 
@@ -85,6 +89,13 @@ def is_map(field: FieldDescriptor) -> bool:
     return bool(field.message_type and field.message_type.GetOptions().map_entry)
 
 
+def when_unset(field: FieldDescriptor) -> Any:
+    """Return the value of an optional field that is not set: the default of proto2, or None."""
+    if not field.has_default_value:
+        return None
+    return enum_name(field, field.default_value) if field.enum_type else field.default_value
+
+
 def scalar_of(field: FieldDescriptor) -> Scalar:
     return SCALARS.get(field.type, _NO_NUMBER)
 
@@ -96,17 +107,38 @@ class ProtoMessage:
         self.descriptor, self.name = descriptor, f"Protobuf {descriptor.full_name}"
 
     def read(self, body: bytes) -> Any:
-        """A field that isn't on the wire is None if it has presence, and otherwise its default."""
+        """A field that isn't on the wire has its default. An optional one may have none."""
         return _message(self.descriptor, body)
+
+    def null_as(self, path: Path, is_change: bool) -> StandIn | None:
+        """Connect's converter leaves a null out, and a plain number that is left out reads as 0."""
+        message, field = self.descriptor, None
+        if not (is_change or _CONNECTS.search(message.file.serialized_pb)):
+            return None
+        if any(map(_keeps_null, message.fields)):  # so a plain field is a column that is NOT NULL
+            return None
+        for step in path:
+            field = message.fields_by_name.get(step) if message else None
+            message = field and field.message_type
+        if not field or field.is_repeated or field.has_presence or not scalar_of(field).code:
+            return None
+        return StandIn(_reader_of(field)(0), "optional.for.nullables=true")
+
+
+def _keeps_null(field: FieldDescriptor) -> bool:
+    return is_wrapper(field.message_type) if field.message_type else bool(field.has_presence)
 
 
 class ProtoFile:
-    def __init__(self, descriptor: FileDescriptor, order: Any) -> None:
-        """`order` is the file's `FileDescriptorProto`, with the messages that it declares."""
-        self._descriptor, self._order = descriptor, order
+    def __init__(self, descriptor: FileDescriptor, orders: Sequence[Any]) -> None:
+        """`orders` are the file's `FileDescriptorProto` with and without the entries of maps.
+
+        Serializers count those among the nested messages, unless they go by a text that lacks them.
+        """
+        self._descriptor, self._orders = descriptor, orders
         self._found: dict[str, ProtoMessage] = {}
 
-    def indexed(self, body: bytes) -> tuple[ProtoMessage, int]:
+    def indexed(self, body: bytes, preferred: Any = None) -> tuple[ProtoMessage, int]:
         """The message that a registry's serializer names before it, and the bytes that takes."""
         try:
             count, at = _varint(body, 0)
@@ -116,13 +148,29 @@ class ProtoFile:
                 indexes.append(_unzigzag(index))
             if len(indexes) != _unzigzag(count) or min(indexes, default=0) < 0:
                 raise IndexError
-            messages, names = self._order.message_type, []
-            for index in indexes or [0]:
-                names.append(messages[index].name)
-                messages = messages[index].nested_type
-        except IndexError:
+            names = {self._name_at(indexes or [0], order) for order in self._orders} - {""}
+            first, *others = [self._by_name(name) for name in sorted(names)]
+        except (IndexError, ValueError):
             raise RejectError("malformed", "names no message of its Protobuf schema") from None
-        return self._by_name(".".join(filter(None, [self._descriptor.package, *names]))), at
+        if not others:
+            return first, at
+        if preferred and preferred.name in (first.name, others[0].name):
+            return (first if first.name == preferred.name else others[0]), at
+        raise RejectError(
+            "malformed",
+            f"is a {first.name} or a {others[0].name}, since serializers number the messages after "
+            "a map in two ways; say which with --proto FILE and --proto-message NAME",
+        )
+
+    def _name_at(self, indexes: Sequence[int], order: Any) -> str:
+        """Return the full name of a message, or no text if none that can be sent is there."""
+        messages, names = order.message_type, [self._descriptor.package]
+        for index in indexes:
+            if index >= len(messages) or messages[index].options.map_entry:
+                return ""
+            names.append(messages[index].name)
+            messages = messages[index].nested_type
+        return ".".join(filter(None, names))
 
     def named(self, name: str | None) -> ProtoMessage:
         """With or without its package. A file with one message needs no name."""
@@ -130,7 +178,7 @@ class ProtoFile:
         found = [own for own in names if own == wanted] or [
             own for own in names if own.endswith(f".{wanted}")
         ]
-        if not name and len(self._order.message_type) == 1:
+        if not name and len(self._descriptor.message_types_by_name) == 1:
             found = names[:1]
         if not names:
             raise UsageError("the file of --proto has no message; name the one with the events")
@@ -171,7 +219,7 @@ class _Field:
             return Sealed(partial(self._repeated, found))
         if not found:
             zero = b"" if self.wire == DELIMITED else 0
-            return None if self._field.has_presence else self._value(zero)
+            return when_unset(self._field) if self._field.has_presence else self._value(zero)
         is_good = self._is_plain and all(own.wire_type == self.wire for own in found)
         return self._single(found) if is_good else Sealed(partial(self._single, found))
 

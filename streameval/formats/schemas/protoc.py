@@ -29,6 +29,9 @@ _SAFE_NAME = re.compile(r"(?:[\w+@-][\w.+@-]{0,99}/){0,16}[\w+@-][\w.+@-]{0,99}"
 _MAP_ENTRY = re.compile(r"\boption\s+map_entry\s*=\s*true\s*;")
 _MARK_NAME = "streameval_map_entry"
 _MARK = f'reserved "{_MARK_NAME}";'
+#: Connect's converter uses these options without importing their file.
+_CONFLUENTS_OPTION = re.compile(r"\(\s*\.?(confluent\.\w+_meta)\s*\)")
+_META = "confluent/meta.proto"
 #: What schemas import without naming it as a reference. protoc itself adds google/protobuf.
 _KNOWN = {
     "google/type": Path(date_pb2.__file__).parent,
@@ -61,7 +64,7 @@ def compiled(text: str, imports: Mapping[str, str], folders: Sequence[Path] = ()
         descriptors = [pool.AddSerializedFile(own.SerializeToString()) for own in found.file]
     except TypeError as error:
         raise InvalidProtoError(str(error)[:200]) from None
-    return ProtoFile(descriptors[-1], declared)
+    return ProtoFile(descriptors[-1], [found.file[-1], declared])
 
 
 def _run(folder: Path, sources: Mapping[str, str], folders: Sequence[Path]) -> FileDescriptorSet:
@@ -76,7 +79,7 @@ def _run(folder: Path, sources: Mapping[str, str], folders: Sequence[Path]) -> F
             given.file.append(descriptor)
         else:
             (texts / name).parent.mkdir(parents=True, exist_ok=True)
-            (texts / name).write_text(_MAP_ENTRY.sub(_MARK, text), "utf-8", "replace")
+            (texts / name).write_text(_compilable(text), "utf-8", "replace")
     places = ["texts", *folders, *(f"{name}={path}" for name, path in _KNOWN.items())]
     options = [f"--proto_path={place}" for place in places]
     if given.file:
@@ -88,6 +91,13 @@ def _run(folder: Path, sources: Mapping[str, str], folders: Sequence[Path]) -> F
     if done.returncode:
         raise InvalidProtoError(_first_error(done.stderr.decode(errors="replace")))
     return FileDescriptorSet.FromString((folder / "found").read_bytes())
+
+
+def _compilable(text: str) -> str:
+    """Turn a schema as Confluent's registry has it into one that protoc accepts."""
+    # Without the dot, protoc would look for the option inside a package such as io.confluent.
+    text, options = _CONFLUENTS_OPTION.subn(r"(.\1)", _MAP_ENTRY.sub(_MARK, text))
+    return f'{text}\nimport "{_META}";' if options and _META not in text else text
 
 
 def _drop_implied_entries(messages: Any) -> None:

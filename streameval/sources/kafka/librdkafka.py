@@ -45,6 +45,8 @@ GETTERS = Getters(
     times=lambda messages: [message.timestamp()[1] for message in messages],
 )
 TUNING = {
+    # Off by default, so that a bit that has flipped on a broker's disk would change a label.
+    "check.crcs": True,
     # The default waits a whole second whenever a backlog has filled the local queue.
     "fetch.queue.backoff.ms": 2,
     # A queued message takes about 300 bytes beside its value, and a fetch is queued whole after

@@ -88,7 +88,9 @@ def amazons(properties: Mapping[str, str]) -> Tokens:
     try:
         signer = import_module("aws_msk_iam_sasl_signer.MSKAuthTokenProvider")
     except ImportError:
-        raise UsageError("Amazon's IAM needs a package: pip install 'streameval[msk]'") from None
+        raise UsageError(
+            "Amazon's IAM needs a package: pip install 'aws-msk-iam-sasl-signer-python>=1.0.2'"
+        ) from None
     region = _region_of(properties["bootstrap.servers"])
     profile, role = properties.get(sasl.AWS_PROFILE), properties.get(sasl.AWS_ROLE)
     if profile and role:
