@@ -70,7 +70,7 @@ def test_the_text_of_a_set_is_read_back(tags):
         (["a", ["b"]], "invalid_label", "has a tag that is a list"),
         ([0.2, 0.9], "invalid_label", "looks like a score"),
         ({"a": 0.9}, "invalid_label", "name it with --score-field"),
-        ({"tags": ["a"]}, "invalid_label", "is an object"),
+        ({"tags": ["a"], "more": ["b"]}, "invalid_label", "is an object"),
         ([0, 1, 0], "invalid_label", "list as many tags in --classes"),
         (list(range(MAX_TAGS + 1)), "too_large", "over the limit of 256"),
         ("[" * 100_000 + "]" * 100_000, "invalid_label", "over 256 characters"),
@@ -78,7 +78,7 @@ def test_the_text_of_a_set_is_read_back(tags):
     ids=lambda value: str(value)[:20],
 )
 def test_a_bad_set_costs_only_its_event(written, reason, words):
-    rig = twice(PAIR, PAIR | {"y_pred": written}, multi_label=True)
+    rig = twice(PAIR, PAIR | {"y_true": written}, multi_label=True)
     assert (counts(rig.report()), rig.rejected) == (pair_counts(2), {reason: 2})
     assert words in rig.examples[0].detail
 
@@ -120,6 +120,7 @@ def test_scores_stand_for_the_tags_that_reach_their_thresholds(scores):
     [
         ({"a": 1}, None, "only with a --threshold"),
         (0.7, 0.5, "one number"),
+        ({"a": 7}, 0.5, "add --logits"),
         ({"a": "high"}, 0.5, "not a number"),
     ],
 )
@@ -127,6 +128,14 @@ def test_scores_that_stand_for_no_set(scores, threshold, words):
     rig = Rig(multi_label=True, score_field="p", threshold=threshold)
     assert rig.send({"y_true": [], "p": scores}).rejected == {"invalid_score": 1}
     assert words in rig.examples[0].detail
+
+
+@pytest.mark.parametrize(
+    ("scores", "logits"), [({"a": 0.9, "b": 0.8}, True), ({"a": 0.699999988079071, "b": 0}, False)]
+)
+def test_a_threshold_is_a_probability_for_logits_and_in_32_bits(scores, logits):
+    rig = Rig(multi_label=True, score_field="p", threshold=0.7, logits=logits)
+    assert rig.send({"y_true": ["a"], "p": scores}).report().accuracy == 1
 
 
 def test_no_score_at_all_is_the_empty_set():

@@ -27,6 +27,7 @@ _NO_ORDER = RejectError(
 )
 _NO_THRESHOLD = RejectError("invalid_score", "stands for tags only with a --threshold, such as 0.5")
 _ONE_SCORE = RejectError("invalid_score", "is one number, and not a map with one for each tag")
+_NO_PROBABILITY = RejectError("invalid_score", "is no probability; for logits, add --logits")
 #: By place among some rows: why it has no set, or None if it is blank.
 _Lacking = dict[int, RejectError | None]
 
@@ -154,8 +155,11 @@ class TaggedSides(Sides):
                 continue
             thresholds = np.array(list(map(spec.threshold_of, names)))
             items = Sets(vectors.sizes, np.arange(len(is_reached)))[own].items
-            by_item = thresholds.take(headings.items[items])
-            is_reached[items] = reaches(vectors.scores[items], by_item, spec.logits)
+            scores, needed = vectors.scores[items], thresholds.take(headings.items[items])
+            is_reached[items] = reaches(scores, needed, spec.logits)
+            if not spec.logits:  # a threshold such as 0.5 is then meant for probabilities
+                is_odd = (abs(scores - 0.5) > 0.501) & (needed > 0) & (needed < 1)
+                lacking |= dict.fromkeys(headings.rows[items[is_odd]].tolist(), _NO_PROBABILITY)
         codes = np.fromiter(map(self._labels.labels.code, names), np.int32, len(names))
         return headings.where(is_reached).mapped(codes), lacking
 

@@ -86,20 +86,21 @@ class MessageReader:
             data = kserve.body_of(data)
         if attributes:
             return Reading([*self.expanded(self.inferences.row(attributes, data, self._row))])
-        if isinstance(data := self.events_in(data), list):
-            return Reading(self._rows_of_array(data))
+        if (listed := self._listed_events(data)) or isinstance(data, list):
+            return Reading(self._rows_of_array(listed or data))
         rows = self._rows_of(data)
         if opened.frame.schema not in (None, self._noted) or is_wrapper(opened.outer):
             self._note_schema(opened)
-        return Reading([*rows], opened)
+        # After an empty list, the fast way would miss the events in the next.
+        return Reading([*rows], opened if listed is None else None)
 
-    def events_in(self, data: Any) -> Any:
-        """Return the events of an object that has them in one of its lists, or else the data.
+    def _listed_events(self, data: Any) -> list[Any] | None:
+        """Return the events of an object that has them in one of its lists, if that is so.
 
         Each of these events also has the object's other fields, such as the model's name.
         """
         if not isinstance(data, dict) or self._is_event(data) or as_change(data):
-            return data
+            return None
         values = {key: _opened(data, key) for key in data}
         shared = {key: value for key, value in values.items() if not isinstance(value, list)}
         lists = [key for key in values if key not in shared]
@@ -109,8 +110,7 @@ class MessageReader:
         if len(found) == 1:
             items = self._items(found[0], values[found[0]])
             return [shared | item if isinstance(item, dict) else item for item in items]
-        # As an array, it teaches the fast way nothing: the next such list may have events.
-        return [data] if [] in values.values() else data
+        return [] if [] in values.values() else None
 
     def _items(self, key: str, items: list[Any]) -> list[Any]:
         """A flag's path may begin with the key of the list."""
@@ -170,7 +170,8 @@ class MessageReader:
 
     def example(self, records: Records, index: int) -> dict[str, Any]:
         """The first event of a message that was read before, to explain a reject with."""
-        return _first_event(self.events_in(self._open(records, index).data))
+        data = self._open(records, index).data
+        return _first_event(self._listed_events(data) or data)
 
     def only_event(self, records: Records, index: int) -> dict[str, Any]:
         """As `example`, but empty for an array of events."""
