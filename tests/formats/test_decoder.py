@@ -75,7 +75,7 @@ def test_paths(path, event):
 
 @pytest.mark.parametrize("parent", [None, 3, [], {}, {"y": None}, "text"])
 def test_a_path_that_leads_nowhere(parent):
-    rig = twice({"y_true": "a", "x": parent}, prediction_field="x.y")
+    rig = twice({"y_true": "a", "x": parent}, prediction_field="x.y", missing_prediction="reject")
     assert rig.rejected == {"missing_field": 2}
 
 
@@ -111,7 +111,7 @@ def test_a_key_taken_by_a_flag_is_not_also_the_truth():
     ids=lambda value: repr(value)[:30],
 )
 def test_a_bad_message_costs_only_itself(value, reason, says):
-    rig = twice(GOOD, value, GOOD)
+    rig = twice(GOOD, value, GOOD, missing_prediction="reject")
     assert cells(rig) == {("a", "b"): 4}
     assert rig.rejected == {reason: 2}
     assert [example.offset for example in rig.examples] == [1, 4]
