@@ -58,7 +58,7 @@ def test_a_join_then_counts_each_row_once(name):
     "name", ["numeric", "numeric_no_scale", "numeric_as_string_bare", "numeric_as_double_bare"]
 )
 def test_decimals(name):
-    rig = read(name, confidence_field="score")
+    rig = read(name, confidence_field="score", exact_labels=True)
     assert cells(rig) == each_time({("1", "1"): 1, ("0", "1"): 1, ("0", "0"): 1, ("-1", "200"): 1})
     assert rig.report().calibration_error == pytest.approx((0.0269 + 0.5 + 1 - 0.0128) / 4)
     assert "encoded_decimals" not in refusals(rig)

@@ -60,7 +60,7 @@ def test_enums_wrappers_and_a_timestamp(with_proto):
         kind(y_true=1),
     ]
     rig = often(
-        with_proto(text, missing_prediction="reject"),
+        with_proto(text, missing_prediction="reject", exact_labels=True),
         *(event.SerializeToString() for event in events),
     )
     assert cells(rig) == {("CAT", "0"): MANY, ("DOG", "-1"): MANY, ("7", "7"): MANY}

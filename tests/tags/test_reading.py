@@ -171,14 +171,14 @@ def test_both_kinds_of_model_on_one_topic(in_header):
         PAIR | {"model": "tags"},
         PAIR | {"model": "batch"},
         {"model": "tags", "y_true": "a,b", "p": {"a": 1, "c": 0.6}},
-        {"model": "batch", "y_true": "a,b", "p": {"a": 1, "c": 0.6}},
+        {"model": "batch", "y_true": "a,x", "p": {"a": 1, "c": 0.6}},
         {"model": "batch", "y_true": ["a"], "y_pred": []},
     ]
     if in_header:
         events = [Message(own, headers=(("m", own.pop("model").encode()),)) for own in events]
     rig = twice(*events, model_field="@header.m" if in_header else None, **MIXED)
     assert counts(rig.report("tags")) == pair_counts(4)
-    assert cells(rig, "batch") == {("a", "c"): 2, ("b", "a"): 2, ("a,b", "a"): 2}
+    assert cells(rig, "batch") == {("a", "c"): 2, ("b", "a"): 2, ("a,x", "a"): 2}
     assert rig.rejected == {"malformed": 2}
 
 
@@ -262,12 +262,9 @@ def test_the_table_the_csv_and_gates(evaluate):
     ]
 
 
-def test_delimited_sets_without_the_flag_are_warned_of(evaluate):
-    (warning,) = evaluate("y_true,y_pred\na|b,a\nb|c,c\nb,b\n").report["warnings"]
-    assert (warning["code"], "add --multi-label" in warning["message"]) == (
-        "looks_multi_label",
-        True,
-    )
+def test_delimited_sets_without_the_flag_are_refused(evaluate):
+    refused = evaluate("y_true,y_pred\na|b,a\nb|c,c\nb,b\n")
+    assert (refused.code, "add --multi-label" in refused.stderr) == (2, True)
     assert (
         evaluate('y_true,y_pred\n"Paris, TX",Paris\n"Rome, NY",Rome\nParis,Paris\n').report[
             "warnings"
