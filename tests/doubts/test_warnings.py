@@ -1,6 +1,7 @@
-"""Inputs that give a wrong number which looks right, and what is said of each."""
+"""Inputs that would give a wrong number which looks right, and what is said of each."""
 
 import json
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -39,141 +40,197 @@ def live(rig):
     return rig.status().snapshot
 
 
-#: The code, the events, the settings, and words of the message.
-CASES = [
-    (
+class Case(NamedTuple):
+    code: str
+    #: The numbers that it withholds. With None it is a warning.
+    withholds: str | None
+    events: list
+    settings: dict
+    #: What its message must say.
+    words: list
+
+
+SCORED = {"score_field": "s"}
+CASES = {
+    "codes for names": Case(
         "disjoint_classes",
-        rows(y_true=[0, 1, 1, 0], y_pred=["LABEL_0", "LABEL_1", "LABEL_1", "LABEL_0"]),
+        "all",
+        rows(y_true=["cat", "dog", "dog", "cat"], y_pred=[0, 1, 1, 0]),
         {},
-        ["aliases", "LABEL_0"],
+        ["--prediction-alias", "'cat'"],
     ),
-    (
+    "a renamed class": Case(
         "disjoint_classes",
+        "all",
         rows(y_true=ANIMALS, y_pred=[own.replace("cat", "feline") for own in ANIMALS]),
         {},
         ["'cat'", "'feline'"],
     ),
-    (
+    "probabilities as predictions": Case(
         "many_rejects",
+        "all",
         rows(y_true=[0, 1] * 50, y_pred=[0, 1, 0, 1, 0] + [0.3] * 95),
         {},
-        ["95 of 100", "--score-field"],
+        ["95 of 100", "--score-field", "--max-rejected 0.95"],
     ),
-    (
-        "many_rejects",
-        rows(y_true=list("aabbb"), y_pred=["a", "", "b", "b", "a"]),
-        {},
-        ["1 of 5", "--missing-prediction"],
+    "a stray probability": Case(
+        "many_rejects", None, rows(y_true=[0, 1, 1], y_pred=[0, 1, 0.3]), {}, ["1 of 3"]
     ),
-    (
+    "confidences as scores": Case(
         "score_disagrees",
+        "scores",
         rows(y_true=[0, 0, 1, 1], y_pred=[0, 0, 1, 1], s=[0.9, 0.8, 0.7, 0.95]) * 50,
-        {"score_field": "s"},
+        SCORED,
         ["--confidence-field", "--positive"],
     ),
-    (
+    "the other class's scores": Case(
         "score_disagrees",
+        "scores",
         rows(y_true=COIN, y_pred=COIN, s=[0.8 - 0.6 * own for own in COIN]),
-        {"score_field": "s"},
+        SCORED,
         ["--positive"],
     ),
-    (
+    "scores of no class": Case(
         "no_positive_class",
+        "scores",
         rows(y_true=["ham", "spam"], y_pred=["ham", "spam"], s=[0.1, 0.9]) * 50,
-        {"score_field": "s"},
+        SCORED,
         ["--positive"],
     ),
-    (
+    "words as scores": Case(
         "invalid_scores",
-        rows(y_true=COIN, y_pred=COIN, s=[5 + 90 * own for own in COIN]),
-        {"score_field": "s"},
-        ["400 of 400", "--score-field"],
+        "scores",
+        rows(y_true=COIN, y_pred=COIN, s=["oops"] * 400),
+        SCORED,
+        ["100.0%", "--score-field"],
     ),
-    (
+    "a misspelled score": Case(
         "field_never_found",
+        None,
         rows(y_true=COIN, y_pred=COIN, prob=COIN),
         {"score_field": "proba"},
         ["--score-field proba", "'prob'"],
     ),
-    (
+    "a misspelled segment": Case(
         "field_never_found",
+        None,
         rows(y_true=COIN, y_pred=COIN, region=ANIMALS),
         {"segment": ("regoin",)},
         ["--segment regoin", "'region'"],
     ),
-    (
+    "a limit on classes": Case(
         "classes_folded",
-        rows(y_true=range(1500), y_pred=range(1500)),
-        {},
-        ["33.3%", "--max-classes 1000"],
+        None,
+        rows(y_true=range(150), y_pred=range(150)),
+        {"max_classes": 100},
+        ["33.3%", "--max-classes 100"],
     ),
-    (
+    "too many values": Case(
         "classes_folded",
+        None,
         rows(y_true=COIN, y_pred=COIN, user=range(400)),
         {"segment": ("user",)},
         ["'user'", "--max-segment-values"],
     ),
-    (
+    "a word for no label": Case(
         "missing_as_class",
-        rows(y_true=[*COIN, "NA"], y_pred=[*COIN, 1]),
+        "all",
+        rows(y_true=[*COIN, *["NA"] * 100], y_pred=[*COIN, *COIN[:100]]),
         {},
-        ["'NA'", "--where"],
+        ["'NA'", "--truth-alias=NA="],
     ),
-]
-EACH = pytest.mark.parametrize(
-    ("code", "events", "settings", "words"), CASES, ids=[case[0] for case in CASES]
-)
+}
 
 
-@EACH
-def test_in_a_file(evaluate, code, events, settings, words):
+def each(*names):
+    names = names or list(CASES)
+    return pytest.mark.parametrize("case", [CASES[name] for name in names], ids=names)
+
+
+def assert_is_told(case, caveats):
+    assert [(own.code, own.withholds) for own in caveats] == [(case.code, case.withholds)]
+    assert [word for word in case.words if word not in caveats[0].message] == []
+
+
+def assert_is_shown(case, rig):
+    assert_is_told(case, live(rig).caveats)
+    scrape = rig.scrape()
+    assert scrape.total("numbers_withheld" if case.withholds else "warning_active", code=case.code)
+    assert bool(scrape.find("accuracy")) == (case.withholds != "all")
+    assert not (case.withholds and scrape.find("roc_auc"))
+
+
+@each()
+def test_in_a_file(evaluate, case):
     def run(form):
-        return evaluate(lines(events), *flags(settings), name="e.jsonl", form=form)
+        return evaluate(lines(case.events), *flags(case.settings), name="e.jsonl", form=form)
 
+    if case.withholds:
+        for refused in map(run, ["json", "table", "html", "prometheus", "csv"]):
+            assert (refused.code, bool(refused.stdout)) == (2, case.withholds != "all")
+            assert [word for word in case.words if word not in refused.stderr] == []
+        if case.withholds == "scores":
+            window = json.loads(run("json").stdout)["models"]["default"]["windows"]["all"]
+            assert (window["accuracy"], window.get("roc_auc")) == (1, None)
+        return
     (warning,) = run("json").report["warnings"]
-    assert warning["code"] == code
-    assert [word for word in words if word not in warning["message"]] == []
+    assert (warning["code"], warning["withholds"]) == (case.code, None)
+    assert [word for word in case.words if word not in warning["message"]] == []
     assert warning["message"] in run("table").stdout
-    assert code in run("html").stdout
-    assert f'streameval_warning_active{{code="{code}"' in run("prometheus").stdout
+    assert case.code in run("html").stdout
+    assert f'streameval_warning_active{{code="{case.code}"' in run("prometheus").stdout
 
 
-@EACH
-def test_on_a_topic(caplog, code, events, settings, words):
-    rig = Rig(**settings).send(*events)
-    (warning,) = live(rig).caveats
-    assert warning.code == code
-    assert [word for word in words if word not in warning.message] == []
-    assert rig.scrape().value("warning_active", code=code) == 1
-    live(rig.send(*events).wait(3))
-    assert caplog.text.count(code) == 1
+@each()
+def test_on_a_topic(caplog, case):
+    assert_is_shown(case, rig := Rig(**case.settings).send(*case.events))
+    live(rig.send(*case.events).wait(3))
+    assert caplog.text.count(case.code) == 1
 
 
-@EACH
-def test_in_a_join(code, events, settings, words):
-    events = [{"id": number, **event} for number, event in enumerate(events)]
-    rig = JoinRig(**settings)
+@each()
+def test_in_a_join(case):
+    events = [{"id": number, **event} for number, event in enumerate(case.events)]
+    rig = JoinRig(**case.settings)
     rig.send(*({key: own[key] for key in own if key != "y_true"} for own in events))
     rig.label(*({key: own[key] for key in own if key not in ("y_pred", "s")} for own in events))
     found = live(rig).caveats
-    assert {own.code for own in found} == {code}
-    assert f'streameval_warning_active{{code="{code}"' in rig.text()
-    assert [word for word in words if word not in found[0].message] == []
+    assert_is_told(case, found[:1])
+    assert {own.code for own in found} == {case.code}
+    assert bool(rig.scrape().find("accuracy")) == (case.withholds != "all")
 
 
-@pytest.mark.parametrize("case", [0, 1, 2, 3, 4, 5, 6, 7, 10, 12])
+@each()
+def test_through_tallies(case):
+    assert_is_shown(case, ReaderRig(**case.settings).send(*tallied(case.events, **case.settings)))
+
+
+@each(*(name for name, case in CASES.items() if case.settings in ({}, SCORED)))
 def test_in_python(case):
-    code, events, _, _ = CASES[case]
-    table, evaluator = pd.DataFrame(events, dtype=object), Evaluator()
+    table, evaluator = pd.DataFrame(case.events, dtype=object), Evaluator()
     evaluator.update_many(table.y_true, table.y_pred, score=table.get("s"))
-    assert [own.code for own in evaluator.report().warnings] == [code]
+    if case.withholds:
+        with pytest.raises(ValueError, match=case.code):
+            evaluator.report()
+    else:
+        assert [own.code for own in evaluator.report().warnings] == [case.code]
+
+
+@each(*(name for name, case in CASES.items() if case.withholds))
+def test_a_refusal_outlasts_a_restart(tmp_path, case):
+    with Rig(tmp_path, **case.settings) as rig:
+        rig.send(*case.events).scrape()
+    with Rig(tmp_path, **case.settings) as rig:
+        assert_is_shown(case, rig)
 
 
 def test_sets_of_tags_are_no_batch(evaluate):
     tags = [(["a", "b"], ["a", "c"]), (["a"], ["a", "b"]), (["b", "c"], ["c"]), (["c"], ["c"])]
     events = [{"y_true": truth, "y_pred": prediction} for truth, prediction in tags] * 50
-    assert "looks_multi_label" in codes(evaluate(lines(events), name="e.jsonl").report)
-    assert "looks_multi_label" in [own.code for own in live(Rig().send(*events)).caveats]
+    refused = evaluate(lines(events), name="e.jsonl")
+    assert (refused.code, refused.stdout) == (2, "")
+    assert "--multi-label" in refused.stderr
+    assert "looks_multi_label" in [own.code for own in live(Rig().send(*events)).refusals]
     batches = [{"y_true": ANIMALS[at : at + 8], "y_pred": ANIMALS[:8]} for at in range(390)]
     assert codes(evaluate(lines(batches), name="e.jsonl").report) == []
 
@@ -197,11 +254,10 @@ def test_a_model_that_is_merely_bad_gets_none(evaluate, seed, size):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", [0, 2, 4, 7, 8])
+@each("probabilities as predictions", "a stray probability", "a misspelled score")
 def test_it_goes_away_with_its_cause(case):
-    code, events, settings, _ = CASES[case]
-    rig = Rig(**settings).send(*events * 5)
-    assert [own.code for own in live(rig).caveats] == [code]
+    rig = Rig(**case.settings).send(*case.events * 3)
+    assert_is_told(case._replace(words=[]), live(rig).caveats)
     scores = [0.2 + 0.6 * own for own in COIN]
     for minute in range(1, 9):
         good = rows(y_true=COIN, y_pred=COIN, s=scores, proba=scores) * 25
@@ -211,28 +267,29 @@ def test_it_goes_away_with_its_cause(case):
 
 
 def test_a_gate_fails_on_scraps(evaluate):
-    scraps = pd.DataFrame(CASES[2][1]).to_csv(index=False)
-    failed = evaluate(scraps, "--fail-under", "accuracy=0.9")
+    scraps = pd.DataFrame(CASES["probabilities as predictions"].events).to_csv(index=False)
+    failed = evaluate(scraps, "--max-rejected", "0.95", "--fail-under", "accuracy=0.9")
     assert failed.code == 1
     assert "rejected_ratio" in failed.stderr
-    assert evaluate(scraps).code == 0
+    assert evaluate(scraps, "--max-rejected", "0.95").code == 0
     for line, code in [(0.96, 0), (0.9, 1)]:
         gates = "--fail-under", "accuracy=0.9", "--fail-over", f"rejected_ratio={line}"
-        assert evaluate(scraps, *gates).code == code
+        assert evaluate(scraps, "--max-rejected", "0.95", *gates).code == code
 
 
-def test_abstentions_count_as_mistakes_on_request(evaluate):
-    events = CASES[3][1]
+def test_abstentions_are_mistakes_unless_they_are_to_be_rejected(evaluate):
+    events = rows(y_true=list("aabbb"), y_pred=["a", "", "b", "b", "a"])
     table = pd.DataFrame(events).to_csv(index=False)
-    assert evaluate(table).all["accuracy"] == 0.75
-    wrong = evaluate(table, "--missing-prediction", "wrong")
+    assert evaluate(table, "--missing-prediction", "reject").all["accuracy"] == 0.75
+    wrong = evaluate(table)
     assert (wrong.all["accuracy"], codes(wrong.report), wrong.rejects) == (0.6, [], [])
     absent = [{key: value for key, value in own.items() if value} for own in events]
     for stream in events, absent:
-        assert Rig(missing_prediction="wrong").send(*stream).report().accuracy == 0.6
-    evaluator = Evaluator(missing_prediction="wrong")
-    evaluator.update_many(list("aabbb"), ["a", None, "b", "b", "a"])
-    assert evaluator.report().accuracy == 0.6
+        assert Rig().send(*stream).report().accuracy == 0.6
+        assert Rig(missing_prediction="reject").send(*stream).report().accuracy == 0.75
+    for evaluator, accuracy in [(Evaluator(), 0.6), (Evaluator(missing_prediction="reject"), 0.75)]:
+        evaluator.update_many(list("aabbb"), ["a", None, "b", "b", "a"])
+        assert evaluator.report().accuracy == accuracy
 
 
 def test_padding_is_left_out_without_a_reject(evaluate):
@@ -271,27 +328,12 @@ def test_real_predictions_get_none(evaluate, real_file, name, more):
     assert codes(evaluate(real_file(name), *more.split()).report) == []
 
 
-@EACH
-def test_through_tallies(code, events, settings, words):
-    reader = ReaderRig(**settings).send(*tallied(events, **settings))
-    assert [own.code for own in live(reader).caveats] == [code]
-
-
 @pytest.mark.parametrize("setting", ["truth_field", "weight_field"])
 def test_a_worker_that_reads_other_fields_than_its_reader_expects(setting):
     events = rows(y_true=COIN, y_pred=COIN, mine=COIN, yours=COIN)
     reader = ReaderRig(**{setting: "mine"}).send(*tallied(events, **{setting: "yours"}))
     assert [own.code for own in live(reader).caveats] == ["worker_mismatch"]
     assert not live(reader.send(*tallied(events, **{setting: "mine"}))).caveats
-
-
-@pytest.mark.parametrize("case", [0, 2, 4, 10])
-def test_it_outlasts_a_restart(tmp_path, case):
-    code, events, settings, _ = CASES[case]
-    with Rig(tmp_path, **settings) as rig:
-        rig.send(*events)
-    with Rig(tmp_path, **settings) as rig:
-        assert [own.code for own in live(rig.send(*events[:4], *events[-4:])).caveats] == [code]
 
 
 def test_a_topic_that_gave_only_rejects_is_remembered_until_it_gives_an_event(tmp_path):

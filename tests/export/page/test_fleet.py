@@ -8,9 +8,9 @@ from tests.rig import Rig
 
 
 def twelve():
-    """`pets` has an alarm, `quiet` stopped ten minutes ago, and `misread` has a warning."""
+    """`pets` has an alarm, `quiet` stopped ten minutes ago, and `misread` shows no numbers."""
     rig = incident().send(*events("a", "a", model="quiet", timestamp=NOW - 600))
-    rig.send(*events("a", "A", 20, model="misread"), *events("b", "B", 20, model="misread"))
+    rig.send(*events("a", "0", 20, model="misread"), *events("b", "1", 20, model="misread"))
     return rig.send(*(events("a", "a", model=f"fine-{number}")[0] for number in range(9)))
 
 
@@ -18,8 +18,8 @@ def test_it_opens_on_all_models_with_the_worst_first(look, page):
     look(twelve(), "#window=5m")
     rows = page.locator("#fleet tbody tr")
     expect(rows).to_have_count(12)
-    assert rows.locator("a").all_text_contents()[:4] == ["pets", "quiet", "misread", "fine-0"]
-    assert rows.locator(".badge").all_text_contents()[:3] == ["Alarm", "Silent", "Warning"]
+    assert rows.locator("a").all_text_contents()[:4] == ["pets", "misread", "quiet", "fine-0"]
+    assert rows.locator(".badge").all_text_contents()[:3] == ["Alarm", "Withheld", "Silent"]
     expect(page).to_have_title("Alarm: streameval")
     expect(page.locator("#banner")).to_contain_text('pets: recall of "cat" fell from 0.90 to 0.40')
 
