@@ -284,7 +284,7 @@ class ClassIndex:
             key = self.key_of(label)
             if key not in self._index and self._has_unnamed and key != self.positive:
                 self._name_negative(key, self.spec.class_key(label))
-            if key not in self._index and len(self) <= self._cap:
+            if key not in self._index and (len(self) <= self._cap or key == MISSING):
                 self._append(key, self.spec.class_key(label))
             indices.append(self._index.get(key) or folded.setdefault(key, -1 - len(folded)))
         self.has_other |= bool(folded)

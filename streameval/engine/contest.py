@@ -124,7 +124,7 @@ class Contest:
         if not slices:
             return
         amounts, total = [], np.zeros((2, len(classes)))
-        for counts, _ in slices:
+        for counts, _, _ in slices:
             sums = padded(dense(counts.tables[SUMS]), (3, len(classes)))
             squares = dense(counts.tables.get(SQUARES, sums))[TRUE].sum()
             by_class = np.array([sums[TRUE], (sums[TRUE] - sums[RIGHT]).clip(0)])

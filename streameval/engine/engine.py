@@ -380,8 +380,9 @@ class Engine:
         self.has_predictions |= is_plain and not are_pairs
         are_outputs = not are_pairs or (is_plain and not self.has_predictions)
         rivals = rivals_in(events)
+        arrival = Arrival(now, counts_abstentions=events.route.counts_abstentions)
         for own in (events, rivals.challengers) if rivals else (events,):
-            self._count(own, Arrival(now), are_outputs)
+            self._count(own, arrival, are_outputs)
             if are_pairs:
                 self.contest.add_pairs(own)
         if rivals and are_pairs:
@@ -400,7 +401,11 @@ class Engine:
     def _apply(self, join: Joiner, changes: Changes, now: float | None, end: float) -> None:
         """Pairs that have their predictions' times don't tell when they came: by `end`, then."""
         in_order = not join.spec.at_prediction
-        arrival, seen = Arrival(now, in_order), -math.inf if in_order else end
+        routes = (own for own in self.spec.routes if self.joins.joiners.get(own.join or "") is join)
+        arrival = Arrival(
+            now, in_order, counts_abstentions=all(own.counts_abstentions for own in routes)
+        )
+        seen = -math.inf if in_order else end
         for events in (changes.predictions, changes.pairs, changes.labelled):
             self._count(events, arrival, events is changes.predictions, seen)
         self.add_samples(changes.samples)

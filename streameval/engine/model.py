@@ -56,6 +56,8 @@ class Slice(NamedTuple):
 
     counts: Counts
     times: Interval
+    #: As in `Route`.
+    counts_abstentions: bool = True
 
     @property
     def events(self) -> int:
@@ -75,6 +77,8 @@ class Arrival(NamedTuple):
     clock: Floats | None = None
     #: If their predictions are new: the times of the events among them that had none.
     abstentions: Floats | None = None
+    #: As in `Route`.
+    counts_abstentions: bool = True
 
 
 class SavedModel(TypedDict):
@@ -194,6 +198,8 @@ class Model:
                 self.detector.add_outputs(events, arrival.abstentions)
         if events.kind is Kind.PAIRS:
             if self.detector:
+                if not arrival.counts_abstentions:
+                    self.detector.note_rejecting()
                 self.detector.add_pairs(events, counts, arrival.in_order)
             if self.spec.drift and self.spec.drift.step.seconds and arrival.in_order:
                 step = self.spec.drift.step.seconds
@@ -231,10 +237,12 @@ class Model:
         remap = self._index.adopt(names, scored_only(parts, len(names["classes"])))
         move = rejudging(remap, remap.classes.targets, remap.classes.targets)
         self.predicted += sum(own.events for own in slices if PREDICTIONS in own.counts.tables)
-        for own, times in slices:
+        for own, times, counts_abstentions in slices:
             counts, self.last_output = move.counts(own), max(self.last_output, times.end)
             if self.detector:
                 self.detector.add_slice(counts, times)
+                if not counts_abstentions:
+                    self.detector.note_rejecting()
             measured = counts.only(counts.tables.keys() - outputs.TABLES)
             for window in self._windows.values() if measured.tables else ():
                 window.add_slice(measured, times.start)

@@ -72,7 +72,8 @@ def _slices(model: ModelTally, now: float) -> list[Slice]:
         counts = Counts({specs[name]: table.read() for name, table in each.tables.items()})
         if not _is_whole(counts, needed):
             raise ValueError("it lacks a table")
-        slices.append(Slice(counts, Interval(min(each.oldest, now), min(each.newest, now))))
+        times = Interval(min(each.oldest, now), min(each.newest, now))
+        slices.append(Slice(counts, times, model.counts_abstentions))
     return slices
 
 

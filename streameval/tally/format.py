@@ -123,6 +123,8 @@ class ModelTally(msgspec.Struct):
     #: The checksum of the worker's costs, if it has any.
     costs: _Text = ""
     multi_label: bool = False
+    #: Whether pairs without a prediction count as wrong. They then have slices of their own.
+    counts_abstentions: bool = False
     #: Whether the worker has turned logits into probabilities. The reader needn't be set alike.
     logits: bool = False
     #: For each class that came in several spellings, how often each was true and predicted.

@@ -116,17 +116,21 @@ class TallyWriter:
     ) -> ModelTally:
         index, measures = Index(spec.index.with_headroom()), measures_for(spec.measuring)
         numbered = _numbered(index, parts)
+        missing = index.classes.find(MISSING)
         slices: dict[int, list[tuple[Counts, Floats]]] = {}
         for events, indexed in zip(parts, numbered, strict=True):
             of_outputs = Kind.PREDICTIONS if events.route.allows_unlabelled else Kind.PAIRS
-            for number, rows in groups(_slice_numbers(events.time, spec)):
+            numbers = 2 * _slice_numbers(events.time, spec)
+            if indexed and missing:
+                numbers += Outputs.of(indexed, missing).prediction < 0
+            for number, rows in groups(numbers):
                 found, times = slices.setdefault(number, []), events.time[rows]
                 if indexed is None:
                     outputs = Outputs.none(len(index.classes)).with_abstentions(times)
                 else:
                     own = replace(indexed.take(rows), sizes=index.sizes)
                     found.append((measures.count(own), times))
-                    outputs = Outputs.of(own, index.classes.find(MISSING))
+                    outputs = Outputs.of(own, missing)
                 if spec.drift and events.kind in (of_outputs, Kind.ABSTENTIONS):
                     found.append((outputs.count(), times))
         return ModelTally(
@@ -137,6 +141,7 @@ class TallyWriter:
             slices=[_slice(slices[number]) for number in sorted(slices) if slices[number]],
             wrong=wrong,
             multi_label=spec.labels.multi_label,
+            counts_abstentions=all(events.route.counts_abstentions for events in parts),
             spellings=[list(map(TallySpelling.of, own)) for own in index.classes.spellings.dump()],
         )
 

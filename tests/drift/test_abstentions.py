@@ -7,8 +7,10 @@ from benchmarks import scenarios as s
 from streameval import Evaluator
 from streameval.drift.detector import Detector
 from tests.drift.test_versions import model, releases
+from tests.join.rig import JoinRig
 from tests.rig import Rig
 from tests.tags.streams import sides, tagged
+from tests.tally.rig import ReaderRig, tallied
 
 SETTINGS = {"version_field": "v", "baseline_events": 2000, "segment": ("shop",)}
 
@@ -81,3 +83,20 @@ def test_tags_are_judged_without_them_too():
     prediction[1::3] = [None] * len(prediction[1::3])
     evaluator.update_many(truth, prediction)
     assert (evaluator.report().events, evaluator.alarms) == (2000, [])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("more", [{}, {"classes": (0, 1, 2, 3)}, {"multi_label": True}])
+@pytest.mark.parametrize("learned", ["reject", "wrong"])
+@pytest.mark.parametrize("way", [Rig, JoinRig, ReaderRig])
+def test_the_setting_that_it_was_learned_under_decides(tmp_path, way, learned, more):
+    events = releases((1, 4000, 0.05))
+    for part, setting in ((events[:2500], learned), (silent(events[2500:]), "wrong")):
+        settings = SETTINGS | more | {"missing_prediction": setting}
+        with way(tmp_path, **settings) as rig:
+            rig.send(*tallied(part, **settings) if way is ReaderRig else part)
+            if way is JoinRig:
+                rig.label(*part)
+            alarms, of_shops, shifts = signals(model(rig, "m@1"))
+    assert ("error" in alarms, bool(alarms), bool(of_shops)) == (learned == "wrong",) * 3
+    assert "abstention" in shifts
