@@ -31,7 +31,8 @@ def test_the_census_log_with_truths_of_yes_and_no_gives_the_same_gauges_and_alar
     wait_for(lambda: server.query(counted), 60, run.log)
 
     gauges = {topic: {} for topic in topics}
-    for labels, value in server.query('{__name__=~"streameval_.+", model!=""}'):
+    of_models = '{__name__=~"streameval_.+", __name__!~".+_size_bytes", model!=""}'
+    for labels, value in server.query(of_models):
         gauges[labels.pop("model")][tuple(labels.items())] = value
     assert gauges[respelled] == pytest.approx(gauges[clean], rel=0, abs=0, nan_ok=True)
     accuracy = server.value(f'streameval_accuracy{{model="{respelled}", window="all"}}')
