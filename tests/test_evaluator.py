@@ -76,7 +76,7 @@ def test_pandas_times(zone):
         (lambda e: e.update_many([1, 2], [1]), "truth has 2, prediction has 1"),
         (lambda e: e.update_many([1], [1], time=[1, 2]), "time has 2"),
         (lambda e: e.update_many("cat", "dog"), "must be a list"),
-        (lambda e: e.update_many([1, 0], np.eye(2)), "argmax"),
+        (lambda e: e.update_many([1, 0], np.ones((2, 2))), "argmax"),
         (lambda e: e.report("7m"), "5m, 1h, 1d, all"),
         (lambda e: e.report(now="soon"), "not a time"),
         (lambda e: e + Evaluator(["7m"]), "same windows"),

@@ -13,9 +13,11 @@ import numpy as np
 from streameval.errors import UsageError, quote
 from streameval.events.checks.numbers import named_scores
 from streameval.events.events import BATCH_SIZE
+from streameval.events.one_hot import hot_place, label_of
 from streameval.events.raw import (
     ABSENT,
     AMOUNTS,
+    MAY_BE_SETS,
     Attribute,
     Column,
     Field,
@@ -122,6 +124,11 @@ def _column(values: Any, column: Column) -> Values:
     names = getattr(values, "columns", ())
     if column is Field.SCORE and len(names) > 1 and not are_places(names):
         return named_scores(np.asarray(values), list(names))
+    if column in MAY_BE_SETS and len(getattr(values, "shape", ())) == 2:
+        rows = np.asarray(values).tolist()
+        if rows and hot_place(rows[0]) is not None:
+            is_named = len(names) and not are_places(names)
+            return [label_of(row, list(names)) for row in rows] if is_named else rows
     return sequence(values, _ARGUMENTS.get(column, str(column)), matrix=column is Field.SCORE)
 
 

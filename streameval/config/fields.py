@@ -56,6 +56,7 @@ def fields_of(config: Config, source: Input, model: str = DEFAULT_MODEL) -> Fiel
         given={**fields.given, **given},
         tried={**fields.tried, **tried},
         tagged=_tagged(config.engine_spec, source.reading, model),
+        exact_labels=config.engine_spec.of(source.reading.default_model(model)).labels.is_exact,
     )
 
 

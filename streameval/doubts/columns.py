@@ -62,9 +62,9 @@ def date_like_times(raw: RawColumns) -> Iterator[Caveat]:
         )
 
 
-def encoded_decimals(raw: RawColumns) -> Iterator[Caveat]:
+def encoded_decimals(raw: RawColumns, exact_labels: bool) -> Iterator[Caveat]:
     """Without a schema, nothing says that Debezium's `AQ==` is the number 1."""
-    for name in (*LABELS, *AMOUNTS, Field.SCORE, Field.CONFIDENCE):
+    for name in (*(() if exact_labels else LABELS), *AMOUNTS, Field.SCORE, Field.CONFIDENCE):
         values = raw.columns.get(name, ())
         for value in values[:_LOOKED_AT] if isinstance(values, list | Coded) else ():
             digits = value.get("value") if isinstance(value, dict) and "scale" in value else value

@@ -13,6 +13,7 @@ from uuid import UUID
 import numpy as np
 
 from streameval.errors import RejectError, quote
+from streameval.events.one_hot import INDICATORS
 from streameval.events.raw import ABSENT
 
 OTHER = "__other__"
@@ -93,6 +94,12 @@ class LabelRules:
         key = self.spell(value)
         if key in self.declared or (self.text_labels and isinstance(value, str | bytes)):
             return key
+        if INDICATORS.fullmatch(key):  # `LabelReader` then reads it, if it is one-hot
+            raise RejectError(
+                "invalid_label",
+                f"{quote(value)} is a list of zeros and ones, and not one-hot; for tags add "
+                "--multi-label, and if it is the name of a class, --exact-labels",
+            )
         if len(key) == 3 and key.lower() == "nan":
             raise RejectError("missing_field", "is NaN")
         if "." in key and DECIMAL.fullmatch(key):

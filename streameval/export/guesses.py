@@ -19,6 +19,8 @@ def in_words(guessed: Mapping[str, str]) -> str:
     """
     names = ("truth", "prediction", "time", "model", "version", "id", "weight", "score")
     parts = [f"the {name} is {quote(guessed[name])}" for name in names if name in guessed]
+    if "labels" in guessed:
+        parts.append("each one-hot list is one label, and no batch (see --exact-labels)")
     if "time_unit" in guessed:
         parts.append(f"times are {guessed['time_unit']} since 1970")
     sentences = [f"guessed that {', '.join(parts)}"] if parts else []

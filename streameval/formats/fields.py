@@ -115,6 +115,8 @@ class Fields:
     #: For files: what an example shows of its row.
     shown: "Fields | None" = None
     tagged: Tagged | None = None
+    #: Whether labels are what they look like, so that no list is one-hot and no default a null.
+    exact_labels: bool = False
 
     @cached_property
     def labels(self) -> tuple[Field, ...]:

@@ -17,6 +17,7 @@ from streameval.errors import encodable, quote
 from streameval.events import times
 from streameval.events.findings import Findings
 from streameval.events.labels import is_missing
+from streameval.events.one_hot import hot_place
 from streameval.events.raw import (
     AMOUNTS,
     LABELS,
@@ -112,8 +113,13 @@ class Scrutiny:
                 self._guessed = {str(name): GUESSES[name][0]} | self._guessed
         if Field.TIME in columns and (unit := times.unit_of(columns[Field.TIME][0])):
             self._guessed = self._guessed | {"time_unit": unit}
+        may_be_one_hot = not (self._fields.tagged or self._fields.exact_labels)
+        if may_be_one_hot and any(
+            hot_place(columns[n][0]) is not None for n in LABELS if n in columns
+        ):
+            self._guessed = self._guessed | {"labels": "one-hot"}
         latest = [] if self._fields.tagged else list(lists_as_labels(raw))
-        latest += [*date_like_times(raw), *encoded_decimals(raw)]
+        latest += [*date_like_times(raw), *encoded_decimals(raw, self._fields.exact_labels)]
         if self._forgets:  # a file may well count its seconds from zero
             latest += day_like_times(raw)
         self._of_latest = latest if self._forgets else self._of_latest or latest

@@ -20,6 +20,8 @@ _STRETCH_SECONDS, _STRETCH_EVENTS = 300, 50_000
 _QUIET_SECONDS = 3600
 #: So many events tell whether a topic is misread, and so many that it has been read cleanly.
 _ENOUGH, _CLEAN_EVENTS = 100, 500
+#: These may well show late, and no change in a model can cause them.
+_NEVER_THE_MODELS = ("repeated_rows", "two_components")
 
 
 @dataclass
@@ -112,6 +114,7 @@ class TopicQuality:
             found = {own.code: own for own in self._of_topic(topic)}
             for caveat in (found | {own.code: own for own in self._saved.get(topic, ())}).values():
                 is_incident = topic in self._read_cleanly and caveat.withholds == "all"
+                is_incident &= caveat.code not in _NEVER_THE_MODELS
                 yield replace(
                     caveat, topic=topic, withholds=None if is_incident else caveat.withholds
                 )

@@ -11,6 +11,7 @@ from streameval.arrays import Bools, Ints, constant, distinct
 from streameval.errors import RejectError
 from streameval.events.labels import MAX_LABEL_LENGTH, LabelRules, missing_error
 from streameval.events.models import ModelNames, model_name, versioned
+from streameval.events.one_hot import INDICATORS, label_of
 from streameval.events.raw import ABSENT, Coded, Fault, Faults, Field, RawColumns, Values
 from streameval.events.spec import LabelSpec
 from streameval.events.vocabulary import BAD, Vocabulary
@@ -83,7 +84,7 @@ def _encoded(raw: RawColumns, field: Field, names: Vocabulary, faults: Faults) -
 class LabelReader:
     def __init__(self, every: Sequence[LabelSpec], spec_of: Callable[[str], LabelSpec]) -> None:
         """`every` begins with the default."""
-        self._spec_of, usual = spec_of, every[0]
+        self._every, self._spec_of, usual = every, spec_of, every[0]
         self._usual = usual.spelling
         declared = frozenset().union(*(own.rules.declared for own in every))
         #: For a join's label, whose model isn't known yet. That reads it again in its own way.
@@ -118,12 +119,23 @@ class LabelReader:
             return codes
         for row in bad:
             # What is no label in general may be one for a model that declares it.
-            rules = self._rules_of(models.codes.item(row), models)
             try:
-                codes[row] = self.labels.code(rules.key(values[row]))
+                codes[row] = self.labels.code(
+                    self._key(values[row], models.codes.item(row), models)
+                )
             except RejectError as error:
                 faults.setdefault(row, Fault.of(error, field))
         return codes
+
+    def _key(self, value: object, code: int, models: Models) -> str:
+        """A one-hot label in a join, which names no model, has the classes that all models have."""
+        specs = self._every if code < 0 else [self._spec_of(models.names[code])]
+        rules, spec = self._rules_of(code, models), specs[0]
+        if spec.is_exact and isinstance(value, str) and INDICATORS.fullmatch(value.strip()):
+            return rules.spell(value)
+        if spec.is_exact or any(own.multi_label or own.classes != spec.classes for own in specs):
+            return rules.key(value)
+        return rules.key(label_of(value, spec.classes))
 
     def _rules_of(self, code: int, models: Models) -> LabelRules:
         return self._any_model if code < 0 else self._spec_of(models.names[code]).rules

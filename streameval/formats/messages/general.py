@@ -157,7 +157,7 @@ class MessageReader:
         change, root = as_change(opened.data), envelope.root
         row = (change and (change.after or follow(opened.data, ("before",)))) or opened.data
         plan = self._plan(row if isinstance(row, dict) else opened.data)
-        for label in self._fields.labels:
+        for label in () if self._fields.exact_labels else self._fields.labels:
             for path in plan.get(label, ())[:1]:
                 self._noted = schema
                 inside = root + tuple(dropwhile(("payload", *root).__contains__, path))
@@ -277,7 +277,8 @@ class MessageReader:
         if not (labels := self._listed_labels(row)):
             return iter((row,))
         arrays = {name: len(value) for name, value in row.items() if isinstance(value, list)}
-        if arrays.keys() - {*MAY_BE_SETS, Field.SCORE}:  # only a batch has several ids or times
+        # Only a batch has several ids or times.
+        if self._fields.exact_labels or arrays.keys() - {*MAY_BE_SETS, Field.SCORE}:
             return self.expanded(row)
         fits = len(set(arrays.values())) == 1 and _are_shares(row.get(Field.SCORE))
         return iter((_OneHotRow(row),)) if self.lists.note(labels, fits) else self.expanded(row)
