@@ -118,6 +118,17 @@ class ClassIndex:
             if len(self._names) <= self._cap + RANKED_CLASS_LIMIT:
                 self._names.setdefault(self.key_of(label), self.spec.class_key(label))
 
+    def keep_apart(self, names: Iterable[str]) -> None:
+        """Tell a new index that these are different classes, however alike they are spelled."""
+        groups: dict[str, list[str]] = {}
+        for name in dict.fromkeys(map(self.spec.class_key, names)) if not self._declared else ():
+            groups.setdefault(self.spellings.plain(name), []).append(name)
+        for form, (first, *others) in groups.items():
+            if others:
+                apart = [Spelling(name, status="surely apart") for name in others]
+                self.spellings.groups[form] = [Spelling(first), *apart]
+                self._names |= {name: name for name in (first, *others)}
+
     def spell(self, name: str, rights: Callable[[int], int]) -> Spelling | None:
         """Note how a class is spelled. If that is a further way, and new, this gives its record.
 

@@ -133,6 +133,7 @@ class Model:
     def _start(self, spec: ModelSpec, index: Index) -> None:
         """Take an index, and make empty windows."""
         self.spec, self._index, self._measures = spec, index, measures_for(spec.measuring)
+        index.classes.keep_apart(spec.test_set.classes if spec.test_set else ())
         self._windows: dict[str, Window] = {}
         self._time_windows: dict[str, TimeWindow] = {}
         for span in spec.windows:

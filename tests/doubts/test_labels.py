@@ -457,3 +457,18 @@ def test_every_case_on_a_real_topic(kafka, service):
         else:
             assert (window["accuracy"], scrape.find("accuracy", model=name)) == (None, [])
             assert scrape.value("numbers_withheld", model=name, code=REFUSALS[name][1]) == 1
+
+
+def test_classes_that_a_baseline_has_apart_are_apart_from_the_first_event():
+    """The test set has nine in ten of the sweaters wrong, so that is no incident later."""
+    truths = ["Cardigan"] * 300 + ["cardigan"] * 100 + ["owl"] * 300
+    predictions = [*truths[:310], *["owl"] * 90, *truths[400:]]
+    held_out = Evaluator(exact_labels=True)
+    held_out.update_many(truths, predictions)
+    evaluator = Evaluator(baseline=held_out.report())
+    evaluator.update_many(["Cardigan", "cardigan", "owl"], ["cardigan", "cardigan", "owl"])
+    assert evaluator.report().accuracy == pytest.approx(2 / 3)
+    evaluator.update_many(
+        ["cardigan", "owl"] * 2000, ["owl", "owl"] * 1800 + ["cardigan", "owl"] * 200
+    )
+    assert evaluator.alarms == []

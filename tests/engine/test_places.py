@@ -76,7 +76,7 @@ def test_junk_models_are_dropped(count):
 
 @pytest.mark.parametrize("field", ["y_pred", "shop", "model"])
 def test_without_the_flag_nothing_retires_and_the_log_names_it(field, caplog):
-    rig = on_a_backlog(bad_deploy(field), retire_after=None)
+    rig = on_a_backlog(bad_deploy(field), retire_after=None, max_classes=1000)
     assert ('"new"' in rig.text(), "junk" in rig.text()) == (False, True)
     rig.wait(3).status()
     assert caplog.text.count("--retire-after") == 1

@@ -177,6 +177,7 @@ def first_baseline(
     if test_set is None:
         return Baseline(origin, learned=True, complete=False), [OTHER]
     classes = ClassIndex(like.spec, like.max_classes)
+    classes.keep_apart(test_set.classes)
     moves = IndexMap(classes.meet(list(map(like.spec.key, test_set.classes))), len(classes))
     support = np.array([test_set.support, test_set.squares])
     totals = Totals(support, Pile.of(test_set.wrong)).remapped(moves)

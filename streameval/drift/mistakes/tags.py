@@ -71,6 +71,7 @@ class TagMistakes(CountedSource[IndexedEvents]):
         if test_set is None or test_set.sets is None:
             return cls(spec, origin, [OTHER])
         classes = ClassIndex(like.spec, like.max_classes)
+        classes.keep_apart(test_set.classes)
         moves = IndexMap(classes.meet(list(map(like.spec.key, test_set.classes))), len(classes))
         source = cls(spec, origin, list(map(classes.name, range(len(classes)))))
         table = moves.summed(np.array([*test_set.wrong, test_set.support, test_set.squares]), 1)

@@ -112,9 +112,9 @@ def test_the_report_is_a_baseline(evaluate, tmp_path):
 
 
 def test_users_text_stays_text(evaluate):
-    content = "true,pred\n=1+1,=1+1\n-1,@a\n[bold]x,\x1b[2J\n"
+    content = "true,pred\n=1+1,=1+1\n-2,@a\n[bold]x,\x1b[2J\n"
     rows = list(csv.DictReader(io.StringIO(evaluate(content, form="csv").stdout)))
-    assert {row["class"] for row in rows} >= {"", "'=1+1", "-1", "'@a"}
+    assert {row["class"] for row in rows} >= {"", "'=1+1", "-2", "'@a"}
     assert float(rows[0]["accuracy"]) == 1 / 3
     table = evaluate(content, form="table").stdout
     assert "[bold]x" in table

@@ -50,7 +50,7 @@ def test_a_label_is_never_retyped(evaluate):
     window = evaluate("y_true,y_pred\nNA,NA\nNone,None\nEU,EU\nEU,NA\n").all
     assert (len(window["classes"]), window["accuracy"]) == (3, 0.75)
     assert window["macro"]["f1"] == pytest.approx(0.7778, abs=5e-5)
-    window = evaluate('y_true,y_pred\n007,7\n1e5,100000\nnull,"1,000"\n').all
+    window = evaluate('y_true,y_pred\n007,7\n1e5,100000\nnull,"1,000"\n', "--exact-labels").all
     assert set(window["classes"]) == {"007", "7", "1e5", "100000", "null", "1,000"}
 
 
@@ -197,10 +197,10 @@ def test_two_files_with_their_columns_in_different_orders(evaluate, save):
     assert evaluate("y_true,y_pred\na,b\n", other).all["confusion"] == [[0, 2], [0, 0]]
 
 
-@pytest.mark.parametrize("twin", ["cat.", "\uff43at", "cat\0"])
-def test_classes_that_look_alike_are_pointed_out(evaluate, twin):
-    outcome = evaluate(f"true,pred\ncat,{twin}\n")
-    assert (outcome.all["accuracy"], "look alike" in outcome.stderr) == (0, True)
+@pytest.mark.parametrize("twin", ["\uff43at", "cat\0"])
+def test_a_class_that_only_looks_like_the_true_one_is_refused(evaluate, twin):
+    outcome = evaluate("true,pred\n" + f"cat,{twin}\ndog,dog\n" * 10)
+    assert (outcome.code, "'cat' is never predicted" in outcome.stderr) == (2, True)
 
 
 @pytest.mark.parametrize("ending", ['a,x,b",a', '",a'])

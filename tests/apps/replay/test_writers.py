@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import json
 from random import Random
 
 import numpy as np
@@ -189,4 +190,5 @@ def test_no_spelling_of_a_score_costs_its_event(evaluate, seed):
     ]
     scores = ["".join(random.choices(pieces, k=random.randrange(9))) for _ in range(2000)]
     table = pd.DataFrame({"y_true": "a", "y_pred": "b", "s": scores}).to_csv(index=False)
-    assert evaluate(table, "--score-field", "s", "--classes", "a,b").all["events"] == 2000
+    done = evaluate(table, "--score-field", "s", "--classes", "a,b")
+    assert json.loads(done.stdout)["models"]["default"]["windows"]["all"]["events"] == 2000
