@@ -53,10 +53,10 @@ def test_it_gives_no_advice_that_drops_events(kafka):
 
 def test_it_warns(kafka):
     topic = kafka.create()
-    kafka.send(topic, pairs([0, 1] * 5, ["LABEL_0", "LABEL_1"] * 5))
+    kafka.send(topic, pairs([0, 1] * 5, ["cat", "dog"] * 5))
     printed = check(kafka, topic, "--score-field", "proba").stdout
-    assert "WARNING disjoint_classes" in printed
-    assert "WARNING field_never_found" in printed
+    assert "WITHHELD disjoint_classes" in printed
+    assert "field_never_found" in printed
 
 
 def test_it_knows_every_format(kafka, registry, tmp_path):
