@@ -200,7 +200,7 @@ def test_two_files_with_their_columns_in_different_orders(evaluate, save):
 @pytest.mark.parametrize("twin", ["\uff43at", "cat\0"])
 def test_a_class_that_only_looks_like_the_true_one_is_refused(evaluate, twin):
     outcome = evaluate("true,pred\n" + f"cat,{twin}\ndog,dog\n" * 10)
-    assert (outcome.code, "'cat' is never predicted" in outcome.stderr) == (2, True)
+    assert (outcome.code, "disjoint_classes" in outcome.stderr) == (2, True)
 
 
 @pytest.mark.parametrize("ending", ['a,x,b",a', '",a'])
