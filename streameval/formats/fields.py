@@ -55,10 +55,6 @@ NAME_KEYS = ("labels", "classes")
 EVENT_ID = "@header.ce_id"
 #: In `--score-field`, it stands for the name of each class.
 CLASS = "{class}"
-HINTS: dict[Column, str] = {
-    Field.TRUTH: "true|truth|actual|target|gold|expected|review|feedback",
-    Field.PREDICTION: "pred|output|guess|result|response",
-}
 MAX_KEYS = 1024
 _MAX_KEY_LENGTH = 256
 _UNUSABLE_IN_KEY = re.compile('[\\\\"\x00-\x1f\ud800-\udfff]')  # msgspec can't match such keys

@@ -174,10 +174,15 @@ class Topics:
             if own := [each for each in shortened if each.topic == topic]:
                 oldest = max(shortened[each] for each in own)
                 what = "the stretch" if oldest >= self._times.start else "the join's horizon"
-                texts.append(
+                text = (
                     f"retention has deleted the older records of {_listed(own)}, so part of "
                     f"{what} may be gone; the topic is whole only from {shown(oldest)} on"
                 )
+                if oldest >= self._times.start and self._has_default_label(topic):
+                    text += ". Deleted labels would count as --default-label; give a later --since"
+                    yield Caveat(_INCOMPLETE, text, topic=topic, withholds="all")
+                else:
+                    texts.append(text)
             if own := [each for each in +skipped if each.topic == topic]:
                 texts.append(f"retention has overtaken the reading of {_listed(own)}")
             if own := [each for each in hidden if each.topic == topic]:
@@ -193,7 +198,13 @@ class Topics:
             yield from (Caveat(_INCOMPLETE, text, topic=topic) for text in texts)
         if activity and (lost := sum(activity.dropped[side, "capacity"] for side in SIDES)):
             text = f"the join's store was full, and lost {lost:,} events; raise --join-max-events"
-            yield Caveat(_INCOMPLETE, text)
+            yield Caveat(_INCOMPLETE, text, withholds="all")
+
+    def _has_default_label(self, topic: str) -> bool:
+        """Tell whether a prediction counts even if its label in this topic is gone."""
+        source = self._config.inputs[topic]
+        join = self._joins.get(source.join or "")
+        return source.has_labels and join is not None and join.default_label is not None
 
     def _skips_records(self, topic: str) -> bool:
         survey = self._bounds.survey

@@ -4,7 +4,8 @@ from random import Random
 
 import pytest
 
-from tests.apps.replay.topics.clusters import cluster, warnings, written
+from streameval.sources.kafka.protocol import Partition
+from tests.apps.replay.topics.clusters import cluster, written
 from tests.fake_kafka import NOW
 from tests.reports import differences, without_examples
 from tests.streams import DAY, week_with_rare_labels
@@ -114,9 +115,20 @@ def test_default_labels_alone_pass_no_gate(stretch):
     assert outcome.stderr.endswith("FAILED: topic labels has no event in the stretch\n")
 
 
-def test_a_full_store_is_told(stretch):
+def test_a_full_store_is_refused(stretch):
     kafka = cluster(events=[prediction(f"p{number}", 30) for number in range(20)])
-    found = warnings(stretch(kafka, "--since", "1m", *JOIN, "--join-max-events", "5"))
-    assert ("incomplete_stretch", "the join's store was full, and lost 15 events") in [
-        (code, message.partition(";")[0]) for code, message in found
-    ]
+    outcome = stretch(kafka, "--since", "1m", *JOIN, "--join-max-events", "5")
+    assert outcome.code == 2
+    assert "the join's store was full, and lost 15 events" in outcome.stderr
+
+
+def test_deleted_labels_are_not_taken_for_the_default(stretch):
+    ages = {"a": 6000, "b": 5000}
+    kafka = cluster(
+        events=[prediction(*pair) for pair in ages.items()],
+        labels=[label(name, ago - 10) for name, ago in ages.items()],
+    )
+    kafka.expire(Partition("labels", 0), 1)
+    assert stretch(kafka, *HOUR_BEFORE_LAST, *JOIN).all["events"] == 1
+    refused = stretch(kafka, *HOUR_BEFORE_LAST, *JOIN, "--default-label", "b")
+    assert (refused.code, "give a later --since" in refused.stderr) == (2, True)
