@@ -84,6 +84,8 @@ _SEGMENT_DRIFT = f"{gauge('segment_drift_active', by='model, segment, segment_va
 _SHIFTS = f"{gauge('shift_active', by='model, signal, class')} == 1"
 _MODEL_WARNINGS = gauge("warning_active", 'model!=""', by="model, code, topic")
 _TOPIC_WARNINGS = gauge("warning_active", 'model=""', by=f"{_SERVICE}, code, topic")
+_MODELS_WITHHELD = gauge("numbers_withheld", 'model!=""', by="model")
+_TOPICS_WITHHELD = gauge("numbers_withheld", 'model=""', by=_SERVICE)
 _SHARED_WARNINGS = (
     f"group by ({_SERVICE}, model) ({_PRESENT}) * on ({_SERVICE}) group_left () "
     f"count by ({_SERVICE}) ({_TOPIC_WARNINGS})"
@@ -105,6 +107,9 @@ STATUSES = [
     _of_service("Behind", _is_zero_anywhere("ready")),
     _of_service("Rejecting", _rejecting()),
     _REPLACED,
+    Status(
+        "Withheld", "red", f"{_MODELS_WITHHELD} or {_models_of(_TOPICS_WITHHELD)}", _TOPICS_WITHHELD
+    ),
     Status("Alarm", "red", f"{_DRIFT} or {_SEGMENT_DRIFT}"),
     Status("Shift", "orange", _SHIFTS),
     Status(

@@ -136,20 +136,20 @@ def test_the_fleet_is_worst_first_and_never_healthy_in_trouble(stack, kafka):
     events = [
         *scored("model 10", 100, 0),
         *scored("model 2", 100, 0),
-        *pairs(["0", "1"] * 100, ["LABEL_0", "LABEL_1"] * 100, model="misread"),
+        *pairs(["cat", "dog"] * 100, [0, 1] * 100, model="misread"),
         *[{"model": "no labels & co", "y_pred": "a"}] * 100,
     ]
     running = stack(events, "--allow-unlabelled")
     running.until('streameval_warning_active{model="misread"}')
     assert statuses() == [
-        ("misread", "Warning"),
+        ("misread", "Withheld"),
         ("no labels & co", "Not measured"),
         ("model 2", "No baseline"),
         ("model 10", "No baseline"),
     ]
     shown = running.table("fleet", "Models")
     assert list(shown)[:5] == ["Model", "Status", "Alarms", "Shifts", "Warnings"]
-    assert texts(shown["Accuracy"]) == ["0.0%", "n/a", "100.0%", "100.0%"]
+    assert texts(shown["Accuracy"]) == ["n/a", "n/a", "100.0%", "100.0%"]
     assert texts(shown["Warnings"]) == ["1", "0", "0", "0"]
     (link,) = shown["Model"][1]["links"]
     assert link.startswith("/d/streameval-model?var-model=no%20labels%20%26%20co&")

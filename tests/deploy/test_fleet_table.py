@@ -123,6 +123,14 @@ CASES = {
     "alarm": (service() | model(drift_active=ONE, shift_active=ONE), {M: "Alarm"}),
     "segment's alarm": (service() | model(segment_drift_active=SEGMENT_ALARM), {M: "Alarm"}),
     "shift": (service() | model(shift_active=ONE), {M: "Shift"}),
+    "withheld": (
+        service() | model(numbers_withheld=MODEL_WARNING, drift_active=ONE) | model("other"),
+        {M: "Withheld", '{model="other"}': "OK"},
+    ),
+    "topic withheld": (
+        service(numbers_withheld=TOPIC_WARNING) | model() | OTHER_SERVICE,
+        {M: "Withheld", '{model="other"}': "OK"},
+    ),
     "model's warning": (
         service() | model(warning_active=MODEL_WARNING) | model("other"),
         {M: "Warning", '{model="other"}': "OK"},
