@@ -3,8 +3,10 @@
 How good the model is has no part in that: one that predicts only true classes is never refused.
 """
 
+import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +25,7 @@ _ENOUGH = 20
 #: So many do, if it never goes with any other.
 _SEVERAL = 5
 _MOST_MATRIX_CLASSES = 100
+_MARKS = re.compile(r"[\W_]+")
 
 
 class _Sides(NamedTuple):
@@ -78,6 +81,25 @@ def mismatches(counts: View, spec: LabelSpec, respelled: Mapping[str, str]) -> I
             "name it in --classes; if they are not, add --exact-labels",
             withholds="all",
         )
+
+
+def lookalikes(counts: View) -> Iterator[Caveat]:
+    """Warn of a frequent prediction, such as `**spam**`, that is a true class but for its marks."""
+    is_true = counts.all_time().get_or_zeros(SUMS)[TRUE] > 0
+    predicted = counts.get_or_zeros(SUMS)[PREDICTED]
+    is_odd = ~is_true & (predicted > FEW * predicted.sum())
+    odd = [name for name in compress(counts.classes, is_odd) if name not in (MISSING, OTHER)]
+    truths = {_letters(name): name for name in compress(counts.classes, is_true)} if odd else {}
+    for name in odd:
+        if (truth := truths.get(_letters(name))) and not DECIMAL.fullmatch(name):
+            alias = shlex.quote(f"--prediction-alias={name}={truth}")
+            text = f"the prediction {quote(name)} is never true, so it counts as wrong"
+            yield Caveat("disjoint_classes", f"{text}; if it is {quote(truth)}, add {alias}")
+            return
+
+
+def _letters(name: str) -> str:
+    return _MARKS.sub("", name).casefold() or name
 
 
 def _has_one_sided_classes(total: View) -> bool:

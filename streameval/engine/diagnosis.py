@@ -63,7 +63,8 @@ class Diagnosis:
     def _check(self, window: str, is_final: bool) -> Iterator[Caveat]:
         counts, index = self.views[window], self.spec.index
         if not index.labels.is_exact:
-            yield from sides.mismatches(counts, index.labels, self.respelled)
+            mismatches = list(sides.mismatches(counts, index.labels, self.respelled))
+            yield from mismatches or sides.lookalikes(counts)
             yield from classes.odd_names(counts, index.labels)
             yield from classes.misjudged(self.views[ALL], self.misjudged)
         yield from classes.classes_folded(counts, index, self.is_closed)

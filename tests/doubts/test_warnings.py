@@ -66,6 +66,13 @@ CASES = {
         {},
         ["'cat'", "'feline'"],
     ),
+    "a prediction in bold": Case(
+        "disjoint_classes",
+        None,
+        rows(y_true=ANIMALS, y_pred=[*ANIMALS[:300], *(f"**{own}**" for own in ANIMALS[300:])]),
+        {},
+        ["'--prediction-alias=**cat**=cat'"],
+    ),
     "probabilities as predictions": Case(
         "many_rejects",
         "all",

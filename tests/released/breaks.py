@@ -4,4 +4,7 @@ Each line of a release's `surface.txt` that has gone is listed here, with words 
 `CHANGELOG.md` that tells users what to do.
 """
 
-BREAKS = {}
+BREAKS = {
+    "python Evaluator.__init__ takes max_classes=1000": "`max_classes=1000` in Python",
+    "python Evaluator.__init__ takes missing_prediction='reject'": 'missing_prediction="reject"',
+}
