@@ -215,8 +215,9 @@ class Intake:
     ) -> None:
         """Give the events without a prediction the class `__missing__`, so that they are wrong.
 
-        An event with a score only lacks a threshold. And as long as no event has had the field,
-        its absence means that the field is misnamed, so those events stay rejected.
+        As long as no event has had the field, its absence means that the field is misnamed. And
+        an event with a score, of a model that has never predicted, only lacks a threshold. Those
+        events stay rejected.
         """
         rows = [row for row, fault in faults.items() if _lacks(Field.PREDICTION, fault)]
         if channel.model not in self._answering and (
@@ -224,10 +225,12 @@ class Intake:
         ):
             self._answering.add(channel.model)
         is_found = channel.model in self._answering
+        predicting = set(distinct(models.codes[prediction != BAD]).tolist()) if rows else set()
         for row in rows:
             has_score = extras.score is not None and not np.isnan(extras.score[row])
-            model = models.names[models.codes[row]]
-            if not has_score and (is_found or self._counted.has_events(model)):
+            code = models.codes.item(row)
+            has_predicted = code in predicting or self._counted.has_events(models.names[code])
+            if has_predicted or (is_found and not has_score):
                 prediction[row] = self._labels.labels.code(MISSING)
                 del faults[row]
 

@@ -472,3 +472,10 @@ def test_classes_that_a_baseline_has_apart_are_apart_from_the_first_event():
         ["cardigan", "owl"] * 2000, ["owl", "owl"] * 1800 + ["cardigan", "owl"] * 200
     )
     assert evaluator.alarms == []
+
+
+def test_an_abstention_with_a_score_is_wrong_too(evaluate):
+    table = "y_true,y_pred,s\n" + "1,1,0.9\n0,0,0.1\n1,,0.6\n0,,0.4\n1,1,0.8\n" * 20
+    window = evaluate(table, "--score-field", "s").all
+    assert (window["events"], window["accuracy"], window["roc_auc"]) == (100, 0.6, 1)
+    assert evaluate(table, "--score-field", "s", "--threshold", "0.5").all["accuracy"] == 1

@@ -51,14 +51,14 @@ class PlainModel:
 
     def place(self, places, name, most):
         self.seen.add(name)
-        if name not in places and len(places) < most:
+        if name not in places and (len(places) < most or name == MISSING):
             places.append(name)
             self.since.setdefault(name, self.era)
         return name if name in places else OTHER
 
     def fold(self, pair, names):
         for key in ("truth", "prediction", "region"):
-            if getattr(pair, key) in names:
+            if getattr(pair, key) in names and (key, pair.region) != ("region", MISSING):
                 setattr(pair, key, OTHER)
         if pair.tags:
             pair.tags = [(OTHER if tag in names else tag, *rest) for tag, *rest in pair.tags]
