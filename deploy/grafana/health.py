@@ -107,10 +107,10 @@ STATUSES = [
     _of_service("Behind", _is_zero_anywhere("ready")),
     _of_service("Rejecting", _rejecting()),
     _REPLACED,
+    Status("Alarm", "red", f"{_DRIFT} or {_SEGMENT_DRIFT}"),
     Status(
         "Withheld", "red", f"{_MODELS_WITHHELD} or {_models_of(_TOPICS_WITHHELD)}", _TOPICS_WITHHELD
     ),
-    Status("Alarm", "red", f"{_DRIFT} or {_SEGMENT_DRIFT}"),
     Status("Shift", "orange", _SHIFTS),
     Status(
         "Warning", "orange", f"{_MODEL_WARNINGS} or {_models_of(_TOPIC_WARNINGS)}", _TOPIC_WARNINGS

@@ -90,7 +90,11 @@ def classes_folded(counts: View, spec: IndexSpec, is_closed: bool) -> Iterator[C
             what = f"the classes of {100 * share:.3g}% of the events"
             found = caveat(what, f"--max-classes {spec.max_classes}")
             if spec.max_classes == CLASS_LIMIT and sides[0][-1] > FEW * sides[0].sum():
-                text = f"{found.message}. With a lower --max-classes, averages are of so many"
+                text = (
+                    f"{what} fold into {OTHER}, past the memory for classes. Check the label "
+                    "fields, or raise --max-state-size; with --max-classes N, averages are of the "
+                    "first N"
+                )
                 found = replace(found, message=text, withholds="averages")
             yield found
     for name, values in counts.layout.values.items():

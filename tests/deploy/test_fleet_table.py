@@ -124,7 +124,7 @@ CASES = {
     "segment's alarm": (service() | model(segment_drift_active=SEGMENT_ALARM), {M: "Alarm"}),
     "shift": (service() | model(shift_active=ONE), {M: "Shift"}),
     "withheld": (
-        service() | model(numbers_withheld=MODEL_WARNING, drift_active=ONE) | model("other"),
+        service() | model(numbers_withheld=MODEL_WARNING, shift_active=ONE) | model("other"),
         {M: "Withheld", '{model="other"}': "OK"},
     ),
     "topic withheld": (

@@ -1,9 +1,15 @@
 """Waiting for conditions, and finding ports."""
 
-import secrets
+import os
 import socket
 import time
 from contextlib import suppress
+from itertools import cycle
+from random import Random
+
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+#: Each test process has ports of its own, so that no other takes one before it is bound.
+_PORTS = cycle(Random().sample(range(10_000 + _WORKER % 16, 30_000, 16), 1200))
 
 
 def wait_for(condition, timeout=30.0, what=None):
@@ -23,8 +29,8 @@ def free_port():
     """From below the ports that the system gives to connections, which might take it meanwhile."""
     while True:
         with socket.socket() as probe, suppress(OSError):
-            probe.bind(("127.0.0.1", 10_000 + secrets.randbelow(20_000)))
-            return probe.getsockname()[1]
+            probe.bind(("127.0.0.1", port := next(_PORTS)))
+            return port
 
 
 def is_listening(port):

@@ -13,9 +13,9 @@ from streameval.windows.span import ALL
 
 #: From the worst to the best, each with its tone and its words. A model has the first that holds.
 STATES = {
-    "withheld": ("bad", "Numbers withheld"),
     "alarm": ("bad", "Alarm"),
     "frozen": ("bad", "Frozen"),
+    "withheld": ("bad", "Numbers withheld"),
     "silent": ("warn", "Silent"),
     "shift": ("warn", "Shift"),
     "warning": ("warn", "Warning"),

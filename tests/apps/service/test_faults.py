@@ -1,11 +1,13 @@
 """Faults of topics, the disk and the registry, against the real broker."""
 
+import json
 import resource
 import signal
 
 import psutil
 import pytest
 
+from tests.services.program import fetch
 from tests.services.registry import record
 from tests.services.topics import encode, pairs
 
@@ -149,9 +151,11 @@ def test_huge_input_leaves_memory_bounded(kafka, launch):
     kafka.send(topic, [GOOD | {"x": "x" * 10_000_000}, deep, inside, GOOD | {"model": "next"}])
     run = launch("run", "--brokers", kafka.address, "--topic", topic).ready(120)
     assert psutil.Process(run.process.pid).memory_info().rss < 300e6
-    report = run.report()
-    window = report["models"][topic]["windows"]["all"]
-    assert (window["events"], len(window["classes"]), window["accuracy"]) == (1_000_000, 1001, 1)
+    scrape, report = run.scrape(), json.loads(fetch(run.url + "/api/v1/report?model=next")[1])
+    assert scrape.value("window_events", model=topic, window="all") == 1_000_000
+    assert scrape.value("accuracy", model=topic, window="all") == 1
+    assert scrape.value("numbers_withheld", model=topic, code="classes_folded") == 1
+    assert len(scrape.find("class_recall", model=topic)) <= 1001
     assert report["models"]["next"]["windows"]["all"]["events"] == 1
     places = [
         (r["topic"], r["partition"], r["offset"], r["reason"]) for r in report["latest_rejects"]

@@ -34,11 +34,11 @@ def incident(model="pets", cat="cat", fox="fox", healthy_again=0):
     return rig
 
 
-def crowd(size):
+def crowd(size, **settings):
     """Every class is right three times. c007 is also taken for c009, and c002 for c003."""
     names = [f"c{number:03}" for number in range(size)]
     right = (event for name in names for event in events(name, name, 3))
-    return Rig().send(*right, *events("c007", "c009", 9), *events("c002", "c003", 1))
+    return Rig(**settings).send(*right, *events("c007", "c009", 9), *events("c002", "c003", 1))
 
 
 def textbook(**settings):

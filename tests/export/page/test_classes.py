@@ -60,7 +60,9 @@ def test_a_link_to_a_class_that_is_gone_says_so(look, page):
 
 
 def test_a_search_puts_the_very_name_first(show, page):
-    rig = crowd(30).send(*events("bobcat", "c001", 9), *events("catfish", "c001", 5))
+    rig = crowd(30, exact_labels=True).send(
+        *events("bobcat", "c001", 9), *events("catfish", "c001", 5)
+    )
     show(rig.send(*events("cat", "cat"), *events("Cat", "c001")))
     page.get_by_label("Find a class").fill("cat")
     expect(page.locator("#classes tbody th")).to_have_text(["cat", "Cat", "catfish", "bobcat"])

@@ -18,9 +18,9 @@ def test_it_opens_on_all_models_with_the_worst_first(look, page):
     look(twelve(), "#window=5m")
     rows = page.locator("#fleet tbody tr")
     expect(rows).to_have_count(12)
-    assert rows.locator("a").all_text_contents()[:4] == ["misread", "pets", "quiet", "fine-0"]
-    assert rows.locator(".badge").all_text_contents()[:3] == ["Numbers withheld", "Alarm", "Silent"]
-    expect(page).to_have_title("Alarm: streameval")
+    assert rows.locator("a").all_text_contents()[:4] == ["pets", "misread", "quiet", "fine-0"]
+    assert rows.locator(".badge").all_text_contents()[:3] == ["Alarm", "Numbers withheld", "Silent"]
+    expect(page).to_have_title("Withheld: streameval")
     expect(page.locator("#banner")).to_contain_text('pets: recall of "cat" fell from 0.90 to 0.40')
 
 

@@ -28,7 +28,7 @@ def test_each_trouble_takes_the_green_badge_away(serve, page):
 
 
 def test_most_events_rejected_is_a_red_banner(serve, page):
-    serve(pets().send(*[{"y_true": "cat"}] * 30))
+    serve(pets().send(*[{"y_pred": "cat"}] * 30))
     banner = page.locator("#notices .bad")
     expect(banner).to_contain_text("Most events are rejected. Topic events: 30 of 50 events")
     expect(banner).to_contain_text("restart with a new --state-dir")
@@ -36,7 +36,7 @@ def test_most_events_rejected_is_a_red_banner(serve, page):
 
 
 def test_a_few_rejects_are_only_a_warning(serve, page):
-    serve(pets().send({"y_true": "cat"}))
+    serve(pets().send({"y_pred": "cat"}))
     expect(page.locator("#warnings")).to_contain_text("many_rejects")
     expect(page.locator("#notices")).to_be_empty()
 

@@ -44,7 +44,7 @@ def test_without_scripts_it_has_the_summary_and_the_tables(preview):
 
 
 def test_without_scripts_trouble_is_at_the_top_and_names_stay_text(preview):
-    page = preview(incident(model="<h2>m", cat="<img src=x>").send(*[{"y_true": "a"}] * 9000))
+    page = preview(incident(model="<h2>m", cat="<img src=x>").send(*[{"y_pred": "a"}] * 9000))
     notices = page.locator(".notice.bad")
     expect(notices.first).to_contain_text("Most events are rejected")
     expect(notices.last).to_contain_text('Alarm. <h2>m: recall of "<img src=x>" fell')
@@ -124,12 +124,12 @@ def test_a_shift_of_scores_near_1_keeps_its_digits(show, page):
     model = snapshot.models["events"]
     shifts = [replace(own, below=0.99998) for own in model.drift.shifts if own.signal == "score"]
     model = replace(model, drift=replace(model.drift, shifts=shifts))
-    show(replace(snapshot, models={"events": model}))
+    show(replace(snapshot, counted={"events": model}))
     expect(page.locator("#shifts")).to_contain_text("Scores below 0.99998")
 
 
 def test_no_folder_of_the_authors_machine_is_in_it(evaluate, tmp_path, page):
-    rows = ["a,a", "b,b"] * 1500 + ["a,b", "b,b"] * 500 + ["a,"]
+    rows = ["a,a", "b,b"] * 1500 + ["a,b", "b,b"] * 500 + [",a"]
     html = evaluate("\n".join(["y_true,y_pred", *rows]), "--baseline-events", 2000, form="html")
     assert tmp_path.name not in html.stdout
     (tmp_path / "report.html").write_text(html.stdout)

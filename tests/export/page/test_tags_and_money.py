@@ -16,7 +16,7 @@ def test_tags(page, look):
 
 
 def test_money(page, look):
-    rows = [(0, 0.1, 5), (0, 0.6, 7), (1, 0.35, 1200.5), (1, 0.99999, -1)]
+    rows = [(0, 0.1, 5), (0, 0.6, 7), (1, 0.35, 1200.5), (1, 0.99999, None)]
     settings = {"score_field": "p", "threshold": 0.5, "value_field": "v", "at_fpr": ("0", "0.5")}
     rig = Rig(costs={"1": {"0": 100}, "0": {"1": 5}}, **settings)
     look(rig.send(*({"y_true": truth, "p": p, "v": value} for truth, p, value in rows)))

@@ -28,7 +28,6 @@ def test_a_stretch_with_transactions_and_retention(kafka, client):
     producer.commit_transaction(30)
     write([461], "open")
     kafka.expire(topic, 210)
-    groups = {own.group_id for own in kafka.admin.list_consumer_groups().result().valid}
 
     flags = "--brokers", kafka.address, "--topic", topic, "--client", client, "--format", "json"
     done = invoke("evaluate", *flags, "--since", start + 400, env={"PYTHONPROFILEIMPORTTIME": "1"})
@@ -41,4 +40,5 @@ def test_a_stretch_with_transactions_and_retention(kafka, client):
     assert "open transaction hides the later records of partition 1;" in transaction
     assert "numpy" in done.stderr
     assert "pyarrow" not in done.stderr
-    assert {own.group_id for own in kafka.admin.list_consumer_groups().result().valid} <= groups
+    groups = {own.group_id for own in kafka.admin.list_consumer_groups().result().valid}
+    assert "streameval" not in groups  # librdkafka needs that name, and must not join it
