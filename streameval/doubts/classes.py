@@ -30,6 +30,10 @@ def odd_names(counts: View, spec: LabelSpec) -> Iterator[Caveat]:
     """Refuse true classes that look like no label at all, or like sets of tags."""
     if spec.classes or spec.multi_label or not counts.pairs:
         return
+    names = "".join(counts.classes)  # a quick look, since most models have no odd name
+    has_marks = any(mark in names for mark in "[({,;|")
+    if not (has_marks or stand_ins(counts) or PADDING in counts.classes):
+        return
     right, true, predicted = counts.get_or_zeros(SUMS)
     shares = dict(zip(counts.classes, (true / (true.sum() or 1)).tolist(), strict=True))
     sets = _like_sets([name for name, share in shares.items() if share])

@@ -308,7 +308,7 @@ def test_amazons_signer(monkeypatch, tmp_path):
     with pytest.raises(UsageError, match="no AWS credentials"):
         amazons(brokers | {"sasl.aws.profile": "absent"})
     monkeypatch.setitem(sys.modules, "aws_msk_iam_sasl_signer.MSKAuthTokenProvider", None)
-    with pytest.raises(UsageError, match=r"streameval\[msk\]"):
+    with pytest.raises(UsageError, match="pip install 'aws-msk-iam-sasl-signer-python"):
         amazons(brokers)
 
 

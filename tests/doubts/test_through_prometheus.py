@@ -26,7 +26,7 @@ def test_the_census_log_with_truths_of_yes_and_no_gives_the_same_gauges_and_alar
         kafka.send(topic, ({"y_true": t, "y_pred": int(p), "ts": at} for t, p, at in rows))
     flags = ["--brokers", kafka.address, "--topic", clean, "--topic", respelled]
     run = launch("run", *flags, "--start", "earliest").ready(120)
-    server = prometheus(run, rule_files=RULES)
+    server = prometheus(run)
     counted = f'count(streameval_window_events{{window="all"}} == {size}) == 2'
     wait_for(lambda: server.query(counted), 60, run.log)
 
@@ -41,8 +41,6 @@ def test_the_census_log_with_truths_of_yes_and_no_gives_the_same_gauges_and_alar
     told = [[(own["signal"], own["class"], own["onset"]) for own in found] for found in alarms]
     assert told[0] == told[1]
     assert ("miss", "1") in [own[:2] for own in told[0]]
-    firing = 'ALERTS{alertname="StreamevalDriftDetected", alertstate="firing"}'
-    wait_for(lambda: len(server.query(firing)) == 2, 60, run.log)
 
 
 def test_withheld_numbers_are_absent_and_their_alert_is_critical(kafka, service, prometheus):

@@ -27,6 +27,7 @@ def assert_pages(found):
     assert {alarm["provisional"] for alarm in found["alarms"]} == {False}
 
 
+@pytest.mark.slow
 def test_short_lived_versions_complete_one_baseline():
     rig = Rig(**SETTINGS).send(*CHAIN)
     assert_pages(model(rig, "m@8"))
@@ -89,6 +90,7 @@ def test_versions_that_last_one_step_each():
     assert {alarm.provisional for alarm in evaluator.version("bad").alarms} == {False}
 
 
+@pytest.mark.slow
 def test_bad_releases_never_pass_their_level_on():
     bad = [(n, 1500, 0.2) for n in range(1, 5)]
     rig = Rig(**SETTINGS).send(*releases((0, 1650, 0.05), *bad, (5, 2000, 0.05), (6, 1000, 0.2)))

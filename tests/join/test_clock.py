@@ -65,6 +65,7 @@ def evaluated(directory, predictions, labels):
     return json_report.document(evaluation.snapshot)
 
 
+@pytest.mark.slow
 def test_a_replay_gives_the_same(live, tmp_path):
     assert_same(judged(evaluated(tmp_path, *week_with_rare_labels())), live)
 

@@ -45,7 +45,7 @@ def test_inline_pem_and_kafkas_own_password(registry):
         {"y_true": "a", "y_pred": "b"}
     )
     assert Rig(kafka=properties).send(value).rejected == {}
-    assert len(registry.requests) == 1
+    assert registry.requests == ["/schemas/ids/1?subject=events-value", "/schemas/ids/1"]
 
 
 def test_javas_stores(tmp_path):
