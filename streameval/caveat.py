@@ -32,6 +32,10 @@ Code = Literal[
 CODES = get_args(Code)
 #: The metrics of scores; those that go over all classes, such as the macro F1; or every metric.
 Withheld = Literal["scores", "averages", "all"]
+#: Two readings that differ on more than this share of the events can't be left to a guess.
+FEW = 0.01
+#: After so many events without a refusal, a model or a topic has been read cleanly.
+CLEAN_EVENTS = 500
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from streameval.caveat import FEW
 from streameval.events.labels import plain_form
 from streameval.events.spec import LabelSpec
 
@@ -202,4 +203,4 @@ def _is_new_habit(spelling: Spelling, total: int) -> bool:
     if not spelling.late_by or uses < _SURE or uses < spelling.pairs:
         return False
     expected_before = spelling.late_by * uses / since
-    return expected_before >= _SURE and uses > 0.01 * since
+    return expected_before >= _SURE and uses > FEW * since

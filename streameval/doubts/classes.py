@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from streameval.caveat import Caveat
+from streameval.caveat import FEW, Caveat
 from streameval.counts.index import CLASS_LIMIT, IndexSpec
 from streameval.counts.storage import dense
 from streameval.counts.tables import EVENTS
@@ -19,8 +19,6 @@ from streameval.events.tags.text import tags_in
 from streameval.measures.families.confusion import PREDICTED, SUMS, TRUE, stand_ins
 from streameval.measures.families.predictions import PREDICTIONS
 
-#: Two readings that differ on more than this share of the events can't be left to a guess.
-FEW = 0.01
 _SHOWN = 3
 _A_SET = re.compile(r"[\[({].*[\])}]", re.DOTALL)
 _A_MARK = re.compile("[,;|]")

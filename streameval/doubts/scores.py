@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from streameval.arrays import Floats
-from streameval.caveat import Caveat
+from streameval.caveat import FEW, Caveat
 from streameval.counts.view import View
 from streameval.errors import quote
 from streameval.events.events import MISSING
 from streameval.measures.bins import MARGIN_BINS
 from streameval.measures.families.confusion import RIGHT, SUMS, TRUE
-from streameval.measures.families.margins import CALIBRATION, CONFIDENCES, MARGINS, RARE, Shares
+from streameval.measures.families.margins import CALIBRATION, CONFIDENCES, MARGINS, Shares
 from streameval.measures.families.ranking import RANKING, Ranking
 from streameval.measures.families.top_k import RANKS
 
@@ -53,7 +53,7 @@ def _invalid_scores(counts: View) -> Iterator[Caveat]:
     # One and the same margin beside many probabilities may stand for no score, as -1 often does.
     is_mark = margins and len(margins[0]) == 1 and counts.get_or_zeros(RANKING).any(0).sum() > 2
     is_ranked = Shares.of(counts.all_time()).are_margins and not is_mark
-    if (lost := shares.invalid if is_ranked else sum(shares)) > RARE:
+    if (lost := shares.invalid if is_ranked else sum(shares)) > FEW:
         yield Caveat(
             "invalid_scores",
             f"{lost:.1%} of the scores are no good. --score-field takes a number, a map, or a list "

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.caveat import Caveat
+from streameval.caveat import FEW, Caveat
 from streameval.counts.view import View
-from streameval.doubts.classes import FEW, listed
+from streameval.doubts.classes import listed
 from streameval.errors import quote
 from streameval.events.events import MISSING
 from streameval.events.labels import DECIMAL, OTHER

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypedDict
 import numpy as np
 
 from streameval.arrays import Floats, Ints
+from streameval.caveat import FEW
 from streameval.counts.bucket import Counts
 from streameval.counts.classes import ClassIndex
 from streameval.counts.index import STORED_DEFAULT_CLASSES, Index, Names, SavedIndex
@@ -47,8 +48,6 @@ from streameval.windows.window import SavedWindow, Window
 #: What the objects of a model take, besides its tables and names.
 _BASE_BYTES = 30_000
 _NAMES_SHOWN = 5
-#: A change to more than this share of the pairs shows that they were misread.
-_FEW = 0.01
 
 
 class Slice(NamedTuple):
@@ -324,7 +323,7 @@ class Model:
         self._reconfigure_detector(remap)
         if spec.fingerprint() != self.fingerprint:
             self.fingerprint, self.correctable_from = spec.fingerprint(), self.next_number
-        if share <= _FEW:
+        if share <= FEW:
             return False
         self._warnings.append(f"{share:.0%} of the saved pairs were misread, and are judged anew")
         for window in self._time_windows.values():
@@ -531,7 +530,7 @@ class Model:
         move = rejudging(remap, *sides.targets(remap, self.classes, names["has_other"]))
         share = move.changed_share(total) if isinstance(move, Rejudging) else 0.0
         is_new_reading = theirs.spec is not self.spec.labels
-        if isinstance(move, Rejudging) and is_new_reading and (sides.differ or share > _FEW):
+        if isinstance(move, Rejudging) and is_new_reading and (sides.differ or share > FEW):
             move = move.strict()
         for name in self._windows.keys() & windows.keys():
             self._windows[name].absorb(windows[name], move)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.arrays import Ints, distinct, numbered
+from streameval.caveat import CLEAN_EVENTS
 from streameval.counts.bucket import Counts
 from streameval.counts.classes import ClassIndex
 from streameval.counts.index import Index
@@ -16,8 +17,6 @@ from streameval.events.events import Events, Kind
 from streameval.events.tags.labels import sets_in
 from streameval.measures.families.confusion import CELLS, RIGHT, SUMS, TRUE
 
-#: After so many pairs, a model counts as having been read cleanly.
-_CLEAN_PAIRS = 500
 _MAX_HELD_PAIRS = 2000
 
 
@@ -89,7 +88,7 @@ def observe(classes: ClassIndex, events: Events, total: Counts) -> None:
         earlier += pairs_of(spellings.groups[spellings.plain(spelling.name)])
         if not earlier:
             classes.prefer(spelling)
-        elif total.pairs + first_rows[code] >= _CLEAN_PAIRS:
+        elif total.pairs + first_rows[code] >= CLEAN_EVENTS:
             spelling.late_by = earlier
     cells, which = numbered(truths.astype(np.int64) * len(groups) + predictions, len(groups) ** 2)
     for cell, size in zip(cells.tolist(), np.bincount(which).tolist(), strict=True):
@@ -113,7 +112,7 @@ def learn(
     for name in map(spec.class_key, dict.fromkeys([*noted, *names])):
         if new := classes.spell(name, rights):
             earlier = pairs_of(spellings.groups[spellings.plain(name)])
-            new.late_by = earlier if total.pairs >= _CLEAN_PAIRS else 0
+            new.late_by = earlier if total.pairs >= CLEAN_EVENTS else 0
             if not earlier and name not in passed_over:
                 classes.prefer(new)
     for theirs in (each for group in groups for each in group):

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from streameval.caveat import Caveat
+from streameval.caveat import FEW, Caveat
 from streameval.doubts.columns import multi_label
 from streameval.events.one_hot import hot_place
 
@@ -61,17 +61,17 @@ class Lists:
 
     def caveats(self) -> Iterator[Caveat]:
         seen, lists = self._seen, self._seen["lists"]
-        if lists <= 0.01 * seen["messages"]:
+        if lists <= FEW * seen["messages"]:
             return
         # In batches, so many pairs of labels would have had far more repeats by chance.
         by_chance = seen["pairs"] / (len(self._labels) or 1)
         lack_repeats = by_chance > 20 * (1 + seen["no_sets"]) and len(self._labels) < _REMEMBERED
         are_unaligned = lists > 1 and seen["unaligned"] > 0.02 * lists
-        if seen["no_sets"] <= 0.01 * lists and (are_unaligned or lack_repeats):
+        if seen["no_sets"] <= FEW * lists and (are_unaligned or lack_repeats):
             yield multi_label(f"{lists:,} messages have lists, hardly any with a label twice")
         fewer, more = sorted((seen["as_one_hot"], seen["in_batches"]))
         has_hot_truths = lists >= 20 and seen["hot_truths"] >= _NEARLY_ALL * lists
-        if fewer > 0.01 * more or (has_hot_truths and seen["in_batches"] > seen["as_one_hot"]):
+        if fewer > FEW * more or (has_hot_truths and seen["in_batches"] > seen["as_one_hot"]):
             yield multi_label(f"of {lists:,} messages with lists, only {seen['hot']:,} are one-hot")
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from streameval.caveat import Caveat
+from streameval.caveat import CLEAN_EVENTS, Caveat
 from streameval.config.config import Config
 from streameval.doubts.rejects import MAX_REJECTED, checked_limit, many_rejects
 from streameval.errors import Reason, quote
@@ -18,8 +18,8 @@ log = logging.getLogger(__name__)
 #: Rejects are judged on the last two stretches. Each ends at the first of these.
 _STRETCH_SECONDS, _STRETCH_EVENTS = 300, 50_000
 _QUIET_SECONDS = 3600
-#: So many events tell whether a topic is misread, and so many that it has been read cleanly.
-_ENOUGH, _CLEAN_EVENTS = 100, 500
+#: So many events tell whether a topic is misread.
+_ENOUGH = 100
 #: These may well show late, and no change in a model can cause them.
 _NEVER_THE_MODELS = ("repeated_rows", "two_components")
 
@@ -97,7 +97,7 @@ class TopicQuality:
         self._counted[topic] += receipt.events
         if self._counted[topic] >= _ENOUGH:
             self._saved.pop(topic, None)
-        if self._counted[topic] >= _CLEAN_EVENTS and topic not in self._read_cleanly:
+        if self._counted[topic] >= CLEAN_EVENTS and topic not in self._read_cleanly:
             is_in_doubt = any(own.withholds for own in self._of_topic(topic))
             self._read_cleanly |= set() if is_in_doubt else {topic}
 

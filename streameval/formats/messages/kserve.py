@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from streameval.caveat import Caveat
+from streameval.caveat import FEW, Caveat
 from streameval.errors import RejectError, quote
 from streameval.events.one_hot import hot_place
 from streameval.events.raw import ABSENT, Column, Field
@@ -99,7 +99,7 @@ class Inferences:
 
     def caveats(self) -> Iterator[Caveat]:
         for name, counted in self._counted.items():
-            common = [key for key, count in counted.items() if count > 0.01 * counted.total()]
+            common = [key for key, count in counted.items() if count > FEW * counted.total()]
             namespaces = sorted({namespace for namespace, _ in common})
             if len(namespaces) > 1 and not self._tells_namespaces_apart:
                 text = (

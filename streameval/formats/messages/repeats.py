@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from streameval.arrays import Ints, distinct
-from streameval.caveat import Caveat
+from streameval.caveat import FEW, Caveat
 from streameval.sources.records import Records
 
 #: Past so many changes, only every second row is followed, then every fourth, and so on.
@@ -40,7 +40,7 @@ class Repeats:
             self._rows = {row for row, _ in self._changes}
 
     def caveats(self) -> Iterator[Caveat]:
-        if (share := 1 - len(self._rows) / (len(self._changes) or 1)) > 0.01 and self._rows:
+        if (share := 1 - len(self._rows) / (len(self._changes) or 1)) > FEW and self._rows:
             yield Caveat(
                 "repeated_rows",
                 f"{share:.0%} of the events are updates or snapshots of rows that were counted "

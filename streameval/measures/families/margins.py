@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streameval.caveat import FEW
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.scores import INVALID, MARGIN_LIST
 from streameval.counts.tables import TableSpec
@@ -30,8 +31,6 @@ OUTSIDE_PREDICTIONS = TableSpec("outside_predictions", (3,), Kind.PREDICTIONS, o
 #: The weights of negatives and of positives by the bin of their margin. The rows come twice: the
 #: second time for predictions of the positive class.
 MARGINS = TableSpec("margins", (4, len(MARGIN_BINS)), of_scores=True)
-#: Up to this share of the scores, those that are no probabilities are stray values.
-RARE = 0.01
 _ENOUGH = 100
 
 
@@ -68,7 +67,7 @@ class Shares(NamedTuple):
 
     @property
     def are_margins(self) -> bool:
-        return self.margins + self.margin_lists > RARE
+        return self.margins + self.margin_lists > FEW
 
 
 def has_margins(counts: View) -> bool:

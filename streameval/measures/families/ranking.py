@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.arrays import Floats, Ints
+from streameval.caveat import FEW
 from streameval.counts.bucket import Counts
 from streameval.counts.classes import RANKED_CLASS_LIMIT
 from streameval.counts.indexed import IndexedEvents
@@ -16,7 +17,7 @@ from streameval.counts.view import View
 from streameval.measures.bins import CLASS_RANKING_BINS, FINE_BINS, MARGIN_BINS, RANKING_BINS
 from streameval.measures.families.confusion import unused_classes
 from streameval.measures.families.losses import LOSSES
-from streameval.measures.families.margins import MARGINS, RARE, Shares, has_margins
+from streameval.measures.families.margins import MARGINS, Shares, has_margins
 from streameval.measures.families.top_k import RANKS
 from streameval.measures.measure import Context, Measure, known
 
@@ -86,7 +87,7 @@ class Ranking(NamedTuple):
         shares = Shares.of(counts.all_time())
         if not shares.are_margins:
             return cls.of(table, bins)
-        if shares.margin_lists > RARE:
+        if shares.margin_lists > FEW:
             return cls.of(table[:, :0])
         used, margins = counts.used_bins(MARGINS) or (np.zeros(0, np.int64), np.zeros((4, 0)))
         outside = used - MARGIN_BINS.MIDDLE

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.arrays import Floats, Numbers
+from streameval.caveat import FEW
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.tables import EVENTS, Axis, TableSpec
 from streameval.counts.tabulate import Addition
@@ -16,7 +17,6 @@ from streameval.measures.measure import Context, Measure
 VALUES = TableSpec("values", (3, Axis.CLASS))
 #: The events that came with a good value, and those with any.
 VALUED = TableSpec("valued", (2,))
-_RARE = 0.01
 
 
 def count(events: IndexedEvents) -> Iterator[Addition]:
@@ -44,7 +44,7 @@ def read(counts: View, _: Context) -> Values | None:
     by_class = counts.get_or_zeros(VALUES)
     good, given = counts.get_or_zeros(VALUED)
     # A sum without the values that are written like "$12" or "-5" would look better than it is.
-    is_known = counts.keeps(VALUES) & (given - good <= _RARE * given)
+    is_known = counts.keeps(VALUES) & (given - good <= FEW * given)
     return Values(np.where(is_known, by_class, np.nan), lacking)
 
 
