@@ -1,6 +1,6 @@
 """Which models are compared with which, and feeding those comparisons."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from copy import copy
 from typing import TypedDict
 
@@ -82,6 +82,15 @@ class Contest:
         self._tracks.pop(name, None)
         for challenger in [key for key, own in self._duels.items() if name in (key, own.champion)]:
             del self._duels[challenger]
+
+    def take_over(self, other: "Contest", names: Collection[str]) -> None:
+        """Move these models' comparisons here from `other`. `arrange` must follow."""
+        self._tracks |= {name: track for name, track in other._tracks.items() if name in names}
+        for name, duel in other._duels.items():
+            if name in names and duel.champion in names:
+                self._duels[name] = duel
+        for name in names:
+            other.forget(name)
 
     def champions(self) -> dict[str, str]:
         return {name: duel.champion for name, duel in self._duels.items()}

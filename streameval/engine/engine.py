@@ -12,7 +12,7 @@ It reads no clock, does no I/O, and belongs to one thread.
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypedDict
 
@@ -280,6 +280,37 @@ class Engine:
         if self._retirement:
             self._retirement.plan_anew()
 
+    def replace_models(
+        self,
+        other: "Engine",
+        replaced: Collection[str],
+        kept: Collection[str],
+        keep_detectors: Collection[str],
+    ) -> None:
+        """Take the models of an engine that has counted some topics again. That uses it up.
+
+        The `replaced` models give way to those of `other`, or are dropped if it has none. Those in
+        `keep_detectors` go on with their baselines and alarms. The `kept` models stay as they are.
+        Any further model of `other` is taken over, or merged into its namesake.
+        """
+        for name in other.models.keys() & kept:
+            other._drop(name)
+        for name in self.models.keys() & replaced:
+            if name in keep_detectors and name in other.models:
+                other.models[name].copy_detector(self.models[name])
+            self._drop(name)
+        taken = {name: model for name, model in other.models.items() if name not in self.models}
+        for name, model in taken.items():
+            self.models[name] = other.models.pop(name)
+            model.close(self._budget.is_exceeded)
+        self.contest.take_over(other.contest, taken)
+        self.joins.load(other.joins.dump())
+        self._first_number = max(self._first_number, other._first_number)
+        self.reconfigure(self.spec, now=0)
+        other.rejected.clear()
+        self.merge(other)
+        self._keep_budget()
+
     def dump(self) -> SavedEngine:
         return {
             "models": {name: model.dump() for name, model in self.models.items()},
@@ -483,13 +514,18 @@ class Engine:
             self._warnings.append(f"{_listed(gone)}: dropped, after no event for --retire-after")
             self._has_told_of_refusal = False
         for name in gone:
-            self._first_number = max(self._first_number, self.models.pop(name).next_number)
-            self._admission.admitted.remove(name)
-            self.joins.forget(name)
+            self._drop(name)
         if gone:
             self.contest.arrange()
         sightings = [model.retire(since, now) for model in self.models.values()]
         self._retirement.plan(min(sightings, default=math.inf))
+
+    def _drop(self, name: str) -> None:
+        """Forget a model. `Contest.arrange` must follow."""
+        self._first_number = max(self._first_number, self.models.pop(name).next_number)
+        self._admission.admitted.discard(name)
+        self.joins.forget(name)
+        self.contest.forget(name)
 
     def _keep_budget(self) -> None:
         self._warnings += self._budget.enforce(self.models, self.spec.budget)
