@@ -67,9 +67,9 @@ class Bench(ExitStack):
     @contextmanager
     def service(self, topic, *arguments, command="run"):
         where = ["--brokers", self.kafka.address, "--topic", topic, "--start", "earliest"]
-        program = Program(
-            self.directory / "service.log", command, *where, *arguments, command=self.program
-        )
+        home = {"XDG_STATE_HOME": tempfile.mkdtemp(dir=self.directory)}
+        log = self.directory / "service.log"
+        program = Program(log, command, *where, *arguments, command=self.program, env=home)
         try:
             while not is_listening(program.port):  # closely: the measuring starts here
                 assert program.process.poll() is None, program.log()

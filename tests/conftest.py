@@ -77,6 +77,18 @@ def require(available, what):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _no_state_at_home(tmp_path_factory):
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("states"))
+
+
+@pytest.fixture
+def state_home(tmp_path, monkeypatch):
+    """The folder of one test's default states. The programs that it starts use this too."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "home"))
+    return tmp_path / "home" / "streameval"
+
+
 @pytest.fixture(scope="session")
 def kafka(request):
     """Apache Kafka. All test processes share it, so each test takes topics of its own."""
@@ -140,7 +152,7 @@ def client(request):
 
 
 @pytest.fixture
-def launch(tmp_path):
+def launch(tmp_path, state_home):
     """Starts `streameval ARGUMENTS --listen ...`."""
     programs, numbers = [], itertools.count()
 

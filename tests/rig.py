@@ -23,13 +23,14 @@ class Rig:
 
     def __init__(self, directory=None, cluster=None, lot_seconds=0, **settings):
         usual = {"brokers": ("fake",), "topic": ("events",), "start": "earliest"}
+        usual |= {"state": directory is not None}
         config = Config.of(**usual | settings, state_dir=directory and str(directory))
         self.start(config, cluster, lot_seconds)
 
-    def start(self, config, cluster=None, lot_seconds=0):
+    def start(self, config, cluster=None, lot_seconds=0, cluster_id=None):
         self.config = config
         self.clock, self.kafka = FakeClock(), cluster or FakeKafka()
-        self.service = Service(self.config, self.kafka, self.clock, lot_seconds)
+        self.service = Service(self.config, self.kafka, self.clock, lot_seconds, cluster_id)
         self._scraper = prometheus.Scraper()
         self.engine, self.progress = self.service.engine, self.service.progress
         if not cluster:
@@ -44,12 +45,15 @@ class Rig:
     def catch_up(self):
         deadline = self.clock.elapsed + _PATIENCE
         self.step()
-        while any(self.progress.lags(self.service.watcher.survey).values()):
+        while self.service.rereading.topics or any(self.lags().values()):
             if self.clock.elapsed > deadline:
                 self.service.publish()
                 raise WaitingError(self.service.status.pipeline.not_ready)
             self.step()
         return self
+
+    def lags(self):
+        return self.progress.lags(self.service.watcher.survey)
 
     def wait(self, seconds):
         """Let so much time pass, on both clocks."""
@@ -62,6 +66,14 @@ class Rig:
         self.clock.sleep(seconds)
         self.service.watcher.look(self.kafka)
         self.service.step()
+        self._finish_reading_again()
+
+    def _finish_reading_again(self):
+        """That thread's batches end by the clock, so its polls must take time."""
+        if reading := self.service.rereading.round:
+            clock, elapsed, self.kafka.clock = self.kafka.clock, self.clock.elapsed, self.clock
+            reading.exception(timeout=60)
+            self.kafka.clock, self.clock.elapsed = clock, elapsed
 
     def save(self):
         self.service.checkpoints.begin().result()

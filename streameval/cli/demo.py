@@ -9,7 +9,7 @@ import click
 
 from streameval.cli.options import takes_config
 from streameval.cli.process import run_until_signalled
-from streameval.cli.run import start_serving
+from streameval.cli.run import Serving
 from streameval.config.config import Config
 from streameval.errors import UsageError
 from streameval.sources.kafka.choice import has_librdkafka
@@ -30,7 +30,7 @@ def demo(config: Config) -> None:
     topics = simulation.TOPIC, simulation.LABELS_TOPIC
     broker = EmbeddedBroker(*topics)
     directory = TemporaryDirectory(prefix="streameval-demo-")
-    service, url = start_serving(
+    serving = Serving(
         Config.of(
             brokers=(broker.address,),
             topic=topics[:1],
@@ -69,8 +69,8 @@ def demo(config: Config) -> None:
                     stop,
                     [simulation.TAGGER],
                 ),
-                pool.submit(service.run, stop),
-                pool.submit(screen.show, lambda: service.status, url, stop),
+                pool.submit(serving.run, stop),
+                pool.submit(screen.show, lambda: serving.service.status, serving.url, stop),
             ]
             wait(parts, return_when=FIRST_COMPLETED)
             stop.set()

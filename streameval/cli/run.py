@@ -1,11 +1,13 @@
 """streameval run"""
 
 import logging
+import threading
 
 import click
 
 from streameval.apps.http import server
 from streameval.apps.http.pages import Pages
+from streameval.apps.service.default_state import OtherStateError
 from streameval.apps.service.service import Reloads, Service
 from streameval.apps.wiring import make_client
 from streameval.cli.options import config_reader, takes_config
@@ -25,24 +27,38 @@ def run(config: Config) -> None:
     """
     read, reloads = config_reader(), Reloads(maxlen=1)
     on_hangup(lambda: reloads.append(read))  # already, since a large state takes long to load
-    service, url = start_serving(config)
-    service.reloads = reloads
+    serving = Serving(config)
+    serving.service.reloads = reloads
     log.info(
         "reading %s from %s with %s; metrics at %s/metrics",
         *(
-            ", ".join(service.topics),
+            ", ".join(serving.service.topics),
             config.service.broker_list(),
-            service.status.pipeline.client,
-            url,
+            serving.service.status.pipeline.client,
+            serving.url,
         ),
     )
-    run_until_signalled(service.run)
+    run_until_signalled(serving.run)
 
 
-def start_serving(config: Config) -> tuple[Service, str]:
-    """A service that is ready to run, and the address at which it already answers."""
-    address = config.service.listen_address()
-    service = Service(config, make_client(config))
-    listener = server.listen(*address)
-    server.Server(Pages(lambda: service.status), listener)
-    return service, server.url(listener)
+class Serving:
+    """A service that is ready to run, and that already answers at `url`."""
+
+    def __init__(self, config: Config) -> None:
+        address = config.service.listen_address()
+        self._client = make_client(config)
+        self.service = Service(config, self._client)
+        listener = server.listen(*address)
+        server.Server(Pages(lambda: self.service.status), listener)
+        self.url = server.url(listener)
+
+    def run(self, stop: threading.Event) -> None:
+        try:
+            self.service.run(stop)
+        except OtherStateError as error:
+            log.info("this is cluster %s, which may have another state", error.cluster_id)
+            first = self.service
+            first.close()
+            self.service = Service(first.config, self._client, cluster_id=error.cluster_id)
+            self.service.reloads = first.reloads
+            self.service.run(stop)

@@ -6,11 +6,13 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
+from pathlib import Path
 from typing import Any
 
 from streameval.comparison.unpaired import KEPT_STEPS, StepSpec
 from streameval.config.blame import blamed, place_of
 from streameval.config.counting import CountingConfig
+from streameval.config.files.text_file import read_text
 from streameval.config.inputs import FILES, Input, check_table, inputs_of, not_events
 from streameval.config.models import ModelTables
 from streameval.config.reading import ReadingConfig
@@ -129,10 +131,15 @@ class Config:
             retire_after=self.service.retire_seconds(),
         )
 
+    @cached_property
     def reading_checksum(self) -> int:
         """A checksum of the settings that decide how events are read. It is stored."""
-        labels = [own.labels for own in self.engine_spec.every]
-        settings = vars(self.reading), self.topics, labels, self.service.max_rejected
+        service, labels = self.service, [spec.labels for spec in self.engine_spec.every]
+        limits = service.max_rejected, service.state_bytes(), self.counting.max_classes
+        paths = sorted({source.reading.proto or "" for source in self.inputs.values()})
+        schemas = [read_text(Path(path)) for path in paths if path and Path(path).is_file()]
+        registry = service.kafka.get("schema.registry.url")
+        settings = vars(self.reading), self.topics, labels, limits, schemas, registry
         return zlib.crc32(ascii(settings).encode())
 
     def windows(self) -> set[Span]:

@@ -31,7 +31,12 @@ class ServiceConfig:
     kafka_config: str | None = option(
         "kafka", "FILE", "A properties file of Kafka client properties. -X beats it.", None
     )
-    state_dir: str | None = option("service", "DIR", "Where to save counts and offsets.", None)
+    state: bool = option(
+        "service", "", "Save counts, baselines and offsets. --no-state turns that off.", True
+    )
+    state_dir: str | None = option(
+        "service", "DIR", "Where to save them. By default, under $XDG_STATE_HOME/streameval.", None
+    )
     checkpoint_interval: str = option("service", "SPAN", "How often the state is saved.", "5s")
     resume_by_time: bool = option(
         "service", "", "On another cluster or topic, keep the state and read on by time.", False

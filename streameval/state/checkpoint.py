@@ -76,7 +76,7 @@ def restore(store: Store, engine: Engine) -> Head | None:
         head = unpack(rows[HEAD], Head, rows)
         engine.load(head["engine"], head["time"])
     except KeyError as error:
-        raise store.damaged(f"its part {error} is missing") from None
+        raise store.unusable(f"its part {error} is missing") from None
     except (zlib.error, ValueError, TypeError, IndexError) as error:
-        raise store.damaged(error) from None
+        raise store.unusable(error) from None
     return head

@@ -4,7 +4,8 @@ A state is rows of (key, value). The row `head` is a `Head`, in which each `Part
 row of its own, and so on down, so that a checkpoint rewrites only the parts that have changed. Each
 value is MessagePack under zlib, whose checksum finds damage that SQLite itself would not.
 
-A join has tables of its own, which `join_format.py` describes.
+A join has tables of its own, which `join_format.py` describes. A default state directory also has
+an `Owner` as JSON, which `apps/service/default_state.py` describes.
 """
 
 import math
@@ -19,9 +20,10 @@ from streameval.arrays import Array
 from streameval.caveat import Caveat
 from streameval.counts.storage import Pile, Sparse, dense, filled, narrowed
 from streameval.engine.engine import SavedEngine
+from streameval.errors import Reason
 from streameval.parts import Part
 
-VERSION = 9
+VERSION = 10
 #: The formats that releases have written, and that therefore open.
 FORMATS = (4, 8, VERSION)
 HEAD = "head"
@@ -37,6 +39,11 @@ class SavedQuality(TypedDict):
     refusals: list[Caveat]
     #: By topic, the models that have had its events.
     models: dict[str, list[str]]
+    #: The topics whose numbers are in doubt, and those that are to be read again for that.
+    in_doubt: list[str]
+    to_read_again: list[str]
+    #: The models whose baselines were learned from misread events.
+    misread_models: list[str]
 
 
 class SavedProgress(TypedDict):
@@ -50,6 +57,12 @@ class SavedProgress(TypedDict):
     topic_ids: dict[str, str | None]
     #: Topic, partition, next offset, leader epoch.
     positions: list[tuple[str, int, int, int]]
+    #: Topic, partition, and the offset at which counting began. It is -1 if that was elsewhere.
+    first_offsets: list[tuple[str, int, int]]
+    #: Topic, partition, and a `Bookmark`.
+    bookmarks: list[tuple[str, int, int, int]]
+    #: By topic and reason.
+    rejected: dict[str, dict[Reason, int]]
     #: By topic that has given events, when the last of them was read.
     last_read: dict[str, float]
     #: By topic that has given events or rejects: whether any event of it was counted.

@@ -39,7 +39,7 @@ class SqliteEntryStore:
         self.waiting: Ints = np.zeros(2, np.int64)
         self.end = 0
         self.cache = BlockCache(BLOCK)
-        self._db, self._index = connection, EntryIndex()
+        self.database, self._index = connection, EntryIndex()
         #: By queue and block, a time before which none of its entries has its turn.
         self._turns: dict[Queue, dict[int, float]] = {queue: {} for queue in Queue}
         if not connection.in_transaction:
@@ -89,7 +89,7 @@ class SqliteEntryStore:
                 stored, names = self._block(number)
                 block = Entries.joined([_recoded(stored[:earlier], names, texts), block])
             row = number, form.pack_block(block, texts)
-            self._db.execute(f"REPLACE INTO {self._prefix}_blocks VALUES (?, ?)", row)
+            self.database.execute(f"REPLACE INTO {self._prefix}_blocks VALUES (?, ?)", row)
         self._index.mark(positions, True)
         self._index.add(entries.keys, positions)
         self._count(entries, 1)
@@ -135,12 +135,23 @@ class SqliteEntryStore:
         before = set(self._index.runs)
         self._index.tidy()
         for number in before - self._index.runs.keys():
-            self._db.execute(f"DELETE FROM {self._prefix}_runs WHERE number = ?", (number,))
+            self.database.execute(f"DELETE FROM {self._prefix}_runs WHERE number = ?", (number,))
         for number, run in self._index.runs.items():
             if run.changed:
                 bits = form.with_checksum(np.packbits(run.current).tobytes())
-                self._db.execute(f"REPLACE INTO {self._prefix}_runs VALUES (?, ?)", (number, bits))
+                self.database.execute(
+                    f"REPLACE INTO {self._prefix}_runs VALUES (?, ?)", (number, bits)
+                )
                 run.changed = False
+
+    def write_to(self, target: sqlite3.Connection) -> None:
+        """Replace the tables of the store of this name in another database."""
+        self.flush()
+        for kind, columns in (("blocks", "?, ?"), ("runs", "?, ?"), ("salt", "?")):
+            table = f"{self._prefix}_{kind}"
+            target.execute(f"DELETE FROM {table}")
+            rows = self.database.execute(f"SELECT * FROM {table}")
+            target.executemany(f"INSERT INTO {table} VALUES ({columns})", rows)
 
     def _note_turns(self, positions: Ints, entries: Entries) -> None:
         starts = np.flatnonzero(np.diff(positions // BLOCK, prepend=-1))
@@ -167,7 +178,7 @@ class SqliteEntryStore:
         for turns in self._turns.values():
             del turns[number]
         self.cache.discard(number)
-        self._db.execute(f"DELETE FROM {self._prefix}_blocks WHERE number = ?", (number,))
+        self.database.execute(f"DELETE FROM {self._prefix}_blocks WHERE number = ?", (number,))
 
     def _read(self, positions: Ints, texts: Vocabulary) -> Iterator[Entries]:
         """Where one waiting entry is looked for, its neighbours soon will be too."""
@@ -180,7 +191,7 @@ class SqliteEntryStore:
             yield _recoded(own, names, texts)
 
     def _block(self, number: int) -> tuple[Entries, list[str]]:
-        row = self._db.execute(
+        row = self.database.execute(
             f"SELECT data FROM {self._prefix}_blocks WHERE number = ?", (number,)
         ).fetchone()
         if row is None:

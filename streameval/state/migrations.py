@@ -33,6 +33,11 @@ def _from_format_8(rows: _Rows) -> _Rows:
     head = _plain(rows[HEAD])
     progress = head["progress"]
     progress["quality"] = {"settings": 0, "read_cleanly": [], "refusals": [], "models": {}}
+    progress["quality"] |= {"in_doubt": [], "to_read_again": [], "misread_models": []}
+    # It has its rejects only in all, so only a single topic's are known.
+    topics = progress["topics"] if len(progress["topic_ids"]) == 1 else []
+    progress["rejected"] = dict.fromkeys(topics, head["engine"]["rejected"])
+    progress |= {"first_offsets": [], "bookmarks": []}
     progress["keep_names"] = [topic for topic, has in progress["has_counted"].items() if has]
     rows[HEAD] = pack(head)
     for key in head["engine"]["models"].values():

@@ -346,6 +346,6 @@ def test_a_worker_that_reads_other_fields_than_its_reader_expects(setting):
 def test_a_topic_that_gave_only_rejects_is_remembered_until_it_gives_an_event(tmp_path):
     with Rig(tmp_path) as rig:
         rig.send({"answer": 1, "y_pred": 1})
-    with Rig(tmp_path, truth_field="answer") as rig:
+    with Rig(tmp_path) as rig:
         assert [own.code for own in live(rig).caveats] == ["only_rejects"]
-        assert live(rig.send({"answer": 1, "y_pred": 1})).caveats == []
+        assert live(rig.send({"y_true": 1, "y_pred": 1})).caveats == []

@@ -71,11 +71,11 @@ class Scrape:
 
 
 class Program:
-    def __init__(self, log, *arguments, env=None, prelude=None, command=COMMAND, **more):
+    def __init__(self, log, *arguments, env=None, prelude=None, command=COMMAND, port=0, **more):
         """`prelude` is Python code to run in the process first, such as one that plants a fault."""
         if prelude is not None:
             command = [sys.executable, "-c", prelude + _THEN_MAIN]
-        self.port = free_port()
+        self.port = port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self._log = log
         with log.open("w") as output:

@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 from contextlib import closing
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 
@@ -82,6 +83,47 @@ def test_a_second_process_is_refused(tmp_path):
     with closing(Store(tmp_path)), pytest.raises(StartError, match="another streameval"):
         Store(tmp_path)
     Store(tmp_path).close()
+
+
+@pytest.mark.parametrize("deleted", ["", "state.db", "state.db-wal", "lock"])
+def test_a_state_that_is_deleted_under_the_service_is_written_anew(tmp_path, deleted):
+    state = tmp_path / "state"
+    rig = JoinRig(state).send({"id": 1, "y_pred": "a"}, {"id": 2, "y_pred": "a"})
+    rig.label({"id": 1, "y_true": "a"}).save()
+    (state / deleted).unlink() if deleted else shutil.rmtree(state)
+    rig.save().send({"id": 3, "y_pred": "a"}).save()
+    assert rig.service.checkpoints.failures == 0
+    with pytest.raises(StartError, match="another streameval"):
+        Store(state, lock_timeout=0)
+    with JoinRig(shutil.copytree(state, tmp_path / "after a crash")) as again:
+        again.label({"id": 2, "y_true": "b"}, {"id": 3, "y_true": "b"})
+        assert (again.report().events, again.report().accuracy) == (3, 1 / 3)
+
+
+def test_a_state_that_took_the_place_of_the_services_is_not_overwritten(tmp_path):
+    rig = Rig(tmp_path).send(*pairs("a", "a")).save()
+    (tmp_path / "backup").write_bytes(b"restored")
+    (tmp_path / "backup").replace(tmp_path / "state.db")
+    assert rig.save().scrape().value("checkpoint_failures_total") == 1
+    assert (tmp_path / "state.db").read_bytes() == b"restored"
+
+
+@pytest.mark.parametrize("name", ["SQLITE_IOERR_SHMSIZE", "SQLITE_CANTOPEN", "SQLITE_FULL"])
+def test_a_start_on_a_full_disk_is_not_taken_for_damage(tmp_path, monkeypatch, name):
+    with Rig(tmp_path) as rig:
+        rig.send(*pairs("a", "a"))
+
+    def connect(*_, **__):
+        error = sqlite3.OperationalError("disk I/O error")
+        error.sqlite_errorname = name
+        raise error
+
+    with closing(Store(tmp_path)) as store, monkeypatch.context() as patch:
+        patch.setattr(sqlite3, "connect", connect)
+        patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+        with pytest.raises(UsageError, match="the disk is full") as refusal:
+            store.read()
+    assert "damaged" not in str(refusal.value)
 
 
 def sql(statement):

@@ -2,11 +2,12 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from streameval.caveat import CLEAN_EVENTS, Caveat
 from streameval.config.config import Config
+from streameval.config.inputs import Input
 from streameval.doubts.rejects import MAX_REJECTED, checked_limit, many_rejects
 from streameval.errors import Reason, quote
 from streameval.events.findings import Findings
@@ -46,13 +47,50 @@ class TopicQuality:
         self._read_cleanly: set[str] = set()
         #: By topic, the refusals of an earlier process. They stand until new events can tell.
         self._saved: dict[str, list[Caveat]] = {}
+        #: As in `SavedQuality`.
+        self._in_doubt: set[str] = set()
+        self.to_read_again: set[str] = set()
+        self.misread_models: set[str] = set()
+        self._inputs: Mapping[str, Input] = {}
 
-    def configure(self, config: Config) -> None:
-        """New settings may have mended it all."""
+    def configure(self, config: Config, uncounted: Collection[str] = ()) -> None:
+        """Take settings, which may have mended how the topics are read.
+
+        If they differ from the last, the topics in doubt and the `uncounted` ones are to be read
+        again, and their refusals stand until then. A reader of tallies can only forget those.
+        """
         self._max_rejected = checked_limit(config.service.max_rejected)
-        if self._settings != (checksum := config.reading_checksum()):
-            self._stretches, self._findings, self._saved = {}, {}, {}
-            self._settings = checksum
+        self._inputs = {} if config.service.tallies_topic else config.inputs
+        self.to_read_again.intersection_update(self._inputs)
+        if self._settings != (checksum := config.reading_checksum):
+            self.to_read_again |= self._inputs.keys() & {*self._in_doubt, *uncounted}
+            self._saved = {topic: self._refusals(topic) for topic in self.to_read_again}
+            self._stretches, self._findings, self._settings = {}, {}, checksum
+
+    def note_caveats(self, caveats: Iterable[Caveat]) -> None:
+        """Remember what is in doubt, by the caveats of all topics and models."""
+        self._in_doubt, models_of = set(), self.models()
+        if not self.to_read_again:
+            self.misread_models = set()
+        for caveat in caveats:
+            was_clean = caveat.topic in self._read_cleanly
+            if caveat.withholds or (caveat.is_grave and not was_clean):
+                sources = (topic for topic, models in models_of.items() if caveat.model in models)
+                self._in_doubt.update([caveat.topic] if caveat.topic else sources)
+            if caveat.withholds == "all" and not was_clean:
+                of_topic = models_of.get(caveat.topic or "", ())
+                self.misread_models.update([caveat.model] if caveat.model else of_topic)
+
+    def note_read_again(self, topics: Collection[str], found: "TopicQuality | None" = None) -> None:
+        """Replace the refusals of these topics with those `found` in reading them anew."""
+        self.to_read_again.difference_update(topics)
+        self._read_cleanly.difference_update(topics)
+        for topic in topics:
+            self._saved[topic], self._counted[topic] = found._refusals(topic) if found else [], 0
+        if found:
+            self._read_cleanly |= found._read_cleanly
+            for topic, models in found._models.items():
+                self._models.setdefault(topic, set()).update(models)
 
     def dump(self) -> SavedQuality:
         return {
@@ -60,12 +98,17 @@ class TopicQuality:
             "read_cleanly": sorted(self._read_cleanly),
             "refusals": [own for own in self.caveats() if own.withholds],
             "models": {topic: sorted(models) for topic, models in self._models.items()},
+            "in_doubt": sorted(self._in_doubt),
+            "to_read_again": sorted(self.to_read_again),
+            "misread_models": sorted(self.misread_models),
         }
 
     def load(self, saved: SavedQuality) -> None:
         """Fill a new one. `configure` must follow."""
         self._settings, self._read_cleanly = saved["settings"], set(saved["read_cleanly"])
         self._models = {topic: set(models) for topic, models in saved["models"].items()}
+        self._in_doubt, self.to_read_again = set(saved["in_doubt"]), set(saved["to_read_again"])
+        self.misread_models = set(saved["misread_models"])
         for caveat in saved["refusals"]:
             self._saved.setdefault(caveat.topic or "", []).append(caveat)
 
@@ -94,6 +137,8 @@ class TopicQuality:
         self._examples.setdefault(topic, {}).update(
             (own.reason, own.detail) for own in receipt.examples
         )
+        if topic in self.to_read_again:
+            return
         self._counted[topic] += receipt.events
         if self._counted[topic] >= _ENOUGH:
             self._saved.pop(topic, None)
@@ -102,8 +147,17 @@ class TopicQuality:
             self._read_cleanly |= set() if is_in_doubt else {topic}
 
     def models(self) -> dict[str, frozenset[str]]:
-        """By topic of predictions, the models that have had its events."""
-        return {topic: frozenset(models) for topic, models in self._models.items()}
+        """Give the models that have had each topic's events, or for labels those of its join."""
+        models = {topic: frozenset(names) for topic, names in self._models.items()}
+        of_joins: dict[str | None, frozenset[str]] = {}
+        for topic, source in self._inputs.items():
+            named = (
+                [source.reading.model] if source.reading.model and source.has_predictions else []
+            )
+            models[topic] = models.get(topic, frozenset()).union(named)
+            of_joins[source.join] = of_joins.get(source.join, frozenset()) | models[topic]
+        labels = (each for each in self._inputs.items() if not each[1].has_predictions)
+        return models | {topic: of_joins[source.join] for topic, source in labels}
 
     def guessed(self) -> dict[str, Mapping[str, str]]:
         return {topic: own.guessed for topic, own in dict(self._findings).items() if own.guessed}
@@ -118,6 +172,9 @@ class TopicQuality:
                 yield replace(
                     caveat, topic=topic, withholds=None if is_incident else caveat.withholds
                 )
+
+    def _refusals(self, topic: str) -> list[Caveat]:
+        return [caveat for caveat in self.caveats() if caveat.topic == topic and caveat.withholds]
 
     def _of_topic(self, topic: str) -> Iterator[Caveat]:
         if stretches := self._stretches.get(topic):

@@ -48,6 +48,10 @@ class Survey:
     starts: Mapping[Partition, Start] = field(default_factory=dict)
     cluster_id: str | None = None
 
+    @property
+    def has_answer(self) -> bool:
+        return self.asked > -math.inf and not self.problem
+
 
 def partitions_of(topics: Mapping[str, Topic]) -> list[Partition]:
     return [Partition(name, n) for name, topic in topics.items() for n in topic.partitions]

@@ -22,7 +22,7 @@ from streameval.engine.engine import Engine
 from streameval.sources.kafka.protocol import Partition, Position
 from streameval.state.checkpoint import Checkpoint, Written, restore
 from streameval.state.format import Head
-from streameval.state.store import Store
+from streameval.state.store import Store, cause_of
 
 log = logging.getLogger(__name__)
 Positions = Mapping[Partition, Position]
@@ -56,6 +56,8 @@ class Checkpoints:
             progress.load(head["progress"])
             self.last_success = head["time"]
             log.info("resuming from the state in %s", store.directory)
+        elif store:
+            log.info("saving a new state in %s", store.directory)
 
     def wait(self) -> None:
         """Until no checkpoint is being written."""
@@ -83,7 +85,7 @@ class Checkpoints:
         positions = dict(self._progress.positions)
         if self.flush_join:
             self.flush_join()
-        if self._store:
+        if self._store and self._store.may_write:
             now = self._clock.time()
             head = Head(time=now, engine=self._engine.dump(), progress=self._progress.dump())
             checkpoint = Checkpoint(head, self._written)
@@ -104,8 +106,8 @@ class Checkpoints:
             if self.flush_join:  # its changes were rolled back, so the counts are ahead of it
                 raise
             trouble = (
-                f"can't save the state in {store.directory} ({error}); check the disk's free "
-                "space. Counting goes on, and the last good state is kept."
+                f"can't save the state in {store.directory} ({cause_of(error, store.directory)}); "
+                "check the disk's free space. Counting goes on, and the last good state is kept."
             )
             self._troubles.note("saving the state", Trouble(trouble))
         else:

@@ -1,11 +1,15 @@
 """How far each partition has been counted. It changes only together with the counts."""
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Collection, Mapping
 
 from streameval.apps.reading.quality import TopicQuality
 from streameval.apps.reading.survey import Extent, Survey, partitions_of
+from streameval.apps.service.bookmark import Bookmark
+from streameval.arrays import Floats
+from streameval.errors import Reason
 from streameval.formats.receipt import Receipt
 from streameval.sources.kafka.protocol import Partition, Position
 from streameval.state.format import SavedProgress
@@ -15,10 +19,15 @@ log = logging.getLogger(__name__)
 
 class Progress:
     def __init__(self, quality: TopicQuality) -> None:
-        self._quality = quality
+        self.quality = quality
         #: As in `SavedProgress`.
         self.keep_names: list[str] = []
         self.positions: dict[Partition, Position] = {}
+        #: Where counting began, as far as that is known.
+        self.first_offsets: dict[Partition, int] = {}
+        self.bookmarks: dict[Partition, Bookmark] = {}
+        #: By topic.
+        self.rejected: dict[str, Counter[Reason]] = {}
         self.topic_ids: dict[str, str | None] = {}
         self.cluster_id: str | None = None
         #: The topics that were last read, and whether they held tallies.
@@ -42,11 +51,14 @@ class Progress:
             "of_tallies": self.of_tallies,
             "topic_ids": dict(self.topic_ids),
             "positions": [(*partition, *at) for partition, at in self.positions.items()],
+            "first_offsets": [(*partition, at) for partition, at in self.first_offsets.items()],
+            "bookmarks": [(*partition, *mark) for partition, mark in self.bookmarks.items()],
+            "rejected": {topic: dict(counts) for topic, counts in self.rejected.items()},
             "last_read": dict(self.last_read),
             "has_counted": dict(self.has_counted),
             "complete_since": self.complete_since,
             "joins": dict(self.joins),
-            "quality": self._quality.dump(),
+            "quality": self.quality.dump(),
             "keep_names": list(self.keep_names),
         }
 
@@ -54,10 +66,13 @@ class Progress:
         self.cluster_id, self.topic_ids = saved["cluster_id"], saved["topic_ids"]
         self.topics, self.of_tallies = saved["topics"], saved["of_tallies"]
         self.positions = {Partition(*row[:2]): Position(*row[2:]) for row in saved["positions"]}
+        self.first_offsets = {Partition(*row[:2]): row[2] for row in saved["first_offsets"]}
+        self.bookmarks = {Partition(*row[:2]): Bookmark(*row[2:]) for row in saved["bookmarks"]}
+        self.rejected = {topic: Counter(counts) for topic, counts in saved["rejected"].items()}
         self.last_read, self.complete_since = saved["last_read"], saved["complete_since"]
         self.joins, self.has_counted = saved["joins"], saved["has_counted"]
         self.keep_names = saved["keep_names"]
-        self._quality.load(saved["quality"])
+        self.quality.load(saved["quality"])
 
     def pass_on_names(self, topics: Collection[str]) -> list[str]:
         """Which topics keep their models' names, with any that take the place of such a one."""
@@ -69,6 +84,7 @@ class Progress:
 
     def note(self, receipt: Receipt) -> None:
         """Of one of its own topics."""
+        self.rejected.setdefault(receipt.topic, Counter()).update(receipt.rejected)
         if receipt.events:
             self.has_counted[receipt.topic] = True
         elif receipt.rejected.keys() - {"tombstone"}:
@@ -87,21 +103,61 @@ class Progress:
         log.warning("topic %s was deleted and made again; reading it from its beginning", topic)
         for partition in [p for p in self.positions if p.topic == topic]:
             offset = self.positions.pop(partition).offset
+            self.bookmarks.pop(partition, None)
             self.skipped[partition] += max(0, self._highs.pop(partition, 0) - offset)
         self.topic_ids[topic] = survey.topics[topic].id
-        self.positions |= {p: Position(0) for p in survey.extents if p.topic == topic}
+        self._go_on_elsewhere({p: 0 for p in survey.extents if p.topic == topic})
 
     def move(
         self, forgotten: Collection[str], offsets: Mapping[Partition, int], survey: Survey
     ) -> None:
         """Give up the positions in some topics, for offsets in the topics of a survey."""
         self.positions = {p: at for p, at in self.positions.items() if p.topic not in forgotten}
+        self.bookmarks = {p: at for p, at in self.bookmarks.items() if p.topic not in forgotten}
         for topic in forgotten:
             self.topic_ids.pop(topic, None)
             self.last_read.pop(topic, None)
+        self._go_on_elsewhere(offsets)
+        self.topic_ids |= {topic: survey.topics[topic].id for topic, _ in offsets}
+
+    def _go_on_elsewhere(self, offsets: Mapping[Partition, int]) -> None:
         for partition, offset in offsets.items():
-            self.positions[partition] = Position(offset)
-            self.topic_ids[partition.topic] = survey.topics[partition.topic].id
+            self.positions[partition], self.first_offsets[partition] = Position(offset), -1
+
+    def note_counted(self, partition: Partition, times: Floats) -> None:
+        """Move a partition's bookmark past messages that have these timestamps."""
+        self.bookmarks[partition] = self.bookmarks.get(partition, Bookmark()).after(times)
+
+    def bookmarks_of(self, topic: str) -> dict[int, Bookmark]:
+        return {p.number: bookmark for p, bookmark in self.bookmarks.items() if p.topic == topic}
+
+    def counted_until(self, topic: str) -> float:
+        """Give the time before which a topic's messages are counted, as far as one time can."""
+        latest = max(self.bookmarks_of(topic).values(), default=Bookmark()).milliseconds
+        # Half a millisecond more keeps the next one from being rounded down.
+        return min(self.last_read[topic], (latest + 1.5) / 1000 if latest >= 0 else math.inf)
+
+    def beginnings(self, topics: Collection[str], survey: Survey) -> dict[Partition, int]:
+        """Find where counting began in some topics, or where --start begins if that is earlier."""
+        beginnings = {}
+        for partition, position in self.readable(survey).items():
+            if partition.topic in topics and partition in survey.extents:
+                offset = self.first_offsets.get(partition, position.offset)
+                if start := survey.starts.get(partition):
+                    offset = min(offset, start.offset)
+                beginnings[partition] = max(offset, survey.extents[partition].low)
+        return beginnings
+
+    def is_retained(self, topics: Collection[str], survey: Survey) -> bool:
+        """Tell whether Kafka still has all that was counted from some topics."""
+        extents = (each for each in survey.extents.items() if each[0].topic in topics)
+        return all(self.first_offsets.get(p, 0) >= extent.low for p, extent in extents)
+
+    def rewind(self, offsets: Mapping[Partition, int]) -> None:
+        """Go back in partitions of which no event was counted."""
+        for partition, offset in offsets.items():
+            self.positions[partition], self.first_offsets[partition] = Position(offset), offset
+            self.bookmarks.pop(partition, None)
 
     def follow(self, survey: Survey) -> None:
         """Take on new partitions. One that appears later than its topic starts at its beginning."""
@@ -113,6 +169,7 @@ class Progress:
                     self.complete_since = max(self.complete_since, start.complete_since)
                 else:
                     self.positions[partition] = Position(0)
+                self.first_offsets[partition] = max(self.positions[partition].offset, extent.low)
             self._highs[partition] = extent.high
         for name, topic in survey.topics.items():
             if all(Partition(name, number) in self.positions for number in topic.partitions):

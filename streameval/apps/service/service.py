@@ -22,11 +22,13 @@ from streameval.apps.reading.quality import CaveatLog
 from streameval.apps.reading.rewind import first_rewind
 from streameval.apps.reading.watcher import Watcher
 from streameval.apps.service.checkpoints import Checkpoints
-from streameval.apps.service.feed import LOT_SECONDS, Feed
+from streameval.apps.service.default_state import DefaultState
+from streameval.apps.service.feed import LOT_SECONDS, POLL_SECONDS, Feed
 from streameval.apps.service.group import GroupOffsets
 from streameval.apps.service.moves import Moves
 from streameval.apps.service.ordering import Release
 from streameval.apps.service.progress import Progress
+from streameval.apps.service.rereading import Rereading
 from streameval.apps.service.stores import STORE_FAILED, Stores
 from streameval.apps.wiring import make_decoders
 from streameval.caveat import Caveat
@@ -99,9 +101,17 @@ class _Plan(NamedTuple):
 
 class Service:
     def __init__(
-        self, config: Config, client: Client, clock: Clock = time, lot_seconds: float = LOT_SECONDS
+        self,
+        config: Config,
+        client: Client,
+        clock: Clock = time,
+        lot_seconds: float = LOT_SECONDS,
+        cluster_id: str | None = None,
     ) -> None:
-        """Events gather for `lot_seconds` before they are counted."""
+        """Events gather for `lot_seconds` before they are counted.
+
+        `cluster_id` is that of an `OtherStateError`, which `step` may raise once.
+        """
         service = config.service
         self.engine = Engine(config.engine_spec)
         self._plan = plan = _Plan.of(config, self.engine)
@@ -110,7 +120,13 @@ class Service:
         self._client, self._clock, self._lot_seconds = client, clock, lot_seconds
         self._stall_timeout = service.stall_seconds()
 
-        self._store = Store(Path(service.state_dir)) if service.state_dir else None
+        self._default_state: DefaultState | None = None
+        self._store: Store | None = None
+        if service.state and service.state_dir:
+            self._store = Store(Path(service.state_dir))
+        elif service.state:
+            self._default_state = DefaultState(config, cluster_id)
+            self._store = self._default_state.store
         self._group = GroupOffsets(client, shown_group(config), self.topics)
         self.checkpoints = Checkpoints(
             self._store, self.engine, self.progress, self._group.offer, clock
@@ -123,7 +139,8 @@ class Service:
         self._start_joins()
         self._adder = TallyAdder(self.engine) if service.tallies_topic else None
         self._workers_log = ClockLog()
-        self.ledger.quality.configure(config)
+        self.rereading = Rereading(client, self.engine, self.progress, self._stores, clock)
+        self.rereading.configure(config)
         self._caveat_log, self._judged_at, self._guesses = CaveatLog(), -math.inf, set[str]()
         self._start_reading(moves)
         self._recoveries, self._recovered_at = 0, -math.inf
@@ -133,18 +150,22 @@ class Service:
         self.publish()
 
     @property
+    def config(self) -> Config:
+        return self._plan.config
+
+    @property
     def topics(self) -> list[str]:
         return self._plan.topics
 
     def _moves(self, plan: _Plan) -> Moves:
         service = plan.config.service
-        # Without a state there is nothing to go back to, and a stop would only lose the counts.
-        may_resume = service.resume_by_time or not self._store
+        # Only a state that the user has named can be swapped for another. So no other stops.
+        may_resume = service.resume_by_time or not (service.state and service.state_dir)
         of_tallies = service.tallies_topic is not None
         return Moves(self._client, self.progress, plan.topics, of_tallies, may_resume, self._clock)
 
     def _start_joins(self) -> None:
-        self._stores.start(self._plan.config, self._plan.joins)
+        self._stores.start(self.config, self._plan.joins)
         self.checkpoints.flush_join = self._stores.flush if self._stores.opened else None
 
     def _start_reading(self, moves: Moves) -> None:
@@ -171,7 +192,7 @@ class Service:
             return
         self.checkpoints.wait()
         self._plan, self._is_reloaded, self._loaded_at = plan, True, self._clock.time()
-        self.ledger.quality.configure(config)
+        self.rereading.configure(config)
         self._feed.reconfigure(plan.decoders, plan.max_hold)
         self.engine.reconfigure(config.engine_spec, self._loaded_at)
         self._start_joins()
@@ -200,12 +221,20 @@ class Service:
         """Read and count for a moment, and do what has become due."""
         if self.reloads:
             self._count_due()
+            self._judge(self._snapshot(self._clock.time()))
             self._reload(self.reloads.pop())
             self.publish()
-        self._due.add(self._feed.step())
+        if self._default_state:
+            self._default_state.follow(self.config, self.watcher.survey)
+        if self._is_waiting:
+            self._clock.sleep(POLL_SECONDS)
+        else:
+            self._due.add(self._feed.step())
         if self._may_gather():
             return
         self._count_due()
+        if self.rereading.topics:
+            self._read_again()
         self.checkpoints.save_every(self._plan.checkpoint_seconds)
         if self._clock.monotonic() >= self.status.published + _PUBLISH_SECONDS:
             self.publish()
@@ -214,11 +243,25 @@ class Service:
     def close(self) -> None:
         self._count_due()
         self._feed.drop()
+        self.rereading.cancel()
+        self._judge(self._snapshot(self._clock.time()))
         saved = self.checkpoints.close()
         self._group.close()
         self.watcher.stop()
         if not saved:
             raise StartError("the last checkpoint failed; a restart resumes at the one before")
+
+    @property
+    def _is_waiting(self) -> bool:
+        return self.rereading.holds_up or bool(self._store and not self._store.may_write)
+
+    def _read_again(self) -> None:
+        self.checkpoints.wait()
+        if self.rereading.step(self._feed.survey, self.status.snapshot):
+            self._feed.drop()
+            self._start_joins()
+            self._judged_at = -math.inf
+            self.publish()
 
     def _may_gather(self) -> bool:
         """Each model has a cost for each batch. So on a backlog, many models get larger ones."""
@@ -279,7 +322,11 @@ class Service:
         progress, condition = self.progress, self._condition
         offsets = {p: at.offset for p, at in progress.positions.items() if p.topic in self.topics}
         workers = self._adder.workers if self._adder else None
-        condition.update(self._feed.survey, offsets, self._feed.trouble, self._feed.held, workers)
+        feed = self._feed
+        survey, held = (
+            (self.watcher.survey, offsets) if self._is_waiting else (feed.survey, feed.held)
+        )
+        condition.update(survey, offsets, self._feed.trouble, held, workers)
         complete_until = max(self.engine.newest, condition.complete_until)
         observed = Interval(progress.complete_since, complete_until)
         pipeline = pipeline_of(self._client, condition, self.ledger, offsets, progress.skipped)
@@ -297,20 +344,27 @@ class Service:
                 *(_reader_samples(self._adder, now) if self._adder else ()),
             ],
         )
-        ignored = sum(self.ledger.ignored.values())
-        snapshot = replace(
+        if topics := self.rereading.topics:
+            again = f"reading {', '.join(sorted(topics))} again, under the new settings"
+            pipeline = replace(pipeline, not_ready=pipeline.not_ready or again)
+        snapshot = self._snapshot(now, observed)
+        # With many models, working out their caveats takes too long to do it each time.
+        if self._clock.monotonic() >= self._judged_at + _JUDGE_SECONDS * len(snapshot.counted):
+            self._judge(snapshot)
+        #: Replaced whole, so any thread may read it.
+        self.status: Status = Status(snapshot, pipeline, self._clock.monotonic(), self._plan.budget)
+
+    def _snapshot(self, now: float, observed: Interval | None = None) -> Snapshot:
+        return replace(
             self.engine.snapshot(now, observed),
-            ignored=ignored,
+            ignored=sum(self.ledger.ignored.values()),
             source_caveats=list(self._source_caveats()),
             models_of=self.ledger.quality.models(),
             guessed=self.ledger.quality.guessed(),
         )
-        self._log_caveats(snapshot)
-        #: Replaced whole, so any thread may read it.
-        self.status: Status = Status(snapshot, pipeline, self._clock.monotonic(), self._plan.budget)
 
     def _source_caveats(self) -> Iterator[Caveat]:
-        config = self._plan.config
+        config = self.config
 
         def named(topic: str) -> dict[str, str]:
             reading = config.inputs[topic].reading if topic in config.inputs else config.reading
@@ -328,15 +382,14 @@ class Service:
             yield from self.ledger.quality.mismatches(named)
             yield from self._adder.caveats.values()
 
-    def _log_caveats(self, snapshot: Snapshot) -> None:
-        """With many models, working them out takes too long to do it each time."""
-        now = self._clock.monotonic()
-        if now >= self._judged_at + _JUDGE_SECONDS * len(snapshot.counted):
-            self._judged_at = now
-            self._caveat_log.note(snapshot.caveats, now)
-            for line in sorted(set(model_lines(snapshot)) - self._guesses):
-                self._guesses.add(line)
-                log.info("%s", line)
+    def _judge(self, snapshot: Snapshot) -> None:
+        """Log what is new among the caveats and guesses, and remember what is in doubt."""
+        self._judged_at = self._clock.monotonic()
+        self._caveat_log.note(snapshot.caveats, self._judged_at)
+        self.ledger.quality.note_caveats(snapshot.caveats)
+        for line in sorted(set(model_lines(snapshot)) - self._guesses):
+            self._guesses.add(line)
+            log.info("%s", line)
 
 
 def _reader_samples(adder: TallyAdder, now: float) -> Iterator[Sample]:

@@ -8,7 +8,7 @@ import logging
 import math
 import sqlite3
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from streameval.apps.clock import Clock
@@ -38,6 +38,8 @@ class Stores:
         self.opened: dict[str, SqliteEntryStore] = {}
         #: By store: past moments, and where it ended then. The first is at least the grace ago.
         self._ends: dict[str, deque[tuple[float, int]]] = {}
+        if state:
+            state.on_reconnect = self._reconnect
 
     def start(self, config: Config, specs: Mapping[str, JoinSpec]) -> None:
         """A service's batches have no limit, and where they are cut is chance in any case."""
@@ -52,6 +54,18 @@ class Stores:
     def settled_ends(self) -> dict[str, float]:
         """By join: what was stored before this position has had its grace."""
         return {name: self._settled_end(own) for name, own in self._engine.joins.joiners.items()}
+
+    def take_entries(self, copies: Iterable[SqliteEntryStore]) -> None:
+        """Replace each store's entries with those of its namesake. `start` must follow."""
+        for copy in copies:
+            database = self.opened[copy.name].database
+            copy.write_to(database)
+            self.opened[copy.name] = SqliteEntryStore(database, copy.name)
+            self._ends.pop(copy.name, None)
+
+    def _reconnect(self, database: sqlite3.Connection) -> None:
+        for store in self.opened.values():
+            store.database = database
 
     def _names(self, config: Config) -> dict[str, str]:
         """A join keeps its store for as long as it keeps one of its topics of labels."""
@@ -73,14 +87,12 @@ class Stores:
     def _open(self, name: str) -> SqliteEntryStore:
         if name not in self.opened:
             if not (state := self._state) and not self.opened:
-                log.warning(
-                    "without --state-dir, the join's store is temporary: a restart empties it"
-                )
+                log.warning("with --no-state, the join's store is temporary: a restart empties it")
             try:
                 database = state.connection() if state else temporary_database()
                 self.opened[name] = SqliteEntryStore(database, name)
             except sqlite3.Error as error:
-                raise state.damaged(error) if state else StartError(STORE_FAILED % error) from None
+                raise state.unusable(error) if state else StartError(STORE_FAILED % error) from None
         return self.opened[name]
 
     def _settled_end(self, joiner: Joiner) -> float:

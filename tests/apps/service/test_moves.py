@@ -105,15 +105,15 @@ def test_the_address_leads_to_another_cluster_while_it_runs(own_broker, launch, 
     where = ["run", "--brokers", first.address, "--topic", topic, "--client"]
     clients = "librdkafka", "kafka-python"
     saving = [launch(*where, each, "--state-dir", tmp_path / each).ready() for each in clients]
-    stateless = launch(*where, "librdkafka").ready()
+    by_default = launch(*where, "librdkafka").ready()
     second = Broker(tmp_path, first.port)
     first.stop()
     try:
         elsewhere = Topics(second.start().address)
-        stateless.process.send_signal(signal.SIGSTOP)  # until the mirror has caught up
+        by_default.process.send_signal(signal.SIGSTOP)  # until the mirror has caught up
         mirror(elsewhere, topic)
-        stateless.process.send_signal(signal.SIGCONT)
+        by_default.process.send_signal(signal.SIGCONT)
         assert [run.process.wait(60) for run in saving] == [2, 2]
-        assert stateless.counted(topic, 8)["confusion"] == [[5, 0], [0, 3]]
+        assert by_default.counted(topic, 8)["confusion"] == [[5, 0], [0, 3]]
     finally:
         second.stop()
