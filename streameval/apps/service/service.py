@@ -131,6 +131,8 @@ class Service:
         self.checkpoints = Checkpoints(
             self._store, self.engine, self.progress, self._group.offer, clock
         )
+        if self._default_state and self.progress.positions and service.start != "window":
+            log.info("--start applies only to topics that are new to it; --no-state begins anew")
         # The first plan has refused bad settings before the state was touched.
         if keep_names := self.progress.pass_on_names(self.topics):
             self._plan = plan = _Plan.of(config, self.engine, keep_names)
