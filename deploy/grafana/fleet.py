@@ -20,11 +20,10 @@ _TO_MODEL = (
 
 
 def _overview() -> table.Panel:
-    words = {health.rank(status): (status.text, status.color) for status in health.STATUSES}
     recalls = gauge("class_recall", WINDOW, by="model, class")
     age = f"time() - {gauge('last_event_timestamp_seconds')}"
     columns: dict[str, Column] = {
-        "Status": (health.status_ranks(), {**worded(words), "custom.minWidth": 120}),
+        "Status": (health.status_ranks(), {**worded(health.WORDS), "custom.minWidth": 120}),
         "Alarms": (health.ALARM_COUNT, ALARMS),
         "Shifts": (health.SHIFT_COUNT, flagged("orange")),
         "Warnings": (health.WARNING_COUNT, flagged("orange")),
@@ -42,8 +41,8 @@ def _overview() -> table.Panel:
     }
     models = ranked(
         "Models",
-        "Every model, worst first. Its name opens the model view. With Down, No Kafka, Behind or "
-        "Rejecting the numbers can't be trusted: see the pipeline view. Newest pair is the age of "
+        "Every model, worst first. Its name opens the model view. With Down, No Kafka or Behind "
+        "the numbers can't be trusted: see the pipeline view. Newest pair is the age of "
         "the newest prediction that has a label.",
         {"model": "Model", "job": "Service"},
         columns,

@@ -1,15 +1,16 @@
-"""The one word that the fleet's table has for a model, or for a service that has no models."""
+"""The fleet table's word for a model: its state, unless its whole service is in trouble."""
 
 from typing import NamedTuple
 
-from deploy.grafana.queries import WINDOW, gauge, latest, series
-from streameval.doubts.rejects import MOST
+from deploy.grafana.queries import gauge, latest, series
+from streameval.engine.model_state import STATES
+from streameval.export.terms import TONES
 
 #: The replicas of one service share these labels, as in the alert rules.
 _SERVICE = "namespace, job"
 _OWN = f"{_SERVICE}, model"
 _UP = 'up{job=~".*streameval.*"}'
-_SILENT_SECONDS = 900
+_COLORS = {"bad": "red", "warn": "orange", "plain": "gray", "info": "blue", "good": "green"}
 
 #: Every model has this series. When a scrape fails it ends at once, so rows come from the past.
 _PRESENT = gauge("evaluated_events_total", by=_OWN)
@@ -21,13 +22,9 @@ class Status(NamedTuple):
     text: str
     color: str
     #: PromQL that has a series for each model to which it applies.
-    models: str
+    models: str | None
     #: The same for services.
     services: str | None = None
-
-
-def _growth(name: str, span: str, *matchers: str, by: str) -> str:
-    return f"max by ({by}) (increase({series(name, *matchers)}[{span}]))"
 
 
 def _is_zero_anywhere(name: str) -> str:
@@ -35,38 +32,12 @@ def _is_zero_anywhere(name: str) -> str:
     return f"min by ({_SERVICE}) ({series(name)}) == 0"
 
 
-def _models_of(services: str) -> str:
-    return f"{_PRESENT} and on ({_SERVICE}) ({services})"
-
-
 def _of_service(text: str, services: str) -> Status:
-    return Status(text, "red", _models_of(services), services)
+    return Status(text, "red", f"{_PRESENT} and on ({_SERVICE}) ({services})", services)
 
 
-def _rejecting() -> str:
-    """By topic, so that a busy one can't hide another. No series ties a model to its topic."""
-    topic = f"{_SERVICE}, topic"
-    reasons = _growth("rejected_events_total", "5m", 'reason!="tombstone"', by=f"{topic}, reason")
-    read = _growth("consumed_messages_total", "5m", by=topic)
-    ignored = _growth("ignored_messages_total", "5m", by=topic)
-    return f"sum by ({topic}) ({reasons}) / ({read} - {ignored}) >= {MOST}"
-
-
-def _silent() -> str:
-    span = f"{_SILENT_SECONDS}s"
-    predictions = series("predictions_total")
-    signs_of_life = [
-        f"{_growth('evaluated_events_total', span, by='model')} > 0",
-        f"{_growth('predictions_total', span, by='model')} > 0",
-        # What a process counts before its first scrape is no increase.
-        f"time() - {gauge('last_event_timestamp_seconds')} < {_SILENT_SECONDS}",
-        f"max by (model) ({predictions} unless {predictions} offset {span}) > 0",
-    ]
-    return f"{_PRESENT} unless on (model) ({' or '.join(signs_of_life)})"
-
-
-def _without(query: str) -> str:
-    return f"{_PRESENT} unless on (model) ({query})"
+def _in_state(state: str, *matchers: str) -> str:
+    return gauge("model_state", f'state="{state}"', *matchers) + " == 1"
 
 
 def _count(*queries: str) -> str:
@@ -84,43 +55,30 @@ _SEGMENT_DRIFT = f"{gauge('segment_drift_active', by='model, segment, segment_va
 _SHIFTS = f"{gauge('shift_active', by='model, signal, class')} == 1"
 _MODEL_WARNINGS = gauge("warning_active", 'model!=""', by="model, code, topic")
 _TOPIC_WARNINGS = gauge("warning_active", 'model=""', by=f"{_SERVICE}, code, topic")
-_MODELS_WITHHELD = gauge("numbers_withheld", 'model!=""', by="model")
-_TOPICS_WITHHELD = gauge("numbers_withheld", 'model=""', by=_SERVICE)
-_SHARED_WARNINGS = (
-    f"group by ({_SERVICE}, model) ({_PRESENT}) * on ({_SERVICE}) group_left () "
-    f"count by ({_SERVICE}) ({_TOPIC_WARNINGS})"
-)
 
 ALARM_COUNT = _count(_DRIFT, _SEGMENT_DRIFT)
 SHIFT_COUNT = _count(_SHIFTS)
-#: A model's own, and those of any topic of its service.
-WARNING_COUNT = (
-    f"sum by (model) ({_SHARED_WARNINGS} or count by (model) ({_MODEL_WARNINGS})) "
-    f"or 0 * {gauge('evaluated_events_total')}"
-)
+WARNING_COUNT = _count(_MODEL_WARNINGS)
 
-_REPLACED = Status("Replaced", "transparent", f"{gauge('version_serving')} == 0")
+_REPLACED = Status("no_data", _COLORS[TONES["no_data"]], f"{gauge('version_serving')} == 0")
 #: The first that applies is shown. The service comes first, since its trouble voids the rest.
+#: No series ties a topic to its models, whose states tell of its trouble. So a topic's warning
+#: shows only for a service without models.
 STATUSES = [
     Status("Down", "red", f"({_MISSING}) unless on ({_SERVICE}) ({_ALL_UP})", _NONE_UP),
     _of_service("No Kafka", _is_zero_anywhere("kafka_up")),
     _of_service("Behind", _is_zero_anywhere("ready")),
-    _of_service("Rejecting", _rejecting()),
+    Status("Warning", "orange", None, _TOPIC_WARNINGS),
     _REPLACED,
-    Status("Alarm", "red", f"{_DRIFT} or {_SEGMENT_DRIFT}"),
-    Status(
-        "Withheld", "red", f"{_MODELS_WITHHELD} or {_models_of(_TOPICS_WITHHELD)}", _TOPICS_WITHHELD
-    ),
-    Status("Shift", "orange", _SHIFTS),
-    Status(
-        "Warning", "orange", f"{_MODEL_WARNINGS} or {_models_of(_TOPIC_WARNINGS)}", _TOPIC_WARNINGS
-    ),
-    Status("Silent", "orange", _silent()),
-    Status("Gone", "orange", _MISSING),
-    Status("Not measured", "blue", _without(f"{gauge('window_events', WINDOW)} > 0")),
-    Status("No baseline", "blue", _without(f"{gauge('baseline_complete')} == 1")),
-    Status("OK", "green", _PRESENT),
+    *(Status(state, _COLORS[TONES[state]], _in_state(state)) for state in STATES),
+    Status("Gone", "transparent", _MISSING),
 ]
+
+
+def state_of(model: str) -> str:
+    """The rank of one model's state, which is the worst of its replicas'."""
+    shown = [status for status in STATUSES if status.text in STATES and status is not _REPLACED]
+    return " or ".join(f"{rank(status)} * ({_in_state(status.text, model)})" for status in shown)
 
 
 def rank(status: Status) -> int:
@@ -128,9 +86,16 @@ def rank(status: Status) -> int:
     return 0 if status is _REPLACED else len(STATUSES) - STATUSES.index(status)
 
 
+WORDS = {rank(status): (status.text, status.color) for status in STATUSES}
+
+
 def status_ranks() -> str:
     """A series with `model` for each model, and one with `job` for trouble that no model shows."""
-    models = [f"{rank(status)} * group by (model) ({status.models})" for status in STATUSES]
+    models = [
+        f"{rank(status)} * group by (model) ({status.models})"
+        for status in STATUSES
+        if status.models
+    ]
     services = [
         f"{rank(status)} * group by ({_SERVICE}) ({status.services})"
         for status in STATUSES

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
+from deploy.grafana import health
 from deploy.grafana.page import alarm_regions, model_variable, page, window_variable
-from deploy.grafana.panels import RATIO, Panel, colors, estimate, evidence, graph, number
+from deploy.grafana.panels import RATIO, Panel, estimate, evidence, graph, number, undefined
 from deploy.grafana.queries import MODEL, WINDOW, gauge, latest, rate, series, with_class
-from deploy.grafana.tables import ALARMS, COUNT, SCORE, SHARE, Column, joined, matrix
+from deploy.grafana.tables import ALARMS, COUNT, SCORE, SHARE, Column, joined, matrix, word_map
 
 _SIGNAL = "signal, class"
 _CELL = "true_class, predicted_class"
@@ -22,14 +23,17 @@ def _by_class(name: str) -> str:
 def _headline() -> list[Panel]:
     macro_f1 = _whole("f1", 'average="macro"')
     return [
+        number("State", "As in the fleet's table.", health.state_of(MODEL))
+        .mappings([word_map(health.WORDS), undefined("text")]),
         number(
             "Alarms",
             "Drift alarms now. They don't depend on the chosen window.",
             f"sum({gauge('drift_active', MODEL, by=_SIGNAL)})",
-        ).thresholds(colors("text", {1: "red"})),
-        number("Accuracy", "Share of right predictions.", _whole("accuracy"), RATIO).decimals(1),
-        number("Macro F1", "Mean F1 of the classes.", macro_f1).decimals(3),
-        number("Events", "Events in the window.", _whole("window_events")),
+            width=3,
+        ),
+        number("Accuracy", "Share of right predictions.", _whole("accuracy"), RATIO, 3).decimals(1),
+        number("Macro F1", "Mean F1 of the classes.", macro_f1, width=3).decimals(3),
+        number("Events", "Events in the window.", _whole("window_events"), width=3),
         number(
             "Window observed",
             "Below 100% after a first start or an outage.",

@@ -33,13 +33,18 @@ def flagged(color: str) -> Style:
     return {**COUNT, **_filled(), "thresholds": colors("transparent", {1: color}).build()}
 
 
-def worded(words: Mapping[int, tuple[str, str]]) -> Style:
-    """Shows each number as a text on a colour."""
+def word_map(words: Mapping[int, tuple[str, str]]) -> parts.ValueMap:
+    """Gives each number a text and a colour."""
     results = {
         str(number): parts.ValueMappingResult(text=text, color=color)
         for number, (text, color) in words.items()
     }
-    return _filled(parts.ValueMap(options=results))
+    return parts.ValueMap(options=results)
+
+
+def worded(words: Mapping[int, tuple[str, str]]) -> Style:
+    """Shows each number as a text on a colour."""
+    return _filled(word_map(words))
 
 
 #: Styles of columns.

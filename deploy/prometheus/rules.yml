@@ -7,7 +7,7 @@ groups:
       (
       max by (namespace, job, model) (
         last_over_time(streameval_drift_active[5m]) == 1
-        and ignoring (signal, class) last_over_time(streameval_baseline_complete[5m]) == 1
+        and ignoring (signal, class, state) last_over_time(streameval_model_state{state="degraded"}[5m]) == 1
       )
       )
       unless on (namespace, job, model) max by (namespace, job, model) (last_over_time(streameval_version_serving[5m])) == 0
@@ -39,7 +39,7 @@ groups:
       unless
       max by (namespace, job, model) (
         last_over_time(streameval_drift_active[5m]) == 1
-        and ignoring (signal, class) last_over_time(streameval_baseline_complete[5m]) == 1
+        and ignoring (signal, class, state) last_over_time(streameval_model_state{state="degraded"}[5m]) == 1
       )
       )
       unless on (namespace, job, model) max by (namespace, job, model) (last_over_time(streameval_version_serving[5m])) == 0
@@ -69,7 +69,7 @@ groups:
       (
       max by (namespace, job, model) (
         last_over_time(streameval_segment_drift_active[5m]) == 1
-        and ignoring (segment, segment_value) last_over_time(streameval_baseline_complete[5m]) == 1
+        and ignoring (segment, segment_value, state) last_over_time(streameval_model_state{state="degraded"}[5m]) == 1
       )
       )
       unless on (namespace, job, model) max by (namespace, job, model) (last_over_time(streameval_version_serving[5m])) == 0
@@ -98,7 +98,7 @@ groups:
       unless
       max by (namespace, job, model) (
         last_over_time(streameval_segment_drift_active[5m]) == 1
-        and ignoring (segment, segment_value) last_over_time(streameval_baseline_complete[5m]) == 1
+        and ignoring (segment, segment_value, state) last_over_time(streameval_model_state{state="degraded"}[5m]) == 1
       )
       )
       unless on (namespace, job, model) max by (namespace, job, model) (last_over_time(streameval_version_serving[5m])) == 0

@@ -1,7 +1,7 @@
 """Frozen counts, safe to hand to other threads. Metrics are computed when someone asks."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from streameval.comparison.verdict import Comparison
 from streameval.counts.view import View
 from streameval.drift.snapshot import DriftSnapshot
 from streameval.engine.diagnosis import Diagnosis
+from streameval.engine.model_state import ModelState, state_of
 from streameval.join.activity import JoinActivity
 from streameval.measures.families import confusion, tags
 from streameval.measures.families.confusion import Confusion
@@ -157,6 +158,14 @@ class Snapshot:
     respelled_models: Mapping[str, str] = field(default_factory=dict)
     #: Whether no more events come, so that all of them are judged and not only the latest.
     is_final: bool = False
+    #: By model, when the service last counted an event of it, whatever that event's own time.
+    arrivals: Mapping[str, float] = field(default_factory=dict)
+    #: It tells in words which of the user's targets a model surely misses, if any.
+    missed_target: Callable[[str, ModelSnapshot], str | None] = field(default=lambda *_: None)
+
+    @cached_property
+    def states(self) -> dict[str, ModelState]:
+        return {name: state_of(name, self) for name in self.counted}
 
     @cached_property
     def models(self) -> dict[str, ModelSnapshot]:
@@ -178,9 +187,7 @@ class Snapshot:
         for name, model in self.counted.items():
             found = model.diagnosis.of(ALL) if self.is_final else model.diagnosis.current()
             for caveat in found:
-                # Nobody has asked for guessed scores, so their metrics are only left out.
-                is_unasked = caveat.withholds == "scores" and self._has_guessed_scores(name)
-                withholds = None if is_unasked else caveat.withholds
+                withholds = None if self._is_unasked(caveat, name) else caveat.withholds
                 caveats.append(replace(caveat, model=name, withholds=withholds))
         return sorted(caveats, key=lambda caveat: not caveat.withholds)
 
@@ -196,17 +203,28 @@ class Snapshot:
         """Why some numbers of a model's window are withheld."""
         return [*self._refusals_of_sources(model), *self.counted[model].diagnosis.refusals(window)]
 
-    def _has_guessed_scores(self, model: str) -> bool:
-        return any(
+    def misreadings_of(self, model: str) -> list[Caveat]:
+        """A model's refusals, and the warnings that most events of its topic are rejected."""
+        refusals = self.counted[model].diagnosis.refusals(ALL)
+        return [
+            *(caveat for caveat in refusals if not self._is_unasked(caveat, model)),
+            *(caveat for caveat in self._of_sources(model) if caveat.withholds or caveat.is_grave),
+        ]
+
+    def _is_unasked(self, caveat: Caveat, model: str) -> bool:
+        """Nobody has asked for guessed scores, so their metrics are only left out."""
+        return caveat.withholds == "scores" and any(
             "score" in guessed and model in self.models_of.get(source, [model])
             for source, guessed in self.guessed.items()
         )
 
     def _refusals_of_sources(self, model: str) -> list[Caveat]:
+        return [caveat for caveat in self._of_sources(model) if caveat.withholds]
+
+    def _of_sources(self, model: str) -> list[Caveat]:
         return [
             caveat
             for caveat in self.source_caveats
-            if caveat.withholds
-            and caveat.model in (None, model)
+            if caveat.model in (None, model)
             and model in self.models_of.get(caveat.topic or "", [model])
         ]

@@ -46,6 +46,7 @@ def _metrics(labels: str, **helps: str) -> dict[str, Metric]:
 
 _OF_PREDICTIONS = ("window_predictions", "join_labelled_ratio")
 CATALOGUE = {
+    **_metrics("model state", model_state="1 for the model's present state, and 0 for the others."),
     **_metrics(
         "model window",
         window_events="Events in the window.",

@@ -61,6 +61,7 @@ def _model(name: str, snapshot: Snapshot) -> dict[str, Any]:
         for period, report in model.windows[ALL].trend()
     ]
     return {
+        "state": snapshot.states[name].state,
         "windows": {name: _window(counts, model) for name, counts in model.windows.items()},
         "alarms": with_messages(drift.alarms if drift else (), timed),
         "shifts": with_messages(drift.shifts if drift else (), timed),

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from streameval.engine.model_state import STATES
+
 
 class Term(NamedTuple):
     #: Its field in a `ClassReport`.
@@ -25,4 +27,6 @@ RATES = (
     Term("false_negative_rate", "FNR", "False negative rate", "share of this class that is missed"),
     Term("f1", "F1", "F1", "precision and recall in one number"),
 )
+#: By a model's state, its colour on the page and in Grafana.
+TONES = dict(zip(STATES, ("bad", "bad", "warn", "plain", "info", "good"), strict=True))
 WEIGHTED = "Events have weights, so support, the four counts and the matrix are sums of weights."

@@ -142,10 +142,10 @@ def test_the_fleet_is_worst_first_and_never_healthy_in_trouble(stack, kafka):
     running = stack(events, "--allow-unlabelled")
     running.until('streameval_warning_active{model="misread"}')
     assert statuses() == [
-        ("misread", "Withheld"),
-        ("no labels & co", "Not measured"),
-        ("model 2", "No baseline"),
-        ("model 10", "No baseline"),
+        ("misread", "misread"),
+        ("no labels & co", "no_data"),
+        ("model 2", "learning"),
+        ("model 10", "learning"),
     ]
     shown = running.table("fleet", "Models")
     assert list(shown)[:5] == ["Model", "Status", "Alarms", "Shifts", "Warnings"]
@@ -156,7 +156,8 @@ def test_the_fleet_is_worst_first_and_never_healthy_in_trouble(stack, kafka):
 
     kafka.send(running.topic, [b"not JSON"] * 1000)
     running.until("sum(streameval_rejected_events_total) == 1000")
-    assert [status for _, status in statuses()] == ["Rejecting"] * 4
+    running.until('count(streameval_model_state{state="misread"} == 1) == 4')
+    assert [status for _, status in statuses()] == ["misread"] * 4
 
     running.service.stop()
     running.until("up == 0")
@@ -186,12 +187,12 @@ def test_the_row_of_a_service_stays_apart_from_the_models(stack):
     rows = zip(
         *(texts(shown[own]) for own in ("Model", "Service", "Status", "Events")), strict=True
     )
-    assert list(rows) == [("", "streameval-workers", "Down", "n/a"), ("m", "", "No baseline", "2")]
+    assert list(rows) == [("", "streameval-workers", "Down", "n/a"), ("m", "", "learning", "2")]
 
 
 def test_a_service_that_is_not_ready_marks_its_models(stack, kafka):
     running = stack(pairs("ab", "ab", model="m"), "--topic", (second := kafka.create()))
-    assert texts(running.table("fleet", "Models")["Status"]) == ["No baseline"]
+    assert texts(running.table("fleet", "Models")["Status"]) == ["learning"]
     kafka.delete(second)
     running.until("streameval_ready == 0")
     assert texts(running.table("fleet", "Models")["Status"]) == ["Behind"]
@@ -200,17 +201,20 @@ def test_a_service_that_is_not_ready_marks_its_models(stack, kafka):
 def test_the_demo_puts_its_drifting_model_first(launch, prometheus):
     demo = launch("demo").listening()
     server = prometheus(demo)
-    wait_for(lambda: server.query('streameval_drift_active{model="pets"} == 1'), timeout=150)
+    wait_for(
+        lambda: server.query('streameval_model_state{model="pets",state="degraded"} == 1'),
+        timeout=150,
+    )
     panel = tables("fleet")["Models"]
     answers = {own["refId"]: server.query(filled(own["expr"])) for own in panel["targets"]}
     shown = grafana_data.columns(panel, answers)
     assert sorted(texts(shown["Model"])) == sorted(demo.report()["models"])
-    assert texts(shown["Status"])[0] == "Alarm"
-    assert texts(shown["Status"])[texts(shown["Model"]).index("pets")] == "Alarm"
+    assert texts(shown["Status"])[0] == "degraded"
+    assert texts(shown["Status"])[texts(shown["Model"]).index("pets")] == "degraded"
     changes = [
         float(change.rstrip("%"))
         for status, change in zip(texts(shown["Status"]), texts(shown["Change"]), strict=True)
-        if status == "OK"
+        if status == "ok"
     ]
     assert len(changes) > 1
     assert changes == sorted(changes)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from streameval.caveat import Caveat
 from streameval.drift.snapshot import DriftSnapshot
+from streameval.engine.model_state import STATES
 from streameval.engine.snapshot import ModelSnapshot, Snapshot, WindowSnapshot
 from streameval.export.catalogue import Grid, Sample
 from streameval.export.gauges.budget import Budget
@@ -30,6 +31,8 @@ class Section(NamedTuple):
 
 def quality_series(snapshot: Snapshot, budget: Budget) -> Iterator[Sample | Grid | Section]:
     for name, model in snapshot.models.items():
+        for state in STATES:
+            yield "model_state", (name, state), int(state == snapshot.states[name].state)
         yield from _model_series(name, model, budget.among(model.windows))
         if snapshot.join and model.has_predictions:
             yield from model_join_samples(name, snapshot.join.of(name))

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from streameval.arrays import Floats
+from streameval.engine.model_state import gravest
 from streameval.engine.snapshot import ModelSnapshot, Snapshot
 from streameval.export import terms
-from streameval.export.page.fleet import gravest
 from streameval.export.page.trend import MAX_POINTS, timeline
 from streameval.windows.span import ALL
 

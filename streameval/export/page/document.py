@@ -10,7 +10,6 @@ import msgspec
 
 from streameval.engine.snapshot import Snapshot
 from streameval.export import terms
-from streameval.export.page.fleet import STATES
 from streameval.export.page.saved import saved_data
 from streameval.export.page.scriptless.summary import summary
 
@@ -63,7 +62,7 @@ def _script() -> str:
         "counts": [term._asdict() for term in terms.COUNTS],
         "rates": [term._asdict() for term in terms.RATES],
         "weighted": terms.WEIGHTED,
-        "states": STATES,
+        "tones": terms.TONES,
     }
     sections = sorted(own.name for own in _ASSETS.joinpath("sections").iterdir())
     names = (

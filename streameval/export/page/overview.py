@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from streameval.drift.snapshot import active
 from streameval.engine.snapshot import ModelSnapshot, Snapshot
 from streameval.export.guesses import guess_lines
-from streameval.export.page.fleet import is_mild
+from streameval.export.page.fleet import state_and_reason
 from streameval.measures.families.predictions import predictions_in
 from streameval.windows.span import ALL
 
@@ -19,7 +18,7 @@ def overview(
         "time": snapshot.time,
         "timed": snapshot.timed,
         "sources": [encodable(source) for source in sources],
-        "models": [{"name": name, **_active(model)} for name, model in snapshot.models.items()],
+        "models": [state_and_reason(name, snapshot) for name in snapshot.models],
         "warnings": [own.to_dict() | {"grave": own.is_grave} for own in snapshot.caveats],
         "counted": sum(map(_counted, snapshot.models.values())),
         "waiting_labels": snapshot.join.pending["label"] if snapshot.join else 0,
@@ -34,12 +33,6 @@ def overview(
             {key: encodable(value) for key, value in reject.items()} for reject in latest_rejects
         ],
     }
-
-
-def _active(model: ModelSnapshot) -> dict[str, int]:
-    every = active(model.drift.every_alarm) if model.drift else []
-    shifts = sum(map(is_mild, every))
-    return {"alarms": len(every) - shifts, "shifts": shifts}
 
 
 def _counted(model: ModelSnapshot) -> int:

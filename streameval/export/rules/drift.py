@@ -14,8 +14,8 @@ _LEARNING = " The baseline is still being learned."
 
 
 def drift_rules(scope: Scope) -> list[Rule]:
-    firm, provisional = _by_baseline(scope, "drift_active", "signal, class")
-    firm_segment, provisional_segment = _by_baseline(
+    firm, provisional = _by_state(scope, "drift_active", "signal, class")
+    firm_segment, provisional_segment = _by_state(
         scope, "segment_drift_active", "segment, segment_value"
     )
     drifted, end = _summary(), _ending(scope, "drift")
@@ -45,13 +45,13 @@ def drift_rules(scope: Scope) -> list[Rule]:
     ]
 
 
-def _by_baseline(scope: Scope, name: str, labels: str) -> tuple[str, str]:
-    """The models that have such an alarm on a complete baseline, and the others that have one."""
+def _by_state(scope: Scope, name: str, labels: str) -> tuple[str, str]:
+    """The degraded models that have such an alarm, and the others that have one."""
     active = f"{latest(scope.series(name))} == 1"
-    complete = f"{latest(scope.series('baseline_complete'))} == 1"
-    # Matched replica by replica: a new replica's provisional alarm must not borrow the
-    # complete baseline of an old one.
-    firm = f"max by ({SERVICE}, model) (\n  {active}\n  and ignoring ({labels}) {complete}\n)"
+    degraded = latest(scope.series("model_state", 'state="degraded"')) + " == 1"
+    # Matched replica by replica: a provisional alarm must not borrow another replica's state.
+    both = f"{active}\n  and ignoring ({labels}, state) {degraded}"
+    firm = f"max by ({SERVICE}, model) (\n  {both}\n)"
     return firm, f"max by ({SERVICE}, model) ({active})\nunless\n{firm}"
 
 

@@ -1,10 +1,13 @@
 """The rules for accuracy, recall and precision that are surely below the user's targets."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, product
 from typing import NamedTuple, TypeVar
 
+from streameval.engine.snapshot import ModelSnapshot
+from streameval.errors import quote
 from streameval.export.rules.promql import (
     SERVICE,
     Scope,
@@ -16,6 +19,7 @@ from streameval.export.rules.promql import (
     string,
 )
 from streameval.export.rules.rule import Rule
+from streameval.windows.span import ALL
 
 T = TypeVar("T")
 
@@ -31,6 +35,13 @@ class Models(NamedTuple):
             return [f"model{'=~' if equal else '!~'}{string(self.pattern)}"]
         return [] if self.name is None else [matcher("model", self.name, equal=equal)]
 
+    def matches(self, model: str) -> bool:
+        if self.pattern is None:
+            return self.name in (None, model)
+        # The pattern is RE2's, which differs from Python's only in how it escapes a character.
+        pattern = re.sub(r"\\x\{(\w+)\}", lambda code: rf"\U{code[1]:0>8}", self.pattern)
+        return bool(re.fullmatch(pattern, model))
+
 
 class Shares(NamedTuple):
     by_class: Mapping[str, float]
@@ -45,6 +56,29 @@ class Targets:
     accuracy: Mapping[Models, float | None]
     recall: Mapping[Models, Shares]
     precision: Mapping[Models, Shares]
+
+    def missed(self, name: str, model: ModelSnapshot) -> str | None:
+        """Tell in words the first target that a model misses, as the rules below judge it."""
+        accuracy = _entry(self.accuracy, name)
+        rates = {"recall": _entry(self.recall, name), "precision": _entry(self.precision, name)}
+        rates = {rate: shares for rate, shares in rates.items() if any(shares)}
+        # A file without times has no time windows.
+        windows = [window for window in _entry(self.windows, name) if window in model.windows]
+        for window in (windows or [ALL]) if accuracy or rates else ():
+            summary = model.windows[window].confusion(brief=0)
+            below = f"in window {window} is below"
+            if accuracy and summary.accuracy_interval[1] < accuracy:
+                return f"accuracy {below} its target of {accuracy}"
+            for rate, (by_class, rest) in rates.items():
+                bounds = summary.columns[f"{rate}_upper_bound"].tolist()
+                for label, bound in zip(summary.classes, bounds, strict=True):
+                    if bound < (target := by_class.get(label, rest or 0)):
+                        return f"{rate} of {quote(label)} {below} its target of {target}"
+        return None
+
+
+def _entry(entries: Mapping[Models, T], model: str) -> T:
+    return next(entries[models] for models in reversed([*entries]) if models.matches(model))
 
 
 def target_rules(scope: Scope, targets: Targets) -> Iterator[Rule]:

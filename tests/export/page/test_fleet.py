@@ -8,8 +8,9 @@ from tests.rig import Rig
 
 
 def twelve():
-    """`pets` has an alarm, `quiet` stopped ten minutes ago, and `misread` shows no numbers."""
-    rig = incident().send(*events("a", "a", model="quiet", timestamp=NOW - 600))
+    """`pets` has an alarm, `quiet` stopped twenty minutes ago, and `misread` shows no numbers."""
+    rig = incident().send(*events("a", "a", model="quiet", timestamp=NOW - 1200), now=NOW - 1200)
+    rig.service.publish()
     rig.send(*events("a", "0", 20, model="misread"), *events("b", "1", 20, model="misread"))
     return rig.send(*(events("a", "a", model=f"fine-{number}")[0] for number in range(9)))
 
@@ -19,8 +20,13 @@ def test_it_opens_on_all_models_with_the_worst_first(look, page):
     rows = page.locator("#fleet tbody tr")
     expect(rows).to_have_count(12)
     assert rows.locator("a").all_text_contents()[:4] == ["pets", "misread", "quiet", "fine-0"]
-    assert rows.locator(".badge").all_text_contents()[:3] == ["Alarm", "Numbers withheld", "Silent"]
-    expect(page).to_have_title("Withheld: streameval")
+    assert rows.locator(".badge").all_text_contents()[:4] == [
+        "degraded",
+        "misread",
+        "no_data",
+        "learning",
+    ]
+    expect(page).to_have_title("Degraded: streameval")
     expect(page.locator("#banner")).to_contain_text('pets: recall of "cat" fell from 0.90 to 0.40')
 
 
@@ -31,7 +37,7 @@ def test_a_row_has_the_accuracy_against_the_baseline_the_traffic_and_its_age(ser
     expect(pets.locator("[data-title=Accuracy]")).to_contain_text("\N{MINUS SIGN}0.06")
     expect(pets.locator("[data-title=Baseline]")).to_have_text("0.950")
     expect(pets.locator("[data-title=Events]")).to_have_text("8,000")
-    expect(quiet.locator("[data-title=Newest]")).to_have_text("10 min ago")
+    expect(quiet.locator("[data-title=Newest]")).to_have_text("20 min ago")
 
 
 def test_a_row_leads_to_its_model_and_the_picker_leads_back(look, page):
@@ -46,7 +52,8 @@ def test_without_baselines_the_least_accurate_is_first(serve, page):
     wrong = [*events("a", "a", model="z"), *events("a", "b", model="z")]
     serve(Rig(drift=False).send(*events("a", "a", model="a"), *wrong))
     expect(page.locator("#fleet tbody a")).to_have_text(["z", "a"])
-    expect(page.locator("#fleet .badge")).to_have_text(["Alarms are off"] * 2)
+    expect(page.locator("#fleet .badge")).to_have_text(["ok"] * 2)
+    expect(page.locator("#fleet")).to_contain_text("Its alarms are turned off")
 
 
 def test_a_model_that_lacks_the_window_says_which_it_shows(serve, page):

@@ -12,7 +12,7 @@ def test_the_demo_opens_on_the_fleet_and_puts_its_incident_first(launch, page):
     page.goto(launch("demo").listening().url)
     expect(page.locator("#fleet tbody tr")).to_have_count(5)
     expect(page.locator("#pipeline")).to_contain_text("Kafka answers")
-    expect(page.locator("#fleet tbody tr").first).to_contain_text("Alarm", timeout=60_000)
+    expect(page.locator("#fleet tbody tr").first).to_contain_text("degraded", timeout=60_000)
     page.locator("#fleet").get_by_role("link", name="pets").click()
     expect(page.locator("#matrix tbody th")).to_have_text(["cat", "dog", "fox", "owl"])
     page.goto("about:blank")
@@ -69,9 +69,9 @@ def test_an_old_link_shows_another_model_and_says_so(serve, page):
 
 def test_a_model_links_to_others_that_have_alarms(serve, page):
     serve(incident().send(*events("x", "x", model="ants")), "#model=pets")
-    expect(page).to_have_title("Alarm: pets · streameval")
+    expect(page).to_have_title("Degraded: pets · streameval")
     page.get_by_label("Model", exact=True).select_option("ants")
-    expect(page.locator("#banner")).to_have_text("1 other model has alarms: pets")
+    expect(page.locator("#banner")).to_have_text("1 other model needs attention: pets degraded")
 
 
 def test_all_borrows_the_trend_of_the_longest_window(serve, page):

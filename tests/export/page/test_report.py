@@ -47,7 +47,7 @@ def test_without_scripts_trouble_is_at_the_top_and_names_stay_text(preview):
     page = preview(incident(model="<h2>m", cat="<img src=x>").send(*[{"y_pred": "a"}] * 9000))
     notices = page.locator(".notice.bad")
     expect(notices.first).to_contain_text("Most events are rejected")
-    expect(notices.last).to_contain_text('Alarm. <h2>m: recall of "<img src=x>" fell')
+    expect(notices.last).to_contain_text('degraded <h2>m: recall of "<img src=x>" fell')
     expect(page.locator("img")).to_have_count(0)
 
 

@@ -9,7 +9,7 @@ def test_the_reason_stands_in_place_of_withheld_numbers_with_its_labels_as_text(
     expect(page.locator("#withheld")).to_contain_text("'<b>a'")
     expect(page.locator("#withheld")).to_contain_text("this window has 40 events")
     expect(page.locator("#accuracy")).to_have_count(0)
-    expect(page).to_have_title("Withheld: events · streameval")
+    expect(page).to_have_title("Misread: events · streameval")
 
 
 def test_a_misread_score_leaves_the_accuracy(page, serve):

@@ -9,10 +9,11 @@ ONSET = "1970-01-01 00:10:00 +0000 UTC"
 ODD = 'a "b" \\ \n{{ 1 }} `.*` %s \ufffd \u2028 é'
 
 
-def drifting(model="pets", label="cat", complete=1, hold="+0x60", active=None, **more):
+def drifting(model="pets", label="cat", degraded=1, hold="+0x60", active=None, **more):
     own = partial(series, model=model, **more)
     rows = [
-        own("baseline_complete", f"{complete}{hold}"),
+        own("model_state", f"{degraded}{hold}", state="degraded"),
+        own("model_state", f"{1 - degraded}{hold}", state="shifted"),
         own("drift_cause_info", f"1{hold}", true_class=label, predicted_class="fox"),
         own("drift_active", 0, signal="miss", label="dog"),
     ]
@@ -40,12 +41,12 @@ def page(model="pets", label="cat", end="", url="http://a/", **more):
     return alert(summary, model=model, **more)
 
 
-def changed(prefix, active=1, complete=1, frozen=0, **labels):
+def changed(prefix, active=1, degraded=1, frozen=0, **labels):
     own = partial(series, model="pets")
     values = {"active": active, "onset_timestamp_seconds": 600}
     values |= {"expected_ratio": 0.03, "observed_ratio": 0.5}
     rows = [own(f"{prefix}_{name}", value, **labels) for name, value in values.items()]
-    return [*rows, own("baseline_complete", complete), own("shift_frozen", frozen)]
+    return [*rows, own("model_state", degraded, state="degraded"), own("shift_frozen", frozen)]
 
 
 def told(text):
@@ -84,36 +85,36 @@ CASES = [
     firm("a job of any name", drifting(job="pods"), [page(job="pods")]),
     firm("--job leaves other jobs out", drifting(job="pods"), flags=("--job", "eval")),
     firm(
-        "one complete replica is enough",
-        drifting() + drifting(complete=0, instance="b"),
+        "one degraded replica is enough",
+        drifting() + drifting(degraded=0, instance="b"),
         [page(url=URL)],
         flags=LINKED,
     ),
     firm("healthy", drifting(active="0x60")),
     firm("cleared for half an hour", drifting(active="1+0x9 0x50"), minute=41),
     firm("a short pause is no end", drifting(active="1+0x9 0x50"), [page()], minute=38),
-    provisional("while learning", drifting(complete=0), [page(end=LEARNING)]),
+    provisional("while learning", drifting(degraded=0), [page(end=LEARNING)]),
     provisional(
         "only the learning replica is in alarm",
-        drifting(active="0x60") + drifting(complete=0, instance="b"),
+        drifting(active="0x60") + drifting(degraded=0, instance="b"),
         [page(end=LEARNING, url="http://b/")],
     ),
-    provisional("healthy", drifting(complete=0, active="0x60")),
+    provisional("healthy", drifting(degraded=0, active="0x60")),
     Case("StreamevalSegmentDrift", "critical", "one value", segment(), told(IN_SEGMENT)),
     Case("StreamevalSegmentDrift", "critical", "healthy", segment(active=0)),
     Case(
         "StreamevalSegmentDrift",
         "warning",
         "while learning",
-        segment(complete=0),
+        segment(degraded=0),
         told(IN_SEGMENT + LEARNING),
     ),
-    Case("StreamevalSegmentDrift", "warning", "healthy", segment(complete=0, active=0)),
+    Case("StreamevalSegmentDrift", "warning", "healthy", segment(degraded=0, active=0)),
     Case(
         "StreamevalOutputFrozen",
         "critical",
         "even while learning",
-        shift(complete=0, frozen=1),
+        shift(degraded=0, frozen=1),
         told('The output of model "pets" is frozen.' + CATS),
     ),
     Case("StreamevalOutputFrozen", "critical", "only shifted", shift()),

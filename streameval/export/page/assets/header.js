@@ -21,8 +21,7 @@ function modelPicker({ models, view }) {
       onchange: (event) => select({ model: event.target.value || null, class: null }),
     },
       models.length > 1 && h("option", { key: "", value: "" }, `All ${count(models.length)} models`),
-      models.map((model) => h("option", { key: model.name, value: model.name },
-        findings(model) ? `${model.name} (${findings(model)})` : model.name))));
+      models.map((model) => h("option", { key: model.name, value: model.name }, `${model.name} (${model.state})`))));
 }
 
 function connection(data) {
@@ -46,7 +45,7 @@ function notices(data) {
 
 function pageTitle(data) {
   const view = isCurrent() ? data.view : null;
-  const hasAlarm = data?.models.some(({ name, alarms }) => alarms && (!view || name === view.model));
-  const word = troubles(data).find(({ tone }) => tone === "bad")?.word ?? (hasAlarm && "Alarm");
+  const [worst] = needAttention(data?.models.filter(({ name }) => !view || name === view.model) ?? []);
+  const word = troubles(data).find(({ tone }) => tone === "bad")?.word ?? (worst && sentence(worst.state));
   return `${word ? `${word}: ` : ""}${view ? `${view.model} · ` : ""}streameval`;
 }

@@ -14,16 +14,11 @@ function troubles(data) {
   const { pipeline, warnings } = data;
   const rejected = sum(data.rejected.filter(({ reason }) => reason !== "tombstone").map((own) => own.count));
   const grave = warnings.filter((own) => own.grave && !own.withholds);
-  const refusals = warnings.filter((own) => own.withholds);
   return [
     state.reportAge > STUCK_SECONDS && trouble("bad", "Stuck", "The service is stuck.",
       `It has made no report since ${moment(data.time, true)} UTC. Restart it.`),
     pipeline?.not_alive && trouble("bad", "Stuck", "The service is stuck.", sentence(pipeline.not_alive), "."),
     pipeline?.not_ready && trouble("bad", ...whyNotReady(pipeline), sentence(pipeline.not_ready)),
-    refusals.length > 0 && trouble("bad", "Withheld", "Some numbers are withheld.",
-      "They depend on how the input is read, and no setting says how. ",
-      refusals.slice(0, MAX_LINKED_MODELS).map(({ model, topic }) =>
-        [model === null ? topic !== null && ["Topic ", named(topic)] : modelLink(model), " "])),
     ...grave.map((own) => trouble("bad", "Rejecting",
       own.code === "only_rejects" ? "Earlier events were rejected." : "Most events are rejected.",
       own.topic !== null && ["Topic ", named(own.topic), ": "], own.message, ". ",

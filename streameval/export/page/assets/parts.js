@@ -23,8 +23,9 @@ const classLink = (view, name) => h("a", { href: linkTo({ model: view.model, cla
 const code = (text) => h("code", null, text);
 const nothing = (...text) => h("p.nothing", null, ...text);
 
-/** `tone` is "good", "warn", "bad" or "plain". */
+/** `tone` is "good", "warn", "bad", "info" or "plain". */
 const badge = (tone, text) => h(`span.badge.${tone}`, null, text);
+const stateBadge = (model) => badge(TERMS.tones[model.state], model.state);
 
 /** Scrolls by itself, also by keyboard, where its content is too large. */
 function scroller(label, content) {
@@ -83,12 +84,6 @@ const fact = (title, about, value) =>
 /** On the live page, a time of today goes without its date. */
 const when = (value, { timed, time }) => moment(value, timed, state.live ? time : null);
 
-/** Such as "3 alarms and 2 shifts". Empty if there are none. */
-const findings = ({ alarms, shifts }) =>
-  [alarms && plural(alarms, "alarm"), shifts && plural(shifts, "shift")].filter(Boolean).join(" and ");
-
-/** A shift pages only if the output is frozen. */
-const pages = (alarm) => alarm.frozen ?? true;
 const isActive = (alarm) => alarm.cleared === null;
 const everyAlarm = (view) => [...view.alarms, ...view.segment_alarms, ...view.shifts];
 const newestFirst = (alarms) => [...alarms].sort((a, b) => isActive(b) - isActive(a) || b.detected - a.detected);

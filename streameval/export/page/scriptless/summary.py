@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from streameval.export.page.fleet import STATES
+from streameval.engine.model_state import State
 from streameval.export.page.scriptless.markup import (
     Html,
     count,
@@ -15,6 +15,7 @@ from streameval.export.page.scriptless.markup import (
     table,
 )
 from streameval.export.page.scriptless.model import model
+from streameval.export.terms import TONES
 from streameval.windows.span import ALL
 
 
@@ -42,15 +43,14 @@ def _opening(data: dict[str, Any], rows: list[dict[str, Any]]) -> Iterator[Html]
     )
     for own in sorted(data["warnings"], key=lambda own: not own["grave"]):
         tone, title = ("bad", "Most events are rejected") if own["grave"] else ("warn", "Warning")
-        tone, title = STATES["withheld"] if own["withholds"] else (tone, title)
+        tone, title = ("bad", "Numbers withheld") if own["withholds"] else (tone, title)
         subject = own["model"] or own["topic"]
         about = [named(subject), ": "] if subject else []
         yield element(f"p.notice.{tone}", element("b", f"{title}. "), *about, own["message"], ".")
     for row in rows:
-        if row["trouble"] and row["state"] != "withheld":
-            tone, title = STATES[row["state"]]
-            words = named(row["name"]), ": ", row["trouble"], "."
-            yield element(f"p.notice.{tone}", element("b", f"{title}. "), *words)
+        if row["reason"] and row["state"] != "misread":
+            words = _badge(row["state"]), " ", named(row["name"]), ": ", row["reason"], "."
+            yield element(f"p.notice.{TONES[row['state']]}", *words)
     if not rows:
         yield element("p.nothing", "Nothing was counted.")
         return
@@ -58,11 +58,14 @@ def _opening(data: dict[str, Any], rows: list[dict[str, Any]]) -> Iterator[Html]
     yield table(headings, map(_fleet_row, rows), texts=2)
 
 
+def _badge(state: State) -> Html:
+    return element(f"span.badge.{TONES[state]}", state)
+
+
 def _fleet_row(row: dict[str, Any]) -> list[str]:
-    tone, title = STATES[row["state"]]
     return [
         named(row["name"]),
-        element(f"span.badge.{tone}", title),
+        _badge(row["state"]),
         *(count(row[key]) for key in ("alarms", "shifts", "warnings")),
         *(ratio(row[key]) for key in ("accuracy", "baseline")),
         count(row["events"]),

@@ -1,39 +1,30 @@
-// Alarms, where they can't be missed: this model's gravest, and which others have any.
+// The states, where they can't be missed: this model's with its reason, and which others need attention.
 
 const MAX_LINKED_MODELS = 8;
 const MAX_TOLD_INCIDENTS = 3;
 
-function gravestFirst(alarms) {
-  const excess = (alarm) => Math.abs(alarm.observed - alarm.expected);
-  return [...alarms].sort((a, b) => pages(b) - pages(a) || excess(b) - excess(a));
-}
+/** The models in a red state, the worst first. */
+const needAttention = (models) => Object.entries(TERMS.tones)
+  .flatMap(([name, tone]) => (tone === "bad" ? models.filter((model) => model.state === name) : []));
 
 function bannerSection({ view, fleet, models }) {
-  if (fleet) return fleetBanner(fleet);
-  if (!view) return null;
-  const active = gravestFirst(everyAlarm(view).filter(isActive));
-  const others = models.filter(({ name, alarms }) => alarms && name !== view.model);
-  if (!active.length && !others.length) return null;
-  return h("section.full.notice", { key: "banner", id: "banner", class: active.some(pages) ? "bad" : "warn" },
-    active.length > 0 && h("p", null, h("b", null, `${findings(models.find(({ name }) => name === view.model))} now. `),
-      sentence(active[0].message), "."),
-    others.length > 0 && h("p", null,
-      h("b", null, `${plural(others.length, "other model has", "other models have")} alarms: `),
-      others.slice(0, MAX_LINKED_MODELS).map(({ name }, index) => [index > 0 && ", ", modelLink(name)]),
+  const shown = models.find(({ name }) => name === view?.model);
+  const others = needAttention(fleet?.rows ?? models.filter((model) => model !== shown));
+  // The picker tells the other states, and their reasons have sections of their own.
+  const first = fleet ? others.shift() : ["degraded", "shifted"].includes(shown?.state) && shown;
+  if (!first && !others.length) return null;
+  return h("section.full.notice", { key: "banner", id: "banner", class: first ? TERMS.tones[first.state] : "warn" },
+    first && h("p", null, stateBadge(first), " ", fleet ? [modelLink(first.name), ": ", first.reason] : sentence(first.reason), "."),
+    others.length > 0 && h("p", null, h("b", null, `${plural(others.length, "other model needs", "other models need")} attention: `),
+      others.slice(0, MAX_LINKED_MODELS).map((model, index) => [index > 0 && ", ", modelLink(model.name), " ", stateBadge(model)]),
       others.length > MAX_LINKED_MODELS && ", …"));
-}
-
-function fleetBanner({ rows }) {
-  const sick = rows.filter((row) => TERMS.states[row.state][0] === "bad");
-  return sick.length > 0 && h("section.full.notice.bad", { key: "banner", id: "banner" },
-    h("p", null, h("b", null, `${plural(sick.length, "model has", "models have")} ${sick.some((row) => row.state === "withheld") ? "an alarm, or numbers withheld" : "an alarm"}. `),
-      modelLink(sick[0].name), ": ", sick[0].trouble, "."));
 }
 
 /** A report is about the past, so what has ended belongs at its top too. */
 function incidentsSection({ view }) {
   const ended = state.live || !view ? [] : everyAlarm(view).filter((alarm) => !isActive(alarm));
+  const excess = (alarm) => Math.abs(alarm.observed - alarm.expected);
   return ended.length > 0 && h("section.full.notice.warn", { key: "incidents", id: "incidents" },
     h("p", null, h("b", null, `${plural(ended.length, "alarm or shift has", "alarms and shifts have")} ended.`)),
-    gravestFirst(ended).slice(0, MAX_TOLD_INCIDENTS).map((alarm) => h("p", null, sentence(alarm.message), ".")));
+    ended.sort((a, b) => excess(b) - excess(a)).slice(0, MAX_TOLD_INCIDENTS).map((alarm) => h("p", null, sentence(alarm.message), ".")));
 }

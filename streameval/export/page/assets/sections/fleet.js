@@ -15,18 +15,13 @@ function fleetSection({ fleet, time, timed }) {
       "A shift says that its output has changed, and a warning that its input may be misread.",
   }, table("Models", [
     { title: "Model", cell: (row) => [modelLink(row.name), row.window !== fleet.window && h("small", null, `window ${windowName(row.window)}`)] },
-    { title: "State", class: "prose", cell: fleetState },
+    { title: "State", class: "prose", cell: (row) => [stateBadge(row), row.reason && h("small", null, sentence(row.reason))] },
     tally("alarms", "Alarms"), tally("shifts", "Shifts"), tally("warnings", "Warnings"),
     { title: "Accuracy", class: "number", cell: (row) => [ratio(row.accuracy), h("small", null, againstBaseline(row.accuracy, row.baseline))] },
     { title: "Baseline", class: "number", cell: (row) => ratio(row.baseline) },
     { title: "Events", class: "number", cell: traffic },
     { title: state.live || !timed ? "Newest" : "Newest (UTC)", class: "number", cell: newest },
   ], rows));
-}
-
-function fleetState(row) {
-  const about = row.trouble ?? (row.state === "silent" ? "no events in this window" : null);
-  return [badge(...TERMS.states[row.state]), about && h("small", null, sentence(about))];
 }
 
 function traffic({ events, predictions }) {

@@ -19,7 +19,8 @@ function withheldSection({ view }) {
 }
 
 function warningsSection({ view, warnings: all }) {
-  const warnings = all.filter((own) => !own.grave && !own.withholds); // those have places of their own
+  // The others have places of their own. A topic's refusal may have no model to show it.
+  const warnings = all.filter((own) => (own.withholds ? !view && own.model === null : !own.grave));
   if (!warnings.length) return null;
   const isOthers = ({ model }) => model !== null && model !== view?.model;
   const [rows, more] = shortened("warnings", [...warnings].sort((a, b) => isOthers(a) - isOthers(b)), 4);

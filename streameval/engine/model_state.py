@@ -1,0 +1,66 @@
+"""The one state of a model. The report, the gauges, the rules, the page and Grafana show it."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
+
+from streameval.drift.alarm import SHIFT_KINDS, Alarm
+from streameval.drift.snapshot import active
+from streameval.windows.span import ALL
+
+if TYPE_CHECKING:
+    from streameval.engine.snapshot import Snapshot
+
+State = Literal["degraded", "misread", "shifted", "no_data", "learning", "ok"]
+#: From the worst to the best.
+STATES: tuple[State, ...] = get_args(State)
+#: `StreamevalNoEvents` fires after the same time.
+SILENT_SECONDS = 900
+
+
+class ModelState(NamedTuple):
+    state: State
+    reason: Alarm | str | None
+
+
+def state_of(name: str, snapshot: "Snapshot") -> ModelState:
+    """Give the first of `STATES` that holds. Only a replaced version is `no_data` in any case.
+
+    A final report is about the past, so no model in it is silent or replaced.
+    """
+    model, is_live = snapshot.models[name], not snapshot.is_final
+    if is_live and model.version and not model.version.is_serving:
+        return ModelState("no_data", "other versions have replaced it")
+    alarms = gravest(active(model.drift.every_alarm) if model.drift else [])
+    if alarms and pages(alarms[0]):
+        return ModelState("degraded", alarms[0])
+    if target := snapshot.missed_target(name, model):
+        return ModelState("degraded", target)
+    if misreadings := snapshot.misreadings_of(name):
+        return ModelState("misread", misreadings[0].message)
+    if alarms:
+        return ModelState("shifted", alarms[0])
+    if not model.windows[ALL].view.pairs:
+        return ModelState("no_data", "it has had no event with a true label")
+    newest = max(model.last_event or 0, model.last_output or 0, snapshot.arrivals.get(name, 0))
+    if is_live and snapshot.time - newest > SILENT_SECONDS:
+        return ModelState("no_data", f"it has had no event for {SILENT_SECONDS // 60} minutes")
+    rolling = [counts for window, counts in model.windows.items() if window != ALL]
+    if is_live and rolling and not any(counts.view.pairs for counts in rolling):
+        return ModelState("no_data", "no rolling window has an event with a true label")
+    if not model.drift:
+        return ModelState("ok", "its alarms are turned off")
+    return ModelState("ok" if model.drift.complete else "learning", None)
+
+
+def pages(alarm: Alarm) -> bool:
+    """A provisional alarm only warns, and so does a shift unless the output is frozen."""
+    return alarm.frozen if alarm.signal in SHIFT_KINDS else not alarm.provisional
+
+
+def gravest(alarms: Sequence[Alarm]) -> list[Alarm]:
+    """Put the active first; of those, the ones that page; then the furthest from the baseline."""
+
+    def key(alarm: Alarm) -> tuple[bool, bool, float]:
+        return alarm.cleared is not None, not pages(alarm), -abs(alarm.observed - alarm.expected)
+
+    return sorted(alarms, key=key)
