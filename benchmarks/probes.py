@@ -17,7 +17,8 @@ def slowest_probe(program, route, stalled):
 
     def scrape():
         while not done.is_set():
-            assert fetch(program.url + route, headers={"Accept-Encoding": "gzip"})[0] == 200
+            code, _ = fetch(program.url + route, headers={"Accept-Encoding": "gzip"})
+            assert code == 200 or (code, route) == (503, "/api/v1/report")  # past the limit
 
     seconds, end = [], time.monotonic() + SECONDS
     with ThreadPoolExecutor(SCRAPERS) as pool, ExitStack() as stack:

@@ -3,7 +3,11 @@
 import os
 import re
 import time
+import urllib.error
+import urllib.request
 import zlib
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +18,7 @@ from benchmarks.bench import cpu_seconds
 from tests.services.program import fetch
 
 MILLION, GIB = 1_000_000, 2**30 / 1e6
-IDLE_SECONDS, CELL_BYTES = 20, 40
+IDLE_SECONDS, CELL_BYTES, REQUEST_MB = 20, 40, 250
 #: In seconds. Every bucket of the default windows gets events, since that takes the most memory.
 AGES = (*range(86_000, 3600, -1440), *range(3600, 300, -60), *range(300, 0, -5))
 
@@ -30,7 +34,13 @@ class Fleet(NamedTuple):
     @property
     def flags(self):
         segments = [f"--segment=s{number}" for number in range(self.segments)]
-        return [*segments, "--score-field=score"] if self.segments else []
+        limits = [f"--max-classes={self.classes}"] * (self.classes > 1000)
+        limits += [f"--max-segment-values={self.values}"] * (self.values > 100)
+        return [*segments, *limits, *["--score-field=score"] * self.has_scores]
+
+    @property
+    def has_scores(self):
+        return bool(self.segments) and self.classes == 2
 
     def traffic(self, count, ages=AGES, seed=0):
         """90% right, and spread evenly over these ages."""
@@ -44,7 +54,7 @@ class Fleet(NamedTuple):
                 "y_pred": guess,
                 "ts": times[(first + np.arange(10_000)) * len(times) // count],
             }
-            if self.segments:
+            if self.has_scores:
                 columns["score"] = ((guess + random.random(10_000)) / 2).round(5)
             for number in range(self.segments):
                 columns[f"s{number}"] = random.integers(0, self.values, 10_000)
@@ -79,6 +89,24 @@ FLEETS = [
     Fleet("25 models of 1,000 classes", 25, 1000, MILLION),
     Fleet("100 models of 10 classes", 100, 10, MILLION),
 ]
+#: Each of these has a report or a page that is far larger than its state.
+UNWIELDY = [
+    Fleet("Requests: 10 models, 100 classes, 8 segments of 100 values", 10, 100, MILLION, 8, 100),
+    Fleet("Requests: 100,000 classes", 1, 100_000, MILLION),
+    Fleet("Requests: 100 classes, a segment of 10,000 values", 1, 100, 300_000, 1, 10_000),
+]
+
+
+def download(program, path, encoding="identity"):
+    """The MB of an answer, which is not kept; or 0 if it is refused."""
+    request = urllib.request.Request(program.url + path, headers={"Accept-Encoding": encoding})
+    try:
+        with urllib.request.urlopen(request, timeout=60) as answer:
+            return sum(map(len, iter(lambda: answer.read(MILLION), b""))) / MILLION
+    except urllib.error.HTTPError as error:
+        if error.code != 503:
+            raise
+        return 0
 
 
 def scrape(program):
@@ -106,6 +134,48 @@ def peak(program):
         return next(int(line.split()[1]) for line in status if "VmHWM" in line) * 1024 / MILLION
 
 
+def fetch_reports(bench, program, fleet, topic):
+    """Ask for four reports at once, while events come and are scraped: the whole's MB and time."""
+
+    def timed():
+        start = time.perf_counter()
+        return download(program, "/api/v1/report"), time.perf_counter() - start
+
+    with ThreadPoolExecutor(4) as pool:
+        whole = pool.submit(timed)
+        paths = (f"/api/v1/report?model={number}" for number in range(fleet.models))
+        each = [pool.submit(download, program, path, "gzip") for path in paths]
+        while not (whole.done() and each[-1].done()):
+            bench.fill(topic, fleet.traffic(10_000, [0]))
+            time.sleep(2)
+            scrape(program)
+    assert all(report.result() for report in each)
+    return whole.result()
+
+
+def requests(bench, fleet):
+    """How far each kind of request lifts the resident size."""
+    bench.fill(topic := bench.kafka.create(partitions=4), fleet.traffic(fleet.events, AGES[::10]))
+    with bench.service(topic, "--state-dir", bench.directory / topic, *fleet.flags) as program:
+        program.wait(lambda: " ready: " in program.log(), 900)
+        time.sleep(12)  # for the last step to close, and to be saved
+        before = psutil.Process(program.process.pid).memory_info().rss / MILLION
+        bench.row(f"{fleet.name}: size before", before, "MB")
+        for title, paths in {
+            "a scrape": ["/metrics"],
+            "`page.json` of a class": ["/page.json?model=0&window=all&class=1"],
+            "the report of one model": ["/api/v1/report?model=0"],
+            "16 such reports at once": ["/api/v1/report?model=0"] * 16,
+        }.items():
+            Path(f"/proc/{program.process.pid}/clear_refs").write_text("5")  # resets the peak
+            start = time.perf_counter()
+            with ThreadPoolExecutor(len(paths)) as pool:
+                sizes = list(pool.map(lambda path: download(program, path), paths))
+            title += f" ({sum(sizes):,.0f} MB in {time.perf_counter() - start:.1f} s): more memory"
+            assert any(sizes)
+            bench.row(f"... {title}", peak(program) - before, "MB", at_most=REQUEST_MB)
+
+
 def measure(bench, fleet):
     topic = bench.kafka.create(partitions=4)
     bench.fill(topic, fleet.traffic(fleet.events))
@@ -129,6 +199,7 @@ def measure(bench, fleet):
         assert fetch(program.url + "/api/v1/report?model=0")[0] == 200
         report = time.perf_counter() - start
         assert total(program, "evaluated_events_total") == fleet.events + 30_000
+        whole, seconds_of_whole = fetch_reports(bench, program, fleet, topic)
         assert total(program, "state_budget_exceeded") == 0
         size, counted = peak(program), total(program, "state_size_bytes") / MILLION
     bench.row(f"{fleet.name}: peak size", size, "MB", at_most=round(GIB), beside=[fleet.megabytes])
@@ -137,6 +208,8 @@ def measure(bench, fleet):
     bench.row("... a scrape", seconds, "s", at_most=2, beside=[fleet.scrape_seconds])
     bench.row("... a scrape when no event has come", unchanged, "s")
     bench.row("... the report of one model", report, "s")
+    bench.row("... the report of all models", whole, "MB")
+    bench.row("... its time, beside scrapes and three more reports", seconds_of_whole, "s")
     bench.row("... idle", idle, "% of a core", at_most=5)
     shares = size / fleet.megabytes, series / fleet.series, seconds / fleet.scrape_seconds
     bench.row("... the most of what the rule allows", max(shares), "x", at_most=1)
@@ -168,6 +241,9 @@ def run(bench):
     for fleet in FLEETS:
         if re.search(only, fleet.name):
             measure(bench, fleet)
+    for fleet in UNWIELDY:
+        if re.search(only, fleet.name):
+            requests(bench, fleet)
     if re.search(only, "10 times the events"):
         growth(bench)
 

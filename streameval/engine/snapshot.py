@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from streameval.arrays import Floats, Numbers
 from streameval.caveat import Caveat
@@ -39,6 +39,10 @@ class WindowSnapshot:
     def report(self, brief: int | None = None) -> Report:
         """The metrics. A brief report has no curves, and a matrix only up to that many classes."""
         return self.measures.report(self.view, self.context._replace(brief=brief), self.coverage)
+
+    def values(self, brief: int | None = None) -> dict[str, Any]:
+        """The fields of that report, with columns for `per_class`."""
+        return self.measures.values(self.view, self.context._replace(brief=brief), self.coverage)
 
     def numbers(self) -> dict[str, Numbers]:
         """The metrics that the window has, if only as NaN."""

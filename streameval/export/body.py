@@ -1,38 +1,64 @@
-"""A response's body as a list of pieces, so that a large one is never copied whole."""
+"""A response's body. It is kept compressed, so that a large one takes a tenth of the memory."""
 
 import struct
 import zlib
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator
 from itertools import groupby
+from typing import Any, NamedTuple
 
-Body = list[bytes]
+_BATCH_BYTES = 64 << 10
 _GZIP_HEAD, _LAST_BLOCK = b"\x1f\x8b\x08\0\0\0\0\0\0\xff", b"\x03\0"
-#: A smaller piece compresses badly on its own.
-_LARGE = 4096
+_ZEROS = memoryview(bytes(_BATCH_BYTES))
 
 
-class Lasting(bytes):
-    """A piece that may be part of many bodies, and so is compressed only once."""
+class Block(NamedTuple):
+    """Some text as a deflate block that stands alone, so that it can be part of many bodies."""
 
-    @cached_property
-    def deflated(self) -> bytes:
-        return _deflated(iter([self]))
-
-
-def gzipped(body: Body) -> Body:
-    """One gzip member (RFC 1952), of deflate blocks that each end on a byte."""
-    pieces, checksum = [_GZIP_HEAD], 0
-    for is_apart, run in groupby(body, lambda own: isinstance(own, Lasting) and len(own) > _LARGE):
-        if is_apart:
-            pieces += [own.deflated for own in run if isinstance(own, Lasting)]
-        else:
-            pieces.append(_deflated(run))
-    for piece in body:
-        checksum = zlib.crc32(piece, checksum)
-    return [*pieces, _LAST_BLOCK, struct.pack("<II", checksum, sum(map(len, body)) % 2**32)]
+    deflated: bytes
+    size: int
+    #: Its CRC-32 xor that of as many zeros. A CRC is linear, so that gives the whole body's.
+    checksum: int
 
 
-def _deflated(pieces: Iterator[bytes]) -> bytes:
-    deflater = zlib.compressobj(1, wbits=-zlib.MAX_WBITS)
-    return b"".join([*map(deflater.compress, pieces), deflater.flush(zlib.Z_SYNC_FLUSH)])
+class Body:
+    """Iterating over it gives the plain text."""
+
+    def __init__(self, parts: Iterable[bytes | Block]) -> None:
+        runs: Iterable[tuple[bool, Any]] = groupby(parts, lambda part: isinstance(part, Block))
+        self.blocks = [each for is_done, run in runs for each in (run if is_done else blocks(run))]
+        self.size = sum(block.size for block in self.blocks)
+        self.gzipped_size = sum(map(len, gzipped([]))) + sum(len(b.deflated) for b in self.blocks)
+
+    def __iter__(self) -> Iterator[bytes]:
+        inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+        return (inflater.decompress(block.deflated) for block in self.blocks)
+
+
+def batches(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Cut and join the pieces, so that all but the last have 64 KiB."""
+    rest = bytearray()
+    for piece in pieces:
+        rest += piece
+        while len(rest) >= _BATCH_BYTES:
+            yield bytes(rest[:_BATCH_BYTES])
+            del rest[:_BATCH_BYTES]
+    if rest:
+        yield bytes(rest)
+
+
+def blocks(pieces: Iterable[bytes]) -> Iterator[Block]:
+    for text in batches(pieces):
+        deflater = zlib.compressobj(1, wbits=-zlib.MAX_WBITS)
+        deflated = deflater.compress(text) + deflater.flush(zlib.Z_SYNC_FLUSH)
+        yield Block(deflated, len(text), zlib.crc32(text) ^ zlib.crc32(_ZEROS[: len(text)]))
+
+
+def gzipped(parts: Iterable[Block]) -> Iterator[bytes]:
+    """Write one gzip member (RFC 1952)."""
+    yield _GZIP_HEAD
+    checksum = size = 0
+    for block in parts:
+        yield block.deflated
+        checksum = zlib.crc32(_ZEROS[: block.size], checksum) ^ block.checksum
+        size += block.size
+    yield _LAST_BLOCK + struct.pack("<II", checksum, size % 2**32)

@@ -1,18 +1,18 @@
-"""The JSON report."""
+"""The JSON report. It may take gigabytes, so it is worked out piece by piece as it is written."""
 
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 
 from streameval.drift.snapshot import DriftSnapshot
 from streameval.engine.snapshot import ModelSnapshot, Snapshot, Version, WindowSnapshot
 from streameval.events.delays import DELAY_BOUNDS
 from streameval.export.alarm_text import with_messages
-from streameval.export.body import Body
 from streameval.export.guesses import guessed_labels, guessed_margins, guessed_positives
-from streameval.export.status import Status
 from streameval.join.activity import DROP_REASONS, SIDES, JoinActivity, ModelActivity
-from streameval.measures.report import plain
+from streameval.measures.report import class_rows, plain, report_of
 from streameval.windows.span import ALL
 
 #: Rises only if a baseline of this form would be misread by an earlier release.
@@ -20,9 +20,38 @@ REPORT_VERSION = 1
 _SEGMENT_CELL_CLASSES = 100
 
 
+class _Lazy(NamedTuple):
+    """A JSON object or array, whose members are made when they are due."""
+
+    #: For an object, these are pairs of a key and a value.
+    members: Iterable[Any]
+    brackets: bytes = b"{}"
+
+
+def render(snapshot: Snapshot, model: str | None = None, **more: object) -> Iterator[bytes]:
+    """Write the report of all models or of one, with `more` keys at its end."""
+    names = snapshot.counted if model is None else [model]
+    models = _Lazy((name, _Lazy(_model(name, snapshot).items())) for name in names)
+    head = {"version": REPORT_VERSION, "time": snapshot.time, "models": models}
+    yield from _pieces(_Lazy((head | _rest(snapshot) | more).items()))
+
+
 def document(snapshot: Snapshot) -> dict[str, Any]:
-    models = {name: _model(name, snapshot) for name in snapshot.models}
-    return {"version": REPORT_VERSION, "time": snapshot.time, "models": models, **_rest(snapshot)}
+    return msgspec.json.decode(b"".join(render(snapshot)), type=dict)
+
+
+def _pieces(lazy: _Lazy) -> Iterator[bytes]:
+    yield lazy.brackets[:1]
+    for place, member in enumerate(lazy.members):
+        head, value = b"," if place else b"", member
+        if lazy.brackets == b"{}":
+            head, value = head + msgspec.json.encode(member[0]) + b":", member[1]
+        if isinstance(value, _Lazy):
+            yield head
+            yield from _pieces(value)
+        else:
+            yield head + msgspec.json.encode(value)
+    yield lazy.brackets[1:]
 
 
 def _rest(snapshot: Snapshot) -> dict[str, Any]:
@@ -56,18 +85,20 @@ def model_joins(joins: ModelActivity) -> dict[str, Any]:
 def _model(name: str, snapshot: Snapshot) -> dict[str, Any]:
     model = snapshot.models[name]
     drift, timed, join = model.drift, snapshot.timed, snapshot.join
-    periods = [
-        {"start": period.start, "end": period.end, **report.to_dict()}
-        for period, report in model.windows[ALL].trend()
-    ]
+    total = model.windows[ALL]
+    periods = (
+        _Lazy(({"start": period.start, "end": period.end} | _metrics(total.during(period))).items())
+        for period in total.periods
+    )
+    segments = ((segment, _Lazy(_segment(model, segment, timed))) for segment in total.segments)
     return {
         "state": snapshot.states[name].state,
-        "windows": {name: _window(counts, model) for name, counts in model.windows.items()},
+        "windows": _windows(model.windows, model),
         "alarms": with_messages(drift.alarms if drift else (), timed),
         "shifts": with_messages(drift.shifts if drift else (), timed),
         "baseline": model.drift and _baseline(model.drift),
-        "segments": {name: _segment(model, name, snapshot) for name in model.windows[ALL].segments},
-        **({"periods": periods} if periods else {}),
+        "segments": _Lazy(segments),
+        **({"periods": _Lazy(periods, b"[]")} if total.periods else {}),
         **({"join": model_joins(join.of(name))} if join and model.has_predictions else {}),
         **(_version(model.version) if model.version else {}),
         **({"comparison": model.comparison.to_dict()} if model.comparison else {}),
@@ -78,38 +109,39 @@ def _version(version: Version) -> dict[str, Any]:
     return {"name": version.name, "version": version.version, "serving": version.is_serving}
 
 
-def _window(
-    window: WindowSnapshot, model: ModelSnapshot, brief: int | None = None
-) -> dict[str, Any]:
-    report = window.report(brief).to_dict()
-    if model.has_predictions and (made := window.predictions()):
-        report["predictions"] = plain(made._asdict())
-    return report
+def _metrics(window: WindowSnapshot, brief: int | None = None) -> dict[str, Any]:
+    """As `Report.to_dict`, with the large parts lazy."""
+    values = window.values(brief)
+    values["per_class"] = _Lazy(class_rows(values["classes"], values["per_class"]))
+    if values["confusion"] is not None:
+        values["confusion"] = _Lazy(map(np.ndarray.tolist, values["confusion"]), b"[]")
+    return report_of(values).to_dict()
 
 
-def _segment(model: ModelSnapshot, name: str, snapshot: Snapshot) -> dict[str, Any]:
-    values: dict[str, Any] = {}
-    for window, counts in model.windows.items():
-        for value, part in counts.segment(name).items():
-            report = _window(part, model, _SEGMENT_CELL_CLASSES)
-            values.setdefault(value, {"windows": {}})["windows"][window] = report
+def _windows(
+    windows: Mapping[str, WindowSnapshot], model: ModelSnapshot, brief: int | None = None
+) -> _Lazy:
+    def members(window: WindowSnapshot) -> Iterator[tuple[str, Any]]:
+        yield from _metrics(window, brief).items()
+        if model.has_predictions and (made := window.predictions()):
+            yield "predictions", plain(made._asdict())
+
+    return _Lazy((name, _Lazy(members(window))) for name, window in windows.items())
+
+
+def _segment(model: ModelSnapshot, name: str, timed: bool) -> Iterator[tuple[str, _Lazy]]:
     alarms = model.drift.by_value(name) if model.drift else {}
-    for value, own in values.items():
-        own["alarms"] = with_messages(alarms.get(value, ()), snapshot.timed)
-    return values
+    by_window = {window: counts.segment(name) for window, counts in model.windows.items()}
+    for value in by_window[ALL]:
+        parts = {window: by_value[value] for window, by_value in by_window.items()}
+        windows = _windows(parts, model, _SEGMENT_CELL_CLASSES)
+        messages = with_messages(alarms.get(value, ()), timed)
+        yield value, _Lazy([("windows", windows), ("alarms", messages)])
 
 
-def _baseline(drift: DriftSnapshot) -> Any:
+def _baseline(drift: DriftSnapshot) -> _Lazy:
     overall, by_class = drift.baseline
-    found = {"complete": drift.complete, "events": drift.events, **overall, "per_class": by_class}
-    return plain(found | ({"inherited_from": drift.inherited_from} if drift.inherited_from else {}))
-
-
-def render(status: Status, model: str | None = None) -> Body:
-    """As `document`, of all models or of one. Only one at a time is held as Python's objects."""
-    snapshot, encode = status.snapshot, msgspec.json.encode
-    body = [encode({"version": REPORT_VERSION, "time": snapshot.time})[:-1], b',"models":{']
-    for place, name in enumerate(snapshot.models if model is None else [model]):
-        body += [b"," if place else b"", encode(name), b":", encode(_model(name, snapshot))]
-    rest = _rest(snapshot) | {"latest_rejects": status.pipeline.latest_rejects}
-    return [*body, b"},", encode(rest)[1:]]
+    found = {"complete": drift.complete, "events": drift.events, **plain(overall)}
+    found["per_class"] = _Lazy(by_class.items())
+    lender = {"inherited_from": drift.inherited_from} if drift.inherited_from else {}
+    return _Lazy((found | lender).items())

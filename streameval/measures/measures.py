@@ -4,7 +4,6 @@ import importlib
 import math
 import pkgutil
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from streameval.counts.tabulate import tabulate
 from streameval.counts.view import View
 from streameval.measures import families
 from streameval.measures.measure import Context, Measure
-from streameval.measures.report import OVERALL, ClassReport, Report, report_of
+from streameval.measures.report import OVERALL, ClassReport, Report, class_rows, report_of
 from streameval.measures.spec import MeasureSpec
 
 
@@ -40,15 +39,20 @@ class Measures:
         return Counts(tables)
 
     def report(self, counts: View, context: Context, coverage: float) -> Report:
+        values = self.values(counts, context, coverage)
+        rows = class_rows(values["classes"], values["per_class"])
+        return report_of(values | {"per_class": {name: ClassReport(**row) for name, row in rows}})
+
+    def values(self, counts: View, context: Context, coverage: float) -> dict[str, Any]:
+        """The fields of a report. `per_class` has columns, which take far less memory than rows."""
         values: dict[str, Any] = dict.fromkeys(_EVERY_METRIC, math.nan)
         for measure, summary in self._summaries(counts, context):
             curves = measure.curves if context.brief is None else {}
             for name, function in (measure.metrics | measure.parts | curves).items():
                 if (value := function(summary)) is not None or name not in measure.metrics:
                     values[name] = value
-        if columns := self.class_numbers(counts, context):
-            values["per_class"] = _with_columns(values["per_class"], columns)
-        return report_of({"events": counts.pairs, "coverage": coverage, **values})
+        values["per_class"] = values["per_class"] | self.class_numbers(counts, context)
+        return {"events": counts.pairs, "coverage": coverage, **values}
 
     def numbers(self, counts: View, context: Context) -> dict[str, Numbers]:
         """The metrics that these counts give, if only as NaN. They may be a stack."""
@@ -83,15 +87,6 @@ class Measures:
 def measures_for(spec: MeasureSpec) -> Measures:
     """Those of one model."""
     return Measures([measure for measure in MEASURES.all if measure.is_wanted(spec)], spec)
-
-
-def _with_columns(
-    rows: dict[str, ClassReport], columns: dict[str, Floats]
-) -> dict[str, ClassReport]:
-    return {
-        name: replace(row, **{key: column.item(place) for key, column in columns.items()})
-        for place, (name, row) in enumerate(rows.items())
-    }
 
 
 def _by_layer(

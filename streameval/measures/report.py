@@ -1,7 +1,7 @@
 """The metrics of one window of one model."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
@@ -144,6 +144,7 @@ OVERALL: dict[str, Callable[[Report], float]] = {
 #: The JSON report has these only for a model with values.
 OF_VALUES = ("total_value", "missed_value", "false_positive_value")
 POINTS = ("recall_at_fpr", "recall_at_precision")
+_ROWS = 1000
 _DECLARED = {each.name for each in fields(Report)}
 
 
@@ -152,6 +153,18 @@ def report_of(values: Mapping[str, Any]) -> Report:
     report = Report(**{name: value for name, value in values.items() if name in _DECLARED})
     vars(report).update(values)
     return report
+
+
+def class_rows(
+    classes: Sequence[str], columns: Mapping[str, NDArray[Any]]
+) -> Iterator[tuple[str, dict[str, float]]]:
+    """Give each class with the fields of its `ClassReport`, making `_ROWS` at a time."""
+    known = {key for key in columns if key not in OF_VALUES or not np.isnan(columns[key]).all()}
+    keys = [each.name for each in fields(ClassReport) if each.name in known]
+    for start in range(0, len(classes), _ROWS):
+        rows = zip(*(columns[key][start : start + _ROWS].tolist() for key in keys), strict=True)
+        for name, row in zip(classes[start : start + _ROWS], rows, strict=True):
+            yield name, dict(zip(keys, row, strict=True))
 
 
 def overall(report: Report) -> dict[str, float]:

@@ -8,7 +8,7 @@ from random import Random
 import pytest
 
 from streameval.export import json_report
-from streameval.export.body import Lasting, gzipped
+from streameval.export.body import Body, blocks, gzipped
 from streameval.export.catalogue import CATALOGUE
 from streameval.export.gauges import prometheus, samples
 from streameval.measures.report import overall
@@ -91,16 +91,41 @@ def test_a_checkpoint_writes_only_the_models_that_have_changed(tmp_path, monkeyp
 
 
 @pytest.mark.parametrize(
-    "body", [[], [b"a", Lasting(b"b"), Lasting(b"cd" * 9999), b"", b"e" * 9999]]
+    "texts", [[], [b"a", b"b", b"", Random(0).randbytes(200_000), b"e" * 9999]]
 )
-def test_gzip_in_pieces(body):
-    assert gzip.decompress(b"".join(gzipped(body))) == b"".join(body)
+def test_gzip_in_pieces(texts):
+    body = Body([*texts, *blocks(texts), *texts])
+    packed = b"".join(gzipped(body.blocks))
+    assert gzip.decompress(packed) == b"".join(body) == b"".join(texts) * 3
+    assert (body.size, body.gzipped_size) == (3 * sum(map(len, texts)), len(packed))
+
+
+@pytest.mark.parametrize("value", [None, 2, "$2"])
+def test_the_streamed_report_has_each_windows_report(value, monkeypatch):
+    monkeypatch.setattr("streameval.measures.report._ROWS", 2)
+    rig = Rig(segment=("shop",), score_field="p", weight_field="w", value_field="v")
+    rig.send(
+        *(event | {"v": value if event["shop"] else value and 1} for event in simulated("vector"))
+    )
+    found = rig.document()["models"]["events"]
+    for span, window in rig.snapshot().models["events"].windows.items():
+        assert json.dumps(found["windows"][span]) == json.dumps(window.report().to_dict())
+        for shop, part in window.segment("shop").items():
+            assert found["segments"]["shop"][shop]["windows"][span] == part.report(100).to_dict()
+
+
+def test_no_piece_of_the_report_grows_with_the_square_of_the_classes():
+    rig = Rig(segment=("shop",))
+    rig.send(*({"y_true": n, "y_pred": n, "shop": n % 2} for n in range(300)))
+    assert max(map(len, json_report.render(rig.snapshot()))) < 10 * 300
 
 
 def test_the_report_of_one_model_is_part_of_the_whole():
     status = (
         Rig().send(*({"y_true": 1, "y_pred": 1, "model": name} for name in ("m", 'n"'))).status()
     )
-    whole, one = (json.loads(b"".join(json_report.render(status, name))) for name in (None, 'n"'))
-    assert whole == json_report.document(status.snapshot) | {"latest_rejects": []}
+    whole, one = (
+        json.loads(b"".join(json_report.render(status.snapshot, name))) for name in (None, 'n"')
+    )
+    assert whole == json_report.document(status.snapshot)
     assert one == whole | {"models": {'n"': whole["models"]['n"']}}

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from functools import partial
 from http import HTTPStatus
 
-from streameval.apps.http.rendering import Rendering
-from streameval.apps.http.server import Request, Response
+from streameval.apps.http.rendering import BusyError, Rendering, Streaming
+from streameval.apps.http.server import Request, Response, Stream
 from streameval.errors import quote
 from streameval.export import json_report
-from streameval.export.body import Body
+from streameval.export.body import Body, batches, blocks, gzipped
 from streameval.export.gauges import prometheus
 from streameval.export.page import document, feed
 from streameval.export.status import Status
@@ -27,9 +27,15 @@ class Pages:
         self._has_reports = reports
         self._scrape = prometheus.Scraper().render
         # Apart, so that a scrape never waits for a large report.
-        self._scrapes, self._reports, self._feeds = Rendering(), Rendering(), Rendering()
+        self._scrapes, self._reports, self._feeds = Rendering(), Streaming(), Rendering()
 
     async def __call__(self, request: Request) -> Response:
+        try:
+            return await self._route(request)
+        except BusyError as error:
+            return Response.text(HTTPStatus.SERVICE_UNAVAILABLE, str(error), **{"Retry-After": "5"})
+
+    async def _route(self, request: Request) -> Response:
         path, status = request.path, self._latest()
         if request.method not in ("GET", "HEAD"):
             refusal = HTTPStatus.METHOD_NOT_ALLOWED
@@ -39,7 +45,7 @@ class Pages:
         if path == "/readyz":
             return _probe(status, status.pipeline.not_ready)
         if path == "/metrics":
-            body = await self._scrapes.body(status, self._scrape, request.accepts_gzip)
+            body = await self._scrapes.body(status, self._scrape)
             return _rendered(request, prometheus.CONTENT_TYPE, body)
         if not self._has_reports:
             return Response.text(HTTPStatus.NOT_FOUND, _WORKER_INDEX)
@@ -50,17 +56,19 @@ class Pages:
         if path == "/":
             headers = {"Content-Type": "text/html; charset=utf-8"}
             headers["Content-Security-Policy"] = document.policy()
-            return Response(HTTPStatus.OK, headers, [document.live()])
+            return Response(HTTPStatus.OK, headers, Body([document.live()]))
         return Response.text(HTTPStatus.NOT_FOUND, _INDEX)
 
     async def _report(self, request: Request, status: Status) -> Response:
         model = request.query.get("model")
-        if model is not None and model not in status.snapshot.models:
+        if model is not None and model not in status.snapshot.counted:
             return Response.text(HTTPStatus.NOT_FOUND, f"there is no model {quote(model)}")
-        # Apart, so that one model's never waits for the whole.
-        rendering = self._reports if model is None else self._feeds
-        render = partial(json_report.render, model=model)
-        body = await rendering.body(status, render, request.accepts_gzip, model or "")
+        rejects = status.pipeline.latest_rejects
+        text = json_report.render(status.snapshot, model, latest_rejects=rejects)
+        body = self._reports.stream(
+            batches(gzipped(blocks(text)) if request.accepts_gzip else text)
+        )
+        await anext(body)
         return _rendered(request, _JSON, body)
 
     async def _feed(self, request: Request, status: Status) -> Response:
@@ -68,7 +76,7 @@ class Pages:
         # Shared by what was found, so made-up names can't fill the cache.
         choice = feed.choose(status.snapshot, request.query)
         render = partial(feed.render, choice=choice)
-        body = await self._feeds.body(status, render, request.accepts_gzip, choice)
+        body = await self._feeds.body(status, render, choice)
         age = f"{time.monotonic() - status.published:.0f}"
         return _rendered(request, _JSON, body, **{"Report-Age": age})
 
@@ -81,7 +89,7 @@ def _probe(status: Status, trouble: str | None) -> Response:
     return Response.text(HTTPStatus.OK, "ok")
 
 
-def _rendered(request: Request, content_type: str, body: Body, **more: str) -> Response:
+def _rendered(request: Request, content_type: str, body: Body | Stream, **more: str) -> Response:
     headers = {"Content-Type": content_type, "Vary": "Accept-Encoding", **more}
     if request.accepts_gzip:
         headers["Content-Encoding"] = "gzip"

@@ -13,15 +13,15 @@ import os
 import socket
 import threading
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from http import HTTPStatus
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from streameval.errors import StartError
-from streameval.export.body import Body
+from streameval.export.body import Body, gzipped
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +29,18 @@ log = logging.getLogger(__name__)
 MAX_CONNECTIONS = 500
 #: The seconds that a client has to send its whole request, and to take the whole answer.
 REQUEST_SECONDS, ANSWER_SECONDS = 10.0, 30.0
+#: A stream may take longer, so long as its client never stalls for `ANSWER_SECONDS`.
+STREAM_SECONDS = 300.0
 MAX_REQUEST_BYTES = 32 << 10
-_CHUNK_BYTES = 256 << 10
+#: Once the bodies that are being sent take more, the oldest connections are closed.
+MAX_HELD_BYTES = 128 << 20
+_USUAL_HEADERS = {
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
+    "Connection": "close",
+}
+#: A body that is made while it is sent.
+Stream = AsyncGenerator[bytes, None]
 
 
 @dataclass(frozen=True)
@@ -39,18 +49,19 @@ class Request:
     path: str
     query: Mapping[str, str] = field(default_factory=dict)
     accepts_gzip: bool = False
+    accepts_chunks: bool = True
 
 
 @dataclass(frozen=True)
 class Response:
     status: HTTPStatus
     headers: Mapping[str, str]
-    body: Body
+    body: Body | Stream
 
     @classmethod
     def text(cls, status: HTTPStatus, text: str, **headers: str) -> "Response":
         headers = {"Content-Type": "text/plain; charset=utf-8", **headers}
-        return cls(status, headers, [f"{text}\n".encode(errors="replace")])
+        return cls(status, headers, Body([f"{text}\n".encode(errors="replace")]))
 
 
 Application = Callable[[Request], Awaitable[Response]]
@@ -91,6 +102,7 @@ class Server:
         self._application = application
         #: In the order of their coming.
         self._connections: dict[asyncio.StreamWriter, _Stage] = {}
+        self._bodies: dict[asyncio.StreamWriter, Body] = {}
         self._closing = asyncio.Event()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._run, args=[listener], name="http", daemon=True)
@@ -120,6 +132,7 @@ class Server:
                 await self._converse(reader, writer)
         finally:
             self._connections.pop(writer, None)
+            self._bodies.pop(writer, None)
             writer.transport.abort()
 
     def _close_oldest(self) -> None:
@@ -135,10 +148,19 @@ class Server:
         self._note(writer, _Stage.RENDERING)
         response = await self._respond(request)
         self._note(writer, _Stage.ANSWERING)
-        async with asyncio.timeout(ANSWER_SECONDS):
-            await _write(writer, response, with_body=not request or request.method != "HEAD")
+        if is_whole := isinstance(response.body, Body):
+            self._hold(writer, response.body)
+        async with asyncio.timeout(ANSWER_SECONDS if is_whole else STREAM_SECONDS):
+            await _write(writer, request or Request("GET", ""), response)
             # Closing with input unread would reset the connection, and could cut the answer off.
             await reader.read(MAX_REQUEST_BYTES)
+
+    def _hold(self, writer: asyncio.StreamWriter, body: Body) -> None:
+        """Clients that stall must not keep ever more old bodies in memory."""
+        while sum(held.gzipped_size for held in {*self._bodies.values()} - {body}) > MAX_HELD_BYTES:
+            del self._bodies[oldest := next(iter(self._bodies))]
+            oldest.transport.abort()
+        self._bodies[writer] = body
 
     def _note(self, writer: asyncio.StreamWriter, stage: _Stage) -> None:
         if writer in self._connections:
@@ -158,42 +180,41 @@ async def _read_request(reader: asyncio.StreamReader) -> Request | None:
     """None if it is malformed or too long. No route takes a body."""
     try:
         head = io.BytesIO(await reader.readuntil(b"\r\n\r\n"))
-        method, target, _ = head.readline().decode().split(" ")
+        method, target, version = head.readline().decode().split(" ")
         encodings = http.client.parse_headers(head).get("Accept-Encoding", "")
         parts = urlsplit("/" + target.lstrip("/") if target.startswith("/") else target)
     except (asyncio.LimitOverrunError, http.client.HTTPException, ValueError):
         return None
     accepts_gzip = "gzip" in str(encodings).replace(" ", "").split(",")
-    return Request(method, unquote(parts.path), dict(parse_qsl(parts.query)), accepts_gzip)
+    path, query = unquote(parts.path), dict(parse_qsl(parts.query))
+    return Request(method, path, query, accepts_gzip, version.strip() != "HTTP/1.0")
 
 
-async def _write(writer: asyncio.StreamWriter, response: Response, with_body: bool) -> None:
-    headers = {
-        **response.headers,
-        "Content-Length": str(sum(map(len, response.body))),
-        "Cache-Control": "no-store",
-        "X-Content-Type-Options": "nosniff",
-        "Connection": "close",
-    }
+async def _write(writer: asyncio.StreamWriter, request: Request, response: Response) -> None:
+    body, headers = response.body, {**response.headers, **_USUAL_HEADERS}
+    if isinstance(body, Body):
+        is_gzip = "Content-Encoding" in headers
+        headers["Content-Length"] = str(body.gzipped_size if is_gzip else body.size)
+        body = _in_turn(gzipped(body.blocks) if is_gzip else body)
+    # By the missing last chunk, a client can tell that a stream was cut off.
+    if is_chunked := request.accepts_chunks and "Content-Length" not in headers:
+        headers["Transfer-Encoding"] = "chunked"
     lines = [f"HTTP/1.1 {response.status.value} {response.status.phrase}"]
     lines += [f"{name}: {value}" for name, value in headers.items()]
-    writer.transport.set_write_buffer_limits(0)  # so that `drain` waits until all is sent
-    writer.write("\r\n".join([*lines, "", ""]).encode())
-    # In batches, or the transport would copy the whole body for each slow client.
-    for batch in _batches(response.body if with_body else []):
-        writer.write(batch)
-        await writer.drain()
-        await asyncio.sleep(0)  # a fast client must not keep the loop to itself either
+    async with aclosing(body):
+        writer.transport.set_write_buffer_limits(0)  # so that `drain` waits until all is sent
+        writer.write("\r\n".join([*lines, "", ""]).encode())
+        if request.method != "HEAD":
+            async for batch in body:
+                writer.write(b"%x\r\n%b\r\n" % (len(batch), batch) if is_chunked else batch)
+                async with asyncio.timeout(ANSWER_SECONDS):
+                    await writer.drain()
+            writer.write(b"0\r\n\r\n" if is_chunked else b"")
     await writer.drain()
     writer.write_eof()
 
 
-def _batches(body: Body) -> Iterator[bytearray]:
-    batch = bytearray()
-    for piece in body:
-        for start in range(0, len(piece), _CHUNK_BYTES):
-            batch += memoryview(piece)[start : start + _CHUNK_BYTES]
-            if len(batch) >= _CHUNK_BYTES:
-                yield batch
-                batch = bytearray()
-    yield batch
+async def _in_turn(batches: Iterable[bytes]) -> Stream:
+    for batch in batches:
+        yield batch
+        await asyncio.sleep(0)  # a fast client must not keep the loop to itself

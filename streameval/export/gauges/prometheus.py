@@ -5,14 +5,14 @@ that the two give the same series.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import ref
 
 import msgspec
 
-from streameval.export.body import Body, Lasting
+from streameval.export.body import Block, Body, blocks
 from streameval.export.catalogue import CATALOGUE, HISTOGRAM, PREFIX, Grid, Sample
 from streameval.export.gauges.samples import Section, pipeline_samples, quality_series
 from streameval.export.status import Status
@@ -25,13 +25,15 @@ _FORMS = {name: (name, metric.labels) for name, metric in CATALOGUE.items()} | {
     for ending, more in (("_bucket", ("le",)), ("_sum", ()), ("_count", ()))
 }
 #: By metric.
-_Lines = dict[str, list[bytes]]
+_Lines = dict[str, list[bytes | Block]]
+#: A shorter text compresses badly on its own.
+_LONG = 4096
 
 
 class _Kept(NamedTuple):
     #: Weak, so that counts which have been replaced can go.
     sources: Sequence[ref[object]]
-    lines: dict[str, bytes]
+    lines: _Lines
 
 
 class Scraper:
@@ -55,23 +57,21 @@ class Scraper:
                 kept = _Kept(list(map(ref, each.sources)), writer.text_of(each.make()))
             self._kept[each.key] = kept
             for name, text in kept.lines.items():
-                lines[name].append(text)
+                lines[name] += text
         return _body(lines)
 
 
 def exposition(series: Iterable[Sample | Grid]) -> bytes:
-    lines: _Lines = defaultdict(list)
-    _Writer().write(series, lines)
-    return b"".join(_body(lines))
+    return b"".join(_body(_Writer().text_of(series)))
 
 
 def _body(lines: _Lines) -> Body:
-    body = []
+    body: list[bytes | Block] = []
     for name, metric in CATALOGUE.items():
-        if lines[name]:
+        if lines.get(name):
             head = f"# HELP {PREFIX}{name} {metric.help}\n# TYPE {PREFIX}{name} {metric.kind}\n"
             body += [head.encode(), *lines[name]]
-    return body
+    return Body(body)
 
 
 class _Writer:
@@ -79,12 +79,13 @@ class _Writer:
         #: By the names and the values of a grid's own labels: how each of its lines goes on.
         self._tails: dict[object, list[bytes]] = {}
 
-    def text_of(self, series: Iterable[Sample | Grid]) -> dict[str, bytes]:
-        lines: _Lines = defaultdict(list)
+    def text_of(self, series: Iterable[Sample | Grid]) -> _Lines:
+        lines: dict[str, list[bytes]] = defaultdict(list)
         self.write(series, lines)
-        return {name: Lasting(b"".join(own)) for name, own in lines.items()}
+        texts = ((name, b"".join(pieces)) for name, pieces in lines.items())
+        return {name: [*blocks([text])] if len(text) > _LONG else [text] for name, text in texts}
 
-    def write(self, series: Iterable[Sample | Grid], lines: _Lines) -> None:
+    def write(self, series: Iterable[Sample | Grid], lines: Mapping[str, list[Any]]) -> None:
         for each in series:
             metric, names = _FORMS[each[0]]
             shared = ",".join(map(_label, names, each[1]))

@@ -36,16 +36,16 @@ def details(
     known = {name: place for place, name in enumerate(model.windows[ALL].view.classes)}
     most = min(MAX_POINTS, max(_FEWEST_POINTS, _POINTS // len(names)))
     axis, parts = timeline(model, window, snapshot, most)
-    summaries = [counts.confusion(brief=0) for _, counts in parts]
-    history = {
-        term.key: np.array([getattr(own, term.key) for own in summaries]) for term in terms.COUNTS
-    }
+    places, keys = [known[name] for name in names], [term.key for term in terms.COUNTS]
+    summaries = (counts.confusion(brief=0) for _, counts in parts)
+    # By period, count and class. Only these classes are kept, since there may be 100,000.
+    history = np.array([[getattr(summary, key)[places] for key in keys] for summary in summaries])
     cells_window, cells = _cells(model, window)
 
-    def detail(name: str, place: int) -> dict[str, Any]:
+    def detail(name: str, place: int, column: int) -> dict[str, Any]:
         return {
             "name": name,
-            **{key: _short(table[:, place]) if parts else [] for key, table in history.items()},
+            **{key: _short(history[:, at, column]) if parts else [] for at, key in enumerate(keys)},
             "taken_for": None if cells is None else _largest(cells[place], place),
             "taken_from": None if cells is None else _largest(cells[:, place], place),
         }
@@ -54,7 +54,7 @@ def details(
     return {
         "trend": axis | {"points": points},
         "cells_window": cells_window,
-        "classes": [detail(name, known[name]) for name in names],
+        "classes": list(map(detail, names, places, range(len(names)))),
     }
 
 

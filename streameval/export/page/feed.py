@@ -25,15 +25,15 @@ class Choice(NamedTuple):
 
 def choose(snapshot: Snapshot, asked: Mapping[str, str]) -> Choice:
     """A link may be older than the service's state, so an unknown name is no error."""
-    names = list(snapshot.models)
+    names = list(snapshot.counted)  # to work out `models` would hold up the server's loop
     if not names:
         return Choice()
     model = asked.get("model")
-    if model not in snapshot.models:
+    if model not in names:
         model = names[0] if len(names) == 1 else None
-    windows = windows_of(snapshot) if model is None else list(snapshot.models[model].windows)
+    windows = windows_of(snapshot) if model is None else list(snapshot.counted[model].windows)
     window = asked["window"] if asked.get("window") in windows else windows[0]
-    classes = () if model is None else snapshot.models[model].windows[window].view.classes
+    classes = () if model is None else snapshot.counted[model].windows[window].view.classes
     return Choice(model, window, asked["class"] if asked.get("class") in classes else None)
 
 
@@ -43,10 +43,11 @@ def render(status: Status, choice: Choice) -> Body:
     data = overview(snapshot, list(pipeline.consumed), pipeline.latest_rejects)
     data |= {"pipeline": _health(pipeline), "view": None, "fleet": None}
     if model is not None and window:
-        data["view"] = view(snapshot, model, window, [] if class_name is None else [class_name])
+        shown = snapshot.models[model].windows[window].view.classes  # none if they are withheld
+        data["view"] = view(snapshot, model, window, [name for name in shown if name == class_name])
     elif window:
         data["fleet"] = fleet(snapshot, window)
-    return [msgspec.json.encode(data)]
+    return Body([msgspec.json.encode(data)])
 
 
 def _health(pipeline: Pipeline) -> dict[str, Any]:

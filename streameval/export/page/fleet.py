@@ -13,7 +13,7 @@ from streameval.windows.span import ALL
 
 def windows_of(snapshot: Snapshot) -> list[str]:
     """Those that any model has, with `all` last."""
-    names = dict.fromkeys(name for model in snapshot.models.values() for name in model.windows)
+    names = dict.fromkeys(name for model in snapshot.counted.values() for name in model.windows)
     return sorted(names, key=lambda name: name == ALL)
 
 

@@ -5,7 +5,7 @@ and gives `__proto__` a meaning. NaN is encoded as null.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from streameval.drift.snapshot import DriftSnapshot
@@ -20,7 +20,7 @@ from streameval.export.page.segments import segment
 from streameval.export.page.trend import trend
 from streameval.join.activity import JoinActivity
 from streameval.measures.families.confusion import cohen_kappa
-from streameval.measures.report import OF_VALUES, POINTS, Report
+from streameval.measures.report import OF_VALUES, POINTS, Report, report_of
 from streameval.windows.span import ALL
 
 _COMPARISONS = 10
@@ -39,7 +39,7 @@ def view(snapshot: Snapshot, name: str, window: str, classes: Sequence[str] = ()
     """It has the details of these `classes`, and of those at fault."""
     model = snapshot.models[name]
     counts, drift = model.windows[window], model.drift
-    report, charged = counts.report(), at_fault(model)
+    report, charged = report_of(counts.values()), at_fault(model)
     groups = filter(None, ([own["name"] for own in charged], classes))
     return {
         "model": name,
@@ -169,11 +169,11 @@ def _baseline(drift: DriftSnapshot) -> dict[str, Any]:
 
 def _classes(report: Report, drift: DriftSnapshot | None) -> dict[str, list[Any]]:
     """As columns, so that the keys aren't repeated for each of a thousand classes."""
-    rows = report.per_class.values()
+    found: Mapping[str, Any] = report.per_class  # here it has columns
     usual = drift.baseline[1] if drift else {}
-    columns = _CLASS_COLUMNS + (() if math.isnan(report.events_without_value) else OF_VALUES)
+    columns = [column for column in (*_CLASS_COLUMNS, *OF_VALUES) if column in found]
     return {
         "name": report.classes,
-        **{column: [getattr(row, column) for row in rows] for column in columns},
+        **{column: found[column].tolist() for column in columns},
         "baseline_recall": [usual.get(name, {}).get("recall") for name in report.classes],
     }

@@ -324,9 +324,9 @@ def classes(confusion: Confusion) -> list[str]:
 
 
 @MEASURE.part
-def per_class(confusion: Confusion) -> dict[str, ClassReport]:
-    rows = zip(*(column.tolist() for column in confusion.columns.values()), strict=True)
-    return {name: ClassReport(*row) for name, row in zip(confusion.classes, rows, strict=True)}
+def per_class(confusion: Confusion) -> dict[str, Array]:
+    """The columns of the report's rows."""
+    return confusion.columns
 
 
 @MEASURE.part

@@ -1,6 +1,8 @@
 """The HTTP server under many, slow and odd clients."""
 
 import gzip
+import http.client
+import json
 import socket
 import threading
 import time
@@ -11,15 +13,19 @@ from http import HTTPStatus
 
 import pytest
 
-from streameval.apps.http import server
+from streameval.apps.http import rendering, server
 from streameval.apps.http.pages import Pages
 from streameval.export import json_report
+from streameval.export.body import Body
 from streameval.export.gauges import prometheus
+from streameval.export.page import feed
 from tests.rig import Rig
 from tests.services.program import fetch
 from tests.services.waiting import wait_for
 
 SCRAPE = b"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n"
+
+REPORT = SCRAPE.replace(b"/metrics", b"/api/v1/report")
 
 
 class Served:
@@ -41,21 +47,23 @@ def serve():
         yield lambda application: Served(stack, application)
 
 
-def pages():
+def pages(classes=1):
     """With a new status for each request, as when the service has published in between."""
-    status = Rig().status()
+    status = (
+        Rig().send(*({"model": "m", "y_true": n, "y_pred": n} for n in range(classes))).status()
+    )
     return Pages(lambda: replace(status, published=time.monotonic()))
 
 
 def received(client):
     """All that comes until the server ends the connection."""
-    data = b""
+    data = bytearray()
     try:
         while chunk := client.recv(1 << 20):
             data += chunk
     except ConnectionResetError:
         pass
-    return data
+    return bytes(data)
 
 
 def test_probes_pass_scrapes_that_wait_and_those_share_one_rendering(serve, monkeypatch):
@@ -64,7 +72,7 @@ def test_probes_pass_scrapes_that_wait_and_those_share_one_rendering(serve, monk
     def render(_, status):
         renderings.append(status)
         finish.wait(20)
-        return [b"the gauges"]
+        return Body([b"the gauges"])
 
     monkeypatch.setattr(prometheus.Scraper, "render", render)
     routes = pages()
@@ -95,7 +103,7 @@ def test_a_scrape_passes_a_report_that_takes_long(serve, monkeypatch):
     def render(*_, **__):
         begun.set()
         finish.wait(20)
-        return [b"{}"]
+        yield b"{}"
 
     monkeypatch.setattr(json_report, "render", render)
     site = serve(pages())
@@ -129,10 +137,10 @@ def test_a_request_that_drips_is_cut_off(serve, monkeypatch):
 
 def test_an_answer_that_is_taken_too_slowly_is_cut_off(serve, monkeypatch):
     monkeypatch.setattr(server, "ANSWER_SECONDS", 0.3)
-    body = bytes(64 << 20)
+    body = Body([bytes(1 << 20)] * 32)
 
     async def large(_):
-        return server.Response(HTTPStatus.OK, {}, [body])
+        return server.Response(HTTPStatus.OK, {}, body)
 
     client = serve(large).connect(SCRAPE)
     with pytest.raises(ConnectionError):
@@ -172,14 +180,104 @@ def test_the_report_of_a_model_that_is_not_there(serve):
 def test_clients_that_stall_do_not_cut_off_a_scrape_that_is_under_way(serve, monkeypatch):
     monkeypatch.setattr(server, "MAX_CONNECTIONS", 20)
     monkeypatch.setattr(server, "REQUEST_SECONDS", 600)
-    body = bytes(64 << 20)
+    body = Body([bytes(1 << 20)] * 32)
 
     async def large(_):
-        return server.Response(HTTPStatus.OK, {}, [body])
+        return server.Response(HTTPStatus.OK, {}, body)
 
     site = serve(large)
     scrape = site.connect(SCRAPE)
     assert scrape.recv(1) == b"H"
     stalled = [site.connect(SCRAPE[:20]) for _ in range(30)]
     assert received(stalled[0]) == b""
-    assert len(received(scrape)) > len(body)
+    assert len(received(scrape)) > body.size
+
+
+@pytest.fixture
+def endless(monkeypatch):
+    """Reports never end, unless they are of one model. It has the reports that are under way."""
+    under_way, render = [], json_report.render
+
+    def pieces(snapshot, model, **more):
+        if model:
+            yield from render(snapshot, model, **more)
+            return
+        under_way.append(snapshot)
+        try:
+            while True:
+                yield bytes(1 << 16)
+        finally:
+            under_way.pop()
+
+    monkeypatch.setattr(json_report, "render", pieces)
+    return under_way
+
+
+def test_reports_past_the_limit_are_refused_until_a_client_goes(serve, endless, monkeypatch):
+    monkeypatch.setattr(rendering, "WAIT_SECONDS", 0.05)
+    site = serve(pages())
+    stalled = [site.connect(REPORT) for _ in range(rendering.MAX_STREAMS)]
+    wait_for(lambda: len(endless) == rendering.MAX_STREAMS)
+    code, text = fetch(site.url + "/api/v1/report")
+    assert (code, b"?model=NAME" in text) == (503, True)
+    assert [fetch(site.url + path)[0] for path in ("/metrics", "/healthz", "/page.json")] == [
+        200
+    ] * 3
+    stalled[0].close()
+    wait_for(lambda: fetch(site.url + "/api/v1/report?model=m")[0] == 200)
+
+
+@pytest.mark.parametrize("limit", ["ANSWER_SECONDS", "STREAM_SECONDS"])
+def test_a_stalled_client_lets_go_of_its_snapshot_and_can_tell(serve, endless, monkeypatch, limit):
+    monkeypatch.setattr(server, limit, 0.2)
+    answer = http.client.HTTPResponse(serve(pages()).connect(REPORT))
+    answer.begin()
+    assert answer.status == 200
+    wait_for(lambda: not endless)
+    with closing(answer), pytest.raises((http.client.IncompleteRead, ConnectionResetError)):
+        answer.read()
+
+
+def test_many_small_reports_at_once_are_all_answered(serve):
+    url = serve(pages()).url + "/api/v1/report"
+    with ThreadPoolExecutor(16) as pool:
+        assert {code for code, _ in pool.map(fetch, [url] * 32)} == {200}
+
+
+def test_a_report_is_the_same_with_gzip_and_for_an_old_client(serve):
+    site = serve(pages(classes=200))
+    _, plain = fetch(site.url + "/api/v1/report")
+    assert len(json.loads(plain)["models"]["m"]["windows"]["all"]["per_class"]) == 200
+    _, packed = fetch(site.url + "/api/v1/report", headers={"Accept-Encoding": "gzip"})
+    assert gzip.decompress(packed) == plain
+    old = received(site.connect(REPORT.replace(b"1.1", b"1.0")))
+    assert old.partition(b"\r\n\r\n")[2] == plain
+    for _ in range(rendering.MAX_STREAMS + 1):  # each gives up its turn
+        head = received(site.connect(REPORT.replace(b"GET", b"HEAD")))
+        assert (head[:12], head.partition(b"\r\n\r\n")[2]) == (b"HTTP/1.1 200", b"")
+
+
+def test_pages_past_the_limit_are_refused(serve, monkeypatch):
+    finish = threading.Event()
+    monkeypatch.setattr(feed, "render", lambda *_, **__: finish.wait(20) and Body([]))
+    site = serve(pages(classes=rendering.MAX_RENDERINGS + 1))
+    urls = [f"{site.url}/page.json?class={n}" for n in range(rendering.MAX_RENDERINGS + 1)]
+    with ThreadPoolExecutor(len(urls)) as pool:
+        answers = [pool.submit(fetch, url) for url in urls]
+        wait_for(lambda: any(answer.done() for answer in answers))
+        finish.set()
+    assert sorted(answer.result()[0] for answer in answers) == [200] * (len(urls) - 1) + [503]
+
+
+def test_stalled_clients_hold_only_so_many_old_bodies(serve, monkeypatch):
+    parts = Body([bytes(1 << 20)]).blocks * 32
+    monkeypatch.setattr(server, "MAX_HELD_BYTES", Body(parts).gzipped_size)
+
+    async def large(_):
+        return server.Response(HTTPStatus.OK, {}, Body(parts))
+
+    site, clients = serve(large), []
+    for _ in range(3):
+        clients.append(site.connect(SCRAPE))
+        assert clients[-1].recv(1) == b"H"
+    assert [len(received(client)) > 32 << 20 for client in clients] == [False, True, True]
