@@ -49,10 +49,6 @@ def quote(value: object, limit: int = 60) -> str:
     return text if len(text) <= limit else text[:limit] + "..."
 
 
-#: What to do when a limit of models, classes or values is hit.
-FREE_PLACES = "raise that, or let unused places come free with --retire-after"
-
-
 def encodable(text: str) -> str:
     """With `?` for each lone surrogate, which JSON and UTF-8 can't carry."""
     return text.encode(errors="replace").decode()

@@ -40,7 +40,7 @@ from streameval.drift.spec import (
 from streameval.engine.contest import Contest
 from streameval.engine.engine import Engine
 from streameval.engine.model import Model
-from streameval.engine.spec import EngineSpec, ModelSpec
+from streameval.engine.spec import DEFAULT_MAX_KEPT_MODELS, EngineSpec, ModelSpec
 from streameval.errors import REASONS, UsageError
 from streameval.events.events import Route
 from streameval.events.intake import Channel
@@ -163,7 +163,13 @@ class Evaluator(ModelView):
         )
         self._engine = Engine(
             EngineSpec(
-                spec, {name: spec}, has_versions=True, steps=steps, retire_after=retire_after
+                spec,
+                {name: spec},
+                max_models=DEFAULT_MAX_KEPT_MODELS,
+                evicts_models=False,
+                has_versions=True,
+                steps=steps,
+                retire_after=retire_after,
             )
         )
         self._waiting: list[Any] = []  # truth, prediction, time and the rest of each event

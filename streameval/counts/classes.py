@@ -70,14 +70,18 @@ class ClassIndex:
         keys = set(map(self.key_of, names))
         return [group for group in self.spellings.dump() if self.key_of(group[0].name) in keys]
 
-    def close(self, is_closed: bool) -> None:
-        """While it is closed, no new class gets a place, unless the model has fewer than two."""
-        most = min(self.max_classes, max(2, len(self) - 1)) if is_closed else self.max_classes
-        self._cap = len(self._declared) or most
+    @property
+    def is_full(self) -> bool:
+        """Whether a class that would get a place is folded for want of one."""
+        return len(self) > self._cap and not self._declared
 
-    def is_fixed(self, index: int) -> bool:
-        """Whether the settings name it, so that it keeps its place without events."""
-        return bool(self._declared) or not index or self.keys[index] == self.positive
+    def close(self, at: int) -> None:
+        """Give no more places than so many, that of `__other__` included, but always two."""
+        self._cap = len(self._declared) or min(self.max_classes, max(2, at - 1))
+
+    def fixed(self) -> list[int]:
+        """The indices that the settings name, which keep their places without events."""
+        return list(range(len(self))) if self._declared else [0, self._index.get(self.positive, 0)]
 
     def key_of(self, label: str) -> str:
         return label if label in self._index else self.spellings.key(self.spec.class_key(label))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import NotRequired, TypedDict
 
 import numpy as np
@@ -21,8 +22,7 @@ from streameval.counts.segments import (
     SegmentIndex,
 )
 from streameval.counts.spellings import Group
-from streameval.counts.tables import Sizes
-from streameval.counts.tenure import CLASSES
+from streameval.counts.tables import CLASSES, Sizes
 from streameval.counts.view import Layout
 from streameval.errors import UsageError, quote
 from streameval.events.events import Events, Kind
@@ -35,7 +35,7 @@ CLASS_LIMIT = 100_000
 #: What stored checksums have in place of the default limit.
 STORED_DEFAULT_CLASSES = 1000
 #: A worker meets classes in another order than its reader, so it leaves the folding to that.
-_HEADROOM = 10
+_HEADROOM = 100
 _CLASSES_SHOWN = 10
 #: A name, and its entries in the dictionaries that find it.
 _NAME_BYTES = 300
@@ -100,6 +100,19 @@ class Names(TypedDict):
     logits: NotRequired[bool]
 
 
+def by_axis(names: Names) -> dict[str, list[str]]:
+    """The lists are no copies."""
+    return {CLASSES: names["classes"], **names["segments"]}
+
+
+def only(names: Names, axis: str, is_wanted: Bools) -> Names:
+    """Give some of the names of one axis, and none of any other."""
+    wanted = [OTHER, *compress(by_axis(names)[axis][1:], is_wanted[1:])]
+    if axis == CLASSES:
+        return names | {"classes": wanted, "segments": {}}
+    return names | {"classes": [OTHER], "segments": {axis: wanted}}
+
+
 class SavedIndex(TypedDict):
     names: Names
     ignore_case: bool
@@ -135,11 +148,20 @@ class Index:
         spellings = sum(map(len, self.classes.spellings.groups.values()))
         return _NAME_BYTES * (classes + spellings + sum(values.values()))
 
-    def close(self, is_closed: bool) -> None:
-        """While it is closed, new classes and values are folded."""
-        self.classes.close(is_closed)
-        for segment in self._segments.values():
-            segment.is_closed = is_closed
+    def close(self, at: Sizes | None) -> None:
+        """Fold the new classes and values past these sizes, or with None only past their limits."""
+        self.classes.close(at.classes if at else CLASS_LIMIT + 1)
+        for name, segment in self._segments.items():
+            most = self.spec.max_segment_values + MISSING_INDEX + 1
+            segment.cap = min(most, at.segments.get(name, 0)) if at else most
+
+    def full_axes(self) -> list[str]:
+        full = [name for name, each in self._segments.items() if len(each.values) >= each.cap]
+        return [CLASSES, *full] if self.classes.is_full else full
+
+    def fixed(self, axis: str) -> list[int]:
+        """The indices that are never evicted."""
+        return self.classes.fixed() if axis == CLASSES else [0, MISSING_INDEX]
 
     def number(self, events: Events) -> IndexedEvents:
         """New classes and values get their indices here. The events are already `aliased`."""
@@ -191,16 +213,14 @@ class Index:
             "logits": self.spec.labels.logits,
         }
 
-    def names_without(self, unseen: Mapping[str, Bools]) -> tuple[Names, list[str]]:
-        """Its names, with `__other__` for those that give up their places; and those, quoted."""
+    def names_without(self, victims: Mapping[str, Bools]) -> tuple[Names, list[str]]:
+        """Give its names, with `__other__` for the victims; and those, quoted."""
         names, gone = self.names(), []
-        for axis, own in {CLASSES: names["classes"], **names["segments"]}.items():
-            for index in np.flatnonzero(unseen[axis]).tolist():
-                if not (
-                    self.classes.is_fixed(index) if axis == CLASSES else index <= MISSING_INDEX
-                ):
-                    gone.append(f"{axis or 'class'} {quote(own[index])}")
-                    own[index] = OTHER
+        for axis, is_victim in victims.items():
+            labels = by_axis(names)[axis]
+            for index in np.setdiff1d(np.flatnonzero(is_victim), self.fixed(axis)).tolist():
+                gone.append(f"{axis or 'class'} {quote(labels[index])}")
+                labels[index] = OTHER
         return names, gone
 
     def adopt(self, names: Names, only_scored: Collection[int] = ()) -> Remap:

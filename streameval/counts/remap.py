@@ -16,7 +16,7 @@ from streameval.counts.bucket import Counts
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.segments import MISSING_INDEX
 from streameval.counts.storage import SMALL, Sparse, Table, dense, sparse
-from streameval.counts.tables import Sizes, TableSpec
+from streameval.counts.tables import CLASSES, Sizes, TableSpec
 
 
 class IndexMap(NamedTuple):
@@ -73,6 +73,9 @@ class Remap:
     keeps_scores: bool = True
     keeps_costs: bool = True
 
+    def by_axis(self) -> dict[str, IndexMap]:
+        return {CLASSES: self.classes, **self.segments}
+
     def counts(self, counts: Counts) -> Counts:
         """The result may share tables with `counts`."""
         tables = {
@@ -114,7 +117,7 @@ class Remap:
 
     @cached_property
     def _is_identity(self) -> bool:
-        return all(each.is_identity() for each in (self.classes, *self.segments.values()))
+        return all(each.is_identity() for each in self.by_axis().values())
 
 
 def _moved(table: Table, moves: Mapping[int, IndexMap]) -> Table:

@@ -24,9 +24,8 @@ class SegmentIndex:
         #: By index, as they are shown.
         self.values = [OTHER, MISSING]
         self._index = {OTHER: 0, MISSING: MISSING_INDEX}
-        self._room = max_values + len(self.values)
-        #: While it is closed, no new value gets a place.
-        self.is_closed = False
+        #: No new value gets a place once there are so many. The memory budget may lower it.
+        self.cap = max_values + len(self.values)
 
     def number(self, values: Sequence[str]) -> Ints:
         for value in dict.fromkeys(values):
@@ -39,6 +38,6 @@ class SegmentIndex:
             # Whichever came first, a segment that has both is shown with the number.
             self._index[value] = index
             self.values[index] = BOOLEANS.get(value, value)
-        elif len(self.values) < self._room and not self.is_closed:
+        elif len(self.values) < self.cap:
             self._index[value] = len(self.values)
             self.values.append(value)

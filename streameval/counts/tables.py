@@ -12,6 +12,8 @@ from streameval.events.events import Kind
 #: A table with more bins than this is too large to keep for each value of a segment in each bucket.
 _FEW_BINS = 100
 _MAX_SEGMENT_MATRIX_CLASSES = 100
+#: Stands for the classes, where the names of segments stand for their values.
+CLASSES = ""
 
 
 class Axis(Enum):
@@ -40,6 +42,9 @@ class Sizes(NamedTuple):
 
     classes: int
     segments: Mapping[str, int]
+
+    def by_axis(self) -> dict[str, int]:
+        return {CLASSES: self.classes, **self.segments}
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,6 +34,8 @@ class Layout:
     trusts_scores: bool
     #: The classes such as `NA` that may stand for no value, since no setting says otherwise.
     words_for_nothing: frozenset[str] = frozenset()
+    #: The axes from which names have been evicted at a limit.
+    evicted: frozenset[str] = frozenset()
 
     @cached_property
     def size(self) -> int:

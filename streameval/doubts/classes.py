@@ -10,9 +10,9 @@ import numpy as np
 from streameval.caveat import FEW, Caveat
 from streameval.counts.index import CLASS_LIMIT, IndexSpec
 from streameval.counts.storage import dense
-from streameval.counts.tables import EVENTS
+from streameval.counts.tables import CLASSES, EVENTS
 from streameval.counts.view import View
-from streameval.errors import FREE_PLACES, quote
+from streameval.errors import quote
 from streameval.events.labels import OTHER, PADDING
 from streameval.events.spec import LabelSpec
 from streameval.events.tags.text import tags_in
@@ -82,10 +82,11 @@ def classes_folded(counts: View, spec: IndexSpec, is_closed: bool) -> Iterator[C
 
     def caveat(what: str, limit: str) -> Caveat:
         limit = "--max-state-size" if is_closed else limit
-        return Caveat("classes_folded", f"{what} fold into {OTHER}, past {limit}; {FREE_PLACES}")
+        return Caveat("classes_folded", f"{what} fold into {OTHER}, past {limit}; raise that")
 
-    is_full = not spec.labels.classes and (is_closed or len(counts.classes) > spec.max_classes)
-    if is_full and counts.classes[-1:] == [OTHER]:
+    evicted = counts.layout.evicted
+    is_full = is_closed or CLASSES in evicted or len(counts.classes) > spec.max_classes
+    if is_full and not spec.labels.classes and counts.classes[-1:] == [OTHER]:
         made = counts.get_or_zeros(PREDICTIONS)
         sides = [*counts.get_or_zeros(SUMS)[[TRUE, PREDICTED]], made]
         if share := max((own[-1] / own.sum() for own in sides if own.any()), default=0):
@@ -100,7 +101,7 @@ def classes_folded(counts: View, spec: IndexSpec, is_closed: bool) -> Iterator[C
                 found = replace(found, message=text, withholds="averages")
             yield found
     for name, values in counts.layout.values.items():
-        is_full = is_closed or len(values) >= spec.max_segment_values + 2
+        is_full = is_closed or name in evicted or len(values) >= spec.max_segment_values + 2
         table = counts.counts.tables.get(EVENTS.by(name)) if is_full else None
         if table is not None and (events := int(dense(table)[0, 0])):
             what = f"the values of {quote(name)} in {events:,} events"

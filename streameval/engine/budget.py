@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 from streameval.engine.model import Model
-from streameval.errors import FREE_PLACES, quote
+from streameval.errors import quote
 
 #: As shares of the budget: under this there is room again, and over this details are dropped.
 _ROOM, _OVERRUN = 0.9, 1.25
@@ -35,7 +35,7 @@ class Budget:
             warnings.append(
                 f"the state takes {size / 1e6:,.1f} MB, past --max-state-size; the largest "
                 f"model is {quote(largest)}. New models are refused, and new classes and segment "
-                f"values fold; {FREE_PLACES}"
+                "values fold, unless there is junk to evict; raise --max-state-size"
             )
         elif self.is_exceeded and size < _ROOM * limit:
             self.is_exceeded, self._shrunk_to = False, 0

@@ -64,7 +64,7 @@ class Contest:
         self._tracks = {
             name: self._tracks.get(name) or Track(model.next_number)
             for name, model in models.items()
-            if model.spec.champion or not self._named.isdisjoint((name, name_and_version(name)[1]))
+            if model.spec.champion or self.is_named(name)
         }
         before, self._duels = self._duels, {}
         for name in models:
@@ -91,6 +91,10 @@ class Contest:
                 self._duels[name] = duel
         for name in names:
             other.forget(name)
+
+    def is_named(self, model: str) -> bool:
+        """Tell whether the settings name it as a champion."""
+        return not self._named.isdisjoint((model, name_and_version(model)[1]))
 
     def champions(self) -> dict[str, str]:
         return {name: duel.champion for name, duel in self._duels.items()}

@@ -13,8 +13,9 @@ It reads no clock, does no I/O, and belongs to one thread.
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
@@ -28,15 +29,17 @@ from streameval.engine import versions
 from streameval.engine.abstentions import Abstentions
 from streameval.engine.budget import Budget
 from streameval.engine.contest import Contest, SavedContest
+from streameval.engine.eviction.models import victims
+from streameval.engine.eviction.policy import Cause, Waitlist
+from streameval.engine.eviction.sweeps import Sweeps
 from streameval.engine.model import Arrival, Model, SavedModel, Slice
-from streameval.engine.retirement import Retirement
 from streameval.engine.snapshot import Snapshot
 from streameval.engine.spec import EngineSpec
 from streameval.errors import Reason, quote
 from streameval.events.challengers import rivals_in
 from streameval.events.events import Events, Kind, coalesce
 from streameval.events.intake import Channel, Checked, Intake
-from streameval.events.models import Admission, ModelNames, name_and_version
+from streameval.events.models import Admission, ModelNames, challenger_of, name_and_version
 from streameval.events.raw import RawColumns
 from streameval.events.samples import Samples, by_model
 from streameval.events.times import Interval
@@ -60,8 +63,9 @@ class SavedEngine(TypedDict):
     timings: dict[str, SavedTiming]
     contest: SavedContest
     first_number: int
-    #: Where places come free: the furthest that the event clock has been.
+    #: The watermark.
     time: float
+    waitlist: NotRequired[Waitlist]
 
 
 class Engine:
@@ -75,8 +79,8 @@ class Engine:
         self._abstentions = Abstentions()
         self._is_finished = False
         self._admission, self._budget = Admission(spec.max_models), Budget()
-        self._retirement: Retirement | None = None
-        #: A new model numbers its pairs from here on, past those of all that have retired.
+        self._waitlist, self._sweeps = Waitlist(), Sweeps(None, -math.inf)
+        #: A new model numbers its pairs from here on, past those of all that were evicted.
         self._first_number = 0
         self._warnings: list[str] = []
         #: Events that passed the check, and whose model then found no place.
@@ -106,11 +110,11 @@ class Engine:
         Where the event clock has `reached` a time with them, default labels up to then come too.
         """
         self.rejected.update(rejected or {})
-        if not self._retirement:
-            self._feed(batches, now, reached)
+        if not self.spec.retire_after:
+            self._feed_in_turns(batches, now, reached, -math.inf)
             return
-        for part, time in self._retirement.cut(batches):
-            self._feed([self._admitted(events) for events in part], now, min(reached, time), time)
+        for part, time in self._sweeps.cut(batches):
+            self._feed_in_turns(part, now, min(reached, time), time)
             self._sweep(time)
 
     def add_samples(self, samples: Sequence[Samples]) -> None:
@@ -131,13 +135,16 @@ class Engine:
         # Abstentions alone, which are rejects, make no model.
         if name not in self.models and not any(each.events for each in slices):
             return False
+        events = sum(each.events for each in slices)
+        watermark = max([self._sweeps.watermark, *(each.times.end for each in slices)])
+        if cause := self._wait(name, watermark, 1, events):
+            self._evict(cause, watermark, 1)
         if model := self.admit(name):
             self.has_predictions |= any(PREDICTIONS in each.counts.tables for each in slices)
-            clock = self._furthest if self._retirement else None
-            model.add_slices(names, spellings, slices, now, clock)
+            model.add_slices(names, spellings, slices, now, watermark)
             self.contest.add_slices(name, names["classes"], slices)
         else:
-            self._refuse(name, sum(each.events for each in slices))
+            self._refuse(name, events)
         return model is not None
 
     def add_couples(self, champion: str, challenger: str, couples: Paired) -> None:
@@ -169,6 +176,12 @@ class Engine:
         if any(not model.is_empty for model in self.models.values()):
             self._sweep(time)
         self._keep_budget()
+        if (
+            self._budget.is_exceeded
+            and self.spec.evicts_models
+            and time > self._waitlist.next_review
+        ):
+            self._evict("hourly", time, 1)
 
     def finish_join(self, time: float) -> None:
         """No more labels come up to this time, which may be long after the last event."""
@@ -254,17 +267,12 @@ class Engine:
                 "They are all kept and counted, and no new model gets in"
             )
         self._admission.places, self._admission.admitted = spec.max_models, set(self.models)
-        # Where places come free, only an event's turn can tell whether its model has one.
-        admission = None if spec.retire_after else self._admission
+        # Where models are evicted, only an event's turn can tell whether its model has a place.
+        admission = None if spec.retire_after or spec.evicts_models else self._admission
         every = [own.labels for own in spec.every]
         self.names.configure(self.models, spec.default.labels.is_exact)
         self._intake = Intake(every, lambda name: spec.of(name).labels, admission, self)
-        if spec.retire_after:
-            self._retirement = Retirement(spec.retire_after, self._furthest)
-        else:
-            self._retirement = None
-            for model in self.models.values():
-                model.forget_sightings()
+        self._sweeps = Sweeps(spec.retire_after, self._sweeps.watermark)
         self._keep_budget()
 
     def merge(self, other: "Engine", renamed: Callable[[str], str] = str) -> None:
@@ -277,8 +285,7 @@ class Engine:
             else:
                 self.rejected["too_many_models"] += theirs.pairs
         self.contest.merge(other.contest, renamed)
-        if self._retirement:
-            self._retirement.plan_anew()
+        self._sweeps.plan_anew()
 
     def replace_models(
         self,
@@ -293,12 +300,10 @@ class Engine:
         `keep_detectors` go on with their baselines and alarms. The `kept` models stay as they are.
         Any further model of `other` is taken over, or merged into its namesake.
         """
-        for name in other.models.keys() & kept:
-            other._drop(name)
-        for name in self.models.keys() & replaced:
-            if name in keep_detectors and name in other.models:
-                other.models[name].copy_detector(self.models[name])
-            self._drop(name)
+        other._drop(other.models.keys() & kept)
+        for name in set(keep_detectors).intersection(replaced, self.models, other.models):
+            other.models[name].copy_detector(self.models[name])
+        self._drop(self.models.keys() & replaced)
         taken = {name: model for name, model in other.models.items() if name not in self.models}
         for name, model in taken.items():
             self.models[name] = other.models.pop(name)
@@ -318,7 +323,8 @@ class Engine:
             "timings": self.joins.dump(),
             "contest": self.contest.dump(),
             "first_number": self._first_number,
-            "time": self._furthest,
+            "time": self._sweeps.watermark,
+            "waitlist": deepcopy(self._waitlist),
         }
 
     def load(self, saved: SavedEngine, saved_at: float) -> None:
@@ -329,8 +335,7 @@ class Engine:
         self.joins.load(saved["timings"])
         self.contest.load(saved["contest"])
         self._first_number = saved["first_number"]
-        if self._retirement:
-            self._retirement.time = saved["time"]
+        self._sweeps.watermark, self._waitlist = saved["time"], saved.get("waitlist", Waitlist())
         self.reconfigure(self.spec, saved_at)
 
     def take_warnings(self) -> list[str]:
@@ -353,10 +358,6 @@ class Engine:
         detectors = ((name, own.detector) for name, own in self.models.items() if own.detector)
         return [(name, alarm) for name, detector in detectors for alarm in detector.take_news()]
 
-    @property
-    def _furthest(self) -> float:
-        return self._retirement.time if self._retirement else -math.inf
-
     def _start_anew(self, name: str) -> None:
         """Counts of sets and of single labels can't be turned into each other."""
         before = self.models[name]
@@ -367,10 +368,33 @@ class Engine:
             text = "--multi-label has changed, so its counts and its baseline start anew"
             self._warnings.append(f"{_listed([name])}: {text}")
 
-    def _feed(
-        self, batches: Sequence[Events], now: float | None, reached: float, end: float = -math.inf
+    def _feed_in_turns(
+        self, batches: Sequence[Events], now: float | None, reached: float, end: float
     ) -> None:
-        """Where places come free, `end` is the event clock after these events."""
+        """Count events, and stop for a review of the models wherever a newcomer calls for one.
+
+        Labels and repeats ask for no place. They follow the other events by their times.
+        """
+        ready, followers = [], [events for events in batches if not _asks_for_places(events)]
+        for events in filter(_asks_for_places, batches):
+            while review := self._next_review(events):
+                row, cause, time, places = review
+                ready.append(self._admitted(events.take(slice(row))))
+                ends = [int(self._sweeps.clock(each).searchsorted(time)) for each in followers]
+                ready += map(Events.take, followers, map(slice, ends))
+                followers = [
+                    each.take(slice(at, None)) for each, at in zip(followers, ends, strict=True)
+                ]
+                self._feed(ready, now, min(reached, time), min(end, time))
+                self._evict(cause, time, places)
+                ready, events = [], events.take(slice(row, None))
+            ready.append(self._admitted(events))
+        self._feed([*ready, *followers], now, reached, end)
+
+    def _feed(
+        self, batches: Sequence[Events], now: float | None, reached: float, end: float
+    ) -> None:
+        """With `--retire-after`, `end` is the watermark after these events."""
         self._abstentions.add(_of_kind(Kind.ABSTENTIONS, batches))
         sides: dict[str, list[Events]] = {}
         for kind in (Kind.PREDICTIONS, Kind.PAIRS, Kind.LABELS):
@@ -411,7 +435,10 @@ class Engine:
         self.has_predictions |= is_plain and not are_pairs
         are_outputs = not are_pairs or (is_plain and not self.has_predictions)
         rivals = rivals_in(events)
-        arrival = Arrival(now, counts_abstentions=events.route.counts_abstentions)
+        are_repeats = are_pairs and not is_plain
+        arrival = Arrival(
+            now, True, are_repeats, counts_abstentions=events.route.counts_abstentions
+        )
         for own in (events, rivals.challengers) if rivals else (events,):
             self._count(own, arrival, are_outputs)
             if are_pairs:
@@ -438,7 +465,8 @@ class Engine:
         )
         seen = -math.inf if in_order else end
         for events in (changes.predictions, changes.pairs, changes.labelled):
-            self._count(events, arrival, events is changes.predictions, seen)
+            are_new = events is changes.predictions
+            self._count(events, arrival._replace(are_repeats=not are_new), are_new, seen)
         self.add_samples(changes.samples)
         before, after, numbers, made = changes.corrections
         for code, rows in groups(before.model):
@@ -455,43 +483,81 @@ class Engine:
         """`are_outputs` tells whether their predictions are new."""
         if not len(events):
             return
-        clock = np.maximum(self._retirement.clock(events), seen) if self._retirement else None
+        clock = self._sweeps.clock(events, seen)
         if not (self.spec.has_versions and any("@" in name for name in events.models)):
             self._count_by_model(events, arrival, are_outputs, clock)
             return
         stages: list[Stage] = ["outputs"] if are_outputs else []
         stages += ["pairs"] if events.kind is Kind.PAIRS else []
         for rows in versions.in_turns(events, stages, self.models, self.admit):
-            own = None if clock is None else clock[rows]
-            self._count_by_model(events.take(rows), arrival, are_outputs, own)
+            self._count_by_model(events.take(rows), arrival, are_outputs, clock[rows])
 
     def _count_by_model(
-        self, events: Events, arrival: Arrival, are_outputs: bool, clock: Floats | None
+        self, events: Events, arrival: Arrival, are_outputs: bool, clock: Floats
     ) -> None:
         for name, own, rows in events.by_model():
             if not (model := self.admit(name)):
-                self._refuse(name, len(own) if self._is_new(events) else 0)
+                if _is_new(events):
+                    self._refuse(name, len(own))
                 continue
+            abstentions = self._abstentions.take(name, own) if are_outputs else None
             arrival = arrival._replace(
-                clock=None if clock is None else clock[rows],
-                abstentions=self._abstentions.take(name, own) if are_outputs else None,
+                abstentions=abstentions, needs_exact_times=bool(self.spec.retire_after)
             )
-            model.add(own, arrival)
+            model.add(own, arrival, clock[rows])
         self._keep_budget()
 
-    def _admitted(self, events: Events) -> Events:
-        """New models ask for places in the order of their events."""
-        if events.kind in (Kind.LABELS, Kind.ABSTENTIONS) or self._admission.has_all(events.models):
-            return events
-        is_refused = self._admission.refuse(events.model, events.models)
-        for name, own, _ in events.take(is_refused).by_model():
-            self._refuse(name, len(own) if self._is_new(events) else 0)
-        return events.take(~is_refused)
+    def _next_review(self, events: Events) -> tuple[int, Cause, float, int] | None:
+        """Give places to new models and their challengers, up to the first that calls for a review.
 
-    def _is_new(self, events: Events) -> bool:
-        """Whether they haven't come before as another kind, so that none is refused twice."""
-        is_repeat = events.kind is Kind.PAIRS and events.route.allows_unlabelled
-        return not is_repeat and events.kind is not Kind.LABELLED
+        This tells that event's row, the cause, the watermark, and how many places it needs.
+        """
+        if not (new := self._admission.lacking(events.model, events.models)):
+            return None
+        clock = self._sweeps.clock(events)
+        for row in np.flatnonzero(np.isin(events.model, new)).tolist():
+            names = [events.models[events.model.item(row)]]
+            if events.challenger is not None and events.challenger.item(row) >= 0:
+                names.append(challenger_of(names[0], events.route))
+            if cause := self._wait(names[0], clock.item(row), len(names), 1):
+                return row, cause, clock.item(row), len(names)
+            for name in names:
+                self._admission.admit(name)
+        return None
+
+    def _wait(self, name: str, now: float, places: int, events: int) -> Cause | None:
+        """Put a model on the waitlist if it finds no place. If a review is due, tell why."""
+        admission = self._admission
+        if name in admission.admitted or admission.free >= places or not self.spec.evicts_models:
+            return None
+        is_version = self.spec.has_versions and bool(name_and_version(name)[1])
+        return self._waitlist.add(name, now, events, is_version)
+
+    def _evict(self, cause: Cause, now: float, places: int) -> None:
+        """Evict the junk, and as many of the models that are gone as it takes to free `places`."""
+        junk, gone = victims(self.models, self.spec.named, self.contest, self._waitlist, cause, now)
+        self._drop(junk)
+        for model in self.models.values() if self._budget.is_exceeded else ():
+            model.make_room(now, evicts_rare=cause == "frequent")
+        self._keep_budget()
+        while gone and self._admission.free < places:
+            junk.append(gone.pop(0))
+            self._drop(junk[-1:])
+            self._keep_budget()
+            self._waitlist.next_review = now
+        if junk and self._waitlist.note_eviction(now):
+            self._warnings.append(
+                f"{_listed(junk)}: evicted as junk or gone, to make room; more may follow"
+            )
+
+    def _admitted(self, events: Events) -> Events:
+        """Refuse the events whose models have found no place."""
+        if not (lacking := self._admission.lacking(events.model, events.models)):
+            return events
+        is_refused = np.isin(events.model, lacking)
+        for code, count in Counter(events.model[is_refused].tolist()).items():
+            self._refuse(events.models[code], count)
+        return events.take(~is_refused)
 
     def _refuse(self, model: str, events: int) -> None:
         self.rejected["too_many_models"] += events
@@ -506,26 +572,26 @@ class Engine:
 
     def _sweep(self, time: float) -> None:
         """Move the clock on, and free the places that are due."""
-        if not self._retirement or (now := self._retirement.move(time)) is None:
+        if (now := self._sweeps.move(time)) is None:
             return
-        since = now - self._retirement.after
+        since = now - self._sweeps.after
         unseen = [name for name, model in self.models.items() if model.last_seen <= since]
         if gone := [name for name in unseen if name not in self.spec.named]:
             self._warnings.append(f"{_listed(gone)}: dropped, after no event for --retire-after")
             self._has_told_of_refusal = False
-        for name in gone:
-            self._drop(name)
-        if gone:
-            self.contest.arrange()
+            self._drop(gone)
         sightings = [model.retire(since, now) for model in self.models.values()]
-        self._retirement.plan(min(sightings, default=math.inf))
+        self._sweeps.plan(min(sightings, default=math.inf))
 
-    def _drop(self, name: str) -> None:
-        """Forget a model. `Contest.arrange` must follow."""
-        self._first_number = max(self._first_number, self.models.pop(name).next_number)
-        self._admission.admitted.discard(name)
-        self.joins.forget(name)
-        self.contest.forget(name)
+    def _drop(self, names: Collection[str]) -> None:
+        """Forget these models. Their entries in a join stay until they expire."""
+        for name in names:
+            self._first_number = max(self._first_number, self.models.pop(name).next_number)
+            self.contest.forget(name)
+        self._admission.admitted = set(self.models)
+        self.names.configure(self.models, self.spec.default.labels.is_exact)
+        self.joins.keep_only(self.models)
+        self.contest.arrange()
 
     def _keep_budget(self) -> None:
         self._warnings += self._budget.enforce(self.models, self.spec.budget)
@@ -541,6 +607,16 @@ def _listed(models: Sequence[str]) -> str:
         return f"model {quote(models[0])}"
     more = f" and {len(models) - _MODELS_SHOWN} more" if len(models) > _MODELS_SHOWN else ""
     return f"models {', '.join(map(quote, models[:_MODELS_SHOWN]))}{more}"
+
+
+def _is_new(events: Events) -> bool:
+    """Tell whether they haven't come before as another kind, so that none is refused twice."""
+    is_repeat = events.kind is Kind.PAIRS and events.route.allows_unlabelled
+    return not is_repeat and events.kind is not Kind.LABELLED
+
+
+def _asks_for_places(events: Events) -> bool:
+    return events.kind in (Kind.PREDICTIONS, Kind.PAIRS) and _is_new(events)
 
 
 def _of_kind(kind: Kind, batches: Sequence[Events]) -> Iterator[Events]:

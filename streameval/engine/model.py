@@ -3,27 +3,33 @@
 import math
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
+from dataclasses import replace
+from itertools import compress
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
-from streameval.arrays import Floats, Ints
+from streameval.arrays import Bools, Floats, Ints
 from streameval.caveat import FEW
 from streameval.counts.bucket import Counts
 from streameval.counts.classes import ClassIndex
-from streameval.counts.index import STORED_DEFAULT_CLASSES, Index, Names, SavedIndex
+from streameval.counts.index import STORED_DEFAULT_CLASSES, Index, Names, SavedIndex, by_axis, only
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import Remap
 from streameval.counts.spellings import Group
-from streameval.counts.tenure import SavedTenure, Tenure
+from streameval.counts.tables import CLASSES, Sizes
 from streameval.counts.view import Layout, View
 from streameval.doubts.order import Order
 from streameval.drift import outputs
 from streameval.drift.detector import Detector, SavedDetector, Stage
 from streameval.drift.mistakes.baseline import origin_of
+from streameval.drift.snapshot import active
 from streameval.drift.spec import DriftSpec
 from streameval.engine import respelling
 from streameval.engine.diagnosis import Diagnosis
+from streameval.engine.eviction.names import Reviewer, Verdict
+from streameval.engine.eviction.policy import RARE, Sightings
+from streameval.engine.eviction.usage import SavedUsage, Usage, events_in
 from streameval.engine.respelling import HeldPairs
 from streameval.engine.snapshot import ModelSnapshot, WindowSnapshot
 from streameval.engine.spec import ModelSpec
@@ -31,7 +37,7 @@ from streameval.events.events import Events, Kind
 from streameval.events.labels import OTHER
 from streameval.events.samples import Samples
 from streameval.events.times import NEVER, Interval
-from streameval.measures.families.confusion import CELLS, PREDICTED, SUMS
+from streameval.measures.families.confusion import CELLS, PREDICTED, SUMS, TRUE
 from streameval.measures.families.predictions import PREDICTIONS, predictions_in
 from streameval.measures.families.ranking import has_single_scores, scored_only
 from streameval.measures.held_out import TestSet
@@ -48,6 +54,10 @@ from streameval.windows.window import SavedWindow, Window
 #: What the objects of a model take, besides its tables and names.
 _BASE_BYTES = 30_000
 _NAMES_SHOWN = 5
+#: After so many events, it looks whether it can stop noting their names for the rest of the hour.
+_REST_EVERY = 1000
+#: A verdict voids the numbering of all later events, so then only so many are numbered at first.
+_AFTER_A_VERDICT = 256
 
 
 class Slice(NamedTuple):
@@ -72,17 +82,27 @@ class Arrival(NamedTuple):
     now: float | None
     #: Whether they come roughly in the order of their times.
     in_order: bool = True
-    #: Where places come free: for each event, the event clock when it came.
-    clock: Floats | None = None
+    #: Whether they are pairs or labelled predictions that have come before as predictions.
+    are_repeats: bool = False
+    #: Whether it matters to the second when a name was last seen, as with `--retire-after`.
+    needs_exact_times: bool = False
     #: If their predictions are new: the times of the events among them that had none.
     abstentions: Floats | None = None
     #: As in `Route`.
     counts_abstentions: bool = True
 
+    def split(self, time: float) -> tuple["Arrival", "Arrival"]:
+        """Give that of the events up to a time, and that of the rest."""
+        if (times := self.abstentions) is None:
+            return self, self
+        return self._replace(abstentions=times[times <= time]), self._replace(
+            abstentions=times[times > time]
+        )
+
 
 class SavedModel(TypedDict):
     index: SavedIndex
-    tenure: SavedTenure
+    tenure: SavedUsage
     #: By name, `all` among them.
     windows: dict[str, SavedWindow]
     detector: SavedDetector | None
@@ -101,18 +121,19 @@ class SavedModel(TypedDict):
 class Model:
     def __init__(self, spec: ModelSpec, index: Index | None = None, first_number: int = 0) -> None:
         """Its pairs are numbered from `first_number` on, to tell them from a retired namesake's."""
-        self._is_closed = False
+        #: While the state is over its budget: the sizes past which new names are folded.
+        self._closed_at: Sizes | None = None
         #: Made when they are asked for, and forgotten with each change.
         self._nbytes: int | None = None
         self._layout: Layout | None = None
         self._views: dict[str, View] = {}
         self._diagnosis: Diagnosis | None = None
         self._start(spec, index or Index(spec.index))
-        self._tenure = Tenure()
+        self._usage = Usage()
         self.detector = self._new_detector(spec.test_set)
         #: The times of the oldest and the newest pair.
         self.times = NEVER
-        #: Where places come free: the event clock at its last event. NaN if that isn't known.
+        #: The watermark at its last event. NaN if that isn't known.
         self.last_seen = math.nan
         #: The time of its newest prediction or abstention.
         self.last_output = -math.inf
@@ -149,6 +170,11 @@ class Model:
         return self._all_time.bucket.counts.pairs
 
     @property
+    def events(self) -> int:
+        """With or without a truth."""
+        return max(self.pairs, predictions_in(self._all_time.bucket.counts))
+
+    @property
     def next_number(self) -> int:
         return self._first_number + self.pairs
 
@@ -171,6 +197,12 @@ class Model:
     def is_empty(self) -> bool:
         return self._all_time.bucket.is_empty
 
+    def sightings(self) -> tuple[float, float, float]:
+        """Tell the model's own, as in `Sightings`. An older state has only its events' times."""
+        last = self.last_output if math.isnan(self.last_seen) else self.last_seen
+        first = np.fmin.reduce(self._usage.of(CLASSES).first, initial=min(self.times.start, last))
+        return self.events, max(0, first), max(0, last)
+
     def has_predicted(self, label: str) -> bool:
         if not (index := self.classes.find(label)):
             return False
@@ -179,12 +211,43 @@ class Model:
         made = view.get_or_zeros(SUMS)[PREDICTED] + view.get_or_zeros(PREDICTIONS)
         return bool(made[layout.order == index].any())
 
-    def add(self, checked: Events, arrival: Arrival) -> None:
-        """Count one or more events."""
+    def add(self, checked: Events, arrival: Arrival, clock: Floats) -> None:
+        """Count one or more events. `clock` has the watermark at each of them."""
         checked = self.classes.aliased(checked)
         respelling.observe(self.classes, checked, self._all_time.bucket.counts)
         self._settle_spellings()
-        events = self._index.number(checked)
+        clock = np.maximum(clock, self.last_seen) if clock.item(0) < self.last_seen else clock
+        self.last_seen = clock.item(-1)
+        start, size = 0, len(checked)
+        while start < len(checked):
+            rows = slice(start, start + size)
+            part = checked if not start and size == len(checked) else checked.take(rows)
+            events = self._index.number(part)
+            if verdict := self._follow(part, events, arrival, clock[rows]):
+                part, events = part.take(slice(verdict.row)), events.take(slice(verdict.row))
+            start, size = start + len(part), _AFTER_A_VERDICT if verdict else 2 * size
+            if start == len(checked):
+                self._count(part, events, arrival)
+            elif len(part):
+                earlier, arrival = arrival.split(part.time.max())
+                self._count(part, events, earlier)
+            if verdict:
+                self._carry_out(verdict, clock.item(start))
+
+    def _follow(
+        self, checked: Events, events: IndexedEvents, arrival: Arrival, clock: Floats
+    ) -> Verdict | None:
+        """Note the events' names, up to the first event that calls for a verdict."""
+        may_rest = not (arrival.needs_exact_times or self._index.full_axes())
+        if may_rest and self._usage.is_current(events.sizes, clock.item(-1)):
+            return None
+        before = None if arrival.are_repeats else self.events
+        verdict = Reviewer(self._index, self._usage).of_events(checked, events, clock, before)
+        if may_rest and not verdict and self.events % _REST_EVERY + len(events) >= _REST_EVERY:
+            self._usage.try_to_rest(self._index, clock.item(-1))
+        return verdict
+
+    def _count(self, checked: Events, events: IndexedEvents, arrival: Arrival) -> None:
         if events.kind is Kind.PAIRS and self.classes.spellings.groups:
             self._held.add(self.classes, checked, events, self.next_number + np.arange(len(events)))
         counts = self._measures.count(events)
@@ -207,9 +270,6 @@ class Model:
             self.evaluated += len(events)
             self.late += self._count_late(events.time, events.interval, arrival.now)
             self.times = self.times.including(events.interval)
-        if arrival.clock is not None:
-            self._tenure.see(events, arrival.clock)
-            self.last_seen = float(np.fmax(self.last_seen, arrival.clock.max()))
         self._changed()
 
     def add_abstentions(self, times: Floats) -> None:
@@ -229,12 +289,13 @@ class Model:
         spellings: Sequence[Group],
         slices: Sequence[Slice],
         now: float,
-        clock: float | None,
+        watermark: float,
     ) -> None:
-        """Add counts whose indices stand for these names. `clock` is as in `Arrival`."""
+        """Add counts whose indices stand for these names."""
         parts = [each.counts for each in slices]
         self._learn_spellings(names["classes"], parts, spellings)
-        remap = self._index.adopt(names, scored_only(parts, len(names["classes"])))
+        self.last_seen = float(np.fmax(self.last_seen, watermark))
+        remap = self._adopt(names, parts, watermark)
         move = rejudging(remap, remap.classes.targets, remap.classes.targets)
         self.predicted += sum(own.events for own in slices if PREDICTIONS in own.counts.tables)
         for own, times, counts_abstentions in slices:
@@ -251,10 +312,6 @@ class Model:
             self.evaluated += pairs
             self.late += pairs * self._count_late(np.array([times.start]), times, now)
             self.times = self.times.including(times)
-        if clock is not None:
-            seen = max([clock, *(each.times.end for each in slices)])
-            self._tenure.see_all(remap, seen)
-            self.last_seen = float(np.fmax(self.last_seen, seen))
         self._changed()
 
     def correct(self, before: Events, after: Events, numbers: Ints) -> None:
@@ -274,7 +331,7 @@ class Model:
         self._replace(old, new, numbers)
 
     def _replace(self, old: IndexedEvents, new: IndexedEvents, numbers: Ints) -> None:
-        old, new = (self._tenure.as_counted(pairs, numbers) for pairs in (old, new))
+        old, new = (self._usage.as_counted(pairs, numbers) for pairs in (old, new))
         self._index.classes.has_other |= not (
             new.true.classes.all() and new.predicted.classes.all()
         )
@@ -294,7 +351,7 @@ class Model:
     def merge(self, other: "Model") -> None:
         """Add another model's counts, in the windows that both have. Its pairs count as later."""
         remap, _ = self._absorb(other._index.names(), other._index, other._windows)
-        self._tenure.absorb(other._tenure, remap)
+        self._usage.absorb(other._usage, remap)
         self.evaluated += other.evaluated
         self.late += other.late
         self.predicted += other.predicted
@@ -311,7 +368,7 @@ class Model:
         self._first_number += pairs - self.pairs  # so that no number is given twice
         self._warnings += self._index.losses(index, remap)
         if index.classes.has_other and len(index.classes) > STORED_DEFAULT_CLASSES:
-            self._tenure.begin_era(self._index.sizes, self.next_number)  # the limit may have risen
+            self._usage.begin_era(self._index.sizes, self.next_number)  # the limit may have risen
         for name in windows.keys() - self._windows.keys():
             self._warnings.append(f"the window {name} is no longer set, so its counts are dropped")
         for name in self._windows.keys() - windows.keys():
@@ -338,27 +395,22 @@ class Model:
         """Fold the classes and values that were last seen by then. Tells the next last sighting."""
         if math.isnan(self.last_seen):
             self.last_seen = now
-        names, gone = self._index.names_without(self._tenure.unseen(self._index.sizes, since, now))
-        if gone:
-            if self.detector:
-                self.detector.stop_watching(np.flatnonzero(np.array(names["classes"]) == OTHER)[1:])
-            self._reconfigure_detector(self._renumber(self.spec, names)[0])
-            self._tenure.begin_era(self._index.sizes, self.next_number)
-            more = f" and {len(gone) - _NAMES_SHOWN} more" if len(gone) > _NAMES_SHOWN else ""
-            shown = ", ".join(gone[:_NAMES_SHOWN]) + more
-            self._warnings.append(f"{shown} had no event for --retire-after, and fold into {OTHER}")
+        if gone := self._fold(self._usage.unseen(self._index.sizes, since, now)):
+            self._warnings.append(f"{gone} had no event for --retire-after, and fold into {OTHER}")
         self._version = object()
-        return min(self._tenure.oldest(since), self.last_seen if self.last_seen > since else now)
+        return min(self._usage.oldest(since), self.last_seen if self.last_seen > since else now)
 
-    def forget_sightings(self) -> None:
-        """While nothing retires, nobody keeps them up to date."""
-        self._tenure.forget_sightings()
-        self.last_seen = math.nan
+    def make_room(self, now: float, evicts_rare: bool) -> None:
+        """Evict the classes and values that are gone, since another model needs the memory."""
+        for axis, size in self._index.sizes.by_axis().items():
+            seen = self._usage.of(axis, size)
+            victims = seen.are_gone(now) | (seen.are_rare() & evicts_rare)
+            self._carry_out(Verdict(0, axis, victims, evicts=True), now)
 
     def close(self, is_closed: bool) -> None:
-        """While it is closed, new classes and values are folded."""
-        self._is_closed, self._diagnosis = is_closed, None
-        self._index.close(is_closed)
+        """While it is closed, new classes and values get only the places of evicted ones."""
+        self._closed_at, self._diagnosis = self._index.sizes if is_closed else None, None
+        self._index.close(self._closed_at)
 
     def shrink(self, drops_details: bool) -> None:
         """Take as little memory as possible."""
@@ -394,7 +446,12 @@ class Model:
         observed = observed or Interval(self.times.start, now)
         if self._layout is None:
             total = self._all_time.bucket.frozen()
-            self._layout = self._index.layout(total, not self._lacks_positive())
+            layout, waitlists = (
+                self._index.layout(total, not self._lacks_positive()),
+                self._usage.waitlists,
+            )
+            evicted = (axis for axis, each in waitlists.items() if each.evicted_at > -math.inf)
+            self._layout = replace(layout, evicted=frozenset(evicted))
         usual = Context(self.spec.confidence_level, self.spec.test_set, spec=self.spec.measuring)
         windows = {}
         for name, window in self._windows.items():
@@ -410,7 +467,7 @@ class Model:
         if not self._diagnosis:
             spellings = self.classes.spellings
             self._diagnosis = Diagnosis(
-                *(dict(self._views), self.spec, self._order, self._is_closed),
+                *(dict(self._views), self.spec, self._order, bool(self._closed_at)),
                 respelled=dict(spellings.merged()),
                 misjudged=spellings.misjudged,
             )
@@ -444,7 +501,7 @@ class Model:
     def _saved(self) -> SavedModel:
         return {
             "index": self._index.dump(),
-            "tenure": self._tenure.dump(),
+            "tenure": self._usage.dump(),
             "windows": {name: window.dump() for name, window in self._windows.items()},
             "detector": self.detector.dump() if self.detector else None,
             "oldest": float(self.times.start),
@@ -465,13 +522,14 @@ class Model:
         drift = DriftSpec() if saved["detector"] else None
         spec = ModelSpec(index.spec, parse_windows(saved["windows"]), drift)
         model = cls(spec, index, saved["first_number"])
-        model._tenure.load(saved["tenure"])
         for name, window in model._windows.items():
             window.load(saved["windows"][name])
         if model.detector and saved["detector"]:
             model.detector.load(saved["detector"])
         model.times = Interval(saved["oldest"], saved["newest"])
         model.last_seen, model.last_output = saved["last_seen"], saved["last_output"]
+        total = model._all_time.bucket.counts
+        model._usage.load(saved["tenure"], total, index.sizes, model.last_output)
         model.may_inherit = set(saved["may_inherit"])
         model.fingerprint = saved["fingerprint"]
         model.correctable_from = saved["correctable_from"]
@@ -481,8 +539,69 @@ class Model:
     def _changed(self) -> None:
         self._version, self._nbytes, self._layout, self._views = object(), None, None, {}
         self._diagnosis = None
-        if self._is_closed:  # so these pairs may have been folded where later ones aren't
-            self._tenure.begin_era(self._index.sizes, self.next_number)
+        if self._closed_at:  # so these pairs may have been folded where later ones aren't
+            self._usage.begin_era(self._index.sizes, self.next_number)
+
+    def _adopt(self, names: Names, parts: Sequence[Counts], now: float) -> Remap:
+        """Give places to the names of some counts. After an eviction, the frequent come first."""
+        sizes = Sizes(len(names["classes"]), {k: len(v) for k, v in names["segments"].items()})
+        events, only_scored = events_in(parts, sizes), scored_only(parts, sizes.classes)
+        remap = self._index.adopt(names, only_scored)
+        for axis in remap.by_axis():
+            labels, move = by_axis(names)[axis], remap.by_axis()[axis]
+            self._usage.add(axis, move, Sightings.at(now, events[axis]))
+            folded = np.flatnonzero(move.targets == 0)[1:].tolist()
+            newcomers = {labels[at]: events[axis].item(at) for at in folded}
+            if verdict := Reviewer(self._index, self._usage).of_counts(axis, newcomers, now):
+                self._carry_out(verdict, now)
+                self._index.adopt(only(names, axis, events[axis] > RARE))
+                remap, unnoted = (
+                    self._index.adopt(names, only_scored),
+                    events[axis] * (move.targets == 0),
+                )
+                self._usage.add(axis, remap.by_axis()[axis], Sightings.at(now, unnoted))
+        return remap
+
+    def _carry_out(self, verdict: Verdict, now: float) -> None:
+        """Evict or move the victims, except for those that an alarm or a baseline needs."""
+        _, axis, victims, evicts = verdict
+        names, needed = self._index.names(), self._needed(axis)
+        labels = by_axis(names)[axis]
+        spared = [at for at in np.flatnonzero(victims).tolist() if labels[at] in needed]
+        self._usage.spare(axis, spared, now)
+        victims[spared] = False
+        if not evicts:
+            first = only(names, axis, ~victims)
+            self._reconfigure_detector(self._renumber(self.spec, names, first)[0])
+        elif (gone := self._fold({axis: victims})) and self._usage.waitlists[axis].note_eviction(
+            now
+        ):
+            self._warnings.append(
+                f"{gone} are rare or long gone, and fold into {OTHER} to make room"
+            )
+
+    def _needed(self, axis: str) -> set[str | None]:
+        """Tell the names that have an open alarm, or that a baseline from elsewhere has."""
+        if not self.detector:
+            return set()
+        drift = self.detector.snapshot()
+        if axis != CLASSES:
+            return {value for value, alarms in drift.by_value(axis).items() if active(alarms)}
+        is_given = (drift.sums[TRUE] > RARE) & bool(self.spec.test_set or drift.inherited_from)
+        return {alarm.class_name for alarm in active(drift.every_alarm)} | {
+            *compress(drift.classes, is_given)
+        }
+
+    def _fold(self, victims: Mapping[str, Bools]) -> str:
+        """Move the victims' counts to `__other__`, and name some of them if there are any."""
+        names, gone = self._index.names_without(victims)
+        if gone:
+            if self.detector:
+                self.detector.stop_watching(np.flatnonzero(np.array(names["classes"]) == OTHER)[1:])
+            self._reconfigure_detector(self._renumber(self.spec, names)[0])
+            self._usage.begin_era(self._index.sizes, self.next_number)
+        more = f" and {len(gone) - _NAMES_SHOWN} more" if len(gone) > _NAMES_SHOWN else ""
+        return ", ".join(gone[:_NAMES_SHOWN]) + more
 
     def _settle_spellings(self) -> None:
         """Part or merge the classes whose spellings call for that, in what was counted too."""
@@ -505,25 +624,32 @@ class Model:
         self._settle_spellings()
         self.classes.spellings.misjudged += respelling.misjudged(self.classes, spellings)
 
-    def _renumber(self, spec: ModelSpec, names: Names) -> tuple[Remap, float]:
+    def _renumber(
+        self, spec: ModelSpec, names: Names, first: Names | None = None
+    ) -> tuple[Remap, float]:
         """Move all that holds a class to a new index of these names, as `_absorb` does."""
-        index, windows, is_closed = self._index, self._windows, self._is_closed
-        self._is_closed, self._held = False, HeldPairs()
+        index, windows, closed_at = self._index, self._windows, self._closed_at
+        self._closed_at, self._held = None, HeldPairs()
         self._start(spec, Index(spec.index))
-        remap, share = self._absorb(names, index, windows)
-        self._tenure = self._tenure.remapped(remap)
-        self.close(is_closed)
+        remap, share = self._absorb(names, index, windows, first)
+        self._usage, self._closed_at = self._usage.remapped(remap), closed_at
+        self._index.close(closed_at)
         return remap, share
 
     def _absorb(
-        self, names: Names, index: Index, windows: Mapping[str, Window]
+        self, names: Names, index: Index, windows: Mapping[str, Window], first: Names | None = None
     ) -> tuple[Remap, float]:
-        """Add the windows of another index. This also tells the share of pairs judged anew."""
+        """Add the windows of another index. This also tells the share of pairs judged anew.
+
+        The names in `first` get their places before the others.
+        """
         total, theirs = windows[ALL].contents(0).counts, index.classes
         sides = side_names(names["classes"], total, theirs.spec, self.spec.labels)
         known = [*sides.truths, *sides.predictions, *theirs.unplaced]
         self._learn_spellings(known, [total], theirs.groups_of(known))
         self.classes.spellings.misjudged += theirs.spellings.misjudged
+        if first:
+            self._index.adopt(first)
         if sides.differ:
             self.classes.meet([name for name in known[: 2 * len(sides.truths)] if name != OTHER])
         remap = self._index.adopt(names | {"classes": sides.truths})

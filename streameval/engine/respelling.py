@@ -20,7 +20,7 @@ from streameval.measures.families.confusion import CELLS, RIGHT, SUMS, TRUE
 _MAX_HELD_PAIRS = 2000
 
 
-class _Sides(NamedTuple):
+class Sides(NamedTuple):
     """The labels of some events: for each side, their rows and their codes.
 
     Events without a truth have their predictions on both sides.
@@ -31,7 +31,7 @@ class _Sides(NamedTuple):
     codes: tuple[Ints, Ints]
 
     @classmethod
-    def of(cls, events: Events, has_tags: bool) -> "_Sides":
+    def of(cls, events: Events, has_tags: bool) -> "Sides":
         truth = events.truth if events.kind is Kind.PAIRS else events.prediction
         if has_tags:
             labels, true, predicted = sets_in(events.labels, truth, events.prediction)
@@ -69,7 +69,7 @@ def observe(classes: ClassIndex, events: Events, total: Counts) -> None:
     spellings = classes.spellings
     if classes.spec.is_exact or (not spellings.groups and classes.knows_all(events)):
         return
-    sides = _Sides.of(events, classes.spec.multi_label)
+    sides = Sides.of(events, classes.spec.multi_label)
     first_rows, rights = sides.first_rows(), _rights(total)
     names = {code: classes.spec.class_key(sides.labels[code]) for code in first_rows}
     new = {code: found for code, name in names.items() if (found := classes.spell(name, rights))}

@@ -19,6 +19,8 @@ from streameval.windows.timeline import Periods
 
 DEFAULT_MAX_MODELS = 100
 MODEL_LIMIT = 10_000
+#: The default where no model is evicted, since its report is wanted after its last event.
+DEFAULT_MAX_KEPT_MODELS = 1000
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,8 @@ class EngineSpec:
     lookup: Callable[[str], ModelSpec] | None = None
     kinds: tuple[ModelSpec, ...] = ()
     max_models: int = DEFAULT_MAX_MODELS
+    #: Whether junk and models that are gone make way at that limit.
+    evicts_models: bool = True
     #: Those by which predictions and pairs come.
     routes: frozenset[Route] = frozenset()
     #: Whether a model that is named NAME@VERSION is a version of NAME.

@@ -245,7 +245,7 @@ class Intake:
 
     def _admit(self, models: Models, faults: Faults) -> None:
         (codes, names), admission = models, self._admission
-        if admission is None or admission.has_all(names):
+        if admission is None or not admission.lacking(codes, names):
             return
         rows = _good_rows(len(codes), faults)
         for row in rows[admission.refuse(codes[rows], names)].tolist():

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from streameval.arrays import Bools, Ints
-from streameval.errors import FREE_PLACES, RejectError, UsageError, quote
+from streameval.arrays import Bools, Ints, distinct
+from streameval.errors import RejectError, UsageError, quote
 from streameval.events.events import Route
 from streameval.events.labels import LabelRules, plain_name
 
@@ -65,8 +65,12 @@ class ModelNames:
     def configure(self, known: Iterable[str], is_exact: bool) -> None:
         """The `known` models keep their names, however alike those are."""
         self._is_exact, self._known = is_exact, {name_and_version(model)[0] for model in known}
+        if len(self._by_plain_name) >= _MAX_REMEMBERED:
+            self._by_plain_name = {}
         self._by_plain_name |= {plain_name(own): own for own in sorted(self._known, reverse=True)}
-        self.respelled = {} if is_exact else self.respelled
+        if is_exact or len(self.respelled) >= _MAX_LISTED:
+            listed = {} if is_exact else self.respelled
+            self.respelled = {key: name for key, name in listed.items() if name in self._known}
 
     def of(self, spelling: str) -> str:
         if self._is_exact or spelling in self._known:
@@ -94,13 +98,20 @@ class Admission:
         #: A model that is known in advance, or was saved, is added here even if all are taken.
         self.admitted: set[str] = set()
 
+    @property
+    def free(self) -> int:
+        return 0 if self.is_closed else self.places - len(self.admitted)
+
     def admit(self, model: str) -> bool:
-        if len(self.admitted) < self.places and not self.is_closed:
+        if self.free > 0:
             self.admitted.add(model)
         return model in self.admitted
 
-    def has_all(self, names: Sequence[str]) -> bool:
-        return len(names) <= len(self.admitted) and self.admitted.issuperset(names)
+    def lacking(self, codes: Ints, names: Sequence[str]) -> list[int]:
+        """Tell the codes among these whose models have no place."""
+        if len(names) <= len(self.admitted) and self.admitted.issuperset(names):
+            return []
+        return [code for code in distinct(codes).tolist() if names[code] not in self.admitted]
 
     def refuse(self, codes: Ints, names: Sequence[str]) -> Bools:
         """Let the models of some events ask, and tell which events get no place."""
@@ -110,4 +121,4 @@ class Admission:
 
     def why_not(self, model: str) -> str:
         limit = "--max-state-size" if self.is_closed else f"--max-models {self.places}"
-        return f"{quote(model)} is past {limit}; {FREE_PLACES}"
+        return f"{quote(model)} is past {limit}; raise that, or check --model-field"

@@ -1,6 +1,6 @@
 """All joins of an engine. Each has its own ids, settings and store."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from copy import deepcopy
 
 from streameval.join.activity import SIDES, JoinActivity
@@ -49,9 +49,10 @@ class Joins:
             self._activity.pending[side] = sum(store.waiting.item(place) for store in stores)
         return deepcopy(self._activity)
 
-    def forget(self, model: str) -> None:
-        """Its entries stay until they expire."""
-        self._activity.models.pop(model, None)
+    def keep_only(self, models: Collection[str]) -> None:
+        """Forget what became of any other model's entries. Those stay until they expire."""
+        for name in self._activity.models.keys() - models:
+            del self._activity.models[name]
 
     def dump(self) -> dict[str, SavedTiming]:
         return {name: timing.dump() for name, timing in self._timings.items()}

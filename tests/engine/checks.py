@@ -10,13 +10,18 @@ from tests.engine.plain import MISSING
 from tests.oracle import assert_equals_sklearn, assert_tags_equal_sklearn, close
 
 
-def assert_counts(report, pairs):
+def assert_totals(report, pairs):
     assert report.events == len(pairs)
+    if pairs:
+        right = sum(pair.weight for pair in pairs if pair.right)
+        assert report.accuracy == close(right / sum(pair.weight for pair in pairs))
+
+
+def assert_counts(report, pairs):
+    assert_totals(report, pairs)
     if not pairs:
         assert not any(own.support or own.fp for own in report.per_class.values())
         return
-    right = sum(pair.weight for pair in pairs if pair.right)
-    assert report.accuracy == close(right / sum(pair.weight for pair in pairs))
     if report.samples:
         found = {name: (own.tp, own.fn, own.fp) for name, own in report.per_class.items()}
         assert found == _by_class(report, pairs, lambda pair: pair.weight)

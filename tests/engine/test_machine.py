@@ -20,12 +20,19 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
+from streameval.engine.eviction import policy
 from streameval.measures.families.predictions import DELAYS, LABELLED
 from streameval.sources.kafka.protocol import Partition
 from streameval.state import join_store
 from tests.comparison import oracle
 from tests.engine import encodings
-from tests.engine.checks import assert_all_of_sklearn, assert_counts, assert_money, assert_segments
+from tests.engine.checks import (
+    assert_all_of_sklearn,
+    assert_counts,
+    assert_money,
+    assert_segments,
+    assert_totals,
+)
 from tests.engine.driver import Driver
 from tests.engine.plain import HORIZON, MISSING, Plain
 from tests.fake_kafka import NOW
@@ -63,6 +70,8 @@ TAG_MODELS = {"tags*": {"multi_label": True, "costs": {}, "at_fpr": ()}}
 CAPS = {"max_classes": [1000, 3], "max_segment_values": [100, 2]}
 JOIN_CHOICES = {"join_time": ["later", "prediction"]}
 SETTINGS = CHOICES | CAPS | JOIN_CHOICES | {"retire_after": [None, "1m"]}
+#: The model whose classes and values are evicted. Only its totals are in the plain lists.
+FLOODED = "flooded"
 REGIONS = ["eu", "us", True, "True", 1, None]
 #: A join's cache has room for two or three such blocks. The twin has no cache.
 BLOCK, CACHE_BYTES = 64, 16_000
@@ -86,6 +95,18 @@ HEALTHY = {"seed": 0, "size": 100, "classes": ("Cat", "dog"), "errors": 0, "mode
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     monkeypatch.setattr(join_store, "BLOCK", BLOCK)
+
+
+@pytest.fixture(autouse=True)
+def only_floods_evict(monkeypatch):
+    """The plain lists give places by arrival, so only the names of `flood` join a waitlist."""
+    add = policy.Waitlist.add
+
+    def add_of_a_flood(waitlist, name, *rest):
+        return add(waitlist, name, *rest) if str(name).startswith(("junk", "real")) else None
+
+    monkeypatch.setattr(policy.Waitlist, "add", add_of_a_flood)
+    monkeypatch.setattr(policy, "_FLOOD", 15)
 
 
 class EngineMachine(RuleBasedStateMachine):
@@ -123,7 +144,9 @@ class EngineMachine(RuleBasedStateMachine):
 
     @rule(traffic=traffic, batch=batch_sizes, age=st.sampled_from([0, 100, 2000]))
     def send(self, traffic, batch, age):
-        events = self.simulate(**traffic)
+        self.send_events(self.simulate(**traffic), batch, age)
+
+    def send_events(self, events, batch, age):
         if self.joins:
             self.send_predictions(events, batch)
             self.send_labels(events, batch)
@@ -302,17 +325,33 @@ class EngineMachine(RuleBasedStateMachine):
         """All gives up its place that is not in this traffic."""
         if self.settings["default_label"]:
             self.wait(HORIZON + 1)  # a default label would be an event too
-        self.change({"retire_after"}, by_restart)
-        self.wait(0)
-        end = self.now + 64
-        self.wait(40)
+        self.wait(3700)  # without the flag, a sighting is known only to the hour
         self.plain.forget_sightings()
         self.send(traffic, batch, 0)
-        if by_restart:
-            self.restart()
-        self.wait(end - self.now)
         self.plain.retire_the_unseen()
         self.change({"retire_after"}, by_restart)
+        self.wait(0)
+        self.change({"retire_after"}, by_restart)
+
+    @precondition(lambda self: self.settings["segment"] and self.settings["max_models"] > 1)
+    @rule(
+        traffic=traffic, batch=batch_sizes, size=st.sampled_from([105, 130]), restarts=st.booleans()
+    )
+    def flood(self, traffic, batch, size, restarts):
+        """Junk takes the places of a model's classes and values, and then real ones come."""
+        traffic |= {"models": [FLOODED]}
+        real = f"real{next(self.ids)}"
+        for names in ([f"junk{next(self.ids)}" for _ in range(size)], [real] * 25):
+            events = self.simulate(**traffic | {"size": len(names)})
+            pairs = zip(events, names, strict=True)
+            self.send_events(
+                [own | {"y_pred": name, "region": name} for own, name in pairs], batch, 0
+            )
+            if restarts:
+                self.restart()
+        if self.settings["max_segment_values"] > 2:
+            window = self.subject.engine.snapshot(self.now).counted[FLOODED].windows["all"]
+            assert window.segment("region")[real].view.pairs >= 25 - 9
 
     @rule(traffic=traffic, batch=batch_sizes)
     def send_what_is_filtered_out(self, traffic, batch):
@@ -429,6 +468,9 @@ class EngineMachine(RuleBasedStateMachine):
         for name, model in snapshot.counted.items():
             for span, window in model.windows.items():
                 pairs = self.plain.models[name].within(span, self.now)
+                if name == FLOODED:
+                    assert_totals(window.report(brief=0), pairs)
+                    continue
                 assert_counts(report := window.report(brief=9), pairs)
                 assert_money(report, pairs, self.settings["costs"])
                 if self.settings["segment"]:
@@ -469,7 +511,7 @@ class EngineMachine(RuleBasedStateMachine):
         ours, theirs = (driver.document(self.now) for driver in (self.subject, self.twin))
         assert list(differences(ours, theirs, 1e-9, reworded=("guessed",))) == []
         for name, model in self.subject.engine.snapshot(self.now).counted.items():
-            if pairs := self.plain.models[name].pairs:
+            if name != FLOODED and (pairs := self.plain.models[name].pairs):
                 assert_all_of_sklearn(model.windows["all"].report(), pairs)
 
     @property
@@ -585,6 +627,22 @@ def test_tags_and_money_through_changes_of_the_settings(joins):
         machine.change(change, by_restart=way == "topic")
         machine.the_counts_are_those_of_the_plain_lists()
         machine.compare_everything()
+    machine.teardown()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("joins", [False, True])
+def test_floods(joins):
+    """Nor by these."""
+    machine, traffic = EngineMachine(), HEALTHY | {"errors": 0.3, "extras": "pw"}
+    machine.start(joins, default_label=None, window=("5m", 25))
+    for size, change in ((130, {"costs"} if joins else {"max_classes"}), (105, {"ignore_case"})):
+        machine.flood(traffic, 7, size, restarts=True)
+        if joins:
+            machine.label(traffic, 7, "paired")
+        machine.the_counts_are_those_of_the_plain_lists()
+        machine.compare_everything()
+        machine.change(change, by_restart=True)
     machine.teardown()
 
 

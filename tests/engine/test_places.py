@@ -74,14 +74,6 @@ def test_junk_models_are_dropped(count):
     assert "junk" not in rig.text()
 
 
-@pytest.mark.parametrize("field", ["y_pred", "shop", "model"])
-def test_without_the_flag_nothing_retires_and_the_log_names_it(field, caplog):
-    rig = on_a_backlog(bad_deploy(field), retire_after=None, max_classes=1000)
-    assert ('"new"' in rig.text(), "junk" in rig.text()) == (False, True)
-    rig.wait(3).status()
-    assert caplog.text.count("--retire-after") == 1
-
-
 def test_what_the_settings_name_stays():
     settings = {"classes": ("a", "b"), "models": {"named": {}}}
     rig = on_a_backlog(bad_deploy("shop"), **settings)
@@ -152,7 +144,7 @@ def test_past_the_budget_nothing_new_gets_a_place(caplog):
     assert (scrape.value("state_budget_exceeded"), scrape.value("state_budget_bytes")) == (1, 1e6)
     assert 1e6 < scrape.total("state_size_bytes") < 1.3e6
     assert rig.rejected == {"too_many_models": 1}
-    assert "past --max-state-size" in rig.examples[0].detail
+    assert "'new' is past --max-state-size" in caplog.text
     assert (rig.report("m").events, rig.report("m").per_class["__other__"].fn) == (901, 1)
     assert '"new"' not in rig.text()
     assert caplog.text.count("New models are refused") == 1

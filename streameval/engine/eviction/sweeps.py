@@ -1,4 +1,4 @@
-"""When to look for what has had no event for long.
+"""When to evict what has had no event for `--retire-after`, whether or not a limit is reached.
 
 Sweeps fall on fixed event times, so that a replay frees the same places as live traffic.
 """
@@ -16,17 +16,18 @@ from streameval.events.order import running_time
 _LATE = 0.05
 
 
-class Retirement:
-    def __init__(self, after: float, time: float) -> None:
-        self.after = after
+class Sweeps:
+    def __init__(self, after: float | None, watermark: float) -> None:
+        """Without `after`, no sweep is ever due."""
+        self.after = after or math.inf
         #: The furthest that the event clock has been. A late event counts as seen then.
-        self.time = time
+        self.watermark = watermark
         #: Nothing can be due before this.
         self._next = -math.inf
 
-    def clock(self, events: Events) -> Floats:
-        """For each event, the event clock when it came."""
-        return running_time(events.time, self.time)
+    def clock(self, events: Events, at_least: float = -math.inf) -> Floats:
+        """Tell the watermark at each event."""
+        return running_time(events.time, max(self.watermark, at_least))
 
     def cut(self, batches: Sequence[Events]) -> Iterator[tuple[list[Events], float]]:
         """The events up to each sweep, with the time that the clock gets to after them.
@@ -58,15 +59,15 @@ class Retirement:
 
     def move(self, time: float) -> float | None:
         """Move the clock on. This gives the time of a sweep, if one is due."""
-        self.time = max(self.time, time)
-        if self.time < self._next or self.time == -math.inf:
+        self.watermark = max(self.watermark, time)
+        if self.watermark < self._next or self.watermark == -math.inf or self.after == math.inf:
             return None
-        return self._grid * math.floor(self.time / self._grid)
+        return self._grid * math.floor(self.watermark / self._grid)
 
     def plan(self, oldest: float) -> None:
         """After a sweep. `oldest` is the earliest last sighting of all that may yet retire."""
-        due = math.ceil((min(oldest, self.time) + self.after) / self._grid)
-        self._next = self._grid * max(due, math.floor(self.time / self._grid) + 1)
+        due = math.ceil((min(oldest, self.watermark) + self.after) / self._grid)
+        self._next = self._grid * max(due, math.floor(self.watermark / self._grid) + 1)
 
     def plan_anew(self) -> None:
         """Something has come in that was last seen before now."""

@@ -1,0 +1,116 @@
+"""When to evict at a cardinality limit, and what. Models, classes and segment values share this.
+
+A newcomer that finds the limit reached joins a waitlist, and may bring about a review. A review
+evicts what is gone. It evicts what is rare only if the waitlist shows that to be junk, as TinyLFU
+admits only what is more frequent than its victim (Einziger et al. 2017). Nothing but the events'
+order and times decides this, so it doesn't matter how they are cut into batches.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from streameval.arrays import Bools, Floats
+
+#: A name is rare with up to so many events, and frequent from so many on.
+RARE, FREQUENT = 2, 10
+HOUR = 3600
+#: What isn't rare is gone after a silence of so many of its gaps, within these bounds.
+_GONE_GAPS, _GONE_HOURS = 3, (8 * 24, 35 * 24)
+#: So many waiting names, all of them rare, are a flood. The waitlist holds up to the second number.
+_FLOOD, _MAX_WAITING = 1000, 5000
+#: Reviews are slow, so a token bucket limits them. It gains one token in so many seconds, and holds
+#: so many. A flood may use only some of those, which leaves the rest to frequent newcomers.
+_TOKEN_SECONDS, _TOKENS, _FLOOD_TOKENS = 900, 128, 96
+
+Cause = Literal["frequent", "flood", "version", "hourly"]
+
+
+class Sightings(NamedTuple):
+    """For each name: how many events had it, and the watermark at the first and the last one.
+
+    Of a frequent name, it matters only that it is frequent, and in which hour it was last seen.
+    """
+
+    events: Floats
+    first: Floats
+    last: Floats
+
+    @classmethod
+    def at(cls, time: float, events: Floats) -> "Sightings":
+        return cls(events, *np.full((2, len(events)), time))
+
+    def are_rare(self) -> Bools:
+        """A name that has come back after an hour is not rare, however few events it has."""
+        return (self.events <= RARE) & ~(self.last - self.first >= HOUR)
+
+    def are_gone(self, now: float) -> Bools:
+        first, last = np.floor(self.first / HOUR), np.floor(self.last / HOUR)
+        gap = (last - first) / (self.events.clip(2, FREQUENT) - 1)
+        longest = np.nan_to_num(_GONE_GAPS * gap).clip(*_GONE_HOURS)
+        return np.where(self.are_rare(), now - self.last >= HOUR, now / HOUR - last >= longest)
+
+
+@dataclass
+class Waitlist:
+    """The newcomers at one limit. It is saved as it is."""
+
+    #: By name, its events so far.
+    waiting: dict[str, float] = field(default_factory=dict)
+    has_only_rare: bool = True
+    next_review: float = -math.inf
+    #: When the token bucket will be full again.
+    refilled_at: float = -math.inf
+    #: When it first evicted, and again each time that an hour had passed.
+    evicted_at: float = -math.inf
+
+    def is_idle(self, now: float) -> bool:
+        """Tell whether no newcomer can bring about a review up to this time."""
+        return now < self.next_review and not self.has_token(now)
+
+    def add(
+        self, name: str, now: float, events: float = 1, is_version: bool = False
+    ) -> Cause | None:
+        """Note a newcomer's events. If a review is due, tell why.
+
+        A new version is no surprise, so it needn't wait for a flood to show that there is junk.
+        """
+        if self.has_token(now):
+            if len(self.waiting) >= _MAX_WAITING:  # the frequent ones survive (Misra & Gries 1982)
+                self.waiting = {other: n - 1 for other, n in self.waiting.items() if n > 1}
+            events = self.waiting[name] = self.waiting.get(name, 0) + events
+            self.has_only_rare &= events <= RARE
+            if events >= FREQUENT:
+                return "frequent"
+            if self.has_only_rare and self.has_token(now, _FLOOD_TOKENS):
+                if len(self.waiting) >= _FLOOD:
+                    return "flood"
+                if is_version:
+                    return "version"
+        return "hourly" if now >= self.next_review else None
+
+    def review(self, cause: Cause, seen: Sightings, now: float) -> Bools:
+        """Choose the victims among the names that have places, which are in order of arrival."""
+        victims, rare = seen.are_gone(now), np.flatnonzero(seen.are_rare())
+        if cause == "frequent":
+            victims[rare], self.waiting, self.has_only_rare = True, {}, True
+        elif cause != "hourly":  # the newer half may be the first of the real names
+            victims[rare[: len(rare) - len(rare) // 2]] = True
+        self.next_review = now + HOUR
+        self.spend(now, 1)
+        return victims
+
+    def note_eviction(self, now: float) -> bool:
+        """Tell whether the log should have a line for it."""
+        if is_news := now >= self.evicted_at + HOUR:
+            self.evicted_at = now
+        return is_news
+
+    def has_token(self, now: float, among: int = _TOKENS) -> bool:
+        return self.refilled_at <= now + (among - 1) * _TOKEN_SECONDS
+
+    def spend(self, now: float, tokens: int) -> None:
+        refilled_at = max(self.refilled_at, now) + tokens * _TOKEN_SECONDS
+        self.refilled_at = min(refilled_at, now + (_TOKENS + tokens) * _TOKEN_SECONDS)
