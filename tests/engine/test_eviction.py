@@ -1,6 +1,7 @@
 """At a cardinality limit, junk and the long gone make way, with no flag. The data is simulated."""
 
 import json
+import math
 import pickle
 from random import Random
 
@@ -247,6 +248,13 @@ def test_junk_that_fills_the_budget_makes_way(model):
     )
     assert rig.report(model).per_class["real"].tp >= 41
     assert not rig.snapshot().is_over_budget
+
+
+def test_averages_are_withheld_where_many_truths_were_evicted_for_memory():
+    rig = Rig(max_state_size="1MB", drift=False).send(*timed([USUAL] * 200 + junk("y_true", 4000)))
+    report = rig.send(*timed(having("y_true", ["real"] * 50), START + 100)).report("m")
+    assert report.classes == ["a", "real", "__other__"]
+    assert (report.accuracy, math.isnan(report.macro.f1)) == (200 / 4250, True)
 
 
 @FIELDS
