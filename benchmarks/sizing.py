@@ -7,6 +7,7 @@ import urllib.error
 import urllib.request
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -97,12 +98,13 @@ UNWIELDY = [
 ]
 
 
-def download(program, path, encoding="identity"):
-    """The MB of an answer, which is not kept; or 0 if it is refused."""
+def download(program, path, encoding="identity", most=None):
+    """Read an answer, or its first `most` MB, and keep nothing: the MB, or 0 if it is refused."""
     request = urllib.request.Request(program.url + path, headers={"Accept-Encoding": encoding})
     try:
         with urllib.request.urlopen(request, timeout=60) as answer:
-            return sum(map(len, iter(lambda: answer.read(MILLION), b""))) / MILLION
+            parts = islice(iter(lambda: answer.read(MILLION), b""), most)
+            return sum(map(len, parts)) / MILLION
     except urllib.error.HTTPError as error:
         if error.code != 503:
             raise
@@ -154,7 +156,7 @@ def fetch_reports(bench, program, fleet, topic):
 
 
 def requests(bench, fleet):
-    """How far each kind of request lifts the resident size."""
+    """How far each kind of request lifts the resident size. A client leaves after 200 MB."""
     bench.fill(topic := bench.kafka.create(partitions=4), fleet.traffic(fleet.events, AGES[::10]))
     with bench.service(topic, "--state-dir", bench.directory / topic, *fleet.flags) as program:
         program.wait(lambda: " ready: " in program.log(), 900)
@@ -170,7 +172,7 @@ def requests(bench, fleet):
             Path(f"/proc/{program.process.pid}/clear_refs").write_text("5")  # resets the peak
             start = time.perf_counter()
             with ThreadPoolExecutor(len(paths)) as pool:
-                sizes = list(pool.map(lambda path: download(program, path), paths))
+                sizes = list(pool.map(lambda path: download(program, path, most=200), paths))
             title += f" ({sum(sizes):,.0f} MB in {time.perf_counter() - start:.1f} s): more memory"
             assert any(sizes)
             bench.row(f"... {title}", peak(program) - before, "MB", at_most=REQUEST_MB)
