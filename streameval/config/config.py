@@ -17,7 +17,7 @@ from streameval.config.inputs import FILES, Input, check_table, inputs_of, not_e
 from streameval.config.models import ModelTables
 from streameval.config.reading import ReadingConfig
 from streameval.config.service import ServiceConfig
-from streameval.engine.spec import EngineSpec
+from streameval.engine.spec import DEFAULT_MAX_MODELS, EngineSpec
 from streameval.errors import UsageError, quote
 from streameval.events.checks.names import loosest
 from streameval.events.labels import LabelRules
@@ -118,12 +118,13 @@ class Config:
         of_predictions = [own for own in self.inputs.values() if own.has_predictions]
         given = (own.reading.model for own in of_predictions)
         names = [*tables.known(), *(checked_model_name(own) for own in given if own is not None)]
+        most_models = self.service.max_models
         return EngineSpec(
             default=default,
             named={name: tables.spec_of(name) for name in names},
             lookup=tables.spec_of if names or kinds else None,
             kinds=kinds,
-            max_models=self.service.max_models,
+            max_models=DEFAULT_MAX_MODELS if most_models is None else most_models,
             routes=frozenset(own.route() for own in of_predictions),
             has_versions=self.has_versions,
             steps=self._steps(),

@@ -6,7 +6,7 @@ from typing import Literal
 
 from streameval.config.option import option, seconds_of
 from streameval.doubts.rejects import MAX_REJECTED
-from streameval.engine.spec import DEFAULT_MAX_MODELS
+from streameval.engine.spec import DEFAULT_MAX_KEPT_MODELS, DEFAULT_MAX_MODELS
 from streameval.errors import UsageError
 from streameval.export.gauges.budget import DEFAULT_MATRIX_CLASSES, DEFAULT_SERIES_CLASSES
 
@@ -82,17 +82,24 @@ class ServiceConfig:
         "Past this share of unreadable events, numbers are withheld.",
         MAX_REJECTED,
     )
-    max_models: int = option(
-        "events", "N", "Models in all. Events of later ones are rejected.", DEFAULT_MAX_MODELS
+    max_models: int | None = option(
+        "events",
+        "N",
+        "Models at a time. Junk and old versions make way for new ones. "
+        f"Default: {DEFAULT_MAX_MODELS}, and {DEFAULT_MAX_KEPT_MODELS} in evaluate.",
+        None,
     )
     max_state_size: str | int = option(
         "events",
         "SIZE",
-        "Memory for all models' counts. Past it, nothing new gets a place.",
+        "Memory for all models' counts. Past it, only evictions make room.",
         "640MB",
     )
     retire_after: str | None = option(
-        "events", "SPAN", "A model, class or value without events for so long is let go.", None
+        "events",
+        "SPAN",
+        "Evict a model, class or value after so long without events, even below its limit.",
+        None,
     )
     max_label_gap: str = option(
         "targets", "SPAN", "Alert when a model's predictions get no label for this long.", "1h"

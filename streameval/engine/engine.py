@@ -83,8 +83,8 @@ class Engine:
         #: A new model numbers its pairs from here on, past those of all that were evicted.
         self._first_number = 0
         self._warnings: list[str] = []
-        #: Events that passed the check, and whose model then found no place.
-        self._refused = 0
+        #: By model, the events that passed the check and then found no place.
+        self._refused: Counter[str] = Counter()
         self._has_told_of_refusal = False
         self.reconfigure(spec, now=0)
 
@@ -348,9 +348,9 @@ class Engine:
                 concerned.setdefault(text, []).append(name)
         return warnings + [f"{_listed(names)}: {text}" for text, names in concerned.items()]
 
-    def take_refused(self) -> int:
-        """How many events have passed the check and then found no place, since the last call."""
-        refused, self._refused = self._refused, 0
+    def take_refused(self) -> Counter[str]:
+        """Tell by model how many checked events have found no place, since the last call."""
+        refused, self._refused = self._refused, Counter()
         return refused
 
     def take_alarms(self) -> list[tuple[str, Alarm]]:
@@ -561,7 +561,7 @@ class Engine:
 
     def _refuse(self, model: str, events: int) -> None:
         self.rejected["too_many_models"] += events
-        self._refused += events
+        self._refused[model] += events
         if not self._has_told_of_refusal:
             self._has_told_of_refusal = True
             self._warnings.append(f"the model {self._admission.why_not(model)}")

@@ -195,6 +195,13 @@ def test_a_class_with_an_open_alarm_stays():
     ]
 
 
+def test_a_refusal_is_charged_to_the_topic_that_had_the_model():
+    rig = Rig(topic=("a", "b"), max_models=1).send(*[USUAL] * 5, topic="a")
+    rig.send(*having("model", ["new"] * 3), topic="b")
+    rejected = {key: count for key, count in rig.service.ledger.rejected.items() if count}
+    assert rejected == {("b", "too_many_models"): 3}
+
+
 def test_tags_make_way_too():
     sets = [["a", f"junk{n}"] for n in range(1500)] + [["a", "real"]] * 20
     evaluator = Evaluator(multi_label=True, max_classes=100, drift=False)

@@ -91,7 +91,8 @@ class EventDecoder:
                 names = [events.models[code] for code in distinct(events.model).tolist()]
                 if events.route.challenger is not None:
                     names += [challenger_of(name, events.route) for name in names]
-                self._models |= set(names) if len(self._models) < MODEL_LIMIT else set()
+                earlier = self._models if len(self._models) < MODEL_LIMIT else frozenset()
+                self._models = earlier.union(names)
         return self._models
 
     def _watch_filter(self, topic: str, events: int, ignored: int) -> None:

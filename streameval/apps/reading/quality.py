@@ -9,6 +9,7 @@ from streameval.caveat import CLEAN_EVENTS, Caveat
 from streameval.config.config import Config
 from streameval.config.inputs import Input
 from streameval.doubts.rejects import MAX_REJECTED, checked_limit, many_rejects
+from streameval.engine.spec import MODEL_LIMIT
 from streameval.errors import Reason, quote
 from streameval.events.findings import Findings
 from streameval.export.guesses import in_words
@@ -145,6 +146,12 @@ class TopicQuality:
         if self._counted[topic] >= CLEAN_EVENTS and topic not in self._read_cleanly:
             is_in_doubt = any(own.withholds for own in self._of_topic(topic))
             self._read_cleanly |= set() if is_in_doubt else {topic}
+
+    def forget_evicted(self, kept: Collection[str]) -> None:
+        """Keep only these models of a topic that has had very many, as in a flood of junk."""
+        for models in self._models.values():
+            if len(models) > 2 * MODEL_LIMIT:
+                models.intersection_update(kept)
 
     def models(self) -> dict[str, frozenset[str]]:
         """Give the models that have had each topic's events, or for labels those of its join."""

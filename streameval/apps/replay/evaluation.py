@@ -20,7 +20,6 @@ from streameval.engine.engine import Engine
 from streameval.engine.snapshot import Snapshot
 from streameval.engine.spec import (
     DEFAULT_MAX_KEPT_MODELS,
-    DEFAULT_MAX_MODELS,
     EngineSpec,
     ModelSpec,
 )
@@ -85,7 +84,7 @@ def evaluate_files(
 def evaluate_source(config: Config, source: Source, trend: bool) -> Evaluation:
     """With `trend`, `all` always has periods."""
     every = span_of("every", config.counting.every)
-    engine, notes = Engine(_keeping_models(config.engine_spec)), []
+    engine, notes = Engine(_keeping_models(config)), []
     is_timed = source.start(engine)
     if not is_timed:
         chosen = config.counting.window != DEFAULT_WINDOWS
@@ -103,7 +102,7 @@ def evaluate_source(config: Config, source: Source, trend: bool) -> Evaluation:
     except sqlite3.Error as error:
         raise StartError(f"the join's temporary file fails ({error}); free some space") from None
     engine.feed([], account.rejects.counts)
-    if engine.rejected["too_many_models"] and config.service.max_models == DEFAULT_MAX_MODELS:
+    if engine.rejected["too_many_models"] and config.service.max_models is None:
         raise UsageError(
             f"only {len(engine.models):,} of the models fit; check --model-field and "
             "--version-field, or raise --max-models and --max-state-size"
@@ -149,10 +148,10 @@ def _without_times(config: Config) -> Config:
     return replace(config, service=replace(config.service, class_window=None))
 
 
-def _keeping_models(spec: EngineSpec) -> EngineSpec:
+def _keeping_models(config: Config) -> EngineSpec:
     """A replay reports on finished versions too, so it evicts no model and has room for more."""
-    most = DEFAULT_MAX_KEPT_MODELS if spec.max_models == DEFAULT_MAX_MODELS else spec.max_models
-    return replace(spec, max_models=most, evicts_models=False)
+    most = config.service.max_models or DEFAULT_MAX_KEPT_MODELS
+    return replace(config.engine_spec, max_models=most, evicts_models=False)
 
 
 def _for_a_replay(config: Config, periods: Periods | None, is_timed: bool) -> EngineSpec:
@@ -166,6 +165,6 @@ def _for_a_replay(config: Config, periods: Periods | None, is_timed: bool) -> En
         windows = tuple(window for window in own.windows if is_timed or window.events)
         return replace(own, periods=periods, drift=drift, windows=windows)
 
-    spec = _keeping_models(config.engine_spec)
+    spec = _keeping_models(config)
     length = spec.steps.length if is_timed else step_of(config.counting.step()).events
     return replace(spec.mapped(changed), steps=StepSpec(length, is_timed, _OPEN_STEPS))

@@ -291,12 +291,12 @@ class Service:
         self.engine.add_samples(release.samples)
         if not self._adder:  # a reader's clock is that of the workers' topics
             self._advance(release.reached, now)
-        if refused := self.engine.take_refused():
-            receipts.append(Receipt(self.topics[0], rejected=Counter({"too_many_models": refused})))
+        receipts += _of_refusals(self.engine.take_refused(), receipts, self.topics[0])
         for receipt in receipts:
             self.ledger.note(receipt)
             if not self._adder:
                 self.progress.note(receipt)
+        self.ledger.quality.forget_evicted(self.engine.models)
 
     def _advance(self, reached: float, now: float) -> None:
         joins, deadline = (
@@ -399,3 +399,13 @@ def _reader_samples(adder: TallyAdder, now: float) -> Iterator[Sample]:
         yield "tally_mismatches_total", (setting,), count
     if adder.workers.ends:
         yield "tally_silence_seconds", (), round(max(0.0, now - adder.workers.heard_at), 1)
+
+
+def _of_refusals(refused: Counter[str], receipts: list[Receipt], other: str) -> list[Receipt]:
+    """Charge each refused model's events to a topic that has had them, or else to `other`."""
+    found = []
+    for receipt in receipts if refused else ():
+        models = (receipt.findings and receipt.findings.models) or ()
+        found.append((receipt.topic, sum(map(refused.pop, refused.keys() & models))))
+    found.append((other, refused.total()))
+    return [Receipt(topic, rejected=Counter({"too_many_models": n})) for topic, n in found if n]
