@@ -1,6 +1,7 @@
 """A Kafka client and a clock, both in memory, for the quick tests of the service."""
 
 import sys
+import threading
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -130,6 +131,9 @@ class _Reader:
             values = kafka.values[partition][start : start + most]
             polled.append(records(partition.topic, values, offset, partition.number))
             self._positions[partition] = Position(offset + len(values))
+        if not polled:  # a real poll would wait, while the registry answers
+            for thread in [own for own in threading.enumerate() if own.name == "registry"][:1]:
+                thread.join(0.01)
         if kafka.clock:
             kafka.clock.sleep(timeout)
         return [each for each in polled if each.messages]

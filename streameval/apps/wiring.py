@@ -49,12 +49,16 @@ def _registry(url: str, given: Mapping[str, str]) -> Registry:
 
 
 def make_decoders(
-    config: Config, engine: Engine, forgets: bool = True, keep_names: Collection[str] = ()
+    config: Config,
+    engine: Engine,
+    forgets: bool = True,
+    keep_names: Collection[str] = (),
+    blocks: bool = True,
 ) -> dict[str, EventDecoder]:
     """One for each topic. Unless it `forgets`, it judges all that it has read together.
 
     The models of the topics in `keep_names` are named as they were before any guess at
-    `model_name` or `model_version`.
+    `model_name` or `model_version`. Unless a decoder `blocks`, it never waits for the registry.
     """
     check_topics(config)
     given = config.service.kafka
@@ -74,7 +78,7 @@ def make_decoders(
         source = config.inputs[topic]._replace(keeps_names=topic in keep_names)
         reading = source.reading
         registry = registry_at(reading.schema_registry or given_url)
-        framing = Framing(registry, topic, proto_of(reading.proto, reading.proto_message))
+        framing = Framing(registry, topic, proto_of(reading.proto, reading.proto_message), blocks)
         examples = ExampleReader(shown_fields(source.reading), framing) if has_alarms else None
         extractor = Extractor(fields_of(config, source, topic), framing)
         scrutiny = scrutiny_of(config, source, seen, forgets)

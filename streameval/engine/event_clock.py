@@ -137,8 +137,9 @@ class EventClock:
         excused: Collection[Partition] = (),
         may_linger: bool = True,
     ) -> Times:
-        """`stands` has all partitions. Those in `excused` have a reason not to move."""
+        """`stands` has all partitions to follow. Those in `excused` have a reason not to move."""
         self._now = now
+        self._tracks = {name: track for name, track in self._tracks.items() if name in stands}
         newest = max((stand.reached for stand in stands.values()), default=-math.inf)
         for partition, stand in stands.items():
             track = self._tracks.setdefault(partition, _Track(stand, now, now))
@@ -153,10 +154,9 @@ class EventClock:
         until = min(until, self._linger_bound(newest, present, may_linger))
         return Times(until, min(until, self._written_bound(newest, present)))
 
-    def stalled(self) -> dict[Partition, float]:
-        """The partitions that nothing waits for any more, with the time that each has reached."""
-        tracks = self._tracks.items()
-        return {name: track.stand.reached for name, track in tracks if self._is_stalled(track)}
+    def stalled(self) -> list[Partition]:
+        """The partitions that nothing waits for any more."""
+        return [name for name, track in self._tracks.items() if self._is_stalled(track)]
 
     def idle(self) -> list[Partition]:
         """The partitions that have been silent for a while, though others have not."""
@@ -191,7 +191,8 @@ class EventClock:
                 self._lingering = self._now + self._linger, newest
         if self._lingering is None:
             return math.inf
-        return max(self._lingered, min(track.stand.reached for track in self._tracks.values()))
+        reached = (track.stand.reached for track in self._tracks.values())
+        return max(self._lingered, min(reached, default=-math.inf))
 
     def _is_backfilled(self, since: float, present: float) -> bool:
         moved = [track.stand.reached for track in self._tracks.values() if track.moved_at > since]
@@ -205,7 +206,8 @@ class EventClock:
         """How far the producers have got. Within a topic, the clock that is furthest counts."""
         times = dict.fromkeys(self._topics, -math.inf)
         for (name, _), track in self._tracks.items():
-            times[name] = max(times[name], track.stand.reached)
+            if not self._is_stalled(track):
+                times[name] = max(times[name], track.stand.reached)
         for name, topic in self._topics.items():
             topic.follow(times[name], self._now, self._is_active(topic))
         topics = [topic for topic in self._topics.values() if topic.time > -math.inf]

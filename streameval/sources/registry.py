@@ -4,23 +4,24 @@ import base64
 import http.client
 import re
 import ssl
+import threading
 import urllib.error
 import urllib.parse
 import urllib.request
-from collections import deque
 from collections.abc import Mapping
-from functools import partial
+from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 import msgspec
 
 from streameval.errors import NotYetError, RejectError, UsageError
-from streameval.sources.deadline import OverdueError, within
 
 MAX_SCHEMA_BYTES = 4 << 20
 MAX_REFERENCES = 200
 #: Seconds of silence, and seconds for a schema with all its references.
 _TIMEOUT, _DEADLINE = 3.0, 15.0
+#: Look-ups at a time, with those that were given up and have not returned.
+_MAX_CALLS = 64
 #: The registry's own codes for an unknown subject, version or schema.
 _UNKNOWN = range(40400, 40500)
 #: Asking again would get the same answer.
@@ -89,7 +90,8 @@ class Registry:
 
         `properties` may have `basic.auth.user.info` and `ssl.*.location`.
         """
-        self._servers = deque(map(_Server.parse, _NEXT_URL.split(urls)))
+        self._servers = list(map(_Server.parse, _NEXT_URL.split(urls)))
+        self._calls = threading.Semaphore(_MAX_CALLS)
         self._context = next((own.context for own in self._servers if own.context), "")
         self._user_info = properties.get("basic.auth.user.info")
         is_secure = any(own.url.startswith("https") for own in self._servers)
@@ -99,18 +101,27 @@ class Registry:
     def schema(self, path: str, subject: str) -> tuple[Schema, list[tuple[str, str]]]:
         """The schema at `ids/7` or `guids/...`, and the names and texts of those that it refers
         to, deepest first. `subject` is the one that its topic's serializer has by default."""
-        for _ in range(len(self._servers)):
-            server = self._servers[0]
+        for server in self._servers:
+            answer = Future[tuple[Schema, list[tuple[str, str]]]]()
+            if self._calls.acquire(timeout=_DEADLINE):
+                arguments = answer, server, path, subject
+                threading.Thread(target=self._call, args=arguments, daemon=True).start()
+            else:
+                answer.set_exception(TimeoutError())
             try:
-                return within(_DEADLINE, partial(self._with_references, server, path, subject))
-            except OverdueError:
-                problem = _down(server, "too slow")
-                self._servers.rotate(-1)
-                break  # the caller has waited long enough, and asks again
-            except RegistryDownError as error:
-                problem = error
-                self._servers.rotate(-1)
+                return answer.result(_DEADLINE)
+            except (TimeoutError, RegistryDownError) as error:
+                problem = _down(server, "too slow") if isinstance(error, TimeoutError) else error
+                self._servers = sorted(self._servers, key=server.__eq__)  # it is asked last
         raise problem
+
+    def _call(self, answer: Future[Any], server: _Server, path: str, subject: str) -> None:
+        """An answer may drip for ever, so this has a thread that can be left behind."""
+        try:
+            answer.set_result(self._with_references(server, path, subject))
+        except Exception as error:
+            answer.set_exception(error)
+        self._calls.release()
 
     def _with_references(
         self, server: _Server, path: str, subject: str
@@ -191,7 +202,7 @@ def _down(
 ) -> RegistryDownError:
     return kind(
         f"can't use the schema registry at {server.url} ({cause}); check --schema-registry "
-        "and its credentials. Reading waits for it, and nothing is rejected."
+        "and its credentials"
     )
 
 

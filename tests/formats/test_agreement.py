@@ -90,7 +90,6 @@ def test_the_two_ways_agree(registry, monkeypatch, form):
         return read(self, *arguments)
 
     monkeypatch.setattr(MessageReader, "read", counted_read)
-    monkeypatch.setattr("streameval.formats.messages.framing._LOOKUP_SECONDS", 100)
     messages = quick = 0
     for seed in range(RUNS * (2 if form == "json" else 1)):
         random = Random(seed)

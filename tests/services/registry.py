@@ -16,6 +16,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         mock = self.server
         mock.requests.append(self.path)
+        mock.awake.wait()
+        time.sleep(mock.delay)
         # What is there is also found by one who would take it even if it were soft-deleted.
         found = mock.routes.get(self.path) or mock.routes.get(self.path.removesuffix(_DELETED))
         allowed = mock.authorization in (None, self.headers["Authorization"])
@@ -33,6 +35,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class MockRegistry(ThreadingHTTPServer):
+    request_queue_size = 128
+
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
@@ -41,9 +45,13 @@ class MockRegistry(ThreadingHTTPServer):
         self.failure = self.authorization = None
         #: Seconds between the bytes of an answer.
         self.drip = 0
+        #: Seconds before an answer. There is none until it is awake.
+        self.delay, self.awake = 0, threading.Event()
+        self.awake.set()
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def __exit__(self, *_):
+        self.awake.set()
         self.shutdown()
         self.server_close()
 

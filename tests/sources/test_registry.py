@@ -204,7 +204,7 @@ def test_the_next_url_of_a_list_takes_over(registry):
     with MockRegistry() as broken:
         broken.failure = 503, b""
         rig = Rig(schema_registry=f"{broken.url}, {registry.url}")
-        rig.send(registry.writer(PLAIN)(GOOD), registry.writer(PLAIN)(GOOD))
+        rig.send(registry.writer(PLAIN)(GOOD)).send(registry.writer(PLAIN)(GOOD))
         assert (cells(rig), len(broken.requests)) == ({("a", "b"): 2}, 1)
 
 

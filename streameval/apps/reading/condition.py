@@ -50,13 +50,13 @@ class Condition:
         self._was_ready = False
         #: Seconds for which a worker has been outside its group.
         self._absent = 0.0
-        #: Seconds since the last trouble whose cause lay outside.
-        self._unexcused = 0.0
+        #: By topic, the seconds since its last trouble whose cause lay outside.
+        self._unexcused = dict.fromkeys(topics, 0.0)
 
     @property
     def is_stuck(self) -> bool:
         """Whether a new client is worth a try."""
-        return min(self.stalled, self._unexcused) >= self._stall_timeout
+        return self._unexcused_stall() >= self._stall_timeout
 
     def update(
         self,
@@ -76,16 +76,17 @@ class Condition:
         self.lags, self.is_behind = {}, False
         if self.kafka_up:
             self._follow(survey, positions, held, now, elapsed)
-            self._unexcused += elapsed
+            self._unexcused = {name: time + elapsed for name, time in self._unexcused.items()}
         if workers:
             offsets = dict.fromkeys(workers.ends, 0) | workers.offsets
             self._workers_headway.note(offsets, workers.ends, (), now, elapsed)
             self._workers_lag = sum(max(0, workers.ends[p] - at) for p, at in offsets.items())
-        if any(trouble.outside for trouble in troubles):
-            self._unexcused = 0
+        for trouble in troubles:
+            if trouble.outside:
+                self._unexcused |= dict.fromkeys(trouble.topics or self._topics, 0)
         self.not_alive = self._why_not_alive()
         if troubles:
-            self.not_ready = troubles[0].text
+            self.not_ready = " ".join(trouble.text for trouble in troubles)
         elif not self.kafka_up:
             self.not_ready = "connecting to Kafka"
         elif positions is None:
@@ -123,7 +124,14 @@ class Condition:
             ends = {p: survey.extents[p].high for p in positions.keys() & survey.extents.keys()}
             self.lags = {p: max(0, end - positions[p]) for p, end in ends.items()}
             self._headway.note(positions, ends, held, now, elapsed)
-        self.stalled = max(self._absent, self._headway.stalled())
+        self.stalled = max([self._absent, *map(self._headway.stalled, self._topics)])
+
+    def _unexcused_stall(self) -> float:
+        """One topic's trouble excuses no stall of another."""
+        return max(
+            min(seconds, max(self._absent, self._headway.stalled(topic)))
+            for topic, seconds in self._unexcused.items()
+        )
 
     def _judge_backlog(self, now: float) -> None:
         reached = min(self._headway.complete_until(now), self._workers_headway.complete_until(now))
@@ -143,20 +151,24 @@ class Condition:
             log.info("ready: all that the topics held at start-up is counted")
 
     def _why_not_alive(self) -> str | None:
-        if min(self.stalled, self._unexcused) >= 2 * self._stall_timeout:
+        if self._unexcused_stall() >= 2 * self._stall_timeout:
             return f"no progress for {self.stalled:.0f} s, even with a new Kafka client; restart it"
         if (stuck := threads_left_behind()) > MAX_LEFT_BEHIND:
             return f"{stuck} calls have never returned, and each keeps memory; restart it"
         return None
 
 
+def readable_topics(survey: Survey) -> set[str]:
+    return {name for name, topic in survey.topics.items() if "Read" not in topic.denied}
+
+
 def _topic_trouble(name: str, survey: Survey) -> Trouble | None:
     if name not in survey.topics:
         text = f"topic {name} does not exist; check its name, or create it. Waiting for it."
-        return Trouble(text, outside=True)
-    if "Read" in survey.topics[name].denied:
-        return Trouble(f"{MissingRightError('Read', f'topic {name}')}. Retrying.", outside=True)
-    if not all(survey.topics[name].partitions.values()):
+    elif "Read" in survey.topics[name].denied:
+        text = f"{MissingRightError('Read', f'topic {name}')}. Retrying."
+    elif not all(survey.topics[name].partitions.values()):
         text = f"topic {name} has a partition without a leader; check the brokers. Waiting."
-        return Trouble(text, outside=True)
-    return None
+    else:
+        return None
+    return Trouble(text, outside=True, topics=[name])

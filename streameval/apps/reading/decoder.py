@@ -54,6 +54,8 @@ class EventDecoder:
         self._extractor, self._engine, self._channel = extractor, engine, channel
 
     def decode(self, records: Records, now: float) -> Delivery:
+        if self._examples and records.messages:
+            self._examples.meet_keys(records)
         raw = self._extractor.extract(records)
         raw.default_times = partial(_record_times, records, raw.origins)
         if self._scrutiny.wants_specimens:

@@ -70,6 +70,6 @@ class Headway:
         """All that was written before this time is counted. -inf during the first backlog."""
         return min((track.complete_until for track in self._tracks.values()), default=now)
 
-    def stalled(self) -> float:
+    def stalled(self, topic: str) -> float:
         """The most seconds for which a partition has had messages to count, and has not moved."""
-        return max((track.stalled for track in self._tracks.values()), default=0)
+        return max((own.stalled for p, own in self._tracks.items() if p.topic == topic), default=0)

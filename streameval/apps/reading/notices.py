@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from streameval.engine.event_clock import BEHIND_SECONDS, EventClock, Partition
@@ -17,6 +17,9 @@ class Trouble(NamedTuple):
     text: str
     #: The cause is known to lie elsewhere, such as a missing right, so no restart would help.
     outside: bool = False
+    #: The topics that it holds up, unless that is all of them.
+    topics: Collection[str] = ()
+    cause: Exception | None = None
 
 
 class TroubleLog:

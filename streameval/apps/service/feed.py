@@ -6,15 +6,16 @@ shows the same topic ids. Then it waits for its turn in the order of time. Whate
 dropped and read again at any time, because `Progress` moves only when events are handed on.
 """
 
-import logging
 import math
 from collections import deque
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from streameval.apps.clock import Clock
+from streameval.apps.reading.condition import readable_topics
 from streameval.apps.reading.decoder import Decoder
 from streameval.apps.reading.notices import ClockLog, Trouble
+from streameval.apps.reading.reader import POLL_SECONDS, RETRY_SECONDS, DecodingReader
 from streameval.apps.reading.survey import Survey, partitions_of
 from streameval.apps.reading.watcher import Watcher
 from streameval.apps.service.moves import Moves
@@ -22,28 +23,12 @@ from streameval.apps.service.ordering import Poll, Release
 from streameval.apps.service.pacing import IDLE_SECONDS, Pacing
 from streameval.apps.service.progress import Progress
 from streameval.errors import NotYetError
-from streameval.formats.messages.framing import OutOfTimeError
 from streameval.sources.kafka.protocol import Client, KafkaFaultError, Partition, Position, Reader
-from streameval.sources.records import Records
 
-log = logging.getLogger(__name__)
-
-POLL_SECONDS = 0.05
-_POLL_MESSAGES = 4000
-_POLL_BYTES = 4 << 20
 LOT_SECONDS = 0.25
 #: Partitions are paused only between lots, so lots are smaller while some run far ahead.
 _LOT_EVENTS, _SMALL_LOT_EVENTS = 60_000, 20_000
 _MAX_LOTS, _LINGER_LOTS = 2, 4
-_RETRY_SECONDS = 2.0
-
-
-def next_limit(limit: int, polled: Collection[Records]) -> int:
-    """How many messages to ask for, so that large ones don't fill memory."""
-    if not polled:
-        return limit
-    fitting = _POLL_BYTES // (1 + max(each.size // len(each.values) for each in polled))
-    return max(1, min(fitting, 4 * limit, _POLL_MESSAGES))
 
 
 @dataclass
@@ -76,31 +61,33 @@ class Feed:
     ) -> None:
         """A topic with a wrong clock holds event time back by `max_hold` seconds at most.
 
-        The other partitions wait `patience` seconds for one whose messages don't arrive.
+        The other partitions wait `patience` seconds for one whose messages don't arrive, and
+        a quarter of that for a topic that is known to wait.
         """
         #: The survey that `progress` has been brought in line with.
         self.survey = Survey()
-        #: Why reading fails, while it does.
-        self.trouble: Trouble | None = None
+        #: Why all reading fails, while it does.
+        self._failure: Trouble | None = None
         self._client = client
         self._watcher = watcher
         self._progress = progress
         self._moves = moves
-        self._decoders = decoders
+        self._decoding = DecodingReader(decoders, clock)
         self._clock, self._lot_seconds = clock, lot_seconds
         #: Whether the positions are known to belong to the cluster and topics of `survey`.
         self._in_place = False
         self._max_hold, self._patience = max_hold, patience
         self._clock_log = clock_log or ClockLog()
-        self._reader: Reader | None = None
         self._pacing: Pacing | None = None
         self._reading: dict[Partition, Position] = {}
         self._open = _Lot(self._clock.monotonic())
         self._sealed: deque[_Lot] = deque()
-        self._undecoded: deque[Records] = deque()
-        self._limit = 16
         self._retry_at = self._read_at = 0.0
-        self._paused: Collection[Partition] = frozenset()
+
+    @property
+    def trouble(self) -> Trouble | None:
+        """Why some topics or all can't be read, while that lasts."""
+        return self._failure or self._decoding.trouble()
 
     @property
     def held(self) -> Collection[Partition]:
@@ -116,30 +103,29 @@ class Feed:
                 release = self._confirm(self.survey)
             self._read()
         except KafkaFaultError as error:
-            self._pause(f"reading fails, and is retried: {error}", error)
+            if error.topic:
+                self._decoding.postpone(error.topic, error)
+            else:
+                self._pause(f"reading fails, and is retried: {error}", error)
             self.drop()
         except NotYetError as error:
             self._pause(str(error), error)
-        except OutOfTimeError:
-            pass
         return release
 
     def drop(self) -> None:
         """Forget all that is held. The next step reads on from `progress`."""
-        if self._reader:
-            self._reader.close()
-        self._reader, self._pacing, self._open = None, None, _Lot(self._clock.monotonic())
+        self._decoding.close()
+        self._pacing, self._open = None, _Lot(self._clock.monotonic())
         self._sealed.clear()
-        self._undecoded.clear()
 
     def reconfigure(self, decoders: Mapping[str, Decoder], max_hold: float) -> None:
         """For the same topics. What is held was read under the old settings, and is read again."""
         self.drop()
-        self._decoders, self._max_hold = decoders, max_hold
+        self._decoding.decoders, self._max_hold = decoders, max_hold
 
     def _pause(self, text: str, cause: Exception) -> None:
-        self.trouble = Trouble(text, outside=isinstance(cause, NotYetError))
-        self._retry_at = self._clock.monotonic() + _RETRY_SECONDS
+        self._failure = Trouble(text, isinstance(cause, NotYetError), cause=cause)
+        self._retry_at = self._clock.monotonic() + RETRY_SECONDS
 
     def _confirm(self, survey: Survey) -> Release:
         progress = self._progress
@@ -153,13 +139,13 @@ class Feed:
         for topic in replaced:
             progress.restart(topic, survey)
         progress.follow(survey)
-        is_reassigned = progress.readable(survey).keys() != self._reading.keys()
-        if moved or replaced or (self._reader and is_reassigned):
+        is_reassigned = self._readable().keys() != self._reading.keys()
+        if moved or replaced or (self._pacing and is_reassigned):
             self.drop()
         return self._release(self._pacing, survey) if self._pacing else Release()
 
     def _release(self, pacing: Pacing, survey: Survey) -> Release:
-        progress, is_busy = self._progress, self.trouble is not None
+        progress, is_busy = self._progress, self._failure is not None
         stranded: dict[Partition, int | None] = {}
         while self._sealed and self._sealed[0].time < survey.asked:
             lot = self._sealed.popleft()
@@ -168,9 +154,13 @@ class Feed:
             stranded |= lot.stranded
             self._read_at = lot.read_at
         present = self._clock.time() - (self._clock.monotonic() - survey.asked)
-        release = pacing.release(survey, present, is_busy)
-        is_whole = survey.extents.keys() >= set(partitions_of(survey.topics))
-        if not is_whole or len(survey.topics) < len(self._decoders):
+        held = self._decoding.held_topics(self._patience / 4)
+        release = pacing.release(survey, present, is_busy, held)
+        release.held_topics |= self._decoding.decoders.keys() - readable_topics(survey)
+        release.held_topics |= {
+            p.topic for p in partitions_of(survey.topics) - survey.extents.keys()
+        }
+        if release.held_topics:
             release.reached = -math.inf
         progress.positions |= pacing.positions
         progress.last_read |= dict.fromkeys(release.topics, self._read_at)
@@ -180,36 +170,34 @@ class Feed:
             self.drop()
         return release
 
+    def _readable(self) -> dict[Partition, Position]:
+        topics = readable_topics(self.survey)
+        return {
+            p: at for p, at in self._progress.readable(self.survey).items() if p.topic in topics
+        }
+
     def _read(self) -> None:
         waits = self._clock.monotonic() < self._retry_at or not self._in_place
-        if not self._reader and not waits:
+        if not self._pacing and not waits:
             self._begin()
-        if waits or not (self._reader and self._pacing) or len(self._sealed) >= _MAX_LOTS:
+        reader, lot = self._decoding.reader, self._open
+        if waits or not (reader and self._pacing) or len(self._sealed) >= _MAX_LOTS:
             self._clock.sleep(0.005 if self._sealed else POLL_SECONDS)
             return
-        if self._paused != self._pacing.paused:
-            self._paused = self._pacing.paused
-            self._reader.pause(self._paused)
-        lot, polled = self._open, self._undecoded
-        if not polled:
-            polled += self._reader.poll(self._limit, POLL_SECONDS)
-        lot.is_busy = sum(len(records.messages) for records in polled) >= self._limit
-        self._limit = next_limit(self._limit, polled)
-        while polled:  # what waits for the registry stays here, and nothing is sealed past it
-            delivery = self._decoders[polled[0].topic].decode(polled[0], self._clock.time())
-            records = polled.popleft()
-            lot.polls.append(Poll(delivery, records.partitions, records.offsets()))
-            lot.work += max(delivery.messages, delivery.work)
-        if self.trouble and (lot.polls or not any(self._progress.lags(self.survey).values())):
-            self.trouble = None
+        for poll in self._decoding.poll(self._pacing.paused):
+            lot.polls.append(poll)
+            lot.work += max(poll.delivery.messages, poll.delivery.work)
+        lot.is_busy = self._decoding.is_busy
+        if self._failure and (lot.polls or not any(self._progress.lags(self.survey).values())):
+            self._failure = None
         most = _LOT_EVENTS if self._pacing.is_even else _SMALL_LOT_EVENTS
         if lot.work >= most or self._clock.monotonic() >= lot.time + self._lot_seconds:
-            self._seal(self._reader)
+            self._seal(reader)
 
     def _begin(self) -> None:
-        self._reading, self._paused = self._progress.readable(self.survey), frozenset()
+        self._reading = self._readable()
         if self._reading:
-            self._reader = self._client.reader(self._reading)
+            self._decoding.open(self._client.reader(self._reading))
             linger = _LINGER_LOTS * self._lot_seconds
             self._pacing = Pacing(
                 self._reading, self._max_hold, linger, self._clock_log, self._patience
@@ -217,7 +205,7 @@ class Feed:
 
     def _seal(self, reader: Reader) -> None:
         lot, self._open = self._open, _Lot(self._clock.monotonic())
-        lot.positions, lot.stranded = reader.positions(), reader.stranded()
+        lot.positions, lot.stranded = self._decoding.positions(), reader.stranded()
         if lot.positions != self._reading or lot.stranded or lot.polls:
             self._reading = lot.positions
             lot.time, lot.read_at = self._clock.monotonic(), self._clock.time()

@@ -43,6 +43,8 @@ class Release:
     topics: set[str] = field(default_factory=set)
     #: The event clock afterwards. None if it has not been looked at.
     reached: float | None = None
+    #: The topics that `reached` says nothing about, since they can't be read in full for now.
+    held_topics: set[str] = field(default_factory=set)
 
     @property
     def size(self) -> int:
@@ -53,6 +55,7 @@ class Release:
         self.events += later.events
         self.samples += later.samples
         self.tallies += later.tallies
+        self.held_topics |= later.held_topics
         self.reached = self.reached if later.reached is None else later.reached
 
     def batches(self) -> list[Events]:

@@ -1,6 +1,5 @@
 """Reading in the order of time: what may be counted, which partitions wait, and what to tell."""
 
-import math
 from collections.abc import Collection, Iterable, Mapping
 
 from streameval.apps.reading.notices import ClockLog
@@ -47,8 +46,13 @@ class Pacing:
             self._ordering.add(poll)
         self._read = dict(positions)
 
-    def release(self, survey: Survey, present: float, is_busy: bool) -> Release:
-        """The survey must have begun after all was read. A busy reader may pass some over."""
+    def release(
+        self, survey: Survey, present: float, is_busy: bool, held_topics: Collection[str] = ()
+    ) -> Release:
+        """The survey must have begun after all was read. A busy reader may pass some over.
+
+        Nothing waits for the messages of `held_topics`.
+        """
         ordering, size = self._ordering, self._ordering.size
         self._ends |= {partition: extent.high for partition, extent in survey.extents.items()}
         stands = {
@@ -56,6 +60,7 @@ class Pacing:
                 at.offset, self._ends.get(partition, 0), ordering.paces[partition].reached
             )
             for partition, at in self._read.items()
+            if partition.topic not in held_topics
         }
         excused = stands if is_busy else self.paused
         until, reached = self._clock.update(
@@ -65,8 +70,8 @@ class Pacing:
             until = max(until, ordering.turn_that_leaves(MAX_WAITING // 2))
             self._told.out_of_turn(MAX_WAITING)
         release = ordering.release(until)
-        # Unread labels must find their predictions, however long they take.
-        release.reached = min(reached, *self._clock.stalled().values(), math.inf)
+        release.reached = reached
+        release.held_topics = {*held_topics, *(each.topic for each in self._clock.stalled())}
         self._hold(until)
         lateness = {partition: pace.lateness for partition, pace in ordering.paces.items()}
         self._told.note(self._clock, lateness)

@@ -16,27 +16,24 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 
+from streameval.apps.reading.condition import readable_topics
 from streameval.apps.reading.decoder import Decoder
-from streameval.apps.reading.delivery import Delivery
 from streameval.apps.reading.ledger import Ledger
 from streameval.apps.reading.notices import Trouble
+from streameval.apps.reading.reader import POLL_SECONDS, DecodingReader
 from streameval.apps.reading.watcher import Watcher
-from streameval.apps.service.feed import POLL_SECONDS, next_limit
 from streameval.apps.worker.starts import Starts
 from streameval.arrays import groups
 from streameval.engine.event_clock import Pace
-from streameval.errors import NotYetError
 from streameval.events.events import Events
 from streameval.events.samples import Samples
-from streameval.formats.messages.framing import OutOfTimeError
 from streameval.formats.receipt import Receipt
 from streameval.sources.deadline import leave_behind
 from streameval.sources.kafka.creation import ensure_writable
 from streameval.sources.kafka.member import Member
-from streameval.sources.kafka.protocol import Client, KafkaFaultError, Partition
+from streameval.sources.kafka.protocol import Client, KafkaFaultError, Partition, Position
 from streameval.sources.kafka.transactions import AbortedError, Transactions
 from streameval.sources.kafka.worker_properties import WorkerProperties
-from streameval.sources.records import Records
 from streameval.tally.format import PartitionStand
 from streameval.tally.workers import HEARTBEAT_SECONDS
 from streameval.tally.writer import TallyWriter
@@ -80,7 +77,7 @@ class Shift:
     def __init__(self, job: Job, stop: threading.Event, trouble: Trouble | None) -> None:
         #: What has ended it, if anything.
         self.failure: Exception | None = None
-        #: Why the worker doesn't count. It starts as the last shift's, and a commit ends it.
+        #: Why some topics or all aren't counted. It is the last shift's until the first commit.
         self.trouble = trouble
         #: On the monotonic clock: its start, and the last time that it was seen to run.
         self.begun = self.pulse = time.monotonic()
@@ -92,7 +89,7 @@ class Shift:
         self._committed: dict[Partition, int] = {}
         self._paces: defaultdict[Partition, Pace] = defaultdict(Pace)
         self._written_at = self.begun
-        self._limit = 1
+        self._topics = readable_topics(job.watcher.survey)
         self._thread = threading.Thread(target=self._run, name="shift", daemon=True)
         self._thread.start()
 
@@ -118,14 +115,15 @@ class Shift:
 
     def _connect(self, clients: ExitStack) -> Member:
         job = self._job
-        self._decoders = job.make_decoders()
+        decoding = DecodingReader(job.make_decoders(), time, limit=1)
+        self._decoding = clients.enter_context(closing(decoding))
         ensure_writable(job.client, job.properties.admin, job.output, partitions=1)
         self._beat()
         transactions = Transactions(job.properties.producer, job.output, job.group, self._waiting)
         self._transactions = clients.enter_context(closing(transactions))
         self._beat()
         self._member = Member(
-            job.properties.consumer, self._decoders, self._start, self._hand_over, self._waiting
+            job.properties.consumer, self._topics, self._start, self._hand_over, self._waiting
         )
         return clients.enter_context(closing(self._member))
 
@@ -138,19 +136,29 @@ class Shift:
             aborts = 0 if self._commit(member) else aborts + 1
             if aborts >= _MAX_ABORTS:
                 raise KafkaFaultError(f"can't write to topic {self._job.output}")
+            survey = self._job.watcher.survey
+            if not survey.problem and readable_topics(survey) != self._topics:
+                raise KafkaFaultError("other topics can be read now")
 
     def _is_full(self) -> bool:
         held = self._uncommitted
         return held.work >= _COMMIT_EVENTS or len(held.slices) >= _COMMIT_SLICES
 
     def _read(self, member: Member) -> None:
-        polled = member.poll(self._limit, POLL_SECONDS)
+        decoding = self._decoding
+        if member.poll():  # a rebalance commits all that was read
+            decoding.close()
         self._beat()
+        if not member.positions:
+            self._stop.wait(POLL_SECONDS)
+            return
+        if not decoding.reader:
+            positions = {partition: Position(at) for partition, at in member.positions.items()}
+            decoding.open(self._job.client.reader(positions))
         held, messages, slices = self._uncommitted, 0, 0
-        for records in polled:
-            delivery = self._decode(records)
-            for number, rows in groups(records.partitions):
-                self._paces[Partition(records.topic, number)].turns(delivery.times[rows])
+        for delivery, partitions, _ in decoding.poll():
+            for number, rows in groups(partitions):
+                self._paces[Partition(delivery.topic, number)].turns(delivery.times[rows])
             own = self._job.writer.slices(delivery.events)
             held.events += delivery.events
             held.samples += [samples for _, samples in delivery.samples]
@@ -158,20 +166,11 @@ class Shift:
             held.work += max(delivery.messages, delivery.work)
             held.slices.update(own)
             messages, slices = messages + delivery.messages, slices + len(own)
-        self._limit = next_limit(self._limit, polled)
+        member.positions |= {partition: at.offset for partition, at in decoding.positions().items()}
+        if decoding.reader and decoding.reader.stranded():
+            raise KafkaFaultError("a partition no longer holds the offset to read")
         if slices:  # a message may hold many events, each of another second
-            self._limit = max(1, min(self._limit, _COMMIT_SLICES * messages // slices))
-
-    def _decode(self, records: Records) -> Delivery:
-        while True:
-            try:
-                return self._decoders[records.topic].decode(records, time.time())
-            except OutOfTimeError:
-                pass
-            except NotYetError as error:
-                self.trouble = Trouble(str(error), outside=True)
-                self._stop.wait(2)
-            self._waiting()
+            decoding.limit = max(1, min(decoding.limit, _COMMIT_SLICES * messages // slices))
 
     def _commit(self, member: Member) -> bool:
         """After an abort, what was read is kept for the next try: its partitions are still ours."""
@@ -188,7 +187,7 @@ class Shift:
         self._uncommitted, self._committed = _Uncommitted(), positions
         self._counted |= positions
         if member.joined:
-            self.trouble = None
+            self.trouble = self._decoding.trouble()
         return True
 
     def _write(self, member: Member, positions: Mapping[Partition, int]) -> bool:
@@ -223,7 +222,7 @@ class Shift:
                 stand = PartitionStand(
                     partition.number, max(high, offset), offset, reached if reached >= 0 else None
                 )
-            elif low < high:
+            elif low < high and partition.topic in self._topics:
                 stand = PartitionStand(partition.number, high)
             else:
                 continue

@@ -11,7 +11,7 @@ import time
 import uuid
 from dataclasses import replace
 
-from streameval.apps.reading.condition import Condition
+from streameval.apps.reading.condition import Condition, readable_topics
 from streameval.apps.reading.ledger import Ledger
 from streameval.apps.reading.notices import Trouble
 from streameval.apps.reading.pipeline import pipeline_of
@@ -51,7 +51,7 @@ class Worker:
             properties=worker_properties(properties, group, self.name, self._stall_timeout),
             group=group,
             output=tallies_topic,
-            make_decoders=lambda: make_decoders(config, Engine(config.engine_spec)),
+            make_decoders=lambda: make_decoders(config, Engine(config.engine_spec), blocks=False),
             writer=TallyWriter(config.engine_spec, self.name),
             watcher=self._watcher,
             starts=Starts(self._watcher),
@@ -75,14 +75,11 @@ class Worker:
             self.status = self._status()
             if self._shift:
                 self._supervise(self._shift)
-            elif self._has_topics() and time.monotonic() >= self._resume_at:
+            elif readable_topics(self._watcher.survey) and time.monotonic() >= self._resume_at:
                 self._shift = Shift(self._job, stop, self._trouble)
         if self._shift:
             self._shift.wait(_LAST_COMMIT_SECONDS)
         self._watcher.stop()
-
-    def _has_topics(self) -> bool:
-        return len(self._watcher.survey.topics) == len(self._topics)
 
     def _supervise(self, shift: Shift) -> None:
         long_ago = time.monotonic() - self._stall_timeout

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from streameval.errors import NotYetError, RejectError
+from streameval.errors import RejectError
 from streameval.events.raw import ABSENT, Attribute, Column, Field
 from streameval.events.samples import Example, bounded
 from streameval.formats.fields import EVENT_ID, Fields, find
-from streameval.formats.messages.framing import Framing, OutOfTimeError
+from streameval.formats.messages.framing import Framing
 from streameval.formats.messages.general import MessageReader
 from streameval.sources.records import Records
 
@@ -22,6 +22,11 @@ class ExampleReader:
         self._shown, self._reader = shown, MessageReader(shown, framing)
         self._outside = {Field.ID: EVENT_ID} | shown.outside()
 
+    def meet_keys(self, records: Records) -> None:
+        """Have the keys' schema looked up with the batch, since no example can wait for it."""
+        for path in self._shown.outside().values():
+            self._reader.outside(records, -1, path)
+
     def teller(self, records: Records, index: int, place: Example) -> Callable[[], Example]:
         own = Records(records.topic, [records.messages[index]], records.get)
         tell = partial(self._tell, own, place)
@@ -32,7 +37,7 @@ class ExampleReader:
         try:
             event = self._reader.only_event(message, 0)
             values = {name: find(event, paths) for name, paths in self._shown.plan(event).items()}
-        except (RejectError, NotYetError, OutOfTimeError):
+        except RejectError:
             return place
         for name, path in self._outside.items():
             if values.get(name, ABSENT) is ABSENT or name in self._shown.outside():

@@ -30,7 +30,9 @@ class Extractor:
         self._repeats = Repeats()
 
     def extract(self, records: Records) -> RawColumns:
-        self._framing.begin_batch()
+        return self._framing.lookups.settled(lambda: self._extract(records))
+
+    def _extract(self, records: Records) -> RawColumns:
         values, lengths = records.values, records.lengths
         if (is_too_long := lengths > MAX_MESSAGE_BYTES).any():
             lengths = np.where(is_too_long, 0, lengths)

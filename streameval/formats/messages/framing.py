@@ -1,7 +1,7 @@
 """How the bytes of a value or key are to be read: as JSON, or by a schema that they name."""
 
 import shlex
-import time
+import threading
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,12 +12,12 @@ from typing import Any, NamedTuple, Protocol
 from streameval.errors import NotYetError, RejectError
 from streameval.formats.fields import Path
 from streameval.formats.messages.json_text import parse_json
+from streameval.formats.messages.lookups import Lookups
 from streameval.formats.schemas.connect import StandIn
 from streameval.sources.registry import Registry
 
-MAX_SCHEMAS = 1000
-_REMEMBER_REFUSALS = 300.0
-_LOOKUP_SECONDS = 2.0
+#: Each run of protoc is a process, with the memory that that takes.
+_ONE_COMPILER = threading.Lock()
 #: By extra, the modules that it brings, each with its package.
 _EXTRAS = {
     "avro": {"fastavro": "fastavro>=1.9"},
@@ -26,10 +26,6 @@ _EXTRAS = {
         "google.type": "googleapis-common-protos>=1.70",
     },
 }
-
-
-class OutOfTimeError(Exception):
-    """Many schemas were fetched for one batch. Call again: they are remembered."""
 
 
 class Schema(Protocol):
@@ -73,16 +69,15 @@ def lacking_extra(extra: str) -> str | None:
 
 class Framing:
     def __init__(
-        self, registry: Registry | None = None, topic: str = "", unnamed: Schema | None = None
+        self,
+        registry: Registry | None = None,
+        topic: str = "",
+        unnamed: Schema | None = None,
+        blocks: bool = True,
     ) -> None:
         """`unnamed` is the schema of values that name none, and are no JSON."""
         self._registry, self._topic, self.unnamed = registry, topic, unnamed
-        self._choices: dict[bytes, _Choice] = {}
-        self._refused: dict[bytes, tuple[float, RejectError]] = {}
-        self._spent = 0.0
-
-    def begin_batch(self) -> None:
-        self._spent = 0.0
+        self.lookups = Lookups(self._look_up, blocks)
 
     def is_framed(self, data: bytes, id_header: bytes | None) -> bool:
         # Neither JSON nor Protobuf starts with a zero byte. UTF-16 may, which is no JSON here.
@@ -99,29 +94,16 @@ class Framing:
             raise RejectError("malformed", "has a schema id; set --schema-registry URL to read it")
         named = id_header or data
         schema_id = named[: 17 if named[0] == 1 else 5]
-        choose = self._choices.get(schema_id) or self._fetch(self._registry, schema_id, part)
-        schema, more = choose(named[len(schema_id) :])
+        schema, more = self.lookups.get((_checked(schema_id), part))(named[len(schema_id) :])
         if id_header:
             return Frame(b"", id_header, schema)
         return Frame(data[: len(schema_id) + more], None, schema)
 
-    def _fetch(self, registry: Registry, schema_id: bytes, part: str) -> _Choice:
-        start = time.monotonic()
-        until, refusal = self._refused.get(schema_id, (0.0, None))
-        if refusal and start < until:
-            raise RejectError(refusal.reason, refusal.detail)
-        if self._spent > _LOOKUP_SECONDS:
-            raise OutOfTimeError
-        try:
-            choice = _choice(registry, _path_of(schema_id), f"{self._topic}-{part}", self.unnamed)
-        except RejectError as error:
-            refusal = RejectError(error.reason, error.detail)  # without its traceback's memory
-            _remember(self._refused, schema_id, (start + _REMEMBER_REFUSALS, refusal), 10_000)
-            raise
-        finally:
-            self._spent += time.monotonic() - start
-        _remember(self._choices, schema_id, choice, MAX_SCHEMAS)
-        return choice
+    def _look_up(self, schema_id: bytes, part: str) -> _Choice:
+        assert self._registry
+        body = schema_id[1:]
+        path = f"guids/{uuid.UUID(bytes=body)}" if schema_id[0] else f"ids/{int.from_bytes(body)}"
+        return _choice(self._registry, path, f"{self._topic}-{part}", self.unnamed)
 
 
 def _is_json(data: bytes) -> bool:
@@ -132,15 +114,13 @@ def _is_json(data: bytes) -> bool:
     return data.startswith((b"{", b"[", b"\xef\xbb\xbf"))
 
 
-def _path_of(schema_id: bytes) -> str:
-    if schema_id[0] == 0 and len(schema_id) == 5:
-        # Ids are Java's int. A registry can't parse a larger one, and so never calls it unknown.
-        if schema_id[1] >= 0x80:
-            raise RejectError("malformed", "has a negative schema id")
-        return f"ids/{int.from_bytes(schema_id[1:])}"
-    if schema_id[0] == 1 and len(schema_id) == 17:
-        return f"guids/{uuid.UUID(bytes=schema_id[1:])}"
-    raise RejectError("malformed", "has a schema id header of an unknown form")
+def _checked(schema_id: bytes) -> bytes:
+    if (schema_id[0], len(schema_id)) not in ((0, 5), (1, 17)):
+        raise RejectError("malformed", "has a schema id header of an unknown form")
+    # Ids are Java's int. A registry can't parse a larger one, and so never calls it unknown.
+    if schema_id[0] == 0 and schema_id[1] >= 0x80:
+        raise RejectError("malformed", "has a negative schema id")
+    return schema_id
 
 
 def _choice(registry: Registry, path: str, subject: str, preferred: Schema | None) -> _Choice:
@@ -151,7 +131,7 @@ def _choice(registry: Registry, path: str, subject: str, preferred: Schema | Non
     if extra not in _EXTRAS:
         raise RejectError("malformed", "has a schema that is not Avro, Protobuf or JSON Schema")
     if advice := lacking_extra(extra):
-        raise NotYetError(f"{advice}. Reading waits for a restart, and nothing is rejected.")
+        raise NotYetError(f"{advice}, and start again")
     # Imported here, since they may not be installed.
     if extra == "avro":
         from streameval.formats.schemas.avro import AvroSchema
@@ -161,12 +141,7 @@ def _choice(registry: Registry, path: str, subject: str, preferred: Schema | Non
     from streameval.formats.schemas.protoc import InvalidProtoError, compiled
 
     try:
-        return partial(compiled(schema.schema, dict(references)).indexed, preferred=preferred)
+        with _ONE_COMPILER:
+            return partial(compiled(schema.schema, dict(references)).indexed, preferred=preferred)
     except InvalidProtoError as error:
         raise RejectError("malformed", f"has an invalid Protobuf schema ({error})") from None
-
-
-def _remember(cache: dict[bytes, Any], key: bytes, value: Any, limit: int) -> None:
-    if len(cache) >= limit:
-        del cache[next(iter(cache))]
-    cache[key] = value

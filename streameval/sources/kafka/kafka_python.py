@@ -13,6 +13,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicParti
 
 from streameval.sources.kafka.kafka_python_options import options
 from streameval.sources.kafka.protocol import (
+    POLL_BYTES,
     TIMEOUT,
     Found,
     KafkaFaultError,
@@ -39,6 +40,7 @@ _DEFAULTS = {
     "reconnect_backoff_max_ms": 2000,
     "bootstrap_timeout_ms": 3000,
 }
+_RECORDS_PER_CALL = 50
 _bootstrap_causes: deque[str] = deque(maxlen=16)
 _READING = {
     "enable_auto_commit": False,
@@ -116,15 +118,15 @@ class _Cluster:
             answers = self._admin.describe_topics(list(topics))
         found = {}
         for topic in answers:
-            error = errors.for_code(topic["error_code"])
+            name, error = topic["name"], errors.for_code(topic["error_code"])
             if error is errors.NoError:
                 led = {p["partition_index"]: p["leader_id"] >= 0 for p in topic["partitions"]}
                 denied = denied_rights(topic.get("authorized_operations"))
-                found[topic["name"]] = Topic(_id_text(topic.get("topic_id")), led, denied)
+                found[name] = Topic(_id_text(topic.get("topic_id")), led, denied)
             elif error is errors.TopicAuthorizationFailedError:
-                raise MissingRightError("Describe", f"topic {topic['name']}")
+                raise MissingRightError("Describe", f"topic {name}").of(name)
             elif error is not errors.UnknownTopicOrPartitionError:
-                raise KafkaFaultError(f"topic {topic['name']}: {error.message}")
+                raise KafkaFaultError(f"topic {name}: {error.message}").of(name)
         return found
 
     def offsets(self, partitions: Collection[Partition], at: int) -> dict[Partition, Found]:
@@ -176,20 +178,35 @@ class _Reader:
             self._states[TopicPartition(*partition)].seek(OffsetAndMetadata(offset, "", epoch))
 
     def poll(self, limit: int, timeout: float) -> list[Records]:
+        """The client unpacks only as many records as are asked for, so ask for a few at a time."""
+        polled, size = dict[str, list[Any]](), 0
+        more = self._take(limit, timeout)
+        while more:
+            for at, messages in more.items():
+                polled.setdefault(at.topic, []).extend(messages)
+                size += sum(map(attrgetter("serialized_value_size"), messages))
+                limit -= len(messages)
+            more = limit and size < POLL_BYTES and self._take(limit, None)
+        return [Records(topic, messages, _GETTERS) for topic, messages in polled.items()]
+
+    def _take(self, limit: int, timeout: float | None) -> Any:
+        """Without a time-out, take only what has been fetched: a whole poll costs far more."""
+        limit = min(limit, _RECORDS_PER_CALL)
         with _faults():
             try:
-                polled = self._consumer.poll(timeout * 1000, limit)
+                if timeout is None:
+                    return self._consumer._fetcher.fetched_records(limit)[0]
+                return self._consumer.poll(timeout * 1000, limit)
             except errors.LogTruncationError as error:
                 for partition, fork in error.divergent_offsets.items():
                     self._strand(partition, fork.offset if fork else None)
-                return []
             except errors.OffsetOutOfRangeError as error:
                 for partition in error.args[0]:
                     self._strand(partition, None)
-                return []
             except errors.TopicAuthorizationFailedError as error:
-                raise MissingRightError("Read", f"topic {min(error.args[0])}") from None
-        return [Records(at.topic, messages, _GETTERS) for at, messages in polled.items()]
+                topic = min(error.args[0])
+                raise MissingRightError("Read", f"topic {topic}").of(topic) from None
+        return {}
 
     def pause(self, partitions: Collection[Partition]) -> None:
         paused = {TopicPartition(*partition) for partition in (*partitions, *self._stranded)}

@@ -19,10 +19,12 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from streameval.errors import UsageError
+from streameval.sources.kafka.fetch_size import SMALLEST, FetchSize
 from streameval.sources.kafka.properties import secrets
 from streameval.sources.kafka.protocol import (
     EARLIEST,
     LATEST,
+    POLL_BYTES,
     TIMEOUT,
     Found,
     KafkaFaultError,
@@ -49,26 +51,20 @@ TUNING = {
     "check.crcs": True,
     # The default waits a whole second whenever a backlog has filled the local queue.
     "fetch.queue.backoff.ms": 2,
-    # A queued message takes about 300 bytes beside its value, and a fetch is queued whole after
-    # it is decompressed. So these bound the memory that a backlog takes.
+    # No fetch begins while the queue is over either. `FetchSize` bounds what one fetch adds.
     "queued.min.messages": 10_000,
     "queued.max.messages.kbytes": 8192,
     "fetch.max.bytes": 1 << 20,
     "fetch.wait.max.ms": 250,
 }
-
-
-def fetch_share(partitions: int) -> int:
-    """A broker fills a fetch from its first partition on, so without shares the others starve."""
-    return max(16 << 10, (512 << 10) // partitions)
-
-
 #: The client neither stores nor guesses an offset, and tells where a partition ends.
 OWN_OFFSETS = {
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,
     "auto.offset.reset": "error",
     "enable.partition.eof": True,
+    # It limits only what is produced, but librdkafka refuses a fetch.max.bytes below it.
+    "message.max.bytes": SMALLEST,
 }
 _READING = {**OWN_OFFSETS, "group.id": "streameval"}  # required, but never joined or committed to
 #: Other names of properties, with the one that librdkafka's errors use.
@@ -79,16 +75,17 @@ _ALIASES = {
     "message.send.max.retries": "retries",
     "max.in.flight.requests.per.connection": "max.in.flight",
 }
+_CALLS_PER_POLL = 5
 _LOST = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
 
 
 def fault_of(error: KafkaError, topic: str | None, group: str | None = None) -> KafkaFaultError:
     """For an error of reading a topic, or of using a group."""
     if topic and error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
-        return MissingRightError("Read", f"topic {topic}")
+        return MissingRightError("Read", f"topic {topic}").of(topic)
     if group and error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
         return MissingRightError("Read", f"group {group}")
-    return KafkaFaultError(f"topic {topic}: {error.str()}" if topic else error.str())
+    return KafkaFaultError(f"topic {topic}: {error.str()}" if topic else error.str()).of(topic)
 
 
 @contextmanager
@@ -116,7 +113,7 @@ def _denied(description: Any) -> frozenset[str]:
     return denied_rights([each.name for each in description.authorized_operations or ()])
 
 
-def by_topic(messages: list[Message], topics: Collection[str]) -> list[Records]:
+def _by_topic(messages: list[Message], topics: Collection[str]) -> list[Records]:
     if len(topics) == 1:
         return [Records(topic, messages, GETTERS) for topic in topics if messages]
     return [
@@ -136,8 +133,7 @@ class Librdkafka:
 
     def reader(self, positions: Mapping[Partition, Position]) -> "_Reader":
         with faults():
-            share = {"max.partition.fetch.bytes": fetch_share(len(positions))}
-            return _Reader({**TUNING, **share, **self.properties, **_READING}, positions)
+            return _Reader({**self.properties, **_READING}, positions)
 
 
 class _Cluster:
@@ -164,9 +160,9 @@ class _Cluster:
             if topic.error is None:
                 found[name] = Topic(None, {n: p.leader >= 0 for n, p in topic.partitions.items()})
             elif topic.error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
-                raise MissingRightError("Describe", f"topic {name}")
+                raise MissingRightError("Describe", f"topic {name}").of(name)
             elif topic.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
-                raise KafkaFaultError(f"topic {name}: {topic.error.str()}")
+                raise KafkaFaultError(f"topic {name}: {topic.error.str()}").of(name)
         # Only this call gives ids, and it needs a controller, which the embedded broker lacks.
         return self._with_ids(found) if found and has_controller else found
 
@@ -248,9 +244,20 @@ class _Reader:
         self._stranded: dict[Partition, int | None] = {}
         self._positions = dict(positions)
         self._topics = {partition.topic for partition in positions}
+        self._properties, self._fetch_size = properties, FetchSize()
+        self._connect(paused=())
+
+    def _connect(self, paused: Collection[Partition]) -> None:
+        self._fetch_bytes, partitions = self._fetch_size.bytes, len(self._positions)
+        fetching = {
+            "fetch.max.bytes": self._fetch_bytes,
+            # A broker fills a fetch from its first partition on, so without shares others starve.
+            "max.partition.fetch.bytes": max(16 << 10, (512 << 10) // partitions),
+        }
+        statistics = {"statistics.interval.ms": 100 + partitions, "stats_cb": self._fetch_size.note}
         self._assigned: dict[Partition, TopicPartition] = {}
-        self._consumer = Consumer(properties)
-        self.pause(())
+        self._consumer = Consumer({**TUNING, **fetching, **self._properties, **statistics})
+        self.pause(paused)
 
     def pause(self, partitions: Collection[Partition]) -> None:
         """It gives them up, and takes them again at a known offset: `pause` leaves that open."""
@@ -268,13 +275,22 @@ class _Reader:
 
     def poll(self, limit: int, timeout: float) -> list[Records]:
         with faults():
-            messages = self._consumer.consume(limit, timeout)
+            if self._fetch_bytes != self._fetch_size.bytes:  # a client's settings can't change
+                paused = self.positions().keys() - self._assigned.keys()
+                self.close()
+                self._connect(paused)
+            # Fetching goes on during a call, so a long one could return any number of bytes.
+            messages: list[Message] = []
+            for _ in range(_CALLS_PER_POLL):
+                messages += self._consumer.consume(limit - len(messages), timeout / _CALLS_PER_POLL)
+                if len(messages) == limit or sum(map(len, messages)) > POLL_BYTES:
+                    break
         # Truth, not comparison: comparing a KafkaError with None raises SystemError.
         if any(map(Message.error, messages)):
             for message in filter(Message.error, messages):
                 self._note(message)
             messages = [message for message in messages if not message.error()]
-        return by_topic(messages, self._topics)
+        return _by_topic(messages, self._topics)
 
     def _note(self, message: Any) -> None:
         error, partition = message.error(), Partition(message.topic(), message.partition())

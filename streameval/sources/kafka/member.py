@@ -1,18 +1,14 @@
-"""A member of a consumer group. It knows its positions from the messages that it has handed out."""
+"""A member of a consumer group. It is given partitions, which a `Reader` then reads."""
 
-import math
 import time
 from collections.abc import Callable, Collection
 from typing import Any
 
-import numpy as np
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
 
-from streameval.arrays import groups
 from streameval.errors import UsageError
-from streameval.sources.kafka.librdkafka import by_topic, fault_of, faults
+from streameval.sources.kafka.librdkafka import fault_of, faults
 from streameval.sources.kafka.protocol import KafkaFaultError, Partition
-from streameval.sources.records import Records
 
 #: Errors that no retry can mend, and what can.
 _WRONG_SETTINGS = {
@@ -37,14 +33,13 @@ class Member:
     ) -> None:
         """`start` turns a partition's committed offset, if any, into the one to read from.
 
-        `hand_over` must commit all that was handed out. `waiting` is called during long waits.
+        `hand_over` must commit all that was read. `waiting` is called during long waits.
         """
-        #: Of the partitions that it has.
+        #: Of the partitions that it has. The caller moves them on as it reads.
         self.positions: dict[Partition, int] = {}
         #: Whether the group has given it its share, which may be none.
         self.joined = False
-        self._topics, self._start = topics, start
-        self._hand_over, self._waiting = hand_over, waiting
+        self._start, self._hand_over, self._waiting = start, hand_over, waiting
         self._group = properties["group.id"]
         self._rebalanced = self._closing = False
         self._trouble: BaseException | None = None
@@ -53,18 +48,20 @@ class Member:
             callbacks = map(self._guarded, (self._assigned, self._revoked, self._lost))
             self._consumer.subscribe(list(topics), *callbacks)
 
-    def poll(self, limit: int, timeout: float) -> list[Records]:
-        """After any error, close it: a new member resumes at the committed offsets."""
+    def poll(self) -> bool:
+        """Answer the group, and tell whether the partitions have changed.
+
+        After any error, close it: a new member resumes at the committed offsets.
+        """
         self._rebalanced = False
         with faults(self._group):
-            messages = self._consumer.consume(limit, timeout)
+            messages = self._consumer.consume(1, 0)
         if self._trouble:
             raise self._trouble
-        if not (self._rebalanced or any(map(Message.error, messages))):
-            polled = by_topic(messages, self._topics)
-            if len(polled) == 1 and self._advance(polled[0]):
-                return polled
-        return by_topic([each for each in messages if self._is_next(each)], self._topics)
+        for message in messages:
+            if (error := message.error()) and error.code() != KafkaError._PARTITION_EOF:
+                raise self._fault(error, message.topic())
+        return self._rebalanced
 
     def metadata(self) -> Any:
         """With this, the broker refuses the offsets of a member that has been replaced."""
@@ -73,28 +70,6 @@ class Member:
     def close(self) -> None:
         self._closing = True
         self._consumer.close()
-
-    def _advance(self, records: Records) -> bool:
-        """The quick way past a whole poll, if `_is_next` holds for each partition's first."""
-        positions, indices = {}, np.arange(len(records.messages))
-        for number, rows in groups(records.partitions):
-            partition = Partition(records.topic, number)
-            first, last = (records.messages[index].offset() for index in indices[rows][[0, -1]])
-            if first < self.positions.get(partition, math.inf):
-                return False
-            positions[partition] = last + 1
-        self.positions |= positions
-        return True
-
-    def _is_next(self, message: Any) -> bool:
-        """Around a rebalance, messages come from partitions that have moved, or come twice."""
-        error, partition = message.error(), Partition(message.topic(), message.partition())
-        if error and error.code() != KafkaError._PARTITION_EOF:
-            raise self._fault(error, message.topic())
-        if partition not in self.positions or message.offset() < self.positions[partition]:
-            return False
-        self.positions[partition] = message.offset() + (not error)
-        return not error
 
     def _fault(self, error: KafkaError, topic: str | None = None) -> Exception:
         for code, advice in _WRONG_SETTINGS.items():
@@ -119,8 +94,9 @@ class Member:
         for each in self._committed(partitions) if partitions else ():
             partition = Partition(each.topic, each.partition)
             starts[partition] = self._start(partition, each.offset if each.offset >= 0 else None)
-        with faults():
-            self._consumer.incremental_assign([TopicPartition(*p, at) for p, at in starts.items()])
+        with faults():  # this client fetches nothing
+            self._consumer.incremental_assign([TopicPartition(*p, OFFSET_END) for p in starts])
+            self._consumer.pause(partitions)
         self.positions |= starts
         self.joined = True
 

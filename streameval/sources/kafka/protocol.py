@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 from streameval.engine.event_clock import Partition as Partition
 from streameval.errors import NotYetError
@@ -16,10 +16,19 @@ LATEST = -1
 TIMEOUT = 8.0
 #: Seconds after which a call is given up, though the client has not timed it out.
 DEADLINE = 15.0
+#: A poll ends once its values have about this many bytes.
+POLL_BYTES = 4 << 20
 
 
 class KafkaFaultError(Exception):
     """Kafka failed or refused. Either may pass, so the caller waits and tries again."""
+
+    topic: str | None = None
+
+    def of(self, topic: str | None) -> Self:
+        """Mark it as the fault of one topic, so that the others needn't wait."""
+        self.topic = topic
+        return self
 
     def advice(self, brokers: str) -> str:
         cause = str(self)

@@ -86,6 +86,11 @@ def test_a_cause_outside_shows_as_a_stall_but_asks_for_no_restart(after):
     assert not after(1, fixed(0, 0), fixed(9, 0)).is_stuck
 
 
+def test_another_topics_trouble_excuses_no_stall(after):
+    trouble = Trouble("topic other waits", outside=True, topics=["other"])
+    assert after(30, fixed(0, 0), fixed(9, 0), trouble).is_stuck
+
+
 def test_an_outage_pauses_the_clock_of_a_stall(after):
     after(20, fixed(0, 0), fixed(9, 0))
     assert after(300, fixed(0, 0), fixed(9, 0), problem=KafkaFaultError("down")).not_alive is None

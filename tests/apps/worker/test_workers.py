@@ -7,6 +7,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
+from tests.services.program import fetch
+from tests.services.registry import record
 from tests.services.topics import Topics, pairs
 from tests.services.waiting import wait_for
 
@@ -122,3 +124,21 @@ def test_workers_take_over_from_a_single_run(kafka, launch, worker, tmp_path):
     reader = launch("run", *shared, "--tallies-topic", f"{topic}-tallies")
     assert reader.counted(topic, 150)["confusion"] == [[100, 50], [0, 0]]
     assert f"this state has counted {topic} itself" in reader.log()
+
+
+def test_topics_that_wait_hold_up_no_other(kafka, worker, reader, registry):
+    good, held, missing = kafka.create(), kafka.create(), kafka.new_name()
+    write = registry.writer(record(y_true="string", y_pred="string"))
+    kafka.send(held, map(write, pairs("aab", "abb")))
+    kafka.send(good, pairs("ab", "ab"))
+    registry.failure = 503, b""
+    working = worker(good, "--topic", held, "--topic", missing, "--schema-registry", registry.url)
+    reading = reader(good)
+    reading.counted(good, 2)
+    working.wait(lambda: f"topic {held} waits".encode() in fetch(working.url + "/readyz")[1])
+    assert working.status("/healthz") == 200
+    registry.failure = None
+    kafka.send(kafka.create(missing), pairs("a", "a"))
+    for topic, events in ((missing, 1), (held, 3), (good, 2)):
+        reading.counted(topic, events)
+    assert working.ready().scrape().total("rejected_events_total") == 0

@@ -18,7 +18,7 @@ from streameval.apps.service.moves import Moves
 from streameval.apps.service.ordering import Release
 from streameval.apps.service.progress import Progress
 from streameval.engine.event_clock import BEHIND_SECONDS, EventClock
-from streameval.errors import StartError
+from streameval.errors import NotYetError, StartError
 from streameval.sources.kafka.protocol import Client, KafkaFaultError, Partition
 
 #: After so many seconds without progress, the cluster is asked what has changed.
@@ -101,9 +101,8 @@ class Reading:
         if any(self._watcher.survey.extents[each].high != end for each, end in self._ends.items()):
             self._publish()
         release, trouble = self._feed.step(), self._feed.trouble
-        if trouble and trouble.outside:
-            cause = trouble.text.removeprefix("reading fails, and is retried: ")
-            raise StartError(cause.partition(". Reading waits")[0])
+        if trouble and isinstance(trouble.cause, NotYetError):
+            raise StartError(str(trouble.cause))
         if not self._unread():
             release.reached = self._present
         return release
@@ -150,7 +149,7 @@ class Reading:
     def _stalled(self, partition: Partition, timeout: float) -> StartError:
         require_readable(self.last, self._topics)
         offset, trouble = self.progress.positions[partition].offset, self._feed.trouble
-        cause = f" ({trouble.text})" if trouble else ""
+        cause = f" ({trouble.cause})" if trouble else ""
         return StartError(
             f"topic {partition.topic} partition {partition.number} has given nothing for "
             f"{timeout:g} s, at offset {offset} of {self._ends[partition]}{cause}; "

@@ -1,0 +1,114 @@
+"""What the registry has said about one topic's schema ids. It is asked on other threads."""
+
+import math
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Generic, TypeVar
+
+from streameval.errors import NotYetError, RejectError
+
+T = TypeVar("T")
+R = TypeVar("R")
+#: A schema id as a message has it, and whether it is of the "key" or the "value".
+Id = tuple[bytes, str]
+
+MAX_SCHEMAS, _MAX_REFUSALS, _REMEMBER_REFUSALS = 1000, 10_000, 300.0
+#: So many ids are asked for at once, and so many that the registry lacks are a flood.
+_THREADS = _FLOOD = 32
+_UNASKED = RejectError(
+    "malformed",
+    "has one of a flood of schema ids that the registry lacks; "
+    "check that the producer uses the registry's serializer",
+)
+
+
+class PendingError(NotYetError):
+    """The registry is being asked. Call again with the same messages."""
+
+
+class Lookups(Generic[T]):
+    """A batch is read once to find the ids that are new, and again when all have their answers."""
+
+    def __init__(self, look_up: Callable[[bytes, str], T], blocks: bool) -> None:
+        """Unless it `blocks`, it raises `PendingError` where it would wait for the registry."""
+        self._look_up, self._blocks = look_up, blocks
+        self._found: dict[Id, T] = {}
+        #: Each with the time until which it holds. It holds in any case for the batch at hand.
+        self._refused: dict[Id, tuple[RejectError, float]] = {}
+        self._missed: Counter[Id] = Counter()
+        self._threads: list[threading.Thread] = []
+        self._failure: Exception | None = None
+
+    def get(self, schema_id: Id) -> T:
+        """An id that is new is a reject for now."""
+        if found := self._found.get(schema_id):
+            return found
+        if schema_id not in self._refused:
+            self._missed[schema_id] += 1
+        refusal, _ = self._refused.get(schema_id, (_UNASKED, 0))
+        raise RejectError(refusal.reason, refusal.detail)
+
+    def settled(self, read: Callable[[], R]) -> R:
+        """Return what `read` gives once it has met no new id."""
+        if not self._threads:
+            self._forget()
+        while True:
+            self._await_answers()
+            result = read()
+            if not self._missed:
+                self._threads = []
+                return result
+            self._ask()
+
+    def _await_answers(self) -> None:
+        for thread in self._threads:
+            thread.join(None if self._blocks else 0)
+            if thread.is_alive():
+                raise PendingError("the schema registry is slow to answer; check it")
+        if failure := self._failure:
+            self._failure = None
+            raise failure
+
+    def _ask(self) -> None:
+        """Without the registry's header, each message seems to have another id, mostly a huge one.
+
+        So in a flood of those, one that only a single message has is not asked for.
+        """
+        missed, self._missed = self._missed, Counter()
+        suspects = [each for each, count in missed.items() if count == 1 and _is_huge(each)]
+        if len(suspects) > _FLOOD and not any(map(_is_huge, self._found)):
+            if sum(map(_is_huge, self._refused)) >= _FLOOD:
+                self._refused |= dict.fromkeys(suspects, (_UNASKED, -math.inf))
+            missed -= Counter(suspects[_FLOOD:])
+        queue = deque(missed.keys() - self._refused.keys() - self._found.keys())
+        self._threads = [
+            threading.Thread(target=self._work, args=[queue], name="registry", daemon=True)
+            for _ in range(min(len(queue), _THREADS))
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def _work(self, queue: deque[Id]) -> None:
+        with suppress(IndexError):  # the queue is empty
+            while not self._failure:
+                schema_id = queue.popleft()
+                try:
+                    self._found[schema_id] = self._look_up(*schema_id)
+                except RejectError as error:
+                    refusal = RejectError(error.reason, error.detail)  # without its traceback
+                    self._refused[schema_id] = refusal, time.monotonic() + _REMEMBER_REFUSALS
+                except Exception as error:
+                    self._failure = error
+
+    def _forget(self) -> None:
+        now, refused = time.monotonic(), list(self._refused.items())[-_MAX_REFUSALS:]
+        self._refused = {each: refusal for each, refusal in refused if refusal[1] > now}
+        self._found = dict(list(self._found.items())[-MAX_SCHEMAS:])
+
+
+def _is_huge(schema_id: Id) -> bool:
+    """Whether it is a number over 16 million. Registries count up from 1, or from 100,001."""
+    return len(schema_id[0]) == 5 and schema_id[0][1] > 0

@@ -1,0 +1,50 @@
+"""How many bytes librdkafka may ask a broker for at once.
+
+librdkafka limits a fetch only by its compressed size, and unpacks all of it at once. Messages can
+be thousands of times as large as that, so fetches are small until the client's statistics have
+shown how far they grow. A broker always sends one whole batch, however small the limit.
+
+Where a backlog turns from small, plain batches to ones that compress very well, the first fetches
+of those are still large. A lower limit for all would halve the speed at which plain ones come.
+"""
+
+import msgspec
+import numpy as np
+
+SMALLEST, _LARGEST = 8 << 10, 1 << 20
+#: What a fetch may take once it is unpacked, and what a queued message takes beside its bytes.
+_UNPACKED, _PER_MESSAGE = 16 << 20, 300
+
+
+class _Totals(msgspec.Struct):
+    """The client's responses and their bytes, and its messages and their unpacked bytes."""
+
+    rx: int
+    rx_bytes: int
+    rxmsgs: int
+    rxmsg_bytes: int
+
+
+class FetchSize:
+    """It grows once, when it has held the reading back. After that it only shrinks."""
+
+    def __init__(self) -> None:
+        self.bytes, self._fitting = SMALLEST, _LARGEST
+        self._totals, self._recent = np.zeros(4), np.zeros(4)
+
+    def note(self, statistics: str) -> None:
+        """Take a client's statistics into account. Each new client counts from zero."""
+        totals = np.array(msgspec.structs.astuple(msgspec.json.decode(statistics, type=_Totals)))
+        gains, self._totals = totals - self._totals, totals
+        # A response and its messages may be in two reports, so earlier ones fade only by half.
+        self._recent = self._recent / 2 + gains * (gains.min() >= 0)
+        responses, packed, messages, unpacked = self._recent
+        unpacked += _PER_MESSAGE * messages
+        while self._fitting > SMALLEST and self._fitting * unpacked > _UNPACKED * (
+            packed + SMALLEST
+        ):
+            self._fitting //= 2
+        are_full = min(packed, unpacked) > responses * SMALLEST / 2
+        has_small_batches = unpacked < responses * _LARGEST
+        if self.bytes > SMALLEST or (are_full and has_small_batches):
+            self.bytes = self._fitting
