@@ -11,6 +11,7 @@ from benchmarks.bench import Bench
 SECTIONS = (
     *("speed", "payloads", "measures", "production", "fleet", "files", "join", "tallies"),
     *("library", "memory", "sizing", "latency", "probes", "drift", "incidents", "verdicts"),
+    "weeks",
 )
 #: Only when it is named.
 ON_REQUEST = ("release",)

@@ -21,7 +21,6 @@ from tests.services import data
 
 COLUMNS = ("ADWIN",)
 ALARMS, SHIFTS = attrgetter("alarms"), attrgetter("shifts")
-WEEK = {"baseline_period": "7d"}
 #: In the Zipf shares, these have 1% and 5% of the events.
 SMALL, LARGE = 18, 3
 
@@ -89,7 +88,7 @@ def many_classes(bench):
 
 def hours(bench):
     traffic = Traffic(cycle=True)
-    starts = d.changes(traffic, range(FIRST, FIRST + 4), 7 * DAY + HOUR, 24, **WEEK)
+    starts = d.changes(traffic, range(FIRST, FIRST + 4), 7 * DAY + HOUR, 24)
     for points, target in ((5, 1200), (2, 7500)):
         ours, theirs = d.delays(
             starts, traffic, traffic.but(errors=0.05 + points / 100), ALARMS, wrong
@@ -112,7 +111,7 @@ def hours(bench):
         "each day off by a random 10%": by_day(factors.take),
     }.items():
         own = traffic.but(errors=errors)
-        (found,) = d.pages(own, FIRST, 8, 30, [ALARMS], **WEEK)
+        (found,) = d.pages(own, FIRST, 8, 30, [ALARMS])
         month(bench, f"... {title}: pages", found, 30, d.adwin_pages(own, FIRST, wrong))
 
 

@@ -96,7 +96,7 @@ class CountingConfig:
         "drift", "N", "Learn the baseline from the first N events.", None
     )
     baseline_period: str | None = option(
-        "drift", "SPAN", "Learn the baseline from the first stretch. Default: 1d.", None
+        "drift", "SPAN", "Learn the baseline from the first stretch. Default: 7d.", None
     )
     baseline_tag: str | int = option(
         "drift",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal, TypedDict, get_args
+from typing import Any, Literal, NotRequired, TypedDict, get_args
 
 from streameval.events.samples import Example
 
@@ -24,7 +24,7 @@ class Alarm:
     onset: float
     detected: float
     cleared: float | None
-    #: Raised before the baseline was complete.
+    #: It only warns, since the baseline isn't complete, and a night or a weekend may explain it.
     provisional: bool
     #: The share of the signal's events since the onset: by the baseline, and in fact.
     expected: float
@@ -45,6 +45,8 @@ class Alarm:
     below: float | None = None
     #: For a shift: the output has had one class or one score, where the baseline had many.
     frozen: bool = False
+    #: When it ceased to be provisional, since no weekend could explain it.
+    escalated: float | None = None
 
     def __hash__(self) -> int:
         return hash((self.signal, self.class_name, self.onset, self.detected, self.cleared))
@@ -59,6 +61,8 @@ class Alarm:
             if values[name] is not None and values[name] % 1 == 0:
                 values[name] = int(values[name])
         del values["segment"]  # its place in the report tells that
+        if self.escalated is None:
+            del values["escalated"]
         if self.signal not in SHIFT_KINDS:
             del values["below"], values["frozen"]
         return values
@@ -81,6 +85,7 @@ class SavedAlarm(TypedDict):
     segment: tuple[str, str] | None
     below: float | None
     frozen: bool
+    escalated: NotRequired[float | None]
 
 
 def dump_alarm(alarm: Alarm) -> SavedAlarm:

@@ -88,6 +88,8 @@ class Observed(NamedTuple):
     is_frozen: Bools | None = None
     #: By step, quantity and signal: what `SignalSource.confirms` needs.
     context: Floats | None = None
+    #: While a week is learned, from its second day: the highest rate that a weekend could explain.
+    ceiling: Floats | None = None
 
 
 class SignalSource(ABC, Generic[S]):
@@ -105,8 +107,11 @@ class SignalSource(ABC, Generic[S]):
         """None while it can't tell what is normal."""
 
     @abstractmethod
-    def learn(self, steps: S, calm: Bools) -> None:
-        """This follows each `observe`. `calm` tells the steps that had no alarm."""
+    def learn(self, steps: S, calm: Bools, has_paged: bool) -> None:
+        """This follows each `observe`. `calm` tells the steps that had no alarm.
+
+        `has_paged` tells whether any of the others had an alarm that isn't provisional.
+        """
 
     @abstractmethod
     def signal(self, number: int) -> Signal: ...

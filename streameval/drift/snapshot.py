@@ -57,6 +57,12 @@ class DriftSnapshot:
         return active(self.alarms)
 
     @property
+    def pages(self) -> bool:
+        """Whether the model or any of its segments has an active alarm that isn't provisional."""
+        kinds = self.alarms, *self.segment_alarms.values()
+        return any(not alarm.provisional for alarms in kinds for alarm in active(alarms))
+
+    @property
     def every_alarm(self) -> list[Alarm]:
         of_segments = (alarm for own in self.segment_alarms.values() for alarm in own)
         return [*self.alarms, *of_segments, *self.shifts]

@@ -8,17 +8,17 @@ from streameval.windows.span import Span, parse_duration
 
 DEFAULT_STEP = "10s"
 UNTIMED_STEP = 100
-DEFAULT_PERIOD = "1d"
 DEFAULT_FALSE_ALARM_PERIOD = "30d"
 #: An alarm that returns within so many steps is the same incident. By default: half an hour.
 INCIDENT_STEPS = 180
-DAY = 86_400
+HOUR, DAY = 3600, 86_400
 
 
 class DriftSpec(NamedTuple):
     step: Span = Span.parse(DEFAULT_STEP)
     #: The first stretch of traffic: it gives the baseline, or with a test set only its noise.
-    stretch: Span = Span.parse(DEFAULT_PERIOD)
+    #: By default it is a week where that teaches the hours and the weekend, and otherwise a day.
+    stretch: Span | None = None
     false_alarm_seconds: int = parse_duration(DEFAULT_FALSE_ALARM_PERIOD)
     #: A saved baseline with another tag is given up.
     tag: str = ""
@@ -38,7 +38,7 @@ class DriftSpec(NamedTuple):
 
     def has_hours(self, days: int) -> bool:
         """Whether the baseline is learned from at least so many days."""
-        return self.is_timed and self.stretch.seconds >= days * DAY
+        return self.is_timed and (self.stretch is None or self.stretch.seconds >= days * DAY)
 
 
 def checked_min_change(share: float | None) -> float | None:
@@ -47,10 +47,10 @@ def checked_min_change(share: float | None) -> float | None:
     return share
 
 
-def stretch(events: int | None, period: str | None) -> Span:
+def stretch(events: int | None, period: str | None) -> Span | None:
     if events is None:
-        window = Span.parse(DEFAULT_PERIOD if period is None else period)
-        if not window.seconds:
+        window = None if period is None else Span.parse(period)
+        if window and not window.seconds:
             raise UsageError("the baseline's period needs a unit, such as 1d")
         return window
     if period is not None:

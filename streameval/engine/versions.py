@@ -12,6 +12,7 @@ from streameval.engine.model import Model
 from streameval.engine.snapshot import Version
 from streameval.events.events import Events
 from streameval.events.models import name_and_version
+from streameval.windows.span import Span
 
 #: A version has stopped once others have gone on without it for so long, and for so many of the
 #: usual gaps between its events.
@@ -89,7 +90,7 @@ def _inherit(name: str, stage: Stage, models: Models) -> None:
         return
     drift, candidates = model.spec.drift or DriftSpec(), []
     # Without times, one version's rows after another's are two test sets, and no release.
-    others = _others(name, models) if drift.is_timed or drift.stretch.events else {}
+    others = _others(name, models) if drift.is_timed or (drift.stretch or Span()).events else {}
     for other, own in others.items():
         is_alike = own.spec.drift and drift.tag in ("", own.spec.drift.tag)
         if is_alike and own.detector:

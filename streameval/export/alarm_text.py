@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
-from streameval.drift.alarm import Alarm
+from streameval.drift.alarm import MISTAKE_KINDS, Alarm
 from streameval.engine.engine import Engine
 
 log = logging.getLogger(__name__)
@@ -50,6 +50,11 @@ def describe(alarm: Alarm, timed: bool = True, with_counts: bool = True) -> str:
     if with_counts and alarm.events:
         text += f"; {alarm.count:,.0f}{counted} of {alarm.events:,.0f}"
     text += f"; the output {'is' if alarm.cleared is None else 'was'} frozen" * alarm.frozen
+    if alarm.escalated is not None:
+        text += (
+            f"; no weekend could explain it as of {_moment(alarm.escalated, alarm.onset, timed)}"
+        )
+        text += ", so it pages" * (alarm.cleared is None and alarm.signal in MISTAKE_KINDS)
     return text + (" (provisional: the baseline is incomplete)" if alarm.provisional else "")
 
 

@@ -53,7 +53,7 @@ def test_a_lasting_fault_on_the_first_day_is_not_learned():
     evaluator, events = Evaluator([], **DAYS), s.stream(0, (12_000,), (250_000, 0.3))
     evaluator.update_many(*events, time=2 * np.arange(events.shape[1]))
     error = [alarm for alarm in evaluator.alarms if alarm.signal == "error"]
-    assert [(alarm.provisional, alarm.cleared) for alarm in error] == [(True, None)]
+    assert [(alarm.provisional, alarm.cleared) for alarm in error] == [(False, None)]
 
 
 @pytest.mark.slow

@@ -17,6 +17,7 @@ from streameval.drift.evidence.cusum import Cusums, Evidence, SavedCusums, weigh
 from streameval.drift.evidence.episode import Episode, SavedEpisode, Sums
 from streameval.drift.signals import Observed, S, SignalSource
 from streameval.drift.spec import INCIDENT_STEPS, DriftSpec
+from streameval.drift.steps.stepper import MAX_SPAN
 
 CLEARED_ALARMS = 100
 #: Evidence that the source doesn't confirm is given up at this many times its threshold.
@@ -51,6 +52,8 @@ class _Round(Generic[S]):
     observed: Observed
     #: By step: whether no signal looked bad.
     calm: Bools
+    #: Whether any step had an alarm that isn't provisional.
+    has_paged: bool = False
 
 
 class CusumBank(Generic[S]):
@@ -76,9 +79,9 @@ class CusumBank(Generic[S]):
         while True:
             length = self._source.prepare(steps)
             part, calm = steps.part(0, length), np.ones(length, np.bool_)
-            if (observed := self._source.observe(part)) is not None:
-                self._test(_Round(part, spans[:length], observed, calm))
-            self._source.learn(part, calm)
+            observed = self._source.observe(part)
+            has_paged = observed and self._test(_Round(part, spans[:length], observed, calm))
+            self._source.learn(part, calm, bool(has_paged))
             self._steps += length
             if length == len(steps) or (until_complete and not self._source.is_provisional):
                 return self._steps - before
@@ -158,8 +161,8 @@ class CusumBank(Generic[S]):
         self._active = {number: Episode.load(own) for number, own in saved["active"].items()}
         self._cleared = [Alarm(**each) for each in saved["cleared"]]
 
-    def _test(self, this: _Round[S]) -> None:
-        """Raise and clear alarms, and mark the steps that had one in `calm`."""
+    def _test(self, this: _Round[S]) -> bool:
+        """Raise and clear alarms, mark the steps that had one in `calm`, and tell if any paged."""
         evidence = weigh(this.observed, self.spec.budget, this.spans)
         before = self._cusums.widened(*evidence.totals.shape[1:])
         path = before.path(evidence.gain)
@@ -172,6 +175,7 @@ class CusumBank(Generic[S]):
         self.scores = (self._cusums.level / evidence.threshold[-1]).max(axis=0).round(6)
         if news:
             self._tell(news)
+        return this.has_paged
 
     def _follow(
         self, group: range, sums: Cusums, own: Evidence, this: _Round[S], news: list[Alarm]
@@ -182,21 +186,26 @@ class CusumBank(Generic[S]):
             path, signal = sums.path(own.gain[at:]), None
             if active := self._episode_in(group):
                 number = active[0] - group.start
-                found = active[1].follow(own.of(range(number, number + 1)).terms(this.spans)[at:])
+                terms = own.of(range(number, number + 1)).terms(this.spans)
+                found = active[1].follow(terms[at:])
             else:
                 found, signal = self._crossing(sums, path, own, this.calm, at)
             end = len(steps) if found is None else at + found + 1
             sums = sums.after(path[: end - at], own.totals[at:end], steps.starts[at:end])
             if active:
                 this.calm[at:end] = False
-                self._note_freeze(*active, this, slice(at, end))
+                if self._escalate(*active, terms[at:end], this, slice(at, end)):
+                    news.append(active[1].current())
                 if found is not None:
                     news.append(self._end(active[0], float(steps.ends[end - 1]), end))
             elif signal is not None:
                 alone = range(signal, signal + 1)
                 test = int((sums.level / own.threshold[end - 1])[:, signal].argmax())
                 episode = self._begin(group[signal], sums.of(alone), test, steps.part(0, end))
-                self._note_freeze(group[signal], episode, this, slice(end - 1, end))
+                # All the steps since the onset count as one, and for as much as they show.
+                terms = own.of(alone).terms(this.spans)[end - 1 : end]
+                terms[0, :2], terms[0, -1] = sums.since[test, :2, signal], MAX_SPAN
+                self._escalate(group[signal], episode, terms, this, slice(end - 1, end))
                 news.append(episode.current())
             if found is not None and signal is None:
                 sums = sums.zeroed()
@@ -227,10 +236,17 @@ class CusumBank(Generic[S]):
     def _episode_in(self, group: range) -> tuple[int, Episode] | None:
         return next(((n, self._active[n]) for n in group if n in self._active), None)
 
-    def _note_freeze(self, number: int, episode: Episode, this: _Round[S], steps: slice) -> None:
-        is_frozen = this.observed.is_frozen
-        if is_frozen is not None and not episode.alarm.frozen and is_frozen[steps, number].any():
-            episode.alarm = replace(episode.alarm, frozen=True)
+    def _escalate(
+        self, number: int, episode: Episode, terms: Floats, this: _Round[S], steps: slice
+    ) -> bool:
+        """Make an alarm page if it is frozen, or no weekend explains it. Tells whether it did."""
+        before, is_frozen, ceiling = episode.alarm, this.observed.is_frozen, this.observed.ceiling
+        if ceiling is not None and before.provisional:
+            episode.escalate(terms, ceiling[steps, number], this.steps.ends[steps])
+        if is_frozen is not None and not before.frozen and is_frozen[steps, number].any():
+            episode.alarm = replace(episode.alarm, frozen=True, provisional=False)
+        this.has_paged |= not episode.alarm.provisional
+        return episode.alarm is not before
 
     def _begin(self, number: int, sums: Cusums, test: int, steps: S) -> Episode:
         bad, n, expected, length = sums.since[test, :4, 0].tolist()
@@ -284,4 +300,4 @@ class CusumBank(Generic[S]):
 
 
 def _last_change(alarm: Alarm) -> float:
-    return alarm.cleared or alarm.detected
+    return alarm.cleared or alarm.escalated or alarm.detected

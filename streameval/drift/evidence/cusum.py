@@ -18,6 +18,8 @@ MIN_THRESHOLD = 7.0
 #: However large the baseline, a rise by this share of the least that matters is still normal.
 _LEAST_MARGIN = 0.25
 QUANTITIES = 4
+#: The odds ratios by which a rate is tested for being above a ceiling.
+_BEYOND = np.array([1.35, 5])
 # Adding and subtracting this rounds to 2**-16. Sums are then exact, whatever the order of adding.
 _ROUNDER = 1.5 * 2.0**36
 
@@ -48,7 +50,7 @@ class Evidence(NamedTuple):
 
 def weigh(observed: Observed, budget: float, spans: Floats) -> Evidence:
     """`budget` is the number of steps for each false page. A step counts as `spans` steps."""
-    bad, n, rate, error, typical, presence, tolerance, hourly, _, context = observed
+    bad, n, rate, error, typical, presence, tolerance, hourly, _, context, _ = observed
     room = np.minimum(rate, 1 - rate)
     matters = np.maximum(np.maximum(tolerance.relative * room, 3 * error), tolerance.floor)
     wander = np.minimum(3 * tolerance.wander, np.minimum(rate, (1 - rate) / 2))
@@ -76,6 +78,12 @@ def weigh(observed: Observed, budget: float, spans: Floats) -> Evidence:
     if context is not None:
         totals = np.concatenate([totals, normal[:, None] * n[:, None], context], axis=1)
     return Evidence(gain + _ROUNDER - _ROUNDER, threshold, totals, normal, crowd, presence, worse)
+
+
+def beyond(ceiling: Floats, bad: Floats, n: Floats) -> Floats:
+    """By step and for two sizes of rise, the evidence that one signal's rate is above a ceiling."""
+    gain: Floats = bad * np.log(_BEYOND) - n * np.log(1 + (_BEYOND - 1) * ceiling)
+    return gain + _ROUNDER - _ROUNDER
 
 
 class SavedCusums(TypedDict):

@@ -2,14 +2,19 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import TypedDict
+from typing import NotRequired, TypedDict
+
+import numpy as np
 
 from streameval.arrays import Floats
 from streameval.drift.alarm import Alarm, Ending, SavedAlarm, dump_alarm
-from streameval.drift.evidence.cusum import STEP_CAP
+from streameval.drift.evidence.cusum import STEP_CAP, Cusums, beyond
 
 #: An alarm ends once its events have been missing from this many steps that should have had some.
 _SILENT_STEPS = 30
+#: A provisional alarm pages at this much evidence that no weekend explains it. The sum has a head
+#: start (Lucas and Crosier 1982), since an incident mostly shows its size from its onset.
+_PAGE_AT, _HEAD_START = 15, 7.0
 #: Bad, all and expected bad events.
 Sums = tuple[float, float, float]
 
@@ -21,6 +26,7 @@ class SavedEpisode(TypedDict):
     lately: tuple[float, float, float]
     recovery: float
     silence: float
+    excess: NotRequired[tuple[float, float]]
 
 
 @dataclass
@@ -31,8 +37,10 @@ class Episode:
     is_fall: bool
     #: Since it looks normal.
     lately: Sums = (0, 0, 0)
-    recovery: float = 0
-    silence: float = 0
+    recovery: float = 0.0
+    silence: float = 0.0
+    #: While it is provisional, the sums of the evidence of `beyond`.
+    excess: tuple[float, float] = _HEAD_START, _HEAD_START
 
     @property
     def ending(self) -> Ending:
@@ -47,13 +55,22 @@ class Episode:
             worse = min(max(self.during[0] / self.during[1], low), high, 1 - 1e-12)
             gain = bad * math.log(normal / worse) + (n - bad) * math.log((1 - normal) / (1 - worse))
             self.recovery = max(0.0, self.recovery + min(gain / crowd, STEP_CAP * span * threshold))
-            self.silence = 0 if n else self.silence + presence
+            self.silence = 0.0 if n else self.silence + presence
             self.lately = _sum(self.lately, (bad, n, expected))
             if not self.recovery:
                 self.during, self.lately = _sum(self.during, self.lately), (0, 0, 0)
             if self.recovery >= threshold or self.silence >= _SILENT_STEPS:
                 return index
         return None
+
+    def escalate(self, terms: Floats, ceiling: Floats, ends: Floats) -> None:
+        """Page once the rate is surely above each step's ceiling, given `Evidence.terms`."""
+        bad, n, _, _, crowd, *_, spans = terms.T[..., None]
+        gain = beyond(ceiling[:, None], bad / crowd, n / crowd)
+        path = Cusums(np.array(self.excess)).path(np.minimum(gain, STEP_CAP * _PAGE_AT * spans))
+        self.excess = tuple(path[-1].tolist())
+        if (is_sure := path.max(axis=1) >= _PAGE_AT).any():
+            self.alarm = replace(self.alarm, provisional=False, escalated=float(ends[is_sure][0]))
 
     def resume(self, earlier: Alarm, during: Sums) -> None:
         """Be the same incident as an alarm that has just cleared, and add these sums of it."""
@@ -63,6 +80,8 @@ class Episode:
             detected=earlier.detected,
             examples=earlier.examples,
             frozen=earlier.frozen,
+            provisional=self.alarm.provisional and earlier.provisional,
+            escalated=earlier.escalated,
         )
         self.during = _sum(self.during, during)
 
@@ -82,25 +101,12 @@ class Episode:
         return replace(self.current(), cleared=time, ending=ending)
 
     def dump(self) -> SavedEpisode:
-        return {
-            "alarm": dump_alarm(self.alarm),
-            "during": self.during,
-            "is_fall": self.is_fall,
-            "lately": self.lately,
-            "recovery": float(self.recovery),
-            "silence": float(self.silence),
-        }
+        saved = vars(self) | {"alarm": dump_alarm(self.alarm)}
+        return SavedEpisode(**saved)  # type: ignore[typeddict-item, no-any-return]
 
     @classmethod
     def load(cls, saved: SavedEpisode) -> "Episode":
-        return cls(
-            alarm=Alarm(**saved["alarm"]),
-            during=saved["during"],
-            is_fall=saved["is_fall"],
-            lately=saved["lately"],
-            recovery=saved["recovery"],
-            silence=saved["silence"],
-        )
+        return cls(**{**saved, "alarm": Alarm(**saved["alarm"])})  # type: ignore[arg-type]
 
 
 def _sum(a: Sums, b: Sums) -> Sums:

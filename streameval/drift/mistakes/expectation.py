@@ -100,8 +100,13 @@ class Expectation:
 
         # Each class has half an error more than it had, so that no rate is 0.
         self.overall = (missed.sum() / (weights.sum() or 1) * total + 0.5) / (total + 1)
-        self._miss = np.where(known, (missed * scale + 0.5) / (sizes + 1), self.overall)
-        self._inverse_sizes = 1 / (np.where(known, sizes, total) + 1)
+        # Classes with few events may well be the hard ones, as fraud is, so they share a rate.
+        few = sizes[~known].sum()
+        of_few = ((missed * scale)[~known].sum() + self.overall) / (few + 1)
+        is_hard = ~known & (sizes > 0) & (of_few > 2 * self.overall)
+        unknown = np.where(is_hard, of_few, self.overall)
+        self._miss = np.where(known, (missed * scale + 0.5) / (sizes + 1), unknown)
+        self._inverse_sizes = 1 / (np.where(known, sizes, np.where(is_hard, few, total)) + 1)
         self._others = max(1, int(known.sum()) - 1)
         per_event = known * self._inverse_sizes
         seen = wrong._replace(weight=wrong.weight * (scale * per_event)[wrong.truth])

@@ -7,7 +7,7 @@ import numpy as np
 
 from streameval.arrays import Bools, Ints, padded
 from streameval.counts.remap import IndexMap
-from streameval.drift.mistakes.baseline import Baseline, SavedTotals, Totals
+from streameval.drift.mistakes.baseline import Baseline, Cells, SavedTotals, Totals
 from streameval.drift.mistakes.steps import Steps
 from streameval.drift.usual.blocks import Blocks, Ended, SavedBlocks
 from streameval.drift.usual.noise import Block, SavedBlock
@@ -15,6 +15,8 @@ from streameval.windows.span import Span
 
 #: A class that a complete baseline lacks joins it once the traffic has shown this many more.
 NEW_CLASS_EVENTS = 200
+#: After its first day, a baseline with more kinds of mistakes learns only hours and the weekend.
+_CELLS = 10_000
 
 
 class SavedLearner(TypedDict):
@@ -74,10 +76,11 @@ class Learner:
         learning = not baseline.complete
         if ended.is_kept:
             baseline.noise.add(self.block, ended.is_whole, baseline.learned)
-            if learning:
+            is_full = self.blocks.is_hourly and len(Cells.of(baseline.totals.wrong).weight) > _CELLS
+            if learning and not is_full:
                 self.totals.move_to(baseline.totals, np.ones(self.totals.size, np.bool_))
                 baseline.events += ended.events
-                baseline.complete = self.blocks.settled
+            baseline.complete |= self.blocks.settled
             baseline.changed()
         if learning:
             self.totals = Totals()

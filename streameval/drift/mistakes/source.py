@@ -28,7 +28,7 @@ from streameval.drift.snapshot import Summary
 from streameval.drift.spec import DriftSpec
 from streameval.drift.steps.gathering import FEW_CLASSES, Gathering
 from streameval.drift.usual.blocks import first_of
-from streameval.drift.usual.hours import SEVERAL_DAYS, Hours, SavedHours
+from streameval.drift.usual.hours import SEVERAL_DAYS, Hours, SavedHours, stretch_of
 from streameval.drift.watch import Source, are_grave
 from streameval.events.times import Interval
 from streameval.measures.families import confusion
@@ -160,9 +160,8 @@ class Mistakes(Source[IndexedEvents, Steps]):
     def prepare(self, steps: Steps) -> int:
         if self.is_fixed:
             return len(steps)
-        ends = (
-            self._hours.prepare(steps, self.spec) if self._hours and self.is_provisional else False
-        )
+        hours = self._hours if self.is_provisional else None
+        ends = hours.prepare(steps, self.spec, self._learner.blocks) if hours else False
         if len(steps) == 1:
             return 1
         return first_of(ends | self._learner.ends(steps, self._new_classes(steps), self._stretch))
@@ -183,23 +182,24 @@ class Mistakes(Source[IndexedEvents, Steps]):
         if not self.is_usable:
             return None
         presence = expectation.presence(n[:, ERROR])
+        tolerance = self._learner.blocks.thinned(expectation.tolerance)
         observed = self._observed = Observed(
-            bad, n, rates.rate, rates.standard_error, typical, presence, expectation.tolerance
+            bad, n, rates.rate, rates.standard_error, typical, presence, tolerance
         )
         return (
             self._hours.apply(observed, steps, expectation.inflation) if self._hours else observed
         )
 
-    def learn(self, steps: Steps, calm: Bools) -> None:
+    def learn(self, steps: Steps, calm: Bools, has_paged: bool) -> None:
         if not self.is_fixed:
-            self._learn_baseline(steps, calm)
+            self._learn_baseline(steps, calm, has_paged)
         self._recent = self._latest(steps, self._kept_steps)
         self._observed, self._is_calm = None, bool(calm[-1])
 
-    def _learn_baseline(self, steps: Steps, calm: Bools) -> None:
+    def _learn_baseline(self, steps: Steps, calm: Bools, has_paged: bool) -> None:
         hours = self._hours if self.is_provisional else None
         if hours:
-            hours.learn(self._observed, calm)
+            hours.learn(self._observed, calm, has_paged)
         self._learner.learn(steps, calm, self._new_classes(steps), self.baseline, self._stretch)
         if hours and self.baseline.complete:
             hours.finish()
@@ -286,7 +286,7 @@ class Mistakes(Source[IndexedEvents, Steps]):
 
     @property
     def _stretch(self) -> Span:
-        return self._hours.stretched(self.spec.stretch) if self._hours else self.spec.stretch
+        return stretch_of(self.spec, self._hours)
 
 
 def _new_hours() -> Hours:

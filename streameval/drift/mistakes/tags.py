@@ -155,8 +155,8 @@ class TagMistakes(CountedSource[IndexedEvents]):
     def observe(self, steps: CountedSteps) -> Observed | None:
         return super().observe(self._exposed(steps))
 
-    def learn(self, steps: CountedSteps, calm: Bools) -> None:
-        super().learn(self._exposed(steps), calm)
+    def learn(self, steps: CountedSteps, calm: Bools, has_paged: bool) -> None:
+        super().learn(self._exposed(steps), calm, has_paged)
         seen = self._by_tag(steps.tables).any(axis=(0, 1))
         self._come = np.maximum(padded(self._come, seen.shape), seen)
 

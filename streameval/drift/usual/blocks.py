@@ -7,7 +7,8 @@ from typing import NamedTuple, NotRequired, TypedDict
 import numpy as np
 
 from streameval.arrays import Bools, Floats
-from streameval.drift.signals import SomeSteps
+from streameval.drift.signals import SomeSteps, Tolerance
+from streameval.drift.spec import HOUR
 from streameval.drift.usual.noise import BLOCK
 from streameval.windows.span import Span
 
@@ -17,6 +18,10 @@ MIN_EVENTS = 500
 _EARLY_BLOCKS = (1, 2, 4, 8, 16)
 #: So many events are enough to find a rise from 5% to 7%.
 _RELEASE_EVENTS = 10_000
+#: A block this large outlasts the time to an incident's alarm, so little of that is learned.
+_BLOCK_EVENTS = 1000
+#: A step with fewer events is thin.
+_FULL_STEP = 50
 
 
 class SavedBlocks(TypedDict):
@@ -48,6 +53,10 @@ class Blocks:
     last_end: float = math.nan
     #: The events that the open block must have before it ends.
     least: float = 0
+    #: `Hours` sets these. From the second of several days on, a block lasts for an hour: the first
+    #: day has told how far rates wander, and a weekend must not be taken for that.
+    learns_days: bool = False
+    is_hourly: bool = False
 
     def note_release(self) -> None:
         """Keep the block open until a worse version has had its alarm, so that it is left out.
@@ -58,6 +67,14 @@ class Blocks:
             self.pending, self.spoiled, self.least = np.zeros(3), False, 0
         if not self.least and self.done[1] >= MIN_EVENTS:
             self.least = float(self.pending[1]) + _RELEASE_EVENTS
+
+    def thinned(self, tolerance: Tolerance) -> Tolerance:
+        """Ask for more evidence where steps have few events. Set by simulation.
+
+        In a full step a run of bad luck is diluted, and counts only once. In thin ones it isn't.
+        """
+        fullness = (self.done[1] + 1) / (self.done[0] * _FULL_STEP + 1)
+        return tolerance._replace(share=tolerance.share * np.clip(fullness**3, 1 / 20, 1))
 
     def ends(self, steps: SomeSteps, stretch: Span) -> Bools:
         """The first of the steps marked here ends a block."""
@@ -74,7 +91,8 @@ class Blocks:
             self.spoiled |= not calm.all()
             covered = bool(_covers(self.done + self.pending, stretch))
             if covered or self._ends_block(self.pending):
-                ended = Ended(not self.spoiled, self.pending[0] == BLOCK, float(self.pending[1]))
+                is_whole = self.pending[0] >= BLOCK and not (self.least or self.is_hourly)
+                ended = Ended(not self.spoiled, is_whole, float(self.pending[1]))
                 if ended.is_kept:
                     self.done, self.settled = self.done + self.pending, covered
                 self.pending, self.spoiled, self.least = np.zeros(3), False, 0
@@ -93,7 +111,11 @@ class Blocks:
 
     def _ends_block(self, pending: Floats) -> Bools:
         end = next((n for n in (*_EARLY_BLOCKS, BLOCK) if n > self.done[0]), self.done[0] + BLOCK)
-        ends: Bools = (self.done[0] + pending[..., 0] >= end) & (pending[..., 1] >= self.least)
+        is_full = (
+            pending[..., 2] >= HOUR if self.is_hourly else self.done[0] + pending[..., 0] >= end
+        )
+        least = max(self.least, self.learns_days * min(self.done[1] / 2, _BLOCK_EVENTS))
+        ends: Bools = is_full & (pending[..., 1] >= least)
         return ends
 
     def _progress(self, steps: SomeSteps, stretch: Span) -> Floats:

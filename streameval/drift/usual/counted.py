@@ -19,7 +19,7 @@ from streameval.drift.signals import Observed, Tolerance, effective
 from streameval.drift.spec import DriftSpec
 from streameval.drift.steps.stepper import E
 from streameval.drift.usual.blocks import Blocks, SavedBlocks, first_of
-from streameval.drift.usual.hours import Hours, SavedHours
+from streameval.drift.usual.hours import Hours, SavedHours, stretch_of
 from streameval.drift.usual.noise import Block, Noise, SavedBlock, SavedNoise
 from streameval.drift.watch import Source
 from streameval.events.times import Interval
@@ -165,9 +165,8 @@ class CountedSource(Source[E, CountedSteps]):
     def prepare(self, steps: CountedSteps) -> int:
         if self.is_fixed:
             return len(steps)
-        ends = (
-            self._hours.prepare(steps, self.spec) if self._hours and self.is_provisional else False
-        )
+        hours = self._hours if self.is_provisional else None
+        ends = hours.prepare(steps, self.spec, self._blocks) if hours else False
         if len(steps) == 1:
             return 1
         if not self._blocks.settled:
@@ -198,7 +197,7 @@ class CountedSource(Source[E, CountedSteps]):
         self._observed = self._complete(observed, steps, usual)
         return self._observed
 
-    def learn(self, steps: CountedSteps, calm: Bools) -> None:
+    def learn(self, steps: CountedSteps, calm: Bools, has_paged: bool) -> None:
         observed, self._observed = self._observed, None
         if self.is_fixed:
             return
@@ -206,7 +205,7 @@ class CountedSource(Source[E, CountedSteps]):
             self._learn_late(steps, calm)
             return
         if self._hours:
-            self._hours.learn(observed, calm)
+            self._hours.learn(observed, calm, has_paged)
         sums = {name: table.sum(axis=0, keepdims=True) for name, table in steps.tables.items()}
         self._fresh = _added(self._fresh, sums)
         if ended := self._blocks.add(steps, calm, self._stretch):
@@ -258,7 +257,7 @@ class CountedSource(Source[E, CountedSteps]):
 
     @property
     def _stretch(self) -> Span:
-        return self._hours.stretched(self.spec.stretch) if self._hours else self.spec.stretch
+        return stretch_of(self.spec, self._hours)
 
     def _late(self, steps: CountedSteps) -> Floats | None:
         """What these steps have of `LATE` that the complete baseline lacks, if anything."""
@@ -302,7 +301,7 @@ class CountedSource(Source[E, CountedSteps]):
             correlation=correlation,
             share=self._shares(is_watched),
         )
-        tolerance = self._tolerance(tolerance)
+        tolerance = self._blocks.thinned(self._tolerance(tolerance))
         error, regularity = (upper - rate).clip(0) / DOUBT, self._noise.regularity(len(n))
         return Usual(rate, error, is_watched, size / self.events, regularity, inflation, tolerance)
 

@@ -2,11 +2,11 @@
 
 A *visit* is one hour of one day. One with an alarm is not learned, since it may be a fault. But at
 an hour that is new it may as well be the night, so it is kept as *doubtful*: the next day's visit
-is judged by it, and takes its place if that is calm. And where several days are learned, a visit
-that is only somewhat worse than its hour counts too, or no weekend would ever be learned.
+is judged by it, and takes its place if that is calm. Where several days are learned, a visit that
+only warned may be the weekend. It waits in a `Week`, which judges nothing until learning ends.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from operator import is_not
 from typing import NamedTuple, NotRequired, TypedDict
 
@@ -15,11 +15,12 @@ import numpy as np
 from streameval.arrays import Bools, Floats, Ints, padded
 from streameval.counts.remap import picked
 from streameval.drift.signals import Observed, SomeSteps
-from streameval.drift.spec import DAY, DriftSpec
+from streameval.drift.spec import DAY, HOUR, DriftSpec
+from streameval.drift.usual.blocks import Blocks
+from streameval.drift.usual.week import HOURS, WEEK, SavedWeek, Week, Weekend, ceiling
 from streameval.parts import Part
 from streameval.windows.span import Span
 
-HOURS, _HOUR = 24, 3600
 #: From fewer days, nothing tells how much an hour varies between days.
 SEVERAL_DAYS = 3
 #: A step is tested against the worst of the hours this near, or a change of the clocks would page.
@@ -28,11 +29,17 @@ _NEIGHBOURS = 2
 _MIN_EVENTS = 30
 #: Learning waits at most this much longer for doubtful hours to come again.
 _PATIENCE = 2 * DAY
+#: In hours: the longest night, the longest run of weekdays, and the pause that ends alarms.
+_LONGEST_NIGHT, _LONGEST_WEEKDAYS, _PAUSE = 20, 6 * HOURS, 4
+#: A source with too many signals for its week to hold them all has hours for only so many.
+_FEW_SIGNALS = 41
+_NEVER = 2**40
 
 
 class SavedVisits(TypedDict):
     sums: Floats
     doubtful: list[int]
+    weekend: NotRequired[Weekend | None]
 
 
 class SavedHours(TypedDict):
@@ -41,18 +48,27 @@ class SavedHours(TypedDict):
     open: Floats
     steps: int
     calm_steps: int
+    #: Whether the open visit has paged.
     is_frozen: bool
     probation: NotRequired[int]
+    week: NotRequired[Part[SavedWeek] | None]
+    #: `Hours._most`, `Hours._first`, and the start and the stop of `Hours._alarmed`.
+    marks: NotRequired[tuple[int, int, int, int]]
 
 
 class _Fit(NamedTuple):
-    """By hour and signal. `worst` is NaN where the whole day's rate applies."""
+    """By hour and signal. `worst` is NaN where the whole day's rate applies.
+
+    With a weekend, each of its three kinds of hours has its own 24.
+    """
 
     rate: Floats
     standard_error: Floats
     worst: Floats
     #: By signal, over all hours.
     mean: Floats
+    #: The highest rate that is sure to be normal near each hour.
+    peak: Floats
 
 
 @dataclass(frozen=True)
@@ -60,6 +76,8 @@ class _Visits:
     #: By quantity, hour and signal. Quantities: x, n, x²/n, n², and visits.
     sums: Floats = field(default_factory=lambda: np.zeros((5, HOURS, 0)))
     doubtful: frozenset[int] = frozenset()
+    #: With one, the sums are as if weekdays and the weekend both had the week's mean rate.
+    weekend: Weekend | None = None
 
     def has(self, hour: int) -> bool:
         return bool(self.sums[1, hour].any())
@@ -77,18 +95,34 @@ class _Visits:
         return _Visits(sums, earlier.doubtful | {hour} if is_doubtful else earlier.doubtful)
 
     def is_like(self, hour: int, visit: Floats) -> bool:
-        """Whether no signal's rate is over twice that hour's, as at a weekend."""
+        """Whether its signals together have at most twice that hour's rates, as at a weekend."""
         x, n = padded(self.sums[:2, hour], visit.shape)[:, : visit.shape[1]]
-        most = 2 * visit[1] * (x + 0.5) / (n + 1)
-        return bool((visit[0] <= most + 3 * np.sqrt(most) + 3).all())
+        most = 2 * (visit[1] * (x + 0.5) / (n + 1)).sum()
+        return bool(visit[0].sum() <= most + 3 * np.sqrt(most) + 3)
 
-    def fit(self, doubt: Floats, inflation: Floats) -> _Fit:
+    def with_week(self, week: Week) -> "_Visits":
+        """Add the days that only warned, and tell the weekend from the weekdays."""
+        hours = np.arange(WEEK)
+        visits, counts, is_kept = self, week.counts, np.isin(hours, list(week.warned))
+        if weekend := week.weekend():
+            kinds, (x, n) = (
+                weekend.kinds(hours),
+                padded(self.sums[:2].sum(axis=1), counts[:, 0].shape),
+            )
+            factors = (weekend.counts[0] + 0.5) / (weekend.counts[1] + 1) * (n + 1) / (x + 0.5)
+            counts = np.array([counts[0], np.maximum(counts[1] * factors[kinds % 2], counts[0])])
+            visits, is_kept = _Visits(), kinds < 2
+        for hour in hours[is_kept].tolist():
+            visits = visits.plus(hour % HOURS, counts[:, hour], is_doubtful=False)
+        return replace(visits, weekend=weekend)
+
+    def fit(self, doubt: Floats, inflation: Floats, is_learning: bool) -> _Fit:
         """`inflation` is how much more a signal's counts vary than those of independent events."""
         x, n, squared, n_squared, days = self.sums
         is_seen, some = n >= _MIN_EVENTS, np.maximum(n, 1e-9)
         rate = (x + 0.5) / (n + 1)
         variance = rate * (1 - rate)
-        error = np.sqrt(inflation * (variance / (n + 1) + 2 / (n + 1) ** 2))
+        error = _error(rate, n, inflation)
         # How much an hour varies between days, beyond chance (DerSimonian and Laird 1986).
         more_days = (days - 1).clip(0) * is_seen
         spread = (squared - x * x / some) * (more_days > 0) / (variance * inflation)
@@ -97,23 +131,27 @@ class _Visits:
         margin = np.where(days_differ, 1, 4) * np.sqrt(2 * more_days)
         beyond = (spread - more_days - margin).clip(0) * variance * inflation
         between = np.sqrt(beyond / np.maximum(n - n_squared / some, 1e-9))
-        wander = np.minimum(3 * between, np.minimum(rate, (1 - rate) / 2))
-        own = np.where(is_seen, rate + doubt * error + wander, 0)
+        # Until the weekend is known, most of the difference between days may be its doing.
+        wander = np.minimum(
+            3 * between, np.minimum(rate, (1 - rate) / 2) / (4 if is_learning else 1)
+        )
+        own = is_seen * np.array([rate + doubt * error + wander, rate - 2 * error])
 
         is_doubtful = np.isin(np.arange(HOURS), list(self.doubtful))[:, None]
-        worst = np.where(is_doubtful, _near(own), _near(own * ~is_doubtful))
+        worst, peak = np.where(is_doubtful, _near(own), _near(own * ~is_doubtful))
         mean = (x.sum(axis=0) + 0.5) / (n.sum(axis=0) + 1)
         chi_square = (is_seen * (x - n * mean) ** 2 / some).sum(axis=0) / (mean * (1 - mean))
         differ = _is_beyond_chance(chi_square / inflation, is_seen.sum(axis=0) - 1)
-        differ |= days_differ
-        return _Fit(rate, error, np.where(is_seen & differ, worst, np.nan), mean)
+        differ |= days_differ & (not is_learning)
+        fit = _Fit(rate, error, np.where(is_seen & differ, worst, np.nan), mean, peak.clip(rate))
+        return _by_kind(fit, self.weekend, doubt, inflation) if self.weekend else fit
 
     def dump(self) -> SavedVisits:
-        return {"sums": self.sums, "doubtful": sorted(self.doubtful)}
+        return {"sums": self.sums, "doubtful": sorted(self.doubtful), "weekend": self.weekend}
 
 
 class Hours:
-    """It has the first `most` signals, since each takes a kilobyte."""
+    """It has the first `most` signals, since each takes up to five kilobytes."""
 
     def __init__(self, most: int) -> None:
         self._most = most
@@ -122,64 +160,89 @@ class Hours:
         #: The open visit: hours since the epoch, x and n by signal, and what its steps were like.
         self._hour, self._open = -1, np.zeros((2, 0))
         self._steps = self._calm_steps = 0
-        self._is_frozen = False
-        #: How many more calm visits it takes before one with an alarm may be learned.
+        self._has_paged = False
+        #: How many more calm visits it takes before one with an alarm may be taken for the night.
         self._probation = 0
+        #: Only while several days are learned.
+        self._week: Week | None = None
+        #: In hours since the epoch: the first visit, and the latest visits that had alarms.
+        self._first, self._alarmed = _NEVER, range(-_NEVER, -_NEVER)
 
     def note_release(self) -> None:
         """Until the new version has had a whole calm hour, an alarm may well be its own fault."""
         self._probation = 2
 
-    def stretched(self, stretch: Span) -> Span:
-        """For how long to learn, as things stand."""
-        return Span(seconds=stretch.seconds + _PATIENCE) if self._visits.doubtful else stretch
+    def stretched(self, seconds: int) -> int:
+        """For how long to learn, as things stand. Hours that only warned count as learned."""
+        if self._week and (self._is_alarmed or len(self._week.missed) > HOURS // 2):
+            return 2 * seconds
+        seconds -= len(self._week.warned) * HOUR if self._week else 0
+        return max(seconds, DAY) + _PATIENCE * bool(self._visits.doubtful)
 
-    def prepare(self, steps: SomeSteps, spec: DriftSpec) -> Bools:
+    def prepare(self, steps: SomeSteps, spec: DriftSpec, blocks: Blocks) -> Bools:
         """While learning: go on to the first step's hour. This marks the last step of that."""
-        hours = steps.starts // _HOUR
+        hours = steps.starts // HOUR
+        if not spec.has_hours(SEVERAL_DAYS):
+            self._week = None
+        elif not self._week:  # what was learned without one stays, but its time doesn't count
+            self._week, blocks.done = Week(), blocks.done * [1, 1, 0]
         if hours[0] != self._hour:
-            self._end_visit(spec.has_hours(SEVERAL_DAYS))
+            self._end_visit()
             self._hour = int(hours[0])
+        blocks.learns_days, blocks.is_hourly = bool(self._week), self._has_a_day
         return np.append(hours[1:] != hours[0], False)
 
-    def learn(self, observed: Observed | None, calm: Bools) -> None:
+    def learn(self, observed: Observed | None, calm: Bools, has_paged: bool) -> None:
         if observed is None:
             return
-        visit = np.array([observed.bad.sum(axis=0), observed.n.sum(axis=0)])[:, : self._most]
+        visit = np.array([observed.bad.sum(axis=0), observed.n.sum(axis=0)])
         self._open = padded(self._open, visit.shape) + padded(visit, self._open.shape)
         self._steps, self._calm_steps = self._steps + len(calm), self._calm_steps + int(calm.sum())
-        if observed.is_frozen is not None:
-            self._is_frozen |= bool(observed.is_frozen[~calm].any())
+        self._first, self._has_paged = min(self._first, self._hour), self._has_paged or has_paged
 
     def finish(self) -> None:
         """No more is learned."""
-        self._end_visit(has_days=False)
-        self._visits = self._visits.without(self._visits.doubtful)
+        self._end_visit()
+        visits = self._visits.without(self._visits.doubtful)
+        self._visits = visits.with_week(self._week.lasting()) if self._week else visits
+        self._week = None
 
     def apply(self, observed: Observed, steps: SomeSteps, inflation: Floats) -> Observed:
-        """Where the hours differ, put their rates in the place of the whole day's."""
+        """Where the hours or the days differ, put their rates in the place of the whole's."""
+        if self._has_a_day:  # so a slow rise is no longer taken for the daily cycle
+            highest = observed.rate + observed.tolerance.doubt * observed.standard_error
+            tolerance = observed.tolerance._replace(creep=0 * observed.tolerance.creep)
+            observed = observed._replace(tolerance=tolerance, ceiling=self._ceiling(highest))
         if (width := self._visits.sums.shape[2]) == 0:
             return observed
         # The source makes a new `inflation` whenever its baseline changes.
         if not self._fitted or any(map(is_not, self._fitted, (self._visits, inflation))):
             doubt = np.broadcast_to(observed.tolerance.doubt, inflation.shape)[:width]
-            self._fitted = self._visits, inflation, self._visits.fit(doubt, inflation[:width])
-        fit, hours = self._fitted[2], (steps.starts // _HOUR % HOURS).astype(np.intp)
-        if not (applies := ~np.isnan(fit.worst[hours])).any():
+            fit = self._visits.fit(doubt, inflation[:width], is_learning=bool(self._week))
+            self._fitted = self._visits, inflation, fit
+        fit, hours = self._fitted[2], (steps.starts // HOUR).astype(np.int64)
+        weekend = self._visits.weekend
+        rows = hours % HOURS + (HOURS * weekend.kinds(hours) if weekend else 0)
+        if not (applies := ~np.isnan(fit.worst[rows])).any():
             return observed
         rate, error = observed.rate.copy(), observed.standard_error.copy()
         harder = (rate[:, :width] - fit.mean).clip(0)  # for the step's own mix of classes
         hourly = np.full(rate.shape, np.nan)
-        hourly[:, :width] = fit.worst[hours] + harder
-        np.copyto(rate[:, :width], np.minimum(fit.rate[hours] + harder, 1 - 1e-9), where=applies)
-        np.copyto(error[:, :width], fit.standard_error[hours], where=applies)
+        hourly[:, :width] = fit.worst[rows] + harder
+        np.copyto(rate[:, :width], np.minimum(fit.rate[rows] + harder, 1 - 1e-9), where=applies)
+        np.copyto(error[:, :width], fit.standard_error[rows], where=applies)
+        if weekend:  # the signals that have no hours rise as all the others do
+            rises = rate[:, :width].sum(axis=1) / observed.rate[:, :width].sum(axis=1)
+            for own in (rate[:, width:], error[:, width:]):
+                np.minimum(own * rises.clip(1)[:, None], 1 - 1e-9, out=own)
+        if observed.ceiling is not None:
+            own = observed.ceiling[:, :width]
+            np.maximum(own, self._ceiling(fit.peak[rows] + harder), out=own, where=applies)
         return observed._replace(rate=rate, standard_error=error, hourly=hourly)
 
     def remap(self, sources: Ints) -> None:
-        if self._visits.sums.shape[2]:
-            sums = picked(self._visits.sums, sources[: self._most])
-            self._visits = _Visits(sums, self._visits.doubtful)
-        self._open = picked(self._open, sources[: self._most])
+        self._open = picked(self._open, sources)
+        self._pick(sources[: self._most])
 
     def dump(self) -> SavedHours:
         return {
@@ -188,30 +251,108 @@ class Hours:
             "open": self._open,
             "steps": self._steps,
             "calm_steps": self._calm_steps,
-            "is_frozen": self._is_frozen,
+            "is_frozen": self._has_paged,
             "probation": self._probation,
+            "week": Part(self._week, self._week.dump) if self._week else None,
+            "marks": (self._most, self._first, self._alarmed.start, self._alarmed.stop),
         }
 
     def load(self, saved: SavedHours) -> None:
-        visits = saved["visits"].read()
-        self._visits = _Visits(visits["sums"], frozenset(visits["doubtful"]))
+        visits, week = saved["visits"].read(), saved.get("week")
+        self._visits = _Visits(visits["sums"], frozenset(visits["doubtful"]), visits.get("weekend"))
         self._hour, self._open = saved["hour"], saved["open"]
         self._steps, self._calm_steps = saved["steps"], saved["calm_steps"]
-        self._is_frozen, self._probation = saved["is_frozen"], saved.get("probation", 0)
+        self._has_paged, self._probation = saved["is_frozen"], saved.get("probation", 0)
+        self._week = Week.load(week.read()) if week else None
+        if marks := saved.get("marks"):
+            self._most, self._first, self._alarmed = *marks[:2], range(*marks[2:])
 
-    def _end_visit(self, has_days: bool) -> None:
-        visits, hour = self._visits, self._hour % HOURS
+    @property
+    def _has_a_day(self) -> bool:
+        """Whether it is learning several days, and is past the first."""
+        return self._week is not None and self._hour >= self._first + HOURS
+
+    @property
+    def _is_alarmed(self) -> bool:
+        return self._hour < self._alarmed.stop + _PAUSE
+
+    @property
+    def _is_overdue(self) -> bool:
+        """Whether alarms have gone on for longer than either a weekend or the weekdays do."""
+        return self._is_alarmed and len(self._alarmed) >= _LONGEST_WEEKDAYS
+
+    def _ceiling(self, rate: Floats) -> Floats:
+        return ceiling(rate) * (not self._is_overdue)
+
+    def _pick(self, sources: Ints) -> None:
+        """Keep these signals, in this order."""
+        if self._visits.sums.shape[2]:
+            weekend = self._visits.weekend
+            weekend = weekend and weekend._replace(counts=picked(weekend.counts, sources))
+            self._visits = _Visits(
+                picked(self._visits.sums, sources), self._visits.doubtful, weekend
+            )
+        if self._week and self._week.counts.shape[2]:
+            self._week = replace(self._week, counts=picked(self._week.counts, sources))
+
+    def _end_visit(self) -> None:
+        if self._week and self._most > _FEW_SIGNALS and self._open[1, self._most :].any():
+            self._most = _FEW_SIGNALS
+            self._pick(np.arange(_FEW_SIGNALS))
+        if self._steps:
+            self._keep(self._open[:, : self._most], self._calm_steps == self._steps)
+        self._open, self._steps, self._calm_steps, self._has_paged = np.zeros((2, 0)), 0, 0, False
+
+    def _keep(self, visit: Floats, is_calm: bool) -> None:
+        visits, week, hour = self._visits, self._week, self._hour % HOURS
         is_firm = visits.has(hour) and hour not in visits.doubtful
-        is_fault = self._is_frozen or self._probation > 0
-        is_mild = is_firm and has_days and not is_fault and visits.is_like(hour, self._open)
-        if self._steps and (self._calm_steps == self._steps or is_mild):
-            self._visits = visits.plus(hour, self._open, is_doubtful=False)
+        if is_calm:
+            self._visits = visits.plus(hour, visit, is_doubtful=False)
+            self._week = week and week.plus(self._hour, visit, has_warned=False)
             self._probation = max(0, self._probation - 1)
-        elif self._steps and not is_firm and not is_fault:
-            self._visits = visits.plus(hour, self._open, is_doubtful=True)
-        elif self._steps and not self._calm_steps:  # so what began at a new hour was a fault
-            self._visits = visits.without(visits.doubtful)
-        self._open, self._steps, self._calm_steps, self._is_frozen = np.zeros((2, 0)), 0, 0, False
+            return
+        self._alarmed = range(
+            self._alarmed.start if self._is_alarmed else self._hour, self._hour + 1
+        )
+        is_fault = self._has_paged or self._is_overdue or len(visits.doubtful) > _LONGEST_NIGHT
+        if is_fault or (is_firm and not week and not self._calm_steps):
+            self._visits = visits.without(
+                visits.doubtful & {each % HOURS for each in self._alarmed[-HOURS:]}
+            )
+        elif not is_firm and not self._probation:
+            self._visits = visits.plus(hour, visit, is_doubtful=True)
+        if week and is_fault:
+            self._week = week.without(self._alarmed)
+        elif week and (not is_firm or visits.is_like(hour, visit)):
+            self._week = week.plus(self._hour, visit, has_warned=True)
+
+
+def stretch_of(spec: DriftSpec, hours: Hours | None) -> Span:
+    """For how long a source with these hours learns, as things stand."""
+    if hours is None:
+        return spec.stretch or Span(seconds=DAY)
+    return Span(seconds=hours.stretched(spec.stretch.seconds if spec.stretch else WEEK * HOUR))
+
+
+def _by_kind(fit: _Fit, weekend: Weekend, doubt: Floats, inflation: Floats) -> _Fit:
+    """Scale the hours to the weekdays, to the weekend, and to the worse of both."""
+    x, n = weekend.counts[:, :, None]
+    is_worse = x[1] * n[0] > x[0] * n[1]
+    x, n = (np.array([*each, np.where(is_worse, each[1], each[0])]) for each in (x, n))
+    level, is_pooled = (x + 0.5) / (np.maximum(x, n) + 1), np.isnan(fit.worst)
+    error = _error(level, n, inflation)
+    rate, worst = (
+        np.where(is_pooled, 1, each / fit.mean) * level for each in (fit.rate, fit.worst)
+    )
+    worst = np.where(n < _MIN_EVENTS, np.nan, worst + doubt * error)
+    tables = rate, np.where(is_pooled, error, fit.standard_error), worst
+    return fit._replace(**dict(zip(_Fit._fields, map(np.concatenate, tables), strict=False)))
+
+
+def _error(rate: Floats, n: Floats, inflation: Floats) -> Floats:
+    """The standard error of a rate of so many events. It isn't 0 where none of them was bad."""
+    error: Floats = np.sqrt(inflation * (rate * (1 - rate) / (n + 1) + 2 / (n + 1) ** 2))
+    return error
 
 
 def _is_beyond_chance(chi_square: Floats, freedom: Floats) -> Bools:
@@ -221,5 +362,5 @@ def _is_beyond_chance(chi_square: Floats, freedom: Floats) -> Bools:
 
 def _near(by_hour: Floats) -> Floats:
     shifts = range(-_NEIGHBOURS, _NEIGHBOURS + 1)
-    largest: Floats = np.max([np.roll(by_hour, shift, axis=0) for shift in shifts], axis=0)
+    largest: Floats = np.max([np.roll(by_hour, shift, axis=-2) for shift in shifts], axis=0)
     return largest

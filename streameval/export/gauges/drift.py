@@ -1,6 +1,6 @@
 """The series of a model's drift detector."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from streameval.drift.alarm import MISTAKE_KINDS, Alarm
 from streameval.drift.snapshot import DriftSnapshot
@@ -10,7 +10,9 @@ from streameval.export.catalogue import Grid, Sample
 
 def drift_samples(model: str, drift: DriftSnapshot, classes: Collection[str]) -> Iterator[Sample]:
     """`classes` are those that have series even without an alarm."""
-    active = {(alarm.signal, alarm.class_name or ""): alarm for alarm in drift.active}
+    active = {
+        (alarm.signal, alarm.class_name or ""): alarm for alarm in _shown(drift.alarms, drift)
+    }
     signals = [
         ("error", ""),
         *((kind, name) for name in drift.classes for kind in MISTAKE_KINDS[1:]),
@@ -32,7 +34,7 @@ def drift_samples(model: str, drift: DriftSnapshot, classes: Collection[str]) ->
         yield "drift_cause_info", (model, *cause), 1
 
     overall, by_class = drift.baseline
-    yield "baseline_complete", (model,), int(drift.complete)
+    yield "baseline_complete", (model,), int(drift.complete or drift.pages)
     if drift.inherited_from is not None:
         yield "baseline_inherited_info", (model, drift.inherited_from), 1
     yield "baseline_events", (model,), drift.events
@@ -57,12 +59,19 @@ def segment_samples(
     model: str, drift: DriftSnapshot, segments: Mapping[str, Collection[str]]
 ) -> Iterator[Sample | Grid]:
     for segment, values in segments.items():
-        alarms = active_among(drift.segment_alarms.get(segment, ()))
+        alarms = _shown(drift.segment_alarms.get(segment, ()), drift)
         active = {alarm.segment[1]: alarm for alarm in alarms if alarm.segment}
         flags: list[float] = [int(value in active) for value in values]
         yield Grid("segment_drift_active", (model, segment), (tuple(values),), flags)
         for value, alarm in active.items():
             yield from _details("segment_drift", (model, segment, value), alarm)
+
+
+def _shown(alarms: Sequence[Alarm], drift: DriftSnapshot) -> list[Alarm]:
+    """While `baseline_complete` is 1, rules page on any active series. So warnings have none."""
+    active = active_among(alarms)
+    only_warn = all(alarm.provisional for alarm in active)
+    return [] if only_warn and (drift.complete or drift.pages) else active
 
 
 def _details(prefix: str, labels: tuple[str, ...], alarm: Alarm) -> Iterator[Sample]:
