@@ -31,7 +31,7 @@ def test_most_events_rejected_is_a_red_banner(serve, page):
     serve(pets().send(*[{"y_pred": "cat"}] * 30))
     banner = page.locator("#notices .bad")
     expect(banner).to_contain_text("Most events are rejected. Topic events: 30 of 50 events")
-    expect(banner).to_contain_text("restart with a new --state-dir")
+    expect(banner).to_contain_text("is read again by itself")
     expect(page).to_have_title("Rejecting: pets · streameval")
 
 
@@ -41,16 +41,13 @@ def test_a_few_rejects_are_only_a_warning(serve, page):
     expect(page.locator("#notices")).to_be_empty()
 
 
-def test_after_a_mended_flag_it_says_how_to_read_the_rejected_events_again(serve, page, tmp_path):
+def test_after_a_mended_flag_it_shows_the_events_that_were_rejected(serve, page, tmp_path):
     with Rig(tmp_path, prediction_field="answer") as first:
         first.send(*events("cat", "cat", 30))
     with Rig(tmp_path, first.kafka) as mended:
-        site = serve(mended)
-        expect(page.locator("#notices .bad")).to_contain_text("new, empty --state-dir")
-        mended.send(*events("cat", "cat"))
-        site.publish()
-        expect(page.locator("#notices .warn")).to_contain_text("30, against 1 counted")
-    assert Rig(cluster=first.kafka).catch_up().report("pets").events == 31
+        serve(mended.wait(2))
+        expect(page.locator("#events .value")).to_have_text("30")
+        expect(page.locator("#notices")).to_be_empty()
 
 
 def test_waiting_predictions_are_not_called_no_events(look, page):

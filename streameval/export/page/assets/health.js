@@ -34,8 +34,7 @@ function troubles(data) {
   ].filter(Boolean);
 }
 
-const READING_AGAIN = ["A mended setting applies to later messages only. To read the rejected ones again, restart with a new ",
-  code("--state-dir"), ", or with none. That starts all counts and baselines anew."];
+const READING_AGAIN = "Once a setting is mended, a topic with nothing counted, or with withheld numbers, is read again by itself.";
 
 function whyNotReady({ kafka_up: isUp, is_behind: isBehind }) {
   if (!isUp) return ["No Kafka", "Kafka is not answering, so no new events are counted."];

@@ -17,7 +17,7 @@ function pipelineSection({ pipeline, view, time }) {
       ignored > 0 && fact("Ignored", "messages that hold no event", count(ignored)),
       skipped > 0 && fact("Skipped", "deleted by Kafka before they were read", count(skipped)),
       view && fact("Late", "this model’s events, too old for the longest window", count(view.late)),
-      fact("State saved", saved === null ? "--state-dir keeps counts over a restart" : "a restart resumes from there",
+      fact("State saved", saved === null ? "--no-state has turned that off" : "a restart resumes from there",
         saved ? `${duration(time - saved)} ago` : "never"),
       failures > 0 && fact("Failed saves", "the log has the cause", count(failures))),
     behind[0]?.lag >= NOTABLE_LAG && table("Partitions that are behind", [
