@@ -9,7 +9,8 @@ import psutil
 from benchmarks.bench import Bench
 
 SECTIONS = (
-    *("speed", "payloads", "measures", "production", "fleet", "files", "join", "tallies"),
+    *("speed", "payloads", "compression", "measures", "production", "fleet", "files", "join"),
+    "tallies",
     *("library", "memory", "sizing", "latency", "probes", "drift", "incidents", "verdicts"),
     "weeks",
 )

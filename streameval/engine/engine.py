@@ -76,6 +76,10 @@ class Engine:
         self.joins, self.contest = Joins(), Contest(self.models)
         #: Once predictions have come on a plain route, pairs are taken to have been among them.
         self.has_predictions = False
+        #: The joins and models of topics that can't be read for now. Time doesn't pass for them:
+        #: nothing in such a join expires or gets its default label, and no such model is dropped.
+        self.held_joins: Collection[str | None] = ()
+        self.held_models: Collection[str] = ()
         self._abstentions = Abstentions()
         self._is_finished = False
         self._admission, self._budget = Admission(spec.max_models), Budget()
@@ -166,7 +170,7 @@ class Engine:
         """
         for name, join in self.joins.joiners.items():
             end = (stored_before or {}).get(name, math.inf)
-            if not self._expire(join, time, now, end, is_patient):
+            if not self._expire(join, self._watermark(name, time), now, end, is_patient):
                 return
         if self.spec.has_versions:
             versions.inherit_before(time, self.models)
@@ -404,12 +408,19 @@ class Engine:
                 else:
                     sides.setdefault(events.route.join, []).extend(self._with_challengers(events))
         for name, own in sides.items():
-            for changes in self.joins.joiners[name].add(own, reached):
+            for changes in self.joins.joiners[name].add(own, self._watermark(name, reached)):
                 self._apply(self.joins.joiners[name], changes, now, end)
         self.contest.trim()
         for name, times in self._abstentions.take_rest():
             if model := self.models.get(name):
                 model.add_abstentions(times)
+
+    @property
+    def _kept_models(self) -> set[str]:
+        return {*self.spec.named, *self.held_models}
+
+    def _watermark(self, join: str, time: float) -> float:
+        return -math.inf if join in self.held_joins else time
 
     def _expire(
         self,
@@ -535,7 +546,9 @@ class Engine:
 
     def _evict(self, cause: Cause, now: float, places: int) -> None:
         """Evict the junk, and as many of the models that are gone as it takes to free `places`."""
-        junk, gone = victims(self.models, self.spec.named, self.contest, self._waitlist, cause, now)
+        junk, gone = victims(
+            self.models, self._kept_models, self.contest, self._waitlist, cause, now
+        )
         self._drop(junk)
         for model in self.models.values() if self._budget.is_exceeded else ():
             model.make_room(now, evicts_rare=cause == "frequent")
@@ -576,7 +589,7 @@ class Engine:
             return
         since = now - self._sweeps.after
         unseen = [name for name, model in self.models.items() if model.last_seen <= since]
-        if gone := [name for name in unseen if name not in self.spec.named]:
+        if gone := [name for name in unseen if name not in self._kept_models]:
             self._warnings.append(f"{_listed(gone)}: dropped, after no event for --retire-after")
             self._has_told_of_refusal = False
             self._drop(gone)

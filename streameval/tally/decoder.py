@@ -41,7 +41,7 @@ def read_tally(value: bytes, now: float, written: float) -> CheckedTally:
         if (version := _decode_version(value).streameval_tally) > VERSION:
             raise NotYetError(
                 f"a worker writes tallies of format {version}, and this streameval reads up to "
-                f"{VERSION}; upgrade it. Reading waits, and nothing is lost."
+                f"{VERSION}; upgrade it"
             )
         tally = _decode(value)
         slices = [_slices(model, now) for model in tally.models]

@@ -194,6 +194,8 @@ class PartitionStand(msgspec.Struct, omit_defaults=True):
     offset: Count | None = None
     #: The time that its events have reached, if the worker has read any.
     reached: Time | None = None
+    #: Whether its topic waits, as for the registry, so that the others needn't wait for it.
+    is_held: bool = False
 
 
 class TallyFindings(msgspec.Struct, omit_defaults=True):

@@ -20,6 +20,7 @@ class Workers:
         self.ends: dict[Partition, int] = {}
         self.offsets: dict[Partition, int] = {}
         self._reached: dict[Partition, float] = {}
+        self._held: dict[Partition, bool] = {}
         #: When a worker last told how far it has got.
         self.heard_at = -math.inf
 
@@ -30,7 +31,7 @@ class Workers:
                 continue
             self.ends[partition], self.heard_at = stand.end, max(self.heard_at, written)
             if stand.offset is not None:
-                self.offsets[partition] = stand.offset
+                self.offsets[partition], self._held[partition] = stand.offset, stand.is_held
             if stand.reached is not None:
                 self._reached[partition] = min(stand.reached, written)
 
@@ -41,6 +42,7 @@ class Workers:
                 self.offsets.get(partition, 0), end, self._reached.get(partition, -math.inf)
             )
             for partition, end in self.ends.items()
+            if not self._held.get(partition)
         }
         return self.clock.update(stands, self.heard_at, self.heard_at).reached
 

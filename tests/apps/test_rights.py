@@ -55,6 +55,20 @@ def test_run_names_each_right_until_it_is_granted(rights, topic, launch, client)
     assert invoke("check", *flags).returncode == 0
 
 
+def test_a_topic_without_its_rights_holds_up_no_other(rights, topic, launch, client):
+    rights.topics.send(closed := rights.topics.create(), pairs("ab", "ab"))
+    user = rights.user(documented("run", TOPIC=topic))
+    flags = [*rights.flags(user), "--topic", topic, "--topic", closed, "--client", client]
+    run = launch("run", *flags).listening()
+    for counted, right in enumerate(("Describe", "Read"), 4):
+        run.wait(lambda right=right: lacks(right, "topic", closed) in run.log())
+        rights.topics.send(topic, pairs("b", "b"))
+        run.counted(topic, counted)
+        assert lacks(right, "topic", closed) in fetch(run.url + "/readyz")[1].decode()
+        rights.grant(user, [(right, "topic", closed)])
+    run.counted(closed, 2)
+
+
 def test_an_empty_topic_that_may_not_be_read_is_not_ready(rights, launch, client):
     topic = rights.topics.create()
     flags = [*rights.flags(rights.user([("Describe", "topic", topic)])), "--topic", topic]

@@ -49,6 +49,13 @@ def test_the_lag_includes_the_workers():
 
 
 @pytest.mark.slow
+def test_a_partition_that_its_worker_calls_held_holds_no_alarm():
+    held = [PartitionStand(2, len(PARTITIONS[2]), offset=0, is_held=True)]
+    rig = ReaderRig(**SETTINGS).send(*tallied([b"{"], stands=held), *worked(0), *worked(1))
+    assert judged(rig)["baseline"]["complete"]
+
+
+@pytest.mark.slow
 def test_a_partition_without_a_worker_holds_the_alarms_only_for_a_while(caplog):
     rig = ReaderRig(**SETTINGS).send(*worked(0), *worked(1, 0, 900))
     assert judged(rig)["baseline"]["events"] == 0

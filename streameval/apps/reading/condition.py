@@ -163,7 +163,9 @@ def readable_topics(survey: Survey) -> set[str]:
 
 
 def _topic_trouble(name: str, survey: Survey) -> Trouble | None:
-    if name not in survey.topics:
+    if name in survey.faults:
+        text = f"{survey.faults[name]}. Retrying."
+    elif name not in survey.topics:
         text = f"topic {name} does not exist; check its name, or create it. Waiting for it."
     elif "Read" in survey.topics[name].denied:
         text = f"{MissingRightError('Read', f'topic {name}')}. Retrying."

@@ -47,6 +47,8 @@ class Survey:
     #: Where a first start begins, for the partitions that existed then.
     starts: Mapping[Partition, Start] = field(default_factory=dict)
     cluster_id: str | None = None
+    #: By topic that the cluster refuses to describe: why.
+    faults: Mapping[str, KafkaFaultError] = field(default_factory=dict)
 
     @property
     def has_answer(self) -> bool:

@@ -30,7 +30,9 @@ class Watcher:
         self._topics = topics
         self._rewind = rewind
         self._clock = clock
-        self._first_partitions: list[Partition] | None = None
+        #: The partitions that each topic had when the cluster first told of it.
+        self._first_partitions: list[Partition] = []
+        self._untold = set(topics)
         self._starts: dict[Partition, Start] = {}
         self._wanted = threading.Event()
         self._stopping = threading.Event()
@@ -73,13 +75,21 @@ class Watcher:
     def look(self, cluster: Cluster, last: Survey | None = None) -> Survey:
         """Make and publish a survey. `last` is the survey before, on the same connection."""
         asked, now = self._clock.monotonic(), self._clock.time()
-        topics = cluster.describe(self._topics)
+        faults: dict[str, KafkaFaultError] = {}
+        while True:
+            try:
+                topics = cluster.describe([name for name in self._topics if name not in faults])
+                break
+            except KafkaFaultError as fault:
+                if not fault.topic or len(faults) + 1 == len(self._topics):
+                    raise
+                faults[fault.topic] = fault
         # Another cluster has other topic ids, so its own id needn't be asked for each time.
         cluster_id = last.cluster_id if last and last.topics == topics else cluster.id()
         extents = find_extents(cluster, topics)
-        if self._first_partitions is None:
-            self._first_partitions = partitions_of(topics)
+        self._first_partitions += (p for p in partitions_of(topics) if p.topic in self._untold)
+        self._untold &= faults.keys()
         if new := [p for p in self._first_partitions if p in extents and p not in self._starts]:
             self._starts = self._starts | find_starts(cluster, extents, new, self._rewind, now)
-        self.survey = Survey(asked, None, topics, extents, self._starts, cluster_id)
+        self.survey = Survey(asked, None, topics, extents, self._starts, cluster_id, faults)
         return self.survey

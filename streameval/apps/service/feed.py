@@ -6,7 +6,6 @@ shows the same topic ids. Then it waits for its turn in the order of time. Whate
 dropped and read again at any time, because `Progress` moves only when events are handed on.
 """
 
-import math
 from collections import deque
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -160,8 +159,6 @@ class Feed:
         release.held_topics |= {
             p.topic for p in partitions_of(survey.topics) - survey.extents.keys()
         }
-        if release.held_topics:
-            release.reached = -math.inf
         progress.positions |= pacing.positions
         progress.last_read |= dict.fromkeys(release.topics, self._read_at)
         if lost := stranded.keys() & survey.extents.keys():

@@ -19,11 +19,12 @@ from streameval.apps.reading.ledger import Ledger
 from streameval.apps.reading.notices import ClockLog
 from streameval.apps.reading.pipeline import pipeline_of
 from streameval.apps.reading.quality import CaveatLog
+from streameval.apps.reading.reader import POLL_SECONDS
 from streameval.apps.reading.rewind import first_rewind
 from streameval.apps.reading.watcher import Watcher
 from streameval.apps.service.checkpoints import Checkpoints
 from streameval.apps.service.default_state import DefaultState
-from streameval.apps.service.feed import LOT_SECONDS, POLL_SECONDS, Feed
+from streameval.apps.service.feed import LOT_SECONDS, Feed
 from streameval.apps.service.group import GroupOffsets
 from streameval.apps.service.moves import Moves
 from streameval.apps.service.ordering import Release
@@ -89,7 +90,7 @@ class _Plan(NamedTuple):
         decoders = (
             {tallies: TallyDecoder()}
             if tallies
-            else make_decoders(config, engine, keep_names=keep_names)
+            else make_decoders(config, engine, keep_names=keep_names, blocks=False)
         )
         joins, seconds = config.join_specs(), config.service.checkpoint_seconds()
         return cls(config, list(decoders), joins, decoders, config.budget(), seconds)
@@ -287,6 +288,7 @@ class Service:
         if self._adder:
             receipts += self._adder.add(release.tallies, now)
             self._workers_log.note(self._adder.workers.clock, {})
+        self._hold(release.held_topics)
         self.engine.feed(batches, all_rejected(receipts), now, release.reached)
         self.engine.add_samples(release.samples)
         if not self._adder:  # a reader's clock is that of the workers' topics
@@ -297,6 +299,11 @@ class Service:
             if not self._adder:
                 self.progress.note(receipt)
         self.ledger.quality.forget_evicted(self.engine.models)
+
+    def _hold(self, topics: Collection[str]) -> None:
+        inputs, models = self._plan.config.inputs, self.ledger.quality.models() if topics else {}
+        self.engine.held_joins = {inputs[topic].join for topic in topics if topic in inputs}
+        self.engine.held_models = {name for topic in topics for name in models.get(topic, ())}
 
     def _advance(self, reached: float, now: float) -> None:
         joins, deadline = (

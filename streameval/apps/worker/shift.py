@@ -20,7 +20,7 @@ from streameval.apps.reading.condition import readable_topics
 from streameval.apps.reading.decoder import Decoder
 from streameval.apps.reading.ledger import Ledger
 from streameval.apps.reading.notices import Trouble
-from streameval.apps.reading.reader import POLL_SECONDS, DecodingReader
+from streameval.apps.reading.reader import POLL_SECONDS, RETRY_SECONDS, DecodingReader
 from streameval.apps.reading.watcher import Watcher
 from streameval.apps.worker.starts import Starts
 from streameval.arrays import groups
@@ -215,6 +215,7 @@ class Shift:
         """With the ends of all partitions, the reader knows whom to wait for."""
         extents = self._job.watcher.survey.extents
         stands: dict[str, list[PartitionStand]] = {}
+        held_topics = self._decoding.held_topics(RETRY_SECONDS)
         for partition in sorted({*extents, *positions}):
             low, high = extents.get(partition, (0, 0))
             if partition in positions:
@@ -222,6 +223,7 @@ class Shift:
                 stand = PartitionStand(
                     partition.number, max(high, offset), offset, reached if reached >= 0 else None
                 )
+                stand.is_held = partition.topic in held_topics
             elif low < high and partition.topic in self._topics:
                 stand = PartitionStand(partition.number, high)
             else:
