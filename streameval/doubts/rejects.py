@@ -42,7 +42,8 @@ def checked_limit(share: float) -> float:
 
 
 def rejected_ratio(counted: int, rejected: Mapping[Reason, int]) -> float:
-    total = sum(rejected.values())
+    """Give the share of the events that are rejected. A tombstone is no event."""
+    total = sum(count for reason, count in rejected.items() if reason != "tombstone")
     return total / (total + counted) if total else 0.0
 
 
@@ -79,12 +80,11 @@ def many_rejects(
 
 
 def only_rejects(topic: str) -> Caveat:
-    """Of a topic that has never given an event, once the settings may have been mended."""
+    """Warn of a topic that has never given an event, for as long as the state remembers that."""
     return Caveat(
         "only_rejects",
-        "all that was read from it so far was rejected, and mended settings apply only to later "
-        "messages. To read the earlier ones again, restart with a new, empty --state-dir (or with "
-        "none), and add --start earliest if they are older than the longest window",
+        "all that was read from it so far was rejected, and `streameval check` tells why. Once "
+        "the settings are mended, it is read again",
         topic=topic,
         is_grave=True,
     )

@@ -53,10 +53,14 @@ class Records:
     def has_headers(self) -> bool:
         return any(map(self.get.headers, self.messages))
 
+    @cached_property
+    def timestamps(self) -> Ints:
+        """In milliseconds, and negative where a record has none."""
+        return _numbers(self.get.times(self.messages), len(self.messages))
+
     def times(self) -> Floats:
         """Epoch seconds; NaN where a record has none."""
-        milliseconds = _numbers(self.get.times(self.messages), len(self.messages))
-        return np.where(milliseconds < 0, np.nan, milliseconds / 1000)
+        return np.where(self.timestamps < 0, np.nan, self.timestamps / 1000)
 
     @cached_property
     def partitions(self) -> Ints:

@@ -37,7 +37,12 @@ def _from_format_8(rows: _Rows) -> _Rows:
     # It has its rejects only in all, so only a single topic's are known.
     topics = progress["topics"] if len(progress["topic_ids"]) == 1 else []
     progress["rejected"] = dict.fromkeys(topics, head["engine"]["rejected"])
-    progress |= {"first_offsets": [], "bookmarks": []}
+    # The best guess at the time of the first unread message is when the last one was read.
+    progress["bookmarks"] = [
+        (topic, number, int(1000 * progress["last_read"].get(topic, head["time"])), 0)
+        for topic, number, *_ in progress["positions"]
+    ]
+    progress["first_offsets"] = []
     progress["keep_names"] = [topic for topic, has in progress["has_counted"].items() if has]
     rows[HEAD] = pack(head)
     for key in head["engine"]["models"].values():

@@ -68,7 +68,9 @@ class Driver:
             polled = records(name.topic, events, start, name.number)
             delivery = self._decoders[name.topic].decode(polled, now)
             read[name] = Position(start + len(events))
-            pacing.add([Poll(delivery, polled.partitions, polled.offsets())], read)
+            pacing.add(
+                [Poll(delivery, polled.partitions, polled.offsets(), polled.timestamps)], read
+            )
             release = pacing.release(survey, now, is_busy=False)
             self.engine.feed(release.events, all_rejected(release.receipts), now)
 

@@ -132,4 +132,4 @@ class DecodingReader:
             self.postpone(records.topic, error.with_traceback(None))
             return None
         self._waits.pop(records.topic, None)
-        return Poll(delivery, records.partitions, records.offsets())
+        return Poll(delivery, records.partitions, records.offsets(), records.timestamps)

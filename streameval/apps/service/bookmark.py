@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import numpy as np
-
-from streameval.arrays import Floats
+from streameval.arrays import Ints
 from streameval.sources.kafka.protocol import Cluster, Partition
 
 
@@ -13,22 +11,24 @@ class Bookmark(NamedTuple):
     """The latest timestamp among the messages that were counted, and how many those are from it on.
 
     Kafka finds the first message that has a given timestamp or a later one. So in a mirror, the
-    first unread message comes `messages` after the one that is found for `milliseconds`.
+    first unread message comes `messages` after the one that is found for `milliseconds`. Before
+    any is counted, it is the time from which the partition is read.
     """
 
-    milliseconds: int = -1
+    milliseconds: int = 0
     messages: int = 0
 
-    def after(self, times: Floats) -> "Bookmark":
-        """Move past the next messages, whose timestamps are in seconds, or NaN.
+    def after(self, timestamps: Ints) -> "Bookmark":
+        """Move past the next messages, which have these timestamps.
 
-        >>> Bookmark().after(np.array([1, 3, 2.0])).after(np.array([3.0]))
-        Bookmark(milliseconds=3000, messages=3)
+        >>> import numpy as np
+        >>> Bookmark().after(np.array([1, 3, 2])).after(np.array([3]))
+        Bookmark(milliseconds=3, messages=3)
         """
-        first = int(np.fmax(times, -1).argmax())
-        if times[first] >= 0 and (latest := round(1000 * times.item(first))) > self.milliseconds:
-            return Bookmark(latest, len(times) - first)
-        return Bookmark(self.milliseconds, self.messages + len(times))
+        first = int(timestamps.argmax())
+        if (latest := timestamps.item(first)) > self.milliseconds:
+            return Bookmark(latest, len(timestamps) - first)
+        return Bookmark(self.milliseconds, self.messages + len(timestamps))
 
 
 def find_in_mirror(
@@ -38,14 +38,12 @@ def find_in_mirror(
 
     This gives None for a topic that isn't a mirror, partition by partition.
     """
-    if not bookmarks or max(bookmarks) >= len(ends):
+    if bookmarks.keys() != {partition.number for partition in ends}:
         return None
-    # Partitions are counted in the order of time, so one without a bookmark has nothing older.
-    oldest = Bookmark(min(bookmarks.values()).milliseconds)
     offsets, is_mirror = {}, False
     for partition, end in ends.items():
-        bookmark = bookmarks.get(partition.number, oldest)
-        found = cluster.offsets([partition], max(0, bookmark.milliseconds)).get(partition)
+        bookmark = bookmarks[partition.number]
+        found = cluster.offsets([partition], bookmark.milliseconds).get(partition)
         if found and found.time == bookmark.milliseconds and bookmark.messages:
             offsets[partition], is_mirror = min(end, found.offset + bookmark.messages), True
         else:

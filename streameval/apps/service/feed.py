@@ -160,6 +160,7 @@ class Feed:
             p.topic for p in partitions_of(survey.topics) - survey.extents.keys()
         }
         progress.positions |= pacing.positions
+        progress.move_bookmarks(release.timestamps)
         progress.last_read |= dict.fromkeys(release.topics, self._read_at)
         if lost := stranded.keys() & survey.extents.keys():
             for partition in lost:

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 from streameval.apps.clock import Clock
 from streameval.apps.reading.survey import Rewind, Survey, find_starts, partitions_of
-from streameval.apps.service.bookmark import find_in_mirror
+from streameval.apps.service.bookmark import Bookmark, find_in_mirror
 from streameval.apps.service.progress import Progress
 from streameval.errors import NotYetError, UsageError
 from streameval.sources.kafka.protocol import Client, Partition
@@ -44,7 +44,7 @@ class Moves:
         new = [t for t in topics if t not in progress.topics and t not in progress.topic_ids]
         # A topic whose model has its name feeds no model that another topic could count into again.
         models = progress.quality.models()
-        is_unrelated = may_resume and all(models.get(topic) == {topic} for topic in left)
+        is_unrelated = may_resume and all(models.get(topic) == frozenset([topic]) for topic in left)
         if left and new and of_tallies and not progress.of_tallies:
             log.warning(_WAS_NOT_OF_TALLIES, ", ".join(left))  # they go on from its offsets
         elif left and new and not is_unrelated:
@@ -67,7 +67,7 @@ class Moves:
         if elsewhere and progress.last_read:
             self._allow(f"is from cluster {progress.cluster_id}, and this is {survey.cluster_id}")
             counted = list(progress.last_read)
-            moved = {topic: [topic] if topic in counted else counted for topic in self._topics}
+            moved = {topic: [topic] if progress.bookmarks_of(topic) else counted for topic in self._topics}
             void = list(progress.topic_ids)
         else:
             moved = {topic: [topic] for topic in self._copies(survey)}
@@ -101,7 +101,8 @@ class Moves:
         """
         progress, offsets = self._progress, dict[Partition, int]()
         since = {topic: max(map(progress.counted_until, olds)) for topic, olds in moved.items()}
-        bookmarks = {}
+        last_read = dict.fromkeys(moved, max(progress.last_read.values()))
+        bookmarks: dict[Partition, Bookmark] = {}
         with closing(self._client.cluster()) as cluster:
             for topic, originals in moved.items():
                 ends = {each: survey.extents[each].high for each in _whole(topic, survey)}
@@ -114,8 +115,9 @@ class Moves:
                     rewind, now = Rewind(since[topic]), self._clock.time()
                     starts = find_starts(cluster, survey.extents, ends, rewind, now)
                     offsets |= {partition: start.offset for partition, start in starts.items()}
+                    bookmarks |= dict.fromkeys(ends, Bookmark(int(1000 * since[topic])))
         progress.move([*void, *moved], offsets, survey)
-        progress.last_read |= since
+        progress.last_read |= last_read
         progress.bookmarks |= bookmarks
         for topic, time in since.items():
             log.warning(

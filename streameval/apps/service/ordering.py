@@ -29,6 +29,7 @@ class Poll(NamedTuple):
     #: By message.
     partitions: Ints
     offsets: Ints
+    timestamps: Ints
 
 
 @dataclass
@@ -41,6 +42,8 @@ class Release:
     tallies: list[CheckedTally] = field(default_factory=list)
     #: The topics that these events and tallies came from.
     topics: set[str] = field(default_factory=set)
+    #: The timestamps of these messages, in the order of each partition.
+    timestamps: list[tuple[Partition, Ints]] = field(default_factory=list)
     #: The event clock afterwards. None if it has not been looked at.
     reached: float | None = None
     #: The topics that `reached` says nothing about, since they can't be read in full for now.
@@ -76,16 +79,22 @@ class _Waiting:
         #: By partition: the first offset that waits, and the share of `size` from there on.
         self.rest: dict[Partition, tuple[int, int]] | None = None
 
-    def let_through(self, until: float) -> Delivery:
+    def let_through(self, until: float, timestamps: list[tuple[Partition, Ints]]) -> Delivery:
+        """Take out the messages whose turn has come, and append their `timestamps`."""
         due: Bools = self.waits & (self.turns <= until)
         self.waits &= ~due
         self.next_turn = float(self.turns.min(where=self.waits, initial=math.inf))
         self.rest = None
-        return self.poll.delivery if due.all() else self.poll.delivery.part(due)
+        delivery, partitions, _, stamps = self.poll
+        if not due.all():
+            delivery, partitions, stamps = delivery.part(due), partitions[due], stamps[due]
+        for number, rows in groups(partitions):
+            timestamps.append((Partition(delivery.topic, number), stamps[rows]))
+        return delivery
 
     def by_partition(self) -> dict[Partition, tuple[int, int]]:
         if self.rest is None:
-            delivery, partitions, offsets = self.poll
+            delivery, partitions, offsets, _ = self.poll
             waiting = offsets[self.waits]
             self.rest = {
                 Partition(delivery.topic, number): (
@@ -126,7 +135,8 @@ class Ordering:
         return math.inf
 
     def release(self, until: float) -> Release:
-        due = [(each.let_through(until), each.turns) for each in self._due(until)]
+        timestamps: list[tuple[Partition, Ints]] = []
+        due = [(each.let_through(until, timestamps), each.turns) for each in self._due(until)]
         self._waiting = [each for each in self._waiting if each.next_turn < math.inf]
         tallies = [(turns[at], tally) for own, turns in due for at, tally in own.tallies]
         return Release(
@@ -135,6 +145,7 @@ class Ordering:
             samples=[samples for delivery, _ in due for _, samples in delivery.samples],
             tallies=[tally for _, tally in sorted(tallies, key=itemgetter(0))],
             topics={delivery.topic for delivery, _ in due if delivery.work},
+            timestamps=timestamps,
         )
 
     def waiting(self) -> tuple[dict[Partition, int], Counter[Partition]]:

@@ -3,12 +3,12 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from streameval.apps.reading.quality import TopicQuality
-from streameval.apps.reading.survey import Extent, Survey, partitions_of
+from streameval.apps.reading.survey import Extent, Start, Survey, partitions_of
 from streameval.apps.service.bookmark import Bookmark
-from streameval.arrays import Floats
+from streameval.arrays import Ints
 from streameval.errors import Reason
 from streameval.formats.receipt import Receipt
 from streameval.sources.kafka.protocol import Partition, Position
@@ -123,19 +123,22 @@ class Progress:
     def _go_on_elsewhere(self, offsets: Mapping[Partition, int]) -> None:
         for partition, offset in offsets.items():
             self.positions[partition], self.first_offsets[partition] = Position(offset), -1
+            self.bookmarks[partition] = Bookmark()
 
-    def note_counted(self, partition: Partition, times: Floats) -> None:
-        """Move a partition's bookmark past messages that have these timestamps."""
-        self.bookmarks[partition] = self.bookmarks.get(partition, Bookmark()).after(times)
+    def move_bookmarks(self, counted: Iterable[tuple[Partition, Ints]]) -> None:
+        """Move each partition's bookmark past messages that have these timestamps."""
+        for partition, timestamps in counted:
+            self.bookmarks[partition] = self.bookmarks.get(partition, Bookmark()).after(timestamps)
 
     def bookmarks_of(self, topic: str) -> dict[int, Bookmark]:
         return {p.number: bookmark for p, bookmark in self.bookmarks.items() if p.topic == topic}
 
     def counted_until(self, topic: str) -> float:
         """Give the time before which a topic's messages are counted, as far as one time can."""
-        latest = max(self.bookmarks_of(topic).values(), default=Bookmark()).milliseconds
-        # Half a millisecond more keeps the next one from being rounded down.
-        return min(self.last_read[topic], (latest + 1.5) / 1000 if latest >= 0 else math.inf)
+        latest = max(self.bookmarks_of(topic).values(), default=Bookmark())
+        # Half a millisecond more keeps the result from being rounded down to the one before.
+        following = (latest.milliseconds + bool(latest.messages) + 0.5) / 1000
+        return min(following, self.last_read.get(topic, math.inf))
 
     def beginnings(self, topics: Collection[str], survey: Survey) -> dict[Partition, int]:
         """Find where counting began in some topics, or where --start begins if that is earlier."""
@@ -157,19 +160,19 @@ class Progress:
         """Go back in partitions of which no event was counted."""
         for partition, offset in offsets.items():
             self.positions[partition], self.first_offsets[partition] = Position(offset), offset
-            self.bookmarks.pop(partition, None)
+            self.bookmarks[partition] = Bookmark()
 
     def follow(self, survey: Survey) -> None:
         """Take on new partitions. One that appears later than its topic starts at its beginning."""
         for partition, extent in survey.extents.items():
             if partition not in self.positions:
                 start = survey.starts.get(partition)
-                if start and partition.topic not in self.topic_ids:
-                    self.positions[partition] = Position(start.offset)
-                    self.complete_since = max(self.complete_since, start.complete_since)
-                else:
-                    self.positions[partition] = Position(0)
-                self.first_offsets[partition] = max(self.positions[partition].offset, extent.low)
+                if not start or partition.topic in self.topic_ids:
+                    start = Start(0, 0)
+                self.positions[partition] = Position(start.offset)
+                self.first_offsets[partition] = max(start.offset, extent.low)
+                self.bookmarks[partition] = Bookmark(round(1000 * start.complete_since))
+                self.complete_since = max(self.complete_since, start.complete_since)
             self._highs[partition] = extent.high
         for name, topic in survey.topics.items():
             if all(Partition(name, number) in self.positions for number in topic.partitions):
