@@ -12,6 +12,7 @@ from streameval.comparison.verdict import Comparison
 from streameval.drift.alarm import Alarm
 from streameval.drift.snapshot import DriftSnapshot
 from streameval.engine.engine import Engine
+from streameval.engine.model_state import State
 from streameval.engine.snapshot import ModelSnapshot
 from streameval.errors import UsageError, quote
 from streameval.events.events import Route
@@ -51,6 +52,14 @@ class ModelView:
         if segment not in (counts := model.windows[name]).segments:
             raise UsageError(f"no segment {quote(segment)} is kept")
         return {value: own.report() for value, own in counts.segment(segment).items()}
+
+    @property
+    def state(self) -> State:
+        """The model's state at present, as in the service's report."""
+        self._model(ALL, None)  # it refuses if all events have a version
+        with self._counted() as engine:
+            snapshot = engine.snapshot(wall_clock())
+        return replace(snapshot, source_caveats=self._source_caveats()).states[self._name].state
 
     @property
     def alarms(self) -> list[Alarm]:

@@ -2,7 +2,7 @@
 
 import io
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -66,7 +66,7 @@ def evaluate(config: Config, files: Sequence[str], form: str | None, output: str
         click.echo("\n".join([*account.rejects.summary(), *refusals]), err=True)
         sys.exit(2)
     if form == "table":
-        data = _table(snapshot, to_terminal=not output and sys.stdout.isatty())
+        data: Iterable[bytes] = [_table(snapshot, to_terminal=not output and sys.stdout.isatty())]
     else:
         data = render(form, result)
     _write(data, output)
@@ -173,11 +173,13 @@ def _table(snapshot: Snapshot, to_terminal: bool) -> bytes:
     return "".join(f"{line.rstrip()}\n" for line in text.getvalue().splitlines()).encode()
 
 
-def _write(data: bytes, output: str | None) -> None:
+def _write(data: Iterable[bytes], output: str | None) -> None:
     if not output or output == "-":
-        click.echo(data, nl=False)
+        for batch in data:
+            click.echo(batch, nl=False)
         return
     try:
-        Path(output).write_bytes(data)
+        with Path(output).open("wb") as file:
+            file.writelines(data)
     except OSError as error:
         raise UsageError(f"can't write {output}: {error.strerror}") from None

@@ -18,7 +18,9 @@ log = logging.getLogger(__name__)
 
 
 @click.command()
-@takes_config("kafka", "service", "reading", "http", "windows", "events", "join", "drift", "series")
+@takes_config(
+    "kafka", "service", "reading", "http", "windows", "events", "join", "drift", "series", "targets"
+)
 def run(config: Config) -> None:
     """Read events from Kafka, and serve rolling-window metrics. SIGHUP reloads the settings.
 

@@ -18,6 +18,11 @@ from streameval.counts.storage import SMALL, Sparse, dense, filled
 from streameval.counts.tables import EVENTS, FULL_DETAIL, Detail, Sizes, TableSpec
 from streameval.events.events import Kind
 
+#: A segment's table with more cells is never made dense as a whole.
+_DENSE_CELLS = 1 << 18
+#: A batch of a stack has at most so many layers times classes.
+_BATCH_CELLS = 20_000
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -97,12 +102,10 @@ class View:
 
     def get(self, spec: TableSpec) -> Floats | None:
         """The table, with its classes in the order of `classes`. None if it is absent."""
-        if not self.keeps(spec) or (found := self._dense(self._own(spec))) is None:
+        read = self._chosen if self._within else self._dense
+        if not self.keeps(spec) or (found := read(self._own(spec))) is None:
             return None
-        table = found
-        if self._within:
-            table = table[self._within[1]]
-            table = np.moveaxis(table, 0, -1) if self.depth else table
+        table = np.moveaxis(found, 0, -1) if self.depth else found
         if spec.class_axes:
             table = padded(table, spec.shape(Sizes(self.layout.size, {})) + self.depth)
         for axis in spec.class_axes:
@@ -158,6 +161,30 @@ class View:
         assert self._within
         segment, indices = self._within
         return [replace(self, _within=(segment, index)) for index in np.ravel(indices).tolist()]
+
+    def batches(self) -> list["View"]:
+        """Split a stack into stacks whose tables are small."""
+        assert self._within
+        segment, indices = self._within[0], np.ravel(self._within[1])
+        size = max(1, _BATCH_CELLS // self.layout.size)
+        starts = range(0, len(indices), size)
+        return [replace(self, _within=(segment, indices[at : at + size])) for at in starts]
+
+    def _chosen(self, spec: TableSpec) -> Floats | None:
+        """The part of a segment's table that is of this view's value, or of a stack's values."""
+        assert self._within
+        if spec not in self._entries:
+            table = None if spec in self._read else self.counts.tables.get(spec)
+            if table is None or math.prod(table.shape) <= _DENSE_CELLS:
+                return None if (whole := self._dense(spec)) is None else whole[self._within[1]]
+            self._entries[spec] = filled(table)
+        shape, places, values = self._entries[spec]
+        size, indices = math.prod(shape[1:]), np.ravel(self._within[1])
+        layers = np.zeros((len(indices), size))
+        for layer, first in zip(layers, (indices * size).tolist(), strict=True):
+            part = slice(*places.searchsorted([first, first + size]))
+            layer[places[part] - first] = values[part]
+        return layers.reshape(self.depth + shape[1:])
 
     def _dense(self, spec: TableSpec) -> Floats | None:
         if spec in self._read:

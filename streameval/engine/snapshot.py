@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
 
 from streameval.arrays import Floats, Numbers
@@ -74,12 +75,18 @@ class WindowSnapshot:
 
     def segment(self, name: str) -> dict[str, "WindowSnapshot"]:
         """This window for each value of a segment."""
-        views = zip(self.segments[name], self.view.stack(name).layers(), strict=True)
-        return {value: replace(self, view=view, periods=()) for value, view in views}
+        return dict(zip(self.segments[name], self.layers(name), strict=True))
 
-    def stack(self, name: str) -> "WindowSnapshot":
-        """This window for all values of a segment at once. It has `numbers`, and no `report`."""
-        return replace(self, view=self.view.stack(name), periods=())
+    def layers(self, name: str) -> Iterator["WindowSnapshot"]:
+        """The same in the order of the values, each made when it is due."""
+        for _, stack in self.stacks(name):
+            yield from (replace(stack, view=view) for view in stack.view.layers())
+
+    def stacks(self, name: str) -> Iterator[tuple[tuple[str, ...], "WindowSnapshot"]]:
+        """This window for many values of a segment at once. Each has `numbers`, and no `report`."""
+        values = iter(self.segments[name])
+        for view in self.view.stack(name).batches():
+            yield tuple(islice(values, *view.depth)), replace(self, view=view, periods=())
 
     def during(self, period: Period) -> "WindowSnapshot":
         view = self.view.of(period.counts)

@@ -131,10 +131,10 @@ def _windows(
 
 def _segment(model: ModelSnapshot, name: str, timed: bool) -> Iterator[tuple[str, _Lazy]]:
     alarms = model.drift.by_value(name) if model.drift else {}
-    by_window = {window: counts.segment(name) for window, counts in model.windows.items()}
-    for value in by_window[ALL]:
-        parts = {window: by_value[value] for window, by_value in by_window.items()}
-        windows = _windows(parts, model, _SEGMENT_CELL_CLASSES)
+    layers = (counts.layers(name) for counts in model.windows.values())
+    for value, *parts in zip(model.windows[ALL].segments[name], *layers, strict=True):
+        by_window = dict(zip(model.windows, parts, strict=True))
+        windows = _windows(by_window, model, _SEGMENT_CELL_CLASSES)
         messages = with_messages(alarms.get(value, ()), timed)
         yield value, _Lazy([("windows", windows), ("alarms", messages)])
 

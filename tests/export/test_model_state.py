@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from streameval.config.targets import make_targets
+from streameval import Evaluator
 from streameval.engine.model_state import STATES
 from streameval.export import json_report
 from streameval.export.gauges import prometheus
@@ -13,7 +13,7 @@ from streameval.export.page import feed
 from tests.export.page.streams import events
 from tests.fake_kafka import NOW, FakeKafka
 from tests.rig import Rig
-from tests.services.program import Scrape
+from tests.services.program import Scrape, call
 
 QUICK = {"drift_step": "1s", "baseline_period": "30s"}
 
@@ -145,10 +145,28 @@ def test_a_version_that_was_rolled_back_is_no_incident_except_in_a_final_report(
     ],
 )
 def test_a_target_that_is_surely_missed_is_degraded(settings, reason):
-    rig = Rig(**settings).send(*second(model="p.ts"))
-    status = rig.status()
-    snapshot = replace(status.snapshot, missed_target=make_targets(rig.config).missed)
-    assert states(replace(status, snapshot=snapshot))["p.ts"] == (
-        "degraded" if reason else "learning"
-    )
-    assert (snapshot.states["p.ts"].reason or "").startswith(reason or "")
+    status = Rig(**settings).send(*second(model="p.ts")).status()
+    assert states(status)["p.ts"] == ("degraded" if reason else "learning")
+    assert (status.snapshot.states["p.ts"].reason or "").startswith(reason or "")
+
+
+def test_a_model_whose_events_come_hours_late_is_not_silent():
+    rig = Rig().send(*second(timestamp=NOW - 7200))
+    assert states(rig.status()) == states(rig.status(NOW + 899)) == {"pets": "learning"}
+    assert states(rig.status(NOW + 901)) == {"pets": "no_data"}
+
+
+@pytest.mark.parametrize(("target", "state"), [(0.5, "learning"), (0.99, "degraded")])
+def test_the_report_of_a_file(tmp_path, target, state):
+    (file := tmp_path / "events.jsonl").write_text("\n".join(map(json.dumps, second())))
+    (config := tmp_path / "config.toml").write_text(f"min-accuracy = {target}")
+    done = call("evaluate", file, "--config", config, "--format", "json")
+    assert json.loads(done.stdout)["models"]["pets"]["state"] == state
+
+
+def test_in_python():
+    clean, misread = Evaluator(drift=True), Evaluator()
+    assert clean.state == "no_data"
+    clean.update_many(["a", "b"] * 50, ["a", "b"] * 50)
+    misread.update_many(["a", "b"] * 50, [0, 1] * 50)
+    assert (clean.state, misread.state) == ("learning", "misread")

@@ -7,10 +7,12 @@ from random import Random
 
 import pytest
 
+from streameval.counts import view
 from streameval.export import json_report
 from streameval.export.body import Body, blocks, gzipped
 from streameval.export.catalogue import CATALOGUE
 from streameval.export.gauges import prometheus, samples
+from streameval.export.page import feed
 from streameval.measures.report import overall
 from tests.fake_kafka import NOW
 from tests.rig import Rig
@@ -52,6 +54,20 @@ def test_the_gauges_of_a_segment_are_those_of_each_values_report(scores, weight_
             assert scrape.value("segment_window_confusion_events", **cell) == report.confusion[1, 0]
     assert compared >= {"mcc", "roc_auc", "log_loss", "calibration_error", "estimated_accuracy"}
     assert compared <= CATALOGUE.keys()
+
+
+@pytest.mark.parametrize("scores", ["single", "vector"])
+def test_a_large_segment_is_read_in_batches_with_the_same_result(scores, monkeypatch):
+    def outputs():
+        rig = Rig(segment=("shop",), score_field="p", weight_field="w", value_field="w")
+        status = rig.send(*simulated(scores)).status()
+        page = b"".join(feed.render(status, feed.Choice("events", "5m")))
+        return sorted(rig.text().splitlines()), rig.document(), json.loads(page)["view"]
+
+    whole = outputs()
+    monkeypatch.setattr(view, "_DENSE_CELLS", 0)
+    monkeypatch.setattr(view, "_BATCH_CELLS", 8)
+    assert outputs() == whole
 
 
 def test_a_scrape_works_out_only_what_has_changed(monkeypatch):

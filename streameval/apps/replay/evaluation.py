@@ -14,6 +14,7 @@ from streameval.config.config import Config
 from streameval.config.fields import fields_of
 from streameval.config.inputs import FILES
 from streameval.config.option import flag, span_of
+from streameval.config.targets import make_targets
 from streameval.doubts.rejects import MAX_REJECTED
 from streameval.drift.spec import UNTIMED_STEP
 from streameval.engine.engine import Engine
@@ -85,6 +86,7 @@ def evaluate_source(config: Config, source: Source, trend: bool) -> Evaluation:
     """With `trend`, `all` always has periods."""
     every = span_of("every", config.counting.every)
     engine, notes = Engine(_keeping_models(config)), []
+    targets = make_targets(config)
     is_timed = source.start(engine)
     if not is_timed:
         chosen = config.counting.window != DEFAULT_WINDOWS
@@ -117,6 +119,7 @@ def evaluate_source(config: Config, source: Source, trend: bool) -> Evaluation:
         ignored=account.ignored,
         source_caveats=[*account.caveats, *_unused_tables(config, engine)],
         guessed=account.guessed,
+        missed_target=targets.missed,
     )
     return Evaluation(snapshot, account, notes, config)
 

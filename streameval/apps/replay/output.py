@@ -1,34 +1,34 @@
 """An evaluation in each format but the terminal's."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
-
-import msgspec
+from typing import Any
 
 from streameval.apps.replay.evaluation import Evaluation
 from streameval.export import csv_report, json_report
+from streameval.export.body import batches
 from streameval.export.catalogue import Sample
 from streameval.export.gauges import prometheus
 from streameval.export.gauges.samples import one_by_one, quality_series
 from streameval.export.page.document import standalone
 
 
-def render(form: str, evaluation: Evaluation) -> bytes:
+def render(form: str, evaluation: Evaluation) -> Iterable[bytes]:
     snapshot, account = evaluation.snapshot, evaluation.account
     examples = [vars(each) for each in account.rejects.examples]
     if form == "json":
-        report = {**json_report.document(snapshot), "latest_rejects": examples}
+        more: dict[str, Any] = {"latest_rejects": examples}
         if account.stretch:
-            report["stretch"] = {"since": account.stretch.start, "until": account.stretch.end}
-        return msgspec.json.encode(report) + b"\n"
+            more["stretch"] = {"since": account.stretch.start, "until": account.stretch.end}
+        return batches(chain(json_report.render(snapshot, **more), [b"\n"]))
     if form == "csv":
-        return csv_report.render(snapshot)
+        return [csv_report.render(snapshot)]
     if form == "html":
-        return standalone(snapshot, account.names, examples)
+        return [standalone(snapshot, account.names, examples)]
     samples = one_by_one(quality_series(snapshot, evaluation.config.budget()))
     timely = (each for each in samples if snapshot.timed or "timestamp" not in each[0])
-    return prometheus.exposition(chain(timely, _rejects(evaluation)))
+    return [prometheus.exposition(chain(timely, _rejects(evaluation)))]
 
 
 def _rejects(evaluation: Evaluation) -> Iterator[Sample]:

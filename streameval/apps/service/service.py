@@ -22,6 +22,7 @@ from streameval.apps.reading.quality import CaveatLog
 from streameval.apps.reading.reader import POLL_SECONDS
 from streameval.apps.reading.rewind import first_rewind
 from streameval.apps.reading.watcher import Watcher
+from streameval.apps.service.arrivals import Arrivals
 from streameval.apps.service.checkpoints import Checkpoints
 from streameval.apps.service.default_state import DefaultState
 from streameval.apps.service.feed import LOT_SECONDS, Feed
@@ -37,6 +38,7 @@ from streameval.config.config import Config
 from streameval.config.inputs import named_paths
 from streameval.config.reload import check_reloadable
 from streameval.config.tallies import shown_group, tallies_topic
+from streameval.config.targets import make_targets
 from streameval.doubts.rejects import only_rejects
 from streameval.engine.engine import Engine
 from streameval.engine.event_clock import BEHIND_SECONDS
@@ -48,6 +50,7 @@ from streameval.export.alarm_text import log_news
 from streameval.export.catalogue import Sample
 from streameval.export.gauges.budget import Budget
 from streameval.export.guesses import model_lines
+from streameval.export.rules.targets import Targets
 from streameval.export.status import Status
 from streameval.formats.receipt import Receipt, all_rejected
 from streameval.join.spec import JoinSpec
@@ -83,6 +86,7 @@ class _Plan(NamedTuple):
     decoders: Mapping[str, Decoder]
     budget: Budget
     checkpoint_seconds: int
+    targets: Targets
 
     @classmethod
     def of(cls, config: Config, engine: Engine, keep_names: Collection[str] = ()) -> "_Plan":
@@ -93,7 +97,9 @@ class _Plan(NamedTuple):
             else make_decoders(config, engine, keep_names=keep_names, blocks=False)
         )
         joins, seconds = config.join_specs(), config.service.checkpoint_seconds()
-        return cls(config, list(decoders), joins, decoders, config.budget(), seconds)
+        return cls(
+            config, list(decoders), joins, decoders, config.budget(), seconds, make_targets(config)
+        )
 
     @property
     def max_hold(self) -> float:
@@ -145,6 +151,7 @@ class Service:
         self.rereading = Rereading(client, self.engine, self.progress, self._stores, clock)
         self.rereading.configure(config)
         self._caveat_log, self._judged_at, self._guesses = CaveatLog(), -math.inf, set[str]()
+        self._arrivals = Arrivals()
         self._start_reading(moves)
         self._recoveries, self._recovered_at = 0, -math.inf
         self._is_running, self._due = False, Release()
@@ -364,8 +371,11 @@ class Service:
         self.status: Status = Status(snapshot, pipeline, self._clock.monotonic(), self._plan.budget)
 
     def _snapshot(self, now: float, observed: Interval | None = None) -> Snapshot:
+        snapshot = self.engine.snapshot(now, observed)
         return replace(
-            self.engine.snapshot(now, observed),
+            snapshot,
+            arrivals=self._arrivals.note(snapshot),
+            missed_target=self._plan.targets.missed,
             ignored=sum(self.ledger.ignored.values()),
             source_caveats=list(self._source_caveats()),
             models_of=self.ledger.quality.models(),

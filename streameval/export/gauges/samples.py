@@ -127,7 +127,8 @@ def _window_series(
     for place in segments:
         classes = every_class if values * len(every_class) <= budget.series_classes else []
         matrix = int(budget.matrix_classes / math.sqrt(values))
-        yield from window_grids(place, window.stack(place.labels[-1]), classes, matrix, optional())
+        for names, stack in window.stacks(place.labels[-1]):
+            yield from window_grids(Place(place.labels, names), stack, classes, matrix, optional())
 
 
 def pipeline_samples(pipeline: Pipeline) -> Iterator[Sample]:

@@ -18,24 +18,23 @@ _RATES = ("recall", "precision", "false_positive_rate")
 
 def segment(counts: WindowSnapshot, name: str) -> dict[str, Any]:
     """As columns, of the values that have events. A metric that none of them has is left out."""
-    stack = counts.stack(name)
-    events, summary = stack.view.get_or_zeros(EVENTS)[0], stack.confusion(brief=0)
-    found = {key: own for key, own in stack.numbers().items() if key in _METRICS}
-    found["macro_f1"] = macro(summary).f1
     rarer = _rarer_class(counts.confusion(brief=0))
-    if rarer is not None and summary.classes:
-        found |= {rate: summary.rates[rate][rarer] for rate in _RATES}
-    used = np.flatnonzero(events)
-    columns = {key: np.broadcast_to(own, events.shape)[used] for key, own in found.items()}
-    values = list(counts.segments[name])
+    columns: dict[str, list[Any]] = {"value": [], "events": []}
+    for values, stack in counts.stacks(name):
+        events, summary = stack.view.get_or_zeros(EVENTS)[0], stack.confusion(brief=0)
+        found = {"events": events, **stack.numbers(), "macro_f1": macro(summary).f1}
+        if rarer is not None and summary.classes:
+            found |= {rate: summary.rates[rate][rarer] for rate in _RATES}
+        used = np.flatnonzero(events)
+        columns["value"] += [values[place] for place in used.tolist()]
+        for key in ("events", *_METRICS, "macro_f1", *_RATES):
+            numbers = np.broadcast_to(found.get(key, np.nan), events.shape)
+            columns.setdefault(key, []).extend(numbers[used].tolist())
+    empty = [key for key in list(columns)[2:] if np.isnan(columns[key]).all()]
     return {
         "name": name,
         "class": None if rarer is None else counts.view.classes[rarer],
-        "columns": {
-            "value": [values[place] for place in used.tolist()],
-            "events": events[used].tolist(),
-            **{key: own.tolist() for key, own in columns.items() if not np.isnan(own).all()},
-        },
+        "columns": {key: column for key, column in columns.items() if key not in empty},
     }
 
 
