@@ -42,7 +42,7 @@ def _headline() -> list[Panel]:
         ).decimals(0),
         number(
             "Baseline complete",
-            "Until it is, alarms are provisional.",
+            "Until it is, mild alarms only warn. It also reads yes while one pages.",
             gauge("baseline_complete", MODEL),
             "bool_yes_no",
         ),

@@ -84,7 +84,7 @@ def _replicas() -> list[Panel]:
     return [
         graph(
             "Checkpoint age",
-            "Time since the state was saved. Empty without --state-dir, and before the first.",
+            "Time since the state was saved. Empty with --no-state, and before the first.",
             {"{{instance}}": f"time() - ({saved} > 0)"},
             "s",
             width=8,

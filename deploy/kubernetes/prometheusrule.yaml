@@ -333,7 +333,7 @@ spec:
     - alert: StreamevalManyRejects
       expr: |-
         max by (namespace, job, topic) (
-          (sum without (reason) (increase(streameval_rejected_events_total[10m])) >= 10)
+          (sum without (reason) (increase(streameval_rejected_events_total{reason!="tombstone"}[10m])) >= 10)
           / increase(streameval_consumed_messages_total[10m])
         ) > 0.05
       for: 5m
@@ -343,8 +343,8 @@ spec:
         summary: >-
           {{ $own := printf "namespace=%+q,job=%+q,topic=%+q" $labels.namespace $labels.job
           $labels.topic }}Topic "{{ $labels.topic }}" has rejects at {{ humanizePercentage $value
-          }} of its messages{{ range query (printf `topk(1, increase(streameval_rejected_events_total{%[1]s}[10m]))`
-          $own) }}, mostly {{ .Labels.reason }}{{ end }}.
+          }} of its messages{{ range query (printf `topk(1, increase(streameval_rejected_events_total{%[1]s,
+          reason!="tombstone"}[10m]))` $own) }}, mostly {{ .Labels.reason }}{{ end }}.
         runbook: docs/alerts.md#streamevalmanyrejects
     - alert: StreamevalMessagesSkipped
       expr: |-

@@ -148,7 +148,7 @@ CATALOGUE = {
     **_metrics(
         "model",
         shift_frozen="1 during a shift in which the output has had one class or one score.",
-        baseline_complete="0 while the baseline is learned and alarms are provisional, then 1.",
+        baseline_complete="1 once the baseline is complete, and before that while an alarm pages.",
         baseline_events="Events in the baseline.",
         baseline_accuracy="Accuracy of the baseline.",
         baseline_balanced_accuracy="Balanced accuracy of the baseline.",

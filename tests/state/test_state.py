@@ -64,7 +64,7 @@ def test_expired_buckets_leave_the_file(tmp_path):
             rig.send({"y_true": 1, "y_pred": 1, "ts": NOW - 150 + second}).save()
     with closing(Store(tmp_path)) as store:
         _, rows = store.read()
-    assert len(rows) == 60 + 12  # the head, the model, `all`, and six of the detector
+    assert len(rows) == 60 + 12  # the head, the model, `all`, and nine of the detector
 
 
 def test_changed_windows_and_classes(tmp_path, caplog):

@@ -56,8 +56,6 @@ class Checkpoints:
             progress.load(head["progress"])
             self.last_success = head["time"]
             log.info("resuming from the state in %s", store.directory)
-        elif store:
-            log.info("saving a new state in %s", store.directory)
 
     def wait(self) -> None:
         """Until no checkpoint is being written."""

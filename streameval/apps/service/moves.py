@@ -67,7 +67,10 @@ class Moves:
         if elsewhere and progress.last_read:
             self._allow(f"is from cluster {progress.cluster_id}, and this is {survey.cluster_id}")
             counted = list(progress.last_read)
-            moved = {topic: [topic] if progress.bookmarks_of(topic) else counted for topic in self._topics}
+            moved = {
+                topic: [topic] if progress.bookmarks_of(topic) else counted
+                for topic in self._topics
+            }
             void = list(progress.topic_ids)
         else:
             moved = {topic: [topic] for topic in self._copies(survey)}

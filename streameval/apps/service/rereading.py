@@ -45,7 +45,9 @@ class Rereading:
         self._recount: Recount | None = None
         self._ends: Mapping[Partition, int] = {}
         self._topic_ids: Mapping[str, str | None] = {}
-        self._messages, self._retry_at = 0, 0.0
+        #: How many messages the latest round had.
+        self._messages: int | None = None
+        self._retry_at = 0.0
         #: The models whose counts are replaced even if Kafka has lost some of their events.
         self._withheld: set[str] = set()
         #: The models that had events before the topics were read again.
@@ -84,13 +86,15 @@ class Rereading:
             self._retry_at = self._clock.monotonic() + _RETRY_SECONDS
             self.cancel()
             return False
-        if self.holds_up:
-            self._finish(self._recount)
-            return True
-        if self._is_readable(self._recount.topics, survey, self._topic_ids):
+        topics = self._recount.topics
+        is_readable = self._is_readable(topics, survey, self._topic_ids)
+        if not is_readable or self._progress.beginnings(topics, survey).keys() != self._ends.keys():
+            self.cancel()
+        elif self._offsets(self._ends) != self._ends:
             self._read(self._recount, survey, self._ends)
         else:
-            self.cancel()
+            self._finish(self._recount)
+            return True
         return False
 
     def _begin(self, survey: Survey, snapshot: Snapshot) -> bool:
@@ -115,7 +119,7 @@ class Rereading:
             self._quality.to_read_again -= topics
             return False
         log.info("the settings have changed, so %s is read again", _listed(topics))
-        self._topic_ids, self._messages = topic_ids, 0
+        self._topic_ids, self._messages = topic_ids, None
         stores = {join: joiner.store.name for join, joiner in self._engine.joins.joiners.items()}
         self._recount = Recount(self._config, topics, stores, self._clock)
         self._read(self._recount, survey, self._progress.beginnings(topics, survey))
@@ -147,10 +151,12 @@ class Rereading:
 
     def _read(self, recount: Recount, survey: Survey, starts: Mapping[Partition, int]) -> None:
         """Begin a round, which ends at the service's present offsets."""
-        self._ends = ends = {each: self._progress.positions[each].offset for each in starts}
+        self._ends = ends = self._offsets(starts)
         messages = sum(max(0, ends[each] - starts[each]) for each in starts)
-        # If the rounds don't get much shorter, the traffic is too heavy to be caught up with.
-        self.holds_up = messages <= LAST_MESSAGES or 0 < self._messages < 2 * messages
+        # The first round may meet any trouble, which must not become that of other topics. If
+        # later ones don't get much shorter, the traffic is too heavy to be caught up with.
+        if self._messages is not None:
+            self.holds_up = messages <= LAST_MESSAGES or self._messages < 2 * messages
         self._messages = messages
         bounded = replace(
             survey,
@@ -160,6 +166,9 @@ class Rereading:
         )
         keep_names = list(self._progress.keep_names)
         self.round = self._thread.submit(recount.read, self._client, bounded, keep_names)
+
+    def _offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        return {partition: self._progress.positions[partition].offset for partition in partitions}
 
     def _finish(self, recount: Recount) -> None:
         """Take the new counts. A model that was read well keeps its own if those have more."""

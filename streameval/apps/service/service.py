@@ -154,7 +154,7 @@ class Service:
         self._arrivals = Arrivals()
         self._start_reading(moves)
         self._recoveries, self._recovered_at = 0, -math.inf
-        self._is_running, self._due = False, Release()
+        self._is_running, self._due, self._publish_every = False, Release(), _PUBLISH_SECONDS
         self.reloads = Reloads(maxlen=1)
         self._is_reloaded, self._loaded_at = True, clock.time()
         self.publish()
@@ -185,8 +185,11 @@ class Service:
             *(client, self.watcher, self.progress, moves, plan.decoders),
             *(clock, self._lot_seconds, plan.max_hold),
         )
-        brokers = plan.config.service.broker_list()
-        self._condition = Condition(brokers, plan.topics, self._stall_timeout, clock)
+        self._judge_health_anew()
+
+    def _judge_health_anew(self) -> None:
+        brokers = self.config.service.broker_list()
+        self._condition = Condition(brokers, self.topics, self._stall_timeout, self._clock)
 
     def _reload(self, read: Callable[[], Config]) -> None:
         """Go on as a restart with these settings would. If they are refused, nothing changes."""
@@ -219,6 +222,8 @@ class Service:
 
     def run(self, stop: threading.Event) -> None:
         self._is_running = True
+        if self._store:
+            log.info("saving the state in %s", self._store.directory)
         self.watcher.start()
         try:
             while not stop.is_set():
@@ -246,8 +251,10 @@ class Service:
         if self.rereading.topics:
             self._read_again()
         self.checkpoints.save_every(self._plan.checkpoint_seconds)
-        if self._clock.monotonic() >= self.status.published + _PUBLISH_SECONDS:
+        if (begun := self._clock.monotonic()) >= self.status.published + self._publish_every:
             self.publish()
+            # With very many classes it takes long, and must leave most of the time to counting.
+            self._publish_every = min(max(_PUBLISH_SECONDS, 3 * (self.status.published - begun)), 5)
             self._recover()
 
     def close(self) -> None:
@@ -270,6 +277,7 @@ class Service:
         if self.rereading.step(self._feed.survey, self.status.snapshot):
             self._feed.drop()
             self._start_joins()
+            self._judge_health_anew()
             self._judged_at = -math.inf
             self.publish()
 

@@ -156,7 +156,7 @@ class Shift:
             positions = {partition: Position(at) for partition, at in member.positions.items()}
             decoding.open(self._job.client.reader(positions))
         held, messages, slices = self._uncommitted, 0, 0
-        for delivery, partitions, _ in decoding.poll():
+        for delivery, partitions, *_ in decoding.poll():
             for number, rows in groups(partitions):
                 self._paces[Partition(delivery.topic, number)].turns(delivery.times[rows])
             own = self._job.writer.slices(delivery.events)

@@ -84,9 +84,11 @@ max by ({SERVICE}, topic) (
 
 
 def _many_rejects(scope: Scope) -> Rule:
+    """A tombstone follows each deletion in a compacted topic, so it is no fault."""
+    name, of_events = "rejected_events_total", 'reason!="tombstone"'
     expr = f"""\
 max by ({SERVICE}, topic) (
-  (sum without (reason) (increase({scope.series("rejected_events_total")}[10m])) >= 10)
+  (sum without (reason) (increase({scope.series(name, of_events)}[10m])) >= 10)
   / increase({scope.series("consumed_messages_total")}[10m])
 ) > 0.05"""
     summary = (
@@ -94,7 +96,7 @@ max by ({SERVICE}, topic) (
         + 'Topic "{{ $labels.topic }}" has rejects at {{ humanizePercentage $value }}'
         + " of its messages"
         + each(
-            f"topk(1, increase({series('rejected_events_total', '%s')}[10m]))",
+            f"topk(1, increase({series(name, '%s', of_events)}[10m]))",
             ", mostly {{ .Labels.reason }}",
         )
         + "."

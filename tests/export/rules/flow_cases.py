@@ -74,9 +74,10 @@ CASES = [
     behind("a few messages", [lag(20), consumed(5)]),
     rejects(
         "a quarter",
-        [rejected("0+120x60"), rejected("0+30x60", reason="tombstone"), READING],
+        [rejected("0+150x60"), rejected("0+300x60", reason="tombstone"), READING],
         [alert('Topic "t" has rejects at 25% of its messages, mostly malformed.', topic="t")],
     ),
+    rejects("a compacted topic", [rejected("0+300x60", reason="tombstone"), READING]),
     rejects("one in a hundred", [rejected("0+6x60"), READING]),
     rejects("one of two on a quiet night", [rejected("0x22 1+0x30"), consumed("0x22 2+0x30")]),
     rejects("no messages", [rejected(0), consumed(0)]),

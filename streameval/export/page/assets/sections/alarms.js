@@ -60,8 +60,7 @@ function examples(alarm, data) {
 function whyNoAlarms(baseline) {
   if (!baseline) return ["Alarms are turned off by ", code("--no-drift"), "."];
   if (baseline.complete) return "No alarms.";
-  return ["No alarms, but the baseline is incomplete. ", code("--baseline-period"), ", ",
-    code("--baseline-events"), " or ", code("--baseline"), " sets what it is made of."];
+  return "No alarms, but the baseline is incomplete. Until it is whole, a mild rise only warns.";
 }
 
 function baselineBadge(baseline) {
