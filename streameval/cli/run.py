@@ -31,15 +31,6 @@ def run(config: Config) -> None:
     on_hangup(lambda: reloads.append(read))  # already, since a large state takes long to load
     serving = Serving(config)
     serving.service.reloads = reloads
-    log.info(
-        "reading %s from %s with %s; metrics at %s/metrics",
-        *(
-            ", ".join(serving.service.topics),
-            config.service.broker_list(),
-            serving.service.status.pipeline.client,
-            serving.url,
-        ),
-    )
     run_until_signalled(serving.run)
 
 
@@ -56,11 +47,20 @@ class Serving:
 
     def run(self, stop: threading.Event) -> None:
         try:
-            self.service.run(stop)
+            self._run_service(stop)
         except OtherStateError as error:
             log.info("this is cluster %s, which may have another state", error.cluster_id)
             first = self.service
             first.close()
             self.service = Service(first.config, self._client, cluster_id=error.cluster_id)
             self.service.reloads = first.reloads
-            self.service.run(stop)
+            self._run_service(stop)
+
+    def _run_service(self, stop: threading.Event) -> None:
+        service, directory = self.service, self.service.state_directory
+        log.info(
+            "reading %s from %s with %s; %smetrics at %s/metrics",
+            *(", ".join(service.topics), service.config.service.broker_list(), self._client.name),
+            *(f"saving the state in {directory}; " if directory else "", self.url),
+        )
+        service.run(stop)

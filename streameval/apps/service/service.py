@@ -164,6 +164,10 @@ class Service:
         return self._plan.config
 
     @property
+    def state_directory(self) -> Path | None:
+        return self._store.directory if self._store else None
+
+    @property
     def topics(self) -> list[str]:
         return self._plan.topics
 
@@ -222,8 +226,6 @@ class Service:
 
     def run(self, stop: threading.Event) -> None:
         self._is_running = True
-        if self._store:
-            log.info("saving the state in %s", self._store.directory)
         self.watcher.start()
         try:
             while not stop.is_set():

@@ -24,6 +24,8 @@ _FLOOD, _MAX_WAITING = 1000, 5000
 #: Reviews are slow, so a token bucket limits them. It gains one token in so many seconds, and holds
 #: so many. A flood may use only some of those, which leaves the rest to frequent newcomers.
 _TOKEN_SECONDS, _TOKENS, _FLOOD_TOKENS = 900, 128, 96
+#: A review's time goes by the names that have places. A flood pays another token for so many.
+_NAMES_PER_TOKEN = 1000
 
 Cause = Literal["frequent", "flood", "version", "hourly"]
 
@@ -99,7 +101,7 @@ class Waitlist:
         elif cause != "hourly":  # the newer half may be the first of the real names
             victims[rare[: len(rare) - len(rare) // 2]] = True
         self.next_review = now + HOUR
-        self.spend(now, 1)
+        self.spend(now, 1 + len(victims) // _NAMES_PER_TOKEN * (cause == "flood"))
         return victims
 
     def note_eviction(self, now: float) -> bool:
