@@ -404,8 +404,8 @@ class Service:
         recent = list(self.ledger.quality.caveats())
         yield from recent
         rejecting = {own.topic for own in recent if own.code == "many_rejects"}
-        for topic in self.topics:
-            if self.progress.has_counted.get(topic) is False and topic not in rejecting:
+        for topic in sorted(set(self.topics) - rejecting - self.rereading.topics):
+            if self.progress.has_counted.get(topic) is False:
                 yield only_rejects(topic)
         if self._adder:
             yield from self.ledger.quality.mismatches(named)
