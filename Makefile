@@ -1,5 +1,6 @@
 PYTHON ?= python3
 KAFKA_PORT ?= 9092
+BASE ?= main
 SEED ?= 1
 FAULTS ?= 60
 BIN := .venv/bin
@@ -12,7 +13,7 @@ AT_LOWEST := tests/apps/replay tests/config tests/export tests/formats tests/mea
 unexport PYTHONDONTWRITEBYTECODE
 test test-lowest: export OPENBLAS_NUM_THREADS := 1
 
-.PHONY: demo test test-lowest lint kafka bench faults flink grafana
+.PHONY: demo test test-lowest lint kafka bench compare faults flink grafana
 
 demo: .venv/.installed  ## Simulated models on an embedded broker
 	@$(BIN)/streameval demo $(ARGS)
@@ -34,6 +35,9 @@ kafka: .venv/.installed  ## A throwaway Apache Kafka on loopback, until Ctrl-C
 
 bench: .venv/.installed-dev  ## ARGS="speed memory" for some sections
 	$(BIN)/python -m benchmarks $(ARGS)
+
+compare: .venv/.installed-dev  ## This checkout's outputs against those of the commit BASE
+	$(BIN)/python -m tests.compare $(BASE) $(ARGS)
 
 faults: .venv/.installed-dev  ## Random faults on three brokers, under traffic
 	$(BIN)/python -m tests.cluster $(SEED) $(FAULTS)
