@@ -6,8 +6,8 @@ FAULTS ?= 60
 BIN := .venv/bin
 LOWEST := .cache/lowest
 # The tests of the code that calls the libraries.
-AT_LOWEST := tests/apps/replay tests/config tests/export tests/formats tests/measures tests/sources \
-	tests/state tests/test_evaluator.py
+AT_LOWEST := tests/runtime/replay tests/config tests/export tests/decode tests/metrics tests/kafka \
+	tests/state tests/api tests/files
 
 # The tests start the program often. Each start would compile it, and spin up a pool of threads.
 unexport PYTHONDONTWRITEBYTECODE
@@ -42,7 +42,7 @@ compare: .venv/.installed-dev  ## This checkout's outputs against those of the c
 faults: .venv/.installed-dev  ## Random faults on three brokers, under traffic
 	$(BIN)/python -m tests.cluster $(SEED) $(FAULTS)
 
-flink: .venv/.installed-dev  ## The join of deploy/flink, on a local Flink
+flink: .venv/.installed-dev  ## The join of examples/flink, on a local Flink
 	$(BIN)/pytest -q tests/flink/checks.py $(ARGS)
 
 grafana: .venv/.installed-dev  ## The dashboards' tables, through Grafana's own code; it needs npm

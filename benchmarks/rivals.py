@@ -14,7 +14,7 @@ import msgspec
 from prometheus_client import Gauge
 
 from streameval.cli.main import tune_memory
-from streameval.sources.kafka.librdkafka import TUNING
+from streameval.kafka.librdkafka import TUNING
 
 PARTITIONS = range(4)
 

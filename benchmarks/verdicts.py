@@ -7,8 +7,8 @@ import numpy as np
 from benchmarks import scenarios as s
 from benchmarks.drift import FIRST
 from streameval import Evaluator
-from streameval.comparison.unpaired import by_step
-from streameval.comparison.verdict import radius
+from streameval.releases.unpaired import by_step
+from streameval.releases.verdict import radius
 
 STEP, STEPS, RUNS = 100, 10_000, 4000
 #: By the challenger's share of the traffic: the delays of +1 and +3 points, and a quarter more.

@@ -18,7 +18,7 @@ from tests.services.prometheus import Prometheus
 from tests.services.registry import MockRegistry
 from tests.services.topics import Topics
 
-pytest_plugins = ["tests.files"]
+pytest_plugins = ["tests.evaluating"]
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -36,7 +36,7 @@ SERVICE_FIXTURES = {
 }
 
 
-LONGEST = ("tests/apps/worker", "tests/cluster", "tests/engine", "tests/released", "tests/test_")
+LONGEST = ("tests/runtime/worker", "tests/cluster", "tests/engine", "tests/released", "tests/test_")
 BROKER_DIRECTORY = pytest.StashKey[Path]()
 
 
@@ -147,7 +147,7 @@ def json_converter():
 
 @pytest.fixture(params=["librdkafka", "kafka-python"])
 def client(request):
-    """For what each client does in its own way. `tests/sources/test_clients.py` has the most."""
+    """For what each client does in its own way. `tests/kafka/test_clients.py` has the most."""
     return request.param
 
 

@@ -5,8 +5,8 @@ import threading
 from operator import attrgetter
 from typing import NamedTuple
 
-from streameval.sources.kafka.protocol import EARLIEST, LATEST, Found, Partition, Position, Topic
-from streameval.sources.records import Getters, Records
+from streameval.kafka.protocol import EARLIEST, LATEST, Found, Partition, Position, Topic
+from streameval.kafka.records import Getters, Records
 from tests.services.topics import encode
 
 NOW = 1_767_225_600.0

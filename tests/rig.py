@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from streameval.apps.service.service import Service
 from streameval.config.config import Config
 from streameval.export import json_report
 from streameval.export.gauges import prometheus
+from streameval.runtime.service.service import Service
 from tests.fake_kafka import NOW, FakeClock, FakeKafka
 from tests.reports import without_examples
 from tests.services.program import Scrape

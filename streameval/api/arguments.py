@@ -26,8 +26,8 @@ from streameval.events.raw import (
     Values,
 )
 from streameval.events.times import one_time
-from streameval.measures.held_out import TestSet
-from streameval.measures.report import Report
+from streameval.metrics.held_out import TestSet
+from streameval.metrics.report import Report
 
 _ARGUMENTS: dict[Column, str] = {Field.TRUTH: "y_true", Field.PREDICTION: "y_pred"}
 _ROWS = np.arange(BATCH_SIZE)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from streameval.caveat import Caveat
-from streameval.doubts.columns import date_like_times, lists_as_labels
-from streameval.doubts.rejects import MAX_REJECTED, many_rejects
+from streameval.diagnostics.columns import date_like_times, lists_as_labels
+from streameval.diagnostics.rejects import MAX_REJECTED, many_rejects
 from streameval.errors import RejectError, UsageError
 from streameval.events.checks.numbers import named_scores
 from streameval.events.events import counted

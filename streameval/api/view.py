@@ -8,7 +8,7 @@ import numpy as np
 
 from streameval.api.wording import with_arguments
 from streameval.caveat import Caveat
-from streameval.comparison.verdict import Comparison
+from streameval.counts.windows.span import ALL, window_name
 from streameval.drift.alarm import Alarm
 from streameval.drift.snapshot import DriftSnapshot
 from streameval.engine.engine import Engine
@@ -18,8 +18,8 @@ from streameval.errors import UsageError, quote
 from streameval.events.events import Route
 from streameval.events.models import challenger_of, checked_model_name, versioned
 from streameval.events.times import one_time
-from streameval.measures.report import Report, report_of
-from streameval.windows.span import ALL, window_name
+from streameval.metrics.report import Report, report_of
+from streameval.releases.verdict import Comparison
 
 CHALLENGER = "challenger"
 

@@ -4,14 +4,14 @@ import shlex
 
 import click
 
-from streameval.apps.advice import Command
-from streameval.apps.check import check_messages
-from streameval.apps.rights import missing_rights
-from streameval.apps.wiring import make_client
 from streameval.cli.options import config_reader, flag_words, takes_config
 from streameval.config.config import Config
 from streameval.errors import NotYetError, StartError
-from streameval.sources.kafka.protocol import Client, KafkaFaultError
+from streameval.kafka.protocol import Client, KafkaFaultError
+from streameval.runtime.advice import Command
+from streameval.runtime.check import check_messages
+from streameval.runtime.rights import missing_rights
+from streameval.runtime.wiring import make_client
 
 
 @click.command()

@@ -12,7 +12,7 @@ from streameval.cli.process import run_until_signalled
 from streameval.cli.run import Serving
 from streameval.config.config import Config
 from streameval.errors import UsageError
-from streameval.sources.kafka.choice import has_librdkafka
+from streameval.kafka.choice import has_librdkafka
 
 _CYCLE_SECONDS = 60
 
@@ -23,8 +23,8 @@ def demo(config: Config) -> None:
     """Watch simulated models. Needs no broker, Docker or Java."""
     if not has_librdkafka():
         raise UsageError("the demo's broker is part of confluent-kafka; install that package")
-    from streameval.apps.demo import screen, simulation
-    from streameval.apps.demo.broker import EmbeddedBroker
+    from streameval.runtime.demo import screen, simulation
+    from streameval.runtime.demo.broker import EmbeddedBroker
 
     logging.getLogger("streameval").setLevel(logging.ERROR)  # lines would tear the live table
     topics = simulation.TOPIC, simulation.LABELS_TOPIC

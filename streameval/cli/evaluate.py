@@ -9,17 +9,17 @@ from pathlib import Path
 
 import click
 
-from streameval.apps.advice import Command
-from streameval.apps.replay.evaluation import Evaluation, evaluate_files, evaluate_source
-from streameval.apps.replay.gate import Gate, failures, scraps, verdicts
-from streameval.apps.replay.topics.topics import Topics
 from streameval.cli.options import command_line, config_reader, given_flags, takes_config
 from streameval.config.config import Config
 from streameval.config.option import flag
+from streameval.decode.suggest import Flags
 from streameval.engine.snapshot import Snapshot
 from streameval.errors import UsageError
-from streameval.formats.suggest import Flags
-from streameval.sources.files import STANDARD_INPUT
+from streameval.files.opener import STANDARD_INPUT
+from streameval.runtime.advice import Command
+from streameval.runtime.replay.evaluation import Evaluation, evaluate_files, evaluate_source
+from streameval.runtime.replay.gate import Gate, failures, scraps, verdicts
+from streameval.runtime.replay.topics.topics import Topics
 
 _FORMATS = ("table", "json", "csv", "html", "prometheus")
 _ENDINGS = {"": "table", "txt": "table", "log": "table", "htm": "html", "prom": "prometheus"}
@@ -51,7 +51,7 @@ def evaluate(config: Config, files: Sequence[str], form: str | None, output: str
     streameval evaluate test.csv --format json > baseline.json
     streameval evaluate --brokers localhost:9092 --topic predictions --since 2d
     """
-    from streameval.apps.replay.output import render
+    from streameval.runtime.replay.output import render
 
     form, counting = form or _format_of(output), config.counting
     gates = [Gate.parse(text, least=True) for text in counting.fail_under]

@@ -10,11 +10,11 @@ from typing import Any, Literal, get_args, get_origin
 import click
 from click.core import ParameterSource
 
-from streameval.apps.logs import set_level
 from streameval.config.config import Config
 from streameval.config.option import flag
 from streameval.config.sources import FLAGS, load
-from streameval.formats.suggest import Flags
+from streameval.decode.suggest import Flags
+from streameval.runtime.logs import set_level
 
 Command = Callable[..., None]
 _GIVEN = "streameval.given"

@@ -5,14 +5,14 @@ import threading
 
 import click
 
-from streameval.apps.http import server
-from streameval.apps.http.pages import Pages
-from streameval.apps.service.default_state import OtherStateError
-from streameval.apps.service.service import Reloads, Service
-from streameval.apps.wiring import make_client
 from streameval.cli.options import config_reader, takes_config
 from streameval.cli.process import on_hangup, run_until_signalled
 from streameval.config.config import Config
+from streameval.runtime.http import server
+from streameval.runtime.http.pages import Pages
+from streameval.runtime.service.default_state import OtherStateError
+from streameval.runtime.service.service import Reloads, Service
+from streameval.runtime.wiring import make_client
 
 log = logging.getLogger(__name__)
 

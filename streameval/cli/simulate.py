@@ -5,14 +5,14 @@ import threading
 
 import click
 
-from streameval.apps.demo import simulation
-from streameval.apps.wiring import make_librdkafka
 from streameval.cli.options import takes_config
 from streameval.cli.process import run_until_signalled
 from streameval.config.config import Config
+from streameval.counts.windows.span import parse_duration
 from streameval.errors import StartError
-from streameval.sources.kafka.protocol import KafkaFaultError
-from streameval.windows.span import parse_duration
+from streameval.kafka.protocol import KafkaFaultError
+from streameval.runtime.demo import simulation
+from streameval.runtime.wiring import make_librdkafka
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +34,8 @@ def simulate(config: Config, cycle: str) -> None:
     seconds, topic = parse_duration(cycle), config.topic_list()[0]
     labels = next(iter(config.inputs[topic].reading.labels_topic), None)
     client, properties = make_librdkafka(config, "simulate")
-    from streameval.apps.demo.writer import Writer
-    from streameval.sources.kafka.creation import ensure_writable
+    from streameval.kafka.creation import ensure_writable
+    from streameval.runtime.demo.writer import Writer
 
     try:
         for name in config.topic_list():

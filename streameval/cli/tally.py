@@ -4,14 +4,14 @@ import logging
 
 import click
 
-from streameval.apps.http import server
-from streameval.apps.http.pages import Pages
-from streameval.apps.wiring import make_librdkafka
 from streameval.cli.options import takes_config
 from streameval.cli.process import on_hangup, run_until_signalled
 from streameval.config.config import Config
 from streameval.config.tallies import tallies_topic
 from streameval.errors import UsageError
+from streameval.runtime.http import server
+from streameval.runtime.http.pages import Pages
+from streameval.runtime.wiring import make_librdkafka
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ def tally(config: Config) -> None:
     if not (output := tallies_topic(config)) or not config.service.group:
         raise UsageError("a worker needs --tallies-topic to write to, and the workers' --group")
     make_librdkafka(config, "tally")
-    from streameval.apps.worker.worker import Worker
+    from streameval.runtime.worker.worker import Worker
 
     on_hangup(lambda: log.warning("a worker does not reload; it has no state, so restart it"))
     worker = Worker(config, config.service.group, output)

@@ -9,7 +9,6 @@ from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from streameval.comparison.unpaired import KEPT_STEPS, StepSpec
 from streameval.config.blame import blamed, place_of
 from streameval.config.counting import CountingConfig
 from streameval.config.files.text_file import read_text
@@ -17,6 +16,7 @@ from streameval.config.inputs import FILES, Input, check_table, inputs_of, not_e
 from streameval.config.models import ModelTables
 from streameval.config.reading import ReadingConfig
 from streameval.config.service import ServiceConfig
+from streameval.counts.windows.span import ALL, Span, window_name
 from streameval.engine.spec import DEFAULT_MAX_MODELS, EngineSpec
 from streameval.errors import UsageError, quote
 from streameval.events.checks.names import loosest
@@ -26,7 +26,7 @@ from streameval.events.raw import Column
 from streameval.events.spec import LabelSpec
 from streameval.export.gauges.budget import Budget
 from streameval.join.spec import JoinSpec
-from streameval.windows.span import ALL, Span, window_name
+from streameval.releases.unpaired import KEPT_STEPS, StepSpec
 
 _PARTS = ReadingConfig, CountingConfig, ServiceConfig
 #: Users don't see the parts: every setting has one name, as a flag, a variable and a key.

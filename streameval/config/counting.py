@@ -6,6 +6,7 @@ from streameval.config.option import Label, flag, option, parsed, seconds_of, sp
 from streameval.counts.costs import Costs
 from streameval.counts.index import CLASS_LIMIT, IndexSpec
 from streameval.counts.segments import DEFAULT_MAX_VALUES
+from streameval.counts.windows.span import DEFAULT_WINDOWS, Span, parse_windows
 from streameval.drift.spec import (
     DEFAULT_FALSE_ALARM_PERIOD,
     DEFAULT_STEP,
@@ -18,10 +19,9 @@ from streameval.errors import UsageError, quote
 from streameval.events.models import checked_model_name
 from streameval.events.raw import Attribute, Column
 from streameval.events.spec import LabelSpec
-from streameval.measures.held_out import TestSet
-from streameval.measures.intervals import DEFAULT_CONFIDENCE_LEVEL
-from streameval.measures.spec import operating_points
-from streameval.windows.span import DEFAULT_WINDOWS, Span, parse_windows
+from streameval.metrics.held_out import TestSet
+from streameval.metrics.intervals import DEFAULT_CONFIDENCE_LEVEL
+from streameval.metrics.spec import operating_points
 
 #: For a multi-label model, it may be given by tag.
 Threshold = float | dict[str, float] | None

@@ -10,6 +10,8 @@ from streameval.config.config import Config
 from streameval.config.inputs import Input, named_paths
 from streameval.config.option import flag
 from streameval.config.reading import ReadingConfig
+from streameval.decode.fields import Fields, Tagged, loose
+from streameval.decode.scrutiny import Expected, Scrutiny
 from streameval.engine.spec import EngineSpec
 from streameval.errors import RejectError, UsageError
 from streameval.events.checks.filter import Filter
@@ -17,8 +19,6 @@ from streameval.events.intake import Channel
 from streameval.events.models import DEFAULT_MODEL, model_name
 from streameval.events.raw import AMOUNTS, LABELS, Attribute, Column, Field
 from streameval.events.samples import MAX_FIELDS
-from streameval.formats.fields import Fields, Tagged, loose
-from streameval.formats.scrutiny import Expected, Scrutiny
 
 #: The fields besides the labels and the id that a flag can name.
 _BY_FLAG = (Field.TIME, Field.MODEL, Field.VERSION, Field.SCORE, Field.CONFIDENCE, *AMOUNTS)

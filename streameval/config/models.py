@@ -14,7 +14,7 @@ from streameval.engine.spec import ModelSpec
 from streameval.errors import UsageError, quote
 from streameval.events.models import DEFAULT_MODEL, name_and_version
 from streameval.events.spec import OTHER_TAGS
-from streameval.measures.held_out import TestSet
+from streameval.metrics.held_out import TestSet
 
 log = logging.getLogger(__name__)
 MAX_STARS = 3

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import field
 from typing import Any, TypeVar
 
+from streameval.counts.windows.span import Span, parse_duration
 from streameval.errors import UsageError
-from streameval.windows.span import Span, parse_duration
 
 Label = str | int | float | bool
 T = TypeVar("T")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from streameval.config.option import option, seconds_of
-from streameval.doubts.rejects import MAX_REJECTED
+from streameval.diagnostics.rejects import MAX_REJECTED
 from streameval.engine.spec import DEFAULT_MAX_KEPT_MODELS, DEFAULT_MAX_MODELS
 from streameval.errors import UsageError
 from streameval.export.gauges.budget import DEFAULT_MATRIX_CLASSES, DEFAULT_SERIES_CLASSES

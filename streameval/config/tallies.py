@@ -3,7 +3,7 @@
 from streameval.config.config import Config
 from streameval.config.reading import checked_topic
 from streameval.errors import UsageError
-from streameval.sources.kafka.properties import require_read_committed
+from streameval.kafka.properties import require_read_committed
 
 
 def tallies_topic(config: Config) -> str | None:

@@ -8,12 +8,12 @@ from streameval.config.blame import blamed
 from streameval.config.config import Config
 from streameval.config.counting import CountingConfig
 from streameval.config.option import flag
+from streameval.counts.windows.span import ALL, window_name
 from streameval.errors import UsageError, quote
 from streameval.events.labels import OTHER
 from streameval.events.spec import LabelSpec
 from streameval.export.rules.promql import escaped
 from streameval.export.rules.targets import Models, Shares, Targets
-from streameval.windows.span import ALL, window_name
 
 _RATES = ("min_recall", "min_precision")
 

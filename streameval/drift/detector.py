@@ -30,8 +30,8 @@ from streameval.drift.watch import SavedWatch, Watch
 from streameval.events.events import MISSING
 from streameval.events.samples import Samples
 from streameval.events.times import Interval
-from streameval.measures.families.confusion import PREDICTED, SUMS
-from streameval.measures.held_out import TestSet
+from streameval.metrics.families.confusion import PREDICTED, SUMS
+from streameval.metrics.held_out import TestSet
 from streameval.parts import Part
 
 #: What a baseline is learned from. In a join, a model's outputs begin long before its pairs.

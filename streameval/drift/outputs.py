@@ -10,7 +10,7 @@ from streameval.counts.indexed import IndexedEvents
 from streameval.counts.tables import Axis, TableSpec
 from streameval.events.events import Kind
 from streameval.events.tags.sets import Sets
-from streameval.measures.bins import RANKING_BINS, Bins
+from streameval.metrics.bins import RANKING_BINS, Bins
 
 #: In the middle these are 0.025 wide.
 SCORE_BINS = Bins(RANKING_BINS.edges[::8])

@@ -27,7 +27,7 @@ from streameval.drift.usual.counted import (
 from streameval.drift.usual.hours import SEVERAL_DAYS
 from streameval.drift.watch import are_grave
 from streameval.events.times import Interval
-from streameval.measures.families.confusion import TOTALS
+from streameval.metrics.families.confusion import TOTALS
 
 #: All segments together have this share of the false alarms.
 _SHARE = 0.5

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from streameval.arrays import Floats
 from streameval.drift.alarm import Alarm
-from streameval.measures.families.confusion import (
+from streameval.metrics.families.confusion import (
     Confusion,
     accuracy,
     balanced_accuracy,
     macro,
     mcc,
 )
-from streameval.measures.families.tags import TagConfusion
+from streameval.metrics.families.tags import TagConfusion
 
 
 def active(alarms: Sequence[Alarm]) -> list[Alarm]:

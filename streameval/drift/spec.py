@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
+from streameval.counts.windows.span import Span, parse_duration
 from streameval.errors import UsageError
-from streameval.windows.span import Span, parse_duration
 
 DEFAULT_STEP = "10s"
 UNTIMED_STEP = 100

@@ -7,11 +7,6 @@ from typing import TypedDict
 import numpy as np
 
 from streameval.arrays import Ints, groups, padded
-from streameval.comparison.duel import Duel, SavedDuel, Tracks
-from streameval.comparison.outcomes import ByClass, Outcomes
-from streameval.comparison.paired import Paired
-from streameval.comparison.unpaired import SavedTrack, StepSpec, Track
-from streameval.comparison.verdict import Comparison
 from streameval.counts.classes import ClassIndex
 from streameval.counts.storage import dense
 from streameval.engine.model import Model, Slice
@@ -22,9 +17,14 @@ from streameval.events.events import Events
 from streameval.events.labels import OTHER
 from streameval.events.models import name_and_version, versioned
 from streameval.join.couples import Couples
-from streameval.measures.families.confusion import RIGHT, SQUARES, SUMS, TRUE
-from streameval.measures.families.tags import MATCHES, SETS
+from streameval.metrics.families.confusion import RIGHT, SQUARES, SUMS, TRUE
+from streameval.metrics.families.tags import MATCHES, SETS
 from streameval.parts import Part
+from streameval.releases.duel import Duel, SavedDuel, Tracks
+from streameval.releases.outcomes import ByClass, Outcomes
+from streameval.releases.paired import Paired
+from streameval.releases.unpaired import SavedTrack, StepSpec, Track
+from streameval.releases.verdict import Comparison
 
 _PAIRS_BEFORE_A_WARNING = 1000
 

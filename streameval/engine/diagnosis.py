@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from streameval.caveat import Caveat
 from streameval.counts.view import View
-from streameval.doubts import classes, money, scores, sides
-from streameval.doubts.order import Order
+from streameval.counts.windows.span import ALL
+from streameval.diagnostics import classes, money, scores, sides
+from streameval.diagnostics.order import Order
 from streameval.engine.spec import ModelSpec
 from streameval.events.events import MISSING
-from streameval.windows.span import ALL
 
 #: The shortest window with so many events is the one that is judged.
 _ENOUGH = 100

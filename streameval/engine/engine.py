@@ -4,7 +4,7 @@ all count with it.
     check     RawColumns -> Events             events/intake.py
     feed      Events -> [join] -> each Model   join/joiner.py, engine/model.py
               and their comparisons            engine/contest.py
-    advance   the event clock moves on         engine/event_clock.py tells how far
+    advance   the event clock moves on         engine/watermark.py tells how far
     snapshot  frozen counts, for any thread    engine/snapshot.py
 
 It reads no clock, does no I/O, and belongs to one thread.
@@ -20,7 +20,6 @@ from typing import NotRequired, TypedDict
 import numpy as np
 
 from streameval.arrays import Floats, groups
-from streameval.comparison.paired import Paired
 from streameval.counts.index import Names
 from streameval.counts.spellings import Group
 from streameval.drift.alarm import Alarm
@@ -48,8 +47,9 @@ from streameval.join.joiner import Changes, Joiner
 from streameval.join.joins import Joins
 from streameval.join.spec import JoinSpec
 from streameval.join.timing import SavedTiming
-from streameval.measures.families.predictions import PREDICTIONS
+from streameval.metrics.families.predictions import PREDICTIONS
 from streameval.parts import Part
+from streameval.releases.paired import Paired
 
 _MODELS_SHOWN = 3
 

@@ -19,7 +19,12 @@ from streameval.counts.remap import Remap
 from streameval.counts.spellings import Group
 from streameval.counts.tables import CLASSES, Sizes
 from streameval.counts.view import Layout, View
-from streameval.doubts.order import Order
+from streameval.counts.windows.all_time import AllTime
+from streameval.counts.windows.count_window import CountWindow
+from streameval.counts.windows.span import ALL, parse_windows
+from streameval.counts.windows.time_window import TimeWindow
+from streameval.counts.windows.window import SavedWindow, Window
+from streameval.diagnostics.order import Order
 from streameval.drift import outputs
 from streameval.drift.detector import Detector, SavedDetector, Stage
 from streameval.drift.mistakes.baseline import origin_of
@@ -37,19 +42,14 @@ from streameval.events.events import Events, Kind
 from streameval.events.labels import OTHER
 from streameval.events.samples import Samples
 from streameval.events.times import NEVER, Interval
-from streameval.measures.families.confusion import CELLS, PREDICTED, SUMS, TRUE
-from streameval.measures.families.predictions import PREDICTIONS, predictions_in
-from streameval.measures.families.ranking import has_single_scores, scored_only
-from streameval.measures.held_out import TestSet
-from streameval.measures.measure import Context
-from streameval.measures.measures import measures_for
-from streameval.measures.rejudging import Rejudging, rejudging, side_names
+from streameval.metrics.families.confusion import CELLS, PREDICTED, SUMS, TRUE
+from streameval.metrics.families.predictions import PREDICTIONS, predictions_in
+from streameval.metrics.families.ranking import has_single_scores, scored_only
+from streameval.metrics.held_out import TestSet
+from streameval.metrics.measure import Context
+from streameval.metrics.measures import measures_for
+from streameval.metrics.rejudging import Rejudging, rejudging, side_names
 from streameval.parts import Part
-from streameval.windows.all_time import AllTime
-from streameval.windows.count_window import CountWindow
-from streameval.windows.span import ALL, parse_windows
-from streameval.windows.time_window import TimeWindow
-from streameval.windows.window import SavedWindow, Window
 
 #: What the objects of a model take, besides its tables and names.
 _BASE_BYTES = 30_000

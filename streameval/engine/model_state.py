@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
+from streameval.counts.windows.span import ALL
 from streameval.drift.alarm import SHIFT_KINDS, Alarm
 from streameval.drift.snapshot import active
-from streameval.windows.span import ALL
 
 if TYPE_CHECKING:
     from streameval.engine.snapshot import Snapshot

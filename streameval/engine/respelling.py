@@ -15,7 +15,7 @@ from streameval.counts.spellings import Group, Spelling, pairs_of
 from streameval.counts.storage import dense, filled
 from streameval.events.events import Events, Kind
 from streameval.events.tags.labels import sets_in
-from streameval.measures.families.confusion import CELLS, RIGHT, SUMS, TRUE
+from streameval.metrics.families.confusion import CELLS, RIGHT, SUMS, TRUE
 
 _MAX_HELD_PAIRS = 2000
 

@@ -9,21 +9,21 @@ from typing import Any, NamedTuple
 
 from streameval.arrays import Floats, Numbers
 from streameval.caveat import Caveat
-from streameval.comparison.verdict import Comparison
 from streameval.counts.view import View
+from streameval.counts.windows.span import ALL
+from streameval.counts.windows.window import Period
 from streameval.drift.snapshot import DriftSnapshot
 from streameval.engine.diagnosis import Diagnosis
 from streameval.engine.model_state import ModelState, state_of
 from streameval.join.activity import JoinActivity
-from streameval.measures.families import confusion, tags
-from streameval.measures.families.confusion import Confusion
-from streameval.measures.families.predictions import Predictions
-from streameval.measures.families.predictions import read as read_predictions
-from streameval.measures.measure import Context
-from streameval.measures.measures import Measures
-from streameval.measures.report import Report
-from streameval.windows.span import ALL
-from streameval.windows.window import Period
+from streameval.metrics.families import confusion, tags
+from streameval.metrics.families.confusion import Confusion
+from streameval.metrics.families.predictions import Predictions
+from streameval.metrics.families.predictions import read as read_predictions
+from streameval.metrics.measure import Context
+from streameval.metrics.measures import Measures
+from streameval.metrics.report import Report
+from streameval.releases.verdict import Comparison
 
 
 @dataclass(frozen=True)

@@ -5,17 +5,17 @@ import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
-from streameval.comparison.unpaired import StepSpec
 from streameval.counts.index import IndexSpec
+from streameval.counts.windows.span import Span
+from streameval.counts.windows.timeline import Periods
 from streameval.drift.spec import DriftSpec
 from streameval.errors import UsageError
 from streameval.events.events import Route
 from streameval.events.spec import LabelSpec
-from streameval.measures.held_out import TestSet
-from streameval.measures.intervals import DEFAULT_CONFIDENCE_LEVEL
-from streameval.measures.spec import MeasureSpec
-from streameval.windows.span import Span
-from streameval.windows.timeline import Periods
+from streameval.metrics.held_out import TestSet
+from streameval.metrics.intervals import DEFAULT_CONFIDENCE_LEVEL
+from streameval.metrics.spec import MeasureSpec
+from streameval.releases.unpaired import StepSpec
 
 DEFAULT_MAX_MODELS = 100
 MODEL_LIMIT = 10_000

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import numpy as np
 
 from streameval.arrays import distinct
+from streameval.counts.windows.span import Span
 from streameval.drift.detector import Stage
 from streameval.drift.spec import DriftSpec
 from streameval.engine.model import Model
 from streameval.engine.snapshot import Version
 from streameval.events.events import Events
 from streameval.events.models import name_and_version
-from streameval.windows.span import Span
 
 #: A version has stopped once others have gone on without it for so long, and for so many of the
 #: usual gaps between its events.

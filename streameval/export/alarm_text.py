@@ -11,7 +11,7 @@ from streameval.engine.engine import Engine
 
 log = logging.getLogger(__name__)
 log.addHandler(logging.NullHandler())  # a program that embeds this sees alarms only if it logs
-_warnings = logging.getLogger("streameval.evaluator")
+_warnings = logging.getLogger("streameval.api.evaluator")
 _ENDINGS = {
     "recovered": "is back to normal",
     "stopped": "can't be watched any more, since its events have stopped coming",

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any
 
+from streameval.counts.windows.span import ALL
 from streameval.engine.snapshot import Snapshot
 from streameval.events.labels import DECIMAL
 from streameval.export.terminal.table import moment
-from streameval.measures.measures import MEASURES
-from streameval.measures.report import OVERALL, ClassReport, Report, at_points, overall
-from streameval.windows.span import ALL
+from streameval.metrics.measures import MEASURES
+from streameval.metrics.report import OVERALL, ClassReport, Report, at_points, overall
 
 _COLUMNS = ("model", "window", "start", "end", "segment", "segment_value", "class")
 _CLASS_COLUMNS = [field.name for field in fields(ClassReport)]

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 
+from streameval.counts.windows.span import ALL
 from streameval.engine.snapshot import ModelSnapshot, Snapshot
 from streameval.errors import quote
-from streameval.measures.families.confusion import stand_ins
-from streameval.measures.families.margins import has_margins
-from streameval.measures.families.ranking import has_single_scores
-from streameval.windows.span import ALL
+from streameval.metrics.families.confusion import stand_ins
+from streameval.metrics.families.margins import has_margins
+from streameval.metrics.families.ranking import has_single_scores
 
 _LISTED, _SHOWN = 100, 5
 

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
+from streameval.counts.windows.span import ALL
 from streameval.drift.snapshot import DriftSnapshot
 from streameval.engine.snapshot import ModelSnapshot, Snapshot, Version, WindowSnapshot
 from streameval.events.delays import DELAY_BOUNDS
 from streameval.export.alarm_text import with_messages
 from streameval.export.guesses import guessed_labels, guessed_margins, guessed_positives
 from streameval.join.activity import DROP_REASONS, SIDES, JoinActivity, ModelActivity
-from streameval.measures.report import class_rows, plain, report_of
-from streameval.windows.span import ALL
+from streameval.metrics.report import class_rows, plain, report_of
 
 #: Rises only if a baseline of this form would be misread by an earlier release.
 REPORT_VERSION = 1

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from streameval.engine.event_clock import Partition
 from streameval.engine.snapshot import Snapshot
+from streameval.engine.watermark import Partition
 from streameval.export.catalogue import Sample
 from streameval.export.gauges.budget import Budget
 

@@ -5,7 +5,7 @@ row of its own, and so on down, so that a checkpoint rewrites only the parts tha
 value is MessagePack under zlib, whose checksum finds damage that SQLite itself would not.
 
 A join has tables of its own, which `join_format.py` describes. A default state directory also has
-an `Owner` as JSON, which `apps/service/default_state.py` describes.
+an `Owner` as JSON, which `runtime/service/default_state.py` describes.
 """
 
 import math

@@ -9,12 +9,12 @@ import numpy as np
 
 from streameval.arrays import constant
 from streameval.caveat import Caveat
+from streameval.decode.receipt import Receipt, Reject
 from streameval.engine.engine import Engine
 from streameval.engine.spec import ModelSpec
 from streameval.errors import quote
 from streameval.events.events import MISSING, Events, Extras, Kind
 from streameval.events.samples import Example, Samples
-from streameval.formats.receipt import Receipt, Reject
 from streameval.tally import fit
 from streameval.tally.decoder import CheckedTally
 from streameval.tally.format import ModelTally, Source, WrongEvent

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import msgspec
 
-from streameval.comparison.paired import Paired
 from streameval.counts.bucket import Counts
 from streameval.counts.tables import EVENTS, Sizes, TableSpec
 from streameval.drift import outputs
@@ -15,9 +14,10 @@ from streameval.events.events import Kind
 from streameval.events.intake import MAX_SECONDS_AHEAD
 from streameval.events.labels import OTHER
 from streameval.events.times import Interval
-from streameval.measures.families.confusion import CELLS, SUMS, TOTALS
-from streameval.measures.families.tags import SETS
-from streameval.measures.measures import MEASURES
+from streameval.metrics.families.confusion import CELLS, SUMS, TOTALS
+from streameval.metrics.families.tags import SETS
+from streameval.metrics.measures import MEASURES
+from streameval.releases.paired import Paired
 from streameval.tally.format import VERSION, ModelTally, Tally, Version
 
 _decode = msgspec.json.Decoder(Tally).decode

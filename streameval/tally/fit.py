@@ -3,9 +3,9 @@
 import math
 import zlib
 
+from streameval.counts.windows.time_window import BUCKETS
 from streameval.engine.spec import ModelSpec
 from streameval.tally.format import ModelTally
-from streameval.windows.time_window import BUCKETS
 
 COMPARED = (
     *("window", "ignore-case", "text-labels", "aliases"),

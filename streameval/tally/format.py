@@ -11,8 +11,6 @@ import numpy as np
 from msgspec import Meta
 
 from streameval.caveat import CODES, Caveat, Code, Withheld
-from streameval.comparison.outcomes import MAX_CLASSES, ByClass
-from streameval.comparison.paired import SUMS, Paired
 from streameval.counts.index import CLASS_LIMIT, Names
 from streameval.counts.spellings import MAX_SPELLINGS, Group, Spelling
 from streameval.counts.storage import Sparse, Table, filled
@@ -21,6 +19,8 @@ from streameval.errors import Reason
 from streameval.events.findings import Findings
 from streameval.events.labels import MAX_LABEL_LENGTH
 from streameval.events.samples import MAX_FIELDS, MAX_TEXT, bounded
+from streameval.releases.outcomes import MAX_CLASSES, ByClass
+from streameval.releases.paired import SUMS, Paired
 
 VERSION = 4
 #: Such a table is quicker to add as an array, however empty it is.
@@ -162,7 +162,7 @@ class ClassSums(msgspec.Struct):
 
 
 class CouplesTally(msgspec.Struct):
-    """Of events with two predictions. `comparison/paired.py` says what the sums are."""
+    """Of events with two predictions. `releases/paired.py` says what the sums are."""
 
     champion: Name
     challenger: Name

@@ -2,7 +2,7 @@
 
 import math
 
-from streameval.engine.event_clock import BEHIND_SECONDS, EventClock, Partition, Stand
+from streameval.engine.watermark import BEHIND_SECONDS, EventClock, Partition, Stand
 from streameval.tally.format import MAX_PARTITIONS, Source
 
 #: A worker writes a tally at least this often, even without events.

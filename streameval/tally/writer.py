@@ -11,6 +11,8 @@ from streameval.counts.bucket import Counts
 from streameval.counts.index import Index
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.storage import Pile, Table
+from streameval.counts.windows.time_window import BUCKETS
+from streameval.decode.receipt import Receipt, all_rejected
 from streameval.drift.outputs import Outputs
 from streameval.engine import respelling
 from streameval.engine.contest import paired
@@ -18,8 +20,7 @@ from streameval.engine.spec import EngineSpec, ModelSpec
 from streameval.events.challengers import Rivals, rivals_in
 from streameval.events.events import MISSING, Events, Kind, coalesce
 from streameval.events.samples import Samples, by_model
-from streameval.formats.receipt import Receipt, all_rejected
-from streameval.measures.measures import measures_for
+from streameval.metrics.measures import measures_for
 from streameval.tally import fit
 from streameval.tally.format import (
     MAX_NAME,
@@ -38,7 +39,6 @@ from streameval.tally.format import (
     TallyTable,
     WrongEvent,
 )
-from streameval.windows.time_window import BUCKETS
 
 #: Half of what a broker takes by default.
 MAX_BYTES = 500_000

@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from tests.formats.test_decoder import GOOD
-from tests.formats.test_payloads import change, connect
-from tests.formats.test_protobuf import AB, PAIR, proto
+from tests.decode.test_decoder import GOOD
+from tests.decode.test_payloads import change, connect
+from tests.decode.test_protobuf import AB, PAIR, proto
 from tests.services.program import call
 from tests.services.registry import record
 from tests.services.topics import pairs

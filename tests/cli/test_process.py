@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import pytest
 
-from streameval.apps.demo.broker import EmbeddedBroker
-from streameval.apps.http.pages import Pages
-from streameval.apps.http.server import Request
+from streameval.runtime.demo.broker import EmbeddedBroker
+from streameval.runtime.http.pages import Pages
+from streameval.runtime.http.server import Request
 from tests.oracle import TEXTBOOK
 from tests.rig import Rig
 from tests.services.program import fetch, invoke

@@ -8,7 +8,7 @@ from random import Random
 import pandas as pd
 
 from benchmarks import payloads
-from tests.doubts import test_labels
+from tests.diagnostics import test_labels
 from tests.released import RELEASES
 from tests.released import cases as released
 from tests.released.cases import NOW, Case

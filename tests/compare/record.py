@@ -13,9 +13,6 @@ import numpy as np
 from click.testing import CliRunner
 from prometheus_client import CollectorRegistry, generate_latest
 
-NOW = int(sys.argv[1])
-time.time = lambda: float(NOW)
-
 
 def command(arguments):
     sys.argv = ["streameval", *arguments]
@@ -30,14 +27,14 @@ def command(arguments):
 
 
 def evaluators():
-    from streameval import Evaluator
+    from streameval import Evaluator  # only now, since it takes hold of the clock
 
     random = np.random.default_rng(0)
     truths = random.integers(3, size=3000)
     errors = random.random(3000) < np.where(np.arange(3000) < 2000, 0.1, 0.5)
     predictions = (truths + errors) % 3
     scores = np.eye(3)[predictions] * 0.4 + random.dirichlet([9, 9, 9], 3000) * 0.6
-    more = {"time": NOW - 3000 + np.arange(3000), "segments": {"shop": truths % 2}}
+    more = {"time": time.time() - 3000 + np.arange(3000), "segments": {"shop": truths % 2}}
     usual = {"segments": "shop", "baseline_events": 1500, "windows": ["5m", 100]}
 
     scored = Evaluator(**usual, costs={0: {1: 5}})
@@ -75,6 +72,8 @@ def described(evaluator):
 
 
 if __name__ == "__main__":
+    now = float(sys.argv[1])
+    time.time = lambda: now
     outputs = {name: command(line) for name, line in json.load(sys.stdin).items()}
     if "--python" in sys.orig_argv:
         outputs |= {f"Python, {name}": described(each) for name, each in evaluators()}

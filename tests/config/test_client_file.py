@@ -13,16 +13,16 @@ import pytest
 import trustme
 from confluent_kafka.admin import AdminClient
 
-from streameval.apps.wiring import make_client, make_librdkafka
 from streameval.config.files.properties_file import read_properties
 from streameval.config.sources import load
 from streameval.errors import UsageError
-from streameval.sources.kafka import choice
-from streameval.sources.kafka.kafka_python_options import options
-from streameval.sources.kafka.properties import standardise
-from streameval.sources.kafka.security.librdkafka import has_kerberos
-from streameval.sources.kafka.security.tokens import Token, Tokens, amazons
-from streameval.sources.kafka.worker_properties import worker_properties
+from streameval.kafka import choice
+from streameval.kafka.kafka_python_options import options
+from streameval.kafka.properties import standardise
+from streameval.kafka.security.librdkafka import has_kerberos
+from streameval.kafka.security.tokens import Token, Tokens, amazons
+from streameval.kafka.worker_properties import worker_properties
+from streameval.runtime.wiring import make_client, make_librdkafka
 from tests.conftest import require
 from tests.services import maven
 

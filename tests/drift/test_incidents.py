@@ -11,10 +11,10 @@ import pytest
 from pyarrow import parquet
 
 from streameval import Evaluator
-from streameval.apps.replay.evaluation import evaluate_files
 from streameval.config.config import Config
 from streameval.errors import UsageError
 from streameval.export import json_report
+from streameval.runtime.replay.evaluation import evaluate_files
 from tests.drift.incidents import REGIONS, SETTINGS, events
 from tests.join.rig import JoinRig
 from tests.reports import without_examples

@@ -1,19 +1,19 @@
 """An engine with production's decoders, join store and saved state, but without a service."""
 
-from streameval.apps.reading.delivery import events_of
-from streameval.apps.reading.notices import ClockLog
-from streameval.apps.reading.quality import TopicQuality
-from streameval.apps.reading.survey import Extent, Survey
-from streameval.apps.service.ordering import Poll
-from streameval.apps.service.pacing import Pacing
-from streameval.apps.service.progress import Progress
-from streameval.apps.wiring import make_decoders
 from streameval.config.config import Config
+from streameval.decode.receipt import all_rejected
 from streameval.engine.engine import Engine
 from streameval.export import json_report
-from streameval.formats.receipt import all_rejected
 from streameval.join.spec import MAX_CACHE_BYTES
-from streameval.sources.kafka.protocol import Position
+from streameval.kafka.protocol import Position
+from streameval.runtime.reading.delivery import events_of
+from streameval.runtime.reading.notices import ClockLog
+from streameval.runtime.reading.quality import TopicQuality
+from streameval.runtime.reading.survey import Extent, Survey
+from streameval.runtime.service.ordering import Poll
+from streameval.runtime.service.pacing import Pacing
+from streameval.runtime.service.progress import Progress
+from streameval.runtime.wiring import make_decoders
 from streameval.state.checkpoint import Checkpoint, restore
 from streameval.state.format import Head
 from streameval.state.join_store import SqliteEntryStore, temporary_database

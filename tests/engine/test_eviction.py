@@ -9,8 +9,8 @@ import pytest
 from sklearn.metrics import accuracy_score
 
 from streameval import Evaluator
-from streameval.apps.replay import evaluation
 from streameval.parts import Part
+from streameval.runtime.replay import evaluation
 from tests.engine.driver import Driver
 from tests.fake_kafka import NOW
 from tests.join.rig import DAY, JoinRig

@@ -21,10 +21,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from streameval.engine.eviction import policy
-from streameval.measures.families.predictions import DELAYS, LABELLED
-from streameval.sources.kafka.protocol import Partition
+from streameval.kafka.protocol import Partition
+from streameval.metrics.families.predictions import DELAYS, LABELLED
 from streameval.state import join_store
-from tests.comparison import oracle
 from tests.engine import encodings
 from tests.engine.checks import (
     assert_all_of_sklearn,
@@ -36,6 +35,7 @@ from tests.engine.checks import (
 from tests.engine.driver import Driver
 from tests.engine.plain import HORIZON, MISSING, Plain
 from tests.fake_kafka import NOW
+from tests.releases import oracle
 from tests.reports import differences, without_examples
 from tests.tally.rig import tallied
 

@@ -13,7 +13,7 @@ from streameval.export.body import Body, blocks, gzipped
 from streameval.export.catalogue import CATALOGUE
 from streameval.export.gauges import prometheus, samples
 from streameval.export.page import feed
-from streameval.measures.report import overall
+from streameval.metrics.report import overall
 from tests.fake_kafka import NOW
 from tests.rig import Rig
 
@@ -118,7 +118,7 @@ def test_gzip_in_pieces(texts):
 
 @pytest.mark.parametrize("value", [None, 2, "$2"])
 def test_the_streamed_report_has_each_windows_report(value, monkeypatch):
-    monkeypatch.setattr("streameval.measures.report._ROWS", 2)
+    monkeypatch.setattr("streameval.metrics.report._ROWS", 2)
     rig = Rig(segment=("shop",), score_field="p", weight_field="w", value_field="v")
     rig.send(
         *(event | {"v": value if event["shop"] else value and 1} for event in simulated("vector"))

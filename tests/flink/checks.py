@@ -1,4 +1,4 @@
-"""deploy/flink/join.sql, between the real broker and the real streameval, on simulated events.
+"""examples/flink/join.sql, between the real broker and the real streameval, on simulated events.
 
 `make flink` runs these. They take minutes, so the file has a name that pytest doesn't look for.
 """

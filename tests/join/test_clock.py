@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from streameval.apps.replay.evaluation import evaluate_files
 from streameval.config.config import Config
 from streameval.export import json_report
+from streameval.runtime.replay.evaluation import evaluate_files
 from streameval.state import join_store
 from tests.fake_kafka import NOW, FakeKafka
 from tests.join.rig import JoinRig, label, prediction

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streameval.events.tags.text import MAX_TAGS, tags_in, text_of
+from tests.decode.test_decoder import cells, twice
+from tests.decode.test_payloads import change, connect
+from tests.decode.test_protobuf import MANY, often, proto
 from tests.fake_kafka import Message
-from tests.formats.test_decoder import cells, twice
-from tests.formats.test_payloads import change, connect
-from tests.formats.test_protobuf import MANY, often, proto
 from tests.join.rig import JoinRig, label, prediction
 from tests.rig import Rig
 from tests.services.protos import message_classes

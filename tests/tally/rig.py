@@ -1,8 +1,8 @@
 """What a worker writes for some events, and a service that adds such tallies up."""
 
-from streameval.apps.wiring import make_decoders
 from streameval.config.config import Config
 from streameval.engine.engine import Engine
+from streameval.runtime.wiring import make_decoders
 from streameval.tally.writer import TallyWriter
 from tests.fake_kafka import NOW, records
 from tests.rig import Rig

@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 
 from streameval.config.files.text_file import read_text
+from streameval.counts.windows.span import ALL
 from streameval.errors import UsageError, quote
 from streameval.export.json_report import REPORT_VERSION
-from streameval.measures.held_out import TestSet
-from streameval.windows.span import ALL
+from streameval.metrics.held_out import TestSet
 
 MAX_CHARACTERS = 256 << 20
 

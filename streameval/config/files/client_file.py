@@ -11,7 +11,7 @@ from pathlib import Path
 
 from streameval.config.files.properties_file import providers_of, read_properties, with_secrets
 from streameval.errors import UsageError
-from streameval.sources.kafka.security.harmless import is_harmless
+from streameval.kafka.security.harmless import is_harmless
 
 _READING = re.compile(
     # The Java consumer's, which librdkafka has too.

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from streameval.config.files.text_file import read_text
+from streameval.decode.messages.framing import Schema, lacking_extra
 from streameval.errors import NotYetError, UsageError
-from streameval.formats.messages.framing import Schema, lacking_extra
 
 
 def read_proto(file: str | None, message: str | None) -> Schema | None:
@@ -14,7 +14,7 @@ def read_proto(file: str | None, message: str | None) -> Schema | None:
         return None
     if advice := lacking_extra("protobuf"):
         raise UsageError(f"--proto: {advice}")
-    from streameval.formats.schemas.protoc import InvalidProtoError, compiled
+    from streameval.decode.schemas.protoc import InvalidProtoError, compiled
 
     path = Path(file)
     # An import's path begins at the root of its project, which is one of the folders above.

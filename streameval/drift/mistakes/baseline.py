@@ -14,7 +14,7 @@ from streameval.counts.storage import Pile, Sparse, Table, filled
 from streameval.drift.mistakes.steps import Steps
 from streameval.drift.usual.noise import Noise, SavedNoise
 from streameval.events.labels import OTHER
-from streameval.measures.held_out import TestSet
+from streameval.metrics.held_out import TestSet
 
 #: A class with fewer events in the baseline has no alarms of its own.
 MIN_CLASS_EVENTS = 30

@@ -7,11 +7,11 @@ import numpy as np
 
 from streameval.arrays import Bools, Ints, padded
 from streameval.counts.remap import IndexMap
+from streameval.counts.windows.span import Span
 from streameval.drift.mistakes.baseline import Baseline, Cells, SavedTotals, Totals
 from streameval.drift.mistakes.steps import Steps
 from streameval.drift.usual.blocks import Blocks, Ended, SavedBlocks
 from streameval.drift.usual.noise import Block, SavedBlock
-from streameval.windows.span import Span
 
 #: A class that a complete baseline lacks joins it once the traffic has shown this many more.
 NEW_CLASS_EVENTS = 200

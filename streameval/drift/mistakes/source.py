@@ -11,6 +11,7 @@ from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import IndexMap, picked
 from streameval.counts.storage import dense
 from streameval.counts.tables import EVENTS
+from streameval.counts.windows.span import Span
 from streameval.drift.alarm import Alarm
 from streameval.drift.mistakes.baseline import Baseline
 from streameval.drift.mistakes.expectation import Expectation
@@ -31,10 +32,9 @@ from streameval.drift.usual.blocks import first_of
 from streameval.drift.usual.hours import SEVERAL_DAYS, Hours, SavedHours, stretch_of
 from streameval.drift.watch import Source, are_grave
 from streameval.events.times import Interval
-from streameval.measures.families import confusion
-from streameval.measures.families.confusion import CELLS, RIGHT, SQUARES, SUMS, TRUE
-from streameval.measures.measures import Measures
-from streameval.windows.span import Span
+from streameval.metrics.families import confusion
+from streameval.metrics.families.confusion import CELLS, RIGHT, SQUARES, SUMS, TRUE
+from streameval.metrics.measures import Measures
 
 #: A cause is sought in at most this many steps, and this many cells of each.
 _RECENT_STEPS, _RECENT_CELLS = 60, 256

@@ -13,7 +13,7 @@ from streameval.counts.remap import IndexMap
 from streameval.counts.storage import dense, filled
 from streameval.counts.tables import EVENTS
 from streameval.events.times import Interval
-from streameval.measures.families.confusion import CELLS, RIGHT, SQUARES, SUMS, TRUE
+from streameval.metrics.families.confusion import CELLS, RIGHT, SQUARES, SUMS, TRUE
 
 
 class SavedSteps(TypedDict):

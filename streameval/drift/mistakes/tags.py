@@ -31,11 +31,11 @@ from streameval.drift.watch import are_grave
 from streameval.events.labels import OTHER
 from streameval.events.tags.sets import FOUND, MISSED, OUTCOME_BITS, SPURIOUS
 from streameval.events.times import Interval
-from streameval.measures.families import tags
-from streameval.measures.families.confusion import SQUARES, SUMS, TRUE
-from streameval.measures.families.tags import MATCHES, RATES, SETS
-from streameval.measures.held_out import TestSet
-from streameval.measures.measures import Measures
+from streameval.metrics.families import tags
+from streameval.metrics.families.confusion import SQUARES, SUMS, TRUE
+from streameval.metrics.families.tags import MATCHES, RATES, SETS
+from streameval.metrics.held_out import TestSet
+from streameval.metrics.measures import Measures
 
 #: The weights of the wrong events and of all, and the squares of all.
 _EVENTS = "events"

@@ -12,13 +12,13 @@ from streameval.counts.bucket import Bucket, Counts, SavedCounts
 from streameval.counts.index import CLASS_LIMIT
 from streameval.counts.remap import Remap
 from streameval.counts.tables import Detail
+from streameval.counts.windows.span import Span
 from streameval.drift.signals import S
 from streameval.drift.steps.gathering import FEW_CLASSES, Gathering
 from streameval.drift.steps.pending import Pending, SavedSlot
 from streameval.events.order import running_time
 from streameval.events.times import Interval
 from streameval.parts import Part
-from streameval.windows.span import Span
 
 #: The detector has its own limit of classes, and needs the matrix up to that.
 _DETAIL = Detail(matrix_classes=CLASS_LIMIT)

@@ -7,10 +7,10 @@ from typing import NamedTuple, NotRequired, TypedDict
 import numpy as np
 
 from streameval.arrays import Bools, Floats
+from streameval.counts.windows.span import Span
 from streameval.drift.signals import SomeSteps, Tolerance
 from streameval.drift.spec import HOUR
 from streameval.drift.usual.noise import BLOCK
-from streameval.windows.span import Span
 
 #: A learned baseline is used from this many events on.
 MIN_EVENTS = 500

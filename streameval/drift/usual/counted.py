@@ -15,6 +15,7 @@ from streameval.arrays import Bools, Floats, padded
 from streameval.counts.bucket import Counts
 from streameval.counts.remap import IndexMap, picked
 from streameval.counts.storage import dense
+from streameval.counts.windows.span import Span
 from streameval.drift.signals import Observed, Tolerance, effective
 from streameval.drift.spec import DriftSpec
 from streameval.drift.steps.stepper import E
@@ -23,8 +24,7 @@ from streameval.drift.usual.hours import Hours, SavedHours, stretch_of
 from streameval.drift.usual.noise import Block, Noise, SavedBlock, SavedNoise
 from streameval.drift.watch import Source
 from streameval.events.times import Interval
-from streameval.measures.intervals import wilson
-from streameval.windows.span import Span
+from streameval.metrics.intervals import wilson
 
 #: By name. Each has a leading axis of steps; a sum of steps has one entry there.
 Tables = dict[str, Floats]

@@ -14,12 +14,12 @@ import numpy as np
 
 from streameval.arrays import Bools, Floats, Ints, padded
 from streameval.counts.remap import picked
+from streameval.counts.windows.span import Span
 from streameval.drift.signals import Observed, SomeSteps
 from streameval.drift.spec import DAY, HOUR, DriftSpec
 from streameval.drift.usual.blocks import Blocks
 from streameval.drift.usual.week import HOURS, WEEK, SavedWeek, Week, Weekend, ceiling
 from streameval.parts import Part
-from streameval.windows.span import Span
 
 #: From fewer days, nothing tells how much an hour varies between days.
 SEVERAL_DAYS = 3

@@ -22,9 +22,9 @@ from streameval.counts.storage import dense, filled
 from streameval.counts.tables import CLASSES, EVENTS, Sizes
 from streameval.engine.eviction.policy import FREQUENT, HOUR, RARE, Sightings, Waitlist
 from streameval.events.tags.sets import Marks
-from streameval.measures.families.confusion import SQUARES, SUMS
-from streameval.measures.families.predictions import PREDICTIONS
-from streameval.measures.intervals import effective
+from streameval.metrics.families.confusion import SQUARES, SUMS
+from streameval.metrics.families.predictions import PREDICTIONS
+from streameval.metrics.intervals import effective
 
 #: The sightings of a name that has had none.
 _UNSEEN = np.array([[0], [math.nan], [math.nan]])

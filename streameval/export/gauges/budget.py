@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 from streameval.counts.view import Layout
-from streameval.windows.span import longest, parse_windows
+from streameval.counts.windows.span import longest, parse_windows
 
 DEFAULT_MATRIX_CLASSES = 20
 DEFAULT_SERIES_CLASSES = 100

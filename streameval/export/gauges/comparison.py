@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from streameval.comparison.verdict import VERDICTS, Comparison
 from streameval.engine.snapshot import Version
 from streameval.export.catalogue import Sample
+from streameval.releases.verdict import VERDICTS, Comparison
 
 _NUMBERS = (
     *("paired", "wins", "losses", "events", "accuracy_difference"),

@@ -7,6 +7,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from streameval.caveat import Caveat
+from streameval.counts.windows.span import ALL
 from streameval.drift.snapshot import DriftSnapshot
 from streameval.engine.model_state import STATES
 from streameval.engine.snapshot import ModelSnapshot, Snapshot, WindowSnapshot
@@ -18,7 +19,6 @@ from streameval.export.gauges.join import join_samples, model_join_samples
 from streameval.export.gauges.window import Optional, Place, window_grids
 from streameval.export.status import Pipeline
 from streameval.version import __version__
-from streameval.windows.span import ALL
 
 
 class Section(NamedTuple):

@@ -10,7 +10,7 @@ from streameval.arrays import Numbers
 from streameval.counts.tables import EVENTS
 from streameval.engine.snapshot import WindowSnapshot
 from streameval.export.catalogue import CATALOGUE, SEGMENT_PREFIX, Grid
-from streameval.measures.families import confusion, operating_points, tags, top_k
+from streameval.metrics.families import confusion, operating_points, tags, top_k
 
 _WINDOW_METRICS = [n for n, metric in CATALOGUE.items() if metric.labels == ("model", "window")]
 _CLASS_METRICS = {name: name.removeprefix("class_") for name in CATALOGUE if name[:6] == "class_"}

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from streameval.arrays import Floats
+from streameval.counts.windows.span import ALL
 from streameval.engine.model_state import gravest
 from streameval.engine.snapshot import ModelSnapshot, Snapshot
 from streameval.export import terms
 from streameval.export.page.trend import MAX_POINTS, timeline
-from streameval.windows.span import ALL
 
 #: The most classes of one window that a file has details of.
 MAX_DETAILED = 1000

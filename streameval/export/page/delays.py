@@ -11,10 +11,10 @@ import numpy as np
 from streameval.arrays import Floats
 from streameval.counts.bucket import Counts
 from streameval.counts.storage import dense
+from streameval.counts.windows.span import ALL, longest, parse_windows
 from streameval.engine.snapshot import ModelSnapshot, Snapshot
 from streameval.events.delays import DELAY_BINS, DELAY_BOUNDS
-from streameval.measures.families.predictions import DELAYS, LABELLED, predictions_in
-from streameval.windows.span import ALL, longest, parse_windows
+from streameval.metrics.families.predictions import DELAYS, LABELLED, predictions_in
 
 _DAY = 86_400
 

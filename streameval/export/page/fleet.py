@@ -4,11 +4,11 @@ import math
 from collections import Counter
 from typing import Any
 
+from streameval.counts.windows.span import ALL
 from streameval.drift.snapshot import active
 from streameval.engine.model_state import STATES, gravest
 from streameval.engine.snapshot import Snapshot
 from streameval.export.alarm_text import describe
-from streameval.windows.span import ALL
 
 
 def windows_of(snapshot: Snapshot) -> list[str]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from streameval.export.confusions import worst_confusions
-from streameval.measures.report import Report
+from streameval.metrics.report import Report
 
 MAX_GRID_CLASSES = 20
 WORST_CONFUSIONS = 20

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from streameval.counts.windows.span import ALL
 from streameval.engine.snapshot import ModelSnapshot, Snapshot
 from streameval.export.guesses import guess_lines
 from streameval.export.page.fleet import state_and_reason
-from streameval.measures.families.predictions import predictions_in
-from streameval.windows.span import ALL
+from streameval.metrics.families.predictions import predictions_in
 
 
 def overview(

@@ -6,7 +6,7 @@ import numpy as np
 
 from streameval.counts.tables import EVENTS
 from streameval.engine.snapshot import WindowSnapshot
-from streameval.measures.families.confusion import Confusion, macro
+from streameval.metrics.families.confusion import Confusion, macro
 
 _METRICS = (
     *("accuracy", "accuracy_lower_bound", "accuracy_upper_bound", "balanced_accuracy", "mcc"),

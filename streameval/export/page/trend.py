@@ -8,9 +8,9 @@ from typing import Any
 
 from streameval.counts.bucket import Bucket
 from streameval.counts.tables import Detail
+from streameval.counts.windows.span import ALL, longest, parse_windows
+from streameval.counts.windows.window import Period
 from streameval.engine.snapshot import ModelSnapshot, Snapshot, WindowSnapshot
-from streameval.windows.span import ALL, longest, parse_windows
-from streameval.windows.window import Period
 
 MAX_POINTS = 200
 

@@ -8,6 +8,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from streameval.counts.windows.span import ALL
 from streameval.drift.snapshot import DriftSnapshot
 from streameval.engine.snapshot import Snapshot, WindowSnapshot
 from streameval.export import terms
@@ -19,9 +20,8 @@ from streameval.export.page.matrix import matrix
 from streameval.export.page.segments import segment
 from streameval.export.page.trend import trend
 from streameval.join.activity import JoinActivity
-from streameval.measures.families.confusion import cohen_kappa
-from streameval.measures.report import OF_VALUES, POINTS, Report, report_of
-from streameval.windows.span import ALL
+from streameval.metrics.families.confusion import cohen_kappa
+from streameval.metrics.report import OF_VALUES, POINTS, Report, report_of
 
 _COMPARISONS = 10
 _OF_SCORES = (

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from streameval.counts.windows.span import format_duration
 from streameval.export.rules.drift import drift_rules
 from streameval.export.rules.flow import flow_rules
 from streameval.export.rules.join import join_rules
@@ -13,7 +14,6 @@ from streameval.export.rules.releases import while_serving, worse_rule
 from streameval.export.rules.rule import Rule
 from streameval.export.rules.service import service_rules
 from streameval.export.rules.targets import Targets, target_rules
-from streameval.windows.span import format_duration
 
 Groups = Mapping[str, Sequence[Rule]]
 _HEADER = "# Made by `streameval rules`. The runbook is docs/alerts.md.\n"

@@ -1,8 +1,8 @@
 """The rule for a join."""
 
+from streameval.counts.windows.span import format_duration
 from streameval.export.rules.promql import SERVICE, Scope
 from streameval.export.rules.rule import Rule
-from streameval.windows.span import format_duration
 
 
 def join_rules(scope: Scope, gap_seconds: int) -> list[Rule]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import chain, product
 from typing import NamedTuple, TypeVar
 
+from streameval.counts.windows.span import ALL
 from streameval.engine.snapshot import ModelSnapshot
 from streameval.errors import quote
 from streameval.export.rules.promql import (
@@ -19,7 +20,6 @@ from streameval.export.rules.promql import (
     string,
 )
 from streameval.export.rules.rule import Rule
-from streameval.windows.span import ALL
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from rich.table import Table
 
 from streameval.export.digits import amount, threshold
 from streameval.export.terminal.table import grid, number, plain
-from streameval.measures.report import Report
+from streameval.metrics.report import Report
 
 _MAX_CLASSES = 20
 

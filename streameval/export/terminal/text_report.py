@@ -7,7 +7,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from streameval.comparison.verdict import Comparison
+from streameval.counts.windows.span import ALL
 from streameval.engine.snapshot import ModelSnapshot, Snapshot
 from streameval.export import terms
 from streameval.export.confusions import worst_confusions
@@ -16,8 +16,8 @@ from streameval.export.guesses import guess_lines
 from streameval.export.terminal.money import money
 from streameval.export.terminal.table import alarm_lines, grid, moment, number, plain
 from streameval.export.terminal.worst_segments import worst_segments
-from streameval.measures.report import ClassReport, Report
-from streameval.windows.span import ALL
+from streameval.metrics.report import ClassReport, Report
+from streameval.releases.verdict import Comparison
 
 _MAX_CLASSES = 20
 _WORST = 10

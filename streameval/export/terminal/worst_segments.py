@@ -3,7 +3,7 @@
 import math
 
 from streameval.engine.snapshot import WindowSnapshot
-from streameval.measures.report import Report
+from streameval.metrics.report import Report
 
 
 def worst_segments(counts: WindowSnapshot, name: str) -> list[tuple[str, Report]]:

@@ -3,8 +3,8 @@
 import time
 from dataclasses import replace
 
-from streameval.apps.http import server
-from streameval.apps.http.pages import Pages
+from streameval.runtime.http import server
+from streameval.runtime.http.pages import Pages
 from tests.fake_kafka import NOW
 
 PREFIX = "/quality"

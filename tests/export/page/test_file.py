@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect
 
-from streameval.windows.span import Span
-from streameval.windows.timeline import Periods
+from streameval.counts.windows.span import Span
+from streameval.counts.windows.timeline import Periods
 from tests.drift import incidents
 from tests.export.page.streams import crowd, events, incident, pets
 from tests.fake_kafka import NOW

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from streameval.sources.kafka.protocol import Partition
+from streameval.kafka.protocol import Partition
 from tests.export.page.streams import events, incident, pets
 from tests.fake_kafka import NOW
 from tests.rig import Rig

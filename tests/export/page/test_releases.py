@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from tests.comparison.test_comparisons import EVENTS, canary
+from tests.releases.test_comparisons import EVENTS, canary
 from tests.rig import Rig
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from streameval.counts.windows.span import format_duration
 from streameval.export import terms
 from streameval.export.digits import amount, threshold
 from streameval.export.page.scriptless.markup import (
@@ -16,8 +17,7 @@ from streameval.export.page.scriptless.markup import (
     ratio,
     table,
 )
-from streameval.measures.report import OF_VALUES
-from streameval.windows.span import format_duration
+from streameval.metrics.report import OF_VALUES
 
 #: A longer table has only its worst rows.
 MAX_ROWS = 50

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from streameval.counts.windows.span import ALL
 from streameval.engine.model_state import State
 from streameval.export.page.scriptless.markup import (
     Html,
@@ -16,7 +17,6 @@ from streameval.export.page.scriptless.markup import (
 )
 from streameval.export.page.scriptless.model import model
 from streameval.export.terms import TONES
-from streameval.windows.span import ALL
 
 
 def summary(data: dict[str, Any]) -> Html:

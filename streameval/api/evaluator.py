@@ -1,0 +1,373 @@
+"""The Python API: the service's counting, inside your own program."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+from time import time as wall_clock
+from typing import TYPE_CHECKING, Any, Literal
+
+from streameval.api.arguments import (
+    columns,
+    extras,
+    in_batches,
+    of_releases,
+    one_score,
+    read_baseline,
+    sequence,
+    several,
+)
+from streameval.api.calls import Calls
+from streameval.api.tag_arguments import columns_of, one_set, with_sets
+from streameval.api.view import CHALLENGER, ModelView
+from streameval.caveat import Caveat
+from streameval.counts.costs import Costs
+from streameval.counts.index import CLASS_LIMIT, IndexSpec
+from streameval.counts.segments import DEFAULT_MAX_VALUES
+from streameval.counts.windows.span import (
+    DEFAULT_WINDOWS,
+    Span,
+    parse_duration,
+    parse_windows,
+)
+from streameval.diagnostics.rejects import MAX_REJECTED, checked_limit
+from streameval.drift.spec import (
+    DEFAULT_FALSE_ALARM_PERIOD,
+    DEFAULT_STEP,
+    DriftSpec,
+    checked_min_change,
+    stretch,
+)
+from streameval.engine.contest import Contest
+from streameval.engine.engine import Engine
+from streameval.engine.model import Model
+from streameval.engine.spec import DEFAULT_MAX_KEPT_MODELS, EngineSpec, ModelSpec
+from streameval.errors import REASONS, UsageError
+from streameval.events.events import Route
+from streameval.events.intake import Channel
+from streameval.events.models import DEFAULT_MODEL, checked_model_name
+from streameval.events.raw import Column, Field, Values
+from streameval.events.spec import LabelSpec
+from streameval.events.times import one_time
+from streameval.export.alarm_text import log_news
+from streameval.export.gauges.budget import Budget
+from streameval.metrics.intervals import DEFAULT_CONFIDENCE_LEVEL
+from streameval.metrics.report import Report
+from streameval.metrics.spec import operating_points
+from streameval.releases.unpaired import StepSpec
+
+if TYPE_CHECKING:
+    from prometheus_client import Metric
+
+_MAX_WAITING = 4 * 2048
+_OF_RELEASES = {Field.VERSION, Field.CHALLENGER}
+_Pickled = tuple[str, dict[str, Model], Contest, Calls, Counter[str], float | None, bool]
+
+
+class Evaluator(ModelView):
+    """Rolling-window metrics of one classifier, in constant memory. Safe to share among threads.
+
+    >>> evaluator = Evaluator(windows=["5m", 3])
+    >>> evaluator.update_many(["cat", "cat", "dog"], ["dog", "cat", "dog"])
+    >>> evaluator.update("dog", "dog")
+    >>> evaluator.report().accuracy, evaluator.report(3).accuracy
+    (0.75, 1.0)
+    >>> evaluator.report("5m").per_class["cat"].recall
+    0.5
+    """
+
+    def __init__(
+        self,
+        windows: Iterable[str | int] | str | int = DEFAULT_WINDOWS,
+        *,
+        model: str = DEFAULT_MODEL,
+        classes: Iterable[object] = (),
+        aliases: Mapping[Any, Any] | None = None,
+        max_classes: int = CLASS_LIMIT,
+        ignore_case: bool = False,
+        text_labels: bool = False,
+        confidence_level: float = DEFAULT_CONFIDENCE_LEVEL,
+        drift: bool = True,
+        drift_step: str | int = DEFAULT_STEP,
+        baseline: Report | Mapping[str, Any] | str | PathLike[str] | None = None,
+        baseline_events: int | None = None,
+        baseline_period: str | None = None,
+        false_alarm_period: str = DEFAULT_FALSE_ALARM_PERIOD,
+        positive: object = None,
+        threshold: float | Mapping[Any, float] | None = None,
+        segments: Iterable[str] | str = (),
+        max_segment_values: int = DEFAULT_MAX_VALUES,
+        retire_after: str | None = None,
+        min_change: float | None = None,
+        champion: object = None,
+        missing_prediction: Literal["reject", "wrong"] = "wrong",
+        costs: Mapping[Any, Mapping[Any, float]] | None = None,
+        at_fpr: Iterable[float | str] | float | str = (),
+        at_precision: Iterable[float | str] | float | str = (),
+        multi_label: bool = False,
+        tag_delimiter: str | None = None,
+        exact_labels: bool = False,
+        truth_aliases: Mapping[Any, Any] | None = None,
+        prediction_aliases: Mapping[Any, Any] | None = None,
+        logits: bool = False,
+        max_rejected: float = MAX_REJECTED,
+    ) -> None:
+        if missing_prediction not in ("reject", "wrong"):
+            raise UsageError("missing_prediction must be 'reject' or 'wrong'")
+        self._calls = Calls(
+            missing_prediction == "wrong", tag_delimiter, checked_limit(max_rejected)
+        )
+        name = checked_model_name(model)
+        detection = DriftSpec(
+            Span.parse(drift_step),
+            stretch(baseline_events, baseline_period),
+            parse_duration(false_alarm_period),
+            min_change=checked_min_change(min_change),
+        )
+        labels = LabelSpec(
+            classes=tuple(sequence(classes, "classes")),
+            aliases=dict(aliases or {}),
+            ignore_case=ignore_case,
+            text_labels=text_labels,
+            positive=positive,
+            multi_label=multi_label,
+            logits=logits,
+            is_exact=exact_labels,
+            truth_aliases=dict(truth_aliases or {}),
+            prediction_aliases=dict(prediction_aliases or {}),
+        ).with_threshold(threshold)
+        split_by = (segments,) if isinstance(segments, str) else tuple(dict.fromkeys(segments))
+        prices = Costs(costs, labels) if costs else None
+        spec = ModelSpec(
+            index=IndexSpec(labels, max_classes, split_by, max_segment_values, prices),
+            at_fpr=operating_points(several(at_fpr), "at_fpr"),
+            at_precision=operating_points(several(at_precision), "at_precision"),
+            windows=parse_windows([windows] if isinstance(windows, str | int) else windows),
+            drift=detection if drift else None,
+            test_set=None if baseline is None else read_baseline(baseline, name),
+            confidence_level=confidence_level,
+            champion=None if champion is None else checked_model_name(champion),
+        )
+        self._start(name, spec, None if retire_after is None else parse_duration(retire_after))
+
+    def _start(self, name: str, spec: ModelSpec, retire_after: float | None) -> None:
+        self._name, self._spec, self._has_tags = name, spec, spec.labels.multi_label
+        steps = (
+            StepSpec(spec.drift.step.seconds)
+            if spec.drift and spec.drift.step.seconds
+            else StepSpec()
+        )
+        self._engine = Engine(
+            EngineSpec(
+                spec,
+                {name: spec},
+                max_models=DEFAULT_MAX_KEPT_MODELS,
+                evicts_models=False,
+                has_versions=True,
+                steps=steps,
+                retire_after=retire_after,
+            )
+        )
+        self._waiting: list[Any] = []  # truth, prediction, time and the rest of each event
+        self._lock = threading.Lock()
+
+    def update(
+        self,
+        y_true: object,
+        y_pred: object = None,
+        *,
+        time: object = None,
+        score: object = None,
+        confidence: object = None,
+        weight: object = None,
+        segments: Mapping[str, object] | None = None,
+        version: object = None,
+        challenger: object = None,
+        value: object = None,
+    ) -> None:
+        """Count one event, at `time` or else now. A bad one is counted in `rejected`."""
+        more = None
+        if self._has_tags:
+            y_true, y_pred, challenger = map(one_set, (y_true, y_pred, challenger))
+        if not (
+            score is confidence is weight is value is segments is version is challenger is None
+        ):
+            known = self._spec.index.segments
+            more = extras(one_score(score), confidence, weight, value, segments, known)
+            more |= of_releases(version, challenger)
+        # Extending a list is atomic, so events can wait without the lock, to be counted in bulk.
+        waiting, now = self._waiting, wall_clock()
+        waiting += (y_true, y_pred, now if time is None else time, more)
+        # An event ahead of the clock can't wait: it must be judged by the time of its arrival.
+        if len(waiting) >= _MAX_WAITING or not (time is None or _is_past(time, now)):
+            with self._lock:
+                self._count_waiting()
+
+    def update_many(
+        self,
+        y_true: Iterable[object],
+        y_pred: Iterable[object] | None = None,
+        *,
+        time: object = None,
+        score: Iterable[object] | None = None,
+        confidence: Iterable[object] | None = None,
+        weight: object = None,
+        segments: Mapping[str, object] | None = None,
+        version: object = None,
+        challenger: Iterable[object] | None = None,
+        value: object = None,
+    ) -> None:
+        """Count lists, arrays or pandas columns. `time` is one time for all, or one for each."""
+        more = extras(score, confidence, weight, value, segments, self._spec.index.segments)
+        more |= of_releases(version, challenger)
+        self._add({Field.TRUTH: y_true, Field.PREDICTION: y_pred, **more}, time)
+
+    def add_predictions(
+        self,
+        y_pred: Iterable[object] | None = None,
+        *,
+        time: object = None,
+        score: Iterable[object] | None = None,
+        confidence: Iterable[object] | None = None,
+        segments: Mapping[str, object] | None = None,
+        version: object = None,
+        challenger: Iterable[object] | None = None,
+    ) -> None:
+        """Count predictions that have no label yet, for `shifts` and `estimated_accuracy`."""
+        more = extras(score, confidence, None, None, segments, self._spec.index.segments)
+        more |= of_releases(version, challenger)
+        self._add({Field.PREDICTION: y_pred, **more}, time)
+
+    def version(self, version: object) -> ModelView:
+        """The reports, alarms and comparison of the events that had this version."""
+        return self._version(version)
+
+    @property
+    def rejected(self) -> dict[str, int]:
+        """How many events were not counted, by reason."""
+        with self._counted() as engine:
+            return dict(engine.rejected)
+
+    def __add__(self, other: "Evaluator") -> "Evaluator":
+        """A new evaluator with the counts of both, and this one's name, classes and alarms."""
+        if not isinstance(other, Evaluator):
+            return NotImplemented
+        ours, theirs = self._spec, other._spec
+        if set(ours.windows) != set(theirs.windows):
+            raise UsageError("evaluators can be added only if they have the same windows")
+        if not ours.labels.reads_like(theirs.labels):
+            raise UsageError("evaluators can be added only if they read labels the same way")
+        if (ours.labels.positive_key, set(ours.index.segments)) != (
+            theirs.labels.positive_key,
+            set(theirs.index.segments),
+        ):
+            raise UsageError(
+                "evaluators can be added only with the same positive class and segments"
+            )
+        total = Evaluator.__new__(Evaluator)
+        total._start(self._name, ours, self._engine.spec.retire_after)
+        total._calls = self._calls.with_same_settings()
+        for part in (self, other):
+            with part._counted() as engine:
+                total._calls.add(part._calls)
+                total._engine.merge(engine, partial(_renamed, part._name, self._name))
+                for name, model in engine.models.items() if part is self else ():
+                    total._engine.models[name].copy_detector(model)  # sequential tests don't add
+        return total
+
+    def collect(self) -> Iterator["Metric"]:
+        """Makes this a prometheus_client collector: `registry.register(evaluator)`."""
+        from streameval.export.gauges.collector import families
+        from streameval.export.gauges.samples import one_by_one, quality_series
+
+        with self._counted() as engine:
+            caveats = [
+                replace(own, topic=self._name) for own in self._calls.caveats(engine.rejected)
+            ]
+            snapshot = replace(engine.snapshot(wall_clock()), source_caveats=caveats)
+        # There is no topic here, so the model's name stands in for it.
+        rejects = [
+            ("rejected_events_total", (self._name, reason), snapshot.rejected.get(reason, 0))
+            for reason in REASONS
+        ]
+        return families([*one_by_one(quality_series(snapshot, Budget())), *rejects])
+
+    def describe(self) -> Iterator["Metric"]:
+        """Claims no names, so that the evaluators of several models can share a registry."""
+        return iter(())
+
+    def __getstate__(self) -> _Pickled:
+        with self._counted() as engine:
+            models, contest = deepcopy((engine.models, engine.contest))
+            rest = engine.rejected.copy(), engine.spec.retire_after, engine.has_predictions
+            return self._name, models, contest, deepcopy(self._calls), *rest
+
+    def __setstate__(self, state: _Pickled) -> None:
+        name, models, contest, self._calls, rejected, retire_after, has_predictions = state
+        self._start(name, models[name].spec, retire_after)
+        engine = self._engine
+        engine.models, engine.contest = models, contest
+        engine.rejected, engine.has_predictions = rejected, has_predictions
+        engine.reconfigure(engine.spec, now=0)
+
+    @contextmanager
+    def _counted(self) -> Iterator[Engine]:
+        with self._lock:
+            self._count_waiting()
+            yield self._engine
+
+    def _source_caveats(self) -> list[Caveat]:
+        with self._counted() as engine:
+            return list(self._calls.caveats(engine.rejected))
+
+    def _add(self, given: Mapping[Column, Any], time: object) -> None:
+        if self._has_tags:
+            given = with_sets(given, self._spec.labels.classes)
+        given = columns(given, time)
+        with self._counted() as engine:
+            is_new = all(model.is_empty for model in engine.models.values())
+            if is_new and not self._spec.labels.classes and (tags := columns_of(given)):
+                self._declare(tags)
+            self._count(self._calls.with_named_scores(given, self._spec.labels))
+
+    def _declare(self, tags: Sequence[object]) -> None:
+        """The columns of a first indicator matrix are the tags, even those that are empty."""
+        index, spec = self._spec.index, self._engine.spec
+        labels = replace(index.labels, classes=tuple(dict.fromkeys(map(index.labels.shown, tags))))
+        self._spec = replace(self._spec, index=replace(index, labels=labels))
+        self._engine.reconfigure(spec.mapped(lambda _: self._spec), now=0)
+
+    def _count_waiting(self) -> None:
+        if not (waiting := self._waiting[:]):
+            return
+        del self._waiting[: len(waiting)]
+        truth, prediction, time, more = (waiting[place::4] for place in range(4))
+        given: dict[Column, Values]
+        given = {Field.TRUTH: truth, Field.PREDICTION: prediction, Field.TIME: time}
+        for column in set().union(*filter(None, more)):
+            given[column] = [own.get(column) if own else None for own in more]
+        self._count(given)
+
+    def _count(self, given: Mapping[Column, Values]) -> None:
+        now = wall_clock()
+        route = Route(counts_abstentions=self._calls.counts_abstentions)
+        if _OF_RELEASES & given.keys():
+            route = route._replace(has_versions=True, challenger=CHALLENGER)
+        channel = Channel(self._name, route, tag_delimiter=self._calls.tag_delimiter)
+        for raw in in_batches(given):
+            checked = self._engine.check(raw, channel, now)
+            self._calls.note(raw, checked, self._has_tags)
+            self._engine.feed(checked.events, checked.rejected)
+        log_news(self._engine)
+
+
+def _renamed(before: str, after: str, model: str) -> str:
+    return after + model.removeprefix(before)
+
+
+def _is_past(time: object, now: float) -> bool:
+    return (isinstance(time, float | int) and time <= now) or one_time(time) <= now

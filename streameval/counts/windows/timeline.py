@@ -1,0 +1,91 @@
+"""A whole stream cut into periods, for the metrics over time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.arrays import Ints, groups
+from streameval.counts.bucket import Bucket, Counts
+from streameval.counts.indexed import IndexedEvents
+from streameval.counts.remap import Move
+from streameval.counts.tables import PERIOD_DETAIL
+from streameval.counts.windows.span import Span
+from streameval.counts.windows.window import Period
+from streameval.errors import UsageError
+from streameval.events.times import NEVER, Interval
+from streameval.metrics.measures import Measures
+
+MAX_PERIODS = 50_000
+MAX_CLASS_PERIODS = 1_000_000
+_FITTED_PERIODS = 120
+# Each width divides the next, so periods can be merged.
+_SECONDS = (1, 5, 15, 60, 300, 900, 3600, 21_600, *(86_400 * n for n in (1, 7, 28, 364, 3640)))
+_EVENTS = tuple(factor * 10**power for power in range(1, 15) for factor in (1, 5))
+
+
+class Periods(NamedTuple):
+    width: Span
+    #: Whether they widen with the stream, to stay few enough to draw.
+    fitted: bool
+
+
+class Timeline:
+    """Its methods take the pairs' `numbers`: how many were counted before each."""
+
+    def __init__(self, measures: Measures, periods: Periods) -> None:
+        self._measures, self._fitted = measures, periods.fitted
+        self._by_time = bool(periods.width.seconds)
+        self._width = periods.width.seconds or periods.width.events
+        #: By the period's number: its counts, and the times of its oldest and newest pair.
+        self._periods: dict[int, tuple[Bucket, Interval]] = {}
+
+    def add(self, pairs: IndexedEvents, numbers: Ints) -> None:
+        places = pairs.time if self._by_time else numbers
+        if self._fitted:
+            self._fit(float(places.min()), float(places.max()))
+        most = min(MAX_PERIODS, MAX_CLASS_PERIODS // pairs.sizes.classes)
+        for number, rows in groups((places // self._width).astype(np.int64)):
+            own = pairs.take(rows)
+            self._add(number, self._measures.count(own), own.interval)
+            if not self._fitted and len(self._periods) > most:
+                raise UsageError(
+                    f"--every gives over {len(self._periods) - 1} periods; use longer ones"
+                )
+
+    def subtract(self, pairs: IndexedEvents, numbers: Ints) -> None:
+        places = pairs.time if self._by_time else numbers
+        for number, rows in groups((places // self._width).astype(np.int64)):
+            bucket, _ = self._periods[number]
+            bucket.subtract(self._measures.count(pairs.take(rows)))
+
+    def absorb(self, other: "Timeline", move: Move) -> None:
+        """Fill a new timeline."""
+        self._width = other._width
+        for number, (bucket, times) in other._periods.items():
+            self._add(number, move.counts(bucket.frozen()), times)
+
+    def periods(self) -> list[Period]:
+        periods = []
+        for number, (bucket, times) in sorted(self._periods.items()):
+            edges = Interval(number * self._width, (number + 1) * self._width)
+            start, end = edges if self._by_time else times
+            if bucket.counts.pairs:
+                periods.append(Period(start, end, bucket.frozen()))
+        return periods
+
+    def _add(self, number: int, counts: Counts, times: Interval) -> None:
+        bucket, before = self._periods.get(number) or (Bucket(PERIOD_DETAIL), NEVER)
+        bucket.add(counts)
+        self._periods[number] = bucket, before.including(times)
+
+    def _fit(self, low: float, high: float) -> None:
+        ends = [low, high, *(number * self._width for number in self._periods)]
+        low, high, ladder = min(ends), max(ends), _SECONDS if self._by_time else _EVENTS
+        width = next(
+            w for w in ladder if w >= self._width and high // w - low // w < _FITTED_PERIODS
+        )
+        if width != self._width:
+            narrow, self._periods = self._periods, {}
+            for number, (bucket, times) in narrow.items():
+                self._add(number * self._width // width, bucket.counts, times)
+            self._width = width

@@ -1,0 +1,196 @@
+"""Making and joining raw columns. Each kind stands for a list, and these keep it compact."""
+
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import accumulate
+from operator import eq, itemgetter
+from typing import Any
+
+import numpy as np
+
+from streameval.arrays import Bools, Ints, Rows, constant
+from streameval.decode.fields import Path, follow
+from streameval.decode.schemas.meanings import MICROS, Meaning, Moment
+from streameval.events.raw import ABSENT, Coded, Grid, Values
+
+#: By path, the value that each of some messages has there.
+Found = dict[Path, Values]
+_REPEATABLE = {str, bytes, int, type(None)}
+_LAST_SECOND = 253_402_300_799  # of the year 9999
+
+
+class UnfitError(Exception):
+    """The fast way can't read this."""
+
+
+def alike(value: Any, size: int) -> Coded:
+    return Coded(constant(0, size), [value])
+
+
+def as_list(values: Values) -> list[Any]:
+    if isinstance(values, np.ndarray):
+        return values.tolist()  # type: ignore[no-any-return]
+    return values if isinstance(values, list) else list(values)
+
+
+def where(values: Values, test: Callable[[Any], bool]) -> Bools:
+    if isinstance(values, Coded):
+        return where(values.distinct, test).take(values.codes)
+    return np.fromiter(map(test, as_list(values)), np.bool_, len(values))
+
+
+def where_is(values: Values, marker: object) -> Bools:
+    """For something that is no number and no container, such as None."""
+    if isinstance(values, Coded):
+        return where_is(values.distinct, marker).take(values.codes)
+    if isinstance(values, np.ndarray | Grid) or marker not in values:
+        return np.zeros(len(values), np.bool_)
+    return where(values, partial(eq, marker))
+
+
+def where_list(values: Values) -> Bools:
+    if isinstance(values, Grid):
+        return np.full(len(values), values.keys is None)
+    items = values.distinct if isinstance(values, Coded) else values
+    if isinstance(items, np.ndarray) or list not in map(type, items):
+        return np.zeros(len(values), np.bool_)
+    return where(values, list.__instancecheck__)
+
+
+def coded(values: Values) -> Values:
+    """For values that are looked at several times. True and 1 become the same."""
+    if isinstance(values, list) and len(values) > 1:
+        with suppress(TypeError):
+            codes = {value: code for code, value in enumerate(set(values))}
+            numbers = struct.pack(f"{len(values)}i", *itemgetter(*values)(codes))
+            return Coded(np.frombuffer(numbers, np.intc), list(codes))
+    return values
+
+
+def first_present(choices: Sequence[Values]) -> Values:
+    column = choices[0]
+    for later in choices[1:]:
+        if where_is(column, ABSENT).any():
+            pairs = zip(as_list(column), as_list(later), strict=True)
+            column = [second if first is ABSENT else first for first, second in pairs]
+    return column
+
+
+def mapped(values: Values, read: Meaning | None) -> Values:
+    if read is None:
+        return values
+    if isinstance(values, Coded):
+        return Coded(values.codes, list(map(read, values.distinct)))
+    if isinstance(read, Moment) and (moments := _moments(values, read.per_second)) is not None:
+        return moments
+    values = as_list(values)
+    if set(map(type, values)) <= _REPEATABLE:
+        read = {value: read(value) for value in set(values)}.__getitem__
+    return list(map(read, values))
+
+
+def _moments(values: Values, per_second: int) -> Values | None:
+    if not isinstance(values, np.ndarray):
+        if set(map(type, values)) != {int}:
+            return None
+        try:
+            values = np.frombuffer(struct.pack(f"{len(values)}q", *values), np.int64)
+        except struct.error:
+            return None
+    if values.dtype != np.int64 or not len(values):
+        return None
+    if values.min() < 0 or int(values.max()) > _LAST_SECOND * per_second:
+        return None
+    is_coarse = per_second <= MICROS
+    micros = values * (MICROS // per_second) if is_coarse else values // (per_second // MICROS)
+    return micros.view("datetime64[us]")
+
+
+def followed(values: Values, path: Path) -> Values:
+    """What each value has at a path inside it."""
+    if isinstance(values, Grid) and len(path) == 1:
+        keys = values.keys or list(map(str, range(values.numbers.shape[1])))
+        if path[0] in keys:
+            return values.numbers[:, keys.index(path[0])].copy()
+    return mapped(values, lambda value: follow(value, path)) if path else values
+
+
+def scattered(parts: Sequence[tuple[Rows, Values]], size: int, blank: Any = ABSENT) -> Values:
+    """One column, from some that each have some of its rows. A part's rows are in rising order."""
+    parts = [(rows, values) for rows, values in parts if len(values)]
+    if len(parts) == 1 and len(parts[0][1]) == size:
+        return parts[0][1]
+    coded = [values for _, values in parts if isinstance(values, Coded)]
+    if len(coded) == len(parts):
+        codes = np.zeros(size, np.int64)
+        firsts = accumulate((len(own.distinct) for own in coded), initial=1)
+        for (rows, _), own, first in zip(parts, coded, firsts, strict=False):
+            codes[rows] = own.codes + first
+        return Coded(codes, [blank, *(value for own in coded for value in own.distinct)])
+    if (whole := _blank_like([values for _, values in parts], size)) is not None:
+        for rows, values in parts:
+            _numbers_of(whole)[rows] = _numbers_of(values)
+        return whole
+    objects = np.full(size, blank, object)
+    for rows, values in parts:
+        objects[rows] = np.fromiter(as_list(values), object, len(values))
+    return objects.tolist()  # type: ignore[no-any-return]
+
+
+def _blank_like(parts: Sequence[Values], size: int) -> Values | None:
+    """Room for all the parts, if they are numbers of one kind and leave no row empty."""
+    first = parts[0]
+    if sum(map(len, parts)) < size or any(type(own) is not type(first) for own in parts):
+        return None
+    if not isinstance(first, np.ndarray | Grid):
+        return None
+    numbers = [_numbers_of(own) for own in parts]
+    if any(
+        (own.dtype, own.shape[1:]) != (numbers[0].dtype, numbers[0].shape[1:]) for own in numbers
+    ):
+        return None
+    room = np.empty((size, *numbers[0].shape[1:]), numbers[0].dtype)
+    if isinstance(first, np.ndarray):
+        return room
+    is_alike = all(isinstance(own, Grid) and own.keys == first.keys for own in parts)
+    return Grid(room, first.keys) if is_alike else None
+
+
+def _numbers_of(values: Any) -> Any:
+    return values.numbers if isinstance(values, Grid) else values
+
+
+def records(fields: Mapping[str, Values], size: int) -> list[dict[str, Any]]:
+    rows = zip(*map(as_list, fields.values()), strict=True) if fields else [()] * size
+    return [dict(zip(fields, row, strict=True)) for row in rows]
+
+
+def containers(owners: Ints, items: Values, keys: Values | None, size: int) -> Values:
+    """A list for each row, or with `keys` a map. `owners` has each item's row, in rising order."""
+    counts = np.bincount(owners, minlength=size)
+    are_numbers = isinstance(items, np.ndarray) and items.dtype == np.float64
+    if are_numbers and len(items) and (counts == counts[0]).all():
+        numbers = np.reshape(items, (size, -1))
+        if keys is None:
+            return Grid(numbers, None)
+        if isinstance(keys, Coded) and (grid := _by_key(numbers, keys)):
+            return grid
+    ends, values = counts.cumsum().tolist(), as_list(items)
+    spans = list(map(slice, [0, *ends], ends))
+    if keys is None:
+        return [values[span] for span in spans]
+    names = as_list(keys)
+    return [dict(zip(names[span], values[span], strict=True)) for span in spans]
+
+
+def _by_key(numbers: Any, keys: Coded) -> Grid | None:
+    """If every row has the same keys, in whatever order."""
+    codes = keys.codes.reshape(numbers.shape)
+    if not (codes == codes[0]).all():
+        order = codes.argsort(axis=1)
+        codes, numbers = (np.take_along_axis(own, order, axis=1) for own in (codes, numbers))
+    names = [keys.distinct[code] for code in codes[0].tolist()]
+    is_alike = len(set(names)) == len(names) and (codes == codes[0]).all()
+    return Grid(numbers, names) if is_alike else None

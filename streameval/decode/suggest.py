@@ -1,0 +1,143 @@
+"""Flags that might read events whose fields have no usual names. They are tried before use."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import groupby, permutations
+from typing import Any, NamedTuple
+
+from streameval.decode.fields import Fields, flattened, loose
+from streameval.errors import UsageError
+from streameval.events.raw import LABELS, Field
+
+#: By a setting's name, its value. None takes back what the user has given.
+Flags = Mapping[str, str | None]
+#: So many of a file's first events are kept whole, and so many of their fields are looked at.
+SPECIMENS, MOST_COLUMNS = 50, 200
+_TRUTH_WORDS = re.compile("true|truth|actual|target|gold|expected|review|feedback")
+_PREDICTION_WORDS = re.compile("pred|output|guess|result|response")
+_NEUTRAL_WORDS = re.compile("label|class|answer|score|prob|^id$")
+_NUMBER = re.compile(r"[-+]?\.?[0-9][-+.0-9eE]*")
+_LEAST_FIT = 0.3
+
+
+class Sample(NamedTuple):
+    """The first events of an input, and the flags under which they have these keys."""
+
+    events: Sequence[Mapping[str, Any]]
+    flags: Flags = {}  # noqa: RUF012 (it is never changed)
+
+
+class MisreadError(UsageError):
+    """No event can be read, and other flags might mend that."""
+
+    def __init__(self, text: str, samples: Sequence[Sample]) -> None:
+        super().__init__(text)
+        self.samples = samples
+
+
+class _Candidate(NamedTuple):
+    #: How many of its two fields have names that say what they are.
+    named: int
+    fit: float
+    flags: Flags
+
+
+def candidates(fields: Fields, samples: Sequence[Sample]) -> list[list[Flags]]:
+    """Return groups of readings that are equally likely, the likeliest group first."""
+    usable = [sample for sample in samples if sample.events and fields.labels == LABELS]
+    found = [candidate for sample in usable for candidate in _candidates(fields, sample)]
+    found.sort(key=lambda candidate: (-candidate.named, -candidate.fit))
+    groups = groupby(found, lambda candidate: candidate.named)
+    return [[candidate.flags for candidate in group] for _, group in groups]
+
+
+def look_like_data(cells: Collection[str], values: Collection[str]) -> bool:
+    """Tell whether some cells of a first line are more like the `values` below than like names."""
+    fitting = [cell in values or _NUMBER.fullmatch(cell) for cell in cells]
+    has_name = any(_leaning(cell) or _NEUTRAL_WORDS.search(cell.lower()) for cell in cells)
+    return all(fitting) or (any(cell in values for cell in cells) and not has_name)
+
+
+def _candidates(fields: Fields, sample: Sample) -> Iterator[_Candidate]:
+    """Pair columns that have the same few values. Or pair a binary one with probabilities."""
+    rows = [
+        {".".join(path): str(value).strip() for path, value in flattened(event)}
+        for event in sample.events
+    ]
+    columns = {path: [row.get(path, "") for row in rows] for path in list(rows[0])[:MOST_COLUMNS]}
+    scores = [path for path, values in columns.items() if _are_probabilities(values)]
+    leanings = {path: _leaning(path) for path in columns if path not in scores}
+    plan = fields.plan(sample.events[0])
+    found = {name: ".".join(paths[0]) for name, paths in plan.items() if paths}
+    truth, prediction = (found[name] if found.get(name) in leanings else "" for name in LABELS)
+    if not prediction and Field.TRUTH not in fields.given and loose(truth) in ("label", "labels"):
+        truth = ""  # as many tools call their prediction that
+    leanings |= {path: side for path, side in ((truth, 2), (prediction, -2)) if path}
+
+    for first, second in permutations(leanings, 2):
+        a, b = columns[first], columns[second]
+        named = (leanings[first] > 0) + (leanings[second] < 0)
+        if (
+            (first, second) == (truth or first, prediction or second)
+            and (leanings[first] > leanings[second] or leanings[first] == leanings[second] == 0)
+            and (fit := _fit(a, b, named)) > _LEAST_FIT
+            and (sample.flags.get("header") != "no" or look_like_data((a[0], b[0]), a[1:] + b[1:]))
+        ):
+            paths = _of_all_rows(first, second)
+            sides = zip(LABELS, paths, (truth, prediction), strict=True)
+            flags = {f"{name}_field": path for name, path, known in sides if path != known}
+            yield _Candidate(named, fit, {**sample.flags, **flags})
+
+    for first in [] if prediction else [truth] if truth else leanings:
+        if (classes := len(set(columns[first]) - {""})) == 2 or classes == 1 <= leanings[first]:
+            for score in [found[Field.SCORE]] if Field.SCORE in found else scores:
+                is_prediction = score == found.get(Field.PREDICTION)
+                more: Flags = {
+                    **({} if truth else {"truth_field": first}),
+                    **({"prediction_field": None} if is_prediction else {}),
+                    "score_field": score,
+                    "threshold": "0.5",
+                }
+                is_whole = _of_all_rows(first, score) == (first, score)
+                if is_whole and "conf" not in loose(score):  # a confidence is of no one class
+                    named = (leanings[first] > 0) + is_prediction
+                    yield _Candidate(named, 0, {**sample.flags, **more})
+
+
+def _of_all_rows(first: str, second: str) -> tuple[str, ...]:
+    """If both paths go into a list, that is a list of events, and its first is only one of them.
+
+    >>> _of_all_rows("y.0", "guess.0"), _of_all_rows("rows.0.y", "rows.0.guess")
+    (('y', 'guess'), ('y', 'guess'))
+    """
+    parts = [f"{path}.".partition(".0.") for path in (first, second)]
+    if not all(position for _, position, _ in parts):
+        return first, second
+    return tuple(inside.removesuffix(".") or outside for outside, _, inside in parts)
+
+
+def _fit(a: Sequence[str], b: Sequence[str], named: int) -> float:
+    """Rate two columns by the values that they share, their agreement, and their names."""
+    first, second = set(a), set(b)
+    fewer, more = sorted((len(first), len(second)))
+    if more > 3 * fewer + 5:  # one is an id, a time or a text
+        return 0
+    shared = len(first & second - {""}) / len(first | second)
+    agreement = sum(x == y != "" for x, y in zip(a, b, strict=True)) / len(a) if shared else 0
+    return (shared + agreement) / (2 if len(first | second) > 1 else 8) + 0.2 * named
+
+
+def _leaning(path: str) -> int:
+    """Return 1 for a name of a truth, -1 for one of a prediction, or 0. Inner keys come first."""
+    for key in map(loose, reversed(path.split("."))):
+        if leaning := bool(_TRUTH_WORDS.search(key)) - bool(_PREDICTION_WORDS.search(key)):
+            return leaning
+    return 0
+
+
+def _are_probabilities(values: Sequence[str]) -> bool:
+    with suppress(ValueError):
+        numbers = [float(text) for text in values if text]
+        return all(0 <= number <= 1 for number in numbers) and any(n % 1 for n in numbers)
+    return False

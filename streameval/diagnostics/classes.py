@@ -1,0 +1,112 @@
+"""What a model's classes tell of a misreading."""
+
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from streameval.caveat import FEW, Caveat
+from streameval.counts.index import CLASS_LIMIT, IndexSpec
+from streameval.counts.storage import dense
+from streameval.counts.tables import CLASSES, EVENTS
+from streameval.counts.view import View
+from streameval.errors import quote
+from streameval.events.labels import OTHER, PADDING
+from streameval.events.spec import LabelSpec
+from streameval.events.tags.text import tags_in
+from streameval.metrics.families.confusion import PREDICTED, SUMS, TRUE, stand_ins
+from streameval.metrics.families.predictions import PREDICTIONS
+
+_SHOWN = 3
+_A_SET = re.compile(r"[\[({].*[\])}]", re.DOTALL)
+_A_MARK = re.compile("[,;|]")
+
+
+def odd_names(counts: View, spec: LabelSpec) -> Iterator[Caveat]:
+    """Refuse true classes that look like no label at all, or like sets of tags."""
+    if spec.classes or spec.multi_label or not counts.pairs:
+        return
+    names = "".join(counts.classes)  # a quick look, since most models have no odd name
+    has_marks = any(mark in names for mark in "[({,;|")
+    if not (has_marks or stand_ins(counts) or PADDING in counts.classes):
+        return
+    right, true, predicted = counts.get_or_zeros(SUMS)
+    shares = dict(zip(counts.classes, (true / (true.sum() or 1)).tolist(), strict=True))
+    sets = _like_sets([name for name, share in shares.items() if share])
+    if sum(map(shares.__getitem__, sets)) > FEW:
+        yield Caveat(
+            "looks_multi_label",
+            f"the truths look like sets of tags: {listed(sets)}. If they are, add --multi-label; "
+            "if each is one class, add --exact-labels",
+            withholds="all",
+        )
+    blanks = [name for name in stand_ins(counts) if shares[name]]
+    if PADDING in shares and not np.allclose(right, true):
+        at = counts.classes.index(PADDING)  # padding on both sides is never wrong
+        blanks += [PADDING] * bool(right[at] == true[at] == predicted[at])
+    if (share := sum(map(shares.__getitem__, blanks))) > FEW:
+        flags = " ".join(shlex.quote(f"--truth-alias={name}=") for name in blanks)
+        yield Caveat(
+            "missing_as_class",
+            f"{share:.0%} of the truths are {listed(blanks)}, which may stand for no label. If so, "
+            f"add {flags}; if that is a class, add --exact-labels",
+            withholds="all",
+        )
+
+
+def misjudged(total: View, pairs: int) -> Iterator[Caveat]:
+    if pairs > FEW * total.pairs:
+        yield Caveat(
+            "disjoint_classes",
+            f"{pairs:,} events were counted with two spellings as one class, which later events "
+            "have told apart; count them again with --exact-labels, or with both in --classes",
+            withholds="all",
+        )
+
+
+def _like_sets(names: Sequence[str]) -> list[str]:
+    """Those that are written as lists, or else as several other classes with marks between."""
+    lists = [name for name in names if _A_SET.fullmatch(name)]
+    if 2 * len(lists) > len(names) and any(re.search(r"^.['\"]|^\[\]$", name) for name in lists):
+        return lists
+    split = {name: tags_in(name) for name in names if _A_MARK.search(name)}
+    # The levels of a hierarchy are written alike, but a later level is never a first one.
+    firsts = {*names, *(tags[0] for name, tags in split.items() if tags and "," not in name)}
+    return [name for name, tags in split.items() if len(tags) > 1 and firsts.issuperset(tags)]
+
+
+def classes_folded(counts: View, spec: IndexSpec, is_closed: bool) -> Iterator[Caveat]:
+    """A limit that the user has set only warns. One of memory withholds what it distorts."""
+
+    def caveat(what: str, limit: str) -> Caveat:
+        limit = "--max-state-size" if is_closed else limit
+        return Caveat("classes_folded", f"{what} fold into {OTHER}, past {limit}; raise that")
+
+    evicted = counts.layout.evicted
+    is_full = is_closed or CLASSES in evicted or len(counts.classes) > spec.max_classes
+    if is_full and not spec.labels.classes and counts.classes[-1:] == [OTHER]:
+        made = counts.get_or_zeros(PREDICTIONS)
+        sides = [*counts.get_or_zeros(SUMS)[[TRUE, PREDICTED]], made]
+        if share := max((own[-1] / own.sum() for own in sides if own.any()), default=0):
+            what = f"the classes of {100 * share:.3g}% of the events"
+            found = caveat(what, f"--max-classes {spec.max_classes}")
+            if spec.max_classes == CLASS_LIMIT and sides[0][-1] > FEW * sides[0].sum():
+                text = (
+                    f"{what} fold into {OTHER}, past the memory for classes. Check the label "
+                    "fields, or raise --max-state-size; with --max-classes N, averages are of the "
+                    "first N"
+                )
+                found = replace(found, message=text, withholds="averages")
+            yield found
+    for name, values in counts.layout.values.items():
+        is_full = is_closed or name in evicted or len(values) >= spec.max_segment_values + 2
+        table = counts.counts.tables.get(EVENTS.by(name)) if is_full else None
+        if table is not None and (events := int(dense(table)[0, 0])):
+            what = f"the values of {quote(name)} in {events:,} events"
+            yield caveat(what, f"--max-segment-values {spec.max_segment_values}")
+
+
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(quote(name, 30) for name in names[:_SHOWN]) + ", ..." * (len(names) > _SHOWN)

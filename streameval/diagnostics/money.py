@@ -1,0 +1,46 @@
+"""Whether a model's events have what its costs, values and operating points need."""
+
+from collections.abc import Iterator
+
+from streameval.caveat import Caveat
+from streameval.counts.view import View
+from streameval.errors import quote
+from streameval.events.events import MISSING
+from streameval.metrics.families.ranking import RANKING
+from streameval.metrics.families.values import VALUED
+from streameval.metrics.spec import MeasureSpec
+
+_MANY = 0.01
+#: A class that has costs may well be rare, so it is missed only after so many events.
+_PATIENCE = 10_000
+_ENOUGH = 100
+
+
+def invalid_values(counts: View) -> Iterator[Caveat]:
+    if not counts.all_time().get_or_zeros(VALUED).any():
+        return
+    lacking = counts.pairs - int(counts.get_or_zeros(VALUED)[0])
+    if lacking > _MANY * counts.pairs:
+        yield Caveat(
+            "invalid_values",
+            f"{lacking:,} of {counts.pairs:,} events count without a value, since theirs is "
+            "missing, negative, infinite or no number; check --value-field",
+        )
+
+
+def unused_settings(total: View, spec: MeasureSpec, is_final: bool) -> Iterator[Caveat]:
+    if spec.costs and total.pairs >= (1 if is_final else _PATIENCE):
+        unknown = sorted(set(spec.costs.classes) - {*total.classes, MISSING})
+        for name in unknown[:1]:
+            yield Caveat(
+                "unused_setting",
+                f"the costs name {quote(name)}, which is none of the model's classes; correct "
+                "it, or list it in --classes",
+            )
+    has_waited = total.pairs >= (1 if is_final else _ENOUGH) and total.layout.trusts_scores
+    if (spec.at_fpr or spec.at_precision) and has_waited and not total.has(RANKING):
+        yield Caveat(
+            "unused_setting",
+            "--at-fpr and --at-precision need the probability of one class against the rest, "
+            "and no event has had that; give it with --score-field and --positive",
+        )

@@ -1,0 +1,114 @@
+"""Whether a model's scores fit its own predictions. How good either is has no part in that."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from streameval.arrays import Floats
+from streameval.caveat import FEW, Caveat
+from streameval.counts.view import View
+from streameval.errors import quote
+from streameval.events.events import MISSING
+from streameval.metrics.bins import MARGIN_BINS
+from streameval.metrics.families.confusion import RIGHT, SUMS, TRUE
+from streameval.metrics.families.margins import CALIBRATION, CONFIDENCES, MARGINS, Shares
+from streameval.metrics.families.ranking import RANKING, Ranking
+from streameval.metrics.families.top_k import RANKS
+
+_ENOUGH, _ENOUGH_OF_EACH = 20, 5
+
+
+def score_disagrees(counts: View, positive: str) -> Iterator[Caveat]:
+    """Withhold the scores' metrics if all of a model's events leave them in doubt.
+
+    What only a window's events show is an incident. Its numbers stay, with a warning.
+    """
+    for caveat in _doubts(counts, positive):
+        is_misread = any(own.code == caveat.code for own in _doubts(counts.all_time(), positive))
+        yield replace(caveat, withholds="scores") if is_misread else caveat
+
+
+def _doubts(counts: View, positive: str) -> Iterator[Caveat]:
+    yield from _invalid_scores(counts)
+    if not counts.layout.trusts_scores:
+        yield Caveat(
+            "no_positive_class",
+            f"it has scores, but no class {quote(positive)}; say with --positive which class they "
+            "are the probability of, or give them as --confidence-field",
+        )
+    elif (share := _order_of_scores(counts)) is not None:
+        yield Caveat(
+            "score_disagrees",
+            f"the scores don't fit the predictions: one of {quote(positive)} has a higher score "
+            f"than another in only {share:.0%} of the cases. If they are the predicted class's "
+            "probability, use --confidence-field; if another class's, name that with --positive",
+        )
+    else:
+        yield from _misplaced_scores(counts)
+
+
+def _invalid_scores(counts: View) -> Iterator[Caveat]:
+    shares, margins = Shares.of(counts), counts.used_bins(MARGINS)
+    # One and the same margin beside many probabilities may stand for no score, as -1 often does.
+    is_mark = margins and len(margins[0]) == 1 and counts.get_or_zeros(RANKING).any(0).sum() > 2
+    is_ranked = Shares.of(counts.all_time()).are_margins and not is_mark
+    if (lost := shares.invalid if is_ranked else sum(shares)) > FEW:
+        yield Caveat(
+            "invalid_scores",
+            f"{lost:.1%} of the scores are no good. --score-field takes a number, a map, or a list "
+            "in the order of --classes, and --confidence-field a number from 0 to 1. Leave a "
+            "missing score empty, and not -1; if the scores are logits, add --logits",
+        )
+
+
+def _order_of_scores(counts: View) -> float | None:
+    """Tell how often a predicted positive has the higher score, if that suggests another reading.
+
+    Whatever the threshold, the positive class's own score always does. The other class's never
+    does, and the predicted class's is at least a half where there are two classes.
+    """
+    if (found := _by_prediction(counts)) is None:
+        return None
+    weights, scores, half = found
+    events = counts.pairs or weights.sum()
+    if events < _ENOUGH or not weights.any(axis=1).all():
+        return None
+    levels, places = np.unique(scores.round(9), return_inverse=True)
+    rows = zip(places.reshape(2, -1), weights, strict=True)
+    share = Ranking.of(np.array([np.bincount(*row, len(levels)) for row in rows])).roc_auc()
+    if weights[0] @ ((half <= scores[0]) & (scores[0] <= 2 * half)) > 0.99 * weights[0].sum():
+        return share if share < 0.98 else None
+    fewer = events * weights.sum(axis=1).min() / weights.sum()
+    if len(set(counts.classes) - {MISSING}) > 2:
+        return share if share < 0.8 and round(fewer) >= _ENOUGH_OF_EACH else None
+    return share if share < 0.4 - 0.7 / fewer**0.5 else None  # far beyond chance
+
+
+def _by_prediction(counts: View) -> tuple[Floats, Floats, float] | None:
+    """The weights and the scores of bins, for other predictions and positive ones; and a half."""
+    if Shares.of(counts.all_time()).are_margins:
+        if not (found := counts.used_bins(MARGINS)):
+            return None
+        scores = list(map(MARGIN_BINS.edge, found[0].tolist()))
+        return found[1][::2] + found[1][1::2], np.array([scores, scores]), 50
+    if (table := counts.get(CALIBRATION)) is None and (table := counts.get(CONFIDENCES)) is None:
+        return None
+    weights, sums = table[:2].reshape(2, 2, -1)
+    others, positives = sums / np.where(weights > 0, weights, 1)
+    return weights, np.array([1 - others, positives]), 0.5
+
+
+def _misplaced_scores(counts: View) -> Iterator[Caveat]:
+    """With a score for each class, the highest should be about as often right as the prediction."""
+    if counts.pairs < _ENOUGH or (ranks := counts.get(RANKS)) is None:
+        return
+    right, true = counts.get_or_zeros(SUMS)[[RIGHT, TRUE]].sum(axis=1)
+    if ranks.sum() >= _ENOUGH * true / counts.pairs > 0:
+        accuracy, top = right / true, ranks[0] / ranks.sum()
+        if accuracy - top > 0.2 + (true / counts.pairs / ranks.sum()) ** 0.5:
+            yield Caveat(
+                "score_disagrees",
+                f"the predictions are {accuracy:.0%} right, and the highest scores only {top:.0%}; "
+                "give the order of a list with --classes, or a map's names with aliases",
+            )

@@ -1,0 +1,172 @@
+"""Whether a model's truths and predictions call the same classes by different names.
+
+How good the model is has no part in that: one that predicts only true classes is never refused.
+"""
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.caveat import FEW, Caveat
+from streameval.counts.view import View
+from streameval.diagnostics.classes import listed
+from streameval.errors import quote
+from streameval.events.events import MISSING
+from streameval.events.labels import DECIMAL, OTHER
+from streameval.events.spec import LabelSpec
+from streameval.metrics.families.confusion import CELLS, PREDICTED, SUMS, TRUE, stand_ins
+
+#: So many events make a word that only one side uses more than chance.
+_ENOUGH = 20
+#: So many do, if it never goes with any other.
+_SEVERAL = 5
+_MOST_MATRIX_CLASSES = 100
+_MARKS = re.compile(r"[\W_]+")
+
+
+class _Sides(NamedTuple):
+    """By class, about how many events have it as the truth, and how many as the prediction."""
+
+    truths: dict[str, float]
+    predictions: dict[str, float]
+
+    @classmethod
+    def of(cls, counts: View) -> "_Sides":
+        """An answer that stands for none is no prediction. -1 may as well be a code."""
+        sums = counts.get_or_zeros(SUMS)[[TRUE, PREDICTED]]
+        sums = sums * counts.pairs / (sums[0].sum() or 1)
+        truths, predictions = (
+            {counts.classes[at]: own.item(at) for at in np.flatnonzero(own).tolist()}
+            for own in sums
+        )
+        for name in {MISSING, *stand_ins(counts)} - {"-1"}:
+            predictions.pop(name, None)
+        return cls(truths, predictions)
+
+    @property
+    def only_true(self) -> list[str]:
+        return [name for name in self.truths if name not in self.predictions]
+
+    @property
+    def only_predicted(self) -> list[str]:
+        return [name for name in self.predictions if name not in self.truths]
+
+
+def mismatches(counts: View, spec: LabelSpec, respelled: Mapping[str, str]) -> Iterator[Caveat]:
+    """`respelled` has the spellings that count for another."""
+    total = counts.all_time()
+    if not counts.pairs or (len(total.classes) > 1 and not _has_one_sided_classes(total)):
+        return
+    ever = _Sides.of(total)
+    now = ever if counts.pairs == total.pairs else _Sides.of(counts)
+    if now.truths and not now.predictions and counts.pairs >= _ENOUGH and not spec.multi_label:
+        text = "no event has had a prediction, only null or the like; check --prediction-field"
+        yield Caveat("field_never_found", f"{text}, or add --exact-labels", withholds="all")
+    elif evidence := _evidence(counts, now, ever, spec):
+        example = shlex.quote(f"--prediction-alias={ever.only_predicted[0]:.30}=CLASS")
+        yield Caveat(
+            "disjoint_classes",
+            f"{evidence}. Say which class each prediction stands for, as in {example}, or check "
+            "the fields; if those predictions are simply wrong, add --exact-labels",
+            withholds="all",
+        )
+    elif len(total.classes) == 1 and respelled and not spec.classes and not spec.multi_label:
+        yield Caveat(
+            "disjoint_classes",
+            f"its only labels are {listed([*total.classes, *respelled])}. If they are one class, "
+            "name it in --classes; if they are not, add --exact-labels",
+            withholds="all",
+        )
+
+
+def lookalikes(counts: View) -> Iterator[Caveat]:
+    """Warn of a frequent prediction, such as `**spam**`, that is a true class but for its marks."""
+    is_true = counts.all_time().get_or_zeros(SUMS)[TRUE] > 0
+    predicted = counts.get_or_zeros(SUMS)[PREDICTED]
+    is_odd = ~is_true & (predicted > FEW * predicted.sum())
+    odd = [name for name in compress(counts.classes, is_odd) if name not in (MISSING, OTHER)]
+    truths = {_letters(name): name for name in compress(counts.classes, is_true)} if odd else {}
+    for name in odd:
+        if (truth := truths.get(_letters(name))) and not DECIMAL.fullmatch(name):
+            alias = shlex.quote(f"--prediction-alias={name}={truth}")
+            text = f"the prediction {quote(name)} is never true, so it counts as wrong"
+            yield Caveat("disjoint_classes", f"{text}; if it is {quote(truth)}, add {alias}")
+            return
+
+
+def _letters(name: str) -> str:
+    return _MARKS.sub("", name).casefold() or name
+
+
+def _has_one_sided_classes(total: View) -> bool:
+    """Whether it has both a class that is only true, and one that is only predicted."""
+    is_true, is_predicted = total.get_or_zeros(SUMS)[[TRUE, PREDICTED]] > 0
+    return bool((is_true & ~is_predicted).any() and (is_predicted & ~is_true).any())
+
+
+def _evidence(counts: View, now: _Sides, ever: _Sides, spec: LabelSpec) -> str | None:
+    strangers = [name for name in ever.only_predicted if name not in spec.declared.values()]
+    if not (ever.only_true and strangers and now.truths and now.predictions):
+        return None
+    sides = (
+        f"the truths are {listed([*now.truths])}, and the predictions {listed([*now.predictions])}"
+    )
+    if now.truths.keys().isdisjoint(now.predictions):
+        return f"no class is on both sides: {sides}" if _is_no_chance(counts.pairs, now) else None
+    if spec.multi_label or OTHER in now.truths:
+        return None
+    if _has_two_codes(counts.pairs, now) or _is_shifted(counts, now):
+        return f"the two sides seem to code the classes differently: {sides}"
+    return _renamed_class(counts, ever.only_true, strangers)
+
+
+def _is_no_chance(pairs: int, sides: _Sides) -> bool:
+    """A few events of many classes may miss each other by chance, and those of one may be wrong."""
+    fewer, more = sorted(map(len, sides))
+    kinds = [{bool(DECIMAL.fullmatch(name)) for name in own} for own in sides]
+    are_unlike = kinds[0].isdisjoint(kinds[1]) or OTHER in sides.predictions
+    if fewer > 1:
+        return are_unlike or pairs >= 2 * more or fewer >= 2 * _ENOUGH
+    return pairs >= _ENOUGH and (are_unlike or more > 1)
+
+
+def _has_two_codes(pairs: int, sides: _Sides) -> bool:
+    """Whether each side has two classes, and they share just one."""
+    if [len(own) for own in (*sides, sides.only_true)] != [2, 2, 1]:
+        return False
+    odd = min(sides.truths[sides.only_true[0]], sides.predictions[sides.only_predicted[0]])
+    are_numbers = all(DECIMAL.fullmatch(name) for own in sides for name in own)
+    return odd >= _ENOUGH or (odd > FEW * pairs and round(odd) >= (2 if are_numbers else _SEVERAL))
+
+
+def _is_shifted(counts: View, sides: _Sides) -> bool:
+    """Whether one side counts from 0, and the other from 1."""
+    if not all(name.isdecimal() for own in sides for name in own):
+        return False
+    if len(sides.truths) < 3 or (cells := counts.get(CELLS)) is None:
+        return False
+    places = {name: place for place, name in enumerate(counts.classes)}
+
+    def right(shift: int) -> float:
+        others = ((name, str(int(name) + shift)) for name in sides.truths)
+        return sum(cells.item(places[name], places[own]) for name, own in others if own in places)
+
+    return max(right(1), right(-1)) > max(cells.sum() / 2, 2 * right(0))
+
+
+def _renamed_class(counts: View, truths: Sequence[str], predictions: Sequence[str]) -> str | None:
+    """A class that is never predicted is mostly taken for one that is never true."""
+    if len(counts.classes) > _MOST_MATRIX_CLASSES or (cells := counts.get(CELLS)) is None:
+        return None
+    odd = cells * np.isin(counts.classes, truths)[:, None] * np.isin(counts.classes, predictions)
+    most = np.maximum(cells.sum(axis=1, keepdims=True), cells.sum(axis=0))
+    events = odd * counts.pairs / cells.sum()
+    is_clear = ((odd > 0.6 * most) & (events >= _ENOUGH)) | ((odd == most) & (events >= _SEVERAL))
+    for truth, prediction in np.argwhere(is_clear)[:1].tolist():
+        first, second = quote(counts.classes[truth]), quote(counts.classes[prediction])
+        return f"{first} is never predicted, and mostly taken for {second}, which is never true"
+    return None

@@ -1,0 +1,113 @@
+"""Reading a file's spelled dates, once it has shown whether the day or the month comes first."""
+
+import pickle
+import tempfile
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from streameval.errors import UsageError, quote
+from streameval.events import times
+from streameval.events.labels import is_missing
+from streameval.events.raw import Coded, Field, RawColumns, Values
+from streameval.events.times import compact_date
+from streameval.files.dates import Reading, read_date
+from streameval.files.dialect import DateOrder
+
+_DAY_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
+
+
+def with_day_numbers(
+    batches: Iterable[RawColumns], are_days: Callable[[RawColumns], bool]
+) -> Iterator[RawColumns]:
+    """Numbers that are dates: like 20260425, or a spreadsheet's days, where `are_days` allows that.
+
+    A file's first times tell which they are.
+    """
+    read: Callable[[Any], Any] | None = None
+    is_settled = False
+    for raw in batches:
+        column = raw.columns.get(Field.TIME)
+        if column is not None and not is_settled and (first := _first_times(column)):
+            is_settled, numbers = True, list(filter(times.unit_of, first))
+            if numbers and all(map(compact_date, numbers)):
+                read = compact_date
+            elif numbers and all(map(serial_date, numbers)) and are_days(raw):
+                read = serial_date
+        if read and column is not None:
+            once = lru_cache(4096)(read)
+            raw.columns[Field.TIME] = [
+                (isinstance(own, Hashable) and once(own)) or own for own in column
+            ]
+        yield raw
+
+
+def serial_date(value: Any) -> datetime | None:
+    """A spreadsheet's day number, from 1982 to 2064.
+
+    >>> print(serial_date(46137.5))
+    2026-04-25 12:00:00+00:00
+    """
+    with suppress(ValueError, TypeError, OverflowError):
+        if 30_000 <= float(value) <= 60_000:
+            return _DAY_ZERO + timedelta(milliseconds=round(float(value) * 86_400_000))
+    return None
+
+
+def _first_times(column: Values) -> list[Any]:
+    values = (own for own in column if not is_missing(own) and own == own and str(own).strip())
+    return list(islice(values, 100))
+
+
+def with_dates(batches: Iterable[RawColumns], order: DateOrder | None) -> Iterator[RawColumns]:
+    """Chunks wait on disk from the first date that could be either, until another one tells."""
+    doubt, waiting = None, 0
+    with tempfile.SpooledTemporaryFile(1 << 20) as spool:
+        for raw in batches:
+            readings = _readings(raw.columns.get(Field.TIME, ()))
+            if order is None:
+                order = next(filter(None, (each.shows for each in readings.values())), None)
+                doubt = doubt or next((t for t, (a, b) in readings.items() if a != b), None)
+            if doubt and order is None:
+                raw.teller = None  # it holds on to the file, so these examples have only their rows
+                pickle.dump((raw, readings), spool)
+                waiting += 1
+                continue
+            spool.seek(0)
+            for _ in range(waiting):
+                earlier, own = pickle.load(spool)
+                yield _dated(earlier, own, order)
+            waiting = 0
+            yield _dated(raw, readings, order)
+    if waiting:
+        raise UsageError(
+            f"its dates, such as {quote(doubt)}, could have the day or the month first; "
+            "add --date-order day-first or --date-order month-first"
+        )
+
+
+def _readings(column: Values) -> dict[str, Reading]:
+    """Of the texts that aren't times as they stand."""
+    values = column.distinct if isinstance(column, Coded) else column
+    if isinstance(values, np.ndarray) or str not in map(type, values):
+        return {}
+    unread = np.flatnonzero(times.seconds(values) == times.UNREADABLE).tolist()
+    texts = dict.fromkeys(values[row] for row in unread if isinstance(values[row], str))
+    return {text: read_date(text) for text in texts}
+
+
+def _dated(raw: RawColumns, readings: dict[str, Reading], order: DateOrder | None) -> RawColumns:
+    def read(value: Any) -> Any:
+        reading = readings.get(value) if isinstance(value, str) else None
+        return (reading and reading.under(order)) or value
+
+    if readings and isinstance(column := raw.columns[Field.TIME], Coded):
+        raw.columns[Field.TIME] = Coded(column.codes, list(map(read, column.distinct)))
+    elif readings:
+        raw.columns[Field.TIME] = list(map(read, raw.columns[Field.TIME]))
+    return raw

@@ -1,0 +1,139 @@
+"""From Arrow's columns to raw values."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import compute
+
+from streameval.arrays import Ints
+from streameval.decode.fields import REPEATING, Path, follow, is_class_score
+from streameval.decode.messages.examples import shown
+from streameval.events.raw import AMOUNTS, Attribute, Coded, Column, Field, Values
+from streameval.events.samples import Example
+from streameval.files.dialect import Dialect
+
+_NUMBERS = (Field.SCORE, Field.CONFIDENCE, *AMOUNTS)
+_DECIMAL_COMMA = re.compile(r"\s*-?(0|[1-9][0-9]*),[0-9]+([eE][+-]?[0-9]+)?\s*")
+_THOUSANDS = re.compile(r"\s*-?[1-9][0-9]{0,2},[0-9]{3}\s*")
+_SPACERS = " \xa0\u202f'"
+_GROUPED = [
+    re.compile(rf"\s*-?([0-9]+|[1-9][0-9]{{0,2}}([{group}][0-9]{{3}})+)([{point}][0-9]+)?\s*")
+    for group, point in ((f",{_SPACERS}", "."), (f".{_SPACERS}", ","))
+]
+_NUMPY = re.compile(r"-?[0-9]\.[0-9]+e[+-][0-9]{2}")
+_TIME_TYPES = (pa.float64(), pa.timestamp("ns", "UTC"), pa.timestamp("ns"))
+
+
+def from_text(name: Column, column: Any, delimiter: str, dialect: Dialect) -> Values:
+    """A column of a text file. Labels stay text, since `007` is not `7`."""
+    if name == Field.TIME and (times := _cast(column, _TIME_TYPES)) is not None:
+        return times
+    is_number = name in _NUMBERS or is_class_score(name)
+    if is_number and (numbers := _cast(column, (pa.float64(),))) is not None:
+        return numbers
+    if name == Field.ID:
+        return column.to_pylist()  # type: ignore[no-any-return]
+    values = _coded(column)
+    is_attribute = isinstance(name, Attribute) and not is_number
+    is_label = is_attribute or name in REPEATING
+    if name in (Field.MODEL, Field.VERSION) or (is_label and dialect.commas_in_labels):
+        return values
+    texts = values.distinct
+    if name in AMOUNTS:
+        texts = _without_thousands(texts)
+    if not is_attribute:
+        is_decimal = delimiter == ";" or (is_number and name not in AMOUNTS)
+        texts = [_with_point(text, is_decimal) for text in texts]
+    return Coded(values.codes, list(map(_as_number, texts)))
+
+
+def from_typed(name: Column, column: Any, keys: Path) -> Values:
+    """A column of a file that has types, or what is at some keys inside it."""
+    kind = column.type
+    if keys and pa.types.is_struct(kind) and kind.get_field_index(keys[0]) >= 0:
+        return from_typed(name, compute.struct_field(column, [keys[0]]), keys[1:])
+    if keys or pa.types.is_nested(kind):
+        return [follow(row, keys) for row in column.to_pylist(maps_as_pydicts="lossy")]
+    if pa.types.is_timestamp(kind) and name == Field.TIME:
+        return column.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
+    # A float keeps its width, since a float32's 0.7 is less than a float64's. Null becomes NaN.
+    if pa.types.is_floating(kind) or (pa.types.is_integer(kind) and not column.null_count):
+        return column.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
+    try:
+        return _coded(column)
+    except pa.ArrowNotImplementedError:  # an extension type, such as a tensor
+        return column.to_pylist()  # type: ignore[no-any-return]
+
+
+def specimens_of(batch: Any) -> list[dict[str, Any]]:
+    """The rows of a few of Arrow's records, as plain values."""
+    columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+    return [{name: _value(columns[name], row) for name in columns} for row in range(len(batch))]
+
+
+def teller_of(
+    origins: Ints, columns: Mapping[Column, tuple[Any, Path]]
+) -> Callable[[int], Callable[[], Example]]:
+    """For `RawColumns.teller`. Each of Arrow's columns comes with any keys inside it."""
+
+    def tell(origin: int) -> Example:
+        row = int(origins.searchsorted(origin))
+        return shown(
+            {name: follow(_value(own, row), keys) for name, (own, keys) in columns.items()}
+        )
+
+    return lambda origin: partial(tell, origin)
+
+
+def _coded(column: Any) -> Coded:
+    column = column.dictionary_encode()
+    distinct, codes = column.dictionary.to_pylist(), column.indices
+    if codes.null_count:
+        codes = compute.fill_null(codes.cast(pa.int32()), len(distinct))
+        distinct.append(None)
+    return Coded(codes.to_numpy(), distinct)
+
+
+def _value(column: Any, row: int) -> object:
+    try:
+        return column[row].as_py(maps_as_pydicts="lossy")
+    except (ValueError, OverflowError):  # such as a date past the year 9999
+        return None
+
+
+def _cast(column: Any, kinds: tuple[Any, ...]) -> Values | None:
+    for kind in kinds:
+        with suppress(pa.ArrowInvalid):
+            column[:1].cast(kind)  # a failure takes as long as the column is
+            return column.cast(kind).to_numpy()  # type: ignore[no-any-return]
+    return None
+
+
+def _as_number(text: str) -> str | float:
+    """numpy writes even a whole number like `1.000e+00`. A label like `1e5` stays as it is."""
+    return float(text) if _NUMPY.fullmatch(text) else text
+
+
+def _with_point(text: str, is_decimal: bool) -> str:
+    """`1,000` could as well be a thousand, unless it is a score or semicolons are around it."""
+    if "," not in text or not _DECIMAL_COMMA.fullmatch(text):
+        return text
+    return text if not is_decimal and _THOUSANDS.fullmatch(text) else text.replace(",", ".")
+
+
+def _without_thousands(texts: Sequence[str]) -> Sequence[str]:
+    """Respell a column's amounts, if they show which mark is the decimal one.
+
+    >>> _without_thousands(["1,000", "2.5"]), _without_thousands(["1.000", "1,000", "2,5"])
+    (['1000', '2.5'], ['1000', '1.000', '2.5'])
+    """
+    with_point, with_comma = (set(filter(form.fullmatch, texts)) for form in _GROUPED)
+    fitting, group = (with_comma, ".") if with_point < with_comma else (with_point, ",")
+    if not with_comma < with_point and not with_point < with_comma:
+        fitting = {text for text in with_point & with_comma if group not in text}
+    marks = str.maketrans(",", ".", group + _SPACERS)
+    return [text.translate(marks) if text in fitting else text for text in texts]

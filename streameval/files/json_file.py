@@ -1,0 +1,148 @@
+"""JSON Lines, and JSON documents. Each value is read as a Kafka message would be."""
+
+import json
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from operator import itemgetter
+
+import numpy as np
+
+from streameval.decode.fields import Fields
+from streameval.decode.messages.examples import ExampleReader
+from streameval.decode.messages.extractor import Extractor
+from streameval.decode.messages.framing import Framing
+from streameval.decode.messages.json_text import parse_json
+from streameval.decode.suggest import SPECIMENS
+from streameval.errors import RejectError, UsageError
+from streameval.events.events import BATCH_SIZE
+from streameval.events.raw import ABSENT, RawColumns
+from streameval.events.samples import Example
+from streameval.files.frames import rows_of
+from streameval.files.rows import TOO_LARGE
+from streameval.files.text import MAX_LINE, Text
+from streameval.kafka.records import Getters, Records
+
+#: A line's number, and a value that begins on it.
+_Value = tuple[int, bytes]
+_GETTERS = Getters(itemgetter(1), lambda _: None, lambda _: None, lambda _: 0, itemgetter(0), list)
+MAX_FRAME_MIB = 256
+#: An object that has a container, or an array of arrays of plain values.
+_FRAME = re.compile(r'\{.*?"\s*:\s*[\[{]|\[\s*\[\s*[^\s{\]]', re.DOTALL)
+_GAP = re.compile(r"[\s,\ufeff]*")
+_find_end = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
+
+
+def read_json(text: Text, fields: Fields) -> Iterator[RawColumns]:
+    extractor = Extractor(fields, Framing())
+    examples = ExampleReader(fields.shown, Framing()) if fields.shown else None
+    is_first = True
+    for values in _frame(text, fields) or (_lines if _is_lines(text.peek()) else _values)(text):
+        records = Records("", values, _GETTERS)
+        raw = extractor.extract(records)
+        for name in {*fields.needed, *fields.labels}:
+            rows = enumerate(islice(raw.columns[name], 100))
+            row = next((n for n, value in rows if value is ABSENT or type(value) is dict), None)
+            if row is not None:
+                raw.advice[name] = extractor.advice(records, raw.origins[row], name)
+        if is_first and len(raw):
+            raw.specimens = extractor.specimens(
+                records, np.unique(raw.origins)[:SPECIMENS].tolist()
+            )
+        raw.caveats, is_first = list(extractor.caveats()), is_first and not len(raw)
+        raw.origins = np.fromiter(map(itemgetter(0), values), np.int64)[raw.origins]
+        raw.faults = [  # a long line was cut, so its size is not known
+            (values[index][0], TOO_LARGE if len(values[index][1]) > MAX_LINE else fault)
+            for index, fault in raw.faults
+        ]
+        if examples:
+            raw.teller = partial(_teller, examples, records)
+        yield raw
+
+
+def _teller(examples: ExampleReader, records: Records, line: int) -> Callable[[], Example]:
+    """A line may have several values, and then it can't be told which is meant."""
+    first = bisect_left(records.messages, line, key=itemgetter(0))
+    is_alone = bisect_left(records.messages, line + 1, key=itemgetter(0)) == first + 1
+    return examples.teller(records, first, Example()) if is_alone else Example
+
+
+def _frame(text: Text, fields: Fields) -> Iterator[list[_Value]] | None:
+    """The rows of a table that is one document. They are numbered in place of lines."""
+    head = text.peek().lstrip()
+    if not _FRAME.match(head) or not _may_be_one_value(head):
+        return None
+    blocks = [text.read()]
+    while blocks[-1] and len(blocks) <= MAX_FRAME_MIB:
+        blocks.append(text.read())
+    if blocks[-1]:
+        raise UsageError(
+            f"its first JSON value is over {MAX_FRAME_MIB} MiB; write an event on each line, "
+            "as pandas does with to_json(orient='records', lines=True)"
+        )
+    whole, rows = "".join(blocks), None
+    with suppress(RejectError):
+        rows = rows_of(parse_json(whole.encode()), fields)
+    if rows is None:
+        text.unread(whole)
+        return None
+    values = ((number, json.dumps(row).encode()) for number, row in enumerate(rows, 1))
+    return iter(lambda: list(islice(values, BATCH_SIZE)), [])
+
+
+def _may_be_one_value(head: str) -> bool:
+    """Tell whether the first value in a file's first block reaches to the end of that."""
+    try:
+        return not head[_find_end(head)[1] :].strip()
+    except json.JSONDecodeError as error:
+        return "\n" not in head[error.pos :].strip()
+    except RecursionError:
+        return False
+
+
+def _is_lines(head: str) -> bool:
+    head = head.lstrip()
+    for line in () if head.startswith("[") else head.split("\n", 20)[:20]:
+        with suppress(RejectError):
+            if line.startswith("{") and parse_json(line.encode()):
+                return True
+    return not head.startswith(("[", "{"))
+
+
+def _lines(text: Text) -> Iterator[list[_Value]]:
+    while (first := text.line) and (block := text.lines()):
+        lines = enumerate(block.encode().split(b"\n"), first)
+        yield [(number, value) for number, line in lines if (value := line.strip(b" \t,"))]
+
+
+def _values(text: Text) -> Iterator[list[_Value]]:
+    """The items of top-level arrays, and other top-level values, however they are laid out."""
+    rest, line, inside, more = "", text.line, False, "."
+    while more:
+        block, at, counted, values = rest + (more := text.read()), 0, 0, []
+        while (at := _GAP.match(block, at).end()) < len(block):  # type: ignore[union-attr]
+            line, counted = line + block.count("\n", counted, at), at
+            if block[at] == ("]" if inside else "["):
+                inside, at = not inside, at + 1
+                continue
+            try:
+                end = _find_end(block, at)[1]
+            except (ValueError, RecursionError) as error:
+                if more and len(block) - at <= MAX_LINE:
+                    break
+                cause = getattr(error, "msg", "nested too deeply")
+                raise UsageError(
+                    f"the value on line {line} is not valid JSON ({cause}), is cut short, or is "
+                    "over the limit of 1 MiB; write an array of events, or an event on each line"
+                ) from None
+            if more and end == len(block):  # a number may go on
+                break
+            values.append((line, block[at:end].encode()))
+            at = end
+        rest, line = block[at:], line + block.count("\n", counted, at)
+        yield values
+    if inside:
+        raise UsageError("the JSON array is cut short: it has no closing bracket")

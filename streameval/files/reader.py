@@ -1,0 +1,43 @@
+"""Reading one file, whatever its format."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from streameval.decode.fields import Fields
+from streameval.errors import UsageError
+from streameval.events.raw import RawColumns
+from streameval.files.delimited import read_delimited
+from streameval.files.dialect import Dialect
+from streameval.files.json_file import read_json
+from streameval.files.opener import Source
+from streameval.files.parquet import read_parquet
+from streameval.files.text import Text
+from streameval.files.workbook import MARKS, read_workbook
+
+_UNREAD = {
+    (b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh9"): "compressed, but not by gzip; pipe it in unpacked",
+    (b"Obj\x01", b"ARROW1"): "an Avro or Arrow file; convert it to Parquet",
+}
+_ARFF = re.compile(r"(?:%.*+\s*+)*+@relation\s", re.IGNORECASE)
+
+
+def read_file(
+    source: Source, fields: Fields, dialect: Dialect, advance: Callable[[int], None]
+) -> Iterator[RawColumns]:
+    if source.head.startswith(b"PAR1\x15"):
+        return read_parquet(source, fields, advance)
+    if source.head.startswith(MARKS):
+        return read_workbook(source, fields, dialect)
+    for marks, what in _UNREAD.items():
+        if source.head.startswith(marks):
+            raise UsageError(f"it is {what}")
+    text = Text(source, dialect.encoding)
+    if not (head := text.peek().lstrip()):
+        raise UsageError("it is empty")
+    if _ARFF.match(head):
+        raise UsageError("it is ARFF, which is not read; save it as CSV, as Weka's CSVSaver does")
+    if source.suffix in (".json", ".jsonl", ".ndjson") or (
+        source.suffix not in (".csv", ".tsv") and head.startswith(("{", "[", '"{\\"'))
+    ):
+        return read_json(text, fields)
+    return read_delimited(text, fields, dialect)

@@ -1,0 +1,111 @@
+"""Spreadsheets. A sheet is written out as text, and then read as any table is."""
+
+import csv
+import datetime
+import io
+import re
+import tempfile
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from typing import IO, Any
+
+from python_calamine import CalamineSheet, CalamineWorkbook
+
+from streameval.decode.fields import Fields
+from streameval.errors import UsageError, quote
+from streameval.events.raw import RawColumns
+from streameval.files.delimited import read_delimited
+from streameval.files.dialect import Dialect
+from streameval.files.header import MAX_LINES_ABOVE, find_header
+from streameval.files.opener import Source
+from streameval.files.text import Text
+
+MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+#: A sheet is held in memory whole.
+MAX_MIB, MAX_UNPACKED_MIB, MAX_CELLS = 100, 1024, 30_000_000
+_DIMENSION = re.compile(rb'<dimension ref="[A-Z]+[0-9]+:([A-Z]{1,3})([0-9]{1,9})"')
+_SAVE = "save the table as CSV"
+
+
+def read_workbook(source: Source, fields: Fields, dialect: Dialect) -> Iterator[RawColumns]:
+    if len(data := source.stream.read((MAX_MIB << 20) + 1)) > MAX_MIB << 20:
+        raise UsageError(f"it is a spreadsheet of over {MAX_MIB} MiB; {_SAVE}")
+    with tempfile.TemporaryFile() as file:
+        dialect = replace(dialect, delimiter="\t")
+        try:
+            _check_size(data)
+            workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
+            _write(_chosen(workbook, fields, dialect), file)
+        except (UsageError, KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:  # a panic of the library's Rust code is no Exception
+            cause = " ".join(str(error).split())[:200]
+            raise UsageError(
+                f"it is no spreadsheet, is damaged, or has a password ({cause}); {_SAVE}"
+            ) from None
+        file.seek(0)
+        text = Text(source._replace(stream=file), "utf-8")
+        yield from read_delimited(text, fields, dialect)
+
+
+def _check_size(data: bytes) -> None:
+    if not data.startswith(MARKS[0]):
+        return
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_MIB << 20:
+            raise UsageError(f"it unpacks to over {MAX_UNPACKED_MIB} MiB; {_SAVE}")
+        for name in (own for own in archive.namelist() if own.startswith("xl/worksheets/")):
+            with archive.open(name) as part:
+                if found := _DIMENSION.search(part.read(4096)):
+                    columns = sum(
+                        (letter - 64) * 26**at for at, letter in enumerate(found[1][::-1])
+                    )
+                    if columns * int(found[2]) > MAX_CELLS:
+                        raise UsageError(f"a sheet spans over {MAX_CELLS:,} cells; {_SAVE}")
+
+
+def _chosen(workbook: CalamineWorkbook, fields: Fields, dialect: Dialect) -> CalamineSheet:
+    """The one sheet that has the fields, or else the first with any cells."""
+    names, name = workbook.sheet_names, dialect.sheet
+    if name is not None and name not in names:
+        raise UsageError(f"it has no sheet {quote(name)}; its sheets are {_listed(names)}")
+    found, first = {}, None
+    for own in names if name is None else [name]:
+        if (sheet := workbook.get_sheet_by_name(own)).end is None:
+            continue
+        first, head = first or sheet, io.StringIO()
+        _write_rows(islice(sheet.iter_rows(), 2 * MAX_LINES_ABOVE), head)
+        with suppress(UsageError):
+            find_header(head.getvalue().split("\n")[:-1], fields, dialect)
+            found[own] = sheet
+    if len(found) > 1:
+        raise UsageError(f"the sheets {_listed(found)} all have the fields; name one with --sheet")
+    if first is None:
+        raise UsageError("it is empty")
+    return next(iter(found.values()), first)
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(quote(name) for name in islice(names, 20))
+
+
+def _write(sheet: CalamineSheet, file: IO[bytes]) -> None:
+    text = io.TextIOWrapper(file, "utf-8", newline="")
+    _write_rows(sheet.iter_rows(), text)
+    text.detach()
+
+
+def _write_rows(rows: Iterable[list[Any]], file: IO[str]) -> None:
+    csv.writer(file, delimiter="\t", lineterminator="\n").writerows(map(_cell, row) for row in rows)
+
+
+def _cell(value: object) -> object:
+    """A row stays one line, so that a reject's line is its row."""
+    if isinstance(value, float) and value % 1 == 0 and abs(value) < 2**53:
+        return int(value)
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    return re.sub("[\r\n]+", " ", value) if isinstance(value, str) else value

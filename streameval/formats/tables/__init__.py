@@ -1,1 +1,0 @@
-"""From files, as people save them, to raw columns."""

@@ -1,0 +1,49 @@
+"""Making sure that a topic is there to be written to."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka.admin import AdminClient, NewTopic  # type: ignore[attr-defined]
+
+from streameval.kafka.bounded import overdue_as_fault
+from streameval.kafka.deadline import within
+from streameval.kafka.protocol import (
+    DEADLINE,
+    TIMEOUT,
+    Client,
+    KafkaFaultError,
+    MissingRightError,
+)
+
+
+def ensure_writable(
+    client: Client,
+    properties: Mapping[str, Any],
+    name: str,
+    partitions: int = -1,
+    dry_run: bool = False,
+) -> None:
+    """Create the topic unless it exists. What isn't given is the broker's default."""
+    with closing(client.cluster()) as cluster:
+        found = cluster.describe([name]).get(name)
+    if not found:
+        with overdue_as_fault():
+            within(DEADLINE, lambda: _create(properties, NewTopic(name, partitions), dry_run))
+    elif "Write" in found.denied:
+        raise MissingRightError("Write", f"topic {name}")
+
+
+def _create(properties: Mapping[str, Any], topic: NewTopic, dry_run: bool) -> None:
+    admin = AdminClient(dict(properties))
+    try:
+        asked = admin.create_topics([topic], request_timeout=TIMEOUT, validate_only=dry_run)
+        asked[topic.topic].result()
+    except KafkaException as error:
+        code = error.args[0].code()
+        if code == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            otherwise = ", or create the topic yourself"
+            raise MissingRightError("Create", f"topic {topic.topic}", otherwise) from None
+        if code != KafkaError.TOPIC_ALREADY_EXISTS:
+            raise KafkaFaultError(f"can't create {topic.topic}: {error.args[0].str()}") from None

@@ -1,0 +1,322 @@
+"""The tuned client: confluent-kafka, on librdkafka."""
+
+import logging
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import groupby
+from typing import Any
+
+from confluent_kafka import (
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    Message,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
+
+from streameval.errors import UsageError
+from streameval.kafka.fetch_size import SMALLEST, FetchSize
+from streameval.kafka.properties import secrets
+from streameval.kafka.protocol import (
+    EARLIEST,
+    LATEST,
+    POLL_BYTES,
+    TIMEOUT,
+    Found,
+    KafkaFaultError,
+    MissingRightError,
+    Partition,
+    Position,
+    Topic,
+    denied_rights,
+)
+from streameval.kafka.records import Getters, Records
+
+log = logging.getLogger("librdkafka")
+
+GETTERS = Getters(
+    value=Message.value,
+    key=Message.key,
+    headers=Message.headers,
+    partition=Message.partition,  # type: ignore[arg-type]
+    offset=Message.offset,  # type: ignore[arg-type]
+    times=lambda messages: [message.timestamp()[1] for message in messages],
+)
+TUNING = {
+    # Off by default, so that a bit that has flipped on a broker's disk would change a label.
+    "check.crcs": True,
+    # The default waits a whole second whenever a backlog has filled the local queue.
+    "fetch.queue.backoff.ms": 2,
+    # No fetch begins while the queue is over either. `FetchSize` bounds what one fetch adds.
+    "queued.min.messages": 10_000,
+    "queued.max.messages.kbytes": 8192,
+    "fetch.max.bytes": 1 << 20,
+    "fetch.wait.max.ms": 250,
+}
+#: The client neither stores nor guesses an offset, and tells where a partition ends.
+OWN_OFFSETS = {
+    "enable.auto.commit": False,
+    "enable.auto.offset.store": False,
+    "auto.offset.reset": "error",
+    "enable.partition.eof": True,
+    # It limits only what is produced, but librdkafka refuses a fetch.max.bytes below it.
+    "message.max.bytes": SMALLEST,
+}
+_READING = {**OWN_OFFSETS, "group.id": "streameval"}  # required, but never joined or committed to
+#: Other names of properties, with the one that librdkafka's errors use.
+_ALIASES = {
+    "delivery.timeout.ms": "message.timeout.ms",
+    "queue.buffering.max.ms": "linger.ms",
+    "request.required.acks": "acks",
+    "message.send.max.retries": "retries",
+    "max.in.flight.requests.per.connection": "max.in.flight",
+}
+_CALLS_PER_POLL = 5
+_LOST = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
+
+
+def fault_of(error: KafkaError, topic: str | None, group: str | None = None) -> KafkaFaultError:
+    """For an error of reading a topic, or of using a group."""
+    if topic and error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+        return MissingRightError("Read", f"topic {topic}").of(topic)
+    if group and error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+        return MissingRightError("Read", f"group {group}")
+    return KafkaFaultError(f"topic {topic}: {error.str()}" if topic else error.str()).of(topic)
+
+
+@contextmanager
+def faults(group: str | None = None) -> Iterator[None]:
+    try:
+        yield
+    except KafkaException as error:
+        raise fault_of(error.args[0], None, group) from None
+
+
+def check_properties(kind: Callable[[dict[str, Any]], Any], properties: Mapping[str, Any]) -> None:
+    """Make a client without an address, so that it checks the settings and connects nowhere."""
+    try:
+        kind({**properties, "bootstrap.servers": ""}).close()
+    except KafkaException as error:
+        cause = error.args[0].str()
+        for secret in secrets(properties):
+            cause = cause.replace(secret, "...")
+        for alias in _ALIASES.keys() & properties.keys():
+            cause = cause.replace(_ALIASES[alias], alias)
+        raise UsageError(f"librdkafka refuses a Kafka property: {cause}") from None
+
+
+def _denied(description: Any) -> frozenset[str]:
+    return denied_rights([each.name for each in description.authorized_operations or ()])
+
+
+def _by_topic(messages: list[Message], topics: Collection[str]) -> list[Records]:
+    if len(topics) == 1:
+        return [Records(topic, messages, GETTERS) for topic in topics if messages]
+    return [
+        Records(str(topic), list(run), GETTERS) for topic, run in groupby(messages, Message.topic)
+    ]
+
+
+class Librdkafka:
+    name = "librdkafka"
+
+    def __init__(self, properties: Mapping[str, str]) -> None:
+        self.properties = {**properties, "allow.auto.create.topics": False, "logger": log}
+        check_properties(Consumer, {**TUNING, **self.properties, **_READING})
+
+    def cluster(self) -> "_Cluster":
+        return _Cluster(self.properties)
+
+    def reader(self, positions: Mapping[Partition, Position]) -> "_Reader":
+        with faults():
+            return _Reader({**self.properties, **_READING}, positions)
+
+
+class _Cluster:
+    def __init__(self, properties: Mapping[str, Any]) -> None:
+        self._errors: list[KafkaError] = []
+        self._committed_only = properties.get("isolation.level") != "read_uncommitted"
+        self._connected = False
+        self._id: str | None = None
+        settings: dict[str, Any] = {**properties, "error_cb": self._errors.append}
+        with faults():
+            self._admin = AdminClient(settings)
+
+    def id(self) -> str | None:
+        return self._id
+
+    def describe(self, topics: Collection[str]) -> dict[str, Topic]:
+        found = {}
+        has_controller = False
+        for name in topics:
+            metadata = self._metadata(name)
+            self._id = metadata.cluster_id
+            has_controller = metadata.controller_id in metadata.brokers
+            topic = metadata.topics[name]
+            if topic.error is None:
+                found[name] = Topic(None, {n: p.leader >= 0 for n, p in topic.partitions.items()})
+            elif topic.error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+                raise MissingRightError("Describe", f"topic {name}").of(name)
+            elif topic.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                raise KafkaFaultError(f"topic {name}: {topic.error.str()}").of(name)
+        # Only this call gives ids, and it needs a controller, which the embedded broker lacks.
+        return self._with_ids(found) if found and has_controller else found
+
+    def _metadata(self, topic: str) -> Any:
+        """A failed connection is told only to the callback, so look there between short waits."""
+        attempts = 1 if self._connected else int(TIMEOUT)
+        for _ in range(attempts):
+            try:
+                metadata = self._admin.list_topics(topic, timeout=TIMEOUT / attempts)
+            except KafkaException as error:
+                problem = error.args[0]
+                self._admin.poll(0)
+                if any(seen.code() == KafkaError._ALL_BROKERS_DOWN for seen in self._errors):
+                    break
+            else:
+                self._admin.poll(0)
+                self._errors.clear()
+                self._connected = True
+                return metadata
+        causes = [seen for seen in self._errors if seen.code() != KafkaError._ALL_BROKERS_DOWN]
+        raise KafkaFaultError((causes or [problem])[-1].str())
+
+    def _with_ids(self, found: Mapping[str, Topic]) -> dict[str, Topic]:
+        with faults():
+            asked = self._admin.describe_topics(
+                TopicCollection([*found]),
+                include_authorized_operations=True,
+                request_timeout=TIMEOUT,
+            )
+            topics = {}
+            for name, answer in asked.items():
+                error = answer.exception()
+                if error is None or error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                    topic = answer.result()
+                    # As text, the id is in standard base64; Kafka's tools use the URL-safe kind.
+                    text = str(topic.topic_id).replace("+", "-").replace("/", "_")
+                    led = {p.id: p.leader is not None for p in topic.partitions}
+                    topics[name] = Topic(text if text.strip("A") else None, led, _denied(topic))
+            return topics
+
+    def offsets(self, partitions: Collection[Partition], at: int) -> dict[Partition, Found]:
+        if not partitions:
+            return {}
+        specs: dict[int, Any] = {EARLIEST: OffsetSpec.earliest, LATEST: OffsetSpec.latest}
+        spec = specs[at]() if at in specs else OffsetSpec.for_timestamp(at)
+        level = IsolationLevel["READ_COMMITTED" if self._committed_only else "READ_UNCOMMITTED"]
+        with faults():
+            asked = self._admin.list_offsets(
+                {TopicPartition(*partition): spec for partition in partitions},
+                isolation_level=level,
+                request_timeout=TIMEOUT,
+            )
+            answers = {Partition(p.topic, p.partition): f.result() for p, f in asked.items()}
+        return {p: Found(a.offset, a.timestamp) for p, a in answers.items() if a.offset >= 0}
+
+    def check_group(self, group: str) -> None:
+        with faults(group):
+            asked = self._admin.describe_consumer_groups(
+                [group], include_authorized_operations=True, request_timeout=TIMEOUT
+            )
+            if "Read" in _denied(asked[group].result()):
+                raise MissingRightError("Read", f"group {group}")
+
+    def commit(self, group: str, offsets: Mapping[Partition, int]) -> None:
+        partitions = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
+        request = [ConsumerGroupTopicPartitions(group, partitions)]
+        with faults(group):
+            asked = self._admin.alter_consumer_group_offsets(request, request_timeout=TIMEOUT)
+            for partition in asked[group].result().topic_partitions:
+                if partition.error:
+                    raise fault_of(partition.error, partition.topic, group)
+
+    def close(self) -> None:
+        del self._admin
+
+
+class _Reader:
+    def __init__(self, properties: dict[str, Any], positions: Mapping[Partition, Position]) -> None:
+        self._stranded: dict[Partition, int | None] = {}
+        self._positions = dict(positions)
+        self._topics = {partition.topic for partition in positions}
+        self._properties, self._fetch_size = properties, FetchSize()
+        self._connect(paused=())
+
+    def _connect(self, paused: Collection[Partition]) -> None:
+        self._fetch_bytes, partitions = self._fetch_size.bytes, len(self._positions)
+        fetching = {
+            "fetch.max.bytes": self._fetch_bytes,
+            # A broker fills a fetch from its first partition on, so without shares others starve.
+            "max.partition.fetch.bytes": max(16 << 10, (512 << 10) // partitions),
+        }
+        statistics = {"statistics.interval.ms": 100 + partitions, "stats_cb": self._fetch_size.note}
+        self._assigned: dict[Partition, TopicPartition] = {}
+        self._consumer = Consumer({**TUNING, **fetching, **self._properties, **statistics})
+        self.pause(paused)
+
+    def pause(self, partitions: Collection[Partition]) -> None:
+        """It gives them up, and takes them again at a known offset: `pause` leaves that open."""
+        wanted = {
+            partition: TopicPartition(*partition, offset, leader_epoch=epoch)
+            for partition, (offset, epoch) in self.positions().items()
+            if partition not in partitions
+        }
+        with faults():
+            if ended := [own for name, own in self._assigned.items() if name not in wanted]:
+                self._consumer.incremental_unassign(ended)
+            if begun := [own for name, own in wanted.items() if name not in self._assigned]:
+                self._consumer.incremental_assign(begun)
+        self._assigned = wanted
+
+    def poll(self, limit: int, timeout: float) -> list[Records]:
+        with faults():
+            if self._fetch_bytes != self._fetch_size.bytes:  # a client's settings can't change
+                paused = self.positions().keys() - self._assigned.keys()
+                self.close()
+                self._connect(paused)
+            # Fetching goes on during a call, so a long one could return any number of bytes.
+            messages: list[Message] = []
+            for _ in range(_CALLS_PER_POLL):
+                messages += self._consumer.consume(limit - len(messages), timeout / _CALLS_PER_POLL)
+                if len(messages) == limit or sum(map(len, messages)) > POLL_BYTES:
+                    break
+        # Truth, not comparison: comparing a KafkaError with None raises SystemError.
+        if any(map(Message.error, messages)):
+            for message in filter(Message.error, messages):
+                self._note(message)
+            messages = [message for message in messages if not message.error()]
+        return _by_topic(messages, self._topics)
+
+    def _note(self, message: Any) -> None:
+        error, partition = message.error(), Partition(message.topic(), message.partition())
+        if error.code() == KafkaError._PARTITION_EOF:
+            self._advance(partition, message.offset(), None)
+        elif error.code() in _LOST:
+            truncated = error.code() == KafkaError._LOG_TRUNCATION and message.offset() is not None
+            self._stranded[partition] = message.offset() if truncated else None
+        # The client looks for its group's coordinator even though it never joins. Reading from
+        # given offsets works all the same, so that takes no right on any group.
+        elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
+            raise fault_of(error, partition.topic)
+
+    def stranded(self) -> dict[Partition, int | None]:
+        return dict(self._stranded)
+
+    def positions(self) -> dict[Partition, Position]:
+        with faults():
+            for at in self._consumer.position(list(self._assigned.values())):
+                self._advance(Partition(at.topic, at.partition), at.offset, at.leader_epoch)
+        return dict(self._positions)
+
+    def _advance(self, partition: Partition, offset: int, epoch: int | None) -> None:
+        known = self._positions[partition]
+        newest_epoch = known.epoch if epoch is None else max(epoch, known.epoch)
+        self._positions[partition] = Position(max(offset, known.offset), newest_epoch)
+
+    def close(self) -> None:
+        self._consumer.close()

@@ -1,0 +1,83 @@
+"""Kafka properties, from the Java client's spelling to librdkafka's, which both clients take."""
+
+import re
+from collections.abc import Mapping
+
+from streameval.errors import UsageError
+from streameval.kafka.security.handshake import with_handshake
+from streameval.kafka.security.harmless import is_harmless
+from streameval.kafka.security.sasl import with_sasl
+from streameval.kafka.security.stores import with_stores
+
+#: Properties on which exact counting rests, and what to use in their place.
+RESERVED = {
+    "bootstrap.servers": "use --brokers",
+    "metadata.broker.list": "use --brokers",
+    "group.id": "use --group",
+    "auto.offset.reset": "use --start",
+    "enable.auto.commit": "streameval keeps its own offsets",
+    "enable.partition.eof": "streameval relies on it",
+    "allow.auto.create.topics": "streameval never creates a topic by reading it",
+}
+_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
+_RENAMED = {
+    "sasl.mechanisms": "sasl.mechanism",
+    "fetch.max.wait.ms": "fetch.wait.max.ms",
+    "fetch.message.max.bytes": "max.partition.fetch.bytes",
+    "receive.buffer.bytes": "socket.receive.buffer.bytes",
+    "send.buffer.bytes": "socket.send.buffer.bytes",
+}
+#: What is left of these once the harmless ones are out names a part of Java's.
+_JAVAS_PARTS = re.compile(
+    r"security\.providers|(ssl|sasl)\..+\.class"
+    r"|ssl\.(provider|(key|trust)(manager\.algorithm|store\.type)|secure\.random\.implementation)"
+)
+_SECRET_NAME = re.compile(r"password|passphrase|secret|jaas|user\.info|key\.pem|bearer\.config")
+
+
+def standardise(properties: Mapping[str, str], for_librdkafka: bool) -> dict[str, str]:
+    for key in RESERVED.keys() & properties.keys():
+        raise UsageError(f"the Kafka property {key} can't be set: {RESERVED[key]}")
+    if properties.get("security.protocol", "PLAINTEXT").upper() not in _PROTOCOLS:
+        raise UsageError(f"security.protocol must be one of {', '.join(_PROTOCOLS)}, unquoted")
+    standard = {
+        _RENAMED.get(key, key): text
+        for key, text in properties.items()
+        if (_uses_tls(properties) or not key.startswith("ssl.")) and not is_harmless(key, text)
+    }
+    standard = with_sasl(standard)
+    for key in filter(_JAVAS_PARTS.fullmatch, standard):
+        raise UsageError(
+            f"the Kafka property {key} names a part that runs only in Java. If TLS with PEM files "
+            f"and the standard ways to sign in will do, leave it out with -X {key}="
+        )
+    if not _uses_tls(standard):
+        return standard
+    if standard.get("ssl.endpoint.identification.algorithm") == "":
+        standard["ssl.endpoint.identification.algorithm"] = "none"
+    standard = with_stores(standard, takes_pkcs12=for_librdkafka)
+    return with_handshake(standard, can_set_versions=not for_librdkafka)
+
+
+def _uses_tls(properties: Mapping[str, str]) -> bool:
+    return properties.get("security.protocol", "").upper().endswith("SSL")
+
+
+def switched_off(properties: Mapping[str, str]) -> list[str]:
+    """The properties of TLS or SASL that are given, though `security.protocol` leaves it off."""
+    parts = properties.get("security.protocol", "").lower().split("_")
+    off = tuple(f"{layer}." for layer in ("ssl", "sasl") if layer not in parts)
+    return [key for key in properties if key.startswith(off)]
+
+
+def require_read_committed(properties: Mapping[str, str]) -> None:
+    """For workers and for their reader alike."""
+    if properties.get("isolation.level", "read_committed").lower() != "read_committed":
+        raise UsageError(
+            "with tallies, the Kafka property isolation.level must be read_committed, "
+            "or events count twice; remove it, or add -X isolation.level=read_committed"
+        )
+
+
+def secrets(properties: Mapping[str, str]) -> list[str]:
+    return [value for key, value in properties.items() if value and _SECRET_NAME.search(key)]

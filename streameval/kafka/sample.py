@@ -1,0 +1,32 @@
+"""The newest messages of a topic, read without joining a group or committing."""
+
+import time
+from contextlib import closing
+
+from streameval.errors import StartError
+from streameval.kafka.protocol import EARLIEST, LATEST, Client, Partition, Position
+from streameval.kafka.records import Records
+
+_PATIENCE_SECONDS = 15
+
+
+def newest(client: Client, topic: str, count: int) -> list[Records]:
+    """Up to `count` messages, one in each `Records`, oldest first."""
+    with closing(client.cluster()) as cluster:
+        if not (found := cluster.describe([topic])):
+            raise StartError(f"topic {topic} does not exist; check its name")
+        partitions = [Partition(topic, n) for n, led in found[topic].partitions.items() if led]
+        lows, highs = cluster.offsets(partitions, EARLIEST), cluster.offsets(partitions, LATEST)
+    # Twice as far back, since each transaction's marker takes an offset too.
+    starts = {p: Position(max(lows[p].offset, highs[p].offset - 2 * count)) for p in partitions}
+    messages: list[Records] = []
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    with closing(client.reader(starts)) as reader:
+        while time.monotonic() < deadline and any(
+            at.offset < highs[p].offset for p, at in reader.positions().items()
+        ):
+            for records in reader.poll(count, 0.1):
+                messages += [Records(topic, [each], records.get) for each in records.messages]
+            messages.sort(key=lambda each: (each.get.times(each.messages)[0], each.place(0)))
+            del messages[:-count]
+    return messages

@@ -1,0 +1,125 @@
+"""Writing messages and a group's offsets in one transaction.
+
+Errors are handled as librdkafka's documentation prescribes: a retriable call is repeated, an
+abortable transaction is aborted, and any other error, such as being fenced, ends this producer.
+A call may also never return, as `send_offsets_to_transaction` when the group's coordinator moves.
+So the caller must be a thread that can be left behind.
+"""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
+
+from streameval.errors import UsageError
+from streameval.kafka.protocol import KafkaFaultError, MissingRightError, Partition
+
+_CALL_SECONDS = 2.0
+_RETRY_SECONDS = 20.0
+_ABORTABLE = (KafkaError._STATE, KafkaError.MSG_SIZE_TOO_LARGE)
+
+
+class AbortedError(KafkaFaultError):
+    """Nothing was committed, and the same may be tried again."""
+
+    too_large = False
+
+
+class Transactions:
+    def __init__(
+        self, properties: dict[str, Any], topic: str, group: str, waiting: Callable[[], None]
+    ) -> None:
+        """This settles what an earlier producer of the same id left open, and shuts that one out.
+
+        `waiting` is called between retries, and may raise to end them.
+        """
+        self._topic, self._group, self._waiting = topic, group, waiting
+        self._failures: list[KafkaError] = []
+        try:
+            self._producer = Producer(properties)
+            self._retry(self._producer.init_transactions)
+        except KafkaException as error:
+            if error.args[0].code() == KafkaError.INVALID_TRANSACTION_TIMEOUT:
+                raise UsageError(
+                    "the broker refuses this transaction.timeout.ms; "
+                    "set one under its transaction.max.timeout.ms"
+                ) from None
+            raise self._refusal(error.args[0]) or KafkaFaultError(error.args[0].str()) from None
+
+    def commit(
+        self, values: Sequence[bytes], offsets: Mapping[Partition, int], member: Any
+    ) -> None:
+        """`member` is the consumer's group metadata."""
+        positions = [TopicPartition(*partition, at) for partition, at in offsets.items()]
+        self._failures.clear()
+        try:
+            self._producer.begin_transaction()
+            for value in values:
+                self._produce(value)
+            self._retry(self._producer.send_offsets_to_transaction, positions, member)
+        except KafkaException as error:
+            raise self._give_up(error.args[0]) from None
+        try:
+            self._retry(self._producer.commit_transaction)
+        except KafkaException as error:
+            cause = error.args[0]
+            if self._failures:  # so the commit was never asked for
+                raise self._give_up(cause) from None
+            # The broker may have committed after all. Only the group's offsets can tell.
+            raise self._refusal(cause) or KafkaFaultError(cause.str()) from None
+
+    def close(self) -> None:
+        with suppress(KafkaException):
+            self._producer.purge()
+            self._producer.close()
+
+    def _give_up(self, cause: KafkaError) -> KafkaFaultError:
+        """Abort the transaction if that is possible, and tell what went wrong."""
+        # After a delivery has failed, `produce` tells only that the state is wrong.
+        if not (cause.txn_requires_abort() or cause.code() in _ABORTABLE):
+            return self._refusal(cause) or KafkaFaultError(cause.str())
+        try:
+            self._retry(self._producer.abort_transaction)
+        except KafkaException as error:
+            return self._refusal(cause) or KafkaFaultError(error.args[0].str())
+        causes = [*self._failures, cause]
+        aborted = AbortedError(causes[0].str())
+        aborted.too_large = any(each.code() == KafkaError.MSG_SIZE_TOO_LARGE for each in causes)
+        return next(filter(None, map(self._refusal, causes)), aborted)
+
+    def _refusal(self, error: KafkaError) -> MissingRightError | None:
+        rights = {
+            KafkaError.TOPIC_AUTHORIZATION_FAILED: ("Write", f"topic {self._topic}"),
+            KafkaError.GROUP_AUTHORIZATION_FAILED: ("Read", f"group {self._group}"),
+            KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: (
+                "Write",
+                f"transactional id {self._group}-*",
+            ),
+        }
+        return MissingRightError(*rights[error.code()]) if error.code() in rights else None
+
+    def _produce(self, value: bytes) -> None:
+        while True:  # a full queue empties within the transaction's time-out, one way or the other
+            with suppress(BufferError):
+                return self._producer.produce(self._topic, value, on_delivery=self._delivered)
+            self._producer.poll(0.1)
+            self._waiting()
+
+    def _delivered(self, error: KafkaError | None, _: object) -> None:
+        if error:
+            self._failures.append(error)
+
+    def _retry(self, call: Callable[..., None], *arguments: Any) -> None:
+        """Not for ever: after a broker's restart, a call can keep failing that works on a new
+        producer. That also settles the open transaction, so giving up is always safe."""
+        deadline = time.monotonic() + _RETRY_SECONDS
+        while True:
+            try:
+                return call(*arguments, _CALL_SECONDS)
+            except KafkaException as error:
+                if not error.args[0].retriable() or time.monotonic() > deadline:
+                    raise
+            self._producer.poll(0.1)
+            self._waiting()

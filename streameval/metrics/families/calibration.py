@@ -1,0 +1,62 @@
+"""Whether probabilities mean what they say: of the positive class, or else of the predicted one."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.arrays import Floats, Numbers, numbers, ratio
+from streameval.counts.indexed import IndexedEvents
+from streameval.counts.tables import TableSpec
+from streameval.counts.tabulate import Addition
+from streameval.counts.view import View
+from streameval.metrics.bins import RELIABILITY_BINS
+from streameval.metrics.families.margins import has_margins
+from streameval.metrics.measure import Context, Measure, known
+
+#: By tenths of the probability: the weight, and the sums of the probabilities and the outcomes.
+RELIABILITY = TableSpec("reliability", (3, len(RELIABILITY_BINS)), of_scores=True)
+
+
+def count(events: IndexedEvents) -> Iterator[Addition]:
+    if not (scores := events.scores) or np.isnan(scores.confidence).all():
+        return
+    confidence, weights = known(scores.confidence, events.weights)
+    has_score = ~np.isnan(scores.score)
+    probability = np.where(has_score, scores.score, confidence)
+    outcome = np.where(has_score, scores.positive, events.right)
+    bins = RELIABILITY_BINS.of(probability)
+    for row, amounts in enumerate((weights, weights * probability, weights * outcome)):
+        yield Addition(RELIABILITY, (row, bins), amounts)
+
+
+class Reliability(NamedTuple):
+    """The table's rows."""
+
+    weight: Floats
+    probability: Floats
+    outcome: Floats
+
+
+def read(counts: View, _: Context) -> Reliability | None:
+    table = counts.get(RELIABILITY)
+    return None if table is None or has_margins(counts) else Reliability(*table)
+
+
+MEASURE = Measure([RELIABILITY], count, read)
+
+
+@MEASURE.stacking_metric
+def calibration_error(reliability: Reliability) -> Numbers:
+    weight, probability, outcome = reliability
+    return numbers(ratio(abs(probability - outcome).sum(axis=0), weight.sum(axis=0)))
+
+
+@MEASURE.curve
+def reliability_curve(reliability: Reliability) -> dict[str, list[float]]:
+    weight, probability, outcome = (row[reliability.weight > 0] for row in reliability)
+    return {
+        "weight": weight.tolist(),
+        "score": (probability / weight).tolist(),
+        "observed": (outcome / weight).tolist(),
+    }

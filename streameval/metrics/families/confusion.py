@@ -1,0 +1,334 @@
+"""True and predicted classes, and every metric of them. The conventions are scikit-learn's."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import MISSING, fields
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from streameval.arrays import Array, Floats, Numbers, distinct, numbers, ratio
+from streameval.counts.bucket import Counts
+from streameval.counts.indexed import IndexedEvents
+from streameval.counts.storage import Sparse, Table, sparse
+from streameval.counts.tables import EVENTS, ROLLING_DETAIL, Axis, TableSpec
+from streameval.counts.tabulate import Addition
+from streameval.counts.view import View
+from streameval.events.events import MISSING as NO_ANSWER
+from streameval.events.labels import OTHER
+from streameval.metrics.intervals import DEFAULT_CONFIDENCE_LEVEL, effective, wilson
+from streameval.metrics.measure import Context, Measure
+from streameval.metrics.report import Average, ClassReport
+
+#: Three rows by class: the weights of right, true and predicted events. They give every metric.
+SUMS = TableSpec("sums", (3, Axis.CLASS))
+RIGHT, TRUE, PREDICTED = range(3)
+#: The confusion matrix, by true and predicted class.
+CELLS = TableSpec("cells", (Axis.CLASS, Axis.CLASS))
+#: As `SUMS`, of the squares of the weights.
+SQUARES = TableSpec("squares", (3, Axis.CLASS), stand_in=SUMS)
+#: True and predicted events of weight 0. Their classes still count in a macro average.
+WEIGHTLESS = TableSpec("weightless", (2, Axis.CLASS))
+#: The weights of right and of all events, and the squares of all. They give the accuracy alone.
+TOTALS = TableSpec("totals", (3, 1), is_fallback=True)
+
+
+def count(events: IndexedEvents) -> Iterator[Addition]:
+    truth, prediction, weights = events.truth, events.prediction, events.weights
+    right, squares = weights * events.right, weights * weights
+    yield Addition(EVENTS, (0,), events.ones)
+    yield Addition(CELLS, (truth, prediction), weights)
+    yield Addition(SUMS, (RIGHT, truth), right)
+    yield Addition(SUMS, (TRUE, truth), weights)
+    yield Addition(SUMS, (PREDICTED, prediction), weights)
+    for row, amounts in enumerate((right, weights, squares)):
+        yield Addition(TOTALS, (row, 0), amounts)
+    if events.weight is None:
+        return
+    yield Addition(SQUARES, (RIGHT, truth), squares * events.right)
+    yield Addition(SQUARES, (TRUE, truth), squares)
+    yield Addition(SQUARES, (PREDICTED, prediction), squares)
+    if not weights.all():
+        weightless = events.ones * (weights == 0)
+        yield Addition(WEIGHTLESS, (0, truth), weightless)
+        yield Addition(WEIGHTLESS, (1, prediction), weightless)
+
+
+def count_whole(events: IndexedEvents) -> dict[TableSpec, Table] | None:
+    """Without weights, one pass over the events gives every table."""
+    if events.weight is not None:
+        return None
+    truth, prediction, size = events.truth, events.prediction, events.sizes.classes
+    sums = np.empty((3, size))
+    cells: Table
+    if CELLS.is_kept(ROLLING_DETAIL, size - 1):
+        places = truth.astype(np.int64, copy=False) * size
+        places += prediction
+        cells = np.bincount(places, minlength=size * size).reshape(size, size).astype(np.float64)
+        sums[:] = cells.diagonal(), cells.sum(axis=1), cells.sum(axis=0)
+        if cells[0, 0]:  # a pair inside `__other__` may be wrong
+            sums[RIGHT, 0] = np.count_nonzero(events.right[truth == 0])
+    else:
+        # Most events are right, and all of those make one entry for each class.
+        wrong = np.flatnonzero(~events.right)
+        missed, mistaken = truth.take(wrong).astype(np.int64), prediction.take(wrong)
+        sums[TRUE] = np.bincount(truth, minlength=size)
+        sums[RIGHT] = sums[TRUE] - np.bincount(missed, minlength=size)
+        sums[PREDICTED] = sums[RIGHT] + np.bincount(mistaken, minlength=size)
+        places = np.append(np.arange(size) * (size + 1), missed * size + mistaken)
+        values = np.ones(len(places), np.min_scalar_type(len(events)))
+        values[:size] = sums[RIGHT]
+        cells = Sparse((size, size), places.astype(np.min_scalar_type(size * size)), values)
+    return {EVENTS: np.array([float(len(events))]), SUMS: sums, CELLS: cells}
+
+
+def unused_classes(parts: Iterable[Counts], size: int) -> set[int]:
+    """Among the indices from 1 to below `size`, those that none of these pairs has."""
+    used = [
+        sparse(counts.tables[spec]).places % counts.tables[spec].shape[-1]
+        for counts in parts
+        for spec in (SUMS, WEIGHTLESS)
+        if spec in counts.tables
+    ]
+    return set(range(1, size)).difference(distinct(np.concatenate(used)).tolist() if used else ())
+
+
+class Confusion:
+    """Each class against the rest. `tp`, `fp`, `fn`, `tn` and `support` are arrays by class.
+
+    >>> textbook = Confusion(["no", "yes"], np.array([[5.0, 2], [6, 4], [7, 3]]))
+    >>> accuracy(textbook), textbook.rates["recall"].round(2).tolist()
+    (0.7, [0.83, 0.5])
+    """
+
+    def __init__(
+        self,
+        classes: Sequence[str],
+        sums: Floats,
+        squares: Floats | None = None,
+        weightless: Floats | None = None,
+        cells: Floats | None = None,
+        totals: Floats | None = None,
+        confidence_level: float = DEFAULT_CONFIDENCE_LEVEL,
+    ) -> None:
+        """`totals` are as in `TOTALS`. They are needed where the sums don't tell them."""
+        self.classes, self.cells, self.confidence_level = classes, cells, confidence_level
+        right, true, predicted = sums
+        wrongly_predicted = predicted - right
+        total = true.sum(axis=0) if totals is None else totals[1]
+        rest = np.array([wrongly_predicted, true - right, total - true - wrongly_predicted])
+        # Sums of weights leave a trace of rounding where there should be nothing.
+        scale = np.array([predicted, true, np.broadcast_to(total, true.shape)])
+        rest[(rest < 1e-12 * scale) & (rest != rest.round())] = 0
+        self.tp: Floats = right
+        self.fp: Floats = rest[0]
+        self.fn: Floats = rest[1]
+        self.tn: Floats = rest[2].clip(0)  # tags that were merged may count twice in an event
+        self.support = self.tp + self.fn
+        #: 1 for each class among the truths or the predictions.
+        self.occurs = (self.support + self.fp > 0).astype(np.float64)
+        if weightless is not None:
+            self.occurs = np.maximum(self.occurs, weightless.any(axis=0))
+        #: 1 for each class that is in the averages, as in scikit-learn's `labels=`.
+        self.is_averaged = np.ones(self.support.shape)
+        self.leave_out({OTHER, NO_ANSWER})
+        #: False if so many classes are folded that no metric over all classes can be given.
+        self.is_whole = True
+        #: As `SUMS`: how many events of equal weight would be as certain.
+        self.sizes = effective(sums, squares)
+        #: Without weights, counts are shown as whole numbers.
+        self.count_type = np.int64 if squares is None else np.float64
+        if totals is None:
+            self.accuracy = numbers(ratio(self.tp.sum(axis=0), self.support.sum(axis=0)))
+            total_squares = None if squares is None else squares[TRUE].sum(axis=0)
+            self.size = numbers(effective(total, total_squares))
+        else:
+            self.accuracy = numbers(ratio(totals[0], totals[1]))
+            self.size = numbers(effective(totals[1], totals[2]))
+            self.count_type = self.count_type if len(classes) else np.float64
+
+    def leave_out(self, names: Collection[str]) -> None:
+        """Take these classes out of the averages."""
+        for name in set(names).intersection(self.classes):
+            self.is_averaged[self.classes.index(name)] = 0
+
+    @cached_property
+    def rates(self) -> dict[str, Floats]:
+        tp, fp, fn, tn = self.tp, self.fp, self.fn, self.tn
+        return {
+            "precision": ratio(tp, tp + fp),
+            "recall": ratio(tp, tp + fn),
+            "f1": ratio(2 * tp, 2 * tp + fp + fn),
+            "specificity": ratio(tn, tn + fp),
+            "false_positive_rate": ratio(fp, tn + fp),
+            "false_negative_rate": ratio(fn, tp + fn),
+            "negative_predictive_value": ratio(tn, tn + fn),
+        }
+
+    @cached_property
+    def columns(self) -> dict[str, Array]:
+        """By the fields that every `ClassReport` has."""
+        rates, sizes, level = self.rates, self.sizes, self.confidence_level
+        outcomes = self.support, self.tp, self.fp, self.fn, self.tn
+        columns = (
+            *(outcome.astype(self.count_type) for outcome in outcomes),
+            *rates.values(),
+            *wilson(rates["precision"], sizes[PREDICTED], level),
+            *wilson(rates["recall"], sizes[TRUE], level),
+            sizes[TRUE].astype(self.count_type),
+        )
+        names = (field.name for field in fields(ClassReport) if field.default is MISSING)
+        return dict(zip(names, columns, strict=True))
+
+    @cached_property
+    def accuracy_interval(self) -> tuple[Numbers, Numbers]:
+        lower, upper = wilson(
+            np.asarray(self.accuracy), np.asarray(self.size), self.confidence_level
+        )
+        return numbers(lower), numbers(upper)
+
+    @property
+    def covariance(self) -> Floats:
+        # Equal to the textbook's n * right - sum(true * predicted), whose two terms cancel
+        # to noise once a single cell holds billions.
+        covariance = (self.tp * self.tn - self.fp * self.fn).sum(axis=0)
+        return np.asarray(covariance if self.is_whole else covariance * np.nan)
+
+    def average(self, rate: str, weights: Floats) -> Numbers:
+        """An undefined rate counts as 0. If it were skipped, a collapsed model would gain."""
+        rates = np.where(np.isnan(self.rates[rate]), 0, self.rates[rate])
+        weights = weights * self.is_averaged
+        return numbers(ratio((rates * weights).sum(axis=0), weights.sum(axis=0)))
+
+    def pooled(self) -> Average:
+        """Over all classes, a mistake is one false positive and one false negative.
+
+        Each rate is then the accuracy. They differ once some classes are left out.
+        """
+        if self.is_averaged.all():
+            return Average(self.accuracy, self.accuracy, self.accuracy)
+        tp, fp, fn = ((own * self.is_averaged).sum(axis=0) for own in (self.tp, self.fp, self.fn))
+        rates = (ratio(tp, whole) for whole in (tp + fp, tp + fn, tp + (fp + fn) / 2))
+        return Average(*(numbers(np.where(np.isnan(own) & (fp + fn > 0), 0, own)) for own in rates))
+
+    def averages(self, weights: Floats) -> Average:
+        return Average(*(self.average(rate, weights) for rate in ("precision", "recall", "f1")))
+
+
+_Summary = TypeVar("_Summary", bound=Confusion)
+
+
+def without_doubts(confusion: _Summary, counts: View) -> _Summary:
+    """Leave out of the averages what the whole model's counts show to be no class."""
+    if "averages" in counts.withheld:
+        confusion.is_averaged[:], confusion.is_whole = 0, False
+    confusion.leave_out(stand_ins(counts))
+    return confusion
+
+
+def stand_ins(counts: View) -> list[str]:
+    """The words for nothing that only one side of a model has ever had.
+
+    Beside a single other true class, such a truth is a class, as -1 is beside 1.
+    """
+    if not (words := counts.layout.words_for_nothing):
+        return []
+    _, true, predicted = counts.all_time().get_or_zeros(SUMS) > 0
+    is_stand_in = predicted & ~true if true.sum() <= 2 else predicted != true
+    return sorted(name for name in words if is_stand_in[counts.classes.index(name)])
+
+
+def read(counts: View, context: Context) -> Confusion:
+    level = context.confidence_level
+    if counts.pairs and not counts.keeps(SUMS):
+        totals = counts.get_or_zeros(TOTALS)[:, 0]
+        return Confusion([], np.zeros((3, 0, *counts.depth)), totals=totals, confidence_level=level)
+    cells = None
+    if counts.keeps(CELLS) and (context.brief is None or len(counts.classes) <= context.brief):
+        cells = counts.get(CELLS) if counts.pairs else counts.get_or_zeros(CELLS)
+    sums, squares = counts.get_or_zeros(SUMS), counts.get(SQUARES)
+    summary = Confusion(counts.classes, sums, squares, counts.get(WEIGHTLESS), cells, None, level)
+    return without_doubts(summary, counts)
+
+
+MEASURE = Measure(
+    [EVENTS, SUMS, CELLS, SQUARES, WEIGHTLESS, TOTALS],
+    count,
+    read,
+    count_whole,
+    is_wanted=lambda spec: not spec.multi_label,
+)
+
+
+@MEASURE.stacking_metric
+def accuracy(confusion: Confusion) -> Numbers:
+    return confusion.accuracy
+
+
+@MEASURE.stacking_metric
+def accuracy_lower_bound(confusion: Confusion) -> Numbers:
+    return confusion.accuracy_interval[0]
+
+
+@MEASURE.stacking_metric
+def accuracy_upper_bound(confusion: Confusion) -> Numbers:
+    return confusion.accuracy_interval[1]
+
+
+@MEASURE.stacking_metric
+def balanced_accuracy(confusion: Confusion) -> Numbers:
+    """The mean recall of the classes with support (Brodersen et al. 2010)."""
+    return confusion.average("recall", (confusion.support > 0).astype(np.float64))
+
+
+@MEASURE.stacking_metric
+def mcc(confusion: Confusion) -> Numbers:
+    """Matthews correlation for many classes (Gorodkin 2004); 0 if either side is constant."""
+    tp, fp, fn, tn = confusion.tp, confusion.fp, confusion.fn, confusion.tn
+    spread = np.sqrt(((tp + fn) * (tn + fp)).sum(axis=0) * ((tp + fp) * (tn + fn)).sum(axis=0))
+    is_constant = confusion.support.any(axis=0) & (spread == 0)
+    return numbers(np.where(is_constant, 0, ratio(confusion.covariance, spread)))
+
+
+@MEASURE.stacking_metric
+def cohen_kappa(confusion: Confusion) -> Numbers:
+    """Agreement beyond chance (Cohen 1960); NaN if chance alone explains it all."""
+    room = (confusion.support * (confusion.tn + confusion.fn)).sum(axis=0)
+    return numbers(ratio(confusion.covariance, room))
+
+
+@MEASURE.stacking_metric
+def effective_events(confusion: Confusion) -> Numbers:
+    is_whole = confusion.count_type is np.int64 and isinstance(confusion.size, float)
+    return int(confusion.size) if is_whole else confusion.size
+
+
+@MEASURE.part
+def macro(confusion: Confusion) -> Average:
+    return confusion.averages(confusion.occurs)
+
+
+@MEASURE.part
+def micro(confusion: Confusion) -> Average:
+    return confusion.pooled()
+
+
+@MEASURE.part
+def weighted(confusion: Confusion) -> Average:
+    return confusion.averages(confusion.support)
+
+
+@MEASURE.part
+def classes(confusion: Confusion) -> list[str]:
+    return list(confusion.classes)
+
+
+@MEASURE.part
+def per_class(confusion: Confusion) -> dict[str, Array]:
+    """The columns of the report's rows."""
+    return confusion.columns
+
+
+@MEASURE.part
+def confusion(summary: Confusion) -> Array | None:
+    return None if summary.cells is None else summary.cells.astype(summary.count_type, copy=False)

@@ -1,0 +1,83 @@
+"""Accuracy before the labels: the mean confidence, corrected by how often such were right."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.arrays import Floats, Numbers, numbers, ratio
+from streameval.counts.indexed import IndexedEvents
+from streameval.counts.tabulate import Addition
+from streameval.counts.view import View
+from streameval.events.events import Kind
+from streameval.metrics.bins import CONFIDENCE_BINS
+from streameval.metrics.families.confusion import SUMS, TRUE
+from streameval.metrics.families.margins import CALIBRATION, CONFIDENCES, has_margins
+from streameval.metrics.held_out import TestSet
+from streameval.metrics.measure import Context, Measure, known
+
+#: A bin's correction is pulled toward none by this many imagined events.
+_PRIOR_EVENTS = 2
+
+
+def count(events: IndexedEvents) -> Iterator[Addition]:
+    if not (scores := events.scores) or np.isnan(scores.confidence).all():
+        return
+    is_paired = events.kind is Kind.PAIRS
+    table = CALIBRATION if is_paired else CONFIDENCES
+    confidence, weights = known(scores.confidence, events.weights if is_paired else events.ones)
+    bins = CONFIDENCE_BINS.of(confidence) + len(CONFIDENCE_BINS) * scores.alert
+    yield Addition(table, (0, bins), weights)
+    yield Addition(table, (1, bins), weights * confidence)
+    if is_paired:
+        yield Addition(table, (2, bins), weights * events.right)
+
+
+class Estimate(NamedTuple):
+    #: The window's predictions if the model counts those, or else its pairs.
+    confidences: Floats | None
+    #: By bin, how much more often predictions were right than their confidence said.
+    corrections: Floats
+    calibration: Floats | None
+
+
+def read(counts: View, context: Context) -> Estimate | None:
+    all_time = counts.all_time()
+    counts_predictions = all_time.get(CONFIDENCES) is not None
+    if has_margins(counts) or (not counts_predictions and all_time.get(CALIBRATION) is None):
+        return None
+    source = CONFIDENCES if counts_predictions and context.holds_predictions else CALIBRATION
+    corrections = _corrections(all_time, context.test_set)
+    calibration = counts.get(CALIBRATION) if context.brief is None else None
+    return Estimate(counts.get(source), corrections, calibration)
+
+
+def _corrections(all_time: View, test_set: TestSet | None) -> Floats:
+    """From the baseline's test set if that had scores, else from all pairs so far."""
+    if test_set and test_set.calibration is not None:
+        weight, confidence, right = test_set.calibration
+        usual_weight = test_set.support.sum() / test_set.events
+    else:
+        weight, confidence, right = all_time.get_or_zeros(CALIBRATION)
+        usual_weight = all_time.get_or_zeros(SUMS)[TRUE].sum() / max(1, all_time.pairs)
+    return np.nan_to_num(ratio(right - confidence, weight + _PRIOR_EVENTS * usual_weight))
+
+
+MEASURE = Measure([CALIBRATION, CONFIDENCES], count, read)
+
+
+@MEASURE.stacking_metric
+def estimated_accuracy(estimate: Estimate) -> Numbers:
+    """The accuracy, if each confidence still means the same."""
+    if estimate.confidences is None:
+        return math.nan
+    weight, confidence = estimate.confidences[:2]
+    expected = (confidence + (weight.T * estimate.corrections).T).clip(0, weight)
+    return numbers(ratio(expected.sum(axis=0), weight.sum(axis=0)))
+
+
+@MEASURE.curve
+def confidence_bins(estimate: Estimate) -> list[list[float]] | None:
+    """With these, a report can calibrate another model's estimate."""
+    return None if estimate.calibration is None else estimate.calibration.tolist()

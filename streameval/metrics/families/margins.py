@@ -1,0 +1,83 @@
+"""Scores that are no probabilities: margins, such as logits or percentages, and invalid ones.
+
+One score can't tell which it is, since 0.6 may be a logit and 7 a stray value. So scores outside
+0 to 1 are counted apart, and their share decides when the counts are read. That gives the same
+result in any order of events. A model with nothing but probabilities never has these tables.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.caveat import FEW
+from streameval.counts.indexed import IndexedEvents
+from streameval.counts.scores import INVALID, MARGIN_LIST
+from streameval.counts.tables import TableSpec
+from streameval.counts.tabulate import Addition
+from streameval.counts.view import View
+from streameval.events.events import Kind
+from streameval.metrics.bins import CALIBRATION_BINS, MARGIN_BINS
+from streameval.metrics.measure import Measure
+
+#: The weight of pairs, and the sums of their confidences and of the right ones, by the bin of the
+#: confidence. The bins come twice: the second time for predictions of the positive class.
+CALIBRATION = TableSpec("calibration", (3, CALIBRATION_BINS), of_scores=True)
+#: Its first two rows, for predictions as they are made, and without weights.
+CONFIDENCES = TableSpec("confidences", (2, CALIBRATION_BINS), Kind.PREDICTIONS, of_scores=True)
+#: The weights of the events with a margin, with a list of margins, and with an invalid score.
+OUTSIDE = TableSpec("outside", (3,), of_scores=True)
+OUTSIDE_PREDICTIONS = TableSpec("outside_predictions", (3,), Kind.PREDICTIONS, of_scores=True)
+#: The weights of negatives and of positives by the bin of their margin. The rows come twice: the
+#: second time for predictions of the positive class.
+MARGINS = TableSpec("margins", (4, len(MARGIN_BINS)), of_scores=True)
+_ENOUGH = 100
+
+
+def count(events: IndexedEvents) -> Iterator[Addition]:
+    if not (scores := events.scores) or scores.margin is None:
+        return
+    is_paired, is_margin = events.kind is Kind.PAIRS, np.isfinite(scores.margin)
+    table, weights = (OUTSIDE, events.weights) if is_paired else (OUTSIDE_PREDICTIONS, events.ones)
+    for place, has in enumerate(
+        (is_margin, scores.margin == MARGIN_LIST, scores.margin == INVALID)
+    ):
+        yield Addition(table, (place,), weights * has)
+    if is_paired and len(rows := np.flatnonzero(is_margin)):
+        at = (2 * scores.alert + scores.positive)[rows], MARGIN_BINS.of(scores.margin[rows])
+        yield Addition(MARGINS, at, weights[rows], rows)
+
+
+class Shares(NamedTuple):
+    """What shares of some events' scores are no probabilities."""
+
+    margins: float = 0
+    margin_lists: float = 0
+    invalid: float = 0
+
+    @classmethod
+    def of(cls, counts: View) -> "Shares":
+        """Count the whole window, even if the view is of a segment."""
+        whole = View(counts.counts, counts.layout, counts.detail)
+        if not (whole.has(OUTSIDE) or whole.has(OUTSIDE_PREDICTIONS)):
+            return cls()
+        outside = whole.get_or_zeros(OUTSIDE) + whole.get_or_zeros(OUTSIDE_PREDICTIONS)
+        inside = sum(whole.get_or_zeros(table)[0].sum() for table in (CALIBRATION, CONFIDENCES))
+        return cls(*(outside / (inside + outside.sum() or 1)).tolist())
+
+    @property
+    def are_margins(self) -> bool:
+        return self.margins + self.margin_lists > FEW
+
+
+def has_margins(counts: View) -> bool:
+    """Whether these scores only rank their events, and so have no metrics of probabilities.
+
+    All of a model's events decide, unless a window has enough probabilities to tell for itself.
+    """
+    return Shares.of(counts.all_time()).are_margins and (
+        counts.counts.pairs < _ENOUGH or Shares.of(counts).are_margins
+    )
+
+
+MEASURE: Measure[None] = Measure([OUTSIDE, OUTSIDE_PREDICTIONS, MARGINS], count, lambda *_: None)

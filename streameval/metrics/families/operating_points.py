@@ -1,0 +1,86 @@
+"""The most recall that a binary model has at a false positive rate, or at a precision.
+
+Each point is real: its threshold gives exactly its rates.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.arrays import Bools, ratio
+from streameval.counts.indexed import IndexedEvents
+from streameval.counts.tables import TableSpec
+from streameval.counts.tabulate import Addition
+from streameval.counts.view import View
+from streameval.metrics.bins import FINE_BINS, RANKING_BINS
+from streameval.metrics.families.ranking import RANKING, Ranking, threshold_of
+from streameval.metrics.measure import Context, Measure, known
+from streameval.metrics.report import OperatingPoint
+from streameval.metrics.spec import MeasureSpec
+
+#: As `RANKING`, in which one bin can have a hundredth of a rare class.
+FINE_RANKING = TableSpec("fine_ranking", (2, len(FINE_BINS)), of_scores=True)
+_UNDEFINED = OperatingPoint(math.nan, math.nan, math.nan, math.nan)
+#: For the rounding in a sum of weights.
+_SLACK = 1e-12
+
+
+def count(events: IndexedEvents) -> Iterator[Addition]:
+    if events.scores and not np.isnan(events.scores.score).all():
+        score, weights = known(events.scores.score, events.weights)
+        is_positive = events.scores.positive.view(np.int8)
+        yield Addition(FINE_RANKING, (is_positive, FINE_BINS.of(score)), weights)
+
+
+class Curve(NamedTuple):
+    spec: MeasureSpec
+    ranking: Ranking
+    #: Gives the lower edge of one of the ranking's bins from 0 to 1.
+    edge: Callable[[int], float]
+
+    def best(self, is_allowed: Bools) -> OperatingPoint:
+        """Of the thresholds that are allowed, the highest that has the most recall."""
+        fp, tp, bins = self.ranking
+        if not tp[-1]:
+            return _UNDEFINED
+        place = int(np.append(0, tp[1:] * is_allowed).argmax())
+        return OperatingPoint(
+            recall=float(tp[place] / tp[-1]),
+            threshold=threshold_of(bins.item(place - 1), self.edge) if place else math.nan,
+            precision=float(ratio(tp[place], tp[place] + fp[place])),
+            false_positive_rate=float(ratio(fp[place], fp[-1])),
+        )
+
+
+def read(counts: View, context: Context) -> Curve:
+    """While a window has events from before the fine bins were asked for, it uses the others."""
+    table = counts.get_or_zeros(RANKING)
+    if fine := counts.used_bins(FINE_RANKING):
+        used, fine_table = fine
+        if np.allclose(fine_table.sum(axis=1), table.sum(axis=1), 1e-9, 0):
+            return Curve(context.spec, Ranking.whole(counts, fine_table, used), FINE_BINS.edge)
+    return Curve(context.spec, Ranking.whole(counts, table), RANKING_BINS.edges.item)
+
+
+MEASURE = Measure(
+    [FINE_RANKING], count, read, is_wanted=lambda spec: bool(spec.at_fpr or spec.at_precision)
+)
+
+
+@MEASURE.part
+def recall_at_fpr(curve: Curve) -> dict[str, OperatingPoint] | None:
+    fp = curve.ranking.fp
+    return {
+        text: curve.best(fp[1:] <= (float(text) + _SLACK) * fp[-1]) if fp[-1] else _UNDEFINED
+        for text in curve.spec.at_fpr
+    } or None
+
+
+@MEASURE.part
+def recall_at_precision(curve: Curve) -> dict[str, OperatingPoint] | None:
+    precisions = curve.ranking.precisions()
+    return {
+        text: curve.best(precisions >= float(text) - _SLACK) for text in curve.spec.at_precision
+    } or None

@@ -1,0 +1,62 @@
+"""Predictions as they are made, whether or not a label ever comes."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.counts.bucket import Counts
+from streameval.counts.indexed import IndexedEvents
+from streameval.counts.storage import dense
+from streameval.counts.tables import Axis, TableSpec
+from streameval.counts.tabulate import Addition
+from streameval.counts.view import View
+from streameval.events.delays import DELAY_BINS, delay_bins
+from streameval.events.events import Kind
+from streameval.metrics.measure import Context, Measure
+
+#: By predicted class.
+PREDICTIONS = TableSpec("predictions", (Axis.CLASS,), Kind.PREDICTIONS)
+#: How many they are, where each has a set of tags.
+TAGGED = TableSpec("tagged", (1,), Kind.PREDICTIONS)
+#: Those of them that have got a label.
+LABELLED = TableSpec("labelled", (1,), Kind.LABELLED)
+#: The same by the label's delay, where that is known.
+DELAYS = TableSpec("delays", (DELAY_BINS,), Kind.LABELLED)
+
+
+def count(events: IndexedEvents) -> Iterator[Addition]:
+    if events.kind is Kind.PREDICTIONS:
+        rows, classes = events.predicted
+        yield Addition(PREDICTIONS, (classes,), events.ones[rows], rows)
+        if events.tags:
+            yield Addition(TAGGED, (0,), events.ones)
+    else:
+        yield Addition(LABELLED, (0,), events.ones)
+        if events.delay is not None:
+            yield Addition(DELAYS, (delay_bins(events.delay),), events.ones)
+
+
+def predictions_in(counts: Counts) -> int:
+    table = counts.tables.get(TAGGED if TAGGED in counts.tables else PREDICTIONS)
+    return 0 if table is None else int(dense(table).sum())
+
+
+class Predictions(NamedTuple):
+    events: int
+    labelled_ratio: float
+    per_class: dict[str, int]
+
+
+def read(counts: View, context: Context) -> Predictions | None:
+    if not (context.holds_predictions and counts.keeps(PREDICTIONS)):
+        return None
+    by_class = counts.get_or_zeros(PREDICTIONS).astype(np.int64).tolist()
+    events = int(counts.get_or_zeros(TAGGED)[0]) if counts.has(TAGGED) else sum(by_class)
+    labelled = float(counts.get_or_zeros(LABELLED)[0])
+    labelled_ratio = min(1.0, labelled / events) if events else math.nan
+    return Predictions(events, labelled_ratio, dict(zip(counts.classes, by_class, strict=True)))
+
+
+MEASURE = Measure([PREDICTIONS, TAGGED, LABELLED, DELAYS], count, read)

@@ -1,0 +1,206 @@
+"""How well scores put positives above negatives. Scores that share a bin count as tied."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.arrays import Floats, Ints
+from streameval.caveat import FEW
+from streameval.counts.bucket import Counts
+from streameval.counts.classes import RANKED_CLASS_LIMIT
+from streameval.counts.indexed import IndexedEvents
+from streameval.counts.tables import Axis, TableSpec
+from streameval.counts.tabulate import Addition
+from streameval.counts.view import View
+from streameval.metrics.bins import CLASS_RANKING_BINS, FINE_BINS, MARGIN_BINS, RANKING_BINS
+from streameval.metrics.families.confusion import unused_classes
+from streameval.metrics.families.losses import LOSSES
+from streameval.metrics.families.margins import MARGINS, Shares, has_margins
+from streameval.metrics.families.top_k import RANKS
+from streameval.metrics.measure import Context, Measure, known
+
+#: The weights of negatives and of positives, by the bin of their score.
+RANKING = TableSpec("ranking", (2, len(RANKING_BINS)), of_scores=True)
+#: The same for each class against the rest, in wider bins.
+CLASS_RANKINGS = TableSpec(
+    "class_rankings",
+    (Axis.CLASS, 2, len(CLASS_RANKING_BINS)),
+    max_classes=RANKED_CLASS_LIMIT,
+    of_scores=True,
+)
+_CURVE_STEPS = 100
+_MANY_EVENTS = 2048
+#: In a ranking, the bins of margins above 1 are numbered from here on, and negative ones below 0.
+_ABOVE = len(FINE_BINS)
+
+
+def count(events: IndexedEvents) -> Iterator[Addition]:
+    if not (scores := events.scores):
+        return
+    has_margin = scores.margin is not None and np.isfinite(scores.margin).any()
+    if has_margin or not np.isnan(scores.score).all():  # the table tells that scores are single
+        score, weights = known(scores.score, events.weights)
+        yield Addition(RANKING, (scores.positive.view(np.int8), RANKING_BINS.of(score)), weights)
+    if scores.class_scores is not None:
+        yield from _count_classes(scores.class_scores, events)
+
+
+def _count_classes(class_scores: Floats, events: IndexedEvents) -> Iterator[Addition]:
+    """Many events go a class at a time, so that their scores stay in the processor's cache."""
+    if len(events) < _MANY_EVENTS:
+        rows, classes = np.nonzero(~np.isnan(class_scores))
+        is_true = (classes == events.truth[rows]).view(np.int8)
+        bins = CLASS_RANKING_BINS.of(class_scores[rows, classes])
+        yield Addition(CLASS_RANKINGS, (classes, is_true, bins), events.weights[rows], rows)
+        return
+    for index in range(1, class_scores.shape[1]):
+        score, weights = known(class_scores[:, index], events.weights)
+        is_true = (events.truth == index).view(np.int8)
+        yield Addition(CLASS_RANKINGS, (index, is_true, CLASS_RANKING_BINS.of(score)), weights)
+
+
+class Ranking(NamedTuple):
+    """By threshold, from the highest: the weights of negatives and positives at or above it.
+
+    >>> ranking = Ranking.of(np.array([[1.0, 0, 1, 0], [0, 1, 0, 1]]))
+    >>> ranking.roc_auc(), round(ranking.average_precision(), 4)
+    (0.75, 0.8333)
+    """
+
+    fp: Floats
+    tp: Floats
+    #: Each one's bin. The first threshold, which is above every score, has none.
+    bins: Ints
+
+    @classmethod
+    def of(cls, table: Floats, bins: Ints | None = None) -> "Ranking":
+        """`bins` are the numbers of the table's columns, if those aren't 0, 1, and so on."""
+        used = np.flatnonzero(table.any(axis=0))[::-1]
+        fp, tp = np.pad(table[:, used].cumsum(axis=1), ((0, 0), (1, 0)))
+        return cls(fp, tp, used if bins is None else bins[used])
+
+    @classmethod
+    def whole(cls, counts: View, table: Floats, bins: Ints | None = None) -> "Ranking":
+        """Rank a table of the scores from 0 to 1 along with the margins, if the model has such."""
+        shares = Shares.of(counts.all_time())
+        if not shares.are_margins:
+            return cls.of(table, bins)
+        if shares.margin_lists > FEW:
+            return cls.of(table[:, :0])
+        used, margins = counts.used_bins(MARGINS) or (np.zeros(0, np.int64), np.zeros((4, 0)))
+        outside = used - MARGIN_BINS.MIDDLE
+        inside = np.arange(table.shape[1]) if bins is None else bins
+        # The lowest bin also has the scores that are a rounding error below 0.
+        numbers = np.r_[outside + _ABOVE * (outside >= 0), np.where(inside, inside, -1)]
+        order = numbers.argsort(kind="stable")
+        return cls.of(np.c_[margins[:2] + margins[2:], table][:, order], numbers[order])
+
+    def roc_auc(self) -> float:
+        return self._of_pairs(np.diff(self.fp) @ (self.tp[1:] + self.tp[:-1]) / 2)
+
+    def roc_auc_error_bound(self) -> float:
+        """A pair within one bin counts as half right, and is in truth right or wrong."""
+        return self._of_pairs(np.diff(self.fp) @ np.diff(self.tp) / 2)
+
+    def average_precision(self) -> float:
+        positives = self.tp[-1]
+        return float(np.diff(self.tp) @ self.precisions() / positives) if positives else math.nan
+
+    def precisions(self) -> Floats:
+        return self.tp[1:] / (self.tp[1:] + self.fp[1:])
+
+    def best_f1(self) -> tuple[float, float]:
+        """The best F1, and the threshold that gives it."""
+        if not self.tp[-1]:
+            return math.nan, math.nan
+        scores = 2 * self.tp[1:] / (self.tp[1:] + self.fp[1:] + self.tp[-1])
+        return float(scores.max()), threshold_of(self.bins.item(scores.argmax()))
+
+    def _of_pairs(self, weight: Floats) -> float:
+        pairs = self.fp[-1] * self.tp[-1]
+        return float(weight / pairs) if pairs else math.nan
+
+
+def threshold_of(number: int, edge: Callable[[int], float] = RANKING_BINS.edges.item) -> float:
+    """The least score in one of a ranking's bins. `edge` gives that for the bins from 0 to 1."""
+    if 0 <= number < _ABOVE:
+        return edge(number)
+    return MARGIN_BINS.edge(MARGIN_BINS.MIDDLE + number - _ABOVE * (number >= 0))
+
+
+class Rankings(NamedTuple):
+    #: The positive class's, if the model is binary.
+    binary: Ranking | None
+    #: That one alone, or else one for each class that occurs. None if some score is missing.
+    each: list[Ranking]
+
+    def mean(self, metric: Callable[[Ranking], float]) -> float:
+        return float(np.mean(list(map(metric, self.each)))) if self.each else math.nan
+
+
+def read(counts: View, _: Context) -> Rankings | None:
+    table, tables = counts.get(RANKING), counts.get(CLASS_RANKINGS)
+    if table is not None and (tables is None or table.any()):
+        binary = Ranking.whole(counts, table)
+        return Rankings(binary, [binary])
+    if tables is None or has_margins(counts):
+        return None
+    occurring = tables[tables[:, 1].any(axis=1)]
+    totals = [tables[:, 1].sum(), *occurring.sum(axis=(1, 2))]
+    is_whole = np.allclose(totals, counts.get_or_zeros(LOSSES)[0, 0], 1e-9, 0)
+    return Rankings(None, list(map(Ranking.of, occurring)) if is_whole else [])
+
+
+def has_single_scores(total: Counts) -> bool:
+    """Whether a model's scores are all one number, which must be the positive class's."""
+    return RANKING in total.tables and RANKS not in total.tables
+
+
+def scored_only(parts: Sequence[Counts], size: int) -> set[int]:
+    """Among the classes from 1 to below `size`, those that are only in these pairs' scores."""
+    has_vectors = any(RANKS in counts.tables for counts in parts)
+    return unused_classes(parts, size) if has_vectors else set()
+
+
+MEASURE = Measure([RANKING, CLASS_RANKINGS], count, read)
+
+
+@MEASURE.metric
+def roc_auc(rankings: Rankings) -> float:
+    return rankings.mean(Ranking.roc_auc)
+
+
+@MEASURE.metric
+def roc_auc_error_bound(rankings: Rankings) -> float:
+    return rankings.mean(Ranking.roc_auc_error_bound)
+
+
+@MEASURE.metric
+def average_precision(rankings: Rankings) -> float:
+    return rankings.mean(Ranking.average_precision)
+
+
+@MEASURE.metric
+def best_f1(rankings: Rankings) -> float | None:
+    return rankings.binary.best_f1()[0] if rankings.binary else None
+
+
+@MEASURE.metric
+def best_f1_threshold(rankings: Rankings) -> float | None:
+    return rankings.binary.best_f1()[1] if rankings.binary else None
+
+
+@MEASURE.curve
+def threshold_curve(rankings: Rankings) -> dict[str, list[float]] | None:
+    """Up to 200 thresholds, spread along the ROC curve."""
+    ranking = rankings.binary
+    if not (ranking and ranking.tp[-1] and ranking.fp[-1]):
+        return None
+    recall, rate = ranking.tp[1:] / ranking.tp[-1], ranking.fp[1:] / ranking.fp[-1]
+    steps = np.floor((recall + rate) * (_CURVE_STEPS - 0.5))
+    kept = np.append(steps[1:] != steps[:-1], True)
+    columns = {"false_positive_rate": rate, "recall": recall, "precision": ranking.precisions()}
+    thresholds = list(map(threshold_of, ranking.bins[kept].tolist()))
+    return {"threshold": thresholds} | {name: own[kept].tolist() for name, own in columns.items()}

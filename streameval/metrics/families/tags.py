@@ -1,0 +1,130 @@
+"""Multi-label models: four counts for each tag, and a few sums over the events' sets.
+
+The conventions are scikit-learn's, for an indicator matrix with a column for each tag.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from streameval.arrays import Floats, Numbers, numbers, ratio
+from streameval.counts.indexed import IndexedEvents
+from streameval.counts.tables import EVENTS, TableSpec
+from streameval.counts.tabulate import Addition
+from streameval.counts.view import View
+from streameval.events.labels import OTHER
+from streameval.events.tags.sets import FOUND, MISSED, SPURIOUS
+from streameval.metrics.families import confusion
+from streameval.metrics.families.confusion import SQUARES, SUMS, TOTALS, WEIGHTLESS, Confusion
+from streameval.metrics.intervals import DEFAULT_CONFIDENCE_LEVEL
+from streameval.metrics.measure import Context, Measure
+from streameval.metrics.report import Average
+
+#: Weighted sums over the events, in three groups of three rows.
+SETS = TableSpec("sets", (9, 1))
+#: As `TOTALS`; the found, missed and spurious tags; and each event's precision, recall and F1.
+MATCHES, OUTCOMES, RATES = slice(0, 3), slice(3, 6), slice(6, 9)
+
+
+def count(events: IndexedEvents) -> Iterator[Addition]:
+    if not (tags := events.tags):
+        return
+    weights, squares = events.weights, events.weights * events.weights
+    yield Addition(EVENTS, (0,), events.ones)
+
+    matches = weights * events.right, weights, squares
+    found, missed, spurious = tags.numbers[[FOUND, MISSED, SPURIOUS]].astype(np.float64)
+    wholes = found + spurious, found + missed, found + (missed + spurious) / 2
+    rates = (found / np.maximum(whole, 0.5) for whole in wholes)  # 0/0 counts as 0
+    others = (weights * own for own in (found, missed, spurious, *rates))
+    for row, amounts in enumerate((*matches, *others)):
+        yield Addition(SETS, (row, 0), amounts)
+    for row, amounts in enumerate(matches):
+        yield Addition(TOTALS, (row, 0), amounts)
+
+    rows, classes, outcomes = tags.sets.rows, tags.classes, tags.outcomes
+    of_tags = weights.take(rows)
+    for row, has in enumerate((outcomes == FOUND, outcomes != SPURIOUS, outcomes != MISSED)):
+        yield Addition(SUMS, (row, classes), amounts := of_tags * has, rows)
+        if events.weight is not None:
+            yield Addition(SQUARES, (row, classes), amounts * of_tags, rows)
+            if row and not weights.all():
+                yield Addition(WEIGHTLESS, (row - 1, classes), 1.0 * has * (of_tags == 0), rows)
+
+
+class TagConfusion(Confusion):
+    """Each tag is a binary problem of its own. The accuracy is that of whole sets."""
+
+    def __init__(
+        self,
+        tags: Sequence[str],
+        sums: Floats,
+        sets: Floats,
+        columns: int,
+        are_declared: bool,
+        squares: Floats | None = None,
+        weightless: Floats | None = None,
+        confidence_level: float = DEFAULT_CONFIDENCE_LEVEL,
+    ) -> None:
+        """`sets` is as `SETS`. The model has `columns` tags, even where `tags` aren't kept."""
+        super().__init__(tags, sums, squares, weightless, None, sets[MATCHES], confidence_level)
+        self.sets, self.width, self.weight = sets, columns, sets[1]
+        if are_declared:  # they count in a macro average, as a matrix's empty columns do
+            self.occurs[[name != OTHER for name in tags]] = self.weight > 0
+
+    def average(self, rate: str, weights: Floats) -> Numbers:
+        average = super().average(rate, weights)
+        return self._or_zero(average) if len(self.classes) == self.width else average
+
+    def pooled(self) -> Average:
+        found, missed, spurious = self.sets[OUTCOMES]
+        if not self.is_averaged.all():
+            outcomes = self.tp, self.fn, self.fp
+            found, missed, spurious = ((own * self.is_averaged).sum(axis=0) for own in outcomes)
+        wholes = found + spurious, found + missed, found + (missed + spurious) / 2
+        return Average(*(self._or_zero(ratio(found, whole)) for whole in wholes))
+
+    def _or_zero(self, rate: Numbers) -> Numbers:
+        """A model that has stopped tagging has no precision, and must not pass for idle."""
+        return numbers(np.where(np.isnan(rate) & (self.weight > 0) & self.is_whole, 0, rate))
+
+
+def read(counts: View, context: Context) -> TagConfusion:
+    tags, sums = counts.classes, counts.get_or_zeros(SUMS)
+    if not counts.keeps(SUMS):
+        tags, sums = [], sums[:, :0]
+    summary = TagConfusion(
+        *(tags, sums, counts.get_or_zeros(SETS)[:, 0]),
+        columns=len(counts.classes),
+        are_declared=context.spec.has_declared,
+        squares=counts.get(SQUARES) if tags else None,
+        weightless=counts.get(WEIGHTLESS) if tags else None,
+        confidence_level=context.confidence_level,
+    )
+    return confusion.without_doubts(summary, counts)
+
+
+MEASURE = Measure(
+    [EVENTS, SETS, SUMS, SQUARES, WEIGHTLESS, TOTALS],
+    count,
+    read,
+    is_wanted=lambda spec: spec.multi_label,
+)
+MEASURE.share(
+    confusion.MEASURE,
+    *("accuracy", "accuracy_lower_bound", "accuracy_upper_bound", "effective_events"),
+    *("macro", "micro", "weighted", "classes", "per_class", "confusion"),
+)
+
+
+@MEASURE.stacking_metric
+def hamming_loss(tags: TagConfusion) -> Numbers:
+    """Of all decisions about one tag of one event, the share that was wrong."""
+    _, missed, spurious = tags.sets[OUTCOMES]
+    return numbers(ratio(missed + spurious, tags.weight * max(1, tags.width)))
+
+
+@MEASURE.part
+def samples(tags: TagConfusion) -> Average:
+    """Each event's own precision, recall and F1, averaged."""
+    return Average(*(numbers(ratio(own, tags.weight)) for own in tags.sets[RATES]))

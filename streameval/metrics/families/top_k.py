@@ -1,0 +1,42 @@
+"""Top-k accuracy, for events that have a score for each class."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from streameval.arrays import Floats, ratio
+from streameval.counts.indexed import IndexedEvents
+from streameval.counts.tables import TableSpec
+from streameval.counts.tabulate import Addition
+from streameval.counts.view import View
+from streameval.metrics.measure import Context, Measure
+
+TOP_K = (1, 2, 3, 5, 10)
+#: Weights, by how many classes came before the truth. The last bin has all from there on.
+RANKS = TableSpec("ranks", (TOP_K[-1] + 1,), of_scores=True)
+
+
+def count(events: IndexedEvents) -> Iterator[Addition]:
+    if events.scores and (is_ranked := events.scores.rank >= 0).any():
+        yield Addition(RANKS, (events.scores.rank.clip(0, TOP_K[-1]),), events.weights * is_ranked)
+
+
+def read(counts: View, _: Context) -> Floats | None:
+    """By k, from 1 on: the share of events whose truth is in the top k."""
+    ranks = counts.get(RANKS)
+    if ranks is None:
+        return None
+    shares, classes = ratio(ranks.cumsum(axis=0), ranks.sum(axis=0)), len(counts.classes)
+    # Past the number of classes every share is 1, unless some scores left the truth out.
+    if not counts.depth:
+        return shares if ranks[classes:].any() else shares[:classes]
+    shares[classes:, ~ranks[classes:].any(axis=0)] = np.nan
+    return shares
+
+
+MEASURE = Measure([RANKS], count, read)
+
+
+@MEASURE.part
+def top_k_accuracy(shares: Floats) -> dict[str, float]:
+    return {str(k): float(shares[k - 1]) for k in TOP_K if k <= len(shares)}

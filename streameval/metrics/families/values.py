@@ -1,0 +1,72 @@
+"""What was at stake: by class, the value of its events, and of the mistakes about it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.arrays import Floats, Numbers
+from streameval.caveat import FEW
+from streameval.counts.indexed import IndexedEvents
+from streameval.counts.tables import EVENTS, Axis, TableSpec
+from streameval.counts.tabulate import Addition
+from streameval.counts.view import View
+from streameval.metrics.measure import Context, Measure
+
+#: By class, the weighted values of its events, of the missed ones, and of others taken for it.
+VALUES = TableSpec("values", (3, Axis.CLASS))
+#: The events that came with a good value, and those with any.
+VALUED = TableSpec("valued", (2,))
+
+
+def count(events: IndexedEvents) -> Iterator[Addition]:
+    if events.value is None or (is_missing := np.isnan(events.value)).all():
+        return
+    value = np.fmax(events.value, 0)
+    amounts = value if events.weight is None else value * events.weight
+    yield Addition(VALUED, (0,), events.ones * (events.value >= 0))
+    yield Addition(VALUED, (1,), events.ones * ~is_missing)
+    for row, (rows, classes) in enumerate((events.true, *events.mistakes())):
+        yield Addition(VALUES, (row, classes), amounts[rows], rows)
+
+
+class Values(NamedTuple):
+    #: The rows of `VALUES`.
+    by_class: Floats
+    lacking: Floats
+
+
+def read(counts: View, _: Context) -> Values | None:
+    """Of the models on a topic, only some may have values."""
+    if not counts.all_time().get_or_zeros(VALUED).any():
+        return None
+    lacking = counts.get_or_zeros(EVENTS)[0] - counts.get_or_zeros(VALUED)[0]
+    by_class = counts.get_or_zeros(VALUES)
+    good, given = counts.get_or_zeros(VALUED)
+    # A sum without the values that are written like "$12" or "-5" would look better than it is.
+    is_known = counts.keeps(VALUES) & (given - good <= FEW * given)
+    return Values(np.where(is_known, by_class, np.nan), lacking)
+
+
+MEASURE = Measure([VALUES, VALUED], count, read)
+
+
+@MEASURE.stacking_metric
+def events_without_value(values: Values) -> Numbers:
+    """Theirs was missing, negative, infinite or no number. They count in all other metrics."""
+    return values.lacking if np.ndim(values.lacking) else int(values.lacking)
+
+
+@MEASURE.class_metric
+def total_value(values: Values) -> Numbers:
+    return values.by_class[0]
+
+
+@MEASURE.class_metric
+def missed_value(values: Values) -> Numbers:
+    return values.by_class[1]
+
+
+@MEASURE.class_metric
+def false_positive_value(values: Values) -> Numbers:
+    return values.by_class[2]

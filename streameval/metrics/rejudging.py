@@ -1,0 +1,214 @@
+"""Judging counted pairs anew, where a change of classes has made some right, wrong or unlabelled.
+
+The confusion matrix tells which pairs those are, so the tables that follow from it are mended.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.arrays import Bools, Floats, Ints, padded, ratio
+from streameval.counts.bucket import Counts
+from streameval.counts.classes import ClassIndex
+from streameval.counts.indexed import IndexedEvents
+from streameval.counts.remap import Move, Remap
+from streameval.counts.storage import Pile, Sparse, Table, dense, filled, subtracted
+from streameval.counts.tables import EVENTS, TableSpec
+from streameval.events.events import Kind
+from streameval.events.labels import OTHER
+from streameval.events.spec import LabelSpec
+from streameval.metrics.families.confusion import (
+    CELLS,
+    PREDICTED,
+    RIGHT,
+    SQUARES,
+    SUMS,
+    TOTALS,
+    TRUE,
+    WEIGHTLESS,
+)
+from streameval.metrics.families.predictions import PREDICTIONS
+
+#: In place of a true class: the pair has no label any more.
+UNLABELLED = -1
+#: The tables by class that stay when pairs were misread.
+_MENDED = (CELLS.name, SUMS.name, SQUARES.name, WEIGHTLESS.name, PREDICTIONS.name)
+
+
+class _Cells(NamedTuple):
+    """Some cells of a matrix. In a segment's matrix, each belongs to one of its values."""
+
+    values: tuple[Ints, ...]
+    truth: Ints
+    prediction: Ints
+    right: Bools
+    weight: Floats
+
+
+@dataclass(frozen=True)
+class Rejudging:
+    """It moves counts as its `remap` does, and then mends the pairs whose outcome changes."""
+
+    remap: Remap
+    #: By old class: the new class of its truths, and that of its predictions.
+    truths: Ints
+    predictions: Ints
+    #: Whether so many pairs change that counts without a matrix must be left out, not just moved.
+    is_strict: bool = False
+
+    def strict(self) -> "Rejudging":
+        """For pairs that were misread, whose scores and costs were therefore misread too."""
+        remap = replace(self.remap, keeps_scores=False, keeps_costs=False)
+        return replace(self, remap=remap, is_strict=True)
+
+    def changed_share(self, counts: Counts) -> float:
+        """The share of these pairs that changes. It is 0 if they have no matrix to tell."""
+        if CELLS not in counts.tables:
+            return 0.0
+        before, _ = self._changes(counts.tables[CELLS], None)
+        return float(before.weight.sum() / max(dense(counts.tables[SUMS])[TRUE].sum(), 1e-300))
+
+    def counts(self, counts: Counts) -> Counts:
+        moved = self.remap.counts(counts)
+        tables = dict(moved.tables)
+        for segment in (None, *self.remap.segments):
+            if _of(CELLS, segment) in counts.tables:
+                changes = self._changes(counts.tables[_of(CELLS, segment)], segment)
+                tables |= _mended(moved, segment, *changes) if len(changes[0].weight) else {}
+            elif self.is_strict:
+                tables = {
+                    spec: table
+                    for spec, table in tables.items()
+                    if spec.kind is not Kind.PAIRS or segment not in (None, spec.segment)
+                }
+        if not self.is_strict:
+            return Counts(tables, moved.dropped)
+        # A matrix does not tell what was at stake in each of its pairs.
+        unknown = {spec for spec in tables if spec.class_axes and spec.name not in _MENDED}
+        return Counts(
+            {spec: tables[spec] for spec in tables.keys() - unknown}, moved.dropped | unknown
+        )
+
+    def events(self, events: IndexedEvents) -> IndexedEvents:
+        moved = self.remap.events(events)
+        if events.tags:
+            return moved
+        truth, prediction = self.truths[events.truth], self.predictions[events.prediction]
+        is_folded = (truth == 0) & (prediction == 0)
+        right = np.where(is_folded, events.right, truth == prediction)
+        moved = replace(moved, truth=truth, prediction=prediction, right=right)
+        return moved.take(np.flatnonzero(truth != UNLABELLED))
+
+    def _changes(self, matrix: Table, segment: str | None) -> tuple[_Cells, _Cells]:
+        """The cells that the remap alone gets wrong: as it has them, and as they should be."""
+        shape, places, weight = filled(matrix)
+        *values, old_truth, old_prediction = np.unravel_index(places, shape)
+        moved = tuple(self.remap.segments[segment or ""].targets[own] for own in values)
+        targets, was_right = self.remap.classes.targets, old_truth == old_prediction
+        before = _Cells(moved, targets[old_truth], targets[old_prediction], was_right, weight)
+        truth, prediction = self.truths[old_truth], self.predictions[old_prediction]
+        right = np.where((truth == 0) & (prediction == 0), was_right, truth == prediction)
+        after = _Cells(moved, truth, prediction, right, weight)
+        differs = (before.truth != truth) | (before.prediction != prediction) | (was_right != right)
+        return _taken(before, differs), _taken(after, differs & (truth != UNLABELLED))
+
+
+def rejudging(remap: Remap, truths: Ints, predictions: Ints) -> Move:
+    """The remap itself, unless it merges classes or the two sides move in different ways."""
+    targets = remap.classes.targets
+    placed = targets[targets > 0].tolist()
+    is_alike = all(own is targets or (own == targets).all() for own in (truths, predictions))
+    if is_alike and len(set(placed)) == len(placed):
+        return remap
+    return Rejudging(remap, truths, predictions)
+
+
+class SideNames(NamedTuple):
+    """By index, what each class is called among the truths and among the predictions."""
+
+    truths: list[str]
+    predictions: list[str]
+    #: The indices of the truths that stand for no label.
+    unlabelled: list[int]
+
+    @property
+    def differ(self) -> bool:
+        return self.truths != self.predictions or bool(self.unlabelled)
+
+    def targets(self, remap: Remap, classes: ClassIndex, had_other: bool) -> tuple[Ints, Ints]:
+        """Where each side's classes move. `classes` has adopted the truths by `remap`."""
+        if not self.differ:
+            return remap.classes.targets, remap.classes.targets
+        truths = remap.classes.targets.copy()
+        predictions = classes.indices_of(map(classes.key_of, self.predictions))
+        truths[self.unlabelled] = UNLABELLED
+        classes.has_other = had_other or not truths[1:].all()
+        return truths, predictions
+
+
+def side_names(names: list[str], total: Counts, old: LabelSpec, new: LabelSpec) -> SideNames:
+    """Apply the aliases of one side that are new to these classes, whose counts are `total`."""
+    if old.side_aliases == new.side_aliases or SUMS not in total.tables:
+        return SideNames(names, names, [])
+    truths, predictions = (
+        [name if name in {*before, *before.values()} else now.get(name, name) for name in names]
+        for before, now in zip(old.side_aliases, new.side_aliases, strict=True)
+    )
+    is_true, is_predicted = padded(dense(total.tables[SUMS]), (3, len(names)))[1:] > 0
+    unlabelled = [index for index, name in enumerate(truths) if not name and is_true[index]]
+    for index in range(len(names)):  # a class that one side lacks goes where the other's does
+        if is_true[index] and not is_predicted[index]:
+            predictions[index] = truths[index] = truths[index] or OTHER
+        elif not is_true[index] or not truths[index]:
+            truths[index] = predictions[index]
+    return SideNames(truths, predictions, unlabelled)
+
+
+def _of(spec: TableSpec, segment: str | None) -> TableSpec:
+    return spec if segment is None else spec.by(segment)
+
+
+def _taken(cells: _Cells, wanted: Bools) -> _Cells:
+    values, truth, prediction, right, weight = cells
+    values = tuple(own[wanted] for own in values)
+    return _Cells(values, truth[wanted], prediction[wanted], right[wanted], weight[wanted])
+
+
+def _mended(
+    moved: Counts, segment: str | None, before: _Cells, after: _Cells
+) -> dict[TableSpec, Table]:
+    """A matrix has only sums of weights, so the average weight tells their number and squares."""
+    events, sums = (dense(moved.tables[_of(spec, segment)]) for spec in (EVENTS, SUMS))
+    squares = dense(moved.tables.get(_of(SQUARES, segment), sums))
+    weight = sums[..., TRUE, :].sum()
+    factors = float(ratio(events.sum(), weight)), float(ratio(squares[..., TRUE, :].sum(), weight))
+    tables: dict[TableSpec, Table] = {}
+    for spec in (EVENTS, CELLS, SUMS, SQUARES, TOTALS):
+        if (table := moved.tables.get(own := _of(spec, segment))) is not None:
+            gone, new = (_table(spec, table.shape, cells, *factors) for cells in (before, after))
+            tables[own] = subtracted(Pile.of(table, new), gone)
+    return tables
+
+
+def _table(
+    spec: TableSpec, shape: tuple[int, ...], cells: _Cells, events: float, squares: float
+) -> Sparse:
+    """What some cells add to a table. A unit of weight has so many `events` and `squares`."""
+    _, truth, prediction, right, weight = cells
+    additions: list[tuple[tuple[Ints | int, ...], Floats]]
+    if spec is EVENTS:
+        additions = [((0,), np.rint(weight * events))]
+    elif spec is CELLS:
+        additions = [((truth, prediction), weight)]
+    elif spec is TOTALS:
+        additions = [((0, 0), weight * right), ((1, 0), weight), ((2, 0), weight * squares)]
+    else:
+        weight = weight * squares if spec is SQUARES else weight
+        additions = [((RIGHT, truth), weight * right), ((TRUE, truth), weight)]
+        additions.append(((PREDICTED, prediction), weight))
+    places = [
+        np.broadcast_to(np.ravel_multi_index((*cells.values, *at), shape), len(weight))
+        for at, _ in additions
+    ]
+    return Sparse(shape, np.concatenate(places), np.concatenate([own for _, own in additions]))

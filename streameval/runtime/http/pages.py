@@ -1,0 +1,96 @@
+"""The routes. They only read the latest status."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from http import HTTPStatus
+
+from streameval.errors import quote
+from streameval.export import json_report
+from streameval.export.body import Body, batches, blocks, gzipped
+from streameval.export.gauges import prometheus
+from streameval.export.page import document, feed
+from streameval.export.status import Status
+from streameval.runtime.http.rendering import BusyError, Rendering, Streaming
+from streameval.runtime.http.server import Request, Response, Stream
+
+STALE_SECONDS = 30
+_JSON = "application/json"
+_INDEX = "streameval\n\n/\n/metrics\n/api/v1/report\n/healthz\n/readyz"
+_WORKER_INDEX = "a streameval worker\n\n/metrics\n/healthz\n/readyz"
+
+
+class Pages:
+    def __init__(self, latest: Callable[[], Status], reports: bool = True) -> None:
+        """A worker has no `reports`: only its metrics and probes."""
+        self._latest = latest
+        self._has_reports = reports
+        self._scrape = prometheus.Scraper().render
+        # Apart, so that a scrape never waits for a large report.
+        self._scrapes, self._reports, self._feeds = Rendering(), Streaming(), Rendering()
+
+    async def __call__(self, request: Request) -> Response:
+        try:
+            return await self._route(request)
+        except BusyError as error:
+            return Response.text(HTTPStatus.SERVICE_UNAVAILABLE, str(error), **{"Retry-After": "5"})
+
+    async def _route(self, request: Request) -> Response:
+        path, status = request.path, self._latest()
+        if request.method not in ("GET", "HEAD"):
+            refusal = HTTPStatus.METHOD_NOT_ALLOWED
+            return Response.text(refusal, "this server is read-only", Allow="GET, HEAD")
+        if path == "/healthz":
+            return _probe(status, status.pipeline.not_alive)
+        if path == "/readyz":
+            return _probe(status, status.pipeline.not_ready)
+        if path == "/metrics":
+            body = await self._scrapes.body(status, self._scrape)
+            return _rendered(request, prometheus.CONTENT_TYPE, body)
+        if not self._has_reports:
+            return Response.text(HTTPStatus.NOT_FOUND, _WORKER_INDEX)
+        if path == "/api/v1/report":
+            return await self._report(request, status)
+        if path == "/page.json":
+            return await self._feed(request, status)
+        if path == "/":
+            headers = {"Content-Type": "text/html; charset=utf-8"}
+            headers["Content-Security-Policy"] = document.policy()
+            return Response(HTTPStatus.OK, headers, Body([document.live()]))
+        return Response.text(HTTPStatus.NOT_FOUND, _INDEX)
+
+    async def _report(self, request: Request, status: Status) -> Response:
+        model = request.query.get("model")
+        if model is not None and model not in status.snapshot.counted:
+            return Response.text(HTTPStatus.NOT_FOUND, f"there is no model {quote(model)}")
+        rejects = status.pipeline.latest_rejects
+        text = json_report.render(status.snapshot, model, latest_rejects=rejects)
+        body = self._reports.stream(
+            batches(gzipped(blocks(text)) if request.accepts_gzip else text)
+        )
+        await anext(body)
+        return _rendered(request, _JSON, body)
+
+    async def _feed(self, request: Request, status: Status) -> Response:
+        """The page's data. Unlike the report, its form may change with any release."""
+        # Shared by what was found, so made-up names can't fill the cache.
+        choice = feed.choose(status.snapshot, request.query)
+        render = partial(feed.render, choice=choice)
+        body = await self._feeds.body(status, render, choice)
+        age = f"{time.monotonic() - status.published:.0f}"
+        return _rendered(request, _JSON, body, **{"Report-Age": age})
+
+
+def _probe(status: Status, trouble: str | None) -> Response:
+    if (age := time.monotonic() - status.published) > STALE_SECONDS:
+        trouble = f"the consume loop has been stuck for {age:.0f} s; restart the service"
+    if trouble:
+        return Response.text(HTTPStatus.SERVICE_UNAVAILABLE, trouble)
+    return Response.text(HTTPStatus.OK, "ok")
+
+
+def _rendered(request: Request, content_type: str, body: Body | Stream, **more: str) -> Response:
+    headers = {"Content-Type": content_type, "Vary": "Accept-Encoding", **more}
+    if request.accepts_gzip:
+        headers["Content-Encoding"] = "gzip"
+    return Response(HTTPStatus.OK, headers, body)

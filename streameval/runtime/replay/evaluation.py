@@ -1,0 +1,173 @@
+"""One report of all the events of a source, counted as the service would count them."""
+
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from streameval.caveat import Caveat
+from streameval.config.config import Config
+from streameval.config.fields import fields_of
+from streameval.config.inputs import FILES
+from streameval.config.option import flag, span_of
+from streameval.config.targets import make_targets
+from streameval.counts.windows.span import DEFAULT_WINDOWS, Span
+from streameval.counts.windows.timeline import Periods
+from streameval.decode.suggest import MisreadError, Sample
+from streameval.diagnostics.rejects import MAX_REJECTED
+from streameval.drift.spec import UNTIMED_STEP
+from streameval.engine.engine import Engine
+from streameval.engine.snapshot import Snapshot
+from streameval.engine.spec import (
+    DEFAULT_MAX_KEPT_MODELS,
+    EngineSpec,
+    ModelSpec,
+)
+from streameval.errors import StartError, UsageError, quote
+from streameval.files.opener import Opener
+from streameval.releases.unpaired import StepSpec
+from streameval.runtime.advice import Command, advice
+from streameval.runtime.replay.sorting import Sorting, UnsortedError
+from streameval.runtime.replay.source import Account, Source
+
+#: A file may have one model's rows after the other's, so its comparisons keep this many steps open.
+_OPEN_STEPS = 500_000
+_FILES_TRIED = 20
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    snapshot: Snapshot
+    account: Account
+    notes: list[str]
+    #: As it applied: a file without times has no time windows.
+    config: Config
+    #: If it is refused, the commands that would not be.
+    advice: Sequence[str] = ()
+
+
+def evaluate_files(
+    config: Config,
+    paths: Sequence[str],
+    advance: Callable[[int], None],
+    trend: bool,
+    command: Command | None = None,
+) -> Evaluation:
+    """`advance` is told of the bytes that are read. With `command`, a refusal comes with advice."""
+    # Arrow is slow to load, and topics have no use for its memory.
+    from streameval.runtime.replay.files import Files
+
+    def read() -> Evaluation:
+        with suppress(UnsortedError):
+            return evaluate_source(config, Files(config, paths, opener, Sorting.CHECK), trend)
+        evaluation = evaluate_source(config, Files(config, paths, opener, Sorting.SORT), trend)
+        evaluation.notes.append("the rows were not in the order of time, and were sorted")
+        return evaluation
+
+    def works(other: Config) -> bool:
+        sample = Files(other, paths[:_FILES_TRIED], opener, Sorting.SAMPLE)
+        trial = evaluate_source(other, sample, trend=False)
+        return trial.account.rejected_ratio <= MAX_REJECTED and not trial.snapshot.refusals
+
+    def advised(samples: Sequence[Sample]) -> list[str]:
+        fields = fields_of(config, config.inputs[FILES])
+        return advice(command, fields, samples, works) if command else []
+
+    with Opener(advance) as opener:
+        try:
+            evaluation = read()
+        except MisreadError as error:
+            raise UsageError("\n".join([str(error), *advised(error.samples)])) from None
+        samples = evaluation.account.samples if evaluation.snapshot.refusals else ()
+        return replace(evaluation, advice=advised(samples))
+
+
+def evaluate_source(config: Config, source: Source, trend: bool) -> Evaluation:
+    """With `trend`, `all` always has periods."""
+    every = span_of("every", config.counting.every)
+    engine, notes = Engine(_keeping_models(config)), []
+    targets = make_targets(config)
+    is_timed = source.start(engine)
+    if not is_timed:
+        chosen = config.counting.window != DEFAULT_WINDOWS
+        if chosen and any(window.seconds for window in config.windows()):
+            notes.append("the events have no times, so there are no time windows")
+        config = _without_times(config)
+    periods = Periods(every, fitted=False) if every else None
+    if trend and not periods:
+        periods = Periods(Span(seconds=1) if is_timed else Span(events=10), fitted=True)
+    engine.reconfigure(_for_a_replay(config, periods, is_timed), now=0)
+    engine.take_warnings()  # nothing was counted under the first settings
+
+    try:
+        account = source.count(engine)
+    except sqlite3.Error as error:
+        raise StartError(f"the join's temporary file fails ({error}); free some space") from None
+    engine.feed([], account.rejects.counts)
+    if engine.rejected["too_many_models"] and config.service.max_models is None:
+        raise UsageError(
+            f"only {len(engine.models):,} of the models fit; check --model-field and "
+            "--version-field, or raise --max-models and --max-state-size"
+        )
+    engine.finish()
+    notes += [*account.notes, *engine.take_warnings()]
+    snapshot = replace(
+        engine.snapshot(account.end, account.observed),
+        time=account.stretch.end if account.stretch else account.end,
+        timed=is_timed,
+        join=account.join,
+        ignored=account.ignored,
+        source_caveats=[*account.caveats, *_unused_tables(config, engine)],
+        guessed=account.guessed,
+        missed_target=targets.missed,
+    )
+    return Evaluation(snapshot, account, notes, config)
+
+
+def _unused_tables(config: Config, engine: Engine) -> Iterator[Caveat]:
+    """A fleet's file has tables for other models too. It is a mistake only if none applies."""
+    tables = config.tables
+    if tables.tables and not any(map(tables.keys_of, engine.models)):
+        name = quote(next(iter(engine.models), ""))
+        yield Caveat(
+            "unused_setting",
+            f"no [models] table applies to the model {name}; if one should, give its name "
+            "with --model",
+        )
+
+
+def _without_times(config: Config) -> Config:
+    if config.service.retire_after:
+        raise UsageError(
+            "--retire-after needs times, and the events have none; name them with --time-field"
+        )
+    for name in ("every", "drift_step"):
+        span = span_of(name, getattr(config.counting, name))
+        if span and span.seconds:
+            raise UsageError(
+                f"{flag(name)} {span.name} needs times, and the events have none; "
+                "give a number of events, or name the times with --time-field"
+            )
+    return replace(config, service=replace(config.service, class_window=None))
+
+
+def _keeping_models(config: Config) -> EngineSpec:
+    """A replay reports on finished versions too, so it evicts no model and has room for more."""
+    most = config.service.max_models or DEFAULT_MAX_KEPT_MODELS
+    return replace(config.engine_spec, max_models=most, evicts_models=False)
+
+
+def _for_a_replay(config: Config, periods: Periods | None, is_timed: bool) -> EngineSpec:
+    """Without times there are no time windows, and a step is so many events."""
+
+    def step_of(span: Span) -> Span:
+        return span if is_timed or span.events else Span(events=UNTIMED_STEP)
+
+    def changed(own: ModelSpec) -> ModelSpec:
+        drift = own.drift and own.drift._replace(is_timed=is_timed, step=step_of(own.drift.step))
+        windows = tuple(window for window in own.windows if is_timed or window.events)
+        return replace(own, periods=periods, drift=drift, windows=windows)
+
+    spec = _keeping_models(config)
+    length = spec.steps.length if is_timed else step_of(config.counting.step()).events
+    return replace(spec.mapped(changed), steps=StepSpec(length, is_timed, _OPEN_STEPS))

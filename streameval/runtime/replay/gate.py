@@ -1,0 +1,134 @@
+"""Quality gates: bounds that every model's metrics must keep."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+
+from streameval.counts.windows.span import ALL
+from streameval.diagnostics.rejects import MOST
+from streameval.engine.snapshot import Snapshot
+from streameval.engine.spec import EngineSpec
+from streameval.errors import UsageError, quote
+from streameval.metrics.families.top_k import TOP_K
+from streameval.metrics.measures import MEASURES
+from streameval.metrics.report import OVERALL, POINTS, Average, ClassReport, Report, overall
+
+_NOTHING_COMPARED = "no model is compared with another; check --champion or --challenger-field"
+_REJECTED = "rejected_ratio"
+_AVERAGED = [field.name for field in fields(Average)]
+_TOP_K = {f"top_{k}_accuracy": str(k) for k in TOP_K}
+_OF_COMPARISON = [f"accuracy_difference{end}" for end in ("", "_lower_bound", "_upper_bound")]
+_OF_CLASS = [field.name for field in fields(ClassReport)]
+
+
+@dataclass(frozen=True)
+class Gate:
+    metric: str
+    label: str | None
+    bound: float
+    #: Whether the bound is the least value that passes, or else the greatest.
+    least: bool
+
+    @classmethod
+    def parse(cls, text: str, least: bool) -> "Gate":
+        """
+        >>> Gate.parse("recall:cat=0.8", least=True)
+        Gate(metric='recall', label='cat', bound=0.8, least=True)
+        """
+        flag = f"--fail-{'under' if least else 'over'} {quote(text)}"
+        subject, _, number = text.rpartition("=")
+        metric, colon, label = subject.partition(":")
+        metric = metric.strip().lower().replace(".", "_").replace("-", "_")
+        try:
+            bound = float(number)
+        except ValueError:
+            bound = math.nan
+        if not metric or not math.isfinite(bound):
+            raise UsageError(f"{flag}: write it like accuracy=0.9 or recall:cat=0.8")
+        if not colon and metric in _AVERAGED:
+            raise UsageError(f"{flag}: say which, as in macro_{metric} or {metric}:CLASS")
+        if not colon and metric in POINTS:
+            raise UsageError(f"{flag}: say at which rate, as in {metric}:0.01=0.8")
+        known = (
+            [*_OF_CLASS, *POINTS]
+            if colon
+            else [*OVERALL, *_TOP_K, *MEASURES.further_metrics, *_OF_COMPARISON, _REJECTED]
+        )
+        if (metric := metric.removeprefix("class_")) not in known:
+            raise UsageError(f"{flag}: no such metric; use one of {', '.join(known)}")
+        return cls(metric, label if colon else None, bound, least)
+
+    def passes(self, value: float) -> bool:
+        # A mean of 0.7 and 0.1 comes out as 0.39999999999999997.
+        return value >= self.bound - 1e-12 if self.least else value <= self.bound + 1e-12
+
+
+def scraps(gates: Sequence[Gate], ratio: float) -> Iterator[str]:
+    """No gate passes on a small part of the rows, unless one says how many may be rejected."""
+    own = [gate for gate in gates if gate.metric == _REJECTED]
+    for gate in own or [Gate(_REJECTED, None, MOST, least=False)]:
+        if not gate.passes(ratio):
+            hint = "" if own else f"; --fail-over {_REJECTED}=X sets that line"
+            side = "under" if gate.least else "over"
+            yield f"{_REJECTED} is {ratio:.4g}, {side} {gate.bound:g}{hint}"
+
+
+def verdicts(snapshot: Snapshot) -> Iterator[str]:
+    """For `--fail-if-worse`."""
+    found = {name: own.comparison for name, own in snapshot.models.items() if own.comparison}
+    if not found:
+        yield _NOTHING_COMPARED
+    for name, own in found.items():
+        if math.isnan(own.accuracy_difference):
+            yield f"model {quote(name)} has no events to compare with {quote(own.champion)}"
+        elif own.verdict == "worse":
+            yield (
+                f"model {quote(name)} is worse than {quote(own.champion)}: "
+                f"its accuracy differs by {own.accuracy_difference:+.4f}"
+            )
+
+
+def failures(gates: Sequence[Gate], snapshot: Snapshot, spec: EngineSpec) -> Iterator[str]:
+    """A value that is undefined fails: nothing was shown."""
+    gates = [gate for gate in gates if gate.metric != _REJECTED]
+    has_comparisons = any(own.comparison for own in snapshot.models.values())
+    if not has_comparisons and any(gate.metric in _OF_COMPARISON for gate in gates):
+        yield _NOTHING_COMPARED
+    for name, model in snapshot.models.items() if gates else ():
+        report = model.windows[ALL].report(0)
+        for gate in gates:
+            subject = f"model {quote(name)}: {gate.metric}"
+            if gate.metric in _OF_COMPARISON:
+                if not model.comparison:
+                    continue
+                value = getattr(model.comparison, gate.metric)
+            elif gate.metric in POINTS:
+                subject = f"{subject} at {gate.label}"
+                if (value := _at_point(report, gate)) is None:
+                    setting = gate.metric.removeprefix("recall").replace("_", "-")
+                    yield f"{subject} isn't measured; add -{setting} {gate.label}"
+                    continue
+            elif gate.label is None:
+                values = {**overall(report), **(report.top_k_accuracy or {})}
+                value = values.get(_TOP_K.get(gate.metric, gate.metric), math.nan)
+            elif row := report.per_class.get(spec.of(name).labels.shown(gate.label)):
+                subject, value = f"{subject} of {quote(gate.label)}", getattr(row, gate.metric)
+            else:
+                yield f"model {quote(name)} has no class {quote(gate.label)}"
+                continue
+            if math.isnan(value):
+                yield f"{subject} is undefined for these events"
+            elif not gate.passes(value):
+                side = "under" if gate.least else "over"
+                yield f"{subject} is {value:.9g}, {side} {gate.bound:g}"
+
+
+def _at_point(report: Report, gate: Gate) -> float | None:
+    """Its rate may be spelled otherwise than the setting's."""
+    recalls = {
+        float(text): own.recall for text, own in (getattr(report, gate.metric) or {}).items()
+    }
+    try:
+        return recalls.get(float(gate.label or ""))
+    except ValueError:
+        return None

@@ -1,0 +1,42 @@
+"""An evaluation in each format but the terminal's."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+from streameval.export import csv_report, json_report
+from streameval.export.body import batches
+from streameval.export.catalogue import Sample
+from streameval.export.gauges import prometheus
+from streameval.export.gauges.samples import one_by_one, quality_series
+from streameval.export.page.document import standalone
+from streameval.runtime.replay.evaluation import Evaluation
+
+
+def render(form: str, evaluation: Evaluation) -> Iterable[bytes]:
+    snapshot, account = evaluation.snapshot, evaluation.account
+    examples = [vars(each) for each in account.rejects.examples]
+    if form == "json":
+        more: dict[str, Any] = {"latest_rejects": examples}
+        if account.stretch:
+            more["stretch"] = {"since": account.stretch.start, "until": account.stretch.end}
+        return batches(chain(json_report.render(snapshot, **more), [b"\n"]))
+    if form == "csv":
+        return [csv_report.render(snapshot)]
+    if form == "html":
+        return [standalone(snapshot, account.names, examples)]
+    samples = one_by_one(quality_series(snapshot, evaluation.config.budget()))
+    timely = (each for each in samples if snapshot.timed or "timestamp" not in each[0])
+    return [prometheus.exposition(chain(timely, _rejects(evaluation)))]
+
+
+def _rejects(evaluation: Evaluation) -> Iterator[Sample]:
+    """The topic is empty for those of files, and for events whose model found no place."""
+    rest = Counter(evaluation.snapshot.rejected)
+    for topic, counts in evaluation.account.rejects.by_topic.items():
+        for reason, count in counts.items():
+            rest[reason] -= count
+            yield "rejected_events_total", (topic, reason), count
+    for why, count in (+rest).items():
+        yield "rejected_events_total", ("", why), count

@@ -1,0 +1,242 @@
+"""Files as one stream of checked events."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streameval.arrays import Ints
+from streameval.caveat import Caveat
+from streameval.config.config import Config
+from streameval.config.fields import channel_of, fields_of, scrutiny_of, shown_fields
+from streameval.config.inputs import Input
+from streameval.decode.suggest import MisreadError, Sample
+from streameval.diagnostics.rejects import many_rejects, rejected_ratio
+from streameval.drift.spec import UNTIMED_STEP
+from streameval.engine.engine import Engine
+from streameval.errors import Reason, UsageError, quote
+from streameval.events import times
+from streameval.events.events import Events
+from streameval.events.findings import Findings
+from streameval.events.models import DEFAULT_MODEL
+from streameval.events.raw import ABSENT, Column, Field, RawColumns
+from streameval.events.samples import Example, Samples, bounded, sampled_rows
+from streameval.files.calendar import with_dates, with_day_numbers
+from streameval.files.opener import Opener, shown_name
+from streameval.files.reader import read_file
+from streameval.files.workbook import MARKS
+from streameval.runtime.replay.lot import Lot
+from streameval.runtime.replay.rejects import Rejects
+from streameval.runtime.replay.sorting import Sorting, if_sorted, in_order
+from streameval.runtime.wiring import make_dialect
+
+_UNTIMED_MINUTE = 6 * UNTIMED_STEP
+_SLACK_SECONDS = 10
+#: Fewer rows without a time than this are accidents.
+_SEVERAL = 10
+_FIRST_YEAR = 366 * 86_400
+_IN_1970 = (
+    "its times are small numbers, read as seconds since 1970; if they are none, add --no-times"
+)
+_FAR_FUTURE = 9e10  # in seconds; any larger number would be read as milliseconds
+
+
+class Started(NamedTuple):
+    """A stream whose first events have been read. `lots` begins with `first`."""
+
+    timed: bool
+    first: Events
+    lots: Iterator[Lot]
+
+
+class Stream:
+    def __init__(
+        self,
+        config: Config,
+        engine: Engine,
+        source: Input,
+        rejects: Rejects,
+        opener: Opener,
+        seen: set[Column],
+    ) -> None:
+        #: Settled by the first events. Without times, event numbers stand for them.
+        self.timed: bool | None = None
+        #: What the user should be told, each thing once.
+        self.notes: dict[str, None] = {}
+        #: The events that `--where` has left out.
+        self.ignored = 0
+        self._config, self._rejects = config, rejects
+        self._fields = fields_of(config, source)
+        if source.join is None and any(own.drift for own in config.engine_spec.every):
+            self._fields = replace(self._fields, shown=shown_fields(source.reading))
+        self._channel = channel_of(config, source, DEFAULT_MODEL)
+        self._scrutiny = scrutiny_of(config, source, seen, forgets=False)
+        self._caveats: dict[str, Caveat] = {}
+        self._specimens: Sequence[Mapping[str, Any]] = ()
+        self._rejected: Counter[Reason] = Counter()
+        self._opener = opener
+        self._engine = engine
+        #: The time of the newest event.
+        self.newest = 0.0
+        self._events = 0
+        self._last_time: float | None = None
+        #: The rows without a time whose place in the file doesn't tell it either.
+        self._undated = 0
+        self._sorting = Sorting.CHECK
+
+    def start(self, paths: Sequence[str], sorting: Sorting) -> Started:
+        self._sorting = sorting
+        first = next(rest := self._lots(paths))
+        lots: Iterator[Lot] = chain([first], rest)
+        if self.timed and sorting is Sorting.SORT:
+            lots = in_order(lots)
+        elif self.timed and sorting is Sorting.CHECK:
+            lots = if_sorted(lots, self._config.counting.step().seconds or _SLACK_SECONDS)
+        return Started(bool(self.timed), first.events, lots)
+
+    @property
+    def rejected_ratio(self) -> float:
+        return rejected_ratio(self._events, self._rejected)
+
+    @property
+    def samples(self) -> list[Sample]:
+        return [Sample(self._specimens)]
+
+    def findings(self) -> Findings:
+        """Once all has been read."""
+        found = self._scrutiny.findings(self._caveats.values())
+        limit, details = self._config.service.max_rejected, self._rejects.details
+        caveats = [
+            *many_rejects(self._events, self._rejected, details, limit, are_rows=True),
+            *found.caveats,
+        ]
+        if self._undated >= _SEVERAL and (share := self._undated / self._events) > limit:
+            text = (
+                f"{self._undated:,} rows have no time, and the rows around them don't tell it; "
+                "add --no-times to ignore all times, or to give each that of the row before it, "
+                f"--max-rejected {min(1, math.ceil(100 * share) / 100):g}"
+            )
+            caveats.append(Caveat("doubtful_times", text, withholds="all"))
+        return found._replace(caveats=caveats)
+
+    def _lots(self, paths: Sequence[str]) -> Iterator[Lot]:
+        """The first has events. It is an error if there is none."""
+        dialect = replace(make_dialect(self._config), header=self._config.reading.header)
+        for path in paths:
+            with self._opener.open(path) as source:
+                batches = read_file(source, self._fields, dialect, self._opener.advance)
+                if self._config.reading.times:
+                    are_days = partial(self._are_days, source.head.startswith(MARKS))
+                    batches = with_dates(with_day_numbers(batches, are_days), dialect.date_order)
+                for raw in islice(batches, 1 if self._sorting is Sorting.SAMPLE else None):
+                    self._specimens = self._specimens or raw.specimens
+                    yield from self._check(shown_name(path), raw)
+        if self._events:
+            return
+        names = ", ".join(map(shown_name, paths))
+        if self._rejected:
+            lines = [f"{names}: no row is usable", *self._rejects.summary()]
+            lines += map(str, self._scrutiny.findings(self._caveats.values()).caveats)
+            raise MisreadError("\n".join(lines), self.samples)
+        if self.ignored:
+            raise UsageError(f"{names}: none of the {self.ignored:,} rows matches --where")
+        raise UsageError(f"{names}: there are no rows, only a header or an empty list")
+
+    def _are_days(self, is_spreadsheet: bool, raw: RawColumns) -> bool:
+        """Tell by their column's name whether times such as 46137.5 are days or seconds."""
+        paths = self._fields.plan(next(iter(raw.specimens), {})).get(Field.TIME) or [("",)]
+        name = paths[0][-1].lower()
+        if "sec" in name or (self._last_time or _FIRST_YEAR) < _FIRST_YEAR:
+            return False
+        if is_spreadsheet or "date" in name or "stamp" in name:
+            return True
+        raise UsageError(
+            f"the times in {quote(paths[0][-1])} could be a spreadsheet's day numbers, or seconds; "
+            "call the column `date`, or else `seconds` with --time-field seconds; or add --no-times"
+        )
+
+    def _check(self, name: str, raw: RawColumns) -> Iterator[Lot]:
+        now = time.time()
+        for side in self._fields.labels:  # a prediction may be left to its score
+            if side not in raw.columns:
+                raw.columns[side] = [ABSENT] * len(raw)
+        if not self._config.reading.times:
+            raw.columns.pop(Field.TIME, None)
+        self._scrutiny.note(raw)
+        self._caveats |= {caveat.code: caveat for caveat in raw.caveats}
+        timed = self._fill_times(name, raw, now)
+        checked = self._engine.check(raw, self._channel, now)
+        self.ignored += len(checked.ignored.origins)
+        self._rejected += checked.rejected
+        self._rejects.note(name, checked.faults, raw.advice)
+        batches, origins = checked.events, checked.origins
+        if not (self._events or len(batches[0])):
+            return
+        if not timed:
+            batches = self._numbered(batches, origins)
+        self.timed, self._events = timed, self._events + len(batches[0])
+        self.newest = float(batches[0].time.max(initial=self.newest))
+        yield self._sampled(Lot(batches[0], batches[1:], []), bounded(name), raw, origins)
+
+    def _numbered(self, batches: list[Events], origins: list[Ints]) -> list[Events]:
+        """With event numbers for times. An event of another kind has that of its row."""
+        numbers = [np.arange(1, len(batches[0]) + 1)]
+        numbers += [origins[0].searchsorted(own, "right") for own in origins[1:]]
+        times = ((self._events + own).astype(np.float64) for own in numbers)
+        return [replace(events, time=own) for events, own in zip(batches, times, strict=True)]
+
+    def _sampled(self, lot: Lot, file: str, raw: RawColumns, origins: list[Ints]) -> Lot:
+        for events, own in (
+            zip((lot.events, *lot.others), origins, strict=True) if self._fields.shown else ()
+        ):
+            if len(rows := sampled_rows(events, 60 if self.timed else _UNTIMED_MINUTE)):
+                tellers = [partial(_tell, file, raw.teller, row) for row in own[rows].tolist()]
+                return lot._replace(
+                    samples=[Samples(events.take(rows), tellers)], sampled_rows=rows.tolist()
+                )
+        return lot
+
+    def _fill_times(self, name: str, raw: RawColumns, now: float) -> bool:
+        """Give a row without a time that of the row before it. Tell whether times are in use."""
+        values = raw.columns.pop(Field.TIME, None)
+        if values is None:
+            seconds = np.full(len(raw), times.MISSING)
+        else:
+            seconds = np.minimum(times.seconds(values), _FAR_FUTURE)
+        missing = np.isnan(seconds)
+        if self.timed is False and not missing.all():
+            self.notes[f"{name}: times are ignored, since the first rows had none"] = None
+        if self.timed is False or (self.timed is None and missing.all()):
+            return False
+        known = np.flatnonzero((seconds >= 0) & (seconds <= now))
+        if len(known) and self._sorting is not Sorting.SORT:  # in order, only the last are in doubt
+            self._undated = int(missing[known[-1] :].sum())
+        else:
+            self._undated += int(missing.sum())
+        if missing.any():
+            self.notes[f"{name}: rows without a time have that of the row before them"] = None
+            before = self._last_time or (seconds[known[0]] if len(known) else now)
+            places = known.searchsorted(np.flatnonzero(missing))
+            seconds[missing] = np.append(before, seconds[known])[places]
+        if len(known):
+            self._last_time = float(seconds[known[-1]])
+            if self._last_time < _FIRST_YEAR:
+                self.notes[f"{name}: {_IN_1970}"] = None
+        raw.columns[Field.TIME] = seconds
+        if values is not None and len(bad := np.flatnonzero(seconds < 0).tolist()):
+            raw.columns[Field.TIME] = shown = (
+                seconds.tolist()
+            )  # so that a reject can quote its text
+            for row in bad:
+                shown[row] = values[row]
+        return True
+
+
+def _tell(file: str, teller: Callable[[int], Callable[[], Example]] | None, row: int) -> Example:
+    return Example(file=file, row=row) | (teller(row)() if teller else {})

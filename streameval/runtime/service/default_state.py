@@ -1,0 +1,159 @@
+"""Finding a service's state when no --state-dir is given.
+
+All of a user's default states lie side by side. Each has a small file that says which service it
+belongs to, so that a restart finds it again and no other service takes it.
+"""
+
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import platformdirs
+
+from streameval.config.config import Config
+from streameval.errors import UsageError
+from streameval.runtime.reading.survey import Survey
+from streameval.state.store import OWNER_FILE, StateInUseError, Store, unwritable
+
+#: A service that is told to stop has given up its state after so many seconds.
+_STOP_SECONDS = 6
+
+
+class OtherStateError(Exception):
+    """Kafka has told its cluster's id, and the service must start again to find its state."""
+
+    def __init__(self, cluster_id: str) -> None:
+        self.cluster_id = cluster_id
+
+
+class Owner(msgspec.Struct):
+    """The service that a default state belongs to."""
+
+    #: None until Kafka has told it.
+    cluster_id: str | None
+    brokers: list[str]
+    #: By topic of predictions or tallies, a checksum of its filter and of how models are named.
+    topics: dict[str, int]
+    config_file: str | None
+    listen: str
+    reading_checksum: int
+
+    @classmethod
+    def of(cls, config: Config, cluster_id: str | None) -> "Owner":
+        service, file = config.service, Path(config.file)
+        topics = {
+            topic: _checksum(sorted(reading.where), reading.model, reading.model_field)
+            for topic, (reading, _, has_predictions, *_) in config.inputs.items()
+            if has_predictions
+        }
+        return cls(
+            cluster_id=cluster_id,
+            brokers=service.broker_list().split(","),
+            topics={service.tallies_topic: 0} if service.tallies_topic else topics,
+            config_file=str(file.absolute()) if file.is_file() else None,
+            listen=service.listen,
+            reading_checksum=config.reading_checksum,
+        )
+
+    def may_take(self, saved: "Owner") -> bool:
+        """Tell whether the state that was saved by another start is this service's.
+
+        It must be of the same cluster, and share a topic. All shared topics must have the same
+        filters and model names, except that a config file may have been edited for some of them.
+        """
+        if self.cluster_id and saved.cluster_id:
+            is_same_cluster = self.cluster_id == saved.cluster_id
+        else:
+            is_same_cluster = not set(self.brokers).isdisjoint(saved.brokers)
+        shared = self.topics.keys() & saved.topics.keys()
+        agree = [self.topics[topic] == saved.topics[topic] for topic in shared]
+        is_same_file = self.config_file is not None and self.config_file == saved.config_file
+        return is_same_cluster and any(agree) and (all(agree) or is_same_file)
+
+    def likeness(self, saved: "Owner") -> tuple[int, ...]:
+        """Rank the states that it may take, so that replicas go back to their own."""
+        return (
+            saved.cluster_id is not None,
+            self.listen == saved.listen,
+            -len(self.topics.keys() ^ saved.topics.keys()),
+            self.reading_checksum == saved.reading_checksum,
+        )
+
+
+class DefaultState:
+    """The state that fits a service best among those that are not in use, or else a new one.
+
+    Kafka may be away at the start. So without a `cluster_id`, the brokers' addresses stand for the
+    cluster, and nothing may be written before `follow` has seen a survey.
+    """
+
+    def __init__(self, config: Config, cluster_id: str | None) -> None:
+        self._home = platformdirs.user_state_path("streameval")
+        self._followed: tuple[Config, str | None] | None = None
+        self._is_chosen_by_id = cluster_id is not None
+        try:
+            self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.store, self._owner = self._open(Owner.of(config, cluster_id))
+        except OSError as error:
+            raise unwritable(self._home, error) from None
+        self.store.may_write = False
+
+    def follow(self, config: Config, survey: Survey) -> None:
+        """Claim the state for these settings and this cluster.
+
+        The first survey raises `OtherStateError` if its cluster's id leads to another state.
+        """
+        if not survey.has_answer or self._followed == (config, survey.cluster_id):
+            return
+        owner, cluster_id = Owner.of(config, survey.cluster_id), survey.cluster_id
+        if cluster_id and not (self._followed or self._is_chosen_by_id or self._fits(owner)):
+            raise OtherStateError(cluster_id)
+        self.store.owner, self.store.may_write = msgspec.json.encode(owner), True
+        self._followed = config, survey.cluster_id
+
+    def _fits(self, owner: Owner) -> bool:
+        """Tell whether the state is of the owner's cluster, or is new and that has no other."""
+        if self._owner.cluster_id:
+            return self._owner.cluster_id == owner.cluster_id
+        return not any(saved.cluster_id for saved in self._matching(owner).values())
+
+    def _open(self, owner: Owner) -> tuple[Store, Owner]:
+        for directory, saved in self._matching(owner).items():
+            # Two services can't listen on one address, so in that case the other is on its way out.
+            timeout = _STOP_SECONDS if saved.listen == owner.listen else 0.2
+            with suppress(StateInUseError):
+                return Store(directory, timeout), saved
+        store = Store(self._new_directory(min(owner.topics)))
+        store.owner = msgspec.json.encode(owner)
+        store.write_owner()
+        return store, owner
+
+    def _new_directory(self, topic: str) -> Path:
+        number = 1
+        while True:
+            try:
+                (directory := self._home / f"{topic:.100}-{number}").mkdir()
+            except FileExistsError:
+                number += 1
+            else:
+                return directory
+
+    def _matching(self, owner: Owner) -> dict[Path, Owner]:
+        """Find the states that a service may take. The best comes first."""
+        found = []
+        for path in sorted(self._home.glob(f"*/{OWNER_FILE}")):
+            try:
+                saved = msgspec.json.decode(path.read_bytes(), type=Owner)
+            except msgspec.DecodeError as error:
+                raise UsageError(
+                    f"{path} is damaged ({error}). If that state is this service's, give its "
+                    "directory as --state-dir; otherwise move it away"
+                ) from None
+            if owner.may_take(saved):
+                found.append((path.parent, saved))
+        return dict(sorted(found, key=lambda each: owner.likeness(each[1]), reverse=True))
+
+
+def _checksum(*settings: object) -> int:
+    return zlib.crc32(ascii(settings).encode())

@@ -1,0 +1,146 @@
+"""Noticing that the counts came from another cluster or topic than the one that is read now.
+
+Offsets mean nothing there, and if it is a mirror, reading it from its start would count all twice.
+"""
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from datetime import UTC, datetime
+
+from streameval.errors import NotYetError, UsageError
+from streameval.kafka.protocol import Client, Partition
+from streameval.runtime.clock import Clock
+from streameval.runtime.reading.survey import Rewind, Survey, find_starts, partitions_of
+from streameval.runtime.service.bookmark import Bookmark, find_in_mirror
+from streameval.runtime.service.progress import Progress
+
+log = logging.getLogger(__name__)
+_WAS_NOT_OF_TALLIES = (
+    "this state has counted %s itself. Unless it was saved with the workers' --group, they may "
+    "count the same events again; if so, use a new --state-dir"
+)
+
+
+class Moves:
+    def __init__(
+        self,
+        client: Client,
+        progress: Progress,
+        topics: Sequence[str],
+        of_tallies: bool,
+        may_resume: bool,
+        clock: Clock,
+    ) -> None:
+        """Without `may_resume`, any move raises `UsageError`, here or in `follow`."""
+        self._client, self._progress, self._may_resume = client, progress, may_resume
+        self._topics, self._of_tallies, self._clock = topics, of_tallies, clock
+        #: Topics that the settings name in place of others, and those others.
+        self._new: list[str] = []
+        self._left: list[str] = []
+        #: Topics that may have been replaced by a copy while the service was down.
+        self._unchecked = set(progress.last_read) if progress.cluster_id else set()
+        left = [t for t in progress.topics if t not in topics and t in progress.last_read]
+        new = [t for t in topics if t not in progress.topics and t not in progress.topic_ids]
+        # A topic whose model has its name feeds no model that another topic could count into again.
+        models = progress.quality.models()
+        is_unrelated = may_resume and all(models.get(topic) == frozenset([topic]) for topic in left)
+        if left and new and of_tallies and not progress.of_tallies:
+            log.warning(_WAS_NOT_OF_TALLIES, ", ".join(left))  # they go on from its offsets
+        elif left and new and not is_unrelated:
+            difference = f"has counted topic {', '.join(left)}, and not {', '.join(new)}"
+            self._allow(difference, "; or, if they are unrelated, add and remove in two steps")
+            self._new, self._left = new, left
+        elif progress.topics:
+            for topic in left:
+                log.warning("topic %s is no longer read; its counts and offsets are kept", topic)
+            for topic in new:
+                log.warning("topic %s is new to this state; it starts where --start says", topic)
+
+    def follow(self, survey: Survey) -> bool:
+        """Bring the positions to the cluster and topics of a survey. Tells whether they changed.
+
+        If it raises, `progress` is as it was, and nothing may be read.
+        """
+        progress = self._progress
+        elsewhere = progress.cluster_id and survey.cluster_id not in (None, progress.cluster_id)
+        if elsewhere and progress.last_read:
+            self._allow(f"is from cluster {progress.cluster_id}, and this is {survey.cluster_id}")
+            counted = list(progress.last_read)
+            moved = {
+                topic: [topic] if progress.bookmarks_of(topic) else counted
+                for topic in self._topics
+            }
+            void = list(progress.topic_ids)
+        else:
+            moved = {topic: [topic] for topic in self._copies(survey)}
+            moved, void = moved | dict.fromkeys(self._new, self._left), self._left
+        if moved:
+            self._resume(moved, void, survey)
+        self._new, self._left = [], []
+        self._unchecked -= survey.topics.keys()
+        progress.cluster_id = survey.cluster_id or progress.cluster_id
+        progress.topics, progress.of_tallies = list(self._topics), self._of_tallies
+        return bool(moved)
+
+    def _copies(self, survey: Survey) -> list[str]:
+        """A topic that was made again holds new events, unless it was filled from a copy."""
+        copies = []
+        for topic in self._unchecked.intersection(self._progress.replaced(survey)):
+            with closing(self._client.cluster()) as cluster:
+                firsts = cluster.offsets(_whole(topic, survey), 0).values()
+            last_read = self._progress.last_read[topic]
+            if any(0 <= first.time < 1000 * last_read for first in firsts):
+                self._allow(f"has counted an earlier topic {topic}, and this one has as old events")
+                copies.append(topic)
+        return copies
+
+    def _resume(
+        self, moved: Mapping[str, Sequence[str]], void: Sequence[str], survey: Survey
+    ) -> None:
+        """Go on in each `moved` topic after what was counted of the topics that it may copy.
+
+        The positions in the `void` topics are given up.
+        """
+        progress, offsets = self._progress, dict[Partition, int]()
+        since = {topic: max(map(progress.counted_until, olds)) for topic, olds in moved.items()}
+        last_read = dict.fromkeys(moved, max(progress.last_read.values()))
+        bookmarks: dict[Partition, Bookmark] = {}
+        with closing(self._client.cluster()) as cluster:
+            for topic, originals in moved.items():
+                ends = {each: survey.extents[each].high for each in _whole(topic, survey)}
+                for marks in map(progress.bookmarks_of, originals):
+                    if found := find_in_mirror(cluster, ends, marks):
+                        offsets |= found
+                        bookmarks |= {Partition(topic, n): mark for n, mark in marks.items()}
+                        break
+                else:
+                    rewind, now = Rewind(since[topic]), self._clock.time()
+                    starts = find_starts(cluster, survey.extents, ends, rewind, now)
+                    offsets |= {partition: start.offset for partition, start in starts.items()}
+                    bookmarks |= dict.fromkeys(ends, Bookmark(int(1000 * since[topic])))
+        progress.move([*void, *moved], offsets, survey)
+        progress.last_read |= last_read
+        progress.bookmarks |= bookmarks
+        for topic, time in since.items():
+            log.warning(
+                "topic %s is not the one that was counted so far. It is read from about %s on",
+                *(topic, datetime.fromtimestamp(time, UTC).isoformat(timespec="seconds")),
+            )
+
+    def _allow(self, difference: str, more: str = "") -> None:
+        if not self._may_resume:
+            raise UsageError(
+                f"the saved state {difference}. A mirror's events would count twice, so nothing "
+                "is read. Go back to the earlier --brokers and topics; or take a new --state-dir "
+                "to start anew; or add --resume-by-time to keep the counts and the baseline, and "
+                f"read on after the last event that was counted{more}"
+            )
+
+
+def _whole(topic: str, survey: Survey) -> list[Partition]:
+    """All partitions of a topic. One that came later would be read from its beginning."""
+    partitions = [each for each in partitions_of(survey.topics) if each.topic == topic]
+    if not partitions or not survey.extents.keys() >= set(partitions):
+        raise NotYetError(f"reading waits until all of topic {topic} is there")
+    return partitions

@@ -1,0 +1,103 @@
+"""The parts that read Kafka and files, made from the settings."""
+
+from collections.abc import Collection, Mapping
+from functools import cache
+from typing import Any
+
+from streameval.config.config import Config
+from streameval.config.fields import channel_of, check_topics, fields_of, scrutiny_of, shown_fields
+from streameval.config.files.client_file import Merged
+from streameval.config.files.proto_file import read_proto
+from streameval.decode.messages.examples import ExampleReader
+from streameval.decode.messages.extractor import Extractor
+from streameval.decode.messages.framing import Framing
+from streameval.engine.engine import Engine
+from streameval.errors import UsageError
+from streameval.events.raw import Column
+from streameval.files.dialect import Dialect
+from streameval.kafka.choice import choose_client, has_librdkafka, librdkafka_client
+from streameval.kafka.protocol import Client
+from streameval.kafka.registry import Registry
+from streameval.kafka.security.registry import REGISTRY_PREFIXES, registry_properties
+from streameval.kafka.security.stores import as_files
+from streameval.runtime.reading.decoder import EventDecoder
+
+
+def make_client(config: Config) -> Client:
+    return choose_client(config.service.client, *_connection(config))
+
+
+def make_librdkafka(config: Config, command: str) -> tuple[Client, dict[str, Any]]:
+    """For the commands that write to Kafka: a client, and the properties for one that writes."""
+    if config.service.client == "kafka-python" or not has_librdkafka():
+        raise UsageError(
+            f"{command} runs only on librdkafka; install confluent-kafka, and drop --client"
+        )
+    return librdkafka_client(*_connection(config))
+
+
+def _connection(config: Config) -> tuple[str, dict[str, str], tuple[str, ...]]:
+    """The brokers, the properties for them, and the names of those that a file had in vain."""
+    given = config.service.kafka
+    own = {key: text for key, text in given.items() if not key.startswith(REGISTRY_PREFIXES)}
+    return config.service.broker_list(), own, given.ignored if isinstance(given, Merged) else ()
+
+
+def _registry(url: str, given: Mapping[str, str]) -> Registry:
+    with as_files(registry_properties(given)) as properties:
+        return Registry(url, properties)
+
+
+def make_decoders(
+    config: Config,
+    engine: Engine,
+    forgets: bool = True,
+    keep_names: Collection[str] = (),
+    blocks: bool = True,
+) -> dict[str, EventDecoder]:
+    """One for each topic. Unless it `forgets`, it judges all that it has read together.
+
+    The models of the topics in `keep_names` are named as they were before any guess at
+    `model_name` or `model_version`. Unless a decoder `blocks`, it never waits for the registry.
+    """
+    check_topics(config)
+    given = config.service.kafka
+    given_url = given.get("schema.registry.url")
+    shared_url = config.reading.schema_registry or given_url
+
+    @cache
+    def registry_at(url: str | None) -> Registry | None:
+        """The shared registry's credentials go to no other."""
+        return _registry(url, given if shared_url == url else {}) if url else None
+
+    proto_of = cache(read_proto)
+    has_alarms = any(own.drift for own in config.engine_spec.every)
+    decoders: dict[str, EventDecoder] = {}
+    seen: set[Column] = set()
+    for topic in config.topic_list():
+        source = config.inputs[topic]._replace(keeps_names=topic in keep_names)
+        reading = source.reading
+        registry = registry_at(reading.schema_registry or given_url)
+        framing = Framing(registry, topic, proto_of(reading.proto, reading.proto_message), blocks)
+        examples = ExampleReader(shown_fields(source.reading), framing) if has_alarms else None
+        extractor = Extractor(fields_of(config, source, topic), framing)
+        scrutiny = scrutiny_of(config, source, seen, forgets)
+        decoders[topic] = EventDecoder(
+            extractor, engine, channel_of(config, source, topic), scrutiny, examples
+        )
+    return decoders
+
+
+def make_dialect(config: Config) -> Dialect:
+    spec = config.engine_spec
+    named = (key for own in spec.every for key in own.labels.rules.declared)
+    has_tags = any(own.labels.multi_label for own in spec.every)
+    return Dialect(
+        config.reading.encoding,
+        "\t" if config.reading.delimiter in ("tab", "\\t") else config.reading.delimiter,
+        None if config.reading.date_order == "auto" else config.reading.date_order,
+        commas_in_labels=has_tags
+        or config.spelling.text_labels
+        or any("," in key for key in named),
+        sheet=config.reading.sheet,
+    )

@@ -1,1 +1,0 @@
-"""The two Kafka clients, behind one protocol."""

@@ -1,0 +1,111 @@
+"""The fast way and the general way agree on every message, good or damaged.
+
+`AGREEMENT_RUNS=300` tries more seeds.
+"""
+
+import os
+from collections import Counter
+from random import Random
+
+import pytest
+
+from streameval.decode.batches.columns import as_list
+from streameval.decode.fields import Fields
+from streameval.decode.messages.extractor import Extractor
+from streameval.decode.messages.framing import Framing
+from streameval.decode.messages.general import MessageReader
+from streameval.events.raw import ABSENT, LABELS, Attribute, Field
+from streameval.kafka.registry import Registry
+from tests.decode.random_payloads import AvroWriter, JsonWriter, ProtobufWriter, damaged
+from tests.fake_kafka import Message, records
+
+RUNS = int(os.environ.get("AGREEMENT_RUNS", 8))
+WRITERS = {
+    "json": lambda random, registry: JsonWriter(random, registry.register({}, schemaType="JSON")),
+    "avro": AvroWriter,
+    "protobuf": ProtobufWriter,
+}
+PATHS = {
+    Field.TRUTH: ["out.label", "label", "after.y_true", "payload.y_true", "payload.after.y_true"],
+    Field.PREDICTION: ["y_pred", "out.0", "Out.a"],
+    Field.SCORE: ["score", "score", "out.score", "score.{class}", "score.1", "x{class}"],
+    Field.MODEL: ["model", "source.table"],
+    Attribute("s", "--segment"): ["out", "score.a", "x0", "id"],
+}
+
+
+def random_fields(random):
+    given = {name: random.choice(paths) for name, paths in PATHS.items() if random.random() < 0.3}
+    given |= {Field.SCORE: "score"} if random.random() < 0.3 else {}
+    if random.random() < 0.8:
+        guessed = (*LABELS, Field.TIME, Field.MODEL, Field.VERSION, Field.WEIGHT)
+        return Fields(given, random.choice([LABELS, LABELS, LABELS[1:]]), guessed)
+    return Fields(given, (Field.ID,), (*LABELS, Field.ID, Field.TIME))
+
+
+def comparable(value):
+    """A whole number is the same as its float, but for a boolean. NaN is itself."""
+    if isinstance(value, dict):
+        return {key: comparable(own) for key, own in value.items()}
+    if isinstance(value, list):
+        return list(map(comparable, value))
+    is_number = type(value) is int or (type(value) is float and value == value)
+    return value if is_number else repr(value)
+
+
+def outcomes(raw, size):
+    """By message: its rows, its faults, and whether it is ignored."""
+    found = [[] for _ in range(size)]
+    columns = {name: as_list(values) for name, values in raw.columns.items()}
+    assert (raw.origins[1:] >= raw.origins[:-1]).all()
+    for row, origin in enumerate(raw.origins.tolist()):
+        values = {name: own[row] for name, own in columns.items() if own[row] is not ABSENT}
+        # To the intake, a null in these is no value.
+        values = {n: own for n, own in values.items() if own is not None or n in LABELS}
+        found[origin].append(comparable(values))
+    for origin, fault in (*raw.faults, *((origin, "ignored") for origin in raw.ignored)):
+        found[origin].append(fault)
+    return found
+
+
+def batch(random, writers):
+    def message():
+        value, luck = random.choice(writers)(), random.random()
+        if luck < 0.1:
+            return (
+                value[:5] + damaged(random, value[5:]) if value[0] == 0 else damaged(random, value)
+            )
+        return None if luck < 0.11 else value
+
+    return records("events", [Message(message()) for _ in range(random.choice([40, 120]))])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", WRITERS)
+def test_the_two_ways_agree(registry, monkeypatch, form):
+    counts, read = Counter(), MessageReader.read
+
+    def counted_read(self, *arguments):
+        counts[self] += 1
+        return read(self, *arguments)
+
+    monkeypatch.setattr(MessageReader, "read", counted_read)
+    messages = quick = 0
+    for seed in range(RUNS * (2 if form == "json" else 1)):
+        random = Random(seed)
+        writers = [WRITERS[form](random, registry) for _ in range(random.choice([1, 1, 2]))]
+        batches = [batch(random, writers) for _ in range(4)]
+        framing = Framing(Registry(registry.url, {}))
+        for _ in range(4):
+            fields = random_fields(random)
+            fast = Extractor(fields, framing)
+            for own in batches:
+                size = len(own.messages)
+                general = Extractor(fields, framing).extract(own)  # a new one has learned nothing
+                counts.clear()
+                found = outcomes(fast.extract(own), size)
+                for index, expected in enumerate(outcomes(general, size)):
+                    assert found[index] == expected, (seed, fields, own.values[index])
+                messages, quick = messages + size, quick + size - counts.total()
+    print(f"{quick} of {messages} messages were read the fast way")
+    assert quick > 0.2 * messages  # or else the test would show little

@@ -1,0 +1,120 @@
+"""What windows, segments, tallies and saved state rely on. Every measure is held to it here."""
+
+import numpy as np
+import pytest
+
+from streameval.counts.bucket import Bucket
+from streameval.counts.costs import Costs
+from streameval.counts.index import Index, IndexSpec
+from streameval.counts.storage import dense
+from streameval.counts.tables import FULL_DETAIL
+from streameval.counts.tabulate import tabulate
+from streameval.events.events import Events, Extras, Kind
+from streameval.events.spec import LabelSpec
+from streameval.events.vectors import Vectors
+from streameval.metrics.measures import MEASURES, measures_for
+from streameval.metrics.spec import MeasureSpec
+
+SIZE = 300
+COSTS = Costs({0: {1: 5}, 1: {0: 2}}, LabelSpec())
+
+
+def simulated(kind, classes, extras):
+    random, names = np.random.default_rng(0), [str(number) for number in range(classes)]
+    vectors = [dict(zip(names, own, strict=True)) for own in random.dirichlet([1] * classes, SIZE)]
+    columns = {
+        "score": random.random(SIZE),
+        "vector": Vectors.of(vectors),
+        "value": random.choice([np.nan, -1, 3, 8], SIZE),
+        "delay": random.exponential(900, SIZE),
+        "weight": random.integers(1, 9, SIZE) / 4,
+    }
+    has_tags = "tags" in extras
+    if has_tags:
+        names = ["|".join(random.choice(names[:5], size % 4)) for size in range(classes)]
+    regions = {"region": random.choice(["eu", "us"], SIZE).astype(object)}
+    events = Events(
+        kind=kind,
+        labels=names,
+        models=["m"],
+        time=np.zeros(SIZE),
+        model=np.zeros(SIZE, int),
+        truth=random.integers(0, classes, SIZE),
+        prediction=random.integers(0, classes, SIZE),
+        extras=Extras(
+            **{name: columns[name] for name in columns.keys() & {*extras, "delay"}},
+            attributes=regions,
+        ),
+    )
+    spec = IndexSpec(LabelSpec(multi_label=has_tags), segments=("region",), costs=COSTS)
+    return Index(spec).number(events)
+
+
+def measures_of(events):
+    """All that a model of its kind can have."""
+    return measures_for(MeasureSpec(COSTS, at_fpr=("0.1",), multi_label=bool(events.tags)))
+
+
+@pytest.fixture(
+    params=[
+        (2, ()),
+        (2, ("score", "weight", "value")),
+        (4, ("vector",)),
+        (90, ("weight",)),
+        (40, ("tags",)),
+        (40, ("tags", "weight", "value")),
+    ]
+)
+def shape(request):
+    return request.param
+
+
+@pytest.fixture(params=[Kind.PAIRS, Kind.PREDICTIONS, Kind.LABELLED])
+def events(request, shape):
+    return simulated(request.param, *shape)
+
+
+def total(*parts):
+    bucket = Bucket(FULL_DETAIL)
+    for part in parts:
+        bucket.add(measures_of(part).count(part))
+    return bucket
+
+
+def assert_same(ours, theirs):
+    assert ours.keys() == theirs.keys()
+    for spec in ours:
+        np.testing.assert_allclose(dense(ours[spec]), dense(theirs[spec]), err_msg=spec.stored_name)
+
+
+def test_counts_add(events):
+    parts = [events.take(rows) for rows in (slice(0, 1), slice(1, 40), slice(40, None))]
+    assert_same(total(*parts).counts.tables, total(events).counts.tables)
+
+
+def test_what_was_added_can_be_taken_out(events):
+    bucket, rest = total(events), total(events.take(slice(100, None)))
+    bucket.subtract(measures_of(events).count(events.take(slice(0, 100))))
+    assert_same(bucket.counts.tables, rest.counts.tables)
+
+
+def test_the_values_of_a_segment_add_up_to_the_whole(events):
+    tables = measures_of(events).count(events).tables
+    split = [spec for spec in tables if spec.by("region") in tables]
+    assert split
+    for spec in split:
+        np.testing.assert_allclose(dense(tables[spec.by("region")]).sum(0), dense(tables[spec]))
+
+
+def test_a_quicker_way_to_count_gives_the_same(shape):
+    events = simulated(Kind.PAIRS, *shape)
+    tables = measures_of(events).count(events).tables
+    for measure in measures_of(events).all:
+        if Kind.PAIRS in measure.kinds:
+            slowly = tabulate(measure.count(events), events)
+            assert_same({spec: tables[spec] for spec in slowly}, slowly)
+
+
+def test_every_table_is_declared(events):
+    for spec in measures_of(events).count(events).tables:
+        assert MEASURES.tables[spec.name].kind is events.kind
