@@ -49,7 +49,7 @@ def of_json():
     """Cases whose messages are JSON, so that they can be read as files too."""
     cases = [_whole(case) for case in released.cases(RELEASES[-1])]
     binary, scored = list(_binary(2000)), ("--score-field", "p")
-    many = [e | {"model": f"m{e['id'] % 12}", "y_pred": e["id"] % 150} for e in binary]
+    many = [e | {"model": f"m{e['id'] % 2}", "y_pred": e["id"] % 151} for e in binary]
     unlabelled = [event | {"y_true": None} if event["id"] % 3 else event for event in binary]
     labels = [{"id": e["id"], "y_true": 1, "ts": e["ts"] + 9} for e in binary if e["y_true"]]
     return [
@@ -61,7 +61,8 @@ def of_json():
         _plain("confidence", binary, "--confidence-field", "p"),
         _plain("rejects", binary[:300] + 5 * _JUNK, "--max-rejected", "1"),
         _plain("unlabelled", unlabelled, "--allow-unlabelled", *scored),
-        _plain("limits", many, "--max-classes", "120", "--segment", "id", "--exact-labels"),
+        _plain("limits", many, "--max-classes", "120", "--exact-labels"),
+        _plain("many-values", binary, "--segment", "id", "--max-segment-values", "5"),
         _plain("wrong-field", binary, "--truth-field", "nope"),
         _plain("coded", [e | {"y_true": "ab"[e["y_true"]]} for e in binary]),
         Case(
