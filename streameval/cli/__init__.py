@@ -1,1 +1,1 @@
-"""The command line: a file per command."""
+"""The command line, with a file for each command."""

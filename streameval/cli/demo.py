@@ -1,4 +1,4 @@
-"""streameval demo"""
+"""`streameval demo`: runs the service on simulated models and an embedded broker."""
 
 import logging
 import threading
@@ -26,7 +26,7 @@ def demo(config: Config) -> None:
     from streameval.runtime.demo import screen, simulation
     from streameval.runtime.demo.broker import EmbeddedBroker
 
-    logging.getLogger("streameval").setLevel(logging.ERROR)  # lines would tear the live table
+    logging.getLogger("streameval").setLevel(logging.ERROR)  # Log lines would tear the live table.
     topics = simulation.TOPIC, simulation.LABELS_TOPIC
     broker = EmbeddedBroker(*topics)
     directory = TemporaryDirectory(prefix="streameval-demo-")
@@ -57,18 +57,12 @@ def demo(config: Config) -> None:
             listen=config.service.listen,
         )
     )
+    taggers = [simulation.TAGGER]
 
     def job(stop: threading.Event) -> None:
         with directory, ThreadPoolExecutor() as pool:
             parts = [
-                pool.submit(
-                    simulation.stream,
-                    broker.send,
-                    topics,
-                    _CYCLE_SECONDS,
-                    stop,
-                    [simulation.TAGGER],
-                ),
+                pool.submit(simulation.stream, broker.send, topics, _CYCLE_SECONDS, stop, taggers),
                 pool.submit(serving.run, stop),
                 pool.submit(screen.show, lambda: serving.service.status, serving.url, stop),
             ]

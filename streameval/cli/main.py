@@ -1,4 +1,4 @@
-"""The entry point. Exit codes: 0 fine, 1 a failed gate or run, 2 bad usage or input."""
+"""The entry point. It exits with 1 for a failed gate or run, and 2 for bad usage or input."""
 
 import gc
 import sys

@@ -1,4 +1,4 @@
-"""Turns the settings' schema into a command's flags."""
+"""Turns the declared settings into a command's click options, and its flags into a `Config`."""
 
 import functools
 import logging
@@ -18,7 +18,7 @@ from streameval.runtime.logs import set_level
 
 Command = Callable[..., None]
 _GIVEN = "streameval.given"
-#: In the order of the reference.
+#: The reference lists the groups of settings in this order.
 _GROUPS = (
     *("kafka", "service", "reading", "http", "windows", "events"),
     *("join", "drift", "targets", "files", "stretch", "series", "log"),
@@ -28,7 +28,7 @@ _GROUPS = (
 def takes_config(*groups: str) -> Callable[[Command], Command]:
     """Give a command the flags of these groups, and call it with `Config` in their place.
 
-    A setting's name stands for that one flag.
+    A setting's name may stand in for a group, and adds only that flag.
     """
     names = _in_groups(*groups, "log")
 
@@ -59,7 +59,7 @@ def takes_config(*groups: str) -> Callable[[Command], Command]:
 
 
 def config_reader(*without: str, **more: str | None) -> Callable[[], Config]:
-    """It reads the running command's settings anew, without some flags and with `more`."""
+    """Return a function that loads this command's settings anew, `without` flags or with `more`."""
     given, path = click.get_current_context().meta[_GIVEN]
     every = (given | more).items()
     flags = {name: value for name, value in every if name not in without and value is not None}
@@ -71,7 +71,7 @@ def flag_words(flags: Flags) -> list[str]:
 
 
 def command_line(more: Flags) -> str:
-    """The running command, with further flags. Don't show one that may have secrets."""
+    """Write the running command with further flags. Don't show one that may have secrets."""
     context = click.get_current_context()
     words = context.command_path.split()[1:]
     for option in sorted(context.command.params, key=lambda each: isinstance(each, click.Option)):
@@ -87,13 +87,13 @@ def command_line(more: Flags) -> str:
 
 
 def given_flags(*groups: str) -> list[str]:
-    """The settings of these groups that are on the running command's line."""
+    """List the settings of these groups that are on the running command's line."""
     given, _ = click.get_current_context().meta[_GIVEN]
     return [name for name in _in_groups(*groups) if name in given]
 
 
 def describe(name: str) -> tuple[str, str]:
-    """A setting's placeholder, and its help with the default."""
+    """Return a setting's placeholder, and its help with the default."""
     field: Any = FLAGS[name]
     default = field.default_factory()
     text = field.metadata["help"]
@@ -106,7 +106,7 @@ def describe(name: str) -> tuple[str, str]:
 
 
 def reference() -> str:
-    """Every flag, as a Markdown table."""
+    """Write every flag as a Markdown table, for the docs."""
     rows = ["| Flag | Meaning |", "|---|---|"]
     for name in _in_groups(*_GROUPS):
         metavar, text = describe(name)

@@ -1,4 +1,4 @@
-"""Running a long job as a process that stops when it is told to."""
+"""Runs a long job as a process that stops when a signal tells it to."""
 
 import gc
 import logging
@@ -17,7 +17,7 @@ _GRACE_SECONDS = 4.3
 
 
 def on_hangup(action: Callable[[], None]) -> None:
-    """It runs in the main thread, between any two of that one's statements."""
+    """Call `action` on SIGHUP. It runs in the main thread, between any two statements there."""
     if hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, lambda *_: action())
 

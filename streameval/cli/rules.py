@@ -1,8 +1,9 @@
-"""streameval rules"""
+"""`streameval rules`: prints Prometheus alert rules, after checking the flags that go into them."""
 
 import re
 import urllib.parse
 from collections.abc import Sequence
+from contextlib import suppress
 
 import click
 
@@ -11,15 +12,14 @@ from streameval.config.config import Config
 from streameval.config.option import seconds_of
 from streameval.config.targets import make_targets
 from streameval.errors import UsageError, quote
-from streameval.export.rules.document import Owner, prometheus_rule, rule_file, rule_groups
+from streameval.export.rules.document import rule_file, rule_groups
 from streameval.export.rules.promql import DEFAULT_JOB, Scope
 
-_FORMATS = {"rules": rule_file, "prometheusrule": prometheus_rule}
-_OWN_LABELS = (
+_RESERVED_LABELS = (
     *("alertname", "severity", "namespace", "job", "model", "champion"),
     *("class", "target", "topic", "setting", "code"),
 )
-#: Look-arounds and back-references, which Python has and Prometheus lacks.
+#: This finds look-arounds and back-references, which Python has and Prometheus lacks.
 _BEYOND_RE2 = re.compile(r"(?<!\\)(?:\\\\)*(?:\(\?<?[=!]|\\[1-9])")
 
 
@@ -27,7 +27,7 @@ _BEYOND_RE2 = re.compile(r"(?<!\\)(?:\\\\)*(?:\(\?<?[=!]|\\[1-9])")
 @click.option(
     "--format",
     "form",
-    type=click.Choice(list(_FORMATS), case_sensitive=False),
+    type=click.Choice(["rules", "prometheusrule"], case_sensitive=False),
     default="rules",
     help="A rule file, or a resource for the Prometheus Operator. Default: rules.",
 )
@@ -68,13 +68,14 @@ def rules(
     scope = Scope(_checked_job(job), _checked_url("--page-url", page_url))
     groups = rule_groups(scope, make_targets(config), *spans)
     runbook_url = _checked_url("--runbook-url", runbook_url)
-    owner = Owner(_checked_name(name), _checked_labels(labels), runbook_url)
-    # As bytes: Prometheus reads UTF-8, whatever the terminal's encoding.
-    click.echo(_FORMATS[form](groups, owner).encode(), nl=False)
+    as_resource = form == "prometheusrule"
+    text = rule_file(groups, _checked_name(name), _checked_labels(labels), runbook_url, as_resource)
+    # It is written as bytes, since Prometheus reads UTF-8, whatever the terminal's encoding.
+    click.echo(text.encode(), nl=False)
 
 
 def _checked_name(name: str) -> str:
-    """As Kubernetes wants it."""
+    """Accept only what Kubernetes takes as the name of a resource."""
     if not re.fullmatch(r"[a-z0-9]([a-z0-9.-]{0,200}[a-z0-9])?", name):
         raise UsageError(f"--name {quote(name)}: use small letters, digits, '-' and '.'")
     return name
@@ -88,18 +89,15 @@ def _checked_labels(texts: Sequence[str]) -> dict[str, str]:
             re.fullmatch(r"(?!__)[a-zA-Z_][a-zA-Z0-9_]*", key) and value and value.isprintable()
         ):
             raise UsageError(f"--label {quote(text)}: write it like team=payments")
-        if key in _OWN_LABELS or key in labels:
+        if key in _RESERVED_LABELS or key in labels:
             raise UsageError(f"--label {quote(text)}: the alerts have {key} already; take another")
         labels[key] = value
     return labels
 
 
 def _checked_job(job: str) -> str:
-    try:
+    with suppress(re.error, OverflowError):
         re.compile(job)
-    except (re.error, OverflowError):
-        pass
-    else:
         if job and job.isprintable() and not _BEYOND_RE2.search(job):
             return job
     raise UsageError(f"--job {quote(job)}: use an RE2 regular expression, such as 'streameval.*'")

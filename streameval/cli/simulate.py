@@ -1,4 +1,4 @@
-"""streameval simulate"""
+"""`streameval simulate`: writes simulated predictions to the user's broker."""
 
 import logging
 import threading
@@ -35,18 +35,18 @@ def simulate(config: Config, cycle: str) -> None:
     labels = next(iter(config.inputs[topic].reading.labels_topic), None)
     client, properties = make_librdkafka(config, "simulate")
     from streameval.kafka.creation import ensure_writable
-    from streameval.runtime.demo.writer import Writer
+    from streameval.runtime.demo.broker import DemoProducer
 
     try:
         for name in config.topic_list():
             ensure_writable(client, properties, name)
-    except KafkaFaultError as fault:
-        raise StartError(fault.advice(config.service.broker_list())) from None
-    writer = Writer(properties)
+    except KafkaFaultError as error:
+        raise StartError(error.advice(config.service.broker_list())) from None
+    producer = DemoProducer(properties)
     log.info("writing simulated events to %s at %s", topic, config.service.broker_list())
 
     def job(stop: threading.Event) -> None:
-        simulation.stream(writer.send, (topic, labels), seconds, stop)
-        writer.flush()
+        simulation.stream(producer.send, (topic, labels), seconds, stop)
+        producer.flush()
 
     run_until_signalled(job)

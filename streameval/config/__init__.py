@@ -1,1 +1,1 @@
-"""Every setting, defined once. Flags, variables, keys and the reference all come from that."""
+"""Every setting, defined once. Flags, variables, TOML keys and the reference come from that."""

@@ -9,11 +9,11 @@ from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from streameval.config.blame import blamed, place_of
 from streameval.config.counting import CountingConfig
 from streameval.config.files.text_file import read_text
 from streameval.config.inputs import FILES, Input, check_table, inputs_of, not_events
 from streameval.config.models import ModelTables
+from streameval.config.option import blame_keys, table_location
 from streameval.config.reading import ReadingConfig
 from streameval.config.service import ServiceConfig
 from streameval.counts.windows.span import ALL, Span, window_name
@@ -35,14 +35,20 @@ SETTINGS = {each.name: each for part in _PARTS for each in dataclasses.fields(pa
 
 @dataclass(frozen=True)
 class Config:
+    """All the settings of one command, and the specs of the engine that follow from them.
+
+    `load` reads it from flags, variables and a TOML file. Most values are checked only when a spec
+    is made from them, so a command refuses only the settings that it uses.
+    """
+
     reading: ReadingConfig
     counting: CountingConfig
     service: ServiceConfig
-    #: By name or glob, the settings in which some models differ from `counting`.
+    #: The `[models.NAME]` tables override `counting` for the models of a name or a glob.
     models: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    #: By topic, the same for `reading`.
+    #: The `[topics.NAME]` tables override `reading` for one topic each.
     topics: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    #: Where those tables are from.
+    #: Errors about those tables name this file.
     file: str = "the config file"
 
     @classmethod
@@ -55,12 +61,12 @@ class Config:
         models, topics = settings.pop("models", {}), settings.pop("topics", {})
         reading = ReadingConfig(**_take(settings, ReadingConfig))
         counting = CountingConfig(**_take(settings, CountingConfig))
-        named = {checked_model_name(name): own for name, own in models.items()}
+        named = {checked_model_name(name): table for name, table in models.items()}
         topics = {topic: _with_guesses_off(table, reading) for topic, table in topics.items()}
         return cls(reading, counting, ServiceConfig(**settings), named, topics)
 
     def for_files(self, topic: str | None) -> "Config":
-        """To read files, and if need be as a topic's table says."""
+        """Return the settings for reading files, with those of `topic`'s table if it is given."""
         if topic is not None and topic not in (*self.topics, *self.reading.topic):
             raise UsageError(f"--topic {quote(topic)}: the config file has no such topic")
         reading = replace(self.reading, **self.topics.get(topic or "", {}))
@@ -69,20 +75,27 @@ class Config:
         return replace(self, reading=replace(reading, topic=(), labels_topic=()), topics={})
 
     def for_stretch(self, only_named: bool) -> "Config":
-        """To read topics of events, and no tallies. `only_named` leaves out the other tables'."""
+        """Return the settings for a time range of events, which never come from tallies.
+
+        With `only_named`, only the topics of `--topic` and their labels are read.
+        """
         tallies, tables = self.service.tallies_topic, self.topics
         if tallies is not None and (tallies in self.inputs or not self.has_topics):
             raise UsageError(not_events(tallies))
         if only_named:
             named = [self.inputs[name].reading for name in self.reading.topic]
-            wanted = {*self.reading.topic, *(name for own in named for name in own.labels_topic)}
+            wanted = {*self.reading.topic, *(name for each in named for name in each.labels_topic)}
             tables = {name: table for name, table in tables.items() if name in wanted}
         return replace(self, service=replace(self.service, tallies_topic=None), topics=tables)
 
     @cached_property
     def inputs(self) -> dict[str, Input]:
         for topic, table in self.topics.items():
-            blamed(place_of(self.file, "topics", topic), table, partial(check_table, self.reading))
+            blame_keys(
+                table_location(self.file, "topics", topic),
+                table,
+                partial(check_table, self.reading),
+            )
         try:
             return inputs_of(self.reading, self.topics)
         except UsageError as error:
@@ -93,31 +106,28 @@ class Config:
         return FILES not in self.inputs
 
     def topic_list(self) -> list[str]:
-        """The topics of both sides."""
+        """List the topics of predictions and of labels."""
         if not self.has_topics:
             raise UsageError("say which topic to read, such as --topic predictions")
         return list(self.inputs)
 
     @property
     def has_versions(self) -> bool:
-        """Tallies may have versions, whatever their reader is told."""
-        return (
-            any(own.has_versions for own in self.inputs.values())
-            or self.service.tallies_topic is not None
-        )
+        """Whether events may have versions. Tallies always may, whatever their reader is told."""
+        reads_tallies = self.service.tallies_topic is not None
+        return any(source.has_versions for source in self.inputs.values()) or reads_tallies
 
     @cached_property
     def tables(self) -> ModelTables:
-        challengers = {own.reading.challenger() or "" for own in self.inputs.values()} - {""}
+        challengers = {each.reading.challenger() or "" for each in self.inputs.values()} - {""}
         return ModelTables(self.counting, self.models, self.file, self.has_versions, challengers)
 
     @cached_property
     def engine_spec(self) -> EngineSpec:
         tables, default = self.tables, self.tables.default()
         kinds = tuple(map(tables.checked, tables.order))
-        of_predictions = [own for own in self.inputs.values() if own.has_predictions]
-        given = (own.reading.model for own in of_predictions)
-        names = [*tables.known(), *(checked_model_name(own) for own in given if own is not None)]
+        given = (source.reading.model for source in self._prediction_inputs())
+        names = [*tables.known(), *(checked_model_name(name) for name in given if name is not None)]
         most_models = self.service.max_models
         return EngineSpec(
             default=default,
@@ -125,7 +135,7 @@ class Config:
             lookup=tables.spec_of if names or kinds else None,
             kinds=kinds,
             max_models=DEFAULT_MAX_MODELS if most_models is None else most_models,
-            routes=frozenset(own.route() for own in of_predictions),
+            routes=frozenset(source.route() for source in self._prediction_inputs()),
             has_versions=self.has_versions,
             steps=self._steps(),
             budget=self.service.state_bytes(),
@@ -134,7 +144,10 @@ class Config:
 
     @cached_property
     def reading_checksum(self) -> int:
-        """A checksum of the settings that decide how events are read. It is stored."""
+        """A checksum of the settings that decide how events are read.
+
+        It is stored, so the names, order and values of what goes into it must not change.
+        """
         service, labels = self.service, [spec.labels for spec in self.engine_spec.every]
         limits = service.max_rejected, service.state_bytes(), self.counting.max_classes
         paths = sorted({source.reading.proto or "" for source in self.inputs.values()})
@@ -144,31 +157,29 @@ class Config:
         return zlib.crc32(ascii(settings).encode())
 
     def windows(self) -> set[Span]:
-        """Those of any model."""
-        return {window for own in self.engine_spec.every for window in own.windows}
+        """Return the windows that any model has."""
+        return {window for model in self.engine_spec.every for window in model.windows}
 
     def attributes(self) -> dict[Column, str]:
-        """The fields that any model's segments need."""
-        every = (self.tables.counting([key]) for key in self.models)
-        return {k: v for own in (self.counting, *every) for k, v in own.attributes().items()}
+        """Return the fields that any model's segments need, with their paths."""
+        every = self.counting, *(self.tables.counting([key]) for key in self.models)
+        return {column: path for each in every for column, path in each.attributes().items()}
 
     @property
     def spelling(self) -> LabelRules:
-        """For labels whose model isn't known."""
-        return loosest([own.labels for own in self.engine_spec.every])
+        """The rules for spelling a label whose model isn't known."""
+        return loosest([spec.labels for spec in self.engine_spec.every])
 
     @property
     def horizon(self) -> int:
-        """The longest of any join, or else 0."""
-        return max(own.horizon() for own in self.inputs.values())
+        """The longest horizon of any join in seconds, or 0 without a join."""
+        return max(source.horizon() for source in self.inputs.values())
 
     def join_specs(self) -> dict[str, JoinSpec]:
-        joined = [
-            own for own in self.inputs.values() if own.has_predictions and own.join is not None
-        ]
+        joined = [source for source in self._prediction_inputs() if source.join is not None]
         if self.reading.default_label is not None and not joined:
             raise UsageError("--default-label needs a join; add --labels-topic, or --labels FILE")
-        return {own.join or "": self.join_spec(own) for own in joined}
+        return {source.join or "": self.join_spec(source) for source in joined}
 
     def join_spec(self, predictions: Input) -> JoinSpec:
         reading, default = predictions.reading, predictions.reading.default_label
@@ -195,7 +206,7 @@ class Config:
     def budget(self) -> Budget:
         service, spec, tables = self.service, self.engine_spec, self.tables
         chosen = window_name(service.class_window) if service.class_window else None
-        ordered = (window.name for own in spec.every for window in own.windows)
+        ordered = (window.name for model in spec.every for window in model.windows)
         if chosen not in (None, *(names := [*dict.fromkeys(ordered), ALL])):
             raise UsageError(f"--class-window must be one of the windows: {', '.join(names)}")
 
@@ -204,20 +215,23 @@ class Config:
             labels = tables.counting(tables.keys_of(model)).watch_class
             return frozenset(map(spec.of(model).labels.shown, labels))
 
-        for model in ("", *self.models):  # so that a bad class is refused now
+        for model in ("", *self.models):  # A bad class is thus refused now.
             watched(model)
         return Budget(service.max_matrix_classes, service.max_series_classes, chosen, watched)
 
+    def _prediction_inputs(self) -> list[Input]:
+        return [source for source in self.inputs.values() if source.has_predictions]
+
     def _steps(self) -> StepSpec:
-        """A late label must find its prediction's step still open, so a join may lengthen them."""
+        """Size the drift steps, so that a late label still finds its prediction's step open."""
         step = self.counting.step().seconds or StepSpec().length
         return StepSpec(step * max(1, math.ceil(2 * self.horizon / KEPT_STEPS / step)))
 
 
 def _with_guesses_off(table: Mapping[str, Any], shared: ReadingConfig) -> dict[str, Any]:
-    """A table that takes a field back says that its topic has none, so none is guessed either.
+    """Turn the guess off for each field that a topic's table unsets, since the topic has none.
 
-    Only a shared `model-field` that is taken back leaves the topic's own `model` to be guessed.
+    The exception is a shared `model-field`: once that is unset, the model's field is still guessed.
     """
     keys = ["version_field", "weight_field", "score_field"]
     keys += ["model_field"] if shared.model_field is None else []

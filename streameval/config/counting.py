@@ -1,4 +1,4 @@
-"""How a model is counted, watched and judged."""
+"""The settings of how a model is counted, watched for drift, and held to targets."""
 
 from dataclasses import dataclass, field
 
@@ -23,12 +23,14 @@ from streameval.metrics.held_out import TestSet
 from streameval.metrics.intervals import DEFAULT_CONFIDENCE_LEVEL
 from streameval.metrics.spec import operating_points
 
-#: For a multi-label model, it may be given by tag.
+#: A multi-label model may have a threshold for each tag.
 Threshold = float | dict[str, float] | None
 
 
 @dataclass(frozen=True)
 class CountingConfig:
+    """The settings that a `[models.NAME]` table can override, and the gates of `evaluate`."""
+
     window: tuple[str | int, ...] = option(
         "windows", "SPAN", "A duration such as 5m, or a number of events.", DEFAULT_WINDOWS
     )
@@ -138,9 +140,9 @@ class CountingConfig:
     watch_class: tuple[Label, ...] = option(
         "series", "CLASS", "A class that always has its series in every window.", ()
     )
-    #: Only the config file has these. A model's own add to them.
+    #: Only the config file has aliases. Those of a model's table add to the shared ones.
     aliases: dict[str, Label] = field(default_factory=dict)
-    #: Likewise only there: by true and predicted class. A model's own replace them.
+    #: Only the config file has costs, by true and predicted class. A model's table replaces them.
     costs: dict[str, dict[str, float]] = field(default_factory=dict)
 
     def windows(self) -> tuple[Span, ...]:
@@ -150,7 +152,7 @@ class CountingConfig:
         return span_of("drift_step", self.drift_step) or Span.parse(DEFAULT_STEP)
 
     def attributes(self) -> dict[Column, str]:
-        """The fields that must be read as text for these settings, with their paths."""
+        """Return the fields that the segments need, with their paths."""
         return {Attribute(path, flag("segment")): path for path in self.segment}
 
     def model_spec(self, test_set: TestSet | None) -> ModelSpec:
@@ -173,7 +175,7 @@ class CountingConfig:
             str(self.baseline_tag),
             checked_min_change(self.min_change),
         )
-        segments = tuple(dict.fromkeys(self.segment))
+        segments, champion = tuple(dict.fromkeys(self.segment)), self.champion
         costs = Costs(self.costs, labels) if self.costs else None
         return ModelSpec(
             index=IndexSpec(labels, self.max_classes, segments, self.max_segment_values, costs),
@@ -183,13 +185,11 @@ class CountingConfig:
             drift=drift if self.drift else None,
             test_set=test_set,
             confidence_level=self.confidence_level,
-            champion=parsed("champion", checked_model_name, self.champion)
-            if self.champion
-            else None,
+            champion=parsed("champion", checked_model_name, champion) if champion else None,
         )
 
 
 def _pairs(setting: str, texts: tuple[str, ...]) -> dict[str, str]:
-    if unfit := [text for text in texts if "=" not in text]:
-        raise UsageError(f"{flag(setting)} {quote(unfit[0])}: write it like 0=cat")
+    if malformed := [text for text in texts if "=" not in text]:
+        raise UsageError(f"{flag(setting)} {quote(malformed[0])}: write it like 0=cat")
     return dict(text.rpartition("=")[::2] for text in texts)

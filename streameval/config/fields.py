@@ -1,14 +1,13 @@
-"""Where an event has its fields: in a pair, or on one side of a join."""
+"""Tells a decoder from the settings which fields an input has: those named, and those to guess."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from streameval.config.blame import blamed, place_of
 from streameval.config.config import Config
 from streameval.config.inputs import Input, named_paths
-from streameval.config.option import flag
+from streameval.config.option import blame_keys, flag, table_location
 from streameval.config.reading import ReadingConfig
 from streameval.decode.fields import Fields, Tagged, loose
 from streameval.decode.scrutiny import Expected, Scrutiny
@@ -20,20 +19,20 @@ from streameval.events.models import DEFAULT_MODEL, model_name
 from streameval.events.raw import AMOUNTS, LABELS, Attribute, Column, Field
 from streameval.events.samples import MAX_FIELDS
 
-#: The fields besides the labels and the id that a flag can name.
+#: A flag can name these fields, besides the labels and the id.
 _BY_FLAG = (Field.TIME, Field.MODEL, Field.VERSION, Field.SCORE, Field.CONFIDENCE, *AMOUNTS)
-_NEW_NAMES = {loose("model_name"), loose("model_version")}
+_MODEL_NAME_FIELDS = {loose("model_name"), loose("model_version")}
 
 
 def channel_of(config: Config, source: Input, model: str) -> Channel:
-    """`model` is that of events that name none, unless the settings say."""
+    """Say how an input's events are routed. `model` is the fallback for those that name none."""
     reading, wanted = source.reading, _filter(config, source)
     return Channel(reading.default_model(model), source.route(), wanted, reading.tag_delimiter)
 
 
 def fields_of(config: Config, source: Input, model: str = DEFAULT_MODEL) -> Fields:
-    """`model` is as for `channel_of`."""
-    if not any(own.reading.score_field for own in config.inputs.values()):
+    """Say which fields to read from an input. `model` is the fallback for events that name none."""
+    if not any(each.reading.score_field for each in config.inputs.values()):
         for name in ("threshold", "at_fpr", "at_precision"):
             if getattr(config.counting, name) not in (None, ()):
                 raise UsageError(f"{flag(name)} needs the scores; name them with --score-field")
@@ -41,18 +40,20 @@ def fields_of(config: Config, source: Input, model: str = DEFAULT_MODEL) -> Fiel
     if wanted := _filter(config, source):
         given |= {column: column.name for column in wanted.columns}
     if source.join is None:
-        fields, given = _of_pairs(source.reading), given | config.counting.attributes()
+        fields, given = _pair_fields(source.reading), given | config.counting.attributes()
     else:
-        fields = _of_predictions(source) if source.has_predictions else _of_labels(source.reading)
+        fields = (
+            _prediction_fields(source) if source.has_predictions else _label_fields(source.reading)
+        )
         tried |= {name: given.pop(name) for name in AMOUNTS if name in given}
     optional = _optional_guesses(config, source)
     off = {name for name, path in source.reading.paths(*_BY_FLAG).items() if not path}
-    # Where the user splits a model by one of these, it doesn't make several models.
-    unguessed = {loose(column.name) for column in config.attributes()} & _NEW_NAMES
+    # A field that the user has made a segment is not guessed to name a model or a version.
+    unguessed = {loose(column.name) for column in config.attributes()} & _MODEL_NAME_FIELDS
     return replace(
         fields,
         guessed=tuple(name for name in (*fields.guessed, *optional) if name not in off),
-        unguessed=_NEW_NAMES if source.keeps_names else unguessed,
+        unguessed=_MODEL_NAME_FIELDS if source.keeps_names else unguessed,
         given={**fields.given, **given},
         tried={**fields.tried, **tried},
         tagged=_tagged(config.engine_spec, source.reading, model),
@@ -61,22 +62,26 @@ def fields_of(config: Config, source: Input, model: str = DEFAULT_MODEL) -> Fiel
 
 
 def scrutiny_of(config: Config, source: Input, seen: set[Column], forgets: bool) -> Scrutiny:
-    """Any topic, or either side of a join, may have a shared field. They all share `seen`."""
+    """Make the diagnostics of an input's fields, which warn of one that is named and missing.
+
+    A segment, weight or value may be in any input, so all share `seen`, the fields found so far.
+    """
     fields, shared = fields_of(config, source), config.counting.attributes()
     if source.join is not None:
         shared |= named_paths(source.reading, *AMOUNTS)
-    own = {column: path for column, path in fields.given.items() if column not in shared}
+    given = {column: path for column, path in fields.given.items() if column not in shared}
     if not source.reading.times and not config.has_topics:
-        own.pop(Field.TIME, None)
+        given.pop(Field.TIME, None)
     sides = {} if source.join is None else {side: Attribute(source.join, side) for side in LABELS}
-    # A topic tells only when it is read, and either side of a join may be the last.
+    # With files, only the labels' side reports a missing shared field. With topics, either side
+    # of a join may be read last, so both do.
     misses_shared = source.has_labels or config.has_topics
     decided = source.reading.paths(*_BY_FLAG)
-    return Scrutiny(fields, Expected(own, shared, seen, misses_shared, sides, decided), forgets)
+    return Scrutiny(fields, Expected(given, shared, seen, misses_shared, sides, decided), forgets)
 
 
 def shown_fields(reading: ReadingConfig) -> Fields:
-    """What an example shows of its event."""
+    """Return the fields that an alarm's example shows of its event."""
     paths = reading.example_field
     if len(paths) > MAX_FIELDS:
         raise UsageError(f"use --example-field up to {MAX_FIELDS} times")
@@ -85,9 +90,13 @@ def shown_fields(reading: ReadingConfig) -> Fields:
 
 
 def check_topics(config: Config) -> None:
-    """An error in a topic's table names that, and the key."""
+    """Check each `[topics.NAME]` table. An error names the table and the key."""
     for topic, table in config.topics.items():
-        blamed(place_of(config.file, "topics", topic), table, partial(_check_topic, config, topic))
+        blame_keys(
+            table_location(config.file, "topics", topic),
+            table,
+            partial(_check_topic, config, topic),
+        )
 
 
 def _check_topic(config: Config, topic: str, table: Mapping[str, Any]) -> None:
@@ -104,31 +113,33 @@ def _check_topic(config: Config, topic: str, table: Mapping[str, Any]) -> None:
 
 
 def _optional_guesses(config: Config, source: Input) -> list[Field]:
-    """Probabilities are guessed only where no setting says that the scores are something else."""
+    """List the optional fields to guess. Scores are guessed only if they can be probabilities."""
     reading, names = source.reading, [Field.WEIGHT]
     if source.has_predictions:
         names.append(Field.VERSION)
-        labels = (own.labels for own in config.engine_spec.every)
-        if not (reading.confidence_field or any(own.multi_label or own.logits for own in labels)):
+        labels = (spec.labels for spec in config.engine_spec.every)
+        if not (
+            reading.confidence_field or any(each.multi_label or each.logits for each in labels)
+        ):
             names.append(Field.SCORE)
     return [name for name in names if not reading.paths(name)]
 
 
 def _tagged(spec: EngineSpec, reading: ReadingConfig, model: str) -> Tagged | None:
-    kinds = {own.labels.multi_label for own in spec.every}
+    kinds = {each.labels.multi_label for each in spec.every}
     if kinds == {False} and reading.tag_delimiter is not None:
         raise UsageError("--tag-delimiter is for sets of tags; add --multi-label")
     if len(kinds) == 1:
         return Tagged() if True in kinds else None
-    usual = spec.of(reading.default_model(model)).labels.multi_label
+    is_multi_label = spec.of(reading.default_model(model)).labels.multi_label
 
     def of_model(value: Any) -> bool:
         try:
             return spec.of(model_name(value)).labels.multi_label
         except RejectError:
-            return usual and not isinstance(value, list)
+            return is_multi_label and not isinstance(value, list)
 
-    return Tagged(of_model, of_labels=usual or reading.model is None)
+    return Tagged(of_model, of_labels=is_multi_label or reading.model is None)
 
 
 def _filter(config: Config, source: Input) -> Filter | None:
@@ -136,29 +147,30 @@ def _filter(config: Config, source: Input) -> Filter | None:
     return Filter(texts, config.engine_spec.default.labels.spelling) if texts else None
 
 
-def _of_pairs(reading: ReadingConfig) -> Fields:
+def _pair_fields(reading: ReadingConfig) -> Fields:
     truth = () if reading.allow_unlabelled else (Field.TRUTH,)
     return Fields(
-        named_paths(reading, *LABELS, Field.TIME, Field.MODEL), needed=(*truth, _output(reading))
+        named_paths(reading, *LABELS, Field.TIME, Field.MODEL),
+        needed=(*truth, _output_field(reading)),
     )
 
 
-def _of_predictions(source: Input) -> Fields:
-    """Their topic may have the labels too."""
+def _prediction_fields(source: Input) -> Fields:
+    """Return the fields of a join's predictions, whose topic may have the labels too."""
     sides = LABELS if source.has_labels else (Field.PREDICTION,)
     guessed = (*sides, Field.ID, Field.TIME, Field.MODEL)
-    needed = (Field.ID,) if source.has_labels else (_output(source.reading), Field.ID)
+    needed = (Field.ID,) if source.has_labels else (_output_field(source.reading), Field.ID)
     return Fields(named_paths(source.reading, *guessed), needed, guessed)
 
 
-def _of_labels(reading: ReadingConfig) -> Fields:
+def _label_fields(reading: ReadingConfig) -> Fields:
     given = reading.paths(Field.TRUTH, Field.ID)
-    own = {Field.ID: reading.labels_id_field, Field.TIME: reading.labels_time_field}
-    given |= {field: path for field, path in own.items() if path is not None}
+    overrides = {Field.ID: reading.labels_id_field, Field.TIME: reading.labels_time_field}
+    given |= {field: path for field, path in overrides.items() if path is not None}
     needed = (Field.TRUTH, Field.ID)
     return Fields(given, needed, (*needed, Field.TIME), tried=named_paths(reading, Field.TIME))
 
 
-def _output(reading: ReadingConfig) -> Field:
-    """What a model must give. From a score, the prediction can be derived."""
+def _output_field(reading: ReadingConfig) -> Field:
+    """Return the field that a model must give. From a score, the prediction can be derived."""
     return Field.SCORE if reading.score_field else Field.PREDICTION

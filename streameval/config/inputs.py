@@ -1,4 +1,4 @@
-"""Which topics are read, under which settings, and which of them are joined."""
+"""Works out which topics are read, under which settings, and which of them are joined."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -10,22 +10,28 @@ from streameval.errors import UsageError
 from streameval.events.events import Route
 from streameval.events.raw import AMOUNTS, Column, Field
 
-#: Stands for the files, where a topic's name would.
+#: These stand in for a topic's name when files are read.
 FILES, LABEL_FILES = "", " "
 _MAY_BE_OFF = (Field.TIME, Field.MODEL, Field.VERSION, Field.WEIGHT, Field.SCORE)
-_OF_A_JOIN = ("labels_topic", "join_horizon", "join_max_events", "join_time", "default_label")
-_OF_LABELS = ("truth_field", "labels_id_field", "labels_time_field", "weight_field", "value_field")
+_JOIN_SETTINGS = ("labels_topic", "join_horizon", "join_max_events", "join_time", "default_label")
+_LABEL_SETTINGS = (
+    "truth_field",
+    "labels_id_field",
+    "labels_time_field",
+    "weight_field",
+    "value_field",
+)
 
 
 class Input(NamedTuple):
-    """A topic, or the files of one side."""
+    """A topic or a group of files, which holds predictions, true labels, or both."""
 
     reading: ReadingConfig
-    #: The name of its join. Without one, it has whole pairs.
+    #: This names its join. Without a join, each event has both its prediction and its label.
     join: str | None
     has_predictions: bool
     has_labels: bool
-    #: Whether its models were saved before `model_name` and `model_version` were guessed.
+    #: This is true if its models were saved before `model_name` and `model_version` were guessed.
     keeps_names: bool = False
 
     @property
@@ -35,7 +41,7 @@ class Input(NamedTuple):
         return self.has_predictions and (not self.keeps_names if path is None else bool(path))
 
     def numbers(self) -> dict[Column, str]:
-        """Where the user says that its optional fields are."""
+        """Return the paths that the user gave for optional fields, such as scores and weights."""
         outputs = Field.SCORE, Field.CONFIDENCE, Field.VERSION, Field.CHALLENGER
         return named_paths(self.reading, *outputs if self.has_predictions else (), *AMOUNTS)
 
@@ -57,13 +63,13 @@ class Input(NamedTuple):
 
 
 def named_paths(reading: ReadingConfig, *fields: Field) -> dict[Column, str]:
-    """Where the user says that these fields are. An empty path only turns a guess off."""
+    """Return the paths that the user gave for these fields. An empty one only turns a guess off."""
     paths = reading.paths(*fields).items()
     return {name: path for name, path in paths if path or name not in _MAY_BE_OFF}
 
 
 def check_table(shared: ReadingConfig, table: Mapping[str, Any]) -> None:
-    """What is needed of it before any event is read."""
+    """Check the values of a `[topics.NAME]` table that are needed before any event is read."""
     reading = replace(shared, **table)
     seconds_of("join_horizon", reading.join_horizon)
     reading.default_model("")
@@ -73,7 +79,7 @@ def check_table(shared: ReadingConfig, table: Mapping[str, Any]) -> None:
 
 
 def not_events(tallies: str) -> str:
-    """Why no stretch of a topic of tallies is read."""
+    """Explain why a time range can't be read from a topic of tallies."""
     return (
         f"topic {tallies} has workers' tallies, which can't be cut at a time; "
         "give --topic the topic of events that the workers read"
@@ -81,7 +87,7 @@ def not_events(tallies: str) -> str:
 
 
 def inputs_of(shared: ReadingConfig, tables: Mapping[str, Mapping[str, Any]]) -> dict[str, Input]:
-    """By topic: first those of predictions or pairs, and then those of labels alone."""
+    """Return the inputs by topic: first those with predictions, and then those of labels alone."""
     if not (shared.topic or tables):
         if not shared.labels:
             return {FILES: Input(shared, None, True, True)}
@@ -89,40 +95,38 @@ def inputs_of(shared: ReadingConfig, tables: Mapping[str, Mapping[str, Any]]) ->
         return {FILES: Input(shared, FILES, True, False), LABEL_FILES: labels}
     readings = {name: replace(shared, **tables.get(name, {})) for name in (*shared.topic, *tables)}
     # The table of a topic of labels only says how those are read.
-    of_labels = {
-        each for name, own in readings.items() for each in own.labels_topic if each != name
-    }
+    label_topics = {t for name in readings for t in readings[name].labels_topic if t != name}
     inputs: dict[str, Input] = {}
-    for name, own in readings.items():
-        if name in shared.topic or name not in of_labels:
-            has_labels = not own.labels_topic or name in own.labels_topic
-            inputs[name] = Input(own, min(own.labels_topic, default=None), True, has_labels)
-    for name, labels in list(_labels(inputs, tables)):
+    for name, reading in readings.items():
+        if name in shared.topic or name not in label_topics:
+            has_labels = not reading.labels_topic or name in reading.labels_topic
+            inputs[name] = Input(reading, min(reading.labels_topic, default=None), True, has_labels)
+    for name, labels in list(_label_inputs(inputs, tables)):
         if name in inputs and inputs[name].join != labels.join:
             raise UsageError(f"topic {name} is read for whole pairs and for labels; choose one")
         inputs.setdefault(name, labels)
-    return {checked_topic(name): own for name, own in inputs.items()}
+    return {checked_topic(name): source for name, source in inputs.items()}
 
 
-def _labels(
+def _label_inputs(
     inputs: Mapping[str, Input], tables: Mapping[str, Mapping[str, Any]]
 ) -> Iterator[tuple[str, Input]]:
     firsts: dict[str, str] = {}
-    for topic, own in inputs.items():
-        for name in own.reading.labels_topic:
+    for topic, source in inputs.items():
+        for name in source.reading.labels_topic:
             first = firsts.setdefault(name, topic)
-            for key in (
-                *_OF_A_JOIN,
-                *(key for key in _OF_LABELS if key not in tables.get(name, {})),
-            ):
-                if getattr(own.reading, key) != getattr(inputs[first].reading, key):
+            inherited = (key for key in _LABEL_SETTINGS if key not in tables.get(name, {}))
+            for key in (*_JOIN_SETTINGS, *inherited):
+                if getattr(source.reading, key) != getattr(inputs[first].reading, key):
                     raise UsageError(
                         f"[topics.{first}] and [topics.{topic}] share the labels of {name}, and "
                         f"differ in {key.replace('_', '-')}; make that the same"
                     )
             if first == topic:
                 table = {"where": (), **tables.get(name, {})}
-                if unfit := [key for key in _OF_A_JOIN if key in table and name not in inputs]:
-                    key = unfit[0].replace("_", "-")
+                if misplaced := [
+                    key for key in _JOIN_SETTINGS if key in table and name not in inputs
+                ]:
+                    key = misplaced[0].replace("_", "-")
                     raise UsageError(f"[topics.{name}] has labels; move {key} to [topics.{topic}]")
-                yield name, Input(replace(own.reading, **table), own.join, False, True)
+                yield name, Input(replace(source.reading, **table), source.join, False, True)

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from streameval.config.blame import blamed, place_of
 from streameval.config.counting import CountingConfig
 from streameval.config.files.baseline_file import pick_test_set, read_test_sets
+from streameval.config.option import blame_keys, table_location
 from streameval.engine.spec import ModelSpec
 from streameval.errors import UsageError, quote
 from streameval.events.models import DEFAULT_MODEL, name_and_version
@@ -27,6 +27,8 @@ def is_glob(key: str) -> bool:
 
 
 class ModelTables:
+    """Finds each model's spec. A table also applies to the model's versions and challengers."""
+
     def __init__(
         self,
         shared: CountingConfig,
@@ -35,12 +37,13 @@ class ModelTables:
         has_versions: bool,
         challengers: Collection[str],
     ) -> None:
-        """A model's table also applies to its versions, and to the challengers in its events."""
         self._shared, self.tables, self._file = shared, tables, file
         self._has_versions, self._challengers = has_versions, sorted(challengers)
         if crowded := [key for key in tables if key.count("*") > MAX_STARS]:
-            raise UsageError(f"{self.place_of(crowded[0])}: use up to {MAX_STARS} stars in a name")
-        #: The least specific comes first.
+            raise UsageError(
+                f"{self.table_location(crowded[0])}: use up to {MAX_STARS} stars in a name"
+            )
+        #: The tables' names are ordered from the least specific to the most.
         self.order = sorted(
             tables, key=lambda key: (len(re.sub("[*?]", "", key)), not is_glob(key))
         )
@@ -49,15 +52,15 @@ class ModelTables:
         self._specs: dict[tuple[_Keys, int], ModelSpec] = {}
         self._by_model: dict[str, ModelSpec] = {}
 
-    def place_of(self, key: str) -> str:
-        return place_of(self._file, "models", key)
+    def table_location(self, key: str) -> str:
+        return table_location(self._file, "models", key)
 
     def is_literal(self, key: str) -> bool:
-        """Whether it applies to the model of that name alone."""
+        """Tell whether a table applies only to the one model that has its name."""
         return not (is_glob(key) or self._has_versions or self._challengers)
 
     def pattern(self, key: str, escape: Callable[[str], str]) -> str:
-        """A regular expression of the models that a table applies to."""
+        """Return a regular expression for the models that a table applies to."""
 
         def translated(text: str) -> str:
             return "".join({"*": "(?s:.*)", "?": "(?s:.)"}.get(c) or escape(c) for c in text)
@@ -71,37 +74,40 @@ class ModelTables:
         return pattern + "(?:@[^@]+)?" * self._has_versions
 
     def keys_of(self, model: str) -> _Keys:
-        """A table's own name may stand for the model: then these are the tables that cover it."""
+        """Return the names of the tables that apply to a model, or that cover another table."""
         return tuple(key for key, pattern in self._patterns.items() if pattern.fullmatch(model))
 
     def counting(
         self, keys: Sequence[str], last: Mapping[str, Any] | None = None
     ) -> CountingConfig:
-        """With these tables, and then `last`. Aliases add up, and so do tags' thresholds."""
+        """Apply these tables, and then `last`. Aliases add up, and so do tags' thresholds."""
         counting = self._shared
-        for own in (*(self.tables[key] for key in keys), last or {}):
-            if own.keys() & {"baseline_events", "baseline_period"}:
+        for table in (*(self.tables[key] for key in keys), last or {}):
+            if table.keys() & {"baseline_events", "baseline_period"}:
                 counting = replace(counting, baseline_events=None, baseline_period=None)
-            aliases = counting.aliases | own.get("aliases", {})
-            if isinstance(own.get("threshold"), dict) and (usual := counting.threshold) is not None:
-                earlier = usual if isinstance(usual, dict) else {OTHER_TAGS: usual}
-                own = {**own, "threshold": earlier | own["threshold"]}
-            counting = replace(counting, **{**own, "aliases": aliases})
+            aliases = counting.aliases | table.get("aliases", {})
+            if (
+                isinstance(table.get("threshold"), dict)
+                and (base := counting.threshold) is not None
+            ):
+                earlier = base if isinstance(base, dict) else {OTHER_TAGS: base}
+                table = {**table, "threshold": earlier | table["threshold"]}
+            counting = replace(counting, **{**table, "aliases": aliases})
         return counting
 
     def default(self) -> ModelSpec:
         return self._spec((), "")
 
     def known(self) -> list[str]:
-        """The models that the settings and the shared baseline name."""
+        """List the models that the settings and the shared baseline file name."""
         shared = self._read(self._shared.baseline)
         named = [] if shared.keys() == {DEFAULT_MODEL} else list(shared)
         return [*named, *(key for key in self.tables if not is_glob(key))]
 
     def checked(self, key: str) -> ModelSpec:
-        """A table's spec. An error names the table, and the key at fault."""
+        """Return a table's spec. An error names the table, and the key that caused it."""
         keys = self.keys_of(key)
-        earlier = [own for own in keys if own != key]
+        earlier = [other for other in keys if other != key]
 
         def build(table: Mapping[str, Any]) -> ModelSpec:
             if "multi_label" in table and self._has_versions and name_and_version(key)[1]:
@@ -112,8 +118,8 @@ class ModelTables:
                 pick_test_set(Path(table["baseline"]), found, *self._names_of(key))
             return counting.model_spec(None)
 
-        blamed(self.place_of(key), self.tables[key], build)
-        return blamed(self.place_of(key), {}, lambda _: self._spec(keys, key))
+        blame_keys(self.table_location(key), self.tables[key], build)
+        return blame_keys(self.table_location(key), {}, lambda _: self._spec(keys, key))
 
     def spec_of(self, model: str) -> ModelSpec:
         if len(self._by_model) > _MAX_REMEMBERED:
@@ -122,11 +128,9 @@ class ModelTables:
         while model not in self._by_model:
             try:
                 self._by_model[model] = self._spec(keys, model)
-            except (
-                UsageError
-            ) as error:  # only where two globs overlap, and neither covers the other
-                place, keys = self.place_of(keys[0]), keys[1:]
-                log.error("%s is left out for model %s: %s", place, quote(model), error)
+            except UsageError as error:  # Two globs overlap, and neither covers the other.
+                location, keys = self.table_location(keys[0]), keys[1:]
+                log.error("%s is left out for model %s: %s", location, quote(model), error)
         return self._by_model[model]
 
     def _spec(self, keys: _Keys, model: str) -> ModelSpec:
@@ -134,8 +138,8 @@ class ModelTables:
         found = self._read(counting.baseline)
         test_set = next((found[name] for name in self._names_of(model) if name in found), None)
         # A file that names no model, or is given in a table, is about whichever model gets it.
-        is_own = any("baseline" in self.tables[key] for key in keys)
-        if test_set is None and len(found) == 1 and (is_own or DEFAULT_MODEL in found):
+        is_in_table = any("baseline" in self.tables[key] for key in keys)
+        if test_set is None and len(found) == 1 and (is_in_table or DEFAULT_MODEL in found):
             (test_set,) = found.values()
         if (keys, id(test_set)) not in self._specs:
             self._specs[keys, id(test_set)] = replace(

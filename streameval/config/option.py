@@ -1,18 +1,19 @@
-"""How a setting is defined, and how its text is parsed."""
+"""How a setting is declared, and how an error names the flag or the TOML key that caused it."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import field
 from typing import Any, TypeVar
 
 from streameval.counts.windows.span import Span, parse_duration
-from streameval.errors import UsageError
+from streameval.errors import UsageError, quote
 
 Label = str | int | float | bool
 T = TypeVar("T")
 
 
 def option(group: str, metavar: str, text: str, default: T) -> T:
-    """A setting with a flag. Each command takes the flags of some groups."""
+    """Declare a setting that has a flag. Each command takes the flags of some groups."""
     metadata = {"group": group, "metavar": metavar, "help": text}
     return field(default_factory=lambda: default, metadata=metadata)
 
@@ -22,18 +23,48 @@ def flag(name: str) -> str:
 
 
 def seconds_of(name: str, text: str) -> int:
-    """The value of a setting that is a duration."""
+    """Parse the value of a setting that is a duration."""
     return parsed(name, parse_duration, text)
 
 
 def span_of(name: str, value: str | int | None) -> Span | None:
-    """The value of a setting that is a duration or a number of events."""
+    """Parse the value of a setting that is a duration or a number of events."""
     return None if value is None else parsed(name, Span.parse, value)
 
 
 def parsed(name: str, parse: Callable[[Any], T], value: object) -> T:
-    """An error names the setting's flag."""
+    """Parse a setting's value, and put its flag before any error."""
     try:
         return parse(value)
     except UsageError as error:
         raise UsageError(f"{flag(name)}: {error}") from None
+
+
+def table_location(file: str, kind: str, name: str) -> str:
+    """Name a table of the config file, for an error.
+
+    >>> print(table_location("fleet.toml", "models", "spam-*"))
+    fleet.toml: [models."spam-*"]
+    """
+    shown = name if re.fullmatch(r"[\w-]+", name) else f'"{quote(name)[1:].removesuffix(chr(39))}"'
+    return f"{file}: [{kind}.{shown}]"
+
+
+def blame_keys(
+    location: str, table: Mapping[str, Any], build: Callable[[Mapping[str, Any]], T]
+) -> T:
+    """Return `build(table)`. If that fails, name each key whose removal changes the error."""
+
+    def error_without(key: str) -> str:
+        try:
+            build({name: value for name, value in table.items() if name != key})
+        except UsageError as error:
+            return str(error)
+        return ""
+
+    try:
+        return build(table)
+    except UsageError as error:
+        keys = [key for key in table if error_without(key) != str(error)]
+        named = "".join(f" {key.replace('_', '-')}" for key in keys)
+        raise UsageError(f"{location}{named}: {error}") from None

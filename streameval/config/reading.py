@@ -1,4 +1,4 @@
-"""How a topic or a file is read: where its fields are, and how its labels are joined."""
+"""The settings of how a topic or file is read: where its fields are, and how labels are joined."""
 
 import re
 from dataclasses import dataclass
@@ -11,8 +11,10 @@ from streameval.events.raw import Column, Field
 from streameval.join.spec import DEFAULT_HORIZON, DEFAULT_MAX_EVENTS
 
 
-@dataclass(frozen=True, repr=False)  # no repr: a registry's URL may hold a password
+@dataclass(frozen=True, repr=False)  # A repr would show a password in the registry's URL.
 class ReadingConfig:
+    """The settings that a `[topics.NAME]` table can override, and those for files."""
+
     topic: tuple[str, ...] = option("kafka", "TOPIC", "A topic of events.", ())
     labels_topic: tuple[str, ...] = option(
         "kafka", "TOPIC", "A topic of true labels, to join with the predictions by id.", ()
@@ -102,12 +104,12 @@ class ReadingConfig:
     times: bool = option("files", "", "Read the files' times. --no-times ignores them.", True)
 
     def paths(self, *fields: Field) -> dict[Column, str]:
-        """Where these fields are, for those that the user has named."""
+        """Return the paths of those of the fields that the user has named."""
         paths = {field: getattr(self, f"{field}_field") for field in fields}
         return {field: path for field, path in paths.items() if path is not None}
 
     def challenger(self) -> str | None:
-        """What a challenger has after its model's name."""
+        """Return the challenger's suffix: its model is called NAME/SUFFIX."""
         if (path := self.challenger_field) and not (path.isprintable() and len(path) <= 100):
             raise UsageError("--challenger-field takes up to 100 printable characters")
         return path.replace("@", "") if path else None

@@ -1,4 +1,4 @@
-"""How the process runs: its cluster, its state, its address and its limits."""
+"""The settings of how the process runs: its cluster, its state, its address and its limits."""
 
 import re
 from dataclasses import dataclass
@@ -19,8 +19,10 @@ _BYTES = {"": 1} | {
 }
 
 
-@dataclass(frozen=True, repr=False)  # no repr: it would show passwords
+@dataclass(frozen=True, repr=False)  # A repr would show passwords.
 class ServiceConfig:
+    """The settings that hold for the whole process, and for no single model or topic."""
+
     brokers: tuple[str, ...] = option("kafka", "HOST:PORT", "Kafka brokers to start from.", ())
     client: Literal["auto", "librdkafka", "kafka-python"] = option(
         "kafka", "", "The Kafka client. auto takes librdkafka where it is installed.", "auto"

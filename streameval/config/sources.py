@@ -1,4 +1,4 @@
-"""Reading settings. A flag beats a variable, which beats the config file."""
+"""Loads the settings. A flag beats an environment variable, which beats the config file."""
 
 import difflib
 import re
@@ -10,20 +10,19 @@ from typing import Any, Literal, get_args, get_origin
 
 import msgspec
 
-from streameval.config.blame import place_of
 from streameval.config.config import SETTINGS, Config
 from streameval.config.counting import CountingConfig, Threshold
 from streameval.config.files.client_file import merged
 from streameval.config.files.properties_file import with_secrets
 from streameval.config.files.text_file import read_text
-from streameval.config.option import flag
+from streameval.config.option import flag, table_location
 from streameval.config.reading import ReadingConfig
 from streameval.errors import UsageError, quote
 from streameval.events.spec import OTHER_TAGS
 
-#: The settings that have a flag, and so a variable.
+#: These settings have a flag, and so a variable.
 FLAGS = {name: each for name, each in SETTINGS.items() if "group" in each.metadata}
-#: What a `[models.NAME]` table may set. There, two of the targets may also be given by class.
+#: A `[models.NAME]` table may set these. There, two of the targets may also be given by class.
 BY_MODEL: dict[str, Any] = {
     each.name: each.type for each in fields(CountingConfig) if each.metadata.get("group") != "files"
 } | dict.fromkeys(("min_recall", "min_precision"), float | dict[str, float])
@@ -35,7 +34,7 @@ BY_TOPIC: dict[str, Any] = {
 _TABLES = {"models": BY_MODEL, "topics": BY_TOPIC}
 _KEYS = (*SETTINGS, *_TABLES)
 MAX_TABLES = 1000
-_STRETCH = {"baseline_events", "baseline_period"}
+_BASELINE_LENGTH = {"baseline_events", "baseline_period"}
 _VARIABLE_PREFIX = "STREAMEVAL_"
 _EXPECTED: dict[object, str] = {
     **dict.fromkeys((int, int | None), "a whole number"),
@@ -47,28 +46,24 @@ _NEXT_CONDITION = r",(?=[^,=]+=)"
 _NEXT_PROPERTY = re.compile(r",\s*(?=[a-z][a-z0-9_]*(?:\.[a-z0-9_]+)+=)")
 
 
-def variable(name: str) -> str:
-    return _VARIABLE_PREFIX + name.upper()
-
-
 def load(flags: Mapping[str, Any], environment: Mapping[str, str], path: str | None) -> Config:
-    """`flags` holds only those that were given: text, tuples of text, or booleans."""
-    path = path or environment.get(variable("config"))
+    """Merge all the sources. `flags` holds only those given: text, tuples of text, or booleans."""
+    path = path or environment.get(f"{_VARIABLE_PREFIX}CONFIG")
     layers = [_from_file(Path(path)) if path else {}, _from_variables(environment)]
     layers.append({name: _typed(name, _split(name, v), flag(name)) for name, v in flags.items()})
     values: dict[str, Any] = {}
     for layer in layers:
-        if layer.keys() & _STRETCH:  # two ways to say one thing: the higher layer's counts
-            values = {name: value for name, value in values.items() if name not in _STRETCH}
+        if layer.keys() & _BASELINE_LENGTH:  # They say one thing, so the higher layer counts.
+            values = {name: value for name, value in values.items() if name not in _BASELINE_LENGTH}
         values |= layer
-    # Kafka properties are settings of their own, so the layers merge property by property.
+    # Each Kafka property is a separate setting, so the layers merge property by property.
     shared = Path(values["kafka_config"]) if values.get("kafka_config") else None
     values["kafka"] = merged(shared, [layer.get("kafka", {}) for layer in layers], environment)
     if servers := values["kafka"].brokers:
         values.setdefault("brokers", tuple(_split("brokers", servers)))
-    for own in (values, *values.get("topics", {}).values()):
-        if url := own.get("schema_registry"):
-            own["schema_registry"] = with_secrets(url, environment)
+    for table in (values, *values.get("topics", {}).values()):
+        if url := table.get("schema_registry"):
+            table["schema_registry"] = with_secrets(url, environment)
     config = Config.of(**values)
     return replace(config, file=str(Path(path))) if path else config
 
@@ -77,7 +72,7 @@ def _from_variables(environment: Mapping[str, str]) -> dict[str, Any]:
     values = {}
     for key, text in sorted(environment.items(), reverse=True):
         name = _name(key.removeprefix(_VARIABLE_PREFIX))
-        # Others are let be: Kubernetes sets STREAMEVAL_PORT and more for a service of this name.
+        # Others are ignored: Kubernetes sets STREAMEVAL_PORT and more for a service of this name.
         if key.startswith(_VARIABLE_PREFIX) and name in FLAGS and text:
             parts = _NEXT_PROPERTY.split(text) if name == "kafka" else text.strip()
             values[name] = _typed(name, _split(name, parts), key)
@@ -86,7 +81,7 @@ def _from_variables(environment: Mapping[str, str]) -> dict[str, Any]:
 
 def _from_file(path: Path) -> dict[str, Any]:
     try:
-        document = _parsed(read_text(path))
+        document = _parse_toml(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from None
     values: dict[str, Any] = {}
@@ -98,13 +93,11 @@ def _from_file(path: Path) -> dict[str, Any]:
     return values
 
 
-def _parsed(text: str) -> dict[str, Any]:
-    """An operating point is known by its spelling, so its numbers stay text."""
+def _parse_toml(text: str) -> dict[str, Any]:
+    """Keep the numbers of `at-fpr` and `at-precision` as text, since outputs name them so."""
 
     def with_points(table: dict[str, Any], as_written: dict[str, Any]) -> dict[str, Any]:
-        inner = {
-            k: with_points(own, as_written[k]) for k, own in table.items() if isinstance(own, dict)
-        }
+        inner = {k: with_points(v, as_written[k]) for k, v in table.items() if isinstance(v, dict)}
         points = {k: as_written[k] for k in table if _name(k) in ("at_fpr", "at_precision")}
         return table | points | inner
 
@@ -112,33 +105,33 @@ def _parsed(text: str) -> dict[str, Any]:
 
 
 def _tables(kind: str, tables: Any, path: Path) -> dict[str, dict[str, Any]]:
-    """By model or topic, the settings that its table has."""
+    """Return the settings of each `[models.NAME]` or `[topics.NAME]` table, by its name."""
     if not isinstance(tables, dict) or len(tables) > MAX_TABLES:
         raise UsageError(f"{path}: {kind} takes up to {MAX_TABLES} tables, each [{kind}.NAME]")
     found: dict[str, dict[str, Any]] = {}
     for title, table in tables.items():
-        place, types = place_of(str(path), kind, title), _TABLES[kind]
+        location, types = table_location(str(path), kind, title), _TABLES[kind]
         if not isinstance(table, dict):
-            raise UsageError(f"{place} must be a table; put that line above its keys")
+            raise UsageError(f"{location} must be a table; put that line above its keys")
         found[title] = {}
-        for key, name, value in _entries(table, types, place):
-            # An empty text takes back what the shared settings say.
+        for key, name, value in _entries(table, types, location):
+            # An empty string unsets what the shared settings say.
             is_unset = value == "" and type(None) in get_args(types[name])
-            own = None if is_unset else _value(name, value, types[name], f"{place} {key}", path)
-            found[title][name] = own
+            kept = None if is_unset else _value(name, value, types[name], f"{location} {key}", path)
+            found[title][name] = kept
     return found
 
 
 def _entries(
-    table: Mapping[str, Any], known: Collection[str], place: str
+    table: Mapping[str, Any], known: Collection[str], location: str
 ) -> Iterator[tuple[str, str, Any]]:
-    """Each key, the name of its setting, and its value."""
+    """Yield each key of a table, the name of its setting, and its value."""
     names = set()
     for key, value in table.items():
         if (name := _name(key)) not in known:
-            raise UsageError(f"{place} unknown key {quote(key)}; {_advice(name, value, known)}")
+            raise UsageError(f"{location} unknown key {quote(key)}; {_advice(name, value, known)}")
         if name in names:
-            raise UsageError(f"{place} {quote(key)} is set twice, in two spellings; remove one")
+            raise UsageError(f"{location} {quote(key)} is set twice, in two spellings; remove one")
         names.add(name)
         yield key, name, value
 
@@ -151,9 +144,9 @@ def _value(name: str, value: Any, kind: Any, source: str, path: Path) -> Any:
     value = _typed(name, value, source, kind)
     if SETTINGS[name].metadata.get("metavar") not in ("FILE", "DIR"):
         return value
-    return (
-        tuple(_beside(path, p) for p in value) if isinstance(value, tuple) else _beside(path, value)
-    )
+    if isinstance(value, tuple):
+        return tuple(_beside(path, each) for each in value)
+    return _beside(path, value)
 
 
 def _beside(config: Path, path: str) -> str:
@@ -167,7 +160,7 @@ def _name(key: str) -> str:
 
 def _advice(name: str, value: Any, known: Collection[str]) -> str:
     if name in SETTINGS:
-        homes = [f"in [{kind}.NAME], or " for kind, own in _TABLES.items() if name in own]
+        homes = [f"in [{kind}.NAME], or " for kind, keys in _TABLES.items() if name in keys]
         return f"it belongs {''.join(homes)}at the top of the file, above all tables"
     if close := difflib.get_close_matches(name, known, 1):
         return f"did you mean {close[0].replace('_', '-')}?"
@@ -177,7 +170,7 @@ def _advice(name: str, value: Any, known: Collection[str]) -> str:
 
 
 def _flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
-    """TOML reads an unquoted `security.protocol` as a table inside a table."""
+    """Join nested keys with dots, since TOML reads `security.protocol` as a table in a table."""
     flat: dict[str, str] = {}
     for key, value in table.items():
         if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""Which events of some topics `evaluate` counts."""
+"""The time range that `evaluate` reads from topics: `--since`, `--until` and `--max-delay`."""
 
 import math
 import re
@@ -17,11 +17,11 @@ _YEAR_10000 = 253_402_300_800
 
 @dataclass(frozen=True)
 class Stretch:
-    """The events from `since` on and before `until`, by their own times. All is in seconds."""
+    """The events from `since` on and before `until`, by event time. All values are in seconds."""
 
     since: float
     until: float = math.inf
-    #: How long after its own time an event may have been written.
+    #: An event may have been written to Kafka this long after its event time.
     max_delay: float = math.inf
 
     @classmethod
@@ -49,7 +49,8 @@ def shown(time: float) -> str:
 
 
 def _time_of(name: str, value: str | int, now: float) -> float:
-    """
+    """Parse a span back from now, a date and time, or an epoch number, to epoch seconds.
+
     >>> [_time_of("since", each, 1767312000) for each in ("1d", "2026-01-01", 1767225600000)]
     [1767225600, 1767225600.0, 1767225600.0]
     """

@@ -1,4 +1,4 @@
-"""What the settings say about scaling out."""
+"""The settings for scaling out, where workers write tallies (partial counts) for `run` to add."""
 
 from streameval.config.config import Config
 from streameval.config.reading import checked_topic
@@ -7,7 +7,7 @@ from streameval.kafka.properties import require_read_committed
 
 
 def tallies_topic(config: Config) -> str | None:
-    """Its name, if what is asked for can be made from tallies."""
+    """Return the topic of tallies, if any, and refuse settings that tallies can't serve."""
     if config.service.tallies_topic is None:
         return None
     if counted := [window.events for window in config.windows() if window.events]:
@@ -27,7 +27,7 @@ def tallies_topic(config: Config) -> str | None:
 
 
 def shown_group(config: Config) -> str | None:
-    """The group in which `run` shows its offsets.
+    """Return the consumer group to which `run` commits its offsets, only for others to see.
 
     One config file serves workers and their reader, and the workers' group is not to be touched.
     """

@@ -1,46 +1,46 @@
-"""The targets for alerts, checked and under the names that the gauges use."""
+"""Makes the alert targets from `--min-accuracy`, `--min-recall` and `--min-precision`."""
 
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from streameval.config.blame import blamed
 from streameval.config.config import Config
 from streameval.config.counting import CountingConfig
-from streameval.config.option import flag
+from streameval.config.option import blame_keys, flag
 from streameval.counts.windows.span import ALL, window_name
 from streameval.errors import UsageError, quote
 from streameval.events.labels import OTHER
 from streameval.events.spec import LabelSpec
 from streameval.export.rules.promql import escaped
-from streameval.export.rules.targets import Models, Shares, Targets
+from streameval.export.rules.targets import ClassTargets, ModelFilter, Targets
 
 _RATES = ("min_recall", "min_precision")
 
 
 def make_targets(config: Config) -> Targets:
     tables, shared = config.tables, config.counting
-    windows = {Models(): _windows(shared)}
-    accuracy = {Models(): _share(shared.min_accuracy, "--min-accuracy")}
-    rates = {
-        name: {Models(): Shares({}, _share(getattr(shared, name), flag(name)))} for name in _RATES
-    }
+    every_model = ModelFilter()
+    windows = {every_model: _windows(shared)}
+    accuracy = {every_model: _share(shared.min_accuracy, "--min-accuracy")}
+    shares = {name: ClassTargets({}, _share(getattr(shared, name), flag(name))) for name in _RATES}
+    rates = {name: {every_model: shares[name]} for name in _RATES}
     for key in tables.order:
-        own, pattern = tables.tables[key], tables.pattern(key, escaped)
-        models = Models(name=key) if tables.is_literal(key) else Models(pattern=pattern)
-        found = blamed(tables.place_of(key), own, partial(_of_table, config, key))
-        if own.keys() & {"window", "alert_window"}:
-            windows[models] = found[0]
-        if "min_accuracy" in own:
-            accuracy[models] = found[1]
-        for name in own.keys() & _RATES:
-            rates[name][models] = found[2][name]
+        table, pattern = tables.tables[key], tables.pattern(key, escaped)
+        models = ModelFilter(key) if tables.is_literal(key) else ModelFilter(pattern=pattern)
+        read = partial(_table_targets, config, key)
+        in_windows, least, by_rate = blame_keys(tables.table_location(key), table, read)
+        if table.keys() & {"window", "alert_window"}:
+            windows[models] = in_windows
+        if "min_accuracy" in table:
+            accuracy[models] = least
+        for name in table.keys() & _RATES:
+            rates[name][models] = by_rate[name]
     return Targets(windows, accuracy, rates["min_recall"], rates["min_precision"])
 
 
-def _of_table(
+def _table_targets(
     config: Config, key: str, table: Mapping[str, Any]
-) -> tuple[tuple[str, ...], float | None, dict[str, Shares]]:
+) -> tuple[tuple[str, ...], float | None, dict[str, ClassTargets]]:
     tables, source = config.tables, f"of model {quote(key)}"
     covering = [each for each in tables.keys_of(key) if each != key]
     rates = {}
@@ -49,9 +49,9 @@ def _of_table(
             others = (tables.tables[each].get(name) for each in covering)
             rest = [getattr(config.counting, name), *(n for n in others if isinstance(n, float))]
             labels = config.engine_spec.of(key).labels
-            rates[name] = Shares(_by_class(labels, shares, f"{name} {source}"), rest[-1])
+            rates[name] = ClassTargets(_by_class(labels, shares, f"{name} {source}"), rest[-1])
         else:
-            rates[name] = Shares({}, _share(shares, f"{name} {source}"))
+            rates[name] = ClassTargets({}, _share(shares, f"{name} {source}"))
     accuracy = _share(table.get("min_accuracy"), f"min_accuracy {source}")
     return _windows(tables.counting(covering, table)), accuracy, rates
 
@@ -83,7 +83,7 @@ def _by_class(labels: LabelSpec, shares: Mapping[str, float], source: str) -> di
 def _windows(counting: CountingConfig) -> tuple[str, ...]:
     rolling = tuple(window.name for window in counting.windows())
     if counting.alert_window is None:
-        # `all` never forgets, so an alert on it would outlast the fault.
+        # `all` never forgets, so an alert on it would outlast its cause.
         return rolling or (ALL,)
     names = (*rolling, ALL)
     try:

@@ -1,1 +1,1 @@
-"""Kafka as a source: both clients behind one protocol, signing in, and the schema registry."""
+"""Kafka as a source: both client libraries behind one protocol, security, and the registry."""

@@ -1,17 +1,32 @@
-"""Which client to use, and the properties as that one takes them."""
+"""Chooses between librdkafka and kafka-python, and makes a `Client` from the user's properties."""
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, cast
 
 from streameval.errors import UsageError
-from streameval.kafka.bounded import BoundedClient
+from streameval.kafka.deadline import DeadlineProxy
 from streameval.kafka.properties import standardise, switched_off
-from streameval.kafka.protocol import Client
+from streameval.kafka.protocol import Client, Cluster, Partition, Position, Reader
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(repr=False)  # A repr would show passwords.
+class _ClientWithDeadlines:
+    name: str
+    settings: dict[str, Any]
+    make_cluster: Callable[[dict[str, Any]], Cluster]
+    make_reader: Callable[[dict[str, Any], Mapping[Partition, Position]], Reader]
+
+    def cluster(self) -> Cluster:
+        return cast(Cluster, DeadlineProxy(lambda: self.make_cluster(self.settings)))
+
+    def reader(self, positions: Mapping[Partition, Position]) -> Reader:
+        return cast(Reader, DeadlineProxy(lambda: self.make_reader(self.settings, positions)))
 
 
 def has_librdkafka() -> bool:
@@ -21,32 +36,32 @@ def has_librdkafka() -> bool:
 def choose_client(
     name: str, brokers: str, properties: Mapping[str, str], ignored: Collection[str] = ()
 ) -> Client:
-    """`ignored` names the properties that were left out before, for the log."""
-    # Imported here, since only one is used and the other may not be installed.
-    if name == "kafka-python" or (name == "auto" and not has_librdkafka()):
-        from streameval.kafka.kafka_python import KafkaPython
-        from streameval.kafka.kafka_python_options import LACKING
-
-        client = KafkaPython(_standard(brokers, properties, for_librdkafka=False))
-        _tell(properties, [*ignored, *LACKING & properties.keys()])
-        return BoundedClient(client)
-    if not has_librdkafka():
+    """Make the client that `--client` names, and log the names of the `ignored` properties."""
+    if name != "kafka-python" and has_librdkafka():
+        return librdkafka_client(brokers, properties, ignored)[0]
+    if name == "librdkafka":
         raise UsageError(
             "--client librdkafka needs confluent-kafka; install it, or use --client kafka-python"
         )
-    return librdkafka_client(brokers, properties, ignored)[0]
+    # Each library is imported late, since only one is used and the other may not be installed.
+    from streameval.kafka import kafka_python as library
+
+    settings = library.client_settings(_standard(brokers, properties, for_librdkafka=False))
+    _log_unused(properties, [*ignored, *library.UNSUPPORTED_TUNING & properties.keys()])
+    cluster, reader = library.KafkaPythonCluster, library.KafkaPythonReader
+    return _ClientWithDeadlines("kafka-python", settings, cluster, reader)
 
 
 def librdkafka_client(
     brokers: str, properties: Mapping[str, str], ignored: Collection[str] = ()
 ) -> tuple[Client, dict[str, Any]]:
-    """The client, and the properties from which to make others."""
-    from streameval.kafka.librdkafka import Librdkafka
-    from streameval.kafka.security.librdkafka import with_sign_in
+    """Return a client on librdkafka, and its properties, from which a producer can be made."""
+    from streameval.kafka import librdkafka as library
 
-    client = Librdkafka(with_sign_in(_standard(brokers, properties, for_librdkafka=True)))
-    _tell(properties, ignored)
-    return BoundedClient(client), client.properties
+    settings = library.client_settings(_standard(brokers, properties, for_librdkafka=True))
+    _log_unused(properties, ignored)
+    cluster, reader = library.LibrdkafkaCluster, library.LibrdkafkaReader
+    return _ClientWithDeadlines("librdkafka", settings, cluster, reader), settings
 
 
 def _standard(brokers: str, properties: Mapping[str, str], for_librdkafka: bool) -> dict[str, str]:
@@ -54,7 +69,7 @@ def _standard(brokers: str, properties: Mapping[str, str], for_librdkafka: bool)
     return {"client.id": "streameval", **standard, "bootstrap.servers": brokers}
 
 
-def _tell(properties: Mapping[str, str], ignored: Collection[str]) -> None:
+def _log_unused(properties: Mapping[str, str], ignored: Collection[str]) -> None:
     if ignored:
         names = ", ".join(sorted(ignored))
         _log_once(logging.INFO, f"ignoring Kafka properties that have no bearing here: {names}")
@@ -69,5 +84,5 @@ def _tell(properties: Mapping[str, str], ignored: Collection[str]) -> None:
 
 @cache
 def _log_once(level: int, text: str) -> None:
-    """A command may make several clients."""
+    """Log a line only once, even where a command makes several clients."""
     log.log(level, "%s", text)

@@ -1,4 +1,4 @@
-"""Making sure that a topic is there to be written to."""
+"""Makes sure that a topic exists and may be written to."""
 
 from collections.abc import Mapping
 from contextlib import closing
@@ -7,15 +7,8 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient, NewTopic  # type: ignore[attr-defined]
 
-from streameval.kafka.bounded import overdue_as_fault
-from streameval.kafka.deadline import within
-from streameval.kafka.protocol import (
-    DEADLINE,
-    TIMEOUT,
-    Client,
-    KafkaFaultError,
-    MissingRightError,
-)
+from streameval.kafka.deadline import DEADLINE, within
+from streameval.kafka.protocol import TIMEOUT, Client, KafkaFaultError, MissingRightError
 
 
 def ensure_writable(
@@ -25,12 +18,11 @@ def ensure_writable(
     partitions: int = -1,
     dry_run: bool = False,
 ) -> None:
-    """Create the topic unless it exists. What isn't given is the broker's default."""
+    """Create the topic unless it exists. With -1 partitions, the broker's default holds."""
     with closing(client.cluster()) as cluster:
         found = cluster.describe([name]).get(name)
     if not found:
-        with overdue_as_fault():
-            within(DEADLINE, lambda: _create(properties, NewTopic(name, partitions), dry_run))
+        within(DEADLINE, lambda: _create(properties, NewTopic(name, partitions), dry_run))
     elif "Write" in found.denied:
         raise MissingRightError("Write", f"topic {name}")
 

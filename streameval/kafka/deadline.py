@@ -1,4 +1,4 @@
-"""Deadlines for calls that may never return, whatever time-out they were given.
+"""Deadlines for calls into a Kafka client, which may never return, whatever their time-out.
 
 Python can't interrupt a call into a library. So the call is made on another thread, and that thread
 is left behind if the call is overdue.
@@ -9,18 +9,17 @@ import queue
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, Generic, TypeVar
+from contextlib import closing, suppress
+from operator import methodcaller
+from types import SimpleNamespace
+from typing import Any
 
-T = TypeVar("T")
-R = TypeVar("R")
+from streameval.kafka.protocol import HangError
 
+#: A call is given up after this many seconds, even though the client has not timed it out.
+DEADLINE = 15.0
 _left_behind: list[threading.Thread] = []
 _lock = threading.Lock()
-
-
-class OverdueError(Exception):
-    """A call did not return in time. It may still be running."""
 
 
 def leave_behind(thread: threading.Thread) -> None:
@@ -31,7 +30,7 @@ def leave_behind(thread: threading.Thread) -> None:
 
 
 def threads_left_behind() -> int:
-    """How many have not ended yet. Each keeps its client's memory and connections."""
+    """Count the threads that have not ended yet. Each keeps its client's memory and connections."""
     with _lock:
         _left_behind[:] = [thread for thread in _left_behind if thread.is_alive()]
         return len(_left_behind)
@@ -39,33 +38,39 @@ def threads_left_behind() -> int:
 
 @atexit.register
 def _let_them_end() -> None:
-    """A client that is still closing while the interpreter shuts down may crash it."""
+    """Wait briefly, since a client that is still closing may crash the interpreter as it exits."""
     deadline = time.monotonic() + 2
     for thread in list(_left_behind):
         thread.join(max(0.0, deadline - time.monotonic()))
 
 
-class Confined(Generic[T]):
-    """An object that is made, used and closed on a thread of its own, for one caller at a time."""
+class DeadlineProxy:
+    """Stands in for the object that `make` returns, which lives on a separate thread.
 
-    def __init__(self, make: Callable[[], T], close: Callable[[T], None], seconds: float) -> None:
-        self._seconds = seconds
-        self._calls: queue.SimpleQueue[Callable[[T], Any] | None] = queue.SimpleQueue()
+    It has all of that object's methods, for one caller at a time. A call that is overdue raises
+    `HangError` and closes the proxy, so that a new one is needed.
+    """
+
+    def __init__(self, make: Callable[[], Any], seconds: float | None = None) -> None:
+        self._seconds = seconds or DEADLINE
+        self._calls: queue.SimpleQueue[Callable[[Any], Any] | None] = queue.SimpleQueue()
         self._answers: queue.SimpleQueue[tuple[Any, Exception | None]] = queue.SimpleQueue()
         self._closed = False
-        self._thread = threading.Thread(target=self._serve, args=(make, close), daemon=True)
+        self._thread = threading.Thread(target=self._serve, args=[make], daemon=True)
         self._thread.start()
         self._answer()
 
-    def call(self, action: Callable[[T], R]) -> R:
-        """After an `OverdueError` the object is closed, and a new one is needed."""
-        if self._closed:
-            raise OverdueError("an earlier call did not return")
-        self._calls.put(action)
-        return self._answer()  # type: ignore[no-any-return]
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            if self._closed:
+                raise HangError("the Kafka client hangs: an earlier call did not return")
+            self._calls.put(methodcaller(method, *arguments, **keywords))
+            return self._answer()
+
+        return call
 
     def close(self) -> None:
-        """Returns at once, since closing can block too."""
+        """Have the object closed, and return at once, since closing can block too."""
         if not self._closed:
             self._closed = True
             self._calls.put(None)
@@ -76,31 +81,30 @@ class Confined(Generic[T]):
             result, error = self._answers.get(timeout=self._seconds)
         except queue.Empty:
             self.close()
-            raise OverdueError(f"a call did not return within {self._seconds:g} s") from None
+            cause = f"a call did not return within {self._seconds:g} s"
+            raise HangError(f"the Kafka client hangs: {cause}") from None
         if error:
             raise error
         return result
 
-    def _serve(self, make: Callable[[], T], close: Callable[[T], None]) -> None:
+    def _serve(self, make: Callable[[], Any]) -> None:
         try:
             subject = make()
         except Exception as error:
             self._answers.put((None, error))
             return
         self._answers.put((None, None))
-        while action := self._calls.get():
+        while call := self._calls.get():
             try:
-                self._answers.put((action(subject), None))
+                self._answers.put((call(subject), None))
             except Exception as error:
                 self._answers.put((None, error))
-        with suppress(Exception):  # nobody waits for the outcome
-            close(subject)
+        with suppress(Exception):  # Nobody waits for the outcome.
+            subject.close()
 
 
-def within(seconds: float, action: Callable[[], R]) -> R:
-    """Make one call with a deadline."""
-    confined = Confined(lambda: action, lambda _: None, seconds)
-    try:
-        return confined.call(lambda own: own())
-    finally:
-        confined.close()
+def within(seconds: float, action: Callable[[], None]) -> None:
+    """Call `action`, and raise `HangError` if it is overdue."""
+    task = SimpleNamespace(run=action, close=lambda: None)
+    with closing(DeadlineProxy(lambda: task, seconds)) as proxy:
+        proxy.run()

@@ -12,12 +12,12 @@ import msgspec
 import numpy as np
 
 SMALLEST, _LARGEST = 8 << 10, 1 << 20
-#: What a fetch may take once it is unpacked, and what a queued message takes beside its bytes.
+#: An unpacked fetch may take the first number of bytes. A queued message's overhead is the second.
 _UNPACKED, _PER_MESSAGE = 16 << 20, 300
 
 
 class _Totals(msgspec.Struct):
-    """The client's responses and their bytes, and its messages and their unpacked bytes."""
+    """librdkafka's totals of responses and their bytes, and of messages and unpacked bytes."""
 
     rx: int
     rx_bytes: int
@@ -26,13 +26,13 @@ class _Totals(msgspec.Struct):
 
 
 class FetchSize:
-    """It grows once, when it has held the reading back. After that it only shrinks."""
+    """The fetch limit. It grows once, when it has slowed the reading, and then only shrinks."""
 
     def __init__(self) -> None:
         self.bytes, self._fitting = SMALLEST, _LARGEST
         self._totals, self._recent = np.zeros(4), np.zeros(4)
 
-    def note(self, statistics: str) -> None:
+    def update(self, statistics: str) -> None:
         """Take a client's statistics into account. Each new client counts from zero."""
         totals = np.array(msgspec.structs.astuple(msgspec.json.decode(statistics, type=_Totals)))
         gains, self._totals = totals - self._totals, totals

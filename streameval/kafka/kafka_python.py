@@ -1,17 +1,20 @@
-"""The portable client: kafka-python."""
+"""The `Cluster` and `Reader` on kafka-python, which runs where librdkafka has no wheels."""
 
 import base64
 import logging
 import uuid
 from collections import deque
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from operator import attrgetter
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
+from kafka.net.sasl.oauth import AbstractTokenProvider
 
-from streameval.kafka.kafka_python_options import options
+from streameval.errors import UsageError
+from streameval.kafka.error_text import clearest, is_disconnect
+from streameval.kafka.properties import PROTOCOLS
 from streameval.kafka.protocol import (
     POLL_BYTES,
     TIMEOUT,
@@ -21,9 +24,12 @@ from streameval.kafka.protocol import (
     Partition,
     Position,
     Topic,
-    denied_rights,
+    denied_operations,
 )
 from streameval.kafka.records import Getters, Records
+from streameval.kafka.security import sasl
+from streameval.kafka.security.tls import CONTEXT_PROPERTIES, ssl_context, uses_tls
+from streameval.kafka.security.tokens import TokenCache, msk_tokens, oauth_tokens
 
 _GETTERS = Getters(
     value=attrgetter("value"),
@@ -40,6 +46,23 @@ _DEFAULTS = {
     "reconnect_backoff_max_ms": 2000,
     "bootstrap_timeout_ms": 3000,
 }
+_NUMBERS = (
+    *("fetch.min.bytes", "fetch.max.bytes", "max.partition.fetch.bytes"),
+    *("request.timeout.ms", "retry.backoff.ms", "reconnect.backoff.ms", "reconnect.backoff.max.ms"),
+    *("metadata.max.age.ms", "connections.max.idle.ms", "receive.message.max.bytes"),
+    "session.timeout.ms",
+)
+#: The Java client and librdkafka have these, and kafka-python reads as well without them.
+UNSUPPORTED_TUNING = {
+    *("enable.metrics.push", "heartbeat.interval.ms", "retry.backoff.max.ms"),
+    *("metadata.recovery.strategy", "metadata.recovery.rebootstrap.trigger.ms"),
+    "socket.connection.setup.timeout.ms",
+}
+_TOKEN_PROPERTIES = {
+    *(sasl.TOKEN_URL, sasl.CLIENT_ID, sasl.CLIENT_SECRET, "https.ca.location", "https.ca.pem"),
+    *(f"sasl.oauthbearer.{name}" for name in ("method", "scope", "extensions", "sub.claim.name")),
+    *(sasl.AWS_PROFILE, sasl.AWS_ROLE, sasl.AWS_SESSION),
+}
 _RECORDS_PER_CALL = 50
 _bootstrap_causes: deque[str] = deque(maxlen=16)
 _READING = {
@@ -49,23 +72,112 @@ _READING = {
 }
 
 
-def _note_cause(record: logging.LogRecord) -> bool:
-    """Why a first connection failed, such as a wrong password, is told only to the log."""
-    if str(record.msg).startswith("Bootstrap connection") and isinstance(record.args, tuple):
-        _bootstrap_causes.append(str(record.args[1]))
+def _boolean(text: str) -> bool:
+    if text.lower() not in ("true", "false"):
+        raise ValueError(text)
+    return text.lower() == "true"
+
+
+def _version(text: str) -> tuple[int, ...]:
+    return tuple(map(int, text.split(".")[:3]))
+
+
+def _one_of(*choices: str) -> Callable[[str], str]:
+    return lambda text: choices[[choice.lower() for choice in choices].index(text.lower())]
+
+
+#: For each property, this has kafka-python's option and the parser of its value.
+_OPTIONS: dict[str, tuple[str, Callable[[str], Any]]] = {
+    **{key: (key.replace(".", "_"), int) for key in _NUMBERS},
+    "bootstrap.servers": ("bootstrap_servers", lambda text: text.split(",")),
+    "broker.version.fallback": ("api_version", _version),
+    "check.crcs": ("check_crcs", _boolean),
+    "client.id": ("client_id", str),
+    "client.rack": ("client_rack", str),
+    "client.dns.lookup": ("client_dns_lookup", str),
+    "fetch.wait.max.ms": ("fetch_max_wait_ms", int),
+    "isolation.level": ("isolation_level", _one_of("read_committed", "read_uncommitted")),
+    "security.protocol": ("security_protocol", _one_of(*PROTOCOLS)),
+    "sasl.mechanism": (
+        "sasl_mechanism",
+        _one_of("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"),
+    ),
+    "sasl.username": ("sasl_plain_username", str),
+    "sasl.password": ("sasl_plain_password", str),
+    "socket.receive.buffer.bytes": ("receive_buffer_bytes", int),
+    "socket.send.buffer.bytes": ("send_buffer_bytes", int),
+}
+
+
+class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
+    def __init__(self, tokens: TokenCache, extensions: str = "") -> None:
+        self._tokens = tokens
+        pairs = [pair.partition("=") for pair in extensions.split(",") if pair]
+        self._extensions = {name.strip(): text.strip() for name, _, text in pairs}
+
+    def token(self) -> str:
+        try:
+            return self._tokens.current().text
+        except KafkaFaultError as error:
+            raise errors.SaslAuthenticationFailedError(str(error)) from None
+
+    def extensions(self) -> dict[str, str]:
+        return self._extensions
+
+
+def _token_provider(properties: Mapping[str, str]) -> _TokenProvider:
+    if properties["sasl.mechanism"] == sasl.MSK_IAM:
+        return _TokenProvider(msk_tokens(properties))
+    if not properties.keys() >= {sasl.TOKEN_URL, sasl.CLIENT_ID, sasl.CLIENT_SECRET}:
+        raise UsageError(
+            f"with kafka-python, OAUTHBEARER needs {sasl.TOKEN_URL}, {sasl.CLIENT_ID} and "
+            f"{sasl.CLIENT_SECRET}; give them, or use --client librdkafka"
+        )
+    extensions = properties.get("sasl.oauthbearer.extensions", "")
+    return _TokenProvider(oauth_tokens(properties), extensions)
+
+
+def client_settings(properties: Mapping[str, str]) -> dict[str, Any]:
+    """Translate Kafka's standard properties into kafka-python's keyword arguments."""
+    properties = dict(properties)
+    translated: dict[str, Any] = dict(_DEFAULTS)
+    if uses_tls(properties):
+        translated["ssl_context"] = ssl_context(properties)
+    if properties.get("sasl.mechanism") == "GSSAPI":
+        raise UsageError("Kerberos needs --client librdkafka; see the docs on security")
+    if properties.get("sasl.mechanism") in ("OAUTHBEARER", sasl.MSK_IAM):
+        translated["sasl_oauth_token_provider"] = _token_provider(properties)
+        properties["sasl.mechanism"] = "OAUTHBEARER"
+    for key, text in properties.items():
+        if key in CONTEXT_PROPERTIES | _TOKEN_PROPERTIES | UNSUPPORTED_TUNING:
+            continue
+        if key not in _OPTIONS:
+            raise UsageError(
+                f"kafka-python has no Kafka property {key}; remove it, or use --client librdkafka"
+            )
+        option, convert = _OPTIONS[key]
+        try:
+            translated[option] = convert(text)
+        except ValueError:
+            raise UsageError(f"the Kafka property {key} has a value that it can't take") from None
+    return translated
+
+
+def _note_bootstrap_error(record: logging.LogRecord) -> bool:
+    """Keep the error of a first connection, such as a wrong password. kafka-python only logs it."""
+    if record.funcName == "_do_bootstrap":
+        _bootstrap_causes.extend(
+            str(arg) for arg in record.args or () if isinstance(arg, Exception)
+        )
     return logging.getLogger("kafka").isEnabledFor(record.levelno)
 
 
-def clearest(causes: Sequence[str]) -> str:
-    """The last attempt is cut short by the deadline, and its time-out must not hide the cause."""
-    return min(
-        causes,
-        key=lambda cause: ("Timeout" in cause or "TimedOut" in cause, "disconnected" in cause),
-    )
+logging.getLogger("kafka.net.manager").setLevel(logging.WARNING)
+logging.getLogger("kafka.net.manager").addFilter(_note_bootstrap_error)
 
 
 @contextmanager
-def _faults(group: str | None = None) -> Iterator[None]:
+def _translated_errors(group: str | None = None) -> Iterator[None]:
     try:
         yield
     except errors.GroupAuthorizationFailedError:
@@ -74,25 +186,10 @@ def _faults(group: str | None = None) -> Iterator[None]:
         raise KafkaFaultError(str(error)) from None
 
 
-class KafkaPython:
-    name = "kafka-python"
+class KafkaPythonCluster:
+    """A `Cluster` on kafka-python's admin client."""
 
-    def __init__(self, properties: Mapping[str, str]) -> None:
-        self._options = {**_DEFAULTS, **options(properties)}
-        connections = logging.getLogger("kafka.net.manager")
-        connections.setLevel(logging.WARNING)
-        connections.addFilter(_note_cause)
-
-    def cluster(self) -> "_Cluster":
-        with _faults():
-            return _Cluster(self._options)
-
-    def reader(self, positions: Mapping[Partition, Position]) -> "_Reader":
-        with _faults():
-            return _Reader({**self._options, **_READING}, positions)
-
-
-class _Cluster:
+    @_translated_errors()
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self._isolation = settings["isolation_level"]
         known = {key: settings[key] for key in settings.keys() & KafkaAdminClient.DEFAULT_CONFIG}
@@ -105,24 +202,26 @@ class _Cluster:
             self._admin._client.close()
             cause = clearest([*_bootstrap_causes] or [str(error)])
             # The broker hangs up right after refusing a password, and its answer is often lost.
-            if "sasl_mechanism" in settings and "disconnected" in cause:
+            if "sasl_mechanism" in settings and is_disconnect(cause):
                 cause += " during the SASL sign-in"
             raise KafkaFaultError(cause) from None
 
     def id(self) -> str | None:
-        with _faults():
+        with _translated_errors():
             return self._admin.describe_cluster().get("cluster_id") or None
 
     def describe(self, topics: Collection[str]) -> dict[str, Topic]:
-        with _faults():
+        with _translated_errors():
             answers = self._admin.describe_topics(list(topics))
         found = {}
         for topic in answers:
             name, error = topic["name"], errors.for_code(topic["error_code"])
             if error is errors.NoError:
-                led = {p["partition_index"]: p["leader_id"] >= 0 for p in topic["partitions"]}
-                denied = denied_rights(topic.get("authorized_operations"))
-                found[name] = Topic(_id_text(topic.get("topic_id")), led, denied)
+                has_leader = {
+                    p["partition_index"]: p["leader_id"] >= 0 for p in topic["partitions"]
+                }
+                denied = denied_operations(topic.get("authorized_operations"))
+                found[name] = Topic(_id_text(topic.get("topic_id")), has_leader, denied)
             elif error is errors.TopicAuthorizationFailedError:
                 raise MissingRightError("Describe", f"topic {name}").of(name)
             elif error is not errors.UnknownTopicOrPartitionError:
@@ -133,7 +232,7 @@ class _Cluster:
         if not partitions:
             return {}
         asked = {TopicPartition(*partition): at for partition in partitions}
-        with _faults():
+        with _translated_errors():
             answers = self._admin.list_partition_offsets(asked, self._isolation, TIMEOUT * 1000)
         return {
             Partition(*partition): Found(answer.offset, answer.timestamp)
@@ -142,14 +241,14 @@ class _Cluster:
         }
 
     def check_group(self, group: str) -> None:
-        with _faults(group):
+        with _translated_errors(group):
             found = self._admin.describe_groups([group], include_authorized_operations=True)
-        if "Read" in denied_rights(found[group].get("authorized_operations")):
+        if "Read" in denied_operations(found[group].get("authorized_operations")):
             raise MissingRightError("Read", f"group {group}")
 
     def commit(self, group: str, offsets: Mapping[Partition, int]) -> None:
         request = {TopicPartition(*p): OffsetAndMetadata(n, "", -1) for p, n in offsets.items()}
-        with _faults(group):
+        with _translated_errors(group):
             for error in self._admin.alter_group_offsets(group, request).values():
                 if error is not errors.NoError:
                     raise error()
@@ -159,16 +258,19 @@ class _Cluster:
 
 
 def _id_text(text: str | None) -> str | None:
-    """A topic's id as Kafka's tools print it, so that a state is good for either client."""
+    """Write a topic's id as Kafka's tools do, so that a saved state fits either library."""
     if not text or not uuid.UUID(text).int:
         return None
     return base64.urlsafe_b64encode(uuid.UUID(text).bytes).decode().rstrip("=")
 
 
-class _Reader:
+class KafkaPythonReader:
+    """A `Reader` on kafka-python's consumer."""
+
+    @_translated_errors()
     def __init__(self, settings: dict[str, Any], positions: Mapping[Partition, Position]) -> None:
-        self._stranded: dict[Partition, int | None] = {}
-        self._consumer = KafkaConsumer(**settings)
+        self._out_of_range: dict[Partition, int | None] = {}
+        self._consumer = KafkaConsumer(**settings | _READING)
         # The consumer has this option too, but doesn't pass it on to where it is read.
         self._consumer._cluster.config["allow_auto_create_topics"] = False
         self._consumer.assign([TopicPartition(*partition) for partition in positions])
@@ -178,7 +280,7 @@ class _Reader:
             self._states[TopicPartition(*partition)].seek(OffsetAndMetadata(offset, "", epoch))
 
     def poll(self, limit: int, timeout: float) -> list[Records]:
-        """The client unpacks only as many records as are asked for, so ask for a few at a time."""
+        """Ask for a few records at a time, since the client unpacks only as many as it is asked."""
         polled, size = dict[str, list[Any]](), 0
         more = self._take(limit, timeout)
         while more:
@@ -190,35 +292,35 @@ class _Reader:
         return [Records(topic, messages, _GETTERS) for topic, messages in polled.items()]
 
     def _take(self, limit: int, timeout: float | None) -> Any:
-        """Without a time-out, take only what has been fetched: a whole poll costs far more."""
+        """Without a time-out, take only what has been fetched, since a poll costs far more."""
         limit = min(limit, _RECORDS_PER_CALL)
-        with _faults():
+        with _translated_errors():
             try:
                 if timeout is None:
                     return self._consumer._fetcher.fetched_records(limit)[0]
                 return self._consumer.poll(timeout * 1000, limit)
             except errors.LogTruncationError as error:
-                for partition, fork in error.divergent_offsets.items():
-                    self._strand(partition, fork.offset if fork else None)
+                for partition, diverges in error.divergent_offsets.items():
+                    self._stop_reading(partition, diverges.offset if diverges else None)
             except errors.OffsetOutOfRangeError as error:
                 for partition in error.args[0]:
-                    self._strand(partition, None)
+                    self._stop_reading(partition, None)
             except errors.TopicAuthorizationFailedError as error:
                 topic = min(error.args[0])
                 raise MissingRightError("Read", f"topic {topic}").of(topic) from None
         return {}
 
     def pause(self, partitions: Collection[Partition]) -> None:
-        paused = {TopicPartition(*partition) for partition in (*partitions, *self._stranded)}
+        paused = {TopicPartition(*partition) for partition in (*partitions, *self._out_of_range)}
         self._consumer.resume(*self._consumer.paused() - paused)
         self._consumer.pause(*paused)
 
-    def _strand(self, partition: TopicPartition, fork: int | None) -> None:
+    def _stop_reading(self, partition: TopicPartition, diverges_at: int | None) -> None:
         self._consumer.pause(partition)
-        self._stranded[Partition(*partition)] = fork
+        self._out_of_range[Partition(*partition)] = diverges_at
 
     def stranded(self) -> dict[Partition, int | None]:
-        return dict(self._stranded)
+        return dict(self._out_of_range)
 
     def positions(self) -> dict[Partition, Position]:
         return {

@@ -1,8 +1,9 @@
-"""The tuned client: confluent-kafka, on librdkafka."""
+"""The `Cluster` and `Reader` on confluent-kafka (librdkafka), which is the faster library."""
 
 import logging
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -13,6 +14,7 @@ from confluent_kafka import (
     KafkaError,
     KafkaException,
     Message,
+    Producer,
     TopicCollection,
     TopicPartition,
 )
@@ -32,13 +34,15 @@ from streameval.kafka.protocol import (
     Partition,
     Position,
     Topic,
-    denied_rights,
+    denied_operations,
 )
 from streameval.kafka.records import Getters, Records
+from streameval.kafka.security import sasl
+from streameval.kafka.security.tokens import TokenCache, msk_tokens
 
-log = logging.getLogger("librdkafka")
+log = logging.getLogger(__name__)
 
-GETTERS = Getters(
+_GETTERS = Getters(
     value=Message.value,
     key=Message.key,
     headers=Message.headers,
@@ -47,18 +51,18 @@ GETTERS = Getters(
     times=lambda messages: [message.timestamp()[1] for message in messages],
 )
 TUNING = {
-    # Off by default, so that a bit that has flipped on a broker's disk would change a label.
+    # Without this check, a bit that has flipped on a broker's disk would change a label.
     "check.crcs": True,
     # The default waits a whole second whenever a backlog has filled the local queue.
     "fetch.queue.backoff.ms": 2,
-    # No fetch begins while the queue is over either. `FetchSize` bounds what one fetch adds.
+    # No fetch begins while the queue is over either limit. `FetchSize` bounds what one fetch adds.
     "queued.min.messages": 10_000,
     "queued.max.messages.kbytes": 8192,
     "fetch.max.bytes": 1 << 20,
     "fetch.wait.max.ms": 250,
 }
 #: The client neither stores nor guesses an offset, and tells where a partition ends.
-OWN_OFFSETS = {
+MANUAL_OFFSETS = {
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,
     "auto.offset.reset": "error",
@@ -66,8 +70,9 @@ OWN_OFFSETS = {
     # It limits only what is produced, but librdkafka refuses a fetch.max.bytes below it.
     "message.max.bytes": SMALLEST,
 }
-_READING = {**OWN_OFFSETS, "group.id": "streameval"}  # required, but never joined or committed to
-#: Other names of properties, with the one that librdkafka's errors use.
+#: librdkafka requires a group, but the reader never joins it or commits to it.
+_READING = {**MANUAL_OFFSETS, "group.id": "streameval"}
+#: This maps a property's alias to the name that librdkafka's errors use.
 _ALIASES = {
     "delivery.timeout.ms": "message.timeout.ms",
     "queue.buffering.max.ms": "linger.ms",
@@ -76,11 +81,13 @@ _ALIASES = {
     "max.in.flight.requests.per.connection": "max.in.flight",
 }
 _CALLS_PER_POLL = 5
-_LOST = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
+_OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
 
 
-def fault_of(error: KafkaError, topic: str | None, group: str | None = None) -> KafkaFaultError:
-    """For an error of reading a topic, or of using a group."""
+def translate_error(
+    error: KafkaError, topic: str | None, group: str | None = None
+) -> KafkaFaultError:
+    """Turn librdkafka's error from reading a topic, or from using a group, into streameval's."""
     if topic and error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
         return MissingRightError("Read", f"topic {topic}").of(topic)
     if group and error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
@@ -89,11 +96,11 @@ def fault_of(error: KafkaError, topic: str | None, group: str | None = None) -> 
 
 
 @contextmanager
-def faults(group: str | None = None) -> Iterator[None]:
+def translated_errors(group: str | None = None) -> Iterator[None]:
     try:
         yield
     except KafkaException as error:
-        raise fault_of(error.args[0], None, group) from None
+        raise translate_error(error.args[0], None, group) from None
 
 
 def check_properties(kind: Callable[[dict[str, Any]], Any], properties: Mapping[str, Any]) -> None:
@@ -110,40 +117,72 @@ def check_properties(kind: Callable[[dict[str, Any]], Any], properties: Mapping[
 
 
 def _denied(description: Any) -> frozenset[str]:
-    return denied_rights([each.name for each in description.authorized_operations or ()])
+    return denied_operations([each.name for each in description.authorized_operations or ()])
 
 
 def _by_topic(messages: list[Message], topics: Collection[str]) -> list[Records]:
     if len(topics) == 1:
-        return [Records(topic, messages, GETTERS) for topic in topics if messages]
+        return [Records(topic, messages, _GETTERS) for topic in topics if messages]
     return [
-        Records(str(topic), list(run), GETTERS) for topic, run in groupby(messages, Message.topic)
+        Records(str(topic), list(run), _GETTERS) for topic, run in groupby(messages, Message.topic)
     ]
 
 
-class Librdkafka:
-    name = "librdkafka"
-
-    def __init__(self, properties: Mapping[str, str]) -> None:
-        self.properties = {**properties, "allow.auto.create.topics": False, "logger": log}
-        check_properties(Consumer, {**TUNING, **self.properties, **_READING})
-
-    def cluster(self) -> "_Cluster":
-        return _Cluster(self.properties)
-
-    def reader(self, positions: Mapping[Partition, Position]) -> "_Reader":
-        with faults():
-            return _Reader({**self.properties, **_READING}, positions)
+def client_settings(properties: Mapping[str, str]) -> dict[str, Any]:
+    """Return the checked properties that consumers, producers and admin clients all get."""
+    settings = {
+        **_with_authentication(properties),
+        "allow.auto.create.topics": False,
+        "logger": logging.getLogger("librdkafka"),
+    }
+    check_properties(Consumer, {**TUNING, **settings, **_READING})
+    return settings
 
 
-class _Cluster:
+def _with_authentication(properties: Mapping[str, str]) -> dict[str, Any]:
+    """Check that librdkafka is built for the SASL mechanism, and supply Amazon MSK's tokens."""
+    mechanism = properties.get("sasl.mechanism")
+    if mechanism == "GSSAPI" and not has_kerberos():
+        raise UsageError(
+            "Kerberos needs a librdkafka that is built with it, which that of confluent-kafka's "
+            "wheels is not. Install conda-forge's python-confluent-kafka in its place, or install "
+            "librdkafka with Cyrus SASL and run "
+            "`pip install --force-reinstall --no-binary confluent-kafka confluent-kafka`"
+        )
+    if mechanism != sasl.MSK_IAM:
+        return dict(properties)
+    callback = partial(_token, msk_tokens(properties))
+    others = {key: text for key, text in properties.items() if not key.startswith("sasl.")}
+    return others | {"sasl.mechanism": "OAUTHBEARER", "oauth_cb": callback}
+
+
+def _token(tokens: TokenCache, _: str | None) -> tuple[str, float]:
+    try:
+        text, expiry = tokens.current()
+    except KafkaFaultError as error:
+        log.error("%s. Retrying.", error)  # librdkafka would only fall silent.
+        raise
+    return text, expiry
+
+
+def has_kerberos() -> bool:
+    try:
+        Producer({"builtin.features": "sasl_gssapi", "log_level": 0})
+    except KafkaException:
+        return False
+    return True
+
+
+class LibrdkafkaCluster:
+    """A `Cluster` on librdkafka's admin client."""
+
     def __init__(self, properties: Mapping[str, Any]) -> None:
         self._errors: list[KafkaError] = []
         self._committed_only = properties.get("isolation.level") != "read_uncommitted"
         self._connected = False
         self._id: str | None = None
         settings: dict[str, Any] = {**properties, "error_cb": self._errors.append}
-        with faults():
+        with translated_errors():
             self._admin = AdminClient(settings)
 
     def id(self) -> str | None:
@@ -167,7 +206,7 @@ class _Cluster:
         return self._with_ids(found) if found and has_controller else found
 
     def _metadata(self, topic: str) -> Any:
-        """A failed connection is told only to the callback, so look there between short waits."""
+        """Wait in short steps, since only the error callback is told of a failed connection."""
         attempts = 1 if self._connected else int(TIMEOUT)
         for _ in range(attempts):
             try:
@@ -186,7 +225,7 @@ class _Cluster:
         raise KafkaFaultError((causes or [problem])[-1].str())
 
     def _with_ids(self, found: Mapping[str, Topic]) -> dict[str, Topic]:
-        with faults():
+        with translated_errors():
             asked = self._admin.describe_topics(
                 TopicCollection([*found]),
                 include_authorized_operations=True,
@@ -199,8 +238,10 @@ class _Cluster:
                     topic = answer.result()
                     # As text, the id is in standard base64; Kafka's tools use the URL-safe kind.
                     text = str(topic.topic_id).replace("+", "-").replace("/", "_")
-                    led = {p.id: p.leader is not None for p in topic.partitions}
-                    topics[name] = Topic(text if text.strip("A") else None, led, _denied(topic))
+                    has_leader = {p.id: p.leader is not None for p in topic.partitions}
+                    topics[name] = Topic(
+                        text if text.strip("A") else None, has_leader, _denied(topic)
+                    )
             return topics
 
     def offsets(self, partitions: Collection[Partition], at: int) -> dict[Partition, Found]:
@@ -209,7 +250,7 @@ class _Cluster:
         specs: dict[int, Any] = {EARLIEST: OffsetSpec.earliest, LATEST: OffsetSpec.latest}
         spec = specs[at]() if at in specs else OffsetSpec.for_timestamp(at)
         level = IsolationLevel["READ_COMMITTED" if self._committed_only else "READ_UNCOMMITTED"]
-        with faults():
+        with translated_errors():
             asked = self._admin.list_offsets(
                 {TopicPartition(*partition): spec for partition in partitions},
                 isolation_level=level,
@@ -219,7 +260,7 @@ class _Cluster:
         return {p: Found(a.offset, a.timestamp) for p, a in answers.items() if a.offset >= 0}
 
     def check_group(self, group: str) -> None:
-        with faults(group):
+        with translated_errors(group):
             asked = self._admin.describe_consumer_groups(
                 [group], include_authorized_operations=True, request_timeout=TIMEOUT
             )
@@ -229,53 +270,56 @@ class _Cluster:
     def commit(self, group: str, offsets: Mapping[Partition, int]) -> None:
         partitions = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
         request = [ConsumerGroupTopicPartitions(group, partitions)]
-        with faults(group):
+        with translated_errors(group):
             asked = self._admin.alter_consumer_group_offsets(request, request_timeout=TIMEOUT)
             for partition in asked[group].result().topic_partitions:
                 if partition.error:
-                    raise fault_of(partition.error, partition.topic, group)
+                    raise translate_error(partition.error, partition.topic, group)
 
     def close(self) -> None:
         del self._admin
 
 
-class _Reader:
+class LibrdkafkaReader:
+    """A `Reader` on librdkafka's consumer."""
+
     def __init__(self, properties: dict[str, Any], positions: Mapping[Partition, Position]) -> None:
-        self._stranded: dict[Partition, int | None] = {}
+        self._out_of_range: dict[Partition, int | None] = {}
         self._positions = dict(positions)
         self._topics = {partition.topic for partition in positions}
-        self._properties, self._fetch_size = properties, FetchSize()
-        self._connect(paused=())
+        self._properties, self._fetch_size = {**properties, **_READING}, FetchSize()
+        with translated_errors():
+            self._connect(paused=())
 
     def _connect(self, paused: Collection[Partition]) -> None:
         self._fetch_bytes, partitions = self._fetch_size.bytes, len(self._positions)
         fetching = {
             "fetch.max.bytes": self._fetch_bytes,
-            # A broker fills a fetch from its first partition on, so without shares others starve.
+            # A broker fills a fetch from its first partition on, so each gets only a share.
             "max.partition.fetch.bytes": max(16 << 10, (512 << 10) // partitions),
         }
-        statistics = {"statistics.interval.ms": 100 + partitions, "stats_cb": self._fetch_size.note}
+        stats = {"statistics.interval.ms": 100 + partitions, "stats_cb": self._fetch_size.update}
         self._assigned: dict[Partition, TopicPartition] = {}
-        self._consumer = Consumer({**TUNING, **fetching, **self._properties, **statistics})
+        self._consumer = Consumer({**TUNING, **fetching, **self._properties, **stats})
         self.pause(paused)
 
     def pause(self, partitions: Collection[Partition]) -> None:
-        """It gives them up, and takes them again at a known offset: `pause` leaves that open."""
+        """Unassign the partitions, since librdkafka's `pause` doesn't say where it will resume."""
         wanted = {
             partition: TopicPartition(*partition, offset, leader_epoch=epoch)
             for partition, (offset, epoch) in self.positions().items()
             if partition not in partitions
         }
-        with faults():
-            if ended := [own for name, own in self._assigned.items() if name not in wanted]:
+        with translated_errors():
+            if ended := [start for name, start in self._assigned.items() if name not in wanted]:
                 self._consumer.incremental_unassign(ended)
-            if begun := [own for name, own in wanted.items() if name not in self._assigned]:
+            if begun := [start for name, start in wanted.items() if name not in self._assigned]:
                 self._consumer.incremental_assign(begun)
         self._assigned = wanted
 
     def poll(self, limit: int, timeout: float) -> list[Records]:
-        with faults():
-            if self._fetch_bytes != self._fetch_size.bytes:  # a client's settings can't change
+        with translated_errors():
+            if self._fetch_bytes != self._fetch_size.bytes:  # A client's settings are fixed.
                 paused = self.positions().keys() - self._assigned.keys()
                 self.close()
                 self._connect(paused)
@@ -285,30 +329,30 @@ class _Reader:
                 messages += self._consumer.consume(limit - len(messages), timeout / _CALLS_PER_POLL)
                 if len(messages) == limit or sum(map(len, messages)) > POLL_BYTES:
                     break
-        # Truth, not comparison: comparing a KafkaError with None raises SystemError.
+        # Errors are tested for truth, since comparing one with None raises SystemError.
         if any(map(Message.error, messages)):
             for message in filter(Message.error, messages):
-                self._note(message)
+                self._handle_error(message)
             messages = [message for message in messages if not message.error()]
         return _by_topic(messages, self._topics)
 
-    def _note(self, message: Any) -> None:
+    def _handle_error(self, message: Any) -> None:
         error, partition = message.error(), Partition(message.topic(), message.partition())
         if error.code() == KafkaError._PARTITION_EOF:
             self._advance(partition, message.offset(), None)
-        elif error.code() in _LOST:
+        elif error.code() in _OUT_OF_RANGE:
             truncated = error.code() == KafkaError._LOG_TRUNCATION and message.offset() is not None
-            self._stranded[partition] = message.offset() if truncated else None
+            self._out_of_range[partition] = message.offset() if truncated else None
         # The client looks for its group's coordinator even though it never joins. Reading from
-        # given offsets works all the same, so that takes no right on any group.
+        # given offsets works all the same, so that takes no ACL on any group.
         elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
-            raise fault_of(error, partition.topic)
+            raise translate_error(error, partition.topic)
 
     def stranded(self) -> dict[Partition, int | None]:
-        return dict(self._stranded)
+        return dict(self._out_of_range)
 
     def positions(self) -> dict[Partition, Position]:
-        with faults():
+        with translated_errors():
             for at in self._consumer.position(list(self._assigned.values())):
                 self._advance(Partition(at.topic, at.partition), at.offset, at.leader_epoch)
         return dict(self._positions)

@@ -1,4 +1,4 @@
-"""A member of a consumer group. It is given partitions, which a `Reader` then reads."""
+"""A tally worker's membership of its consumer group."""
 
 import time
 from collections.abc import Callable, Collection
@@ -7,10 +7,11 @@ from typing import Any
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
 
 from streameval.errors import UsageError
-from streameval.kafka.librdkafka import fault_of, faults
+from streameval.kafka.error_text import has_code
+from streameval.kafka.librdkafka import translate_error, translated_errors
 from streameval.kafka.protocol import KafkaFaultError, Partition
 
-#: Errors that no retry can mend, and what can.
+#: No retry can mend these errors, so the worker stops with this advice.
 _WRONG_SETTINGS = {
     KafkaError.INVALID_SESSION_TIMEOUT: (
         "the broker refuses this session.timeout.ms; set one between its "
@@ -23,6 +24,8 @@ _WRONG_SETTINGS = {
 
 
 class Member:
+    """A consumer that is assigned partitions and fetches none. A separate `Reader` reads them."""
+
     def __init__(
         self,
         properties: dict[str, Any],
@@ -33,17 +36,18 @@ class Member:
     ) -> None:
         """`start` turns a partition's committed offset, if any, into the one to read from.
 
-        `hand_over` must commit all that was read. `waiting` is called during long waits.
+        `hand_over` is called before partitions are revoked, and must commit all that was read.
+        `waiting` is called during long waits.
         """
-        #: Of the partitions that it has. The caller moves them on as it reads.
+        #: These are the next offsets of the assigned partitions. The caller moves them on.
         self.positions: dict[Partition, int] = {}
-        #: Whether the group has given it its share, which may be none.
+        #: This is true once the group has made an assignment, which may be empty.
         self.joined = False
         self._start, self._hand_over, self._waiting = start, hand_over, waiting
         self._group = properties["group.id"]
         self._rebalanced = self._closing = False
-        self._trouble: BaseException | None = None
-        with faults():
+        self._callback_error: BaseException | None = None
+        with translated_errors():
             self._consumer = Consumer(properties)
             callbacks = map(self._guarded, (self._assigned, self._revoked, self._lost))
             self._consumer.subscribe(list(topics), *callbacks)
@@ -54,38 +58,37 @@ class Member:
         After any error, close it: a new member resumes at the committed offsets.
         """
         self._rebalanced = False
-        with faults(self._group):
+        with translated_errors(self._group):
             messages = self._consumer.consume(1, 0)
-        if self._trouble:
-            raise self._trouble
+        if self._callback_error:
+            raise self._callback_error
         for message in messages:
             if (error := message.error()) and error.code() != KafkaError._PARTITION_EOF:
-                raise self._fault(error, message.topic())
+                raise self._translate(error, message.topic())
         return self._rebalanced
 
     def metadata(self) -> Any:
-        """With this, the broker refuses the offsets of a member that has been replaced."""
+        """Return the group metadata, by which the broker fences a member that was replaced."""
         return self._consumer.consumer_group_metadata()
 
     def close(self) -> None:
         self._closing = True
         self._consumer.close()
 
-    def _fault(self, error: KafkaError, topic: str | None = None) -> Exception:
+    def _translate(self, error: KafkaError, topic: str | None = None) -> Exception:
         for code, advice in _WRONG_SETTINGS.items():
-            # A consumer's fatal errors all have one code, and give the true one only in words.
-            if error.code() == code or KafkaError(code).str() in error.str():
+            if has_code(error, code):
                 return UsageError(advice)
-        return fault_of(error, topic, self._group)
+        return translate_error(error, topic, self._group)
 
     def _guarded(self, step: Callable[[list[Any]], None]) -> Callable[[Any, list[Any]], None]:
         def callback(_: Any, partitions: list[Any]) -> None:
             self._rebalanced = True
             try:
-                if not (self._closing or self._trouble):
+                if not (self._closing or self._callback_error):
                     step(partitions)
-            except Exception as error:  # raised from `poll`, once the client's own step is done
-                self._trouble = error
+            except Exception as error:  # `poll` raises it, once the client has finished its step.
+                self._callback_error = error
 
         return callback
 
@@ -94,20 +97,20 @@ class Member:
         for each in self._committed(partitions) if partitions else ():
             partition = Partition(each.topic, each.partition)
             starts[partition] = self._start(partition, each.offset if each.offset >= 0 else None)
-        with faults():  # this client fetches nothing
+        with translated_errors():  # This consumer must fetch nothing.
             self._consumer.incremental_assign([TopicPartition(*p, OFFSET_END) for p in starts])
             self._consumer.pause(partitions)
         self.positions |= starts
         self.joined = True
 
     def _committed(self, partitions: list[Any]) -> list[Any]:
-        """The broker answers only once the last owner's transaction has ended."""
+        """Wait for the committed offsets, which come once the last owner's transaction ends."""
         while True:
             try:
                 found: list[Any] = self._consumer.committed(partitions, 2)
             except KafkaException as error:
                 if error.args[0].code() != KafkaError._TIMED_OUT:
-                    raise self._fault(error.args[0]) from None
+                    raise self._translate(error.args[0]) from None
             else:
                 if not any(each.error for each in found):
                     return found

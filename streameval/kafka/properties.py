@@ -1,16 +1,16 @@
-"""Kafka properties, from the Java client's spelling to librdkafka's, which both clients take."""
+"""Checks the user's Kafka properties, and translates the Java client's names to librdkafka's."""
 
 import re
 from collections.abc import Mapping
 
 from streameval.errors import UsageError
-from streameval.kafka.security.handshake import with_handshake
 from streameval.kafka.security.harmless import is_harmless
-from streameval.kafka.security.sasl import with_sasl
-from streameval.kafka.security.stores import with_stores
+from streameval.kafka.security.sasl import translate_sasl
+from streameval.kafka.security.stores import translate_stores
+from streameval.kafka.security.tls import translate_tls, uses_tls
 
-#: Properties on which exact counting rests, and what to use in their place.
-RESERVED = {
+#: Exact counting rests on these properties, so they are refused, with this advice.
+_RESERVED = {
     "bootstrap.servers": "use --brokers",
     "metadata.broker.list": "use --brokers",
     "group.id": "use --group",
@@ -19,7 +19,7 @@ RESERVED = {
     "enable.partition.eof": "streameval relies on it",
     "allow.auto.create.topics": "streameval never creates a topic by reading it",
 }
-_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
+PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 _RENAMED = {
     "sasl.mechanisms": "sasl.mechanism",
     "fetch.max.wait.ms": "fetch.wait.max.ms",
@@ -27,8 +27,8 @@ _RENAMED = {
     "receive.buffer.bytes": "socket.receive.buffer.bytes",
     "send.buffer.bytes": "socket.send.buffer.bytes",
 }
-#: What is left of these once the harmless ones are out names a part of Java's.
-_JAVAS_PARTS = re.compile(
+#: Unless their values are harmless, these name code that runs only in Java.
+_JAVA_ONLY = re.compile(
     r"security\.providers|(ssl|sasl)\..+\.class"
     r"|ssl\.(provider|(key|trust)(manager\.algorithm|store\.type)|secure\.random\.implementation)"
 )
@@ -36,42 +36,38 @@ _SECRET_NAME = re.compile(r"password|passphrase|secret|jaas|user\.info|key\.pem|
 
 
 def standardise(properties: Mapping[str, str], for_librdkafka: bool) -> dict[str, str]:
-    for key in RESERVED.keys() & properties.keys():
-        raise UsageError(f"the Kafka property {key} can't be set: {RESERVED[key]}")
-    if properties.get("security.protocol", "PLAINTEXT").upper() not in _PROTOCOLS:
-        raise UsageError(f"security.protocol must be one of {', '.join(_PROTOCOLS)}, unquoted")
+    for key in _RESERVED.keys() & properties.keys():
+        raise UsageError(f"the Kafka property {key} can't be set: {_RESERVED[key]}")
+    if properties.get("security.protocol", "PLAINTEXT").upper() not in PROTOCOLS:
+        raise UsageError(f"security.protocol must be one of {', '.join(PROTOCOLS)}, unquoted")
     standard = {
         _RENAMED.get(key, key): text
         for key, text in properties.items()
-        if (_uses_tls(properties) or not key.startswith("ssl.")) and not is_harmless(key, text)
+        if (uses_tls(properties) or not key.startswith("ssl.")) and not is_harmless(key, text)
     }
-    standard = with_sasl(standard)
-    for key in filter(_JAVAS_PARTS.fullmatch, standard):
+    standard = translate_sasl(standard)
+    for key in filter(_JAVA_ONLY.fullmatch, standard):
         raise UsageError(
             f"the Kafka property {key} names a part that runs only in Java. If TLS with PEM files "
             f"and the standard ways to sign in will do, leave it out with -X {key}="
         )
-    if not _uses_tls(standard):
+    if not uses_tls(standard):
         return standard
     if standard.get("ssl.endpoint.identification.algorithm") == "":
         standard["ssl.endpoint.identification.algorithm"] = "none"
-    standard = with_stores(standard, takes_pkcs12=for_librdkafka)
-    return with_handshake(standard, can_set_versions=not for_librdkafka)
-
-
-def _uses_tls(properties: Mapping[str, str]) -> bool:
-    return properties.get("security.protocol", "").upper().endswith("SSL")
+    standard = translate_stores(standard, takes_pkcs12=for_librdkafka)
+    return translate_tls(standard, can_set_versions=not for_librdkafka)
 
 
 def switched_off(properties: Mapping[str, str]) -> list[str]:
-    """The properties of TLS or SASL that are given, though `security.protocol` leaves it off."""
+    """List the TLS or SASL properties that are given, though `security.protocol` disables them."""
     parts = properties.get("security.protocol", "").lower().split("_")
     off = tuple(f"{layer}." for layer in ("ssl", "sasl") if layer not in parts)
     return [key for key in properties if key.startswith(off)]
 
 
 def require_read_committed(properties: Mapping[str, str]) -> None:
-    """For workers and for their reader alike."""
+    """Refuse a level at which tally workers, or their reader, would count aborted records."""
     if properties.get("isolation.level", "read_committed").lower() != "read_committed":
         raise UsageError(
             "with tallies, the Kafka property isolation.level must be read_committed, "

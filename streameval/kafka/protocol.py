@@ -1,21 +1,18 @@
-"""What the service needs from a Kafka client."""
+"""The interface of a Kafka client, which librdkafka and kafka-python both have, and its errors."""
 
-import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
 
 from streameval.engine.watermark import Partition as Partition
 from streameval.errors import NotYetError
+from streameval.kafka.error_text import likely_fix
 from streameval.kafka.records import Records
 
-#: For `Cluster.offsets`, in place of a time. The numbers are Kafka's own.
+#: `Cluster.offsets` takes these in place of a time, as Kafka's ListOffsets request does.
 EARLIEST = -2
 LATEST = -1
-#: Seconds that any one request may take.
+#: Any one request may take this many seconds.
 TIMEOUT = 8.0
-#: Seconds after which a call is given up, though the client has not timed it out.
-DEADLINE = 15.0
 #: A poll ends once its values have about this many bytes.
 POLL_BYTES = 4 << 20
 
@@ -26,22 +23,12 @@ class KafkaFaultError(Exception):
     topic: str | None = None
 
     def of(self, topic: str | None) -> Self:
-        """Mark it as the fault of one topic, so that the others needn't wait."""
+        """Mark the error as that of one topic, so that the other topics needn't wait."""
         self.topic = topic
         return self
 
     def advice(self, brokers: str) -> str:
-        cause = str(self)
-        # librdkafka puts the protocol before each address, as in sasl_ssl://host.
-        if re.search(r"(?i)authenticat|sasl(?!_\w+://)", cause):
-            fix = "check sasl.username, sasl.password, sasl.mechanism and security.protocol"
-        elif re.search("(?i)authoriz", cause):
-            fix = "check this user's rights against the docs on security"
-        elif re.search("(?i)certificate|handshake", cause):
-            fix = "check security.protocol, ssl.ca.location, and the client's certificate"
-        else:
-            fix = "check --brokers, the addresses that the broker advertises, and security.protocol"
-        return f"can't use Kafka at {brokers} ({cause}); {fix}"
+        return f"can't use Kafka at {brokers} ({self}); {likely_fix(str(self))}"
 
 
 class HangError(KafkaFaultError):
@@ -49,28 +36,28 @@ class HangError(KafkaFaultError):
 
 
 class MissingRightError(KafkaFaultError, NotYetError):
-    """The broker's authorizer has refused."""
+    """The broker has refused an operation, because the user lacks an ACL."""
 
-    def __init__(self, right: str, resource: str, otherwise: str = "") -> None:
+    def __init__(self, operation: str, resource: str, otherwise: str = "") -> None:
         super().__init__(
-            f"this Kafka user lacks the right {right} on {resource}; grant it{otherwise}"
+            f"this Kafka user lacks the right {operation} on {resource}; grant it{otherwise}"
         )
 
     def advice(self, brokers: str) -> str:
         return str(self)
 
 
-def denied_rights(operations: Collection[str] | None) -> frozenset[str]:
-    """Which of Read and Write are not among the operations that a broker says it allows.
+def denied_operations(operations: Collection[str] | None) -> frozenset[str]:
+    """Return those of Read and Write that are not among the operations that a broker allows.
 
     A broker that has just described something allows Describe. If it doesn't say so, it can't tell.
 
-    >>> denied_rights(["DESCRIBE", "READ"]), denied_rights([]), denied_rights(None)
+    >>> denied_operations(["DESCRIBE", "READ"]), denied_operations([]), denied_operations(None)
     (frozenset({'Write'}), frozenset(), frozenset())
     """
     if not operations or "DESCRIBE" not in operations or "ALL" in operations:
         return frozenset()
-    return frozenset(right for right in ("Read", "Write") if right.upper() not in operations)
+    return frozenset(name for name in ("Read", "Write") if name.upper() not in operations)
 
 
 class Position(NamedTuple):
@@ -81,32 +68,34 @@ class Position(NamedTuple):
 
 
 class Found(NamedTuple):
+    """An offset, and its record's time in milliseconds. That is negative unless it was searched."""
+
     offset: int
-    #: The record's time in milliseconds, in answer to a time; otherwise negative.
     time: int
 
 
-@dataclass(frozen=True)
-class Topic:
-    #: None on brokers before Kafka 2.8.
+class Topic(NamedTuple):
+    """The metadata of a topic."""
+
+    #: Brokers before Kafka 2.8 give no id.
     id: str | None
-    #: Whether each partition has a leader.
+    #: For each partition, this tells whether it has a leader.
     partitions: Mapping[int, bool]
-    #: The rights that this user is known to lack on it.
+    #: The ACLs are known to deny this user these operations on the topic.
     denied: frozenset[str] = frozenset()
 
 
 class Cluster(Protocol):
-    """Questions about topics. Each call blocks for up to `TIMEOUT`."""
+    """An admin client, for metadata and offsets. Each call blocks for up to `TIMEOUT`."""
 
     def id(self) -> str | None:
-        """The cluster's own, as of the last `describe` or later. None if the broker gives none."""
+        """Return the cluster's id, as of the last `describe` or later, if the broker gives one."""
 
     def describe(self, topics: Collection[str]) -> dict[str, Topic]:
-        """Those of the topics that exist. Never creates one."""
+        """Describe those of the topics that exist. This never creates one."""
 
     def offsets(self, partitions: Collection[Partition], at: int) -> dict[Partition, Found]:
-        """The first offset at or after a time in milliseconds, where there is one."""
+        """Find each partition's first offset at or after a time in milliseconds, if it has one."""
 
     def check_group(self, group: str) -> None:
         """Raise `MissingRightError` unless this user may use a group."""
@@ -118,7 +107,7 @@ class Cluster(Protocol):
 
 
 class Reader(Protocol):
-    """Reads committed records from given positions. It joins no group, and never skips."""
+    """A consumer of committed records from given positions. It joins no group, and never skips."""
 
     def poll(self, limit: int, timeout: float) -> list[Records]: ...
 
@@ -126,18 +115,20 @@ class Reader(Protocol):
         """From now on, read all partitions but these."""
 
     def positions(self) -> dict[Partition, Position]:
-        """Just past all that `poll` has returned, and past any transaction markers after that."""
+        """Return the positions past all polled records and any transaction markers after them."""
 
     def stranded(self) -> dict[Partition, int | None]:
-        """Partitions whose position the log doesn't hold, so that reading them has stopped.
+        """Return the partitions whose position is not in the log, so that reading has stopped.
 
-        The value is the offset at which a truncated log parts from what was read, if that is known.
+        The value is the offset at which a truncated log diverges from what was read, if known.
         """
 
     def close(self) -> None: ...
 
 
 class Client(Protocol):
+    """One of the client libraries, with the user's settings. It opens the connections."""
+
     name: str
 
     def cluster(self) -> Cluster: ...

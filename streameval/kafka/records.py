@@ -1,4 +1,4 @@
-"""Kafka records of one topic, from either client."""
+"""A batch of Kafka records, from either client library."""
 
 import struct
 from collections.abc import Callable, Iterable, Sequence
@@ -15,19 +15,21 @@ Headers = dict[str, bytes | None]
 
 @dataclass(frozen=True)
 class Getters:
-    """How to get at the parts of a client's own message objects, which are never copied."""
+    """Functions that read the parts of a library's message objects, so that none is copied."""
 
     value: Callable[[Any], bytes | None]
     key: Callable[[Any], bytes | None]
     headers: Callable[[Any], Any]
     partition: Callable[[Any], int]
     offset: Callable[[Any], int]
-    #: For a whole list, in milliseconds; negative where a record has no time.
+    #: This takes a whole list, and gives milliseconds, which are negative where there is no time.
     times: Callable[[Sequence[Any]], Sequence[int]]
 
 
 @dataclass(frozen=True)
 class Records:
+    """The messages that one poll returned for one topic, with their parts as columns."""
+
     topic: str
     messages: Sequence[Any]
     get: Getters
@@ -38,12 +40,12 @@ class Records:
 
     @cached_property
     def lengths(self) -> Ints:
-        """Of the values, in bytes."""
+        """The length of each value, in bytes."""
         values: Any = self.values
         try:
             return _numbers(map(len, values), len(values))
         except TypeError:
-            return _numbers((len(own or b"") for own in values), len(values))
+            return _numbers((len(value or b"") for value in values), len(values))
 
     @property
     def size(self) -> int:
@@ -55,11 +57,11 @@ class Records:
 
     @cached_property
     def timestamps(self) -> Ints:
-        """In milliseconds, and negative where a record has none."""
+        """Each record's time in epoch milliseconds. It is negative where a record has none."""
         return _numbers(self.get.times(self.messages), len(self.messages))
 
     def times(self) -> Floats:
-        """Epoch seconds; NaN where a record has none."""
+        """Return each record's time in epoch seconds, or NaN where it has none."""
         return np.where(self.timestamps < 0, np.nan, self.timestamps / 1000)
 
     @cached_property
@@ -68,31 +70,31 @@ class Records:
         return constant(numbers[0], len(numbers)) if (numbers == numbers[0]).all() else numbers
 
     def offsets(self) -> Ints:
-        """Asking each message takes long, so it is done only where a partition has gaps."""
+        """Return each record's offset. Asking every message is slow, so only gaps cause that."""
         offsets, offset_of = np.empty(len(self.messages), np.int64), self.get.offset
         indices = np.arange(len(offsets))
         for _, rows in groups(self.partitions):
-            own = indices[rows]
-            first, last = offset_of(self.messages[own[0]]), offset_of(self.messages[own[-1]])
-            if last - first + 1 == len(own):
+            members = indices[rows]
+            first, last = (offset_of(self.messages[row]) for row in (members[0], members[-1]))
+            if last - first + 1 == len(members):
                 offsets[rows] = np.arange(first, last + 1)
             else:
-                offsets[rows] = [offset_of(self.messages[row]) for row in own.tolist()]
+                offsets[rows] = [offset_of(self.messages[row]) for row in members.tolist()]
         return offsets
 
     def key(self, index: int) -> bytes | None:
         return self.get.key(self.messages[index])
 
     def headers(self, index: int) -> Headers:
-        """The last header of each name, as Kafka's own clients take it."""
+        """Return a record's headers. The last of each name counts, as in Kafka's clients."""
         return dict(self.get.headers(self.messages[index]) or ())
 
     def place(self, index: int) -> tuple[int, int]:
-        """The partition and offset of one record."""
+        """Return the partition and offset of one record."""
         message = self.messages[index]
         return self.get.partition(message), self.get.offset(message)
 
 
 def _numbers(numbers: Iterable[int], count: int) -> Ints:
-    """Faster than numpy's own ways."""
+    """Make an array from an iterable. Packing is faster than numpy's constructors."""
     return np.frombuffer(struct.pack(f"{count}q", *numbers), np.int64)

@@ -18,42 +18,50 @@ from streameval.errors import NotYetError, RejectError, UsageError
 
 MAX_SCHEMA_BYTES = 4 << 20
 MAX_REFERENCES = 200
-#: Seconds of silence, and seconds for a schema with all its references.
+#: A server may be silent for the first number of seconds. A whole look-up may take the second.
 _TIMEOUT, _DEADLINE = 3.0, 15.0
-#: Look-ups at a time, with those that were given up and have not returned.
+#: This many look-ups may run at a time, counting those that were given up and have not returned.
 _MAX_CALLS = 64
-#: The registry's own codes for an unknown subject, version or schema.
+#: These are the registry's error codes for an unknown subject, version or schema.
 _UNKNOWN = range(40400, 40500)
-#: Asking again would get the same answer.
-_FOR_GOOD = (400, 403, 422)
-#: A password may have a comma too.
+#: After one of these statuses, asking again would get the same answer.
+_PERMANENT = (400, 403, 422)
+#: Only a comma before a URL separates, since a password may have a comma too.
 _NEXT_URL = re.compile(r",(?=\s*https?://)")
 _CONTEXT = re.compile(r"(?:subject=(:\.[\w.-]*:))?")
 
 
 class RegistryDownError(NotYetError):
-    """The registry can't tell now. That says nothing about the message, so the caller waits."""
+    """The registry can't answer now. That says nothing about the message, so the caller waits."""
 
 
 class _RefusedError(RegistryDownError):
-    """It doesn't take this request."""
+    """The registry refuses this request, and would do so again."""
 
 
-class Reference(msgspec.Struct):
+class SchemaReference(msgspec.Struct):
+    """One schema's reference to a version of another subject."""
+
     subject: str
     version: int
-    #: In Protobuf, the path by which it is imported.
+    #: In Protobuf, this is the path by which the schema is imported.
     name: str = ""
 
 
-class Schema(msgspec.Struct, rename="camel"):
+class RegistrySchema(msgspec.Struct, rename="camel"):
+    """A schema, as the registry's REST API returns it."""
+
     schema: str
     schema_type: str | None = None
-    references: list[Reference] | None = None
+    references: list[SchemaReference] | None = None
     subject: str | None = None
 
 
-class _Refusal(msgspec.Struct):
+#: A schema is resolved once the names and texts of all its references are known.
+_Resolved = tuple[RegistrySchema, list[tuple[str, str]]]
+
+
+class _ErrorBody(msgspec.Struct):
     error_code: int
 
 
@@ -61,15 +69,15 @@ class _UnknownError(RejectError):
     """The registry itself says that it has no such schema."""
 
 
-class _Server(NamedTuple):
-    #: Without the password, so that it can be shown.
+class _RegistryServer(NamedTuple):
+    #: The password is left out, so that the URL can be shown.
     url: str
     user_info: str
-    #: Such as `:.name:`, or empty for the default context.
+    #: This is a schema context such as `:.name:`, or empty for the default one.
     context: str
 
     @classmethod
-    def parse(cls, url: str) -> "_Server":
+    def parse(cls, url: str) -> "_RegistryServer":
         try:
             parts = urllib.parse.urlsplit(url.strip())
             usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -85,24 +93,28 @@ class _Server(NamedTuple):
 
 
 class Registry:
+    """Fetches schemas from the servers of one registry, and fails over between them."""
+
     def __init__(self, urls: str, properties: Mapping[str, str]) -> None:
         """`urls` are of one registry's servers, with commas between them.
 
         `properties` may have `basic.auth.user.info` and `ssl.*.location`.
         """
-        self._servers = list(map(_Server.parse, _NEXT_URL.split(urls)))
+        self._servers = list(map(_RegistryServer.parse, _NEXT_URL.split(urls)))
         self._calls = threading.Semaphore(_MAX_CALLS)
-        self._context = next((own.context for own in self._servers if own.context), "")
+        self._context = next((each.context for each in self._servers if each.context), "")
         self._user_info = properties.get("basic.auth.user.info")
-        is_secure = any(own.url.startswith("https") for own in self._servers)
+        is_secure = any(each.url.startswith("https") for each in self._servers)
         has_files = any(key.startswith("ssl.") for key in properties)
         self._tls = _tls(properties) if is_secure or has_files else None
 
-    def schema(self, path: str, subject: str) -> tuple[Schema, list[tuple[str, str]]]:
-        """The schema at `ids/7` or `guids/...`, and the names and texts of those that it refers
-        to, deepest first. `subject` is the one that its topic's serializer has by default."""
+    def schema(self, path: str, subject: str) -> _Resolved:
+        """Fetch the schema at `ids/7` or `guids/...`, and the names and texts of its references.
+
+        The deepest reference comes first. `subject` is the default one of the topic's serializer.
+        """
         for server in self._servers:
-            answer = Future[tuple[Schema, list[tuple[str, str]]]]()
+            answer = Future[_Resolved]()
             if self._calls.acquire(timeout=_DEADLINE):
                 arguments = answer, server, path, subject
                 threading.Thread(target=self._call, args=arguments, daemon=True).start()
@@ -112,45 +124,42 @@ class Registry:
                 return answer.result(_DEADLINE)
             except (TimeoutError, RegistryDownError) as error:
                 problem = _down(server, "too slow") if isinstance(error, TimeoutError) else error
-                self._servers = sorted(self._servers, key=server.__eq__)  # it is asked last
+                self._servers = sorted(self._servers, key=server.__eq__)  # It is now asked last.
         raise problem
 
-    def _call(self, answer: Future[Any], server: _Server, path: str, subject: str) -> None:
-        """An answer may drip for ever, so this has a thread that can be left behind."""
+    def _call(self, answer: Future[Any], server: _RegistryServer, path: str, subject: str) -> None:
+        """Run one look-up, on a thread that can be left behind, since an answer may never end."""
         try:
             answer.set_result(self._with_references(server, path, subject))
         except Exception as error:
             answer.set_exception(error)
         self._calls.release()
 
-    def _with_references(
-        self, server: _Server, path: str, subject: str
-    ) -> tuple[Schema, list[tuple[str, str]]]:
+    def _with_references(self, server: _RegistryServer, path: str, subject: str) -> _Resolved:
         root = self._root(server, f"/schemas/{path}", subject)
         context = self._context or _context_of(root.subject or "")
         found: set[tuple[str, str, int]] = set()
         ordered: list[tuple[str, str]] = []
 
-        def follow(schema: Schema) -> None:
-            for own in schema.references or ():
-                if (key := (own.name, own.subject, own.version)) not in found:
+        def follow(schema: RegistrySchema) -> None:
+            for reference in schema.references or ():
+                if (key := (reference.name, reference.subject, reference.version)) not in found:
                     if len(found) >= MAX_REFERENCES:
                         detail = f"has over {MAX_REFERENCES} schema references"
                         raise RejectError("malformed", detail)
                     found.add(key)
-                    name = _escaped(
-                        own.subject if _context_of(own.subject) else context + own.subject
-                    )
+                    prefix = "" if _context_of(reference.subject) else context
+                    name = _escaped(prefix + reference.subject)
                     # Old messages still need a version that has since been soft-deleted.
-                    version = f"/subjects/{name}/versions/{own.version}?deleted=true"
+                    version = f"/subjects/{name}/versions/{reference.version}?deleted=true"
                     follow(inner := self._get(server, version))
-                    ordered.append((own.name, inner.schema))
+                    ordered.append((reference.name, inner.schema))
 
         if root.schema_type != "JSON":
             follow(root)
         return root, ordered
 
-    def _root(self, server: _Server, path: str, subject: str) -> Schema:
+    def _root(self, server: _RegistryServer, path: str, subject: str) -> RegistrySchema:
         """Ask with the topic's subject first, since each context numbers its schemas itself."""
         if self._context:
             return self._get(server, f"{path}?subject={_escaped(self._context)}")
@@ -159,10 +168,10 @@ class Registry:
         except (_UnknownError, _RefusedError):
             return self._get(server, path)
 
-    def _get(self, server: _Server, path: str) -> Schema:
+    def _get(self, server: _RegistryServer, path: str) -> RegistrySchema:
         request = urllib.request.Request(server.url + path)
         if user_info := self._user_info or server.user_info:
-            # Unredirected: the password must not follow to another host.
+            # The password must not follow a redirect to another host.
             token = base64.b64encode(user_info.encode()).decode()
             request.add_unredirected_header("Authorization", f"Basic {token}")
         try:
@@ -170,7 +179,7 @@ class Registry:
                 body: Any = answer.read(MAX_SCHEMA_BYTES + 1)
             if len(body) > MAX_SCHEMA_BYTES and body.lstrip().startswith(b"{"):
                 raise RejectError("too_large", "has a schema of over 4 MiB")
-            return msgspec.json.decode(body, type=Schema)
+            return msgspec.json.decode(body, type=RegistrySchema)
         except urllib.error.HTTPError as error:
             if error.code == 404 and _says_unknown(error):
                 detail = (
@@ -178,7 +187,7 @@ class Registry:
                     "if it is in a context, add ?subject=:.NAME: to --schema-registry"
                 )
                 raise _UnknownError("malformed", detail) from None
-            kind = _RefusedError if error.code in _FOR_GOOD else RegistryDownError
+            kind = _RefusedError if error.code in _PERMANENT else RegistryDownError
             raise _down(server, f"HTTP {error.code}", kind) from None
         except (OSError, http.client.HTTPException) as error:
             raise _down(server, getattr(error, "reason", error)) from None
@@ -198,7 +207,7 @@ def _tls(properties: Mapping[str, str]) -> ssl.SSLContext:
 
 
 def _down(
-    server: _Server, cause: object, kind: type[RegistryDownError] = RegistryDownError
+    server: _RegistryServer, cause: object, kind: type[RegistryDownError] = RegistryDownError
 ) -> RegistryDownError:
     return kind(
         f"can't use the schema registry at {server.url} ({cause}); check --schema-registry "
@@ -215,8 +224,8 @@ def _escaped(subject: str) -> str:
 
 
 def _says_unknown(answer: urllib.error.HTTPError) -> bool:
-    """A 404 may also come from a proxy, or for a wrong base path. That says nothing of schemas."""
+    """Tell the registry's 404 from that of a proxy or a wrong base path, which says nothing."""
     try:
-        return msgspec.json.decode(answer.read(1 << 16), type=_Refusal).error_code in _UNKNOWN
+        return msgspec.json.decode(answer.read(1 << 16), type=_ErrorBody).error_code in _UNKNOWN
     except (OSError, http.client.HTTPException, ValueError):
         return False

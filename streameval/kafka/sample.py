@@ -1,4 +1,4 @@
-"""The newest messages of a topic, read without joining a group or committing."""
+"""Reads the newest messages of a topic, without joining a group or committing."""
 
 import time
 from contextlib import closing
@@ -7,20 +7,20 @@ from streameval.errors import StartError
 from streameval.kafka.protocol import EARLIEST, LATEST, Client, Partition, Position
 from streameval.kafka.records import Records
 
-_PATIENCE_SECONDS = 15
+_TIMEOUT_SECONDS = 15
 
 
 def newest(client: Client, topic: str, count: int) -> list[Records]:
-    """Up to `count` messages, one in each `Records`, oldest first."""
+    """Return up to `count` messages, oldest first, each in a separate `Records`."""
     with closing(client.cluster()) as cluster:
         if not (found := cluster.describe([topic])):
             raise StartError(f"topic {topic} does not exist; check its name")
         partitions = [Partition(topic, n) for n, led in found[topic].partitions.items() if led]
         lows, highs = cluster.offsets(partitions, EARLIEST), cluster.offsets(partitions, LATEST)
-    # Twice as far back, since each transaction's marker takes an offset too.
+    # Start twice as far back, since each transaction's marker takes an offset too.
     starts = {p: Position(max(lows[p].offset, highs[p].offset - 2 * count)) for p in partitions}
     messages: list[Records] = []
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     with closing(client.reader(starts)) as reader:
         while time.monotonic() < deadline and any(
             at.offset < highs[p].offset for p, at in reader.positions().items()

@@ -1,4 +1,4 @@
-"""Writing messages and a group's offsets in one transaction.
+"""Writes messages and a group's offsets in one transaction.
 
 Errors are handled as librdkafka's documentation prescribes: a retriable call is repeated, an
 abortable transaction is aborted, and any other error, such as being fenced, ends this producer.
@@ -22,16 +22,18 @@ _ABORTABLE = (KafkaError._STATE, KafkaError.MSG_SIZE_TOO_LARGE)
 
 
 class AbortedError(KafkaFaultError):
-    """Nothing was committed, and the same may be tried again."""
+    """A transaction was aborted. Nothing was committed, and the same may be tried again."""
 
     too_large = False
 
 
 class Transactions:
+    """A transactional producer, which writes to one topic and commits one group's offsets."""
+
     def __init__(
         self, properties: dict[str, Any], topic: str, group: str, waiting: Callable[[], None]
     ) -> None:
-        """This settles what an earlier producer of the same id left open, and shuts that one out.
+        """Fence any earlier producer of the same id, and settle the transaction that it left open.
 
         `waiting` is called between retries, and may raise to end them.
         """
@@ -46,12 +48,12 @@ class Transactions:
                     "the broker refuses this transaction.timeout.ms; "
                     "set one under its transaction.max.timeout.ms"
                 ) from None
-            raise self._refusal(error.args[0]) or KafkaFaultError(error.args[0].str()) from None
+            raise self._translate(error.args[0]) from None
 
     def commit(
         self, values: Sequence[bytes], offsets: Mapping[Partition, int], member: Any
     ) -> None:
-        """`member` is the consumer's group metadata."""
+        """Write the values and commit the offsets. `member` is the consumer's group metadata."""
         positions = [TopicPartition(*partition, at) for partition, at in offsets.items()]
         self._failures.clear()
         try:
@@ -65,10 +67,10 @@ class Transactions:
             self._retry(self._producer.commit_transaction)
         except KafkaException as error:
             cause = error.args[0]
-            if self._failures:  # so the commit was never asked for
+            if self._failures:  # A delivery failed, so the commit was never requested.
                 raise self._give_up(cause) from None
             # The broker may have committed after all. Only the group's offsets can tell.
-            raise self._refusal(cause) or KafkaFaultError(cause.str()) from None
+            raise self._translate(cause) from None
 
     def close(self) -> None:
         with suppress(KafkaException):
@@ -79,18 +81,21 @@ class Transactions:
         """Abort the transaction if that is possible, and tell what went wrong."""
         # After a delivery has failed, `produce` tells only that the state is wrong.
         if not (cause.txn_requires_abort() or cause.code() in _ABORTABLE):
-            return self._refusal(cause) or KafkaFaultError(cause.str())
+            return self._translate(cause)
         try:
             self._retry(self._producer.abort_transaction)
         except KafkaException as error:
-            return self._refusal(cause) or KafkaFaultError(error.args[0].str())
+            return self._missing_acl(cause) or KafkaFaultError(error.args[0].str())
         causes = [*self._failures, cause]
         aborted = AbortedError(causes[0].str())
         aborted.too_large = any(each.code() == KafkaError.MSG_SIZE_TOO_LARGE for each in causes)
-        return next(filter(None, map(self._refusal, causes)), aborted)
+        return next(filter(None, map(self._missing_acl, causes)), aborted)
 
-    def _refusal(self, error: KafkaError) -> MissingRightError | None:
-        rights = {
+    def _translate(self, error: KafkaError) -> KafkaFaultError:
+        return self._missing_acl(error) or KafkaFaultError(error.str())
+
+    def _missing_acl(self, error: KafkaError) -> MissingRightError | None:
+        acls = {
             KafkaError.TOPIC_AUTHORIZATION_FAILED: ("Write", f"topic {self._topic}"),
             KafkaError.GROUP_AUTHORIZATION_FAILED: ("Read", f"group {self._group}"),
             KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: (
@@ -98,10 +103,10 @@ class Transactions:
                 f"transactional id {self._group}-*",
             ),
         }
-        return MissingRightError(*rights[error.code()]) if error.code() in rights else None
+        return MissingRightError(*acls[error.code()]) if error.code() in acls else None
 
     def _produce(self, value: bytes) -> None:
-        while True:  # a full queue empties within the transaction's time-out, one way or the other
+        while True:  # A full queue empties within the transaction's time-out, one way or the other.
             with suppress(BufferError):
                 return self._producer.produce(self._topic, value, on_delivery=self._delivered)
             self._producer.poll(0.1)
@@ -112,8 +117,11 @@ class Transactions:
             self._failures.append(error)
 
     def _retry(self, call: Callable[..., None], *arguments: Any) -> None:
-        """Not for ever: after a broker's restart, a call can keep failing that works on a new
-        producer. That also settles the open transaction, so giving up is always safe."""
+        """Repeat a call while its error is retriable, for up to `_RETRY_SECONDS`.
+
+        After a broker's restart, a call can keep failing that works on a new producer. A new
+        producer also settles the open transaction, so giving up is always safe.
+        """
         deadline = time.monotonic() + _RETRY_SECONDS
         while True:
             try:

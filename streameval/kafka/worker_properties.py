@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from confluent_kafka import Consumer, Producer
 
 from streameval.errors import UsageError
-from streameval.kafka.librdkafka import OWN_OFFSETS, TUNING, check_properties
+from streameval.kafka.librdkafka import MANUAL_OFFSETS, TUNING, check_properties
 
 _PRODUCER_DEFAULTS = {
     # A worker that dies inside a transaction holds up the reader until that times out.
@@ -17,10 +17,12 @@ _PRODUCER_DEFAULTS = {
 }
 _SESSION_MS = 15_000
 _LIBRDKAFKA_HEARTBEAT_MS = 3000
-_EXACT = {**OWN_OFFSETS, "partition.assignment.strategy": "cooperative-sticky"}
+_EXACT = {**MANUAL_OFFSETS, "partition.assignment.strategy": "cooperative-sticky"}
 
 
 class WorkerProperties(NamedTuple):
+    """The properties of each of a tally worker's three librdkafka clients."""
+
     admin: dict[str, Any]
     consumer: dict[str, Any]
     producer: dict[str, Any]
@@ -29,7 +31,15 @@ class WorkerProperties(NamedTuple):
 def worker_properties(
     given: Mapping[str, Any], group: str, worker: str, stall_seconds: int
 ) -> WorkerProperties:
-    _refuse_unworkable(given)
+    if "transactional.id" in given:
+        raise UsageError(
+            "the Kafka property transactional.id can't be set: workers that share one fence each "
+            "other. Remove it; each worker makes its own, which starts with the name of --group"
+        )
+    if given.get("group.protocol", "classic").lower() != "classic":
+        raise UsageError("workers need the Kafka property group.protocol to be classic; remove it")
+    if given.get("api.version.request", "true").lower() not in ("true", "t", "1"):
+        raise UsageError("transactions need the Kafka property api.version.request; remove it")
     session = _milliseconds(given, "session.timeout.ms", _SESSION_MS)
     if _milliseconds(given, "heartbeat.interval.ms", _LIBRDKAFKA_HEARTBEAT_MS) >= session:
         raise UsageError(
@@ -46,18 +56,6 @@ def worker_properties(
     check_properties(Consumer, consumer)
     check_properties(Producer, producer)
     return WorkerProperties(dict(given), consumer, producer)
-
-
-def _refuse_unworkable(given: Mapping[str, Any]) -> None:
-    if "transactional.id" in given:
-        raise UsageError(
-            "the Kafka property transactional.id can't be set: workers that share one fence each "
-            "other. Remove it; each worker makes its own, which starts with the name of --group"
-        )
-    if given.get("group.protocol", "classic").lower() != "classic":
-        raise UsageError("workers need the Kafka property group.protocol to be classic; remove it")
-    if given.get("api.version.request", "true").lower() not in ("true", "t", "1"):
-        raise UsageError("transactions need the Kafka property api.version.request; remove it")
 
 
 def _milliseconds(given: Mapping[str, Any], name: str, default: int) -> int:

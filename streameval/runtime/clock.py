@@ -4,7 +4,7 @@ from typing import Protocol
 
 
 class Clock(Protocol):
-    """The module `time` is one. Tests have another, which they move themselves."""
+    """The part of the module `time` that the service uses. Tests pass a clock that they move."""
 
     def time(self) -> float: ...
 

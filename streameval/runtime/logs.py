@@ -1,11 +1,11 @@
-"""How much is logged."""
+"""Applies `--log-level` to streameval's loggers and to those of the Kafka clients."""
 
 import logging
 
 
 def set_level(level: str) -> None:
     logging.getLogger("streameval").setLevel(level.upper())
-    # The clients log each failed attempt. Never below INFO: kafka-python's DEBUG has passwords.
+    # The clients log each failed attempt. They stay at INFO, as kafka-python's DEBUG has passwords.
     for library in ("kafka", "librdkafka"):
         logging.getLogger(library).setLevel(
             logging.INFO if level == "debug" else logging.CRITICAL + 1

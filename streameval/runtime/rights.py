@@ -1,4 +1,4 @@
-"""Trying the rights that a service or a worker will need, without counting or creating anything."""
+"""Tests the ACLs that a service or a worker will need, without counting or creating anything."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -6,14 +6,13 @@ from functools import partial
 
 from streameval.config.config import Config
 from streameval.config.tallies import shown_group, tallies_topic
-from streameval.kafka.bounded import overdue_as_fault
-from streameval.kafka.deadline import within
-from streameval.kafka.protocol import DEADLINE, Client, MissingRightError
+from streameval.kafka.deadline import DEADLINE, within
+from streameval.kafka.protocol import Client, MissingRightError
 from streameval.runtime.wiring import make_librdkafka
 
 
 def missing_rights(config: Config, client: Client) -> list[MissingRightError]:
-    """With a topic of events, a topic of tallies and a group, the settings are a worker's."""
+    """Return an error for each missing ACL. Events, tallies and a group mean a worker's ACLs."""
     missing = []
     with closing(client.cluster()) as cluster:
 
@@ -23,21 +22,21 @@ def missing_rights(config: Config, client: Client) -> list[MissingRightError]:
 
         tallies, group = tallies_topic(config), shown_group(config)
         topics = [tallies] if tallies and not config.has_topics else config.topic_list()
-        trials: list[Callable[[], None]] = [partial(read, name) for name in topics]
+        checks: list[Callable[[], None]] = [partial(read, name) for name in topics]
         if tallies and config.has_topics and config.service.group:
             group = config.service.group
-            trials += _writing(config, group, tallies)
+            checks += _producer_checks(config, group, tallies)
         if group:
-            trials.append(partial(cluster.check_group, group))
-        for trial in trials:
+            checks.append(partial(cluster.check_group, group))
+        for check in checks:
             try:
-                trial()
-            except MissingRightError as refusal:
-                missing.append(refusal)
+                check()
+            except MissingRightError as error:
+                missing.append(error)
     return missing
 
 
-def _writing(config: Config, group: str, output: str) -> Iterator[Callable[[], None]]:
+def _producer_checks(config: Config, group: str, output: str) -> Iterator[Callable[[], None]]:
     client, given = make_librdkafka(config, "tally")
     from streameval.kafka.creation import ensure_writable
     from streameval.kafka.transactions import Transactions
@@ -45,11 +44,10 @@ def _writing(config: Config, group: str, output: str) -> Iterator[Callable[[], N
 
     properties = worker_properties(given, group, "check", config.service.stall_seconds())
 
-    @overdue_as_fault()
-    def take_an_id() -> None:
-        """Kafka has no way to only ask. It forgets an unused id after a week."""
+    def init_transactions() -> None:
+        """Take a transactional id, since Kafka can't only ask. It forgets the id after a week."""
         begin = partial(Transactions, properties.producer, output, group, lambda: None)
         within(2 * DEADLINE, lambda: begin().close())
 
     yield partial(ensure_writable, client, properties.admin, output, 1, dry_run=True)
-    yield take_an_id
+    yield init_transactions

@@ -17,10 +17,10 @@ from streameval.config.files.properties_file import read_properties
 from streameval.config.sources import load
 from streameval.errors import UsageError
 from streameval.kafka import choice
-from streameval.kafka.kafka_python_options import options
+from streameval.kafka.kafka_python import client_settings
+from streameval.kafka.librdkafka import has_kerberos
 from streameval.kafka.properties import standardise
-from streameval.kafka.security.librdkafka import has_kerberos
-from streameval.kafka.security.tokens import Token, Tokens, amazons
+from streameval.kafka.security.tokens import Token, TokenCache, msk_tokens
 from streameval.kafka.worker_properties import worker_properties
 from streameval.runtime.wiring import make_client, make_librdkafka
 from tests.conftest import require
@@ -215,7 +215,7 @@ def test_a_store_without_tls_gets_a_warning(settings, client, logged):
 def test_only_kafka_python_can_keep_to_the_suites_of_tls_1_2():
     suites = "TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256,TLS_RSA_WITH_AES_256_CBC_SHA"
     given = {"security.protocol": "SSL", "ssl.cipher.suites": suites}
-    context = options(standardise(given, for_librdkafka=False))["ssl_context"]
+    context = client_settings(standardise(given, for_librdkafka=False))["ssl_context"]
     older = [each["name"] for each in context.get_ciphers() if each["protocol"] != "TLSv1.3"]
     assert older == ["ECDHE-RSA-CHACHA20-POLY1305", "AES256-SHA"]
     assert context.maximum_version == ssl.TLSVersion.TLSv1_2
@@ -287,7 +287,7 @@ def test_kerberos(settings):
 def test_a_token_is_kept_for_half_of_its_life(monkeypatch):
     now = 0
     monkeypatch.setattr("time.time", lambda: now)
-    tokens = Tokens(lambda: Token(f"from {now}", now + 100))
+    tokens = TokenCache(lambda: Token(f"from {now}", now + 100))
     seen = []
     for now in (10, 59, 60):  # noqa: B007 - the clock reads it
         seen.append(tokens.current().text)
@@ -303,17 +303,17 @@ def test_amazons_signer(monkeypatch, tmp_path):
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "simulated")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "simulated")
     brokers = {"bootstrap.servers": "b-1.simulated.c2.kafka.eu-north-1.amazonaws.com:9098"}
-    url = base64.urlsafe_b64decode(amazons(brokers).current().text + "==").decode()
+    url = base64.urlsafe_b64decode(msk_tokens(brokers).current().text + "==").decode()
     assert "%2Feu-north-1%2Fkafka-cluster%2F" in url
     with pytest.raises(UsageError, match="no AWS credentials"):
-        amazons(brokers | {"sasl.aws.profile": "absent"})
+        msk_tokens(brokers | {"sasl.aws.profile": "absent"})
     monkeypatch.setitem(sys.modules, "aws_msk_iam_sasl_signer.MSKAuthTokenProvider", None)
     with pytest.raises(UsageError, match="pip install 'aws-msk-iam-sasl-signer-python"):
-        amazons(brokers)
+        msk_tokens(brokers)
 
 
 def test_inline_pem_without_files_in_memory(monkeypatch):
     monkeypatch.delattr("os.memfd_create", raising=False)
     one_line = trustme.CA().cert_pem.bytes().decode().replace("\n", " ")
     given = {"security.protocol": "SSL", "ssl.truststore.certificates": one_line}
-    assert len(options(standardise(given, False))["ssl_context"].get_ca_certs()) == 1
+    assert len(client_settings(standardise(given, False))["ssl_context"].get_ca_certs()) == 1

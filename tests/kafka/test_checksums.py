@@ -1,4 +1,4 @@
-"""A batch that doesn't fit its checksum is a fault, and gives no record."""
+"""A batch that doesn't fit its checksum is an error, and gives no record."""
 
 from contextlib import closing
 
@@ -18,7 +18,7 @@ def flipped(batch):
     return batch.replace(b"label 0", b"label 1")
 
 
-def expect_a_fault(client, address, topic):
+def expect_an_error(client, address, topic):
     reader = choose_client(client, address, {}).reader({Partition(topic, 0): Position(0)})
     with closing(reader), pytest.raises(KafkaFaultError, match=r"(?i)crc"):
         wait_for(lambda: reader.poll(10, 0.1))
@@ -32,11 +32,11 @@ def test_with_librdkafka(monkeypatch):
     settings = {"api_version": (2, 1), "enable_idempotence": False}
     with closing(KafkaProducer(bootstrap_servers=broker.address, **settings)) as producer:
         producer.send("events", b"label 0", partition=0).get(10)
-    expect_a_fault("librdkafka", broker.address, "events")
+    expect_an_error("librdkafka", broker.address, "events")
 
 
 def test_with_kafka_python(kafka, monkeypatch):
     """The bit flips as the batch arrives."""
     kafka.send(topic := kafka.create(), [b"label 0"])
     monkeypatch.setattr(fetcher, "MemoryRecords", lambda data: MemoryRecords(flipped(bytes(data))))
-    expect_a_fault("kafka-python", kafka.address, topic)
+    expect_an_error("kafka-python", kafka.address, topic)

@@ -16,7 +16,7 @@ def after(*gains):
     size = FetchSize()
     for totals in np.cumsum(gains, axis=0).tolist():
         names = "rx", "rx_bytes", "rxmsgs", "rxmsg_bytes"
-        size.note(json.dumps(dict(zip(names, totals, strict=True))))
+        size.update(json.dumps(dict(zip(names, totals, strict=True))))
     return size.bytes
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from streameval.decode.messages import framing
 from streameval.errors import UsageError
-from streameval.kafka.security.tokens import amazons
+from streameval.kafka.security.tokens import msk_tokens
 
 PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
 
@@ -28,5 +28,5 @@ def test_for_a_format(monkeypatch, extra):
 def test_for_amazons_iam(monkeypatch):
     monkeypatch.setitem(sys.modules, "aws_msk_iam_sasl_signer.MSKAuthTokenProvider", None)
     with pytest.raises(UsageError) as raised:
-        amazons({})
+        msk_tokens({})
     assert is_of_extra(str(raised.value), "msk")

@@ -1,1 +1,1 @@
-"""The files that settings may name, one kind each."""
+"""Readers of the files that settings may name."""

@@ -1,4 +1,4 @@
-"""Test-set results, as `streameval evaluate --format json` writes them."""
+"""Reads the file of `--baseline`: test-set results from `streameval evaluate --format json`."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,21 +15,21 @@ from streameval.metrics.held_out import TestSet
 MAX_CHARACTERS = 256 << 20
 
 
-class _Model(msgspec.Struct):
+class _ModelJson(msgspec.Struct):
     windows: dict[str, Any]
 
 
-class _Report(msgspec.Struct):
-    models: dict[str, _Model]
+class _ReportJson(msgspec.Struct):
+    models: dict[str, _ModelJson]
     version: int = 1
 
 
 def read_test_sets(path: Path) -> dict[str, TestSet]:
-    """By model."""
+    """Return the result of each model in the file."""
     try:
-        report = msgspec.json.decode(read_text(path, MAX_CHARACTERS), type=_Report)
+        report = msgspec.json.decode(read_text(path, MAX_CHARACTERS), type=_ReportJson)
     except (msgspec.DecodeError, RecursionError):
-        report = _Report({})
+        report = _ReportJson({})
     if report.version > REPORT_VERSION:
         raise UsageError(
             f"{path} is from a newer streameval; upgrade, or evaluate the test set again"
@@ -43,7 +43,7 @@ def read_test_sets(path: Path) -> dict[str, TestSet]:
 
 
 def pick_test_set(path: Path, found: Mapping[str, TestSet], *names: str) -> TestSet:
-    """From a file that was named for one model, whatever the file itself calls it."""
+    """Pick the result under the first of `names` that the file has, or else its only result."""
     if known := [name for name in names if name in found]:
         return found[known[0]]
     if len(found) > 1:

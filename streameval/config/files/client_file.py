@@ -1,4 +1,4 @@
-"""What counts in the file of `--kafka-config`, which other programs may share.
+"""Picks the properties to use from the file of `--kafka-config`, which other programs may share.
 
 A property that bears on reading or on security is kept, and is later applied or refused. All
 others belong to producers, groups, Streams, serializers or the file's own program.
@@ -14,13 +14,13 @@ from streameval.errors import UsageError
 from streameval.kafka.security.harmless import is_harmless
 
 _READING = re.compile(
-    # The Java consumer's, which librdkafka has too.
+    # The Java consumer has these, and so has librdkafka.
     r"bootstrap\.servers|check\.crcs|client\.(id|rack|dns\.lookup)|connections\.max\.idle\.ms"
     r"|enable\.metrics\.push|fetch\..+|heartbeat\.interval\.ms|isolation\.level"
     r"|max\.partition\.fetch\.bytes|metadata\.(max\.age\.ms|recovery\..+)"
     r"|(receive|send)\.buffer\.bytes|(reconnect|retry)\.backoff\..+"
     r"|(request|session|socket\.connection\.setup)\.timeout\.ms|schema\.registry\.url"
-    # librdkafka's own.
+    # Only librdkafka has these.
     r"|api\.version\..+|broker\.(address|version)\..+|builtin\.features|client\.software\..+"
     r"|coordinator\.query\.interval\.ms|debug|log_level|log\.(connection\.close|thread\.name)"
     r"|(receive\.)?message\.(copy\.)?max\.bytes|metadata\.broker\.list|plugin\.library\.paths"
@@ -31,7 +31,7 @@ _SECURITY = re.compile(
     r"(schema\.registry\.)?"
     r"(enable\.)?(ssl|sasl|security|https|basic\.auth|bearer\.auth|proxy|request\.header)\..+"
 )
-#: Other connections and the Java client's plugins. Their security is not this client's.
+#: These are for other connections and Java's plugins, whose security is not this client's.
 _FOR_OTHERS = re.compile(
     r"(producer|admin|(restore|global)\.consumer|confluent\.(monitoring|metrics)|rule|config)\..+"
 )
@@ -40,7 +40,7 @@ _SOUNDS_LIKE_SECURITY = re.compile(
     r"|user.?name|password|secret|credential",
     re.IGNORECASE,
 )
-#: A slip in one of these would change what is read, or how safely.
+#: A typo in one of these would change what is read, or how safely.
 _VITAL = ("bootstrap.servers", "isolation.level", "security.protocol", "schema.registry.url")
 #: Streams and Connect give these to their consumers. A later one beats an earlier one.
 _CONSUMER_PREFIXES = ("consumer.", "main.consumer.")
@@ -52,23 +52,23 @@ _MINUS_ONE_IS_DEFAULT = ("receive.buffer.bytes", "send.buffer.bytes", "connectio
 class Merged(dict[str, str]):
     """The Kafka properties of all sources. Those of a higher source come later."""
 
-    #: The names of the file's that were left out.
+    #: These properties of the file were left out.
     ignored: tuple[str, ...] = ()
-    #: The file's own, as it has them.
+    #: These are the file's bootstrap servers, as it writes them.
     brokers = ""
 
 
 def merged(
     path: Path | None, layers: Iterable[Mapping[str, str]], environment: Mapping[str, str]
 ) -> Merged:
-    """Each of the `layers` beats the file and those before it, property by property."""
+    """Merge the file and the `layers`. Each layer beats all before it, property by property."""
     in_file = _for_consumers(read_properties(path)) if path else {}
     providers = providers_of(in_file)
     given: dict[str, str] = {}
     for layer in layers:
         given = _without(given, layer) | dict(layer)
     shared = {key: text for key, text in _without(in_file, given).items() if _is_set(key, text)}
-    kept = {key: text for key, text in shared.items() if _counts(key, text, path)}
+    kept = {key: text for key, text in shared.items() if _is_relevant(key, text, path)}
     brokers = kept.pop("metadata.broker.list", "")
     brokers = kept.pop("bootstrap.servers", brokers)
 
@@ -91,14 +91,14 @@ def _is_set(key: str, text: str) -> bool:
 
 
 def _for_consumers(properties: dict[str, str]) -> dict[str, str]:
-    own = {key: text for key, text in properties.items() if not key.startswith(_CONSUMER_PREFIXES)}
+    flat = {key: text for key, text in properties.items() if not key.startswith(_CONSUMER_PREFIXES)}
     for prefix in _CONSUMER_PREFIXES:
         layer = {k.removeprefix(prefix): v for k, v in properties.items() if k.startswith(prefix)}
-        own = _without(own, layer) | layer
-    return own
+        flat = _without(flat, layer) | layer
+    return flat
 
 
-def _counts(key: str, text: str, path: Path | None) -> bool:
+def _is_relevant(key: str, text: str, path: Path | None) -> bool:
     if _SECURITY.fullmatch(key):
         return not is_harmless(key.removeprefix("schema.registry."), text)
     if _READING.fullmatch(key):

@@ -1,4 +1,4 @@
-"""Java's properties files, and secrets kept outside them."""
+"""Reads Java's properties files, and fills in the secrets that are kept outside them."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -10,7 +10,7 @@ from streameval.config.files.text_file import read_text
 from streameval.errors import UsageError
 
 MAX_CHARACTERS = 1 << 20
-#: The parser's time grows with the square of their number.
+#: The parser's time grows with the square of the number of continued lines.
 MAX_CONTINUED_LINES = 1000
 #: Java takes any line for a property. But a piece of a secret must not be shown as a name.
 _ENTRY = re.compile(r"\s*(?:[\w%-]+(?:\.[^\s.]+)+|[\w-]+\s*[=:].*)", re.DOTALL)
@@ -19,7 +19,7 @@ _PLACEHOLDER = re.compile(r"\$\{([\w.-]+):([^}]+)\}")
 
 
 def read_properties(path: Path) -> dict[str, str]:
-    """As Kafka's Java client reads them: the last of a name counts, and values are trimmed."""
+    """Read a file as Kafka's Java client does: a name's last value counts, and is trimmed."""
     properties = {}
     for number, entry in _entries(path):
         if not (_ENTRY.fullmatch(entry.key) or _ENTRY.fullmatch(entry.source)):
@@ -34,7 +34,7 @@ def read_properties(path: Path) -> dict[str, str]:
 
 
 def _entries(path: Path) -> Iterator[tuple[int, javaproperties.KeyValue]]:
-    """Each with the number of its first line."""
+    """Yield each entry with the number of its first line."""
     text, number = read_text(path, MAX_CHARACTERS), 1
     if text.count("\\\n") > MAX_CONTINUED_LINES:
         raise UsageError(
@@ -58,7 +58,7 @@ def _bad_escape(path: Path, number: int) -> UsageError:
 
 
 def providers_of(properties: Mapping[str, str]) -> dict[str, str]:
-    """By name, the classes of the Java client's `config.providers`, without their packages."""
+    """Map each of the Java client's `config.providers` to its class's name, without the package."""
     names = [name.strip() for name in properties.get("config.providers", "").split(",")]
     return {
         name: properties.get(f"config.providers.{name}.class", "").rpartition(".")[2]

@@ -1,4 +1,4 @@
-"""The schema that `--proto` and `--proto-message` name."""
+"""Compiles the Protobuf schema that `--proto` and `--proto-message` name."""
 
 from pathlib import Path
 
@@ -18,7 +18,7 @@ def read_proto(file: str | None, message: str | None) -> Schema | None:
 
     path = Path(file)
     # An import's path begins at the root of its project, which is one of the folders above.
-    folders = [own for own in path.absolute().parents if not {":", "="} & set(str(own))]
+    folders = [each for each in path.absolute().parents if not {":", "="} & set(str(each))]
     try:
         return compiled(read_text(path), {}, folders).named(message)
     except (InvalidProtoError, NotYetError) as error:

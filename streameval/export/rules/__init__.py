@@ -1,1 +1,1 @@
-"""Prometheus alert rules for the metrics in the catalogue."""
+"""The Prometheus alert rules that `streameval rules` prints."""

@@ -1,70 +1,48 @@
-"""All the rules, as a rule file or as a PrometheusRule."""
+"""Writes all alert rules as a rule file, or as a resource for the Prometheus Operator."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import yaml
 
 from streameval.counts.windows.span import format_duration
-from streameval.export.rules.drift import drift_rules
-from streameval.export.rules.flow import flow_rules
-from streameval.export.rules.join import join_rules
-from streameval.export.rules.promql import Scope, string
-from streameval.export.rules.releases import while_serving, worse_rule
-from streameval.export.rules.rule import Rule
-from streameval.export.rules.service import service_rules
+from streameval.export.rules.pipeline import pipeline_rules
+from streameval.export.rules.promql import Rule, Scope, string, while_serving
+from streameval.export.rules.quality import drift_rules, worse_rule
 from streameval.export.rules.targets import Targets, target_rules
 
 Groups = Mapping[str, Sequence[Rule]]
 _HEADER = "# Made by `streameval rules`. The runbook is docs/alerts.md.\n"
 
 
-class Owner(NamedTuple):
-    """What tells one team's rules from another's."""
-
-    name: str
-    labels: Mapping[str, str]
-    runbook_url: str | None
-
-
 def rule_groups(scope: Scope, targets: Targets, checkpoint_seconds: int, label_gap: int) -> Groups:
     quality = [*drift_rules(scope), *target_rules(scope, targets), worse_rule(scope)]
     return {
         "quality": [while_serving(scope, rule) for rule in quality],
-        "pipeline": [
-            *service_rules(scope, checkpoint_seconds),
-            *flow_rules(scope),
-            *join_rules(scope, label_gap),
-        ],
+        "pipeline": pipeline_rules(scope, checkpoint_seconds, label_gap),
     }
 
 
-def rule_file(groups: Groups, owner: Owner) -> str:
-    return _dump(_spec(groups, owner))
-
-
-def prometheus_rule(groups: Groups, owner: Owner) -> str:
-    return _dump(
-        {
+def rule_file(
+    groups: Groups, name: str, labels: Mapping[str, str], runbook_url: str | None, as_resource: bool
+) -> str:
+    """Write the rules as YAML. `name` prefixes each group's name, and every alert gets `labels`."""
+    document: dict[str, Any] = {"groups": []}
+    for group, rules in groups.items():
+        entries = [_entry(rule, labels, runbook_url) for rule in rules]
+        document["groups"].append({"name": f"{name}-{group}", "rules": entries})
+    if as_resource:
+        document = {
             "apiVersion": "monitoring.coreos.com/v1",
             "kind": "PrometheusRule",
-            "metadata": {"name": owner.name, "labels": {"app.kubernetes.io/name": "streameval"}},
-            "spec": _spec(groups, owner),
+            "metadata": {"name": name, "labels": {"app.kubernetes.io/name": "streameval"}},
+            "spec": document,
         }
-    )
+    text = yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=90)
+    return _HEADER + text
 
 
-def _spec(groups: Groups, owner: Owner) -> dict[str, Any]:
-    return {
-        "groups": [
-            {"name": f"{owner.name}-{name}", "rules": [_entry(rule, owner) for rule in rules]}
-            for name, rules in groups.items()
-        ]
-    }
-
-
-def _entry(rule: Rule, owner: Owner) -> dict[str, Any]:
-    runbook_url, labels = owner.runbook_url, {k: _literal(v) for k, v in owner.labels.items()}
+def _entry(rule: Rule, labels: Mapping[str, str], runbook_url: str | None) -> dict[str, Any]:
     # Receivers draw `runbook_url` as a link, so a bare path goes under another name.
     key, page = ("runbook_url", runbook_url) if runbook_url else ("runbook", "docs/alerts.md")
     return {
@@ -72,13 +50,13 @@ def _entry(rule: Rule, owner: Owner) -> dict[str, Any]:
         "expr": rule.expr,
         **({"for": format_duration(rule.wait)} if rule.wait else {}),
         **({"keep_firing_for": format_duration(rule.hold)} if rule.hold else {}),
-        "labels": {"severity": rule.severity, **labels},
+        "labels": {"severity": rule.severity, **{k: _literal(v) for k, v in labels.items()}},
         "annotations": {"summary": rule.summary, key: f"{page}#{rule.name.lower()}"},
     }
 
 
 def _literal(text: str) -> str:
-    """Prometheus runs a label's value as a template."""
+    """Escape a label's value, since Prometheus runs it as a template."""
     return f"{{{{ {string(text)} }}}}" if "{{" in text else text
 
 
@@ -92,9 +70,3 @@ def _text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
 
 
 _Dumper.add_representer(str, _text)
-
-
-def _dump(document: Mapping[str, Any]) -> str:
-    return _HEADER + yaml.dump(
-        document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=90
-    )

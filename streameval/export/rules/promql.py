@@ -1,17 +1,32 @@
-"""Writing PromQL, both for a rule's condition and inside its summary."""
+"""An alert rule, and helpers that write the PromQL of its condition and of its summary."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from streameval.export.catalogue import CATALOGUE, PREFIX
 
 DEFAULT_JOB = ".*streameval.*"
-#: What replicas of one service have in common. Alerts drop the labels that tell them apart.
+#: Replicas of one service share these labels. Alerts drop the labels that tell them apart.
 SERVICE = "namespace, job"
 
 
+@dataclass(frozen=True)
+class Rule:
+    """An alert. `wait` is Prometheus's `for`, and `hold` its `keep_firing_for` (seconds)."""
+
+    #: The name is also the heading of the rule's section in the runbook, docs/alerts.md.
+    name: str
+    severity: Literal["critical", "warning"]
+    expr: str
+    #: This is a Go template. Users' text reaches it through labels only, so it is never run as one.
+    summary: str
+    wait: int = 0
+    hold: int = 0
+
+
 def string(text: str) -> str:
-    r"""A string literal.
+    r"""Write a string literal.
 
     >>> print(string('a "b"\n'))
     "a \"b\"\n"
@@ -24,7 +39,7 @@ def string(text: str) -> str:
 
 
 def escaped(text: str) -> str:
-    r"""A regular expression that matches exactly this text.
+    r"""Write a regular expression that matches exactly this text.
 
     >>> print(escaped("a-b.c"))
     a-b\x{2e}c
@@ -35,7 +50,7 @@ def escaped(text: str) -> str:
 
 
 def matcher(label: str, value: str, *, equal: bool = True) -> str:
-    """Matches exactly this text, or all but it."""
+    """Write a label matcher for exactly this value, or for all other values."""
     if "\ufffd" in value:
         # Prometheus prints a rule and parses it again, and then takes this for broken UTF-8.
         pattern = escaped(value)
@@ -48,7 +63,7 @@ def series(name: str, *matchers: str) -> str:
 
 
 def latest(selector: str) -> str:
-    """Outlasts a failed scrape or a restart, which would end an alert and then page anew."""
+    """Outlast a failed scrape or a restart, which would end an alert and page anew."""
     return f"last_over_time({selector}[5m])"
 
 
@@ -57,7 +72,7 @@ class Scope:
     """The scrape jobs that the rules watch."""
 
     job: str = DEFAULT_JOB
-    #: Where people reach the service's page. By default, where Prometheus does.
+    #: Alerts link to the service's page here. By default, they link to the scraped address.
     page_url: str | None = None
 
     @property
@@ -70,8 +85,14 @@ class Scope:
         return series(name, *job, *matchers)
 
 
+def while_serving(scope: Scope, rule: Rule) -> Rule:
+    """Silence a rule for a version that was replaced or rolled back, but keeps its state."""
+    stopped = f"max by ({SERVICE}, model) ({latest(scope.series('version_serving'))}) == 0"
+    return replace(rule, expr=f"(\n{rule.expr}\n)\nunless on ({SERVICE}, model) {stopped}")
+
+
 def bind(*labels: str) -> str:
-    """Opens a summary that uses `each`: `%s` there then matches these labels of the alert."""
+    """Start a summary that uses `each`, so that `%s` there matches these labels of the alert."""
     names = [*SERVICE.split(", "), *labels]
     matchers = ",".join(f"{name}=%+q" for name in names)
     values = " ".join(f"$labels.{name}" for name in names)
@@ -79,6 +100,6 @@ def bind(*labels: str) -> str:
 
 
 def each(query: str, text: str, matchers: str = "$own") -> str:
-    """A template that shows `text` for each result of `query`, and nothing without one."""
+    """Write a template that shows `text` for each result of `query`, and nothing without one."""
     pattern = query.replace("%s", "%[1]s")
     return f"{{{{ range query (printf `{pattern}` {matchers}) }}}}{text}{{{{ end }}}}"

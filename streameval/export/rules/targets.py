@@ -1,4 +1,4 @@
-"""The rules for accuracy, recall and precision that are surely below the user's targets."""
+"""The targets for accuracy, recall and precision, and the alerts for being surely below them."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,6 +11,7 @@ from streameval.engine.snapshot import ModelSnapshot
 from streameval.errors import quote
 from streameval.export.rules.promql import (
     SERVICE,
+    Rule,
     Scope,
     bind,
     each,
@@ -19,13 +20,12 @@ from streameval.export.rules.promql import (
     series,
     string,
 )
-from streameval.export.rules.rule import Rule
 
 T = TypeVar("T")
 
 
-class Models(NamedTuple):
-    """One model, those that match a regular expression, or else all."""
+class ModelFilter(NamedTuple):
+    """Selects the model of one name, or those that match a regular expression, or else all."""
 
     name: str | None = None
     pattern: str | None = None
@@ -43,19 +43,21 @@ class Models(NamedTuple):
         return bool(re.fullmatch(pattern, model))
 
 
-class Shares(NamedTuple):
+class ClassTargets(NamedTuple):
+    """The least recall or precision of some named classes, and that of all the rest."""
+
     by_class: Mapping[str, float]
     rest: float | None
 
 
 @dataclass(frozen=True)
 class Targets:
-    """In each of these, the last entry that matches a model holds."""
+    """The targets, and the windows to judge. In each, the last entry that matches a model holds."""
 
-    windows: Mapping[Models, tuple[str, ...]]
-    accuracy: Mapping[Models, float | None]
-    recall: Mapping[Models, Shares]
-    precision: Mapping[Models, Shares]
+    windows: Mapping[ModelFilter, tuple[str, ...]]
+    accuracy: Mapping[ModelFilter, float | None]
+    recall: Mapping[ModelFilter, ClassTargets]
+    precision: Mapping[ModelFilter, ClassTargets]
 
     def missed(self, name: str, model: ModelSnapshot) -> str | None:
         """Tell in words the first target that a model misses, as the rules below judge it."""
@@ -77,15 +79,15 @@ class Targets:
         return None
 
 
-def _entry(entries: Mapping[Models, T], model: str) -> T:
+def _entry(entries: Mapping[ModelFilter, T], model: str) -> T:
     return next(entries[models] for models in reversed([*entries]) if models.matches(model))
 
 
 def target_rules(scope: Scope, targets: Targets) -> Iterator[Rule]:
-    accuracy = [(own, share) for own, share in _selections(targets.accuracy) if share]
+    accuracy = [(matchers, share) for matchers, share in _selections(targets.accuracy) if share]
     recall, precision = list(_by_class(targets.recall)), list(_by_class(targets.precision))
     of_class = 'class "{{ $labels.class }}" in '
-    windows = [[_among(names), *own] for own, names in _selections(targets.windows)]
+    windows = [[_among(names), *matchers] for matchers, names in _selections(targets.windows)]
     any_window = _among(dict.fromkeys(chain(*targets.windows.values())))
     for name, metric, labels, shares, subject in (
         ("Accuracy", "accuracy", ("model",), accuracy, ""),
@@ -95,7 +97,7 @@ def target_rules(scope: Scope, targets: Targets) -> Iterator[Rule]:
         conditions = []
         for (matchers, share), in_windows in product(shares, windows):
             bound = scope.series(f"{metric}_upper_bound", *in_windows, *matchers)
-            # The window is not a label of the alert, so that one fault pages once.
+            # The window is not a label of the alert, so that one incident pages once.
             below = f"min by ({SERVICE}, {', '.join(labels)}) ({latest(bound)} < {share})"
             conditions.append(f'label_replace(\n  {below},\n  "target", "{share}", "", ""\n)')
         if conditions:
@@ -112,21 +114,21 @@ def _among(windows: Iterable[str]) -> str:
     return f"window=~{string('|'.join(windows))}"
 
 
-def _selections(entries: Mapping[Models, T]) -> Iterator[tuple[list[str], T]]:
-    """Label matchers for each entry. No model matches twice."""
+def _selections(entries: Mapping[ModelFilter, T]) -> Iterator[tuple[list[str], T]]:
+    """Yield each entry's label matchers and value. No model matches two entries."""
     order = list(entries)
-    for place, models in enumerate(order):
-        later = [own for own in order[place + 1 :] if models.name is None or own.name is None]
-        others = (each for own in later for each in own.matchers(equal=False))
+    for index, models in enumerate(order):
+        later = [other for other in order[index + 1 :] if None in (models.name, other.name)]
+        others = (text for other in later for text in other.matchers(equal=False))
         yield [*models.matchers(equal=True), *others], entries[models]
 
 
-def _by_class(entries: Mapping[Models, Shares]) -> Iterator[tuple[list[str], float]]:
-    for own, (by_class, rest) in _selections(entries):
+def _by_class(entries: Mapping[ModelFilter, ClassTargets]) -> Iterator[tuple[list[str], float]]:
+    for matchers, (by_class, rest) in _selections(entries):
         if rest:
-            yield [*own, *(matcher("class", label, equal=False) for label in by_class)], rest
+            yield [*matchers, *(matcher("class", label, equal=False) for label in by_class)], rest
         for label, share in by_class.items():
-            yield [*own, matcher("class", label)], share
+            yield [*matchers, matcher("class", label)], share
 
 
 def _estimate(metric: str, windows: str) -> str:

@@ -1,1 +1,1 @@
-"""How a connection is secured, from the Java client's spelling to what the clients here take."""
+"""TLS and SASL: translates the Java client's properties to those that the Python clients take."""

@@ -1,13 +1,13 @@
-"""How to sign in: a Java client's login module and its options, under librdkafka's names."""
+"""SASL: translates a Java client's login module and its options to librdkafka's properties."""
 
 import re
 import urllib.parse
 from collections.abc import Mapping
 
 from streameval.errors import UsageError
-from streameval.kafka.security.stores import with_stores
+from streameval.kafka.security.stores import translate_stores
 
-#: The mechanism of Amazon MSK, and the properties that `tokens` takes for it.
+#: This is Amazon MSK's mechanism. The three properties after it choose the AWS credentials.
 MSK_IAM = "AWS_MSK_IAM"
 AWS_PROFILE, AWS_ROLE, AWS_SESSION = "sasl.aws.profile", "sasl.aws.role", "sasl.aws.session"
 TOKEN_URL = "sasl.oauthbearer.token.endpoint.url"
@@ -17,7 +17,7 @@ _OPTION = re.compile(r"""([\w.$-]+)\s*=\s*("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[
 _MODULE = re.compile(r"\s*(?:(?:[\w$]+\.)*(\w+)\s+[A-Za-z]+)?[\s;]*")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _PASSWORD = {"username": "sasl.username", "password": "sasl.password", "serviceName": None}
-#: For each login module, the property that an option sets. None: it needs no counterpart.
+#: For each login module, this maps an option to the property that it sets, or to None if ignored.
 _MODULES: dict[str, Mapping[str, str | None]] = {
     "PlainLoginModule": _PASSWORD,
     "ScramLoginModule": _PASSWORD,
@@ -33,7 +33,7 @@ _MODULES: dict[str, Mapping[str, str | None]] = {
         "clientSecret": CLIENT_SECRET,
         "scope": "sasl.oauthbearer.scope",
         "ssl.protocol": None,
-        # Strimzi's spelling.
+        # Strimzi spells them like this.
         "oauth.client.id": CLIENT_ID,
         "oauth.client.secret": CLIENT_SECRET,
         "oauth.scope": "sasl.oauthbearer.scope",
@@ -50,13 +50,13 @@ _HANDLERS = ("sasl.login.callback.handler.class", "sasl.client.callback.handler.
 _OAUTH_HANDLERS = {"OAuthBearerLoginCallbackHandler", "JaasClientOauthLoginCallbackHandler"}
 _AWS_HANDLERS = {"IAMClientCallbackHandler", "IAMOAuthBearerLoginCallbackHandler"}
 _NOT_FOR_A_SECRET = ("sasl.oauthbearer.assertion.", "sasl.kerberos.")
-_WAYS = (
+_SUPPORTED = (
     "sign in with a password (PLAIN or SCRAM), OAuth's client credentials, Amazon's IAM, "
     "Kerberos or a certificate, as the docs on security show"
 )
 
 
-def with_sasl(properties: Mapping[str, str]) -> dict[str, str]:
+def translate_sasl(properties: Mapping[str, str]) -> dict[str, str]:
     standard = dict(properties)
     protocol = standard.get("security.protocol", "").upper()
     if not protocol.startswith("SASL"):
@@ -66,11 +66,11 @@ def with_sasl(properties: Mapping[str, str]) -> dict[str, str]:
     handlers = {key: standard.pop(key).rpartition(".")[2] for key in _HANDLERS if key in standard}
     for key, handler in handlers.items():
         if handler not in _OAUTH_HANDLERS | _AWS_HANDLERS:
-            raise UsageError(f"{key} names a class that runs only in Java; {_WAYS}")
+            raise UsageError(f"{key} names a class that runs only in Java; {_SUPPORTED}")
     for_aws = bool(_AWS_HANDLERS & set(handlers.values()))
     if jaas := standard.pop("sasl.jaas.config", None):
         standard = _from_jaas(jaas, for_aws) | standard
-    is_kerberos = "sasl.kerberos.service.name" in standard  # Java's default mechanism
+    is_kerberos = "sasl.kerberos.service.name" in standard  # That is Java's default mechanism.
     mechanism = standard.get("sasl.mechanism", "GSSAPI" if is_kerberos else "").upper()
     standard["sasl.mechanism"] = MSK_IAM if for_aws else mechanism
     if not mechanism:
@@ -80,15 +80,15 @@ def with_sasl(properties: Mapping[str, str]) -> dict[str, str]:
     if standard["sasl.mechanism"] == MSK_IAM and protocol != "SASL_SSL":
         raise UsageError("Amazon's IAM needs -X security.protocol=SASL_SSL")
     if standard["sasl.mechanism"] == "OAUTHBEARER":
-        return _with_oauth(standard)
-    if mechanism.startswith(("PLAIN", "SCRAM")) and not password_of(standard):
+        return _translate_oauth(standard)
+    if mechanism.startswith(("PLAIN", "SCRAM")) and not credentials(standard):
         raise UsageError("this sasl.mechanism needs both sasl.username and sasl.password")
     unused = ("sasl.oauthbearer.", *(() if mechanism == "GSSAPI" else ("sasl.kerberos.",)))
     return {key: text for key, text in standard.items() if not key.startswith(unused)}
 
 
-def password_of(properties: Mapping[str, str]) -> tuple[str, str] | None:
-    """The user's name and password, if both are given."""
+def credentials(properties: Mapping[str, str]) -> tuple[str, str] | None:
+    """Return the user's name and password, if both are given."""
     jaas = properties.get("sasl.jaas.config")
     given = {**(_from_jaas(jaas, for_aws=False) if jaas else {}), **properties}
     name, password = given.get("sasl.username"), given.get("sasl.password")
@@ -104,13 +104,15 @@ def _from_jaas(jaas: str, for_aws: bool) -> dict[str, str]:
         )
     module = "IAMLoginModule" if for_aws else match[1]
     if module not in _MODULES and not options.keys() >= {"username", "password"}:
-        raise UsageError(f"sasl.jaas.config has a login module that runs only in Java; {_WAYS}")
+        raise UsageError(
+            f"sasl.jaas.config has a login module that runs only in Java; {_SUPPORTED}"
+        )
     known = _MODULES.get(module, _PASSWORD)
-    properties = _oauths_own(options) if module == "OAuthBearerLoginModule" else {}
+    properties = _pop_oauth_options(options) if module == "OAuthBearerLoginModule" else {}
     if options.pop("tokenauth", "").lower() == "true":
-        raise UsageError(f"sasl.jaas.config: neither client takes a delegation token; {_WAYS}")
+        raise UsageError(f"sasl.jaas.config: neither client takes a delegation token; {_SUPPORTED}")
     for name, value in options.items():
-        if name not in known and not name.startswith("user_"):  # a broker's list of its users
+        if name not in known and not name.startswith("user_"):  # A broker lists its users so.
             raise UsageError(
                 f"sasl.jaas.config: the option {name} works only in Java; remove it, or give "
                 "another sasl.jaas.config with -X"
@@ -119,7 +121,7 @@ def _from_jaas(jaas: str, for_aws: bool) -> dict[str, str]:
             properties[key] = value
     if module == "Krb5LoginModule":
         properties["sasl.mechanism"] = "GSSAPI"
-        if "sasl.kerberos.keytab" not in properties:  # the ticket is someone else's to renew
+        if "sasl.kerberos.keytab" not in properties:  # Another program renews the ticket.
             properties["sasl.kerberos.min.time.before.relogin"] = "0"
     return properties
 
@@ -130,15 +132,15 @@ def _unquoted(value: str) -> str:
     return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), value[1:-1])
 
 
-def _oauths_own(options: dict[str, str]) -> dict[str, str]:
-    """Takes the extensions, and the authority of the token's server, out of `options`."""
+def _pop_oauth_options(options: dict[str, str]) -> dict[str, str]:
+    """Take the extensions and the token server's truststore out of `options`, as properties."""
     extensions, trust = [], {}
     for name in list(options):
         if name.startswith("extension_"):
             extensions.append(f"{name.removeprefix('extension_')}={options.pop(name)}")
         elif name.removeprefix("oauth.").startswith("ssl.truststore."):
             trust[name.removeprefix("oauth.")] = options.pop(name)
-    stores = with_stores(trust, takes_pkcs12=False, prefix="sasl.jaas.config's ")
+    stores = translate_stores(trust, takes_pkcs12=False, prefix="sasl.jaas.config's ")
     properties = {
         key.replace("ssl.", "https."): text for key, text in stores.items() if "ssl.ca." in key
     }
@@ -147,13 +149,13 @@ def _oauths_own(options: dict[str, str]) -> dict[str, str]:
     return properties
 
 
-def _with_oauth(standard: dict[str, str]) -> dict[str, str]:
+def _translate_oauth(standard: dict[str, str]) -> dict[str, str]:
     for key in (CLIENT_ID, CLIENT_SECRET):
         if text := standard.pop(key.replace(".client.", ".client.credentials.client."), None):
             standard[key] = text
     is_encoded = standard.pop("sasl.oauthbearer.header.urlencode", "").lower() == "true"
     if standard.keys() & {"sasl.oauthbearer.method", "enable.sasl.oauthbearer.unsecure.jwt"}:
-        return standard  # it was written for librdkafka
+        return standard  # They were written for librdkafka.
     has_url = standard.get(TOKEN_URL, "").lower().startswith(("http://", "https://"))
     if not (has_url and standard.get(CLIENT_ID) and standard.get(CLIENT_SECRET)):
         raise UsageError(

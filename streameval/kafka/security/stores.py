@@ -1,4 +1,4 @@
-"""Certificates and keys: Java's stores and inline PEM, under librdkafka's names."""
+"""Certificates and keys: translates Java's stores and inline PEM to librdkafka's properties."""
 
 import os
 import re
@@ -11,46 +11,48 @@ from pathlib import Path
 
 from streameval.errors import UsageError
 
-#: Of each property, what it gives.
-_GIVES = {
+_PARTS = ("ca", "certificate", "key")
+#: These tell which of the three parts each property supplies: first librdkafka's, and then all.
+PEM_PROPERTIES = {f"ssl.{part}.{form}": (part,) for part in _PARTS for form in ("location", "pem")}
+_SUPPLIES = {
     "ssl.truststore.location": ("ca",),
     "ssl.truststore.certificates": ("ca",),
     "ssl.keystore.location": ("certificate", "key"),
     "ssl.keystore.certificate.chain": ("certificate",),
     "ssl.keystore.key": ("key",),
-} | {
-    f"ssl.{part}.{form}": (part,)
-    for part in ("ca", "certificate", "key")
-    for form in ("location", "pem")
+    **PEM_PROPERTIES,
 }
 _BLOCK = re.compile(r"-----BEGIN ([A-Z0-9 ]+)-----(.*?)-----END \1-----", re.DOTALL)
 _JKS_MARKS = (b"\xfe\xed\xfe\xed", b"\xce\xce\xce\xce")
-#: A DER sequence whose length takes two or three bytes, or is left open.
+#: PKCS #12 begins with a DER sequence whose length takes two or three bytes, or is left open.
 _PKCS12_MARKS = (b"\x30\x80", b"\x30\x82", b"\x30\x83")
 
 
-def with_stores(
+def translate_stores(
     properties: Mapping[str, str], takes_pkcs12: bool, prefix: str = ""
 ) -> dict[str, str]:
-    """Of two properties that give one thing, the later counts. Errors put `prefix` before names."""
-    standard = {key: text for key, text in properties.items() if key not in _GIVES}
-    sources = {part: key for key in properties for part in _GIVES.get(key, ())}
+    """Translate the stores' properties. Where two supply the same part, the later one counts.
+
+    Errors put `prefix` before the name of a property.
+    """
+    standard = {key: text for key, text in properties.items() if key not in _SUPPLIES}
+    sources = {part: key for key in properties for part in _SUPPLIES.get(key, ())}
     store_password = standard.pop("ssl.keystore.password", None)
     if store_password:
         standard.setdefault("ssl.key.password", store_password)
     for part, key in sources.items():
         text = properties[key]
         if not key.endswith(".location"):
-            standard[f"ssl.{part}.pem"] = _in_lines(text, prefix + key)
-        elif "store" not in key or (kind := _kind_of(text, prefix + key)) == "PEM":
+            standard[f"ssl.{part}.pem"] = _wrapped_pem(text, prefix + key)
+        elif "store" not in key or (kind := _store_format(text, prefix + key)) == "PEM":
             standard[f"ssl.{part}.location"] = text
         elif part != "ca" and kind == "PKCS #12" and takes_pkcs12:
             standard |= {key: text, "ssl.keystore.password": store_password or ""}
         else:
             raise UsageError(_how_to_convert(prefix + key, text, kind))
     if {"ssl.ca.location", "ssl.ca.pem"} <= properties.keys() and "ssl.ca." in sources["ca"]:
-        standard["ssl.ca.location"] = properties["ssl.ca.location"]  # librdkafka trusts both
-        standard["ssl.ca.pem"] = _in_lines(properties["ssl.ca.pem"], prefix + "ssl.ca.pem")
+        standard["ssl.ca.location"] = properties["ssl.ca.location"]  # librdkafka trusts both.
+        standard["ssl.ca.pem"] = _wrapped_pem(properties["ssl.ca.pem"], prefix + "ssl.ca.pem")
     if "key" in sources and "certificate" not in sources:
         raise UsageError(
             f"{prefix}{sources['key']} needs its certificate; set {prefix}ssl.certificate.location "
@@ -59,8 +61,8 @@ def with_stores(
     return standard
 
 
-def _in_lines(text: str, name: str) -> str:
-    """Java takes PEM on one line, which is what continued lines give. OpenSSL doesn't."""
+def _wrapped_pem(text: str, name: str) -> str:
+    """Break PEM into lines for OpenSSL. Java takes it on one, as a properties file gives it."""
     blocks = []
     for label, body in _BLOCK.findall(text.replace("\\n", "\n")):
         has_headers = "Proc-Type:" in body
@@ -74,7 +76,7 @@ def _in_lines(text: str, name: str) -> str:
     return "\n".join(blocks) + "\n"
 
 
-def _kind_of(location: str, name: str) -> str:
+def _store_format(location: str, name: str) -> str:
     if Path(location).is_dir():
         return "PEM"
     try:
@@ -109,10 +111,10 @@ def _how_to_convert(name: str, location: str, kind: str) -> str:
 
 @contextmanager
 def as_files(properties: Mapping[str, str]) -> Iterator[dict[str, str]]:
-    """For Python's `ssl`, which reads keys only from files: each `.pem` as a `.location`."""
+    """Turn each `.pem` into a `.location`, since Python's `ssl` reads keys only from files."""
     with ExitStack() as files:
         located = dict(properties)
-        for part in ("ca", "certificate", "key"):
+        for part in _PARTS:
             if f"ssl.{part}.location" not in located and (
                 text := located.pop(f"ssl.{part}.pem", None)
             ):
@@ -122,7 +124,7 @@ def as_files(properties: Mapping[str, str]) -> Iterator[dict[str, str]]:
 
 @contextmanager
 def _file_of(text: str) -> Iterator[str]:
-    """On Linux it is in memory, so that no key is on a disk, and no disk need be writable."""
+    """Yield a file's path. On Linux it is in memory, so no key is on a disk, or needs one."""
     if hasattr(os, "memfd_create"):
         with os.fdopen(os.memfd_create("pem"), "w") as file:
             file.write(text)

@@ -1,4 +1,4 @@
-"""Tokens to sign in with, where the client can't get them by itself."""
+"""OAUTHBEARER tokens, from an OAuth server or Amazon's IAM, for a client that can't fetch them."""
 
 import base64
 import http.client
@@ -25,13 +25,14 @@ _REGION = re.compile(r"\.kafka(?:-serverless)?\.([a-z0-9-]+)\.amazonaws\.com")
 
 
 class Token(NamedTuple):
+    """A bearer token, and its expiry in epoch seconds."""
+
     text: str
-    #: In seconds since 1970.
     expiry: float
 
 
-class Tokens:
-    """Keeps a token for the first half of its life, so that not each connection takes one."""
+class TokenCache:
+    """Keeps a token for the first half of its life, so that not every connection fetches one."""
 
     def __init__(self, fetch: Callable[[], Token]) -> None:
         self._fetch = fetch
@@ -51,8 +52,8 @@ class _Grant(msgspec.Struct):
     expires_in: float = 0
 
 
-def client_credentials(properties: Mapping[str, str]) -> Tokens:
-    """OAuth's grant of that name (RFC 6749, section 4.4)."""
+def oauth_tokens(properties: Mapping[str, str]) -> TokenCache:
+    """Fetch tokens with OAuth's client credentials grant (RFC 6749, section 4.4)."""
     form = {"grant_type": "client_credentials"}
     if scope := properties.get("sasl.oauthbearer.scope"):
         form["scope"] = scope
@@ -68,7 +69,7 @@ def client_credentials(properties: Mapping[str, str]) -> Tokens:
         try:
             body = urllib.parse.urlencode(form).encode()
             request = urllib.request.Request(properties[sasl.TOKEN_URL], body)
-            # Unredirected: the secret must not follow to another host.
+            # The secret must not follow a redirect to another host.
             basic = base64.b64encode(user.encode()).decode()
             request.add_unredirected_header("Authorization", f"Basic {basic}")
             with urllib.request.urlopen(request, timeout=_TIMEOUT, context=tls) as answer:
@@ -80,11 +81,11 @@ def client_credentials(properties: Mapping[str, str]) -> Tokens:
             raise KafkaFaultError(f"{sasl.TOKEN_URL} does not answer with a token") from None
         return Token(grant.access_token, time.time() + grant.expires_in)
 
-    return Tokens(fetch)
+    return TokenCache(fetch)
 
 
-def amazons(properties: Mapping[str, str]) -> Tokens:
-    """Amazon MSK takes a signed URL for an OAuth token. The first is made now, as a check."""
+def msk_tokens(properties: Mapping[str, str]) -> TokenCache:
+    """Make the signed URLs that Amazon MSK takes as tokens. The first is made now, as a check."""
     try:
         signer = import_module("aws_msk_iam_sasl_signer.MSKAuthTokenProvider")
     except ImportError:
@@ -108,17 +109,17 @@ def amazons(properties: Mapping[str, str]) -> Tokens:
                 text, expiry_ms = signer.generate_auth_token_from_profile(region, profile)
             else:
                 text, expiry_ms = signer.generate_auth_token(region)
-        except Exception as error:  # without credentials, it even raises AttributeError
+        except Exception as error:  # Without credentials, it even raises AttributeError.
             raise KafkaFaultError(
                 f"no AWS credentials to sign in with ({type(error).__name__})"
             ) from None
         return Token(text, expiry_ms / 1000)
 
-    tokens = Tokens(fetch)
+    tokens = TokenCache(fetch)
     try:
         tokens.current()
-    except KafkaFaultError as fault:
-        raise UsageError(f"{fault}; `aws sts get-caller-identity` must work here") from None
+    except KafkaFaultError as error:
+        raise UsageError(f"{error}; `aws sts get-caller-identity` must work here") from None
     return tokens
 
 

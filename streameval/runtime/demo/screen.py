@@ -1,4 +1,4 @@
-"""The demo's live table."""
+"""Shows the demo's live table in the terminal."""
 
 import threading
 from collections.abc import Callable
@@ -23,7 +23,7 @@ def show(latest: Callable[[], Status], url: str, stop: threading.Event) -> None:
         'Watch the class "cat" of pets: it degrades after 20 seconds, and recovers after 40.\n'
         'That shifts its predictions too, and meanwhile sentiment breaks in the region "asia".'
     )
-    if not console.is_terminal:  # a pipe can't be redrawn, so print a table now and then
+    if not console.is_terminal:  # A pipe can't be redrawn, so print a table now and then.
         while not stop.wait(2):
             console.print(_view(latest()))
         return

@@ -20,31 +20,29 @@ _TICKS_PER_BAD_MESSAGE = 50
 
 @dataclass(frozen=True)
 class SimulatedModel:
+    """A single-label classifier with scores, which may degrade during an incident."""
+
     name: str
     events_per_second: int
-    #: For each class: its share of the traffic, and how far it stands out from the noise.
+    #: For each class, this has its share of the traffic, and how far it stands out from the noise.
     classes: Mapping[str, tuple[float, float]]
-    #: During the incident: a class, what it is taken for, and how often.
-    fault: tuple[str, str, float] | None = None
-    #: During the incident: a region in which its inputs are garbled.
+    #: During the incident, the first class is taken for the second with this probability.
+    confusion: tuple[str, str, float] = ("", "", 0)
+    #: During the incident, the model's inputs are garbled in this region.
     broken_region: str | None = None
-    #: The longest that a label takes, in seconds, and the share of them that ever come.
+    #: A label takes up to `delay` seconds, and only the share `labelled` ever comes.
     delay: float = 0
     labelled: float = 1
     has_amounts: bool = False
 
     def events(self, random: Random, seconds: float, incident: bool) -> Iterator[dict[str, Any]]:
         names = list(self.classes)
+        victim, taken_for, probability = self.confusion
         shares = [share for share, _ in self.classes.values()]
         for truth in random.choices(names, shares, k=round(self.events_per_second * seconds)):
             region, seen = random.choice(list(_NOISE_BY_REGION)), truth
-            if (
-                incident
-                and self.fault
-                and truth == self.fault[0]
-                and random.random() < self.fault[2]
-            ):
-                seen = self.fault[1]
+            if incident and truth == victim and random.random() < probability:
+                seen = taken_for
             if incident and region == self.broken_region:
                 seen = random.choice(names)
             scores = self._scores(random, seen, _NOISE_BY_REGION[region])
@@ -53,7 +51,7 @@ class SimulatedModel:
             yield {"model": self.name, **labels, "scores": scores, "region": region, **amount}
 
     def _scores(self, random: Random, seen: str, noise: float) -> dict[str, float]:
-        """Bayes' rule on a noisy signal for each class. It is calibrated where the noise is 1."""
+        """Apply Bayes' rule to a noisy signal for each class. A noise of 1 is calibrated."""
         odds = {
             name: share
             * math.exp(signal * (random.gauss(signal * (name == seen), noise) - signal / 2))
@@ -69,7 +67,7 @@ class SimulatedTagger:
 
     name: str
     events_per_second: int
-    #: By tag, its share of the events.
+    #: Each tag is on this share of the events.
     tags: Mapping[str, float]
     delay: float = 0
     labelled: float = 1
@@ -87,7 +85,7 @@ MODELS = (
         "pets",
         600,
         {"cat": (0.3, 2.5), "dog": (0.4, 2.7), "fox": (0.1, 2.4), "owl": (0.2, 3.0)},
-        fault=("cat", "fox", 0.42),
+        confusion=("cat", "fox", 0.42),
     ),
     SimulatedModel("fraud", 300, {"ok": (0.97, 2.3), "fraud": (0.03, 2.3)}, has_amounts=True),
     SimulatedModel(
@@ -99,20 +97,20 @@ MODELS = (
 )
 
 
-#: It runs only where labels have a topic of their own.
+#: This model runs only where labels have a topic to themselves.
 DELAYED = SimulatedModel(
     "churn", 100, {"stays": (0.8, 1.5), "leaves": (0.2, 1.5)}, delay=12, labelled=0.9
 )
 
 
-#: Only the demo has it, since its reader must be told that it is multi-label.
+#: Only the demo has this model, since its reader must be told that it is multi-label.
 TAGGER = SimulatedTagger(
     "moderation", 100, {"spam": 0.2, "abuse": 0.1, "adult": 0.05, "scam": 0.03}
 )
 
 
 def is_incident(elapsed: float, cycle: float) -> bool:
-    """The middle third of each cycle."""
+    """Tell whether it is the middle third of a cycle, during which the models degrade."""
     return int(3 * elapsed / cycle) % 3 == 1
 
 
@@ -130,7 +128,7 @@ def stream(
     (topic, labels_topic), random, start = topics, Random(0), time.monotonic()
     models: list[SimulatedModel | SimulatedTagger]
     models = [*MODELS, *([DELAYED] if labels_topic else []), *more]
-    ids = count(time.time_ns() // 1000)  # so that a restart repeats none
+    ids = count(time.time_ns() // 1000)  # A restart thus repeats no id.
     labels: defaultdict[int, list[dict[str, Any]]] = defaultdict(list)
 
     def write(to: str, event: dict[str, Any]) -> None:
@@ -150,5 +148,5 @@ def stream(
                 write(topic, event)
         for label in labels.pop(tick, ()):
             write(labels_topic or topic, label)
-        if tick % _TICKS_PER_BAD_MESSAGE == 0:  # as on any real topic
+        if tick % _TICKS_PER_BAD_MESSAGE == 0:  # Any real topic has a few bad messages too.
             send(topic, b'{"model": "pets", "y_true": "dog", "y_pred": null}')

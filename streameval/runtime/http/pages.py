@@ -1,4 +1,4 @@
-"""The routes. They only read the latest status."""
+"""The HTTP routes: metrics, the JSON report, the page and the probes."""
 
 import time
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from streameval.export.body import Body, batches, blocks, gzipped
 from streameval.export.gauges import prometheus
 from streameval.export.page import document, feed
 from streameval.export.status import Status
-from streameval.runtime.http.rendering import BusyError, Rendering, Streaming
+from streameval.runtime.http.rendering import BusyError, SharedRenderer, StreamRenderer
 from streameval.runtime.http.server import Request, Response, Stream
 
 STALE_SECONDS = 30
@@ -21,13 +21,18 @@ _WORKER_INDEX = "a streameval worker\n\n/metrics\n/healthz\n/readyz"
 
 
 class Pages:
+    """Answers requests from the `latest` status. A tally worker serves no `reports`."""
+
     def __init__(self, latest: Callable[[], Status], reports: bool = True) -> None:
-        """A worker has no `reports`: only its metrics and probes."""
         self._latest = latest
         self._has_reports = reports
         self._scrape = prometheus.Scraper().render
-        # Apart, so that a scrape never waits for a large report.
-        self._scrapes, self._reports, self._feeds = Rendering(), Streaming(), Rendering()
+        # Each has a separate thread, so that a scrape never waits for a large report.
+        self._scrapes, self._reports, self._feeds = (
+            SharedRenderer(),
+            StreamRenderer(),
+            SharedRenderer(),
+        )
 
     async def __call__(self, request: Request) -> Response:
         try:
@@ -72,8 +77,8 @@ class Pages:
         return _rendered(request, _JSON, body)
 
     async def _feed(self, request: Request, status: Status) -> Response:
-        """The page's data. Unlike the report, its form may change with any release."""
-        # Shared by what was found, so made-up names can't fill the cache.
+        """Serve the page's data. Unlike the report, its form may change with any release."""
+        # The cache's key is what was found, and not the query, so made-up names can't fill it.
         choice = feed.choose(status.snapshot, request.query)
         render = partial(feed.render, choice=choice)
         body = await self._feeds.body(status, render, choice)

@@ -1,4 +1,4 @@
-"""Turning a status into a route's body, on a thread of its own. Use it from the server's loop."""
+"""Renders responses on other threads, so that the server's event loop never waits for one."""
 
 import asyncio
 from collections.abc import Callable, Hashable, Iterator
@@ -9,11 +9,11 @@ from streameval.export.body import Body
 from streameval.export.status import Status
 from streameval.runtime.http.server import Stream
 
-#: Each holds a snapshot, so only so many renderings may be due, and so many streams under way.
+#: Each rendering that is due, and each stream, holds a snapshot, so their numbers are limited.
 MAX_RENDERINGS, MAX_STREAMS = 8, 4
-#: How long a stream may wait for its turn.
+#: A stream may wait this long for its turn.
 WAIT_SECONDS = 2.0
-#: By then there is a newer status.
+#: A finished body is dropped after this time, since there is a newer status by then.
 _KEPT_SECONDS = 1.0
 
 
@@ -21,20 +21,20 @@ class BusyError(Exception):
     """Too many requests are being answered."""
 
 
-class _Job(NamedTuple):
+class _RenderJob(NamedTuple):
     status: Status
     body: Future[Body]
 
 
-class Rendering:
-    """A request shares the rendering that is under way, or the last one if the status is the same.
+class SharedRenderer:
+    """Renders whole bodies as seldom as possible, since that slows the counting.
 
-    So bodies are made as seldom as possible, since that slows the counting.
+    A request shares the rendering that is under way, or the last one if the status is the same.
     """
 
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, "render")
-        self._jobs: dict[Hashable, _Job] = {}
+        self._jobs: dict[Hashable, _RenderJob] = {}
 
     async def body(
         self, status: Status, render: Callable[[Status], Body], variant: Hashable = None
@@ -44,27 +44,27 @@ class Rendering:
         if variant not in self._jobs:
             if sum(not job.body.done() for job in self._jobs.values()) >= MAX_RENDERINGS:
                 raise BusyError(f"{MAX_RENDERINGS} other pages are being made; try again")
-            self._jobs[variant] = _Job(status, self._thread.submit(render, status))
+            self._jobs[variant] = _RenderJob(status, self._thread.submit(render, status))
         try:
             return await asyncio.wrap_future(self._jobs[variant].body)
         finally:
             asyncio.get_running_loop().call_later(_KEPT_SECONDS, self._forget, None)
 
     def _forget(self, kept: Status | None) -> None:
-        """A large body, and the counts behind it, must not stay until the next request."""
+        """Drop finished bodies, except those of `kept`, so that they and their counts are freed."""
         jobs = self._jobs.items()
         self._jobs = {key: job for key, job in jobs if job.status is kept or not job.body.done()}
 
 
-class Streaming:
-    """A batch is made only when the client has taken the one before. Streams take turns."""
+class StreamRenderer:
+    """Renders a body in chunks, each only when the client has taken the one before."""
 
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, "stream")
         self._turns = asyncio.Semaphore(MAX_STREAMS)
 
     async def stream(self, batches: Iterator[bytes]) -> Stream:
-        """Its first batch is empty. Until then it may raise `BusyError`, or fail with a status."""
+        """Yield an empty chunk first. Any error up to then can still be sent as an HTTP status."""
         try:
             await asyncio.wait_for(self._turns.acquire(), WAIT_SECONDS)
         except TimeoutError:

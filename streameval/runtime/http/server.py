@@ -25,26 +25,28 @@ from streameval.export.body import Body, gzipped
 
 log = logging.getLogger(__name__)
 
-#: Past this, each new connection closes an old one.
+#: Past this number, each new connection closes an old one.
 MAX_CONNECTIONS = 500
-#: The seconds that a client has to send its whole request, and to take the whole answer.
+#: A client has these many seconds to send its whole request, and to take the whole answer.
 REQUEST_SECONDS, ANSWER_SECONDS = 10.0, 30.0
 #: A stream may take longer, so long as its client never stalls for `ANSWER_SECONDS`.
 STREAM_SECONDS = 300.0
 MAX_REQUEST_BYTES = 32 << 10
 #: Once the bodies that are being sent take more, the oldest connections are closed.
 MAX_HELD_BYTES = 128 << 20
-_USUAL_HEADERS = {
+_COMMON_HEADERS = {
     "Cache-Control": "no-store",
     "X-Content-Type-Options": "nosniff",
     "Connection": "close",
 }
-#: A body that is made while it is sent.
+#: A stream is a body that is made while it is sent.
 Stream = AsyncGenerator[bytes, None]
 
 
 @dataclass(frozen=True)
 class Request:
+    """The parts of an HTTP request that the routes need."""
+
     method: str
     path: str
     query: Mapping[str, str] = field(default_factory=dict)
@@ -54,6 +56,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Response:
+    """An HTTP response, whose body is either whole or streamed."""
+
     status: HTTPStatus
     headers: Mapping[str, str]
     body: Body | Stream
@@ -68,9 +72,9 @@ Application = Callable[[Request], Awaitable[Response]]
 
 
 class _Stage(Enum):
-    ASKING = auto()
+    READING = auto()
     RENDERING = auto()
-    ANSWERING = auto()
+    WRITING = auto()
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -100,7 +104,7 @@ class Server:
 
     def __init__(self, application: Application, listener: socket.socket) -> None:
         self._application = application
-        #: In the order of their coming.
+        #: The oldest connection comes first.
         self._connections: dict[asyncio.StreamWriter, _Stage] = {}
         self._bodies: dict[asyncio.StreamWriter, Body] = {}
         self._closing = asyncio.Event()
@@ -119,35 +123,35 @@ class Server:
 
     async def _listen(self, listener: socket.socket) -> None:
         server = await asyncio.start_server(self._connected, sock=listener, limit=MAX_REQUEST_BYTES)
-        listener.listen(MAX_CONNECTIONS)  # asyncio has shortened the queue to what it takes at once
+        listener.listen(MAX_CONNECTIONS)  # asyncio has shortened the backlog, so restore it.
         await self._closing.wait()
         server.close()
 
     async def _connected(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         if len(self._connections) >= MAX_CONNECTIONS:
             self._close_oldest()
-        self._connections[writer] = _Stage.ASKING
+        self._connections[writer] = _Stage.READING
         try:
-            with suppress(OSError, asyncio.IncompleteReadError):  # gone, or out of time
-                await self._converse(reader, writer)
+            with suppress(OSError, asyncio.IncompleteReadError):  # The client left, or timed out.
+                await self._exchange(reader, writer)
         finally:
             self._connections.pop(writer, None)
             self._bodies.pop(writer, None)
             writer.transport.abort()
 
     def _close_oldest(self) -> None:
-        """Of the most crowded stage, so that a pile of one kind of client costs no other kind."""
+        """Close one in the most crowded stage, so that one kind of client can't push out others."""
         ((crowded, _),) = Counter(self._connections.values()).most_common(1)
         oldest = next(writer for writer, stage in self._connections.items() if stage is crowded)
         del self._connections[oldest]
         oldest.transport.abort()
 
-    async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _exchange(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         async with asyncio.timeout(REQUEST_SECONDS):
             request = await _read_request(reader)
-        self._note(writer, _Stage.RENDERING)
+        self._set_stage(writer, _Stage.RENDERING)
         response = await self._respond(request)
-        self._note(writer, _Stage.ANSWERING)
+        self._set_stage(writer, _Stage.WRITING)
         if is_whole := isinstance(response.body, Body):
             self._hold(writer, response.body)
         async with asyncio.timeout(ANSWER_SECONDS if is_whole else STREAM_SECONDS):
@@ -156,13 +160,13 @@ class Server:
             await reader.read(MAX_REQUEST_BYTES)
 
     def _hold(self, writer: asyncio.StreamWriter, body: Body) -> None:
-        """Clients that stall must not keep ever more old bodies in memory."""
+        """Note a body as in use. Clients that stall must not keep ever more of them in memory."""
         while sum(held.gzipped_size for held in {*self._bodies.values()} - {body}) > MAX_HELD_BYTES:
             del self._bodies[oldest := next(iter(self._bodies))]
             oldest.transport.abort()
         self._bodies[writer] = body
 
-    def _note(self, writer: asyncio.StreamWriter, stage: _Stage) -> None:
+    def _set_stage(self, writer: asyncio.StreamWriter, stage: _Stage) -> None:
         if writer in self._connections:
             self._connections[writer] = stage
 
@@ -177,7 +181,7 @@ class Server:
 
 
 async def _read_request(reader: asyncio.StreamReader) -> Request | None:
-    """None if it is malformed or too long. No route takes a body."""
+    """Return None for a request that is malformed or too long. No route takes a body."""
     try:
         head = io.BytesIO(await reader.readuntil(b"\r\n\r\n"))
         method, target, version = head.readline().decode().split(" ")
@@ -191,18 +195,18 @@ async def _read_request(reader: asyncio.StreamReader) -> Request | None:
 
 
 async def _write(writer: asyncio.StreamWriter, request: Request, response: Response) -> None:
-    body, headers = response.body, {**response.headers, **_USUAL_HEADERS}
+    body, headers = response.body, {**response.headers, **_COMMON_HEADERS}
     if isinstance(body, Body):
         is_gzip = "Content-Encoding" in headers
         headers["Content-Length"] = str(body.gzipped_size if is_gzip else body.size)
-        body = _in_turn(gzipped(body.blocks) if is_gzip else body)
+        body = _as_stream(gzipped(body.blocks) if is_gzip else body)
     # By the missing last chunk, a client can tell that a stream was cut off.
     if is_chunked := request.accepts_chunks and "Content-Length" not in headers:
         headers["Transfer-Encoding"] = "chunked"
     lines = [f"HTTP/1.1 {response.status.value} {response.status.phrase}"]
     lines += [f"{name}: {value}" for name, value in headers.items()]
     async with aclosing(body):
-        writer.transport.set_write_buffer_limits(0)  # so that `drain` waits until all is sent
+        writer.transport.set_write_buffer_limits(0)  # `drain` then waits until all is sent.
         writer.write("\r\n".join([*lines, "", ""]).encode())
         if request.method != "HEAD":
             async for batch in body:
@@ -214,7 +218,7 @@ async def _write(writer: asyncio.StreamWriter, request: Request, response: Respo
     writer.write_eof()
 
 
-async def _in_turn(batches: Iterable[bytes]) -> Stream:
+async def _as_stream(batches: Iterable[bytes]) -> Stream:
     for batch in batches:
         yield batch
-        await asyncio.sleep(0)  # a fast client must not keep the loop to itself
+        await asyncio.sleep(0)  # A fast client must not keep the loop to itself.

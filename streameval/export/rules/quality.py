@@ -1,12 +1,11 @@
-"""The rules for drift. Each gives one alert for a model, however many signals are in alarm."""
+"""The alerts for drift and for a worse challenger. A model gets one, however many signals alarm."""
 
 from functools import partial
 
 from streameval.drift.spec import DriftSpec
-from streameval.export.rules.promql import SERVICE, Scope, bind, each, latest, series
-from streameval.export.rules.rule import Rule
+from streameval.export.rules.promql import SERVICE, Rule, Scope, bind, each, latest, series
 
-_NAME = "StreamevalDriftDetected"
+_NAME, _SEGMENT_NAME = "StreamevalDriftDetected", "StreamevalSegmentDrift"
 _CLASSES_NAMED = 3
 #: An alarm that returns within this time is the same incident, and must not page again.
 _HOLD = int(DriftSpec().incident_seconds)
@@ -28,13 +27,8 @@ def drift_rules(scope: Scope) -> list[Rule]:
     return [
         rule(_NAME, "critical", firm, drifted + end),
         rule(_NAME, "warning", provisional, drifted + _LEARNING + end),
-        rule("StreamevalSegmentDrift", "critical", firm_segment, segment + segment_end),
-        rule(
-            "StreamevalSegmentDrift",
-            "warning",
-            provisional_segment,
-            segment + _LEARNING + segment_end,
-        ),
+        rule(_SEGMENT_NAME, "critical", firm_segment, segment + segment_end),
+        rule(_SEGMENT_NAME, "warning", provisional_segment, segment + _LEARNING + segment_end),
         rule("StreamevalOutputFrozen", "critical", frozen, _shift_summary(scope, "is frozen")),
         rule(
             "StreamevalOutputShifted",
@@ -45,18 +39,39 @@ def drift_rules(scope: Scope) -> list[Rule]:
     ]
 
 
+def worse_rule(scope: Scope) -> Rule:
+    worse = latest(scope.series("comparison_verdict", 'verdict="worse"'))
+    events, predictions = (
+        scope.series(f"{name}_total") for name in ("evaluated_events", "predictions")
+    )
+    # A verdict stays when its challenger is taken out, and the alert shouldn't.
+    expr = f"""\
+max by ({SERVICE}, model, champion) ({worse} == 1)
+and on ({SERVICE}, model) (increase({events}[1h]) > 0 or increase({predictions}[1h]) > 0)"""
+    difference = latest(series("comparison_accuracy_difference", "%s"))
+    summary = (
+        bind("model", "champion")
+        + 'Model "{{ $labels.model }}" is worse than its champion "{{ $labels.champion }}".'
+        + each(
+            f"100 * min({difference})",
+            ' Its accuracy differs by {{ printf "%.2f" .Value }} points.',
+        )
+    )
+    return Rule("StreamevalChallengerWorse", "warning", expr, summary)
+
+
 def _by_state(scope: Scope, name: str, labels: str) -> tuple[str, str]:
-    """The degraded models that have such an alarm, and the others that have one."""
+    """Write two conditions: for the degraded models with such an alarm, and for the others."""
     active = f"{latest(scope.series(name))} == 1"
     degraded = latest(scope.series("model_state", 'state="degraded"')) + " == 1"
-    # Matched replica by replica: a provisional alarm must not borrow another replica's state.
+    # Each replica is matched alone, so a provisional alarm can't borrow another replica's state.
     both = f"{active}\n  and ignoring ({labels}, state) {degraded}"
     firm = f"max by ({SERVICE}, model) (\n  {both}\n)"
     return firm, f"max by ({SERVICE}, model) ({active})\nunless\n{firm}"
 
 
 def _ending(scope: Scope, prefix: str) -> str:
-    """The onset, and a link to the model's page."""
+    """Write the end of a summary: when the alarm began, and a link to the model's page."""
     active, onset = (
         latest(series(f"{prefix}_{name}", "%s")) for name in ("active", "onset_timestamp_seconds")
     )
@@ -71,7 +86,7 @@ def _ending(scope: Scope, prefix: str) -> str:
 
 
 def _changes(prefix: str, labels: tuple[str, str], subject: str, verb: str) -> str:
-    """The largest few changes. `subject` is a template of these two labels."""
+    """Write a summary of the largest few changes. `subject` is a template of the two labels."""
     active, expected, observed = (
         latest(series(f"{prefix}_{name}", "%s"))
         for name in ("active", "expected_ratio", "observed_ratio")
