@@ -1,1 +1,1 @@
-"""From bytes to raw columns."""
+"""Decodes JSON, Avro and Protobuf messages to raw columns, and finds the fields in them."""

@@ -1,41 +1,53 @@
-"""Fields that are spread over several columns: scores with their classes, and a date and time."""
+"""Combines columns that make one field together: scores with their classes, a date with a time."""
 
-import datetime
 import re
 from contextlib import suppress
+from datetime import time
 from typing import Any
 
 import numpy as np
 
-from streameval.arrays import Floats
-from streameval.decode.fields import NAMES, NAMES_OR_TRUTH, is_ranking, unpacked
+from streameval.arrays import Bools, Floats, Ints
+from streameval.decode import fields
+from streameval.decode.fields import CLASS, PROBABILITY
 from streameval.events.checks.numbers import numbers
-from streameval.events.labels import is_missing
+from streameval.events.labels import LabelRules, is_missing
 from streameval.events.raw import ABSENT, Attribute, Field, Grid, RawColumns, Values
 from streameval.events.times import compact_date
+from streameval.events.vocabulary import BAD, Vocabulary
 
 _CLOCK = re.compile(r"\s*([0-9]{1,2}):[0-9]{2}[^/]{0,24}")
-#: An item of a list as Python or numpy print it: quoted text, or a number.
+#: This matches an item of a list as Python or numpy print it: quoted text, or a number.
 _ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|(?<![\w.])(-?[0-9][-+.0-9e]*)""")
+#: So many predictions settle whether some columns are probabilities.
+_ENOUGH = 100
+#: The sum of rounded probabilities may be so far from 1.
+_ROUNDING = 0.021
+#: These shares of events may have no proper probabilities, and may get another class than their
+#: likeliest from a threshold.
+_IMPROPER, _OVERRULED = 0.01, 0.2
 
 
 def assemble(raw: RawColumns) -> None:
+    """Replace the columns of class names, of single classes' scores and of dates, in place."""
     attributes = [name for name in raw.columns if isinstance(name, Attribute)]
-    for column in sorted(own for own in attributes if own.flag in (NAMES, NAMES_OR_TRUTH)):
-        _name_scores(raw, raw.columns.pop(column), may_be_truth=column.flag == NAMES_OR_TRUTH)
+    for column in sorted(filter(fields.is_class_names, attributes)):
+        _name_scores(
+            raw, raw.columns.pop(column), may_be_truth=column.flag == fields.NAMES_OR_TRUTH
+        )
     if classes := [name for name in attributes if name.flag == Field.SCORE.flag]:
         scores = np.column_stack([numbers(raw.columns.pop(column)) for column in classes])
-        raw.columns[Field.SCORE] = by_class(scores, [column.name for column in classes])
+        raw.columns[Field.SCORE] = _by_class(scores, [column.name for column in classes])
     if (days := raw.columns.pop(Field.DATE, None)) is not None:
         clocks = raw.columns.get(Field.TIME, [ABSENT] * len(raw))
-        first = next((own for own in clocks if not _is_blank(own)), None)
-        if first is None or _is_clock(first):
-            raw.columns[Field.TIME] = list(map(_moment, days, clocks))
+        first = next((clock for clock in clocks if not _is_blank(clock)), None)
+        if first is None or _is_time_of_day(first):
+            raw.columns[Field.TIME] = list(map(_date_with_time, days, clocks))
 
 
 def _name_scores(raw: RawColumns, names: Values, may_be_truth: bool) -> None:
     """Make a map of each list of scores that has as many distinct names beside it."""
-    if Field.SCORE not in raw.columns or all(own is ABSENT for own in names):
+    if Field.SCORE not in raw.columns or all(value is ABSENT for value in names):
         return
     scores, truths = list(raw.columns[Field.SCORE]), list(raw.columns.get(Field.TRUTH, ()))
     for row, written in enumerate(names):
@@ -43,29 +55,25 @@ def _name_scores(raw: RawColumns, names: Values, may_be_truth: bool) -> None:
         if not len(classes) == len(set(classes)) == len(values) > 1:
             continue
         if may_be_truth:
-            if not is_ranking(classes, values) or truths[row] in classes:
-                continue  # they are a batch's truths, and this row is one of its events
+            if not fields.is_ranking(classes, values) or truths[row] in classes:
+                continue  # They are the truths of several events, of which this row is one.
             truths[row], raw.columns[Field.TRUTH] = ABSENT, truths
         scores[row], raw.columns[Field.SCORE] = dict(zip(classes, values, strict=True)), scores
 
 
 def _items(value: Any) -> list[Any]:
-    """The items of a flat list, which a cell may have as text. Anything else has none."""
-    value = unpacked(value)
+    """Return the items of a flat list, which a cell may have as text. Anything else has none."""
+    value = fields.unpacked(value)
     if isinstance(value, str) and "[" in value:
         with suppress(ValueError):
             found = _ITEM.findall(value[value.index("[") : value.rindex("]")])
-            return [
-                float(number) if number else single + double for single, double, number in found
-            ]
-    is_flat = isinstance(value, list | tuple) and not any(
-        isinstance(item, list | dict) for item in value
-    )
-    return list(value) if is_flat else []
+            return [float(number) if number else "".join(quoted) for *quoted, number in found]
+    items = list(value) if isinstance(value, list | tuple) else []
+    return [] if any(isinstance(item, list | dict) for item in items) else items
 
 
-def by_class(scores: Floats, names: list[str]) -> Values:
-    """A class whose cell is blank is left out of its row."""
+def _by_class(scores: Floats, names: list[str]) -> Values:
+    """Make a column with a map of scores for each row. A class whose cell is blank is left out."""
     if not np.isnan(scores).any():
         return Grid(scores, names)
     return [
@@ -78,15 +86,71 @@ def _is_blank(value: object) -> bool:
     return is_missing(value) or (isinstance(value, str) and not value.strip())
 
 
-def _is_clock(value: object) -> bool:
-    return isinstance(value, datetime.time) or bool(
-        isinstance(value, str) and _CLOCK.fullmatch(value)
-    )
+def _is_time_of_day(value: object) -> bool:
+    return bool(isinstance(value, time) or (isinstance(value, str) and _CLOCK.fullmatch(value)))
 
 
-def _moment(day: Any, clock: Any) -> Any:
-    if _is_blank(day) or not (_is_blank(clock) or _is_clock(clock)):
+def _date_with_time(day: Any, clock: Any) -> Any:
+    if _is_blank(day) or not (_is_blank(clock) or _is_time_of_day(clock)):
         return clock
     date = compact_date(day) or re.sub(r"[ T]00:00:00.*", "", str(day).strip())
     hours, _, rest = str(clock).strip().partition(":")
     return date if _is_blank(clock) else f"{date} {hours:0>2}:{rest}"
+
+
+class ProbabilityGuess:
+    """Decides whether keys such as `prob_cat` and `prob_dog` hold the classes' probabilities.
+
+    Their values must add up to 1, and the predictions be among the classes, mostly the likeliest.
+    The first events of a file or a topic decide, so that all later ones are read alike.
+    """
+
+    def __init__(self) -> None:
+        #: This is what `--score-field` would say for the same reading.
+        self.template: str | None = None
+        self.is_undecided, self._predictions = True, 0
+        #: Each template counts the events with its keys, with proper values, and overruled.
+        self._evidence: dict[str, Ints] = {}
+
+    def apply(self, raw: RawColumns) -> None:
+        """Take the candidates out of the columns, and put in the scores that they make."""
+        groups: dict[str, dict[str, Values]] = {}
+        for column in sorted(name for name in raw.columns if isinstance(name, Attribute)):
+            if column.flag == fields.CANDIDATE and (match := PROBABILITY.fullmatch(column.name)):
+                groups.setdefault(match[1] + CLASS, {})[match[2]] = raw.columns.pop(column)
+        is_open = self.is_undecided
+        if Field.PREDICTION not in raw.columns or not (is_open or self.template in groups):
+            return
+        labels = Vocabulary(LabelRules().spell)
+        predicted = labels.encode(raw.columns[Field.PREDICTION])
+        self._predictions += int(np.count_nonzero(predicted != BAD))
+        self.is_undecided = self._predictions < _ENOUGH
+        for template, columns in groups.items():
+            scores = np.column_stack([numbers(values) for values in columns.values()])
+            classes = labels.encode(list(columns))
+            is_predicted = (predicted[:, None] == classes) & (classes != BAD)
+            is_proper = _are_probabilities(scores) & is_predicted.any(axis=1)
+            if is_open and self.template in (None, template):
+                are_distinct = len(set(classes.tolist())) == len(classes)
+                does_fit = self._weigh(template, scores, is_predicted, is_proper)
+                self.template = template if are_distinct and does_fit else None
+            if self.template == template and Field.SCORE not in raw.columns:
+                scores[~is_proper] = np.nan  # Otherwise they would stand in for a prediction.
+                raw.columns[Field.SCORE] = _by_class(scores, list(columns))
+
+    def _weigh(self, template: str, scores: Floats, is_predicted: Bools, is_proper: Bools) -> bool:
+        """Add some events to the evidence, and tell whether all of it speaks for the template."""
+        is_likeliest = scores == np.fmax.reduce(scores, axis=1, keepdims=True)
+        is_overruled = is_proper & ~(is_likeliest & is_predicted).any(axis=1)
+        counts = np.sum([~np.isnan(scores).all(axis=1), is_proper, is_overruled], axis=1)
+        self._evidence[template] = counts + self._evidence.get(template, 0)
+        events, proper, overruled = self._evidence[template].tolist()
+        are_proper = events - proper < min(proper, 2 + _IMPROPER * events)
+        return bool(are_proper and overruled < _OVERRULED * events + events**0.5)
+
+
+def _are_probabilities(scores: Floats) -> Bools:
+    """Tell for each row whether its scores add up to 1, where a blank cell counts as 0."""
+    known = np.nan_to_num(scores).clip(-1, 2)
+    is_whole = abs(known.sum(axis=1) - 1) <= _ROUNDING
+    return is_whole & ((known >= 0) & (known <= 1)).all(axis=1)  # type: ignore[no-any-return]

@@ -1,4 +1,4 @@
-"""Where in an event each field is: by flag, or guessed from the event's keys."""
+"""Finds each field in an event: at the path that a flag gives, or by guessing from the keys."""
 
 import re
 from collections import Counter
@@ -15,11 +15,11 @@ from streameval.errors import RejectError, UsageError, quote
 from streameval.events.raw import ABSENT, LABELS, Attribute, Column, Field
 
 Path = tuple[str, ...]
-#: For each field, the places to try, in order. The first that is present counts, even if null.
+#: A plan has the paths to try for each field. The first that is present counts, even if null.
 Plan = dict[Column, tuple[Path, ...]]
 
 MAX_PATH_DEPTH = 16
-#: Fields that have few distinct values.
+#: These fields have few distinct values.
 REPEATING = (*LABELS, Field.MODEL, Field.VERSION, Field.CHALLENGER)
 GUESSES = {
     Field.TRUTH: (
@@ -36,28 +36,28 @@ GUESSES = {
     Field.ID: ("id",),
     Field.VERSION: ("model_version",),
     Field.WEIGHT: ("sample_weight", "sample_weights"),
-    Field.SCORE: (),  # see `PROBABILITY`
+    Field.SCORE: (),  # Scores are guessed by `PROBABILITY`.
 }
 #: Most events have none of these.
 OPTIONAL = (Field.VERSION, Field.WEIGHT, Field.SCORE)
-#: A key that may hold a class's probability: a prefix, and the class. Only its values can tell.
+#: A key with such a prefix before a class may hold its probability. Only the values can tell.
 PROBABILITY = re.compile(
     r"((?:(?:y_|pred_|predict_|predicted_)?prob(?:a|s|ability|abilities)?|p|\.pred)[_. ]|p(?=\d+$))"
     r"(.+)",
     re.IGNORECASE,
 )
-#: In place of a flag, these mark the columns that never reach the intake: a key that fits
+#: In place of a flag, these mark the columns that never reach validation: a key that fits
 #: `PROBABILITY`; a list beside the scores that may name their classes; and such a list that may
 #: as well be the truth.
 CANDIDATE, NAMES, NAMES_OR_TRUTH = "candidate", "names", "names or truth"
 NAME_KEYS = ("labels", "classes")
-#: Where CloudEvents have their id on Kafka. A message without this header may have an `id`.
+#: CloudEvents have their id here on Kafka. A message without this header may have an `id`.
 EVENT_ID = "@header.ce_id"
-#: In `--score-field`, it stands for the name of each class.
+#: In `--score-field`, this stands for the name of each class.
 CLASS = "{class}"
 MAX_KEYS = 1024
 _MAX_KEY_LENGTH = 256
-_UNUSABLE_IN_KEY = re.compile('[\\\\"\x00-\x1f\ud800-\udfff]')  # msgspec can't match such keys
+_UNUSABLE_IN_KEY = re.compile('[\\\\"\x00-\x1f\ud800-\udfff]')  # msgspec can't match these.
 _KEYS_SHOWN = 30
 #: More keys like `p_1` than this are taken for features, which are not worth reading.
 _MAX_SHORT_CANDIDATES = 32
@@ -66,57 +66,57 @@ _OUTSIDE = re.compile(r"@key(\.|$)|@header\.")
 _SEPARATORS = re.compile(r"[\s_-]+")
 
 
-def can_learn(keys: Collection[str], limit: int = MAX_KEYS) -> bool:
-    """Whether it is worth keeping a plan or a decoder for these keys, and possible."""
+def can_cache(keys: Collection[str], limit: int = MAX_KEYS) -> bool:
+    """Tell whether it is possible, and worth it, to cache a plan or a decoder for these keys."""
     return len(keys) <= limit and not any(
         len(key) > _MAX_KEY_LENGTH or _UNUSABLE_IN_KEY.search(key) for key in keys
     )
 
 
 def loose(name: str) -> str:
-    """The same for `True Label`, `trueLabel` and `true_label`."""
+    """Spell a name so that `True Label`, `trueLabel` and `true_label` are the same."""
     return _SEPARATORS.sub("", name).lower()
 
 
 class _NamesPath(Path):
-    """It leads to the names of the scores' classes, which are no batch of events."""
+    """A path to the names of the scores' classes, whose list is not several events."""
 
 
 class _GuessedPath(Path):
-    """No flag has named it."""
+    """A path that no flag has named."""
 
 
 class Tagged(NamedTuple):
-    """Where some model is multi-label: whose lists are sets, and not batches of events."""
+    """Tells which models are multi-label, so that their lists are sets and not several events."""
 
-    #: By the raw value of an event's model. None if that is every model's.
+    #: This tells by the raw value of an event's model field. It is None if all are multi-label.
     of_model: Callable[[Any], bool] | None = None
-    #: For a join's labels, which name no model.
+    #: This is the answer for a join's labels, which name no model.
     of_labels: bool = True
 
 
 @dataclass(frozen=True)
 class Fields:
-    """`given` holds the user's flags, by field."""
+    """The fields to read from one source. `given` has the paths from the user's flags."""
 
     given: Mapping[Column, str] = field(default_factory=dict)
     #: Without these, an event is rejected.
     needed: tuple[Field, ...] = LABELS
-    #: Those that are guessed unless given.
+    #: These are guessed unless given.
     guessed: tuple[Field, ...] = (*LABELS, Field.TIME, Field.MODEL)
-    #: The names in `GUESSES` that are not tried, as `loose` spells them.
+    #: These names in `GUESSES`, spelled as by `loose`, are not tried.
     unguessed: Collection[str] = ()
-    #: Paths that are tried before any guess, and that need not be there.
+    #: These paths are tried before any guess, and need not be there.
     tried: Mapping[Column, str] = field(default_factory=dict)
-    #: For files: what an example shows of its row.
+    #: In a file, an alarm's example shows these fields of its row.
     shown: "Fields | None" = None
     tagged: Tagged | None = None
-    #: Whether labels are what they look like, so that no list is one-hot and no default a null.
+    #: If set, labels are what they look like: no list is one-hot, and no default is a null.
     exact_labels: bool = False
 
     @cached_property
     def labels(self) -> tuple[Field, ...]:
-        """Both, or on one side of a join, one."""
+        """The source has both the truth and the prediction, or on one side of a join only one."""
         return tuple(name for name in LABELS if name in self.guessed)
 
     def __post_init__(self) -> None:
@@ -132,13 +132,14 @@ class Fields:
             if first in self.given and self.given[first] == self.given.get(second):
                 raise UsageError(f"{first.flag} and {second.flag} are the same; change one")
 
+    @cached_property
     def outside(self) -> dict[Column, str]:
-        """The fields that are in the record's key or headers. `@timestamp` is an ordinary key."""
+        """These fields are in the record's key or headers. `@timestamp` is an ordinary key."""
         paths = {**self.tried, **self.given}
         return {name: path for name, path in paths.items() if _OUTSIDE.match(path)}
 
     def plan(self, keys: Collection[str]) -> Plan:
-        """The places that could hold each field, in an event with (some of) these keys."""
+        """Return the paths that could hold each field, in an event with some of these keys."""
         spellings: dict[str, list[str]] = {}
         for key in sorted(keys):
             spellings.setdefault(loose(key), []).append(key)
@@ -151,7 +152,7 @@ class Fields:
             head, *rest = path.split(".")
             nested = [(key, *rest) for key in matches(head)] if rest else []
             inside = [*((key,) for key in matches(path)), *nested]
-            inside.sort(key=lambda own: ".".join(own) != path)
+            inside.sort(key=lambda steps: ".".join(steps) != path)
             plan[name] = () if _OUTSIDE.match(path) else tuple(inside)
         # A key that a flag has taken is never guessed too: `label` may be the prediction.
         claims = (paths for name, paths in plan.items() if isinstance(name, Field))
@@ -171,8 +172,8 @@ class Fields:
             plan |= _candidates([key for key in keys if key not in taken])
         return plan
 
-    def is_settled(self, plan: Plan) -> bool:
-        """Whether each field has its first choice, so that no further key could take its place.
+    def is_final(self, plan: Plan) -> bool:
+        """Tell whether each field has its first choice, so that no other key could displace it.
 
         The exceptions are a key that is spelled as the whole of a dotted path, and a key for an
         optional field that the plan lacks.
@@ -190,15 +191,15 @@ class Fields:
         )
 
     def lacking_keys(self, found: Collection[Column]) -> list[str]:
-        """The two commonest spellings of each optional field that is guessed, and not yet found."""
+        """Return the two commonest spellings of each optional field that is not yet found."""
         names = [name for name in OPTIONAL if name in self.guessed and name not in found]
         keys = [key for name in names for key in GUESSES[name][:1]]
         return [*keys, *(re.sub("_(.)", lambda match: match[1].upper(), key) for key in keys)]
 
     def advice(self, name: Column, event: dict[str, Any], noun: str = "keys") -> str:
-        """What to tell the user about an event in which a field is absent, or is an object."""
+        """Return what to tell the user about an event whose field is absent, or is an object."""
         keys = [".".join(path) for path, _ in flattened(event)]
-        keys += (key for key in event if not any(own.startswith(key) for own in keys))
+        keys += (key for key in event if not any(path.startswith(key) for path in keys))
         shown = ", ".join(quote(key, 60) for key in keys[:_KEYS_SHOWN]) or "none"
         advice = f"its {noun} are {shown}{', ...' if len(keys) > _KEYS_SHOWN else ''}; "
         flag = name.flag
@@ -212,43 +213,51 @@ class Fields:
 
 
 def nearest(path: str, paths: Collection[str]) -> str | None:
-    """The path that the user has most likely meant: the same key further in, or one like it."""
-    by_looks, wanted = {loose(own): own for own in sorted(paths)}, loose(path.replace(CLASS, ""))
-    inside = [own for own in by_looks if own.rpartition(".")[2] == wanted]
+    """Return the path that the user most likely meant: the same key further in, or one like it."""
+    by_looks, wanted = {loose(key): key for key in sorted(paths)}, loose(path.replace(CLASS, ""))
+    inside = [key for key in by_looks if key.rpartition(".")[2] == wanted]
     close = inside or get_close_matches(wanted, by_looks, 1)
     return by_looks[close[0]] if close else None
 
 
 def is_class_score(column: Column) -> bool:
-    """Such a column is named for its class."""
+    """Tell whether a column has the scores of one class, after which it is named."""
     return isinstance(column, Attribute) and column.flag in (Field.SCORE.flag, CANDIDATE)
 
 
+def is_class_names(column: Column) -> bool:
+    return column.flag in (NAMES, NAMES_OR_TRUTH)
+
+
+def is_list_of_lists(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], list)
+
+
 def _candidates(keys: Collection[str]) -> Plan:
-    """The keys that may each have a class's probability. It takes two with one prefix."""
-    matches = [match for key in keys if (match := PROBABILITY.fullmatch(key))]
-    sizes, repeats = Counter(own[1] for own in matches), Counter(own[0] for own in matches)
+    """Find the keys that may each have a class's probability. It takes two with one prefix."""
+    pairs = [match.group(0, 1) for key in keys if (match := PROBABILITY.fullmatch(key))]
+    repeats, sizes = Counter(key for key, _ in pairs), Counter(prefix for _, prefix in pairs)
     return {
         Attribute(key, CANDIDATE): ((key,),)
-        for key, prefix in (own.group(0, 1) for own in matches)
+        for key, prefix in pairs
         if repeats[key] == 1 < sizes[prefix]
         and (len(prefix) > 2 or sizes[prefix] <= _MAX_SHORT_CANDIDATES)
     }
 
 
 def _class_names(keys: Collection[str], plan: Plan) -> Plan:
-    """The lists beside the scores that may name their classes, as zero-shot pipelines write.
+    """Find the lists beside the scores that may name their classes, as zero-shot models write.
 
     Inside an object there is no telling whether they exist, so they are looked for only beside a
     plural, such as `output.scores`.
     """
     found: Plan = {}
     for key in NAME_KEYS:
-        beside = (own for own in plan[Field.SCORE] if own[-1] != key)
+        beside = (path for path in plan[Field.SCORE] if path[-1] != key)
         paths = tuple(
-            _NamesPath([*own[:-1], key])
-            for own in beside
-            if (own[-1].endswith("s") if own[1:] else list(keys).count(key) == 1)
+            _NamesPath([*path[:-1], key])
+            for path in beside
+            if (path[-1].endswith("s") if path[1:] else list(keys).count(key) == 1)
         )
         is_truth = paths[:1] == plan.get(Field.TRUTH, ())[:1]
         if paths and not (is_truth and not isinstance(plan[Field.TRUTH][0], _GuessedPath)):
@@ -257,7 +266,7 @@ def _class_names(keys: Collection[str], plan: Plan) -> Plan:
 
 
 def _class_scores(template: str, keys: Collection[str], plan: Plan) -> Plan:
-    """`out.{class}` is the map `out`. Else each key that fits, and is no other field, is one."""
+    """Find the keys that fit a template and are no other field. `out.{class}` is the map `out`."""
     before, after = template.split(CLASS)
     taken = {paths[0][0] for name, paths in plan.items() if paths and name is not Field.SCORE}
     found: Plan = {
@@ -273,8 +282,8 @@ def _class_scores(template: str, keys: Collection[str], plan: Plan) -> Plan:
     return found | {Field.SCORE: next(iter(found.values()), ())}
 
 
-class Sealed:
-    """A part of a message that is read only if it is used. So damage in it costs nothing else."""
+class LazyValue:
+    """A part of a message that is decoded only if it is used, so damage in it costs nothing else."""
 
     def __init__(self, read: Callable[[], Any]) -> None:
         self._read = read
@@ -283,19 +292,19 @@ class Sealed:
         return "…"
 
     @staticmethod
-    def opened(value: Any) -> Any:
+    def resolve(value: Any) -> Any:
         try:
-            return value._read() if isinstance(value, Sealed) else value
+            return value._read() if isinstance(value, LazyValue) else value
         except RecursionError:
             raise RejectError("malformed", "is nested too deeply") from None
 
 
 def flattened(event: Mapping[str, Any]) -> Iterator[tuple[Path, Any]]:
-    """The plain values up to four keys deep, and up to 200 at each depth."""
+    """Yield the plain values and their paths, up to four keys deep and up to 200 at each depth."""
     level: list[tuple[Path, Any]] = [((), event)]
     for _ in range(4):
         below = (
-            ((*path, str(key)), _looked_into(item))
+            ((*path, str(key)), _readable(item))
             for path, value in level
             for key, item in (value.items() if isinstance(value, dict) else enumerate(value[:1]))
         )
@@ -304,14 +313,14 @@ def flattened(event: Mapping[str, Any]) -> Iterator[tuple[Path, Any]]:
         yield from ((path, value) for path, value in found if not isinstance(value, dict | list))
 
 
-def _looked_into(value: Any) -> Any:
+def _readable(value: Any) -> Any:
     with suppress(RejectError):
-        return unpacked(Sealed.opened(value))
+        return unpacked(LazyValue.resolve(value))
     return None
 
 
 def unpacked(value: Any) -> Any:
-    """JSON inside a string: all of it, or its one Markdown fence, as language models answer."""
+    """Parse the JSON in a string, or in its one Markdown fence. Any other value stays as it is."""
     if not isinstance(value, str):
         return value
     texts = [value] if value.lstrip().startswith(("{", "[")) else []
@@ -324,6 +333,7 @@ def unpacked(value: Any) -> Any:
 
 
 def find(event: Any, paths: tuple[Path, ...]) -> Any:
+    """Return the value at the first of these paths that an event has, or else ABSENT."""
     for path in paths:
         value = follow(event, path)
         if type(value) is list and value and not isinstance(value[0], list):
@@ -342,7 +352,7 @@ def _is_zero_shot(event: Mapping[str, Any]) -> bool:
 
 
 def is_ranking(names: Sequence[Any], scores: Sequence[Any]) -> bool:
-    """Whether these are classes from the likeliest down, rather than the truths of a batch."""
+    """Tell whether these are classes from the likeliest down, and not several events' truths."""
     return (
         all(type(name) is str for name in names)
         and all(type(score) in (int, float) for score in scores)
@@ -352,7 +362,7 @@ def is_ranking(names: Sequence[Any], scores: Sequence[Any]) -> bool:
 
 
 def follow(value: Any, path: Path) -> Any:
-    """The value at a path of keys and array positions. It goes into JSON text too.
+    """Return the value at a path of keys and array positions, going into JSON text too.
 
     >>> follow({"a": [{"b": 7}]}, ("a", "0", "b"))
     7
@@ -361,8 +371,8 @@ def follow(value: Any, path: Path) -> Any:
         value = unpacked(value)
         if isinstance(value, dict):
             value = value.get(step, ABSENT)
-            if isinstance(value, Sealed):
-                value = Sealed.opened(value)
+            if isinstance(value, LazyValue):
+                value = LazyValue.resolve(value)
         elif isinstance(value, list) and is_position(step) and int(step) < len(value):
             value = value[int(step)]
         else:

@@ -1,46 +1,34 @@
-"""What the raw columns of a topic or a file tell: what was guessed, and what looks wrong."""
+"""Diagnostics of the input: which fields were guessed, and warnings that it may be misread."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streameval.caveat import Caveat, Withheld
+from streameval.arrays import Ints, distinct
+from streameval.caveat import FEW, Caveat, Withheld
+from streameval.decode.assembly import ProbabilityGuess
 from streameval.decode.fields import GUESSES, Fields, flattened, loose, nearest
-from streameval.decode.probabilities import ProbabilityGuess
-from streameval.diagnostics.columns import (
-    date_like_times,
-    day_like_times,
-    encoded_decimals,
-    lists_as_labels,
-)
+from streameval.decode.schemas.connect import NullDefault
+from streameval.diagnostics import columns as checks
 from streameval.errors import encodable, quote
 from streameval.events import times
 from streameval.events.findings import Findings
 from streameval.events.labels import is_missing
 from streameval.events.one_hot import hot_place
-from streameval.events.raw import (
-    AMOUNTS,
-    LABELS,
-    Attribute,
-    Coded,
-    Column,
-    Field,
-    RawColumns,
-    Values,
-)
+from streameval.events.raw import AMOUNTS, LABELS, Attribute, Coded, Column, Field, RawColumns
+from streameval.kafka.records import Records
 
-#: A field may be rare, so a topic gets so many events before it is missed.
-_PATIENCE = 100
+#: A field may be rare, so it is reported as missing only after so many events of a topic.
+_GRACE_EVENTS = 100
 _KEYS_SHOWN = 12
 #: Without any of these, some numbers are missing, and all the others are right.
-_DISPENSABLE = {
-    *(own.flag for own in (Field.TRUTH, Field.SCORE, Field.CONFIDENCE, Field.CHALLENGER)),
-    "--segment",
-}
-#: Names that may mean a field, and may as well be a feature. They are as `loose` spells them.
-_UNSURE = {
+_DISPENSABLE = (Field.TRUTH, Field.SCORE, Field.CONFIDENCE, Field.CHALLENGER)
+_DISPENSABLE_FLAGS = {*(name.flag for name in _DISPENSABLE), "--segment"}
+#: These keys, spelled as by `loose`, may mean a field, and may as well be a feature.
+_POSSIBLE_KEYS = {
     Field.MODEL: "model(name|id)",
     Field.VERSION: "(model)?version",
     Field.WEIGHT: "(sample|case|instance|example)?weights?",
@@ -48,28 +36,41 @@ _UNSURE = {
     Field.CONFIDENCE: "confidence",
     Field.VALUE: "amount",
 }
+#: A list of more labels than this is no set of tags.
+_MOST_TAGS = 64
+_MAX_LABELS, _MAX_MESSAGES = 2000, 200_000
+#: Of lists of binary events, no more than half are one-hot by chance.
+_NEARLY_ALL = 0.9
+#: Past so many changes, only every second row is followed, then every fourth, and so on.
+MAX_CHANGES = 10_000
+#: This matches a row's column `id`, but not the id of a transaction, which has a colon.
+_ROW_ID = re.compile(rb'"id": ?([^,:}]{1,100})[,}]')
 
 
 class Expected(NamedTuple):
-    """The fields that the user has named, with their paths."""
+    """The fields that the user has named, with their paths. This source needs the required ones."""
 
-    own: Mapping[Column, str]
-    #: It is enough if any source has these. All note in `seen` those that they have.
+    required: Mapping[Column, str]
+    #: It is enough if any source has the shared fields. All sources note in `seen` those they have.
     shared: Mapping[Column, str]
     seen: set[Column]
-    #: Whether it is this source that says so if a shared one is missing.
+    #: This tells whether this source is the one that warns of a missing shared field.
     misses_shared: bool = True
-    #: In a join, what stands in `seen` for each side, once enough of that has been read.
+    #: Each side of a join has a marker, which is put in `seen` once enough of that side was read.
     sides: Mapping[Field, Attribute] = {}
-    #: The fields that the user has decided on, if only by turning their guess off.
+    #: The user has decided on these fields, if only by turning their guess off.
     decided: Collection[Column] = ()
 
 
 class Scrutiny:
+    """Watches the raw columns of one topic or file for missing fields and suspicious values.
+
+    If it `forgets`, its warnings follow the latest batch. Otherwise the first ones stay.
+    """
+
     def __init__(self, fields: Fields, expected: Expected, forgets: bool) -> None:
-        """One that `forgets` goes by the latest events. Any other has them all, as of a file."""
         self._fields, self._expected, self._forgets = fields, expected, forgets
-        self._unseen = dict(expected.own)
+        self._missing = dict(expected.required)
         self._named = {
             str(name): path for name, path in fields.given.items() if isinstance(name, Field)
         }
@@ -78,37 +79,39 @@ class Scrutiny:
         self._probabilities = ProbabilityGuess()
         self._paths: dict[str, None] = {}
         self._events = 0
-        self._of_latest: list[Caveat] = []
+        self._value_warnings: list[Caveat] = []
 
     @property
     def wants_specimens(self) -> bool:
-        return self._events < _PATIENCE
+        return self._events < _GRACE_EVENTS
 
     @property
-    def _has_waited(self) -> bool:
-        return self._events >= (_PATIENCE if self._forgets else 1)
+    def _has_enough_events(self) -> bool:
+        return self._events >= (_GRACE_EVENTS if self._forgets else 1)
 
     def note(self, raw: RawColumns) -> None:
-        """Before the check, since it decides which columns are probabilities."""
+        """Look at a batch before validation, and turn columns of probabilities into its scores."""
         if Field.SCORE in self._fields.guessed:
-            self._probabilities.apply(raw)
+            has_attributes = not all(isinstance(name, Field) for name in raw.columns)
+            if has_attributes or self._probabilities.is_undecided:
+                self._probabilities.apply(raw)
         if not len(raw):
             return
         self._events += len(raw)
         seen, columns = self._expected.seen, raw.columns
-        self._unseen = {
-            name: path for name, path in self._unseen.items() if not _has_value(columns.get(name))
+        self._missing = {
+            name: path for name, path in self._missing.items() if not _has_value(columns.get(name))
         }
         seen.update(
             name for name in self._expected.shared.keys() - seen if _has_value(columns.get(name))
         )
-        for side, mark in self._expected.sides.items() if self._has_waited else ():
+        for side, mark in self._expected.sides.items() if self._has_enough_events else ():
             names = [side] if side is Field.TRUTH else [side, Field.SCORE]
             if mark not in seen and any(_has_value(columns.get(name)) for name in names):
                 seen.add(mark)
         for event in raw.specimens if len(self._paths) < 1000 else ():
-            self._learn(event)
-        for name in (Field.VERSION, Field.WEIGHT):  # these may first come after the specimens
+            self._note_keys(event)
+        for name in (Field.VERSION, Field.WEIGHT):  # These may be absent from the first events.
             if name in columns and name in self._fields.guessed:
                 self._guessed = {str(name): GUESSES[name][0]} | self._guessed
         if Field.TIME in columns and (unit := times.unit_of(columns[Field.TIME][0])):
@@ -118,31 +121,36 @@ class Scrutiny:
             hot_place(columns[n][0]) is not None for n in LABELS if n in columns
         ):
             self._guessed = self._guessed | {"labels": "one-hot"}
-        latest = [] if self._fields.tagged else list(lists_as_labels(raw))
-        latest += [*date_like_times(raw), *encoded_decimals(raw, self._fields.exact_labels)]
-        if self._forgets:  # a file may well count its seconds from zero
-            latest += day_like_times(raw)
-        self._of_latest = latest if self._forgets else self._of_latest or latest
+        latest = [] if self._fields.tagged else list(checks.lists_as_labels(raw))
+        latest += [
+            *checks.date_like_times(raw),
+            *checks.encoded_decimals(raw, self._fields.exact_labels),
+        ]
+        if self._forgets:  # A file may well count its seconds from zero.
+            latest += checks.day_like_times(raw)
+        self._value_warnings = latest if self._forgets else self._value_warnings or latest
 
     def findings(self, more: Iterable[Caveat] = ()) -> Findings:
-        of_values = {own.code: own for own in (*self._of_latest, *more)}.values()
+        of_values = {caveat.code: caveat for caveat in (*self._value_warnings, *more)}.values()
         caveats = [*self._never_found(), *of_values]
         guessed = dict(self._guessed)
         if self._probabilities.template:
             guessed[str(Field.SCORE)] = encodable(self._probabilities.template)
         unused = {name: key for name, key in self._unused.items() if name not in guessed}
         if unused:
-            guessed["unused"] = " ".join(f"{own.flag} {quote(key)}" for own, key in unused.items())
+            guessed["unused"] = " ".join(
+                f"{name.flag} {quote(key)}" for name, key in unused.items()
+            )
         return Findings(caveats, guessed, self._named)
 
-    def _learn(self, event: Mapping[str, Any]) -> None:
+    def _note_keys(self, event: Mapping[str, Any]) -> None:
         self._paths |= dict.fromkeys([*event, *(".".join(path) for path, _ in flattened(event))])
         plan = self._fields.plan(event)
         for name, paths in plan.items():
             if paths and name in self._fields.guessed and name not in self._fields.given:
                 self._guessed = {str(name): encodable(".".join(paths[0]))} | self._guessed
         used = {paths[0][0] for paths in plan.values() if paths}
-        for name, pattern in _UNSURE.items():
+        for name, pattern in _POSSIBLE_KEYS.items():
             is_read_here = Field.PREDICTION in self._fields.labels or name in AMOUNTS
             if is_read_here and name not in self._expected.decided:
                 for key in event:
@@ -150,10 +158,10 @@ class Scrutiny:
                         self._unused.setdefault(name, key)
 
     def _never_found(self) -> Iterator[Caveat]:
-        expected, missed = self._expected, dict(self._unseen)
+        expected, missed = self._expected, dict(self._missing)
         has_both_sides = expected.seen.issuperset(expected.sides.values())
         # A topic that has both sides of a join may begin with nothing but labels.
-        if not self._has_waited or (self._fields.labels == LABELS and not has_both_sides):
+        if not self._has_enough_events or (self._fields.labels == LABELS and not has_both_sides):
             return
         if expected.misses_shared and has_both_sides:
             missed |= {
@@ -162,9 +170,8 @@ class Scrutiny:
         for name, path in missed.items():
             text = f"no event has had a value for {name.flag} {encodable(path)}".rstrip()
             # A filter may well ask for a field that is there to be empty.
-            is_harmless = name.flag in _DISPENSABLE or (
-                name.flag == "--where" and path in self._paths
-            )
+            is_empty_filter = name.flag == "--where" and path in self._paths
+            is_harmless = is_empty_filter or name.flag in _DISPENSABLE_FLAGS
             withholds: Withheld | None = None if is_harmless else "all"
             yield Caveat("field_never_found", f"{text}; {self._advice(path)}", withholds=withholds)
 
@@ -173,15 +180,141 @@ class Scrutiny:
             return "it is there, and always empty"
         if close := nearest(path, self._paths):
             return f"the nearest name is {quote(close)}"
-        shown = ", ".join(quote(own, 30) for own in list(self._paths)[:_KEYS_SHOWN])
+        shown = ", ".join(quote(key, 30) for key in list(self._paths)[:_KEYS_SHOWN])
         return f"the fields are {shown}" if shown else "check its name"
 
 
-def _has_value(values: Values | None) -> bool:
+def _has_value(values: Any) -> bool:
     if isinstance(values, Coded):
         values = values.distinct
     if isinstance(values, np.ndarray) and values.dtype != object:
         return values.dtype.kind != "f" or not np.isnan(values).all()
     return values is not None and any(
-        not is_missing(own) and not (isinstance(own, str) and not own) for own in values
+        not is_missing(value) and not (isinstance(value, str) and not value) for value in values
     )
+
+
+class LabelLists:
+    """Weighs whether lists of labels are several events, one-hot vectors, or sets of tags.
+
+    Older messages count for less and less.
+    """
+
+    def __init__(self) -> None:
+        #: The decoder adds the events that it has read `as_one_hot` and `in_batches`.
+        self.counts: Counter[str] = Counter()
+        self._labels: set[object] = set()
+
+    def note(self, sides: Sequence[list[Any]], may_be_one_hot: bool) -> bool:
+        """Note the truth's and the prediction's list, and tell whether both are one-hot."""
+        seen, first, last = self.counts, sides[0], sides[-1]
+        has_hot_truth = may_be_one_hot and hot_place(first) is not None
+        is_hot = has_hot_truth and hot_place(last) is not None
+        seen["lists"] += 1
+        seen["hot_truths"] += has_hot_truth
+        seen["hot"] += is_hot
+        if is_hot or not all(map(_may_be_set, sides)):
+            seen["no_sets"] += 1
+            return is_hot
+        # Where no list has a label twice, lists of events would hardly have one at two positions.
+        places = {label: place for place, label in enumerate(last)}
+        has_moved = any(places.get(label, place) != place for place, label in enumerate(first))
+        seen["unaligned"] += has_moved or len(first) != len(last)
+        seen["pairs"] += len(first) * (len(first) - 1) // 2
+        if len(self._labels) < _MAX_LABELS:
+            self._labels.update(map(hash, first))
+        return False
+
+    @property
+    def are_one_hot(self) -> bool:
+        return self.counts["hot"] >= _NEARLY_ALL * self.counts["lists"]
+
+    def count_messages(self, messages: int) -> None:
+        self.counts["messages"] += messages
+        if messages and self.counts["messages"] > _MAX_MESSAGES:
+            self.counts = Counter({name: count // 2 for name, count in self.counts.items()})
+
+    def caveats(self) -> Iterator[Caveat]:
+        seen, lists = self.counts, self.counts["lists"]
+        if lists <= FEW * seen["messages"]:
+            return
+        # In lists of events, so many pairs of labels would have had far more repeats by chance.
+        by_chance = seen["pairs"] / (len(self._labels) or 1)
+        lack_repeats = by_chance > 20 * (1 + seen["no_sets"]) and len(self._labels) < _MAX_LABELS
+        are_unaligned = lists > 1 and seen["unaligned"] > 0.02 * lists
+        if seen["no_sets"] <= FEW * lists and (are_unaligned or lack_repeats):
+            yield checks.multi_label(
+                f"{lists:,} messages have lists, hardly any with a label twice"
+            )
+        fewer, more = sorted((seen["as_one_hot"], seen["in_batches"]))
+        has_hot_truths = lists >= 20 and seen["hot_truths"] >= _NEARLY_ALL * lists
+        if fewer > FEW * more or (has_hot_truths and seen["in_batches"] > seen["as_one_hot"]):
+            evidence = f"of {lists:,} messages with lists, only {seen['hot']:,} are one-hot"
+            yield checks.multi_label(evidence)
+
+
+def _may_be_set(labels: list[Any]) -> bool:
+    is_plain = len(labels) <= _MOST_TAGS and not any(isinstance(tag, list | dict) for tag in labels)
+    return is_plain and len(set(labels)) == len(labels)
+
+
+class NullDefaults:
+    """Warns that Kafka Connect may write a default for a null label, until one has been null."""
+
+    def __init__(self) -> None:
+        self.suspected: dict[Column, NullDefault] = {}
+        self._has_been_null: set[Column] = set()
+
+    def note_schema(self, label: Column, default: NullDefault | None) -> None:
+        if default and label not in self._has_been_null:
+            self.suspected[label] = default
+
+    def note_null(self, label: Column) -> None:
+        self._has_been_null.add(label)
+        self.suspected.pop(label, None)
+
+    def caveats(self) -> Iterator[Caveat]:
+        for label, (value, setting) in list(self.suspected.items())[:1]:
+            yield Caveat(
+                "default_as_label",
+                f"the {label} has never been null, and Connect's converter may be writing "
+                f"{quote(value)} in its place, which would count as a class; set the converter's "
+                f"{setting}, or add --exact-labels if no row lacks its {label}",
+                withholds="all",
+            )
+
+
+class RepeatedRows:
+    """Warns if Debezium reports a table's rows again, from a sample chosen by the keys' hashes."""
+
+    def __init__(self) -> None:
+        #: These are hashes of a row's key and of its change, so a reread message is no repeat.
+        self._changes: set[tuple[int, int]] = set()
+        self._every = 1
+        self._rows: set[int] = set()
+
+    def note(self, records: Records, origins: Ints) -> None:
+        """Note the messages that have given events."""
+        indices, keys = distinct(origins), list(map(records.get.key, records.messages))
+        for index, key in enumerate(keys) if None in keys else ():
+            if not key:  # As in a file, the row's id stands in for the key.
+                keys[index] = (found := _ROW_ID.search(records.values[index] or b"")) and found[1]
+        hashes = np.fromiter(map(hash, keys), np.int64, len(keys))[indices]
+        for index in indices[hashes % self._every == 0].tolist():
+            if keys[index] is not None:
+                self._rows.add(row := hash(keys[index]))
+                self._changes.add((row, hash((records.place(index), records.values[index]))))
+        while len(self._changes) > MAX_CHANGES and self._every < 2**62:
+            self._every *= 2
+            self._changes = {change for change in self._changes if change[0] % self._every == 0}
+            self._rows = {row for row, _ in self._changes}
+
+    def caveats(self) -> Iterator[Caveat]:
+        if (share := 1 - len(self._rows) / (len(self._changes) or 1)) > FEW and self._rows:
+            yield Caveat(
+                "repeated_rows",
+                f"{share:.0%} of the events are updates or snapshots of rows that were counted "
+                "before; to count each row once, with its latest label, give the topic as "
+                "--labels-topic too (a file as --labels), and name the row's key with --id-field",
+                withholds="all",
+            )

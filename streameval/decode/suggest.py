@@ -1,4 +1,7 @@
-"""Flags that might read events whose fields have no usual names. They are tried before use."""
+"""Proposes flags that might read events whose fields have unusual names.
+
+The caller tries each proposal before it shows it to the user.
+"""
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -10,7 +13,7 @@ from streameval.decode.fields import Fields, flattened, loose
 from streameval.errors import UsageError
 from streameval.events.raw import LABELS, Field
 
-#: By a setting's name, its value. None takes back what the user has given.
+#: Flags are values by the names of their settings. None takes back what the user has given.
 Flags = Mapping[str, str | None]
 #: So many of a file's first events are kept whole, and so many of their fields are looked at.
 SPECIMENS, MOST_COLUMNS = 50, 200
@@ -36,8 +39,9 @@ class MisreadError(UsageError):
         self.samples = samples
 
 
-class _Candidate(NamedTuple):
-    #: How many of its two fields have names that say what they are.
+class _Proposal(NamedTuple):
+    """A proposal, with how many of its two fields have telling names, and how well they fit."""
+
     named: int
     fit: float
     flags: Flags
@@ -46,7 +50,7 @@ class _Candidate(NamedTuple):
 def candidates(fields: Fields, samples: Sequence[Sample]) -> list[list[Flags]]:
     """Return groups of readings that are equally likely, the likeliest group first."""
     usable = [sample for sample in samples if sample.events and fields.labels == LABELS]
-    found = [candidate for sample in usable for candidate in _candidates(fields, sample)]
+    found = [candidate for sample in usable for candidate in _proposals(fields, sample)]
     found.sort(key=lambda candidate: (-candidate.named, -candidate.fit))
     groups = groupby(found, lambda candidate: candidate.named)
     return [[candidate.flags for candidate in group] for _, group in groups]
@@ -59,7 +63,7 @@ def look_like_data(cells: Collection[str], values: Collection[str]) -> bool:
     return all(fitting) or (any(cell in values for cell in cells) and not has_name)
 
 
-def _candidates(fields: Fields, sample: Sample) -> Iterator[_Candidate]:
+def _proposals(fields: Fields, sample: Sample) -> Iterator[_Proposal]:
     """Pair columns that have the same few values. Or pair a binary one with probabilities."""
     rows = [
         {".".join(path): str(value).strip() for path, value in flattened(event)}
@@ -72,7 +76,7 @@ def _candidates(fields: Fields, sample: Sample) -> Iterator[_Candidate]:
     found = {name: ".".join(paths[0]) for name, paths in plan.items() if paths}
     truth, prediction = (found[name] if found.get(name) in leanings else "" for name in LABELS)
     if not prediction and Field.TRUTH not in fields.given and loose(truth) in ("label", "labels"):
-        truth = ""  # as many tools call their prediction that
+        truth = ""  # Many tools call their prediction that.
     leanings |= {path: side for path, side in ((truth, 2), (prediction, -2)) if path}
 
     for first, second in permutations(leanings, 2):
@@ -87,7 +91,7 @@ def _candidates(fields: Fields, sample: Sample) -> Iterator[_Candidate]:
             paths = _of_all_rows(first, second)
             sides = zip(LABELS, paths, (truth, prediction), strict=True)
             flags = {f"{name}_field": path for name, path, known in sides if path != known}
-            yield _Candidate(named, fit, {**sample.flags, **flags})
+            yield _Proposal(named, fit, {**sample.flags, **flags})
 
     for first in [] if prediction else [truth] if truth else leanings:
         if (classes := len(set(columns[first]) - {""})) == 2 or classes == 1 <= leanings[first]:
@@ -100,13 +104,13 @@ def _candidates(fields: Fields, sample: Sample) -> Iterator[_Candidate]:
                     "threshold": "0.5",
                 }
                 is_whole = _of_all_rows(first, score) == (first, score)
-                if is_whole and "conf" not in loose(score):  # a confidence is of no one class
+                if is_whole and "conf" not in loose(score):  # A confidence is of no one class.
                     named = (leanings[first] > 0) + is_prediction
-                    yield _Candidate(named, 0, {**sample.flags, **more})
+                    yield _Proposal(named, 0, {**sample.flags, **more})
 
 
 def _of_all_rows(first: str, second: str) -> tuple[str, ...]:
-    """If both paths go into a list, that is a list of events, and its first is only one of them.
+    """Drop the position from two paths into lists, whose first item is only one of many events.
 
     >>> _of_all_rows("y.0", "guess.0"), _of_all_rows("rows.0.y", "rows.0.guess")
     (('y', 'guess'), ('y', 'guess'))
@@ -121,7 +125,7 @@ def _fit(a: Sequence[str], b: Sequence[str], named: int) -> float:
     """Rate two columns by the values that they share, their agreement, and their names."""
     first, second = set(a), set(b)
     fewer, more = sorted((len(first), len(second)))
-    if more > 3 * fewer + 5:  # one is an id, a time or a text
+    if more > 3 * fewer + 5:  # One of them is an id, a time or a text.
         return 0
     shared = len(first & second - {""}) / len(first | second)
     agreement = sum(x == y != "" for x, y in zip(a, b, strict=True)) / len(a) if shared else 0

@@ -13,7 +13,7 @@ from streameval.decode.batches.columns import as_list
 from streameval.decode.fields import Fields
 from streameval.decode.messages.extractor import Extractor
 from streameval.decode.messages.framing import Framing
-from streameval.decode.messages.general import MessageReader
+from streameval.decode.messages.general import MessageDecoder
 from streameval.events.raw import ABSENT, LABELS, Attribute, Field
 from streameval.kafka.registry import Registry
 from tests.decode.random_payloads import AvroWriter, JsonWriter, ProtobufWriter, damaged
@@ -83,13 +83,13 @@ def batch(random, writers):
 @pytest.mark.slow
 @pytest.mark.parametrize("form", WRITERS)
 def test_the_two_ways_agree(registry, monkeypatch, form):
-    counts, read = Counter(), MessageReader.read
+    counts, read = Counter(), MessageDecoder.decode
 
     def counted_read(self, *arguments):
         counts[self] += 1
         return read(self, *arguments)
 
-    monkeypatch.setattr(MessageReader, "read", counted_read)
+    monkeypatch.setattr(MessageDecoder, "decode", counted_read)
     messages = quick = 0
     for seed in range(RUNS * (2 if form == "json" else 1)):
         random = Random(seed)

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from streameval.decode.messages.general import MessageReader
+from streameval.decode.messages.general import MessageDecoder
 from streameval.events.raw import Field
 from tests.join.rig import JoinRig
 from tests.rig import Rig
@@ -225,8 +225,8 @@ def test_wide_messages_go_the_fast_way_and_lose_no_field(
         features = {f"x{number * has_varying_keys}_{place}": 1 for place in range(20)}
         return {"y_true": "a", "y_pred": prediction, "model": "m", "timestamp": 1e9, **features}
 
-    rig, slow, read = Rig().send(*map(event, range(100))), [], MessageReader.read
-    monkeypatch.setattr(MessageReader, "read", lambda *own: slow.append(1) or read(*own))
+    rig, slow, read = Rig().send(*map(event, range(100))), [], MessageDecoder.decode
+    monkeypatch.setattr(MessageDecoder, "decode", lambda *own: slow.append(1) or read(*own))
     rig.send(*map(event, range(100, 140)))
     assert slow == []
     # The two commonest spellings are seen anywhere, and any other at the end of a batch.

@@ -1,4 +1,4 @@
-"""The fast way: many messages of one layout at once, and only the fields that are used.
+"""Batch decoders read many messages of one layout at once, and only the fields that are used.
 
-It never rejects a message. Whatever it isn't sure of is left to the general way.
+They never reject a message. Whatever they are not sure of is left to be decoded one by one.
 """

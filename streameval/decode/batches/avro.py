@@ -1,4 +1,4 @@
-"""Some fields of many Avro values. The others are only stepped over."""
+"""Decodes some fields of many Avro messages at once, with numpy, and skips the other fields."""
 
 from collections.abc import Collection, Iterator
 from functools import lru_cache
@@ -7,8 +7,8 @@ import numpy as np
 
 from streameval.arrays import Ints, Rows, groups
 from streameval.decode.batches import columns
-from streameval.decode.batches.columns import Found, UnfitError
-from streameval.decode.batches.cursors import FAR, Cursors, Places, unzigzag, widened
+from streameval.decode.batches.byte_readers import FAR, ByteReaders, ValueSpans, unzigzag, widened
+from streameval.decode.batches.columns import ByPath, UnsupportedError
 from streameval.decode.fields import Path
 from streameval.decode.schemas.avro import AvroSchema, AvroType
 from streameval.events.raw import ABSENT, Coded, Values
@@ -18,105 +18,111 @@ _WHOLE: Path = ()
 _MAX_DEPTH = 32
 
 
-class AvroBatch:
-    def __init__(self, schema: AvroSchema) -> None:
-        self._root = schema.root
-
-    def keys(self, path: Path) -> list[str]:
-        """Of all the records that can be at a path. It is unfit if anything else but null can."""
-        types = _records(self._root)
-        for step in path:
-            types = [r for own in types if step in own.fields for r in _records(own.fields[step])]
-        return list({name: None for own in types for name in own.fields})
-
-    def read(self, cursors: Cursors, paths: Collection[Path]) -> Found:
-        if self._root.kind == "union":  # a null is no event
-            for rows, branch, _ in _branches(self._root, cursors[np.arange(len(cursors))]):
-                if branch.kind == "null":
-                    cursors.fail(rows)
-        found = _read(self._root, cursors, paths, 0)
-        cursors.fail_where(cursors.at != cursors.end)
-        return found
+def keys_at(schema: AvroSchema, path: Path) -> list[str]:
+    """Return the keys of all the records that can be at a path, where only null may be too."""
+    records = _records(schema.root)
+    for step in path:
+        types = [record.fields[step] for record in records if step in record.fields]
+        records = [record for node in types for record in _records(node)]
+    return list({name: None for record in records for name in record.fields})
 
 
-def _records(own: AvroType) -> list[AvroType]:
-    types = [each for each in (own.inner if own.kind == "union" else [own]) if each.kind != "null"]
-    if any(each.kind != "record" or each.meaning for each in types):
-        raise UnfitError
+def read(schema: AvroSchema, readers: ByteReaders, paths: Collection[Path]) -> ByPath:
+    """Read some paths from whole messages. One that isn't certainly good is marked as failed."""
+    if schema.root.kind == "union":
+        for rows, branch, _ in _branches(schema.root, readers[np.arange(len(readers))]):
+            if branch.kind == "null":  # A null is no event.
+                readers.fail(rows)
+    found = _read(schema.root, readers, paths, 0)
+    readers.fail_where(readers.at != readers.end)
+    return found
+
+
+def _records(node: AvroType) -> list[AvroType]:
+    branches = node.inner if node.kind == "union" else [node]
+    types = [option for option in branches if option.kind != "null"]
+    if any(option.kind != "record" or option.convert for option in types):
+        raise UnsupportedError
     return types
 
 
-def _read(own: AvroType, cursors: Cursors, paths: Collection[Path], depth: int) -> Found:
-    """Move past a value, and give what it has at these paths."""
-    cursors.count_step()
+def _read(node: AvroType, readers: ByteReaders, paths: Collection[Path], depth: int) -> ByPath:
+    """Advance past a value of the schema's type `node`, and return what it has at these paths."""
+    readers.count_step()
     if depth > _MAX_DEPTH:
-        cursors.fail()
-        return dict.fromkeys(paths, columns.alike(ABSENT, len(cursors)))
-    if not paths and _skip_at_once(own, cursors):
+        readers.fail()
+        return dict.fromkeys(paths, columns.repeated(ABSENT, len(readers)))
+    if not paths and _skip_at_once(node, readers):
         return {}
-    if own.kind == "union":
-        return _read_union(own, cursors, paths, depth + 1)
-    if own.kind == "record" and not (paths and (own.meaning or _WHOLE in paths)):
-        return _read_record(own, cursors, paths, depth + 1)
+    if node.kind == "union":
+        return _read_union(node, readers, paths, depth + 1)
+    if node.kind == "record" and not (paths and (node.convert or _WHOLE in paths)):
+        return _read_record(node, readers, paths, depth + 1)
     if not paths:
-        _skip(own, cursors, depth + 1)
+        _skip(node, readers, depth + 1)
         return {}
-    whole = columns.mapped(_whole(own, cursors, depth + 1), own.meaning)
+    whole = columns.mapped(_whole(node, readers, depth + 1), node.convert)
     return {path: columns.followed(whole, path) for path in paths}
 
 
-def _read_record(own: AvroType, cursors: Cursors, paths: Collection[Path], depth: int) -> Found:
-    found: Found = dict.fromkeys(paths, columns.alike(ABSENT, len(cursors)))
+def _read_record(
+    node: AvroType, readers: ByteReaders, paths: Collection[Path], depth: int
+) -> ByPath:
+    found: ByPath = dict.fromkeys(paths, columns.repeated(ABSENT, len(readers)))
     wanted, unused_bytes = {path[0] for path in paths}, 0
-    for name, field in own.fields.items():
+    for name, field in node.fields.items():
         if name not in wanted and field.width is not None:
             unused_bytes += field.width
             continue
         if unused_bytes:
-            cursors.at += min(unused_bytes, FAR)
+            readers.at += min(unused_bytes, FAR)
             unused_bytes = 0
         below = [path[1:] for path in paths if path[0] == name]
-        for path, values in _read(field, cursors, below, depth).items():
+        for path, values in _read(field, readers, below, depth).items():
             found[name, *path] = values
-    cursors.at += min(unused_bytes, FAR)
+    readers.at += min(unused_bytes, FAR)
     return found
 
 
-def _read_union(own: AvroType, cursors: Cursors, paths: Collection[Path], depth: int) -> Found:
+def _read_union(
+    node: AvroType, readers: ByteReaders, paths: Collection[Path], depth: int
+) -> ByPath:
     parts = []
-    for rows, branch, inner in _branches(own, cursors):
+    for rows, branch, inner in _branches(node, readers):
         parts.append((rows, _read(branch, inner, paths, depth)))
-        cursors.at[rows] = inner.at
+        readers.at[rows] = inner.at
     return {
-        path: columns.scattered([(rows, found[path]) for rows, found in parts], len(cursors))
+        path: columns.scattered([(rows, found[path]) for rows, found in parts], len(readers))
         for path in paths
     }
 
 
-def _branches(union: AvroType, cursors: Cursors) -> Iterator[tuple[Rows, AvroType, Cursors]]:
+def _branches(
+    union: AvroType, readers: ByteReaders
+) -> Iterator[tuple[Rows, AvroType, ByteReaders]]:
     if not union.inner:
-        raise UnfitError
-    for index, rows in groups(_index(cursors, len(union.inner))):
-        yield rows, union.inner[index], cursors[rows]
+        raise UnsupportedError
+    for index, rows in groups(_index(readers, len(union.inner))):
+        yield rows, union.inner[index], readers[rows]
 
 
-def _index(cursors: Cursors, count: int) -> Ints:
-    indexes = unzigzag(cursors.varints())
+def _index(readers: ByteReaders, count: int) -> Ints:
+    indexes = unzigzag(readers.varints())
     if (wrong := (indexes < 0) | (indexes >= count)).any():
-        cursors.fail(wrong)
+        readers.fail(wrong)
         indexes[wrong] = 0
     return indexes
 
 
-def _skip_at_once(own: AvroType, cursors: Cursors) -> bool:
-    """If its first byte tells its length, as with a number that may be null."""
-    if own.width is not None:
-        cursors.at += min(own.width, FAR)
+def _skip_at_once(node: AvroType, readers: ByteReaders) -> bool:
+    """Skip a value if its first byte tells its length, as with a number that may be null."""
+    if node.width is not None:
+        readers.at += min(node.width, FAR)
         return True
-    widths = tuple(branch.width for branch in own.inner)
-    if own.kind != "union" or None in widths:
+    widths = tuple(branch.width for branch in node.inner)
+    if node.kind != "union" or None in widths:
         return False
-    cursors.at += _lengths_by_first_byte(widths).take(cursors.next_bytes())
+    readers.at += _lengths_by_first_byte(widths).take(readers.next_bytes())
     return True
 
 
@@ -128,83 +134,83 @@ def _lengths_by_first_byte(widths: tuple[int, ...]) -> Ints:
     return lengths
 
 
-def _skip(own: AvroType, cursors: Cursors, depth: int) -> None:
-    if own.kind in ("array", "map"):
-        _items(own, cursors, depth, keeps=False)
-    elif own.kind in ("string", "bytes"):
-        _span(cursors)
-    elif own.kind == "enum":
-        _index(cursors, len(own.symbols))
+def _skip(node: AvroType, readers: ByteReaders, depth: int) -> None:
+    if node.kind in ("array", "map"):
+        _items(node, readers, depth, keep=False)
+    elif node.kind in ("string", "bytes"):
+        _span(readers)
+    elif node.kind == "enum":
+        _index(readers, len(node.symbols))
     else:
-        cursors.pass_varints()
+        readers.skip_varints()
 
 
-def _whole(own: AvroType, cursors: Cursors, depth: int) -> Values:
-    match own.kind:
+def _whole(node: AvroType, readers: ByteReaders, depth: int) -> Values:
+    match node.kind:
         case "null":
-            return columns.alike(None, len(cursors))
+            return columns.repeated(None, len(readers))
         case "boolean":
-            return Coded((cursors.fixed("B") > 0).astype(np.int32), [False, True])
+            return Coded((readers.fixed("B") > 0).astype(np.int32), [False, True])
         case "int" | "long":
-            return unzigzag(cursors.varints())
+            return unzigzag(readers.varints())
         case "float" | "double":
-            return widened(cursors.fixed(_FLOATS[own.kind]))
+            return widened(readers.fixed(_FLOATS[node.kind]))
         case "enum":
-            return Coded(_index(cursors, len(own.symbols)), own.symbols or [None])
+            return Coded(_index(readers, len(node.symbols)), node.symbols or [None])
         case "string":
-            return _span(cursors).texts()
+            return _span(readers).texts()
         case "bytes":
-            return _span(cursors).blobs()
+            return _span(readers).blobs()
         case "fixed":
-            return cursors.spans(np.full(len(cursors), own.width)).blobs()
+            return readers.spans(np.full(len(readers), node.width)).blobs()
         case "record":
-            found = _read_record(own, cursors, [(name,) for name in own.fields], depth)
-            return columns.records({name: found[name,] for name in own.fields}, len(cursors))
-    owners, items = cursors.inside(_items(own, cursors, depth, keeps=True))
-    keys = _span(items).texts() if own.kind == "map" else None
-    values = _read(own.inner[0], items, [_WHOLE], depth)[_WHOLE] if len(items) else []
-    return columns.containers(owners, values, keys, len(cursors))
+            found = _read_record(node, readers, [(name,) for name in node.fields], depth)
+            return columns.records({name: found[name,] for name in node.fields}, len(readers))
+    owners, items = readers.inside(_items(node, readers, depth, keep=True))
+    keys = _span(items).texts() if node.kind == "map" else None
+    values = _read(node.inner[0], items, [_WHOLE], depth)[_WHOLE] if len(items) else []
+    return columns.containers(owners, values, keys, len(readers))
 
 
-def _span(cursors: Cursors) -> Cursors:
-    return cursors.spans(unzigzag(cursors.varints()))
+def _span(readers: ByteReaders) -> ByteReaders:
+    return readers.spans(unzigzag(readers.varints()))
 
 
-def _items(own: AvroType, cursors: Cursors, depth: int, keeps: bool) -> list[Places]:
-    """Move past an array or a map. It is blocks of items, each after its count, and then a zero."""
-    places: list[Places] = []
-    rows, steps = np.arange(len(cursors)), 0
-    width = own.inner[0].width if own.kind == "array" else None
+def _items(node: AvroType, readers: ByteReaders, depth: int, keep: bool) -> list[ValueSpans]:
+    """Advance past an array or a map: blocks of items, each after its count, and then a zero."""
+    spans: list[ValueSpans] = []
+    rows, steps = np.arange(len(readers)), 0
+    width = node.inner[0].width if node.kind == "array" else None
     left = np.zeros(len(rows), np.int64)
     while len(rows):
-        going = cursors[rows]
-        going.count_step(steps := steps + 1)
+        active = readers[rows]
+        active.count_step(steps := steps + 1)
         if not left.all():
-            left[left == 0] = _block_counts(going, np.flatnonzero(left == 0))
-        goes_on = (left > 0) & (going.at < going.end)
+            left[left == 0] = _block_counts(active, np.flatnonzero(left == 0))
+        goes_on = (left > 0) & (active.at < active.end)
         if not goes_on.all():
-            going.fail_where((left > 0) & ~goes_on)
-            cursors.at[rows] = going.at
-            rows, left, going = rows[goes_on], left[goes_on], going[goes_on]
+            active.fail_where((left > 0) & ~goes_on)
+            readers.at[rows] = active.at
+            rows, left, active = rows[goes_on], left[goes_on], active[goes_on]
         if width:
-            block, left = going.spans(left * width), np.zeros_like(left)
-            places += [block.items(rows, width)] if keeps else []
+            block, left = active.spans(left * width), np.zeros_like(left)
+            spans += [block.items(rows, width)] if keep else []
         elif len(rows):
-            places += [Places(rows, going.at.copy(), going.end)] if keeps else []
-            if own.kind == "map":
-                _span(going)
-            _read(own.inner[0], going, (), depth)
+            spans += [ValueSpans(rows, active.at.copy(), active.end)] if keep else []
+            if node.kind == "map":
+                _span(active)
+            _read(node.inner[0], active, (), depth)
             left = left - 1
-        cursors.at[rows] = going.at
-    return places
+        readers.at[rows] = active.at
+    return spans
 
 
-def _block_counts(cursors: Cursors, rows: Ints) -> Ints:
-    """A negative count is followed by the block's length in bytes."""
-    own = cursors[rows]
-    counts = unzigzag(own.varints())
+def _block_counts(readers: ByteReaders, rows: Ints) -> Ints:
+    """Read the blocks' item counts. A negative one is followed by the block's length in bytes."""
+    at_block = readers[rows]
+    counts = unzigzag(at_block.varints())
     if len(negative := np.flatnonzero(counts < 0)):
-        (sized := own[negative]).pass_varints()
-        own.at[negative] = sized.at
-    cursors.at[rows] = own.at
+        (sized := at_block[negative]).skip_varints()
+        at_block.at[negative] = sized.at
+    readers.at[rows] = at_block.at
     return abs(counts.clip(-FAR, FAR))

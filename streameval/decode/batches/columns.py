@@ -1,4 +1,8 @@
-"""Making and joining raw columns. Each kind stands for a list, and these keep it compact."""
+"""Operations on raw columns that keep them compact.
+
+A column stands for a list of values. It is a list, a numpy array, a `Coded` (dictionary-encoded
+values), or a `Grid` (a matrix whose rows stand for lists or maps of numbers).
+"""
 
 import struct
 from collections.abc import Callable, Mapping, Sequence
@@ -12,20 +16,20 @@ import numpy as np
 
 from streameval.arrays import Bools, Ints, Rows, constant
 from streameval.decode.fields import Path, follow
-from streameval.decode.schemas.meanings import MICROS, Meaning, Moment
+from streameval.decode.schemas.logical_types import MICROS, Converter, EpochTime
 from streameval.events.raw import ABSENT, Coded, Grid, Values
 
-#: By path, the value that each of some messages has there.
-Found = dict[Path, Values]
+#: Each path has a column, with the value that each message has there.
+ByPath = dict[Path, Values]
 _REPEATABLE = {str, bytes, int, type(None)}
-_LAST_SECOND = 253_402_300_799  # of the year 9999
+_LAST_SECOND = 253_402_300_799  # It ends the year 9999.
 
 
-class UnfitError(Exception):
-    """The fast way can't read this."""
+class UnsupportedError(Exception):
+    """No batch decoder can read this, so the messages are decoded one by one."""
 
 
-def alike(value: Any, size: int) -> Coded:
+def repeated(value: Any, size: int) -> Coded:
     return Coded(constant(0, size), [value])
 
 
@@ -42,7 +46,7 @@ def where(values: Values, test: Callable[[Any], bool]) -> Bools:
 
 
 def where_is(values: Values, marker: object) -> Bools:
-    """For something that is no number and no container, such as None."""
+    """Return where a column has a marker that is no number and no container, such as None."""
     if isinstance(values, Coded):
         return where_is(values.distinct, marker).take(values.codes)
     if isinstance(values, np.ndarray | Grid) or marker not in values:
@@ -60,7 +64,7 @@ def where_list(values: Values) -> Bools:
 
 
 def coded(values: Values) -> Values:
-    """For values that are looked at several times. True and 1 become the same."""
+    """Dictionary-encode a column that is looked at several times. True and 1 become the same."""
     if isinstance(values, list) and len(values) > 1:
         with suppress(TypeError):
             codes = {value: code for code, value in enumerate(set(values))}
@@ -78,20 +82,21 @@ def first_present(choices: Sequence[Values]) -> Values:
     return column
 
 
-def mapped(values: Values, read: Meaning | None) -> Values:
-    if read is None:
+def mapped(values: Values, convert: Converter | None) -> Values:
+    if convert is None:
         return values
     if isinstance(values, Coded):
-        return Coded(values.codes, list(map(read, values.distinct)))
-    if isinstance(read, Moment) and (moments := _moments(values, read.per_second)) is not None:
-        return moments
+        return Coded(values.codes, list(map(convert, values.distinct)))
+    if isinstance(convert, EpochTime) and (times := _times(values, convert.per_second)) is not None:
+        return times
     values = as_list(values)
     if set(map(type, values)) <= _REPEATABLE:
-        read = {value: read(value) for value in set(values)}.__getitem__
-    return list(map(read, values))
+        convert = {value: convert(value) for value in set(values)}.__getitem__
+    return list(map(convert, values))
 
 
-def _moments(values: Values, per_second: int) -> Values | None:
+def _times(values: Values, per_second: int) -> Values | None:
+    """Convert counts since 1970 to datetimes at once, unless any is no integer or out of range."""
     if not isinstance(values, np.ndarray):
         if set(map(type, values)) != {int}:
             return None
@@ -109,7 +114,7 @@ def _moments(values: Values, per_second: int) -> Values | None:
 
 
 def followed(values: Values, path: Path) -> Values:
-    """What each value has at a path inside it."""
+    """Return what each value has at a path inside it."""
     if isinstance(values, Grid) and len(path) == 1:
         keys = values.keys or list(map(str, range(values.numbers.shape[1])))
         if path[0] in keys:
@@ -118,48 +123,35 @@ def followed(values: Values, path: Path) -> Values:
 
 
 def scattered(parts: Sequence[tuple[Rows, Values]], size: int, blank: Any = ABSENT) -> Values:
-    """One column, from some that each have some of its rows. A part's rows are in rising order."""
+    """Join columns that each have some of the rows, in rising order. Other rows are `blank`."""
     parts = [(rows, values) for rows, values in parts if len(values)]
     if len(parts) == 1 and len(parts[0][1]) == size:
         return parts[0][1]
     coded = [values for _, values in parts if isinstance(values, Coded)]
     if len(coded) == len(parts):
         codes = np.zeros(size, np.int64)
-        firsts = accumulate((len(own.distinct) for own in coded), initial=1)
-        for (rows, _), own, first in zip(parts, coded, firsts, strict=False):
-            codes[rows] = own.codes + first
-        return Coded(codes, [blank, *(value for own in coded for value in own.distinct)])
-    if (whole := _blank_like([values for _, values in parts], size)) is not None:
-        for rows, values in parts:
-            _numbers_of(whole)[rows] = _numbers_of(values)
-        return whole
+        firsts = accumulate((len(part.distinct) for part in coded), initial=1)
+        for (rows, _), part, first in zip(parts, coded, firsts, strict=False):
+            codes[rows] = part.codes + first
+        return Coded(codes, [blank, *(value for part in coded for value in part.distinct)])
+    kind, *others = (_numeric_type(values) for _, values in parts)
+    arrays: list[Any] = [getattr(values, "numbers", values) for _, values in parts]
+    if kind and all(other == kind for other in others) and sum(map(len, arrays)) == size:
+        whole = np.empty((size, *arrays[0].shape[1:]), arrays[0].dtype)
+        for (rows, _), array in zip(parts, arrays, strict=True):
+            whole[rows] = array
+        return Grid(whole, parts[0][1].keys) if isinstance(parts[0][1], Grid) else whole
     objects = np.full(size, blank, object)
     for rows, values in parts:
         objects[rows] = np.fromiter(as_list(values), object, len(values))
     return objects.tolist()  # type: ignore[no-any-return]
 
 
-def _blank_like(parts: Sequence[Values], size: int) -> Values | None:
-    """Room for all the parts, if they are numbers of one kind and leave no row empty."""
-    first = parts[0]
-    if sum(map(len, parts)) < size or any(type(own) is not type(first) for own in parts):
-        return None
-    if not isinstance(first, np.ndarray | Grid):
-        return None
-    numbers = [_numbers_of(own) for own in parts]
-    if any(
-        (own.dtype, own.shape[1:]) != (numbers[0].dtype, numbers[0].shape[1:]) for own in numbers
-    ):
-        return None
-    room = np.empty((size, *numbers[0].shape[1:]), numbers[0].dtype)
-    if isinstance(first, np.ndarray):
-        return room
-    is_alike = all(isinstance(own, Grid) and own.keys == first.keys for own in parts)
-    return Grid(room, first.keys) if is_alike else None
-
-
-def _numbers_of(values: Any) -> Any:
-    return values.numbers if isinstance(values, Grid) else values
+def _numeric_type(values: Values) -> object:
+    """Return what numeric columns must share to be joined as arrays, or None for other columns."""
+    if isinstance(values, Grid):
+        return values.numbers.dtype, values.numbers.shape[1:], values.keys
+    return (values.dtype, values.shape[1:]) if isinstance(values, np.ndarray) else None
 
 
 def records(fields: Mapping[str, Values], size: int) -> list[dict[str, Any]]:
@@ -168,7 +160,7 @@ def records(fields: Mapping[str, Values], size: int) -> list[dict[str, Any]]:
 
 
 def containers(owners: Ints, items: Values, keys: Values | None, size: int) -> Values:
-    """A list for each row, or with `keys` a map. `owners` has each item's row, in rising order."""
+    """Make a list of items for each row, or with `keys` a map. `owners` are their sorted rows."""
     counts = np.bincount(owners, minlength=size)
     are_numbers = isinstance(items, np.ndarray) and items.dtype == np.float64
     if are_numbers and len(items) and (counts == counts[0]).all():
@@ -186,11 +178,11 @@ def containers(owners: Ints, items: Values, keys: Values | None, size: int) -> V
 
 
 def _by_key(numbers: Any, keys: Coded) -> Grid | None:
-    """If every row has the same keys, in whatever order."""
+    """Make a grid if every row has the same keys, in whatever order."""
     codes = keys.codes.reshape(numbers.shape)
     if not (codes == codes[0]).all():
         order = codes.argsort(axis=1)
-        codes, numbers = (np.take_along_axis(own, order, axis=1) for own in (codes, numbers))
+        codes, numbers = np.take_along_axis(codes, order, 1), np.take_along_axis(numbers, order, 1)
     names = [keys.distinct[code] for code in codes[0].tolist()]
     is_alike = len(set(names)) == len(names) and (codes == codes[0]).all()
     return Grid(numbers, names) if is_alike else None

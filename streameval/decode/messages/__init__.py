@@ -1,1 +1,1 @@
-"""From Kafka messages, or lines of JSON, to raw columns."""
+"""Decodes Kafka messages, or lines of JSON, to raw columns."""

@@ -1,4 +1,4 @@
-"""Wrappers around an event: Kafka Connect's, and Debezium's changes."""
+"""Takes events out of the envelopes of Kafka Connect, Debezium and SageMaker."""
 
 import base64
 from collections.abc import Collection
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from streameval.decode.fields import MAX_PATH_DEPTH, Fields, Path, follow, unpacked
 from streameval.decode.schemas.connect import ConnectTypes
-from streameval.decode.schemas.meanings import MILLIS, Moment
+from streameval.decode.schemas.logical_types import MILLIS, EpochTime
 from streameval.errors import RejectError
 from streameval.events.labels import UNAVAILABLE
 from streameval.events.raw import ABSENT, Field
@@ -15,23 +15,23 @@ from streameval.events.raw import ABSENT, Field
 _CONNECT = frozenset({"schema", "payload"})
 #: Debezium's flattening transform adds this to each row.
 DELETED = "__deleted"
-#: Of a CloudEvent, and of a change in MongoDB.
-FOREIGN_KEYS = ("specversion", "updateDescription")
+#: These keys mark a CloudEvent and a change in MongoDB, which no batch decoder reads.
+ONE_BY_ONE_KEYS = ("specversion", "updateDescription")
 UPDATE = "u"
 ROW_OPERATIONS = ("c", "r", UPDATE)
 OTHER_OPERATIONS = ("d", "t", "m")
-#: When the database changed. The outer `ts_ms` is only when the connector read it.
+#: This is when the database changed. The outer `ts_ms` is only when the connector read it.
 CHANGE_TIME = ("source", "ts_ms")
 #: A row waits for its label while that is one of these. In Protobuf, a null text reads as empty.
 NO_LABELS = (None, "", UNAVAILABLE)
-#: How Debezium marks a large value that an update has left as it was: in text, text[] and int[].
+#: Debezium writes these for a large text, text[] or int[] that an update has left as it was.
 UNCHANGED = (UNAVAILABLE, [UNAVAILABLE], list(UNAVAILABLE.encode()))
-#: The key of SageMaker's data capture, whose parts each say how their `data` is encoded.
+#: SageMaker's data capture has this key, and each of its parts says how its `data` is encoded.
 CAPTURE, BASE64 = "captureData", "BASE64"
 
 
 class Envelope(Enum):
-    """The value is the path of the event's own fields."""
+    """How Debezium has wrapped a row, if at all. The value is the path of the row's fields."""
 
     NONE = None
     CHANGE = ("after",)
@@ -42,7 +42,7 @@ class Envelope(Enum):
         return self.value or ()
 
 
-class Change(NamedTuple):
+class RowChange(NamedTuple):
     """A row that Debezium saw. `after` is None where the change carries no event."""
 
     before: dict[str, Any] | None
@@ -50,40 +50,35 @@ class Change(NamedTuple):
     time: Any = ABSENT
 
 
-def is_foreign(keys: Collection[str]) -> bool:
-    """Whether a message with some of these keys might be one that only the general way reads."""
-    return _CONNECT.issubset(keys) or any(key in keys for key in FOREIGN_KEYS)
+def needs_one_by_one(keys: Collection[str]) -> bool:
+    """Tell whether a message with some of these keys might be one that no batch decoder reads."""
+    return _CONNECT.issubset(keys) or any(key in keys for key in ONE_BY_ONE_KEYS)
 
 
-def telling_keys(known: Collection[str]) -> list[str]:
-    """A message that has none of these is no envelope, unless the known keys make it one."""
+def envelope_keys(known: Collection[str]) -> list[str]:
+    """Return the keys that, beside the known ones, could make a message an envelope."""
     of_change = ("after", "before") if "op" in known else ("op",)
     return [*of_change, "payload" if "schema" in known else "schema", "specversion", DELETED]
 
 
 def envelope_of(keys: Collection[str]) -> Envelope:
-    """What a message with these keys looks like, inside any wrapper of Connect's."""
     if "op" in keys and ("after" in keys or "before" in keys):
         return Envelope.CHANGE
     return Envelope.FLATTENED if DELETED in keys else Envelope.NONE
 
 
 def is_wrapper(data: Any) -> bool:
+    """Tell whether this is Kafka Connect's object with a schema and a payload."""
     return isinstance(data, dict) and data.keys() == _CONNECT
 
 
-def payload_of(wrapper: dict[str, Any]) -> Any:
-    """With its decimals and dates read as its schema says."""
-    payload = follow(wrapper, ("payload",))
-    if payload is None:
-        raise RejectError("tombstone", "has a null payload")
-    return ConnectTypes.of(wrapper["schema"]).read(payload)
-
-
 def unwrap_connect(data: Any) -> Any:
+    """Return Connect's payload, with its decimals and dates converted, or other data as it is."""
     if not is_wrapper(data):
         return data
-    payload = payload_of(data)
+    if (payload := follow(data, ("payload",))) is None:
+        raise RejectError("tombstone", "has a null payload")
+    payload = ConnectTypes.of(data["schema"]).read(payload)
     # A flag's path may be written from the wrapper on, as it looks in the topic.
     return {"payload": payload, **payload} if isinstance(payload, dict) else payload
 
@@ -105,14 +100,14 @@ def deciding_labels(fields: Fields) -> tuple[Field, ...]:
     return tuple(name for name in fields.labels if name in fields.needed)[:1] or fields.labels
 
 
-def as_change(event: dict[str, Any]) -> Change | None:
+def as_change(event: dict[str, Any]) -> RowChange | None:
     envelope = envelope_of(event)
     if envelope is Envelope.FLATTENED:
-        return Change(None, None if follow(event, (DELETED,)) in ("true", True) else event)
+        return RowChange(None, None if follow(event, (DELETED,)) in ("true", True) else event)
     if envelope is Envelope.NONE:
         return None
     if event["op"] in OTHER_OPERATIONS:
-        return Change(None, None)
+        return RowChange(None, None)
     if event["op"] not in ROW_OPERATIONS or (after := _row_at(event, "after")) is None:
         return None
     before = _earlier_row(event, after) if event["op"] == UPDATE else None
@@ -122,18 +117,18 @@ def as_change(event: dict[str, Any]) -> Change | None:
         return {"payload": outer, **outer, **row}
 
     earlier = None if before is None else with_outer_paths(before)
-    return Change(earlier, with_outer_paths(after), follow(event, CHANGE_TIME))
+    return RowChange(earlier, with_outer_paths(after), follow(event, CHANGE_TIME))
 
 
 def _row_at(event: dict[str, Any], key: str) -> dict[str, Any] | None:
-    """MongoDB's is JSON in a string."""
+    """Return a change's row before or after it. MongoDB's is JSON in a string."""
     row = follow(event, (key,))
     row = _from_mongodb(unpacked(row)) if isinstance(row, str) else row
     return row if isinstance(row, dict) else None
 
 
 def _earlier_row(event: dict[str, Any], after: dict[str, Any]) -> dict[str, Any] | None:
-    """MongoDB has none by default, but tells which fields have changed."""
+    """Return the row before an update. MongoDB has none by default, but lists what has changed."""
     before = _row_at(event, "before")
     updated = unpacked(follow(event, ("updateDescription", "updatedFields")))
     if before is None and isinstance(updated, dict):
@@ -143,7 +138,7 @@ def _earlier_row(event: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]
 
 
 def _from_mongodb(value: Any, depth: int = 0) -> Any:
-    """Its extended JSON wraps some values in an object that names their type.
+    """Unwrap the values that MongoDB's extended JSON puts in an object that names their type.
 
     >>> _from_mongodb({"_id": {"$oid": "ab"}, "y": [{"$numberLong": "7"}]})
     {'_id': 'ab', 'y': ['7']}
@@ -151,8 +146,8 @@ def _from_mongodb(value: Any, depth: int = 0) -> Any:
     if depth > MAX_PATH_DEPTH or not isinstance(value, dict | list):
         return value
     if isinstance(value, list):
-        return [_from_mongodb(own, depth + 1) for own in value]
-    plain = {key: _from_mongodb(own, depth + 1) for key, own in value.items()}
+        return [_from_mongodb(item, depth + 1) for item in value]
+    plain = {key: _from_mongodb(item, depth + 1) for key, item in value.items()}
     if len(plain) == 1 and (kind := next(iter(plain))).startswith(("$number", "$oid", "$date")):
-        return Moment(MILLIS)(plain[kind]) if kind == "$date" else plain[kind]
+        return EpochTime(MILLIS)(plain[kind]) if kind == "$date" else plain[kind]
     return plain

@@ -1,4 +1,4 @@
-"""What an alarm's example shows of its message. It is read only when an alarm takes it."""
+"""Reads the id and fields that an alarm shows of an example message, once an alarm needs them."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -7,7 +7,7 @@ from typing import Any
 
 from streameval.decode.fields import EVENT_ID, Fields, find
 from streameval.decode.messages.framing import Framing
-from streameval.decode.messages.general import MessageReader
+from streameval.decode.messages.general import MessageDecoder
 from streameval.errors import RejectError
 from streameval.events.raw import ABSENT, Attribute, Column, Field
 from streameval.events.samples import Example, bounded
@@ -18,44 +18,46 @@ _KEPT_BYTES = 2048
 
 
 class ExampleReader:
+    """Decodes sampled messages a second time, for the fields that are only `shown`."""
+
     def __init__(self, shown: Fields, framing: Framing) -> None:
-        self._shown, self._reader = shown, MessageReader(shown, framing)
-        self._outside = {Field.ID: EVENT_ID} | shown.outside()
+        self._shown, self._decoder = shown, MessageDecoder(shown, framing)
+        self._outside = {Field.ID: EVENT_ID} | shown.outside
 
     def meet_keys(self, records: Records) -> None:
         """Have the keys' schema looked up with the batch, since no example can wait for it."""
-        for path in self._shown.outside().values():
-            self._reader.outside(records, -1, path)
+        for path in self._shown.outside.values():
+            self._decoder.key_or_header(records, -1, path)
 
     def teller(self, records: Records, index: int, place: Example) -> Callable[[], Example]:
-        own = Records(records.topic, [records.messages[index]], records.get)
-        tell = partial(self._tell, own, place)
+        """Return a function that adds a message's id and fields to its `place` in the topic."""
+        message = Records(records.topic, [records.messages[index]], records.get)
+        tell = partial(self._tell, message, place)
         return tell if len(records.values[index] or b"") <= _KEPT_BYTES else tell().copy
 
     def _tell(self, message: Records, place: Example) -> Example:
-        """Of a message that is an array of events, only the place can be told."""
+        """Return the example. For an array of events, it has only the message's place."""
         try:
-            event = self._reader.only_event(message, 0)
+            event = self._decoder.only_event(message, 0)
             values = {name: find(event, paths) for name, paths in self._shown.plan(event).items()}
         except RejectError:
             return place
         for name, path in self._outside.items():
-            if values.get(name, ABSENT) is ABSENT or name in self._shown.outside():
-                values[name] = self._reader.outside(message, 0, path)
+            if values.get(name, ABSENT) is ABSENT or name in self._shown.outside:
+                values[name] = self._decoder.key_or_header(message, 0, path)
         return place | shown(values)
 
 
 def shown(values: Mapping[Column, Any]) -> Example:
-    texts = {
-        name: _text(own) for name, own in values.items() if own is not ABSENT and own is not None
-    }
+    """Return an event's id and attributes as an example shows them, as short texts."""
     example = Example()
-    if Field.ID in texts:
-        example["id"] = texts[Field.ID]
-    if fields := {
-        bounded(name.name): own for name, own in texts.items() if isinstance(name, Attribute)
-    }:
-        example["fields"] = fields
+    for name, value in values.items():
+        if value is ABSENT or value is None:
+            continue
+        if name is Field.ID:
+            example = Example(id=_text(value)) | example
+        elif isinstance(name, Attribute):
+            example.setdefault("fields", {})[bounded(name.name)] = _text(value)
     return example
 
 

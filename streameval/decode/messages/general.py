@@ -1,98 +1,187 @@
-"""The general way to read a message: any framing, envelope, and number of events."""
+"""Decodes messages one by one, whatever their format, envelope and number of events.
 
-from collections.abc import Iterable, Iterator
+This defines how a message is read. The batch decoders are faster, and must give the same result.
+"""
+
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import dropwhile
 from typing import Any, NamedTuple
 
-from streameval.decode.fields import Fields, Plan, can_learn, find, follow
-from streameval.decode.lists import Lists, is_list_of_lists
-from streameval.decode.messages import kserve
-from streameval.decode.messages.defaults import Defaults
-from streameval.decode.messages.envelopes import (
-    NO_LABELS,
-    UNCHANGED,
-    Change,
-    Envelope,
-    as_change,
-    deciding_labels,
-    decode_capture,
-    envelope_of,
-    is_wrapper,
-    unwrap_connect,
-)
-from streameval.decode.messages.framing import Frame, Framing
-from streameval.decode.messages.json_text import decoded_again
-from streameval.decode.messages.unread import diagnosis
+from streameval.decode.fields import Fields, Plan, can_cache, find, follow, is_list_of_lists
+from streameval.decode.messages import envelopes, kserve
+from streameval.decode.messages.envelopes import Envelope, RowChange, as_change, envelope_of
+from streameval.decode.messages.framing import ID_HEADER, Frame, Framing
+from streameval.decode.messages.json_text import parse_json
 from streameval.decode.schemas import connect
+from streameval.decode.scrutiny import LabelLists, NullDefaults
 from streameval.errors import RejectError
 from streameval.events.raw import ABSENT, LABELS, MAY_BE_SETS, Column, Field
 from streameval.kafka.records import Records
 
 MAX_MESSAGE_BYTES = 1 << 20
 MAX_EVENTS = 100_000
-ID_HEADER = "__value_schema_id"
 _MAX_PLANS = 64
 
-#: The raw value of each field that an event has.
+#: A row has the raw value of each field that an event has.
 Row = dict[Column, Any]
 
 
 class _OneHotRow(Row):
-    """A row with one-hot labels. The other messages tell whether it is an event, or a batch."""
+    """A row with one-hot labels. The other messages tell whether it is one event, or several."""
 
 
-class Opened(NamedTuple):
-    """A message's value, from its bytes to its data."""
+class ParsedMessage(NamedTuple):
+    """A message's value at each stage, from its bytes to its data."""
 
     value: bytes
     frame: Frame
-    #: What the frame holds, and what is inside any wrapper or second encoding.
+    #: This is what the bytes decode to, and `payload` is that without Kafka Connect's wrapper.
     outer: Any
+    payload: Any
+    is_wrapped: bool
+    #: This is the payload with any second encoding undone, and with its logical types converted.
     data: Any
 
 
-class Reading(NamedTuple):
-    #: None at all if the message rightly carries no event, as a row's deletion.
-    rows: list[Row | RejectError]
-    #: Where the fast way may learn from it.
-    opened: Opened | None = None
+class MessageDecoder:
+    """Decodes single messages of one topic to rows, and notes what they show about the topic."""
 
-
-class MessageReader:
     def __init__(self, fields: Fields, framing: Framing) -> None:
-        self.lists, self.defaults = Lists(), Defaults()
-        self.inferences = kserve.Inferences(fields)
-        #: Whether any message has had a header that changes how it is read.
-        self.has_met_headers = False
-        #: Whether any message has been a change of Debezium's, and whether any has been Protobuf.
-        self.has_met_changes = self.has_met_protobuf = False
+        self.lists, self.defaults = LabelLists(), NullDefaults()
+        self.kserve = kserve.InferenceLog(fields)
+        #: These tell whether any message has had a header that changes how it is read, has been a
+        #: Debezium change, or has been Protobuf.
+        self.has_seen_headers = self.has_seen_changes = self.has_seen_protobuf = False
         self._fields, self._framing = fields, framing
-        self._needed = [name for name in fields.needed if name not in fields.outside()]
-        #: The binary schema that was last asked about nulls.
-        self._noted: object = None
+        self._needed = [name for name in fields.needed if name not in fields.outside]
+        self._last_noted_schema: object = None
         self._plans: dict[tuple[str, ...], Plan] = {}
 
-    def read(self, records: Records, index: int) -> Reading:
+    def decode(
+        self, records: Records, index: int
+    ) -> tuple[list[Row | RejectError], ParsedMessage | None]:
+        """Return a row or an error for each event, and the message if its layout may be cached.
+
+        There are no rows if the message rightly carries no event, such as a row's deletion.
+        """
         if attributes := kserve.in_headers(records.headers(index)):
-            self.has_met_headers = True
-            if not self.inferences.counts(attributes):  # unread: it may be huge, or no JSON
-                return Reading([])
-        opened = self._open(records, index)
-        data = opened.data
+            self.has_seen_headers = True
+            if not self.kserve.accept(attributes):  # It isn't parsed: it may be huge, or no JSON.
+                return [], None
+        message = self._parse(records, index)
+        data = message.data
         if not attributes and (attributes := kserve.in_value(data)):
-            if not self.inferences.counts(attributes):
-                return Reading([])
+            if not self.kserve.accept(attributes):
+                return [], None
             data = kserve.body_of(data)
         if attributes:
-            return Reading([*self.expanded(self.inferences.row(attributes, data, self._row))])
+            return [*self._expanded(self.kserve.row(attributes, data, self._row))], None
         if (listed := self._listed_events(data)) or isinstance(data, list):
-            return Reading(self._rows_of_array(listed or data))
+            return self._rows_of_array(listed or data), None
         rows = self._rows_of(data)
-        if opened.frame.schema not in (None, self._noted) or is_wrapper(opened.outer):
-            self._note_schema(opened)
-        # After an empty list, the fast way would miss the events in the next.
-        return Reading([*rows], opened if listed is None else None)
+        if message.frame.schema not in (None, self._last_noted_schema) or message.is_wrapped:
+            self._note_null_defaults(message)
+        # A layout that was cached from an empty list would miss the events in the next one.
+        return [*rows], message if listed is None else None
+
+    def find_transformers(self, records: Records, indices: list[int]) -> None:
+        """Look ahead for KServe's transformers, whose responses come after their predictors'."""
+        for index in indices:
+            headers, attributes = records.headers(index), None
+            if headers.get("ce_component") == kserve.TRANSFORMER:
+                attributes = kserve.in_headers(headers)
+            elif kserve.TRANSFORMER in (records.values[index] or b""):
+                with suppress(RejectError):
+                    attributes = kserve.in_value(self._parse(records, index).data)
+            if attributes:
+                self.kserve.note_component(attributes)
+
+    def first_event(self, records: Records, index: int) -> dict[str, Any]:
+        """Return the first event, with all its keys, of a message that was decoded before."""
+        data = self._parse(records, index).data
+        return _first_event(self._listed_events(data) or data)
+
+    def only_event(self, records: Records, index: int) -> dict[str, Any]:
+        """Return a message's event with all its keys, or nothing if it is an array of events."""
+        data = self._parse(records, index).data
+        return {} if isinstance(data, list) else _first_event(data)
+
+    def format_of(self, records: Records, index: int) -> str | None:
+        """Describe a message's format in words, or return None if it can't be parsed."""
+        if kserve.is_logged(records.headers(index)):
+            return "KServe"
+        try:
+            _, frame, _, _, is_wrapped, data = self._parse(records, index)
+        except RejectError:
+            return None
+        parts = [frame.schema.name if frame.schema else "JSON Schema" if frame.prefix else "JSON"]
+        parts += ["Connect's wrapper"] * is_wrapped + ["KServe"] * bool(kserve.in_value(data))
+        if isinstance(data, dict) and envelope_of(data) is not Envelope.NONE:
+            parts.append("Debezium")
+        return " with ".join(parts)
+
+    def key_or_header(self, records: Records, index: int, path: str) -> Any:
+        """Return the value of `@key`, `@key.PATH` or `@header.NAME`."""
+        if path.startswith("@header."):
+            value = records.headers(index).get(path.removeprefix("@header."), ABSENT)
+        else:
+            value = self._in_key(records, index, tuple(path.split(".")[1:]))
+        return value.decode(errors="surrogateescape") if isinstance(value, bytes) else value
+
+    def _in_key(self, records: Records, index: int, steps: tuple[str, ...]) -> Any:
+        if (key := records.key(index)) is None:
+            return ABSENT
+        data: Any = key
+        id_header = records.headers(index).get("__key_schema_id")
+        if key[:1] in b'{["' or self._framing.is_framed(key, id_header):
+            with suppress(
+                RejectError
+            ):  # A key that only looks like JSON or a frame stays as it is.
+                frame = self._framing.frame(key, id_header, "key")
+                data = envelopes.unwrap_connect(frame.read(key[:MAX_MESSAGE_BYTES]))
+        with suppress(RejectError):
+            return find(data, ((".".join(steps),), steps)) if steps else data
+        return ABSENT
+
+    def _parse(self, records: Records, index: int) -> ParsedMessage:
+        value = records.values[index]
+        if value is None:
+            raise RejectError("tombstone", "has a null value")
+        if len(value) > MAX_MESSAGE_BYTES:
+            raise RejectError("too_large", f"has {len(value)} bytes, over the limit of 1 MiB")
+        headers = records.headers(index)
+        if id_header := headers.get(ID_HEADER):
+            self.has_seen_headers = True
+        try:
+            frame = self._framing.frame(value, id_header)
+            data = outer = frame.read(value)
+        except RejectError as error:
+            detail = None if id_header else self._framing.explain_unreadable(value, headers)
+            raise RejectError(error.reason, detail or error.detail) from None
+        self.has_seen_protobuf |= hasattr(frame.schema, "descriptor")
+        if isinstance(outer, str) and outer.lstrip().startswith(("{", "[")):
+            data = parse_json(outer.encode(errors="surrogatepass"))  # It was encoded twice.
+        data = envelopes.decode_capture(envelopes.unwrap_connect(data))
+        is_wrapped = envelopes.is_wrapper(outer)
+        payload = outer["payload"] if is_wrapped else outer
+        return ParsedMessage(value, frame, outer, payload, is_wrapped, data)
+
+    def _note_null_defaults(self, message: ParsedMessage) -> None:
+        """Ask the message's schema what Connect's converter writes for a label that is null."""
+        data, schema = message.data, message.frame.schema
+        envelope, change = envelope_of(data), as_change(data)
+        row = (change and (change.after or follow(data, ("before",)))) or data
+        plan, root = self._plan(row if isinstance(row, dict) else data), envelope.root
+        for label in () if self._fields.exact_labels else self._fields.labels:
+            for path in plan.get(label, ())[:1]:
+                self._last_noted_schema = schema
+                inside = root + tuple(dropwhile(("payload", *root).__contains__, path))
+                if schema:
+                    default = schema.null_default(inside, envelope is not Envelope.NONE)
+                else:
+                    default = connect.null_default(message.outer["schema"], inside)
+                self.defaults.note_schema(label, default)
 
     def _listed_events(self, data: Any) -> list[Any] | None:
         """Return the events of an object that has them in one of its lists, if that is so.
@@ -101,7 +190,7 @@ class MessageReader:
         """
         if not isinstance(data, dict) or self._is_event(data) or as_change(data):
             return None
-        values = {key: _opened(data, key) for key in data}
+        values = {key: _value_at(data, key) for key in data}
         shared = {key: value for key, value in values.items() if not isinstance(value, list)}
         lists = [key for key in values if key not in shared]
         found = [
@@ -113,7 +202,7 @@ class MessageReader:
         return [] if [] in values.values() else None
 
     def _items(self, key: str, items: list[Any]) -> list[Any]:
-        """A flag's path may begin with the key of the list."""
+        """Put each item under its list's key too, if a flag's path begins with that key."""
         if not any(path.startswith(f"{key}.") for path in self._fields.given.values()):
             return items
         return [{key: item, **item} if isinstance(item, dict) else item for item in items]
@@ -123,18 +212,6 @@ class MessageReader:
             return False
         plan = self._plan(data)
         return all(find(data, plan.get(name, ())) is not ABSENT for name in self._needed)
-
-    def meet_components(self, records: Records, indices: list[int]) -> None:
-        """Before a batch is read, since a predictor's response comes before its transformer's."""
-        for index in indices:
-            headers, attributes = records.headers(index), None
-            if headers.get("ce_component") == kserve.TRANSFORMER:
-                attributes = kserve.in_headers(headers)
-            elif kserve.TRANSFORMER in (records.values[index] or b""):
-                with suppress(RejectError):
-                    attributes = kserve.in_value(self._open(records, index).data)
-            if attributes:
-                self.inferences.meet(attributes)
 
     def _rows_of_array(self, events: list[Any]) -> list[Row | RejectError]:
         _check_count(len(events))
@@ -146,167 +223,85 @@ class MessageReader:
                 rows.append(error.with_traceback(None))
             _check_count(len(rows) or 1)
         for position, row in enumerate(rows if Field.ID in self._fields.needed else ()):
-            # These share the id in the key or a header.
+            # Events without an id share the one in the message's key or header.
             if isinstance(row, dict) and row.get(Field.ID, ABSENT) is ABSENT:
                 row[Field.POSITION] = position, len(rows)
         return rows
 
-    def _note_schema(self, opened: Opened) -> None:
-        """Ask the message's schema what Connect's converter writes for a label that is null."""
-        envelope, schema = envelope_of(opened.data), opened.frame.schema
-        change, root = as_change(opened.data), envelope.root
-        row = (change and (change.after or follow(opened.data, ("before",)))) or opened.data
-        plan = self._plan(row if isinstance(row, dict) else opened.data)
-        for label in () if self._fields.exact_labels else self._fields.labels:
-            for path in plan.get(label, ())[:1]:
-                self._noted = schema
-                inside = root + tuple(dropwhile(("payload", *root).__contains__, path))
-                self.defaults.note_schema(
-                    label,
-                    schema.null_as(inside, envelope is not Envelope.NONE)
-                    if schema
-                    else connect.null_as(opened.outer["schema"], inside),
-                )
-
-    def example(self, records: Records, index: int) -> dict[str, Any]:
-        """The first event of a message that was read before, to explain a reject with."""
-        data = self._open(records, index).data
-        return _first_event(self._listed_events(data) or data)
-
-    def only_event(self, records: Records, index: int) -> dict[str, Any]:
-        """As `example`, but empty for an array of events."""
-        data = self._open(records, index).data
-        return {} if isinstance(data, list) else _first_event(data)
-
-    def format_of(self, records: Records, index: int) -> str | None:
-        """In words, unless the message can't be opened."""
-        if kserve.is_logged(records.headers(index)):
-            return "KServe"
-        try:
-            _, frame, outer, data = self._open(records, index)
-        except RejectError:
-            return None
-        parts = [frame.schema.name if frame.schema else "JSON Schema" if frame.prefix else "JSON"]
-        parts += ["Connect's wrapper"] * is_wrapper(outer) + ["KServe"] * bool(
-            kserve.in_value(data)
-        )
-        if isinstance(data, dict) and envelope_of(data) is not Envelope.NONE:
-            parts.append("Debezium")
-        return " with ".join(parts)
-
-    def outside(self, records: Records, index: int, path: str) -> Any:
-        """The value of `@key`, `@key.PATH` or `@header.NAME`."""
-        value = self._outside(records, index, path)
-        return value.decode(errors="surrogateescape") if isinstance(value, bytes) else value
-
-    def _outside(self, records: Records, index: int, path: str) -> Any:
-        if path.startswith("@header."):
-            return records.headers(index).get(path.removeprefix("@header."), ABSENT)
-        if (key := records.key(index)) is None:
-            return ABSENT
-        data: Any = key
-        steps = tuple(path.split(".")[1:])
-        id_header = records.headers(index).get("__key_schema_id")
-        if key[:1] in b'{["' or self._framing.is_framed(key, id_header):
-            with suppress(RejectError):  # if it only looks like JSON or a frame, it is as it is
-                frame = self._framing.frame(key, id_header, "key")
-                data = unwrap_connect(frame.read(key[:MAX_MESSAGE_BYTES]))
-        with suppress(RejectError):
-            return find(data, ((".".join(steps),), steps)) if steps else data
-        return ABSENT
-
-    def _open(self, records: Records, index: int) -> Opened:
-        value = records.values[index]
-        if value is None:
-            raise RejectError("tombstone", "has a null value")
-        if len(value) > MAX_MESSAGE_BYTES:
-            raise RejectError("too_large", f"has {len(value)} bytes, over the limit of 1 MiB")
-        headers = records.headers(index)
-        if id_header := headers.get(ID_HEADER):
-            self.has_met_headers = True
-        try:
-            frame = self._framing.frame(value, id_header)
-            outer = frame.read(value)
-        except RejectError as error:
-            found = None if id_header else diagnosis(value, headers, bool(self._framing.unnamed))
-            raise RejectError(error.reason, found or error.detail) from None
-        self.has_met_protobuf |= hasattr(frame.schema, "descriptor")
-        return Opened(value, frame, outer, decode_capture(unwrap_connect(decoded_again(outer))))
-
-    def _rows_of(self, event: Any) -> Iterator[Row]:
+    def _rows_of(self, event: Any) -> Iterable[Row]:
         if not isinstance(event, dict):
             raise RejectError("malformed", 'is not an object such as {"y_true": 1, "y_pred": 0}')
         change = as_change(event)
         row = self._changed_row(change) if change else self._row(event)
         if row is None:
-            return iter(())
+            return ()
+        if not self._fields.tagged:
+            return self.events_of(row)
         # Whether a flat list is a set may depend on the model, which the extractor looks at.
-        if self._fields.tagged and not any(map(is_list_of_lists, map(row.get, LABELS))):
-            return iter((row,))
-        return self.expanded(row) if self._fields.tagged else self.events_of(row)
+        return self._expanded(row) if any(map(is_list_of_lists, map(row.get, LABELS))) else (row,)
 
-    def _changed_row(self, change: Change) -> Row | None:
-        """Unless the row is gone, gets its label in a later update, or has had it before."""
-        self.has_met_changes = True
+    def _changed_row(self, change: RowChange) -> Row | None:
+        """Return a change's row, unless that is deleted, has no label yet, or had it before."""
+        self.has_seen_changes, labels = True, self._fields.labels
         if change.after is None:
             return None
         row = self._row(change.after)
-        unchanged = [name for name in self._fields.labels if row.get(name) in UNCHANGED]
+        unchanged = [name for name in labels if row.get(name) in envelopes.UNCHANGED]
         if unchanged and Field.ID not in self._fields.needed:
             return None
-        row |= dict.fromkeys(unchanged, ABSENT)  # a join has had that side, and may need the other
-        deciding = deciding_labels(self._fields)
-        if all(name in unchanged or row.get(name, ABSENT) in NO_LABELS for name in deciding):
+        row |= dict.fromkeys(unchanged, ABSENT)  # A join has had that side, and may need the other.
+        deciding, no_labels = envelopes.deciding_labels(self._fields), envelopes.NO_LABELS
+        if all(name in unchanged or row.get(name, ABSENT) in no_labels for name in deciding):
             return None
         if change.before is not None:
             before = self._row(change.before)
-            if all(before.get(own, ABSENT) == row.get(own, ABSENT) for own in self._fields.labels):
+            if all(before.get(name, ABSENT) == row.get(name, ABSENT) for name in labels):
                 return None
         if row.get(Field.TIME) in (None, ABSENT):
             row[Field.TIME] = change.time
         return row
 
-    def _listed_labels(self, row: Row) -> list[list[Any]]:
-        """Return the row's labels if all are lists, and otherwise none."""
-        names = (name for name in self._fields.labels if name in row or name in self._fields.needed)
-        labels = [row.get(name, ABSENT) for name in names]
-        return labels if all(isinstance(label, list) for label in labels) else []
-
-    def events_of(self, row: Row) -> Iterator[Row]:
-        """As `expanded`, but a row whose lists may be one-hot stays whole until it is `settled`."""
+    def events_of(self, row: Row) -> Iterable[Row]:
+        """Return a row's events. One whose lists may be one-hot waits for `resolve_one_hot`."""
         if not (labels := self._listed_labels(row)):
-            return iter((row,))
+            return (row,)
         arrays = {name: len(value) for name, value in row.items() if isinstance(value, list)}
-        # Only a batch has several ids or times.
+        # Only several events have several ids or times.
         if self._fields.exact_labels or arrays.keys() - {*MAY_BE_SETS, Field.SCORE}:
-            return self.expanded(row)
-        fits = len(set(arrays.values())) == 1 and _are_shares(row.get(Field.SCORE))
-        return iter((_OneHotRow(row),)) if self.lists.note(labels, fits) else self.expanded(row)
+            return self._expanded(row)
+        fits = len(set(arrays.values())) == 1 and _may_be_probabilities(row.get(Field.SCORE))
+        return (_OneHotRow(row),) if self.lists.note(labels, fits) else self._expanded(row)
 
-    def settled(self, row: Row) -> Iterable[Row]:
+    def resolve_one_hot(self, row: Row) -> Iterable[Row]:
         """Return the events of a row, once the messages around it have been seen too."""
         if type(row) is not _OneHotRow:
             return (row,)
         if not self.lists.are_one_hot:
-            return self.expanded(row)
-        self.lists.note_read(as_one_hot=1)
+            return self._expanded(row)
+        self.lists.counts["as_one_hot"] += 1
         return (row,)
 
-    def expanded(self, row: Row) -> Iterator[Row]:
-        """Parallel arrays are an event for each position. Other fields may be shared by all."""
+    def _expanded(self, row: Row) -> Iterable[Row]:
+        """Return an event for each position of parallel arrays. All share the other fields."""
         if not (labels := self._listed_labels(row)):
-            return iter((row,))
+            return (row,)
         size = len(labels[0])
         arrays = {name: value for name, value in row.items() if isinstance(value, list)}
         if len(set(map(len, arrays.values()))) > 1:
             lengths = ", ".join(f"{name} has {len(value)}" for name, value in arrays.items())
             raise RejectError("malformed", f"has arrays of different lengths: {lengths}")
         _check_count(size)
-        self.lists.note_read(in_batches=size)
+        self.lists.counts["in_batches"] += size
         if Field.ID in self._fields.needed and Field.ID not in arrays:
             arrays[Field.POSITION] = [(position, size) for position in range(size)]
         items = zip(*arrays.values(), strict=True)
-        return (row | dict(zip(arrays, each, strict=True)) for each in items)
+        return (row | dict(zip(arrays, values, strict=True)) for values in items)
+
+    def _listed_labels(self, row: Row) -> list[list[Any]]:
+        """Return the row's labels if all are lists, and otherwise none."""
+        names = (name for name in self._fields.labels if name in row or name in self._fields.needed)
+        labels = [row.get(name, ABSENT) for name in names]
+        return labels if all(isinstance(label, list) for label in labels) else []
 
     def _row(self, event: dict[str, Any]) -> Row:
         row = {name: find(event, paths) for name, paths in self._plan(event).items()}
@@ -319,7 +314,7 @@ class MessageReader:
         keys = tuple(event)
         if (plan := self._plans.get(keys)) is None:
             plan = {name: paths for name, paths in self._fields.plan(keys).items() if paths}
-            if can_learn(keys):
+            if can_cache(keys):
                 if len(self._plans) >= _MAX_PLANS:
                     self._plans.clear()
                 self._plans[keys] = plan
@@ -335,14 +330,15 @@ def _first_event(data: Any) -> dict[str, Any]:
     return event
 
 
-def _opened(event: dict[str, Any], key: str) -> Any:
+def _value_at(event: dict[str, Any], key: str) -> Any:
+    """Return a key's value. One that is decoded lazily stays undecoded if it is damaged."""
     with suppress(RejectError):
         return follow(event, (key,))
     return event[key]
 
 
-def _are_shares(scores: Any) -> bool:
-    """Whether a list of scores, if there is one, adds up to 1 as one event's probabilities do."""
+def _may_be_probabilities(scores: Any) -> bool:
+    """Tell whether a list of scores, if there is one, adds up to 1 as one event's do."""
     with suppress(TypeError, OverflowError):
         return not isinstance(scores, list) or bool(abs(sum(scores) - 1) < 0.02)
     return False

@@ -1,4 +1,4 @@
-"""The general way to decode JSON: slower, for any text that a producer may have written."""
+"""Parses any JSON that a producer may have written, including what strict parsers refuse."""
 
 import json
 from typing import Any
@@ -7,7 +7,7 @@ import msgspec
 
 from streameval.errors import RejectError
 
-_MAX_DIGITS = 4000  # int() refuses a little more than this
+_MAX_DIGITS = 4000  # int() refuses a little more than this.
 
 
 def _integer(digits: str) -> int | float:
@@ -19,7 +19,7 @@ _lenient = json.JSONDecoder(parse_int=_integer).decode
 
 
 def parse_json(value: bytes) -> Any:
-    """What is wrong inside one field (a bare NaN, a bad byte) is left for that field's reader."""
+    """Parse a value. A bare NaN or a bad byte in one field is left to that field's validation."""
     try:
         try:
             return _strict(value)
@@ -30,10 +30,3 @@ def parse_json(value: bytes) -> Any:
     except ValueError as error:
         detail = f"is not JSON ({error})" if value.strip() else "is empty"
         raise RejectError("malformed", detail) from None
-
-
-def decoded_again(data: Any) -> Any:
-    """Some producers encode a message twice."""
-    if isinstance(data, str) and data.lstrip().startswith(("{", "[")):
-        return parse_json(data.encode(errors="surrogatepass"))
-    return data

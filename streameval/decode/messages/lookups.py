@@ -1,4 +1,4 @@
-"""What the registry has said about one topic's schema ids. It is asked on other threads."""
+"""Caches what the schema registry says about schema ids, and asks it on other threads."""
 
 import math
 import threading
@@ -12,7 +12,7 @@ from streameval.errors import NotYetError, RejectError
 
 T = TypeVar("T")
 R = TypeVar("R")
-#: A schema id as a message has it, and whether it is of the "key" or the "value".
+#: This is a schema id as a message has it, and whether it is of the "key" or the "value".
 Id = tuple[bytes, str]
 
 MAX_SCHEMAS, _MAX_REFUSALS, _REMEMBER_REFUSALS = 1000, 10_000, 300.0
@@ -29,21 +29,23 @@ class PendingError(NotYetError):
     """The registry is being asked. Call again with the same messages."""
 
 
-class Lookups(Generic[T]):
-    """A batch is read once to find the ids that are new, and again when all have their answers."""
+class SchemaCache(Generic[T]):
+    """The schemas of one topic, by id.
+
+    Unless it `blocks`, it raises `PendingError` where it would wait for the registry.
+    """
 
     def __init__(self, look_up: Callable[[bytes, str], T], blocks: bool) -> None:
-        """Unless it `blocks`, it raises `PendingError` where it would wait for the registry."""
         self._look_up, self._blocks = look_up, blocks
         self._found: dict[Id, T] = {}
-        #: Each with the time until which it holds. It holds in any case for the batch at hand.
+        #: A refusal holds until the time beside it, and in any case for the batch at hand.
         self._refused: dict[Id, tuple[RejectError, float]] = {}
         self._missed: Counter[Id] = Counter()
         self._threads: list[threading.Thread] = []
         self._failure: Exception | None = None
 
     def get(self, schema_id: Id) -> T:
-        """An id that is new is a reject for now."""
+        """Return an id's schema. A new id is noted, and its message is rejected for now."""
         if found := self._found.get(schema_id):
             return found
         if schema_id not in self._refused:
@@ -51,10 +53,10 @@ class Lookups(Generic[T]):
         refusal, _ = self._refused.get(schema_id, (_UNASKED, 0))
         raise RejectError(refusal.reason, refusal.detail)
 
-    def settled(self, read: Callable[[], R]) -> R:
-        """Return what `read` gives once it has met no new id."""
+    def with_schemas(self, read: Callable[[], R]) -> R:
+        """Read a batch. If that meets new ids, look them up and read the batch again."""
         if not self._threads:
-            self._forget()
+            self._evict()
         while True:
             self._await_answers()
             result = read()
@@ -73,12 +75,13 @@ class Lookups(Generic[T]):
             raise failure
 
     def _ask(self) -> None:
-        """Without the registry's header, each message seems to have another id, mostly a huge one.
+        """Start threads that look up the new ids.
 
+        Without the registry's header, each message seems to have another id, mostly a huge one.
         So in a flood of those, one that only a single message has is not asked for.
         """
         missed, self._missed = self._missed, Counter()
-        suspects = [each for each, count in missed.items() if count == 1 and _is_huge(each)]
+        suspects = [key for key, count in missed.items() if count == 1 and _is_huge(key)]
         if len(suspects) > _FLOOD and not any(map(_is_huge, self._found)):
             if sum(map(_is_huge, self._refused)) >= _FLOOD:
                 self._refused |= dict.fromkeys(suspects, (_UNASKED, -math.inf))
@@ -92,23 +95,23 @@ class Lookups(Generic[T]):
             thread.start()
 
     def _work(self, queue: deque[Id]) -> None:
-        with suppress(IndexError):  # the queue is empty
+        with suppress(IndexError):  # The queue is empty.
             while not self._failure:
                 schema_id = queue.popleft()
                 try:
                     self._found[schema_id] = self._look_up(*schema_id)
                 except RejectError as error:
-                    refusal = RejectError(error.reason, error.detail)  # without its traceback
+                    refusal = RejectError(error.reason, error.detail)  # It has no traceback.
                     self._refused[schema_id] = refusal, time.monotonic() + _REMEMBER_REFUSALS
                 except Exception as error:
                     self._failure = error
 
-    def _forget(self) -> None:
+    def _evict(self) -> None:
         now, refused = time.monotonic(), list(self._refused.items())[-_MAX_REFUSALS:]
-        self._refused = {each: refusal for each, refusal in refused if refusal[1] > now}
+        self._refused = {key: refusal for key, refusal in refused if refusal[1] > now}
         self._found = dict(list(self._found.items())[-MAX_SCHEMAS:])
 
 
 def _is_huge(schema_id: Id) -> bool:
-    """Whether it is a number over 16 million. Registries count up from 1, or from 100,001."""
+    """Tell whether an id is over 16 million. Registries count up from 1, or from 100,001."""
     return len(schema_id[0]) == 5 and schema_id[0][1] > 0

@@ -1,1 +1,1 @@
-"""Values that come with a schema, one at a time: Avro, Protobuf and Kafka Connect's JSON."""
+"""Reads the schemas of Avro, Protobuf and Kafka Connect, and single values that follow them."""

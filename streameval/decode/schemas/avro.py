@@ -1,4 +1,4 @@
-"""An Avro schema: its types, and a value of it as fastavro reads that."""
+"""Parses an Avro schema into a tree of types, and decodes single values of it with fastavro."""
 
 import io
 import json
@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, cast
 
 import fastavro
@@ -13,24 +14,15 @@ from fastavro import _read_py
 from fastavro.read import LOGICAL_READERS
 
 from streameval.decode.fields import Path
-from streameval.decode.schemas.connect import StandIn
-from streameval.decode.schemas.meanings import (
-    MICROS,
-    MILLIS,
-    NANOS,
-    Meaning,
-    Moment,
-    Scaled,
-    TimeOfDay,
-    connect_meaning,
-    day,
-)
+from streameval.decode.schemas import logical_types
+from streameval.decode.schemas.connect import NullDefault
+from streameval.decode.schemas.logical_types import MICROS, MILLIS, NANOS, Converter, EpochTime
 from streameval.errors import RejectError
 
-#: Values that take no bytes, in one record. A few bytes could otherwise stand for billions.
+#: A record may have so many values that take no bytes. A few bytes could else stand for billions.
 MAX_EMPTY_VALUES = 100
 _WIDTHS = {"null": 0, "boolean": 1, "float": 4, "double": 8}
-#: All that it takes to read a value. Avro's defaults and aliases play no part, and may be invalid.
+#: Only these are needed to read a value. Defaults and aliases play no part, and may be invalid.
 _NEEDED = ("name", "namespace", "symbols", "size", "connect.default")
 _UNITS = {"millis": MILLIS, "micros": MICROS, "nanos": NANOS}
 
@@ -41,50 +33,49 @@ def _uuid(value: Any) -> Any:
     return value
 
 
-_LOGICAL: dict[str, Meaning] = {
-    "date": day,
+_LOGICAL: dict[str, Converter] = {
+    "date": logical_types.day,
     "uuid": _uuid,
-    **{f"time-{name}": TimeOfDay(unit) for name, unit in _UNITS.items()},
-    **{f"timestamp-{name}": Moment(unit) for name, unit in _UNITS.items()},
-    **{f"local-timestamp-{name}": Moment(unit) for name, unit in _UNITS.items()},
+    **{f"time-{name}": partial(logical_types.time_of_day, unit) for name, unit in _UNITS.items()},
+    **{f"timestamp-{name}": EpochTime(unit) for name, unit in _UNITS.items()},
+    **{f"local-timestamp-{name}": EpochTime(unit) for name, unit in _UNITS.items()},
 }
 
 
-def _read_meaning(value: Any, schema: Any, _reader_schema: Any) -> Any:
-    return schema["meaning"](value)
+def _convert(value: Any, schema: Any, _reader_schema: Any) -> Any:
+    return schema["convert"](value)
 
 
 # fastavro's own logical types raise for a value out of range, so each is replaced by this one.
-_OWN_LOGICAL_TYPE = "streameval"
-LOGICAL_READERS.update(
-    {
-        f"{kind}-{_OWN_LOGICAL_TYPE}": _read_meaning
-        for kind in ("int", "long", "string", "bytes", "fixed", "record")
-    }
-)
+_OUR_LOGICAL_TYPE = "streameval"
+for _kind in ("int", "long", "string", "bytes", "fixed", "record"):
+    LOGICAL_READERS[f"{_kind}-{_OUR_LOGICAL_TYPE}"] = _convert
 
 
 @dataclass(eq=False)
 class AvroType:
-    #: As Avro names it, or `union`.
+    """One node of a schema, as the batch decoder walks it."""
+
+    #: The kind is Avro's name for the type, or `union`.
     kind: str
-    meaning: Meaning | None = None
-    #: The bytes that it takes, if that is always the same.
+    convert: Converter | None = None
+    #: A value takes so many bytes, if that is always the same.
     width: int | None = None
     empty_values: int = 0
     fields: dict[str, "AvroType"] = field(default_factory=dict)
-    #: A union's branches, or the one type of an array's or a map's items.
+    #: These are a union's branches, or the one type of an array's or a map's items.
     inner: list["AvroType"] = field(default_factory=list)
     symbols: Sequence[str] = ()
-    #: The default of the column from which Connect's converter has made this type.
+    #: This is the default of the column from which Connect's converter has made this type.
     default: Any = None
 
 
 class AvroSchema:
+    """A writer's schema. Each of its `references` comes after those that it refers to."""
+
     name = "Avro"
 
     def __init__(self, text: str, references: Sequence[str]) -> None:
-        """Each of the `references` comes after those that it refers to."""
         self._named: dict[str, Any] = {}
         self._types: dict[str, AvroType] = {}
         self._unfinished: set[str] = set()
@@ -99,7 +90,7 @@ class AvroSchema:
             self.root = self._type_of(parsed["fields"][0]["type"])
         except RejectError:
             raise
-        except Exception as error:  # fastavro has no one type for a bad schema
+        except Exception as error:  # fastavro has no one type for a bad schema.
             detail = f"has an invalid Avro schema ({error!r:.100})"
             raise RejectError("malformed", detail) from None
 
@@ -109,22 +100,22 @@ class AvroSchema:
         stream = io.BytesIO(body)
         try:
             wrapper = read(stream, self._parsed, None, handle_unicode_errors="surrogateescape")
-        except Exception as error:  # nor for bad data
+        except Exception as error:  # fastavro has no one type for bad data.
             detail = f"does not fit its Avro schema ({type(error).__name__})"
             raise RejectError("malformed", detail) from None
         if stream.tell() != len(body):
             raise RejectError("malformed", "is longer than its Avro schema says")
         return wrapper["value"]
 
-    def null_as(self, path: Path, is_change: bool) -> StandIn | None:
-        """Connect's converter writes a column's default in place of null."""
+    def null_default(self, path: Path, is_change: bool) -> NullDefault | None:
+        """Return the column's default, which Connect's converter writes in place of null."""
         branches = self.root.inner or [self.root]
         for step in path:
             types = [branch.fields[step] for branch in branches if step in branch.fields]
             branches = [branch for kind in types for branch in kind.inner or [kind]]
         defaults = [branch.default for branch in branches if branch.default is not None]
         if defaults and any(branch.kind == "null" for branch in branches):
-            return StandIn(defaults[0], "ignore.default.for.nullables=true")
+            return NullDefault(defaults[0], "ignore.default.for.nullables=true")
         return None
 
     def _type_of(self, schema: Any) -> AvroType:
@@ -136,31 +127,31 @@ class AvroSchema:
                 return self._types[schema]
             schema = self._named.get(schema, {"type": schema})
         kind = schema["type"]
-        own = AvroType(kind, schema.get("meaning"), symbols=schema.get("symbols", ()))
-        own.default = schema.get("connect.default")
-        own.width = schema["size"] if kind == "fixed" else _WIDTHS.get(kind)
-        if own.width is not None and (type(own.width) is not int or not 0 <= own.width < 2**31):
+        node = AvroType(kind, schema.get("convert"), symbols=schema.get("symbols", ()))
+        node.default = schema.get("connect.default")
+        node.width = schema["size"] if kind == "fixed" else _WIDTHS.get(kind)
+        if node.width is not None and (type(node.width) is not int or not 0 <= node.width < 2**31):
             raise ValueError("a size is no whole number")
-        own.empty_values = int(own.width == 0)
+        node.empty_values = int(node.width == 0)
         if kind == "record":
-            self._add_fields(own, schema)
+            self._add_fields(node, schema)
         elif kind in ("array", "map"):
-            own.inner = [self._type_of(schema["items" if kind == "array" else "values"])]
-            if kind == "array" and own.inner[0].width == 0:
+            node.inner = [self._type_of(schema["items" if kind == "array" else "values"])]
+            if kind == "array" and node.inner[0].width == 0:
                 detail = "has an Avro array of empty items, which is not read"
                 raise RejectError("malformed", detail)
-        return own
+        return node
 
     def _add_fields(self, record: AvroType, schema: dict[str, Any]) -> None:
         self._types[schema["name"]] = record
         self._unfinished.add(schema["name"])
-        record.fields = {own["name"]: self._type_of(own["type"]) for own in schema["fields"]}
+        record.fields = {part["name"]: self._type_of(part["type"]) for part in schema["fields"]}
         self._unfinished.remove(schema["name"])
         if len(record.fields) < len(schema["fields"]):
             raise ValueError("a record has a field twice")
-        widths = [own.width for own in record.fields.values()]
+        widths = [part.width for part in record.fields.values()]
         record.width = None if None in widths else sum(filter(None, widths))
-        record.empty_values = sum(own.empty_values for own in record.fields.values())
+        record.empty_values = sum(part.empty_values for part in record.fields.values())
         record.empty_values += record.width == 0
         if record.empty_values > MAX_EMPTY_VALUES:
             detail = f"has an Avro record with over {MAX_EMPTY_VALUES} values that are always empty"
@@ -168,7 +159,7 @@ class AvroSchema:
 
 
 def _bare(schema: Any) -> Any:
-    """A schema with only what it takes to read a value, and with each type's meaning."""
+    """Strip a schema to what it takes to read a value, and add each logical type's converter."""
     if isinstance(schema, list):
         return list(map(_bare, schema))
     if not isinstance(schema, dict):
@@ -180,19 +171,18 @@ def _bare(schema: Any) -> Any:
     bare["type"] = kind = "record" if kind == "error" else kind
     if kind == "record":
         bare["fields"] = [
-            {"name": own["name"], "type": _bare(own["type"])} for own in schema["fields"]
+            {"name": part["name"], "type": _bare(part["type"])} for part in schema["fields"]
         ]
     bare |= {key: _bare(schema[key]) for key in ("items", "values") if key in schema}
-    if f"{kind}-{_OWN_LOGICAL_TYPE}" in LOGICAL_READERS and (meaning := _meaning_of(schema)):
-        bare |= {"logicalType": _OWN_LOGICAL_TYPE, "meaning": meaning}
+    if f"{kind}-{_OUR_LOGICAL_TYPE}" in LOGICAL_READERS and (convert := _converter_of(schema)):
+        bare |= {"logicalType": _OUR_LOGICAL_TYPE, "convert": convert}
     return kind if len(bare) == 1 else bare
 
 
-def _meaning_of(schema: dict[str, Any]) -> Meaning | None:
-    """Connect's Avro converter gives Debezium's types no logical type, only their names."""
+def _converter_of(schema: dict[str, Any]) -> Converter | None:
+    """Return a type's converter. Connect gives Debezium's types only a name, no logical type."""
     logical, scale = str(schema.get("logicalType")), schema.get("scale", 0)
     if logical == "decimal" and schema["type"] in ("bytes", "fixed") and type(scale) is int:
-        return Scaled(scale)
-    return _LOGICAL.get(logical) or connect_meaning(
-        schema.get("connect.name"), schema.get("connect.parameters")
-    )
+        return partial(logical_types.decimal, scale)
+    name, parameters = schema.get("connect.name"), schema.get("connect.parameters")
+    return _LOGICAL.get(logical) or logical_types.connect_converter(name, parameters)

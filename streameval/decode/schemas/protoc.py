@@ -1,4 +1,4 @@
-"""From the text of a .proto file to its types, by Protobuf's own compiler."""
+"""Compiles the text of a .proto file with protoc, Protobuf's compiler."""
 
 import base64
 import copy
@@ -32,7 +32,7 @@ _MARK = f'reserved "{_MARK_NAME}";'
 #: Connect's converter uses these options without importing their file.
 _CONFLUENTS_OPTION = re.compile(r"\(\s*\.?(confluent\.\w+_meta)\s*\)")
 _META = "confluent/meta.proto"
-#: What schemas import without naming it as a reference. protoc itself adds google/protobuf.
+#: Schemas import these without naming them as references. protoc itself adds google/protobuf.
 _KNOWN = {
     "google/type": Path(date_pb2.__file__).parent,
     "confluent": files("streameval.decode.schemas") / "confluent",
@@ -40,11 +40,11 @@ _KNOWN = {
 
 
 class InvalidProtoError(Exception):
-    """The text says why, with a line's number where there is one."""
+    """A schema doesn't compile. The text says why, with a line's number where there is one."""
 
 
 def compiled(text: str, imports: Mapping[str, str], folders: Sequence[Path] = ()) -> ProtoFile:
-    """What it imports is among `imports`, or else in `folders`. A text may be a descriptor too."""
+    """Compile a text or a base64 descriptor, whose imports are in `imports` or in `folders`."""
     try:
         with tempfile.TemporaryDirectory() as folder:
             found = _run(Path(folder), {**imports, _MAIN: text}, folders)
@@ -61,18 +61,18 @@ def compiled(text: str, imports: Mapping[str, str], folders: Sequence[Path] = ()
     for file in found.file:
         _restore_entries(file.message_type)
     try:
-        descriptors = [pool.AddSerializedFile(own.SerializeToString()) for own in found.file]
+        descriptors = [pool.AddSerializedFile(file.SerializeToString()) for file in found.file]
     except TypeError as error:
         raise InvalidProtoError(str(error)[:200]) from None
     return ProtoFile(descriptors[-1], [found.file[-1], declared])
 
 
 def _run(folder: Path, sources: Mapping[str, str], folders: Sequence[Path]) -> FileDescriptorSet:
-    """In a process of its own, since the compiler prints its errors, and may crash."""
+    """Run protoc in a separate process, since it prints its errors, and may crash."""
     given, texts = FileDescriptorSet(), folder / "texts"
     texts.mkdir()
     for name, text in sources.items():
-        if not _SAFE_NAME.fullmatch(name) or any(own.startswith(f"{name}/") for own in sources):
+        if not _SAFE_NAME.fullmatch(name) or any(key.startswith(f"{name}/") for key in sources):
             raise InvalidProtoError(f"it imports {quote(name)}, which is no plain path")
         if descriptor := _as_descriptor(text):
             descriptor.name = name
@@ -101,7 +101,7 @@ def _compilable(text: str) -> str:
 
 
 def _drop_implied_entries(messages: Any) -> None:
-    """protoc adds a message for each map. A serializer that counts those in the text doesn't."""
+    """Drop the message that protoc adds for each map, which some serializers don't count."""
     for place in reversed(range(len(messages))):
         _drop_implied_entries(messages[place].nested_type)
         if messages[place].options.map_entry:
@@ -116,7 +116,7 @@ def _restore_entries(messages: Any) -> None:
 
 
 def _as_descriptor(text: str) -> FileDescriptorProto | None:
-    """Some registries give a schema back as it was registered: as a descriptor, in base64."""
+    """Parse a schema that is a descriptor in base64, as some registries give it back."""
     with suppress(ValueError, DecodeError):
         return FileDescriptorProto.FromString(base64.b64decode(text.strip(), validate=True))
     return None
