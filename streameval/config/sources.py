@@ -181,7 +181,7 @@ def _flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
 
 
 def _split(name: str, value: Any) -> Any:
-    """Lists may be repeated or comma-separated, and Kafka properties are `name=value`."""
+    """Split lists, which may be repeated or have commas, and Kafka properties' `name=value`."""
     parts = value if isinstance(value, tuple | list) else [value]
     if name == "kafka":
         pairs = [str(part).partition("=") for part in parts]

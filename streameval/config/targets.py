@@ -41,6 +41,7 @@ def make_targets(config: Config) -> Targets:
 def _table_targets(
     config: Config, key: str, table: Mapping[str, Any]
 ) -> tuple[tuple[str, ...], float | None, dict[str, ClassTargets]]:
+    """Return the windows, the least accuracy, and the class targets of one model's table."""
     tables, source = config.tables, f"of model {quote(key)}"
     covering = [each for each in tables.keys_of(key) if each != key]
     rates = {}

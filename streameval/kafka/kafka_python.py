@@ -166,12 +166,12 @@ def client_settings(properties: Mapping[str, str]) -> dict[str, Any]:
 def _note_bootstrap_error(record: logging.LogRecord) -> bool:
     """Keep the error of a first connection, such as a wrong password. kafka-python only logs it."""
     if record.funcName == "_do_bootstrap":
-        _bootstrap_causes.extend(
-            str(arg) for arg in record.args or () if isinstance(arg, Exception)
-        )
+        causes = (each for each in record.args or () if isinstance(each, Exception))
+        _bootstrap_causes.extend(map(str, causes))
     return logging.getLogger("kafka").isEnabledFor(record.levelno)
 
 
+# The filter must see these warnings even while kafka-python's log is off.
 logging.getLogger("kafka.net.manager").setLevel(logging.WARNING)
 logging.getLogger("kafka.net.manager").addFilter(_note_bootstrap_error)
 

@@ -1,4 +1,4 @@
-"""Every way to count, side by side on one cluster under traffic, each with its least rights."""
+"""Every way to count, side by side on one cluster under traffic, each with the fewest ACLs."""
 
 import time
 from signal import SIGCONT, SIGKILL, SIGSTOP, SIGTERM
@@ -6,7 +6,7 @@ from signal import SIGCONT, SIGKILL, SIGSTOP, SIGTERM
 from sklearn.metrics import confusion_matrix
 
 from tests.cluster.traffic import Traffic
-from tests.services.rights import documented
+from tests.services.acls import documented
 
 WORKERS = "worker 1", "worker 2"
 
@@ -19,12 +19,12 @@ class Trial:
         self.topic, names = events, {"TOPIC": events, "TALLIES": tallies, "GROUP": "workers"}
         cluster.whole()
 
-        def command(name, rights, *own):
-            user = cluster.rights.flags(cluster.rights.user(rights))
-            return [name, *user, "--start", "earliest", "--window", "1d", *flags, *own]
+        def command(name, acls, *more):
+            user = cluster.acls.flags(cluster.acls.user(acls))
+            return [name, *user, "--start", "earliest", "--window", "1d", *flags, *more]
 
-        def run(state, rights, *own):
-            return command("run", rights, "--state-dir", directory / state, "--no-drift", *own)
+        def run(state, acls, *more):
+            return command("run", acls, "--state-dir", directory / state, "--no-drift", *more)
 
         reading, source = documented("run", **names), ["--topic", events]
         showing = reading + documented("run --group", GROUP="shown")

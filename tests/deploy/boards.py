@@ -28,7 +28,9 @@ def tables(view):
 def styles(panel):
     """The properties of each override, by the name or the type of the columns that get them."""
     return {
-        override["matcher"]["options"]: {own["id"]: own["value"] for own in override["properties"]}
+        override["matcher"]["options"]: {
+            each["id"]: each["value"] for each in override["properties"]
+        }
         for override in panel["fieldConfig"]["overrides"]
     }
 
@@ -37,6 +39,6 @@ def column_query(panel, heading):
     (organize,) = (step for step in panel["transformations"] if step["id"] == "organize")
     headings = organize["options"]["renameByName"]
     (target,) = (
-        own for own in panel["targets"] if headings.get(f"Value #{own['refId']}") == heading
+        query for query in panel["targets"] if headings.get(f"Value #{query['refId']}") == heading
     )
     return target["expr"]

@@ -69,7 +69,7 @@ def always_right(model, classes):
 
 
 def test_classes_are_in_natural_order_and_the_diagonal_is_one(stack):
-    events = [own for model, classes in CLASSES.items() for own in always_right(model, classes)]
+    events = [event for model, classes in CLASSES.items() for event in always_right(model, classes)]
     events += always_right("alike", ALIKE)
     Random(1).shuffle(events)
     running = stack(events, "--value-field", "amount", "--text-labels")
@@ -111,7 +111,7 @@ def test_a_cell_without_a_value_has_no_background(stack, theme):
         ("model", "Classes"),
         ("model", "Segments"),
     ]:
-        cells = [cell for own in running.table(view, title, "m", theme).values() for cell in own]
+        cells = [cell for row in running.table(view, title, "m", theme).values() for cell in row]
         empty = {cell["background"] for cell in cells if cell["text"] == "n/a"}
         assert {is_transparent(color) for color in empty - {None}} == {True}, (title, empty)
     matrix = running.table("model", "Share of each true class", "m", theme)
@@ -130,7 +130,7 @@ def test_the_fleet_is_worst_first_and_never_healthy_in_trouble(stack, kafka):
 
     def scored(model, right, wrong):
         truths = ["a", "b"] * ((right + wrong) // 2)
-        predictions = truths[:right] + [{"a": "b", "b": "a"}[own] for own in truths[right:]]
+        predictions = truths[:right] + [{"a": "b", "b": "a"}[truth] for truth in truths[right:]]
         return pairs(truths, predictions, model=model)
 
     events = [
@@ -181,11 +181,13 @@ def test_a_service_without_models_has_a_row(stack):
 def test_the_row_of_a_service_stays_apart_from_the_models(stack):
     running = stack(pairs("ab", "ab", model="m"))
     panel = tables("fleet")["Models"]
-    answers = {own["refId"]: running.server.query(filled(own["expr"])) for own in panel["targets"]}
+    answers = {
+        query["refId"]: running.server.query(filled(query["expr"])) for query in panel["targets"]
+    }
     answers["A"].append(({"job": "streameval-workers"}, health.rank(health.STATUSES[0])))
     shown = grafana_data.columns(panel, answers)
     rows = zip(
-        *(texts(shown[own]) for own in ("Model", "Service", "Status", "Events")), strict=True
+        *(texts(shown[column]) for column in ("Model", "Service", "Status", "Events")), strict=True
     )
     assert list(rows) == [("", "streameval-workers", "Down", "n/a"), ("m", "", "learning", "2")]
 
@@ -206,7 +208,7 @@ def test_the_demo_puts_its_drifting_model_first(launch, prometheus):
         timeout=150,
     )
     panel = tables("fleet")["Models"]
-    answers = {own["refId"]: server.query(filled(own["expr"])) for own in panel["targets"]}
+    answers = {query["refId"]: server.query(filled(query["expr"])) for query in panel["targets"]}
     shown = grafana_data.columns(panel, answers)
     assert sorted(texts(shown["Model"])) == sorted(demo.report()["models"])
     assert texts(shown["Status"])[0] == "degraded"

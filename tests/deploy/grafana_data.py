@@ -23,7 +23,7 @@ def install():
 
 def columns(panel, answers, theme="dark"):
     """The cells under each heading, given the (labels, value) of each query by its refId."""
-    texts = {ref: [(labels, str(value)) for labels, value in own] for ref, own in answers.items()}
+    texts = {ref: [(labels, str(value)) for labels, value in rows] for ref, rows in answers.items()}
     done = subprocess.run(
         ["node", Path(__file__).with_name("panel.cjs")],
         input=json.dumps({"panel": panel, "answers": texts, "theme": theme}),

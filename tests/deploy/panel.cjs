@@ -61,7 +61,7 @@ function withCellValue(text, variables) {
 async function main() {
   const { panel, answers, theme } = JSON.parse(fs.readFileSync(0, "utf8"));
   const transformers = new Map(
-    Object.values(grafana.standardTransformers).map((own) => [own.id, own]),
+    Object.values(grafana.standardTransformers).map((each) => [each.id, each]),
   );
   grafana.standardTransformersRegistry.setInit(() =>
     [...transformers].map(([id, transformation]) => ({ id, name: id, transformation })),

@@ -100,8 +100,8 @@ def test_the_scaled_profile_counts_through_its_workers(services, kafka, launch, 
     places = {"kafka:19092": kafka.address, "/var/lib/streameval": tmp_path / "state"}
 
     def start(service):
-        own = service["environment"]
-        env = dict(zip(own, image.swapped(own.values(), places), strict=True))
+        given = service["environment"]
+        env = dict(zip(given, image.swapped(given.values(), places), strict=True))
         return launch(*image.swapped(service["command"], places), env=image.environment() | env)
 
     kafka.create("traffic", int(services["kafka"]["environment"]["KAFKA_NUM_PARTITIONS"]))

@@ -72,7 +72,9 @@ def test_every_series_is_first_reduced_to_one_replica(board):
 @each_board
 def test_a_missing_value_colours_no_background(board):
     def colors_of_missing(mappings):
-        return [own["options"]["result"]["color"] for own in mappings if own["type"] == "special"]
+        return [
+            each["options"]["result"]["color"] for each in mappings if each["type"] == "special"
+        ]
 
     for panel in (panel for panel in board["panels"] if panel["type"] != "row"):
         assert "background" not in json.dumps([panel["fieldConfig"]["defaults"], panel["options"]])
@@ -88,7 +90,7 @@ def test_every_table_sorts_its_list_of_rows_before_it_merges(view):
         assert all(f'"{key}"' in panel["targets"][0]["expr"] for key in order.KEYS)
         names = [step["id"] for step in panel["transformations"]]
         convert, *sorts = panel["transformations"][: names.index("merge")]
-        numeric = [own["targetField"] for own in convert["options"]["conversions"]]
+        numeric = [each["targetField"] for each in convert["options"]["conversions"]]
         fields = [step["options"]["sort"][0]["field"] for step in reversed(sorts)]
         assert numeric == list(order.NUMERIC_KEYS)
         assert [field for field in fields if field in order.KEYS] == list(order.KEYS)
@@ -108,8 +110,8 @@ def test_the_keys_put_classes_in_natural_order(promtool, tmp_path):
     }
 
     def compared(name):
-        own = zip(order.KEYS, keys[name], strict=True)
-        return [float(value) if key in order.NUMERIC_KEYS else value for key, value in own]
+        pairs = zip(order.KEYS, keys[name], strict=True)
+        return [float(value) if key in order.NUMERIC_KEYS else value for key, value in pairs]
 
     def series(name):
         labels = {"class": name} | dict(zip(order.KEYS, keys[name], strict=True))

@@ -50,7 +50,10 @@ def _written(series, changes, shared):
             series[name] = change
         else:
             series[name] = (series.get(name, ("",))[0], change)
-    return {f"streameval_{name}{{{own}{shared}}}": values for name, (own, values) in series.items()}
+    return {
+        f"streameval_{name}{{{labels}{shared}}}": values
+        for name, (labels, values) in series.items()
+    }
 
 
 def ended(series):
@@ -125,12 +128,14 @@ def case(name, series, answers):
     return {
         "name": name,
         "interval": "1m",
-        "input_series": [{"series": own, "values": values} for own, values in series.items()],
+        "input_series": [{"series": name, "values": values} for name, values in series.items()],
         "promql_expr_test": [
             {
                 "expr": filled(query),
                 "eval_time": "20m",
-                "exp_samples": [{"labels": own, "value": value} for own, value in rows.items()],
+                "exp_samples": [
+                    {"labels": labels, "value": value} for labels, value in rows.items()
+                ],
             }
             for query, rows in answers.items()
         ],
@@ -167,8 +172,8 @@ def test_only_ok_is_green_and_the_service_ranks_first():
 def test_the_numbers_count_mirrors_once_and_end_with_the_service(assert_answers):
     def troubled(instance):
         alarms = {"drift_active": ONE, "segment_drift_active": SEGMENT_ALARM, "shift_active": ONE}
-        own = model(instance=instance, warning_active=MODEL_WARNING, **alarms)
-        return service(instance, warning_active=TOPIC_WARNING) | own
+        of_model = model(instance=instance, warning_active=MODEL_WARNING, **alarms)
+        return service(instance, warning_active=TOPIC_WARNING) | of_model
 
     def row(name, series, values):
         answers = {

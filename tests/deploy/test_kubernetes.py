@@ -36,10 +36,16 @@ def test_the_monitor_reaches_the_pod_even_when_it_is_not_ready(objects, pod):
 
 
 def test_the_pod_is_restricted_and_runs_as_the_images_user(pod):
-    shared, own = pod["spec"]["securityContext"], pod["spec"]["containers"][0]["securityContext"]
+    shared, container = (
+        pod["spec"]["securityContext"],
+        pod["spec"]["containers"][0]["securityContext"],
+    )
     assert f"{shared['runAsUser']}:{shared['fsGroup']}" == image.instruction("USER")
     assert (shared["runAsNonRoot"], shared["seccompProfile"]["type"]) == (True, "RuntimeDefault")
-    assert (own["allowPrivilegeEscalation"], own["capabilities"]) == (False, {"drop": ["ALL"]})
+    assert (container["allowPrivilegeEscalation"], container["capabilities"]) == (
+        False,
+        {"drop": ["ALL"]},
+    )
 
 
 def test_the_overlay_in_the_docs_builds(tool, tmp_path):

@@ -61,8 +61,8 @@ class Broker:
             **ONE_NODE,
             **(settings or {}),
         }
-        own = [f"PLAINTEXT://{self.address}", f"CONTROLLER://{controller}"]
-        properties["listeners"] = ",".join(own + properties.get("listeners", []))
+        standard = [f"PLAINTEXT://{self.address}", f"CONTROLLER://{controller}"]
+        properties["listeners"] = ",".join(standard + properties.get("listeners", []))
         self._file.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
         storage = ["format", "--cluster-id", cluster_id or new_cluster_id(), "--config", self._file]
         if self._java("kafka.tools.StorageTool", *storage).wait():

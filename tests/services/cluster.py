@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from confluent_kafka import KafkaException
 
+from tests.services.acls import Acls, authorizer
 from tests.services.broker import Broker, new_cluster_id
-from tests.services.rights import Rights, authorizer
 from tests.services.topics import Topics
 from tests.services.waiting import free_port, wait_for
 
@@ -50,8 +50,8 @@ class Cluster:
         except BaseException:
             self.__exit__()
             raise
-        self.rights = Rights(self.address, ",".join(self._for_users.values()))
-        self.topics = self.rights.topics
+        self.acls = Acls(self.address, ",".join(self._for_users.values()))
+        self.topics = self.acls.topics
         return self
 
     def __exit__(self, *_):

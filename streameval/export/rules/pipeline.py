@@ -177,7 +177,7 @@ max by ({SERVICE}, topic) (
 
 
 def _many_rejects(scope: Scope) -> Rule:
-    """Tombstones are left out, since one follows each deletion in a compacted topic."""
+    # Tombstones are left out, since one follows each deletion in a compacted topic.
     name, of_events = "rejected_events_total", 'reason!="tombstone"'
     expr = f"""\
 max by ({SERVICE}, topic) (

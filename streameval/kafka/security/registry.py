@@ -25,7 +25,7 @@ _REFUSED = {
 
 
 def registry_properties(properties: Mapping[str, str]) -> dict[str, str]:
-    """The result may have inline PEM, which `stores.as_files` turns into files."""
+    """Return the registry's properties. Any inline PEM still needs `stores.as_files`."""
     names = {
         key.removeprefix(_PREFIX): key for key in properties if key.startswith(REGISTRY_PREFIXES)
     }

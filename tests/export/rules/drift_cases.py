@@ -10,12 +10,12 @@ ODD = 'a "b" \\ \n{{ 1 }} `.*` %s \ufffd \u2028 é'
 
 
 def drifting(model="pets", label="cat", degraded=1, hold="+0x60", active=None, **more):
-    own = partial(series, model=model, **more)
+    gauge = partial(series, model=model, **more)
     rows = [
-        own("model_state", f"{degraded}{hold}", state="degraded"),
-        own("model_state", f"{1 - degraded}{hold}", state="shifted"),
-        own("drift_cause_info", f"1{hold}", true_class=label, predicted_class="fox"),
-        own("drift_active", 0, signal="miss", label="dog"),
+        gauge("model_state", f"{degraded}{hold}", state="degraded"),
+        gauge("model_state", f"{1 - degraded}{hold}", state="shifted"),
+        gauge("drift_cause_info", f"1{hold}", true_class=label, predicted_class="fox"),
+        gauge("drift_active", 0, signal="miss", label="dog"),
     ]
     for signal, name, expected, observed in [
         ("miss", label, 0.1, 0.48),
@@ -23,10 +23,10 @@ def drifting(model="pets", label="cat", degraded=1, hold="+0x60", active=None, *
         ("false_positive", "fox", 0.01, 0.06),
     ]:
         rows += [
-            own("drift_active", active or f"1{hold}", signal=signal, label=name),
-            own("drift_onset_timestamp_seconds", f"600{hold}", signal=signal, label=name),
-            own("drift_expected_ratio", f"{expected}{hold}", signal=signal, label=name),
-            own("drift_observed_ratio", f"{observed}{hold}", signal=signal, label=name),
+            gauge("drift_active", active or f"1{hold}", signal=signal, label=name),
+            gauge("drift_onset_timestamp_seconds", f"600{hold}", signal=signal, label=name),
+            gauge("drift_expected_ratio", f"{expected}{hold}", signal=signal, label=name),
+            gauge("drift_observed_ratio", f"{observed}{hold}", signal=signal, label=name),
         ]
     return rows
 
@@ -42,11 +42,11 @@ def page(model="pets", label="cat", end="", url="http://a/", **more):
 
 
 def changed(prefix, active=1, degraded=1, frozen=0, **labels):
-    own = partial(series, model="pets")
+    gauge = partial(series, model="pets")
     values = {"active": active, "onset_timestamp_seconds": 600}
     values |= {"expected_ratio": 0.03, "observed_ratio": 0.5}
-    rows = [own(f"{prefix}_{name}", value, **labels) for name, value in values.items()]
-    return [*rows, own("model_state", degraded, state="degraded"), own("shift_frozen", frozen)]
+    rows = [gauge(f"{prefix}_{name}", value, **labels) for name, value in values.items()]
+    return [*rows, gauge("model_state", degraded, state="degraded"), gauge("shift_frozen", frozen)]
 
 
 def told(text):

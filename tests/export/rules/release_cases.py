@@ -25,10 +25,13 @@ window = "7d"
 
 
 def challenger(verdict="worse", events="0+60x60"):
-    own = partial(series, model="m@2", champion="m@1")
+    gauge = partial(series, model="m@2", champion="m@1")
     return [
-        *(own("comparison_verdict", int(v == verdict), verdict=v) for v in ("worse", "undecided")),
-        own("comparison_accuracy_difference", -0.025),
+        *(
+            gauge("comparison_verdict", int(v == verdict), verdict=v)
+            for v in ("worse", "undecided")
+        ),
+        gauge("comparison_accuracy_difference", -0.025),
         series("evaluated_events_total", events, model="m@2"),
     ]
 

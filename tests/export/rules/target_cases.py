@@ -11,8 +11,8 @@ recall = partial(Case, "StreamevalRecallBelowTarget", "critical")
 def measured(bound, model="pets", label=None, window="5m", rate="recall", **more):
     """The estimate is always 0.5."""
     name = f"class_{rate}" if label else "accuracy"
-    own = partial(series, model=model, label=label, window=window, **more)
-    return [own(name, 0.5), own(f"{name}_upper_bound", bound)]
+    gauge = partial(series, model=model, label=label, window=window, **more)
+    return [gauge(name, 0.5), gauge(f"{name}_upper_bound", bound)]
 
 
 def below(bound, target, model="pets", label=None, window="5m", rate="Recall"):

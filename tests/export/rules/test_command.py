@@ -23,7 +23,10 @@ def test_a_prometheusrule_holds_the_same_rules():
 def test_a_name_is_that_of_the_groups_and_the_resource():
     resource = yaml.safe_load(printed("--name", "risk", "--format", "prometheusrule"))
     assert resource["metadata"]["name"] == "risk"
-    assert [own["name"] for own in resource["spec"]["groups"]] == ["risk-quality", "risk-pipeline"]
+    assert [each["name"] for each in resource["spec"]["groups"]] == [
+        "risk-quality",
+        "risk-pipeline",
+    ]
 
 
 def test_no_target_is_assumed():

@@ -64,8 +64,8 @@ def test_a_degraded_model_notifies_once(kafka, launch, prometheus, alertmanager,
     judged(11000)
     assert server.value('sum(streameval_drift_active{model="pets"})') > 2  # alarms overlap
     alerts = [alert for notification in webhook.notifications for alert in notification["alerts"]]
-    (alert,) = (own for own in alerts if own["labels"]["severity"] == "critical")
-    warnings = [own["labels"]["alertname"] for own in alerts if own is not alert]
+    (alert,) = (each for each in alerts if each["labels"]["severity"] == "critical")
+    warnings = [each["labels"]["alertname"] for each in alerts if each is not alert]
     assert warnings == ["StreamevalOutputShifted"]
     assert alert["labels"] == {
         "alertname": "StreamevalDriftDetected",

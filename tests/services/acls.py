@@ -1,4 +1,4 @@
-"""A broker's authorizer, and users who have only the rights that a test grants them."""
+"""A broker's authorizer, and users who have only the ACLs that a test grants them."""
 
 import re
 
@@ -41,29 +41,29 @@ def authorizer(address):
 
 
 def documented(command, **names):
-    """The rights that the docs list for a command, as (right, kind, name).
+    """The ACLs that the docs list for a command, as (operation, kind, name).
 
     `names` gives the name that stands for each placeholder there, such as TOPIC.
     """
     page = (ROOT / "docs" / "security.md").read_text()
     rows = re.findall(r"^\| `(.+?)` \| ([\w, ]+) \| ([a-z ]+) `(.+?)` \|", page, re.M)
     return [
-        (right, kind, re.sub("[A-Z]+", lambda word: names[word[0]], name))
-        for own, rights, kind, name in rows
-        if own == command
-        for right in rights.split(", ")
+        (operation, kind, re.sub("[A-Z]+", lambda word: names[word[0]], name))
+        for listed, operations, kind, name in rows
+        if listed == command
+        for operation in operations.split(", ")
     ]
 
 
-class Rights:
+class Acls:
     def __init__(self, admin_address, user_address):
         self.topics = Topics(admin_address)
         self._address, self._unused = user_address, iter(USERS)
 
-    def user(self, rights):
-        """A new user with these rights."""
+    def user(self, acls):
+        """A new user with these ACLs."""
         user = next(self._unused)
-        self.grant(user, rights)
+        self.grant(user, acls)
         return user
 
     def flags(self, user):
@@ -71,20 +71,20 @@ class Rights:
         properties += [f"sasl.username={user}", f"sasl.password={_PASSWORD}"]
         return ["--brokers", self._address, *(part for p in properties for part in ("-X", p))]
 
-    def grant(self, user, rights):
+    def grant(self, user, acls):
         """A name that ends in * is a prefix."""
-        admin, bindings = self.topics.admin, [_binding(user, *each) for each in rights]
+        admin, bindings = self.topics.admin, [_binding(user, *each) for each in acls]
         for future in admin.create_acls(bindings).values() if bindings else ():
             future.result()
         anything = ResourceType.ANY, None, ResourcePatternType.ANY
-        own = AclBindingFilter(
+        of_user = AclBindingFilter(
             *anything, f"User:{user}", None, AclOperation.ANY, AclPermissionType.ANY
         )
-        wait_for(lambda: set(bindings) <= set(admin.describe_acls(own).result()))
+        wait_for(lambda: set(bindings) <= set(admin.describe_acls(of_user).result()))
 
 
-def _binding(user, right, kind, name):
+def _binding(user, operation, kind, name):
     pattern = ResourcePatternType.PREFIXED if name.endswith("*") else ResourcePatternType.LITERAL
     resource = _KINDS[kind], name.removesuffix("*"), pattern
-    operation = AclOperation[right.upper()]
-    return AclBinding(*resource, f"User:{user}", "*", operation, AclPermissionType.ALLOW)
+    allowed = AclOperation[operation.upper()]
+    return AclBinding(*resource, f"User:{user}", "*", allowed, AclPermissionType.ALLOW)

@@ -1,23 +1,23 @@
-"""A broker with an authorizer, and users who have just the rights that the docs list."""
+"""A broker with an authorizer, and users who have just the ACLs that the docs list."""
 
 import pytest
 
+from tests.services.acls import Acls, authorizer, documented
 from tests.services.program import fetch, invoke
-from tests.services.rights import Rights, authorizer, documented
 from tests.services.topics import pairs
 from tests.services.waiting import free_port
 
 
 @pytest.fixture(scope="module")
-def rights(own_broker):
+def acls(own_broker):
     address = f"127.0.0.1:{free_port()}"
-    return Rights(own_broker(authorizer(address)).address, address)
+    return Acls(own_broker(authorizer(address)).address, address)
 
 
 @pytest.fixture
-def topic(rights):
-    name = rights.topics.create(partitions=2)
-    rights.topics.send(name, pairs("aab", "abb"))
+def topic(acls):
+    name = acls.topics.create(partitions=2)
+    acls.topics.send(name, pairs("aab", "abb"))
     return name
 
 
@@ -25,20 +25,20 @@ def lacks(right, kind, name):
     return f"lacks the right {right} on {kind} {name};"
 
 
-def test_run_and_check_need_only_the_topic(rights, topic, launch, client):
+def test_run_and_check_need_only_the_topic(acls, topic, launch, client):
     granted = documented("run", TOPIC=topic)
     assert granted == [("Read", "topic", topic), ("Describe", "topic", topic)]
-    flags = [*rights.flags(rights.user(granted)), "--topic", topic, "--client", client]
+    flags = [*acls.flags(acls.user(granted)), "--topic", topic, "--client", client]
     run = launch("run", *flags).ready()
-    rights.topics.send(topic, pairs("b", "b"))
+    acls.topics.send(topic, pairs("b", "b"))
     assert run.counted(topic, 4)["confusion"] == [[1, 1], [0, 2]]
     assert "events counted: 4" in invoke("check", *flags).stdout
     assert "ERROR" not in run.log()
 
 
-def test_run_names_each_right_until_it_is_granted(rights, topic, launch, client):
-    user = rights.user([])
-    flags = [*rights.flags(user), "--topic", topic, "--client", client, "--group", topic]
+def test_run_names_each_acl_until_it_is_granted(acls, topic, launch, client):
+    user = acls.user([])
+    flags = [*acls.flags(user), "--topic", topic, "--client", client, "--group", topic]
     run = launch("run", *flags, "--checkpoint-interval", "1s").listening()
     needed = [("Describe", "topic", topic), ("Read", "topic", topic)]
     for right in needed + documented("run --group", GROUP=topic):
@@ -49,40 +49,40 @@ def test_run_names_each_right_until_it_is_granted(rights, topic, launch, client)
         assert run.status("/healthz") == 200
         if right in needed:
             assert lacks(*right) in fetch(run.url + "/readyz")[1].decode()
-        rights.grant(user, [right])
+        acls.grant(user, [right])
     run.counted(topic, 3)
-    run.wait(lambda: sum(rights.topics.committed(topic).values()) == 3)
+    run.wait(lambda: sum(acls.topics.committed(topic).values()) == 3)
     assert invoke("check", *flags).returncode == 0
 
 
-def test_a_topic_without_its_rights_holds_up_no_other(rights, topic, launch, client):
-    rights.topics.send(closed := rights.topics.create(), pairs("ab", "ab"))
-    user = rights.user(documented("run", TOPIC=topic))
-    flags = [*rights.flags(user), "--topic", topic, "--topic", closed, "--client", client]
+def test_a_topic_without_its_acls_holds_up_no_other(acls, topic, launch, client):
+    acls.topics.send(closed := acls.topics.create(), pairs("ab", "ab"))
+    user = acls.user(documented("run", TOPIC=topic))
+    flags = [*acls.flags(user), "--topic", topic, "--topic", closed, "--client", client]
     run = launch("run", *flags).listening()
     for counted, right in enumerate(("Describe", "Read"), 4):
         run.wait(lambda right=right: lacks(right, "topic", closed) in run.log())
-        rights.topics.send(topic, pairs("b", "b"))
+        acls.topics.send(topic, pairs("b", "b"))
         run.counted(topic, counted)
         assert lacks(right, "topic", closed) in fetch(run.url + "/readyz")[1].decode()
-        rights.grant(user, [(right, "topic", closed)])
+        acls.grant(user, [(right, "topic", closed)])
     run.counted(closed, 2)
 
 
-def test_an_empty_topic_that_may_not_be_read_is_not_ready(rights, launch, client):
-    topic = rights.topics.create()
-    flags = [*rights.flags(rights.user([("Describe", "topic", topic)])), "--topic", topic]
+def test_an_empty_topic_that_may_not_be_read_is_not_ready(acls, launch, client):
+    topic = acls.topics.create()
+    flags = [*acls.flags(acls.user([("Describe", "topic", topic)])), "--topic", topic]
     run = launch("run", *flags, "--client", client).listening()
     run.wait(lambda: lacks("Read", "topic", topic) in run.log())
     assert run.status("/readyz") == 503
 
 
-def test_a_worker_names_each_right_until_it_is_granted(rights, topic, launch):
-    """At the end it has the documented rights and no others, and so has its reader."""
+def test_a_worker_names_each_acl_until_it_is_granted(acls, topic, launch):
+    """At the end it has the documented ACLs and no others, and so has its reader."""
     names = {"TOPIC": topic, "TALLIES": f"{topic}-tallies", "GROUP": "workers"}
-    output, user = names["TALLIES"], rights.user(documented("run", **names))
+    output, user = names["TALLIES"], acls.user(documented("run", **names))
     shared = ["--tallies-topic", output, "--group", "workers"]
-    flags = [*rights.flags(user), "--topic", topic, *shared]
+    flags = [*acls.flags(user), "--topic", topic, *shared]
     needed = [
         ("Describe", "topic", output),
         ("Write", "topic", output),
@@ -98,23 +98,23 @@ def test_a_worker_names_each_right_until_it_is_granted(rights, topic, launch):
         worker.wait(lambda right=right: lacks(*right) in worker.log())
         assert worker.status("/readyz") == 503
         assert worker.status("/healthz") == 200
-        rights.grant(user, [right])
+        acls.grant(user, [right])
         if right == needed[0]:
             worker.wait(lambda: lacks("Create", "topic", output) in worker.log())
             assert lacks("Create", "topic", output) in invoke("check", *flags).stderr
-            rights.topics.create(output)
+            acls.topics.create(output)
     assert "rights: none is missing" in invoke("check", *flags).stdout
 
     reading = documented("run --tallies-topic", **names)
     reading += documented("run --group", GROUP="workers-reader")
-    flags = [*rights.flags(rights.user(reading)), *shared]
+    flags = [*acls.flags(acls.user(reading)), *shared]
     assert launch("run", *flags).counted(topic, 3)["confusion"] == [[1, 1], [0, 1]]
     assert invoke("check", *flags).returncode == 0
 
 
-def test_check_creates_no_topic(rights, topic):
+def test_check_creates_no_topic(acls, topic):
     names = {"TOPIC": topic, "TALLIES": f"{topic}-tallies", "GROUP": topic}
-    user = rights.user([*documented("tally", **names), ("Create", "topic", names["TALLIES"])])
+    user = acls.user([*documented("tally", **names), ("Create", "topic", names["TALLIES"])])
     flags = ["--topic", topic, "--tallies-topic", names["TALLIES"], "--group", topic]
-    assert invoke("check", *rights.flags(user), *flags).returncode == 0
-    assert rights.topics.partitions(names["TALLIES"]) == 0
+    assert invoke("check", *acls.flags(user), *flags).returncode == 0
+    assert acls.topics.partitions(names["TALLIES"]) == 0
