@@ -1,1 +1,1 @@
-"""Tables of counts: how they are numbered, added, and moved to another numbering."""
+"""Tables of counts: how they are indexed, added up, and moved to new indices."""

@@ -1,4 +1,15 @@
-"""Counts, and their sums. Windows, merges, checkpoints and tallies are all made of these."""
+"""Adding up tables of counts. Windows, checkpoints and tallies are all made of such sums.
+
+A `Bucket` is a running sum of `Counts`, which are the tables of some events. A table is one of:
+
+| Form | Holds | Is used for |
+|---|---|---|
+| array | every cell, as float64 | small tables that are being added to, and reading |
+| `Sparse` | a list of entries | what a batch adds to a large table |
+| `FrozenTable` | an immutable sum of such parts | keeping: its size follows the non-zero cells |
+
+In float64, whole numbers are exact up to 9e15. A frozen table keeps them in fewer bytes if it can.
+"""
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -6,30 +17,203 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from streameval.arrays import Floats
-from streameval.counts.storage import (
-    OVERHEAD_BYTES,
-    SMALL,
-    Pile,
-    Table,
-    add_to,
-    added,
-    dense,
-    size_of,
-    subtracted,
-)
+from streameval.arrays import Array, Floats, Ints, padded
 from streameval.counts.tables import EVENTS, Detail, TableSpec, table_named
 from streameval.parts import Part
 
+#: A table of up to this many cells is quicker to handle as an array.
+SMALL = 4096
+#: What Python takes for an array and its holder, besides the data.
+OVERHEAD_BYTES = 200
+_MAX_PARTS = 64
+_SLACK_BYTES = 1 << 20
 #: To pack a table with fewer cells would save next to nothing.
 _WORTH_PACKING = 128
 
 
+class Sparse(NamedTuple):
+    """A table as a list of entries, in which a position may repeat."""
+
+    shape: tuple[int, ...]
+    #: The position of each entry, in row-major order.
+    places: Array
+    #: The value of each entry, of any numeric type.
+    values: Array
+
+
+_Part = Array | Sparse
+
+
+class Pile:
+    """An immutable table, kept as a list of parts that are merged only when that is worth the time.
+
+    It never changes, so snapshots and checkpoints share it and copy nothing.
+
+    >>> one = Sparse((1000, 1000), np.array([7]), np.array([1.0]))
+    >>> table = Pile.of(one).plus(one).merged()
+    >>> float(dense(table)[0, 7]), table.nbytes < 1000
+    (2.0, True)
+    """
+
+    __slots__ = ("_merged_bytes", "nbytes", "parts", "shape")
+
+    def __init__(self, shape: tuple[int, ...], parts: Sequence[_Part], merged_bytes: int) -> None:
+        self.shape, self.parts, self._merged_bytes = shape, parts, merged_bytes
+        self.nbytes = sum(map(size_of, parts))
+
+    @classmethod
+    def of(cls, *tables: "Table") -> "Pile":
+        """Return the sum of some tables, which nobody may change afterwards."""
+        if len(tables) == 1 and isinstance(tables[0], Pile):
+            return tables[0]
+        parts = [part for table in tables for part in _parts(table)]
+        return cls(common_shape(*tables), parts, 0)
+
+    def plus(self, table: "Table") -> "Pile":
+        total = Pile(common_shape(self, table), (*self.parts, *_parts(table)), self._merged_bytes)
+        # Waiting until the size has doubled keeps the cost of merging in step with the additions.
+        slack = min(8 * math.prod(total.shape), _SLACK_BYTES)
+        has_doubled = total.nbytes > self._merged_bytes + max(self._merged_bytes, slack)
+        return total.merged() if has_doubled or len(total.parts) > _MAX_PARTS else total
+
+    def merged(self) -> "Pile":
+        """Return the same table in the fewest bytes."""
+        if self.nbytes == self._merged_bytes:
+            return self
+        parts = _smallest(self)
+        return Pile(self.shape, parts, sum(map(size_of, parts)))
+
+
+Table = Floats | Sparse | Pile
+
+
+def size_of(table: Table) -> int:
+    """Return the bytes of memory that a table takes."""
+    if isinstance(table, Sparse):
+        return 2 * OVERHEAD_BYTES + table.places.nbytes + table.values.nbytes
+    return table.nbytes if isinstance(table, Pile) else OVERHEAD_BYTES + table.nbytes
+
+
+def deep_size(holder: object, seen: set[int] | None = None) -> int:
+    """Return the bytes of all the tables that an object refers to."""
+    seen = set() if seen is None else seen
+    if id(holder) in seen:
+        return 0
+    seen.add(id(holder))
+    if isinstance(holder, np.ndarray | Pile):
+        return size_of(holder)
+    if isinstance(holder, dict):
+        return sum(deep_size(part, seen) for part in holder.values())
+    if isinstance(holder, list | tuple) and holder and not isinstance(holder[0], str):
+        return sum(deep_size(part, seen) for part in holder)
+    return sum(deep_size(part, seen) for part in getattr(holder, "__dict__", {}).values())
+
+
+def common_shape(*tables: Table) -> tuple[int, ...]:
+    return tuple(map(max, zip(*{table.shape for table in tables}, strict=True)))
+
+
+def dense(table: Table) -> Floats:
+    """Return a table as an array, without a copy if it is one already."""
+    return table if isinstance(table, np.ndarray) else add_to(np.zeros(table.shape), table)
+
+
+def sparse(table: Table) -> Sparse:
+    if isinstance(table, Sparse):
+        return table
+    if isinstance(table, np.ndarray):
+        places = np.flatnonzero(table != 0)
+        return Sparse(table.shape, places, table.ravel()[places])
+    parts = list(map(sparse, table.parts))
+    places = np.concatenate([_places_in(table.shape, part) for part in parts], dtype=np.int64)
+    values = np.concatenate([part.values for part in parts], dtype=np.float64)
+    return Sparse(table.shape, places, values)
+
+
+def filled(table: Table) -> Sparse:
+    """Return the cells that aren't zero, each once and in order."""
+    if isinstance(table, np.ndarray):
+        return sparse(table)
+    entries = sum(len(p.places) if isinstance(p, Sparse) else p.size for p in _parts(table))
+    if math.prod(table.shape) <= 16 * entries:
+        return sparse(dense(table))
+    shape, places, values = sparse(table)
+    places, which = np.unique(places, return_inverse=True)
+    sums = np.bincount(which, values).astype(np.float64)
+    return Sparse(shape, places[sums != 0], sums[sums != 0])
+
+
+def add_to(total: Floats, table: Table) -> Floats:
+    """Add a table in place to `total`, which must be large enough, and return that."""
+    if isinstance(table, np.ndarray):
+        corner = total if table.shape == total.shape else total[tuple(map(slice, table.shape))]
+        corner += table
+    elif isinstance(table, Sparse):
+        values = table.values.astype(np.float64, copy=False)
+        np.add.at(total.ravel(), _places_in(total.shape, table), values)
+    else:
+        for part in table.parts:
+            add_to(total, part)
+    return total
+
+
+def subtracted(total: Table, table: Table) -> Sparse:
+    """Subtract a table that was added before. Rounding errors in emptied cells become exactly 0."""
+    shape = common_shape(total, table)
+    entries, gone = (filled(Pile(shape, _parts(each), 0)) for each in (total, table))
+    _, left, right = np.intersect1d(entries.places, gone.places, True, return_indices=True)
+    rest = entries.values[left] - gone.values[right]
+    entries.values[left] = np.where(rest < 1e-11 * gone.values[right], 0, rest)
+    return entries
+
+
+def narrowed(values: Array) -> Array:
+    """Return the values in the smallest type that holds them, if all are whole numbers."""
+    largest = values.max(initial=0)
+    if largest < 2**32 and values.min(initial=0) >= 0 and (values == np.rint(values)).all():
+        return values.astype(np.min_scalar_type(int(largest)))
+    return values
+
+
+def _parts(table: Table) -> Sequence[_Part]:
+    return table.parts if isinstance(table, Pile) else (table,)
+
+
+def _places_in(shape: tuple[int, ...], table: Sparse) -> Ints:
+    if table.shape[1:] == shape[1:] or not len(table.places):
+        return table.places
+    if len(shape) == 2:  # as below, and quicker
+        places = table.places.astype(np.int64)
+        return places + places // table.shape[1] * (shape[1] - table.shape[1])
+    return np.ravel_multi_index(np.unravel_index(table.places, table.shape), shape)
+
+
+def _smallest(table: Table) -> tuple[_Part, ...]:
+    """Split a table into compact parts: whole numbers, and fractions, which need eight bytes."""
+    shape, places, values = filled(table)
+    is_whole = (values == np.rint(values)) & (values < 2**32)
+    whole = narrowed(values[is_whole])
+    parts = [_smaller_form(shape, places[is_whole], whole)] if len(whole) else []
+    if len(whole) < len(values) or not parts:
+        parts.append(_smaller_form(shape, places[~is_whole], values[~is_whole]))
+    return tuple(parts)
+
+
+def _smaller_form(shape: tuple[int, ...], places: Ints, values: Array) -> _Part:
+    size = math.prod(shape)
+    entries = Sparse(shape, places.astype(np.min_scalar_type(size)), values)
+    if size_of(entries) < OVERHEAD_BYTES + size * values.itemsize:
+        return entries
+    array = np.zeros(shape, values.dtype)
+    array.ravel()[places] = values
+    return array
+
+
 class Counts(NamedTuple):
-    """The tables of some events. One that isn't there is empty, unless it was dropped."""
+    """The tables of some events. A table that is absent is empty, unless it was dropped."""
 
     tables: Mapping[TableSpec, Table]
-    #: These would miss some of the events, so no sum that includes these counts has them either.
+    #: The tables that were too large to keep. Any sum that includes these counts lacks them too.
     dropped: frozenset[TableSpec] = frozenset()
 
     @property
@@ -42,7 +226,7 @@ class Counts(NamedTuple):
 
 
 def summed(parts: Sequence[Counts]) -> Counts:
-    """The sum of frozen counts. It takes no memory: a table is added up only when it is read."""
+    """Return the sum of frozen counts. It takes no memory: a table is added up when it is read."""
     dropped = frozenset[TableSpec]().union(*(part.dropped for part in parts))
     return Counts(_Sums(parts, dropped), dropped)
 
@@ -55,7 +239,7 @@ class _Sums(Mapping[TableSpec, Table]):
         if spec not in self:
             raise KeyError(spec)
         stand_in = spec.stand_in or spec
-        tables = (own.get(spec if spec in own else stand_in) for own, _ in self._parts)
+        tables = (part.get(spec if spec in part else stand_in) for part, _ in self._parts)
         return Pile.of(*(table for table in tables if table is not None))
 
     def __contains__(self, spec: object) -> bool:
@@ -69,7 +253,8 @@ class _Sums(Mapping[TableSpec, Table]):
 
 
 class SavedCounts(TypedDict):
-    #: By their stored names.
+    """The stored form of a bucket, with its tables by their stored names."""
+
     tables: dict[str, Pile]
     dropped: list[str]
 
@@ -88,7 +273,7 @@ class Bucket:
 
     @property
     def counts(self) -> Counts:
-        """No copy: use it before the bucket changes."""
+        """The current counts. They are not a copy, so use them before the bucket changes."""
         return Counts(self._tables, self._dropped)
 
     @property
@@ -102,7 +287,7 @@ class Bucket:
         return self._nbytes
 
     def add(self, counts: Counts) -> None:
-        """A large table among `counts` may be kept as it is, so nobody may change it afterwards."""
+        """Add counts. Their large tables may be kept without a copy, so nobody may change them."""
         self._begin_change()
         if not counts.dropped <= self._dropped:
             self.drop(counts.dropped)
@@ -114,7 +299,7 @@ class Bucket:
                 self._tables[spec] = _plus(total, table)
 
     def subtract(self, counts: Counts) -> None:
-        """Take out what was added before."""
+        """Subtract counts that were added before."""
         self._begin_change()
         for spec, table in self._with_stand_ins(counts.tables).items():
             if self._keeps(spec, table) and spec in self._tables:
@@ -132,12 +317,15 @@ class Bucket:
 
     def pack(self) -> None:
         """Take as little memory as possible, since more counts are unlikely to come."""
-        self._tables = {spec: _packed(table) for spec, table in self._tables.items()}
+        self._tables = {
+            spec: Pile.of(table).merged() if math.prod(table.shape) >= _WORTH_PACKING else table
+            for spec, table in self._tables.items()
+        }
         self._frozen = self._frozen and self.counts
         self._nbytes = None
 
     def frozen(self) -> Counts:
-        """Counts that later changes don't touch. They are the very same until the next change."""
+        """Return counts that later changes don't touch: the same object until the next change."""
         if self._frozen is None:
             self._frozen = self.counts
         return self._frozen
@@ -146,7 +334,7 @@ class Bucket:
         return Part(self._version, self._saved)
 
     def load(self, part: Part[SavedCounts]) -> None:
-        """Fill a new bucket."""
+        """Restore saved counts into a new bucket."""
         saved = part.read()
         self._tables = {table_named(name): table for name, table in saved["tables"].items()}
         self._dropped = frozenset(map(table_named, saved["dropped"]))
@@ -160,28 +348,28 @@ class Bucket:
 
     def _begin_change(self) -> None:
         if self._frozen is not None:
-            self._tables = {spec: _own(table) for spec, table in self._tables.items()}
+            self._tables = {spec: _unshared(table) for spec, table in self._tables.items()}
         self._version, self._frozen, self._nbytes = object(), None, None
 
     def _keeps(self, spec: TableSpec, table: Table) -> bool:
-        """It drops a table that has become too large."""
+        """Tell whether a table is kept, after dropping it if it has become too large."""
         classes = table.shape[spec.class_axes[0]] - 1 if spec.class_axes else 0
         if spec not in self._dropped and not spec.is_kept(self._detail, classes):
             self.drop([spec])
         return spec not in self._dropped
 
     def _with_stand_ins(self, tables: Mapping[TableSpec, Table]) -> Mapping[TableSpec, Table]:
-        """Where only one of the two sides has a table, the other gets it from its stand-in."""
-        own = self._tables
-        if own.keys() == tables.keys():
+        """Where only the bucket or only `tables` has a table, give the other its stand-in."""
+        kept = self._tables
+        if kept.keys() == tables.keys():
             return tables
-        for spec in own.keys() ^ tables.keys():
+        for spec in kept.keys() ^ tables.keys():
             if spec.stand_in is None or spec in self._dropped:
                 continue
             if spec not in tables and spec.stand_in in tables:
                 tables = {**tables, spec: tables[spec.stand_in]}
-            elif spec not in own and spec.stand_in in own:
-                own[spec] = _own(own[spec.stand_in])
+            elif spec not in kept and spec.stand_in in kept:
+                kept[spec] = _unshared(kept[spec.stand_in])
         return tables
 
 
@@ -189,13 +377,9 @@ def _plus(total: Floats | Pile | None, table: Table) -> Floats | Pile:
     if total is None and isinstance(table, Pile):
         return table
     if math.prod(table.shape) <= SMALL and (total is None or math.prod(total.shape) <= SMALL):
-        return added(None if total is None else dense(total), table)
+        return add_to(padded(None if total is None else dense(total), table.shape), table)
     return Pile.of(table) if total is None else Pile.of(total).plus(table)
 
 
-def _own(table: Floats | Pile) -> Floats | Pile:
+def _unshared(table: Floats | Pile) -> Floats | Pile:
     return table if isinstance(table, Pile) else table.copy()
-
-
-def _packed(table: Floats | Pile) -> Floats | Pile:
-    return Pile.of(table).merged() if math.prod(table.shape) >= _WORTH_PACKING else table

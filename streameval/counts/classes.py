@@ -1,4 +1,4 @@
-"""One model's classes: declared, or found as they come, under a cap."""
+"""Maps one model's labels to class indices, up to a cardinality limit."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
@@ -13,24 +13,25 @@ from streameval.events.events import MISSING, Events, Kind
 from streameval.events.labels import DECIMAL, OTHER
 from streameval.events.spec import LabelSpec
 from streameval.events.tags.labels import plain_names
-from streameval.events.tags.sets import Marks, Sets, Tags
+from streameval.events.tags.sets import Sets, Tags
 
-#: The most classes that each get a ranking of their own.
+#: A model with up to this many classes has a ranking (for ROC AUC) for each class.
 RANKED_CLASS_LIMIT = 20
 _FEW_LABELS = 256
 
 
 class ClassIndex:
-    """Gives each class a lasting index. Index 0 is `__other__`, used or not.
+    """Gives each class a stable index. Labels past the limit are *folded* into 0, `__other__`.
 
-    Places go by first appearance, so they are the same wherever the stream was cut into batches.
-    A class has one *key* for all its spellings, and a *name*, which is one of those spellings.
+    Classes are declared in the settings, or else get indices in order of first appearance, so the
+    indices don't depend on how the stream was cut into batches. A class has one *key* for all its
+    spellings, and a *name*, which is one of those spellings.
     """
 
     def __init__(self, spec: LabelSpec, max_classes: int) -> None:
         self.spec, self.max_classes = spec, max_classes
         self.spellings = Spellings(spec)
-        #: By index.
+        #: The key of each class, by index.
         self.keys = [OTHER]
         #: Whether any label has been folded.
         self.has_other = False
@@ -39,13 +40,18 @@ class ClassIndex:
         self._declared = {key: name for key, name in spec.declared.items() if key != OTHER}
         self._cap = len(self._declared) or max_classes
         self._index = {OTHER: 0}
-        #: By key, the name of each class that has a place or is about to get one.
+        #: By key, the name of each class that has an index or is about to get one.
         self._names = {OTHER: OTHER}
-        #: By label, the index of those that have been counted. It only saves time.
+        #: By label, the index of those that have been counted. This is only a cache.
         self._known: dict[str, int] = {}
+        #: By label, the plain form of those that are yet to be counted. This is a cache too.
+        self._forms: dict[str, str] = {}
         self._order: Ints | None = None
         for name in self._declared:
-            self._declare(name)
+            if (key := self.spellings.key(name)) in self._index:  # it looks like an earlier one
+                self._rekey(key, first := self._names[key])
+                self.spellings.keep_apart(first, name)
+            self._append(self.spellings.key(name), name)
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -57,7 +63,7 @@ class ClassIndex:
 
     @property
     def names(self) -> list[str]:
-        """By index, and as they are stored."""
+        """The name of each class as it is stored, by index."""
         return [self._names[key] for key in self.keys]
 
     @property
@@ -66,28 +72,37 @@ class ClassIndex:
         return [name for key, name in self._names.items() if key not in self._index]
 
     def groups_of(self, names: Iterable[str]) -> list[Group]:
-        """A copy of what is noted of the spellings of these classes."""
+        """Return a copy of what is known about the spellings of these classes."""
         keys = set(map(self.key_of, names))
         return [group for group in self.spellings.dump() if self.key_of(group[0].name) in keys]
 
     @property
     def is_full(self) -> bool:
-        """Whether a class that would get a place is folded for want of one."""
+        """Whether the cardinality limit is reached, so that any new class is folded."""
         return len(self) > self._cap and not self._declared
 
     def close(self, at: int) -> None:
-        """Give no more places than so many, that of `__other__` included, but always two."""
+        """Limit the index to `at` entries, `__other__` included, but always allow two classes."""
         self._cap = len(self._declared) or min(self.max_classes, max(2, at - 1))
 
     def fixed(self) -> list[int]:
-        """The indices that the settings name, which keep their places without events."""
+        """Return the indices of the classes that the settings name, which are never evicted."""
         return list(range(len(self))) if self._declared else [0, self._index.get(self.positive, 0)]
 
     def key_of(self, label: str) -> str:
-        return label if label in self._index else self.spellings.key(self.spec.class_key(label))
+        """Return the key of a label's class, whether or not that class has an index."""
+        if label in self._index:
+            return label
+        if (form := self._forms.get(label)) is None:
+            form = self.spellings.plain(self.spec.class_key(label))
+            if len(self._forms) < _FEW_LABELS + len(self._names):
+                self._forms[label] = form
+        if form in self.spellings.groups:
+            return self.spellings.key(self.spec.class_key(label))
+        return form
 
     def aliased(self, events: Events) -> Events:
-        """The events, with the aliases of each side in place of their labels."""
+        """Return the events with the truth aliases and prediction aliases applied."""
         if not any(aliases := self.spec.side_aliases):
             return events
         labels: list[str] = []
@@ -95,16 +110,16 @@ class ClassIndex:
         for side in (0, 1) if events.kind is Kind.PAIRS else (1,):
             used = distinct(sides[side])
             sides[side] = len(labels) + used.searchsorted(sides[side])
-            own = (events.labels[code] for code in used.tolist())
-            labels += (aliases[side].get(label) or label for label in own)
+            texts = (events.labels[code] for code in used.tolist())
+            labels += (aliases[side].get(label) or label for label in texts)
         if (vectors := events.extras.vector) is not None:
-            headings = [tuple(aliases[1].get(key, key) for key in own) for own in vectors.headings]
+            headings = [tuple(aliases[1].get(key, key) for key in row) for row in vectors.headings]
             extras = replace(events.extras, vector=replace(vectors, headings=headings))
             events = replace(events, extras=extras)
         return replace(events, labels=labels, truth=sides[0], prediction=sides[1])
 
     def knows_all(self, events: Events) -> bool:
-        """Whether each label of these events has been counted before, in that very spelling."""
+        """Tell whether each label of these events has been counted before, in that spelling."""
         labels = plain_names(events.labels)
         if len(labels) <= _FEW_LABELS + len(self) and all(map(self._known.get, labels)):
             return True
@@ -117,36 +132,38 @@ class ClassIndex:
         return all(self._known.get(labels[code]) for code in np.flatnonzero(used).tolist())
 
     def introduce(self, labels: Iterable[str]) -> None:
-        """Let the classes that are new be named as these labels spell them."""
-        for label in labels if not self._declared else ():
-            if len(self._names) <= self._cap + RANKED_CLASS_LIMIT:
+        """Name the classes that are new as these labels spell them, before they get indices."""
+        for label in labels:
+            if self._has_room_for_names():
                 self._names.setdefault(self.key_of(label), self.spec.class_key(label))
 
     def keep_apart(self, names: Iterable[str]) -> None:
         """Tell a new index that these are different classes, however alike they are spelled."""
-        groups: dict[str, list[str]] = {}
+        by_form: dict[str, list[str]] = {}
         for name in dict.fromkeys(map(self.spec.class_key, names)) if not self._declared else ():
-            groups.setdefault(self.spellings.plain(name), []).append(name)
-        for form, (first, *others) in groups.items():
-            if others:
-                apart = [Spelling(name, status="surely apart") for name in others]
-                self.spellings.groups[form] = [Spelling(first), *apart]
-                self._names |= {name: name for name in (first, *others)}
+            by_form.setdefault(self.spellings.plain(name), []).append(name)
+        for first, *others in by_form.values():
+            for name in others:
+                self.spellings.keep_apart(first, name)
+                self._names |= {first: first, name: name}
 
-    def spell(self, name: str, rights: Callable[[int], int]) -> Spelling | None:
-        """Note how a class is spelled. If that is a further way, and new, this gives its record.
+    def spell(self, name: str, count_right: Callable[[int], int]) -> Spelling | None:
+        """Record how a class is spelled. Return the record if this is a new, further spelling.
 
-        `rights` tells how many right pairs the class of an index has had.
+        `count_right` tells how many correct pairs the class with a given index has had.
         """
-        self.introduce([name])
-        key = self.spellings.key(name)
+        key = self.key_of(name)
+        if self._has_room_for_names():
+            self._names.setdefault(key, name)
+        if name in self._index:  # a spelling that was just merged still has an index
+            key = self.spellings.key(name)
         if self._names.get(key, name) == name or self.spellings.find(name) or key == OTHER:
             return None
-        first = Spelling(self._names[key], rights(self._index[key]) if key in self._index else 0)
-        return self.spellings.add(first, name)
+        agreed = count_right(self._index[key]) if key in self._index else 0
+        return self.spellings.add(Spelling(self._names[key], agreed), name)
 
     def prefer(self, spelling: Spelling) -> None:
-        """Make this the name of its class, if it is plainer and no name has been declared."""
+        """Name a class by this spelling, if it is plainer and no classes are declared."""
         if not self._declared:
             self.spellings.prefer(spelling)
             key = self.spellings.key(spelling.name)
@@ -154,14 +171,14 @@ class ClassIndex:
             self._changed()
 
     def is_respelled(self, label: str) -> bool:
-        """Whether a label counts for a class whose name is spelled otherwise."""
+        """Tell whether a label counts for a class whose name is spelled differently."""
         return self.identity(label) != self.spec.class_key(label)
 
     def decide(self) -> list[Spelling]:
-        """Decide which spellings are classes of their own, and tell those for which that changes.
+        """Decide which spellings are separate classes, and return those whose status changed.
 
-        One that is parted has a place from here on. One that is merged keeps its place until
-        another index adopts this one. Declared classes settle all this beforehand.
+        A spelling that is split off can have an index from here on. One that is merged keeps its
+        index until another `ClassIndex` adopts this one. Declared classes never change.
         """
         if self._declared or not self.spellings.groups:
             return []
@@ -179,8 +196,8 @@ class ClassIndex:
     def number(
         self, truth: Ints, prediction: Ints, labels: Sequence[str]
     ) -> tuple[Ints, Ints, Bools]:
-        """From label codes to classes, and whether each pair was right before any folding."""
-        table = self._table(Marks(slice(None), truth), Marks(slice(None), prediction), labels)
+        """Turn label codes into class indices, and tell which pairs were right before folding."""
+        table = self._table(truth, prediction, labels)
         truth, prediction = table.take(truth), table.take(prediction)
         right = truth == prediction
         if table.min() < 0:
@@ -188,21 +205,21 @@ class ClassIndex:
         return truth, prediction, right
 
     def number_tags(self, truth: Sets, prediction: Sets, labels: Sequence[str]) -> Tags:
-        """As `number`. What becomes of a tag is judged before any folding, too."""
-        true, predicted = Marks(truth.rows, truth.items), Marks(prediction.rows, prediction.items)
-        table = self._table(true, predicted, labels)
+        """Turn sets of label codes into class indices. Each tag is judged before folding."""
+        table = self._table(truth.items, prediction.items, labels, (truth.rows, prediction.rows))
         lowest = int(table.min(initial=0))
         tags = Tags.of(truth.mapped(table - lowest), prediction.mapped(table - lowest))
         return tags.with_classes(np.maximum(tags.classes + lowest, 0)) if lowest else tags
 
     def meet(self, labels: Sequence[str]) -> Ints:
-        """Each label's class, which is new if there is room."""
+        """Return each label's class index, adding new classes while there is room."""
         return np.array(self._identify(labels), np.int64).clip(0)
 
     def meet_scored(self, truth: Objects, prediction: Objects, offers: Objects) -> Bools:
-        """Meet the classes of some events, and those that their vectors offer, one by one.
+        """Add the classes of some events and of their score vectors, event by event.
 
-        This tells the events whose vectors name no class that could only get its place later.
+        `offers` has the class keys of each event's vector. The result marks the events whose
+        vectors name no class that could only get its index later.
         """
         is_settled = np.ones(len(offers), np.bool_)
         known = self._index.keys()
@@ -217,9 +234,9 @@ class ClassIndex:
         return is_settled
 
     def offer(self, keys: Collection[str]) -> None:
-        """Give places to classes that have scores and no events, so that their rankings are whole.
+        """Add classes that have scores but no events yet, so that their rankings are complete.
 
-        That only helps if every class has a score, so a map that lacks a known class gets none.
+        That only helps if every class has a score, so nothing is added if `keys` lacks a class.
         """
         if len(keys) <= min(self._cap, RANKED_CLASS_LIMIT) and set(self.keys[1:]) <= set(keys):
             self._identify(list(keys))
@@ -228,26 +245,26 @@ class ClassIndex:
         return all(map(self._index.__contains__, keys))
 
     def indices_of(self, keys: Iterable[str]) -> Ints:
-        """0 for a key that has no place."""
+        """Return the index of each key, or 0 for a key that has none."""
         return np.fromiter(map(self._index.get, keys, repeat(0)), np.int64)
 
     def find(self, label: str) -> int | None:
-        """A label's class; 0 if it can never have one of its own; or None if it hasn't been met."""
+        """Return a label's class index: 0 if it can never have one, or None if it has none yet."""
         return self._index.get(self.key_of(label), 0 if self._declared else None)
 
     def identity(self, label: str) -> str:
-        """The same for all labels of one class, whether or not that has a place."""
+        """Return a name that all labels of one class share, even if that class is folded."""
         key = self.key_of(label)
         key = self.keys[self._index[key]] if key in self._index else key
         return self._names.get(key, key)
 
     def name(self, index: int) -> str:
-        """As it is shown."""
+        """Return the name that reports show for a class."""
         name = self._names[self.keys[index]]
         return self._declared.get(name, name)
 
     def order(self) -> Ints:
-        """Indices as shown: in declared order, else numbers by value and then text."""
+        """Return the indices in report order: as declared, or else numbers by value, then text."""
         if self._order is None:
             indices = list(range(1, len(self)))
             if not self._declared:
@@ -256,7 +273,7 @@ class ClassIndex:
         return np.append(self._order, 0) if self.has_other else self._order
 
     def lacks_positive(self) -> bool:
-        """Whether single scores can't be those of the positive class. It may also just be rare."""
+        """Tell whether the positive class seems not to be one of this model's. It may be rare."""
         if self.positive in self._index:
             return False
         others = [key for key in self.keys[1:] if key != MISSING]
@@ -264,32 +281,42 @@ class ClassIndex:
         return len(others) > 1 or (self.positive == "1" and is_text)
 
     def load(self, names: Sequence[str], has_other: bool) -> None:
-        """Fill a new index, which takes labels exactly and has no declared classes."""
+        """Restore saved classes into a new index that takes labels exactly and declares none."""
         self.has_other = has_other
         for name in names[1:]:
             self._append(name, name)
 
-    def _table(self, truth: Marks, prediction: Marks, labels: Sequence[str]) -> Ints:
-        """From label code to class, for the codes in use."""
+    def _table(
+        self, truth: Ints, prediction: Ints, labels: Sequence[str], rows: Sequence[Ints] = ()
+    ) -> Ints:
+        """Return a lookup table from label code to class index, for the codes in use.
+
+        New classes get indices in order of first appearance: a truth before its prediction, and
+        the tags of one set by name. For tags, `rows` has the event of each code on either side.
+        """
         if len(labels) <= _FEW_LABELS + len(self):
             known = list(map(self._known.get, labels))
             if all(known):
                 return np.array(known, np.int64)
-        used = np.zeros(len(labels), np.bool_)
-        used[truth.classes] = used[prediction.classes] = True
-        codes = np.flatnonzero(used)
-        may_place = len(self) <= self._cap or self._has_unnamed
-        if may_place and any(labels[code] not in self._known for code in codes.tolist()):
-            codes = _by_first_appearance(codes, truth, prediction, labels)
+        is_used = np.zeros(len(labels), np.bool_)
+        is_used[truth] = is_used[prediction] = True
+        codes = np.flatnonzero(is_used).tolist()
+        may_add = len(self) <= self._cap or self.spec.predicts_negatives
+        if may_add and any(labels[code] not in self._known for code in codes):
+            first = np.full(codes[-1] + 1, np.iinfo(np.int64).max)
+            for side, column in enumerate((truth, prediction)):
+                events = rows[side] if rows else np.arange(len(column))
+                np.minimum.at(first, column, 2 * events + side)
+            codes.sort(key=lambda code: (first.item(code), labels[code]))
         table = np.zeros(len(labels), np.int64)
-        own = [labels[code] for code in codes.tolist()]
-        table[codes] = indices = self._identify(own)
+        used = [labels[code] for code in codes]
+        table[codes] = indices = self._identify(used)
         if len(self._known) < _FEW_LABELS + MAX_SPELLINGS * len(self):
-            self._known |= {label: at for label, at in zip(own, indices, strict=True) if at > 0}
+            self._known |= {label: at for label, at in zip(used, indices, strict=True) if at > 0}
         return table
 
     def _identify(self, labels: Sequence[str]) -> list[int]:
-        """As `meet`, but folded labels are told apart by negative numbers."""
+        """Do as `meet`, but give each folded class a negative number, to tell them apart."""
         folded: dict[str, int] = {}
         indices = []
         for label in labels:
@@ -297,20 +324,20 @@ class ClassIndex:
                 indices.append(index)
                 continue
             key = self.key_of(label)
-            if key not in self._index and self._has_unnamed and key != self.positive:
+            if key not in self._index and self.spec.predicts_negatives and key != self.positive:
                 self._name_negative(key, self.spec.class_key(label))
             if key not in self._index and (len(self) <= self._cap or key == MISSING):
                 self._append(key, self.spec.class_key(label))
             indices.append(self._index.get(key) or folded.setdefault(key, -1 - len(folded)))
         self.has_other |= bool(folded)
+        self._forms.clear()
         return indices
 
-    @property
-    def _has_unnamed(self) -> bool:
-        return self.spec.predicts_negatives
+    def _has_room_for_names(self) -> bool:
+        return not self._declared and len(self._names) <= self._cap + RANKED_CLASS_LIMIT
 
     def _name_negative(self, key: str, name: str) -> None:
-        """What a threshold predicts below it is the model's first class that isn't positive."""
+        """Let a score below the threshold predict the model's first class that isn't positive."""
         unnamed = self.spellings.key(self.spec.unnamed_key)
         if key == unnamed:
             others = [index for index in range(1, len(self)) if self.keys[index] != self.positive]
@@ -322,16 +349,8 @@ class ClassIndex:
             self._names.setdefault(key, name)
             self._changed()
 
-    def _declare(self, name: str) -> None:
-        """Two declared classes are apart, however alike they are spelled."""
-        if (key := self.spellings.key(name)) in self._index:
-            self._rekey(key, first := self._names[key])
-            group = self.spellings.groups.setdefault(self.spellings.plain(name), [Spelling(first)])
-            group.append(Spelling(name, status="surely apart"))
-        self._append(self.spellings.key(name), name)
-
     def _rekey(self, key: str, name: str) -> None:
-        """A class whose plain form is about to be shared takes its name as its key."""
+        """Make a class's name its key, since its plain form is about to be shared."""
         self._names[name] = self._names.pop(key)
         if key in self._index:
             self._index[name] = self._index.pop(key)
@@ -345,18 +364,6 @@ class ClassIndex:
 
     def _changed(self) -> None:
         self.version, self._order = object(), None
-
-
-def _by_first_appearance(
-    codes: Ints, truth: Marks, prediction: Marks, labels: Sequence[str]
-) -> Ints:
-    """`codes` are all that the pairs have. A truth comes first, and the tags of a set by name."""
-    first = np.full(codes[-1] + 1, np.iinfo(np.int64).max)
-    for side, (rows, own) in enumerate((truth, prediction)):
-        np.minimum.at(
-            first, own, 2 * (np.arange(len(own)) if isinstance(rows, slice) else rows) + side
-        )
-    return np.array(sorted(codes.tolist(), key=lambda code: (first.item(code), labels[code])))
 
 
 def _sort_key(key: str) -> tuple[bool, Decimal, str]:

@@ -1,4 +1,4 @@
-"""What the user has said that each kind of mistake costs."""
+"""The cost matrix: what the user has said that each kind of mistake costs."""
 
 import zlib
 from collections.abc import Callable, Mapping
@@ -20,7 +20,7 @@ _FORM = "costs map a true class to a cost for each predicted one, as in fraud = 
 
 
 class Costs:
-    """A pair that isn't listed costs nothing.
+    """The cost of each pair of a true and a predicted class. A pair that isn't listed is free.
 
     >>> Costs({True: {0: 50}}, LabelSpec()).cells
     {('1', '0'): 50.0}
@@ -41,16 +41,16 @@ class Costs:
             raise UsageError(f"costs may name up to {MAX_PRICED_CLASSES} classes")
         self.positive = labels.shown(labels.positive_key)
         others = set(self.classes) - {self.positive, MISSING}
-        #: If they are a binary model's costs: its other class.
+        #: The class that isn't positive, if the costs are those of a binary model.
         self.negative = others.pop() if len(others) == 1 else None
 
     @cached_property
     def checksum(self) -> str:
-        """It is stored with what is counted at these costs."""
+        """A checksum of the costs, which is stored with the counts that were made under them."""
         return f"{zlib.crc32(ascii(sorted(self.cells.items())).encode()):08x}"
 
     def of(self, pairs: Events, key_of: Callable[[str], str]) -> Floats:
-        """What each pair costs, whether or not its classes have places."""
+        """Return the cost of each pair, even if its classes are counted as `__other__`."""
         used, which = numbered(np.append(pairs.truth, pairs.prediction), len(pairs.labels))
         keys = (key_of(pairs.labels[code]) for code in used.tolist())
         priced = {key_of(name): place for name, place in self._places.items()}
@@ -59,7 +59,7 @@ class Costs:
 
     @cached_property
     def _places(self) -> dict[str, int]:
-        """By name, a class's place in `_matrix`. All that aren't named have the first."""
+        """Each class's row and column in `_matrix`. Classes without costs share the first."""
         key_of = self._labels.class_key
         places = {key_of(name): place for place, name in enumerate(self.classes, 1)}
         if self.negative is not None:  # a threshold may predict it before any event has named it

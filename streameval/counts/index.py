@@ -1,48 +1,79 @@
-"""One model's numbering of classes and segment values. All that it counts is in this numbering."""
+"""Turns one model's labels and segment values into the indices of its tables of counts.
+
+A *segment* is an attribute of the events, such as a region, by whose values the counts are split.
+"""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
+from itertools import compress, repeat
 from typing import NotRequired, TypedDict
 
 import numpy as np
 
-from streameval.arrays import Bools, constant, distinct
+from streameval.arrays import Bools, Ints, constant, distinct
 from streameval.counts.bucket import Counts
 from streameval.counts.classes import ClassIndex
 from streameval.counts.costs import Costs
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import IndexMap, Remap
 from streameval.counts.scores import scores_of
-from streameval.counts.segments import (
-    DEFAULT_MAX_VALUES,
-    MAX_SEGMENTS,
-    MISSING_INDEX,
-    VALUE_LIMIT,
-    SegmentIndex,
-)
 from streameval.counts.spellings import Group
-from streameval.counts.tables import CLASSES, Sizes
+from streameval.counts.tables import CLASSES, MISSING_INDEX, Sizes
 from streameval.counts.view import Layout
 from streameval.errors import UsageError, quote
-from streameval.events.events import Events, Kind
-from streameval.events.labels import OTHER, WORDS_FOR_NOTHING
+from streameval.events.events import MISSING, Events, Kind
+from streameval.events.labels import BOOLEANS, OTHER, WORDS_FOR_NOTHING
 from streameval.events.spec import LabelSpec
 from streameval.events.tags.labels import sets_in
 
-#: It is also the default, so that the memory budget is what limits the classes.
+DEFAULT_MAX_VALUES = 100
+MAX_SEGMENTS = 8
+VALUE_LIMIT = 10_000
+#: `true` and `1` are one value, as they are one label.
+_SYNONYMS = BOOLEANS | {number: word for word, number in BOOLEANS.items()}
+#: The highest cardinality limit for classes. It is also the default, so that in practice the memory
+#: budget is what limits them.
 CLASS_LIMIT = 100_000
 #: What stored checksums have in place of the default limit.
 STORED_DEFAULT_CLASSES = 1000
-#: A worker meets classes in another order than its reader, so it leaves the folding to that.
+#: A worker's limits are this many times higher. It sees classes in another order than the service
+#: that adds up its counts, so it leaves the choice of which to fold into `__other__` to that
+#: service.
 _HEADROOM = 100
 _CLASSES_SHOWN = 10
-#: A name, and its entries in the dictionaries that find it.
+#: The memory for one name, with its entries in the dictionaries that find it.
 _NAME_BYTES = 300
+
+
+class SegmentIndex:
+    """Gives each value of a segment a stable index. Values past the limit get 0, `__other__`."""
+
+    def __init__(self, max_values: int) -> None:
+        #: The values as reports show them, by index.
+        self.values = [OTHER, MISSING]
+        self._index = {OTHER: 0, MISSING: MISSING_INDEX}
+        #: The cardinality limit, which the memory budget may lower.
+        self.cap = max_values + len(self.values)
+
+    def number(self, values: Sequence[str]) -> Ints:
+        """Return the index of each value, adding new values while there is room."""
+        for value in dict.fromkeys(values):
+            if value in self._index:
+                continue
+            if (index := self._index.get(_SYNONYMS.get(value, ""))) is not None:
+                # Whichever came first, a segment that has both is shown with the number.
+                self._index[value] = index
+                self.values[index] = BOOLEANS.get(value, value)
+            elif len(self.values) < self.cap:
+                self._index[value] = len(self.values)
+                self.values.append(value)
+        return np.fromiter(map(self._index.get, values, repeat(0)), np.int64, len(values))
 
 
 @dataclass(frozen=True)
 class IndexSpec:
+    """The settings that decide at which indices a model's events are counted."""
+
     labels: LabelSpec
     max_classes: int = CLASS_LIMIT
     #: The attributes to split the counts by.
@@ -59,6 +90,7 @@ class IndexSpec:
             raise UsageError("a segment's name must be printable text")
 
     def with_headroom(self) -> "IndexSpec":
+        """Return these settings with the higher cardinality limits of a worker."""
         return replace(
             self,
             max_classes=min(_HEADROOM * self.max_classes, CLASS_LIMIT),
@@ -66,24 +98,19 @@ class IndexSpec:
         )
 
     def terms(self) -> tuple[object, ...]:
-        """All that decides at which indices an event is counted. Its checksum is stored."""
+        """Return the settings that affect indices, in the form whose checksum is stored."""
         labels = self.labels
         aliases, declared = sorted(labels.alias_keys.items()), sorted(labels.declared)
         most = STORED_DEFAULT_CLASSES if self.max_classes == CLASS_LIMIT else self.max_classes
-        classes: tuple[object, ...] = (
-            labels.ignore_case,
-            labels.text_labels,
-            aliases,
-            declared,
-            most,
-        )
+        classes: tuple[object, ...]
+        classes = labels.ignore_case, labels.text_labels, aliases, declared, most
         if labels.is_exact or any(labels.side_aliases):
-            classes += labels.is_exact, *(sorted(own.items()) for own in labels.side_aliases)
+            classes += labels.is_exact, *(sorted(side.items()) for side in labels.side_aliases)
         more: tuple[object, ...]
         more = labels.positive_key, sorted(self.segments), self.max_segment_values
         more += ("logits",) * labels.logits
-        usual = more == ("1", [], DEFAULT_MAX_VALUES)  # stored checksums leave these out
-        return (classes,) if usual else (classes, *more)
+        is_default = more == ("1", [], DEFAULT_MAX_VALUES)  # stored checksums leave these out
+        return (classes,) if is_default else (classes, *more)
 
 
 class Names(TypedDict):
@@ -101,12 +128,12 @@ class Names(TypedDict):
 
 
 def by_axis(names: Names) -> dict[str, list[str]]:
-    """The lists are no copies."""
+    """Return the names along each axis. The lists are not copied."""
     return {CLASSES: names["classes"], **names["segments"]}
 
 
 def only(names: Names, axis: str, is_wanted: Bools) -> Names:
-    """Give some of the names of one axis, and none of any other."""
+    """Return the wanted names of one axis, and no names of any other."""
     wanted = [OTHER, *compress(by_axis(names)[axis][1:], is_wanted[1:])]
     if axis == CLASSES:
         return names | {"classes": wanted, "segments": {}}
@@ -114,6 +141,8 @@ def only(names: Names, axis: str, is_wanted: Bools) -> Names:
 
 
 class SavedIndex(TypedDict):
+    """The stored form of an `Index`, with the label settings that it was built under."""
+
     names: Names
     ignore_case: bool
     text_labels: bool
@@ -126,6 +155,8 @@ class SavedIndex(TypedDict):
 
 
 class Index:
+    """The indices of one model's classes and segment values, which all of its counts use."""
+
     def __init__(self, spec: IndexSpec) -> None:
         self.spec = spec
         self.classes = ClassIndex(spec.labels, spec.max_classes)
@@ -139,7 +170,7 @@ class Index:
 
     @property
     def values(self) -> Mapping[str, Sequence[str]]:
-        """By segment, its values by index. No copy: they grow."""
+        """Each segment's values by index. The lists are not copies, so they grow with the index."""
         return {name: segment.values for name, segment in self._segments.items()}
 
     @property
@@ -149,35 +180,34 @@ class Index:
         return _NAME_BYTES * (classes + spellings + sum(values.values()))
 
     def close(self, at: Sizes | None) -> None:
-        """Fold the new classes and values past these sizes, or with None only past their limits."""
+        """Give no new indices past these sizes. With None, only the configured limits apply."""
         self.classes.close(at.classes if at else CLASS_LIMIT + 1)
         for name, segment in self._segments.items():
             most = self.spec.max_segment_values + MISSING_INDEX + 1
             segment.cap = min(most, at.segments.get(name, 0)) if at else most
 
     def full_axes(self) -> list[str]:
+        """Return the axes that have reached their cardinality limit."""
         full = [name for name, each in self._segments.items() if len(each.values) >= each.cap]
         return [CLASSES, *full] if self.classes.is_full else full
 
     def fixed(self, axis: str) -> list[int]:
-        """The indices that are never evicted."""
+        """Return the indices of an axis that are never evicted."""
         return self.classes.fixed() if axis == CLASSES else [0, MISSING_INDEX]
 
     def number(self, events: Events) -> IndexedEvents:
-        """New classes and values get their indices here. The events are already `aliased`."""
+        """Turn events into indices, adding new classes and values. Aliases are already applied."""
         extras, costs = events.extras, self.spec.costs if events.kind is Kind.PAIRS else None
         truth_codes = events.truth if events.kind is Kind.PAIRS else events.prediction
         scores = tags = None
         if self.spec.labels.multi_label:
             names, true, predicted = sets_in(events.labels, truth_codes, events.prediction)
             tags = self.classes.number_tags(true, predicted, names)
-            truth, prediction, right = (
-                constant(0, len(events)),
-                constant(0, len(events)),
-                tags.right,
-            )
+            truth = prediction = constant(0, len(events))
+            right = tags.right
         else:
-            scores = scores_of(events, truth_codes, self.classes)
+            if not (extras.score is None and extras.vector is None and extras.confidence is None):
+                scores = scores_of(events, truth_codes, self.classes)
             truth, prediction, right = self.classes.number(
                 truth_codes, events.prediction, events.labels
             )
@@ -213,20 +243,21 @@ class Index:
             "logits": self.spec.labels.logits,
         }
 
-    def names_without(self, victims: Mapping[str, Bools]) -> tuple[Names, list[str]]:
-        """Give its names, with `__other__` for the victims; and those, quoted."""
+    def names_without(self, evicted: Mapping[str, Bools]) -> tuple[Names, list[str]]:
+        """Return the names with `__other__` for the evicted ones, and a quoted list of those."""
         names, gone = self.names(), []
-        for axis, is_victim in victims.items():
+        for axis, is_evicted in evicted.items():
             labels = by_axis(names)[axis]
-            for index in np.setdiff1d(np.flatnonzero(is_victim), self.fixed(axis)).tolist():
+            for index in np.setdiff1d(np.flatnonzero(is_evicted), self.fixed(axis)).tolist():
                 gone.append(f"{axis or 'class'} {quote(labels[index])}")
                 labels[index] = OTHER
         return names, gone
 
     def adopt(self, names: Names, only_scored: Collection[int] = ()) -> Remap:
-        """Take in the names of another numbering, and tell how its counts move to this one.
+        """Add the names of another index, and return how its counts move to this one.
 
-        The classes at the indices `only_scored` have no events there, so they are only offered.
+        The classes at the indices `only_scored` have scores but no events there, so they are only
+        added if `ClassIndex.offer` takes them.
         """
         classes, keys = self.classes, list(map(self.classes.key_of, names["classes"]))
         classes.has_other |= names["has_other"]
@@ -250,7 +281,7 @@ class Index:
         )
 
     def layout(self, total: Counts, trusts_scores: bool) -> Layout:
-        """`total` is all that the model has counted."""
+        """Freeze what is needed to read the counts. `total` is all that the model has counted."""
         order = self.classes.order()
         values = {name: tuple(segment.values) for name, segment in self._segments.items()}
         names, labels = list(map(self.classes.name, order.tolist())), self.spec.labels
@@ -259,7 +290,7 @@ class Index:
         return Layout(names, order, values, total, trusts_scores, words)
 
     def losses(self, before: "Index", remap: Remap) -> Iterator[str]:
-        """What the user should know after this index has adopted the one before it."""
+        """Yield warnings about what was lost when this index adopted the one before it."""
         if not self.spec.labels.reads_like(before.spec.labels):
             yield "labels are read differently now; saved pairs move to today's classes"
         if not remap.keeps_scores:
@@ -293,7 +324,7 @@ class Index:
 
     @classmethod
     def load(cls, saved: SavedIndex) -> "Index":
-        """As it was saved, and so without any cap. It is good for another index to adopt."""
+        """Restore an index as it was saved, without limits, for another index to adopt."""
         names = saved["names"]
         labels = LabelSpec(
             aliases=saved["aliases"],

@@ -1,36 +1,40 @@
-"""Indexed events: one model's events, with indices in place of labels, ready to be counted."""
+"""A batch of one model's events with indices in place of labels, and how it becomes tables."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streameval.arrays import Array, Bools, Floats, Ints, Rows
+from streameval.counts.bucket import SMALL, Sparse, Table
 from streameval.counts.scores import NO_SCORE, Scores
-from streameval.counts.tables import Sizes
+from streameval.counts.tables import Sizes, TableSpec
 from streameval.events.events import Kind
 from streameval.events.tags.sets import MISSED, SPURIOUS, Marks, Sets, Tags
 from streameval.events.times import Interval
 
-#: Among the columns of some events, this comes before a segment's name.
+#: The prefix of the stored column for a segment.
 _SEGMENT = "segment:"
-#: The one column that is not as long as the others, and how many of its entries each event has.
+#: The stored column of all events' tags, end to end, and that of how many tags each event has.
 TAGS, TAG_SIZES = "tags", "tag_sizes"
-#: The columns of plain numbers that events may lack, with what then stands in for them.
+#: The optional columns of numbers, each with its default.
 _AMOUNTS = {"weight": np.float64(1)} | dict.fromkeys(("value", "cost", "delay"), np.float64("nan"))
 
 
 @dataclass(frozen=True)
 class IndexedEvents:
+    """A batch of events that is ready to be counted. Each array has a row for each event."""
+
     kind: Kind
     sizes: Sizes
     time: Floats
-    #: Classes. Events that have no truth have their prediction in its place.
+    #: Class indices. Events without a true label have their prediction here too.
     truth: Ints
     prediction: Ints
-    #: This was judged before any folding, so a pair inside `__other__` may be wrong.
+    #: Whether the labels matched, so a pair with `__other__` on both sides may still be wrong.
     right: Bools
     #: None if none of the events was given one.
     weight: Floats | None = None
@@ -40,9 +44,9 @@ class IndexedEvents:
     #: What is at stake, and what the prediction costs. NaN where that isn't known.
     value: Floats | None = None
     cost: Floats | None = None
-    #: As in `Extras`.
+    #: The seconds that each prediction waited for its label.
     delay: Floats | None = None
-    #: Of a multi-label model. Then `truth` and `prediction` mean nothing.
+    #: The labels of a multi-label model, for which `truth` and `prediction` mean nothing.
     tags: Tags | None = None
 
     def __len__(self) -> int:
@@ -70,18 +74,17 @@ class IndexedEvents:
         return self.tags.predicted if self.tags else Marks(slice(None), self.prediction)
 
     def mistakes(self) -> tuple[Marks, Marks]:
-        """The classes that were missed, and those that were wrongly predicted."""
+        """Return the classes that were missed, and those that were wrongly predicted."""
         if self.tags:
             return self.tags.having(MISSED), self.tags.having(SPURIOUS)
         wrong = np.flatnonzero(~self.right)
         return Marks(wrong, self.truth.take(wrong)), Marks(wrong, self.prediction.take(wrong))
 
     def with_classes(self, change: Callable[[Marks], Ints]) -> "IndexedEvents":
-        """With others in place of all its classes."""
+        """Return the events with their true and predicted classes mapped by `change`."""
         if tags := self.tags:
-            return replace(
-                self, tags=tags.with_classes(change(Marks(tags.sets.rows, tags.classes)))
-            )
+            classes = change(Marks(tags.sets.rows, tags.classes))
+            return replace(self, tags=tags.with_classes(classes))
         return replace(self, truth=change(self.true), prediction=change(self.predicted))
 
     def take(self, rows: Rows) -> "IndexedEvents":
@@ -99,13 +102,13 @@ class IndexedEvents:
         )
 
     def plain(self, classes: int) -> "IndexedEvents":
-        """Only the classes, the times and the weights, for tables of so many classes."""
+        """Return the events without scores, segments or money, for tables of so many classes."""
         return replace(
             self, sizes=Sizes(classes, {}), scores=None, segments={}, value=None, cost=None
         )
 
     def columns(self) -> dict[str, Array]:
-        """As pairs are kept one by one: by stored name, without times and `class_scores`."""
+        """Return the columns that a count window stores: all but times and `class_scores`."""
         columns: dict[str, Array]
         columns = {"truth": self.truth, "prediction": self.prediction, "right": self.right}
         columns |= self._amounts()
@@ -118,6 +121,7 @@ class IndexedEvents:
 
     @classmethod
     def of_columns(cls, columns: Mapping[str, Array]) -> "IndexedEvents":
+        """Rebuild pairs from their stored `columns`."""
         truth, prediction = columns["truth"], columns["prediction"]
         names = [name.removeprefix(_SEGMENT) for name in columns if name.startswith(_SEGMENT)]
         segments = {name: columns[_SEGMENT + name] for name in names}
@@ -140,14 +144,83 @@ class IndexedEvents:
         )
 
     def _amounts(self) -> dict[str, Any]:
-        return {name: own for name in _AMOUNTS if (own := getattr(self, name)) is not None}
+        return {name: column for name in _AMOUNTS if (column := getattr(self, name)) is not None}
 
 
 def blank_of(column: str) -> Any:
-    """What a pair has in one of the `columns` if it lacks that. Its type is the column's."""
+    """Return the default of a stored column, which also has that column's type."""
     blanks = {"right": np.False_, TAGS: np.array(b"", object), **_AMOUNTS, **NO_SCORE}
     return np.float64("nan") if column == "margin" else blanks.get(column, np.int32(0))
 
 
 def _size_for(indices: Ints) -> int:
     return int(indices.max(initial=0)) + 1
+
+
+class Addition(NamedTuple):
+    """What a batch adds to one table, as in `np.add.at(table, at, amounts)`."""
+
+    table: TableSpec
+    #: For each of the table's axes: an index for each amount, or one index for all.
+    at: tuple[Ints | int, ...]
+    amounts: Floats
+    #: The event that each amount is for. Usually each event has one.
+    rows: Rows = slice(None)
+
+
+def tabulate(
+    additions: Iterable[Addition],
+    events: IndexedEvents,
+    whole: Mapping[TableSpec, Table] | None = None,
+) -> dict[TableSpec, Table]:
+    """Sum additions into tables: one for all the events, and one split by each segment.
+
+    `whole` has the tables for all the events, if those were made in a quicker way.
+    """
+    tables = dict(whole or {})
+    if whole and not events.segments:
+        return tables
+    by_table: dict[TableSpec, list[Addition]] = {}
+    for addition in additions:
+        by_table.setdefault(addition.table, []).append(addition)
+    for spec, parts in by_table.items():
+        if not whole and not spec.is_fallback:
+            tables[spec] = _sum(spec.shape(events.sizes), parts)
+        for segment, values in events.segments.items() if spec.can_be_split else ():
+            split = spec.by(segment)
+            by_value = [Addition(split, (values[p.rows], *p.at), p.amounts) for p in parts]
+            tables[split] = _sum(split.shape(events.sizes), by_value)
+    return tables
+
+
+def _sum(shape: tuple[int, ...], additions: Sequence[Addition]) -> Table:
+    size = math.prod(shape)
+    places = [_places(shape, each.at) for each in additions]
+    amounts = [each.amounts for each in additions]
+    if size > max(SMALL, sum(map(len, amounts))):
+        spread = [np.broadcast_to(at, len(part)) for at, part in zip(places, amounts, strict=True)]
+        return Sparse(shape, np.concatenate(spread), np.concatenate(amounts))
+    total = np.zeros(size)
+    for at, part in zip(places, amounts, strict=True):
+        if isinstance(at, int):
+            total[at] += part.sum()
+        else:
+            total += np.bincount(at, part, size)
+    return total.reshape(shape)
+
+
+def _places(shape: tuple[int, ...], at: Sequence[Ints | int]) -> Ints | int:
+    """Return row-major positions, as `np.ravel_multi_index` does in several times as long."""
+    offset, stride = 0, 1
+    places: Ints | None = None
+    for length, index in zip(reversed(shape), reversed(at), strict=True):
+        if isinstance(index, int):
+            offset += stride * index
+        else:
+            term = np.multiply(index, stride, dtype=np.int64)
+            places = term if places is None else np.add(places, term, out=term)
+        stride *= length
+    if places is None:
+        return offset
+    places += offset
+    return places

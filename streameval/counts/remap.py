@@ -1,4 +1,4 @@
-"""Moving what was counted under one numbering to another.
+"""Moves counts from one set of class and segment indices to another.
 
 A restart, a change of settings, a merge and a worker's tally all do that with a `Remap`.
 """
@@ -12,11 +12,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from streameval.arrays import Floats, Ints, padded
-from streameval.counts.bucket import Counts
+from streameval.counts.bucket import SMALL, Counts, Sparse, Table, dense, sparse
 from streameval.counts.indexed import IndexedEvents
-from streameval.counts.segments import MISSING_INDEX
-from streameval.counts.storage import SMALL, Sparse, Table, dense, sparse
-from streameval.counts.tables import CLASSES, Sizes, TableSpec
+from streameval.counts.tables import CLASSES, MISSING_INDEX, Sizes, TableSpec
 
 
 class IndexMap(NamedTuple):
@@ -30,15 +28,15 @@ class IndexMap(NamedTuple):
         return bool(self.targets.tolist() == list(range(len(self.targets))))
 
     def summed(self, array: Floats, *axes: int) -> Floats:
-        """Move an array of counts. What comes together is added up."""
+        """Move an array of counts along these axes, adding up what lands on the same index."""
         return dense(self.moved(array, *axes))
 
     def moved(self, table: Table, *axes: int) -> Table:
-        """As `summed`, for a table of any form."""
+        """Do as `summed`, for a table of any form."""
         return _moved(table, dict.fromkeys(axes, self))
 
     def sources(self, priority: Floats) -> Ints:
-        """For each new index: of those that move there, the one of highest priority, or else -1."""
+        """For each new index, return the old one of highest priority that moves there, or -1."""
         order = padded(priority, self.targets.shape).argsort(kind="stable")
         best = np.full(self.size, -1)
         np.maximum.at(best, self.targets[order], np.arange(len(order)))
@@ -47,7 +45,7 @@ class IndexMap(NamedTuple):
 
 
 def picked(array: Floats, sources: Ints, blank: float = 0) -> Floats:
-    """Move an array of what can't be added up, along its last axis, by `IndexMap.sources`."""
+    """Move values that can't be added up along their last axis, as `IndexMap.sources` chose."""
     found = np.flatnonzero((sources >= 0) & (sources < array.shape[-1]))
     result = np.full((*array.shape[:-1], len(sources)), float(blank))
     result[..., found] = array[..., sources[found]]
@@ -55,7 +53,7 @@ def picked(array: Floats, sources: Ints, blank: float = 0) -> Floats:
 
 
 class Move(Protocol):
-    """How what a window holds gets to another numbering."""
+    """Anything that can bring a window's counts and events to new indices."""
 
     def counts(self, counts: Counts) -> Counts: ...
 
@@ -64,10 +62,12 @@ class Move(Protocol):
 
 @dataclass(frozen=True)
 class Remap:
+    """Moves counts and events to new indices, and leaves out those that lose their meaning."""
+
     classes: IndexMap
     #: Segments that aren't named here are left out.
     segments: Mapping[str, IndexMap] = field(default_factory=dict)
-    #: The segments of the new numbering that the old one lacks.
+    #: The segments that only the new index has.
     new_segments: tuple[str, ...] = ()
     #: False if the positive class is another one.
     keeps_scores: bool = True
@@ -77,7 +77,7 @@ class Remap:
         return {CLASSES: self.classes, **self.segments}
 
     def counts(self, counts: Counts) -> Counts:
-        """The result may share tables with `counts`."""
+        """Move some counts. The result may share tables with them."""
         tables = {
             spec: _moved(table, self._moves(spec))
             for spec, table in counts.tables.items()
@@ -88,10 +88,10 @@ class Remap:
     def events(self, events: IndexedEvents) -> IndexedEvents:
         segments = {name: np.full(len(events), MISSING_INDEX) for name in self.new_segments}
         segments |= {
-            name: own.targets[events.segments[name]] for name, own in self.segments.items()
+            name: move.targets[events.segments[name]] for name, move in self.segments.items()
         }
         sizes = dict.fromkeys(self.new_segments, MISSING_INDEX + 1)
-        sizes |= {name: own.size for name, own in self.segments.items()}
+        sizes |= {name: move.size for name, move in self.segments.items()}
         scores = events.scores if self.keeps_scores else None
         return replace(
             events.with_classes(lambda marks: self.classes.targets[marks.classes]),
@@ -109,7 +109,7 @@ class Remap:
         return has_segment and not is_void
 
     def _moves(self, spec: TableSpec) -> dict[int, IndexMap]:
-        """By axis. None if nothing moves, as after a plain restart."""
+        """Return the move for each axis of a table. After a plain restart there are none."""
         if self._is_identity:
             return {}
         moves = dict.fromkeys(spec.class_axes, self.classes)

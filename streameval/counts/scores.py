@@ -1,4 +1,8 @@
-"""From an event's scores to the few numbers that measures count."""
+"""Reduces each event's scores to the few numbers that metrics count.
+
+An event may have a single score (for the positive class), a *vector* with a score for each class,
+or a confidence. A vector's *heading* lists its classes. A *margin* is a score outside 0 to 1.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -28,7 +32,7 @@ MARGIN_LIST, INVALID = np.inf, -np.inf
 
 @dataclass(frozen=True)
 class Scores:
-    """Columns of some events. NaN stands for what an event's scores don't tell."""
+    """The score columns of a batch. NaN stands for what an event's scores don't tell."""
 
     #: The probability of the positive class, and whether that class is the truth.
     score: Floats
@@ -51,11 +55,12 @@ class Scores:
         return Scores(**{name: column[rows] for name, column in columns if column is not None})
 
 
-def scores_of(events: Events, truth: Ints, classes: ClassIndex) -> Scores | None:
-    """`truth` has label codes. The classes that only vectors name get their places here."""
+def scores_of(events: Events, truth: Ints, classes: ClassIndex) -> Scores:
+    """Work out the score columns of a batch, whose true label codes are in `truth`.
+
+    Classes that only vectors name get their indices here.
+    """
     extras = events.extras
-    if extras.score is None and extras.vector is None and extras.confidence is None:
-        return None
     # Keys are compared before any folding, so that a class past the cap still finds its own score.
     used = distinct(np.append(truth, events.prediction)).tolist()
     keys = np.empty(len(events.labels), object)
@@ -64,31 +69,34 @@ def scores_of(events: Events, truth: Ints, classes: ClassIndex) -> Scores | None
         scores = Scores(**{name: np.full(len(events), blank) for name, blank in NO_SCORE.items()})
     else:
         is_positive = keys == classes.positive
-        score, margin = _parted(_sigmoid(extras.score) if classes.spec.logits else extras.score)
+        single = _sigmoid(extras.score) if classes.spec.logits else extras.score
+        score, margin = _split_margins(single)
         scores = _of_single(score, is_positive.take(truth), is_positive.take(events.prediction))
         scores = replace(scores, margin=margin)
     if extras.vector is not None and len(extras.vector.scores):
         vectors = _softmax(extras.vector) if classes.spec.logits else extras.vector
-        vectors, is_outside = _mended(_with_current_keys(vectors, classes))
+        vectors, is_outside = _clipped(_with_current_keys(vectors, classes))
         is_ranked = _fill_in(scores, vectors, (truth, events.prediction), keys, classes.positive)
         if is_outside is not None:
             for column in (scores.score, scores.confidence, scores.truth_score, scores.brier):
                 column[is_outside] = np.nan
             scores, is_ranked = _marked(scores, is_outside, MARGIN_LIST), is_ranked & ~is_outside
         if is_ranked.any() and not classes.has_all(chain(keys[used], *vectors.headings)):
-            few = (own for own in extras.vector.headings if len(own) <= RANKED_CLASS_LIMIT)
+            few = (names for names in extras.vector.headings if len(names) <= RANKED_CLASS_LIMIT)
             classes.introduce(chain.from_iterable(few))
-            is_ranked &= _meet(vectors, is_ranked, keys[truth], keys[events.prediction], classes)
+            headings = np.fromiter([*vectors.headings, ()], object)
+            offers = headings[np.where(is_ranked, vectors.heading, -1)]
+            is_ranked &= classes.meet_scored(keys[truth], keys[events.prediction], offers)
         if is_ranked.any() and len(classes) - 1 <= RANKED_CLASS_LIMIT:
             scores = replace(scores, class_scores=_by_class(vectors, is_ranked, classes))
     if extras.confidence is not None:
-        given, outside = _parted(extras.confidence)
+        given, outside = _split_margins(extras.confidence)
         scores = replace(scores, confidence=np.where(np.isnan(given), scores.confidence, given))
         scores = scores if outside is None else _marked(scores, ~np.isnan(outside), INVALID)
     return scores
 
 
-def _parted(scores: Floats) -> tuple[Floats, Floats | None]:
+def _split_margins(scores: Floats) -> tuple[Floats, Floats | None]:
     """Split scores into probabilities and margins. Each column has NaN where the other has one."""
     if not ((scores < 0) | (scores > 1)).any():
         return scores, None
@@ -97,8 +105,8 @@ def _parted(scores: Floats) -> tuple[Floats, Floats | None]:
     return np.where(is_outside, np.nan, scores.clip(0, 1)), margins if is_outside.any() else None
 
 
-def _mended(vectors: Vectors) -> tuple[Vectors, Bools | None]:
-    """Move probabilities that rounding has left outside 0 to 1, and tell who has margins."""
+def _clipped(vectors: Vectors) -> tuple[Vectors, Bools | None]:
+    """Clip probabilities that rounding has left outside 0 to 1, and mark the rows of margins."""
     if vectors.scores.min() >= 0 and vectors.scores.max() <= 1:
         return vectors, None
     is_outside = np.zeros(len(vectors), np.bool_)
@@ -114,7 +122,7 @@ def _marked(scores: Scores, rows: Bools, mark: float) -> Scores:
 
 
 def _sigmoid(logits: Floats) -> Floats:
-    """An invalid score stays as it is."""
+    """Turn logits into probabilities, and leave invalid scores as they are."""
     with np.errstate(over="ignore"):
         return np.where(abs(logits) > MAX_SCORE, logits, 1 / (1 + np.exp(-logits)))
 
@@ -138,14 +146,13 @@ def _of_single(score: Floats, positive: Bools, alert: Bools) -> Scores:
 
 
 def _with_current_keys(vectors: Vectors, classes: ClassIndex) -> Vectors:
-    """A prediction may have waited in a join since before the settings changed."""
+    """Key the vectors by today's classes: they may have waited in a join under other settings."""
     keys = {label: classes.key_of(label) for label in set().union(*vectors.headings)}
     if all(label == key for label, key in keys.items()):
         return vectors
     if len(set(keys.values())) == len(keys):
-        return replace(
-            vectors, headings=[tuple(map(keys.__getitem__, own)) for own in vectors.headings]
-        )
+        headings = [tuple(keys[label] for label in heading) for heading in vectors.headings]
+        return replace(vectors, headings=headings)
 
     def current(vector: dict[str, float]) -> dict[str, float]:
         merged: dict[str, float] = {}
@@ -160,13 +167,13 @@ def _with_current_keys(vectors: Vectors, classes: ClassIndex) -> Vectors:
 def _fill_in(
     scores: Scores, vectors: Vectors, pairs: tuple[Ints, Ints], keys: Objects, positive: str
 ) -> Bools:
-    """For the events that have a vector. A class that a vector lacks has the score 0.
+    """Fill in `scores` for the events that have a vector. A class that a vector lacks scores 0.
 
-    `pairs` are codes in `keys`. This tells the events that may rank each of their classes.
+    `pairs` are codes in `keys`. The result marks the events that count in each class's ranking.
     """
     is_ranked = np.zeros(len(vectors), np.bool_)
     true_at, predicted_at = _places(vectors, pairs, keys)
-    starts_positive = np.array([own[:1] == (positive,) for own in vectors.headings])
+    starts_positive = np.array([heading[:1] == (positive,) for heading in vectors.headings])
     for rows, block in vectors.blocks():
         # With the classes first, a sum over them is a few long passes, and not many short ones.
         values, true, predicted = block.T.copy(), true_at[rows], predicted_at[rows]
@@ -191,40 +198,31 @@ def _fill_in(
 
 
 def _places(vectors: Vectors, columns: Sequence[Ints], keys: Objects) -> Iterator[Ints]:
-    """For each column of codes in `keys`: where each event's vector has that class, or else -1."""
+    """For each column of codes in `keys`, yield where each event's vector has that class, or -1."""
     # The events are many, and the pairs of a heading and a class among them are usually few.
     for codes in columns:
         both = vectors.heading.astype(np.int64) * len(keys) + codes
         used, which = numbered(both, len(vectors.headings) * len(keys))
         places = []
-        for code, own in groupby(used.tolist(), lambda number: number // len(keys)):
+        for code, numbers in groupby(used.tolist(), lambda number: number // len(keys)):
             place_of = {key: place for place, key in enumerate(vectors.headings[code])}
-            places += [place_of.get(keys[number % len(keys)], -1) for number in own]
+            places += [place_of.get(keys[number % len(keys)], -1) for number in numbers]
         yield np.take(places, which)
 
 
 def _score_at(values: Floats, places: Ints) -> Floats:
-    """`values` are by place and event. The place -1 has the score 0."""
+    """Pick a score for each event from `values`, which are by position and event. -1 gives 0."""
     size = len(places)
     return np.where(places < 0, 0, values.take(places * size + np.arange(size)))
 
 
-def _meet(
-    vectors: Vectors, is_ranked: Bools, truth: Objects, prediction: Objects, classes: ClassIndex
-) -> Bools:
-    headings = np.fromiter([*vectors.headings, ()], object)
-    return classes.meet_scored(
-        truth, prediction, headings[np.where(is_ranked, vectors.heading, -1)]
-    )
-
-
 def _by_class(vectors: Vectors, is_ranked: Bools, classes: ClassIndex) -> Floats:
-    """By event and class. `__other__` has no score."""
+    """Return a matrix of scores by event and class index. `__other__` has no score."""
     places = np.full((len(classes), len(vectors.headings) + 1), -1)  # by class and heading
     heading = np.where(is_ranked, vectors.heading, -1).astype(np.int64)
     for code in numbered(vectors.heading[is_ranked], len(vectors.headings))[0].tolist():
-        own = vectors.headings[code]
-        places[classes.indices_of(own), code] = np.arange(len(own))
+        keys = vectors.headings[code]
+        places[classes.indices_of(keys), code] = np.arange(len(keys))
     by_class = np.empty((len(classes), len(vectors)))
     by_class[0] = np.nan
     for scores, by_heading in zip(by_class[1:], places[1:], strict=True):

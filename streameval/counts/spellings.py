@@ -1,6 +1,7 @@
-"""Which spellings are one class, such as `Spam` and `spam`, and which are classes of their own.
+"""Decides whether spellings such as `Spam` and `spam` are one class or different classes.
 
-Labels that have the same plain form count as one class, until the events tell them apart.
+Labels with the same *plain form* (without case, quotes or a final full stop) count as one class,
+until the true and predicted labels show that the model tells them apart.
 """
 
 from collections.abc import Iterable, Iterator
@@ -11,24 +12,25 @@ from streameval.caveat import FEW
 from streameval.events.labels import plain_form
 from streameval.events.spec import LabelSpec
 
-#: Further spellings of a class count as its first.
+#: Spellings of one class beyond this number count as its first spelling.
 MAX_SPELLINGS = 8
-#: Values of chi-squared that chance passes once in a hundred, and about once in 100,000.
+#: Chance exceeds these values of chi-squared once in 100 tests, and about once in 100,000.
 _LIKELY, _SURE = 6.6, 20
-#: So many right pairs of each of two spellings show that neither is a slip.
+#: With this many correct pairs for each of two spellings, neither can be a typo.
 _ENOUGH = 10
 
 
 @dataclass
 class Spelling:
-    """One spelling of a class that has several. It counts the pairs within that class."""
+    """One spelling of a class, with counts of the pairs whose two labels are both in that class."""
 
     name: str
     #: The pairs that have it on both sides, as the truth only, and as the prediction only.
     agreed: int = 0
     only_true: int = 0
     only_predicted: int = 0
-    #: If it first came when its model had long been read cleanly: the class's pairs by then.
+    #: The pairs that its class had when it first appeared, if the model had long been read without
+    #: problems by then. Otherwise 0.
     late_by: int = 0
     #: How many of its pairs had been counted when its status was last decided.
     counted: int = 0
@@ -48,7 +50,7 @@ Group = list[Spelling]
 
 
 class Spellings:
-    """The spellings of one model's classes.
+    """The spellings of one model's classes, and the evidence for merging or separating them.
 
     >>> spellings = Spellings(LabelSpec())
     >>> [spellings.key(name) for name in ("Spam", "spam.", "LABEL_1", "Yes", "A", "a")]
@@ -68,6 +70,7 @@ class Spellings:
         self._was_only_class = False
 
     def plain(self, name: str) -> str:
+        """Return the plain form of a name, after the model's aliases."""
         if self._spec.is_exact:
             return name
         spec, aliases = self._spec, self._spec.alias_keys
@@ -77,19 +80,24 @@ class Spellings:
         return target if (form := plain_form(target, spec.text_labels)) in aliases else form
 
     def key(self, name: str) -> str:
-        """The same for all spellings of one class. The key of a key is that key."""
+        """Return what all spellings of one class share. The key of a key is that key."""
         form = self.plain(name)
         apart = [each.name for each in self.groups.get(form, ()) if each.is_apart]
         if not apart:
             return form
         return name if name in apart else self.groups[form][0].name
 
+    def keep_apart(self, first: str, name: str) -> None:
+        """Record that two names with the same plain form are known to be different classes."""
+        group = self.groups.setdefault(self.plain(name), [Spelling(first)])
+        group.append(Spelling(name, status="surely apart"))
+
     def find(self, name: str) -> Spelling | None:
         group = self.groups.get(self.plain(name), ())
         return next((each for each in group if each.name == name), None)
 
     def add(self, first: Spelling, name: str) -> Spelling | None:
-        """Note a further spelling of a class. `first` is its only one, if it has no group yet."""
+        """Record a further spelling of a class. `first` starts its group, if it has none yet."""
         group = self.groups.setdefault(form := self.plain(name), [first])
         self._changed.add(form)
         if self.find(name) is None and len(group) < MAX_SPELLINGS:
@@ -97,7 +105,7 @@ class Spellings:
         return self.find(name)
 
     def prefer(self, spelling: Spelling) -> None:
-        """Make this the name of its class, if it is plainer than the name so far."""
+        """Name a class by this spelling, if it is shorter or in lower case and none is apart."""
         group = self.groups[self.plain(spelling.name)]
         names = spelling.name, group[0].name
         lengths = [(len(name), name != name.lower()) for name in names]
@@ -105,7 +113,7 @@ class Spellings:
             group.sort(key=lambda each: each is not spelling)
 
     def count(self, truth: str, prediction: str, pairs: int) -> None:
-        """Note some pairs whose two labels have the same plain form."""
+        """Count some pairs whose true and predicted labels have the same plain form."""
         true, predicted = self.find(truth), self.find(prediction)
         if true and true is predicted:
             true.agreed += pairs
@@ -114,23 +122,23 @@ class Spellings:
             predicted.only_predicted += pairs
         self._changed.add(self.plain(truth))
 
-    def absorb(self, theirs: Spelling) -> None:
-        """Add what was noted of a spelling elsewhere."""
-        if ours := self.find(self._spec.class_key(theirs.name)):
-            ours.agreed += theirs.agreed
-            ours.only_true += theirs.only_true
-            ours.only_predicted += theirs.only_predicted
-            ours.late_by = ours.late_by or theirs.late_by
-            form = self.plain(ours.name)
-            if theirs.status == "surely apart" and ours is not self.groups[form][0]:
-                self._sure.add(ours.name)
+    def absorb(self, other: Spelling) -> None:
+        """Add the counts that another model or a worker has for a spelling."""
+        if spelling := self.find(self._spec.class_key(other.name)):
+            spelling.agreed += other.agreed
+            spelling.only_true += other.only_true
+            spelling.only_predicted += other.only_predicted
+            spelling.late_by = spelling.late_by or other.late_by
+            form = self.plain(spelling.name)
+            if other.status == "surely apart" and spelling is not self.groups[form][0]:
+                self._sure.add(spelling.name)
             self._changed.add(form)
 
     def decide(self, is_only_class: bool) -> list[Spelling]:
-        """Give each spelling the status that its pairs call for, and tell whose that changes.
+        """Merge or separate each spelling as its counts suggest, and return those that changed.
 
-        Where most classes show that spellings vary at random, only sure evidence parts two. A
-        model's only class is parted if its truths have several spellings.
+        Where most classes show that spellings vary at random, only sure evidence separates two. A
+        model's only class is split if its true labels have several spellings.
         """
         if not self._changed and is_only_class == self._was_only_class:
             return []
@@ -158,7 +166,7 @@ class Spellings:
         return changed
 
     def merged(self) -> Iterator[tuple[str, str]]:
-        """Each spelling that counts as another, with that other."""
+        """Yield each spelling that counts as another, together with that other."""
         for first, *others in self.groups.values():
             yield from ((each.name, first.name) for each in others if not each.is_apart)
 
@@ -166,7 +174,7 @@ class Spellings:
         return [list(map(replace, group)) for group in self.groups.values()]
 
     def load(self, groups: Iterable[Group], misjudged: int) -> None:
-        """Fill a new one, for another to absorb."""
+        """Restore saved spellings into a new object, for another one to absorb."""
         self.groups, self.misjudged = {group[0].name: group for group in groups}, misjudged
 
 
@@ -177,11 +185,11 @@ def pairs_of(group: Iterable[Spelling]) -> int:
 def _status(
     spelling: Spelling, group: Group, is_random: bool, must_part: bool
 ) -> Literal["merged", "apart", "surely apart"]:
-    """Test whether the truth's spelling and the prediction's go together, in a 2 by 2 table."""
+    """Test, in a 2 by 2 table, whether the predicted spelling follows the true spelling."""
     total = pairs_of(group)
     both, missed, added = spelling.agreed, spelling.only_true, spelling.only_predicted
     neither = total - spelling.pairs
-    if _is_new_habit(spelling, total):
+    if _is_sudden_change(spelling, total):
         return "surely apart"
     if min(both, neither) > 0 and both / (both + missed) + neither / (neither + added) >= 1.5:
         margins = (both + missed) * (both + added) * (neither + missed) * (neither + added)
@@ -194,8 +202,8 @@ def _status(
     return "apart" if must_part else "merged"
 
 
-def _is_new_habit(spelling: Spelling, total: int) -> bool:
-    """Whether a model that was read cleanly has changed how it spells a class.
+def _is_sudden_change(spelling: Spelling, total: int) -> bool:
+    """Tell whether a model has begun to predict a class in a new spelling.
 
     Whoever uses its predictions is unlikely to know the new spelling, so that is an incident.
     """

@@ -1,4 +1,7 @@
-"""What a table of counts is. How it is renumbered, split, kept and stored follows from its axes."""
+"""Declares tables of counts. How one is re-indexed, split, kept and stored follows from its axes.
+
+A *segment* is an attribute of the events, such as a region, by whose values a table can be split.
+"""
 
 import math
 from collections.abc import Mapping
@@ -12,8 +15,10 @@ from streameval.events.events import Kind
 #: A table with more bins than this is too large to keep for each value of a segment in each bucket.
 _FEW_BINS = 100
 _MAX_SEGMENT_MATRIX_CLASSES = 100
-#: Stands for the classes, where the names of segments stand for their values.
+#: The name of the axis of classes. The axis of a segment's values has that segment's name.
 CLASSES = ""
+#: The index of `__missing__` among the values of every segment.
+MISSING_INDEX = 1
 
 
 class Axis(Enum):
@@ -24,7 +29,7 @@ class Axis(Enum):
 
 
 class Detail(NamedTuple):
-    """How much a bucket can afford to keep."""
+    """Limits on the size of the tables that a bucket of counts keeps."""
 
     #: The most classes for which it keeps a matrix.
     matrix_classes: int
@@ -49,7 +54,7 @@ class Sizes(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TableSpec:
-    """There is only one object for each table, so that looking it up is quick.
+    """The name and axes of one table. Each table has a single such object, for quick lookup.
 
     >>> cells = TableSpec("cells", (Axis.CLASS, Axis.CLASS))
     >>> cells.by("region").stored_name, cells.by("region").shape(Sizes(3, {"region": 5}))
@@ -65,15 +70,15 @@ class TableSpec:
     kind: Kind = Kind.PAIRS
     #: It is dropped once a model has more classes.
     max_classes: float = math.inf
-    #: Under another positive class it would mean something else.
+    #: Whether it counts scores, and so must start anew when the positive class changes.
     of_scores: bool = False
-    #: Likewise under other costs.
+    #: Whether it counts costs, and so must start anew when those change.
     of_costs: bool = False
-    #: Counts that lack it would have the same in it as in this one.
+    #: The table to read instead where this one is absent, as both would be equal there.
     stand_in: "TableSpec | None" = None
-    #: It is counted only where tables by class may be dropped.
+    #: Whether it is counted only for segments, whose tables by class may be dropped.
     is_fallback: bool = False
-    #: Set by `by`.
+    #: The segment that it is split by. Only `by` sets this.
     segment: str | None = None
 
     def __post_init__(self) -> None:
@@ -97,7 +102,7 @@ class TableSpec:
 
     @property
     def can_be_split(self) -> bool:
-        """Many bins for each class are too many to have for each value of a segment as well."""
+        """Whether it may be split by segment, which is too large with many bins for each class."""
         return self._has_few_bins or not self.class_axes
 
     @property
@@ -108,7 +113,7 @@ class TableSpec:
         )
 
     def by(self, segment: str) -> "TableSpec":
-        """The same table for each value of a segment."""
+        """Return the same table with a first axis for the values of a segment."""
         return _split(self, segment)
 
     def shape(self, sizes: Sizes) -> tuple[int, ...]:
@@ -117,7 +122,7 @@ class TableSpec:
         return tuple(axis if isinstance(axis, int) else lengths[axis] for axis in self.axes)
 
     def is_kept(self, detail: Detail, classes: int) -> bool:
-        """Whether a bucket keeps it, for a model with so many classes besides `__other__`."""
+        """Tell whether a bucket keeps it, if the model has so many classes besides `__other__`."""
         is_matrix = len(self.class_axes) > 1
         if classes > self.max_classes:
             return False
@@ -140,7 +145,7 @@ def _split(spec: TableSpec, segment: str) -> TableSpec:
 
 
 def table_named(stored_name: str) -> TableSpec:
-    """The inverse of `stored_name`. It raises `KeyError` for a table that no measure declares."""
+    """Find a table by its `stored_name`. Raise `KeyError` if no such table is declared."""
     segment, _, name = stored_name.rpartition("/")
     return _DECLARED[name].by(segment) if segment else _DECLARED[name]
 

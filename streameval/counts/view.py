@@ -1,7 +1,8 @@
-"""Frozen counts as a measure reads them: those of the whole, or of one value of a segment.
+"""Read-only access to frozen counts, with classes in report order. Metrics read counts this way.
 
-A *stack* is the views of all of a segment's values at once. Its tables have one more axis, the
-last, with a layer for each. To read that takes hardly longer than to read one of them.
+A view covers all events, or those with one value of a segment (an attribute such as a region). A
+*stack* covers all values of a segment at once: its tables have one more axis, the last, with a
+*layer* for each value. Reading a stack takes hardly longer than reading one layer.
 """
 
 import math
@@ -13,8 +14,7 @@ import numpy as np
 
 from streameval.arrays import Floats, Ints, distinct, padded
 from streameval.caveat import Withheld
-from streameval.counts.bucket import Counts
-from streameval.counts.storage import SMALL, Sparse, dense, filled
+from streameval.counts.bucket import SMALL, Counts, Sparse, dense, filled
 from streameval.counts.tables import EVENTS, FULL_DETAIL, Detail, Sizes, TableSpec
 from streameval.events.events import Kind
 
@@ -26,7 +26,7 @@ _BATCH_CELLS = 20_000
 
 @dataclass(frozen=True)
 class Layout:
-    """All that is needed to read any of a model's counts, at one moment."""
+    """What the indices of a model's tables stand for at one moment, and its all-time counts."""
 
     #: The names of the classes as they are shown, and the index of each.
     classes: list[str]
@@ -35,7 +35,7 @@ class Layout:
     values: Mapping[str, Sequence[str]]
     #: All that the model has counted.
     total: Counts
-    #: False while its scores seem to be of a class that it doesn't have.
+    #: False while the scores seem to be for a positive class that the model doesn't have.
     trusts_scores: bool
     #: The classes such as `NA` that may stand for no value, since no setting says otherwise.
     words_for_nothing: frozenset[str] = frozenset()
@@ -62,15 +62,17 @@ class Layout:
 
 @dataclass(frozen=True)
 class View:
+    """The counts of one window, or of a part of it, as arrays that are ready for metrics."""
+
     counts: Counts
     layout: Layout
     detail: Detail
-    #: The numbers that are in doubt. Their tables read as if they were not kept.
+    #: The metrics that a diagnostic withholds. Their tables read as if they were not kept.
     withheld: frozenset[Withheld] = frozenset()
     #: A segment, and the index of one of its values, or for a stack those of all.
     _within: tuple[str, int | Ints] | None = None
-    #: Small tables, and those that the views of a segment's values share: each is added up once.
-    _read: dict[TableSpec, Floats | None] = field(default_factory=dict)
+    #: Small tables, and those that the views of a segment's values share, are added up only once.
+    _cache: dict[TableSpec, Floats | None] = field(default_factory=dict)
     _entries: dict[TableSpec, Sparse] = field(default_factory=dict)
 
     @property
@@ -84,26 +86,26 @@ class View:
 
     @property
     def depth(self) -> tuple[int, ...]:
-        """What a stack adds to the shape of each table. Empty for any other view."""
+        """The shape that a stack adds to each table. It is empty for any other view."""
         return np.shape(self._within[1]) if self._within else ()
 
     def has(self, spec: TableSpec) -> bool:
-        return self.keeps(spec) and self._own(spec) in self.counts.tables
+        return self.keeps(spec) and self._split_spec(spec) in self.counts.tables
 
     def keeps(self, spec: TableSpec) -> bool:
-        """Whether the table is whole here, so that it is absent only if it is empty."""
+        """Tell whether a table is complete here, so that it can only be absent by being empty."""
         if spec.of_scores and ("scores" in self.withheld or not self.layout.trusts_scores):
             return False
         if "all" in self.withheld and spec.kind is Kind.PAIRS and spec is not EVENTS:
             return False
-        own = self._own(spec)
-        classes = self.layout.size - 1 if own.class_axes else 0
-        return own.is_kept(self.detail, classes) and own not in self.counts.dropped
+        split = self._split_spec(spec)
+        classes = self.layout.size - 1 if split.class_axes else 0
+        return split.is_kept(self.detail, classes) and split not in self.counts.dropped
 
     def get(self, spec: TableSpec) -> Floats | None:
-        """The table, with its classes in the order of `classes`. None if it is absent."""
-        read = self._chosen if self._within else self._dense
-        if not self.keeps(spec) or (found := read(self._own(spec))) is None:
+        """Return a table with its classes in the order of `classes`, or None if it is absent."""
+        read = self._segment_part if self._within else self._dense
+        if not self.keeps(spec) or (found := read(self._split_spec(spec))) is None:
             return None
         table = np.moveaxis(found, 0, -1) if self.depth else found
         if spec.class_axes:
@@ -119,14 +121,15 @@ class View:
         return table
 
     def used_bins(self, spec: TableSpec) -> tuple[Ints, Floats] | None:
-        """Of a table with a few rows of very many bins: those that aren't empty, and their part."""
+        """For a table with a few rows of very many bins, return the used bins and their columns."""
         if not self.has(spec):
             return None
-        own = self._own(spec)
-        shape, places, values = entries = self._entries.get(own) or filled(self.counts.tables[own])
+        split = self._split_spec(spec)
+        entries = self._entries.get(split) or filled(self.counts.tables[split])
+        shape, places, values = entries
         rows, width = shape[-2:]
         if self._within:
-            self._entries[own], first = entries, int(self._within[1]) * rows * width
+            self._entries[split], first = entries, int(self._within[1]) * rows * width
             layer = slice(*places.searchsorted([first, first + rows * width]))
             places, values = places[layer] - first, values[layer]
         used = distinct(places % width)
@@ -135,11 +138,11 @@ class View:
         return used, table
 
     def of(self, counts: Counts) -> "View":
-        """The same view of other counts."""
-        return replace(self, counts=counts, _read={}, _entries={})
+        """Return the same view of other counts."""
+        return replace(self, counts=counts, _cache={}, _entries={})
 
     def without(self, withheld: frozenset[Withheld]) -> "View":
-        """The same counts, with these numbers withheld. How many events there are stays known."""
+        """Return the same counts with some metrics withheld. The number of events stays known."""
         if "all" not in withheld:
             return replace(self, withheld=withheld)
         layout = replace(
@@ -148,16 +151,16 @@ class View:
         return replace(self, layout=layout, withheld=withheld | {"scores"})
 
     def all_time(self) -> "View":
-        """All that the whole model has counted."""
+        """Return a view of all that the whole model has ever counted."""
         return View(self.layout.total, self.layout, FULL_DETAIL)
 
     def stack(self, segment: str) -> "View":
-        """Its layers are in the order of `Layout.segments`."""
+        """Return the stack of a segment, with its layers in the order of `Layout.segments`."""
         indices = np.array(list(self.layout.segments[segment].values()), np.int64)
-        return replace(self, _within=(segment, indices), _read={}, _entries={})
+        return replace(self, _within=(segment, indices), _cache={}, _entries={})
 
     def layers(self) -> list["View"]:
-        """Of a stack."""
+        """Split a stack into a view for each of its values."""
         assert self._within
         segment, indices = self._within
         return [replace(self, _within=(segment, index)) for index in np.ravel(indices).tolist()]
@@ -170,11 +173,11 @@ class View:
         starts = range(0, len(indices), size)
         return [replace(self, _within=(segment, indices[at : at + size])) for at in starts]
 
-    def _chosen(self, spec: TableSpec) -> Floats | None:
-        """The part of a segment's table that is of this view's value, or of a stack's values."""
+    def _segment_part(self, spec: TableSpec) -> Floats | None:
+        """Return the part of a split table that belongs to this view's value or values."""
         assert self._within
         if spec not in self._entries:
-            table = None if spec in self._read else self.counts.tables.get(spec)
+            table = None if spec in self._cache else self.counts.tables.get(spec)
             if table is None or math.prod(table.shape) <= _DENSE_CELLS:
                 return None if (whole := self._dense(spec)) is None else whole[self._within[1]]
             self._entries[spec] = filled(table)
@@ -187,16 +190,16 @@ class View:
         return layers.reshape(self.depth + shape[1:])
 
     def _dense(self, spec: TableSpec) -> Floats | None:
-        if spec in self._read:
-            return self._read[spec]
+        if spec in self._cache:
+            return self._cache[spec]
         table = self.counts.tables.get(spec)
         array = None if table is None else dense(table)
         if self._within and array is not None:
             values = len(self.layout.values[self._within[0]])
-            self._read[spec] = array = padded(array, (values, *array.shape[1:]))
+            self._cache[spec] = array = padded(array, (values, *array.shape[1:]))
         elif array is None or array.size <= SMALL:
-            self._read[spec] = array
+            self._cache[spec] = array
         return array
 
-    def _own(self, spec: TableSpec) -> TableSpec:
+    def _split_spec(self, spec: TableSpec) -> TableSpec:
         return spec.by(self._within[0]) if self._within else spec

@@ -1,1 +1,1 @@
-"""Pairing predictions with labels that come by themselves, sooner or later."""
+"""The stream join that pairs predictions with the labels that arrive separately, by id."""

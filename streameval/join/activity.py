@@ -1,4 +1,4 @@
-"""How a join of predictions with their labels is going."""
+"""Counters that show how a join of predictions with their labels is going."""
 
 from dataclasses import dataclass, field
 from itertools import product
@@ -14,11 +14,13 @@ DROP_REASONS = ("duplicate", "expired", "capacity")
 
 @dataclass
 class ModelActivity:
+    """What the join has done with one model's predictions since the process started."""
+
     predictions: int = 0
     matches: int = 0
     corrections: int = 0
     defaults: int = 0
-    #: Matches by their delay: for each bound, and then beyond the last.
+    #: A histogram of the delays between predictions and their labels.
     delays: list[int] = field(default_factory=lambda: [0] * DELAY_BINS)
     delay_sum: float = 0.0
 
@@ -30,7 +32,7 @@ class ModelActivity:
 
 @dataclass
 class JoinActivity:
-    """`pending` and `stored` describe the store. The rest is of this process only."""
+    """The counters of all joins. Only `pending` and `stored`, of the stores, outlive a restart."""
 
     pending: dict[str, int] = field(default_factory=lambda: dict.fromkeys(SIDES, 0))
     stored: int = 0

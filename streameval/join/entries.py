@@ -1,4 +1,8 @@
-"""What a join keeps. An entry is a prediction or a label, which waits or has been paired."""
+"""The rows that a join stores. An *entry* is a prediction or a label, waiting or already paired.
+
+The *horizon* is the longest time between a prediction and its label. A prediction that gets no
+label within it may be given a *default label*.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,19 +12,19 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval.arrays import Bools, Floats, Ints, Rows
+from streameval.arrays import Bools, Floats, Ints, Rows, numbered
 from streameval.events.events import Extras
 from streameval.events.vocabulary import Vocabulary
 
 
 class Queue(Enum):
-    """An order in which stored entries have their turn."""
+    """An order in which the store processes its entries, each by a time of its own."""
 
-    #: Predictions without a label. Each gets the default one horizon after its turn.
+    #: Predictions without a label. Each gets the default label one horizon after its time.
     DEFAULT = "default"
-    #: Each entry is let go one horizon after its turn.
+    #: All entries. Each is deleted one horizon after its time.
     EXPIRY = "expiry"
-    #: When the store is full. Pairs with the default label are the first to go.
+    #: All entries, for when the store is full. Pairs with the default label are the first to go.
     EVICTION = "eviction"
 
 
@@ -34,6 +38,8 @@ class _Column:
 
 @dataclass(frozen=True)
 class Entries:
+    """A batch of entries, as three matrices with a row for each entry and named columns."""
+
     #: A 128-bit hash of the id.
     keys: Ints
     numbers: Floats
@@ -41,12 +47,12 @@ class Entries:
     texts: Ints
 
     time = _Column("numbers", 0)
-    #: NaN while it waits. For a pair: how many of the model's events were counted before it.
+    #: For a pair, how many of the model's pairs were counted before it. NaN while it waits.
     number = _Column("numbers", 1)
-    #: The times of a pair's first and newest label. A label has its prediction's in `last`.
+    #: The times of a pair's first and newest label. For a label, `last` is its prediction's time.
     #: The default label has a negative `last`, so that any real label is newer.
     first, last = _Column("numbers", 2), _Column("numbers", 3)
-    #: A label has neither.
+    #: Both are empty for a label.
     model, prediction = _Column("texts", 0), _Column("texts", 1)
     truth = _Column("texts", 2)
     #: Each side's further fields, as JSON.
@@ -56,31 +62,34 @@ class Entries:
         return len(self.keys)
 
     def __getitem__(self, rows: Rows) -> "Entries":
-        """A copy of some rows, unless they are a slice."""
+        """Return some rows, as a copy unless they are a slice."""
         if isinstance(rows, slice):
             return Entries(self.keys[rows], self.numbers[rows], self.texts[rows])
         rows = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
         return Entries(*(array.take(rows, axis=0) for array in vars(self).values()))
+
+    def where(self, is_wanted: Bools) -> "Entries":
+        return self if is_wanted.all() else self[is_wanted]
 
     def put(self, rows: Ints, entries: "Entries") -> None:
         self.keys[rows], self.numbers[rows], self.texts[rows] = vars(entries).values()
 
     @property
     def has_default(self) -> Bools:
-        has: Bools = self.last < 0
-        return has
+        return np.less(self.last, 0)
 
     @property
     def awaits_label(self) -> Bools:
-        awaits: Bools = (self.model > 0) & (self.truth == 0)
-        return awaits
+        return (self.model > 0) & np.equal(self.truth, 0)
 
-    def turns(self, queue: Queue) -> Floats:
-        """The time by which each has its place in a queue. Infinite if it isn't in that."""
+    def due_times(self, queue: Queue) -> Floats:
+        """Return each entry's time in a queue, which is infinite if it isn't in that queue."""
         if queue is Queue.DEFAULT:
             return np.where(self.awaits_label, self.time, np.inf)
-        turns: Floats = np.fmax(self.time, abs(self.last) if queue is Queue.EXPIRY else self.last)
-        return turns
+        due_times: Floats = np.fmax(
+            self.time, abs(self.last) if queue is Queue.EXPIRY else self.last
+        )
+        return due_times
 
     @classmethod
     def blank(cls, keys: Ints) -> "Entries":
@@ -98,39 +107,48 @@ def new_texts() -> Vocabulary:
     return texts
 
 
-class EntryStore(Protocol):
-    """Where entries are kept. Each has a position, and later ones have higher positions."""
+def recoded(codes: Ints, names: Sequence[str], texts: Vocabulary) -> Ints:
+    """Turn codes that stand for `names` into the codes of the same strings in `texts`."""
+    used, which = numbered(codes, len(names))
+    return texts.encode([names[code] for code in used.tolist()]).take(which)
 
-    #: It tells this store from the others of a state.
+
+class EntryStore(Protocol):
+    """An append-only store of entries, in which later entries have higher positions."""
+
+    #: Tells this store from the others in the same database.
     name: str
-    #: The entries that it has, and those among them that wait: predictions, and labels.
+    #: The number of its entries, and how many of them are waiting predictions and waiting labels.
     size: int
     waiting: Ints
     #: The next position.
     end: int
 
     def limit_cache(self, nbytes: float) -> None:
-        """It may keep copies of its entries in so much memory. At first, that is none."""
+        """Allow so much memory for cached entries. At first, none is allowed."""
 
     def keys_of(self, ids: Sequence[str]) -> Ints: ...
 
     def pack_extras(self, extras: Extras) -> Iterable[str]:
-        """A text for each event, or none at all if there are no extras."""
+        """Serialize each event's further fields. Yield nothing if the batch has none."""
 
     def unpack_extras(self, texts: Sequence[str]) -> Extras: ...
 
     def find(self, keys: Ints, texts: Vocabulary) -> tuple[Entries, Ints]:
-        """The entries of these ids, perhaps with a few others, and their positions."""
+        """Return the entries of these ids, perhaps with a few others, and their positions."""
 
     def append(self, entries: Entries, texts: Vocabulary) -> None: ...
 
     def remove(self, entries: Entries, positions: Ints) -> None: ...
 
     def unlabelled(self, until: float) -> tuple[Ints, float]:
-        """The keys of the predictions without a label, up to a time. The caller must label them.
+        """Return the keys of the unlabelled predictions up to a time, and that time.
 
-        If they are many, it stops at an earlier time. That comes second.
+        If there are many, it stops at an earlier time. The caller must label all of them.
         """
 
     def take(self, queue: Queue, until: float, end: float, most: float) -> Entries | None:
-        """Remove some of a queue: up to a time, and before a position. None if there is none."""
+        """Remove and return up to `most` entries of a queue, or None if none is due.
+
+        An entry is due if its time is at most `until` and its position is before `end`.
+        """

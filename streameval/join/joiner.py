@@ -1,7 +1,12 @@
-"""The join: predictions and labels go to the store, and what that changes goes back."""
+"""Joins predictions with their labels by id, and returns what that changes for the counts.
+
+The *horizon* is the longest time between a prediction and its label. A prediction that has no label
+when the watermark passes its horizon may get a default label.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -9,22 +14,26 @@ import numpy as np
 from streameval.arrays import Bools, Floats, Ints, Rows, groups, stable_order
 from streameval.events.events import Events
 from streameval.events.samples import Samples
+from streameval.events.times import Interval
 from streameval.events.vocabulary import Vocabulary
 from streameval.join.activity import SIDES, JoinActivity, ModelActivity
-from streameval.join.couples import Couples, coupled
 from streameval.join.entries import Entries, EntryStore, Queue, new_texts
-from streameval.join.ids import Ids
-from streameval.join.matching import match
-from streameval.join.pairs import entries_of, labelled_of, pairs_of, predictions_of
+from streameval.join.matching import match, shared_ids
+from streameval.join.pairs import (
+    SavedTiming,
+    entries_of,
+    labelled_of,
+    pair_times,
+    pairs_of,
+    predictions_of,
+    samples_of,
+)
 from streameval.join.spec import JoinSpec
-from streameval.join.timing import Timing
 
-#: Tells the number of a model's next pair.
-Counted = Callable[[str], int]
-#: Tells each challenger's champion.
-Champions = Callable[[], Mapping[str, str]]
-#: To pair an entry takes about 700 bytes for a moment.
+#: To save memory, so many entries are matched at once. Each takes about 700 bytes for a moment.
 _PART = 1 << 15
+#: The number of a pair from before the time range. No correction reaches it.
+_UNCOUNTED = -(2**40)
 
 
 class Corrections(NamedTuple):
@@ -38,8 +47,18 @@ class Corrections(NamedTuple):
     made: Floats
 
 
+class Couples(NamedTuple):
+    """The labelled predictions of a champion and of a challenger for the same ids, row by row."""
+
+    challenger: str
+    #: -1 to take these out of the comparison, as they were, or 1 to add them, as they are now.
+    sign: int
+    pairs: tuple[Events, Events]
+    numbers: tuple[Ints, Ints]
+
+
 class Changes(NamedTuple):
-    """The caller must count these, in this order, before it calls the join again."""
+    """The output of a join. The caller must count it, in this order, before the next call."""
 
     #: New predictions, new pairs, and the predictions that have been labelled by that.
     predictions: Events
@@ -52,83 +71,87 @@ class Changes(NamedTuple):
     samples: list[Samples]
 
 
+@dataclass(eq=False)
 class Joiner:
-    """It keeps labels as text, and knows no class: so no change of the classes concerns it.
+    """One join. It stores labels as text, so no change to a model's classes affects it."""
 
-    `stretch.py` has a kind of it that refines `_number`, `_note` and `_drop`.
-    """
-
-    def __init__(
-        self,
-        spec: JoinSpec,
-        store: EntryStore,
-        timing: Timing,
-        activity: JoinActivity,
-        counted: Counted,
-        champions: Champions,
-    ) -> None:
-        self.spec, self.store = spec, store
-        self._timing, self._activity = timing, activity
-        self._counted, self._champions = counted, champions
+    spec: JoinSpec
+    store: EntryStore
+    timing: SavedTiming
+    activity: JoinActivity
+    #: Returns the number of a model's next pair.
+    next_number: Callable[[str], int]
+    #: Returns the champion of each challenger.
+    champions: Callable[[], Mapping[str, str]]
+    #: Earlier events are paired but not counted. No event may be added that makes a later pair.
+    time_range: Interval
 
     @property
     def fullness(self) -> float:
         return self.store.size / self.spec.max_events
 
-    def add(self, batches: Sequence[Events], reached: float) -> Iterator[Changes]:
-        """Pair these, and give the default label where both sides have `reached` a horizon's end.
+    def add(self, batches: Sequence[Events], watermark: float) -> Iterator[Changes]:
+        """Pair these events, and give the default label where the watermark has passed a horizon.
 
         New pairs of either kind come in the order in which they became complete.
         """
         texts = new_texts()
-        new, ripe = entries_of(batches, self.store, texts), self._horizon_before(reached)
-        ids = Ids(batches, self.store)
+        new, due = entries_of(batches, self.store, texts), self._horizon_before(watermark)
         if self.spec.default_label is None:
             for part in self._in_parts(new):
-                yield self._match(part, part.keys, -math.inf, texts, ids)
+                yield self._match(part, part.keys, -math.inf, texts, batches)
             return
         while True:
-            unlabelled, until = self.store.unlabelled(ripe)
-            is_first = new.time <= (until + self.spec.horizon if until < ripe else math.inf)
+            unlabelled, until = self.store.unlabelled(due)
+            is_first = new.time <= (until + self.spec.horizon if until < due else math.inf)
             first, new = new[is_first], new[~is_first]
             if len(keys := np.concatenate([first.keys, unlabelled])):
-                yield self._match(first, keys, until, texts if len(first) else new_texts(), ids)
-            if until == ripe and not len(new) and not len(unlabelled):
+                yield self._match(first, keys, until, texts if len(first) else new_texts(), batches)
+            if until == due and not len(new) and not len(unlabelled):
                 return
 
-    def expire(self, reached: float, stored_before: float) -> bool:
-        """Let go of some of what can't pair any more, and tell whether there was any."""
-        gone = self.store.take(Queue.EXPIRY, self._horizon_before(reached), stored_before, math.inf)
-        if gone is not None:
-            self._drop(gone, "expired")
-        return gone is not None
+    def expire(self, watermark: float, stored_before: float) -> bool:
+        """Delete some of the entries that can't pair any more, and tell whether there were any."""
+        until = self._horizon_before(watermark)
+        if (gone := self.store.take(Queue.EXPIRY, until, stored_before, math.inf)) is None:
+            return False
+        # An entry belongs to the time range if its pair with a default label would have.
+        waited = 0 if self.spec.at_prediction else self.spec.horizon
+        self._count_dropped(gone.where(gone.time + waited >= self.time_range.start), "expired")
+        return True
 
     def make_room(self) -> None:
-        """Drop the oldest entries, while there are more than the cap."""
+        """Evict the oldest entries while the store has more than its limit."""
         while (excess := self.store.size - self.spec.max_events) > 0:
             if gone := self.store.take(Queue.EVICTION, math.inf, math.inf, excess):
-                self._drop(gone, "capacity")
+                self._count_dropped(gone, "capacity")
 
     def _in_parts(self, new: Entries) -> Iterator[Entries]:
-        """Each part with labels may read all of the store, so those grow with it."""
+        """Split a large batch. A part with labels may read all of the store, so grows with it."""
         most = max(_PART, self.store.size // 64 if (new.model == 0).any() else 0)
         count = -(-len(new) // most) if self.spec.saves_memory else min(1, len(new))
         for part in range(count):
             yield new[len(new) * part // count : len(new) * (part + 1) // count]
 
-    def _horizon_before(self, time: float) -> float:
-        """Less a little, since a label exactly one horizon later still pairs."""
-        return math.nextafter(time - self.spec.horizon, -math.inf)
+    def _horizon_before(self, watermark: float) -> float:
+        """Return the latest time whose horizon has passed. A label at its very end still pairs."""
+        if not self.spec.at_prediction:  # a default label then counts at the time it is given
+            watermark = min(watermark, self.time_range.end)
+        return math.nextafter(watermark - self.spec.horizon, -math.inf)
 
     def _match(
-        self, new: Entries, keys: Ints, default_until: float, texts: Vocabulary, ids: Ids
+        self, new: Entries, keys: Ints, until: float, texts: Vocabulary, batches: Sequence[Events]
     ) -> Changes:
-        """Bring the entries of these ids up to date."""
+        """Update the entries of these ids. Predictions up to `until` may get the default label."""
         old, positions = self.store.find(keys, texts)
-        entries, kept, changed, repeats = match(old, new, self.spec.horizon)
-        for side, count in zip(SIDES, repeats, strict=True):
-            self._activity.dropped[side, "duplicate"] += count
-        changed[self._give_defaults(entries, default_until, texts)] = True
+        entries, kept, changed, duplicates = match(old, new, self.spec.horizon)
+        for side, count in zip(SIDES, duplicates, strict=True):
+            self.activity.dropped[side, "duplicate"] += count
+        if self.spec.default_label is not None:
+            due = np.flatnonzero(entries.awaits_label & (entries.time <= until))
+            entries.truth[due] = texts.code(self.spec.default_label)
+            entries.first[due] = entries.time[due] + self.spec.horizon
+            entries.last[due], changed[due] = -entries.first[due], True
         changed &= kept
         predicted = changed & (entries.model > 0)
         counted_before = ~np.isnan(entries.number)
@@ -139,83 +162,85 @@ class Joiner:
         amended = np.flatnonzero(predicted & counted_before)
         before, after = old[amended], entries[amended]
         labelled = Entries.joined([paired[~paired.has_default], after[before.has_default]])
-        self._note(made, labelled, before[before.truth != after.truth], texts)
-        for activity, rows in self._by_model(defaulted := paired[paired.has_default], texts):
-            activity.defaults += len(defaulted.time[rows])
+        corrected = before[before.truth != after.truth]
+        self._count_activity(made, labelled, corrected, paired[paired.has_default], texts)
 
         replaced = (changed | ~kept)[: len(old)]
         self.store.remove(old[replaced], positions[replaced])
         stored = np.flatnonzero(changed)
-        self.store.append(entries[stored[stable_order(entries.turns(Queue.EXPIRY)[stored])]], texts)
+        order = stable_order(entries.due_times(Queue.EXPIRY)[stored])
+        self.store.append(entries[stored[order]], texts)
 
         sides = self._pairs(before, texts), self._pairs(after, texts)
+        delays = self._delays(labelled)
         return Changes(
-            predictions=predictions_of(made, self.store, texts),
+            predictions=self._in_range(predictions_of(made, self.store, texts)),
             pairs=(pairs := self._pairs(paired, texts)),
-            labelled=labelled_of(labelled, self._delays(labelled), self.store, texts),
+            labelled=self._in_range(labelled_of(labelled, delays, self.store, texts)),
             made=paired.time,
-            couples=list(self._couples(old, entries, kept, texts)),
+            couples=list(self._compare(old, entries, kept, texts)),
             corrections=Corrections(*sides, before.number.astype(np.int64), before.time),
-            samples=ids.samples(pairs, paired),
+            samples=samples_of(pairs, paired, batches, self.store),
         )
 
-    def _couples(
+    def _compare(
         self, old: Entries, entries: Entries, kept: Bools, texts: Vocabulary
     ) -> Iterator[Couples]:
-        for challenger, champion in self._champions().items():
+        """Yield the paired events of each challenger and its champion, before and after a match."""
+        for challenger, champion in self.champions().items():
             codes = texts.code(champion), texts.code(challenger)
             if not (entries.model == codes[1]).any():
                 continue
-            for sign, own in ((-1, old), (1, entries[kept])):
-                if found := coupled(own, *codes, self.spec.horizon):
-                    theirs, ours = found
-                    pairs = self._pairs(theirs, texts), self._pairs(ours, texts)
-                    numbers = theirs.number.astype(np.int64), ours.number.astype(np.int64)
+            for sign, state in ((-1, old), (1, entries[kept])):
+                if found := shared_ids(state, *codes, self.spec.horizon):
+                    base, other = found
+                    pairs = self._pairs(base, texts), self._pairs(other, texts)
+                    numbers = base.number.astype(np.int64), other.number.astype(np.int64)
                     yield Couples(challenger, sign, pairs, numbers)
 
-    def _give_defaults(self, entries: Entries, until: float, texts: Vocabulary) -> Ints:
-        """To the predictions up to this time that have no label. This tells their rows."""
-        if self.spec.default_label is None:
-            return np.zeros(0, np.int64)
-        rows = np.flatnonzero(entries.awaits_label & (entries.time <= until))
-        entries.truth[rows] = texts.code(self.spec.default_label)
-        entries.first[rows] = entries.time[rows] + self.spec.horizon
-        entries.last[rows] = -entries.first[rows]
-        return rows
-
     def _number(self, entries: Entries, rows: Ints, texts: Vocabulary) -> Entries:
-        """Number some new pairs, and give them in the order in which they became complete."""
+        """Number some new pairs, and return them in the order in which they became complete."""
+        if self.time_range.start > -math.inf:
+            is_early = pair_times(entries[rows], self.timing, texts) < self.time_range.start
+            entries.number[rows[is_early]], rows = _UNCOUNTED, rows[~is_early]
         rows = rows[stable_order(np.fmax(entries.time[rows], entries.first[rows]))]
-        for code, own in groups(entries.model[rows]):
-            counted = self._counted(texts.names[code])
-            entries.number[rows[own]] = counted + np.arange(len(rows[own]))
+        for code, of_model in groups(entries.model[rows]):
+            first = self.next_number(texts.names[code])
+            entries.number[rows[of_model]] = first + np.arange(len(rows[of_model]))
         return entries[rows]
 
     def _pairs(self, pairs: Entries, texts: Vocabulary) -> Events:
-        return pairs_of(pairs, self._timing.times(pairs, texts.names), self.store, texts)
+        return pairs_of(pairs, pair_times(pairs, self.timing, texts), self.store, texts)
+
+    def _in_range(self, events: Events) -> Events:
+        start = self.time_range.start
+        return events if start == -math.inf else events.take(events.time >= start)
 
     def _delays(self, paired: Entries) -> Floats | None:
-        """A label that came before its prediction has none."""
+        """Return how long each prediction waited for its label, or 0 if the label came first."""
         return (paired.first - paired.time).clip(0) if self.spec.is_timed else None
 
-    def _note(self, made: Entries, paired: Entries, corrected: Entries, texts: Vocabulary) -> None:
-        delays = self._delays(paired)
-        for activity, rows in self._by_model(made, texts):
-            activity.predictions += len(made.time[rows])
-        for activity, rows in self._by_model(paired, texts):
-            activity.matches += len(paired.time[rows])
+    def _count_activity(
+        self, made: Entries, paired: Entries, changed: Entries, defaults: Entries, texts: Vocabulary
+    ) -> None:
+        def by_model(entries: Entries) -> Iterator[tuple[ModelActivity, Rows, int]]:
+            for code, rows in groups(entries.model):
+                activity = self.activity.models.setdefault(texts.names[code], ModelActivity())
+                yield activity, rows, len(entries.time[rows])
+
+        for activity, _, count in by_model(made.where(made.time >= self.time_range.start)):
+            activity.predictions += count
+        delays = self._delays(paired := paired.where(paired.number >= 0))
+        for activity, rows, count in by_model(paired):
+            activity.matches += count
             if delays is not None:
                 activity.add_delays(delays[rows])
-        for activity, rows in self._by_model(corrected, texts):
-            activity.corrections += len(corrected.time[rows])
+        for activity, _, count in by_model(changed.where(changed.number >= 0)):
+            activity.corrections += count
+        for activity, _, count in by_model(defaults):
+            activity.defaults += count
 
-    def _by_model(
-        self, entries: Entries, texts: Vocabulary
-    ) -> Iterator[tuple[ModelActivity, Rows]]:
-        for code, rows in groups(entries.model):
-            yield self._activity.models.setdefault(texts.names[code], ModelActivity()), rows
-
-    def _drop(self, gone: Entries, reason: str) -> None:
+    def _count_dropped(self, gone: Entries, reason: str) -> None:
         models = gone.model[np.isnan(gone.number)]
-        self._activity.dropped["prediction", reason] += int(np.count_nonzero(models))
-        self._activity.dropped["label", reason] += int(np.count_nonzero(models == 0))
+        self.activity.dropped["prediction", reason] += int(np.count_nonzero(models))
+        self.activity.dropped["label", reason] += int(np.count_nonzero(models == 0))

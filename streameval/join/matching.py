@@ -1,40 +1,38 @@
-"""Which label each prediction gets: the newest within its horizon.
+"""Gives each prediction the newest label that has its id and is within the join's horizon.
 
-That depends on the events' own times alone, never on which was read first.
+The *horizon* is the longest time between a prediction and its label. The result depends on event
+times alone, never on which event was read first.
 """
 
-from typing import NamedTuple
+from bisect import bisect, bisect_left
+from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streameval.arrays import Floats, Ints
+from streameval.arrays import Bools, Floats, Ints
 from streameval.join.entries import Entries
-from streameval.join.repeats import repeated_labels, repeated_predictions
+
+#: The most labels kept for one id within a horizon. Past this, the second oldest is dropped.
+MAX_LABELS = 16
 
 
-class Matching(NamedTuple):
-    #: The old entries and then the new ones, as they are now. New pairs have no number yet.
-    entries: Entries
-    kept: NDArray[np.bool_]
-    #: The rows that are new or differ from before.
-    changed: NDArray[np.bool_]
-    #: Of predictions, and of labels.
-    repeats: tuple[int, int]
+def match(old: Entries, new: Entries, horizon: float) -> tuple[Entries, Bools, Bools, list[int]]:
+    """Match new predictions and labels with the `old` stored entries of the same ids.
 
-
-def match(old: Entries, new: Entries, horizon: float) -> Matching:
+    This returns the old and then the new entries, as they are now; which of them to keep; which are
+    new or have changed; and the numbers of duplicate predictions and of duplicate labels.
+    """
     entries = Entries.joined([old, new])
     (ids, order), kept = numbered_ids(entries.keys), np.ones(len(entries), np.bool_)
-    again = repeated_predictions(entries, ids, len(old), horizon)
-    repeats, needless = repeated_labels(entries, ids, len(old), horizon)
+    again = _duplicate_predictions(entries, ids, len(old), horizon)
+    duplicates, needless = _duplicate_labels(entries, ids, len(old), horizon)
     kept[again + needless] = False
-    entries.number[repeats] = 0  # a repeat waits for nothing
+    entries.number[duplicates] = 0  # a duplicate waits for nothing
 
-    changed, counts = np.arange(len(entries)) >= len(old), (len(again), len(repeats))
+    changed, counts = np.arange(len(entries)) >= len(old), [len(again), len(duplicates)]
     is_label = entries.model == 0
     if not (kept & is_label).any():
-        return Matching(entries, kept, changed, counts)
+        return entries, kept, changed, counts
 
     predictions = np.flatnonzero(kept & ~is_label)
     labels = order.compress((kept & is_label).take(order))
@@ -49,15 +47,15 @@ def match(old: Entries, new: Entries, horizon: float) -> Matching:
     newest = np.zeros(len(entries))
     np.maximum.at(newest, ids, entries.time)
     entries.number[used], entries.last[used], changed[used] = 0, newest[ids[used]], True
-    return Matching(entries, kept, changed, counts)
+    return entries, kept, changed, counts
 
 
 def _within(
     horizon: float, predictions: Ints, labels: Ints, ids: Ints, times: Floats
 ) -> tuple[Ints, Ints, Ints]:
-    """The labels by id and time, and for each prediction the stretch of those within its horizon.
+    """Sort labels by id and time, and find the range of them within each prediction's horizon.
 
-    They come in the order of their ids.
+    `labels` must already be in the order of their ids.
     """
     # numpy orders complex numbers by their real part first: here by id, and then by time.
     places = np.empty(len(labels), np.complex128)
@@ -66,14 +64,14 @@ def _within(
     if counts.max() > 1:
         order = places.argsort(kind="stable")
         labels, places = labels.take(order), places.take(order)
-    own, time = ids.take(predictions), times.take(predictions)
-    ends = counts.cumsum().take(own)
-    starts = ends - counts.take(own)
+    wanted, time = ids.take(predictions), times.take(predictions)
+    ends = counts.cumsum().take(wanted)
+    starts = ends - counts.take(wanted)
     # Nearly always, that is all the labels of its id.
     first, last = (places.imag.take(at, mode="clip") for at in (starts, ends - 1))
     rows = np.flatnonzero((starts < ends) & ((first < time - horizon) | (last > time + horizon)))
-    starts[rows] = places.searchsorted(own[rows] + 1j * (time[rows] - horizon), "left")
-    ends[rows] = places.searchsorted(own[rows] + 1j * (time[rows] + horizon), "right")
+    starts[rows] = places.searchsorted(wanted[rows] + 1j * (time[rows] - horizon), "left")
+    ends[rows] = places.searchsorted(wanted[rows] + 1j * (time[rows] + horizon), "right")
     return labels, starts, ends
 
 
@@ -94,7 +92,7 @@ def _relabel(entries: Entries, rows: Ints, first: Ints, last: Ints) -> Ints:
 
 
 def numbered_ids(keys: Ints) -> tuple[Ints, Ints]:
-    """A small number for each distinct key, and the rows in the stable order of those."""
+    """Return a small number for each distinct key, and the rows in the stable order of those."""
     # To sort numbers that end in their row is quicker than to sort rows.
     bits = len(keys).bit_length()
     marked = np.sort((keys[:, 0] >> bits << bits) | np.arange(len(keys)))
@@ -106,3 +104,75 @@ def numbered_ids(keys: Ints) -> tuple[Ints, Ints]:
     numbers = np.zeros(len(keys), np.int64)
     numbers[order[1:]] = is_new.cumsum()
     return numbers, order
+
+
+def _rows_by_key(rows: Ints, keys: Ints) -> Iterator[list[int]]:
+    """Yield the rows, in rising order, of each key that has more than one."""
+    if not (shared := np.flatnonzero(np.bincount(keys)[keys] > 1)).size:
+        return
+    order = shared[keys[shared].argsort(kind="stable")]
+    ends = [*(np.flatnonzero(np.diff(keys[order])) + 1).tolist(), len(order)]
+    ordered = rows[order].tolist()
+    yield from (ordered[start:end] for start, end in zip([0, *ends], ends, strict=False))
+
+
+def _duplicate_predictions(entries: Entries, ids: Ints, old: int, horizon: float) -> list[int]:
+    """Return the rows of duplicates. The first `old` entries were stored, and the rest are new."""
+    rows, duplicates = np.flatnonzero(entries.model), []
+    models, times = entries.model, entries.time
+    for group in _rows_by_key(rows, ids[rows]):
+        seen: dict[int, list[float]] = {}
+        for row in group:
+            earlier, time = seen.setdefault(models.item(row), []), times.item(row)
+            if row >= old and any(abs(time - other) <= horizon for other in earlier):
+                duplicates.append(row)
+            else:
+                earlier.append(time)
+    return duplicates
+
+
+def _duplicate_labels(
+    entries: Entries, ids: Ints, old: int, horizon: float
+) -> tuple[list[int], list[int]]:
+    """Return the rows of duplicate labels, and those of the labels that need not be kept.
+
+    A duplicate with a different time is kept, since a label between the two may be yet to come.
+    """
+    rows, duplicates, needless = np.flatnonzero(entries.model == 0), [], []
+    time, truth = entries.time.item, entries.truth.item
+    for group in _rows_by_key(rows, ids[rows]):
+        kept = sorted((row for row in group if row < old), key=time)
+        for row in group[len(kept) :]:
+            at = bisect(kept, time(row), key=time)
+            near = (other for other in kept[max(0, at - 1) : at + 1] if truth(other) == truth(row))
+            if (gap := min((abs(time(n) - time(row)) for n in near), default=np.inf)) <= horizon:
+                duplicates.append(row)
+            if not gap:
+                needless.append(row)
+                continue
+            kept.insert(at, row)
+            start = bisect_left(kept, time(row) - horizon, key=time)
+            if bisect(kept, time(row) + horizon, key=time) - start > MAX_LABELS:
+                needless.append(kept.pop(start + 1))
+    return duplicates, needless
+
+
+def shared_ids(entries: Entries, champion: int, challenger: int, horizon: float) -> list[Entries]:
+    """Return, row by row, a champion's and a challenger's labelled entries with the same id.
+
+    The models are given as codes. Of several entries with one id, the nearest in time is taken.
+    """
+    base, other = (entries[entries.model == code] for code in (champion, challenger))
+    if not (len(base) and len(other)):
+        return []
+    ids, _ = numbered_ids(np.concatenate([base.keys, other.keys]))
+    base_ids, other_ids = ids[: len(base)], ids[len(base) :]
+    # numpy orders complex numbers by their real part first: here by id, and then by time.
+    order = (base_ids + 1j * base.time).argsort()
+    after = (base_ids + 1j * base.time)[order].searchsorted(other_ids + 1j * other.time)
+    near = order.take([after - 1, after], mode="clip")
+    gaps = np.where(base_ids[near] == other_ids, abs(base.time[near] - other.time), np.inf)
+    partners = base[np.where(gaps[0] <= gaps[1], *near)]
+    wanted = (gaps.min(axis=0) <= horizon) & (partners.truth > 0) & (other.truth > 0)
+    wanted &= (partners.number >= 0) & (other.number >= 0)  # only pairs that were counted
+    return [partners[wanted], other[wanted]] if wanted.any() else []

@@ -1,20 +1,25 @@
-"""Between the events that are counted and the entries that are stored."""
+"""Converts between batches of events and the entries (rows) that a join stores."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from typing import TypedDict
 
 import numpy as np
 
-from streameval.arrays import Floats, Ints, numbered, stable_order
+from streameval.arrays import Floats, Ints, groups, stable_order
 from streameval.events.events import MISSING, NO_EXTRAS, Events, Extras, Kind, unknown
+from streameval.events.samples import Example, Samples, bounded, sampled_rows
 from streameval.events.vocabulary import Vocabulary
-from streameval.join.entries import Entries, EntryStore
+from streameval.join.entries import Entries, EntryStore, recoded
 
 _PART_EVENTS = 8192  # one long id makes all of its part as wide
+#: To find an id by its hash, so many of the events that have the pair's time are tried.
+_TRIED = 256
 
 
 def entries_of(batches: Sequence[Events], store: EntryStore, texts: Vocabulary) -> Entries:
-    """The entries of predictions and labels, in the order of their times."""
+    """Convert batches of predictions and labels to entries, in the order of their times."""
     entries, end = Entries.blank(np.empty((sum(map(len, batches)), 2), np.int64)), 0
     for part in (part for events in batches for part in events.in_parts(_PART_EVENTS)):
         start, end = end, end + len(part)
@@ -29,17 +34,12 @@ def _fill(entries: Entries, events: Events, store: EntryStore, texts: Vocabulary
     entries.time[:] = events.time
     extras = [texts.code(text) for text in store.pack_extras(events.extras)] or 0
     if events.kind is Kind.LABELS:
-        entries.truth[:] = _recoded(events.truth, events.labels, texts)
+        entries.truth[:] = recoded(events.truth, events.labels, texts)
         entries.truth_extra[:] = extras
     else:
-        entries.model[:] = _recoded(events.model, events.models, texts)
-        entries.prediction[:] = _recoded(events.prediction, events.labels, texts)
+        entries.model[:] = recoded(events.model, events.models, texts)
+        entries.prediction[:] = recoded(events.prediction, events.labels, texts)
         entries.prediction_extra[:] = extras
-
-
-def _recoded(codes: Ints, names: Sequence[str], texts: Vocabulary) -> Ints:
-    used, which = numbered(codes, len(names))
-    return texts.encode([names[code] for code in used.tolist()]).take(which)
 
 
 def predictions_of(entries: Entries, store: EntryStore, texts: Vocabulary) -> Events:
@@ -76,13 +76,13 @@ def _extras(codes: Ints, store: EntryStore, texts: Vocabulary) -> Extras:
 
 
 def _merged(prediction: Extras, label: Extras) -> Extras:
-    """A label's weight or value beats its prediction's, and a prediction's attribute a label's."""
+    """Merge further fields. The label wins on weight and value, the prediction on attributes."""
     weight = _first_known(label.weight, prediction.weight)
     value = _first_known(label.value, prediction.value)
     attributes = dict(prediction.attributes)
     for name, texts in label.attributes.items():
-        own = attributes.get(name, texts)
-        attributes[name] = np.where(own == MISSING, texts, own)
+        preferred = attributes.get(name, texts)
+        attributes[name] = np.where(preferred == MISSING, texts, preferred)
     return replace(prediction, weight=weight, value=value, attributes=attributes)
 
 
@@ -90,3 +90,45 @@ def _first_known(first: Floats | None, second: Floats | None) -> Floats | None:
     if first is None or second is None:
         return second if first is None else first
     return np.where(np.isnan(first), second, first)
+
+
+class SavedTiming(TypedDict):
+    """The rule for a pair's time, and its history, so that a correction finds the pair's bucket."""
+
+    #: Whether new pairs count at their prediction's time, or else at the later of their two times.
+    at_prediction: bool | None
+    #: By model, how many of its pairs had been counted each time that the rule changed.
+    changes: dict[str, list[int]]
+
+
+def pair_times(pairs: Entries, timing: SavedTiming, texts: Vocabulary) -> Floats:
+    """Return the time at which each pair counts, by the rule that held when it was numbered."""
+    at_prediction = np.full(len(pairs), timing["at_prediction"], np.bool_)
+    for code, rows in groups(pairs.model) if timing["changes"] else ():
+        for change in timing["changes"].get(texts.names[code], ()):
+            at_prediction[rows] ^= pairs.number[rows] < change
+    return np.where(at_prediction, pairs.time, np.fmax(pairs.time, pairs.first))
+
+
+def samples_of(
+    pairs: Events, entries: Entries, batches: Sequence[Events], store: EntryStore
+) -> list[Samples]:
+    """Pick some wrong pairs as examples for alarms, with their ids. `entries` are the pairs'.
+
+    The store has only hashes of ids, so the ids are looked for in the `batches` just read. A pair
+    with the default label has no event there.
+    """
+    rows = sampled_rows(pairs)
+    rows = rows[~entries.has_default[rows]]
+    times = np.append(entries.time[rows], entries.first[rows])
+    candidates: list[str] = []
+    for events in batches if len(rows) else ():
+        assert events.id is not None
+        candidates += events.id[np.isin(events.time, times)][-_TRIED - len(times) :].tolist()
+    if not candidates:
+        return []
+    known = dict(zip(map(bytes, store.keys_of(candidates)), candidates, strict=True))
+    ids = [known.get(bytes(key)) for key in entries.keys[rows]]
+    found = {at: text.replace("\t", " item ") for at, text in enumerate(ids) if text is not None}
+    examples = [partial(Example, id=bounded(text)) for text in found.values()]
+    return [Samples(pairs.take(rows[list(found)]), examples)] if found else []

@@ -4,17 +4,19 @@ from dataclasses import dataclass
 
 DEFAULT_HORIZON = "7d"
 DEFAULT_MAX_EVENTS = 20_000_000
-#: Of all joins together.
+#: The most memory that the caches of all joins take together.
 MAX_CACHE_BYTES = 64_000_000
 
 
 @dataclass(frozen=True)
 class JoinSpec:
+    """How one join pairs predictions with labels, and how many events it may store."""
+
     #: A prediction and a label pair if their times are at most this many seconds apart.
     horizon: float
     max_events: float
     default_label: str | None
-    #: Whether a pair has its prediction's time, or else the later of its two.
+    #: Whether a pair counts at its prediction's time, or else at the later of its two times.
     at_prediction: bool
     #: Whether it takes a large batch in parts, as if those had come one after another.
     saves_memory: bool = False

@@ -1,4 +1,8 @@
-"""From a head to the rows of a store, and back."""
+"""Writes the service's state to the rows of a store, and restores it.
+
+The state is a tree whose root is the `Head`. Each `Part` of it has a row, which is only written
+when the part's version has changed.
+"""
 
 import zlib
 from collections.abc import Mapping
@@ -14,7 +18,7 @@ from streameval.state.store import Store
 
 
 class Written(NamedTuple):
-    """A part that is in the store."""
+    """A part that is in the store, with the version that was written."""
 
     version: object
     #: The parts in it, by their rows' keys.
@@ -25,7 +29,7 @@ class Checkpoint:
     """A frozen state. Making it only copies, so that the slow packing can be left to any thread."""
 
     def __init__(self, head: Head, written: Mapping[str, Written]) -> None:
-        """`written` is the `parts` of the last checkpoint that was written."""
+        """Collect what has changed since `written`, the `parts` of the last checkpoint."""
         self.parts: dict[str, Written] = {}
         self._changed: dict[str, object] = {}
         #: The rows of parts that are gone.
@@ -45,10 +49,9 @@ class Checkpoint:
         before: Mapping[str, Written],
         parts: dict[str, Written],
     ) -> object:
-        """Put the key of a row in the place of each part, and note that in `parts`."""
+        """Replace each part in a value by the key of its row, and record it in `parts`."""
         if isinstance(value, dict):
-            items = value.items()
-            return {name: self._with_keys(own, (*path, name), before, parts) for name, own in items}
+            return {k: self._with_keys(v, (*path, k), before, parts) for k, v in value.items()}
         if not isinstance(value, Part):
             return value
         key = msgspec.json.encode(path).decode()
@@ -67,7 +70,7 @@ class Checkpoint:
 
 
 def restore(store: Store, engine: Engine) -> Head | None:
-    """Fill a new engine. This gives the state's head, or None if nothing was saved yet."""
+    """Load the saved state into a new engine. Return its head, or None if nothing is saved."""
     version, rows = store.read()
     if not rows:
         return None

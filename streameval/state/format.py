@@ -18,7 +18,7 @@ import numpy as np
 
 from streameval.arrays import Array
 from streameval.caveat import Caveat
-from streameval.counts.storage import Pile, Sparse, dense, filled, narrowed
+from streameval.counts.bucket import Pile, Sparse, dense, filled, narrowed
 from streameval.engine.engine import SavedEngine
 from streameval.errors import Reason
 from streameval.parts import Part
@@ -39,7 +39,7 @@ class SavedQuality(TypedDict):
     refusals: list[Caveat]
     #: By topic, the models that have had its events.
     models: dict[str, list[str]]
-    #: The topics whose numbers are in doubt, and those that are to be read again for that.
+    #: The topics whose metrics are withheld, and those that are to be read again because of that.
     in_doubt: list[str]
     to_read_again: list[str]
     #: The models whose baselines were learned from misread events.
@@ -76,6 +76,8 @@ class SavedProgress(TypedDict):
 
 
 class Head(TypedDict):
+    """The root of a saved state: when it was saved, the engine's counts, and the Kafka offsets."""
+
     time: float
     engine: SavedEngine
     progress: SavedProgress
@@ -86,20 +88,20 @@ def pack(value: object) -> bytes:
 
 
 def unpack(data: bytes, kind: type[T], rows: Mapping[str, bytes] | None = None) -> T:
-    """Each `Part` in it is read from `rows` when that is asked for."""
+    """Decode a row. Each `Part` in it is read from `rows` only when it is asked for."""
 
     def convert(wanted: Any, stored: Any) -> object:
         if get_origin(wanted) is Part:
             return Part(None, lambda: unpack((rows or {})[stored], get_args(wanted)[0], rows))
-        return _to_pile(stored) if wanted is Pile else _to_numpy(stored)
+        return _to_table(stored) if wanted is Pile else _to_numpy(stored)
 
     return msgspec.msgpack.decode(zlib.decompress(data), type=kind, dec_hook=convert)
 
 
 def _from_numpy(value: Array | Pile | np.generic) -> object:
-    """A column is its type, as numpy spells that, and its bytes.
+    """Encode numpy values. A column becomes its numpy type string and its bytes.
 
-    Any other array or pile is its shape, and two columns: the row-major places of the entries
+    Any other array or table is its shape, and two columns: the row-major places of the entries
     that aren't zero, and their values.
     """
     if isinstance(value, np.generic):  # any sum of an array is one
@@ -112,7 +114,7 @@ def _from_numpy(value: Array | Pile | np.generic) -> object:
     return column.dtype.str, column.tobytes()
 
 
-def _to_pile(stored: Any) -> Pile:
+def _to_table(stored: Any) -> Pile:
     if len(stored) == 2:
         return Pile.of(_to_numpy(stored))
     shape, places, values = tuple(stored[0]), _to_numpy(stored[1]), _to_numpy(stored[2])

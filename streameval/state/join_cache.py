@@ -1,7 +1,7 @@
-"""The waiting entries of some blocks, in memory, so that labels in any order need no disk.
+"""Caches the join's waiting predictions and labels, so that matching them needs no disk read.
 
-It has only copies of what was read from the store, where an entry never changes. So it is never
-saved or out of date, and may be emptied at any time.
+The join's store keeps entries in blocks and never changes an entry. So the cache is never saved or
+out of date, and may be emptied at any time.
 """
 
 import sys
@@ -12,26 +12,28 @@ import numpy as np
 
 from streameval.arrays import Bools, Ints, numbered
 from streameval.events.vocabulary import Vocabulary
-from streameval.join.entries import Entries, new_texts
+from streameval.join.entries import Entries, new_texts, recoded
 from streameval.join.spec import MAX_CACHE_BYTES
 
-#: All that a waiting entry has, but its extras. `label` is its prediction or its truth, or else 0.
+#: A waiting entry without its further fields. `label` is its prediction or its truth, or 0 if the
+#: entry doesn't wait.
 _ENTRY = np.dtype([("keys", "i8", 2), ("time", "f8"), ("model", "u2"), ("label", "u2")])
 _NAME_BYTES = 300
-#: A block may give up its slot when so many searches have not needed it. If the oldest always
-#: did, labels that range over more blocks than fit would push out each just before its next use.
+#: A block may be evicted when so many searches have not needed it. With plain LRU, labels that
+#: range over more blocks than fit would evict each block just before its next use.
 _IDLE_SEARCHES = 8
-#: Of its limit, it fills this share, so that a limit that wavers doesn't empty it each time.
+#: The cache fills this share of its limit, so that a limit that wavers doesn't empty it each time.
 _FILL = 0.95
 
 
 class BlockCache:
+    """A cache of blocks within a limit of bytes. Each block takes a slot of `block` entries."""
+
     def __init__(self, block: int) -> None:
-        """A slot has room for a block of so many entries."""
         self._block, self._slot_bytes = block, block * _ENTRY.itemsize
         self._limit = 0.0
         self._searches = 0
-        #: The blocks that may give up their slots, once this search has asked for them.
+        #: The blocks that may be evicted. Each search works them out at most once.
         self._idle: list[int] | None = None
         self._clear()
 
@@ -50,7 +52,7 @@ class BlockCache:
             self._clear()
 
     def find(self, positions: Ints, texts: Vocabulary) -> tuple[Entries, Bools]:
-        """The entries at these sorted positions, and which are missing. Those are left blank."""
+        """Return the entries at these sorted positions, and which are missing and left blank."""
         self._searches, self._idle = self._searches + 1, None
         if not self._slots:
             blank = Entries.blank(np.zeros((len(positions), 2), np.int64))
@@ -66,7 +68,7 @@ class BlockCache:
 
         entries = Entries.blank(found["keys"].copy())
         entries.time[:] = found["time"]
-        model, label = (self._recoded(found[name], texts) for name in ("model", "label"))
+        model, label = (recoded(found[key], self._names.names, texts) for key in ("model", "label"))
         _set_sides(entries.prediction, entries.truth, model, label)
         entries.model[:] = model
         if self._extras:
@@ -79,7 +81,7 @@ class BlockCache:
         return entries, is_missing
 
     def offer(self, number: int, block: Entries, names: Sequence[str]) -> None:
-        """It keeps the block if there is room. `names` are what its codes stand for."""
+        """Cache a block if there is room. `names` are what its codes stand for."""
         self.discard(number)
         if self._names.crowded:
             self._clear()
@@ -91,16 +93,18 @@ class BlockCache:
         sides = np.stack([block.model, block.prediction + block.truth]) * waits
         extras = (block.prediction_extra + block.truth_extra) * waits
         used, which = numbered(sides.ravel(), len(names))
-        own = [names[code] for code in used.tolist()]
+        used_names = [names[code] for code in used.tolist()]
         extras_bytes = 8 * len(block) + sum(map(sys.getsizeof, names)) if extras.any() else 0
-        if not self._make_room(extras_bytes + _NAME_BYTES * len(own)):
+        if not self._make_room(extras_bytes + _NAME_BYTES * len(used_names)):
             return
         slot = self._take_slot(number)
         entries = self._entries[slot]
         entries["label"][len(block) :] = 0
         entries = entries[: len(block)]
         entries["keys"], entries["time"] = block.keys, block.time
-        entries["model"], entries["label"] = self._names.encode(own).take(which).reshape(2, -1)
+        entries["model"], entries["label"] = (
+            self._names.encode(used_names).take(which).reshape(2, -1)
+        )
         if extras_bytes:
             self._extras[number] = [names[code] for code in extras.tolist()], extras_bytes
             self._extras_bytes += extras_bytes
@@ -126,7 +130,7 @@ class BlockCache:
         self._needed_at = np.zeros(0, np.int64)
 
     def _make_room(self, nbytes: int) -> bool:
-        """For a slot, and so many bytes besides."""
+        """Evict until a slot and so many more bytes fit, and tell whether they do."""
         room = _FILL * self._limit - nbytes
         while self.nbytes + (0 if self._free else self._slot_bytes) > room:
             if not self._evict():
@@ -134,7 +138,7 @@ class BlockCache:
         return True
 
     def _evict(self) -> bool:
-        """The first of the idle blocks, if there is any."""
+        """Evict the oldest idle block, and tell whether there was one."""
         if self._idle is None:
             since, needed_at = self._searches - _IDLE_SEARCHES, self._needed_at.item
             idle = (number for number, slot in self._slots.items() if needed_at(slot) <= since)
@@ -151,10 +155,6 @@ class BlockCache:
         slot = self._slots[number] = self._free.pop() if self._free else len(self._slots)
         self._needed_at[slot] = self._searches
         return slot
-
-    def _recoded(self, codes: Ints, texts: Vocabulary) -> Ints:
-        used, which = numbered(codes, len(self._names.names))
-        return texts.encode([self._names.names[code] for code in used.tolist()]).take(which)
 
 
 def _set_sides(of_predictions: Ints, of_labels: Ints, model: Ints, codes: Ints) -> None:

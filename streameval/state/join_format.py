@@ -1,4 +1,4 @@
-"""How a join's entries are stored. Any change here needs a new `format.VERSION`.
+"""How a join's predictions and labels are stored. Any change here needs a new `format.VERSION`.
 
 Entries are only ever appended, in blocks, and a bit for each tells whether it is still current:
 a row for each id, updated in place, took several times as long.
@@ -35,12 +35,12 @@ _decode = msgspec.msgpack.Decoder(tuple[list[str], memoryview, memoryview, memor
 
 
 def prefix_of(name: str) -> str:
-    """Of a store's tables. SQLite ignores case in their names, so they have a hash of it."""
+    """Return the prefix of a store's tables. It hashes the name, since SQLite ignores case."""
     return f"join_{hashlib.sha256(name.encode()).hexdigest()[:16]}" if name else "join"
 
 
 def keys_of(ids: Sequence[str], salt: bytes) -> Ints:
-    """Multilinear hashing (Carter and Wegman 1979), of ids as they are padded with zeros."""
+    """Hash zero-padded ids to 128 bits, by multilinear hashing (Carter and Wegman 1979)."""
     words = _words(ids)
     width = words.shape[1]
     factors = np.frombuffer(hashlib.shake_128(salt).digest(16 * width), "<i8").reshape(-1, 2)
@@ -48,7 +48,7 @@ def keys_of(ids: Sequence[str], salt: bytes) -> Ints:
 
 
 def _words(ids: Sequence[str]) -> Array:
-    """A row for each id. No id has a zero in it."""
+    """Return a row of 32-bit words for each id, padded with zeros. No id contains a zero."""
     length = len(ids[0].encode()) if ids else 0
     size, padding = length // 4 + 1, "\0" * (4 - length % 4)
     if len(data := (padding.join(ids) + padding).encode()) == 4 * size * len(ids):
@@ -64,7 +64,7 @@ def _words(ids: Sequence[str]) -> Array:
 
 
 def pack_extras(extras: Extras) -> Iterator[str]:
-    """A JSON object for each event."""
+    """Yield each event's further fields as a JSON object."""
     attributes = {_ATTRIBUTE + name: texts for name, texts in extras.attributes.items()}
     columns = extras.by_name() | attributes
     for name in columns.keys() & {"score", "confidence"}:  # JSON has no infinity
@@ -105,7 +105,7 @@ def pack_block(entries: Entries, texts: Vocabulary) -> bytes:
 
 
 def unpack_block(stored: bytes) -> tuple[Entries, list[str]]:
-    """With the texts that its codes stand for."""
+    """Return a block's entries, and the texts that their codes stand for."""
     names, *parts = _decode(checked(stored))
     pairs = zip(parts, _ARRAYS, strict=True)
     return Entries(*(np.frombuffer(part, kind).reshape(-1, n) for part, (kind, n) in pairs)), names

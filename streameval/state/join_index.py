@@ -1,4 +1,8 @@
-"""Where an id's current entries may be: ten bytes of memory for each, made anew at start-up."""
+"""An in-memory index from the hash of an id to the positions of its entries in the join's store.
+
+It takes ten bytes for each entry, and is rebuilt at start-up. An entry is *current* until it is
+replaced or removed.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,7 +11,7 @@ from streameval.arrays import Array, Ints, distinct, groups
 from streameval.state.join_format import RUN
 
 _PLACE = RUN - 1
-#: Of a hash, the first 20 bits choose a byte of a run's sieve, and the next 3 a bit there.
+#: The first 20 bits of a hash choose a byte of a run's Bloom filter, and the next 3 a bit there.
 _BYTE_SHIFT, _BIT_SHIFT = 44, 41
 #: A part of this size is merged no further while its run fills.
 _LARGE = RUN // 8
@@ -15,25 +19,25 @@ _MANY_HASHES = 400
 
 
 class Run:
-    """A stretch of positions."""
+    """The index of `RUN` consecutive positions, as sorted arrays that are merged over time."""
 
     def __init__(self) -> None:
         self.current = np.zeros(RUN, np.bool_)
         self.changed = False
-        #: Hashes, with a place in their low bits. Each part is sorted.
+        #: Sorted arrays of hashes, each with its entry's offset in the run in its low bits.
         self.parts: list[Ints] = []
-        #: A bit for each hash that it has had. That spares seven searches of eight for any other.
-        self.sieve = np.zeros(1 << (64 - _BYTE_SHIFT), np.uint8)
+        #: A Bloom filter of its hashes, which spares seven in eight searches for any other hash.
+        self.bloom = np.zeros(1 << (64 - _BYTE_SHIFT), np.uint8)
 
     def add(self, hashes: Ints) -> None:
         parts = self.parts
         parts.append(np.sort(hashes))
-        np.bitwise_or.at(self.sieve, *_in_sieve(parts[-1]))
+        np.bitwise_or.at(self.bloom, *_bloom_bits(parts[-1]))
         while len(parts) > 1 and len(parts[-2]) <= min(4 * len(parts[-1]), _LARGE):
             self.merge(2)
 
     def merge(self, count: int) -> None:
-        """Make one of the last parts, without what is no longer current."""
+        """Merge the last `count` parts into one, without the entries that are no longer current."""
         hashes = np.concatenate(self.parts[-count:])
         if np.count_nonzero(self.current) < sum(map(len, self.parts)):
             hashes = hashes.compress(self.current.take(hashes & _PLACE))
@@ -53,7 +57,7 @@ class Run:
 
 
 def _search(part: Ints, wanted: Ints) -> Ints:
-    """As `searchsorted`, but all searches take each step together, and so wait for memory once."""
+    """Do as `searchsorted`, but advance all searches together, so they wait for memory once."""
     if len(wanted) < _MANY_HASHES:
         return part.searchsorted(wanted)
     at, left = np.zeros(len(wanted), np.int64), len(part)
@@ -64,13 +68,15 @@ def _search(part: Ints, wanted: Ints) -> Ints:
     return at
 
 
-def _in_sieve(hashes: Ints) -> tuple[Ints, Array]:
-    """The place of each one's byte, and its bit."""
+def _bloom_bits(hashes: Ints) -> tuple[Ints, Array]:
+    """Return the byte and the bit of each hash in a Bloom filter."""
     at = (hashes.view(np.uint64) >> _BYTE_SHIFT).view(np.int64)
     return at, np.uint8(1) << ((hashes >> _BIT_SHIFT).astype(np.uint8) & 7)
 
 
 class EntryIndex:
+    """Finds the positions of an id's entries, and knows which positions are current."""
+
     def __init__(self) -> None:
         self.runs: dict[int, Run] = {}
 
@@ -86,16 +92,16 @@ class EntryIndex:
             run.current[positions[rows] & _PLACE], run.changed = current, True
 
     def current(self, start: int, count: int) -> NDArray[np.bool_]:
-        """For some positions within one run."""
+        """Tell which of `count` positions are current. They must lie within one run."""
         run, place = self.runs.get(start // RUN), start & _PLACE
         return run.current[place : place + count] if run else np.zeros(count, np.bool_)
 
     def find(self, keys: Ints) -> Ints:
-        """Sorted positions. Rarely, one holds another id, whose key begins alike."""
+        """Return the sorted positions of these keys, and rarely of one that begins alike."""
         hashes, found = distinct(keys[:, 0] & ~_PLACE), [np.zeros(0, np.int64)]
-        at, bits = _in_sieve(hashes)
+        at, bits = _bloom_bits(hashes)
         for number, run in self.runs.items():
-            wanted = hashes.compress((run.sieve.take(at) & bits) > 0)
+            wanted = hashes.compress((run.bloom.take(at) & bits) > 0)
             found += [number * RUN + places for places in run.find(wanted)]
         return np.sort(np.concatenate(found))
 

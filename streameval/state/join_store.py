@@ -1,4 +1,4 @@
-"""The join's entries on disk. It never commits: the checkpoint does, along with the counts."""
+"""Keeps a join's predictions and labels in SQLite. Only a checkpoint commits, with the counts."""
 
 import heapq
 import math
@@ -21,14 +21,14 @@ _BLOCKS_AT_ONCE = 32
 
 
 def temporary_database() -> sqlite3.Connection:
-    """On disk, and gone with the process however that ends."""
+    """Open a database on disk that is gone with the process, however that ends."""
     connection = sqlite3.connect("", check_same_thread=False)
     connection.executescript(f"PRAGMA page_size = {PAGE_SIZE}; PRAGMA journal_mode = OFF")
     return connection
 
 
 class SqliteEntryStore:
-    """An `EntryStore`, whose protocol says what each method does."""
+    """Appends entries in blocks, and finds them by id. `EntryStore` describes each method."""
 
     pack_extras = staticmethod(form.pack_extras)
     unpack_extras = staticmethod(form.unpack_extras)
@@ -40,8 +40,8 @@ class SqliteEntryStore:
         self.end = 0
         self.cache = BlockCache(BLOCK)
         self.database, self._index = connection, EntryIndex()
-        #: By queue and block, a time before which none of its entries has its turn.
-        self._turns: dict[Queue, dict[int, float]] = {queue: {} for queue in Queue}
+        #: By queue and block, a time before which none of the block's entries is due.
+        self._first_due: dict[Queue, dict[int, float]] = {queue: {} for queue in Queue}
         if not connection.in_transaction:
             connection.execute("BEGIN")
         for statement in form.SCHEMA:
@@ -50,18 +50,17 @@ class SqliteEntryStore:
         for number, bits in connection.execute(f"SELECT * FROM {self._prefix}_runs"):
             run = self._index.runs[number] = Run()
             run.current[:] = np.unpackbits(np.frombuffer(form.checked(bits), np.uint8))
-        for number, data in connection.execute(
-            f"SELECT * FROM {self._prefix}_blocks ORDER BY number"
-        ):
+        blocks = connection.execute(f"SELECT * FROM {self._prefix}_blocks ORDER BY number")
+        for number, data in blocks:
             block = form.unpack_block(data)[0]
             rows = np.flatnonzero(self._index.current(number * BLOCK, len(block)))
-            self.end, own = number * BLOCK + len(block), block[rows]
-            self._index.add(own.keys, number * BLOCK + rows)
-            for queue, turns in self._turns.items():
-                turns[number] = own.turns(queue).min(initial=math.inf)
-            if not len(own):
-                self._turns[Queue.EXPIRY][number] = -math.inf
-            self._count(own, 1)
+            self.end, current = number * BLOCK + len(block), block[rows]
+            self._index.add(current.keys, number * BLOCK + rows)
+            for queue, times in self._first_due.items():
+                times[number] = current.due_times(queue).min(initial=math.inf)
+            if not len(current):
+                self._first_due[Queue.EXPIRY][number] = -math.inf
+            self._count(current, 1)
 
     def limit_cache(self, nbytes: float) -> None:
         self.cache.limit(nbytes)
@@ -79,10 +78,10 @@ class SqliteEntryStore:
         return found, positions
 
     def append(self, entries: Entries, texts: Vocabulary) -> None:
-        if self.end // BLOCK not in self._turns[Queue.EXPIRY]:
+        if self.end // BLOCK not in self._first_due[Queue.EXPIRY]:
             self.end += -self.end % BLOCK
         positions = self.end + np.arange(len(entries))
-        self._note_turns(positions, entries)
+        self._note_due_times(positions, entries)
         for number, rows in groups(positions // BLOCK):
             block = entries[rows]
             if earlier := positions[rows][0] % BLOCK:
@@ -100,33 +99,33 @@ class SqliteEntryStore:
         self._count(entries, -1)
 
     def unlabelled(self, until: float) -> tuple[Ints, float]:
-        blocks, until = self._ripe(Queue.DEFAULT, until, math.inf)
+        blocks, until = self._due_blocks(Queue.DEFAULT, until, math.inf)
         keys = [np.zeros((0, 2), np.int64)]
         for number in blocks:
             entries, _ = self._current(number)
-            turns = entries.turns(Queue.DEFAULT)
-            is_ripe = entries.awaits_label & (turns <= until)
-            keys.append(entries.keys[is_ripe])
-            self._turns[Queue.DEFAULT][number] = turns[~is_ripe].min(initial=math.inf)
+            times = entries.due_times(Queue.DEFAULT)
+            is_due = entries.awaits_label & (times <= until)
+            keys.append(entries.keys[is_due])
+            self._first_due[Queue.DEFAULT][number] = times[~is_due].min(initial=math.inf)
         return np.concatenate(keys), until
 
     def take(self, queue: Queue, until: float, end: float, most: float) -> Entries | None:
-        blocks, sure_until = self._ripe(queue, until, end)
+        blocks, sure_until = self._due_blocks(queue, until, end)
         if not blocks:
             return None
         parts, places = zip(*map(self._current, blocks), strict=True)
         found, positions = Entries.joined(parts), np.concatenate(places)
-        turns = found.turns(queue)
+        times = found.due_times(queue)
         if most < math.inf:
             until = sure_until  # the blocks that aren't read may have the next oldest
-        rows = np.flatnonzero((turns <= until) & (positions < end))
-        rows = rows[turns[rows].argsort(kind="stable")][: int(min(most, len(rows)))]
+        rows = np.flatnonzero((times <= until) & (positions < end))
+        rows = rows[times[rows].argsort(kind="stable")][: int(min(most, len(rows)))]
         self.remove(taken := found[rows], positions[rows])
-        turns[rows] = math.inf
+        times[rows] = math.inf
         ends = np.cumsum([len(part) for part in parts])
-        for number, own in zip(blocks, np.split(turns, ends[:-1]), strict=True):
-            self._turns[queue][number] = own.min(initial=math.inf)
-            if self._turns[queue][number] == math.inf:
+        for number, of_block in zip(blocks, np.split(times, ends[:-1]), strict=True):
+            self._first_due[queue][number] = of_block.min(initial=math.inf)
+            if self._first_due[queue][number] == math.inf:
                 self._delete(number)
         return taken if len(taken) or len(blocks) == _BLOCKS_AT_ONCE else None
 
@@ -138,10 +137,8 @@ class SqliteEntryStore:
             self.database.execute(f"DELETE FROM {self._prefix}_runs WHERE number = ?", (number,))
         for number, run in self._index.runs.items():
             if run.changed:
-                bits = form.with_checksum(np.packbits(run.current).tobytes())
-                self.database.execute(
-                    f"REPLACE INTO {self._prefix}_runs VALUES (?, ?)", (number, bits)
-                )
+                row = number, form.with_checksum(np.packbits(run.current).tobytes())
+                self.database.execute(f"REPLACE INTO {self._prefix}_runs VALUES (?, ?)", row)
                 run.changed = False
 
     def write_to(self, target: sqlite3.Connection) -> None:
@@ -153,48 +150,46 @@ class SqliteEntryStore:
             rows = self.database.execute(f"SELECT * FROM {table}")
             target.executemany(f"INSERT INTO {table} VALUES ({columns})", rows)
 
-    def _note_turns(self, positions: Ints, entries: Entries) -> None:
+    def _note_due_times(self, positions: Ints, entries: Entries) -> None:
         starts = np.flatnonzero(np.diff(positions // BLOCK, prepend=-1))
         numbers = (positions[starts] // BLOCK).tolist()
-        for queue, turns in self._turns.items():
-            firsts = np.minimum.reduceat(entries.turns(queue), starts).tolist()
+        for queue, times in self._first_due.items():
+            firsts = np.minimum.reduceat(entries.due_times(queue), starts).tolist()
             for number, first in zip(numbers, firsts, strict=True):
-                turns[number] = min(first, turns.get(number, math.inf))
+                times[number] = min(first, times.get(number, math.inf))
 
-    def _ripe(self, queue: Queue, until: float, end: float) -> tuple[list[int], float]:
-        """The first few blocks of a queue, and the time up to which no other has a turn."""
-        latest, turns = min(until, sys.float_info.max), self._turns[queue].items()
-        ripe = [(at, number) for number, at in turns if at <= latest and number * BLOCK < end]
-        first = heapq.nsmallest(_BLOCKS_AT_ONCE + 1, ripe)
+    def _due_blocks(self, queue: Queue, until: float, end: float) -> tuple[list[int], float]:
+        """Return the first few blocks of a queue, and the time up to which no other is due."""
+        latest, times = min(until, sys.float_info.max), self._first_due[queue].items()
+        due = [(at, number) for number, at in times if at <= latest and number * BLOCK < end]
+        first = heapq.nsmallest(_BLOCKS_AT_ONCE + 1, due)
         blocks = [number for _, number in first[:_BLOCKS_AT_ONCE]]
         return blocks, until if len(first) == len(blocks) else first[-1][0]
 
     def _current(self, number: int) -> tuple[Entries, Ints]:
-        """A block's entries and their positions. Their texts only tell which are empty."""
+        """Return a block's current entries and positions. Texts only tell which are empty."""
         rows = np.flatnonzero(self._index.current(number * BLOCK, BLOCK))
         return self._block(number)[0][rows], number * BLOCK + rows
 
     def _delete(self, number: int) -> None:
-        for turns in self._turns.values():
-            del turns[number]
+        for times in self._first_due.values():
+            del times[number]
         self.cache.discard(number)
         self.database.execute(f"DELETE FROM {self._prefix}_blocks WHERE number = ?", (number,))
 
     def _read(self, positions: Ints, texts: Vocabulary) -> Iterator[Entries]:
-        """Where one waiting entry is looked for, its neighbours soon will be too."""
+        """Read entries, and cache blocks with waiting ones, as their neighbours are wanted soon."""
         places = positions % BLOCK
         for number, rows in groups(positions // BLOCK):
             block, names = self._block(number)
-            own = block[places[rows]]
-            if np.isnan(own.number).any():
+            wanted = block[places[rows]]
+            if np.isnan(wanted.number).any():
                 self.cache.offer(number, block, names)
-            yield _recoded(own, names, texts)
+            yield _recoded(wanted, names, texts)
 
     def _block(self, number: int) -> tuple[Entries, list[str]]:
-        row = self.database.execute(
-            f"SELECT data FROM {self._prefix}_blocks WHERE number = ?", (number,)
-        ).fetchone()
-        if row is None:
+        query = f"SELECT data FROM {self._prefix}_blocks WHERE number = ?"
+        if (row := self.database.execute(query, (number,)).fetchone()) is None:
             raise sqlite3.DatabaseError("a block of the join is missing")
         return form.unpack_block(row[0])
 
@@ -206,7 +201,7 @@ class SqliteEntryStore:
 
 
 def _recoded(entries: Entries, names: Sequence[str], texts: Vocabulary) -> Entries:
-    """From codes in a block's `names` to those in `texts`."""
+    """Turn codes that stand for a block's `names` into codes in `texts`."""
     if len(names) <= entries.texts.size:
         return Entries(entries.keys, entries.numbers, texts.encode(names).take(entries.texts))
     codes = texts.encode([names[code] for code in entries.texts.ravel().tolist()])

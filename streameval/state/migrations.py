@@ -1,4 +1,4 @@
-"""Bringing the rows of a released state to today's format.
+"""Upgrades the rows of a state that an earlier release has saved to the current format.
 
 A migration works on plain values, so that it stays right whatever becomes of the classes. The file
 itself changes with the next checkpoint.
@@ -29,7 +29,7 @@ def migrated(rows: _Rows, version: int) -> _Rows:
 
 
 def _from_format_8(rows: _Rows) -> _Rows:
-    """Up to format 8, nothing was withheld, and by default an abstention was a reject."""
+    """Upgrade format 8, which withheld no metrics and by default rejected abstentions."""
     head = _plain(rows[HEAD])
     progress = head["progress"]
     progress["quality"] = {"settings": 0, "read_cleanly": [], "refusals": [], "models": {}}
@@ -57,7 +57,7 @@ def _from_format_8(rows: _Rows) -> _Rows:
 
 
 def _from_format_4(rows: _Rows) -> _Rows:
-    """To format 8. The head has all models, and their parts are under WINDOW/BUCKET/MODEL."""
+    """Upgrade format 4 to 8. Its head has all models, with parts under WINDOW/BUCKET/MODEL."""
     head = _plain(rows[HEAD])
     models = {name: f"model {name}" for name in head["models"]}
     for name, key in models.items():
@@ -125,7 +125,7 @@ def _windows(name: str, old: dict[str, Any], rows: _Rows) -> dict[str, Any]:
 
 
 def _counts(old: dict[str, Any], segments: Collection[str]) -> dict[str, Any]:
-    """A dropped table left its name with a "!" after it; the whole's matrix left nothing."""
+    """Upgrade a bucket. A dropped table left its name with a "!", except the main matrix."""
     dropped = [name.removesuffix("!") for name in old if name.endswith("!")]
     if "sums" in old and "cells" not in old:
         dropped.append("cells")
@@ -136,7 +136,7 @@ def _counts(old: dict[str, Any], segments: Collection[str]) -> dict[str, Any]:
 
 
 def _detector(name: str, old: dict[str, Any], rows: _Rows) -> dict[str, Any]:
-    """It watched only mistakes, and goes on with its baseline of the whole day."""
+    """Upgrade a drift detector, which watched only mistakes and keeps its whole-day baseline."""
     classes, clock = old["drift"]
     step, baseline, judge = (f"drift/{number}/{name}" for number in range(3))
     tables = {key: table for key, table in _plain(rows[step]).items() if key in _TABLES_OF_A_STEP}

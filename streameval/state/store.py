@@ -36,7 +36,7 @@ class Store:
         self.directory = directory
         #: False while it isn't sure that the state belongs to this service.
         self.may_write = True
-        #: The content of the `OWNER_FILE`, if there is to be one.
+        #: The content of the `OWNER_FILE`, which tells whose state this is, if there is to be one.
         self.owner: bytes | None = None
         #: This is given the new connection when a deleted state has been written anew.
         self.on_reconnect: Callable[[sqlite3.Connection], None] = lambda _: None
@@ -86,7 +86,7 @@ class Store:
         )
 
     def read(self) -> tuple[int, dict[str, bytes]]:
-        """The format's version and all rows, over a connection that can't change the file."""
+        """Return the format's version and all rows, read over a read-only connection."""
         try:
             uri = f"{self._path.resolve().as_uri()}?mode=ro"
             with closing(sqlite3.connect(uri, uri=True)) as connection:
@@ -107,7 +107,7 @@ class Store:
             raise self.unusable(error) from None
 
     def connection(self) -> sqlite3.Connection:
-        """What is changed through it becomes part of the next `write`."""
+        """Return the connection. What is changed through it is committed by the next `write`."""
         if self._connection is None:
             connection = sqlite3.connect(self._path, check_same_thread=False)
             connection.execute("PRAGMA synchronous = FULL")
@@ -116,7 +116,7 @@ class Store:
         return self._connection
 
     def write(self, changed: Iterable[tuple[str, bytes]], gone: Iterable[str] | None) -> None:
-        """In one transaction: delete some rows, or else all, and replace the changed ones."""
+        """In one transaction, delete the `gone` rows (all, if None) and write the changed ones."""
         if not (self._connection or self._path.exists()):
             self._restore_deleted_files()
         with self.connection() as connection:  # commits, or else rolls back

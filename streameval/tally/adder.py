@@ -1,6 +1,7 @@
-"""Adding checked tallies to an engine's models."""
+"""Adds the counts that workers write to Kafka (their *tallies*) to the service's models."""
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -12,30 +13,87 @@ from streameval.caveat import Caveat
 from streameval.decode.receipt import Receipt, Reject
 from streameval.engine.engine import Engine
 from streameval.engine.spec import ModelSpec
+from streameval.engine.watermark import BEHIND_SECONDS, EventClock, Partition, Stand
 from streameval.errors import quote
 from streameval.events.events import MISSING, Events, Extras, Kind
 from streameval.events.samples import Example, Samples
-from streameval.tally import fit
-from streameval.tally.decoder import CheckedTally
-from streameval.tally.format import ModelTally, Source, WrongEvent
-from streameval.tally.workers import Workers
+from streameval.tally.format import (
+    COMPARED,
+    HEARTBEAT_SECONDS,
+    MAX_PARTITIONS,
+    CheckedTally,
+    ModelTally,
+    TopicTally,
+    WrongEvent,
+    checksums,
+)
 
+#: A partition may be without a worker for so long, as when one is killed, and is waited for.
+_PATIENCE_SECONDS = 120.0
 log = logging.getLogger(__name__)
 _MAX_REMEMBERED = 10_000
 
 
+class Workers:
+    """Tracks the workers' offsets and watermarks, from what their tallies say.
+
+    Its clock is the time at which the tallies were written, so a replay of them acts alike.
+    """
+
+    def __init__(self) -> None:
+        self.clock = EventClock(2 * HEARTBEAT_SECONDS, _PATIENCE_SECONDS, BEHIND_SECONDS)
+        #: By partition of the workers' topics. The offsets are known once its worker has written.
+        self.ends: dict[Partition, int] = {}
+        self.offsets: dict[Partition, int] = {}
+        self._watermarks: dict[Partition, float] = {}
+        self._held: dict[Partition, bool] = {}
+        #: When a worker last told how far it has got.
+        self.heard_at = -math.inf
+
+    def note(self, source: TopicTally, written: float) -> None:
+        for progress in source.partitions:
+            partition = Partition(source.topic, progress.number)
+            if partition not in self.ends and len(self.ends) >= MAX_PARTITIONS:
+                continue
+            self.ends[partition], self.heard_at = progress.end, max(self.heard_at, written)
+            if progress.offset is not None:
+                self.offsets[partition], self._held[partition] = progress.offset, progress.is_held
+            if progress.reached is not None:
+                self._watermarks[partition] = min(progress.reached, written)
+
+    def watermark(self) -> float:
+        """Return the watermark of all the workers' topics together."""
+        partitions = {
+            partition: Stand(
+                self.offsets.get(partition, 0), end, self._watermarks.get(partition, -math.inf)
+            )
+            for partition, end in self.ends.items()
+            if not self._held.get(partition)
+        }
+        return self.clock.update(partitions, self.heard_at, self.heard_at).reached
+
+    def lags(self) -> dict[Partition, int | None]:
+        """Return each partition's consumer lag, or None if no worker has reported it yet."""
+        return {
+            partition: max(0, end - self.offsets[partition]) if partition in self.offsets else None
+            for partition, end in self.ends.items()
+        }
+
+
 class TallyAdder:
+    """Adds valid tallies to an engine, and warns of workers whose settings differ."""
+
     def __init__(self, engine: Engine) -> None:
         #: Tallies whose worker's settings don't fit, by setting.
-        self.misfits = dict.fromkeys(fit.COMPARED, 0)
+        self.misfits = dict.fromkeys(COMPARED, 0)
         #: By model, while its latest tally doesn't fit.
         self.caveats: dict[str, Caveat] = {}
         self.workers = Workers()
         self._engine = engine
-        #: The clock, where workers tell no progress.
+        #: The newest event's time, which is the watermark if the workers report no progress.
         self._newest = engine.newest
         self._checksums: dict[str, tuple[ModelSpec, dict[str, str]]] = {}
-        self._told: set[tuple[str, str]] = set()
+        self._logged: set[tuple[str, str]] = set()
 
     def add(self, tallies: Sequence[CheckedTally], now: float) -> list[Receipt]:
         """Add some tallies, and tell what became of the workers' messages."""
@@ -43,43 +101,47 @@ class TallyAdder:
         if any(each.tally.streameval_tally < 2 for each in tallies):  # those tell no progress
             self._engine.advance(self._newest, now)
         elif any(each.tally.sources for each in tallies):
-            reached = self.workers.reached() if self.workers.ends else self._newest
-            self._engine.advance(reached, now)
+            watermark = self.workers.watermark() if self.workers.ends else self._newest
+            self._engine.advance(watermark, now)
         return receipts
 
     def _add(self, checked: CheckedTally, now: float) -> list[Receipt]:
         tally, receipts = checked.tally, []
-        for own, slices in zip(tally.models, checked.slices, strict=True):
+        for model, slices in zip(tally.models, checked.slices, strict=True):
             self._newest = max([self._newest, *(each.times.end for each in slices)])
-            own.name = self._engine.names.of_model(own.name)
-            spec = self._engine.spec.of(own.name)
-            if not fit.can_be_added(own, spec):
-                self._compare(tally.worker, own, spec)
-            elif self._engine.add_slices(own.name, own.names(), own.groups(), slices, now):
-                self._compare(tally.worker, own, spec)
-                self._engine.add_samples([_samples(own)] if own.wrong else [])
-        for names, couples in zip(tally.couples, checked.couples, strict=True):
+            model.name = self._engine.names.of_model(model.name)
+            spec = self._engine.spec.of(model.name)
+            if model.multi_label != spec.labels.multi_label:  # such counts can't be converted
+                self._compare(tally.worker, model, spec, "left out")
+            elif self._engine.add_slices(model.name, model.names(), model.groups(), slices, now):
+                self._compare(tally.worker, model, spec, "added as they are, and may mislead")
+                self._engine.add_samples([_samples(model)] if model.wrong else [])
+        for names, sums in zip(tally.couples, checked.couples, strict=True):
             sides = map(self._engine.names.of_model, (names.champion, names.challenger))
-            self._engine.add_couples(next(sides), next(sides), couples)
+            self._engine.add_couples(next(sides), next(sides), sums)
         for source in tally.sources:
             self.workers.note(source, checked.written)
             receipts.append(_receipt(source))
         return receipts
 
-    def _compare(self, worker: str, tally: ModelTally, spec: ModelSpec) -> None:
+    def _compare(self, worker: str, tally: ModelTally, spec: ModelSpec, fate: str) -> None:
+        """Warn of each setting in which a worker differs. `fate` is what became of its counts."""
         if self._checksums.get(tally.name, (None,))[0] is not spec:
             if len(self._checksums) >= _MAX_REMEMBERED:
                 self._checksums.clear()
-            self._checksums[tally.name] = spec, fit.checksums(spec)
+            self._checksums[tally.name] = spec, checksums(spec)
         self.caveats.pop(tally.name, None)
-        fate = "added as they are, and may mislead" if fit.can_be_added(tally, spec) else "left out"
-        for setting in fit.misfits(tally, spec, self._checksums[tally.name][1]):
+        ours = self._checksums[tally.name][1]
+        differ = [key for key in COMPARED if tally.settings.get(key) not in (None, ours.get(key))]
+        differ += ["multi-label"] * (tally.multi_label != spec.labels.multi_label)
+        differ += ["window"] * any(window.seconds % tally.grain for window in spec.windows)
+        for setting in differ:
             text = f"worker {quote(worker)} has another `{setting}`, so its counts are {fate}"
             text += "; give both one config file"
             self.caveats[tally.name] = Caveat("worker_mismatch", text, tally.name)
             self.misfits[setting] += 1
-            if (worker, setting) not in self._told and len(self._told) < _MAX_REMEMBERED:
-                self._told.add((worker, setting))
+            if (worker, setting) not in self._logged and len(self._logged) < _MAX_REMEMBERED:
+                self._logged.add((worker, setting))
                 log.error(
                     "worker %s counts model %s with a setting `%s` that doesn't fit this "
                     "service's. Its counts are %s; give both one config file.",
@@ -90,23 +152,23 @@ class TallyAdder:
 def _samples(tally: ModelTally) -> Samples:
     wrong, places = tally.wrong, np.arange(len(tally.wrong))
     attributes = {
-        name: np.array([own.segments.get(name, MISSING) for own in wrong], object)
+        name: np.array([one.segments.get(name, MISSING) for one in wrong], object)
         for name in tally.segments
     }
     pairs = Events(
         kind=Kind.PAIRS,
-        labels=[label for own in wrong for label in (own.true_class, own.predicted_class)],
+        labels=[label for one in wrong for label in (one.true_class, one.predicted_class)],
         models=[tally.name],
-        time=np.array([own.time for own in wrong]),
+        time=np.array([one.time for one in wrong]),
         model=constant(0, len(wrong)),
         truth=2 * places,
         prediction=2 * places + 1,
         extras=Extras(attributes=attributes),
     )
-    return Samples(pairs, [partial(_told, own) for own in wrong])
+    return Samples(pairs, [partial(_example, one) for one in wrong])
 
 
-def _told(event: WrongEvent) -> Example:
+def _example(event: WrongEvent) -> Example:
     example = Example(topic=event.topic, partition=event.partition, offset=event.offset)
     if event.id is not None:
         example["id"] = event.id
@@ -115,7 +177,7 @@ def _told(event: WrongEvent) -> Example:
     return example
 
 
-def _receipt(source: Source) -> Receipt:
+def _receipt(source: TopicTally) -> Receipt:
     examples = [
         Reject(source.topic, each.partition, each.offset, each.reason, each.detail)
         for each in source.examples

@@ -1,30 +1,46 @@
-"""A tally, as JSON. Any change here needs a new `VERSION`, and a fixture of it in the tests.
+"""The JSON format of a *tally*, the counts that a worker writes to Kafka, and its validation.
 
-A tally of an earlier format lacks some of the keys that have a default here.
+Any change to the format needs a new `VERSION`, and a fixture of it in the tests. A tally of an
+earlier format lacks some of the keys that have a default here.
 """
 
 import math
-from typing import Annotated, cast
+import zlib
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple, cast
 
 import msgspec
 import numpy as np
 from msgspec import Meta
 
 from streameval.caveat import CODES, Caveat, Code, Withheld
+from streameval.counts.bucket import Counts, Sparse, Table, filled
 from streameval.counts.index import CLASS_LIMIT, Names
 from streameval.counts.spellings import MAX_SPELLINGS, Group, Spelling
-from streameval.counts.storage import Sparse, Table, filled
-from streameval.engine.spec import MODEL_LIMIT
-from streameval.errors import Reason
+from streameval.counts.tables import EVENTS, Sizes, TableSpec
+from streameval.counts.windows.time_window import BUCKETS
+from streameval.drift import outputs
+from streameval.engine.model import Slice
+from streameval.engine.spec import MODEL_LIMIT, ModelSpec
+from streameval.errors import NotYetError, Reason, RejectError
+from streameval.events.events import Kind
 from streameval.events.findings import Findings
-from streameval.events.labels import MAX_LABEL_LENGTH
+from streameval.events.intake import MAX_SECONDS_AHEAD
+from streameval.events.labels import MAX_LABEL_LENGTH, OTHER
 from streameval.events.samples import MAX_FIELDS, MAX_TEXT, bounded
+from streameval.events.times import Interval
+from streameval.metrics.families.confusion import CELLS, SUMS, TOTALS
+from streameval.metrics.families.tags import SETS
+from streameval.metrics.measures import MEASURES
 from streameval.releases.outcomes import MAX_CLASSES, ByClass
-from streameval.releases.paired import SUMS, Paired
+from streameval.releases.paired import SUMS as _N_SUMS
+from streameval.releases.paired import Paired
 
 VERSION = 4
 #: Such a table is quicker to add as an array, however empty it is.
 _FEW_CELLS = 512
+#: A worker writes a tally at least this often, even without events.
+HEARTBEAT_SECONDS = 5.0
 MAX_PARTITIONS = 100_000
 MAX_WRONG = 8
 MAX_NAME = MAX_LABEL_LENGTH + 4
@@ -38,10 +54,20 @@ _Text = Annotated[str, Meta(max_length=MAX_TEXT)]
 _Sentence = Annotated[str, Meta(max_length=2000)]
 _MAX_FINDINGS = 50
 _Texts = Annotated[dict[_Text, _Text], Meta(max_length=_MAX_FINDINGS)]
+#: The settings that a worker and the service must agree on.
+COMPARED = (
+    *("window", "ignore-case", "text-labels", "aliases"),
+    *("classes", "positive", "threshold", "segment", "multi-label"),
+    *("exact-labels", "truth-alias", "prediction-alias"),
+)
+_METRIC_TABLES = {
+    name: spec for name, spec in MEASURES.tables.items() if spec.kind is not Kind.LABELLED
+}
+_OUTPUT_TABLES = {spec.name: spec for spec in outputs.TABLES}
 
 
 class TallyTable(msgspec.Struct):
-    """The entries that aren't zero, by their place in row-major order."""
+    """A table of counts, as the row-major positions and the values of its non-zero cells."""
 
     shape: tuple[int, ...]
     places: list[Count]
@@ -67,7 +93,7 @@ class TallyTable(msgspec.Struct):
 
 
 class TallySlice(msgspec.Struct):
-    """Events that are close enough in time to share every window's bucket."""
+    """The counts of events that are close enough in time to share every window's bucket."""
 
     oldest: Time
     newest: Time
@@ -75,7 +101,7 @@ class TallySlice(msgspec.Struct):
 
 
 class WrongEvent(msgspec.Struct, omit_defaults=True):
-    """It may become an example of an alarm."""
+    """A wrong prediction, which may become an example in an alarm."""
 
     time: Time
     true_class: Name
@@ -90,7 +116,7 @@ class WrongEvent(msgspec.Struct, omit_defaults=True):
 
 
 class TallySpelling(msgspec.Struct):
-    """`counts/spellings.py` says what these are."""
+    """How often one spelling of a class was on both sides of a pair, or on one side only."""
 
     name: Name
     agreed: Count
@@ -98,23 +124,21 @@ class TallySpelling(msgspec.Struct):
     only_predicted: Count
     is_apart: bool
 
-    @classmethod
-    def of(cls, own: Spelling) -> "TallySpelling":
-        return cls(own.name, own.agreed, own.only_true, own.only_predicted, own.is_apart)
-
     def read(self) -> Spelling:
         counts = self.agreed, self.only_true, self.only_predicted
         return Spelling(self.name, *counts, status="apart" if self.is_apart else "merged")
 
 
 class ModelTally(msgspec.Struct):
+    """One model's counts, with the names that their indices stand for."""
+
     name: Name
     #: By index in the tables. These and each segment's values start with `__other__`.
     classes: _Names
     has_other: bool
     segments: dict[str, _Names]
     positive: Name
-    #: Of the worker, for the reader to compare with its own.
+    #: Checksums of the worker's settings, for the service to compare with its own.
     settings: dict[str, str]
     #: No slice crosses a multiple of this many sixtieths of a second.
     grain: Annotated[int, Meta(ge=1)]
@@ -146,7 +170,8 @@ class ModelTally(msgspec.Struct):
 
 
 class ClassSums(msgspec.Struct):
-    #: By true class: the weights of all events, and of the wrong ones.
+    """One side of a comparison, by true class: the weight of all events and of the wrong ones."""
+
     names: Annotated[list[Name], Meta(max_length=MAX_CLASSES + 1)]
     weights: list[_Weight]
     wrong: list[_Weight]
@@ -161,13 +186,14 @@ class ClassSums(msgspec.Struct):
         return ByClass(self.names, np.array([self.weights, self.wrong], np.float64))
 
 
-class CouplesTally(msgspec.Struct):
-    """Of events with two predictions. `releases/paired.py` says what the sums are."""
+class ComparisonTally(msgspec.Struct):
+    """The sums that compare two models on paired events. `Paired` says what they are."""
 
     champion: Name
     challenger: Name
     sums: Annotated[
-        list[Annotated[float, Meta(ge=-1e80, le=1e80)]], Meta(min_length=SUMS, max_length=SUMS)
+        list[Annotated[float, Meta(ge=-1e80, le=1e80)]],
+        Meta(min_length=_N_SUMS, max_length=_N_SUMS),
     ]
     champion_classes: ClassSums
     challenger_classes: ClassSums
@@ -179,7 +205,9 @@ class CouplesTally(msgspec.Struct):
         return Paired(np.array(self.sums, np.float64), *sides)
 
 
-class Example(msgspec.Struct):
+class TallyReject(msgspec.Struct):
+    """An example of a message that the worker has rejected."""
+
     partition: int
     offset: int
     reason: Reason
@@ -187,22 +215,26 @@ class Example(msgspec.Struct):
 
 
 class PartitionStand(msgspec.Struct, omit_defaults=True):
+    """How far a worker has read one partition."""
+
     number: Annotated[int, Meta(ge=0, le=MAX_PARTITIONS)]
     #: The offset after its last message.
     end: Count
     #: For the worker's own partitions: the offset up to which all is counted.
     offset: Count | None = None
-    #: The time that its events have reached, if the worker has read any.
+    #: The partition's watermark, if the worker has read any of its events.
     reached: Time | None = None
     #: Whether its topic waits, as for the registry, so that the others needn't wait for it.
     is_held: bool = False
 
 
 class TallyFindings(msgspec.Struct, omit_defaults=True):
+    """The warnings and guesses that a worker has about a topic's events."""
+
     caveats: Annotated[list[tuple[str, _Sentence]], Meta(max_length=_MAX_FINDINGS)] = []
     guessed: _Texts = {}
     named: _Texts = {}
-    #: By the code of each caveat that withholds numbers: which.
+    #: By the code of each warning that withholds metrics, which those are.
     withholds: dict[_Text, Withheld] = {}
     #: The models whose numbers those are. None stands for all.
     models: Annotated[list[Name], Meta(max_length=MODEL_LIMIT)] | None = None
@@ -210,14 +242,14 @@ class TallyFindings(msgspec.Struct, omit_defaults=True):
     @classmethod
     def of(cls, found: Findings) -> "TallyFindings":
         caveats: list[tuple[str, str]]
-        caveats = [(own.code, own.message[:2000]) for own in found.caveats[:_MAX_FINDINGS]]
-        guessed, named = ({k: bounded(v) for k, v in own.items()} for own in found[1:3])
-        withholds = {str(own.code): own.withholds for own in found.caveats if own.withholds}
+        caveats = [(each.code, each.message[:2000]) for each in found.caveats[:_MAX_FINDINGS]]
+        guessed, named = ({k: bounded(v) for k, v in each.items()} for each in found[1:3])
+        withholds = {str(each.code): each.withholds for each in found.caveats if each.withholds}
         models = None if found.models is None else sorted(found.models)[:MODEL_LIMIT]
         return cls(caveats, guessed, named, withholds, models)
 
     def read(self) -> Findings:
-        """A newer worker may know more warnings. That must not cost its counts."""
+        """Convert these, skipping unknown warnings, so that a newer worker's counts still count."""
         known = [
             Caveat(cast(Code, code), text, withholds=self.withholds.get(code))
             for code, text in self.caveats
@@ -226,14 +258,14 @@ class TallyFindings(msgspec.Struct, omit_defaults=True):
         return Findings(known, self.guessed, self.named, self.models)
 
 
-class Source(msgspec.Struct):
-    """What became of the messages of a topic."""
+class TopicTally(msgspec.Struct):
+    """What became of the messages of one topic, and how far its partitions are read."""
 
     topic: Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,249}\Z")]
     messages: Count
     ignored: Count
     rejected: dict[Reason, Count]
-    examples: list[Example]
+    examples: list[TallyReject]
     #: The worker's own partitions, and all others that have messages.
     partitions: list[PartitionStand] = []
     #: The events that were counted, and what the worker has noticed of them.
@@ -241,13 +273,105 @@ class Source(msgspec.Struct):
     findings: TallyFindings | None = None
 
 
-class Version(msgspec.Struct):
+class _Versioned(msgspec.Struct):
     streameval_tally: int
 
 
-class Tally(Version, omit_defaults=True):
+class Tally(_Versioned, omit_defaults=True):
+    """One Kafka message from a worker."""
+
     worker: Name
     models: list[ModelTally] = []
-    sources: list[Source] = []
-    #: They follow the tallies of their models.
-    couples: list[CouplesTally] = []
+    sources: list[TopicTally] = []
+    #: The comparisons of champions with challengers. They follow the tallies of their models.
+    couples: list[ComparisonTally] = []
+
+
+def grain(spec: ModelSpec) -> int:
+    """Return the width of a slice in sixtieths of a second: 60, unless a window needs less."""
+    return math.gcd(BUCKETS, *(window.seconds for window in spec.windows))
+
+
+def checksums(spec: ModelSpec) -> dict[str, str]:
+    """Return a checksum of each compared setting, since lists of classes may be long."""
+    labels = spec.labels
+    values: dict[str, object] = {
+        "ignore-case": labels.ignore_case,
+        "text-labels": labels.text_labels,
+        "aliases": sorted(labels.alias_keys.items()),
+        "exact-labels": labels.is_exact,
+        "truth-alias": sorted(labels.side_aliases[0].items()),
+        "prediction-alias": sorted(labels.side_aliases[1].items()),
+        "positive": labels.positive_key,
+        "segment": sorted(spec.index.segments),
+    }
+    # Without declared classes a worker folds none, which suits any reader.
+    if labels.classes:
+        values["classes"] = sorted(labels.declared)
+    if labels.predicts_negatives and labels.negative_key == labels.unnamed_key:
+        values["threshold"] = True
+    return {name: f"{zlib.crc32(ascii(value).encode()):08x}" for name, value in values.items()}
+
+
+class CheckedTally(NamedTuple):
+    """A valid tally, with its tables decoded."""
+
+    tally: Tally
+    #: The counts of each of the tally's models.
+    slices: list[list[Slice]]
+    #: When the worker wrote it.
+    written: float
+    #: The sums of each of the tally's comparisons.
+    couples: list[Paired]
+
+
+def read_tally(value: bytes, now: float, written: float) -> CheckedTally:
+    """Decode and validate a tally. One that is damaged in any part is rejected whole."""
+    try:
+        if (version := msgspec.json.decode(value, type=_Versioned).streameval_tally) > VERSION:
+            raise NotYetError(
+                f"a worker writes tallies of format {version}, and this streameval reads up to "
+                f"{VERSION}; upgrade it"
+            )
+        tally = msgspec.json.decode(value, type=Tally)
+        slices = [_slices(model, now) for model in tally.models]
+        return CheckedTally(tally, slices, written, [each.read() for each in tally.couples])
+    except (ValueError, RecursionError) as error:
+        detail = f"is not a tally ({error!s:.200}); only workers may write here"
+        raise RejectError("malformed", detail) from None
+
+
+def _slices(model: ModelTally, now: float) -> list[Slice]:
+    if any(names[0] != OTHER for names in (model.classes, *model.segments.values())):
+        raise ValueError(f"its names must start with {OTHER}")
+    sizes = Sizes(len(model.classes), {name: len(each) for name, each in model.segments.items()})
+    split = (spec.by(segment) for segment in model.segments for spec in _METRIC_TABLES.values())
+    specs = _METRIC_TABLES | _OUTPUT_TABLES | {spec.stored_name: spec for spec in split}
+    whole = EVENTS, SUMS, SETS if model.multi_label else CELLS
+    needed = [*whole, *(spec.by(name) for spec in (*whole, TOTALS) for name in model.segments)]
+    shapes: dict[str, tuple[int, ...]] = {}
+    slices = []
+    for each in model.slices:
+        if not each.oldest <= each.newest <= now + 2 * MAX_SECONDS_AHEAD:
+            raise ValueError("its times are ahead; check the worker's clock")
+        for name, table in each.tables.items():
+            if name in specs and name not in shapes:
+                shapes[name] = specs[name].shape(sizes)
+            if table.shape != shapes.get(name):
+                raise ValueError("a table is unknown, or has the wrong shape")
+        counts = Counts({specs[name]: table.read() for name, table in each.tables.items()})
+        if not _is_complete(counts, needed):
+            raise ValueError("it lacks a table")
+        times = Interval(min(each.oldest, now), min(each.newest, now))
+        slices.append(Slice(counts, times, model.counts_abstentions))
+    return slices
+
+
+def _is_complete(counts: Counts, of_pairs: Sequence[TableSpec]) -> bool:
+    """Tell whether a slice has all the tables for its pairs, for its predictions, or for both."""
+    tables = counts.tables.keys()
+    if tables & outputs.TABLES and not tables >= {outputs.CLASSES, outputs.ABSTENTIONS}:
+        return False
+    if any(spec.kind is Kind.PAIRS for spec in tables):
+        return tables >= set(of_pairs) and counts.pairs > 0
+    return bool(tables)

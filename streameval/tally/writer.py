@@ -1,4 +1,7 @@
-"""From the events that a worker has read, to tallies."""
+"""Counts the events that a worker has read, and encodes the counts as Kafka messages (*tallies*).
+
+A *slice* is the counts of events that are close enough in time to share every window's bucket.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -7,10 +10,10 @@ import msgspec
 import numpy as np
 
 from streameval.arrays import Floats, Ints, distinct, groups
-from streameval.counts.bucket import Counts
+from streameval.counts.bucket import Counts, Pile, Table
 from streameval.counts.index import Index
 from streameval.counts.indexed import IndexedEvents
-from streameval.counts.storage import Pile, Table
+from streameval.counts.spellings import Spelling
 from streameval.counts.windows.time_window import BUCKETS
 from streameval.decode.receipt import Receipt, all_rejected
 from streameval.drift.outputs import Outputs
@@ -21,32 +24,35 @@ from streameval.events.challengers import Rivals, rivals_in
 from streameval.events.events import MISSING, Events, Kind, coalesce
 from streameval.events.samples import Samples, by_model
 from streameval.metrics.measures import measures_for
-from streameval.tally import fit
 from streameval.tally.format import (
     MAX_NAME,
     MAX_WRONG,
     VERSION,
     ClassSums,
-    CouplesTally,
-    Example,
+    ComparisonTally,
     ModelTally,
     PartitionStand,
-    Source,
     Tally,
     TallyFindings,
+    TallyReject,
     TallySlice,
     TallySpelling,
     TallyTable,
+    TopicTally,
     WrongEvent,
+    checksums,
+    grain,
 )
 
-#: Half of what a broker takes by default.
+#: The largest tally, which is half of what a broker takes by default.
 MAX_BYTES = 500_000
 _MAX_SLICES = 200
 _EXAMPLES = 5
 
 
 class TallyWriter:
+    """Turns batches of events into tallies. It keeps no counts from one call to the next."""
+
     def __init__(self, spec: EngineSpec, worker: str) -> None:
         self.max_bytes = MAX_BYTES
         self._spec, self._worker = spec, worker
@@ -55,49 +61,49 @@ class TallyWriter:
         self,
         batches: Sequence[Events],
         receipts: Sequence[Receipt],
-        stands: Mapping[str, list[PartitionStand]],
+        progress: Mapping[str, list[PartitionStand]],
         samples: Sequence[Samples] = (),
     ) -> Iterator[bytes]:
-        """`stands` tells how far each topic is counted with these. That is written last."""
-        wrong = {name: _wrong_events(own) for name, own in by_model(samples)}
+        """Yield the tallies of some batches. The last has each topic's `progress` after them."""
+        wrong = {name: _wrong_events(each) for name, each in by_model(samples)}
         models: dict[str, list[Events]] = {}
-        couples: list[CouplesTally] = []
+        comparisons: list[ComparisonTally] = []
         for kind in (Kind.PREDICTIONS, Kind.PAIRS, Kind.ABSTENTIONS):
-            for events in coalesce((own for own in batches if own.kind is kind), size=1 << 30):
-                rivals = rivals_in(events)
-                for each in (events, rivals.challengers) if rivals else (events,):
-                    for name, own, _ in each.by_model():
-                        models.setdefault(name, []).append(own)
-                couples += self._couples(rivals) if rivals and kind is Kind.PAIRS else ()
+            for events in coalesce((one for one in batches if one.kind is kind), size=1 << 30):
+                compared = rivals_in(events)
+                for each in (events, compared.challengers) if compared else (events,):
+                    for name, of_model, _ in each.by_model():
+                        models.setdefault(name, []).append(of_model)
+                comparisons += (
+                    self._comparisons(compared) if compared and kind is Kind.PAIRS else ()
+                )
         for name, parts in models.items():
             yield from self._of_model(name, parts, wrong.get(name, []))
-        for tally in couples:
+        for tally in comparisons:
             yield msgspec.json.encode(Tally(VERSION, self._worker, couples=[tally]))
-        sources = [
-            _source(topic, [own for own in receipts if own.topic == topic], stands.get(topic, []))
-            for topic in dict.fromkeys([*stands, *(receipt.topic for receipt in receipts)])
-        ]
+        topics = dict.fromkeys([*progress, *(receipt.topic for receipt in receipts)])
+        sources = [_topic_tally(topic, receipts, progress.get(topic, [])) for topic in topics]
         yield msgspec.json.encode(Tally(VERSION, self._worker, sources=sources))
 
     def slices(self, batches: Sequence[Events]) -> set[int]:
-        """A number for each slice that these events take. Writing costs by the slice."""
+        """Return a number for each slice that these events fill. Writing costs by the slice."""
         found: set[int] = set()
         for events in batches:
             numbers = _slice_numbers(events.time, self._spec.default)
             found.update(distinct(numbers << 24 | events.model).tolist())
         return found
 
-    def _couples(self, rivals: Rivals) -> Iterator[CouplesTally]:
+    def _comparisons(self, compared: Rivals) -> Iterator[ComparisonTally]:
         indices = {}
-        for name, own, _ in (each for events in rivals for each in events.by_model()):
+        for name, of_model, _ in (each for events in compared for each in events.by_model()):
             indices[name] = Index(self._spec.of(name).index.with_headroom())
-            _numbered(indices[name], [own])
-        for names, found in paired(rivals, lambda name: indices[name].classes):
+            _numbered(indices[name], [of_model])
+        for names, found in paired(compared, lambda name: indices[name].classes):
             sides = ClassSums.of(found.champion), ClassSums.of(found.challenger)
-            yield CouplesTally(*names, found.sums.tolist(), *sides)
+            yield ComparisonTally(*names, found.sums.tolist(), *sides)
 
     def _of_model(self, name: str, parts: list[Events], wrong: list[WrongEvent]) -> Iterator[bytes]:
-        """One tally, or if that would be too large, those of each half of the events."""
+        """Yield one tally, or if that would be too large, those of each half of the events."""
         spec = self._spec.of(name)
         numbers = np.concatenate([_slice_numbers(events.time, spec) for events in parts])
         if np.ptp(numbers) < _MAX_SLICES or len(distinct(numbers)) <= _MAX_SLICES:
@@ -107,9 +113,9 @@ class TallyWriter:
                 yield data
                 return
         first, second = np.array_split(numbers.argsort(kind="stable"), 2)
-        for half, own in ((first, []), (second, wrong)):
+        for half, examples in ((first, []), (second, wrong)):
             if len(half):
-                yield from self._of_model(name, _taken(parts, half), own)
+                yield from self._of_model(name, _taken(parts, half), examples)
 
     def _model_tally(
         self, name: str, spec: ModelSpec, parts: list[Events], wrong: list[WrongEvent]
@@ -128,32 +134,36 @@ class TallyWriter:
                 if indexed is None:
                     outputs = Outputs.none(len(index.classes)).with_abstentions(times)
                 else:
-                    own = replace(indexed.take(rows), sizes=index.sizes)
-                    found.append((measures.count(own), times))
-                    outputs = Outputs.of(own, missing)
+                    part = replace(indexed.take(rows), sizes=index.sizes)
+                    found.append((measures.count(part), times))
+                    outputs = Outputs.of(part, missing)
                 if spec.drift and events.kind in (of_outputs, Kind.ABSTENTIONS):
                     found.append((outputs.count(), times))
         return ModelTally(
             name,
             **index.names(),
-            settings=fit.checksums(spec),
-            grain=fit.grain(spec),
+            settings=checksums(spec),
+            grain=grain(spec),
             slices=[_slice(slices[number]) for number in sorted(slices) if slices[number]],
             wrong=wrong,
             multi_label=spec.labels.multi_label,
             counts_abstentions=all(events.route.counts_abstentions for events in parts),
-            spellings=[list(map(TallySpelling.of, own)) for own in index.classes.spellings.dump()],
+            spellings=[list(map(_spelling, group)) for group in index.classes.spellings.dump()],
         )
 
 
 def _numbered(index: Index, parts: Sequence[Events]) -> list[IndexedEvents | None]:
     """Number the events with a new index, which first sees how all of them are spelled."""
     classes = index.classes
-    aliased = [None if own.kind is Kind.ABSTENTIONS else classes.aliased(own) for own in parts]
+    aliased = [None if part.kind is Kind.ABSTENTIONS else classes.aliased(part) for part in parts]
     for events in filter(None, aliased):
         respelling.observe(classes, events, Counts({}))
     classes.decide()
-    return [None if own is None else index.number(own) for own in aliased]
+    return [None if part is None else index.number(part) for part in aliased]
+
+
+def _spelling(s: Spelling) -> TallySpelling:
+    return TallySpelling(s.name, s.agreed, s.only_true, s.only_predicted, s.is_apart)
 
 
 def _slice(parts: Sequence[tuple[Counts, Floats]]) -> TallySlice:
@@ -161,47 +171,48 @@ def _slice(parts: Sequence[tuple[Counts, Floats]]) -> TallySlice:
     for spec, table in (each for counts, _ in parts for each in counts.tables.items()):
         name = spec.stored_name
         tables[name] = Pile.of(tables[name], table) if name in tables else table
-    times = np.concatenate([own for _, own in parts])
+    times = np.concatenate([each for _, each in parts])
     written = {name: TallyTable.of(table) for name, table in tables.items()}
     return TallySlice(float(times.min()), float(times.max()), written)
 
 
 def _taken(parts: Sequence[Events], rows: Ints) -> list[Events]:
-    """`rows` count through all the parts."""
+    """Take rows that are numbered as if all the parts were one batch."""
     taken, start = [], 0
     for events in parts:
-        if len(own := rows[(rows >= start) & (rows < start + len(events))]):
-            taken.append(events.take(own - start))
+        if len(inside := rows[(rows >= start) & (rows < start + len(events))]):
+            taken.append(events.take(inside - start))
         start += len(events)
     return taken
 
 
 def _wrong_events(samples: Samples) -> list[WrongEvent]:
-    """A set of tags may be too long for one."""
+    """Pick a few examples, evenly spread, without those whose set of tags is too long to write."""
     size, attributes = len(samples.pairs), samples.pairs.extras.attributes
-    found = [
-        WrongEvent(**samples.example(row), segments={n: own[row] for n, own in attributes.items()})  # type: ignore[misc]
-        for row in range(size - 1, -1, -max(1, -(-size // MAX_WRONG)))
-    ]
-    return [
-        own for own in found[::-1] if max(len(own.true_class), len(own.predicted_class)) <= MAX_NAME
-    ]
+    found = []
+    for row in reversed(range(size - 1, -1, -max(1, -(-size // MAX_WRONG)))):
+        segments = {name: values[row] for name, values in attributes.items()}
+        event = WrongEvent(**samples.example(row), segments=segments)  # type: ignore[misc]
+        if max(len(event.true_class), len(event.predicted_class)) <= MAX_NAME:
+            found.append(event)
+    return found
 
 
 def _slice_numbers(times: Floats, spec: ModelSpec) -> Ints:
-    return np.floor(times * BUCKETS / fit.grain(spec)).astype(np.int64)
+    return np.floor(times * BUCKETS / grain(spec)).astype(np.int64)
 
 
-def _source(topic: str, receipts: list[Receipt], stands: list[PartitionStand]) -> Source:
+def _topic_tally(topic: str, read: Sequence[Receipt], progress: list[PartitionStand]) -> TopicTally:
+    receipts = [receipt for receipt in read if receipt.topic == topic]
     rejects = [reject for receipt in receipts for reject in receipt.examples][-_EXAMPLES:]
-    found = next((own.findings for own in reversed(receipts) if own.findings), None)
-    return Source(
+    found = next((each.findings for each in reversed(receipts) if each.findings), None)
+    return TopicTally(
         topic=topic,
         messages=sum(receipt.messages for receipt in receipts),
         ignored=sum(receipt.ignored for receipt in receipts),
         rejected=dict(all_rejected(receipts)),
-        examples=[Example(x.partition, x.offset, x.reason, x.detail[:2000]) for x in rejects],
-        partitions=stands,
+        examples=[TallyReject(x.partition, x.offset, x.reason, x.detail[:2000]) for x in rejects],
+        partitions=progress,
         events=sum(receipt.events for receipt in receipts),
         findings=found and TallyFindings.of(found),
     )

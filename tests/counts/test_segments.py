@@ -25,8 +25,8 @@ def test_each_equals_sklearn_and_they_add_up_to_the_whole():
     for window in ("all", "1h", 2000):
         reports = total.segment_reports("region", window)
         for value, report in reports.items():
-            own = region == value
-            assert_equals_sklearn(report, truth[own], prediction[own], weight[own])
+            rows = region == value
+            assert_equals_sklearn(report, truth[rows], prediction[rows], weight[rows])
         np.testing.assert_allclose(
             sum(r.confusion for r in reports.values()), total.report(window).confusion
         )
@@ -39,7 +39,7 @@ def test_values():
         {"true": 1, "pred": 1},
     )
     found = rig.document()["models"]["events"]["segments"]["geo.region"]
-    counts = {value: own["windows"]["5m"]["events"] for value, own in found.items()}
+    counts = {value: part["windows"]["5m"]["events"] for value, part in found.items()}
     assert counts == {"eu": 2, "7": 2, "true": 2, "007": 1, "__other__": 2, "__missing__": 3}
 
 

@@ -115,8 +115,8 @@ def test_both_sides_and_their_extras_give_what_the_disk_gives(reads):
             events.append(prediction(key, random.choice("ab"), p=scores, region=key % 2))
         random.shuffle(events)
         for start in range(0, 200, 20):
-            rig.send(*(own for own in events[start : start + 20] if "y_pred" in own))
-            rig.label(*(own for own in events[start : start + 20] if "label" in own))
+            rig.send(*(event for event in events[start : start + 20] if "y_pred" in event))
+            rig.label(*(event for event in events[start : start + 20] if "label" in event))
         assert rig.report().events == 100
         return repr(rig.document()), len(reads)
 
@@ -133,7 +133,9 @@ def test_it_is_given_up_before_anything_is_refused():
     sizes = [cache_of(rig).nbytes]
     while not rig.snapshot().is_over_budget:
         assert not rig.rejected
-        assert cache_of(rig).nbytes + sum(own.nbytes for own in rig.engine.models.values()) <= 1e6
+        assert (
+            cache_of(rig).nbytes + sum(model.nbytes for model in rig.engine.models.values()) <= 1e6
+        )
         rig.send(prediction("more", "a", model=f"m{len(sizes)}"))
         rig.label(*(label(key, "a") for key in range(len(sizes), 8000, 2 * BLOCK + 1)))
         sizes.append(cache_of(rig).nbytes)

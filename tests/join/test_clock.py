@@ -136,6 +136,6 @@ def test_a_backfill_of_labels_holds_the_clock_for_as_long_as_it_takes():
     for number, time in enumerate(times):
         rig.kafka.write("labels", [label(number, 1, ts=time + 1)])
         if number == 1:
-            rig.kafka.write("events", [prediction(n, 1, ts=own) for n, own in enumerate(times)])
+            rig.kafka.write("events", [prediction(n, 1, ts=time) for n, time in enumerate(times)])
         rig.wait(1)
     assert (rig.wait(1).report().events, rig.scrape().value("join_defaults_total")) == (60, 0)

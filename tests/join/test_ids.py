@@ -27,7 +27,7 @@ def test_an_id_has_one_hash_whatever_ids_come_with_it():
     for _ in range(500):
         length, spread = random.randint(3, 9), random.choice([0, 2])
         lengths = [length + random.randint(-spread, spread) for _ in range(random.randint(1, 4))]
-        ids = ["".join(random.choices(random.choice(["ab", "aé"]), k=own)) for own in lengths]
+        ids = ["".join(random.choices(random.choice(["ab", "aé"]), k=size)) for size in lengths]
         found = keys_of(ids, b"salt").view(np.uint64).tolist()
         assert found == [plain_hash(key, b"salt") for key in ids]
 

@@ -37,8 +37,8 @@ configurations = st.fixed_dictionaries(
         "baseline_tag": st.sampled_from(["", "v\udcff"]),
     }
 )
-#: Each stretch has its own classes and error rate, so classes come late and alarms start and end.
-stretches = st.fixed_dictionaries(
+#: Each phase has its own classes and error rate, so classes come late and alarms start and end.
+phasees = st.fixed_dictionaries(
     {
         "size": st.sampled_from([1, 30, 600]),
         "classes": st.lists(st.sampled_from([0, 1, 2, 3, *ODD_LABELS]), min_size=1, max_size=4),
@@ -82,16 +82,16 @@ def through_tallies(rig, batch, configuration):
 @pytest.mark.slow
 @pytest.mark.parametrize("count", [directly, in_a_join, through_tallies])
 @settings(max_examples=25)
-@given(configuration=configurations, stream=st.lists(stretches, min_size=1, max_size=5))
+@given(configuration=configurations, stream=st.lists(phasees, min_size=1, max_size=5))
 def test_any_events_then_save_and_load(count, configuration, stream):
-    """It is loaded anew after each stretch, and must go on as one that never stopped."""
+    """It is loaded anew after each phase, and must go on as one that never stopped."""
     kind = {directly: Rig, in_a_join: JoinRig, through_tallies: ReaderRig}[count]
     if count is through_tallies:
         configuration = configuration | {"window": ("5m",)}
     steady = kind(**configuration)
     with tempfile.TemporaryDirectory() as directory:
-        for number, stretch in enumerate(stream):
-            batch = list(events(number, **stretch))
+        for number, phase in enumerate(stream):
+            batch = list(events(number, **phase))
             count(steady, batch, configuration)
             with kind(Path(directory), **configuration) as rig:
                 count(rig, batch, configuration)

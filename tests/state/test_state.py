@@ -167,8 +167,8 @@ def test_the_state_of_every_version_opens_whole(tmp_path, version, monkeypatch):
     for _ in ("as it was written", "after this version has saved it"):
         with fixtures.opened(directory, version) as rig:
             assert list(differences(rig.document(), expected, 1e-14, reworded)) == []
-            codes = {(own.code, own.model) for own in rig.snapshot().caveats}
-            assert codes >= {(own["code"], own["model"]) for own in expected.get("warnings", ())}
+            codes = {(each.code, each.model) for each in rig.snapshot().caveats}
+            assert codes >= {(w["code"], w["model"]) for w in expected.get("warnings", ())}
             assert rig.progress.positions == {("events", 0): (fixtures.OFFSET, 3)}
             assert version == 4 or fixtures.SOURCE.items() <= vars(rig.progress).items()
 

@@ -8,14 +8,14 @@ from tests.fake_kafka import NOW, records
 from tests.rig import Rig
 
 
-def tallied(events, max_bytes=None, now=NOW, stands=(), **settings):
+def tallied(events, max_bytes=None, now=NOW, progress=(), **settings):
     config = Config.of(topic=("events",), **settings)
     decoder = make_decoders(config, Engine(config.engine_spec))["events"]
     delivery = decoder.decode(records("events", events), now)
     writer = TallyWriter(config.engine_spec, "worker-1")
     writer.max_bytes = max_bytes or writer.max_bytes
-    samples, stands = [own for _, own in delivery.samples], {"events": list(stands)}
-    return list(writer.tallies(delivery.events, [delivery.receipt], stands, samples))
+    samples, progress = [each for _, each in delivery.samples], {"events": list(progress)}
+    return list(writer.tallies(delivery.events, [delivery.receipt], progress, samples))
 
 
 class ReaderRig(Rig):

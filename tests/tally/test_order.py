@@ -13,15 +13,15 @@ from tests.tally.rig import ReaderRig, tallied
 
 SETTINGS = {"baseline_period": "30m"}
 EVENTS = two_hours(incident, partitions=3, events=3000)
-PARTITIONS = [[event for event in EVENTS if event["partition"] == own] for own in range(3)]
+PARTITIONS = [[event for event in EVENTS if event["partition"] == n] for n in range(3)]
 
 
 def worked(number, start=0, end=None):
     """What the worker of one partition writes for some of its events."""
     events = PARTITIONS[number][start:end]
-    stands = [PartitionStand(other, len(own)) for other, own in enumerate(PARTITIONS)]
-    stands[number].offset, stands[number].reached = start + len(events), events[-1]["ts"]
-    return tallied(events, stands=stands, **SETTINGS)
+    progress = [PartitionStand(other, len(part)) for other, part in enumerate(PARTITIONS)]
+    progress[number].offset, progress[number].reached = start + len(events), events[-1]["ts"]
+    return tallied(events, progress=progress, **SETTINGS)
 
 
 @pytest.mark.slow
@@ -31,8 +31,8 @@ def test_workers_one_after_the_other_give_the_alarms_of_the_events(tmp_path):
             for tallies in parts:
                 rig.send(*tallies)
     with ReaderRig(tmp_path, **SETTINGS) as rig:
-        done = [PartitionStand(n, len(own), len(own)) for n, own in enumerate(PARTITIONS)]
-        found = judged(rig.send(*worked(2, 700), *tallied([b"{"], stands=done)))
+        done = [PartitionStand(n, len(part), len(part)) for n, part in enumerate(PARTITIONS)]
+        found = judged(rig.send(*worked(2, 700), *tallied([b"{"], progress=done)))
     assert found["alarms"]
     assert found == judged(Rig(**SETTINGS).send(*EVENTS))
 
@@ -51,7 +51,7 @@ def test_the_lag_includes_the_workers():
 @pytest.mark.slow
 def test_a_partition_that_its_worker_calls_held_holds_no_alarm():
     held = [PartitionStand(2, len(PARTITIONS[2]), offset=0, is_held=True)]
-    rig = ReaderRig(**SETTINGS).send(*tallied([b"{"], stands=held), *worked(0), *worked(1))
+    rig = ReaderRig(**SETTINGS).send(*tallied([b"{"], progress=held), *worked(0), *worked(1))
     assert judged(rig)["baseline"]["complete"]
 
 

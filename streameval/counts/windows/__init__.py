@@ -1,1 +1,1 @@
-"""Which events a number is about: the last minutes, the last so many, or all."""
+"""Windows choose the events that a metric covers: the last minutes, the last N, or all."""

@@ -9,11 +9,10 @@ from streameval.counts.bucket import Bucket, Counts, summed
 from streameval.counts.indexed import TAG_SIZES, TAGS, IndexedEvents, blank_of
 from streameval.counts.remap import Move
 from streameval.counts.tables import ROLLING_DETAIL
-from streameval.counts.windows.window import Contents, Period, SavedWindow
+from streameval.counts.windows.window import Contents, EventCounter, Period, SavedWindow
 from streameval.errors import UsageError
 from streameval.events.events import Kind
 from streameval.events.times import Interval
-from streameval.metrics.measures import Measures
 from streameval.parts import Part
 
 _PERIODS = 20
@@ -22,7 +21,7 @@ _BYTES_OVERHEAD = 33
 
 
 class CountWindow:
-    """A ring of the pairs themselves, since buckets could not be exact.
+    """A `Window` that keeps the pairs themselves in a ring buffer, since buckets can't be exact.
 
     A pair takes 9 bytes; 8 more for a weight, a value or a cost, 35 for scores, and 4 for a
     segment. With tags, it takes 41 more, and 4 for each tag.
@@ -31,24 +30,24 @@ class CountWindow:
     detail = ROLLING_DETAIL
     holds_predictions = False
 
-    def __init__(self, measures: Measures, capacity: int) -> None:
-        self._measures, self._capacity = measures, capacity
+    def __init__(self, counter: EventCounter, capacity: int) -> None:
+        self._counter, self._capacity = counter, capacity
         #: Pairs ever added. Pair number i sits at i modulo the capacity.
         self._added = 0
         self._ring: dict[str, Array] = {}
-        #: Of the tags in the ring, where each pair has its own as bytes.
+        #: The memory of the tags in the ring, where each pair's tags are one `bytes` object.
         self._tag_bytes = 0
         self._version = object()
         self._contents: Contents | None = None
-        #: The counts of fixed stretches of the stream: by its first number, its end and its counts.
-        self._stretches: dict[int, tuple[int, Bucket]] = {}
+        #: Cached counts of ranges of pairs: by a range's first number, its end and its bucket.
+        self._periods: dict[int, tuple[int, Bucket]] = {}
 
     def __len__(self) -> int:
         return min(self._added, self._capacity)
 
     @property
     def nbytes(self) -> int:
-        counted = sum(bucket.nbytes for _, bucket in self._stretches.values())
+        counted = sum(bucket.nbytes for _, bucket in self._periods.values())
         counted += self._tag_bytes + _BYTES_OVERHEAD * len(self) * (TAGS in self._ring)
         return counted + sum(column.nbytes for column in self._ring.values())
 
@@ -63,9 +62,9 @@ class CountWindow:
         held = np.flatnonzero(ages <= len(self))
         numbers = self._added - ages[held]
         self._write(numbers, after.take(held))
-        for start, (end, _) in list(self._stretches.items()):
+        for start, (end, _) in list(self._periods.items()):
             if ((start <= numbers) & (numbers < end)).any():
-                del self._stretches[start]
+                del self._periods[start]
 
     def absorb(self, other: "CountWindow", move: Move) -> None:
         if len(other) and len(pairs := move.events(IndexedEvents.of_columns(other._held()))):
@@ -75,12 +74,11 @@ class CountWindow:
 
     def contents(self, now: float) -> Contents:
         if self._contents is None:
-            # Only the two stretches at the ends have to be counted anew.
+            # Only the two periods at the ends have to be counted anew.
             width, first = -(-self._capacity // _PERIODS), self._added - len(self)
             cuts = [first, *range(first - first % width + width, self._added, width), self._added]
-            self._stretches = {a: (b, self._stretch(a, b)) for a, b in pairwise(cuts) if a < b}
-            stretches = self._stretches.items()
-            periods = [Period(start + 1, end, own.frozen()) for start, (end, own) in stretches]
+            self._periods = {a: (b, self._period_bucket(a, b)) for a, b in pairwise(cuts) if a < b}
+            periods = [Period(a + 1, b, part.frozen()) for a, (b, part) in self._periods.items()]
             self._contents = Contents(summed([period.counts for period in periods]), periods)
         return self._contents
 
@@ -88,7 +86,7 @@ class CountWindow:
         return len(self) / self._capacity
 
     def buckets(self) -> list[Bucket]:
-        """None: its counts are made anew from its pairs."""
+        """Return no buckets, since its counts are made anew from its pairs."""
         return []
 
     def dump(self) -> SavedWindow:
@@ -104,7 +102,7 @@ class CountWindow:
         return self._columns(self._added - len(self), self._added)
 
     def _columns(self, start: int, end: int) -> dict[str, Array]:
-        """A copy of the pairs with these numbers."""
+        """Return a copy of the pairs whose numbers are in this range."""
         slots = np.arange(start, end) % self._capacity
         columns = {name: column[slots] for name, column in self._ring.items()}
         return columns | _unpacked(columns[TAGS]) if TAGS in columns else columns
@@ -124,18 +122,18 @@ class CountWindow:
         self._version, self._contents = object(), None
 
     def _column(self, name: str) -> Array:
-        """The ring grows with its pairs, up to the capacity."""
+        """Return a column of the ring, which grows with its pairs up to the capacity."""
         held = self._ring.get(name, ())
         if name not in self._ring or len(held) < len(self):
             self._ring[name] = np.full(min(2 * len(self), self._capacity), blank_of(name))
             self._ring[name][: len(held)] = held
         return self._ring[name]
 
-    def _stretch(self, start: int, end: int) -> Bucket:
-        if start in self._stretches and self._stretches[start][0] == end:
-            return self._stretches[start][1]
+    def _period_bucket(self, start: int, end: int) -> Bucket:
+        if start in self._periods and self._periods[start][0] == end:
+            return self._periods[start][1]
         bucket = Bucket(self.detail)
-        bucket.add(self._measures.count(IndexedEvents.of_columns(self._columns(start, end))))
+        bucket.add(self._counter.count(IndexedEvents.of_columns(self._columns(start, end))))
         bucket.pack()
         return bucket
 

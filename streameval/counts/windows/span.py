@@ -1,8 +1,9 @@
-"""What a window is, and its canonical name."""
+"""Parses and names the sizes of windows, such as `5m` or `last_1000`."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from streameval.errors import UsageError, quote
 
@@ -17,7 +18,7 @@ _PART = r"([0-9]{1,12})([wdhms])"
 
 
 def parse_duration(text: str) -> int:
-    """Seconds in a Prometheus-style duration.
+    """Return the seconds in a Prometheus-style duration.
 
     >>> parse_duration("1h30m")
     5400
@@ -37,7 +38,7 @@ def format_duration(total: int) -> str:
 
 @dataclass(frozen=True)
 class Span:
-    """The last `seconds`, or else the last `events`.
+    """The size of a window or a step: a number of `seconds`, or else of `events`.
 
     >>> Span.parse("300s").name, Span.parse(1000).name
     ('5m', 'last_1000')
@@ -55,7 +56,7 @@ class Span:
             return cls(events=int(match[1]))
         return cls(seconds=parse_duration(text))
 
-    @property
+    @cached_property
     def name(self) -> str:
         return format_duration(self.seconds) if self.seconds else f"last_{self.events}"
 
@@ -65,7 +66,7 @@ def window_name(value: str | int) -> str:
 
 
 def parse_windows(values: Iterable[str | int]) -> tuple[Span, ...]:
-    """The distinct windows, in the given order. `all` needs no naming: it always exists."""
+    """Return the distinct windows in the given order, without `all`, which always exists."""
     windows = tuple(dict.fromkeys(Span.parse(value) for value in values if value != ALL))
     if len(windows) > MAX_WINDOWS:
         raise UsageError(f"{len(windows)} windows are too many; use at most {MAX_WINDOWS}")
@@ -73,6 +74,6 @@ def parse_windows(values: Iterable[str | int]) -> tuple[Span, ...]:
 
 
 def longest(windows: Iterable[Span]) -> str:
-    """The name of the longest time window, else of the longest count window, else `all`."""
+    """Name the longest time window, or else the longest count window, or else `all`."""
     found = max(windows, key=lambda window: (window.seconds, window.events), default=None)
     return found.name if found else ALL

@@ -10,30 +10,29 @@ from streameval.counts.bucket import Bucket, Counts, summed
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import Move
 from streameval.counts.tables import EVENTS, ROLLING_DETAIL
-from streameval.counts.windows.window import Contents, Period, SavedWindow
+from streameval.counts.windows.window import Contents, EventCounter, Period, SavedWindow
 from streameval.events.times import Interval
-from streameval.metrics.measures import Measures
 
 BUCKETS = 60
-_MAX_LOOSE = 4
+_MAX_UNPACKED = 4
 
 
 class TimeWindow:
-    """Keeps the newest event's bucket and the 59 before it, so the order of events is no matter."""
+    """A `Window` of the newest event's bucket and the 59 before it. Event order doesn't matter."""
 
     detail = ROLLING_DETAIL
     holds_predictions = True
 
-    def __init__(self, measures: Measures, seconds: int) -> None:
+    def __init__(self, counter: EventCounter, seconds: int) -> None:
         self.seconds = seconds
         #: Later than the first event if this window was added to a model that had counts.
         self.kept_since = 0.0
-        self._measures = measures
-        #: By number.
+        self._counter = counter
+        #: By bucket number, which counts bucket widths since the epoch.
         self._buckets: dict[int, Bucket] = {}
         self._newest = -BUCKETS
         #: The numbers of the buckets that have changed since they were last packed.
-        self._loose: set[int] = set()
+        self._unpacked: set[int] = set()
         self._contents: Contents | None = None
         self._nbytes: int | None = None
         #: The numbers of the buckets in `_contents`, and the current one when that was last seen.
@@ -55,16 +54,16 @@ class TimeWindow:
             return
         for number, rows in groups(np.maximum(self._numbers(events.time), expired)):
             if number > expired:
-                self._add(number, self._measures.count(events.take(rows)))
+                self._add(number, self._counter.count(events.take(rows)))
 
     def add_slice(self, counts: Counts, time: float) -> None:
         self._add(self._number(time), counts)
 
     def correct(self, before: IndexedEvents, after: IndexedEvents, ages: Ints) -> None:
-        self.add(after, self._measures.count(after))
+        self.add(after, self._counter.count(after))
         for number, rows in groups(self._numbers(before.time)):
             if number in self._buckets:
-                self._buckets[number].subtract(self._measures.count(before.take(rows)))
+                self._buckets[number].subtract(self._counter.count(before.take(rows)))
                 self._changed(number)
 
     def absorb(self, other: "TimeWindow", move: Move) -> None:
@@ -96,7 +95,7 @@ class TimeWindow:
         return self._buckets.values()
 
     def count_late(self, times: Floats, interval: Interval, clock: float) -> int:
-        """How many of these were too old for the window as they came. Each moves the clock."""
+        """Count the events that were too old for the window on arrival. Each advances `clock`."""
         if self._number(max(clock, interval.end)) - self._number(interval.start) < BUCKETS:
             return 0
         clocks = np.maximum.accumulate(np.maximum(times, clock))
@@ -130,13 +129,13 @@ class TimeWindow:
 
     def _changed(self, number: int) -> None:
         self._contents = self._nbytes = None
-        self._loose.add(number)
-        if len(self._loose) > _MAX_LOOSE:
+        self._unpacked.add(number)
+        if len(self._unpacked) > _MAX_UNPACKED:
             self._pack(before=self._newest)
 
     def _pack(self, before: int) -> None:
-        for number in [loose for loose in self._loose if loose < before]:
-            self._loose.remove(number)
+        for number in [each for each in self._unpacked if each < before]:
+            self._unpacked.remove(number)
             if number in self._buckets:
                 self._buckets[number].pack()
                 self._nbytes = None

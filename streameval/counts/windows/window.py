@@ -1,4 +1,4 @@
-"""What every kind of window does."""
+"""The interface of time windows, count windows and the all-time window."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Protocol, TypedDict
@@ -12,8 +12,14 @@ from streameval.events.times import Interval
 from streameval.parts import Part
 
 
+class EventCounter(Protocol):
+    """Turns a batch of events into the tables that a model's metrics need."""
+
+    def count(self, events: IndexedEvents) -> Counts: ...
+
+
 class Period(NamedTuple):
-    """A part of a window: between two times, or for a count window two event numbers."""
+    """The counts between two times, or for a count window between two event numbers."""
 
     start: float
     end: float
@@ -24,13 +30,15 @@ class Contents(NamedTuple):
     """What a window holds at one moment, frozen."""
 
     counts: Counts
-    #: Its parts that have pairs, oldest first.
+    #: The periods that have (true, predicted) pairs, oldest first.
     periods: Sequence[Period]
-    #: Of a time window: all its parts, also those that have only predictions.
+    #: For a time window, all periods, including those that have only predictions.
     all_periods: Sequence[Period] = ()
 
 
 class SavedWindow(TypedDict, total=False):
+    """The stored form of a window. Each kind of window uses some of the keys."""
+
     #: For a time window by their numbers; `all` has one, with the number 0.
     buckets: dict[int, Part[SavedCounts]]
     #: For a time window.
@@ -41,6 +49,8 @@ class SavedWindow(TypedDict, total=False):
 
 
 class Window(Protocol):
+    """Keeps the counts of some of one model's events."""
+
     detail: Detail
     #: Whether it counts predictions as they are made, besides pairs.
     holds_predictions: bool
@@ -49,27 +59,27 @@ class Window(Protocol):
     def nbytes(self) -> int: ...
 
     def add(self, events: IndexedEvents, counts: Counts) -> None:
-        """`counts` are those of all the events together."""
+        """Add a batch. `counts` are its tables, made once for all windows."""
 
     def add_slice(self, counts: Counts, time: float) -> None:
-        """Add pairs that were counted elsewhere, and that all belong where this time does."""
+        """Add a worker's counts, whose events all belong in the bucket of this time."""
 
     def correct(self, before: IndexedEvents, after: IndexedEvents, ages: Ints) -> None:
-        """Replace pairs that were added. The newest pair's age is 1."""
+        """Replace pairs that were added before. `ages` count back from the newest pair, 1."""
 
     def absorb(self, other: Any, move: Move) -> None:
-        """Add all that a window of the same span holds. Its pairs count as the later ones."""
+        """Add all that another window of this size holds. Its pairs count as the later ones."""
 
     def contents(self, now: float) -> Contents:
-        """The very same object for as long as nothing in it changes."""
+        """Return the frozen contents: the same object for as long as nothing in it changes."""
 
     def coverage(self, now: float, observed: Interval) -> float:
-        """The share of the window that lies in the time when the stream was being watched."""
+        """Return the share of the window during which the stream was being observed."""
 
     def buckets(self) -> Iterable[Bucket]:
-        """All that it keeps, for a model to measure or trim."""
+        """Return all of its buckets, so that the model can shrink them."""
 
     def dump(self) -> SavedWindow: ...
 
     def load(self, saved: SavedWindow) -> None:
-        """Fill a new window."""
+        """Restore saved contents into a new window."""
