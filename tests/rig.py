@@ -21,16 +21,16 @@ class WaitingError(Exception):
 class Rig:
     """With a directory, it is restored from there, and saved at the end of a `with`."""
 
-    def __init__(self, directory=None, cluster=None, lot_seconds=0, **settings):
-        usual = {"brokers": ("fake",), "topic": ("events",), "start": "earliest"}
-        usual |= {"state": directory is not None}
-        config = Config.of(**usual | settings, state_dir=directory and str(directory))
-        self.start(config, cluster, lot_seconds)
+    def __init__(self, directory=None, cluster=None, batch_seconds=0, **settings):
+        defaults = {"brokers": ("fake",), "topic": ("events",), "start": "earliest"}
+        defaults |= {"state": directory is not None}
+        config = Config.of(**defaults | settings, state_dir=directory and str(directory))
+        self.start(config, cluster, batch_seconds)
 
-    def start(self, config, cluster=None, lot_seconds=0, cluster_id=None):
+    def start(self, config, cluster=None, batch_seconds=0, cluster_id=None):
         self.config = config
         self.clock, self.kafka = FakeClock(), cluster or FakeKafka()
-        self.service = Service(self.config, self.kafka, self.clock, lot_seconds, cluster_id)
+        self.service = Service(self.config, self.kafka, self.clock, batch_seconds, cluster_id)
         self._scraper = prometheus.Scraper()
         self.engine, self.progress = self.service.engine, self.service.progress
         if not cluster:
@@ -45,7 +45,7 @@ class Rig:
     def catch_up(self):
         deadline = self.clock.elapsed + _PATIENCE
         self.step()
-        while self.service.rereading.topics or any(self.lags().values()):
+        while self.progress.quality.to_read_again or any(self.lags().values()):
             if self.clock.elapsed > deadline:
                 self.service.publish()
                 raise WaitingError(self.service.status.pipeline.not_ready)
@@ -53,7 +53,7 @@ class Rig:
         return self
 
     def lags(self):
-        return self.progress.lags(self.service.watcher.survey)
+        return self.progress.lags(self.service.watcher.metadata.ranges)
 
     def wait(self, seconds):
         """Let so much time pass, on both clocks."""

@@ -20,6 +20,8 @@ from streameval.events.spec import LabelSpec
 
 @dataclass
 class Calls:
+    """An evaluator's settings for reading its arguments, and the warnings about those so far."""
+
     counts_abstentions: bool
     tag_delimiter: str | None = None
     max_rejected: float = MAX_REJECTED
@@ -45,7 +47,10 @@ class Calls:
     def with_named_scores(
         self, given: Mapping[Column, Values], spec: LabelSpec
     ) -> Mapping[Column, Values]:
-        """Unless classes are declared or are 0, 1, ..., a matrix has scikit-learn's order."""
+        """Name a score matrix's columns in scikit-learn's order, unless the classes tell it.
+
+        They do if they are declared, or are the numbers 0, 1 and so on.
+        """
         scores = given.get(Field.SCORE, ())
         if (
             spec.classes
@@ -65,7 +70,7 @@ class Calls:
 
 
 def _labels(given: Mapping[Column, Values], spec: LabelSpec) -> dict[str, Any]:
-    """By class, a label of it."""
+    """Find the classes among the given labels, with one label of each."""
     found = {}
     for values in (given[name] for name in LABELS if name in given):
         with suppress(TypeError):

@@ -28,12 +28,8 @@ from streameval.caveat import Caveat
 from streameval.counts.costs import Costs
 from streameval.counts.index import CLASS_LIMIT, IndexSpec
 from streameval.counts.segments import DEFAULT_MAX_VALUES
-from streameval.counts.windows.span import (
-    DEFAULT_WINDOWS,
-    Span,
-    parse_duration,
-    parse_windows,
-)
+from streameval.counts.windows.span import DEFAULT_WINDOWS, Span, parse_duration, parse_windows
+from streameval.decode.receipt import Receipt
 from streameval.diagnostics.rejects import MAX_REJECTED, checked_limit
 from streameval.drift.spec import (
     DEFAULT_FALSE_ALARM_PERIOD,
@@ -59,6 +55,7 @@ from streameval.metrics.intervals import DEFAULT_CONFIDENCE_LEVEL
 from streameval.metrics.report import Report
 from streameval.metrics.spec import operating_points
 from streameval.releases.unpaired import StepSpec
+from streameval.runtime.pipeline import Batch, Pipeline
 
 if TYPE_CHECKING:
     from prometheus_client import Metric
@@ -156,23 +153,21 @@ class Evaluator(ModelView):
 
     def _start(self, name: str, spec: ModelSpec, retire_after: float | None) -> None:
         self._name, self._spec, self._has_tags = name, spec, spec.labels.multi_label
-        steps = (
-            StepSpec(spec.drift.step.seconds)
-            if spec.drift and spec.drift.step.seconds
-            else StepSpec()
-        )
-        self._engine = Engine(
+        seconds = spec.drift.step.seconds if spec.drift else None
+        self._pipeline = Pipeline(
             EngineSpec(
                 spec,
                 {name: spec},
                 max_models=DEFAULT_MAX_KEPT_MODELS,
                 evicts_models=False,
                 has_versions=True,
-                steps=steps,
+                steps=StepSpec(seconds) if seconds else StepSpec(),
                 retire_after=retire_after,
             )
         )
-        self._waiting: list[Any] = []  # truth, prediction, time and the rest of each event
+        self._engine = self._pipeline.engine
+        #: Four items for each event of `update`: its truth, prediction, time and other columns.
+        self._waiting: list[Any] = []
         self._lock = threading.Lock()
 
     def update(
@@ -280,15 +275,15 @@ class Evaluator(ModelView):
         return total
 
     def collect(self) -> Iterator["Metric"]:
-        """Makes this a prometheus_client collector: `registry.register(evaluator)`."""
+        """Give the gauges. This makes it a collector, for `registry.register(evaluator)`."""
         from streameval.export.gauges.collector import families
         from streameval.export.gauges.samples import one_by_one, quality_series
 
         with self._counted() as engine:
-            caveats = [
-                replace(own, topic=self._name) for own in self._calls.caveats(engine.rejected)
+            warnings = [
+                replace(each, topic=self._name) for each in self._calls.caveats(engine.rejected)
             ]
-            snapshot = replace(engine.snapshot(wall_clock()), source_caveats=caveats)
+            snapshot = self._pipeline.snapshot(wall_clock(), warnings, guessed={})
         # There is no topic here, so the model's name stands in for it.
         rejects = [
             ("rejected_events_total", (self._name, reason), snapshot.rejected.get(reason, 0))
@@ -297,7 +292,7 @@ class Evaluator(ModelView):
         return families([*one_by_one(quality_series(snapshot, Budget())), *rejects])
 
     def describe(self) -> Iterator["Metric"]:
-        """Claims no names, so that the evaluators of several models can share a registry."""
+        """Claim no names, so that the evaluators of several models can share a registry."""
         return iter(())
 
     def __getstate__(self) -> _Pickled:
@@ -316,6 +311,7 @@ class Evaluator(ModelView):
 
     @contextmanager
     def _counted(self) -> Iterator[Engine]:
+        """Hold the lock, and give the engine once all waiting events are counted."""
         with self._lock:
             self._count_waiting()
             yield self._engine
@@ -335,7 +331,7 @@ class Evaluator(ModelView):
             self._count(self._calls.with_named_scores(given, self._spec.labels))
 
     def _declare(self, tags: Sequence[object]) -> None:
-        """The columns of a first indicator matrix are the tags, even those that are empty."""
+        """Declare the columns of the first indicator matrix as the tags, even the empty ones."""
         index, spec = self._spec.index, self._engine.spec
         labels = replace(index.labels, classes=tuple(dict.fromkeys(map(index.labels.shown, tags))))
         self._spec = replace(self._spec, index=replace(index, labels=labels))
@@ -349,7 +345,7 @@ class Evaluator(ModelView):
         given: dict[Column, Values]
         given = {Field.TRUTH: truth, Field.PREDICTION: prediction, Field.TIME: time}
         for column in set().union(*filter(None, more)):
-            given[column] = [own.get(column) if own else None for own in more]
+            given[column] = [row.get(column) if row else None for row in more]
         self._count(given)
 
     def _count(self, given: Mapping[Column, Values]) -> None:
@@ -361,7 +357,8 @@ class Evaluator(ModelView):
         for raw in in_batches(given):
             checked = self._engine.check(raw, channel, now)
             self._calls.note(raw, checked, self._has_tags)
-            self._engine.feed(checked.events, checked.rejected)
+            receipt = Receipt(self._name, rejected=checked.rejected)
+            self._pipeline.count(Batch(checked.events, receipts=[receipt]))
         log_news(self._engine)
 
 

@@ -1,4 +1,4 @@
-"""streameval check"""
+"""The command `streameval check`, which shows how the newest messages would be read."""
 
 import shlex
 
@@ -31,7 +31,7 @@ def check(config: Config, messages: int) -> None:
         lambda more: config_reader(**more)(), lambda more: f"add {shlex.join(flag_words(more))}"
     )
     try:
-        _check_rights(config, client)
+        _check_acls(config, client)
         if config.has_topics:
             for line in check_messages(config, client, messages, command):
                 click.echo(line)
@@ -41,7 +41,7 @@ def check(config: Config, messages: int) -> None:
         raise StartError(str(error)) from None
 
 
-def _check_rights(config: Config, client: Client) -> None:
+def _check_acls(config: Config, client: Client) -> None:
     if missing := missing_rights(config, client):
         raise StartError("\n  ".join(["Kafka refuses:", *map(str, missing)]))
     if config.service.group or config.service.tallies_topic:

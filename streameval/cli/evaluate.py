@@ -1,4 +1,4 @@
-"""streameval evaluate"""
+"""The command `streameval evaluate`, which reports once on files or on a time range of topics."""
 
 import io
 import sys
@@ -17,9 +17,9 @@ from streameval.engine.snapshot import Snapshot
 from streameval.errors import UsageError
 from streameval.files.opener import STANDARD_INPUT
 from streameval.runtime.advice import Command
-from streameval.runtime.replay.evaluation import Evaluation, evaluate_files, evaluate_source
+from streameval.runtime.replay.evaluation import Evaluation, evaluate_files, evaluate_replay
 from streameval.runtime.replay.gate import Gate, failures, scraps, verdicts
-from streameval.runtime.replay.topics.topics import Topics
+from streameval.runtime.replay.topics.topics import TopicReplay
 
 _FORMATS = ("table", "json", "csv", "html", "prometheus")
 _ENDINGS = {"": "table", "txt": "table", "log": "table", "htm": "html", "prom": "prometheus"}
@@ -61,7 +61,7 @@ def evaluate(config: Config, files: Sequence[str], form: str | None, output: str
     else:
         result = _of_topics(config, files, trend=form == "html")
     snapshot, account = result.snapshot, result.account
-    refusals = [f"streameval: {own}" for own in snapshot.refusals] + [*result.advice]
+    refusals = [f"streameval: {caveat}" for caveat in snapshot.refusals] + [*result.advice]
     if refusals and all(model.is_withheld for model in snapshot.models.values()):
         click.echo("\n".join([*account.rejects.summary(), *refusals]), err=True)
         sys.exit(2)
@@ -75,7 +75,7 @@ def evaluate(config: Config, files: Sequence[str], form: str | None, output: str
     if gates or counting.fail_if_worse:
         causes += [*scraps(gates, account.rejected_ratio), *account.objections]
     is_shown = form == "table" and output in (None, "-")
-    warnings = [] if is_shown else [f"WARNING {own}" for own in snapshot.warnings]
+    warnings = [] if is_shown else [f"WARNING {caveat}" for caveat in snapshot.warnings]
     failed = [f"FAILED: {text}" for text in causes]
     for line in (*result.notes, *account.rejects.summary(), *warnings, *(refusals or failed)):
         click.echo(line, err=True)
@@ -118,7 +118,7 @@ def _of_files(files: Sequence[str], output: str | None, trend: bool) -> Evaluati
 
 
 def _for_files(more: Flags, has_files: bool) -> Config:
-    """--topic names no topic to read here, but one that the other settings have."""
+    """Make the settings for files. Here --topic picks a topic's table, and reads no topic."""
     config = config_reader(**more)()
     if not given_flags("topic"):
         return config.for_files(None)
@@ -141,13 +141,13 @@ def _of_topics(config: Config, files: Sequence[str], trend: bool) -> Evaluation:
         raise UsageError(f"{given} is for files, and --since reads a topic; {fix}")
     config = config.for_stretch(only_named=bool(given_flags("topic")))
     with _progress(in_bytes=False) as update:
-        topics = Topics(config, lambda done, total: update(completed=done, total=total))
-        return evaluate_source(config, topics, trend)
+        topics = TopicReplay(config, lambda done, total: update(completed=done, total=total))
+        return evaluate_replay(config, topics, trend)
 
 
 @contextmanager
 def _progress(in_bytes: bool) -> Iterator[Callable[..., None]]:
-    """What it gives takes the keywords of rich's `Progress.update`."""
+    """Show a progress bar, and give a function with the keywords of rich's `Progress.update`."""
     if not sys.stderr.isatty():
         yield lambda **_: None
         return

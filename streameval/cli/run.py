@@ -1,4 +1,4 @@
-"""streameval run"""
+"""The command `streameval run`, which starts the service and its HTTP server."""
 
 import logging
 import threading

@@ -1,4 +1,4 @@
-"""streameval tally"""
+"""The command `streameval tally`, which starts a worker."""
 
 import logging
 

@@ -14,7 +14,7 @@ _MOST_TRIED = 6
 
 
 class Command(NamedTuple):
-    """The running command, as it would be with further flags."""
+    """Gives the settings and the command line that the running command has with further flags."""
 
     config_with: Callable[[Flags], Config]
     line_with: Callable[[Flags], str]

@@ -15,12 +15,14 @@ from streameval.engine.engine import Engine
 from streameval.errors import UsageError
 from streameval.events.raw import Column
 from streameval.files.dialect import Dialect
+from streameval.join.spec import JoinSpec
 from streameval.kafka.choice import choose_client, has_librdkafka, librdkafka_client
 from streameval.kafka.protocol import Client
 from streameval.kafka.registry import Registry
 from streameval.kafka.security.registry import REGISTRY_PREFIXES, registry_properties
 from streameval.kafka.security.stores import as_files
-from streameval.runtime.reading.decoder import EventDecoder
+from streameval.runtime.reading.decoding import EventDecoder
+from streameval.state.join_store import SqliteEntryStore, temporary_database
 
 
 def make_client(config: Config) -> Client:
@@ -28,7 +30,7 @@ def make_client(config: Config) -> Client:
 
 
 def make_librdkafka(config: Config, command: str) -> tuple[Client, dict[str, Any]]:
-    """For the commands that write to Kafka: a client, and the properties for one that writes."""
+    """Make a client for a command that writes to Kafka, and the properties for its producer."""
     if config.service.client == "kafka-python" or not has_librdkafka():
         raise UsageError(
             f"{command} runs only on librdkafka; install confluent-kafka, and drop --client"
@@ -37,10 +39,14 @@ def make_librdkafka(config: Config, command: str) -> tuple[Client, dict[str, Any
 
 
 def _connection(config: Config) -> tuple[str, dict[str, str], tuple[str, ...]]:
-    """The brokers, the properties for them, and the names of those that a file had in vain."""
+    """Give the brokers, the client's properties, and the names of a file's unused properties."""
     given = config.service.kafka
-    own = {key: text for key, text in given.items() if not key.startswith(REGISTRY_PREFIXES)}
-    return config.service.broker_list(), own, given.ignored if isinstance(given, Merged) else ()
+    properties = {key: text for key, text in given.items() if not key.startswith(REGISTRY_PREFIXES)}
+    return (
+        config.service.broker_list(),
+        properties,
+        given.ignored if isinstance(given, Merged) else (),
+    )
 
 
 def _registry(url: str, given: Mapping[str, str]) -> Registry:
@@ -55,7 +61,7 @@ def make_decoders(
     keep_names: Collection[str] = (),
     blocks: bool = True,
 ) -> dict[str, EventDecoder]:
-    """One for each topic. Unless it `forgets`, it judges all that it has read together.
+    """Make a decoder for each topic. If it `forgets`, its warnings go by the latest events only.
 
     The models of the topics in `keep_names` are named as they were before any guess at
     `model_name` or `model_version`. Unless a decoder `blocks`, it never waits for the registry.
@@ -67,11 +73,11 @@ def make_decoders(
 
     @cache
     def registry_at(url: str | None) -> Registry | None:
-        """The shared registry's credentials go to no other."""
+        """Make a registry's client. Only the shared registry gets the shared credentials."""
         return _registry(url, given if shared_url == url else {}) if url else None
 
     proto_of = cache(read_proto)
-    has_alarms = any(own.drift for own in config.engine_spec.every)
+    has_alarms = any(model.drift for model in config.engine_spec.every)
     decoders: dict[str, EventDecoder] = {}
     seen: set[Column] = set()
     for topic in config.topic_list():
@@ -88,10 +94,20 @@ def make_decoders(
     return decoders
 
 
+def start_temporary_joins(
+    engine: Engine, specs: Mapping[str, JoinSpec], store_names: Mapping[str, str] | None = None
+) -> list[SqliteEntryStore]:
+    """Start joins on stores in temporary files. By default, a store has its join's name."""
+    names = store_names or {join: join for join in specs}
+    stores = {join: SqliteEntryStore(temporary_database(), names[join]) for join in specs}
+    engine.start_joins({join: (spec, stores[join]) for join, spec in specs.items()})
+    return list(stores.values())
+
+
 def make_dialect(config: Config) -> Dialect:
     spec = config.engine_spec
-    named = (key for own in spec.every for key in own.labels.rules.declared)
-    has_tags = any(own.labels.multi_label for own in spec.every)
+    named = (key for model in spec.every for key in model.labels.rules.declared)
+    has_tags = any(model.labels.multi_label for model in spec.every)
     return Dialect(
         config.reading.encoding,
         "\t" if config.reading.delimiter in ("tab", "\\t") else config.reading.delimiter,

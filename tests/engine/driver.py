@@ -6,12 +6,9 @@ from streameval.engine.engine import Engine
 from streameval.export import json_report
 from streameval.join.spec import MAX_CACHE_BYTES
 from streameval.kafka.protocol import Position
-from streameval.runtime.reading.delivery import events_of
-from streameval.runtime.reading.notices import ClockLog
-from streameval.runtime.reading.quality import TopicQuality
-from streameval.runtime.reading.survey import Extent, Survey
-from streameval.runtime.service.ordering import Poll
-from streameval.runtime.service.pacing import Pacing
+from streameval.runtime.reading.ledger import TopicQuality
+from streameval.runtime.reading.metadata import OffsetRange
+from streameval.runtime.reading.ordering import ReorderBuffer
 from streameval.runtime.service.progress import Progress
 from streameval.runtime.wiring import make_decoders
 from streameval.state.checkpoint import Checkpoint, restore
@@ -53,26 +50,24 @@ class Driver:
         self._wire(config)
 
     def send(self, topic, events, now):
-        delivery = self._decoders[topic].decode(records(topic, events), now)
-        self.engine.feed(events_of([delivery]), delivery.receipt.rejected, now)
+        poll = self._decoders[topic].decode(records(topic, events), now)
+        self.engine.feed(poll.events, poll.receipt.rejected, now)
 
     def send_interleaved(self, partitions, random, now):
         """`partitions` has the events of each. They are read in any order, and in any parts."""
         read = dict.fromkeys(partitions, Position(0))
-        extents = {name: Extent(0, len(events)) for name, events in partitions.items()}
-        pacing, survey = Pacing(read, 600, 0, ClockLog()), Survey(0, extents=extents)
-        while unread := [name for name, at in read.items() if at.offset < extents[name].high]:
+        ranges = {name: OffsetRange(0, len(events)) for name, events in partitions.items()}
+        buffer = ReorderBuffer(read, 600, 0)
+        while unread := [name for name, at in read.items() if at.offset < ranges[name].high]:
             name = random.choice(unread)
             start = read[name].offset
             events = partitions[name][start : start + random.randint(1, 15)]
             polled = records(name.topic, events, start, name.number)
-            delivery = self._decoders[name.topic].decode(polled, now)
+            poll = self._decoders[name.topic].decode(polled, now)
             read[name] = Position(start + len(events))
-            pacing.add(
-                [Poll(delivery, polled.partitions, polled.offsets(), polled.timestamps)], read
-            )
-            release = pacing.release(survey, now, is_busy=False)
-            self.engine.feed(release.events, all_rejected(release.receipts), now)
+            buffer.add([poll], read)
+            batch = buffer.release(ranges, 0, now, is_busy=False)
+            self.engine.feed(batch.events, all_rejected(batch.receipts), now)
 
     def add_tallies(self, tallies, now):
         checked = [read_tally(tally, now, now) for tally in tallies]

@@ -11,11 +11,11 @@ from tests.rig import Rig
 def tallied(events, max_bytes=None, now=NOW, progress=(), **settings):
     config = Config.of(topic=("events",), **settings)
     decoder = make_decoders(config, Engine(config.engine_spec))["events"]
-    delivery = decoder.decode(records("events", events), now)
+    batch = decoder.decode(records("events", events), now).batch()
     writer = TallyWriter(config.engine_spec, "worker-1")
     writer.max_bytes = max_bytes or writer.max_bytes
-    samples, progress = [each for _, each in delivery.samples], {"events": list(progress)}
-    return list(writer.tallies(delivery.events, [delivery.receipt], progress, samples))
+    of_topics = {"events": list(progress)}
+    return list(writer.tallies(batch.events, batch.receipts, of_topics, batch.samples))
 
 
 class ReaderRig(Rig):

@@ -1,1 +1,1 @@
-"""What the service and a worker share: following topics, and telling how that goes."""
+"""Reading Kafka topics, as the service, a worker and an evaluation all do."""

@@ -1,1 +1,1 @@
-"""Files, through the same counting as the service."""
+"""`evaluate`: files or a time range of topics, counted once as the service would count them."""

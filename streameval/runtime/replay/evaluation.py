@@ -1,4 +1,4 @@
-"""One report of all the events of a source, counted as the service would count them."""
+"""One report of all the events of an input, counted as the service would count them."""
 
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
@@ -18,17 +18,14 @@ from streameval.diagnostics.rejects import MAX_REJECTED
 from streameval.drift.spec import UNTIMED_STEP
 from streameval.engine.engine import Engine
 from streameval.engine.snapshot import Snapshot
-from streameval.engine.spec import (
-    DEFAULT_MAX_KEPT_MODELS,
-    EngineSpec,
-    ModelSpec,
-)
+from streameval.engine.spec import DEFAULT_MAX_KEPT_MODELS, EngineSpec, ModelSpec
 from streameval.errors import StartError, UsageError, quote
 from streameval.files.opener import Opener
 from streameval.releases.unpaired import StepSpec
 from streameval.runtime.advice import Command, advice
+from streameval.runtime.pipeline import Pipeline
 from streameval.runtime.replay.sorting import Sorting, UnsortedError
-from streameval.runtime.replay.source import Account, Source
+from streameval.runtime.replay.source import Replay
 
 #: A file may have one model's rows after the other's, so its comparisons keep this many steps open.
 _OPEN_STEPS = 500_000
@@ -37,12 +34,14 @@ _FILES_TRIED = 20
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The result of `streameval evaluate`, before it is rendered in some format."""
+
     snapshot: Snapshot
-    account: Account
+    account: Replay
     notes: list[str]
-    #: As it applied: a file without times has no time windows.
+    #: The settings as they applied. A file without times has no time windows.
     config: Config
-    #: If it is refused, the commands that would not be.
+    #: If numbers are withheld, this suggests commands with which they would not be.
     advice: Sequence[str] = ()
 
 
@@ -53,20 +52,23 @@ def evaluate_files(
     trend: bool,
     command: Command | None = None,
 ) -> Evaluation:
-    """`advance` is told of the bytes that are read. With `command`, a refusal comes with advice."""
+    """Evaluate files, and sort their rows by time if they need it.
+
+    `advance` is told of the bytes that are read. With `command`, a refusal comes with advice.
+    """
     # Arrow is slow to load, and topics have no use for its memory.
-    from streameval.runtime.replay.files import Files
+    from streameval.runtime.replay.files import FileReplay
 
     def read() -> Evaluation:
         with suppress(UnsortedError):
-            return evaluate_source(config, Files(config, paths, opener, Sorting.CHECK), trend)
-        evaluation = evaluate_source(config, Files(config, paths, opener, Sorting.SORT), trend)
+            return evaluate_replay(config, FileReplay(config, paths, opener, Sorting.CHECK), trend)
+        evaluation = evaluate_replay(config, FileReplay(config, paths, opener, Sorting.SORT), trend)
         evaluation.notes.append("the rows were not in the order of time, and were sorted")
         return evaluation
 
     def works(other: Config) -> bool:
-        sample = Files(other, paths[:_FILES_TRIED], opener, Sorting.SAMPLE)
-        trial = evaluate_source(other, sample, trend=False)
+        sample = FileReplay(other, paths[:_FILES_TRIED], opener, Sorting.SAMPLE)
+        trial = evaluate_replay(other, sample, trend=False)
         return trial.account.rejected_ratio <= MAX_REJECTED and not trial.snapshot.refusals
 
     def advised(samples: Sequence[Sample]) -> list[str]:
@@ -82,12 +84,13 @@ def evaluate_files(
         return replace(evaluation, advice=advised(samples))
 
 
-def evaluate_source(config: Config, source: Source, trend: bool) -> Evaluation:
-    """With `trend`, `all` always has periods."""
+def evaluate_replay(config: Config, replay: Replay, trend: bool) -> Evaluation:
+    """Count an input. With `trend`, the window `all` is split into periods even without --every."""
     every = span_of("every", config.counting.every)
-    engine, notes = Engine(_keeping_models(config)), []
+    pipeline = Pipeline(_keeping_models(config), replay.rejects.add)
+    engine, notes = pipeline.engine, []
     targets = make_targets(config)
-    is_timed = source.start(engine)
+    is_timed = replay.start(engine)
     if not is_timed:
         chosen = config.counting.window != DEFAULT_WINDOWS
         if chosen and any(window.seconds for window in config.windows()):
@@ -100,32 +103,30 @@ def evaluate_source(config: Config, source: Source, trend: bool) -> Evaluation:
     engine.take_warnings()  # nothing was counted under the first settings
 
     try:
-        account = source.count(engine)
+        replay.count(pipeline)
     except sqlite3.Error as error:
         raise StartError(f"the join's temporary file fails ({error}); free some space") from None
-    engine.feed([], account.rejects.counts)
     if engine.rejected["too_many_models"] and config.service.max_models is None:
         raise UsageError(
             f"only {len(engine.models):,} of the models fit; check --model-field and "
             "--version-field, or raise --max-models and --max-state-size"
         )
     engine.finish()
-    notes += [*account.notes, *engine.take_warnings()]
+    notes += [*replay.notes, *engine.take_warnings()]
+    warnings = [*replay.caveats, *_unused_tables(config, engine)]
+    guessed = {name: fields for name, fields in replay.guessed.items() if fields}
     snapshot = replace(
-        engine.snapshot(account.end, account.observed),
-        time=account.stretch.end if account.stretch else account.end,
+        pipeline.snapshot(replay.end, warnings, guessed, replay.observed),
+        time=replay.stretch.end if replay.stretch else replay.end,
         timed=is_timed,
-        join=account.join,
-        ignored=account.ignored,
-        source_caveats=[*account.caveats, *_unused_tables(config, engine)],
-        guessed=account.guessed,
+        ignored=replay.rejects.ignored,
         missed_target=targets.missed,
     )
-    return Evaluation(snapshot, account, notes, config)
+    return Evaluation(snapshot, replay, notes, config)
 
 
 def _unused_tables(config: Config, engine: Engine) -> Iterator[Caveat]:
-    """A fleet's file has tables for other models too. It is a mistake only if none applies."""
+    """Warn if no [models] table of the config file applies. Some may be for other models."""
     tables = config.tables
     if tables.tables and not any(map(tables.keys_of, engine.models)):
         name = quote(next(iter(engine.models), ""))
@@ -152,21 +153,23 @@ def _without_times(config: Config) -> Config:
 
 
 def _keeping_models(config: Config) -> EngineSpec:
-    """A replay reports on finished versions too, so it evicts no model and has room for more."""
+    """Give a spec that evicts no model, since a replay reports on finished versions too."""
     most = config.service.max_models or DEFAULT_MAX_KEPT_MODELS
     return replace(config.engine_spec, max_models=most, evicts_models=False)
 
 
 def _for_a_replay(config: Config, periods: Periods | None, is_timed: bool) -> EngineSpec:
-    """Without times there are no time windows, and a step is so many events."""
+    """Adapt the spec. Without times there are no time windows, and a step is so many events."""
 
     def step_of(span: Span) -> Span:
         return span if is_timed or span.events else Span(events=UNTIMED_STEP)
 
-    def changed(own: ModelSpec) -> ModelSpec:
-        drift = own.drift and own.drift._replace(is_timed=is_timed, step=step_of(own.drift.step))
-        windows = tuple(window for window in own.windows if is_timed or window.events)
-        return replace(own, periods=periods, drift=drift, windows=windows)
+    def changed(model: ModelSpec) -> ModelSpec:
+        drift = model.drift and model.drift._replace(
+            is_timed=is_timed, step=step_of(model.drift.step)
+        )
+        windows = tuple(window for window in model.windows if is_timed or window.events)
+        return replace(model, periods=periods, drift=drift, windows=windows)
 
     spec = _keeping_models(config)
     length = spec.steps.length if is_timed else step_of(config.counting.step()).events

@@ -1,64 +1,136 @@
-"""Files as the source of an evaluation."""
+"""Evaluating files: of pairs, or of predictions that are joined with files of labels."""
 
-from collections.abc import Sequence
+import math
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
 
 from streameval.config.config import Config
 from streameval.config.inputs import FILES
 from streameval.engine.engine import Engine
+from streameval.errors import UsageError, quote
+from streameval.events.events import Events
+from streameval.events.order import running_time
 from streameval.events.raw import Column
 from streameval.files.opener import Opener, shown_name
-from streameval.runtime.replay.joining import join_files
+from streameval.join.spec import JoinSpec
+from streameval.runtime.pipeline import Batch, Pipeline
 from streameval.runtime.replay.rejects import Rejects
 from streameval.runtime.replay.sorting import Sorting
-from streameval.runtime.replay.source import Account, join_summary
-from streameval.runtime.replay.stream import Stream
+from streameval.runtime.replay.source import Replay, join_summary
+from streameval.runtime.replay.stream import FileStream
+from streameval.runtime.wiring import start_temporary_joins
+
+_FOR_EVER = 1e18
+_BATCH_EVENTS = 100_000
 
 
-class Files:
-    """A `Source`."""
+class FileReplay(Replay):
+    """The events of some files, joined with those of the --labels files if there are any."""
 
     def __init__(
         self, config: Config, paths: Sequence[str], opener: Opener, sorting: Sorting
     ) -> None:
         self._config, self._opener, self._sorting = config, opener, sorting
         self._paths, self._labels = paths, config.reading.labels
-        self._join, self._rejects = config.join_specs().get(FILES), Rejects("row")
+        self._join, self.rejects = config.join_specs().get(FILES), Rejects("row")
+        self.names = [shown_name(path) for path in (*paths, *self._labels)]
 
     def start(self, engine: Engine) -> bool:
         seen: set[Column] = set()
         self._streams = [
-            Stream(self._config, engine, own, self._rejects, self._opener, seen)
-            for own in self._config.inputs.values()
+            FileStream(self._config, engine, side, self.rejects, self._opener, seen, self._sorting)
+            for side in self._config.inputs.values()
         ]
-        self._started = self._streams[0].start(self._paths, self._sorting)
-        return self._started.timed
+        self._streams[0].open(self._paths)
+        return bool(self._streams[0].timed)
 
-    def count(self, engine: Engine) -> Account:
-        streams, activity = self._streams, None
+    def count(self, pipeline: Pipeline) -> None:
+        streams, engine, self.notes = self._streams, pipeline.engine, []
         if self._join:
-            labels = streams[1].start(self._labels, self._sorting)
-            activity = join_files(self._join, engine, self._started, labels)
+            streams[1].open(self._labels)
+            self.notes.append(_count_joined(self._join, pipeline, *streams))
         else:
-            for lot in self._started.lots:
-                engine.feed([lot.events, *lot.others])
-                engine.add_samples(lot.samples)
-        notes = [join_summary(activity, has_all_predictions=True)] if activity else []
-        notes += [note for stream in streams for note in stream.notes]
-        if ignored := sum(stream.ignored for stream in streams):
-            notes.append(f"ignored by --where: {ignored:,}")
+            for batch in streams[0].batches():
+                pipeline.count(batch)
+        self.end = engine.newest if self._join else streams[0].newest
+        engine.feed([], self.rejects.counts)
+        self.notes += [note for stream in streams for note in stream.notes]
+        if self.rejects.ignored:
+            self.notes.append(f"ignored by --where: {self.rejects.ignored:,}")
         found = [stream.findings() for stream in streams]
-        sides = (", ".join(map(shown_name, own[:3])) for own in (self._paths, self._labels))
-        return Account(
-            names=[shown_name(path) for path in (*self._paths, *self._labels)],
-            end=engine.newest if self._join else streams[0].newest,
-            rejects=self._rejects,
-            rejected_ratio=max(stream.rejected_ratio for stream in streams),
-            ignored=ignored,
-            join=activity,
-            notes=notes,
-            caveats=[caveat for own in found for caveat in own.caveats],
-            samples=streams[0].samples,
-            guessed={
-                side: own.guessed for side, own in zip(sides, found, strict=False) if own.guessed
-            },
+        sides = (", ".join(map(shown_name, paths[:3])) for paths in (self._paths, self._labels))
+        self.guessed = {
+            side: each.guessed for side, each in zip(sides, found, strict=False) if each.guessed
+        }
+        self.caveats = [caveat for findings in found for caveat in findings.caveats]
+        self.rejected_ratio = max(stream.rejected_ratio for stream in streams)
+        self.samples = streams[0].samples
+
+
+def _count_joined(
+    spec: JoinSpec, pipeline: Pipeline, predictions: FileStream, labels: FileStream
+) -> str:
+    """Join and count two streams, and sum the join up in a line.
+
+    The join has no size limit and lets nothing go before the end, since files need not be in order.
+    """
+    engine, spec, end = pipeline.engine, replace(spec, max_events=math.inf), time.time()
+    batches: Iterable[Batch] = _by_time(predictions, labels)
+    if not (predictions.timed and labels.timed):
+        spec, end = replace(spec, horizon=_FOR_EVER, at_prediction=True, is_timed=False), math.inf
+        batches = chain(labels.batches(), predictions.batches())
+    start_temporary_joins(engine, {FILES: spec})
+    for batch in batches:
+        pipeline.count(batch)
+    engine.finish_join(end)
+    if not any(model.pairs for model in engine.models.values()):
+        ids = [
+            quote(side.first.id[0]) for side in (predictions, labels) if side.first.id is not None
+        ]
+        raise UsageError(
+            f"no prediction has a label. The first ids are {' and '.join(ids)}; "
+            "check --id-field, and that the times are within --join-horizon"
         )
+    activity = engine.joins.activity()
+    assert activity
+    return join_summary(activity, has_all_predictions=True)
+
+
+def _by_time(*sides: FileStream) -> Iterator[Batch]:
+    """Interleave predictions and labels by time, in batches that have a watermark.
+
+    If both are in order, pairs are made and defaults given as the service would. Otherwise the
+    watermark stays as far back as any event has been late, so that few defaults come too early.
+    """
+    newest, lateness = [-math.inf] * len(sides), 0.0
+    abstentions: list[Events] = []
+
+    def parts(side: FileStream) -> Iterator[Events]:
+        for batch in side.batches():
+            abstentions.extend(batch.events[1:])
+            yield from batch.events[0].in_parts(_BATCH_EVENTS)
+
+    sources = list(map(parts, sides))
+
+    def read(side: int) -> Events | None:
+        nonlocal lateness
+        if events := next(sources[side], None):
+            running = running_time(events.time, newest[side])
+            newest[side], lateness = running[-1], max(lateness, (running - events.time).max())
+        return events
+
+    held = list(map(read, range(len(sides))))
+    while any(held):
+        until = min(events.time.max() for events in held if events)
+        ready = []
+        for side, events in enumerate(held):
+            if events:
+                due = events.time <= until
+                ready.append(events.take(due))
+                held[side] = events.take(~due) or read(side)
+        ready += [part.take(part.time <= until) for part in abstentions]
+        abstentions[:] = filter(len, [part.take(part.time > until) for part in abstentions])
+        yield Batch(ready, watermark=float(min(until, max(newest)) - lateness))
+    yield Batch(abstentions)

@@ -1,11 +1,14 @@
-"""The rows of files, or the events of topics, that could not be counted."""
+"""The account of an evaluation's rejected rows or events, and the warnings that follow from it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 
+from streameval.caveat import Caveat
 from streameval.decode.receipt import Receipt, Reject
+from streameval.diagnostics.rejects import many_rejects, rejected_ratio
 from streameval.errors import Reason
+from streameval.events.findings import Findings
 from streameval.events.raw import Column, Fault, Field, Unit
 
 _EXAMPLES_PER_REASON = 5
@@ -13,38 +16,48 @@ _EXAMPLES_PER_REASON = 5
 
 @dataclass(frozen=True)
 class RejectedRow:
+    """A row of a file that can't be counted, and why."""
+
     file: str
-    #: In Parquet, the row.
+    #: In Parquet, this is the row's number.
     line: int
     reason: Reason
     detail: str
 
 
 class Rejects:
+    """Counts all that is rejected or ignored, by reason, and keeps the first few as examples."""
+
     def __init__(self, unit: str) -> None:
-        """`unit` is what the summary calls each."""
+        """`unit` is what the summary calls one of them, such as "row"."""
+        self.ignored = 0
         self.counts: Counter[Reason] = Counter()
-        #: Those of them that came from a topic.
+        #: For topics only: the rejects of each, its valid events, and its decoder's findings.
         self.by_topic: defaultdict[str, Counter[Reason]] = defaultdict(Counter)
-        #: The first few of each reason.
+        self.valid: Counter[str] = Counter()
+        self.findings: dict[str, Findings] = {}
         self.examples: list[RejectedRow | Reject] = []
         self._unit = unit
 
     @property
     def details(self) -> dict[Reason, str]:
-        """Of the first of each reason."""
-        return {own.reason: own.detail for own in reversed(self.examples)}
+        """What was wrong with the first reject of each reason."""
+        return {reject.reason: reject.detail for reject in reversed(self.examples)}
 
     def add(self, receipt: Receipt) -> None:
+        self.ignored += receipt.ignored
+        self.valid[receipt.topic] += receipt.events
+        if receipt.findings:
+            self.findings[receipt.topic] = receipt.findings
         self.counts += receipt.rejected
         self.by_topic[receipt.topic] += receipt.rejected
-        shown = Counter(own.reason for own in self.examples)
+        shown = Counter(reject.reason for reject in self.examples)
         for reject in receipt.examples:
             shown[reject.reason] += 1
             if shown[reject.reason] <= _EXAMPLES_PER_REASON:
                 self.examples.append(reject)
 
-    def note(
+    def add_rows(
         self, file: str, faults: Iterable[tuple[int, Fault]], advice: Mapping[Column, str]
     ) -> None:
         for line, fault in sorted(faults):
@@ -57,6 +70,17 @@ class Rejects:
                 elif subject is Field.TIME:
                     detail += "; if this column is no time, add --no-times"
                 self.examples.append(RejectedRow(file, line, fault.reason, detail))
+
+    def ratio_of(self, topic: str) -> float:
+        return rejected_ratio(self.valid[topic], self.by_topic[topic])
+
+    def caveats(self, limit: float) -> Iterator[Caveat]:
+        """Give each topic's warnings. Rejects over the share `limit` withhold its numbers."""
+        for topic, findings in self.findings.items():
+            examples = (each for each in self.examples if vars(each).get("topic") == topic)
+            details = {reject.reason: reject.detail for reject in examples}
+            of_rejects = many_rejects(self.valid[topic], self.by_topic[topic], details, limit)
+            yield from (replace(each, topic=topic) for each in (*of_rejects, *findings.caveats))
 
     def summary(self) -> list[str]:
         if not (total := self.counts.total()):

@@ -1,52 +1,50 @@
-"""What an evaluation needs of files, or of a stretch of topics."""
+"""What an evaluation needs of its input, be that files or a time range of topics."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Protocol
 
 from streameval.caveat import Caveat
 from streameval.decode.suggest import Sample
 from streameval.engine.engine import Engine
 from streameval.events.times import Interval
 from streameval.join.activity import JoinActivity
+from streameval.runtime.pipeline import Pipeline
 from streameval.runtime.replay.rejects import Rejects
 
 
-@dataclass(frozen=True)
-class Account:
-    """What a source has to say once all its events are counted."""
+class Replay(ABC):
+    """An input that is counted once, to its end. After `count`, its attributes sum it up."""
 
-    #: The files or topics.
-    names: Sequence[str]
+    #: The names of the files or topics.
+    names: list[str]
+    rejects: Rejects
     #: The last moment of the time windows.
     end: float
-    rejects: Rejects
-    #: Of the side or the topic with the most.
+    #: The share that is rejected, of the topic or the side of a join that has the most.
     rejected_ratio: float
-    ignored: int
-    join: JoinActivity | None
-    notes: Sequence[str]
+    notes: list[str]
     caveats: Sequence[Caveat]
+    #: The fields that were guessed, by topic or file.
     guessed: Mapping[str, Mapping[str, str]]
-    #: Of topics: the stretch, and the part of it that they still hold.
+    #: For topics: the time range, and the part of it that they still hold.
     stretch: Interval | None = None
     observed: Interval | None = None
-    #: Why no gate may pass, whatever the metrics are.
+    #: Reasons why no gate may pass, whatever the metrics are.
     objections: Sequence[str] = ()
-    #: Of files: their first events, from which to work out advice.
+    #: For files: their first events, from which advice is worked out.
     samples: Sequence[Sample] = ()
 
-
-class Source(Protocol):
+    @abstractmethod
     def start(self, engine: Engine) -> bool:
         """Read as much as it takes to tell whether the events have times. Count none yet."""
 
-    def count(self, engine: Engine) -> Account:
-        """Feed it all events. It is an error if there is none."""
+    @abstractmethod
+    def count(self, pipeline: Pipeline) -> None:
+        """Give the pipeline all events. It is an error if there is none."""
 
 
 def join_summary(activity: JoinActivity, has_all_predictions: bool) -> str:
-    """Unless it has all predictions, it can't tell that a label has none."""
+    """Sum up a join in a line. Only with all predictions can it tell that a label has none."""
     pairs = sum(model.matches for model in activity.models.values())
     dropped, pending = activity.dropped, activity.pending
     alone = dropped["label", "expired"] + pending["label"]

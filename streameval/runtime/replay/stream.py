@@ -1,4 +1,4 @@
-"""Files as one stream of checked events."""
+"""Files as one stream of validated events."""
 
 import math
 import time
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -31,9 +31,9 @@ from streameval.files.calendar import with_dates, with_day_numbers
 from streameval.files.opener import Opener, shown_name
 from streameval.files.reader import read_file
 from streameval.files.workbook import MARKS
-from streameval.runtime.replay.lot import Lot
+from streameval.runtime.pipeline import Batch
 from streameval.runtime.replay.rejects import Rejects
-from streameval.runtime.replay.sorting import Sorting, if_sorted, in_order
+from streameval.runtime.replay.sorting import Sorting, if_sorted, in_order, with_examples
 from streameval.runtime.wiring import make_dialect
 
 _UNTIMED_MINUTE = 6 * UNTIMED_STEP
@@ -47,15 +47,12 @@ _IN_1970 = (
 _FAR_FUTURE = 9e10  # in seconds; any larger number would be read as milliseconds
 
 
-class Started(NamedTuple):
-    """A stream whose first events have been read. `lots` begins with `first`."""
+class FileStream:
+    """A `Source` that reads files one after the other, and gives every row a time.
 
-    timed: bool
-    first: Events
-    lots: Iterator[Lot]
+    A batch's first `Events` has each row that is counted. Any others are of other kinds.
+    """
 
-
-class Stream:
     def __init__(
         self,
         config: Config,
@@ -64,41 +61,41 @@ class Stream:
         rejects: Rejects,
         opener: Opener,
         seen: set[Column],
+        sorting: Sorting,
     ) -> None:
-        #: Settled by the first events. Without times, event numbers stand for them.
+        #: Whether the first events have times. If not, the events' numbers stand for times.
         self.timed: bool | None = None
         #: What the user should be told, each thing once.
         self.notes: dict[str, None] = {}
-        #: The events that `--where` has left out.
-        self.ignored = 0
+        self._ignored = 0
         self._config, self._rejects = config, rejects
         self._fields = fields_of(config, source)
-        if source.join is None and any(own.drift for own in config.engine_spec.every):
+        if source.join is None and any(model.drift for model in config.engine_spec.every):
             self._fields = replace(self._fields, shown=shown_fields(source.reading))
         self._channel = channel_of(config, source, DEFAULT_MODEL)
         self._scrutiny = scrutiny_of(config, source, seen, forgets=False)
         self._caveats: dict[str, Caveat] = {}
         self._specimens: Sequence[Mapping[str, Any]] = ()
         self._rejected: Counter[Reason] = Counter()
-        self._opener = opener
-        self._engine = engine
+        self._opener, self._engine, self._sorting = opener, engine, sorting
         #: The time of the newest event.
         self.newest = 0.0
         self._events = 0
         self._last_time: float | None = None
         #: The rows without a time whose place in the file doesn't tell it either.
         self._undated = 0
-        self._sorting = Sorting.CHECK
 
-    def start(self, paths: Sequence[str], sorting: Sorting) -> Started:
-        self._sorting = sorting
-        first = next(rest := self._lots(paths))
-        lots: Iterator[Lot] = chain([first], rest)
-        if self.timed and sorting is Sorting.SORT:
-            lots = in_order(lots)
-        elif self.timed and sorting is Sorting.CHECK:
-            lots = if_sorted(lots, self._config.counting.step().seconds or _SLACK_SECONDS)
-        return Started(bool(self.timed), first.events, lots)
+    def open(self, paths: Sequence[str]) -> None:
+        """Read up to the `first` events, which settle whether the stream is `timed`."""
+        first = next(rest := self._read(paths))
+        self.first, self._unsorted = first.events[0], chain([first], rest)
+
+    def batches(self) -> Iterator[Batch]:
+        if self.timed and self._sorting is Sorting.SORT:
+            return in_order(self._unsorted)
+        if self.timed and self._sorting is Sorting.CHECK:
+            return if_sorted(self._unsorted, self._config.counting.step().seconds or _SLACK_SECONDS)
+        return self._unsorted
 
     @property
     def rejected_ratio(self) -> float:
@@ -109,7 +106,7 @@ class Stream:
         return [Sample(self._specimens)]
 
     def findings(self) -> Findings:
-        """Once all has been read."""
+        """Give the warnings and guesses, once all has been read."""
         found = self._scrutiny.findings(self._caveats.values())
         limit, details = self._config.service.max_rejected, self._rejects.details
         caveats = [
@@ -125,8 +122,8 @@ class Stream:
             caveats.append(Caveat("doubtful_times", text, withholds="all"))
         return found._replace(caveats=caveats)
 
-    def _lots(self, paths: Sequence[str]) -> Iterator[Lot]:
-        """The first has events. It is an error if there is none."""
+    def _read(self, paths: Sequence[str]) -> Iterator[Batch]:
+        """Give batches as the rows come, from the first with an event. Having none is an error."""
         dialect = replace(make_dialect(self._config), header=self._config.reading.header)
         for path in paths:
             with self._opener.open(path) as source:
@@ -136,7 +133,7 @@ class Stream:
                     batches = with_dates(with_day_numbers(batches, are_days), dialect.date_order)
                 for raw in islice(batches, 1 if self._sorting is Sorting.SAMPLE else None):
                     self._specimens = self._specimens or raw.specimens
-                    yield from self._check(shown_name(path), raw)
+                    yield from self._validate(shown_name(path), raw)
         if self._events:
             return
         names = ", ".join(map(shown_name, paths))
@@ -144,8 +141,8 @@ class Stream:
             lines = [f"{names}: no row is usable", *self._rejects.summary()]
             lines += map(str, self._scrutiny.findings(self._caveats.values()).caveats)
             raise MisreadError("\n".join(lines), self.samples)
-        if self.ignored:
-            raise UsageError(f"{names}: none of the {self.ignored:,} rows matches --where")
+        if self._ignored:
+            raise UsageError(f"{names}: none of the {self._ignored:,} rows matches --where")
         raise UsageError(f"{names}: there are no rows, only a header or an empty list")
 
     def _are_days(self, is_spreadsheet: bool, raw: RawColumns) -> bool:
@@ -161,7 +158,7 @@ class Stream:
             "call the column `date`, or else `seconds` with --time-field seconds; or add --no-times"
         )
 
-    def _check(self, name: str, raw: RawColumns) -> Iterator[Lot]:
+    def _validate(self, name: str, raw: RawColumns) -> Iterator[Batch]:
         now = time.time()
         for side in self._fields.labels:  # a prediction may be left to its score
             if side not in raw.columns:
@@ -172,35 +169,39 @@ class Stream:
         self._caveats |= {caveat.code: caveat for caveat in raw.caveats}
         timed = self._fill_times(name, raw, now)
         checked = self._engine.check(raw, self._channel, now)
-        self.ignored += len(checked.ignored.origins)
+        self._ignored += len(checked.ignored.origins)
+        self._rejects.ignored += len(checked.ignored.origins)
         self._rejected += checked.rejected
-        self._rejects.note(name, checked.faults, raw.advice)
-        batches, origins = checked.events, checked.origins
-        if not (self._events or len(batches[0])):
+        self._rejects.add_rows(name, checked.faults, raw.advice)
+        kinds, origins = checked.events, checked.origins
+        if not (self._events or len(kinds[0])):
             return
         if not timed:
-            batches = self._numbered(batches, origins)
-        self.timed, self._events = timed, self._events + len(batches[0])
-        self.newest = float(batches[0].time.max(initial=self.newest))
-        yield self._sampled(Lot(batches[0], batches[1:], []), bounded(name), raw, origins)
+            kinds = self._numbered(kinds, origins)
+        self.timed, self._events = timed, self._events + len(kinds[0])
+        self.newest = float(kinds[0].time.max(initial=self.newest))
+        batch = Batch(list(kinds))
+        if self._fields.shown:
+            self._add_samples(batch, bounded(name), raw, origins)
+        yield batch
 
-    def _numbered(self, batches: list[Events], origins: list[Ints]) -> list[Events]:
-        """With event numbers for times. An event of another kind has that of its row."""
-        numbers = [np.arange(1, len(batches[0]) + 1)]
-        numbers += [origins[0].searchsorted(own, "right") for own in origins[1:]]
-        times = ((self._events + own).astype(np.float64) for own in numbers)
-        return [replace(events, time=own) for events, own in zip(batches, times, strict=True)]
+    def _numbered(self, kinds: list[Events], origins: list[Ints]) -> list[Events]:
+        """Give the events their numbers as times. One of another kind has that of its row."""
+        numbers = [np.arange(1, len(kinds[0]) + 1)]
+        numbers += [origins[0].searchsorted(lines, "right") for lines in origins[1:]]
+        times = ((self._events + column).astype(np.float64) for column in numbers)
+        return [replace(events, time=column) for events, column in zip(kinds, times, strict=True)]
 
-    def _sampled(self, lot: Lot, file: str, raw: RawColumns, origins: list[Ints]) -> Lot:
-        for events, own in (
-            zip((lot.events, *lot.others), origins, strict=True) if self._fields.shown else ()
-        ):
+    def _add_samples(self, batch: Batch, file: str, raw: RawColumns, origins: list[Ints]) -> None:
+        """Pick some wrong predictions as examples for alarms."""
+        for place, (events, lines) in enumerate(zip(batch.events, origins, strict=True)):
             if len(rows := sampled_rows(events, 60 if self.timed else _UNTIMED_MINUTE)):
-                tellers = [partial(_tell, file, raw.teller, row) for row in own[rows].tolist()]
-                return lot._replace(
-                    samples=[Samples(events.take(rows), tellers)], sampled_rows=rows.tolist()
-                )
-        return lot
+                tellers = [partial(_example, file, raw.teller, row) for row in lines[rows].tolist()]
+                if self.timed and self._sorting is Sorting.SORT:
+                    batch.events[place] = with_examples(events, rows, tellers)
+                else:
+                    batch.samples.append(Samples(events.take(rows), tellers))
+                return
 
     def _fill_times(self, name: str, raw: RawColumns, now: float) -> bool:
         """Give a row without a time that of the row before it. Tell whether times are in use."""
@@ -230,13 +231,12 @@ class Stream:
                 self.notes[f"{name}: {_IN_1970}"] = None
         raw.columns[Field.TIME] = seconds
         if values is not None and len(bad := np.flatnonzero(seconds < 0).tolist()):
-            raw.columns[Field.TIME] = shown = (
-                seconds.tolist()
-            )  # so that a reject can quote its text
+            # A bad time gets its text back, so that the reject can quote it.
+            raw.columns[Field.TIME] = shown = seconds.tolist()
             for row in bad:
                 shown[row] = values[row]
         return True
 
 
-def _tell(file: str, teller: Callable[[int], Callable[[], Example]] | None, row: int) -> Example:
+def _example(file: str, teller: Callable[[int], Callable[[], Example]] | None, row: int) -> Example:
     return Example(file=file, row=row) | (teller(row)() if teller else {})

@@ -11,14 +11,23 @@ After a crash at any point, the last transaction is whole, and reading resumes a
 """
 
 import logging
+import queue
 import sqlite3
-from collections.abc import Callable, Mapping
+import threading
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from streameval.engine.engine import Engine
-from streameval.kafka.protocol import Partition, Position
+from streameval.kafka.protocol import (
+    Client,
+    Cluster,
+    KafkaFaultError,
+    MissingRightError,
+    Partition,
+    Position,
+)
 from streameval.runtime.clock import Clock
-from streameval.runtime.reading.notices import Trouble, TroubleLog
+from streameval.runtime.reading.troubles import Trouble, TroubleLog
 from streameval.runtime.service.progress import Progress
 from streameval.state.checkpoint import Checkpoint, Written, restore
 from streameval.state.format import Head
@@ -29,6 +38,8 @@ Positions = Mapping[Partition, Position]
 
 
 class Checkpoints:
+    """Restores the engine and its progress at the start, and saves them together from then on."""
+
     def __init__(
         self,
         store: Store | None,
@@ -37,11 +48,11 @@ class Checkpoints:
         saved: Callable[[Positions], None],
         clock: Clock,
     ) -> None:
-        """Restores `engine` and `progress`. Without a store, this only calls `saved` in rhythm."""
+        """`saved` is called with the positions of each checkpoint, even if there is no store."""
         self.failures = 0
-        #: Whether the last attempt did.
+        #: Whether the last attempt failed.
         self.has_failed = False
-        #: 0 until this process has saved, unless it restored a state.
+        #: The time of the last checkpoint that was saved or restored, or else 0.
         self.last_success = 0.0
         self._store, self._engine, self._progress = store, engine, progress
         #: Writes the rest of a join's changes into the open transaction.
@@ -58,7 +69,7 @@ class Checkpoints:
             log.info("resuming from the state in %s", store.directory)
 
     def wait(self) -> None:
-        """Until no checkpoint is being written."""
+        """Wait until no checkpoint is being written."""
         if self._writing:
             self._writing.result()  # an error that nobody expected must stop the service
             self._writing = None
@@ -113,3 +124,55 @@ class Checkpoints:
             self.has_failed = False
             self._troubles.note("saving the state", None)
             self._saved(positions)
+
+
+class GroupOffsets:
+    """Commits the positions to a consumer group, so that the usual lag tools can show them.
+
+    It has a thread of its own: nothing waits for it, and a failure loses nothing.
+    """
+
+    def __init__(self, client: Client, group: str | None, topics: Collection[str]) -> None:
+        self._client, self._group, self.topics = client, group, topics
+        self._cluster: Cluster | None = None
+        self._offers: queue.SimpleQueue[dict[Partition, int] | None] = queue.SimpleQueue()
+        self._troubles = TroubleLog()
+        self._thread = threading.Thread(target=self._run, name="group", daemon=True)
+        if group:
+            self._thread.start()
+
+    def offer(self, positions: Mapping[Partition, Position]) -> None:
+        if self._group:
+            self._offers.put(
+                {p: at.offset for p, at in positions.items() if p.topic in self.topics}
+            )
+
+    def close(self) -> None:
+        if self._group:
+            self._offers.put(None)
+            self._thread.join(1.5)
+
+    def _run(self) -> None:
+        while True:
+            offers = [self._offers.get()]
+            while not self._offers.empty():
+                offers.append(self._offers.get())
+            if self._group and (newest := next(filter(None, reversed(offers)), None)):
+                self._commit(self._group, newest)
+            if None in offers:
+                return
+
+    def _commit(self, group: str, offsets: Mapping[Partition, int]) -> None:
+        trouble = None
+        try:
+            self._cluster = self._cluster or self._client.cluster()
+            self._cluster.commit(group, offsets)
+        except KafkaFaultError as error:
+            refused = isinstance(error, MissingRightError)
+            cause = error if refused else f"{error}; no other consumer may be in that group"
+            text = f"can't commit offsets to group {group}: {cause}. The counts are not affected."
+            trouble = Trouble(text, outside=refused)
+            if self._cluster:
+                self._cluster.close()
+            self._cluster = None
+        self._troubles.note(f"group {group}", trouble)

@@ -13,7 +13,7 @@ import platformdirs
 
 from streameval.config.config import Config
 from streameval.errors import UsageError
-from streameval.runtime.reading.survey import Survey
+from streameval.runtime.reading.metadata import ClusterMetadata
 from streameval.state.store import OWNER_FILE, StateInUseError, Store, unwritable
 
 #: A service that is told to stop has given up its state after so many seconds.
@@ -85,7 +85,7 @@ class DefaultState:
     """The state that fits a service best among those that are not in use, or else a new one.
 
     Kafka may be away at the start. So without a `cluster_id`, the brokers' addresses stand for the
-    cluster, and nothing may be written before `follow` has seen a survey.
+    cluster, and nothing may be written before `follow` has seen the metadata.
     """
 
     def __init__(self, config: Config, cluster_id: str | None) -> None:
@@ -99,18 +99,18 @@ class DefaultState:
             raise unwritable(self._home, error) from None
         self.store.may_write = False
 
-    def follow(self, config: Config, survey: Survey) -> None:
+    def follow(self, config: Config, metadata: ClusterMetadata) -> None:
         """Claim the state for these settings and this cluster.
 
-        The first survey raises `OtherStateError` if its cluster's id leads to another state.
+        The first answer raises `OtherStateError` if its cluster's id leads to another state.
         """
-        if not survey.has_answer or self._followed == (config, survey.cluster_id):
+        if not metadata.has_answer or self._followed == (config, metadata.cluster_id):
             return
-        owner, cluster_id = Owner.of(config, survey.cluster_id), survey.cluster_id
+        owner, cluster_id = Owner.of(config, metadata.cluster_id), metadata.cluster_id
         if cluster_id and not (self._followed or self._is_chosen_by_id or self._fits(owner)):
             raise OtherStateError(cluster_id)
         self.store.owner, self.store.may_write = msgspec.json.encode(owner), True
-        self._followed = config, survey.cluster_id
+        self._followed = config, metadata.cluster_id
 
     def _fits(self, owner: Owner) -> bool:
         """Tell whether the state is of the owner's cluster, or is new and that has no other."""

@@ -13,15 +13,25 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 
 from streameval.config.config import Config
+from streameval.decode.receipt import Receipt
 from streameval.engine.engine import Engine
 from streameval.engine.snapshot import Snapshot
 from streameval.errors import NotYetError, Reason, StartError, UsageError
 from streameval.kafka.protocol import Client, KafkaFaultError, Partition
 from streameval.runtime.clock import Clock
-from streameval.runtime.reading.survey import Extent, Start, Survey, partitions_of
+from streameval.runtime.pipeline import Pipeline
+from streameval.runtime.reading.ledger import TopicQuality
+from streameval.runtime.reading.metadata import (
+    ClusterMetadata,
+    OffsetRange,
+    StartOffset,
+    partitions_of,
+)
+from streameval.runtime.replay.rejects import Rejects
+from streameval.runtime.replay.topics.reader import TimeRangeReader
+from streameval.runtime.service.join_stores import JoinStores
 from streameval.runtime.service.progress import Progress
-from streameval.runtime.service.recount import Recount
-from streameval.runtime.service.stores import Stores
+from streameval.runtime.wiring import make_decoders, start_temporary_joins
 
 log = logging.getLogger(__name__)
 #: The service stands still while about so many messages, at most, are read again.
@@ -29,15 +39,59 @@ LAST_MESSAGES = 200_000
 _RETRY_SECONDS = 30
 
 
+class Recount:
+    """A second count of some topics, in a pipeline of its own. One thread at a time may use it."""
+
+    def __init__(
+        self, config: Config, topics: Collection[str], store_names: Mapping[str, str], clock: Clock
+    ) -> None:
+        self.topics, self.is_cancelled = topics, False
+        self.quality, self.rejects = TopicQuality(clock.monotonic, logs=False), Rejects("event")
+        self.quality.configure(config)
+        self._config, self._clock, self._is_first_round = config, clock, True
+        self._pipeline = Pipeline(config.engine_spec, self._note)
+        self.engine = self._pipeline.engine
+        joins = {config.inputs[topic].join for topic in topics}
+        specs = {
+            join: replace(spec, saves_memory=True)
+            for join, spec in config.join_specs().items()
+            if join in joins
+        }
+        self.stores = start_temporary_joins(self.engine, specs, store_names)
+
+    def read(self, client: Client, metadata: ClusterMetadata, keep_names: Collection[str]) -> None:
+        """Count the messages from the metadata's `starts` to the ends of its `ranges`."""
+        decoders = make_decoders(self._config, self.engine, keep_names=keep_names)
+        decoders = {topic: decoders[topic] for topic in self.topics}
+        timeout = self._config.service.stall_seconds()
+        source = TimeRangeReader(
+            client, self._clock, metadata, self._clock.time(), decoders, timeout
+        )
+        for batch in source.batches():
+            if self.is_cancelled:
+                return
+            # The service may be behind, so the last message doesn't stand for the present.
+            newest = max(seen.times.end for seen in source.filters.values())
+            batch.watermark, now = min(batch.watermark, newest), self._clock.time()
+            self._pipeline.count(batch, now)
+            self.engine.advance(batch.watermark, now)
+        self._is_first_round = False
+
+    def _note(self, receipt: Receipt) -> None:
+        self.rejects.add(receipt)
+        if self._is_first_round:  # the service itself has judged the later messages
+            self.quality.note(receipt)
+
+
 class Rereading:
     """Decides which topics are read again, and moves their new counts into the service."""
 
     def __init__(
-        self, client: Client, engine: Engine, progress: Progress, stores: Stores, clock: Clock
+        self, client: Client, engine: Engine, progress: Progress, stores: JoinStores, clock: Clock
     ) -> None:
         #: Whether the service must count nothing for now.
         self.holds_up = False
-        #: The messages that are being counted anew, up to the offsets in `_ends`.
+        #: The job that is counting messages anew, up to the offsets in `_ends`.
         self.round: Future[None] | None = None
         self._client, self._engine, self._stores, self._clock = client, engine, stores, clock
         self._progress, self._quality = progress, progress.quality
@@ -70,13 +124,13 @@ class Rereading:
             self._recount.is_cancelled = True
         self._recount, self.round, self.holds_up = None, None, False
 
-    def step(self, survey: Survey, snapshot: Snapshot) -> bool:
+    def step(self, metadata: ClusterMetadata, snapshot: Snapshot) -> bool:
         """Do what has become due, and tell whether the service's offsets or counts have changed.
 
         All that the service has read must be counted, and no checkpoint may be under way.
         """
         if not (self._recount and self.round):
-            return self._clock.monotonic() >= self._retry_at and self._begin(survey, snapshot)
+            return self._clock.monotonic() >= self._retry_at and self._begin(metadata, snapshot)
         if not self.round.done():
             return False
         try:
@@ -87,30 +141,33 @@ class Rereading:
             self.cancel()
             return False
         topics = self._recount.topics
-        is_readable = self._is_readable(topics, survey, self._topic_ids)
-        if not is_readable or self._progress.beginnings(topics, survey).keys() != self._ends.keys():
+        is_readable = self._is_readable(topics, metadata, self._topic_ids)
+        if (
+            not is_readable
+            or self._progress.beginnings(topics, metadata).keys() != self._ends.keys()
+        ):
             self.cancel()
         elif self._offsets(self._ends) != self._ends:
-            self._read(self._recount, survey, self._ends)
+            self._read(self._recount, metadata, self._ends)
         else:
             self._finish(self._recount)
             return True
         return False
 
-    def _begin(self, survey: Survey, snapshot: Snapshot) -> bool:
+    def _begin(self, metadata: ClusterMetadata, snapshot: Snapshot) -> bool:
         topic_ids = dict(self._progress.topic_ids)
-        if rewound := [t for t in self.topics if self._may_rewind(t, survey, topic_ids)]:
-            self._rewind(rewound, survey)
+        if rewound := [t for t in self.topics if self._may_rewind(t, metadata, topic_ids)]:
+            self._rewind(rewound, metadata)
             return True
-        counted = [t for t in self.topics if self._is_readable([t], survey, topic_ids)]
+        counted = [t for t in self.topics if self._is_readable([t], metadata, topic_ids)]
         topics = self._connected(counted[:1])
-        if not topics or not self._is_readable(topics, survey, topic_ids):
+        if not topics or not self._is_readable(topics, metadata, topic_ids):
             return False
         models = self._models_of(topics) & snapshot.counted.keys()
         self._withheld = {name for name in models if snapshot.refusals_of(name)}
         self._known = set(filter(self._engine.has_events, models))
         sound = {name for name in self._known if not snapshot.models[name].is_withheld}
-        if self._is_joined(topics) and sound and not self._progress.is_retained(topics, survey):
+        if self._is_joined(topics) and sound and not self._progress.is_retained(topics, metadata):
             log.error(
                 "%s can't be read again: Kafka has deleted events that its join still needs. "
                 "To count all anew from what Kafka has, take a new --state-dir",
@@ -122,34 +179,38 @@ class Rereading:
         self._topic_ids, self._messages = topic_ids, None
         stores = {join: joiner.store.name for join, joiner in self._engine.joins.joiners.items()}
         self._recount = Recount(self._config, topics, stores, self._clock)
-        self._read(self._recount, survey, self._progress.beginnings(topics, survey))
+        self._read(self._recount, metadata, self._progress.beginnings(topics, metadata))
         return False
 
-    def _may_rewind(self, topic: str, survey: Survey, topic_ids: Mapping[str, str | None]) -> bool:
+    def _may_rewind(
+        self, topic: str, metadata: ClusterMetadata, topic_ids: Mapping[str, str | None]
+    ) -> bool:
         """Tell whether it is enough to go back in a topic, and leave the counts as they are.
 
         A join that had nothing of one side has let the other expire, so it needs all read again.
         """
         progress, inputs = self._progress, self._config.inputs
-        if progress.has_counted.get(topic) or not self._is_readable([topic], survey, topic_ids):
+        if progress.has_counted.get(topic) or not self._is_readable([topic], metadata, topic_ids):
             return False
         join, has_labels = inputs[topic].join, inputs[topic].has_labels
         joined = [name for name in inputs if join is not None and inputs[name].join == join]
         sides = {inputs[name].has_labels for name in joined if progress.has_counted.get(name)}
-        if sides != {not has_labels} or not progress.is_retained(joined, survey):
+        if sides != {not has_labels} or not progress.is_retained(joined, metadata):
             return True
         self._quality.misread_models |= self._models_of(joined)
         return False
 
-    def _rewind(self, topics: Collection[str], survey: Survey) -> None:
-        self._progress.rewind(self._progress.beginnings(topics, survey))
+    def _rewind(self, topics: Collection[str], metadata: ClusterMetadata) -> None:
+        self._progress.rewind(self._progress.beginnings(topics, metadata))
         for topic in topics:
             if self._progress.has_counted.pop(topic, None) is False:
                 log.info("the settings have changed, so topic %s is read again", topic)
             self._replace_rejects(topic, Counter())
         self._quality.note_read_again(topics)
 
-    def _read(self, recount: Recount, survey: Survey, starts: Mapping[Partition, int]) -> None:
+    def _read(
+        self, recount: Recount, metadata: ClusterMetadata, starts: Mapping[Partition, int]
+    ) -> None:
         """Begin a round, which ends at the service's present offsets."""
         self._ends = ends = self._offsets(starts)
         messages = sum(max(0, ends[each] - starts[each]) for each in starts)
@@ -159,10 +220,10 @@ class Rereading:
             self.holds_up = messages <= LAST_MESSAGES or self._messages < 2 * messages
         self._messages = messages
         bounded = replace(
-            survey,
-            topics={topic: survey.topics[topic] for topic in recount.topics},
-            extents={each: Extent(survey.extents[each].low, ends[each]) for each in starts},
-            starts={each: Start(offset, 0) for each, offset in starts.items()},
+            metadata,
+            topics={topic: metadata.topics[topic] for topic in recount.topics},
+            ranges={each: OffsetRange(metadata.ranges[each].low, ends[each]) for each in starts},
+            starts={each: StartOffset(offset, 0) for each, offset in starts.items()},
         )
         keep_names = list(self._progress.keep_names)
         self.round = self._thread.submit(recount.read, self._client, bounded, keep_names)
@@ -180,11 +241,11 @@ class Rereading:
             replaced -= {name for name in sound if engine.models[name].pairs > pairs.get(name, 0)}
         replaced |= {name for name, model in engine.models.items() if model.is_empty}
         clean = self._known - self._quality.misread_models
-        self._stores.take_entries(recount.stores.values())
+        self._stores.take_entries(recount.stores)
         engine.replace_models(recount.engine, replaced, engine.models.keys() - replaced, clean)
         for topic in topics:
-            self._replace_rejects(topic, recount.rejected[topic])
-        self._progress.has_counted |= dict.fromkeys(recount.counted, True)
+            self._replace_rejects(topic, recount.rejects.by_topic[topic])
+        self._progress.has_counted |= dict.fromkeys(+recount.rejects.valid, True)
         self._quality.note_read_again(topics, recount.quality)
         log.info("%s has been read again, and its counts are replaced", _listed(topics))
         self.cancel()
@@ -210,11 +271,14 @@ class Rereading:
         return any(self._config.inputs[topic].join is not None for topic in topics)
 
     def _is_readable(
-        self, topics: Collection[str], survey: Survey, topic_ids: Mapping[str, str | None]
+        self,
+        topics: Collection[str],
+        metadata: ClusterMetadata,
+        topic_ids: Mapping[str, str | None],
     ) -> bool:
         """Tell whether the topics are there in whole, and are the ones that have these ids."""
-        found = {topic: survey.topics[topic] for topic in topics if topic in survey.topics}
-        known = survey.extents.keys() & self._progress.positions.keys()
+        found = {topic: metadata.topics[topic] for topic in topics if topic in metadata.topics}
+        known = metadata.ranges.keys() & self._progress.positions.keys()
         return (
             len(found) == len(topics)
             and known.issuperset(partitions_of(found))

@@ -1,10 +1,9 @@
 """The tally worker. All its state is in Kafka.
 
-Its shifts do the work. This thread makes no call to Kafka, so it can always tell how they are
-doing, and replace one that has failed or is stuck.
+A session on another thread does the work. This thread makes no call to Kafka, so it can always
+tell how the session is doing, and replace one that has failed or is stuck.
 """
 
-import logging
 import socket
 import threading
 import time
@@ -18,19 +17,13 @@ from streameval.errors import NotYetError
 from streameval.export.status import Status
 from streameval.kafka.protocol import KafkaFaultError
 from streameval.kafka.worker_properties import worker_properties
-from streameval.runtime.reading.condition import Condition, readable_topics
-from streameval.runtime.reading.ledger import Ledger
-from streameval.runtime.reading.notices import Trouble
-from streameval.runtime.reading.pipeline import pipeline_of
-from streameval.runtime.reading.quality import CaveatLog
-from streameval.runtime.reading.rewind import first_rewind
-from streameval.runtime.reading.watcher import Watcher
+from streameval.runtime.reading.health import Health
+from streameval.runtime.reading.ledger import CaveatLog, Ledger
+from streameval.runtime.reading.metadata import MetadataWatcher, first_rewind
+from streameval.runtime.reading.troubles import Trouble
 from streameval.runtime.wiring import make_decoders, make_librdkafka
-from streameval.runtime.worker.shift import Job, Shift
-from streameval.runtime.worker.starts import Starts
+from streameval.runtime.worker.session import GroupSession, StartOffsets, WorkerContext
 from streameval.tally.writer import TallyWriter
-
-log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.25
 _PAUSE_SECONDS = 1.0
@@ -38,15 +31,16 @@ _LAST_COMMIT_SECONDS = 3.5
 
 
 class Worker:
+    """`streameval tally`: keeps one `GroupSession` running, and publishes its own health."""
+
     def __init__(self, config: Config, group: str, tallies_topic: str) -> None:
         self.name = f"{socket.gethostname()[:100]}-{uuid.uuid4().hex[:8]}"
-        self._topics, self._stall_timeout = (
-            config.topic_list(),
-            config.service.stall_seconds(),
-        )
+        self._topics, self._stall_timeout = config.topic_list(), config.service.stall_seconds()
         client, properties = make_librdkafka(config, "tally")
-        self._watcher = Watcher(client, self._topics, first_rewind(config, time.time()), time)
-        self._job = Job(
+        self._watcher = MetadataWatcher(
+            client, self._topics, first_rewind(config, time.time()), time
+        )
+        self._context = WorkerContext(
             client=client,
             properties=worker_properties(properties, group, self.name, self._stall_timeout),
             group=group,
@@ -54,62 +48,62 @@ class Worker:
             make_decoders=lambda: make_decoders(config, Engine(config.engine_spec), blocks=False),
             writer=TallyWriter(config.engine_spec, self.name),
             watcher=self._watcher,
-            starts=Starts(self._watcher),
+            starts=StartOffsets(self._watcher),
             ledger=Ledger(self._topics),
         )
-        self._job.make_decoders()  # wrong settings are refused at once, even without a broker
-        self._condition = Condition(
-            config.service.broker_list(), self._topics, self._stall_timeout, time
-        )
-        self._shift: Shift | None = None
-        #: Why the last shift ended, and when the next may begin.
+        self._context.make_decoders()  # wrong settings are refused at once, even without a broker
+        self._health = Health(config.service.broker_list(), self._topics, self._stall_timeout, time)
+        self._session: GroupSession | None = None
+        #: Why the last session ended, and when the next may begin.
         self._trouble: Trouble | None = None
         self._resume_at = 0.0
         self._recoveries, self._caveat_log = 0, CaveatLog()
-        #: Replaced whole, so any thread may read it.
+        #: It is replaced whole, so any thread may read it.
         self.status = self._status()
 
     def run(self, stop: threading.Event) -> None:
         self._watcher.start()
         while not stop.wait(_TICK_SECONDS):
             self.status = self._status()
-            if self._shift:
-                self._supervise(self._shift)
-            elif readable_topics(self._watcher.survey) and time.monotonic() >= self._resume_at:
-                self._shift = Shift(self._job, stop, self._trouble)
-        if self._shift:
-            self._shift.wait(_LAST_COMMIT_SECONDS)
+            if self._session:
+                self._supervise(self._session)
+            elif self._watcher.metadata.readable_topics and time.monotonic() >= self._resume_at:
+                self._session = GroupSession(self._context, stop, self._trouble)
+        if self._session:
+            self._session.wait(_LAST_COMMIT_SECONDS)
         self._watcher.stop()
 
-    def _supervise(self, shift: Shift) -> None:
+    def _supervise(self, session: GroupSession) -> None:
         long_ago = time.monotonic() - self._stall_timeout
-        if failure := shift.failure:
+        if failure := session.failure:
             if not isinstance(failure, KafkaFaultError):
                 raise failure
-            self._end(shift, str(failure), outside=isinstance(failure, NotYetError))
-        elif shift.pulse < long_ago or (shift.begun < long_ago and self._condition.is_stuck):
+            self._end(session, str(failure), outside=isinstance(failure, NotYetError))
+        elif session.pulse < long_ago or (session.begun < long_ago and self._health.is_stuck):
             self._recoveries += 1
-            self._end(shift, f"no progress for {self._stall_timeout} s", outside=False)
+            self._end(session, f"no progress for {self._stall_timeout} s", outside=False)
 
-    def _end(self, shift: Shift, cause: str, outside: bool) -> None:
-        shift.abandon()
+    def _end(self, session: GroupSession, cause: str, outside: bool) -> None:
+        session.abandon()
         self._trouble = Trouble(f"{cause}; starting again from the committed offsets", outside)
-        self._shift, self._resume_at = None, time.monotonic() + _PAUSE_SECONDS
+        self._session, self._resume_at = None, time.monotonic() + _PAUSE_SECONDS
 
     def _status(self) -> Status:
-        job, shift, condition = self._job, self._shift, self._condition
-        positions = shift.positions() if shift else None
-        condition.update(self._watcher.survey, positions, shift.trouble if shift else self._trouble)
+        context, session, condition = self._context, self._session, self._health
+        positions = session.positions() if session else None
+        condition.update(
+            self._watcher.metadata, positions, session.trouble if session else self._trouble
+        )
         owned = positions or {}
-        pipeline = replace(
-            pipeline_of(job.client, condition, job.ledger, owned, dict(job.starts.skipped)),
+        health = replace(
+            condition.report(context.client, context.ledger, owned, dict(context.starts.skipped)),
             recoveries=self._recoveries,
             more=[
                 ("tally_assigned_partitions", (), len(owned)),
-                ("tally_written_messages_total", (), job.written),
-                ("tally_failed_transactions_total", (), job.failed),
+                ("tally_written_messages_total", (), context.written),
+                ("tally_failed_transactions_total", (), context.failed),
             ],
         )
-        snapshot = Snapshot(time.time(), {}, source_caveats=list(job.ledger.quality.caveats()))
+        snapshot = Snapshot(time.time(), {}, source_caveats=list(context.ledger.quality.caveats()))
         self._caveat_log.note(snapshot.caveats, time.monotonic())
-        return Status(snapshot, pipeline, time.monotonic())
+        return Status(snapshot, health, time.monotonic())

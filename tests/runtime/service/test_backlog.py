@@ -15,13 +15,13 @@ FLAGS = ("--baseline-period", "30m", "--model", "m")
 #: Makes the service pause partitions often, and tell that it does.
 EAGER_TO_PAUSE = """
 import sys
-from streameval.runtime.service import pacing
-pacing.PAUSE_MESSAGES, hold = 300, pacing.Pacing._hold
+from streameval.runtime.reading import ordering
+ordering.PAUSE_MESSAGES, hold = 300, ordering.ReorderBuffer._hold
 def told(self, until):
     hold(self, until)
     if self.paused:
         print("some partitions are paused", file=sys.stderr)
-pacing.Pacing._hold = told
+ordering.ReorderBuffer._hold = told
 """
 
 

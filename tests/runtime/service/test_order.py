@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from streameval.kafka.protocol import Partition
-from streameval.runtime.service import pacing
+from streameval.runtime.reading import ordering
 from tests.fake_kafka import NOW, FakeKafka
 from tests.rig import Rig
 from tests.streams import DAY, backlog, incident, judged, steady, two_hours
@@ -57,8 +57,8 @@ def test_crashes_while_events_wait_lose_and_double_nothing(tmp_path):
 
 @pytest.mark.slow
 def test_partitions_that_run_ahead_are_paused(monkeypatch):
-    monkeypatch.setattr(pacing, "PAUSE_MESSAGES", 600)
-    monkeypatch.setattr(pacing, "MAX_WAITING", 5000)
+    monkeypatch.setattr(ordering, "PAUSE_MESSAGES", 600)
+    monkeypatch.setattr(ordering, "MAX_WAITING", 5000)
     events = two_hours(incident)
     kafka = backlog(12, lambda waiting: {waiting[0]: 100}, events=events)
     assert judged(Rig(cluster=kafka, **SETTINGS).catch_up()) == judged(in_order(events))
@@ -66,7 +66,7 @@ def test_partitions_that_run_ahead_are_paused(monkeypatch):
 
 
 def test_past_the_cap_events_are_counted_out_of_turn_and_the_log_says_so(monkeypatch, caplog):
-    monkeypatch.setattr(pacing, "MAX_WAITING", 2000)
+    monkeypatch.setattr(ordering, "MAX_WAITING", 2000)
     events = two_hours(incident)
     rig = Rig(cluster=backlog(12, events=events), **SETTINGS).catch_up()
     assert caplog.text.count("counted out of turn") == 1
@@ -119,7 +119,7 @@ def test_a_busy_partition_with_a_wrong_clock_holds_nothing_for_long(caplog):
 
 def test_old_events_that_are_written_one_partition_after_the_other_wait_a_moment():
     events = two_hours(incident)
-    rig = Rig(cluster=FakeKafka(12), lot_seconds=0.25, **SETTINGS).wait(3)
+    rig = Rig(cluster=FakeKafka(12), batch_seconds=0.25, **SETTINGS).wait(3)
     for partition in range(12):
         own = [event for event in events if event["partition"] == partition]
         rig.kafka.write("events", own, partition)

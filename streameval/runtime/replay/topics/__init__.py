@@ -1,1 +1,1 @@
-"""A stretch of topics as the source of an evaluation."""
+"""A time range of topics as the input of an evaluation."""

@@ -1,47 +1,51 @@
-"""A stretch of topics as the source of an evaluation. It joins no group, and stores nothing."""
+"""Evaluating a time range of topics. It joins no consumer group, and stores nothing."""
 
+import math
 import time
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
 from streameval.caveat import Caveat, Code
 from streameval.config.config import Config
 from streameval.config.stretch import Stretch, shown
-from streameval.diagnostics.rejects import many_rejects, rejected_ratio
 from streameval.engine.engine import Engine
 from streameval.errors import StartError, UsageError
-from streameval.events.findings import Findings
 from streameval.events.intake import MAX_SECONDS_AHEAD
 from streameval.events.times import NEVER, Interval
 from streameval.join.activity import SIDES, JoinActivity
 from streameval.join.stretch import StretchJoins
-from streameval.kafka.protocol import Client, KafkaFaultError, Partition
+from streameval.kafka.protocol import LATEST, Client, Cluster, KafkaFaultError, Partition
 from streameval.runtime.clock import Clock
+from streameval.runtime.pipeline import Pipeline
+from streameval.runtime.reading.metadata import (
+    ClusterMetadata,
+    Rewind,
+    StartOffset,
+    find_starts,
+    partitions_of,
+)
 from streameval.runtime.replay.rejects import Rejects, line_of
-from streameval.runtime.replay.source import Account, join_summary
-from streameval.runtime.replay.topics.bounds import (
-    Wanted,
-    find_bounds,
-    held_back,
-    look,
+from streameval.runtime.replay.source import Replay, join_summary
+from streameval.runtime.replay.topics.reader import (
+    TimeRangeReader,
+    fetch_metadata,
     require_readable,
 )
-from streameval.runtime.replay.topics.reading import Reading
-from streameval.runtime.service.ordering import Release
-from streameval.runtime.wiring import make_client, make_decoders
-from streameval.state.join_store import SqliteEntryStore, temporary_database
+from streameval.runtime.replay.topics.time_filter import WantedTimes
+from streameval.runtime.wiring import make_client, make_decoders, start_temporary_joins
 
 _INCOMPLETE: Code = "incomplete_stretch"
 #: Windows end this much before `--until`, so that a bucket which begins there is in none.
 _INSTANT = 1e-6
-_EVENTS_PER_MODEL, _GATHERED_EVENTS = 20_000, 500_000
 _PARTITIONS_SHOWN = 12
 
 
-class Topics:
-    """A `Source`. `show` is told how many offsets are done, and how many there are."""
+class TopicReplay(Replay):
+    """The events of some topics between --since and --until, and what may be missing of them.
+
+    `show` is told how many offsets are done, and how many there are.
+    """
 
     def __init__(
         self,
@@ -53,39 +57,82 @@ class Topics:
         self._config, self._show, self._connect, self._clock = config, show, connect, clock
         self._stretch = Stretch.of(config.service, clock.time())
         self._wanted = {
-            topic: Wanted.of(self._stretch, config.inputs[topic]) for topic in config.topic_list()
+            topic: WantedTimes.of(self._stretch, config.inputs[topic])
+            for topic in config.topic_list()
         }
-        self._joins, self._timeout = config.join_specs(), config.service.stall_seconds()
-        self._rejects, self._ignored = Rejects("event"), 0
-        #: By topic.
-        self._events: Counter[str] = Counter()
-        self._findings: dict[str, Findings] = {}
+        self._joins = config.join_specs()
+        self.names, self.rejects = list(self._wanted), Rejects("event")
 
     def start(self, engine: Engine) -> bool:
         decoders = make_decoders(self._config, engine, forgets=False)
-        client, names = self._connect(self._config), list(self._wanted)
+        client, timeout = self._connect(self._config), self._config.service.stall_seconds()
         with self._faults(), closing(client.cluster()) as cluster:
-            survey = look(cluster, names)
-            require_readable(survey, names)
-            self._bounds = find_bounds(cluster, survey, self._wanted, self._clock.time())
-        self._reading = Reading(
-            client, self._clock, self._bounds, decoders, self._wanted, self._stretch.max_delay
+            metadata = fetch_metadata(cluster, self.names)
+            require_readable(metadata, self.names)
+            now = self._clock.time()
+            metadata = replace(metadata, starts=self._find_starts(cluster, metadata, now))
+            self._shortened = self._find_shortened(cluster, metadata, now)
+        self._reader = TimeRangeReader(
+            client,
+            self._clock,
+            metadata,
+            now,
+            decoders,
+            timeout,
+            self._wanted,
+            self._stretch.max_delay,
+            self._show,
         )
-        self._times = Interval(self._stretch.since, min(self._stretch.until, self._bounds.time))
+        self._times = Interval(self._stretch.since, min(self._stretch.until, now))
         return True  # a record has a time, if its event has none
 
-    def count(self, engine: Engine) -> Account:
+    def count(self, pipeline: Pipeline) -> None:
+        engine = pipeline.engine
         engine.joins = StretchJoins(self._times)
-        stores = {name: SqliteEntryStore(temporary_database(), name) for name in self._joins}
-        engine.start_joins({name: (spec, stores[name]) for name, spec in self._joins.items()})
+        start_temporary_joins(engine, self._joins)
         with self._faults():
-            for release in _gathered(self._reading.releases(self._timeout, self._show), engine):
-                self._count(release, engine)
+            for batch in pipeline.gathered(self._reader):
+                pipeline.count(batch)
+                # Only joins follow the watermark. If it closed steps, batch sizes would matter.
+                engine.finish_join(batch.watermark)
             activity = engine.joins.activity()
             gaps = list(self._gaps(activity))
         if all(model.is_empty for model in engine.models.values()):
             raise UsageError("\n".join(self._why_empty(gaps)))
-        return self._account(activity, gaps)
+        self._sum_up(activity, gaps)
+
+    def _find_starts(
+        self, cluster: Cluster, metadata: ClusterMetadata, now: float
+    ) -> dict[Partition, StartOffset]:
+        """Start a little early: Kafka goes by a record's time, and its event's may be ahead."""
+        starts: dict[Partition, StartOffset] = {}
+        for topic, wanted in self._wanted.items():
+            partitions = partitions_of({topic: metadata.topics[topic]})
+            rewind = Rewind(max(0, wanted.whole.start - MAX_SECONDS_AHEAD))
+            starts |= find_starts(cluster, metadata.ranges, partitions, rewind, now)
+        return starts
+
+    def _find_shortened(
+        self, cluster: Cluster, metadata: ClusterMetadata, now: float
+    ) -> dict[Partition, float]:
+        """Find the partitions that retention has cut too short, with their oldest times."""
+        cut = [partition for partition, span in metadata.ranges.items() if span.low > 0]
+        firsts = cluster.offsets(cut, 0)
+        oldest = {each: firsts[each].time / 1000 if each in firsts else now for each in cut}
+        return {p: at for p, at in oldest.items() if at >= self._wanted[p.topic].needed_from}
+
+    def _find_hidden(self) -> Iterator[Partition]:
+        """Find the partitions where one transaction was open all along, and hid wanted records."""
+        service, first, last = self._config.service, self._reader.first, self._reader.last
+        seeing = replace(service, kafka=service.kafka | {"isolation.level": "read_uncommitted"})
+        unmoved = _ends(first).items() & _ends(last).items()
+        with closing(self._connect(replace(self._config, service=seeing)).cluster()) as cluster:
+            for topic, wanted in self._wanted.items():
+                ends = {each: end for each, end in unmoved if each.topic == topic}
+                written = cluster.offsets(ends, LATEST)
+                if wanted.whole.end < self._reader.present:
+                    written |= cluster.offsets(ends, math.ceil(1000 * wanted.whole.end))
+                yield from (each for each, at in written.items() if at.offset > ends[each])
 
     @contextmanager
     def _faults(self) -> Iterator[None]:
@@ -94,88 +141,52 @@ class Topics:
         except KafkaFaultError as error:
             raise StartError(error.advice(self._config.service.broker_list())) from None
 
-    def _count(self, release: Release, engine: Engine) -> None:
-        if release.reached is None:
-            return
-        batches = release.batches() if len(engine.models) > 1 else release.events
-        engine.feed(batches, reached=release.reached)
-        engine.add_samples(release.samples)
-        # Only the joins follow the clock. A step that it closed would depend on the lots' sizes.
-        engine.finish_join(release.reached)
-        for receipt in release.receipts:
-            self._rejects.add(receipt)
-            self._events[receipt.topic] += receipt.events
-            self._ignored += receipt.ignored
-            if receipt.findings:
-                self._findings[receipt.topic] = receipt.findings
-
     @property
     def _in_words(self) -> str:
         return f"from {shown(self._times.start)} to {shown(self._times.end)}"
 
-    def _account(self, activity: JoinActivity | None, gaps: list[Caveat]) -> Account:
-        names, (since, until) = list(self._wanted), self._times
-        notes = [f"read {', '.join(names)} {self._in_words}"]
+    def _sum_up(self, activity: JoinActivity | None, gaps: list[Caveat]) -> None:
+        rejects, (since, until) = self.rejects, self._times
+        self.notes = [f"read {', '.join(self.names)} {self._in_words}"]
         if activity:
-            notes += self._join_notes(activity)
-        if self._ignored:
-            notes.append(f"ignored by --where, or for having no event: {self._ignored:,}")
-        silent = [
-            f"topic {own} has no event in the stretch" for own in names if self._is_silent(own)
-        ]
-        rejected = self._rejects.by_topic
-        held_from = min(until, max([since, *self._bounds.shortened.values()]))
-        return Account(
-            names=names,
-            end=until - _INSTANT if until == self._stretch.until else until,
-            rejects=self._rejects,
-            rejected_ratio=max(rejected_ratio(self._events[own], rejected[own]) for own in names),
-            ignored=self._ignored,
-            join=activity,
-            notes=notes + silent,
-            caveats=[*gaps, *self._doubts()],
-            guessed={topic: own.guessed for topic, own in self._findings.items() if own.guessed},
-            stretch=self._times,
-            observed=Interval(held_from, until),
-            objections=silent,
-        )
+            self.notes += self._join_notes(activity)
+        if rejects.ignored:
+            self.notes.append(f"ignored by --where, or for having no event: {rejects.ignored:,}")
+        silent = filter(self._is_silent, self.names)
+        self.objections = [f"topic {topic} has no event in the stretch" for topic in silent]
+        self.notes += self.objections
+        self.end = until - _INSTANT if until == self._stretch.until else until
+        self.rejected_ratio = max(map(rejects.ratio_of, self.names))
+        self.caveats = [*gaps, *rejects.caveats(self._config.service.max_rejected)]
+        self.guessed = {topic: found.guessed for topic, found in rejects.findings.items()}
+        self.stretch = self._times
+        self.observed = Interval(min(until, max([since, *self._shortened.values()])), until)
 
     def _is_silent(self, topic: str) -> bool:
-        """Labels may all lie around the stretch. With none at all, every default would be given."""
+        """Tell whether a topic gave no event. Labels count even if they lie around the range."""
         if self._config.inputs[topic].has_predictions:
-            return not self._reading.sieves[topic].has_events
-        return not self._events[topic]
+            return not self._reader.filters[topic].has_events
+        return not self.rejects.valid[topic]
 
     def _join_notes(self, activity: JoinActivity) -> Iterator[str]:
         yield join_summary(activity, has_all_predictions=False)
-        if not any(own.matches or own.defaults for own in activity.models.values()):
+        if not any(model.matches or model.defaults for model in activity.models.values()):
             yield (
                 "no pair falls in the stretch. --join-time prediction takes labels from after it "
                 "too, and `streameval check` shows the ids of both sides"
             )
 
-    def _doubts(self) -> Iterator[Caveat]:
-        for topic, findings in self._findings.items():
-            examples = (own for own in self._rejects.examples if vars(own).get("topic") == topic)
-            details = {own.reason: own.detail for own in examples}
-            limit, rejected = self._config.service.max_rejected, self._rejects.by_topic[topic]
-            rejects = many_rejects(self._events[topic], rejected, details, limit)
-            yield from (replace(own, topic=topic) for own in (*rejects, *findings.caveats))
-
     def _gaps(self, activity: JoinActivity | None) -> Iterator[Caveat]:
-        """Each reason to think that the stretch had more events than were counted."""
-        shortened, skipped = self._bounds.shortened, self._reading.progress.skipped
-        service = self._config.service
-        seeing = replace(service, kafka=service.kafka | {"isolation.level": "read_uncommitted"})
-        uncommitted = self._connect(replace(self._config, service=seeing))
-        hidden = list(held_back(uncommitted, self._bounds, self._reading.last, self._wanted))
-        for topic, sieve in self._reading.sieves.items():
+        """Give each reason to think that the time range had more events than were counted."""
+        shortened, skipped = self._shortened, self._reader.offsets.skipped
+        hidden = list(self._find_hidden())
+        for topic, seen in self._reader.filters.items():
             texts = []
-            if own := [each for each in shortened if each.topic == topic]:
-                oldest = max(shortened[each] for each in own)
+            if affected := [each for each in shortened if each.topic == topic]:
+                oldest = max(shortened[each] for each in affected)
                 what = "the stretch" if oldest >= self._times.start else "the join's horizon"
                 text = (
-                    f"retention has deleted the older records of {_listed(own)}, so part of "
+                    f"retention has deleted the older records of {_listed(affected)}, so part of "
                     f"{what} may be gone; the topic is whole only from {shown(oldest)} on"
                 )
                 if oldest >= self._times.start and self._has_default_label(topic):
@@ -183,16 +194,16 @@ class Topics:
                     yield Caveat(_INCOMPLETE, text, topic=topic, withholds="all")
                 else:
                     texts.append(text)
-            if own := [each for each in +skipped if each.topic == topic]:
-                texts.append(f"retention has overtaken the reading of {_listed(own)}")
-            if own := [each for each in hidden if each.topic == topic]:
+            if affected := [each for each in +skipped if each.topic == topic]:
+                texts.append(f"retention has overtaken the reading of {_listed(affected)}")
+            if affected := [each for each in hidden if each.topic == topic]:
                 texts.append(
-                    f"an open transaction hides the later records of {_listed(own)}; "
+                    f"an open transaction hides the later records of {_listed(affected)}; "
                     "try again once it has ended"
                 )
-            if sieve.ahead > MAX_SECONDS_AHEAD and self._skips_records(topic):
+            if seen.ahead > MAX_SECONDS_AHEAD and self._skips_records(topic):
                 texts.append(
-                    f"some events are {sieve.ahead:,.0f} s ahead of their records, so the first "
+                    f"some events are {seen.ahead:,.0f} s ahead of their records, so the first "
                     "ones may be missed; check the producer's clock and time zone"
                 )
             yield from (Caveat(_INCOMPLETE, text, topic=topic) for text in texts)
@@ -207,49 +218,42 @@ class Topics:
         return source.has_labels and join is not None and join.default_label is not None
 
     def _skips_records(self, topic: str) -> bool:
-        survey = self._bounds.survey
-        starts = (pair for pair in survey.starts.items() if pair[0].topic == topic)
-        return any(start.offset > survey.extents[each].low for each, start in starts)
+        """Tell whether the reading began after a partition's oldest record."""
+        metadata = self._reader.first
+        starts = (pair for pair in metadata.starts.items() if pair[0].topic == topic)
+        return any(start.offset > metadata.ranges[each].low for each, start in starts)
 
     def _why_empty(self, gaps: list[Caveat]) -> Iterator[str]:
         names = ", ".join(self._wanted)
-        if self._rejects.counts:
+        if self.rejects.counts:
             yield f"{names}: no event {self._in_words} is usable"
-            yield from self._rejects.summary()
-        elif self._ignored:
+            yield from self.rejects.summary()
+        elif self.rejects.ignored:
             yield (
-                f"{names}: all {self._ignored:,} messages {self._in_words} are left out by "
+                f"{names}: all {self.rejects.ignored:,} messages {self._in_words} are left out by "
                 "--where, or have no event"
             )
         else:
             yield f"{names}: there is no event {self._in_words}"
             yield from self._instead()
-        for findings in self._findings.values():
+        for findings in self.rejects.findings.values():
             yield from map(str, findings.caveats)
         yield from map(str, gaps)
 
     def _instead(self) -> Iterator[str]:
-        """What the topics have around an empty stretch."""
-        for topic, sieve in self._reading.sieves.items():
-            if sieve.times != NEVER:
-                oldest, newest = map(shown, sieve.times)
+        """Describe what the topics have around an empty time range."""
+        for topic, seen in self._reader.filters.items():
+            if seen.times != NEVER:
+                oldest, newest = map(shown, seen.times)
                 yield f"  those read of {topic} have their own times from {oldest} to {newest}"
-            elif sieve.reject:
-                yield f"  nothing later in {topic} is usable, such as\n{line_of(sieve.reject)}"
+            elif seen.reject:
+                yield f"  nothing later in {topic} is usable, such as\n{line_of(seen.reject)}"
             elif self._skips_records(topic):
                 yield f"  all records of {topic} are older"
 
 
-def _gathered(releases: Iterable[Release], engine: Engine) -> Iterator[Release]:
-    """Each model has a cost for each batch, so many models get larger ones."""
-    due = Release()
-    for release in releases:
-        due.add(release)
-        models = len(engine.models)
-        if models <= 1 or not 0 < due.size < min(_GATHERED_EVENTS, _EVENTS_PER_MODEL * models):
-            yield due
-            due = Release()
-    yield due
+def _ends(metadata: ClusterMetadata) -> dict[Partition, int]:
+    return {partition: span.high for partition, span in metadata.ranges.items()}
 
 
 def _listed(partitions: list[Partition]) -> str:

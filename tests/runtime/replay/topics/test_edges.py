@@ -3,7 +3,7 @@
 import pytest
 
 from streameval.kafka.protocol import Partition
-from streameval.runtime.replay.topics import sieve
+from streameval.runtime.replay.topics import time_filter
 from tests.fake_kafka import GAP, NOW
 from tests.runtime.replay.topics.clusters import cluster, pair, warnings, written
 
@@ -83,7 +83,7 @@ def test_rejects_go_by_their_records_or_with_late_events(stretch, batch):
 
 @pytest.mark.parametrize("batch", [3, 1000])
 def test_max_delay_ends_the_search_but_a_stray_record_does_not(stretch, monkeypatch, batch):
-    monkeypatch.setattr(sieve, "OVERDUE_RECORDS", 10)
+    monkeypatch.setattr(time_filter, "OVERDUE_RECORDS", 10)
     values = [pair(5000, "a"), *[pair(10)] * 9, written(pair(5000, "b"), 3100), *[pair(900)] * 10]
     kafka = cluster(batch=batch, events=[*values, written(pair(5000, "c"), 800)])
     assert classes(stretch(kafka, *HOUR_BEFORE_LAST)) == {"a", "b", "c"}

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 from msgspec import json
 
-from streameval.runtime.service import pacing
+from streameval.runtime.reading import ordering
 from tests.fake_kafka import NOW
 from tests.reports import differences, without_examples
 from tests.rig import Rig
@@ -49,7 +49,7 @@ def test_it_equals_a_file_of_the_same_events(stretch, evaluate, lines, seed):
 def test_it_equals_the_service_and_pauses_what_runs_ahead(stretch, monkeypatch):
     events = two_hours(incident)
     service = Rig(baseline_period="30m", window=("5m", "1h", 1000)).send(*events).wait(30)
-    monkeypatch.setattr(pacing, "PAUSE_MESSAGES", 600)
+    monkeypatch.setattr(ordering, "PAUSE_MESSAGES", 600)
     kafka = cluster(12, batch=100, events=events)
     found = without_examples(stretch(kafka, "--since", "2h", *FLAGS).model)
     assert found["alarms"]

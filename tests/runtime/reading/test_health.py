@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import pytest
 
 from streameval.kafka.protocol import KafkaFaultError, Partition, Topic
-from streameval.runtime.reading import condition
-from streameval.runtime.reading.notices import Trouble
-from streameval.runtime.reading.survey import Extent, Survey
+from streameval.runtime.reading import health
+from streameval.runtime.reading.metadata import ClusterMetadata, OffsetRange
+from streameval.runtime.reading.troubles import Trouble
 
 PARTITIONS = Partition("t", 0), Partition("t", 1)
 TOPICS = {"t": Topic("id", {0: True, 1: True})}
@@ -18,16 +18,20 @@ def after():
     """Lets seconds pass, with functions from the time to the positions and the ends."""
     now = 0
     clock = SimpleNamespace(time=lambda: now, monotonic=lambda: now)
-    watched = condition.Condition("broker:9092", ["t"], stall_timeout=30, clock=clock)
+    watched = health.Health("broker:9092", ["t"], stall_timeout=30, clock=clock)
 
     def run(seconds, positions, ends, trouble=None, held=(), problem=None):
         nonlocal now
         for _ in range(seconds):
             now += 1
-            extents = {p: Extent(0, end) for p, end in zip(PARTITIONS, ends(now), strict=True)}
-            survey = Survey(now, problem) if problem else Survey(now, None, TOPICS, extents)
+            ranges = {p: OffsetRange(0, end) for p, end in zip(PARTITIONS, ends(now), strict=True)}
+            metadata = (
+                ClusterMetadata(now, problem)
+                if problem
+                else ClusterMetadata(now, None, TOPICS, ranges)
+            )
             counted = positions and dict(zip(PARTITIONS, positions(now), strict=True))
-            watched.update(survey, counted, trouble, held)
+            watched.update(metadata, counted, trouble, held)
         return watched
 
     return run
@@ -103,5 +107,5 @@ def test_a_worker_that_never_gets_into_its_group(after):
 
 
 def test_too_many_calls_that_never_returned(after, monkeypatch):
-    monkeypatch.setattr(condition, "threads_left_behind", lambda: condition.MAX_LEFT_BEHIND + 1)
+    monkeypatch.setattr(health, "threads_left_behind", lambda: health.MAX_LEFT_BEHIND + 1)
     assert "never returned" in after(1, fixed(0, 0), fixed(0, 0)).not_alive

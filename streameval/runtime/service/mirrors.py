@@ -9,11 +9,10 @@ from contextlib import closing
 from datetime import UTC, datetime
 
 from streameval.errors import NotYetError, UsageError
-from streameval.kafka.protocol import Client, Partition
+from streameval.kafka.protocol import Client, Cluster, Partition
 from streameval.runtime.clock import Clock
-from streameval.runtime.reading.survey import Rewind, Survey, find_starts, partitions_of
-from streameval.runtime.service.bookmark import Bookmark, find_in_mirror
-from streameval.runtime.service.progress import Progress
+from streameval.runtime.reading.metadata import ClusterMetadata, Rewind, find_starts, partitions_of
+from streameval.runtime.service.progress import Bookmark, Progress
 
 log = logging.getLogger(__name__)
 _WAS_NOT_OF_TALLIES = (
@@ -22,7 +21,9 @@ _WAS_NOT_OF_TALLIES = (
 )
 
 
-class Moves:
+class MirrorGuard:
+    """Refuses a move to another cluster or topic, or else finds where to go on there by time."""
+
     def __init__(
         self,
         client: Client,
@@ -57,15 +58,15 @@ class Moves:
             for topic in new:
                 log.warning("topic %s is new to this state; it starts where --start says", topic)
 
-    def follow(self, survey: Survey) -> bool:
-        """Bring the positions to the cluster and topics of a survey. Tells whether they changed.
+    def follow(self, metadata: ClusterMetadata) -> bool:
+        """Bring the positions to the cluster and topics that exist now, and tell if they changed.
 
         If it raises, `progress` is as it was, and nothing may be read.
         """
         progress = self._progress
-        elsewhere = progress.cluster_id and survey.cluster_id not in (None, progress.cluster_id)
+        elsewhere = progress.cluster_id and metadata.cluster_id not in (None, progress.cluster_id)
         if elsewhere and progress.last_read:
-            self._allow(f"is from cluster {progress.cluster_id}, and this is {survey.cluster_id}")
+            self._allow(f"is from cluster {progress.cluster_id}, and this is {metadata.cluster_id}")
             counted = list(progress.last_read)
             moved = {
                 topic: [topic] if progress.bookmarks_of(topic) else counted
@@ -73,22 +74,22 @@ class Moves:
             }
             void = list(progress.topic_ids)
         else:
-            moved = {topic: [topic] for topic in self._copies(survey)}
+            moved = {topic: [topic] for topic in self._copies(metadata)}
             moved, void = moved | dict.fromkeys(self._new, self._left), self._left
         if moved:
-            self._resume(moved, void, survey)
+            self._resume(moved, void, metadata)
         self._new, self._left = [], []
-        self._unchecked -= survey.topics.keys()
-        progress.cluster_id = survey.cluster_id or progress.cluster_id
+        self._unchecked -= metadata.topics.keys()
+        progress.cluster_id = metadata.cluster_id or progress.cluster_id
         progress.topics, progress.of_tallies = list(self._topics), self._of_tallies
         return bool(moved)
 
-    def _copies(self, survey: Survey) -> list[str]:
-        """A topic that was made again holds new events, unless it was filled from a copy."""
+    def _copies(self, metadata: ClusterMetadata) -> list[str]:
+        """List the topics that were made again and filled with old events, as from a backup."""
         copies = []
-        for topic in self._unchecked.intersection(self._progress.replaced(survey)):
+        for topic in self._unchecked.intersection(self._progress.replaced(metadata)):
             with closing(self._client.cluster()) as cluster:
-                firsts = cluster.offsets(_whole(topic, survey), 0).values()
+                firsts = cluster.offsets(_all_partitions(topic, metadata), 0).values()
             last_read = self._progress.last_read[topic]
             if any(0 <= first.time < 1000 * last_read for first in firsts):
                 self._allow(f"has counted an earlier topic {topic}, and this one has as old events")
@@ -96,7 +97,7 @@ class Moves:
         return copies
 
     def _resume(
-        self, moved: Mapping[str, Sequence[str]], void: Sequence[str], survey: Survey
+        self, moved: Mapping[str, Sequence[str]], void: Sequence[str], metadata: ClusterMetadata
     ) -> None:
         """Go on in each `moved` topic after what was counted of the topics that it may copy.
 
@@ -108,18 +109,20 @@ class Moves:
         bookmarks: dict[Partition, Bookmark] = {}
         with closing(self._client.cluster()) as cluster:
             for topic, originals in moved.items():
-                ends = {each: survey.extents[each].high for each in _whole(topic, survey)}
+                ends = {
+                    each: metadata.ranges[each].high for each in _all_partitions(topic, metadata)
+                }
                 for marks in map(progress.bookmarks_of, originals):
-                    if found := find_in_mirror(cluster, ends, marks):
+                    if found := _find_in_mirror(cluster, ends, marks):
                         offsets |= found
                         bookmarks |= {Partition(topic, n): mark for n, mark in marks.items()}
                         break
                 else:
                     rewind, now = Rewind(since[topic]), self._clock.time()
-                    starts = find_starts(cluster, survey.extents, ends, rewind, now)
+                    starts = find_starts(cluster, metadata.ranges, ends, rewind, now)
                     offsets |= {partition: start.offset for partition, start in starts.items()}
                     bookmarks |= dict.fromkeys(ends, Bookmark(int(1000 * since[topic])))
-        progress.move([*void, *moved], offsets, survey)
+        progress.move([*void, *moved], offsets, metadata)
         progress.last_read |= last_read
         progress.bookmarks |= bookmarks
         for topic, time in since.items():
@@ -138,9 +141,29 @@ class Moves:
             )
 
 
-def _whole(topic: str, survey: Survey) -> list[Partition]:
-    """All partitions of a topic. One that came later would be read from its beginning."""
-    partitions = [each for each in partitions_of(survey.topics) if each.topic == topic]
-    if not partitions or not survey.extents.keys() >= set(partitions):
+def _find_in_mirror(
+    cluster: Cluster, ends: Mapping[Partition, int], bookmarks: Mapping[int, Bookmark]
+) -> dict[Partition, int] | None:
+    """Find the first unread offsets of a topic, from the original's bookmarks by partition.
+
+    This gives None for a topic that isn't a mirror, partition by partition.
+    """
+    if bookmarks.keys() != {partition.number for partition in ends}:
+        return None
+    offsets, is_mirror = {}, False
+    for partition, end in ends.items():
+        bookmark = bookmarks[partition.number]
+        found = cluster.offsets([partition], bookmark.milliseconds).get(partition)
+        if found and found.time == bookmark.milliseconds and bookmark.messages:
+            offsets[partition], is_mirror = min(end, found.offset + bookmark.messages), True
+        else:
+            offsets[partition] = found.offset if found else end
+    return offsets if is_mirror else None
+
+
+def _all_partitions(topic: str, metadata: ClusterMetadata) -> list[Partition]:
+    """Require all partitions of a topic. One that came later would be read from its beginning."""
+    partitions = [each for each in partitions_of(metadata.topics) if each.topic == topic]
+    if not partitions or not metadata.ranges.keys() >= set(partitions):
         raise NotYetError(f"reading waits until all of topic {topic} is there")
     return partitions

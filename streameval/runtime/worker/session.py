@@ -1,11 +1,11 @@
-"""One stay of a worker in its group, with Kafka clients of its own, on a thread of its own.
+"""A session: one stay of a worker in its consumer group, with its own clients and thread.
 
 About once a second, one transaction writes the counts of what was read and commits the offsets
-past it. If that can't be done, or the group has moved on without this worker, the shift ends. What
-it had read is forgotten, and whoever has the partitions next reads it again.
+past it. If that can't be done, or the group has moved on without this worker, the session ends.
+What it had read is forgotten, and whoever has the partitions next reads it again.
 
-A shift can be abandoned at any moment, even inside a call. Should that call return later, the shift
-can't commit: the next one's producer has the same transactional id, and has shut its own out.
+A session can be abandoned at any moment, even inside a call. Should that call return later, it
+can't commit: the next session's producer has the same transactional id, and has fenced it.
 """
 
 import logging
@@ -17,71 +17,106 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 
 from streameval.arrays import groups
-from streameval.decode.receipt import Receipt
 from streameval.engine.watermark import Pace
-from streameval.events.events import Events
-from streameval.events.samples import Samples
 from streameval.kafka.creation import ensure_writable
 from streameval.kafka.deadline import leave_behind
 from streameval.kafka.member import Member
 from streameval.kafka.protocol import Client, KafkaFaultError, Partition, Position
 from streameval.kafka.transactions import AbortedError, Transactions
 from streameval.kafka.worker_properties import WorkerProperties
-from streameval.runtime.reading.condition import readable_topics
-from streameval.runtime.reading.decoder import Decoder
+from streameval.runtime.pipeline import Batch
+from streameval.runtime.reading.decoding import (
+    POLL_SECONDS,
+    RETRY_SECONDS,
+    DecodingReader,
+    TopicDecoder,
+)
 from streameval.runtime.reading.ledger import Ledger
-from streameval.runtime.reading.notices import Trouble
-from streameval.runtime.reading.reader import POLL_SECONDS, RETRY_SECONDS, DecodingReader
-from streameval.runtime.reading.watcher import Watcher
-from streameval.runtime.worker.starts import Starts
+from streameval.runtime.reading.metadata import MetadataWatcher
+from streameval.runtime.reading.troubles import Trouble
 from streameval.tally.format import PartitionStand
 from streameval.tally.workers import HEARTBEAT_SECONDS
 from streameval.tally.writer import TallyWriter
 
 log = logging.getLogger(__name__)
 
-#: A transaction ends at the first of these. Slices are what takes the time on a thin backlog.
+#: A transaction ends at the first of these limits. A slice is a model's counts for a short time,
+#: and writing those is what takes the time on a sparse backlog.
 _COMMIT_SECONDS, _COMMIT_EVENTS, _COMMIT_SLICES = 1.0, 500_000, 2000
 _MAX_ABORTS = 10
 
 
+class StartOffsets:
+    """Decides where a worker begins to read a partition that it is assigned."""
+
+    def __init__(self, watcher: MetadataWatcher) -> None:
+        #: By partition, the messages that expired unread.
+        self.skipped: dict[Partition, int] = {}
+        self._watcher = watcher
+        self._topic_ids: dict[str, str | None] = {}
+        self._replaced: set[str] = set()
+
+    def offset(self, partition: Partition, committed: int | None) -> int:
+        metadata = self._watcher.metadata
+        if metadata.problem:
+            raise KafkaFaultError(str(metadata.problem))
+        low = span.low if (span := metadata.ranges.get(partition)) else 0
+        if committed is None:
+            first = None if partition.topic in self._replaced else metadata.starts.get(partition)
+            return max(low, first.offset if first else 0)
+        if committed < low:
+            self.skipped[partition] = self.skipped.get(partition, 0) + (lost := low - committed)
+            log.warning("topic %s partition %d: %d messages expired unread", *partition, lost)
+        return max(committed, low)
+
+    def check_topics(self) -> None:
+        """Raise if a topic was made again, since the positions mean nothing in the new one."""
+        for name, topic in self._watcher.metadata.topics.items():
+            known, self._topic_ids[name] = self._topic_ids.get(name, topic.id), topic.id
+            if known != topic.id:
+                self._replaced.add(name)
+                raise KafkaFaultError(f"topic {name} was deleted and made again")
+
+
 @dataclass
-class Job:
-    """What all shifts of a worker share."""
+class WorkerContext:
+    """What all sessions of a worker share."""
 
     client: Client
     properties: WorkerProperties
     group: str
     output: str
-    #: Each shift gets its own, since an abandoned one may still be using them.
-    make_decoders: Callable[[], Mapping[str, Decoder]]
+    #: Each session gets its own, since an abandoned one may still be using them.
+    make_decoders: Callable[[], Mapping[str, TopicDecoder]]
     writer: TallyWriter
-    watcher: Watcher
-    starts: Starts
+    watcher: MetadataWatcher
+    starts: StartOffsets
     ledger: Ledger
-    #: Tallies that were committed, and transactions that failed.
+    #: How many tallies were committed, and how many transactions failed.
     written: int = 0
     failed: int = 0
 
 
 @dataclass
 class _Uncommitted:
-    events: list[Events] = field(default_factory=list)
-    samples: list[Samples] = field(default_factory=list)
-    receipts: list[Receipt] = field(default_factory=list)
+    batches: list[Batch] = field(default_factory=list)
     work: int = 0
     slices: set[int] = field(default_factory=set)
 
 
-class Shift:
-    def __init__(self, job: Job, stop: threading.Event, trouble: Trouble | None) -> None:
+class GroupSession:
+    """Reads, counts and commits on a thread that starts at once, until it stops or fails."""
+
+    def __init__(
+        self, context: WorkerContext, stop: threading.Event, trouble: Trouble | None
+    ) -> None:
         #: What has ended it, if anything.
         self.failure: Exception | None = None
-        #: Why some topics or all aren't counted. It is the last shift's until the first commit.
+        #: Why some topics or all aren't counted. It is the last session's until the first commit.
         self.trouble = trouble
-        #: On the monotonic clock: its start, and the last time that it was seen to run.
+        #: When it started, and when it was last seen to run, on the monotonic clock.
         self.begun = self.pulse = time.monotonic()
-        self._job, self._stop, self._abandoned = job, stop, False
+        self._context, self._stop, self._abandoned = context, stop, False
         self._member: Member | None = None
         self._uncommitted = _Uncommitted()
         #: By partition, the offset up to which all is counted; and the last offsets committed.
@@ -89,12 +124,12 @@ class Shift:
         self._committed: dict[Partition, int] = {}
         self._paces: defaultdict[Partition, Pace] = defaultdict(Pace)
         self._written_at = self.begun
-        self._topics = readable_topics(job.watcher.survey)
-        self._thread = threading.Thread(target=self._run, name="shift", daemon=True)
+        self._topics = context.watcher.metadata.readable_topics
+        self._thread = threading.Thread(target=self._run, name="session", daemon=True)
         self._thread.start()
 
     def positions(self) -> dict[Partition, int] | None:
-        """How far its partitions are counted. None while it isn't in the group."""
+        """Tell how far its partitions are counted, or give None while it isn't in the group."""
         if not (self._member and self._member.joined):
             return None
         return {partition: self._counted[partition] for partition in list(self._member.positions)}
@@ -114,16 +149,18 @@ class Shift:
                 self.failure = error
 
     def _connect(self, clients: ExitStack) -> Member:
-        job = self._job
-        decoding = DecodingReader(job.make_decoders(), time, limit=1)
+        context = self._context
+        decoding = DecodingReader(context.make_decoders(), time, limit=1)
         self._decoding = clients.enter_context(closing(decoding))
-        ensure_writable(job.client, job.properties.admin, job.output, partitions=1)
-        self._beat()
-        transactions = Transactions(job.properties.producer, job.output, job.group, self._waiting)
+        ensure_writable(context.client, context.properties.admin, context.output, partitions=1)
+        self._heartbeat()
+        transactions = Transactions(
+            context.properties.producer, context.output, context.group, self._waiting
+        )
         self._transactions = clients.enter_context(closing(transactions))
-        self._beat()
+        self._heartbeat()
         self._member = Member(
-            job.properties.consumer, self._topics, self._start, self._hand_over, self._waiting
+            context.properties.consumer, self._topics, self._start, self._hand_over, self._waiting
         )
         return clients.enter_context(closing(self._member))
 
@@ -135,9 +172,9 @@ class Shift:
                 self._read(member)
             aborts = 0 if self._commit(member) else aborts + 1
             if aborts >= _MAX_ABORTS:
-                raise KafkaFaultError(f"can't write to topic {self._job.output}")
-            survey = self._job.watcher.survey
-            if not survey.problem and readable_topics(survey) != self._topics:
+                raise KafkaFaultError(f"can't write to topic {self._context.output}")
+            metadata = self._context.watcher.metadata
+            if not metadata.problem and metadata.readable_topics != self._topics:
                 raise KafkaFaultError("other topics can be read now")
 
     def _is_full(self) -> bool:
@@ -148,24 +185,22 @@ class Shift:
         decoding = self._decoding
         if member.poll():  # a rebalance commits all that was read
             decoding.close()
-        self._beat()
+        self._heartbeat()
         if not member.positions:
             self._stop.wait(POLL_SECONDS)
             return
         if not decoding.reader:
             positions = {partition: Position(at) for partition, at in member.positions.items()}
-            decoding.open(self._job.client.reader(positions))
+            decoding.open(self._context.client.reader(positions))
         held, messages, slices = self._uncommitted, 0, 0
-        for delivery, partitions, *_ in decoding.poll():
-            for number, rows in groups(partitions):
-                self._paces[Partition(delivery.topic, number)].turns(delivery.times[rows])
-            own = self._job.writer.slices(delivery.events)
-            held.events += delivery.events
-            held.samples += [samples for _, samples in delivery.samples]
-            held.receipts.append(delivery.receipt)
-            held.work += max(delivery.messages, delivery.work)
-            held.slices.update(own)
-            messages, slices = messages + delivery.messages, slices + len(own)
+        for poll in decoding.poll():
+            for number, rows in groups(poll.partitions):
+                self._paces[Partition(poll.topic, number)].turns(poll.times[rows])
+            of_poll = self._context.writer.slices(poll.events)
+            held.batches.append(poll.batch())
+            held.work += max(poll.messages, poll.work)
+            held.slices.update(of_poll)
+            messages, slices = messages + poll.messages, slices + len(of_poll)
         member.positions |= {partition: at.offset for partition, at in decoding.positions().items()}
         if decoding.reader and decoding.reader.stranded():
             raise KafkaFaultError("a partition no longer holds the offset to read")
@@ -173,51 +208,50 @@ class Shift:
             decoding.limit = max(1, min(decoding.limit, _COMMIT_SLICES * messages // slices))
 
     def _commit(self, member: Member) -> bool:
-        """After an abort, what was read is kept for the next try: its partitions are still ours."""
-        job = self._job
-        self._beat()
-        job.starts.check_topics()
+        """Commit what was read, and tell if that worked. If not, it is kept for the next try."""
+        context = self._context
+        self._heartbeat()
+        context.starts.check_topics()
         positions = dict(member.positions)
         is_silent = self.pulse + _COMMIT_SECONDS > self._written_at + HEARTBEAT_SECONDS
         is_due = positions != self._committed or is_silent
-        if positions and is_due and not self._write(member, positions):
+        batch = Batch.joined(self._uncommitted.batches)
+        if positions and is_due and not self._write(member, positions, batch):
             return False
-        for receipt in self._uncommitted.receipts:
-            job.ledger.note(receipt)
+        for receipt in batch.receipts:
+            context.ledger.note(receipt)
         self._uncommitted, self._committed = _Uncommitted(), positions
         self._counted |= positions
         if member.joined:
             self.trouble = self._decoding.trouble()
         return True
 
-    def _write(self, member: Member, positions: Mapping[Partition, int]) -> bool:
-        job, held, tallies = self._job, self._uncommitted, []
-        for tally in job.writer.tallies(
-            held.events, held.receipts, self._stands(positions), held.samples
-        ):
+    def _write(self, member: Member, positions: Mapping[Partition, int], batch: Batch) -> bool:
+        context, tallies, stands = self._context, [], self._stands(positions)
+        for tally in context.writer.tallies(batch.events, batch.receipts, stands, batch.samples):
             tallies.append(tally)
-            self._beat()
+            self._heartbeat()
         try:
             self._transactions.commit(tallies, positions, member.metadata())
         except KafkaFaultError as error:
-            job.failed += 1
+            context.failed += 1
             if not isinstance(error, AbortedError):
                 raise
             log.warning("a transaction was aborted, and is tried again: %s", error)
             if error.too_large:
-                job.writer.max_bytes = max(map(len, tallies)) // 4
+                context.writer.max_bytes = max(map(len, tallies)) // 4
             return False
-        job.written += len(tallies)
+        context.written += len(tallies)
         self._written_at = time.monotonic()
         return True
 
     def _stands(self, positions: Mapping[Partition, int]) -> dict[str, list[PartitionStand]]:
-        """With the ends of all partitions, the reader knows whom to wait for."""
-        extents = self._job.watcher.survey.extents
+        """Describe all partitions, even other workers', so the service knows what to wait for."""
+        ranges = self._context.watcher.metadata.ranges
         stands: dict[str, list[PartitionStand]] = {}
         held_topics = self._decoding.held_topics(RETRY_SECONDS)
-        for partition in sorted({*extents, *positions}):
-            low, high = extents.get(partition, (0, 0))
+        for partition in sorted({*ranges, *positions}):
+            low, high = ranges.get(partition, (0, 0))
             if partition in positions:
                 offset, reached = positions[partition], self._paces[partition].reached
                 stand = PartitionStand(
@@ -233,7 +267,7 @@ class Shift:
 
     def _start(self, partition: Partition, committed: int | None) -> int:
         self._paces.pop(partition, None)
-        self._counted[partition] = self._job.starts.offset(partition, committed)
+        self._counted[partition] = self._context.starts.offset(partition, committed)
         return self._counted[partition]
 
     def _hand_over(self) -> None:
@@ -244,9 +278,9 @@ class Shift:
     def _waiting(self) -> None:
         if self._stop.is_set():
             raise KafkaFaultError("stopping")
-        self._beat()
+        self._heartbeat()
 
-    def _beat(self) -> None:
+    def _heartbeat(self) -> None:
         if self._abandoned:
             raise KafkaFaultError("abandoned")
         self.pulse = time.monotonic()

@@ -1,6 +1,6 @@
 """The stores of a service's joins.
 
-What one has just stored is kept for some seconds, whatever the event clock says. That lets a
+What one has just stored is kept for some seconds, whatever the watermark is. That lets a
 producer write old events to one topic, and then to the other.
 """
 
@@ -29,31 +29,36 @@ STORE_FAILED = (
 )
 
 
-class Stores:
+class JoinStores:
+    """Opens a store for each join, in the database of the saved state or else a temporary one."""
+
     def __init__(
         self, state: Store | None, engine: Engine, progress: Progress, clock: Clock
     ) -> None:
         self._state, self._engine, self._progress, self._clock = state, engine, progress, clock
-        #: By name, all that this process has opened.
+        #: All the stores that this process has opened, by name.
         self.opened: dict[str, SqliteEntryStore] = {}
-        #: By store: past moments, and where it ended then. The first is at least the grace ago.
+        #: Where each store ended at past moments. The first is at least `GRACE_SECONDS` ago.
         self._ends: dict[str, deque[tuple[float, int]]] = {}
         if state:
             state.on_reconnect = self._reconnect
 
     def start(self, config: Config, specs: Mapping[str, JoinSpec]) -> None:
-        """A service's batches have no limit, and where they are cut is chance in any case."""
+        """Start the engine's joins on their stores."""
         names = self._names(config)
-        specs = {key: replace(own, saves_memory=True) for key, own in specs.items()}
-        self._engine.start_joins({key: (own, self._open(names[key])) for key, own in specs.items()})
+        # A join may work in parts to save memory: where batches are cut is chance in any case.
+        specs = {key: replace(spec, saves_memory=True) for key, spec in specs.items()}
+        self._engine.start_joins(
+            {key: (spec, self._open(names[key])) for key, spec in specs.items()}
+        )
 
     def flush(self) -> None:
         for store in self.opened.values():
             store.flush()
 
     def settled_ends(self) -> dict[str, float]:
-        """By join: what was stored before this position has had its grace."""
-        return {name: self._settled_end(own) for name, own in self._engine.joins.joiners.items()}
+        """Give for each join the position before which entries are old enough to expire."""
+        return {name: self._settled_end(join) for name, join in self._engine.joins.joiners.items()}
 
     def take_entries(self, copies: Iterable[SqliteEntryStore]) -> None:
         """Replace each store's entries with those of its namesake. `start` must follow."""
@@ -68,10 +73,12 @@ class Stores:
             store.database = database
 
     def _names(self, config: Config) -> dict[str, str]:
-        """A join keeps its store for as long as it keeps one of its topics of labels."""
+        """Name each join's store. It keeps the name while it keeps one of its topics of labels."""
         known, names = self._progress.joins, dict[str, str]()
         labels = {
-            topic: own.join for topic, own in config.inputs.items() if own.has_labels and own.join
+            topic: source.join
+            for topic, source in config.inputs.items()
+            if source.has_labels and source.join
         }
         for topic, join in labels.items():
             if topic in known and known[topic] not in names.values():
@@ -96,10 +103,9 @@ class Stores:
         return self.opened[name]
 
     def _settled_end(self, joiner: Joiner) -> float:
-        """A full store grants no grace."""
         now, seconds = self._clock.monotonic(), min(GRACE_SECONDS, joiner.spec.horizon)
         ends = self._ends.setdefault(joiner.store.name, deque([(-math.inf, 0)]))
         ends.append((now, joiner.store.end))
         while ends[1][0] <= now - seconds:
             ends.popleft()
-        return math.inf if joiner.fullness > 1 else ends[0][1]
+        return math.inf if joiner.fullness > 1 else ends[0][1]  # a full store can't wait

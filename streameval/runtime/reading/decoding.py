@@ -1,0 +1,360 @@
+"""Polling Kafka topics, and decoding each poll's records into valid events or workers' tallies."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from streameval.arrays import Bools, Floats, Ints, distinct
+from streameval.decode.messages.examples import ExampleReader
+from streameval.decode.messages.extractor import Extractor
+from streameval.decode.messages.lookups import PendingError
+from streameval.decode.receipt import Receipt, Reject
+from streameval.decode.scrutiny import Scrutiny
+from streameval.engine.engine import Engine
+from streameval.engine.spec import MODEL_LIMIT
+from streameval.errors import NotYetError, Reason, RejectError
+from streameval.events.events import Events, Kind, counted
+from streameval.events.findings import Findings
+from streameval.events.intake import Channel
+from streameval.events.models import challenger_of
+from streameval.events.raw import Fault, Field
+from streameval.events.samples import Example, Samples, sampled_rows
+from streameval.kafka.protocol import POLL_BYTES, KafkaFaultError, Partition, Position, Reader
+from streameval.kafka.records import Records
+from streameval.runtime.clock import Clock
+from streameval.runtime.pipeline import Batch
+from streameval.runtime.reading.troubles import Trouble
+from streameval.tally.decoder import CheckedTally, read_tally
+
+log = logging.getLogger(__name__)
+POLL_SECONDS, RETRY_SECONDS = 0.05, 2.0
+#: A Kafka error closes the client that all topics share, so one that recurs is retried less often.
+_FAULT_SECONDS = 20.0
+_POLL_MESSAGES = 4000
+_EXAMPLES_PER_REASON = 20
+_EVENTS_BEFORE_A_WARNING = 1000
+_SPECIMENS = 10
+#: A sample keeps its message alive, or reads it again. In polls as large as this, many are slow.
+_BUSY_MESSAGES, _BUSY_BYTES = 3000, 1 << 20
+#: Adding one time slice of a tally takes about as long as counting this many events.
+_EVENTS_PER_SLICE = 200
+#: So many scores take the memory and the time of one event.
+_SCORES_PER_EVENT = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Poll:
+    """The decoded content of one poll of one topic.
+
+    Each thing in it comes with its origin, which is the index of its message in the poll.
+    """
+
+    topic: str
+    messages: int
+    #: These four have an entry for each origin. The event time is NaN if a message has no event.
+    partitions: Ints
+    offsets: Ints
+    timestamps: Ints
+    times: Floats
+    events: Sequence[Events] = ()
+    #: The origins of each item of `events`.
+    origins: Sequence[Ints] = ()
+    tallies: Sequence[tuple[int, CheckedTally]] = ()
+    ignored: Sequence[int] = ()
+    rejected: Sequence[tuple[int, Reason]] = ()
+    examples: Sequence[tuple[int, Reject]] = ()
+    samples: Sequence[tuple[Ints, Samples]] = ()
+    findings: Findings | None = None
+    #: The first events of a topic as they were written, from which advice is worked out.
+    specimens: Sequence[Mapping[str, Any]] = ()
+
+    @classmethod
+    def of(cls, records: Records, times: Floats, **content: Any) -> "Poll":
+        places = records.partitions, records.offsets(), records.timestamps
+        return cls(records.topic, len(times), *places, times, **content)
+
+    @property
+    def receipt(self) -> Receipt:
+        rejected = Counter(reason for _, reason in self.rejected)
+        examples = [reject for _, reject in self.examples]
+        sizes = self.messages, len(self.ignored), rejected
+        return Receipt(self.topic, *sizes, examples, counted(self.events), self.findings)
+
+    def batch(self) -> Batch:
+        """Give the events in the order in which they were read."""
+        return Batch(list(self.events), [samples for _, samples in self.samples], [self.receipt])
+
+    @cached_property
+    def work(self) -> int:
+        """The cost of counting this poll, in events."""
+        slices = sum(len(slices) for _, tally in self.tallies for slices in tally.slices)
+        vectors = (events.extras.vector for events in self.events)
+        scores = sum(len(vector.scores) for vector in vectors if vector is not None)
+        return sum(map(len, self.events)) + _EVENTS_PER_SLICE * slices + scores // _SCORES_PER_EVENT
+
+    def part(self, wanted: Bools) -> "Poll":
+        """Keep only the content of some messages. Origins keep their meaning."""
+        kept = [wanted.take(origins).nonzero()[0] for origins in self.origins]
+        return replace(
+            self,
+            messages=int(wanted.sum()),
+            events=[events.take(rows) for events, rows in zip(self.events, kept, strict=True)],
+            origins=[origins[rows] for origins, rows in zip(self.origins, kept, strict=True)],
+            tallies=[each for each in self.tallies if wanted[each[0]]],
+            ignored=[origin for origin in self.ignored if wanted[origin]],
+            rejected=[each for each in self.rejected if wanted[each[0]]],
+            examples=[each for each in self.examples if wanted[each[0]]],
+            samples=[
+                (origins[rows], samples.take(rows))
+                for origins, samples in self.samples
+                if len(rows := wanted.take(origins).nonzero()[0])
+            ],
+        )
+
+
+class TopicDecoder(Protocol):
+    """Turns the records of one topic into a `Poll`."""
+
+    def decode(self, records: Records, now: float) -> Poll:
+        """After a `NotYetError` nothing has changed: call again with these records."""
+
+
+class EventDecoder:
+    """Decodes and validates a topic's events, and keeps examples of its rejects and mistakes."""
+
+    def __init__(
+        self,
+        extractor: Extractor,
+        engine: Engine,
+        channel: Channel,
+        scrutiny: Scrutiny,
+        examples: ExampleReader | None,
+    ) -> None:
+        #: How many events --where has left out. It is None once an event has passed.
+        self._only_ignored: int | None = 0
+        self._models: frozenset[str] = frozenset()
+        self._scrutiny, self._examples = scrutiny, examples
+        self._extractor, self._engine, self._channel = extractor, engine, channel
+
+    def decode(self, records: Records, now: float) -> Poll:
+        if self._examples and records.messages:
+            self._examples.meet_keys(records)
+        raw = self._extractor.extract(records)
+        message_of_row = raw.origins
+        raw.default_times = lambda: records.times()[message_of_row]
+        if self._scrutiny.wants_specimens:
+            raw.specimens = self._extractor.specimens(records, raw.origins[:_SPECIMENS].tolist())
+        self._scrutiny.note(raw)
+        events, origins, faults, ignored = self._engine.check(raw, self._channel, now)
+        self._watch_filter(records.topic, len(raw), len(ignored.origins))
+        times = np.full(len(records.messages), np.nan)
+        times[ignored.origins] = ignored.times  # the watermark follows these too
+        for of_kind, messages in zip(events, origins, strict=True):
+            times[messages] = of_kind.time
+        findings = self._scrutiny.findings(self._extractor.caveats())
+        return Poll.of(
+            records,
+            times,
+            events=events,
+            origins=origins,
+            ignored=[*raw.ignored, *ignored.origins.tolist()],
+            rejected=[(origin, fault.reason) for origin, fault in faults],
+            examples=self._explain(records, faults),
+            samples=list(self._samples(records, events, origins)),
+            findings=findings._replace(models=self._models_so_far(events)),
+            specimens=raw.specimens,
+        )
+
+    def format_of(self, records: Records) -> str | None:
+        """Name the format of the first message."""
+        return self._extractor.format_of(records, 0)
+
+    def _models_so_far(self, batches: Sequence[Events]) -> frozenset[str] | None:
+        if all(events.kind is Kind.LABELS for events in batches):
+            return None
+        for events in batches:
+            if events.kind is not Kind.LABELS and not self._models.issuperset(events.models):
+                names = [events.models[code] for code in distinct(events.model).tolist()]
+                if events.route.challenger is not None:
+                    names += [challenger_of(name, events.route) for name in names]
+                earlier = self._models if len(self._models) < MODEL_LIMIT else frozenset()
+                self._models = earlier.union(names)
+        return self._models
+
+    def _watch_filter(self, topic: str, events: int, ignored: int) -> None:
+        if self._only_ignored is None or ignored < events:
+            self._only_ignored = None
+        elif (total := self._only_ignored + ignored) < _EVENTS_BEFORE_A_WARNING:
+            self._only_ignored = total
+        else:
+            self._only_ignored = None
+            log.warning(
+                "topic %s: --where has left out all %d events so far; check it", topic, total
+            )
+
+    def _samples(
+        self, records: Records, batches: Sequence[Events], origins: Sequence[Ints]
+    ) -> Iterator[tuple[Ints, Samples]]:
+        is_busy = len(records.messages) >= _BUSY_MESSAGES or records.size >= _BUSY_BYTES
+        for events, messages in zip(batches, origins, strict=True):
+            if self._examples and len(rows := sampled_rows(events, sparing=is_busy)):
+                tellers = []
+                for index in messages[rows].tolist():
+                    partition, offset = records.place(index)
+                    place = Example(topic=records.topic, partition=partition, offset=offset)
+                    tellers.append(self._examples.teller(records, index, place))
+                yield messages[rows], Samples(events.take(rows), tellers)
+
+    def _explain(
+        self, records: Records, faults: Sequence[tuple[int, Fault]]
+    ) -> list[tuple[int, Reject]]:
+        examples = []
+        shown: Counter[Reason] = Counter()
+        for index, fault in sorted(set(faults), reverse=True):
+            if shown[fault.reason] < _EXAMPLES_PER_REASON:
+                shown[fault.reason] += 1
+                detail = f"the {fault.subject} {fault.detail}"
+                if fault.misplaced and isinstance(fault.subject, Field):
+                    detail += ": " + self._extractor.advice(records, index, fault.subject)
+                reject = Reject(records.topic, *records.place(index), fault.reason, detail)
+                examples.append((index, reject))
+        return examples[::-1]
+
+
+class TallyDecoder:
+    """Decodes workers' tallies. They are ordered by when they were written, not by event time."""
+
+    def decode(self, records: Records, now: float) -> Poll:
+        tallies, rejects, times = [], [], np.fmin(records.times(), now)
+        for index, value in enumerate(records.values):
+            try:
+                tallies.append((index, read_tally(value or b"", now, times.item(index))))
+            except RejectError as error:
+                detail = f"the message {error.detail}"
+                reject = Reject(records.topic, *records.place(index), error.reason, detail)
+                rejects.append((index, reject))
+        return Poll.of(
+            records,
+            times,
+            tallies=tallies,
+            rejected=[(index, reject.reason) for index, reject in rejects],
+            examples=rejects[-_EXAMPLES_PER_REASON:],
+        )
+
+
+class _Retry(NamedTuple):
+    cause: Exception
+    since: float
+    retry_at: float
+
+
+class DecodingReader:
+    """Polls and decodes several topics, of which any may have to wait while the others go on.
+
+    A topic that can't be decoded yet, as when its schema is being fetched, is paused. So at most
+    one poll of it waits in memory.
+    """
+
+    def __init__(self, decoders: Mapping[str, TopicDecoder], clock: Clock, limit: int = 16) -> None:
+        self.decoders, self._clock = decoders, clock
+        #: How many messages to ask for, and whether the last poll had to leave some behind.
+        self.limit, self.is_busy = limit, False
+        self.reader: Reader | None = None
+        self._undecoded: list[Records] = []
+        self._waits: dict[str, _Retry] = {}
+        #: By topic, since when every poll of it has had to wait.
+        self._slow_since: dict[str, float] = {}
+        self._faulted_at: dict[str, float] = {}
+
+    def open(self, reader: Reader) -> None:
+        self.close()
+        self.reader, self._positions, self._paused = reader, reader.positions(), set[Partition]()
+
+    def close(self) -> None:
+        if self.reader:
+            self.reader.close()
+        self.reader, self._undecoded = None, []
+
+    def postpone(self, topic: str, cause: Exception) -> None:
+        """Leave a topic alone for a moment. A failure stays its cause while it is tried again."""
+        now, seconds = self._clock.monotonic(), RETRY_SECONDS
+        before = self._waits.get(topic, _Retry(cause, now, now))
+        if isinstance(cause, PendingError):
+            cause, seconds = before.cause, 0.001
+        elif isinstance(cause, KafkaFaultError):
+            is_repeat = now < self._faulted_at.get(topic, -math.inf) + 2 * _FAULT_SECONDS
+            seconds, self._faulted_at[topic] = _FAULT_SECONDS if is_repeat else seconds, now
+        self._waits[topic] = _Retry(cause, before.since, now + seconds)
+        self._slow_since.setdefault(topic, now)
+
+    def held_topics(self, patience: float) -> set[str]:
+        """Return the topics that wait, and have done little else for so many seconds."""
+        long_ago = self._clock.monotonic() - patience
+        return {topic for topic in self._waits if self._slow_since[topic] < long_ago}
+
+    def trouble(self) -> Trouble | None:
+        """Name the topics that wait, and the first one's cause. A quick look-up is no trouble."""
+        long_ago = self._clock.monotonic() - RETRY_SECONDS
+        causes = {
+            topic: wait.cause
+            for topic, wait in self._waits.items()
+            if wait.since < long_ago or not isinstance(wait.cause, PendingError)
+        }
+        if not causes:
+            return None
+        cause = causes[min(causes)]
+        text = f"topic {', '.join(sorted(causes))} waits, and nothing is rejected: {cause}"
+        return Trouble(text, outside=True, topics=causes.keys(), cause=cause)
+
+    def poll(self, paused: Collection[Partition] = ()) -> list[Poll]:
+        assert self.reader
+        now, undecoded = self._clock.monotonic(), {records.topic for records in self._undecoded}
+        for topic in self._waits.keys() - undecoded:
+            if self._waits[topic].retry_at + RETRY_SECONDS < now:
+                del self._waits[topic]
+        resting = {topic for topic, wait in self._waits.items() if now < wait.retry_at}
+        paused = {*paused, *(p for p in self._positions if p.topic in undecoded | resting)}
+        if paused != self._paused:
+            self.reader.pause(paused)
+        self._paused = paused
+        polled = self.reader.poll(self.limit, POLL_SECONDS)
+        self.is_busy = sum(len(records.messages) for records in polled) >= self.limit
+        if polled:
+            fitting = POLL_BYTES // (1 + max(each.size // len(each.values) for each in polled))
+            self.limit = max(1, min(fitting, 4 * self.limit, _POLL_MESSAGES))
+        waiting, self._undecoded, polls = [*self._undecoded, *polled], [], []
+        for records in waiting:
+            if records.topic not in resting and (poll := self._decode(records)):
+                polls.append(poll)
+            else:
+                resting.add(records.topic)
+                self._undecoded.append(records)
+        for topic in {poll.topic for poll in polls} - undecoded - resting:
+            self._slow_since.pop(topic, None)
+        return polls
+
+    def positions(self) -> dict[Partition, Position]:
+        """Return the positions just past all that has been decoded."""
+        assert self.reader
+        before, self._positions = self._positions, self.reader.positions()
+        for records in reversed(self._undecoded):
+            for number, row in zip(*np.unique(records.partitions, return_index=True), strict=True):
+                partition, offset = Partition(records.topic, int(number)), records.place(row)[1]
+                is_unmoved = offset == before[partition].offset
+                self._positions[partition] = before[partition] if is_unmoved else Position(offset)
+        return self._positions
+
+    def _decode(self, records: Records) -> Poll | None:
+        try:
+            poll = self.decoders[records.topic].decode(records, self._clock.time())
+        except NotYetError as error:
+            self.postpone(records.topic, error.with_traceback(None))
+            return None
+        self._waits.pop(records.topic, None)
+        return poll

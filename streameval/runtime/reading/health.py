@@ -1,0 +1,269 @@
+"""The health of a service or a worker, as `/readyz`, `/healthz` and its own gauges show it.
+
+Ready means caught up. Alive means that it makes progress, or waits for something that it can name.
+"""
+
+import logging
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from streameval.errors import NotYetError
+from streameval.export.status import Pipeline as PipelineHealth
+from streameval.kafka.deadline import threads_left_behind
+from streameval.kafka.protocol import Client, KafkaFaultError, MissingRightError, Partition
+from streameval.runtime.clock import Clock
+from streameval.runtime.reading.ledger import Ledger
+from streameval.runtime.reading.metadata import ClusterMetadata
+from streameval.runtime.reading.troubles import Trouble, TroubleLog
+from streameval.tally.workers import Workers
+
+log = logging.getLogger(__name__)
+#: Metadata older than this means that the cluster has stopped answering.
+STALE_SECONDS = 15.0
+#: Being this far behind still counts as having seen everything up to now.
+_GRACE_SECONDS = 3.0
+#: Being further behind than this is not being ready.
+BEHIND_SECONDS = 30.0
+MAX_LEFT_BEHIND = 32
+#: A longer gap between updates means that the process did not run, and so could not move.
+_LONGEST_TICK = 2.0
+_MAX_MARKS = 64
+#: A partition is catching up if it moved within this many seconds, and is behind by more.
+_BUSY_SECONDS = 5.0
+
+
+@dataclass
+class _PartitionLag:
+    position: int
+    #: All that was written before this time is counted.
+    complete_until: float = -math.inf
+    #: Past times, and where the partition ended then. The position has reached none of them.
+    marks: list[tuple[float, int]] = field(default_factory=list)
+    moved_at: float = -math.inf
+    #: For how long messages have waited without a move.
+    stalled: float = 0
+
+    def follow(self, position: int, end: int, now: float) -> None:
+        if position != self.position:
+            self.position, self.moved_at, self.stalled = position, now, 0
+        if position >= end:
+            self.complete_until, self.marks, self.stalled = now, [], 0
+            return
+        while self.marks and position >= self.marks[0][1]:
+            self.complete_until = self.marks.pop(0)[0]
+        if len(self.marks) >= _MAX_MARKS:
+            del self.marks[1::2]
+        self.marks.append((now, end))
+
+    def is_catching_up(self, now: float) -> bool:
+        return self.complete_until < now - _BUSY_SECONDS < self.moved_at
+
+
+class LagTracker:
+    """Tells how far in time counting is behind the partitions' ends, and if it moves at all."""
+
+    def __init__(self) -> None:
+        self._tracks: dict[Partition, _PartitionLag] = {}
+        #: This also has the partitions that a worker lost. One that returns unmoved has stalled.
+        self._known: dict[Partition, _PartitionLag] = {}
+
+    def note(
+        self,
+        positions: Mapping[Partition, int],
+        ends: Mapping[Partition, int],
+        held: Collection[Partition],
+        now: float,
+        elapsed: float,
+    ) -> None:
+        """`positions` has the partitions to count, of which those in `held` wait on purpose."""
+        self._tracks = {p: self._known.get(p) or _PartitionLag(at) for p, at in positions.items()}
+        self._known |= self._tracks
+        for partition in positions.keys() & ends.keys():
+            self._tracks[partition].follow(positions[partition], ends[partition], now)
+        # On a backlog a client may serve one partition for long, while the others wait their turn.
+        if any(track.is_catching_up(now) for track in self._tracks.values()):
+            return
+        for partition, track in self._tracks.items():
+            if partition not in ends or partition in held:
+                track.stalled = 0
+            elif track.marks:
+                track.stalled += elapsed
+
+    def complete_until(self, now: float) -> float:
+        """Give the time before which all is counted. It is -inf during the first backlog."""
+        return min((track.complete_until for track in self._tracks.values()), default=now)
+
+    def stalled(self, topic: str) -> float:
+        """Give the most seconds for which a partition has had messages, and has not moved."""
+        return max((lag.stalled for p, lag in self._tracks.items() if p.topic == topic), default=0)
+
+
+class Health:
+    """Judges whether the process is ready and alive, and says why not."""
+
+    def __init__(
+        self, brokers: str, topics: Sequence[str], stall_timeout: float, clock: Clock
+    ) -> None:
+        self._clock = clock
+        self.kafka_up = False
+        self.not_ready: str | None = "starting"
+        self.not_alive: str | None = None
+        self.is_behind = False
+        self.lags: dict[Partition, int] = {}
+        #: Up to this time, all that was written has been counted.
+        self.complete_until = 0.0
+        #: Seconds without progress, while Kafka answered and there was work.
+        self.stalled = 0.0
+        self._brokers, self._topics, self._stall_timeout = brokers, topics, stall_timeout
+        self._tracker, self._workers_tracker = LagTracker(), LagTracker()
+        self._workers_lag = 0
+        self._troubles = TroubleLog()
+        self._started = self._updated = self._clock.monotonic()
+        self._was_ready = False
+        #: Seconds for which a worker has been outside its group.
+        self._absent = 0.0
+        #: By topic, the seconds since its last trouble whose cause lay outside.
+        self._unexcused = dict.fromkeys(topics, 0.0)
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether a new client is worth a try."""
+        return self._unexcused_stall() >= self._stall_timeout
+
+    def update(
+        self,
+        metadata: ClusterMetadata,
+        positions: Mapping[Partition, int] | None,
+        read_trouble: Trouble | None,
+        held: Collection[Partition] = (),
+        workers: Workers | None = None,
+    ) -> None:
+        """`positions` tells how far each partition is counted; None outside a worker's group.
+
+        A service that adds up tallies is as far behind as its `workers`.
+        """
+        now, before, self._updated = self._clock.time(), self._updated, self._clock.monotonic()
+        elapsed = min(self._updated - before, _LONGEST_TICK)
+        troubles = self._find_troubles(metadata, read_trouble)
+        self.lags, self.is_behind = {}, False
+        if self.kafka_up:
+            self._follow(metadata, positions, held, now, elapsed)
+            self._unexcused = {name: time + elapsed for name, time in self._unexcused.items()}
+        if workers:
+            offsets = dict.fromkeys(workers.ends, 0) | workers.offsets
+            self._workers_tracker.note(offsets, workers.ends, (), now, elapsed)
+            self._workers_lag = sum(max(0, workers.ends[p] - at) for p, at in offsets.items())
+        for trouble in troubles:
+            if trouble.outside:
+                self._unexcused |= dict.fromkeys(trouble.topics or self._topics, 0)
+        self.not_alive = self._why_not_alive()
+        if troubles:
+            self.not_ready = " ".join(trouble.text for trouble in troubles)
+        elif not self.kafka_up:
+            self.not_ready = "connecting to Kafka"
+        elif positions is None:
+            self.not_ready = "joining the group"
+        else:
+            self._judge_backlog(now)
+
+    def report(
+        self,
+        client: Client,
+        ledger: Ledger,
+        partitions: Collection[Partition],
+        skipped: Mapping[Partition, int],
+    ) -> PipelineHealth:
+        """Give the health to publish. `partitions` are those that this process counts."""
+        return PipelineHealth(
+            client=client.name,
+            kafka_up=self.kafka_up,
+            not_ready=self.not_ready,
+            is_behind=self.is_behind,
+            not_alive=self.not_alive,
+            stalled=self.stalled,
+            consumed=dict(ledger.consumed),
+            ignored=dict(ledger.ignored),
+            rejected=dict(ledger.rejected),
+            lag={partition: self.lags.get(partition) for partition in partitions},
+            skipped={partition: skipped.get(partition, 0) for partition in (*partitions, *skipped)},
+        )
+
+    def _find_troubles(
+        self, metadata: ClusterMetadata, read_trouble: Trouble | None
+    ) -> list[Trouble]:
+        stale = self._updated - max(metadata.asked, self._started) > STALE_SECONDS
+        fault = metadata.problem or (KafkaFaultError("no answer") if stale else None)
+        self.kafka_up = not fault and metadata.asked >= self._started
+        troubles: dict[str, Trouble | None] = {"Kafka": None}
+        if fault:
+            advice = f"{fault.advice(self._brokers)}. Retrying."
+            troubles["Kafka"] = Trouble(advice, isinstance(fault, NotYetError))
+        if self.kafka_up:
+            troubles |= {f"topic {name}": _topic_trouble(name, metadata) for name in self._topics}
+            troubles["reading"] = read_trouble
+        for subject, trouble in troubles.items():
+            self._troubles.note(subject, trouble)
+        return [trouble for trouble in troubles.values() if trouble]
+
+    def _follow(
+        self,
+        metadata: ClusterMetadata,
+        positions: Mapping[Partition, int] | None,
+        held: Collection[Partition],
+        now: float,
+        elapsed: float,
+    ) -> None:
+        if positions is None:
+            self._absent += elapsed
+        else:
+            self._absent = 0
+            ends = {p: metadata.ranges[p].high for p in positions.keys() & metadata.ranges.keys()}
+            self.lags = {p: max(0, end - positions[p]) for p, end in ends.items()}
+            self._tracker.note(positions, ends, held, now, elapsed)
+        self.stalled = max([self._absent, *map(self._tracker.stalled, self._topics)])
+
+    def _unexcused_stall(self) -> float:
+        """Give the longest stall without an external cause. One topic's cause excuses no other."""
+        return max(
+            min(seconds, max(self._absent, self._tracker.stalled(topic)))
+            for topic, seconds in self._unexcused.items()
+        )
+
+    def _judge_backlog(self, now: float) -> None:
+        reached = min(self._tracker.complete_until(now), self._workers_tracker.complete_until(now))
+        behind = now - reached
+        self.complete_until = now if behind < _GRACE_SECONDS else max(self.complete_until, reached)
+        self.is_behind = behind > BEHIND_SECONDS
+        if self.is_behind:
+            self.not_ready = f"catching up: {sum(self.lags.values())} messages to go"
+            if self._workers_lag:
+                self.not_ready += f", and {self._workers_lag} for the workers"
+            if behind < math.inf:
+                self.not_ready += f", {behind:.0f} s behind"
+            return
+        self.not_ready = None
+        if not self._was_ready:
+            self._was_ready, self.complete_until = True, now
+            log.info("ready: all that the topics held at start-up is counted")
+
+    def _why_not_alive(self) -> str | None:
+        if self._unexcused_stall() >= 2 * self._stall_timeout:
+            return f"no progress for {self.stalled:.0f} s, even with a new Kafka client; restart it"
+        if (stuck := threads_left_behind()) > MAX_LEFT_BEHIND:
+            return f"{stuck} calls have never returned, and each keeps memory; restart it"
+        return None
+
+
+def _topic_trouble(name: str, metadata: ClusterMetadata) -> Trouble | None:
+    if name in metadata.faults:
+        text = f"{metadata.faults[name]}. Retrying."
+    elif name not in metadata.topics:
+        text = f"topic {name} does not exist; check its name, or create it. Waiting for it."
+    elif "Read" in metadata.topics[name].denied:
+        text = f"{MissingRightError('Read', f'topic {name}')}. Retrying."
+    elif not all(metadata.topics[name].partitions.values()):
+        text = f"topic {name} has a partition without a leader; check the brokers. Waiting."
+    else:
+        return None
+    return Trouble(text, outside=True, topics=[name])

@@ -1,0 +1,252 @@
+"""Cluster metadata: which topics exist, which offsets their partitions hold, and where to start."""
+
+import logging
+import math
+import threading
+from collections import Counter
+from collections.abc import Collection, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from streameval.config.config import Config
+from streameval.kafka.protocol import (
+    EARLIEST,
+    LATEST,
+    Client,
+    Cluster,
+    HangError,
+    KafkaFaultError,
+    Partition,
+    Position,
+    Topic,
+)
+from streameval.runtime.clock import Clock
+
+log = logging.getLogger(__name__)
+_REFRESH_SECONDS = 1.0
+
+
+class OffsetRange(NamedTuple):
+    """The first offset that a partition holds, and the one after its last committed record."""
+
+    low: int
+    high: int
+
+
+class StartOffset(NamedTuple):
+    """The offset at which reading begins in a partition that has no saved position."""
+
+    offset: int
+    #: From this time on, no record of the partition is missed.
+    complete_since: float
+
+
+class Rewind(NamedTuple):
+    """How far back a first start reads: to a time, and at least this many messages a partition."""
+
+    time: float
+    messages: int = 0
+
+
+@dataclass(frozen=True)
+class ClusterMetadata:
+    """What the cluster has said about some topics at one moment, or why it could not be asked."""
+
+    #: The time on the monotonic clock, just before the first request.
+    asked: float = -math.inf
+    problem: KafkaFaultError | None = None
+    topics: Mapping[str, Topic] = field(default_factory=dict)
+    #: Partitions without a leader are left out.
+    ranges: Mapping[Partition, OffsetRange] = field(default_factory=dict)
+    #: Where a first start begins, for the partitions that existed then.
+    starts: Mapping[Partition, StartOffset] = field(default_factory=dict)
+    cluster_id: str | None = None
+    #: The error for each topic that the cluster refuses to describe.
+    faults: Mapping[str, KafkaFaultError] = field(default_factory=dict)
+
+    @property
+    def has_answer(self) -> bool:
+        return self.asked > -math.inf and not self.problem
+
+    @property
+    def readable_topics(self) -> set[str]:
+        """The topics that exist, and that the ACLs let this user read."""
+        return {name for name, topic in self.topics.items() if "Read" not in topic.denied}
+
+
+def partitions_of(topics: Mapping[str, Topic]) -> list[Partition]:
+    return [Partition(name, n) for name, topic in topics.items() for n in topic.partitions]
+
+
+def find_ranges(cluster: Cluster, topics: Mapping[str, Topic]) -> dict[Partition, OffsetRange]:
+    led = [p for p in partitions_of(topics) if topics[p.topic].partitions[p.number]]
+    lows, highs = cluster.offsets(led, EARLIEST), cluster.offsets(led, LATEST)
+    return {
+        p: OffsetRange(lows[p].offset, highs[p].offset) for p in led if p in lows and p in highs
+    }
+
+
+def find_starts(
+    cluster: Cluster,
+    ranges: Mapping[Partition, OffsetRange],
+    partitions: Collection[Partition],
+    rewind: Rewind | None,
+    now: float,
+) -> dict[Partition, StartOffset]:
+    """Find where to start. Without a rewind, and where no record is new enough, it is the end."""
+    if rewind is None:
+        return {p: StartOffset(ranges[p].high, now) for p in partitions}
+    found = cluster.offsets(partitions, int(rewind.time * 1000))
+    starts = {}
+    for partition in partitions:
+        low, high = ranges[partition]
+        offset, milliseconds = found.get(partition, (high, -1))
+        # If the log's own start is reached, retention may have taken records that were wanted.
+        since = max(rewind.time, milliseconds / 1000) if 0 < offset == low else rewind.time
+        back = max(low, high - rewind.messages) if rewind.time else low
+        starts[partition] = StartOffset(min(offset, back), since)
+    return starts
+
+
+def first_rewind(config: Config, now: float) -> Rewind | None:
+    """Tell how far back --start goes in partitions that have no saved position."""
+    windows = config.windows()
+    if config.service.start == "latest":
+        return None
+    if config.service.start == "earliest" or not windows:  # the longest window is then `all`
+        return Rewind(0)
+    # In a join, a label at the window's start may be for a prediction from one horizon before.
+    return Rewind(
+        max(0.0, now - max(window.seconds for window in windows) - config.horizon),
+        max(window.events for window in windows),
+    )
+
+
+class Offsets:
+    """How far each partition has been counted, and how that compares with the cluster's offsets."""
+
+    def __init__(self) -> None:
+        self.positions: dict[Partition, Position] = {}
+        #: The ids of the topics that the positions belong to.
+        self.topic_ids: dict[str, str | None] = {}
+        #: How many messages were deleted before they were read.
+        self.skipped: Counter[Partition] = Counter()
+
+    def lags(self, ranges: Mapping[Partition, OffsetRange]) -> dict[Partition, int]:
+        """Give the lag where the end is known now. An old figure would look like health."""
+        return {
+            partition: max(0, span.high - self.positions[partition].offset)
+            for partition, span in ranges.items()
+            if partition in self.positions
+        }
+
+    def replaced(self, metadata: ClusterMetadata) -> list[str]:
+        """List the topics that were deleted and made again under the same name."""
+        return [
+            name
+            for name, topic in metadata.topics.items()
+            if topic.id and self.topic_ids.get(name) not in (None, topic.id)
+        ]
+
+    def rescue(self, partition: Partition, fork: int | None, span: OffsetRange) -> None:
+        """Move a position that is out of range to the nearest one that the log holds."""
+        offset = self.positions[partition].offset
+        where = f"topic {partition.topic} partition {partition.number}"
+        if offset < span.low:
+            resume = span.low
+            self.skipped[partition] += resume - offset
+            log.warning(
+                "%s: %d messages expired before they were read; going on at offset %d",
+                *(where, resume - offset, resume),
+            )
+        elif fork is not None or offset > span.high:
+            # Without ids, a log that has shrunk is most likely a new topic of the same name.
+            end = span.high if self.topic_ids.get(partition.topic) else span.low
+            resume = end if fork is None else min(offset, max(span.low, fork))
+            log.warning(
+                "%s: the broker lost messages that were counted, up to offset %d; going on at %d",
+                *(where, offset, resume),
+            )
+        else:
+            resume = offset
+        self.positions[partition] = Position(resume)
+
+
+class MetadataWatcher:
+    """Fetches metadata every second on a thread, so that reading never waits for an answer."""
+
+    def __init__(
+        self, client: Client, topics: Collection[str], rewind: Rewind | None, clock: Clock
+    ) -> None:
+        #: It is replaced whole, so any thread may read it.
+        self.metadata = ClusterMetadata()
+        self._client = client
+        self._topics = topics
+        self._rewind = rewind
+        self._clock = clock
+        #: The partitions that each topic had when the cluster first told of it.
+        self._first_partitions: list[Partition] = []
+        self._untold = set(topics)
+        self._starts: dict[Partition, StartOffset] = {}
+        self._wanted = threading.Event()
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="watcher", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def hurry(self) -> None:
+        """Ask for a fetch that begins after this call."""
+        self._wanted.set()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._wanted.set()
+        if self._thread.is_alive():
+            self._thread.join(0.5)
+
+    def _run(self) -> None:
+        while not self._stopping.is_set():
+            last = None
+            try:
+                # A new connection after each failure: it has no back-off and no stale addresses.
+                with closing(self._client.cluster()) as cluster:
+                    while not self._stopping.is_set():
+                        self._wanted.clear()
+                        last = self.look(cluster, last)
+                        self._wanted.wait(_REFRESH_SECONDS)
+            except Exception as error:
+                self._note(error, first=last is not None)
+
+    def _note(self, error: Exception, first: bool) -> None:
+        fault = error if isinstance(error, KafkaFaultError) else KafkaFaultError(repr(error))
+        log.debug("a survey failed: %s", error, exc_info=fault is not error)
+        # One fetch fails whenever a leader changes, as in each restart of a broker.
+        if not first or isinstance(fault, HangError):
+            self.metadata = ClusterMetadata(self._clock.monotonic(), fault)
+        self._stopping.wait(_REFRESH_SECONDS / 2 if first else _REFRESH_SECONDS)
+
+    def look(self, cluster: Cluster, last: ClusterMetadata | None = None) -> ClusterMetadata:
+        """Fetch and publish metadata. `last` is what the same connection gave before."""
+        asked, now = self._clock.monotonic(), self._clock.time()
+        faults: dict[str, KafkaFaultError] = {}
+        while True:
+            try:
+                topics = cluster.describe([name for name in self._topics if name not in faults])
+                break
+            except KafkaFaultError as fault:
+                if not fault.topic or len(faults) + 1 == len(self._topics):
+                    raise
+                faults[fault.topic] = fault
+        # Another cluster has other topic ids, so its own id needn't be asked for each time.
+        cluster_id = last.cluster_id if last and last.topics == topics else cluster.id()
+        ranges = find_ranges(cluster, topics)
+        self._first_partitions += (p for p in partitions_of(topics) if p.topic in self._untold)
+        self._untold &= faults.keys()
+        if new := [p for p in self._first_partitions if p in ranges and p not in self._starts]:
+            self._starts = self._starts | find_starts(cluster, ranges, new, self._rewind, now)
+        self.metadata = ClusterMetadata(
+            asked, None, topics, ranges, self._starts, cluster_id, faults
+        )
+        return self.metadata

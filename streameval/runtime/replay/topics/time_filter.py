@@ -1,0 +1,177 @@
+"""Keeping only those events of a topic that a time range needs."""
+
+import math
+from collections.abc import MutableMapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.arrays import Bools, Floats, Ints, groups
+from streameval.config.inputs import Input, not_events
+from streameval.config.stretch import Stretch
+from streameval.decode.receipt import Reject
+from streameval.errors import UsageError
+from streameval.events.events import Events, Kind
+from streameval.events.times import NEVER, Interval
+from streameval.kafka.protocol import Partition
+from streameval.kafka.records import Records
+from streameval.runtime.reading.decoding import Poll, TallyDecoder, TopicDecoder
+
+#: A record is overdue if it was written over --max-delay after the range. So many in a row end
+#: the reading of a partition. A few may just have a wrong clock's time.
+OVERDUE_RECORDS = 1000
+
+
+class WantedTimes(NamedTuple):
+    """The event times to read of a topic. A join needs some events from around the time range."""
+
+    time_range: Interval
+    predictions: Interval
+    labels: Interval
+    #: This covers all that is read.
+    whole: Interval
+    #: Pairs are missed unless the topic goes back this far.
+    needed_from: float
+
+    @classmethod
+    def of(cls, given: Stretch, source: Input) -> "WantedTimes":
+        since, until, horizon = given.since, given.until, source.horizon()
+        # With those before the range, a repeat is told from a first prediction.
+        predictions = Interval(since - horizon, until)
+        if source.reading.join_time == "prediction":
+            labels, needed_from = Interval(since - horizon, until + horizon), since
+        else:  # a label may have come a horizon before the first of those predictions
+            labels, needed_from = Interval(since - 2 * horizon, until), since - horizon
+        whole = labels if source.has_labels else predictions
+        return cls(Interval(since, until), predictions, labels, whole, needed_from)
+
+
+_ALWAYS = Interval(-math.inf, math.inf)
+ALL_TIMES = WantedTimes(_ALWAYS, _ALWAYS, _ALWAYS, _ALWAYS, needed_from=-math.inf)
+
+
+class TimeFilter:
+    """Wraps a topic's decoder, and drops what is outside the wanted times or past the end offsets.
+
+    The times of all messages stay in a poll, since they tell how far a partition has got.
+    """
+
+    def __init__(
+        self,
+        decoder: TopicDecoder,
+        wanted: WantedTimes,
+        max_delay: float,
+        ends: MutableMapping[Partition, int],
+        now: float,
+    ) -> None:
+        """A partition's entry in `ends` is lowered once its records are overdue by `max_delay`."""
+        #: By partition, the offset after the last message that was decoded.
+        self.decoded: dict[Partition, int] = {}
+        #: The times of all events that were read, and one of the messages that were rejected.
+        self.times = NEVER
+        self.reject: Reject | None = None
+        #: Whether any event is in the range itself, and the most that one was ahead of its record.
+        self.has_events = False
+        self.ahead = 0.0
+        self._decoder, self._wanted, self._ends, self._now = decoder, wanted, ends, now
+        self._overdue_from = wanted.whole.end + max_delay
+        #: How many overdue records each partition ends in, and whether its last event was late.
+        self._overdue: dict[Partition, int] = {}
+        self._was_late: dict[Partition, bool] = {}
+
+    def decode(self, records: Records, now: float) -> Poll:
+        """Decode as at the start of the reading, so that no event is after the windows' end."""
+        poll = self._decoder.decode(records, self._now)
+        if not self.decoded and poll.rejected:
+            _refuse_tallies(records, now)
+        self.reject = self.reject or next((reject for _, reject in poll.examples), None)
+        times, written = poll.times, records.times()
+        self.times = self.times.including(Interval(_least(times), -_least(-times)))
+        # One event of each poll is enough to show a producer's wrong clock or zone.
+        first = int(np.isnan(times).argmin())
+        self.ahead = float(np.fmax(self.ahead, times[first] - written[first]))
+        is_wanted, is_there = np.empty((2, len(times)), np.bool_)
+        for number, rows in groups(poll.partitions):
+            partition = Partition(poll.topic, number)
+            is_there[rows] = self._is_before_end(partition, poll.offsets[rows], written[rows])
+            is_wanted[rows] = self._wanted_messages(partition, times[rows], written[rows])
+        kept = self._kept(poll, is_there & is_wanted, is_there)
+        self.has_events = self.has_events or any(
+            _within(events.time, self._wanted.time_range).any()
+            for events in kept.events
+            if events.kind is not Kind.ABSTENTIONS
+        )
+        return kept
+
+    def _is_before_end(self, partition: Partition, offsets: Ints, written: Floats) -> Bools:
+        """Tell which messages come before the end, after lowering that if they are overdue."""
+        self.decoded[partition] = max(self.decoded.get(partition, 0), offsets.item(-1) + 1)
+        if self._overdue_from < math.inf:
+            places, before = np.arange(len(offsets)), -1 - self._overdue.get(partition, 0)
+            is_overdue = written >= self._overdue_from
+            in_a_row = places - np.maximum.accumulate(np.where(is_overdue, before, places))
+            self._overdue[partition] = int(in_a_row[-1])
+            if len(past := np.flatnonzero(in_a_row >= OVERDUE_RECORDS)):
+                self._ends[partition] = min(self._ends[partition], offsets.item(past[0]))
+        return offsets < self._ends[partition]
+
+    def _wanted_messages(self, partition: Partition, times: Floats, written: Floats) -> Bools:
+        """Tell which messages are wanted. One without an event goes by its record's time.
+
+        Where wanted events were written after the end, it goes with the event before it.
+        """
+        whole, is_timeless = self._wanted.whole, np.isnan(times)
+        is_wanted = _within(times, whole)
+        if not is_timeless.any():
+            self._was_late[partition] = bool(is_wanted[-1] and written[-1] >= whole.end)
+            return is_wanted
+        are_late = (is_wanted & (written >= whole.end))[~is_timeless]
+        are_late = np.append(self._was_late.get(partition, False), are_late)
+        self._was_late[partition] = bool(are_late[-1])
+        follows_late = are_late[np.cumsum(~is_timeless)]
+        is_on_time = _within(written, whole) | np.isnan(written)
+        return np.where(is_timeless, is_on_time | follows_late, is_wanted)
+
+    def _kept(self, poll: Poll, is_wanted: Bools, is_there: Bools) -> Poll:
+        """Filter a poll. Each event goes by its own time, since a message may have several."""
+        kept = [
+            self._is_wanted(events) & is_there.take(origins)
+            for events, origins in zip(poll.events, poll.origins, strict=True)
+        ]
+        if is_wanted.all() and all(rows.all() for rows in kept):
+            return poll
+        batches = zip(poll.events, poll.origins, kept, strict=True)
+        parts = [(events.take(rows), origins[rows]) for events, origins, rows in batches]
+        return replace(
+            replace(poll, events=(), origins=(), samples=()).part(is_wanted),
+            events=[events for events, _ in parts],
+            origins=[origins for _, origins in parts],
+            samples=[
+                (origins[rows], samples.take(rows))
+                for origins, samples in poll.samples
+                if len(rows := np.flatnonzero(self._is_wanted(samples.pairs) & is_there[origins]))
+            ],
+        )
+
+    def _is_wanted(self, events: Events) -> Bools:
+        wanted = self._wanted
+        if events.kind is Kind.ABSTENTIONS:
+            return _within(events.time, wanted.time_range)
+        return _within(
+            events.time, wanted.labels if events.kind is Kind.LABELS else wanted.predictions
+        )
+
+
+def _within(times: Floats, interval: Interval) -> Bools:
+    return (times >= interval.start) & (times < interval.end)
+
+
+def _least(times: Floats) -> float:
+    return float(np.fmin.reduce(times, initial=math.inf))
+
+
+def _refuse_tallies(records: Records, now: float) -> None:
+    """Raise an error if the topic holds workers' tallies instead of events."""
+    if TallyDecoder().decode(replace(records, messages=records.messages[:1]), now).tallies:
+        raise UsageError(not_events(records.topic))

@@ -1,0 +1,108 @@
+"""The service's snapshots, with what it knows of its topics, and log lines about what is new."""
+
+import logging
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from streameval.caveat import Caveat
+from streameval.config.config import Config
+from streameval.config.inputs import named_paths
+from streameval.diagnostics.rejects import only_rejects
+from streameval.engine.snapshot import Snapshot
+from streameval.events.raw import AMOUNTS, LABELS, Field
+from streameval.events.times import Interval
+from streameval.export.guesses import model_lines
+from streameval.runtime.pipeline import Pipeline
+from streameval.runtime.reading.ledger import CaveatLog, Ledger
+from streameval.runtime.service.progress import Progress
+from streameval.tally.adder import TallyAdder
+
+log = logging.getLogger(__name__)
+#: Working out warnings is slow, so reviews are this many seconds apart for each model.
+_REVIEW_SECONDS = 0.1
+#: A service that adds up tallies warns if its workers read these from other fields.
+_COMPARED_FIELDS = (
+    *LABELS,
+    Field.TIME,
+    Field.MODEL,
+    Field.VERSION,
+    Field.CHALLENGER,
+    Field.SCORE,
+    Field.CONFIDENCE,
+    *AMOUNTS,
+)
+
+
+class Reporter:
+    """Makes the service's snapshots, and reviews their warnings and guesses."""
+
+    def __init__(
+        self, pipeline: Pipeline, ledger: Ledger, progress: Progress, adder: TallyAdder | None
+    ) -> None:
+        #: When the last review was, on the monotonic clock.
+        self.reviewed_at = -math.inf
+        self._pipeline, self._ledger, self._progress, self._adder = (
+            pipeline,
+            ledger,
+            progress,
+            adder,
+        )
+        self._warning_log, self._logged_guesses = CaveatLog(), set[str]()
+        #: For each model, how many events this process had counted, and when that last changed.
+        self._counts: dict[str, int] = {}
+        self._arrivals: dict[str, float] = {}
+
+    def snapshot(
+        self, config: Config, topics: Collection[str], now: float, observed: Interval | None = None
+    ) -> Snapshot:
+        quality, warnings = self._ledger.quality, self._warnings(config, topics)
+        snapshot = self._pipeline.snapshot(now, warnings, quality.guessed(), observed)
+        self._note_arrivals(snapshot)
+        ignored = sum(self._ledger.ignored.values())
+        return replace(
+            snapshot, arrivals=self._arrivals, ignored=ignored, models_of=quality.models()
+        )
+
+    def is_review_due(self, snapshot: Snapshot, monotonic: float) -> bool:
+        return monotonic >= self.reviewed_at + _REVIEW_SECONDS * len(snapshot.counted)
+
+    def review(self, snapshot: Snapshot, monotonic: float) -> None:
+        """Log the new warnings and guesses, and remember which topics look misread."""
+        self.reviewed_at = monotonic
+        self._warning_log.note(snapshot.caveats, monotonic)
+        self._ledger.quality.note_caveats(snapshot.caveats)
+        for line in sorted(set(model_lines(snapshot)) - self._logged_guesses):
+            self._logged_guesses.add(line)
+            log.info("%s", line)
+
+    def _note_arrivals(self, snapshot: Snapshot) -> None:
+        """Note when each model last had an event counted. It is 0 until this process counts one."""
+        counts = {
+            name: model.evaluated + model.predicted for name, model in snapshot.counted.items()
+        }
+        self._arrivals = {
+            name: self._arrivals.get(name, 0)
+            if count == self._counts.get(name, 0)
+            else snapshot.time
+            for name, count in counts.items()
+        }
+        self._counts = counts
+
+    def _warnings(self, config: Config, topics: Collection[str]) -> Iterator[Caveat]:
+        def named(topic: str) -> dict[str, str]:
+            reading = config.inputs[topic].reading if topic in config.inputs else config.reading
+            return {
+                str(name): path for name, path in named_paths(reading, *_COMPARED_FIELDS).items()
+            }
+
+        quality = self._ledger.quality
+        recent = list(quality.caveats())
+        yield from recent
+        rejecting = {caveat.topic for caveat in recent if caveat.code == "many_rejects"}
+        for topic in sorted(set(topics) - rejecting - quality.to_read_again):
+            if self._progress.has_counted.get(topic) is False:
+                yield only_rejects(topic)
+        if self._adder:
+            yield from quality.mismatches(named)
+            yield from self._adder.caveats.values()
