@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.events.events import Events
-from streameval.events.models import challenger_of
+from streameval.events.model_names import challenger_of
 
 
 class Rivals(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval.arrays import Array, Floats, Ints, Objects, Rows, constant, groups
-from streameval.events.tags.labels import SetLabels, on_one_table, plain_names
+from streameval.events.tags.sets import SetLabels, on_one_table, plain_names
 from streameval.events.vectors import Vectors
 
 #: Large enough to hide numpy's cost per call, and small enough to stay in the processor's cache.
@@ -16,8 +16,7 @@ BATCH_SIZE = 32_768
 #: The value of an attribute that an event lacks, and the class of an abstention that counts.
 MISSING = "__missing__"
 _FEW = 16
-#: From a column of each of some parts, to one of the same type.
-_Combine = Callable[[list[Any]], Any]
+_COLUMNS = ("time", "model", "truth", "prediction", "id", "challenger")
 
 
 class Kind(Enum):
@@ -140,7 +139,9 @@ class Events:
         return (
             self.kind is other.kind
             and self.route == other.route
-            and plain_names(self.labels) is plain_names(other.labels)
+            and (
+                self.labels is other.labels or plain_names(self.labels) is plain_names(other.labels)
+            )
             and self.models is other.models
             and self.extras.by_name().keys() == other.extras.by_name().keys()
             and self.extras.attributes.keys() == other.extras.attributes.keys()
@@ -198,34 +199,37 @@ def _concatenated(columns: list[Any]) -> Array | Vectors:
     return Vectors.joined(columns) if isinstance(columns[0], Vectors) else np.concatenate(columns)
 
 
-def _combined(parts: Sequence[Events], combine: _Combine) -> Events:
-    """Events in which each column is made from that column of all the parts."""
+def _combined(parts: Sequence[Events], combine: Callable[[list[Any]], Any]) -> Events:
+    """Build a batch in which each column is `combine` of that column in all the parts."""
 
-    def optional(columns: list[Any]) -> Any:
-        return None if columns[0] is None else combine(columns)
+    def columns(holders: Sequence[Any], names: Iterable[str]) -> dict[str, Any]:
+        present = (name for name in names if getattr(holders[0], name) is not None)
+        return {name: combine([getattr(holder, name) for holder in holders]) for name in present}
 
     first, extras = parts[0], [part.extras for part in parts]
-    return Events(
-        kind=first.kind,
-        labels=first.labels,
-        models=first.models,
-        time=combine([part.time for part in parts]),
-        model=combine([part.model for part in parts]),
-        truth=combine([part.truth for part in parts]),
-        prediction=combine([part.prediction for part in parts]),
-        id=optional([part.id for part in parts]),
-        route=first.route,
-        challenger=optional([part.challenger for part in parts]),
-        extras=Extras(
-            score=optional([each.score for each in extras]),
-            vector=optional([each.vector for each in extras]),
-            confidence=optional([each.confidence for each in extras]),
-            weight=optional([each.weight for each in extras]),
-            value=optional([each.value for each in extras]),
-            delay=optional([each.delay for each in extras]),
-            attributes={
-                name: combine([each.attributes[name] for each in extras])
-                for name in first.extras.attributes
-            },
-        ),
-    )
+    attributes = {
+        name: combine([each.attributes[name] for each in extras]) for name in extras[0].attributes
+    }
+    optional = Extras(**columns(extras, extras[0].by_name()), attributes=attributes)
+    return Events(**vars(first) | columns(parts, _COLUMNS) | {"extras": optional})
+
+
+def merged(batches: Sequence[Events], turns: Sequence[Floats]) -> Iterator[Events]:
+    """Events of one kind, in the order of their turns."""
+    turn, start = np.concatenate(turns), 0
+    for events in coalesce(_with_the_same_columns(batches), len(turn)):
+        own = turn[start : start + len(events)]
+        start += len(events)
+        if (own[1:] < own[:-1]).any():
+            order = own.argsort(kind="stable")
+            yield from map(events.take, np.split(order, range(BATCH_SIZE, len(own), BATCH_SIZE)))
+        else:
+            yield from events.in_parts(BATCH_SIZE)
+
+
+def _with_the_same_columns(batches: Sequence[Events]) -> Sequence[Events]:
+    if all(events.is_like(batches[0]) for events in batches):
+        return batches
+    kinds = {(*own.extras.by_name(), None, *own.extras.attributes): own.extras for own in batches}
+    others = list(kinds.values())
+    return [replace(own, extras=own.extras.filled_like(others, len(own))) for own in batches]

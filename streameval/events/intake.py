@@ -1,38 +1,44 @@
-"""The intake: raw columns in, events and faults out. Every source of events passes through it."""
+"""Validation: turns the raw columns of any source into valid events, and reports the invalid ones.
+
+The readers of single columns all add to one dictionary, `invalid`. A row is rejected for the first
+problem that is found in it, so the order in which the columns are read matters.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import repeat
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from streameval.arrays import Floats, Ints, Objects, Rows, distinct, groups
-from streameval.errors import Reason, RejectError, quote
-from streameval.events import times
+from streameval.arrays import Floats, Ints, Rows, constant, distinct, groups
+from streameval.errors import Reason, quote
 from streameval.events.checks.extras import ExtrasReader
 from streameval.events.checks.filter import Filter
-from streameval.events.checks.ids import id_key, item_key, plain_ids
-from streameval.events.checks.names import TOO_LONG, LabelReader, ModelReader, Models
-from streameval.events.checks.scores import Given, ScoreReader
-from streameval.events.checks.sides import Sides
+from streameval.events.checks.ids import read_ids
+from streameval.events.checks.numbers import VectorReader
+from streameval.events.checks.scores import ScoreReader
 from streameval.events.events import MISSING, PLAIN_ROUTE, Events, Extras, Kind, Route, unknown
-from streameval.events.labels import MAX_LABEL_LENGTH, PADDING, is_missing
-from streameval.events.models import Admission, ModelNames, challenger_of
-from streameval.events.raw import LABELS, Fault, Faults, Field, RawColumns
-from streameval.events.spec import LabelSpec
-from streameval.events.tags.sides import TaggedSides, Tagging, tagged_rows
-from streameval.events.vocabulary import BAD
+from streameval.events.labels import MAX_LABEL_LENGTH, PADDING, LabelReader, reject_blanks
+from streameval.events.model_names import TOO_LONG, ModelNames, ModelReader, challenger_of
+from streameval.events.raw import BAD, LABELS, Fault, Faults, Field, RawColumns
+from streameval.events.spec import LabelSpec, SpecOf
+from streameval.events.tags.sides import TagReader, tagged_rows
+from streameval.events.times import MAX_SECONDS_AHEAD as MAX_SECONDS_AHEAD
+from streameval.events.times import read_times
 
-MAX_SECONDS_AHEAD = 300
-#: By kind, the fields that belong to the other side of a join.
+#: For each side of a join, the fields that belong to the other side.
 _OTHER_SIDE: dict[Kind, tuple[Field, ...]] = {
     Kind.LABELS: (Field.PREDICTION, Field.SCORE, Field.CONFIDENCE),
     Kind.PREDICTIONS: (Field.TRUTH,),
 }
-#: Events for all rows, and the rows to keep. A slice is all of them.
-_Part = tuple[Events, Rows]
+#: A batch that has any other column also goes through the `ExtrasReader`.
+_BASIC_FIELDS = frozenset((*LABELS, Field.TIME, Field.MODEL, Field.ID, Field.SCORE))
+_MODEL_FIELDS = (Field.MODEL, Field.VERSION)
+#: An event for every raw row, and the rows to keep. A slice keeps them all.
+_Selection = tuple[Events, Rows]
 
 
 class Channel(NamedTuple):
@@ -53,6 +59,9 @@ class Ignored(NamedTuple):
     times: Floats
 
 
+_NONE_IGNORED = Ignored(np.zeros(0, np.int64), np.zeros(0))
+
+
 class Checked(NamedTuple):
     """What became of some raw columns."""
 
@@ -61,14 +70,14 @@ class Checked(NamedTuple):
     origins: list[Ints]
     #: By origin, each event that is rejected.
     faults: list[tuple[int, Fault]]
-    ignored: Ignored = Ignored(np.zeros(0, np.int64), np.zeros(0))
+    ignored: Ignored = _NONE_IGNORED
 
     @property
     def rejected(self) -> Counter[Reason]:
-        return Counter(fault.reason for _, fault in self.faults)
+        return Counter(problem.reason for _, problem in self.faults)
 
 
-class Counted(Protocol):
+class EventHistory(Protocol):
     """What the intake needs to know of the events so far, some of which a state may have saved."""
 
     names: ModelNames
@@ -78,140 +87,232 @@ class Counted(Protocol):
     def has_predicted(self, label: str) -> bool: ...
 
 
+class Admission:
+    """Gives the free places to new models, in the order in which they ask."""
+
+    def __init__(self, places: int) -> None:
+        self.places = places
+        #: While the state is over its budget, no place is free.
+        self.is_closed = False
+        #: A model that is known in advance, or was saved, is added here even if all are taken.
+        self.admitted: set[str] = set()
+
+    @property
+    def free(self) -> int:
+        return 0 if self.is_closed else self.places - len(self.admitted)
+
+    def admit(self, model: str) -> bool:
+        if self.free > 0:
+            self.admitted.add(model)
+        return model in self.admitted
+
+    def lacking(self, codes: Ints, names: Sequence[str]) -> list[int]:
+        """Tell the codes among these whose models have no place."""
+        if len(names) <= len(self.admitted) and self.admitted.issuperset(names):
+            return []
+        return [code for code in distinct(codes).tolist() if names[code] not in self.admitted]
+
+    def enforce(self, codes: Ints, names: Sequence[str], invalid: Faults) -> None:
+        """Admit the new models of valid rows while there is room, and reject the others' rows."""
+        if not self.lacking(codes, names):
+            return
+        rows = _valid_rows(len(codes), invalid)
+        asking, first = np.unique(codes[rows], return_index=True)
+        refused = [code for code in asking[first.argsort()].tolist() if not self.admit(names[code])]
+        for row in rows[np.isin(codes[rows], refused)].tolist():
+            invalid[row] = Fault("too_many_models", Field.MODEL, self.why_not(names[codes[row]]))
+
+    def why_not(self, model: str) -> str:
+        limit = "--max-state-size" if self.is_closed else f"--max-models {self.places}"
+        return f"{quote(model)} is past {limit}; raise that, or check --model-field"
+
+
 class Intake:
+    """Validates batches of raw columns. It counts nothing, so a caller may still drop the result."""
+
     def __init__(
         self,
-        every: Sequence[LabelSpec],
+        specs: Sequence[LabelSpec],
         spec_of: Callable[[str], LabelSpec],
-        admission: Admission | None,
-        counted: Counted,
+        limit: Admission | None,
+        history: EventHistory,
     ) -> None:
-        """`every` begins with the default. Without `admission`, the events of every model pass."""
-        self._counted = counted
-        #: The channels in which a prediction's field has been found.
-        self._answering: set[str] = set()
-        #: The truths that any model's aliases say are no labels.
-        self._blanks = {key for own in every for key, to in own.side_aliases[0].items() if not to}
+        """`specs` are all label settings, the default first. `spec_of` gives a model's by name."""
+        self._specs, self._spec_of, self._limit, self._history = specs, spec_of, limit, history
+        self._labels, self._models = LabelReader(specs), ModelReader(history.names)
+        self._extras = ExtrasReader()
+        self._vector_readers: dict[int, VectorReader] = {}
+        self._has_tags = any(spec.multi_label for spec in specs)
+        #: The sources, by default model, in which the prediction field has been seen.
+        self._with_predictions: set[str] = set()
+        #: The truths that some model's aliases declare to be no label.
+        self._blanks = {key for spec in specs for key, to in spec.side_aliases[0].items() if not to}
         self._is_padding_predicted = False
-        self._every, self._spec_of, self._admission = every, spec_of, admission
-        self._labels, self._models = LabelReader(every, spec_of), ModelReader(counted.names)
-        self._scores, self._extras = ScoreReader(spec_of), ExtrasReader()
-        self._has_tags = any(own.multi_label for own in every)
 
-    def check(self, raw: RawColumns, channel: Channel, now: float) -> Checked:
-        """Rows that have an id are for a join."""
+    def check(self, raw: RawColumns, source: Channel, now: float) -> Checked:
+        """Validate one batch. If it has an id column, its rows are the input of a join."""
         if self._labels.crowded:
-            self._labels = LabelReader(self._every, self._spec_of)
-        if self._models.crowded:
-            self._models = ModelReader(self._counted.names)
-        check = self._check_sides if Field.ID in raw.columns else self._check_pairs
-        if not channel.filter:
-            return check(raw, channel, now)
-        wanted, ignored = _filtered(raw, channel.filter, now)
-        return check(wanted, channel, now)._replace(ignored=ignored)
+            self._labels = LabelReader(self._specs)
+        ignored = _NONE_IGNORED
+        if source.filter:
+            raw, origins, times = source.filter.split(raw, now)
+            ignored = Ignored(origins, times)
+        read = self._read_join_input if Field.ID in raw.columns else self._read_pairs
+        parts, invalid = read(raw, source, now)
+        return Checked(
+            [events if isinstance(rows, slice) else events.take(rows) for events, rows in parts],
+            [raw.origins[rows] for _, rows in parts],
+            [*raw.faults, *zip(raw.origins[list(invalid)].tolist(), invalid.values(), strict=True)],
+            ignored,
+        )
 
-    def _check_pairs(self, raw: RawColumns, channel: Channel, now: float) -> Checked:
+    def _read_pairs(
+        self, raw: RawColumns, source: Channel, now: float
+    ) -> tuple[list[_Selection], Faults]:
+        """Read rows that need no join: each has a prediction, and as a rule its truth too."""
         kind = Kind.PAIRS if Field.TRUTH in raw.columns else Kind.PREDICTIONS
-        rows, faults, of_challengers = self._read(kind, raw, channel, now)
-        parts: list[_Part]
-        if kind is Kind.PAIRS and channel.route.allows_unlabelled:
-            has_truth = np.flatnonzero(rows.truth >= 0)
-            predictions = replace(rows, kind=Kind.PREDICTIONS, truth=unknown(len(rows)))
-            good = _good_rows(len(raw), faults)
-            parts = [(predictions, good), (rows, np.intersect1d(good, has_truth, True))]
+        events, invalid, bad_challengers = self._read(kind, raw, source, now)
+        parts: list[_Selection]
+        if kind is Kind.PAIRS and source.route.allows_unlabelled:
+            has_truth, valid = np.flatnonzero(events.truth >= 0), _valid_rows(len(raw), invalid)
+            predictions = replace(events, kind=Kind.PREDICTIONS, truth=unknown(len(events)))
+            parts = [(predictions, valid), (events, np.intersect1d(valid, has_truth, True))]
         else:
-            parts = [(rows, _good_rows(len(raw), faults) if faults else slice(None))]
-        return _checked(raw, [*parts, *_abstentions(rows, faults)], faults | of_challengers)
+            parts = [(events, _valid_rows(len(raw), invalid) if invalid else slice(None))]
+        return parts + _abstentions(events, invalid), invalid | bad_challengers
 
-    def _check_sides(self, raw: RawColumns, channel: Channel, now: float) -> Checked:
-        """On a topic that has both sides of a join, a row is a label, a prediction or both."""
-        sides: list[_Part] = []
+    def _read_join_input(
+        self, raw: RawColumns, source: Channel, now: float
+    ) -> tuple[list[_Selection], Faults]:
+        """Read rows that have ids. Each may be a label, a prediction or both."""
+        sides: list[_Selection] = []
         has_a_side = np.zeros(len(raw), np.bool_)
         found: list[tuple[int, Fault]] = []
         for kind, field in ((Kind.LABELS, Field.TRUTH), (Kind.PREDICTIONS, Field.PREDICTION)):
             if field in raw.columns:
-                own = {c: values for c, values in raw.columns.items() if c not in _OTHER_SIDE[kind]}
-                side = replace(raw, columns=own)
-                rows, faults, of_challengers = self._read(kind, side, channel, now)
-                sides.append((rows, _good_rows(len(raw), faults) if faults else slice(None)))
+                kept = {
+                    c: values for c, values in raw.columns.items() if c not in _OTHER_SIDE[kind]
+                }
+                side = replace(raw, columns=kept)
+                events, invalid, bad_challengers = self._read(kind, side, source, now)
+                sides.append((events, _valid_rows(len(raw), invalid) if invalid else slice(None)))
                 has_a_side[sides[-1][1]] = True
-                found += [*faults.items(), *of_challengers.items()]
+                found += [*invalid.items(), *bad_challengers.items()]
         rejected: Faults = {}
-        for row, fault in found:
-            lacks_a_side = fault.reason == "missing_field" and fault.subject in LABELS
-            if not lacks_a_side or not (has_a_side[row] or row in rejected):
-                rejected[row] = fault
+        for row, problem in found:
+            if not problem.lacks(*LABELS) or not (has_a_side[row] or row in rejected):
+                rejected[row] = problem
         if sides and sides[-1][0].kind is Kind.PREDICTIONS:
             sides += _abstentions(sides[-1][0], rejected)
-        return _checked(raw, sides, rejected)
+        return sides, rejected
 
     def _read(
-        self, kind: Kind, raw: RawColumns, channel: Channel, now: float
+        self, kind: Kind, raw: RawColumns, source: Channel, now: float
     ) -> tuple[Events, Faults, Faults]:
-        """All rows, good or not, their faults, and those of second predictions in good rows.
-
-        The order of the checks decides which fault a row has.
-        """
-        faults: Faults = {}
-        route = channel.route
+        """Return an event for every row, the invalid rows, and valid rows with a bad challenger."""
+        columns, route, has_output = raw.columns, source.route, kind is not Kind.LABELS
+        invalid: Faults = {}
         truth = prediction = unknown(len(raw))
-        models, scores = Models(unknown(len(raw)), ()), Given()
-        if kind is not Kind.LABELS:
-            models = self._models.read(raw, channel.model, route.has_versions, faults)
-        sides = self._sides(raw, models, channel)
-        if kind is not Kind.PREDICTIONS:
-            truth = sides.read(Field.TRUTH, faults)
-        if kind is Kind.PAIRS and route.allows_unlabelled:
-            faults = {row: own for row, own in faults.items() if not _lacks(Field.TRUTH, own)}
-        if kind is not Kind.LABELS:
-            prediction, scores = sides.outputs(faults)
-        if not isinstance(sides, TaggedSides):
-            for row, fault in self._stand_ins(truth, prediction, models):
-                truth[row] = BAD
-                if not route.allows_unlabelled:
-                    faults[row] = fault
-        extras = self._extras.read(raw, scores, faults)
-        if route.counts_abstentions and kind is not Kind.LABELS:
-            self._count_abstentions(prediction, models, extras, channel, faults)
-        time = _read_times(raw, now, faults)
-        ids = _read_ids(raw, faults)
-        if kind is not Kind.LABELS:
-            self._admit(models, faults)
-        challenger, of_challengers = None, Faults()
-        if route.challenger is not None and kind is not Kind.LABELS:
-            challenger, of_challengers = _read_challengers(raw, sides, models, route)
-        labels = sides.finished(truth, prediction, *([] if challenger is None else [challenger]))
-        columns = time, models.codes, truth, prediction, ids, extras
-        events = Events(kind, labels, models.names, *columns, route, challenger)
-        return (
-            events,
-            faults,
-            {row: own for row, own in of_challengers.items() if row not in faults},
-        )
+        models, names = self._read_models(raw, source, invalid) if has_output else (truth, ())
 
-    def _stand_ins(
-        self, truth: Ints, prediction: Ints, models: Models
+        def spec_of(model: int) -> LabelSpec:
+            return self._spec_of(source.model if model < 0 else names[model])
+
+        tags = None
+        if self._has_tags and (is_tagged := tagged_rows(raw, models, spec_of)).any():
+            tags = TagReader(is_tagged, models, spec_of, self._labels, source.tag_delimiter)
+        read = tags.read if tags else partial(self._labels.read, models=models, spec_of=spec_of)
+        if kind is not Kind.PREDICTIONS:
+            truth = read(columns[Field.TRUTH], Field.TRUTH, invalid)
+        if kind is Kind.PAIRS and route.allows_unlabelled:
+            invalid = {row: why for row, why in invalid.items() if not why.lacks(Field.TRUTH)}
+
+        score = vector = None
+        if has_output:
+            # A prediction may be blank if there is a score to derive it from.
+            predicted, scores = columns[Field.PREDICTION], columns.get(Field.SCORE)
+            prediction = read(predicted, Field.PREDICTION, invalid, scores is not None)
+            if scores is not None:
+                vocabulary = self._labels.vocabulary
+                reader = ScoreReader(models, spec_of, prediction, vocabulary, self._vector_readers)
+                scores = tags.predict(scores, prediction, reader, invalid) if tags else scores
+                score, vector = (None, None) if scores is None else reader.read(scores, invalid)
+                reject_blanks(predicted, Field.PREDICTION, prediction, invalid)
+        for row, problem in () if tags else self._placeholders(truth, prediction, models, spec_of):
+            truth[row] = BAD
+            if not route.allows_unlabelled:
+                invalid[row] = problem
+        optional = {} if _BASIC_FIELDS.issuperset(columns) else self._extras.read(raw, invalid)
+        if route.counts_abstentions and has_output:
+            self._count_abstentions(prediction, score, models, names, source, invalid)
+        time = read_times(raw, now, invalid)
+        ids = read_ids(raw, invalid) if Field.ID in columns else None
+        if has_output and self._limit:
+            self._limit.enforce(models, names, invalid)
+
+        challenger, bad_challengers = None, Faults()
+        if route.challenger is not None and has_output:
+            challenger = unknown(len(raw))
+            if Field.CHALLENGER in columns:
+                challenger = read(
+                    columns[Field.CHALLENGER], Field.CHALLENGER, bad_challengers, True
+                )
+                bad_challengers |= _drop_long_names(challenger, models, names, route)
+        bad_challengers = {
+            row: problem
+            for row, problem in bad_challengers.items()
+            if row not in invalid and problem.reason != "missing_field"
+        }
+        labels = (
+            tags.finish(truth, prediction, challenger) if tags else self._labels.vocabulary.names
+        )
+        extras = Extras(score, vector, **optional)
+        values = time, models, truth, prediction, ids, extras, route, challenger
+        return Events(kind, labels, names, *values), invalid, bad_challengers
+
+    def _read_models(
+        self, raw: RawColumns, source: Channel, invalid: Faults
+    ) -> tuple[Ints, Sequence[str]]:
+        """Return a code for each row's model, and the names that the codes stand for."""
+        models = self._models.models
+        if len(raw) and not models.crowded and raw.columns.keys().isdisjoint(_MODEL_FIELDS):
+            return constant(models.code(source.model), len(raw)), models.names
+        if self._models.crowded:
+            self._models = ModelReader(self._history.names)
+        return self._models.read(raw, source.model, source.route.has_versions, invalid)
+
+    def _placeholders(
+        self, truth: Ints, prediction: Ints, models: Ints, spec_of: SpecOf
     ) -> Iterator[tuple[int, Fault]]:
-        """The rows whose truth stands for no label: by an alias, or as padding.
+        """Yield the rows whose truth stands for no label, by an alias or as the padding `-100`.
 
         Padding is a class like any other once a model has predicted it.
         """
-        labels = self._labels.labels
+        labels = self._labels.vocabulary
         if (padding := labels.find(PADDING)) != BAD and not self._is_padding_predicted:
             is_predicted = bool((prediction == padding).any())
-            self._is_padding_predicted = is_predicted or self._counted.has_predicted(PADDING)
+            self._is_padding_predicted = is_predicted or self._history.has_predicted(PADDING)
         for label in self._blanks if self._is_padding_predicted else self._blanks | {PADDING}:
             if (code := labels.find(label)) == BAD:
                 continue
-            fault = Fault("missing_field", Field.TRUTH, f"is {quote(label)}, which stands for none")
-            rows = np.flatnonzero(truth == code)
-            for model, own in groups(models.codes[rows]):
-                specs = self._every if model < 0 else [self._spec_of(models.names[model])]
+            detail = f"is {quote(label)}, which stands for none"
+            problem, rows = (
+                Fault("missing_field", Field.TRUTH, detail),
+                np.flatnonzero(truth == code),
+            )
+            for model, group in groups(models[rows]):
+                specs = self._specs if model < 0 else [spec_of(model)]
                 if any(spec.is_no_label(label) for spec in specs):
-                    yield from zip(rows[own].tolist(), repeat(fault))
+                    yield from zip(rows[group].tolist(), repeat(problem))
 
     def _count_abstentions(
-        self, prediction: Ints, models: Models, extras: Extras, channel: Channel, faults: Faults
+        self,
+        prediction: Ints,
+        score: Floats | None,
+        models: Ints,
+        names: Sequence[str],
+        source: Channel,
+        invalid: Faults,
     ) -> None:
         """Give the events without a prediction the class `__missing__`, so that they are wrong.
 
@@ -219,143 +320,43 @@ class Intake:
         an event with a score, of a model that has never predicted, only lacks a threshold. Those
         events stay rejected.
         """
-        rows = [row for row, fault in faults.items() if _lacks(Field.PREDICTION, fault)]
-        if channel.model not in self._answering and (
-            prediction.max(initial=BAD) != BAD or not all(faults[row].misplaced for row in rows)
+        rows = [row for row, problem in invalid.items() if problem.lacks(Field.PREDICTION)]
+        if source.model not in self._with_predictions and (
+            prediction.max(initial=BAD) != BAD or not all(invalid[row].misplaced for row in rows)
         ):
-            self._answering.add(channel.model)
-        is_found = channel.model in self._answering
-        predicting = set(distinct(models.codes[prediction != BAD]).tolist()) if rows else set()
+            self._with_predictions.add(source.model)
+        is_found = source.model in self._with_predictions
+        predicting = set(distinct(models[prediction != BAD]).tolist()) if rows else set()
         for row in rows:
-            has_score = extras.score is not None and not np.isnan(extras.score[row])
-            code = models.codes.item(row)
-            has_predicted = code in predicting or self._counted.has_events(models.names[code])
+            has_score = score is not None and not np.isnan(score[row])
+            code = models.item(row)
+            has_predicted = code in predicting or self._history.has_events(names[code])
             if has_predicted or (is_found and not has_score):
-                prediction[row] = self._labels.labels.code(MISSING)
-                del faults[row]
-
-    def _sides(self, raw: RawColumns, models: Models, channel: Channel) -> Sides:
-        def spec_of(code: int) -> LabelSpec:
-            return self._spec_of(channel.model if code < 0 else models.names[code])
-
-        if self._has_tags and (is_tagged := tagged_rows(raw, models, spec_of)).any():
-            tagging = Tagging(is_tagged, spec_of, channel.tag_delimiter)
-            return TaggedSides(raw, models, self._labels, self._scores, tagging)
-        return Sides(raw, models, self._labels, self._scores)
-
-    def _admit(self, models: Models, faults: Faults) -> None:
-        (codes, names), admission = models, self._admission
-        if admission is None or not admission.lacking(codes, names):
-            return
-        rows = _good_rows(len(codes), faults)
-        for row in rows[admission.refuse(codes[rows], names)].tolist():
-            faults[row] = Fault(
-                "too_many_models", Field.MODEL, admission.why_not(names[codes[row]])
-            )
+                prediction[row] = self._labels.vocabulary.code(MISSING)
+                del invalid[row]
 
 
-def _read_challengers(
-    raw: RawColumns, sides: Sides, models: Models, route: Route
-) -> tuple[Ints, Faults]:
-    """A bad second prediction is a reject of its own, and its event still counts."""
-    if Field.CHALLENGER not in raw.columns:
-        return unknown(len(raw)), {}
-    found: Faults = {}
-    codes = sides.read(Field.CHALLENGER, found, may_be_blank=True)
-    for code in distinct(models.codes).tolist():
-        if len(challenger_of(models.names[code], route)) > MAX_LABEL_LENGTH:
-            own = np.flatnonzero((models.codes == code) & (codes >= 0))
-            codes[own] = -1
-            found |= dict.fromkeys(own.tolist(), Fault("invalid_label", Field.CHALLENGER, TOO_LONG))
-    return codes, {row: own for row, own in found.items() if own.reason != "missing_field"}
+def _drop_long_names(challenger: Ints, models: Ints, names: Sequence[str], route: Route) -> Faults:
+    """Blank and report the challenger predictions whose model would get too long a name."""
+    invalid: Faults = {}
+    for model in distinct(models).tolist():
+        if len(challenger_of(names[model], route)) > MAX_LABEL_LENGTH:
+            rows = np.flatnonzero((models == model) & (challenger >= 0))
+            challenger[rows] = BAD
+            problem = Fault("invalid_label", Field.CHALLENGER, TOO_LONG)
+            invalid |= dict.fromkeys(rows.tolist(), problem)
+    return invalid
 
 
-def _filtered(raw: RawColumns, wanted: Filter, now: float) -> tuple[RawColumns, Ignored]:
-    """On a topic that has both sides of a join, a label alone always passes."""
-    passes = wanted.passes(raw)
-    if {Field.ID, *LABELS} <= raw.columns.keys():
-        outputs = (
-            raw.columns[own] for own in (Field.PREDICTION, Field.SCORE) if own in raw.columns
-        )
-        passes |= np.array([all(map(is_missing, own)) for own in zip(*outputs, strict=True)], bool)
-    columns = {name: own for name, own in raw.columns.items() if name not in wanted.columns}
-    raw = replace(raw, columns=columns)
-    left_out = replace(
-        raw, columns={Field.TIME: columns[Field.TIME]} if Field.TIME in columns else {}
-    )
-    left_out = left_out.take(np.flatnonzero(~passes))
-    faults: Faults = {}
-    times = _read_times(left_out, now, faults).copy()
-    times[list(faults)] = np.nan
-    return raw if passes.all() else raw.take(np.flatnonzero(passes)), Ignored(
-        left_out.origins, times
-    )
-
-
-def _read_ids(raw: RawColumns, faults: Faults) -> Objects | None:
-    if (values := raw.columns.get(Field.ID)) is None:
-        return None
-    if (plain := plain_ids(values)) is not None:
-        keys = np.fromiter(plain, object, len(plain))
-    else:
-        keys = np.empty(len(values), object)
-        for row, value in enumerate(values):
-            try:
-                keys[row] = id_key(value)
-            except RejectError as error:
-                faults.setdefault(row, Fault.of(error, Field.ID))
-    for row, position in enumerate(raw.columns.get(Field.POSITION, ())):
-        if isinstance(position, tuple) and row not in faults:
-            keys[row] = item_key(keys[row], *position)
-    return keys
-
-
-def _read_times(raw: RawColumns, now: float, faults: Faults) -> Floats:
-    values = raw.columns.get(Field.TIME)
-    if values is not None:
-        seconds = times.seconds(values)
-    elif raw.default_times:
-        seconds = raw.default_times()
-    else:
-        return np.full(len(raw), now)
-    if not len(raw) or 0 <= seconds.min() <= seconds.max() <= now:  # false with a NaN among them
-        return seconds
-    if raw.default_times is not None and values is not None and np.isnan(seconds).any():
-        seconds = np.where(np.isnan(seconds), raw.default_times(), seconds)
-    for row in np.flatnonzero((seconds < 0) | np.isinf(seconds)).tolist():
-        value = seconds[row] if values is None else values[row]
-        shown = f"a {type(value).__name__}" if isinstance(value, list | dict) else quote(value)
-        detail = f"{shown} is not RFC 3339 text or an epoch number from 1970 on"
-        faults.setdefault(row, Fault("invalid_time", Field.TIME, detail))
-    for row in np.flatnonzero(seconds > now + MAX_SECONDS_AHEAD).tolist():
-        detail = f"is {seconds[row] - now:.0f} s ahead; check the producer's clock and time zone"
-        faults.setdefault(row, Fault("future_time", Field.TIME, detail))
-    return np.fmin(seconds, now)
-
-
-def _by_origin(raw: RawColumns, faults: Faults) -> list[tuple[int, Fault]]:
-    origins = raw.origins[list(faults)].tolist()
-    return [*raw.faults, *zip(origins, faults.values(), strict=True)]
-
-
-def _lacks(field: Field, fault: Fault) -> bool:
-    return fault.reason == "missing_field" and fault.subject is field
-
-
-def _abstentions(rows: Events, faults: Faults) -> list[_Part]:
-    lacking = sorted(row for row, fault in faults.items() if _lacks(Field.PREDICTION, fault))
+def _abstentions(events: Events, invalid: Faults) -> list[_Selection]:
+    """Select the rows that were rejected for having no prediction, which drift detection counts."""
+    lacking = sorted(row for row, problem in invalid.items() if problem.lacks(Field.PREDICTION))
     if not lacking:
         return []
-    nothing = unknown(len(rows))
-    events = Events(Kind.ABSTENTIONS, (), rows.models, rows.time, rows.model, nothing, nothing)
-    events = replace(events, route=rows.route)
-    return [(events, np.array(lacking)[rows.time[lacking] >= 0])]
+    columns = events.time, events.model, unknown(len(events)), unknown(len(events))
+    abstentions = Events(Kind.ABSTENTIONS, (), events.models, *columns, route=events.route)
+    return [(abstentions, np.array(lacking)[events.time[lacking] >= 0])]
 
 
-def _checked(raw: RawColumns, parts: Sequence[_Part], faults: Faults) -> Checked:
-    events = [own if isinstance(rows, slice) else own.take(rows) for own, rows in parts]
-    return Checked(events, [raw.origins[rows] for _, rows in parts], _by_origin(raw, faults))
-
-
-def _good_rows(size: int, faults: Faults) -> Ints:
-    return np.delete(np.arange(size), list(faults))
+def _valid_rows(size: int, invalid: Faults) -> Ints:
+    return np.delete(np.arange(size), list(invalid))

@@ -3,18 +3,35 @@
 import math
 import re
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
 from numbers import Integral, Real
+from operator import countOf
+from typing import TYPE_CHECKING
 from uuid import UUID
 
 import numpy as np
 
+from streameval.arrays import Bools, Ints, distinct
 from streameval.errors import RejectError, quote
-from streameval.events.one_hot import INDICATORS
-from streameval.events.raw import ABSENT
+from streameval.events.raw import (
+    ABSENT,
+    BAD,
+    Coded,
+    Fault,
+    Faults,
+    Field,
+    Values,
+    Vocabulary,
+    bad_rows,
+)
+
+if TYPE_CHECKING:
+    from streameval.events.spec import LabelSpec, SpecOf
 
 OTHER = "__other__"
 #: What Debezium writes for a large value that an update has left as it was.
@@ -32,6 +49,10 @@ WORDS_FOR_NOTHING = frozenset(
 _WORDS_FOR_NUMBERS = BOOLEANS | {"yes": "1", "no": "0"}
 _QUOTED = re.compile(r"""(["'`])(.+)\1|\u201c(.+)\u201d|\u2018(.+)\u2019""", re.DOTALL)
 _NUMBERED = re.compile("label_([0-9]+)")
+_NUMBER = re.compile(r"[01](?:\.0*)?")
+_NUMBERS = rf"\s*(?:{_NUMBER.pattern}[\s,]+)+{_NUMBER.pattern}\s*"
+#: Zeros and ones as JSON, Python, numpy or PostgreSQL write them. `(0, 1]` is an interval.
+INDICATORS = re.compile(rf"\[{_NUMBERS}\]|\({_NUMBERS}\)|\{{{_NUMBERS}\}}")
 
 
 def plain_name(name: str) -> str:
@@ -165,3 +186,133 @@ def _number(value: Real | Decimal | np.bool_) -> str:
     if whole.bit_length() > 4 * MAX_LABEL_LENGTH:  # str() refuses huge integers
         raise RejectError("invalid_label", f"is over {MAX_LABEL_LENGTH} characters")
     return str(whole)
+
+
+def hot_place(value: object) -> int | None:
+    """Return the place of the 1 in a list, an array or its text, or None if it isn't one-hot.
+
+    >>> [hot_place(value) for value in ([0, 1], "[0. 0. 1.]", (True, False), [1, 1], [1], "(0, 1]")]
+    [1, 2, 0, None, None, None]
+    """
+    if isinstance(value, str) and INDICATORS.fullmatch(value.strip()):
+        value = list(map(float, _NUMBER.findall(value)))
+    elif isinstance(value, np.ndarray):
+        value = value.tolist()
+    with suppress(ValueError):  # there is no 1, or an item is an array
+        if isinstance(value, list | tuple) and 0 < value.count(0) == len(value) - 1:
+            return value.index(1)
+    return None
+
+
+def label_of(value: object, classes: Sequence[object]) -> object:
+    """Return the class of a one-hot label: one of `classes`, or else 0, 1, ... Others stay as is.
+
+    >>> label_of([0, 1], ()), label_of("[0, 1]", ("cat", "dog")), label_of("cat", ())
+    (1, 'dog', 'cat')
+    """
+    if (place := hot_place(value)) is None:
+        return value
+    width = len(_NUMBER.findall(value) if isinstance(value, str) else value)  # type: ignore[arg-type]
+    if classes and width != len(classes):
+        detail = f"is one-hot for {width} classes, and --classes has {len(classes)}; list them all"
+        raise RejectError("invalid_label", detail)
+    return classes[place] if classes else place
+
+
+class LabelReader:
+    """Reads columns of labels into the codes of one vocabulary, each by its own model's rules."""
+
+    def __init__(self, specs: Sequence["LabelSpec"]) -> None:
+        """`specs` are the label settings of all models, with the default first."""
+        self._specs, default = specs, specs[0]
+        self._default_spelling = default.spelling
+        declared = frozenset().union(*(spec.rules.declared for spec in specs))
+        #: The rules for a label that awaits a join. Its model, not yet known, reads it again.
+        self._any_model = replace(loosest(specs), declared=declared)
+        self.vocabulary = Vocabulary(default.rules.key)
+        others = {loosest(specs), *(spec.spelling for spec in specs)} - {default.spelling}
+        self._by_spelling = {rules: self.vocabulary.sibling(rules.key) for rules in others}
+
+    @property
+    def crowded(self) -> bool:
+        return any(each.crowded for each in (self.vocabulary, *self._by_spelling.values()))
+
+    def read(
+        self,
+        values: Values,
+        field: Field,
+        invalid: Faults,
+        may_be_blank: bool = False,
+        *,
+        models: Ints,
+        spec_of: "SpecOf",
+    ) -> Ints:
+        """Return a code for each label, or `BAD`, and add the bad rows to `invalid`.
+
+        With `may_be_blank`, an absent or null label is `BAD` but doesn't make its row invalid.
+        """
+        codes = self.vocabulary.encode(values)
+        if self._by_spelling:
+            codes = self._respelled(values, codes, models, spec_of)
+        if not len(codes) or codes.min() != BAD:
+            return codes
+        is_bad = codes == BAD
+        bad = np.flatnonzero(is_bad & ~_are_blank(values) if may_be_blank else is_bad).tolist()
+        if len(bad) > 1 and _is_all_absent(values):
+            invalid |= dict.fromkeys(bad, Fault.of(missing_error(ABSENT), field)) | invalid
+            return codes
+        for row in bad:
+            # What is no label in general may be one for a model that declares it.
+            try:
+                codes[row] = self.vocabulary.code(self._key(values[row], models.item(row), spec_of))
+            except RejectError as error:
+                invalid.setdefault(row, Fault.of(error, field))
+        return codes
+
+    def _key(self, value: object, model: int, spec_of: "SpecOf") -> str:
+        """Normalise one label. A one-hot label without a model needs all models' classes alike."""
+        specs = self._specs if model < 0 else [spec_of(model)]
+        rules, first = self._any_model if model < 0 else specs[0].rules, specs[0]
+        if first.is_exact and isinstance(value, str) and INDICATORS.fullmatch(value.strip()):
+            return rules.spell(value)
+        if first.is_exact or any(s.multi_label or s.classes != first.classes for s in specs):
+            return rules.key(value)
+        return rules.key(label_of(value, first.classes))
+
+    def _respelled(self, values: Values, codes: Ints, models: Ints, spec_of: "SpecOf") -> Ints:
+        """Encode again the rows of the models whose spelling rules differ from the default's."""
+        by_spelling: dict[LabelRules, list[int]] = {}
+        for model in distinct(models).tolist():
+            spelling = loosest(self._specs) if model < 0 else spec_of(model).spelling
+            by_spelling.setdefault(spelling, []).append(model)
+        for spelling, group in by_spelling.items():
+            if spelling != self._default_spelling:
+                if spelling not in self._by_spelling:
+                    self._by_spelling[spelling] = self.vocabulary.sibling(spelling.key)
+                theirs = self._by_spelling[spelling].encode(values)
+                codes = np.where(np.isin(models, group), theirs, codes)
+        return codes
+
+
+def loosest(every: Sequence["LabelSpec"]) -> LabelRules:
+    """Rules that keep apart all labels that any model does."""
+    return LabelRules(all(own.ignore_case for own in every), any(own.text_labels for own in every))
+
+
+def reject_blanks(values: Values, field: Field, codes: Ints, invalid: Faults) -> None:
+    """Give their invalid to the labels that were allowed to be blank, and still are."""
+    for row in bad_rows(codes):
+        if row not in invalid:
+            invalid[row] = Fault.of(missing_error(values[row]), field)
+
+
+def _are_blank(values: Values) -> Bools:
+    if isinstance(values, Coded):
+        return _are_blank(values.distinct).take(values.codes)
+    if isinstance(values, np.ndarray) and values.dtype != object:
+        return np.zeros(len(values), np.bool_)
+    return np.frombuffer(bytes([own is ABSENT or own is None for own in values]), np.bool_)
+
+
+def _is_all_absent(values: Values) -> bool:
+    return isinstance(values, list) and countOf(map(id, values), id(ABSENT)) == len(values)

@@ -9,7 +9,7 @@ from streameval.arrays import Bools, Ints, groups, numbered
 from streameval.errors import encodable
 from streameval.events.events import Events, Kind, coalesce
 from streameval.events.labels import plain_form
-from streameval.events.tags.labels import SetLabels, differ
+from streameval.events.tags.sets import SetLabels
 
 #: A batch gives up to this many for each minute that it spans.
 _PER_MINUTE = 16
@@ -71,8 +71,10 @@ def sampled_rows(events: Events, minute: float = 60, sparing: bool = False) -> I
     """
     if events.kind is not Kind.PAIRS or not len(events):
         return np.zeros(0, np.int64)
-    wrong = np.flatnonzero(differ(events.labels, events.truth, events.prediction))
-    if 2 * len(wrong) > len(events) and not isinstance(events.labels, SetLabels):
+    if isinstance(events.labels, SetLabels):
+        checksums = events.labels.checksums()
+        wrong = np.flatnonzero(checksums.take(events.truth) != checksums.take(events.prediction))
+    elif 2 * len(wrong := np.flatnonzero(events.truth != events.prediction)) > len(events):
         wrong = wrong[_differ_in_plain_form(events.take(wrong))]
     minutes = abs(events.time[-1] - events.time[0]) / minute
     most = _PER_MINUTE * (1 + int(minutes))

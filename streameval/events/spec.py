@@ -1,6 +1,6 @@
 """What the user has said about a model's labels."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
@@ -79,7 +79,7 @@ class LabelSpec:
     def _tag_thresholds(self) -> dict[str, float]:
         return {self.class_key(self.key(tag)): own for tag, own in self.thresholds.items()}
 
-    @property
+    @cached_property
     def predicts_negatives(self) -> bool:
         """Whether a score under the threshold stands for a class."""
         return self.threshold is not None and not self.multi_label
@@ -173,3 +173,7 @@ class LabelSpec:
             for own in (self, other)
         )
         return ours == theirs
+
+
+#: Gives the label settings for a model's code in a batch.
+SpecOf = Callable[[int], LabelSpec]

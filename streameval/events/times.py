@@ -16,8 +16,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval.arrays import Floats
+from streameval.errors import quote
 from streameval.events.labels import is_missing
-from streameval.events.raw import Coded, Values
+from streameval.events.raw import Coded, Fault, Faults, Field, RawColumns, Values
 
 MISSING = math.nan
 UNREADABLE = -math.inf
@@ -33,6 +34,11 @@ _UNIT_BOUNDS = (1e11, 1e14, 1e17)
 _UNITS = (1.0, 1e3, 1e6, 1e9)
 _UNIT_NAMES = ("seconds", "milliseconds", "microseconds", "nanoseconds")
 _SMALLEST_SPLIT = 16
+MAX_SECONDS_AHEAD = 300
+#: A *stray* is further ahead than this of nearly all the events just after it.
+STRAY_SECONDS = 300
+#: It takes so many votes among so many events to confirm a time.
+_VOTES, _VOTERS = 4, 32
 
 
 class Interval(NamedTuple):
@@ -157,3 +163,50 @@ def _scaled(numbers: Floats) -> Floats:
         return numbers
     units: Floats = np.take(_UNITS, np.searchsorted(_UNIT_BOUNDS, numbers, side="right"))
     return numbers / units
+
+
+def read_times(raw: RawColumns, now: float, invalid: Faults) -> Floats:
+    values = raw.columns.get(Field.TIME)
+    if values is not None:
+        epochs = seconds(values)
+    elif raw.default_times:
+        epochs = raw.default_times()
+    else:
+        return np.full(len(raw), now)
+    if not len(raw) or 0 <= epochs.min() <= epochs.max() <= now:  # false with a NaN among them
+        return epochs
+    if raw.default_times is not None and values is not None and np.isnan(epochs).any():
+        epochs = np.where(np.isnan(epochs), raw.default_times(), epochs)
+    for row in np.flatnonzero((epochs < 0) | np.isinf(epochs)).tolist():
+        value = epochs[row] if values is None else values[row]
+        shown = f"a {type(value).__name__}" if isinstance(value, list | dict) else quote(value)
+        detail = f"{shown} is not RFC 3339 text or an epoch number from 1970 on"
+        invalid.setdefault(row, Fault("invalid_time", Field.TIME, detail))
+    for row in np.flatnonzero(epochs > now + MAX_SECONDS_AHEAD).tolist():
+        detail = f"is {epochs[row] - now:.0f} s ahead; check the producer's clock and time zone"
+        invalid.setdefault(row, Fault("future_time", Field.TIME, detail))
+    return np.fmin(epochs, now)
+
+
+def running_time(times: Floats, before: float = -math.inf, has_strays: bool = True) -> Floats:
+    """At each event, the newest time so far. A stray doesn't count.
+
+    >>> running_time(np.array([1.0, 3, 2, 9999, 4, 5, 6, 7])).tolist()
+    [1.0, 3.0, 3.0, 3.0, 4.0, 5.0, 6.0, 7.0]
+    """
+    if (times[1:] < times[:-1]).any():
+        running = np.maximum.accumulate(times)
+        if has_strays and len(times) >= 2 * _VOTES and (running - times).max() > STRAY_SECONDS:
+            running = np.maximum.accumulate(_without_strays(times))
+        times = running
+    return np.maximum(times, before) if len(times) and times[0] < before else times
+
+
+def _without_strays(times: Floats) -> Floats:
+    blocks = times[: len(times) - len(times) % _VOTERS].reshape(-1, _VOTERS)
+    last = np.sort(times[-_VOTERS:])[-_VOTES]
+    levels = np.append(np.partition(blocks[1:], -_VOTES)[:, -_VOTES], [last, last])
+    oldest_from_here = np.minimum.accumulate(times[::-1])[::-1]
+    following = np.maximum(levels.repeat(_VOTERS)[: len(times)], oldest_from_here)
+    is_stray = times > following + STRAY_SECONDS
+    return np.where(is_stray, times[is_stray.argmin()], times)

@@ -5,10 +5,12 @@ import json
 
 from streameval.decode.messages.general import MAX_MESSAGE_BYTES
 from streameval.errors import UsageError
+from streameval.events.raw import Fault, Unit
 from streameval.files.opener import Source
 
 #: In characters. No line is longer, so only the last one of a block can be too long.
 BLOCK = MAX_LINE = MAX_MESSAGE_BYTES
+TOO_LARGE = Fault("too_large", Unit.ROW, "is over the limit of 1 MiB")
 
 
 class Text:

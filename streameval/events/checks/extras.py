@@ -1,17 +1,26 @@
 """Checking an event's optional fields: its confidence, weight, value and attributes."""
 
+from typing import Any
+
 import numpy as np
 
-from streameval.arrays import Floats, Objects
-from streameval.errors import RejectError
+from streameval.arrays import Objects
+from streameval.errors import RejectError, quote
 from streameval.events.checks.numbers import MAX_WEIGHT, numbers
-from streameval.events.checks.scores import Given, shown
-from streameval.events.events import MISSING, Extras
+from streameval.events.events import MISSING
 from streameval.events.labels import BOOLEANS, OTHER, LabelRules
-from streameval.events.raw import Attribute, Coded, Fault, Faults, Field, RawColumns, Values
-from streameval.events.vocabulary import Vocabulary
+from streameval.events.raw import (
+    Attribute,
+    Coded,
+    Fault,
+    Faults,
+    Field,
+    RawColumns,
+    Values,
+    Vocabulary,
+)
 
-_NUMBERS = (Field.CONFIDENCE, Field.WEIGHT)
+_NUMBERS = (Field.CONFIDENCE, Field.WEIGHT, Field.VALUE)
 _spell = LabelRules(text_labels=True).spell
 
 
@@ -19,24 +28,24 @@ class ExtrasReader:
     def __init__(self) -> None:
         self._attribute_values: dict[str, Vocabulary] = {}
 
-    def read(self, raw: RawColumns, scores: Given, faults: Faults) -> Extras:
-        found = {field: numbers(raw.columns[field]) for field in _NUMBERS if field in raw.columns}
-        if (weights := found.get(Field.WEIGHT)) is not None:
+    def read(self, raw: RawColumns, invalid: Faults) -> dict[str, Any]:
+        """Return the columns that the batch has, by their names in `Extras`."""
+        columns = raw.columns
+        found: dict[str, Any] = {
+            str(name): numbers(columns[name]) for name in _NUMBERS if name in columns
+        }
+        if (weights := found.get("weight")) is not None:
             for row in np.flatnonzero((weights < 0) | (weights > MAX_WEIGHT)).tolist():
-                detail = f"{shown(raw.columns[Field.WEIGHT][row])} is not a number from 0 to 1e30"
-                faults.setdefault(row, Fault("invalid_weight", Field.WEIGHT, detail))
-        return Extras(
-            score=scores.score,
-            vector=scores.vector,
-            confidence=found.get(Field.CONFIDENCE),
-            weight=found.get(Field.WEIGHT),
-            value=_values(raw.columns[Field.VALUE]) if Field.VALUE in raw.columns else None,
-            attributes={
-                column.name: self._read_attribute(column.name, values)
-                for column, values in raw.columns.items()
-                if isinstance(column, Attribute)
-            },
-        )
+                detail = f"{_shown(columns[Field.WEIGHT][row])} is not a number from 0 to 1e30"
+                invalid.setdefault(row, Fault("invalid_weight", Field.WEIGHT, detail))
+        if "value" in found:  # a bad value is marked as negative, and its event still counts
+            found["value"] = np.where(abs(found["value"]) > MAX_WEIGHT, -1, found["value"])
+        found["attributes"] = {
+            column.name: self._read_attribute(column.name, values)
+            for column, values in columns.items()
+            if isinstance(column, Attribute)
+        }
+        return found
 
     def _read_attribute(self, name: str, values: Values) -> Objects:
         if name not in self._attribute_values or self._attribute_values[name].crowded:
@@ -45,12 +54,6 @@ class ExtrasReader:
         codes = vocabulary.encode(_with_booleans_as_text(values))
         # A null has the code -1, and so takes the last name.
         return np.array([*vocabulary.names, MISSING], object).take(codes)
-
-
-def _values(given: Values) -> Floats:
-    """One that is infinite or no number is made negative. None costs its event."""
-    values = numbers(given)
-    return np.where(abs(values) > MAX_WEIGHT, -1, values)
 
 
 def _attribute_text(value: object) -> str:
@@ -72,3 +75,9 @@ def _with_booleans_as_text(values: Values) -> Values:
     if {bool, np.bool_}.isdisjoint(map(type, values)):
         return values
     return [str(value) if isinstance(value, bool | np.bool_) else value for value in values]
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, list | dict | np.ndarray):
+        return "a list or object"
+    return quote(value.item() if isinstance(value, np.generic) else value)

@@ -10,9 +10,10 @@ from uuid import UUID
 
 import numpy as np
 
+from streameval.arrays import Objects
 from streameval.errors import RejectError, quote
 from streameval.events.labels import is_missing, missing_error, type_error
-from streameval.events.raw import Values
+from streameval.events.raw import Fault, Faults, Field, RawColumns, Values
 
 MAX_ID_LENGTH = 256
 _WHOLE = re.compile(r"(-?[0-9]+)\.0+")
@@ -72,6 +73,19 @@ def _are_plain(lines: str, count: int) -> bool:
     return bool(lengths.min() > 0 and lengths.max() <= MAX_ID_LENGTH)
 
 
-def item_key(key: str, position: int, length: int) -> str:
-    """For one of a list of events that share an id. Lists of different lengths never pair."""
-    return key if length == 1 else f"{key}\t{position}/{length}"
+def read_ids(raw: RawColumns, invalid: Faults) -> Objects:
+    values = raw.columns[Field.ID]
+    if (plain := plain_ids(values)) is not None:
+        keys = np.fromiter(plain, object, len(plain))
+    else:
+        keys = np.empty(len(values), object)
+        for row, value in enumerate(values):
+            try:
+                keys[row] = id_key(value)
+            except RejectError as error:
+                invalid.setdefault(row, Fault.of(error, Field.ID))
+    for row, position in enumerate(raw.columns.get(Field.POSITION, ())):
+        if isinstance(position, tuple) and row not in invalid:
+            index, length = position
+            keys[row] = keys[row] if length == 1 else f"{keys[row]}\t{index}/{length}"
+    return keys

@@ -190,7 +190,7 @@ class VectorReader:
         return self.key(prediction) in self._positions(size)
 
     def order_of(self, grid: Grid) -> Order | None:
-        """None if the grid's keys or its width are at fault, whatever its numbers."""
+        """None if the grid's keys or its width are at problem, whatever its numbers."""
         size = grid.numbers.shape[1]
         if not 0 < size <= MAX_VECTOR:
             return None

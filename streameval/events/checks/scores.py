@@ -1,17 +1,16 @@
 """Checking scores, and deriving the predictions that they stand for."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from streameval.arrays import Bools, Floats, Ints, Rows, distinct, groups, numbered
-from streameval.errors import RejectError, quote
+from streameval.errors import RejectError
 from streameval.events.checks.numbers import MAX_SCORE, UNREADABLE, VectorReader, as_grid, numbers
-from streameval.events.raw import Fault, Faults, Field, Grid, Values, taken
-from streameval.events.spec import LabelSpec
+from streameval.events.raw import BAD, Fault, Faults, Field, Grid, Values, Vocabulary, taken
+from streameval.events.spec import LabelSpec, SpecOf
 from streameval.events.vectors import Vectors
-from streameval.events.vocabulary import BAD, Vocabulary
 
 _NO_THRESHOLD = "is missing; --threshold 0.5 would derive it from a probability, or 0 from a margin"
 #: A 32-bit float that was printed with ten digits comes back so near to what it was.
@@ -20,44 +19,31 @@ _FLOAT32_DIGITS = 5e-10
 _Part = tuple[Ints, Vectors]
 
 
-class Outputs(NamedTuple):
-    """What the models have said, as codes.
-
-    A prediction that is missing has the code `BAD`. Its row need not have a fault for that yet.
-    """
-
+@dataclass
+class ScoreReader:
+    #: Each row's model, as a code.
     models: Ints
-    model_names: Sequence[str]
+    spec_of: SpecOf
+    #: Each row's prediction, as a code of `labels`. `read` fills in those that are `BAD`.
     predictions: Ints
     labels: Vocabulary
+    #: A cache that outlives the batch, by the `id` of a `LabelSpec`.
+    vector_readers: dict[int, VectorReader]
 
-
-class Given(NamedTuple):
-    """The scores of some rows, as in `Extras`."""
-
-    score: Floats | None = None
-    vector: Vectors | None = None
-
-
-class ScoreReader:
-    def __init__(self, spec_of: Callable[[str], LabelSpec]) -> None:
-        self._spec_of = spec_of
-        self._vector_readers: dict[int, VectorReader] = {}
-
-    def read(self, values: Values, outputs: Outputs, faults: Faults) -> Given:
-        """This also fills in the predictions that scores stand for, and takes their faults back."""
-        scores, vectors, bad = self.checked(values, outputs)
-        if outputs.predictions.min(initial=0) == BAD:
+    def read(self, values: Values, invalid: Faults) -> tuple[Floats, Vectors | None]:
+        """This also fills in the predictions that scores stand for, and takes their invalid back."""
+        scores, vectors, bad = self.parse(values)
+        if self.predictions.min(initial=0) == BAD:
             if vectors is not None:
-                _predict_the_highest(vectors, outputs, faults)
-            self._predict_by_threshold(scores, outputs, faults)
-        for row, fault in bad.items():  # it costs its event only if that has no prediction
+                self._predict_the_highest(vectors, invalid)
+            self._predict_by_threshold(scores, invalid)
+        for row, problem in bad.items():  # it costs its event only if that has no prediction
             scores[row] = UNREADABLE
-            if outputs.predictions[row] == BAD and (row not in faults or _forgive(row, faults)):
-                faults[row] = fault
-        return Given(scores, vectors)
+            if self.predictions[row] == BAD and (row not in invalid or _forgive(row, invalid)):
+                invalid[row] = problem
+        return scores, vectors
 
-    def checked(self, values: Values, outputs: Outputs) -> tuple[Floats, Vectors | None, Faults]:
+    def parse(self, values: Values) -> tuple[Floats, Vectors | None, Faults]:
         """The single scores, the vectors, and what is wrong with the rest."""
         grid = as_grid(values)
         scores = numbers(values if grid is None else grid)
@@ -67,52 +53,81 @@ class ScoreReader:
         if len(several):
             if len(several) < len(scores):
                 grid = as_grid(taken(values, several))
-            parts = [] if grid is None else list(self._read_grid(grid, several, outputs))
+            parts = [] if grid is None else list(self._read_grid(grid, several))
             if len(rest := _others(several, parts, len(scores))):
-                parts.append(self._read_each(values, rest, outputs, bad))
+                parts.append(self._read_each(values, rest, bad))
             vectors = _in_order(parts, len(scores))
         return scores, vectors, bad
 
-    def _read_grid(self, grid: Grid, rows: Ints, outputs: Outputs) -> Iterator[_Part]:
+    def _read_grid(self, grid: Grid, rows: Ints) -> Iterator[_Part]:
         """The rows that are good. `_read_each` tells what is wrong with any other."""
         scores, is_good = grid.numbers, _good_rows(grid.numbers)
-        for spec, own in self._by_spec(rows, outputs):
+        for spec, own in self._by_spec(rows):
             reader, wanted = self._vector_reader(spec), is_good[own]
             if not (order := reader.order_of(grid)):
                 continue
             if grid.keys is None and not spec.declared:
-                wanted = wanted & _has_place(reader, len(order.heading), rows[own], outputs)
+                wanted = wanted & self._has_place(reader, len(order.heading), rows[own])
             kept = own if wanted.all() else np.arange(len(rows))[own][wanted]
             yield rows[kept], Vectors.alike(order.heading, scores[kept].take(order.places, axis=1))
 
-    def _read_each(self, values: Values, rows: Ints, outputs: Outputs, bad: Faults) -> _Part:
+    def _read_each(self, values: Values, rows: Ints, bad: Faults) -> _Part:
         vectors: dict[int, dict[str, float] | None] = {}
-        for model, own in groups(outputs.models[rows]):
-            reader = self._vector_reader(self._spec_of(outputs.model_names[model]))
+        for model, own in groups(self.models[rows]):
+            reader = self._vector_reader(self.spec_of(model))
             for row in rows[own].tolist():
-                code = outputs.predictions[row]
-                prediction = None if code == BAD else outputs.labels.names[code]
+                code = self.predictions[row]
+                prediction = None if code == BAD else self.labels.names[code]
                 try:
                     vectors[row] = reader.read(values[row], prediction)
                 except RejectError as error:
                     bad[row] = Fault.of(error, Field.SCORE)
         return np.fromiter(vectors, np.int64), Vectors.of(list(vectors.values()))
 
-    def _predict_by_threshold(self, scores: Floats, outputs: Outputs, faults: Faults) -> None:
-        rows = _forgiven(~np.isnan(scores), outputs, faults)
-        for spec, own in self._by_spec(rows, outputs):
+    def _predict_by_threshold(self, scores: Floats, invalid: Faults) -> None:
+        rows = self._forgiven(~np.isnan(scores), invalid)
+        for spec, own in self._by_spec(rows):
             if spec.threshold is None:
-                fault = Fault("missing_field", Field.PREDICTION, _NO_THRESHOLD)
-                faults |= dict.fromkeys(rows[own].tolist(), fault)
+                problem = Fault("missing_field", Field.PREDICTION, _NO_THRESHOLD)
+                invalid |= dict.fromkeys(rows[own].tolist(), problem)
             else:
-                codes = map(outputs.labels.code, (spec.positive_key, spec.negative_key))
+                codes = map(self.labels.code, (spec.positive_key, spec.negative_key))
                 is_positive = reaches(scores[rows[own]], spec.threshold, spec.logits)
-                outputs.predictions[rows[own]] = np.where(is_positive, *codes)
+                self.predictions[rows[own]] = np.where(is_positive, *codes)
 
-    def _by_spec(self, rows: Ints, outputs: Outputs) -> Iterator[tuple[LabelSpec, Rows]]:
+    def _predict_the_highest(self, vectors: Vectors, invalid: Faults) -> None:
+        """Of equal scores, the first."""
+        if not len(rows := self._forgiven(vectors.sizes > 0, invalid)):
+            return
+        own = vectors if len(rows) == len(vectors) else vectors[rows]
+        widest = int(own.widths.max())
+        highest = own.heading.astype(np.int64) * widest
+        for part, scores in own.blocks():
+            highest[part] += scores.argmax(axis=1)
+        used, which = numbered(highest, len(own.headings) * widest)
+        codes = [self.labels.code(own.headings[n // widest][n % widest]) for n in used.tolist()]
+        self.predictions[rows] = np.take(codes, which)
+
+    def _forgiven(self, has_score: Bools, invalid: Faults) -> Ints:
+        """The rows that have a score, and lack only their prediction."""
+        wanted = has_score & (self.predictions == BAD)
+        rows = np.fromiter(invalid, np.int64, len(invalid))
+        for row in rows[wanted[rows]].tolist():
+            wanted[row] = _forgive(row, invalid)
+        return np.flatnonzero(wanted)
+
+    def _has_place(self, reader: VectorReader, size: int, rows: Ints) -> Bools:
+        """Whether a list of this size has a place for each row's prediction, if it has one."""
+        codes, names = self.predictions[rows], self.labels.names
+        table = np.ones(len(names) + 1, np.bool_)  # `BAD` takes the last
+        for code in distinct(codes[codes != BAD]).tolist():
+            table[code] = reader.has_place(names[code], size)
+        return table.take(codes)
+
+    def _by_spec(self, rows: Ints) -> Iterator[tuple[LabelSpec, Rows]]:
         """With the places among `rows` of all models that have it."""
-        models, table = outputs.models[rows], np.zeros(len(outputs.model_names), np.int64)
-        specs = {code: self._spec_of(outputs.model_names[code]) for code in distinct(models)}
+        models, table = self.models[rows], np.zeros(self.models.max(initial=0) + 1, np.int64)
+        specs = {code: self.spec_of(code) for code in distinct(models)}
         first: dict[int, int] = {}
         for code, spec in specs.items():
             table[code] = first.setdefault(id(spec), code)
@@ -120,9 +135,9 @@ class ScoreReader:
             yield specs[code], own
 
     def _vector_reader(self, spec: LabelSpec) -> VectorReader:
-        if id(spec) not in self._vector_readers:
-            self._vector_readers[id(spec)] = VectorReader(spec)
-        return self._vector_readers[id(spec)]
+        if id(spec) not in self.vector_readers:
+            self.vector_readers[id(spec)] = VectorReader(spec)
+        return self.vector_readers[id(spec)]
 
 
 def reaches(scores: Floats, threshold: float | Floats, are_logits: bool) -> Bools:
@@ -141,26 +156,11 @@ def reaches(scores: Floats, threshold: float | Floats, are_logits: bool) -> Bool
     return is_reached
 
 
-def shown(value: object) -> str:
-    if isinstance(value, list | dict | np.ndarray):
-        return "a list or object"
-    return quote(value.item() if isinstance(value, np.generic) else value)
-
-
 def _good_rows(scores: Floats) -> Bools:
     if scores.min(initial=0) >= -MAX_SCORE and scores.max(initial=0) <= MAX_SCORE:  # not with NaN
         return np.ones(len(scores), np.bool_)
     is_good: Bools = np.logical_and.reduce(abs(scores) <= MAX_SCORE, axis=1)
     return is_good
-
-
-def _has_place(reader: VectorReader, size: int, rows: Ints, outputs: Outputs) -> Bools:
-    """Whether a list of this size has a place for each row's prediction, if it has one."""
-    codes, names = outputs.predictions[rows], outputs.labels.names
-    table = np.ones(len(names) + 1, np.bool_)  # `BAD` takes the last
-    for code in distinct(codes[codes != BAD]).tolist():
-        table[code] = reader.has_place(names[code], size)
-    return table.take(codes)
 
 
 def _others(rows: Ints, parts: Sequence[_Part], size: int) -> Ints:
@@ -179,33 +179,6 @@ def _in_order(parts: Sequence[_Part], size: int) -> Vectors:
     return vectors[rows.argsort(kind="stable")] if (rows[1:] < rows[:-1]).any() else vectors
 
 
-def _predict_the_highest(vectors: Vectors, outputs: Outputs, faults: Faults) -> None:
-    """Of equal scores, the first."""
-    if not len(rows := _forgiven(vectors.sizes > 0, outputs, faults)):
-        return
-    own = vectors if len(rows) == len(vectors) else vectors[rows]
-    widest = int(own.widths.max())
-    highest = own.heading.astype(np.int64) * widest
-    for part, scores in own.blocks():
-        highest[part] += scores.argmax(axis=1)
-    used, which = numbered(highest, len(own.headings) * widest)
-    codes = [outputs.labels.code(own.headings[n // widest][n % widest]) for n in used.tolist()]
-    outputs.predictions[rows] = np.take(codes, which)
-
-
-def _forgiven(has_score: Bools, outputs: Outputs, faults: Faults) -> Ints:
-    """The rows that have a score, and lack only their prediction."""
-    wanted = has_score & (outputs.predictions == BAD)
-    rows = np.fromiter(faults, np.int64, len(faults))
-    for row in rows[wanted[rows]].tolist():
-        wanted[row] = _forgive(row, faults)
-    return np.flatnonzero(wanted)
-
-
-def _forgive(row: int, faults: Faults) -> bool:
-    """Take back a row's fault, if that is only a missing prediction."""
-    fault = faults[row]
-    forgiven = fault.reason == "missing_field" and fault.subject is Field.PREDICTION
-    if forgiven:
-        del faults[row]
-    return forgiven
+def _forgive(row: int, invalid: Faults) -> bool:
+    """Make a row valid again if all that it lacks is its prediction, and tell whether it was so."""
+    return invalid[row].lacks(Field.PREDICTION) and bool(invalid.pop(row))
