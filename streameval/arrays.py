@@ -1,4 +1,4 @@
-"""Names for numpy's arrays, and a few operations that numpy lacks or does slowly."""
+"""Type aliases for numpy's arrays, and a few operations that numpy lacks or does slowly."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,7 +11,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.signedinteger[Any]]
 Bools = NDArray[np.bool_]
 Objects = NDArray[np.object_]
-#: A float, or an array with one for each layer of a stack.
+#: A float, or an array of floats where several windows or segments are computed at once.
 Numbers = Any
 #: A choice of rows: a slice, their indices, or a mask.
 Rows = slice | Array
@@ -37,18 +37,18 @@ def groups(keys: Ints) -> Iterator[tuple[int, Rows]]:
 
 
 def constant(value: int, size: int) -> Ints:
-    """A column of one number, which takes no memory and can't be changed."""
+    """Return a read-only column of one number, which takes no memory."""
     return np.ndarray((size,), np.int32, np.int32(value).tobytes(), strides=(0,))
 
 
 def distinct(values: Ints) -> Ints:
-    """The distinct values, in rising order. `np.unique` hashes first, which takes far longer."""
+    """Return the distinct values, sorted. `np.unique` hashes first, which takes far longer."""
     values = np.sort(values)
     return values.compress(np.append(True, values[1:] != values[:-1])[: len(values)])
 
 
 def numbered(values: Ints, limit: int) -> tuple[Ints, Ints]:
-    """The distinct values in rising order, and each value's place there. All are under `limit`."""
+    """Do as `np.unique` with `return_inverse` does, but faster, for values in `range(limit)`."""
     if limit > 4 * len(values):
         used = distinct(values)
         return used, used.searchsorted(values)
@@ -58,7 +58,7 @@ def numbered(values: Ints, limit: int) -> tuple[Ints, Ints]:
 
 
 def stable_order(values: Floats) -> Ints:
-    """As a stable `argsort`, which takes several times as long where there is little order."""
+    """Do as a stable `argsort` does, but several times as fast on unsorted values."""
     if np.count_nonzero(values[1:] < values[:-1]) <= _FEW_RUNS:
         return values.argsort(kind="stable")
     order = values.argsort()
@@ -68,7 +68,7 @@ def stable_order(values: Floats) -> Ints:
 
 
 def padded(array: Floats | None, shape: tuple[int, ...]) -> Floats:
-    """The array, with zeros added where it is smaller than `shape`."""
+    """Return the array with zeros added wherever it is smaller than `shape`."""
     if array is None:
         return np.zeros(shape)
     if shape == array.shape or (shape := tuple(map(max, array.shape, shape))) == array.shape:
@@ -79,11 +79,11 @@ def padded(array: Floats | None, shape: tuple[int, ...]) -> Floats:
 
 
 def numbers(result: Any) -> Numbers:
-    """A plain float, unless there are several."""
+    """Turn a numpy scalar into a float, and leave an array as it is."""
     return result if np.ndim(result) else float(result)
 
 
 def ratio(part: Floats, whole: Floats) -> Floats:
-    """The quotient, in which 0/0 is NaN, never 0."""
+    """Divide, and give NaN, never 0, where the divisor is 0."""
     result: Floats = np.divide(part, whole, out=np.full(np.shape(part), np.nan), where=whole > 0)
     return result

@@ -1,11 +1,12 @@
-"""A doubt about how the input is read. Users know it as a warning, or as a refusal.
+"""Warnings and refusals: what a diagnostic reports when the input may have been misread.
 
-A caveat is only a warning if every number is right in spite of it. Otherwise it withholds the
-numbers in doubt: `evaluate` and Python then refuse, and the service says why in their place.
+A `Caveat` is only a warning if every number is right in spite of it. Otherwise it withholds the
+affected numbers: `evaluate` and Python then refuse, and the service says why in their place.
 """
 
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 Code = Literal[
     "disjoint_classes",
@@ -30,20 +31,22 @@ Code = Literal[
     "repeated_rows",
 ]
 CODES = get_args(Code)
-#: The metrics of scores; those that go over all classes, such as the macro F1; or every metric.
+#: What a refusal withholds: metrics of scores, averages over classes, or every metric.
 Withheld = Literal["scores", "averages", "all"]
 #: Two readings that differ on more than this share of the events can't be left to a guess.
 FEW = 0.01
-#: After so many events without a refusal, a model or a topic has been read cleanly.
+#: After this many events without a refusal, a model or a topic counts as read correctly.
 CLEAN_EVENTS = 500
 
 
 @dataclass(frozen=True)
 class Caveat:
+    """A warning about the input, or, if `withholds` is set, a refusal to show some metrics."""
+
     code: Code
-    #: The evidence, and what mends it.
+    #: The evidence, and how to fix the cause.
     message: str
-    #: What it is about, if that is one model or one topic.
+    #: The model or the topic that it is about, if there is just one.
     model: str | None = None
     topic: str | None = None
     #: Whether most events are lost to it, so that the numbers can't stand for the traffic.
@@ -51,17 +54,24 @@ class Caveat:
     withholds: Withheld | None = None
 
     def to_dict(self) -> dict[str, str | None]:
-        """As in the JSON report."""
-        return {
-            "code": self.code,
-            "model": self.model,
-            "topic": self.topic,
-            "message": self.message,
-            "withholds": self.withholds,
-        }
+        """Return it as the JSON report has it."""
+        keys = "code", "model", "topic", "message", "withholds"
+        return {key: getattr(self, key) for key in keys}
 
     def __str__(self) -> str:
         about = (
             f"model {self.model!r}: " if self.model else f"topic {self.topic}: " * bool(self.topic)
         )
         return f"{self.code}: {about}{self.message}"
+
+
+class Findings(NamedTuple):
+    """What reading a topic or a file has shown besides its events: warnings, and guesses made."""
+
+    caveats: Sequence[Caveat]
+    #: For each guessed field, the key that it was found under. It may also have `time_unit`.
+    guessed: Mapping[str, str]
+    #: For each field that the user has named, its path.
+    named: Mapping[str, str]
+    #: The models that have had its events. None if it has only labels, which may be any model's.
+    models: Collection[str] | None = None

@@ -1,4 +1,4 @@
-"""The ways in which input is refused: a whole request, or one event."""
+"""The exceptions that all layers share, and the reasons for which an event is rejected."""
 
 from typing import Literal, get_args
 
@@ -22,7 +22,7 @@ class UsageError(ValueError):
 
 
 class StartError(Exception):
-    """Something else is in the way, such as another process. The message says what to do."""
+    """Something outside the settings prevents a start, such as another process that runs."""
 
 
 class NotYetError(Exception):
@@ -30,7 +30,7 @@ class NotYetError(Exception):
 
 
 class RejectError(Exception):
-    """One event can't be counted."""
+    """One event is invalid. `detail` ends a sentence about the bad field, such as "is null"."""
 
     def __init__(self, reason: Reason, detail: str, misplaced: bool = False) -> None:
         self.reason = reason
@@ -50,5 +50,5 @@ def quote(value: object, limit: int = 60) -> str:
 
 
 def encodable(text: str) -> str:
-    """With `?` for each lone surrogate, which JSON and UTF-8 can't carry."""
+    """Replace each lone surrogate, which JSON and UTF-8 can't carry, with `?`."""
     return text.encode(errors="replace").decode()

@@ -14,7 +14,7 @@ class Part(Generic[T]):
     """A large piece of a dump. It is copied only on demand, so a checkpoint can pass it over."""
 
     def __init__(self, version: object, read: Callable[[], T]) -> None:
-        #: The very same object for as long as the piece doesn't change.
+        #: A token that stays the same object for as long as the piece doesn't change.
         self.version = version
-        #: Gives the piece. Call it before its owner changes again.
+        #: Returns the piece. Call it before its owner changes again.
         self.read = read

@@ -1,4 +1,4 @@
-"""From what a program passes to `Evaluator`, to raw columns and specs."""
+"""Turning the arguments of `Evaluator`, such as lists, arrays and data frames, into raw columns."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -43,26 +43,27 @@ def extras(
     segments: Mapping[str, Any] | None,
     known: Sequence[str],
 ) -> dict[Column, Any]:
-    """The optional arguments that are given, by their columns."""
+    """Return the optional arguments that are given, by column."""
     given: dict[Column, Any]
     given = {Field.SCORE: score, Field.CONFIDENCE: confidence, Field.WEIGHT: weight}
     given[Field.VALUE] = value
-    for name, own in (segments or {}).items():
+    for name, values in (segments or {}).items():
         if name not in known:
             raise UsageError(
                 f"no segment {quote(name)} is kept; name it in Evaluator(segments=...)"
             )
-        given[Attribute(name, "--segment")] = own
-    return {column: own for column, own in given.items() if own is not None}
+        given[Attribute(name, "--segment")] = values
+    return {column: values for column, values in given.items() if values is not None}
 
 
 def of_releases(version: Any, challenger: Any) -> dict[Column, Any]:
+    """Return the version and the challenger's prediction by column, where they are given."""
     given: dict[Column, Any] = {Field.VERSION: version, Field.CHALLENGER: challenger}
     return {column: value for column, value in given.items() if value is not None}
 
 
 def columns(given: Mapping[Column, Any], time: object) -> dict[Column, Values]:
-    """Columns of one length. A time, weight, value, version or attribute may be one for all."""
+    """Make columns of one length. A single time, weight, value, version or segment is repeated."""
     shared: dict[Column, Any] = {
         column: value
         for column, value in given.items()
@@ -87,7 +88,7 @@ def columns(given: Mapping[Column, Any], time: object) -> dict[Column, Values]:
 
 
 def in_batches(columns: Mapping[Column, Values]) -> Iterator[RawColumns]:
-    """A matrix of scores makes the batches shorter."""
+    """Cut the columns into batches, which are shorter if there is a wide matrix of scores."""
     scores = columns.get(Field.SCORE)
     matrix = scores.numbers if isinstance(scores, Grid) else scores
     width = max((1, *getattr(matrix, "shape", ())[1:]))
@@ -99,7 +100,7 @@ def in_batches(columns: Mapping[Column, Values]) -> Iterator[RawColumns]:
 
 
 def several(values: Any) -> Iterable[object]:
-    """Of an argument that takes one value or more."""
+    """Return the values of an argument that takes either one value or a list."""
     return [values] if _is_single(values) else values
 
 
@@ -108,34 +109,43 @@ def _is_single(value: object) -> bool:
 
 
 def one_score(score: Any) -> Any:
-    """A copy, since it waits to be counted. A row of a data frame is read by name."""
-    is_named = hasattr(score, "to_dict") and not are_places(getattr(score, "index", ()))
-    if is_named:
-        return score.to_dict()
-    return score.tolist() if hasattr(score, "to_dict") else copy(score)
+    """Copy one event's score, since it waits to be counted. A pandas row is read by its names."""
+    if not hasattr(score, "to_dict"):
+        return copy(score)
+    is_named = type(getattr(score, "index", ())).__name__ != "RangeIndex"
+    return score.to_dict() if is_named else score.tolist()
 
 
-def are_places(names: Any) -> bool:
-    """Whether they are only the numbers that pandas gives to what has no names."""
-    return type(names).__name__ == "RangeIndex"
+def one_set(tags: Any) -> Any:
+    """Copy one event's tags as `one_score` does, and turn an array into a list."""
+    return (
+        tags.tolist()
+        if hasattr(tags, "tolist") and not hasattr(tags, "to_dict")
+        else one_score(tags)
+    )
+
+
+def _names(values: Any) -> list[Any]:
+    """Return a data frame's column names, unless they are only pandas' default numbers."""
+    names = getattr(values, "columns", ())
+    return [] if type(names).__name__ == "RangeIndex" else list(names)
 
 
 def _column(values: Any, column: Column) -> Values:
     if isinstance(values, Grid):
         return values
-    names = getattr(values, "columns", ())
-    if column is Field.SCORE and len(names) > 1 and not are_places(names):
-        return named_scores(np.asarray(values), list(names))
+    names = _names(values)
+    if column is Field.SCORE and len(names) > 1:
+        return named_scores(np.asarray(values), names)
     if column in MAY_BE_SETS and len(getattr(values, "shape", ())) == 2:
         rows = np.asarray(values).tolist()
         if rows and hot_place(rows[0]) is not None:
-            is_named = len(names) and not are_places(names)
-            return [label_of(row, list(names)) for row in rows] if is_named else rows
+            return [label_of(row, names) for row in rows] if names else rows
     return sequence(values, _ARGUMENTS.get(column, str(column)), matrix=column is Field.SCORE)
 
 
 def sequence(values: Any, name: str, matrix: bool = False) -> Values:
-    """The values of the argument `name`. With `matrix`, each may be a row of numbers."""
+    """Return the argument `name` as a column. With `matrix`, each value may be a row of numbers."""
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         raise UsageError(f"{name} must be a list, an array or a column, not {quote(values)}")
     # Lists never go through numpy, which would turn [1, "a"] into text and None into NaN.
@@ -160,24 +170,16 @@ def read_baseline(baseline: object, model: str) -> TestSet:
     return TestSet.of(baseline.to_dict() if isinstance(baseline, Report) else baseline)
 
 
-def one_set(tags: Any) -> Any:
-    """A copy, since it waits to be counted. A row of a data frame is read by name."""
-    if hasattr(tags, "to_dict") and not are_places(getattr(tags, "index", ())):
-        return tags.to_dict()
-    return tags.tolist() if hasattr(tags, "tolist") else copy(tags)
-
-
 def with_sets(given: Mapping[Column, Any], declared: Sequence[Any]) -> dict[Column, Any]:
-    """An indicator matrix becomes a `Grid`. One without names has those of any other."""
+    """Read indicator matrices as sets of tags. One without column names borrows another's."""
     sides = {name: given[name] for name in MAY_BE_SETS if given.get(name) is not None}
-    frames = (getattr(own, "columns", ()) for own in sides.values())
-    names = declared or next((list(own) for own in frames if len(own) and not are_places(own)), ())
-    return {**given, **{name: _sets(own, str(name), names) for name, own in sides.items()}}
+    names = declared or next(filter(None, map(_names, sides.values())), ())
+    return {**given, **{name: _sets(side, str(name), names) for name, side in sides.items()}}
 
 
 def columns_of(given: Mapping[Column, Any]) -> Sequence[Any]:
-    """The tags of the indicator matrices among some columns."""
-    grids = (own for name in MAY_BE_SETS if isinstance(own := given.get(name), Grid))
+    """Return the tags that name the columns of any indicator matrices."""
+    grids = (values for name in MAY_BE_SETS if isinstance(values := given.get(name), Grid))
     return list(dict.fromkeys(tag for grid in grids for tag in grid.keys or ()))
 
 
@@ -187,10 +189,7 @@ def _sets(values: Any, side: str, names: Sequence[Any]) -> Values:
         return sequence(values, side)
     if not are_indicators(matrix):
         return matrix.tolist()  # type: ignore[no-any-return]
-    own = getattr(values, "columns", ())
-    tags: list[Any] = list(
-        own if len(own) and not are_places(own) else names or range(matrix.shape[1])
-    )
+    tags: list[Any] = list(_names(values) or names or range(matrix.shape[1]))
     if len(tags) != matrix.shape[1]:
         raise UsageError(
             f"the {side} has {matrix.shape[1]} columns, for {len(tags)} tags; "
@@ -200,7 +199,7 @@ def _sets(values: Any, side: str, names: Sequence[Any]) -> Values:
 
 
 def _matrix(values: Any) -> Any:
-    """None unless it has two dimensions. Lists must also be indicators, as scikit-learn's are."""
+    """Return two-dimensional values as an array, or else None. Lists must be all zeros and ones."""
     if hasattr(values, "toarray"):
         return np.asarray(values.toarray())
     if hasattr(values, "__array__"):

@@ -1,1 +1,1 @@
-"""Noticing numbers that are likely to be wrong. Each check gives caveats, or nothing."""
+"""Diagnostics: checks for signs of misread input, each of which yields warnings or refusals."""

@@ -1,4 +1,4 @@
-"""What a model's classes tell of a misreading."""
+"""Diagnostics of a model's classes: placeholders, unsplit sets of tags, and cardinality limits."""
 
 import re
 import shlex
@@ -13,8 +13,7 @@ from streameval.counts.storage import dense
 from streameval.counts.tables import CLASSES, EVENTS
 from streameval.counts.view import View
 from streameval.errors import quote
-from streameval.events.labels import OTHER, PADDING
-from streameval.events.spec import LabelSpec
+from streameval.events.labels import OTHER, PADDING, LabelSpec
 from streameval.events.tags.text import tags_in
 from streameval.metrics.families.confusion import PREDICTED, SUMS, TRUE, stand_ins
 from streameval.metrics.families.predictions import PREDICTIONS
@@ -57,6 +56,7 @@ def odd_names(counts: View, spec: LabelSpec) -> Iterator[Caveat]:
 
 
 def misjudged(total: View, pairs: int) -> Iterator[Caveat]:
+    """Refuse if many events were counted with two spellings as one class, which proved wrong."""
     if pairs > FEW * total.pairs:
         yield Caveat(
             "disjoint_classes",
@@ -67,7 +67,7 @@ def misjudged(total: View, pairs: int) -> Iterator[Caveat]:
 
 
 def _like_sets(names: Sequence[str]) -> list[str]:
-    """Those that are written as lists, or else as several other classes with marks between."""
+    """Return the names that look like lists, or like several other classes with delimiters."""
     lists = [name for name in names if _A_SET.fullmatch(name)]
     if 2 * len(lists) > len(names) and any(re.search(r"^.['\"]|^\[\]$", name) for name in lists):
         return lists
@@ -78,7 +78,10 @@ def _like_sets(names: Sequence[str]) -> list[str]:
 
 
 def classes_folded(counts: View, spec: IndexSpec, is_closed: bool) -> Iterator[Caveat]:
-    """A limit that the user has set only warns. One of memory withholds what it distorts."""
+    """Warn of classes or segment values that a cardinality limit has folded into `__other__`.
+
+    If the limit is that of memory and not the user's, the averages that it distorts are withheld.
+    """
 
     def caveat(what: str, limit: str) -> Caveat:
         limit = "--max-state-size" if is_closed else limit
@@ -89,7 +92,7 @@ def classes_folded(counts: View, spec: IndexSpec, is_closed: bool) -> Iterator[C
     if is_full and not spec.labels.classes and counts.classes[-1:] == [OTHER]:
         made = counts.get_or_zeros(PREDICTIONS)
         sides = [*counts.get_or_zeros(SUMS)[[TRUE, PREDICTED]], made]
-        if share := max((own[-1] / own.sum() for own in sides if own.any()), default=0):
+        if share := max((side[-1] / side.sum() for side in sides if side.any()), default=0):
             what = f"the classes of {100 * share:.3g}% of the events"
             found = caveat(what, f"--max-classes {spec.max_classes}")
             if spec.max_classes == CLASS_LIMIT and sides[0][-1] > FEW * sides[0].sum():

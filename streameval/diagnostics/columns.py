@@ -1,4 +1,4 @@
-"""What raw columns tell of a misreading."""
+"""The diagnostics that look at each batch as it arrives: odd labels, and odd or unsorted times."""
 
 import math
 import re
@@ -20,11 +20,12 @@ _BASE64 = re.compile(
 )
 _EPOCH_DAYS = range(10_957, 47_482)  # the years 2000 to 2099
 _FAR_SECONDS, _FAR_STEPS = 300, 30
-#: A pile-up counts if it has so many events, and either this share of all or very many.
+#: A pile-up needs `_ENOUGH` events, and also either this share of all events or very many.
 _ENOUGH, _SHARE, _VERY_MANY = 100, 0.2, 1_000_000
 
 
 def multi_label(evidence: str) -> Caveat:
+    """Return the refusal for labels that look like sets of tags."""
     return Caveat(
         "looks_multi_label",
         f"the labels look like sets of tags: {evidence}. If they are, add --multi-label; if each "
@@ -34,17 +35,18 @@ def multi_label(evidence: str) -> Caveat:
 
 
 def lists_as_labels(raw: RawColumns) -> Iterator[Caveat]:
-    """It only says how to mend these rejects. If they are many, `many_rejects` refuses."""
+    """Say how to fix labels that are lists. If many are rejected, `many_rejects` refuses."""
     for name in LABELS if len(raw) else ():
         first = raw.columns[name][0] if name in raw.columns else None
         is_list = isinstance(first, list | set | tuple) and hot_place(first) is None
-        if is_list and not any(isinstance(own, float) for own in first or ()):
+        if is_list and not any(isinstance(item, float) for item in first or ()):
             text = f"a {name} is a list, and is rejected; if it is a set of tags, add --multi-label"
             yield Caveat("looks_multi_label", text)
             return
 
 
 def day_like_times(raw: RawColumns) -> Iterator[Caveat]:
+    """Refuse times that look like days since 1970."""
     values = raw.columns.get(Field.TIME)
     first = values[0] if values is not None and len(raw) else None
     if isinstance(first, int | np.integer) and int(first) in _EPOCH_DAYS:
@@ -57,10 +59,11 @@ def day_like_times(raw: RawColumns) -> Iterator[Caveat]:
 
 
 def date_like_times(raw: RawColumns) -> Iterator[Caveat]:
+    """Refuse times that look like dates written as one number, such as 20260425."""
     values = raw.columns.get(Field.TIME)
     if values is None or not len(raw) or not (unit := times.unit_of(values[0])):
         return
-    if all(times.compact_date(own) for own in values[:100]):
+    if all(times.compact_date(value) for value in values[:100]):
         yield Caveat(
             "doubtful_times",
             f"times such as {values[0]!s:.20} look like dates, and are read as {unit} since 1970; "
@@ -70,7 +73,7 @@ def date_like_times(raw: RawColumns) -> Iterator[Caveat]:
 
 
 def encoded_decimals(raw: RawColumns, exact_labels: bool) -> Iterator[Caveat]:
-    """Without a schema, nothing says that Debezium's `AQ==` is the number 1."""
+    """Refuse numbers in base64. Without a schema, nothing says that Debezium's `AQ==` is 1."""
     for name in (*(() if exact_labels else LABELS), *AMOUNTS, Field.SCORE, Field.CONFIDENCE):
         values = raw.columns.get(name, ())
         for value in values[:_LOOKED_AT] if isinstance(values, list | Coded) else ():
@@ -87,27 +90,32 @@ def encoded_decimals(raw: RawColumns, exact_labels: bool) -> Iterator[Caveat]:
 
 
 class Order(NamedTuple):
-    """A *pile-up* is the far older events that come while the newest time stays the same."""
+    """Tracks whether time runs backward so far that many events share a step of drift detection.
+
+    A *pile-up* is a run of far older events during which the watermark, `newest`, stands still.
+    `current` is the size of the latest one.
+    """
 
     events: int = 0
     newest: float = -math.inf
     current: int = 0
-    #: The largest lately, and how many events had come by its end.
+    #: The size of the largest recent pile-up, and how many events had come by its end.
     largest: int = 0
     ended: int = 0
 
     def after(self, times: Floats, interval: Interval, step: float) -> "Order":
+        """Return the state after a batch with these times. `step` is a step's length in seconds."""
         events, far = self.events + len(times), max(_FAR_SECONDS, _FAR_STEPS * step)
         newest = max(self.newest, float(interval.end))
         is_sorted = interval.start >= self.newest - far and not (times[1:] < times[:-1]).any()
         if interval.start >= newest - far or is_sorted:
             current = self.current if newest == self.newest else 0
             return Order(events, newest, current, self.largest, self.ended)
-        clock = running_time(times, self.newest)
-        runs = np.cumsum(clock > np.append(self.newest, clock[:-1]))
-        piles = np.bincount(runs, times < clock - far).astype(np.int64)
+        watermark = running_time(times, self.newest)
+        runs = np.cumsum(watermark > np.append(self.newest, watermark[:-1]))
+        piles = np.bincount(runs, times < watermark - far).astype(np.int64)
         piles[0] += self.current
-        order = Order(events, float(clock[-1]), int(piles[-1]), self.largest, self.ended)
+        order = Order(events, float(watermark[-1]), int(piles[-1]), self.largest, self.ended)
         if piles.max() >= self.largest or not order._is_recent:
             return order._replace(largest=int(piles.max()), ended=events)
         return order

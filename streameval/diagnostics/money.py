@@ -1,17 +1,17 @@
-"""Whether a model's events have what its costs, values and operating points need."""
+"""Diagnostics for costs, values and operating points whose events lack what they need."""
 
 from collections.abc import Iterator
 
 from streameval.caveat import Caveat
 from streameval.counts.view import View
 from streameval.errors import quote
-from streameval.events.events import MISSING
+from streameval.events.labels import MISSING
 from streameval.metrics.families.ranking import RANKING
 from streameval.metrics.families.values import VALUED
 from streameval.metrics.spec import MeasureSpec
 
 _MANY = 0.01
-#: A class that has costs may well be rare, so it is missed only after so many events.
+#: A class that has costs may well be rare, so its absence is reported only after this many events.
 _PATIENCE = 10_000
 _ENOUGH = 100
 
@@ -29,6 +29,7 @@ def invalid_values(counts: View) -> Iterator[Caveat]:
 
 
 def unused_settings(total: View, spec: MeasureSpec, is_final: bool) -> Iterator[Caveat]:
+    """Warn of settings that have no effect. `is_final` means that no more events will come."""
     if spec.costs and total.pairs >= (1 if is_final else _PATIENCE):
         unknown = sorted(set(spec.costs.classes) - {*total.classes, MISSING})
         for name in unknown[:1]:

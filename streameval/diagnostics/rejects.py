@@ -1,4 +1,4 @@
-"""Whether so much is rejected that the rest may not stand for the whole."""
+"""Diagnostics for input of which so much is rejected that the rest may not be representative."""
 
 import math
 from collections import Counter
@@ -20,7 +20,7 @@ _UNREADABLE: tuple[Reason, ...] = (
 )
 #: Past this share of rejects, the metrics are of a minority.
 MOST = 0.5
-_MENDS: dict[Reason, str] = {
+_FIXES: dict[Reason, str] = {
     "missing_field": (
         "check --truth-field and --prediction-field; "
         "--allow-unlabelled takes events without a truth"
@@ -32,7 +32,7 @@ _MENDS: dict[Reason, str] = {
     "invalid_weight": "check --weight-field",
     "too_many_models": "check --model-field, or raise --max-models",
 }
-_ELSE = "if they are not meant to count, leave them out with --where, or mend their producer"
+_DEFAULT_FIX = "if they are not meant to count, leave them out with --where, or mend their producer"
 
 
 def checked_limit(share: float) -> float:
@@ -71,7 +71,7 @@ def many_rejects(
         yield Caveat(
             "many_rejects",
             f"{total:,} of {total + counted:,} events are rejected ({ratio:.1%}), and are in no "
-            f"metric; mostly {reason}{example}; {_MENDS.get(reason, _ELSE)}"
+            f"metric; mostly {reason}{example}; {_FIXES.get(reason, _DEFAULT_FIX)}"
             + f". To score the rest as it is, add --max-rejected {allowed:g}"
             * is_refused,
             is_grave=ratio > MOST,

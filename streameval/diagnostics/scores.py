@@ -1,4 +1,7 @@
-"""Whether a model's scores fit its own predictions. How good either is has no part in that."""
+"""Diagnostics for scores that are invalid, or contradict the model's own predictions.
+
+They never depend on how good the model is.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,7 +12,7 @@ from streameval.arrays import Floats
 from streameval.caveat import FEW, Caveat
 from streameval.counts.view import View
 from streameval.errors import quote
-from streameval.events.events import MISSING
+from streameval.events.labels import MISSING
 from streameval.metrics.bins import MARGIN_BINS
 from streameval.metrics.families.confusion import RIGHT, SUMS, TRUE
 from streameval.metrics.families.margins import CALIBRATION, CONFIDENCES, MARGINS, Shares
@@ -20,16 +23,18 @@ _ENOUGH, _ENOUGH_OF_EACH = 20, 5
 
 
 def score_disagrees(counts: View, positive: str) -> Iterator[Caveat]:
-    """Withhold the scores' metrics if all of a model's events leave them in doubt.
+    """Withhold the metrics of scores if a problem shows in all of a model's events together.
 
-    What only a window's events show is an incident. Its numbers stay, with a warning.
+    A problem that only this window shows is an incident. Its numbers stay, with a warning.
     """
-    for caveat in _doubts(counts, positive):
-        is_misread = any(own.code == caveat.code for own in _doubts(counts.all_time(), positive))
+    for caveat in _problems(counts, positive):
+        is_misread = any(
+            ever.code == caveat.code for ever in _problems(counts.all_time(), positive)
+        )
         yield replace(caveat, withholds="scores") if is_misread else caveat
 
 
-def _doubts(counts: View, positive: str) -> Iterator[Caveat]:
+def _problems(counts: View, positive: str) -> Iterator[Caveat]:
     yield from _invalid_scores(counts)
     if not counts.layout.trusts_scores:
         yield Caveat(
@@ -74,8 +79,8 @@ def _order_of_scores(counts: View) -> float | None:
     events = counts.pairs or weights.sum()
     if events < _ENOUGH or not weights.any(axis=1).all():
         return None
-    levels, places = np.unique(scores.round(9), return_inverse=True)
-    rows = zip(places.reshape(2, -1), weights, strict=True)
+    levels, indices = np.unique(scores.round(9), return_inverse=True)
+    rows = zip(indices.reshape(2, -1), weights, strict=True)
     share = Ranking.of(np.array([np.bincount(*row, len(levels)) for row in rows])).roc_auc()
     if weights[0] @ ((half <= scores[0]) & (scores[0] <= 2 * half)) > 0.99 * weights[0].sum():
         return share if share < 0.98 else None
@@ -86,7 +91,10 @@ def _order_of_scores(counts: View) -> float | None:
 
 
 def _by_prediction(counts: View) -> tuple[Floats, Floats, float] | None:
-    """The weights and the scores of bins, for other predictions and positive ones; and a half."""
+    """Return the score histograms of negative and positive predictions: weights, and scores.
+
+    The third value is the score that stands for a probability of one half.
+    """
     if Shares.of(counts.all_time()).are_margins:
         if not (found := counts.used_bins(MARGINS)):
             return None
@@ -100,7 +108,7 @@ def _by_prediction(counts: View) -> tuple[Floats, Floats, float] | None:
 
 
 def _misplaced_scores(counts: View) -> Iterator[Caveat]:
-    """With a score for each class, the highest should be about as often right as the prediction."""
+    """Warn if the class with the highest score is right far less often than the prediction."""
     if counts.pairs < _ENOUGH or (ranks := counts.get(RANKS)) is None:
         return
     right, true = counts.get_or_zeros(SUMS)[[RIGHT, TRUE]].sum(axis=1)

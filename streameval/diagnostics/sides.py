@@ -1,6 +1,6 @@
-"""Whether a model's truths and predictions call the same classes by different names.
+"""Diagnostics for truths and predictions that call the same classes by different names.
 
-How good the model is has no part in that: one that predicts only true classes is never refused.
+The model's quality plays no part: one that predicts only true classes is never refused.
 """
 
 import re
@@ -15,33 +15,31 @@ from streameval.caveat import FEW, Caveat
 from streameval.counts.view import View
 from streameval.diagnostics.classes import listed
 from streameval.errors import quote
-from streameval.events.events import MISSING
-from streameval.events.labels import DECIMAL, OTHER
-from streameval.events.spec import LabelSpec
+from streameval.events.labels import DECIMAL, MISSING, OTHER, LabelSpec
 from streameval.metrics.families.confusion import CELLS, PREDICTED, SUMS, TRUE, stand_ins
 
-#: So many events make a word that only one side uses more than chance.
+#: With this many events, a label that only one side uses is more than chance.
 _ENOUGH = 20
-#: So many do, if it never goes with any other.
+#: This many are enough if the label is always paired with the same other label.
 _SEVERAL = 5
 _MOST_MATRIX_CLASSES = 100
 _MARKS = re.compile(r"[\W_]+")
 
 
-class _Sides(NamedTuple):
-    """By class, about how many events have it as the truth, and how many as the prediction."""
+class _Marginals(NamedTuple):
+    """For each class, about how many events have it as the truth, and as the prediction."""
 
     truths: dict[str, float]
     predictions: dict[str, float]
 
     @classmethod
-    def of(cls, counts: View) -> "_Sides":
-        """An answer that stands for none is no prediction. -1 may as well be a code."""
+    def of(cls, counts: View) -> "_Marginals":
+        """Sum the counts. A placeholder such as `N/A` is no prediction, but -1 may be a class."""
         sums = counts.get_or_zeros(SUMS)[[TRUE, PREDICTED]]
         sums = sums * counts.pairs / (sums[0].sum() or 1)
         truths, predictions = (
-            {counts.classes[at]: own.item(at) for at in np.flatnonzero(own).tolist()}
-            for own in sums
+            {counts.classes[at]: side.item(at) for at in np.flatnonzero(side).tolist()}
+            for side in sums
         )
         for name in {MISSING, *stand_ins(counts)} - {"-1"}:
             predictions.pop(name, None)
@@ -57,12 +55,12 @@ class _Sides(NamedTuple):
 
 
 def mismatches(counts: View, spec: LabelSpec, respelled: Mapping[str, str]) -> Iterator[Caveat]:
-    """`respelled` has the spellings that count for another."""
+    """Refuse if the sides don't share their classes. `respelled` has the merged spellings."""
     total = counts.all_time()
     if not counts.pairs or (len(total.classes) > 1 and not _has_one_sided_classes(total)):
         return
-    ever = _Sides.of(total)
-    now = ever if counts.pairs == total.pairs else _Sides.of(counts)
+    ever = _Marginals.of(total)
+    now = ever if counts.pairs == total.pairs else _Marginals.of(counts)
     if now.truths and not now.predictions and counts.pairs >= _ENOUGH and not spec.multi_label:
         text = "no event has had a prediction, only null or the like; check --prediction-field"
         yield Caveat("field_never_found", f"{text}, or add --exact-labels", withholds="all")
@@ -103,14 +101,15 @@ def _letters(name: str) -> str:
 
 
 def _has_one_sided_classes(total: View) -> bool:
-    """Whether it has both a class that is only true, and one that is only predicted."""
+    """Tell whether some class is only ever true, and another only ever predicted."""
     is_true, is_predicted = total.get_or_zeros(SUMS)[[TRUE, PREDICTED]] > 0
     return bool((is_true & ~is_predicted).any() and (is_predicted & ~is_true).any())
 
 
-def _evidence(counts: View, now: _Sides, ever: _Sides, spec: LabelSpec) -> str | None:
-    strangers = [name for name in ever.only_predicted if name not in spec.declared.values()]
-    if not (ever.only_true and strangers and now.truths and now.predictions):
+def _evidence(counts: View, now: _Marginals, ever: _Marginals, spec: LabelSpec) -> str | None:
+    """Describe the sign that the two sides name the classes differently, if there is one."""
+    undeclared = [name for name in ever.only_predicted if name not in spec.declared.values()]
+    if not (ever.only_true and undeclared and now.truths and now.predictions):
         return None
     sides = (
         f"the truths are {listed([*now.truths])}, and the predictions {listed([*now.predictions])}"
@@ -121,45 +120,50 @@ def _evidence(counts: View, now: _Sides, ever: _Sides, spec: LabelSpec) -> str |
         return None
     if _has_two_codes(counts.pairs, now) or _is_shifted(counts, now):
         return f"the two sides seem to code the classes differently: {sides}"
-    return _renamed_class(counts, ever.only_true, strangers)
+    return _renamed_class(counts, ever.only_true, undeclared)
 
 
-def _is_no_chance(pairs: int, sides: _Sides) -> bool:
-    """A few events of many classes may miss each other by chance, and those of one may be wrong."""
+def _is_no_chance(pairs: int, sides: _Marginals) -> bool:
+    """Tell whether there are too many events for the sides to share no class by chance.
+
+    A few events of many classes may miss each other, and those of one class may all be wrong.
+    """
     fewer, more = sorted(map(len, sides))
-    kinds = [{bool(DECIMAL.fullmatch(name)) for name in own} for own in sides]
+    kinds = [{bool(DECIMAL.fullmatch(name)) for name in side} for side in sides]
     are_unlike = kinds[0].isdisjoint(kinds[1]) or OTHER in sides.predictions
     if fewer > 1:
         return are_unlike or pairs >= 2 * more or fewer >= 2 * _ENOUGH
     return pairs >= _ENOUGH and (are_unlike or more > 1)
 
 
-def _has_two_codes(pairs: int, sides: _Sides) -> bool:
-    """Whether each side has two classes, and they share just one."""
-    if [len(own) for own in (*sides, sides.only_true)] != [2, 2, 1]:
+def _has_two_codes(pairs: int, sides: _Marginals) -> bool:
+    """Tell whether each side has two classes and they share just one, as with 0/1 and -1/1."""
+    if [len(side) for side in (*sides, sides.only_true)] != [2, 2, 1]:
         return False
     odd = min(sides.truths[sides.only_true[0]], sides.predictions[sides.only_predicted[0]])
-    are_numbers = all(DECIMAL.fullmatch(name) for own in sides for name in own)
+    are_numbers = all(DECIMAL.fullmatch(name) for side in sides for name in side)
     return odd >= _ENOUGH or (odd > FEW * pairs and round(odd) >= (2 if are_numbers else _SEVERAL))
 
 
-def _is_shifted(counts: View, sides: _Sides) -> bool:
-    """Whether one side counts from 0, and the other from 1."""
-    if not all(name.isdecimal() for own in sides for name in own):
+def _is_shifted(counts: View, sides: _Marginals) -> bool:
+    """Tell whether one side numbers the classes from 0, and the other from 1."""
+    if not all(name.isdecimal() for other in sides for name in other):
         return False
     if len(sides.truths) < 3 or (cells := counts.get(CELLS)) is None:
         return False
-    places = {name: place for place, name in enumerate(counts.classes)}
+    indices = {name: index for index, name in enumerate(counts.classes)}
 
     def right(shift: int) -> float:
         others = ((name, str(int(name) + shift)) for name in sides.truths)
-        return sum(cells.item(places[name], places[own]) for name, own in others if own in places)
+        return sum(
+            cells.item(indices[name], indices[other]) for name, other in others if other in indices
+        )
 
     return max(right(1), right(-1)) > max(cells.sum() / 2, 2 * right(0))
 
 
 def _renamed_class(counts: View, truths: Sequence[str], predictions: Sequence[str]) -> str | None:
-    """A class that is never predicted is mostly taken for one that is never true."""
+    """Describe a class that is never predicted, and mostly taken for one that is never true."""
     if len(counts.classes) > _MOST_MATRIX_CLASSES or (cells := counts.get(CELLS)) is None:
         return None
     odd = cells * np.isin(counts.classes, truths)[:, None] * np.isin(counts.classes, predictions)

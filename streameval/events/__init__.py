@@ -1,1 +1,1 @@
-"""From raw columns to checked events."""
+"""Validation: from the raw columns that a decoder gives, to batches of valid events."""

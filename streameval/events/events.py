@@ -1,4 +1,4 @@
-"""Events: what is left of raw columns once every value has been checked."""
+"""`Events`, a batch of valid events as columns, and ways to slice, concatenate and sort batches."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,22 +8,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval.arrays import Array, Floats, Ints, Objects, Rows, constant, groups
-from streameval.events.tags.sets import SetLabels, on_one_table, plain_names
+from streameval.events.labels import MISSING as MISSING
+from streameval.events.model_names import challenger_of
+from streameval.events.tags.sets import SetLabels, Sets
 from streameval.events.vectors import Vectors
 
 #: Large enough to hide numpy's cost per call, and small enough to stay in the processor's cache.
 BATCH_SIZE = 32_768
-#: The value of an attribute that an event lacks, and the class of an abstention that counts.
-MISSING = "__missing__"
+#: A selection gets a table of its own if it has fewer than one event for this many sets of tags.
 _FEW = 16
 _COLUMNS = ("time", "model", "truth", "prediction", "id", "challenger")
 
 
 class Kind(Enum):
-    #: They have a truth and a prediction.
+    """What the events of a batch are: pairs of a truth and a prediction, or only one of the two."""
+
+    #: Each event has a truth and a prediction.
     PAIRS = "pairs"
     PREDICTIONS = "predictions"
-    #: They have a truth, and no model.
+    #: Each event has a truth and no model, and awaits its prediction in a join.
     LABELS = "labels"
     #: Predictions that have been counted as such before, and have now got their labels.
     LABELLED = "labelled"
@@ -59,27 +62,27 @@ PLAIN_ROUTE = Route()
 class Extras:
     """The optional columns of some events. NaN stands for a number that an event lacks."""
 
-    #: The score of the positive class, in any unit. One that is no good is below -1e100.
+    #: The score of the positive class, in any unit. An invalid one is below -1e100.
     score: Floats | None = None
     #: The score of each class.
     vector: Vectors | None = None
-    #: The probability of the predicted class, which may be no good as well.
+    #: The probability of the predicted class, which may be invalid in the same way.
     confidence: Floats | None = None
     weight: Floats | None = None
-    #: One that is no good is negative.
+    #: The amount at stake. An invalid one is negative.
     value: Floats | None = None
-    #: Of a prediction that has been labelled: the seconds until its first label.
+    #: For a prediction that has been labelled, the seconds until its first label.
     delay: Floats | None = None
-    #: Texts, by the attribute's name.
+    #: The text columns, such as segments, by name.
     attributes: Mapping[str, Objects] = field(default_factory=dict)
 
     def by_name(self) -> dict[str, Array | Vectors]:
-        """The columns that are there, without the attributes."""
+        """Return the columns that are present, without the attributes."""
         columns = vars(self).items()
-        return {name: own for name, own in columns if own is not None and name != "attributes"}
+        return {name: data for name, data in columns if data is not None and name != "attributes"}
 
     def filled_like(self, others: Sequence["Extras"], size: int) -> "Extras":
-        """With a blank column of this size for each that only the others have."""
+        """Add a blank column of this size for each column that only the others have."""
         no_number = np.broadcast_to(np.nan, size)
         no_text = np.broadcast_to(np.array(MISSING, object), size)
         columns: dict[str, Any] = {
@@ -97,10 +100,10 @@ NO_EXTRAS = Extras()
 
 @dataclass(frozen=True)
 class Events:
-    """Good events of one kind, as columns. A column that their kind lacks holds `unknown`."""
+    """A batch of valid events of one kind, as columns. A column that they lack is all -1."""
 
     kind: Kind
-    #: What the codes in `truth` and `prediction` stand for, and those in `model`.
+    #: The names that the codes in `truth` and `prediction` stand for, and those in `model`.
     labels: Sequence[str]
     models: Sequence[str]
     #: Epoch seconds, none of them ahead of the clock.
@@ -108,11 +111,11 @@ class Events:
     model: Ints
     truth: Ints
     prediction: Ints
-    #: Texts. Only the events of a join have them.
+    #: The ids as text. Only the events of a join have them.
     id: Objects | None = None
     extras: Extras = NO_EXTRAS
     route: Route = PLAIN_ROUTE
-    #: Where the route has one: the code of the second prediction, or else -1.
+    #: The code of each event's second prediction, or -1, if the route has a challenger.
     challenger: Ints | None = None
 
     def __len__(self) -> int:
@@ -125,7 +128,7 @@ class Events:
         return events
 
     def by_model(self) -> Iterator[tuple[str, "Events", Rows]]:
-        """Each model's name, its events, and their rows among these."""
+        """Yield each model's name, its events, and their rows in this batch."""
         found = list(groups(self.model))
         for code, rows in found:
             yield self.models[code], self if len(found) == 1 else self.take(rows), rows
@@ -135,13 +138,11 @@ class Events:
             yield self.take(slice(start, start + size))
 
     def is_like(self, other: "Events") -> bool:
-        """Whether the two have the same columns, and can be joined."""
+        """Tell whether the two batches have the same columns and codes, and can be concatenated."""
         return (
             self.kind is other.kind
             and self.route == other.route
-            and (
-                self.labels is other.labels or plain_names(self.labels) is plain_names(other.labels)
-            )
+            and plain_names(self.labels) is plain_names(other.labels)
             and self.models is other.models
             and self.extras.by_name().keys() == other.extras.by_name().keys()
             and self.extras.attributes.keys() == other.extras.attributes.keys()
@@ -149,12 +150,12 @@ class Events:
 
 
 def unknown(size: int) -> Ints:
-    """A column of codes that stand for nothing."""
+    """Return a column of the code -1, which stands for no value."""
     return constant(-1, size)
 
 
 def counted(batches: Iterable[Events]) -> int:
-    """Each event once. One that may lack its truth is a prediction, and with that a pair too."""
+    """Count each event once, although an optional truth puts it among predictions and pairs."""
     return sum(
         len(events)
         for events in batches
@@ -164,7 +165,7 @@ def counted(batches: Iterable[Events]) -> int:
 
 
 def coalesce(batches: Iterable[Events], size: int = BATCH_SIZE) -> Iterator[Events]:
-    """Join neighbouring small batches, keeping the order of events."""
+    """Concatenate neighbouring small batches up to about `size`, keeping the order of events."""
     run: list[Events] = []
     held = 0
     for events in filter(len, batches):
@@ -177,52 +178,62 @@ def coalesce(batches: Iterable[Events], size: int = BATCH_SIZE) -> Iterator[Even
         yield _joined(run)
 
 
-def _joined(run: list[Events]) -> Events:
-    if len(run) == 1:
-        return run[0]
-    has_sets = any(isinstance(events.labels, SetLabels) for events in run)
-    return _combined(_with_one_table(run) if has_sets else run, _concatenated)
+def plain_names(labels: Sequence[str]) -> Sequence[str]:
+    """Return the names of the single labels, without any sets of tags."""
+    return labels.names if isinstance(labels, SetLabels) else labels
 
 
 def _with_one_table(parts: list[Events]) -> list[Events]:
-    """Each batch has its own codes for sets of tags."""
-    sides = ["truth", "prediction", *["challenger"] * (parts[0].challenger is not None)]
-    labels, columns = on_one_table(
-        [events.labels for events in parts for _ in sides],
-        [getattr(events, side) for events in parts for side in sides],
-    )
-    recoded: Iterator[Any] = iter(columns)
-    return [replace(own, labels=labels, **{side: next(recoded) for side in sides}) for own in parts]
+    """Recode batches that each number their own sets of tags, to one table of the sets in use."""
+    names, sets, recoded = plain_names(parts[0].labels), [], []
+    next_code = len(names)
+    for events in parts:
+        columns: dict[str, Any] = {}
+        for side in ("truth", "prediction", "challenger"):
+            if isinstance(events.labels, SetLabels) and getattr(events, side) is not None:
+                codes = columns[side] = getattr(events, side).astype(np.int32)
+                rows = np.flatnonzero(codes >= events.labels.first)
+                sets.append(events.labels.sets[codes.take(rows) - events.labels.first])
+                codes[rows] = np.arange(next_code, next_code := next_code + len(rows))
+        recoded.append((events, columns))
+    labels = SetLabels(names, Sets.joined(sets))
+    return [replace(events, labels=labels, **columns) for events, columns in recoded]
 
 
-def _concatenated(columns: list[Any]) -> Array | Vectors:
-    return Vectors.joined(columns) if isinstance(columns[0], Vectors) else np.concatenate(columns)
+def _joined(run: list[Events]) -> Events:
+    def concatenated(parts: list[Any]) -> Array | Vectors:
+        return Vectors.joined(parts) if isinstance(parts[0], Vectors) else np.concatenate(parts)
+
+    if len(run) == 1:
+        return run[0]
+    has_sets = any(isinstance(events.labels, SetLabels) for events in run)
+    return _combined(_with_one_table(run) if has_sets else run, concatenated)
 
 
 def _combined(parts: Sequence[Events], combine: Callable[[list[Any]], Any]) -> Events:
     """Build a batch in which each column is `combine` of that column in all the parts."""
-
-    def columns(holders: Sequence[Any], names: Iterable[str]) -> dict[str, Any]:
-        present = (name for name in names if getattr(holders[0], name) is not None)
-        return {name: combine([getattr(holder, name) for holder in holders]) for name in present}
-
-    first, extras = parts[0], [part.extras for part in parts]
-    attributes = {
-        name: combine([each.attributes[name] for each in extras]) for name in extras[0].attributes
-    }
-    optional = Extras(**columns(extras, extras[0].by_name()), attributes=attributes)
-    return Events(**vars(first) | columns(parts, _COLUMNS) | {"extras": optional})
+    columns, extras = dict(vars(parts[0])), [part.extras for part in parts]
+    for name in _COLUMNS:
+        if columns[name] is not None:
+            columns[name] = combine([getattr(part, name) for part in parts])
+    optional: dict[str, Any] = {"attributes": {}}
+    for name in extras[0].by_name():
+        optional[name] = combine([getattr(each, name) for each in extras])
+    for name in extras[0].attributes:
+        optional["attributes"][name] = combine([each.attributes[name] for each in extras])
+    columns["extras"] = Extras(**optional)
+    return Events(**columns)
 
 
 def merged(batches: Sequence[Events], turns: Sequence[Floats]) -> Iterator[Events]:
-    """Events of one kind, in the order of their turns."""
+    """Merge batches of one kind, sorted by `turns`, which has a sort key for each event."""
     turn, start = np.concatenate(turns), 0
     for events in coalesce(_with_the_same_columns(batches), len(turn)):
-        own = turn[start : start + len(events)]
+        keys = turn[start : start + len(events)]
         start += len(events)
-        if (own[1:] < own[:-1]).any():
-            order = own.argsort(kind="stable")
-            yield from map(events.take, np.split(order, range(BATCH_SIZE, len(own), BATCH_SIZE)))
+        if (keys[1:] < keys[:-1]).any():
+            order = keys.argsort(kind="stable")
+            yield from map(events.take, np.split(order, range(BATCH_SIZE, len(keys), BATCH_SIZE)))
         else:
             yield from events.in_parts(BATCH_SIZE)
 
@@ -230,6 +241,29 @@ def merged(batches: Sequence[Events], turns: Sequence[Floats]) -> Iterator[Event
 def _with_the_same_columns(batches: Sequence[Events]) -> Sequence[Events]:
     if all(events.is_like(batches[0]) for events in batches):
         return batches
-    kinds = {(*own.extras.by_name(), None, *own.extras.attributes): own.extras for own in batches}
-    others = list(kinds.values())
-    return [replace(own, extras=own.extras.filled_like(others, len(own))) for own in batches]
+    extras = (part.extras for part in batches)
+    others = list({(*each.by_name(), None, *each.attributes): each for each in extras}.values())
+    return [replace(part, extras=part.extras.filled_like(others, len(part))) for part in batches]
+
+
+class Rivals(NamedTuple):
+    """The same events row by row, as the champion and as its challenger have predicted them."""
+
+    champions: Events
+    challengers: Events
+
+
+def rivals_in(events: Events) -> Rivals | None:
+    """Split second predictions off as events of challenger models. Scores stay the champion's."""
+    if events.challenger is None or not len(rows := np.flatnonzero(events.challenger >= 0)):
+        return None
+    champions = events if len(rows) == len(events) else events.take(rows)
+    assert champions.challenger is not None
+    challengers = replace(
+        champions,
+        models=[challenger_of(name, events.route) for name in events.models],
+        prediction=champions.challenger,
+        challenger=None,
+        extras=replace(champions.extras, score=None, vector=None, confidence=None),
+    )
+    return Rivals(champions, challengers)

@@ -9,22 +9,45 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import repeat
+from operator import countOf
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from streameval.arrays import Floats, Ints, Rows, constant, distinct, groups
-from streameval.errors import Reason, quote
+from streameval.arrays import Bools, Floats, Ints, Rows, constant, distinct, groups
+from streameval.errors import Reason, RejectError, quote
 from streameval.events.checks.extras import ExtrasReader
 from streameval.events.checks.filter import Filter
 from streameval.events.checks.ids import read_ids
 from streameval.events.checks.numbers import VectorReader
 from streameval.events.checks.scores import ScoreReader
-from streameval.events.events import MISSING, PLAIN_ROUTE, Events, Extras, Kind, Route, unknown
-from streameval.events.labels import MAX_LABEL_LENGTH, PADDING, LabelReader, reject_blanks
+from streameval.events.events import PLAIN_ROUTE, Events, Extras, Kind, Route, unknown
+from streameval.events.labels import (
+    INDICATORS,
+    MAX_LABEL_LENGTH,
+    MISSING,
+    PADDING,
+    LabelRules,
+    LabelSpec,
+    SpecOf,
+    label_of,
+    loosest,
+    missing_error,
+    reject_blanks,
+)
 from streameval.events.model_names import TOO_LONG, ModelNames, ModelReader, challenger_of
-from streameval.events.raw import BAD, LABELS, Fault, Faults, Field, RawColumns
-from streameval.events.spec import LabelSpec, SpecOf
+from streameval.events.raw import (
+    ABSENT,
+    BAD,
+    LABELS,
+    Coded,
+    Fault,
+    Faults,
+    Field,
+    RawColumns,
+    Values,
+    Vocabulary,
+)
 from streameval.events.tags.sides import TagReader, tagged_rows
 from streameval.events.times import MAX_SECONDS_AHEAD as MAX_SECONDS_AHEAD
 from streameval.events.times import read_times
@@ -42,18 +65,18 @@ _Selection = tuple[Events, Rows]
 
 
 class Channel(NamedTuple):
-    """A topic or a file, as the intake sees it."""
+    """The settings with which the events of one topic or file are validated."""
 
-    #: Of the events that name none.
+    #: The model of the events that name none.
     model: str
     route: Route = PLAIN_ROUTE
     filter: Filter | None = None
-    #: What separates tags in text, if not the usual marks.
+    #: The character that separates tags in text, in place of a comma, semicolon or bar.
     tag_delimiter: str | None = None
 
 
 class Ignored(NamedTuple):
-    """The events that a filter has left out. A time is NaN if it is no good."""
+    """The events that `--where` has left out. A time is NaN if it is invalid."""
 
     origins: Ints
     times: Floats
@@ -63,12 +86,12 @@ _NONE_IGNORED = Ignored(np.zeros(0, np.int64), np.zeros(0))
 
 
 class Checked(NamedTuple):
-    """What became of some raw columns."""
+    """The result of validating one batch: its valid events by kind, and its invalid ones."""
 
     events: list[Events]
-    #: For each batch of `events`, where each came from.
+    #: For each batch in `events`, the message index or line that each event came from.
     origins: list[Ints]
-    #: By origin, each event that is rejected.
+    #: The invalid events, each with its message index or line.
     faults: list[tuple[int, Fault]]
     ignored: Ignored = _NONE_IGNORED
 
@@ -78,7 +101,7 @@ class Checked(NamedTuple):
 
 
 class EventHistory(Protocol):
-    """What the intake needs to know of the events so far, some of which a state may have saved."""
+    """What validation needs to know of the events counted so far, in this run or earlier ones."""
 
     names: ModelNames
 
@@ -88,13 +111,13 @@ class EventHistory(Protocol):
 
 
 class Admission:
-    """Gives the free places to new models, in the order in which they ask."""
+    """The cardinality limit on models. New ones are admitted in order until it is reached."""
 
     def __init__(self, places: int) -> None:
         self.places = places
-        #: While the state is over its budget, no place is free.
+        #: While the state is over its memory budget, no new model is admitted.
         self.is_closed = False
-        #: A model that is known in advance, or was saved, is added here even if all are taken.
+        #: A model that is configured or restored is added here even beyond the limit.
         self.admitted: set[str] = set()
 
     @property
@@ -107,7 +130,7 @@ class Admission:
         return model in self.admitted
 
     def lacking(self, codes: Ints, names: Sequence[str]) -> list[int]:
-        """Tell the codes among these whose models have no place."""
+        """Return those of the codes whose models have not been admitted."""
         if len(names) <= len(self.admitted) and self.admitted.issuperset(names):
             return []
         return [code for code in distinct(codes).tolist() if names[code] not in self.admitted]
@@ -128,7 +151,7 @@ class Admission:
 
 
 class Intake:
-    """Validates batches of raw columns. It counts nothing, so a caller may still drop the result."""
+    """Validates batches of raw columns. It counts nothing, so a caller may drop the result."""
 
     def __init__(
         self,
@@ -139,7 +162,7 @@ class Intake:
     ) -> None:
         """`specs` are all label settings, the default first. `spec_of` gives a model's by name."""
         self._specs, self._spec_of, self._limit, self._history = specs, spec_of, limit, history
-        self._labels, self._models = LabelReader(specs), ModelReader(history.names)
+        self._labels, self._models = _LabelReader(specs), ModelReader(history.names)
         self._extras = ExtrasReader()
         self._vector_readers: dict[int, VectorReader] = {}
         self._has_tags = any(spec.multi_label for spec in specs)
@@ -152,7 +175,7 @@ class Intake:
     def check(self, raw: RawColumns, source: Channel, now: float) -> Checked:
         """Validate one batch. If it has an id column, its rows are the input of a join."""
         if self._labels.crowded:
-            self._labels = LabelReader(self._specs)
+            self._labels = _LabelReader(self._specs)
         ignored = _NONE_IGNORED
         if source.filter:
             raw, origins, times = source.filter.split(raw, now)
@@ -218,10 +241,11 @@ class Intake:
         def spec_of(model: int) -> LabelSpec:
             return self._spec_of(source.model if model < 0 else names[model])
 
-        tags = None
+        tags, vocabulary = None, self._labels.vocabulary
+        read: Callable[..., Ints] = partial(self._labels.read, models=models, spec_of=spec_of)
         if self._has_tags and (is_tagged := tagged_rows(raw, models, spec_of)).any():
-            tags = TagReader(is_tagged, models, spec_of, self._labels, source.tag_delimiter)
-        read = tags.read if tags else partial(self._labels.read, models=models, spec_of=spec_of)
+            tags = TagReader(is_tagged, models, spec_of, vocabulary, read, source.tag_delimiter)
+            read = tags.read
         if kind is not Kind.PREDICTIONS:
             truth = read(columns[Field.TRUTH], Field.TRUTH, invalid)
         if kind is Kind.PAIRS and route.allows_unlabelled:
@@ -233,7 +257,6 @@ class Intake:
             predicted, scores = columns[Field.PREDICTION], columns.get(Field.SCORE)
             prediction = read(predicted, Field.PREDICTION, invalid, scores is not None)
             if scores is not None:
-                vocabulary = self._labels.vocabulary
                 reader = ScoreReader(models, spec_of, prediction, vocabulary, self._vector_readers)
                 scores = tags.predict(scores, prediction, reader, invalid) if tags else scores
                 score, vector = (None, None) if scores is None else reader.read(scores, invalid)
@@ -263,9 +286,7 @@ class Intake:
             for row, problem in bad_challengers.items()
             if row not in invalid and problem.reason != "missing_field"
         }
-        labels = (
-            tags.finish(truth, prediction, challenger) if tags else self._labels.vocabulary.names
-        )
+        labels = tags.finish(truth, prediction, challenger) if tags else vocabulary.names
         extras = Extras(score, vector, **optional)
         values = time, models, truth, prediction, ids, extras, route, challenger
         return Events(kind, labels, names, *values), invalid, bad_challengers
@@ -360,3 +381,90 @@ def _abstentions(events: Events, invalid: Faults) -> list[_Selection]:
 
 def _valid_rows(size: int, invalid: Faults) -> Ints:
     return np.delete(np.arange(size), list(invalid))
+
+
+class _LabelReader:
+    """Reads columns of labels into the codes of one vocabulary, each by its own model's rules."""
+
+    def __init__(self, specs: Sequence[LabelSpec]) -> None:
+        """`specs` are the label settings of all models, with the default first."""
+        self._specs, default = specs, specs[0]
+        self._default_spelling = default.spelling
+        declared = frozenset().union(*(spec.rules.declared for spec in specs))
+        #: The rules for a label that awaits a join. Its model, not yet known, reads it again.
+        self._any_model = replace(loosest(specs), declared=declared)
+        self.vocabulary = Vocabulary(default.rules.key)
+        others = {loosest(specs), *(spec.spelling for spec in specs)} - {default.spelling}
+        self._by_spelling = {rules: self.vocabulary.sibling(rules.key) for rules in others}
+
+    @property
+    def crowded(self) -> bool:
+        return any(each.crowded for each in (self.vocabulary, *self._by_spelling.values()))
+
+    def read(
+        self,
+        values: Values,
+        field: Field,
+        invalid: Faults,
+        may_be_blank: bool = False,
+        *,
+        models: Ints,
+        spec_of: SpecOf,
+    ) -> Ints:
+        """Return a code for each label, or `BAD`, and add the bad rows to `invalid`.
+
+        With `may_be_blank`, an absent or null label is `BAD` but doesn't make its row invalid.
+        """
+        codes = self.vocabulary.encode(values)
+        if self._by_spelling:
+            codes = self._respelled(values, codes, models, spec_of)
+        if not len(codes) or codes.min() != BAD:
+            return codes
+        is_bad = codes == BAD
+        bad = np.flatnonzero(is_bad & ~_are_blank(values) if may_be_blank else is_bad).tolist()
+        if len(bad) > 1 and _is_all_absent(values):
+            invalid |= dict.fromkeys(bad, Fault.of(missing_error(ABSENT), field)) | invalid
+            return codes
+        for row in bad:
+            # What is no label in general may be one for a model that declares it.
+            try:
+                codes[row] = self.vocabulary.code(self._key(values[row], models.item(row), spec_of))
+            except RejectError as error:
+                invalid.setdefault(row, Fault.of(error, field))
+        return codes
+
+    def _key(self, value: object, model: int, spec_of: SpecOf) -> str:
+        """Normalise one label. A one-hot label without a model needs all models' classes alike."""
+        specs = self._specs if model < 0 else [spec_of(model)]
+        rules, first = self._any_model if model < 0 else specs[0].rules, specs[0]
+        if first.is_exact and isinstance(value, str) and INDICATORS.fullmatch(value.strip()):
+            return rules.spell(value)
+        if first.is_exact or any(s.multi_label or s.classes != first.classes for s in specs):
+            return rules.key(value)
+        return rules.key(label_of(value, first.classes))
+
+    def _respelled(self, values: Values, codes: Ints, models: Ints, spec_of: SpecOf) -> Ints:
+        """Encode again the rows of the models whose spelling rules differ from the default's."""
+        by_spelling: dict[LabelRules, list[int]] = {}
+        for model in distinct(models).tolist():
+            spelling = loosest(self._specs) if model < 0 else spec_of(model).spelling
+            by_spelling.setdefault(spelling, []).append(model)
+        for spelling, group in by_spelling.items():
+            if spelling != self._default_spelling:
+                if spelling not in self._by_spelling:
+                    self._by_spelling[spelling] = self.vocabulary.sibling(spelling.key)
+                theirs = self._by_spelling[spelling].encode(values)
+                codes = np.where(np.isin(models, group), theirs, codes)
+        return codes
+
+
+def _are_blank(values: Values) -> Bools:
+    if isinstance(values, Coded):
+        return _are_blank(values.distinct).take(values.codes)
+    if isinstance(values, np.ndarray) and values.dtype != object:
+        return np.zeros(len(values), np.bool_)
+    return np.frombuffer(bytes([value is ABSENT or value is None for value in values]), np.bool_)
+
+
+def _is_all_absent(values: Values) -> bool:
+    return isinstance(values, list) and countOf(map(id, values), id(ABSENT)) == len(values)

@@ -1,39 +1,39 @@
-"""Which labels are the same class."""
+"""Deciding which labels are the same class, so that `1`, `"1.0"` and `true` count as one.
+
+`LabelRules` normalises a label to its *key*, the text that stands for its class. `LabelSpec` adds
+the user's settings for one model: its classes, aliases, positive class and thresholds.
+"""
 
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from enum import Enum
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from numbers import Integral, Real
-from operator import countOf
-from typing import TYPE_CHECKING
+from typing import Any
 from uuid import UUID
 
 import numpy as np
 
-from streameval.arrays import Bools, Ints, distinct
-from streameval.errors import RejectError, quote
+from streameval.arrays import Ints
+from streameval.errors import RejectError, UsageError, quote
 from streameval.events.raw import (
     ABSENT,
-    BAD,
-    Coded,
     Fault,
     Faults,
     Field,
     Values,
-    Vocabulary,
     bad_rows,
 )
 
-if TYPE_CHECKING:
-    from streameval.events.spec import LabelSpec, SpecOf
-
+#: The class or segment value into which those past a cardinality limit are folded.
 OTHER = "__other__"
+#: The value of an attribute that an event lacks, and the class of an abstention that counts.
+MISSING = "__missing__"
 #: What Debezium writes for a large value that an update has left as it was.
 UNAVAILABLE = "__debezium_unavailable_value"
 MAX_LABEL_LENGTH = 256
@@ -53,10 +53,11 @@ _NUMBER = re.compile(r"[01](?:\.0*)?")
 _NUMBERS = rf"\s*(?:{_NUMBER.pattern}[\s,]+)+{_NUMBER.pattern}\s*"
 #: Zeros and ones as JSON, Python, numpy or PostgreSQL write them. `(0, 1]` is an interval.
 INDICATORS = re.compile(rf"\[{_NUMBERS}\]|\({_NUMBERS}\)|\{{{_NUMBERS}\}}")
+OTHER_TAGS, _DEFAULT_THRESHOLD = "*", 0.5
 
 
 def plain_name(name: str) -> str:
-    """A name without surrounding quotes or a final full stop, and in lower case.
+    """Return a name in lower case, without surrounding quotes or a final full stop.
 
     A single letter keeps its case, since `a` and `A` are as likely to be two things as one.
     """
@@ -69,9 +70,9 @@ def plain_name(name: str) -> str:
 
 @lru_cache(2048)
 def plain_form(label: str, text_labels: bool = False) -> str:
-    """What all spellings of a class have in common. Its own plain form is the same.
+    """Reduce a label to what its likely spellings share. Reducing it again changes nothing.
 
-    >>> [plain_form(own) for own in ('"Spam".', "__label__A", "LABEL_0", "Yes", "C++", "A-")]
+    >>> [plain_form(label) for label in ('"Spam".', "__label__A", "LABEL_0", "Yes", "C++", "A-")]
     ['spam', 'A', '0', '1', 'c++', 'a-']
     """
     form = plain_name(label.removeprefix("__label__") or label)
@@ -112,10 +113,11 @@ class LabelRules:
     declared: frozenset[str] = frozenset()
 
     def key(self, value: object) -> str:
+        """Return the key of a label, and reject one that looks like a score, NaN or a list."""
         key = self.spell(value)
         if key in self.declared or (self.text_labels and isinstance(value, str | bytes)):
             return key
-        if INDICATORS.fullmatch(key):  # `LabelReader` then reads it, if it is one-hot
+        if INDICATORS.fullmatch(key):  # validation then reads it, if it is one-hot
             raise RejectError(
                 "invalid_label",
                 f"{quote(value)} is a list of zeros and ones, and not one-hot; for tags add "
@@ -132,7 +134,7 @@ class LabelRules:
         return key
 
     def spell(self, value: object) -> str:
-        """The key alone, without asking whether it makes sense as a class."""
+        """Return the key of a label, without asking whether it makes sense as a class."""
         if isinstance(value, str):
             key = self._text(value)
         elif is_missing(value):
@@ -189,7 +191,7 @@ def _number(value: Real | Decimal | np.bool_) -> str:
 
 
 def hot_place(value: object) -> int | None:
-    """Return the place of the 1 in a list, an array or its text, or None if it isn't one-hot.
+    """Return the index of the 1 in a list, an array or its text, or None if it isn't one-hot.
 
     >>> [hot_place(value) for value in ([0, 1], "[0. 0. 1.]", (True, False), [1, 1], [1], "(0, 1]")]
     [1, 2, 0, None, None, None]
@@ -210,109 +212,192 @@ def label_of(value: object, classes: Sequence[object]) -> object:
     >>> label_of([0, 1], ()), label_of("[0, 1]", ("cat", "dog")), label_of("cat", ())
     (1, 'dog', 'cat')
     """
-    if (place := hot_place(value)) is None:
+    if (index := hot_place(value)) is None:
         return value
     width = len(_NUMBER.findall(value) if isinstance(value, str) else value)  # type: ignore[arg-type]
     if classes and width != len(classes):
         detail = f"is one-hot for {width} classes, and --classes has {len(classes)}; list them all"
         raise RejectError("invalid_label", detail)
-    return classes[place] if classes else place
+    return classes[index] if classes else index
 
 
-class LabelReader:
-    """Reads columns of labels into the codes of one vocabulary, each by its own model's rules."""
-
-    def __init__(self, specs: Sequence["LabelSpec"]) -> None:
-        """`specs` are the label settings of all models, with the default first."""
-        self._specs, default = specs, specs[0]
-        self._default_spelling = default.spelling
-        declared = frozenset().union(*(spec.rules.declared for spec in specs))
-        #: The rules for a label that awaits a join. Its model, not yet known, reads it again.
-        self._any_model = replace(loosest(specs), declared=declared)
-        self.vocabulary = Vocabulary(default.rules.key)
-        others = {loosest(specs), *(spec.spelling for spec in specs)} - {default.spelling}
-        self._by_spelling = {rules: self.vocabulary.sibling(rules.key) for rules in others}
-
-    @property
-    def crowded(self) -> bool:
-        return any(each.crowded for each in (self.vocabulary, *self._by_spelling.values()))
-
-    def read(
-        self,
-        values: Values,
-        field: Field,
-        invalid: Faults,
-        may_be_blank: bool = False,
-        *,
-        models: Ints,
-        spec_of: "SpecOf",
-    ) -> Ints:
-        """Return a code for each label, or `BAD`, and add the bad rows to `invalid`.
-
-        With `may_be_blank`, an absent or null label is `BAD` but doesn't make its row invalid.
-        """
-        codes = self.vocabulary.encode(values)
-        if self._by_spelling:
-            codes = self._respelled(values, codes, models, spec_of)
-        if not len(codes) or codes.min() != BAD:
-            return codes
-        is_bad = codes == BAD
-        bad = np.flatnonzero(is_bad & ~_are_blank(values) if may_be_blank else is_bad).tolist()
-        if len(bad) > 1 and _is_all_absent(values):
-            invalid |= dict.fromkeys(bad, Fault.of(missing_error(ABSENT), field)) | invalid
-            return codes
-        for row in bad:
-            # What is no label in general may be one for a model that declares it.
-            try:
-                codes[row] = self.vocabulary.code(self._key(values[row], models.item(row), spec_of))
-            except RejectError as error:
-                invalid.setdefault(row, Fault.of(error, field))
-        return codes
-
-    def _key(self, value: object, model: int, spec_of: "SpecOf") -> str:
-        """Normalise one label. A one-hot label without a model needs all models' classes alike."""
-        specs = self._specs if model < 0 else [spec_of(model)]
-        rules, first = self._any_model if model < 0 else specs[0].rules, specs[0]
-        if first.is_exact and isinstance(value, str) and INDICATORS.fullmatch(value.strip()):
-            return rules.spell(value)
-        if first.is_exact or any(s.multi_label or s.classes != first.classes for s in specs):
-            return rules.key(value)
-        return rules.key(label_of(value, first.classes))
-
-    def _respelled(self, values: Values, codes: Ints, models: Ints, spec_of: "SpecOf") -> Ints:
-        """Encode again the rows of the models whose spelling rules differ from the default's."""
-        by_spelling: dict[LabelRules, list[int]] = {}
-        for model in distinct(models).tolist():
-            spelling = loosest(self._specs) if model < 0 else spec_of(model).spelling
-            by_spelling.setdefault(spelling, []).append(model)
-        for spelling, group in by_spelling.items():
-            if spelling != self._default_spelling:
-                if spelling not in self._by_spelling:
-                    self._by_spelling[spelling] = self.vocabulary.sibling(spelling.key)
-                theirs = self._by_spelling[spelling].encode(values)
-                codes = np.where(np.isin(models, group), theirs, codes)
-        return codes
-
-
-def loosest(every: Sequence["LabelSpec"]) -> LabelRules:
-    """Rules that keep apart all labels that any model does."""
-    return LabelRules(all(own.ignore_case for own in every), any(own.text_labels for own in every))
-
-
-def reject_blanks(values: Values, field: Field, codes: Ints, invalid: Faults) -> None:
-    """Give their invalid to the labels that were allowed to be blank, and still are."""
+def reject_blanks(values: Values, side: Field, codes: Ints, invalid: Faults) -> None:
+    """Reject the rows whose label was allowed to be blank, and hasn't been filled in since."""
     for row in bad_rows(codes):
         if row not in invalid:
-            invalid[row] = Fault.of(missing_error(values[row]), field)
+            invalid[row] = Fault.of(missing_error(values[row]), side)
 
 
-def _are_blank(values: Values) -> Bools:
-    if isinstance(values, Coded):
-        return _are_blank(values.distinct).take(values.codes)
-    if isinstance(values, np.ndarray) and values.dtype != object:
-        return np.zeros(len(values), np.bool_)
-    return np.frombuffer(bytes([own is ABSENT or own is None for own in values]), np.bool_)
+@dataclass(frozen=True)
+class LabelSpec:
+    """The user's settings for how one model's labels and scores are read."""
+
+    classes: tuple[object, ...] = ()
+    aliases: Mapping[Any, Any] = field(default_factory=dict)
+    ignore_case: bool = False
+    text_labels: bool = False
+    #: The class whose probability a single score is. None stands for the class 1.
+    positive: object = None
+    #: An event without a prediction is positive from this score on.
+    threshold: float | None = None
+    #: Whether a label is a set of classes, which are then called tags.
+    multi_label: bool = False
+    #: The thresholds of single tags, which override `threshold`.
+    thresholds: Mapping[Any, float] = field(default_factory=dict)
+    #: Whether the user has said that the scores are logits.
+    logits: bool = False
+    #: Whether labels are taken as they are spelled, with no guess at what they mean.
+    is_exact: bool = False
+    #: Aliases for truths only, or predictions only. A truth whose alias is empty is no label.
+    truth_aliases: Mapping[Any, Any] = field(default_factory=dict)
+    prediction_aliases: Mapping[Any, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._check_thresholds()
+        if self.multi_label and any(self.side_aliases):
+            raise UsageError("tags take no aliases of one side; use aliases in the config file")
+        declared, aliases = self.declared, self.alias_keys
+        has_positive = self.positive is not None and not self.multi_label
+        if declared and has_positive and self.positive_key not in declared:
+            raise UsageError("the positive class is not among the classes; add it to them")
+        for label, target in aliases.items():
+            if label in declared:
+                raise UsageError(f"{quote(label)} is both a class and an alias; remove one")
+            if target in aliases or (declared and target not in declared):
+                raise UsageError(
+                    f"the alias {quote(label)} points to {quote(target)}, which is not a class; "
+                    "point it to one of the classes"
+                )
+
+    def _check_thresholds(self) -> None:
+        default = _DEFAULT_THRESHOLD if self.threshold is None else self.threshold
+        for threshold in (default, *self.thresholds.values()):
+            if not (isinstance(threshold, Real) and abs(float(threshold)) <= 1e100):
+                raise UsageError("the threshold must be a number, such as 0.5")
+            if self.logits and not 0 < float(threshold) < 1:
+                raise UsageError("with --logits, the threshold is a probability, such as 0.5")
+        if self.thresholds and not self.multi_label:
+            raise UsageError("a threshold for each tag needs --multi-label; or give one number")
+        for key in self._tag_thresholds:
+            if self.declared and key not in self.declared:
+                raise UsageError(f"{quote(key)} has a threshold, and is not among the classes")
+
+    def with_threshold(self, given: float | Mapping[Any, float] | None) -> "LabelSpec":
+        """Set one threshold, or a map by tag in which `*` stands for all other tags."""
+        if not isinstance(given, Mapping):
+            return replace(self, threshold=given)
+        by_tag = {tag: value for tag, value in given.items() if tag != OTHER_TAGS}
+        return replace(self, threshold=given.get(OTHER_TAGS, _DEFAULT_THRESHOLD), thresholds=by_tag)
+
+    def threshold_of(self, tag: str) -> float | None:
+        return self._tag_thresholds.get(tag, self.threshold)
+
+    @cached_property
+    def _tag_thresholds(self) -> dict[str, float]:
+        return {self.class_key(self.key(tag)): value for tag, value in self.thresholds.items()}
+
+    @cached_property
+    def predicts_negatives(self) -> bool:
+        """Whether a score under the threshold stands for a class."""
+        return self.threshold is not None and not self.multi_label
+
+    @cached_property
+    def spelling(self) -> LabelRules:
+        """The rules before any class or alias is declared."""
+        return LabelRules(self.ignore_case, self.text_labels)
+
+    @cached_property
+    def rules(self) -> LabelRules:
+        named = frozenset([*self.declared, *self.alias_keys, *self.alias_keys.values()])
+        named = named.union(*self.side_aliases)
+        return replace(self.spelling, declared=named)
+
+    def key(self, label: object) -> str:
+        """Return the key of a label that the user has named in a setting."""
+        try:
+            return self.spelling.spell(label)
+        except RejectError as error:
+            raise UsageError(f"a class in the settings {error.detail}; remove it") from None
+
+    def class_key(self, label: str) -> str:
+        """Return the key of a label's class, after aliases. It may come from other settings."""
+        try:
+            key = self.spelling.spell(label)
+        except RejectError:  # folding the case can make a label too long
+            key = label
+        return self.alias_keys.get(key, key)
+
+    @cached_property
+    def declared(self) -> dict[str, str]:
+        """Each declared class's key, with the name that it is shown by."""
+        shown: dict[str, str] = {}
+        for label in self.classes:
+            key = self.key(label)
+            if key in shown:
+                raise UsageError(
+                    f"the classes {quote(shown[key])} and {quote(label)} are the same class; "
+                    "remove one, or tell codes apart with --text-labels"
+                )
+            shown[key] = str(label).strip() if isinstance(label, str | bool) else key
+        return shown
+
+    @cached_property
+    def alias_keys(self) -> dict[str, str]:
+        pairs = ((self.key(label), self.key(target)) for label, target in self.aliases.items())
+        return {label: target for label, target in pairs if label != target}
+
+    @cached_property
+    def side_aliases(self) -> tuple[dict[str, str], dict[str, str]]:
+        """The aliases of truths and those of predictions, by key. An empty one means no value."""
+        truths, predictions = (
+            {
+                self.key(label): "" if to in ("", None) else self.key(to)
+                for label, to in side.items()
+            }
+            for side in (self.truth_aliases, self.prediction_aliases)
+        )
+        return truths, {label: to or MISSING for label, to in predictions.items()}
+
+    def is_no_label(self, truth: str) -> bool:
+        """Tell whether a truth means no label: by an alias, or as padding that isn't declared."""
+        if truth in self.side_aliases[0]:
+            return not self.side_aliases[0][truth]
+        return truth == PADDING and not self.is_exact and truth not in self.rules.declared
+
+    def shown(self, label: object) -> str:
+        """Return the name that a label's class has in reports."""
+        key = self.class_key(self.key(label))
+        return self.declared.get(key, key)
+
+    @cached_property
+    def positive_key(self) -> str:
+        default = self.side_aliases[1].get("1", 1)
+        return self.class_key(self.key(default if self.positive is None else self.positive))
+
+    @cached_property
+    def unnamed_key(self) -> str:
+        """The stand-in for a binary model's negative class, until an event names that class."""
+        return f"not {self.positive_key}"
+
+    @cached_property
+    def negative_key(self) -> str:
+        """The class that a score under the threshold predicts."""
+        binary = ("0", "1") if self.positive_key in ("0", "1") else ()
+        others = [key for key in self.declared or binary if key != self.positive_key]
+        return others[0] if len(others) == 1 else self.unnamed_key
+
+    def reads_like(self, other: "LabelSpec") -> bool:
+        """Tell whether both settings group labels into classes in the same way."""
+        names = "spelling", "alias_keys", "side_aliases", "multi_label"
+        return all(getattr(self, name) == getattr(other, name) for name in names)
 
 
-def _is_all_absent(values: Values) -> bool:
-    return isinstance(values, list) and countOf(map(id, values), id(ABSENT)) == len(values)
+#: Gives the label settings for a model's code in a batch.
+SpecOf = Callable[[int], LabelSpec]
+
+
+def loosest(specs: Sequence[LabelSpec]) -> LabelRules:
+    """Return the rules that keep apart any two labels that some model keeps apart."""
+    return LabelRules(
+        all(spec.ignore_case for spec in specs), any(spec.text_labels for spec in specs)
+    )

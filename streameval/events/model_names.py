@@ -1,13 +1,13 @@
-"""The names of models, and which of them have a place."""
+"""The names of models and their versions, and reading them from a batch's columns."""
 
 from collections.abc import Iterable, Sequence
 from operator import countOf
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from streameval.arrays import Ints, constant, distinct
 from streameval.errors import RejectError, UsageError
-from streameval.events.events import Route
 from streameval.events.labels import MAX_LABEL_LENGTH, LabelRules, plain_name
 from streameval.events.raw import (
     ABSENT,
@@ -19,6 +19,9 @@ from streameval.events.raw import (
     Vocabulary,
     bad_rows,
 )
+
+if TYPE_CHECKING:
+    from streameval.events.events import Route
 
 DEFAULT_MODEL = "default"
 _MAX_REMEMBERED, _MAX_LISTED = 30_000, 100
@@ -36,7 +39,7 @@ def checked_model_name(name: object) -> str:
 
 
 def versioned(name: str, version: str) -> str:
-    """The last @ of a model's name is the one before its version.
+    """Join a name and a version. The last @ in the result is the one between them.
 
     >>> versioned("fraud", "v7"), name_and_version(versioned("a@b", "sha@1"))
     ('fraud@v7', ('a@b', 'sha%401'))
@@ -45,13 +48,15 @@ def versioned(name: str, version: str) -> str:
 
 
 def name_and_version(model: str) -> tuple[str, str]:
-    """The version is empty if it has none."""
+    """Split a model's full name. The version is empty if it has none."""
     name, _, version = model.rpartition("@")
     return (name, version) if name and version else (model, "")
 
 
-def challenger_of(model: str, route: Route) -> str:
-    """
+def challenger_of(model: str, route: "Route") -> str:
+    """Return the name of the model under which a model's second predictions are counted.
+
+    >>> from streameval.events.events import Route
     >>> challenger_of("fraud@v7", Route(has_versions=True, challenger="shadow"))
     'fraud/shadow@v7'
     """
@@ -61,7 +66,7 @@ def challenger_of(model: str, route: Route) -> str:
 
 
 class ModelNames:
-    """Names that differ only in case or stray punctuation are one model, under the first of them.
+    """Maps names that differ only in case or stray punctuation to the first of them.
 
     >>> list(map(ModelNames().of, ["Fraud", "fraud.", "FRAUD", "spam"]))
     ['Fraud', 'Fraud', 'Fraud', 'spam']
@@ -71,15 +76,17 @@ class ModelNames:
         self._is_exact = False
         self._known: set[str] = set()
         self._by_plain_name: dict[str, str] = {}
-        #: By spelling, the name that it was taken for.
+        #: Each variant spelling that has been seen, with the name that it was mapped to.
         self.respelled: dict[str, str] = {}
 
     def configure(self, known: Iterable[str], is_exact: bool) -> None:
-        """The `known` models keep their names, however alike those are."""
+        """Set the models that keep their names however alike they are, or with `is_exact`, all."""
         self._is_exact, self._known = is_exact, {name_and_version(model)[0] for model in known}
         if len(self._by_plain_name) >= _MAX_REMEMBERED:
             self._by_plain_name = {}
-        self._by_plain_name |= {plain_name(own): own for own in sorted(self._known, reverse=True)}
+        self._by_plain_name |= {
+            plain_name(name): name for name in sorted(self._known, reverse=True)
+        }
         if is_exact or len(self.respelled) >= _MAX_LISTED:
             listed = {} if is_exact else self.respelled
             self.respelled = {key: name for key, name in listed.items() if name in self._known}
@@ -95,7 +102,7 @@ class ModelNames:
         return name
 
     def of_model(self, model: str) -> str:
-        """As `of`, for a name that may have a version."""
+        """Do as `of` does, for a name that may have a version."""
         name, version = name_and_version(model)
         return versioned(self.of(name), version) if version else self.of(name)
 
@@ -140,7 +147,7 @@ class ModelReader:
 
 
 def _encoded(raw: RawColumns, field: Field, names: Vocabulary, invalid: Faults) -> Ints:
-    """`BAD` where a row has no name, which is no problem, or a bad one."""
+    """Encode a column of names. A blank one is `BAD`, and a bad one also invalidates its row."""
     values, size = raw.columns.get(field), len(raw)
     if values is None:
         return constant(BAD, size)

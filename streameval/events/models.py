@@ -12,8 +12,8 @@ from streameval.events.model_names import (
 )
 
 __all__ = [
-    "Admission",
     "DEFAULT_MODEL",
+    "Admission",
     "ModelNames",
     "challenger_of",
     "checked_model_name",

@@ -1,4 +1,8 @@
-"""Raw columns: the values of some events' fields as a format has read them, not yet checked."""
+"""Raw columns: field values as a decoder has read them, before validation, and their encoding.
+
+A decoder gives `RawColumns`. Validation turns text columns into integer codes with a `Vocabulary`,
+and describes each row that it rejects with an `InvalidEvent`.
+"""
 
 import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -24,7 +28,7 @@ _MAX_REMEMBERED_TEXT = 300
 
 
 class Field(StrEnum):
-    """A part of an event that has a meaning of its own."""
+    """A field of an event that streameval interprets, such as its true label or its time."""
 
     TRUTH = "truth"
     PREDICTION = "prediction"
@@ -33,15 +37,15 @@ class Field(StrEnum):
     #: A second prediction for the same event.
     CHALLENGER = "challenger"
     TIME = "time"
-    #: The day, where the time's own field has only the time of day.
+    #: The date, where the time field has only the time of day.
     DATE = "date"
     ID = "id"
-    #: Among several events that share an id: the place of this one, and how many there are.
+    #: For one of several events that share an id: its index, and how many there are.
     POSITION = "position"
     SCORE = "score"
     CONFIDENCE = "confidence"
     WEIGHT = "weight"
-    #: What is at stake, such as a payment's amount.
+    #: The amount at stake, such as that of a payment.
     VALUE = "value"
 
     @property
@@ -50,7 +54,7 @@ class Field(StrEnum):
 
 
 class Attribute(NamedTuple):
-    """A field that is read as text and carried along, such as a region."""
+    """Any other field that the user has named, such as a region. It is read as text."""
 
     name: str
     #: The flag with which the user has named it.
@@ -63,7 +67,7 @@ class Attribute(NamedTuple):
 Column = Field | Attribute
 LABELS = (Field.TRUTH, Field.PREDICTION)
 MAY_BE_SETS = (*LABELS, Field.CHALLENGER)
-#: In a join, either side may have these.
+#: In a join, either the prediction or the label may carry these fields.
 AMOUNTS = (Field.WEIGHT, Field.VALUE)
 
 
@@ -77,7 +81,7 @@ ABSENT: Final[object] = _Absent()
 
 
 class Coded(Sequence[Any]):
-    """A column with few distinct values, so that each needs reading only once."""
+    """A dictionary-encoded column: each row is an index into a list of distinct values."""
 
     def __init__(self, codes: Ints, distinct: Sequence[Any]) -> None:
         self.codes, self.distinct = codes, distinct
@@ -95,10 +99,10 @@ class Coded(Sequence[Any]):
 
 
 class Grid(Sequence[Any]):
-    """A column in which every row is a map of numbers with the same keys, or a list as long."""
+    """A column of equally long lists of numbers, or maps with the same keys, held as a matrix."""
 
     def __init__(self, numbers: Floats, keys: Sequence[str] | None) -> None:
-        #: By row and key. Lists have no keys.
+        #: `numbers` has a column for each of the `keys`, which are None for lists.
         self.numbers, self.keys = numbers, keys
 
     def __len__(self) -> int:
@@ -107,22 +111,22 @@ class Grid(Sequence[Any]):
     def __getitem__(self, row: Any) -> Any:
         if isinstance(row, slice):
             return Grid(self.numbers[row], self.keys)
-        own = self.numbers[row].tolist()
-        return own if self.keys is None else dict(zip(self.keys, own, strict=True))
+        numbers = self.numbers[row].tolist()
+        return numbers if self.keys is None else dict(zip(self.keys, numbers, strict=True))
 
 
 class Unit(StrEnum):
-    """What an event was to be read from."""
+    """The container of an event: a Kafka message, or a row of a file."""
 
     MESSAGE = "message"
     ROW = "row"
 
 
 class Fault(NamedTuple):
-    """Why an event is rejected."""
+    """The reason why an event is rejected."""
 
     reason: Reason
-    #: The field that is at fault, or else the whole message or row.
+    #: The field that is wrong, or else the whole message or row.
     subject: Field | Unit
     #: The rest of a sentence about the subject, such as "is null".
     detail: str
@@ -138,31 +142,31 @@ class Fault(NamedTuple):
         return self.reason == "missing_field" and self.subject in fields
 
 
-#: By row. The first fault found in a row is the one that it is rejected for.
+#: The invalid rows of a batch. A row is rejected for the first problem that is found in it.
 Faults = dict[int, Fault]
 
 
 @dataclass
 class RawColumns:
-    """Every format gives these. The columns are of one length, and may hold anything."""
+    """A batch of decoded events that are not yet validated, as columns of equal length."""
 
     columns: dict[Column, Values]
     #: For each row, where it came from: a message's index, or a file's line.
     origins: Ints
-    #: By origin, what gave no row.
+    #: The messages or lines that could not be decoded, each with its origin.
     faults: list[tuple[int, Fault]] = field(default_factory=list)
-    #: The origins that rightly carry no event.
+    #: The origins that carry no event and are no error.
     ignored: list[int] = field(default_factory=list)
-    #: By field, what to tell the user where it is misplaced.
+    #: For each field, the advice to give if it seems to be elsewhere in the event.
     advice: dict[Column, str] = field(default_factory=dict)
     #: Gives a time for each row, to be used where an event has none of its own.
     default_times: Callable[[], Floats] | None = None
 
     #: For files: the first few events as they are written, with all their fields.
     specimens: Sequence[Mapping[str, Any]] = ()
-    #: For files: what their reader has noticed so far.
+    #: For files: the warnings and refusals that their reader has raised so far.
     caveats: Sequence[Caveat] = ()
-    #: From an origin in a file to what tells the id and the fields that an example would show.
+    #: For files: maps an origin to a function that reads its id and fields for an alarm's example.
     teller: Callable[[int], Callable[[], "Example"]] | None = None
 
     def __len__(self) -> int:
@@ -170,16 +174,13 @@ class RawColumns:
 
     def take(self, rows: Ints) -> "RawColumns":
         columns = {name: taken(values, rows) for name, values in self.columns.items()}
-        times = self.default_times
-        return replace(
-            self,
-            columns=columns,
-            origins=self.origins[rows],
-            default_times=(lambda: times()[rows]) if times else None,
-        )
+        all_times = self.default_times
+        times = (lambda: all_times()[rows]) if all_times else None
+        return replace(self, columns=columns, origins=self.origins[rows], default_times=times)
 
 
 def taken(values: Values, rows: Ints) -> Values:
+    """Select some rows of any kind of column."""
     if isinstance(values, Coded):
         return Coded(values.codes[rows], values.distinct)
     if isinstance(values, Grid):
@@ -190,9 +191,10 @@ def taken(values: Values, rows: Ints) -> Values:
 
 
 class Vocabulary:
-    """Remembers the code of each raw value. Values with one key share a code.
+    """Encodes raw values as small integers, and caches the code of each value that it has seen.
 
-    `names` only grows, so codes that were handed out stay good.
+    `key` normalises a value to text, and values with the same key share a code. `names[code]` is
+    that key. `names` only grows, so codes that were handed out stay valid.
     """
 
     def __init__(self, key: Callable[[object], str]) -> None:
@@ -202,7 +204,7 @@ class Vocabulary:
         self._seen: dict[object, int] = {None: BAD, ABSENT: BAD}
 
     def sibling(self, key: Callable[[object], str]) -> "Vocabulary":
-        """It finds its keys in another way, and has the same codes for them."""
+        """Return a vocabulary that normalises with another function, and shares these codes."""
         other = Vocabulary(key)
         other.names, other._codes = self.names, self._codes
         return other
@@ -218,11 +220,11 @@ class Vocabulary:
         return code
 
     def find(self, key: str) -> int:
-        """`BAD` if it has no code yet."""
+        """Return the code of a key, or `BAD` if it has none yet."""
         return self._codes.get(key, BAD)
 
     def encode(self, values: Values) -> Ints:
-        """One code per value; `BAD` where the value is refused."""
+        """Return a code for each value, or `BAD` where the key function rejects the value."""
         if isinstance(values, Coded):
             return self.encode(values.distinct).take(values.codes)
         if isinstance(values, np.ndarray):

@@ -1,4 +1,4 @@
-"""Some of a batch's wrong pairs, with a way back to where each came from."""
+"""Sampling a batch's misclassified events, so that an alarm can show examples and their source."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypedDict
@@ -11,16 +11,16 @@ from streameval.events.events import Events, Kind, coalesce
 from streameval.events.labels import plain_form
 from streameval.events.tags.sets import SetLabels
 
-#: A batch gives up to this many for each minute that it spans.
+#: A batch gives at most this many samples for each minute that it spans.
 _PER_MINUTE = 16
 _EVENTS_PER_SAMPLE = 2000
-#: Of the id, and of each field that the user has asked for.
+#: The longest text that is kept of the id, and of each field that the user has asked for.
 MAX_TEXT = 256
 MAX_FIELDS = 8
 
 
 class Example(TypedDict, total=False):
-    """A wrong event. It has those of these that are known."""
+    """A misclassified event as an alarm shows it. It has only the keys that are known."""
 
     time: float
     true_class: str
@@ -35,8 +35,10 @@ class Example(TypedDict, total=False):
 
 
 class Samples(NamedTuple):
+    """Some misclassified events, each with a lazy way to look up where it came from."""
+
     pairs: Events
-    #: For each pair, what tells its place, id and fields. That takes time, and few are asked.
+    #: For each pair, a function that reads its offset, id and fields. It is slow and seldom called.
     tellers: Sequence[Callable[[], Example]]
 
     def take(self, rows: Ints) -> "Samples":
@@ -47,7 +49,7 @@ class Samples(NamedTuple):
         return self if size <= count else self.take(np.arange(size - count, size))
 
     def example(self, row: int) -> Example:
-        """With its labels as the event spells them."""
+        """Describe one sample, with its labels as the event spells them."""
         pairs = self.pairs
         truth, prediction = pairs.labels[pairs.truth[row]], pairs.labels[pairs.prediction[row]]
         example = Example(time=pairs.time.item(row), true_class=truth, predicted_class=prediction)
@@ -55,9 +57,9 @@ class Samples(NamedTuple):
 
 
 def by_model(batches: Sequence[Samples]) -> Iterator[tuple[str, Samples]]:
-    """Each model's, in the order of time. A model may come more than once."""
-    tellers, start = [teller for own in batches for teller in own.tellers], 0
-    for pairs in coalesce((own.pairs for own in batches), len(tellers)):
+    """Yield each model's samples in the order of time. A model may come more than once."""
+    tellers, start = [teller for batch in batches for teller in batch.tellers], 0
+    for pairs in coalesce((batch.pairs for batch in batches), len(tellers)):
         samples = Samples(pairs, tellers[start : (start := start + len(pairs))])
         samples = samples.take(pairs.time.argsort(kind="stable"))
         for code, rows in groups(samples.pairs.model):
@@ -65,9 +67,9 @@ def by_model(batches: Sequence[Samples]) -> Iterator[tuple[str, Samples]]:
 
 
 def sampled_rows(events: Events, minute: float = 60, sparing: bool = False) -> Ints:
-    """Rows that look wrong, spread evenly. A `minute` is in the unit of the events' times.
+    """Pick misclassified rows, evenly spread. `minute` is a minute in the unit of their times.
 
-    Unless it is `sparing`, a part of a minute gets as many as a whole one.
+    Unless `sparing` is set, a part of a minute gets as many samples as a whole one.
     """
     if events.kind is not Kind.PAIRS or not len(events):
         return np.zeros(0, np.int64)
@@ -84,14 +86,14 @@ def sampled_rows(events: Events, minute: float = 60, sparing: bool = False) -> I
 
 
 def _differ_in_plain_form(pairs: Events) -> Bools:
-    """Where the two sides spell the classes differently, every pair looks wrong by its codes."""
-    used, places = numbered(np.append(pairs.truth, pairs.prediction), len(pairs.labels))
-    forms = np.array([hash(plain_form(pairs.labels[code])) for code in used.tolist()])[places]
+    """Compare labels by their plain forms, since two spellings of a class have different codes."""
+    used, indices = numbered(np.append(pairs.truth, pairs.prediction), len(pairs.labels))
+    forms = np.array([hash(plain_form(pairs.labels[code])) for code in used.tolist()])[indices]
     differs: Bools = forms[: len(pairs)] != forms[len(pairs) :]
     return differs
 
 
 def bounded(text: str) -> str:
-    """Short enough to keep, and fit for JSON."""
+    """Cut text to `MAX_TEXT` characters, and replace what JSON can't carry."""
     text = text if len(text) <= MAX_TEXT else text[: MAX_TEXT - 1] + "…"
     return encodable(text)

@@ -1,4 +1,4 @@
-"""Event times, as epoch seconds."""
+"""Event times as epoch seconds: parsing and validating them, their watermark, and label delays."""
 
 import math
 import re
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streameval.arrays import Floats
+from streameval.arrays import Floats, Ints
 from streameval.errors import quote
 from streameval.events.labels import is_missing
 from streameval.events.raw import Coded, Fault, Faults, Field, RawColumns, Values
@@ -35,14 +35,17 @@ _UNITS = (1.0, 1e3, 1e6, 1e9)
 _UNIT_NAMES = ("seconds", "milliseconds", "microseconds", "nanoseconds")
 _SMALLEST_SPLIT = 16
 MAX_SECONDS_AHEAD = 300
-#: A *stray* is further ahead than this of nearly all the events just after it.
+#: An outlier is an event that is further ahead than this of nearly all the events just after it.
 STRAY_SECONDS = 300
-#: It takes so many votes among so many events to confirm a time.
+#: A time is confirmed once `_VOTES` of the next `_VOTERS` events have reached it.
 _VOTES, _VOTERS = 4, 32
+#: The histogram bounds for a label's delay, in seconds. One more bin holds all longer delays.
+DELAY_BOUNDS = (1, 5, 15, 60, 300, 900, 3600, 21_600, *(86_400 * n for n in (1, 3, 7, 30, 90)))
+DELAY_BINS = len(DELAY_BOUNDS) + 1
 
 
 class Interval(NamedTuple):
-    """From one time to another."""
+    """A range of event time, in epoch seconds."""
 
     start: float
     end: float
@@ -73,7 +76,7 @@ def seconds(values: Values) -> Floats:
 
 
 def _read(values: Sequence[Any]) -> Floats:
-    """Read in bulk where all values have one form, and close in on those that differ."""
+    """Parse in bulk where all values have one form, and else split the column and try again."""
     with suppress(ValueError, TypeError, OverflowError, IndexError, struct.error):
         if isinstance(values[0], str):
             return _texts(values)
@@ -100,7 +103,7 @@ def _texts(values: Sequence[str]) -> Floats:
 
 
 def one_time(value: Any) -> float:
-    """As `seconds`, for a single value."""
+    """Read a single time, as `seconds` reads a column."""
     try:
         if isinstance(value, str):
             value = _parse(value.strip().upper())
@@ -121,7 +124,8 @@ def one_time(value: Any) -> float:
 
 
 def compact_date(value: object) -> str | None:
-    """
+    """Rewrite a date that is written as one number in ISO form, or return None if it is none.
+
     >>> compact_date(20260425), compact_date("202604251405"), compact_date(20261345)
     ('2026-04-25', '2026-04-25 14:05:00', None)
     """
@@ -135,7 +139,7 @@ def compact_date(value: object) -> str | None:
 
 
 def unit_of(value: Any) -> str | None:
-    """What a time is taken to count since 1970, if it is a number."""
+    """Return the unit that an epoch number is read in, or None if the value is no such number."""
     is_number = isinstance(value, Real) or (isinstance(value, str) and _NUMBER.fullmatch(value))
     with suppress(OverflowError):
         if is_number and float(value) >= 0:
@@ -166,6 +170,10 @@ def _scaled(numbers: Floats) -> Floats:
 
 
 def read_times(raw: RawColumns, now: float, invalid: Faults) -> Floats:
+    """Return each row's time, at most `now`, and reject those that are unreadable or ahead.
+
+    A row without a time takes the batch's default, such as Kafka's timestamp, or else `now`.
+    """
     values = raw.columns.get(Field.TIME)
     if values is not None:
         epochs = seconds(values)
@@ -189,7 +197,9 @@ def read_times(raw: RawColumns, now: float, invalid: Faults) -> Floats:
 
 
 def running_time(times: Floats, before: float = -math.inf, has_strays: bool = True) -> Floats:
-    """At each event, the newest time so far. A stray doesn't count.
+    """Return the watermark at each event: the newest time so far, or `before` if that is later.
+
+    With `has_strays`, an outlier from a producer whose clock is far ahead doesn't move it.
 
     >>> running_time(np.array([1.0, 3, 2, 9999, 4, 5, 6, 7])).tolist()
     [1.0, 3.0, 3.0, 3.0, 4.0, 5.0, 6.0, 7.0]
@@ -197,16 +207,26 @@ def running_time(times: Floats, before: float = -math.inf, has_strays: bool = Tr
     if (times[1:] < times[:-1]).any():
         running = np.maximum.accumulate(times)
         if has_strays and len(times) >= 2 * _VOTES and (running - times).max() > STRAY_SECONDS:
-            running = np.maximum.accumulate(_without_strays(times))
+            running = np.maximum.accumulate(_without_outliers(times))
         times = running
     return np.maximum(times, before) if len(times) and times[0] < before else times
 
 
-def _without_strays(times: Floats) -> Floats:
+def _without_outliers(times: Floats) -> Floats:
+    """Replace each outlier by the first time that is none, so that it can't be the newest."""
     blocks = times[: len(times) - len(times) % _VOTERS].reshape(-1, _VOTERS)
     last = np.sort(times[-_VOTERS:])[-_VOTES]
     levels = np.append(np.partition(blocks[1:], -_VOTES)[:, -_VOTES], [last, last])
     oldest_from_here = np.minimum.accumulate(times[::-1])[::-1]
     following = np.maximum(levels.repeat(_VOTERS)[: len(times)], oldest_from_here)
-    is_stray = times > following + STRAY_SECONDS
-    return np.where(is_stray, times[is_stray.argmin()], times)
+    is_outlier = times > following + STRAY_SECONDS
+    return np.where(is_outlier, times[is_outlier.argmin()], times)
+
+
+def delay_bins(seconds: Floats) -> Ints:
+    """Return each delay's histogram bin. One that is exactly a bound is in the bin that ends there.
+
+    >>> delay_bins(np.array([0, 1, 1.5, 1e9])).tolist()
+    [0, 0, 1, 13]
+    """
+    return np.searchsorted(DELAY_BOUNDS, seconds)

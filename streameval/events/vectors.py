@@ -1,4 +1,4 @@
-"""Vectors: for some events, a checked score for each class."""
+"""A column that holds a score for each class of each event, as `predict_proba` gives them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,38 +9,38 @@ import numpy as np
 
 from streameval.arrays import Floats, Ints, Rows, constant, groups
 
-#: The classes of a vector, in its order. An event without a vector has none.
+#: The classes that an event's scores belong to, in order. It is empty without scores.
 Heading = tuple[str, ...]
-#: So many scores stay in the processor's cache, along with what is worked out from them.
+#: This many scores fit in the processor's cache, along with what is computed from them.
 _BLOCK_SCORES = 1 << 15
 
 
 @dataclass(frozen=True)
 class Vectors:
-    """A column. It takes 8 bytes a score, however much the events' classes differ.
+    """Per-class scores in one flat array, 8 bytes each, however much the events' classes differ.
 
     >>> vectors = Vectors.of([{"a": 0.25, "b": 0.75}, None, {"c": 1.0}])
     >>> vectors[np.array([2, 1, 0])].tolist()
     [{'c': 1.0}, None, {'a': 0.25, 'b': 0.75}]
     """
 
-    #: Each only once. Some may be of no event.
+    #: The distinct lists of classes. Some may belong to no event.
     headings: Sequence[Heading]
-    #: For each event, the code of its heading.
+    #: For each event, its index in `headings`.
     heading: Ints
-    #: Those of the first event, then those of the second, and so on.
+    #: The scores of the first event, then those of the second, and so on.
     scores: Floats
 
     @classmethod
     def of(cls, vectors: Sequence[Mapping[str, float] | None]) -> "Vectors":
         codes: dict[Heading, int] = {}
-        heading = [codes.setdefault(tuple(own or ()), len(codes)) for own in vectors]
-        scores = chain.from_iterable(own.values() for own in vectors if own)
+        heading = [codes.setdefault(tuple(vector or ()), len(codes)) for vector in vectors]
+        scores = chain.from_iterable(vector.values() for vector in vectors if vector)
         return cls(list(codes), np.array(heading, np.int32), np.fromiter(scores, np.float64))
 
     @classmethod
     def alike(cls, heading: Heading, scores: Floats) -> "Vectors":
-        """`scores` are by event and class."""
+        """Build the column from a matrix with a row for each event and a column for each class."""
         return cls([heading], constant(0, len(scores)), scores.ravel())
 
     @classmethod
@@ -52,7 +52,7 @@ class Vectors:
         codes: dict[Heading, int] = {}
         heading = []
         for part in parts:
-            table = [codes.setdefault(own, len(codes)) for own in part.headings]
+            table = [codes.setdefault(classes, len(codes)) for classes in part.headings]
             heading.append(np.array(table, np.int32).take(part.heading))
         scores = np.concatenate([part.scores for part in parts])
         return cls(list(codes), np.concatenate(heading), scores)
@@ -69,53 +69,55 @@ class Vectors:
             headings = [headings[code] for code in used.tolist()]
         if self._matrix is not None:
             matrix = self._matrix
-            own = matrix[rows] if isinstance(rows, slice) else matrix.take(rows, axis=0)
-            return Vectors(headings, heading, own.ravel())
+            kept = matrix[rows] if isinstance(rows, slice) else matrix.take(rows, axis=0)
+            return Vectors(headings, heading, kept.ravel())
         sizes = self.sizes[rows]
-        places = (self.starts[rows] - sizes.cumsum() + sizes).repeat(sizes)
-        places += np.arange(len(places))
-        return Vectors(headings, heading, self.scores.take(places))
+        indices = (self.starts[rows] - sizes.cumsum() + sizes).repeat(sizes)
+        indices += np.arange(len(indices))
+        return Vectors(headings, heading, self.scores.take(indices))
 
     @cached_property
     def widths(self) -> Ints:
-        """By heading, how many classes it has."""
+        """The number of classes in each heading."""
         return np.fromiter(map(len, self.headings), np.int64, len(self.headings))
 
     @cached_property
     def sizes(self) -> Ints:
-        """By event, how many scores it has."""
+        """The number of scores of each event."""
         return self.widths.take(self.heading)
 
     @cached_property
     def starts(self) -> Ints:
-        """By event, the place of its first score."""
+        """The index of each event's first score."""
         starts: Ints = self.sizes.cumsum() - self.sizes
         return starts
 
     def blocks(self) -> Iterator[tuple[Rows, Floats]]:
-        """The events that have vectors, a few of one size at a time, with a row of scores each."""
-        for size, own in groups(self.sizes):
-            rows = np.arange(len(self))[own] if size else np.zeros(0, np.int64)
+        """Yield the events that have scores in small blocks of one width, as rows and a matrix."""
+        for size, group in groups(self.sizes):
+            rows = np.arange(len(self))[group] if size else np.zeros(0, np.int64)
             step = 1 + _BLOCK_SCORES // max(1, size)
             for start in range(0, len(rows), step):
                 part = slice(start, start + step)
                 if self._matrix is not None:
                     yield part, self._matrix[part]
                 else:
-                    places = self.starts[rows[part], None] + np.arange(size)
-                    yield rows[part], self.scores.take(places)
+                    indices = self.starts[rows[part], None] + np.arange(size)
+                    yield rows[part], self.scores.take(indices)
 
     def tolist(self) -> list[dict[str, float] | None]:
         scores = iter(self.scores.tolist())
         headings = map(self.headings.__getitem__, self.heading.tolist())
-        return [dict(zip(own, islice(scores, len(own)), strict=True)) or None for own in headings]
+        return [
+            dict(zip(keys, islice(scores, len(keys)), strict=True)) or None for keys in headings
+        ]
 
     def item(self, row: int) -> dict[str, float] | None:
         return self[np.array([row])].tolist()[0]
 
     @cached_property
     def _matrix(self) -> Floats | None:
-        """The scores by event and place, if all events have equally many."""
+        """The scores with a row for each event, or None unless all events have equally many."""
         if len(self.widths) and self.widths.min() == self.widths.max():
             return self.scores.reshape(len(self), self.widths[0])
         return None

@@ -1,4 +1,8 @@
-"""Reading a file's spelled dates, once it has shown whether the day or the month comes first."""
+"""Parsing a file's dates as spreadsheets and logs write them, such as `25/04/2026` or 46137.5.
+
+Whether the day or the month comes first is decided once for each file, by its first date that can
+be read in only one way.
+"""
 
 import pickle
 import re
@@ -40,8 +44,8 @@ _PATTERNS = [re.compile(_WEEKDAY + date + _CLOCK, re.ASCII) for date in _DATES]
 _DAY_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
 
 
-class Reading(NamedTuple):
-    """What a text means under each order; None where it is no date."""
+class ParsedDate(NamedTuple):
+    """What a text means with the day first and with the month first. None is no date."""
 
     day_first: datetime | None
     month_first: datetime | None
@@ -51,30 +55,32 @@ class Reading(NamedTuple):
 
     @property
     def shows(self) -> DateOrder | None:
+        """The only order under which the text is a date, if there is just one."""
         if (self.day_first is None) == (self.month_first is None):
             return None
         return "day-first" if self.day_first else "month-first"
 
 
-def read_date(text: str) -> Reading:
-    """
+def read_date(text: str) -> ParsedDate:
+    """Parse a date under both orders of day and month.
+
     >>> read_date("25/04/2026 2:05 PM").shows, read_date("Apr 25, 2026").day_first.isoformat()
     ('day-first', '2026-04-25T00:00:00+00:00')
     """
     text = " ".join(text[:100].lower().split())
     match = next(filter(None, (pattern.fullmatch(text) for pattern in _PATTERNS)), None)
     if not match:
-        return Reading(None, None)
+        return ParsedDate(None, None)
     parts = match.groupdict()
     if "first" not in parts:
         month = _NUMBERS.get(parts["name"], 0) if "name" in parts else int(parts["month"])
         moment = _moment(parts, month, int(parts["day"]))
-        return Reading(moment, moment)
+        return ParsedDate(moment, moment)
     first, second = int(parts["first"]), int(parts["second"])
     day_first = _moment(parts, second, first)
     # Those who write dates with dots put the day first.
     dotted = parts["mark"] == "." and day_first
-    return Reading(day_first, None if dotted else _moment(parts, first, second))
+    return ParsedDate(day_first, None if dotted else _moment(parts, first, second))
 
 
 def _moment(parts: dict[str, str], month: int, day: int) -> datetime | None:
@@ -94,9 +100,9 @@ def _moment(parts: dict[str, str], month: int, day: int) -> datetime | None:
 def with_day_numbers(
     batches: Iterable[RawColumns], are_days: Callable[[RawColumns], bool]
 ) -> Iterator[RawColumns]:
-    """Numbers that are dates: like 20260425, or a spreadsheet's days, where `are_days` allows that.
+    """Convert times that are dates written as numbers, as decided by a file's first times.
 
-    A file's first times tell which they are.
+    They are either like 20260425, or a spreadsheet's day numbers, if `are_days` agrees.
     """
     read: Callable[[Any], Any] | None = None
     is_settled = False
@@ -111,13 +117,13 @@ def with_day_numbers(
         if read and column is not None:
             once = lru_cache(4096)(read)
             raw.columns[Field.TIME] = [
-                (isinstance(own, Hashable) and once(own)) or own for own in column
+                (isinstance(cell, Hashable) and once(cell)) or cell for cell in column
             ]
         yield raw
 
 
 def serial_date(value: Any) -> datetime | None:
-    """A spreadsheet's day number, from 1982 to 2064.
+    """Convert a spreadsheet's day number, if it lies between 1982 and 2064.
 
     >>> print(serial_date(46137.5))
     2026-04-25 12:00:00+00:00
@@ -129,39 +135,41 @@ def serial_date(value: Any) -> datetime | None:
 
 
 def _first_times(column: Values) -> list[Any]:
-    values = (own for own in column if not is_missing(own) and own == own and str(own).strip())
+    values = (
+        cell for cell in column if not is_missing(cell) and cell == cell and str(cell).strip()
+    )
     return list(islice(values, 100))
 
 
 def with_dates(batches: Iterable[RawColumns], order: DateOrder | None) -> Iterator[RawColumns]:
-    """Chunks wait on disk from the first date that could be either, until another one tells."""
-    doubt, waiting = None, 0
+    """Convert dates that are text. From an ambiguous one on, batches wait on disk for the order."""
+    ambiguous, waiting = None, 0
     with tempfile.SpooledTemporaryFile(1 << 20) as spool:
         for raw in batches:
             readings = _readings(raw.columns.get(Field.TIME, ()))
             if order is None:
                 order = next(filter(None, (each.shows for each in readings.values())), None)
-                doubt = doubt or next((t for t, (a, b) in readings.items() if a != b), None)
-            if doubt and order is None:
+                ambiguous = ambiguous or next((t for t, (a, b) in readings.items() if a != b), None)
+            if ambiguous and order is None:
                 raw.teller = None  # it holds on to the file, so these examples have only their rows
                 pickle.dump((raw, readings), spool)
                 waiting += 1
                 continue
             spool.seek(0)
             for _ in range(waiting):
-                earlier, own = pickle.load(spool)
-                yield _dated(earlier, own, order)
+                earlier, parsed = pickle.load(spool)
+                yield _dated(earlier, parsed, order)
             waiting = 0
             yield _dated(raw, readings, order)
     if waiting:
         raise UsageError(
-            f"its dates, such as {quote(doubt)}, could have the day or the month first; "
+            f"its dates, such as {quote(ambiguous)}, could have the day or the month first; "
             "add --date-order day-first or --date-order month-first"
         )
 
 
-def _readings(column: Values) -> dict[str, Reading]:
-    """Of the texts that aren't times as they stand."""
+def _readings(column: Values) -> dict[str, ParsedDate]:
+    """Parse those texts of a column that are neither RFC 3339 times nor epoch numbers."""
     values = column.distinct if isinstance(column, Coded) else column
     if isinstance(values, np.ndarray) or str not in map(type, values):
         return {}
@@ -170,7 +178,7 @@ def _readings(column: Values) -> dict[str, Reading]:
     return {text: read_date(text) for text in texts}
 
 
-def _dated(raw: RawColumns, readings: dict[str, Reading], order: DateOrder | None) -> RawColumns:
+def _dated(raw: RawColumns, readings: dict[str, ParsedDate], order: DateOrder | None) -> RawColumns:
     def read(value: Any) -> Any:
         reading = readings.get(value) if isinstance(value, str) else None
         return (reading and reading.under(order)) or value

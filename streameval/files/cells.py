@@ -1,4 +1,4 @@
-"""From Arrow's columns to raw values."""
+"""Converting Arrow's columns, from CSV or Parquet, into the values of raw columns."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -29,7 +29,7 @@ _TIME_TYPES = (pa.float64(), pa.timestamp("ns", "UTC"), pa.timestamp("ns"))
 
 
 def from_text(name: Column, column: Any, delimiter: str, dialect: Dialect) -> Values:
-    """A column of a text file. Labels stay text, since `007` is not `7`."""
+    """Convert a column of a text file. Labels stay text, since `007` is not `7`."""
     if name == Field.TIME and (times := _cast(column, _TIME_TYPES)) is not None:
         return times
     is_number = name in _NUMBERS or is_class_score(name)
@@ -52,16 +52,19 @@ def from_text(name: Column, column: Any, delimiter: str, dialect: Dialect) -> Va
 
 
 def from_typed(name: Column, column: Any, keys: Path) -> Values:
-    """A column of a file that has types, or what is at some keys inside it."""
+    """Convert a Parquet column, or the values at the path `keys` inside it."""
     kind = column.type
     if keys and pa.types.is_struct(kind) and kind.get_field_index(keys[0]) >= 0:
         return from_typed(name, compute.struct_field(column, [keys[0]]), keys[1:])
     if keys or pa.types.is_nested(kind):
         return [follow(row, keys) for row in column.to_pylist(maps_as_pydicts="lossy")]
-    if pa.types.is_timestamp(kind) and name == Field.TIME:
-        return column.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
+    is_time = pa.types.is_timestamp(kind) and name == Field.TIME
     # A float keeps its width, since a float32's 0.7 is less than a float64's. Null becomes NaN.
-    if pa.types.is_floating(kind) or (pa.types.is_integer(kind) and not column.null_count):
+    if (
+        is_time
+        or pa.types.is_floating(kind)
+        or (pa.types.is_integer(kind) and not column.null_count)
+    ):
         return column.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
     try:
         return _coded(column)
@@ -70,7 +73,7 @@ def from_typed(name: Column, column: Any, keys: Path) -> Values:
 
 
 def specimens_of(batch: Any) -> list[dict[str, Any]]:
-    """The rows of a few of Arrow's records, as plain values."""
+    """Return the rows of a small Arrow batch as dictionaries of plain values."""
     columns = dict(zip(batch.schema.names, batch.columns, strict=True))
     return [{name: _value(columns[name], row) for name in columns} for row in range(len(batch))]
 
@@ -78,13 +81,12 @@ def specimens_of(batch: Any) -> list[dict[str, Any]]:
 def teller_of(
     origins: Ints, columns: Mapping[Column, tuple[Any, Path]]
 ) -> Callable[[int], Callable[[], Example]]:
-    """For `RawColumns.teller`. Each of Arrow's columns comes with any keys inside it."""
+    """Return a lazy lookup of a row's id and fields, for the examples that alarms show."""
 
     def tell(origin: int) -> Example:
         row = int(origins.searchsorted(origin))
-        return shown(
-            {name: follow(_value(own, row), keys) for name, (own, keys) in columns.items()}
-        )
+        cells = {name: follow(_value(array, row), keys) for name, (array, keys) in columns.items()}
+        return shown(cells)
 
     return lambda origin: partial(tell, origin)
 
@@ -114,19 +116,19 @@ def _cast(column: Any, kinds: tuple[Any, ...]) -> Values | None:
 
 
 def _as_number(text: str) -> str | float:
-    """numpy writes even a whole number like `1.000e+00`. A label like `1e5` stays as it is."""
+    """Read numpy's `1.000e+00` as a number. A label like `1e5` stays as it is."""
     return float(text) if _NUMPY.fullmatch(text) else text
 
 
 def _with_point(text: str, is_decimal: bool) -> str:
-    """`1,000` could as well be a thousand, unless it is a score or semicolons are around it."""
+    """Turn a decimal comma into a point. `1,000` may be a thousand, and needs `is_decimal`."""
     if "," not in text or not _DECIMAL_COMMA.fullmatch(text):
         return text
     return text if not is_decimal and _THOUSANDS.fullmatch(text) else text.replace(",", ".")
 
 
 def _without_thousands(texts: Sequence[str]) -> Sequence[str]:
-    """Respell a column's amounts, if they show which mark is the decimal one.
+    """Remove thousands separators from amounts, if the column shows which mark is the decimal one.
 
     >>> _without_thousands(["1,000", "2.5"]), _without_thousands(["1.000", "1,000", "2,5"])
     (['1000', '2.5'], ['1000', '1.000', '2.5'])

@@ -1,4 +1,8 @@
-"""CSV and its kin. Arrow reads the blocks in which each line is a plain row."""
+"""Reading CSV and other delimited text, in blocks.
+
+Arrow parses a block in which each line is a plain row. Any other block goes through `RowParser`,
+row by row, so that a bad row or a stray quote costs no other row.
+"""
 
 import csv
 import re
@@ -19,7 +23,7 @@ from streameval.events.raw import Fault, RawColumns, Unit
 from streameval.files.cells import from_text, teller_of
 from streameval.files.dialect import Dialect
 from streameval.files.header import MAX_LINES_ABOVE, Header, cleaned, find_header, split
-from streameval.files.text import MAX_LINE, TOO_LARGE, Text
+from streameval.files.opener import MAX_LINE, TOO_LARGE, Text
 
 _UNCLOSED = Fault("malformed", Unit.ROW, "has a quote that is not closed")
 _SUMS = Fault("malformed", Unit.ROW, "looks like a row of totals")
@@ -41,29 +45,29 @@ def read_delimited(text: Text, fields: Fields, dialect: Dialect) -> Iterator[Raw
         if open_quote and '"' in (plain := block.replace('""', "")):
             _refuse_closing(plain, header.delimiter, open_quote)
             open_quote = None
-        if not rest and (cells := _plain(block, text.line - first, header, fields)):
+        if not rest and (cells := _parse_with_arrow(block, text.line - first, header, fields)):
             raw = RawColumns({}, np.arange(first, text.line))
         else:
-            rows = Rows(block, header, last=not more)
-            cells, raw = _careful(rows, first, header)
+            rows = RowParser(block, header, last=not more)
+            cells, raw = _parse_by_row(rows, first, header)
             rest = rows.rest
-            if rows.given_up is not None:
-                open_quote = first + rows.given_up
-        for name, place in header.places.items():
+            if rows.stray_quote is not None:
+                open_quote = first + rows.stray_quote
+        for name, index in header.columns.items():
             if keys := header.inside.get(name):
-                raw.columns[name] = [follow(text, keys) for text in cells[place].to_pylist()]
+                raw.columns[name] = [follow(text, keys) for text in cells[index].to_pylist()]
                 raw.advice[name] = fields.advice(name, next(iter(header.specimens), {}), "columns")
             else:
-                raw.columns[name] = from_text(name, cells[place], header.delimiter, dialect)
+                raw.columns[name] = from_text(name, cells[index], header.delimiter, dialect)
         assemble(raw)
-        shown = {name: (cells[place], keys) for name, (place, keys) in header.shown.items()}
+        shown = {name: (cells[index], keys) for name, (index, keys) in header.shown.items()}
         raw.teller, raw.specimens = teller_of(raw.origins, shown), specimens
         specimens = []
         yield raw
 
 
 def _refuse_closing(block: str, delimiter: str, opened: int) -> None:
-    """If the next quote closes a cell, the lines that have passed for rows were inside that."""
+    """Fail if the next quote closes a cell, since the lines read as rows were then inside it."""
     before, _, after = block.partition('"')
     ends_cell = after.startswith((delimiter, "\n"))
     starts_cell = not before or before.endswith((delimiter, "\n"))
@@ -74,8 +78,10 @@ def _refuse_closing(block: str, delimiter: str, opened: int) -> None:
         )
 
 
-def _plain(block: str, lines: int, header: Header, fields: Fields) -> dict[int, Any] | None:
-    """The used columns by place, unless the careful way might read the block differently."""
+def _parse_with_arrow(
+    block: str, lines: int, header: Header, fields: Fields
+) -> dict[int, Any] | None:
+    """Return the used columns by index, or None if `RowParser` might read the block differently."""
     last = block.rfind("\n", 0, -1)
     if len(block) - last > MAX_LINE or block.startswith("\ufeff") or TOTAL.match(block, last + 1):
         return None
@@ -83,15 +89,17 @@ def _plain(block: str, lines: int, header: Header, fields: Fields) -> dict[int, 
         f'{header.delimiter} "' in block or '  "' in block or '\n "' in f"\n{block}"
     ):
         return None  # Arrow takes a quote after a space for text
-    width, places = header.widths[0], header.places
-    spare = [str(place) for place in range(len(header.names), width)]
-    nested = {places[name] for name in header.inside}
+    width, columns = header.widths[0], header.columns
+    spare = [str(index) for index in range(len(header.names), width)]
+    nested = {columns[name] for name in header.inside}
     few = pa.dictionary(pa.int32(), pa.string())
     types = {str(at): pa.string() for at in header.used}
-    types |= {str(at): few for name, at in places.items() if name in REPEATING and at not in nested}
+    types |= {
+        str(at): few for name, at in columns.items() if name in REPEATING and at not in nested
+    }
     # With one more row, a quote that the last line leaves open changes the number of rows.
     data = (block + header.delimiter * (width - 1) + "\n").encode()
-    names = [str(place) for place in range(width)]
+    names = [str(index) for index in range(width)]
     try:
         table = arrow_csv.read_csv(
             pa.py_buffer(data),
@@ -109,11 +117,11 @@ def _plain(block: str, lines: int, header: Header, fields: Fields) -> dict[int, 
     if table.num_rows != lines + 1:
         return None
     cells = {at: table[str(at)].combine_chunks()[:lines] for at in header.used}
-    labels = [name for name in fields.needed if name in REPEATING and places[name] not in nested]
+    labels = [name for name in fields.needed if name in REPEATING and columns[name] not in nested]
     # A row that is blank, or repeats the header, shows in each label's column. So does a set.
     blank = [""] if not fields.tagged or _has_blank_row(block, header.delimiter) else []
     odd = (
-        _has_any(blank + header.repeated[places[name] :][:1], cells[places[name]])
+        _has_any(blank + header.repeated[columns[name] :][:1], cells[columns[name]])
         for name in labels
     )
     return None if all(odd) else cells
@@ -128,32 +136,20 @@ def _has_any(texts: list[str], column: Any) -> bool:
     return not set(texts).isdisjoint(cleaned(used))
 
 
-def _careful(rows: Rows, first: int, header: Header) -> tuple[dict[int, Any], RawColumns]:
-    good, lines, faults = [], [], []
-    for index, row in rows:
-        if isinstance(row, Fault):
-            faults.append((first + index, row))
-        else:
-            good.append(row)
-            lines.append(first + index)
-    cells = {at: pa.array([row[at] for row in good], pa.string()) for at in header.used}
-    return cells, RawColumns({}, np.array(lines, np.int64), faults)
-
-
-class Rows:
-    """The rows of one block. One whose quoted field goes on in the next block is left in `rest`."""
+class RowParser:
+    """Parses the rows of one block. A row whose quoted cell goes on is left in `rest`."""
 
     def __init__(self, block: str, header: Header, last: bool) -> None:
         self.rest = ""
         #: The index of a line whose quote was still open at the limit, and so was taken for stray.
-        self.given_up: int | None = None
+        self.stray_quote: int | None = None
         self._lines = [line + "\n" for line in block[:-1].split("\n")]
         self._header, self._last = header, last
 
     def __iter__(self) -> Iterator[tuple[int, list[str] | Fault]]:
-        """Each row or its fault, with the index of its first line. Blank rows are passed over."""
+        """Yield each row's line index, and its cells or why it is invalid. Skip blank rows."""
         header = self._header
-        place = min(header.places.values())
+        column = min(header.columns.values())
         for index, row in self._split():
             if isinstance(row, Fault):
                 yield index, row
@@ -165,7 +161,7 @@ class Rows:
             elif index == len(self._lines) - 1 and self._is_total(row):
                 yield index, _SUMS
             # Files that were joined with `cat` repeat their header.
-            elif header.names[place] not in row[place] or cleaned(row) != header.repeated:
+            elif header.names[column] not in row[column] or cleaned(row) != header.repeated:
                 yield index, row
 
     def _split(self) -> Iterator[tuple[int, list[str] | Fault]]:
@@ -197,14 +193,14 @@ class Rows:
                 if sum(map(len, lines[at:])) <= MAX_LINE:
                     self.rest = "".join(lines[at:])
                     return
-                self.given_up = at
+                self.stray_quote = at
             # A stray quote has swallowed lines. The last of them may open a proper field.
             end = max(at + 1, min(end - 1, len(lines)))
             yield from enumerate(map(self._alone, lines[at:end]), at)
             at = end
 
     def _alone(self, line: str) -> list[str] | Fault:
-        """Where tabs or spaces separate the cells, many writers never quote, so a quote is text."""
+        """Parse one line alone. Between tabs or spaces a quote may be text, as quoting is rare."""
         if len(line) > MAX_LINE + 1:
             return TOO_LARGE
         row = split(line, self._header.delimiter)
@@ -230,17 +226,17 @@ class Rows:
 
     def _is_total(self, row: list[str]) -> bool:
         """Tell whether the last row begins with `Total`, and has a label that no other has."""
-        counts = (self._known_labels[row[place]] for place in self._header.needed)
+        counts = (self._known_labels[row[index]] for index in self._header.needed)
         return bool(TOTAL.match(self._lines[-1])) and 1 in counts
 
     def _unquoted(self, line: str) -> list[str]:
         return line[:-1].split(self._header.delimiter)
 
     def _labels(self, line: str) -> set[str]:
-        """The needed cells of a line whose quotes are text; none unless it is then a whole row."""
+        """Return a line's required cells, with quotes read as text, if it is then a whole row."""
         if len(row := self._unquoted(line)) not in self._header.widths:
             return set()
-        cells = {row[place] for place in self._header.needed}
+        cells = {row[index] for index in self._header.needed}
         return cells if all(cell.strip() and '"' not in cell for cell in cells) else set()
 
     @cached_property
@@ -248,3 +244,15 @@ class Rows:
         header, rows = self._header, csv.reader(self._lines, delimiter=self._header.delimiter)
         whole = (row for row in rows if len(row) in header.widths)
         return Counter(chain.from_iterable({row[at] for at in header.needed} for row in whole))
+
+
+def _parse_by_row(rows: RowParser, first: int, header: Header) -> tuple[dict[int, Any], RawColumns]:
+    good, lines, faults = [], [], []
+    for index, row in rows:
+        if isinstance(row, Fault):
+            faults.append((first + index, row))
+        else:
+            good.append(row)
+            lines.append(first + index)
+    cells = {at: pa.array([row[at] for row in good], pa.string()) for at in header.used}
+    return cells, RawColumns({}, np.array(lines, np.int64), faults)

@@ -1,4 +1,4 @@
-"""What the user has said about how files are written. What is unset is read from each file."""
+"""The user's settings for how input files are written."""
 
 import io
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ DateOrder = Literal["day-first", "month-first"]
 
 @dataclass(frozen=True)
 class Dialect:
+    """A file's encoding, delimiter and the like. What is unset is detected in each file."""
+
     encoding: str | None = None
     delimiter: str | None = None
     date_order: DateOrder | None = None

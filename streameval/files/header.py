@@ -1,4 +1,4 @@
-"""Finding a table's header and its delimiter: they are where the fields' names are."""
+"""Finding a CSV file's header and delimiter, by looking for the line that names the fields."""
 
 import csv
 from collections import Counter
@@ -19,15 +19,17 @@ _DELIMITERS = ",;\t|"
 
 @dataclass(frozen=True)
 class Header:
+    """The layout of a delimited file: its delimiter, and which column holds which field."""
+
     delimiter: str
     names: list[str]
-    #: By field, its column.
-    places: dict[Column, int]
+    #: The index of each field's column.
+    columns: dict[Column, int]
     #: The numbers of fields that a row may have, the usual one first.
     widths: tuple[int, ...]
-    #: The columns that only examples show.
+    #: The fields that only an alarm's examples show, each with its column and any JSON path in it.
     shown: dict[Column, tuple[int, Path]]
-    #: By field, the keys inside a cell that holds JSON.
+    #: For each field that is inside a cell of JSON, its path there.
     inside: dict[Column, Path]
     specimens: list[dict[str, str]]
     #: A table with nothing but sets of tags has blank rows, where all of those are empty.
@@ -39,7 +41,7 @@ class Header:
 
     @property
     def used(self) -> set[int]:
-        return {*self.places.values(), *(place for place, _ in self.shown.values())}
+        return {*self.columns.values(), *(index for index, _ in self.shown.values())}
 
 
 def split(line: str, delimiter: str) -> list[str]:
@@ -51,7 +53,7 @@ def cleaned(names: Sequence[str]) -> list[str]:
 
 
 def find_header(lines: Sequence[str], fields: Fields, dialect: Dialect) -> tuple[int, Header]:
-    """The header among a file's first lines, and how many lines are above the first row."""
+    """Return the number of lines above the first row, and the header, from a file's first lines."""
     if dialect.header == "no":
         mark, names, rows = _by_position(lines, dialect.delimiter)
         return 0, replace(_header(names, rows, mark, fields), repeated=[])
@@ -82,8 +84,8 @@ def _checked_header(
     names, rows = _table(lines[above:], mark)
     header = _header(names, rows, mark, fields)
     others = [row for row in map(cleaned, rows) if len(row) >= len(names) and row != names]
-    values = {row[place] for row in others for place in header.needed}
-    if not look_like_data([names[place] for place in header.needed], values):
+    values = {row[index] for row in others for index in header.needed}
+    if not look_like_data([names[index] for index in header.needed], values):
         return header
     if dialect.header == "yes":
         return replace(header, repeated=[])
@@ -97,7 +99,7 @@ def _checked_header(
 def _by_position(
     lines: Sequence[str], delimiter: str | None
 ) -> tuple[str, list[str], list[list[str]]]:
-    """For a table without a header: its delimiter, its columns' numbers, and its first rows."""
+    """Return the delimiter, the column numbers and the first rows of a table without a header."""
     filled = list(filter(str.strip, lines))[:SPECIMENS] or [""]
     marks = delimiter or f"{_DELIMITERS} "
     widths = {mark: mode(len(_names(line, mark)) for line in filled) for mark in marks}
@@ -108,7 +110,10 @@ def _by_position(
 def _samples(
     names: Sequence[str], rows: Sequence[Sequence[str]], lines: Sequence[str], dialect: Dialect
 ) -> list[Sample]:
-    """The first rows with a header and without. pandas names columns 0, 1, ... by default."""
+    """Return the first rows, read with a header and without, from which flags are suggested.
+
+    A header of 0, 1, ... may be real, since pandas names columns so by default.
+    """
     _, positions, every_row = _by_position(lines, dialect.delimiter)
     is_numbered = list(names) in (positions, ["", *positions[:-1]])
     named = Sample(_specimens(names, rows), {"header": "yes"} if is_numbered else {})
@@ -124,7 +129,7 @@ def _names(line: str, mark: str) -> list[str]:
 
 
 def _is_table(lines: Sequence[str], widest: int) -> bool:
-    """Whether spaces cut this line and the next into more columns than any other mark has."""
+    """Tell whether spaces cut the first lines into more columns than any other delimiter does."""
     if (width := len(_names(lines[0], " "))) <= max(1, widest) and '"' not in lines[0]:
         return False
     return width > 1 and all(
@@ -133,12 +138,12 @@ def _is_table(lines: Sequence[str], widest: int) -> bool:
 
 
 def _table(lines: Sequence[str], mark: str) -> tuple[list[str], list[list[str]]]:
-    """The names, and the first rows. R gives each row a name, and that column none."""
+    """Return the column names and the first rows. R writes row names in a column without a name."""
     names = _names(lines[0], mark)
     rows = [row for line in lines[1:101] if any(map(str.strip, row := split(line, mark)))]
     filled = [_names(line, mark) for line in lines[1:101]] if mark == " " else rows
     longer = [row for row in filled if len(row) == len(names) + 1]
-    last = max((place for place, name in enumerate(names) if name), default=0)
+    last = max((index for index, name in enumerate(names) if name), default=0)
     is_named = 2 * len(longer) > len(rows) and len({row[0] for row in longer}) == len(longer)
     has_row_names = (
         is_named
@@ -153,25 +158,24 @@ def _specimens(names: Sequence[str], rows: Sequence[Sequence[str]]) -> list[dict
 
 
 def _header(names: list[str], rows: list[list[str]], mark: str, fields: Fields) -> Header:
-    paths = choose_columns(names, fields, _specimens(names, rows))
-    places = {name: names.index(path[0]) for name, path in paths.items()}
-    shown = {
-        name: (names.index(at[0]), at[1:]) for name, at in shown_columns(names, fields).items()
-    }
+    specimens = _specimens(names, rows)
+    paths, extra = choose_columns(names, fields, specimens), shown_columns(names, fields)
+    columns = {name: names.index(path[0]) for name, path in paths.items()}
+    shown = {name: (names.index(path[0]), path[1:]) for name, path in extra.items()}
     inside = {name: path[1:] for name, path in paths.items() if path[1:]}
-    of_sets = {place for name, place in places.items() if name in MAY_BE_SETS and fields.tagged}
-    has_only_sets = all(place in of_sets for place, name in enumerate(names) if name)
-    widths, specimens = _widths(names, rows), _specimens(names, rows)
-    needed = [places[name] for name in fields.needed]
+    of_sets = {index for name, index in columns.items() if name in MAY_BE_SETS and fields.tagged}
+    has_only_sets = all(index in of_sets for index, name in enumerate(names) if name)
+    widths = _widths(names, rows)
+    needed = [columns[name] for name in fields.needed]
     return Header(
-        mark, names, places, widths, shown, inside, specimens, has_only_sets, needed, names
+        mark, names, columns, widths, shown, inside, specimens, has_only_sets, needed, names
     )
 
 
 def choose_columns(
     names: Sequence[str], fields: Fields, specimens: Sequence[dict[str, str]] = ()
 ) -> dict[Column, Path]:
-    """By field, the name of its column, and any keys inside that."""
+    """Return for each field the name of its column, followed by any keys inside that column."""
     chosen = {}
     for name, paths in fields.plan(names).items():
         if path := next(iter(paths), None):
@@ -184,7 +188,7 @@ def choose_columns(
 
 
 def shown_columns(names: Sequence[str], fields: Fields) -> dict[Column, Path]:
-    """As `choose_columns`, for what examples show. An id is left out if two columns could be it."""
+    """Choose the columns that examples show. The id is left out if two columns could be it."""
     if fields.shown is None:
         return {}
     is_clear = names.count(next(iter(fields.shown.plan(names).get(Field.ID) or [("",)]))[0]) < 2
@@ -202,9 +206,11 @@ def _missing(names: Sequence[str], fields: Fields, name: Column | None = None) -
 
 
 def _widths(names: list[str], rows: list[list[str]]) -> tuple[int, ...]:
-    """Some programs end the header, or else every row, with a delimiter."""
-    named = max(place for place, name in enumerate(names, 1) if name)
+    """Return the allowed row lengths. Some programs end the header or each row with a delimiter."""
+    named = max(index for index, name in enumerate(names, 1) if name)
     rows = [row for row in rows if any(map(str.strip, row))]
-    usual = Counter(map(len, rows)).most_common(1)[0][0] if rows else len(names)
-    spare = any(cell.strip() for row in rows if len(row) == usual for cell in row[len(names) :])
-    return (usual, len(names), named) if usual >= named and not spare else (len(names), named)
+    commonest = Counter(map(len, rows)).most_common(1)[0][0] if rows else len(names)
+    spare = any(cell.strip() for row in rows if len(row) == commonest for cell in row[len(names) :])
+    return (
+        (commonest, len(names), named) if commonest >= named and not spare else (len(names), named)
+    )

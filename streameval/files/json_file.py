@@ -1,4 +1,7 @@
-"""JSON Lines, and JSON documents. Each value is read as a Kafka message would be."""
+"""Reading JSON files: JSON Lines, arrays of events, and tables as pandas' `to_json` writes them.
+
+Each is cut into one JSON value for each event, which is then decoded as a Kafka message is.
+"""
 
 import json
 import re
@@ -22,7 +25,7 @@ from streameval.errors import RejectError, UsageError
 from streameval.events.events import BATCH_SIZE
 from streameval.events.raw import ABSENT, RawColumns
 from streameval.events.samples import Example
-from streameval.files.text import MAX_LINE, TOO_LARGE, Text
+from streameval.files.opener import MAX_LINE, TOO_LARGE, Text
 from streameval.kafka.records import Getters, Records
 
 #: A line's number, and a value that begins on it.
@@ -33,7 +36,7 @@ MAX_FRAME_MIB = 256
 _FRAME = re.compile(r'\{.*?"\s*:\s*[\[{]|\[\s*\[\s*[^\s{\]]', re.DOTALL)
 _GAP = re.compile(r"[\s,\ufeff]*")
 _find_end = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
-Rows = Iterator[dict[str, Any]]
+_JsonRows = Iterator[dict[str, Any]]
 #: Shorter lists are read as one message's, which notices if they are sets of tags.
 _LONG = 1000
 
@@ -42,7 +45,9 @@ def read_json(text: Text, fields: Fields) -> Iterator[RawColumns]:
     extractor = Extractor(fields, Framing())
     examples = ExampleReader(fields.shown, Framing()) if fields.shown else None
     is_first = True
-    for values in _frame(text, fields) or (_lines if _is_lines(text.peek()) else _values)(text):
+    for values in _table_values(text, fields) or (_lines if _is_lines(text.peek()) else _values)(
+        text
+    ):
         records = Records("", values, _GETTERS)
         raw = extractor.extract(records)
         for name in {*fields.needed, *fields.labels}:
@@ -51,9 +56,8 @@ def read_json(text: Text, fields: Fields) -> Iterator[RawColumns]:
             if row is not None:
                 raw.advice[name] = extractor.advice(records, raw.origins[row], name)
         if is_first and len(raw):
-            raw.specimens = extractor.specimens(
-                records, np.unique(raw.origins)[:SPECIMENS].tolist()
-            )
+            first = np.unique(raw.origins)[:SPECIMENS].tolist()
+            raw.specimens = extractor.specimens(records, first)
         raw.caveats, is_first = list(extractor.caveats()), is_first and not len(raw)
         raw.origins = np.fromiter(map(itemgetter(0), values), np.int64)[raw.origins]
         raw.faults = [  # a long line was cut, so its size is not known
@@ -66,14 +70,14 @@ def read_json(text: Text, fields: Fields) -> Iterator[RawColumns]:
 
 
 def _teller(examples: ExampleReader, records: Records, line: int) -> Callable[[], Example]:
-    """A line may have several values, and then it can't be told which is meant."""
+    """Return a lookup of a line's id and fields, which is empty if the line has several values."""
     first = bisect_left(records.messages, line, key=itemgetter(0))
     is_alone = bisect_left(records.messages, line + 1, key=itemgetter(0)) == first + 1
     return examples.teller(records, first, Example()) if is_alone else Example
 
 
-def _frame(text: Text, fields: Fields) -> Iterator[list[_Value]] | None:
-    """The rows of a table that is one document. They are numbered in place of lines."""
+def _table_values(text: Text, fields: Fields) -> Iterator[list[_Value]] | None:
+    """Return the rows of a file that is one JSON table, numbered in place of lines, or None."""
     head = text.peek().lstrip()
     if not _FRAME.match(head) or not _may_be_one_value(head):
         return None
@@ -87,7 +91,7 @@ def _frame(text: Text, fields: Fields) -> Iterator[list[_Value]] | None:
         )
     whole, rows = "".join(blocks), None
     with suppress(RejectError):
-        rows = rows_of(parse_json(whole.encode()), fields)
+        rows = _table_rows(parse_json(whole.encode()), fields)
     if rows is None:
         text.unread(whole)
         return None
@@ -121,7 +125,7 @@ def _lines(text: Text) -> Iterator[list[_Value]]:
 
 
 def _values(text: Text) -> Iterator[list[_Value]]:
-    """The items of top-level arrays, and other top-level values, however they are laid out."""
+    """Yield the items of top-level arrays, and other top-level values, in any layout."""
     rest, line, inside, more = "", text.line, False, "."
     while more:
         block, at, counted, values = rest + (more := text.read()), 0, 0, []
@@ -150,12 +154,12 @@ def _values(text: Text) -> Iterator[list[_Value]]:
         raise UsageError("the JSON array is cut short: it has no closing bracket")
 
 
-def rows_of(document: Any, fields: Fields) -> Rows | None:
-    """None if it is no such table. `records` needs nothing of this."""
+def _table_rows(document: Any, fields: Fields) -> _JsonRows | None:
+    """Return the rows of a table in any pandas orient but `records`, or None if it is none."""
     if isinstance(document, list):
         if not all(isinstance(row, list) for row in document):
             return None
-        return ({str(place): cell for place, cell in enumerate(row)} for row in document)
+        return ({str(index): cell for index, cell in enumerate(row)} for row in document)
     if not isinstance(document, dict) or not document:
         return None
     names, data = document.get("columns"), document.get("data")
@@ -171,16 +175,13 @@ def rows_of(document: Any, fields: Fields) -> Rows | None:
     objects = {key: part for key, part in document.items() if isinstance(part, dict)}
     if len(objects) == len(parts) or (len(objects) > 1 and not _has_labels(document, fields)):
         return _of_objects(objects, fields)
-    is_long = all(isinstance(part, list) and len(part) == len(parts[0]) > _LONG for part in parts)
-    return (
-        (dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True))
-        if is_long
-        else None
-    )
+    if all(isinstance(part, list) and len(part) == len(parts[0]) > _LONG for part in parts):
+        return (dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True))
+    return None
 
 
-def _of_one_list(document: dict[str, Any], fields: Fields) -> Rows | None:
-    """As in `{"model": "m", "outputs": [{...}, ...]}`. The fields outside are every row's."""
+def _of_one_list(document: dict[str, Any], fields: Fields) -> _JsonRows | None:
+    """Read `{"model": "m", "outputs": [{...}, ...]}`. The outer fields apply to every row."""
     lists = {
         key: part
         for key, part in document.items()
@@ -198,32 +199,29 @@ def _of_one_list(document: dict[str, Any], fields: Fields) -> Rows | None:
     return (shared | ({key: row} if is_named else {}) | row for row in lists[key])
 
 
-def _of_objects(document: dict[str, Any], fields: Fields) -> Rows | None:
-    """By column and then by row, or the other way round. Or else it is one event with objects."""
+def _of_objects(document: dict[str, Any], fields: Fields) -> _JsonRows | None:
+    """Read a table by column and then row, or the reverse. Return None for one nested event."""
     inner = list(dict.fromkeys(key for part in document.values() for key in part))
     if any(2 * len(part) <= len(inner) for part in document.values()):
         return None
     plan = fields.plan(document)
     if any(len(path) > 1 and path[1] in inner for paths in plan.values() for path in paths):
         return None
-    by_column, by_row = (
-        (sum(bool(fields.plan(keys).get(name)) for name in fields.needed), not _are_numbers(keys))
-        for keys in (list(document), inner)
-    )
-    if by_row > by_column:
+
+    def fit(keys: list[str]) -> tuple[int, bool]:
+        found = sum(bool(fields.plan(keys).get(name)) for name in fields.needed)
+        return found, not all(map(str.isdecimal, keys))
+
+    if fit(inner) > fit(list(document)):
         return iter(document.values())
     return ({name: cells.get(row) for name, cells in document.items()} for row in inner)
 
 
 def _has_labels(document: dict[str, Any], fields: Fields) -> bool:
-    """Whether it is one event: a field that is needed is no object."""
+    """Tell whether the document is one event, because a required field in it is no object."""
     plan = fields.plan(document)
     return any(
         not isinstance(document.get(path[0]), dict)
         for name in fields.needed
         for path in plan.get(name, ())[:1]
     )
-
-
-def _are_numbers(keys: list[str]) -> bool:
-    return all(key.isdecimal() for key in keys)

@@ -1,8 +1,9 @@
-"""Opening a file or standard input, gzipped or not."""
+"""Opening a file or standard input, gzipped or not, and reading it as bytes or blocks of text."""
 
 import errno
 import gzip
 import io
+import json
 import shutil
 import sys
 import tempfile
@@ -12,13 +13,20 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from streameval.decode.messages.general import MAX_MESSAGE_BYTES
 from streameval.errors import UsageError, encodable
+from streameval.events.raw import Fault, Unit
 
 STANDARD_INPUT = "-"
 _BUFFER = 1 << 16
+#: The size of a block, in characters. So only the last line of a block can be too long.
+BLOCK = MAX_LINE = MAX_MESSAGE_BYTES
+TOO_LARGE = Fault("too_large", Unit.ROW, "is over the limit of 1 MiB")
 
 
-class Source(NamedTuple):
+class OpenFile(NamedTuple):
+    """An open input file."""
+
     stream: IO[bytes]
     #: Its first bytes, after any decompression.
     head: bytes
@@ -29,7 +37,7 @@ class Source(NamedTuple):
 
 
 class _Metered(io.RawIOBase):
-    """Tells how much was read."""
+    """A stream that reports how many bytes were read, for the progress bar."""
 
     def __init__(self, file: IO[bytes] | gzip.GzipFile, advance: Callable[[int], None]) -> None:
         self._file, self._advance = file, advance
@@ -53,13 +61,13 @@ class Opener(ExitStack):
 
     def __init__(self, advance: Callable[[int], None]) -> None:
         super().__init__()
-        #: It is told of the bytes that are read.
+        #: It is called with the number of bytes that were just read.
         self.advance = advance
         self._copies: dict[str, IO[bytes]] = {}
 
     @contextmanager
-    def open(self, path: str) -> Iterator[Source]:
-        """Any trouble with the file, also while it is read, is a `UsageError` that names it."""
+    def open(self, path: str) -> Iterator[OpenFile]:
+        """Open a path. Any trouble, also while it is read, is a `UsageError` that names it."""
         name = shown_name(path)
         try:
             with self._seekable(path) as file:
@@ -68,7 +76,7 @@ class Opener(ExitStack):
                     inner = gzip.GzipFile(fileobj=stream)
                     stream = io.BufferedReader(_Metered(inner, lambda _: None), _BUFFER)
                 suffix = Path(path.lower().removesuffix(".gz")).suffix
-                yield Source(stream, stream.peek(), suffix, None if packed else file)
+                yield OpenFile(stream, stream.peek(), suffix, None if packed else file)
         except EOFError:
             raise UsageError(f"{name}: the gzip data is cut short; copy the file again") from None
         except (gzip.BadGzipFile, zlib.error) as error:
@@ -96,3 +104,60 @@ class Opener(ExitStack):
                 shutil.copyfileobj(pipe, self._copies[path])
         self._copies[path].seek(0)
         return nullcontext(self._copies[path])
+
+
+class Text:
+    """Reads a text file in blocks, and counts its lines. Any line end reads as a line feed."""
+
+    def __init__(self, source: OpenFile, encoding: str | None) -> None:
+        #: The number of the line that is read next.
+        self.line = 1
+        self._encoding = encoding or json.detect_encoding(source.head)
+        self._file = io.TextIOWrapper(source.stream, self._encoding, "surrogateescape")
+        self._pending = self._checked(self._read(BLOCK), 1).lstrip("\ufeff")
+
+    def peek(self) -> str:
+        return self._pending
+
+    def read(self) -> str:
+        """Return the next block of characters, which is empty at the end."""
+        text, self._pending = self._pending, ""
+        text = text or self._checked(self._read(BLOCK), self.line)
+        self.line += text.count("\n")
+        return text
+
+    def lines(self) -> str:
+        """Return a block of whole lines. An overlong line is cut, but stays over the limit."""
+        text = self.read()
+        if not text or text.endswith("\n"):
+            return text
+        text += self._checked(rest := self._read(MAX_LINE + 1, line=True), self.line)
+        while rest and not rest.endswith("\n"):
+            rest = self._read(MAX_LINE, line=True)
+        self.line += 1
+        return text if text.endswith("\n") else text + "\n"
+
+    def unread(self, text: str) -> None:
+        self._pending = text + self._pending
+        self.line -= text.count("\n")
+
+    def _read(self, size: int, line: bool = False) -> str:
+        try:
+            return self._file.readline(size) if line else self._file.read(size)
+        except UnicodeError:
+            raise self._misencoded("it") from None
+
+    def _checked(self, text: str, first: int) -> str:
+        try:
+            if not text.isascii():
+                text.encode()
+        except UnicodeEncodeError as error:
+            line = first + text.count("\n", 0, error.start)
+            raise self._misencoded(f"line {line}") from None
+        return text
+
+    def _misencoded(self, where: str) -> UsageError:
+        return UsageError(
+            f"{where} is not valid {self._encoding.removesuffix('-sig').upper()} text; name the "
+            "file's encoding, such as --encoding cp1252 for Windows in Western languages"
+        )

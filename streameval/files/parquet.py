@@ -1,4 +1,4 @@
-"""Parquet. Rows are numbered in place of lines."""
+"""Reading a Parquet file into raw columns. Row numbers take the place of line numbers."""
 
 import os
 import shutil
@@ -19,11 +19,11 @@ from streameval.events.events import BATCH_SIZE
 from streameval.events.raw import RawColumns
 from streameval.files.cells import from_typed, specimens_of, teller_of
 from streameval.files.header import choose_columns, shown_columns
-from streameval.files.opener import Source
+from streameval.files.opener import OpenFile
 
 
 def read_parquet(
-    source: Source, fields: Fields, advance: Callable[[int], None]
+    source: OpenFile, fields: Fields, advance: Callable[[int], None]
 ) -> Iterator[RawColumns]:
     with ExitStack() as stack:
         if file := source.seekable:

@@ -1,4 +1,4 @@
-"""Reading one file, whatever its format."""
+"""Detecting a file's format, and handing the file to the reader for that format."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -9,9 +9,8 @@ from streameval.events.raw import RawColumns
 from streameval.files.delimited import read_delimited
 from streameval.files.dialect import Dialect
 from streameval.files.json_file import read_json
-from streameval.files.opener import Source
+from streameval.files.opener import OpenFile, Text
 from streameval.files.parquet import read_parquet
-from streameval.files.text import Text
 from streameval.files.workbook import MARKS, read_workbook
 
 _UNREAD = {
@@ -22,7 +21,7 @@ _ARFF = re.compile(r"(?:%.*+\s*+)*+@relation\s", re.IGNORECASE)
 
 
 def read_file(
-    source: Source, fields: Fields, dialect: Dialect, advance: Callable[[int], None]
+    source: OpenFile, fields: Fields, dialect: Dialect, advance: Callable[[int], None]
 ) -> Iterator[RawColumns]:
     if source.head.startswith(b"PAR1\x15"):
         return read_parquet(source, fields, advance)

@@ -1,5 +1,6 @@
-"""Spreadsheets. A sheet is written out as text, and then read as any table is."""
+"""Reading Excel and OpenDocument files. A sheet is written out as TSV, and then read as that."""
 
+import codecs
 import csv
 import datetime
 import io
@@ -10,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
-from typing import IO, Any
+from typing import Any
 
 from python_calamine import CalamineSheet, CalamineWorkbook
 
@@ -20,8 +21,7 @@ from streameval.events.raw import RawColumns
 from streameval.files.delimited import read_delimited
 from streameval.files.dialect import Dialect
 from streameval.files.header import MAX_LINES_ABOVE, find_header
-from streameval.files.opener import Source
-from streameval.files.text import Text
+from streameval.files.opener import OpenFile, Text
 
 MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 #: A sheet is held in memory whole.
@@ -30,7 +30,7 @@ _DIMENSION = re.compile(rb'<dimension ref="[A-Z]+[0-9]+:([A-Z]{1,3})([0-9]{1,9})
 _SAVE = "save the table as CSV"
 
 
-def read_workbook(source: Source, fields: Fields, dialect: Dialect) -> Iterator[RawColumns]:
+def read_workbook(source: OpenFile, fields: Fields, dialect: Dialect) -> Iterator[RawColumns]:
     if len(data := source.stream.read((MAX_MIB << 20) + 1)) > MAX_MIB << 20:
         raise UsageError(f"it is a spreadsheet of over {MAX_MIB} MiB; {_SAVE}")
     with tempfile.TemporaryFile() as file:
@@ -38,7 +38,9 @@ def read_workbook(source: Source, fields: Fields, dialect: Dialect) -> Iterator[
         try:
             _check_size(data)
             workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
-            _write(_chosen(workbook, fields, dialect), file)
+            _write_rows(
+                _chosen(workbook, fields, dialect).iter_rows(), codecs.getwriter("utf-8")(file)
+            )
         except (UsageError, KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:  # a panic of the library's Rust code is no Exception
@@ -57,30 +59,29 @@ def _check_size(data: bytes) -> None:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_MIB << 20:
             raise UsageError(f"it unpacks to over {MAX_UNPACKED_MIB} MiB; {_SAVE}")
-        for name in (own for own in archive.namelist() if own.startswith("xl/worksheets/")):
+        for name in (path for path in archive.namelist() if path.startswith("xl/worksheets/")):
             with archive.open(name) as part:
                 if found := _DIMENSION.search(part.read(4096)):
-                    columns = sum(
-                        (letter - 64) * 26**at for at, letter in enumerate(found[1][::-1])
-                    )
+                    letters = enumerate(reversed(found[1]))
+                    columns = sum((letter - 64) * 26**at for at, letter in letters)
                     if columns * int(found[2]) > MAX_CELLS:
                         raise UsageError(f"a sheet spans over {MAX_CELLS:,} cells; {_SAVE}")
 
 
 def _chosen(workbook: CalamineWorkbook, fields: Fields, dialect: Dialect) -> CalamineSheet:
-    """The one sheet that has the fields, or else the first with any cells."""
+    """Return the one sheet that has the fields, or else the first with any cells."""
     names, name = workbook.sheet_names, dialect.sheet
     if name is not None and name not in names:
         raise UsageError(f"it has no sheet {quote(name)}; its sheets are {_listed(names)}")
     found, first = {}, None
-    for own in names if name is None else [name]:
-        if (sheet := workbook.get_sheet_by_name(own)).end is None:
+    for title in names if name is None else [name]:
+        if (sheet := workbook.get_sheet_by_name(title)).end is None:
             continue
         first, head = first or sheet, io.StringIO()
         _write_rows(islice(sheet.iter_rows(), 2 * MAX_LINES_ABOVE), head)
         with suppress(UsageError):
             find_header(head.getvalue().split("\n")[:-1], fields, dialect)
-            found[own] = sheet
+            found[title] = sheet
     if len(found) > 1:
         raise UsageError(f"the sheets {_listed(found)} all have the fields; name one with --sheet")
     if first is None:
@@ -92,18 +93,12 @@ def _listed(names: Iterable[str]) -> str:
     return ", ".join(quote(name) for name in islice(names, 20))
 
 
-def _write(sheet: CalamineSheet, file: IO[bytes]) -> None:
-    text = io.TextIOWrapper(file, "utf-8", newline="")
-    _write_rows(sheet.iter_rows(), text)
-    text.detach()
-
-
-def _write_rows(rows: Iterable[list[Any]], file: IO[str]) -> None:
+def _write_rows(rows: Iterable[list[Any]], file: Any) -> None:
     csv.writer(file, delimiter="\t", lineterminator="\n").writerows(map(_cell, row) for row in rows)
 
 
 def _cell(value: object) -> object:
-    """A row stays one line, so that a reject's line is its row."""
+    """Convert a cell for TSV. Line breaks go, so that a rejected line's number is its row's."""
     if isinstance(value, float) and value % 1 == 0 and abs(value) < 2**53:
         return int(value)
     if isinstance(value, datetime.date | datetime.time):

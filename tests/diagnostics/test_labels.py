@@ -29,7 +29,9 @@ each_way = pytest.mark.parametrize("way", WAYS, ids=lambda way: way.__name__)
 def simulated(classes, size=300, errors=0.1, seed=0):
     random = Random(seed)
     truths = random.choices(classes, k=size)
-    return truths, [random.choice(classes) if random.random() < errors else own for own in truths]
+    return truths, [
+        random.choice(classes) if random.random() < errors else label for label in truths
+    ]
 
 
 def respelled(labels, spell, share=1.0, seed=1):
@@ -58,7 +60,7 @@ LETTERS = simulated(["a", "A", "b"], errors=0.9)
 MARKS = simulated(["C", "C++", "C#", "A+", "A-"], errors=0.9)
 CASED = simulated(["Apple", "apple"], errors=1)
 PADDED = respelled(PETS[0], lambda _: -100, 0.2)
-KEPT = [[own[n] for n, truth in enumerate(PADDED) if truth != -100] for own in PETS]
+KEPT = [[side[n] for n, truth in enumerate(PADDED) if truth != -100] for side in PETS]
 SIGNS = simulated([-1, 0, 1])
 WORDS = ["no", "yes"].__getitem__
 
@@ -106,28 +108,28 @@ REFUSALS = {
         {"prediction_alias": ("0=cat", "1=dog")},
     ),
     "one shared code": (
-        (BITS[0], [own + 1 for own in BITS[1]]),
+        (BITS[0], [label + 1 for label in BITS[1]]),
         "disjoint_classes",
         {"prediction_alias": ("1=0", "2=1")},
     ),
     "signs": (
-        ([2 * own - 1 for own in BITS[0]], BITS[1]),
+        ([2 * label - 1 for label in BITS[0]], BITS[1]),
         "disjoint_classes",
         {"truth_alias": ("-1=0",)},
     ),
     "counted from 1": (
-        ([own + 2 for own in SIGNS[0]], [own + 1 for own in SIGNS[1]]),
+        ([label + 2 for label in SIGNS[0]], [label + 1 for label in SIGNS[1]]),
         "disjoint_classes",
         {"truth_alias": ("1=0", "2=1", "3=2")},
     ),
     "one renamed class": (
-        (PETS[0], [own.replace("fox", "vixen") for own in PETS[1]]),
+        (PETS[0], [label.replace("fox", "vixen") for label in PETS[1]]),
         "disjoint_classes",
         {"prediction_alias": ("vixen=fox",)},
     ),
     **{
         f"{word} for no label": (
-            ([word if own == -100 else own for own in PADDED], PETS[1]),
+            ([word if label == -100 else label for label in PADDED], PETS[1]),
             "missing_as_class",
             {"truth_alias": (f"{word}=",)},
         )
@@ -170,22 +172,22 @@ def test_two_readings_are_refused_and_each_has_its_flag(name, way):
 @pytest.mark.parametrize("name", REFUSALS)
 def test_mended_settings_bring_back_what_was_counted_meanwhile(name, restarts, tmp_path):
     written, _, mending = REFUSALS[name]
-    usual = {"window": ("5m", 1000), "segment": ("shop",)}
-    events = [own | {"shop": n % 2} for n, own in enumerate(pairs(*written))]
-    with Rig(tmp_path, **usual) as rig:
+    settings = {"window": ("5m", 1000), "segment": ("shop",)}
+    events = [event | {"shop": n % 2} for n, event in enumerate(pairs(*written))]
+    with Rig(tmp_path, **settings) as rig:
         assert isinstance(ways.shown(rig.send(*events)), Refusal)
         if not restarts:
             both = vars(rig.config.reading) | vars(rig.config.service)
-            rig.service.reloads.append(lambda: Config.of(**both, **usual, **mending))
+            rig.service.reloads.append(lambda: Config.of(**both, **settings, **mending))
             rig.step()
-    with Rig(tmp_path, **usual, **mending) as rig:
+    with Rig(tmp_path, **settings, **mending) as rig:
         model = rig.document()["models"]["events"]
         for window in ("5m", "last_1000", "all"):
             assert_is_of(model["windows"][window], *CLEAN.get(name, KEPT))
-        fresh = Rig(**usual, **mending).send(*events).document()["models"]["events"]
-        for value, own in model["segments"]["shop"].items():
+        fresh = Rig(**settings, **mending).send(*events).document()["models"]["events"]
+        for value, segment in model["segments"]["shop"].items():
             ours, theirs = (
-                each["windows"]["5m"] for each in (own, fresh["segments"]["shop"][value])
+                each["windows"]["5m"] for each in (segment, fresh["segments"]["shop"][value])
             )
             assert [ours[key] for key in ("events", "accuracy", "macro", "mcc")] == [
                 theirs[key] for key in ("events", "accuracy", "macro", "mcc")
@@ -194,18 +196,18 @@ def test_mended_settings_bring_back_what_was_counted_meanwhile(name, restarts, t
 
 
 def test_aliases_of_both_sides_bring_the_numbers_back_and_a_misread_baseline_goes(tmp_path):
-    usual = {"baseline_events": 200, "drift_step": 20}
-    events = pairs(T, [int(own == "spam") for own in P])
-    with Rig(tmp_path, **usual) as rig:
+    settings = {"baseline_events": 200, "drift_step": 20}
+    events = pairs(T, [int(event == "spam") for event in P])
+    with Rig(tmp_path, **settings) as rig:
         rig.send(*events)
-    with Rig(tmp_path, aliases={"0": "ham", "1": "spam"}, **usual) as rig:
+    with Rig(tmp_path, aliases={"0": "ham", "1": "spam"}, **settings) as rig:
         assert_is_of(ways.shown(rig), T, P)
         baseline = rig.send(*events).document()["models"]["events"]["baseline"]
         assert baseline["accuracy"] == close(metrics.accuracy_score(T[:200], P[:200]))
 
 
 def test_the_flags_in_a_refusal_work_as_they_are_printed():
-    lines = "".join(json.dumps(own) + "\n" for own in pairs(*REFUSALS["? for no label"][0]))
+    lines = "".join(json.dumps(event) + "\n" for event in pairs(*REFUSALS["? for no label"][0]))
     advice = re.search("If so, add (.*);", call("evaluate", "-", input=lines).stderr)[1]
     done = call("evaluate", "-", "--format=json", *shlex.split(advice), input=lines)
     assert_is_of(json.loads(done.stdout)["models"]["default"]["windows"]["all"], *KEPT)
@@ -261,7 +263,7 @@ def test_3000_classes(way):
 def test_the_series_of_many_classes_are_bounded():
     names = [f"class {number}" for number in range(1500)]
     rig = Rig(watch_class=(names[-1],)).send(*pairs(names, names))
-    with_series = {own.labels["class"] for own in rig.scrape().find("class_recall")}
+    with_series = {sample.labels["class"] for sample in rig.scrape().find("class_recall")}
     assert with_series == {*names[:1000], names[-1]}
 
 
@@ -275,8 +277,10 @@ def test_classes_past_the_memory_budget_withhold_the_averages(save):
 
 
 def test_models_that_are_spelled_alike_are_one(evaluate):
-    events = [own for name in ("Fraud", "fraud", "fraud.") for own in pairs("ab", "ab", model=name)]
-    report = evaluate("".join(json.dumps(own) + "\n" for own in events), name="a.jsonl").report
+    events = [
+        event for name in ("Fraud", "fraud", "fraud.") for event in pairs("ab", "ab", model=name)
+    ]
+    report = evaluate("".join(json.dumps(event) + "\n" for event in events), name="a.jsonl").report
     assert (list(report["models"]), report["guessed"]["models"]) == (
         ["Fraud"],
         {"fraud": "Fraud", "fraud.": "Fraud"},
@@ -287,7 +291,7 @@ def test_models_that_are_spelled_alike_are_one(evaluate):
 
 
 def test_a_saved_state_keeps_models_that_are_spelled_alike(tmp_path):
-    events = [own for name in ("Fraud", "fraud") for own in pairs("ab", "ab", model=name)]
+    events = [event for name in ("Fraud", "fraud") for event in pairs("ab", "ab", model=name)]
     with Rig(tmp_path, exact_labels=True) as rig:
         rig.send(*events)
     with Rig(tmp_path) as rig:
@@ -312,9 +316,9 @@ def test_a_class_keeps_its_name_when_a_plainer_spelling_strays_in(tmp_path):
 
 def test_settings_and_scores_find_a_class_in_any_spelling():
     evaluator = Evaluator(positive="spam", costs={"spam": {"ham": 10}})
-    scores = [0.9 if own == "spam" else 0.2 for own in P]
+    scores = [0.9 if label == "spam" else 0.2 for label in P]
     evaluator.update_many(respelled(T, str.title), respelled(P, str.upper), score=scores)
-    report, is_spam = evaluator.report(), [own == "spam" for own in T]
+    report, is_spam = evaluator.report(), [label == "spam" for label in T]
     assert report.roc_auc == close(metrics.roc_auc_score(is_spam, scores))
     assert report.cost == 10 * list(zip(T, P, strict=True)).count(("spam", "ham"))
 
@@ -383,10 +387,10 @@ def test_tags_are_spelled_in_any_way_too():
 
 @pytest.mark.parametrize("junk", ["{}_v2".format, str.upper, lambda _: None, lambda _: 7])
 def test_a_model_that_was_read_cleanly_keeps_its_numbers_and_alarms(junk, tmp_path):
-    usual = {"baseline_events": 1000, "drift_step": 50}
-    with Rig(tmp_path, **usual) as rig:
+    settings = {"baseline_events": 1000, "drift_step": 50}
+    with Rig(tmp_path, **settings) as rig:
         rig.send(*pairs(T * 3, P * 3))
-    with Rig(tmp_path, **usual) as rig:
+    with Rig(tmp_path, **settings) as rig:
         for part in ways.cut(pairs(T, respelled(P, junk)), 25):
             rig.send(*part)
         assert ways.shown(rig)["accuracy"] == close(0.75 * metrics.accuracy_score(T, P))
@@ -415,8 +419,8 @@ changes = st.lists(
 def test_respelled_events_give_the_clean_result_or_a_refusal(classes, sides, errors, size, seed):
     clean = simulated(classes, 240, errors, seed)
     written = list(clean)
-    for side, own in enumerate(sides):
-        for spell, share in own:
+    for side, spellings in enumerate(sides):
+        for spell, share in spellings:
             written[side] = respelled(written[side], spell, share, seed + 1 + side)
     if not isinstance(window := ways.in_python(pairs(*written), size), Refusal):
         assert_is_of(window, *clean)
@@ -437,7 +441,7 @@ def test_a_merely_bad_model_is_never_refused(classes, habit, size, seed):
     predictions = {
         "at random": random.choices(classes, k=len(truths)),
         "always the same": [random.choice(classes)] * len(truths),
-        "always the next": [classes[classes.index(own) - 1] for own in truths],
+        "always the next": [classes[classes.index(label) - 1] for label in truths],
     }[habit]
     assert_is_of(ways.in_python(pairs(truths, predictions)), truths, predictions)
 
@@ -446,7 +450,9 @@ def test_every_case_on_a_real_topic(kafka, service):
     topic, cases = kafka.create(), READINGS | REFUSALS
     # Padding is a class for all models once one of them has predicted it.
     del cases["padding on both sides"]
-    kafka.send(topic, [own for name, case in cases.items() for own in pairs(*case[0], model=name)])
+    kafka.send(
+        topic, [event for name, case in cases.items() for event in pairs(*case[0], model=name)]
+    )
     run = service(topic).ready()
     report, scrape = run.report(), run.scrape()
     for name in cases:

@@ -118,7 +118,9 @@ def test_one_column_is_the_positive_class(evaluate, spell):
         Rig(score_field="s", threshold=0.5).send(*events * 50).report().to_dict(),
         evaluator.report().to_dict(),
     ]
-    assert {(own["accuracy"], round(own["roc_auc"], 3)) for own in windows} == {(0.75, 0.667)}
+    assert {(window["accuracy"], round(window["roc_auc"], 3)) for window in windows} == {
+        (0.75, 0.667)
+    }
 
 
 def test_one_column_of_an_array_or_of_a_batch():
@@ -159,11 +161,11 @@ def test_a_32_bit_score_reaches_its_own_threshold(evaluate):
             "type": 0,
             "size": 3,
             "indices": np.flatnonzero(row).tolist(),
-            "values": [own for own in row if own],
+            "values": [score for score in row if score],
         },
-        lambda row: [{"key": str(n), "value": own} for n, own in enumerate(row)][::-1],
-        lambda row: [{"Name": str(n), "Score": own} for n, own in enumerate(row)],
-        lambda row: [[{"label": str(n), "score": own} for n, own in enumerate(row)]],
+        lambda row: [{"key": str(n), "value": score} for n, score in enumerate(row)][::-1],
+        lambda row: [{"Name": str(n), "Score": score} for n, score in enumerate(row)],
+        lambda row: [[{"label": str(n), "score": score} for n, score in enumerate(row)]],
         lambda row: [row],
     ],
 )
@@ -178,4 +180,4 @@ def test_spark_vectors_and_lists_of_entries(evaluate, spell):
         Rig(score_field="s").send(*events * 50).report().to_dict(),
         evaluator.report().to_dict(),
     ]
-    assert [own["log_loss"] for own in windows] == pytest.approx([log_loss(truth, rows)] * 4)
+    assert [window["log_loss"] for window in windows] == pytest.approx([log_loss(truth, rows)] * 4)

@@ -38,9 +38,11 @@ def test_the_census_log_with_truths_of_yes_and_no_gives_the_same_gauges_and_alar
     accuracy = server.value(f'streameval_accuracy{{model="{respelled}", window="all"}}')
     assert accuracy == pytest.approx(np.mean(np.equal(log["y_true"], log["y_pred"])))
     alarms = [run.report()["models"][topic]["alarms"] for topic in topics]
-    told = [[(own["signal"], own["class"], own["onset"]) for own in found] for found in alarms]
+    told = [
+        [(alarm["signal"], alarm["class"], alarm["onset"]) for alarm in found] for found in alarms
+    ]
     assert told[0] == told[1]
-    assert ("miss", "1") in [own[:2] for own in told[0]]
+    assert ("miss", "1") in [side[:2] for side in told[0]]
 
 
 def test_withheld_numbers_are_absent_and_their_alert_is_critical(kafka, service, prometheus):

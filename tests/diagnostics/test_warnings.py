@@ -33,7 +33,7 @@ def flags(settings):
 
 
 def codes(document):
-    return [own["code"] for own in document["warnings"]]
+    return [warning["code"] for warning in document["warnings"]]
 
 
 def live(rig):
@@ -62,14 +62,14 @@ CASES = {
     "a renamed class": Case(
         "disjoint_classes",
         "all",
-        rows(y_true=ANIMALS, y_pred=[own.replace("cat", "feline") for own in ANIMALS]),
+        rows(y_true=ANIMALS, y_pred=[label.replace("cat", "feline") for label in ANIMALS]),
         {},
         ["'cat'", "'feline'"],
     ),
     "a prediction in bold": Case(
         "disjoint_classes",
         None,
-        rows(y_true=ANIMALS, y_pred=[*ANIMALS[:300], *(f"**{own}**" for own in ANIMALS[300:])]),
+        rows(y_true=ANIMALS, y_pred=[*ANIMALS[:300], *(f"**{label}**" for label in ANIMALS[300:])]),
         {},
         ["'--prediction-alias=**cat**=cat'"],
     ),
@@ -93,7 +93,7 @@ CASES = {
     "the other class's scores": Case(
         "score_disagrees",
         "scores",
-        rows(y_true=COIN, y_pred=COIN, s=[0.8 - 0.6 * own for own in COIN]),
+        rows(y_true=COIN, y_pred=COIN, s=[0.8 - 0.6 * label for label in COIN]),
         SCORED,
         ["--positive"],
     ),
@@ -155,7 +155,9 @@ def each(*names):
 
 
 def assert_is_told(case, caveats):
-    assert [(own.code, own.withholds) for own in caveats] == [(case.code, case.withholds)]
+    assert [(warning.code, warning.withholds) for warning in caveats] == [
+        (case.code, case.withholds)
+    ]
     assert [word for word in case.words if word not in caveats[0].message] == []
 
 
@@ -199,11 +201,13 @@ def test_on_a_topic(caplog, case):
 def test_in_a_join(case):
     events = [{"id": number, **event} for number, event in enumerate(case.events)]
     rig = JoinRig(**case.settings)
-    rig.send(*({key: own[key] for key in own if key != "y_true"} for own in events))
-    rig.label(*({key: own[key] for key in own if key not in ("y_pred", "s")} for own in events))
+    rig.send(*({key: event[key] for key in event if key != "y_true"} for event in events))
+    rig.label(
+        *({key: event[key] for key in event if key not in ("y_pred", "s")} for event in events)
+    )
     found = live(rig).caveats
     assert_is_told(case, found[:1])
-    assert {own.code for own in found} == {case.code}
+    assert {warning.code for warning in found} == {case.code}
     assert bool(rig.scrape().find("accuracy")) == (case.withholds != "all")
 
 
@@ -220,7 +224,7 @@ def test_in_python(case):
         with pytest.raises(ValueError, match=case.code):
             evaluator.report()
     else:
-        assert [own.code for own in evaluator.report().warnings] == [case.code]
+        assert [warning.code for warning in evaluator.report().warnings] == [case.code]
 
 
 @each(*(name for name, case in CASES.items() if case.withholds))
@@ -237,7 +241,7 @@ def test_sets_of_tags_are_no_batch(evaluate):
     refused = evaluate(lines(events), name="e.jsonl")
     assert (refused.code, refused.stdout) == (2, "")
     assert "--multi-label" in refused.stderr
-    assert "looks_multi_label" in [own.code for own in live(Rig().send(*events)).refusals]
+    assert "looks_multi_label" in [warning.code for warning in live(Rig().send(*events)).refusals]
     batches = [{"y_true": ANIMALS[at : at + 8], "y_pred": ANIMALS[:8]} for at in range(390)]
     assert codes(evaluate(lines(batches), name="e.jsonl").report) == []
 
@@ -265,7 +269,7 @@ def test_a_model_that_is_merely_bad_gets_none(evaluate, seed, size):
 def test_it_goes_away_with_its_cause(case):
     rig = Rig(**case.settings).send(*case.events * 3)
     assert_is_told(case._replace(words=[]), live(rig).caveats)
-    scores = [0.2 + 0.6 * own for own in COIN]
+    scores = [0.2 + 0.6 * label for label in COIN]
     for minute in range(1, 9):
         good = rows(y_true=COIN, y_pred=COIN, s=scores, proba=scores) * 25
         rig.send(*good, now=NOW + 600 * minute)
@@ -290,7 +294,7 @@ def test_abstentions_are_mistakes_unless_they_are_to_be_rejected(evaluate):
     assert evaluate(table, "--missing-prediction", "reject").all["accuracy"] == 0.75
     wrong = evaluate(table)
     assert (wrong.all["accuracy"], codes(wrong.report), wrong.rejects) == (0.6, [], [])
-    absent = [{key: value for key, value in own.items() if value} for own in events]
+    absent = [{key: value for key, value in event.items() if value} for event in events]
     for stream in events, absent:
         assert Rig().send(*stream).report().accuracy == 0.6
         assert Rig(missing_prediction="reject").send(*stream).report().accuracy == 0.75
@@ -339,7 +343,7 @@ def test_real_predictions_get_none(evaluate, real_file, name, more):
 def test_a_worker_that_reads_other_fields_than_its_reader_expects(setting):
     events = rows(y_true=COIN, y_pred=COIN, mine=COIN, yours=COIN)
     reader = ReaderRig(**{setting: "mine"}).send(*tallied(events, **{setting: "yours"}))
-    assert [own.code for own in live(reader).caveats] == ["worker_mismatch"]
+    assert [warning.code for warning in live(reader).caveats] == ["worker_mismatch"]
     assert not live(reader.send(*tallied(events, **{setting: "mine"}))).caveats
 
 
@@ -347,5 +351,5 @@ def test_a_topic_that_gave_only_rejects_is_remembered_until_it_gives_an_event(tm
     with Rig(tmp_path) as rig:
         rig.send({"answer": 1, "y_pred": 1})
     with Rig(tmp_path) as rig:
-        assert [own.code for own in live(rig).caveats] == ["only_rejects"]
+        assert [warning.code for warning in live(rig).caveats] == ["only_rejects"]
         assert live(rig.send({"y_true": 1, "y_pred": 1})).caveats == []

@@ -37,7 +37,7 @@ def in_python(events, size=None, **settings):
         settings[f"{side}_aliases"] = dict(text.split("=") for text in texts)
     evaluator = Evaluator(**settings)
     for part in cut(events, size):
-        evaluator.update_many(*([own.get(key) for own in part] for key in ("y_true", "y_pred")))
+        evaluator.update_many(*([side.get(key) for side in part] for key in ("y_true", "y_pred")))
     try:
         return evaluator.report().to_dict()
     except ValueError as error:
@@ -53,12 +53,12 @@ def on_a_topic(events, size=None, **settings):
 
 def in_a_join(events, **settings):
     rig, numbered = JoinRig(**settings), list(enumerate(events))
-    rig.send(*({"id": n, "y_pred": own.get("y_pred")} for n, own in numbered))
-    return shown(rig.label(*({"id": n, "y_true": own["y_true"]} for n, own in numbered)))
+    rig.send(*({"id": n, "y_pred": side.get("y_pred")} for n, side in numbered))
+    return shown(rig.label(*({"id": n, "y_true": side["y_true"]} for n, side in numbered)))
 
 
 def through_tallies(events, size=None, **settings):
-    tallies = [own for part in cut(events, size) for own in tallied(part, **settings)]
+    tallies = [tally for part in cut(events, size) for tally in tallied(part, **settings)]
     return shown(ReaderRig(**settings).send(*tallies))
 
 

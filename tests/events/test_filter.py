@@ -27,7 +27,7 @@ VALUES = ["prod", " prod ", "PROD", "test", 1, "1.0", True, None, "", {"a": 1}]
 def test_values_compare_as_labels_do(where, more, kept):
     events = [{"env": value} for value in VALUES] + [{}]
     rig = Rig(where=tuple(where), **more)
-    rig.send(*(own | {"y_true": number, "y_pred": number} for number, own in enumerate(events)))
+    rig.send(*(event | {"y_true": number, "y_pred": number} for number, event in enumerate(events)))
     assert rig.report().classes == list(map(str, kept))
     assert (rig.ignored, rig.rejected) == (len(events) - len(kept), {})
     assert rig.scrape().value("ignored_messages_total") == rig.ignored

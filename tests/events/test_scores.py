@@ -65,7 +65,7 @@ def simulated(random):
 
 
 def engine_of(default, other=None, max_classes=1000):
-    specs = [ModelSpec(IndexSpec(own, max_classes)) for own in (default, other or default)]
+    specs = [ModelSpec(IndexSpec(side, max_classes)) for side in (default, other or default)]
     return Engine(EngineSpec(specs[0], {"b": specs[1]} if other else {}))
 
 
@@ -90,7 +90,7 @@ def outcome(seed, form):
             None if events.extras.vector is None else events.extras.vector.tolist(),
         ]
         batches.append(events)
-    turns = [np.array([random.random() for _ in own.time]) for own in batches]
+    turns = [np.array([random.random() for _ in side.time]) for side in batches]
     engine.feed(list(merged(batches, turns)))
     return repr(told), json_report.document(engine.snapshot(NOW))
 
@@ -101,9 +101,9 @@ def test_a_grid_gives_what_its_rows_give(first, monkeypatch):
     seeds = range(first, first + 50)
     quick = [[outcome(seed, form) for form in (lambda grid: grid, list)] for seed in seeds]
     monkeypatch.setattr(scores, "as_grid", lambda _: None)
-    for seed, own in zip(seeds, quick, strict=True):
+    for seed, outcomes in zip(seeds, quick, strict=True):
         wanted, report = outcome(seed, list)
-        for told, document in own:
+        for told, document in outcomes:
             assert told == wanted, seed
             assert list(differences(document, report, 0)) == [], seed
 

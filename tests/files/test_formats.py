@@ -11,7 +11,7 @@ import pytest
 from pyarrow import parquet
 
 from streameval.events.raw import Field
-from streameval.files import text
+from streameval.files import opener
 from streameval.files.cells import from_typed
 
 TABLE = pd.DataFrame(
@@ -39,7 +39,7 @@ FILES = {
 def test_each_format(evaluate, monkeypatch, name, packed):
     expected = evaluate(TABLE.to_csv()).model
     assert (expected["windows"]["all"]["events"], expected["windows"]["1h"]["events"]) == (15, 7)
-    monkeypatch.setattr(text, "BLOCK", 150)
+    monkeypatch.setattr(opener, "BLOCK", 150)
     content = gzip.compress(FILES[name]) if packed else FILES[name]
     outcome = evaluate(content, name=name + ".gz" * packed)
     assert (outcome.model, outcome.report["rejected"]) == (expected, {"missing_field": 5})

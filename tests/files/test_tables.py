@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from streameval.files import text
+from streameval.files import opener
 
 CLEAN = "y_true,y_pred\ncat,cat\ncat,é\né,é\n1,1\n"
 SAVED = {
@@ -82,9 +82,9 @@ def test_bad_rows_cost_no_others(evaluate):
 
 @pytest.mark.parametrize("mark", "\t,;")
 @pytest.mark.parametrize("is_last", [False, True])
-@pytest.mark.parametrize("block", [30, text.BLOCK])
+@pytest.mark.parametrize("block", [30, opener.BLOCK])
 def test_stray_quotes_swallow_no_rows(evaluate, monkeypatch, mark, is_last, block):
-    monkeypatch.setattr(text, "BLOCK", block)
+    monkeypatch.setattr(opener, "BLOCK", block)
     rows = ["text y_true y_pred", '"cut_off 1 0', "plain 0 1", 'ends" 0 0', "last 1 1"]
     cells = [row.split()[is_last:] + row.split()[:is_last] for row in rows]
     done = evaluate("".join(mark.join(row) + "\n" for row in cells))
@@ -147,7 +147,7 @@ CELLS = st.text('ab,;"\n ', min_size=1, max_size=4).map("<{}>".format)
 @settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.tuples(CELLS, CELLS, CELLS), min_size=1, max_size=30), st.integers(20, 90))
 def test_where_blocks_end_is_no_matter(evaluate, monkeypatch, rows, block):
-    monkeypatch.setattr(text, "BLOCK", block)
+    monkeypatch.setattr(opener, "BLOCK", block)
     file = io.StringIO()
     csv.writer(file).writerows([("true", "note", "pred"), *rows])
     window = evaluate(file.getvalue()).all

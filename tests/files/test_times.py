@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from streameval.files import text
+from streameval.files import opener
 
 MOMENT = datetime(2026, 4, 25, 14, 5, tzinfo=UTC).timestamp()
 
@@ -30,7 +30,7 @@ def test_spellings(evaluate, spelling):
 
 
 def test_day_or_month_first(evaluate, monkeypatch):
-    monkeypatch.setattr(text, "BLOCK", 64)
+    monkeypatch.setattr(opener, "BLOCK", 64)
     doubtful = ["03/04/2026"] * 20
     assert (
         "'03/04/2026', could have the day or the month first" in evaluate(dated(*doubtful)).stderr
@@ -70,7 +70,7 @@ def test_a_column_that_is_no_time(evaluate):
 def test_without_times_event_numbers_stand_for_them(evaluate):
     content = "true,pred\n" + "a,a\n" * 5 + "a,b\n" * 2
     model = evaluate(content, "--window", "5m", "--window", "3", "--every", "5").model
-    assert {name: own["events"] for name, own in model["windows"].items()} == {
+    assert {name: window["events"] for name, window in model["windows"].items()} == {
         "last_3": 3,
         "all": 7,
     }

@@ -61,8 +61,10 @@ TIMED = {
     "parted.csv": LABELS.assign(
         date=TABLE.timestamp.dt.date, time=TABLE.timestamp.dt.time
     ).to_csv(),
-    **{f"{own}.json": TABLE.to_json(orient=own, date_format="iso") for own in ORIENTS},
-    **{f"{own}2.json": TABLE.to_json(orient=own, date_format="iso", indent=2) for own in ORIENTS},
+    **{f"{each}.json": TABLE.to_json(orient=each, date_format="iso") for each in ORIENTS},
+    **{
+        f"{each}2.json": TABLE.to_json(orient=each, date_format="iso", indent=2) for each in ORIENTS
+    },
 }
 UNTIMED = {
     "numpy.csv": savetxt(delimiter=",", header="y_true,y_pred"),
@@ -137,7 +139,7 @@ def test_a_bad_cell_leaves_the_other_day_numbers_dates(evaluate):
 
 def test_dates_without_separators(evaluate):
     compact, plain = (
-        evaluate(f"y_true,y_pred,date\na,a,{own}\n").model for own in ("20250425", "2025-04-25")
+        evaluate(f"y_true,y_pred,date\na,a,{day}\n").model for day in ("20250425", "2025-04-25")
     )
     assert compact == plain
 

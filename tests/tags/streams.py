@@ -22,14 +22,14 @@ def tagged(count, seed=0, missed=None, added=None, shares=TAGS):
 
 
 def sides(events):
-    return [own["y_true"] for own in events], [own["y_pred"] for own in events]
+    return [event["y_true"] for event in events], [event["y_pred"] for event in events]
 
 
 def assert_right(report, events, **options):
-    weights = [own["w"] for own in events] if "w" in events[0] else None
+    weights = [event["w"] for event in events] if "w" in events[0] else None
     assert_tags_equal_sklearn(report, *sides(events), weights, **options)
 
 
 def counts(report):
     """By tag: tp, fp and fn."""
-    return {name: (own.tp, own.fp, own.fn) for name, own in report.per_class.items()}
+    return {name: (row.tp, row.fp, row.fn) for name, row in report.per_class.items()}

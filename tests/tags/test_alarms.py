@@ -22,7 +22,7 @@ def watched(*parts, **settings):
 
 
 def active(alarms):
-    return {(own.signal, own.class_name) for own in alarms if own.cleared is None}
+    return {(alarm.signal, alarm.class_name) for alarm in alarms if alarm.cleared is None}
 
 
 @pytest.mark.slow
@@ -35,7 +35,7 @@ def test_healthy_traffic_raises_nothing(seed):
 def test_a_tag_that_is_missed():
     evaluator = watched(tagged(3000, missed={"scam": 0.6}))
     assert active(evaluator.alarms) - {("error", None)} == {("miss", "scam")}
-    (alarm,) = (own for own in evaluator.alarms if own.signal == "miss")
+    (alarm,) = (each for each in evaluator.alarms if each.signal == "miss")
     assert alarm.expected == pytest.approx(0.1, abs=0.04)
     assert alarm.observed == pytest.approx(0.6, abs=0.12)
 
@@ -59,7 +59,7 @@ def test_a_model_that_always_gives_one_set_is_frozen_before_any_label(always):
     evaluator = watched()
     evaluator.add_predictions([always] * 1000)
     assert ("prediction_share", "spam") in active(evaluator.shifts)
-    assert all(own.frozen for own in evaluator.shifts)
+    assert all(alarm.frozen for alarm in evaluator.shifts)
 
 
 def test_a_tag_that_comes_after_the_baseline_gets_its_own():
@@ -75,7 +75,7 @@ def test_a_test_set_is_a_baseline_from_the_first_event():
     assert watched(tagged(20_000), baseline=baseline).alarms == []
     alarms = watched(tagged(1000, missed={"spam": 0.6}), baseline=baseline).alarms
     assert ("miss", "spam") in active(alarms)
-    assert not any(own.provisional for own in alarms)
+    assert not any(alarm.provisional for alarm in alarms)
 
 
 def test_a_baseline_of_the_other_kind_is_refused():
@@ -99,7 +99,7 @@ SETTINGS = {"multi_label": True, "baseline_period": "5m", "segment": ("shop",)}
 
 def incident():
     events = [*tagged(6000), *tagged(2000, missed={"spam": 0.7})]
-    return [own | {"ts": NOW - 800 + n / 10, "shop": n % 2} for n, own in enumerate(events)]
+    return [event | {"ts": NOW - 800 + n / 10, "shop": n % 2} for n, event in enumerate(events)]
 
 
 @pytest.mark.slow
@@ -112,7 +112,7 @@ def test_live_in_one_batch_after_restarts_and_through_tallies(tmp_path):
         with Rig(tmp_path, **SETTINGS) as restarted:
             saved = restarted.send(*events[start : start + 1730]).document()
     expected = live.document()
-    assert "spam" in [own["class"] for own in expected["models"]["events"]["alarms"]]
+    assert "spam" in [alarm["class"] for alarm in expected["models"]["events"]["alarms"]]
     for found in (Rig(**SETTINGS).send(*events).document(), saved, reader.document()):
         assert list(differences(found["models"], expected["models"], 1e-9)) == []
 
@@ -123,16 +123,16 @@ def test_examples_gauges_and_the_baseline():
     for start in range(0, len(events), 250):
         rig.send(*events[start : start + 250])
     model = rig.document(examples=True)["models"]["events"]
-    (alarm,) = (own for own in model["alarms"] if own["signal"] == "miss")
+    (alarm,) = (each for each in model["alarms"] if each["signal"] == "miss")
     assert len(alarm["examples"]) == 5
     for example in alarm["examples"]:
         assert "spam" in events[example["offset"]]["y_true"]
         assert "spam" in example["true_class"]
         assert "spam" not in example["predicted_class"]
     assert rig.scrape().value("drift_active", signal="miss", **{"class": "spam"}) == 1
-    usual = Rig(multi_label=True).send(*events[: model["baseline"]["events"]]).report()
-    assert model["baseline"]["accuracy"] == pytest.approx(usual.accuracy)
-    assert model["baseline"]["macro_f1"] == pytest.approx(usual.macro.f1)
+    baseline = Rig(multi_label=True).send(*events[: model["baseline"]["events"]]).report()
+    assert model["baseline"]["accuracy"] == pytest.approx(baseline.accuracy)
+    assert model["baseline"]["macro_f1"] == pytest.approx(baseline.macro.f1)
     assert model["baseline"]["mcc"] is None
 
 

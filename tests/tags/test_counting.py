@@ -28,9 +28,9 @@ def test_every_window_and_segment():
     for start in range(0, len(events), 70):
         rig.send(*events[start : start + 70])
     windows = rig.snapshot().models["events"].windows
-    for name, own in {"5m": events, "all": events, "last_250": events[-250:]}.items():
-        assert_right(windows[name].report(), own)
-        assert_right(windows[name].segment("shop")["y"].report(), own[1::2])
+    for name, wanted in {"5m": events, "all": events, "last_250": events[-250:]}.items():
+        assert_right(windows[name].report(), wanted)
+        assert_right(windows[name].segment("shop")["y"].report(), wanted[1::2])
     assert rig.snapshot().caveats == []
 
 
@@ -39,8 +39,8 @@ def test_values_by_tag():
     spam = Rig(**FULL).send(*events).report().per_class["spam"]
 
     def value(true, predicted):
-        own = (e for e in events if "spam" in e[true] and "spam" not in e.get(predicted, ()))
-        return sum(event["w"] * event["v"] for event in own)
+        wanted = (e for e in events if "spam" in e[true] and "spam" not in e.get(predicted, ()))
+        return sum(event["w"] * event["v"] for event in wanted)
 
     assert spam.total_value == value("y_true", None)
     assert spam.missed_value == value("y_true", "y_pred")
@@ -55,7 +55,7 @@ def test_declared_tags_count_as_empty_columns_do():
 
 
 def test_a_model_that_has_stopped_tagging_scores_zero():
-    events = [own | {"y_pred": []} for own in tagged(50)]
+    events = [event | {"y_pred": []} for event in tagged(50)]
     assert_right(Rig(multi_label=True).send(*events).report(), events)
 
 
@@ -139,7 +139,7 @@ def test_a_change_of_kind_starts_anew_and_says_so(tmp_path, caplog, at_first):
 def test_through_tallies():
     events = simulated(300)
     events[0]["y_true"] = ["spam", "x" * 200, "y" * 200]  # too long for an example
-    tallies = [own for part in (events[:1], events[1:]) for own in tallied(part, **FULL)]
+    tallies = [tally for part in (events[:1], events[1:]) for tally in tallied(part, **FULL)]
     rig = ReaderRig(**FULL).send(*tallies)
     assert_right(rig.report(window="5m"), events)
     assert (rig.rejected, rig.misfits()) == ({}, {})
@@ -161,10 +161,12 @@ def test_a_worker_of_the_other_kind_is_left_out_loudly(of_worker):
 
 def test_a_join_with_corrections():
     events, rig = simulated(200), JoinRig(window=("5m", 150), **FULL)
-    rig.send(*({k: v for k, v in own.items() if k != "y_true"} | {"ts": NOW - 9} for own in events))
+    rig.send(
+        *({k: v for k, v in event.items() if k != "y_true"} | {"ts": NOW - 9} for event in events)
+    )
     assert rig.snapshot().models["events"].windows["5m"].predictions().events == 200
-    rig.label(*(label(own["id"], ["nsfw", "spam"], ts=NOW - 8) for own in events))
-    rig.label(*(label(own["id"], own["y_true"], ts=NOW - 7) for own in events))
+    rig.label(*(label(event["id"], ["nsfw", "spam"], ts=NOW - 8) for event in events))
+    rig.label(*(label(event["id"], event["y_true"], ts=NOW - 7) for event in events))
     assert_right(rig.report(window="5m"), events)
     assert_right(rig.report(window="last_150"), events[-150:])
 
@@ -192,7 +194,7 @@ def test_predictions_without_labels_and_events_without_predictions():
 
 @pytest.mark.parametrize("through_tallies", [False, True])
 def test_a_challenger_is_judged_by_exact_matches(through_tallies):
-    events = [own | {"q": own["y_true"][::-1]} for own in tagged(400)]
+    events = [event | {"q": event["y_true"][::-1]} for event in tagged(400)]
     settings = {"multi_label": True, "challenger_field": "q"}
     if through_tallies:
         rig = ReaderRig(**settings).send(*tallied(events, **settings))
@@ -201,12 +203,12 @@ def test_a_challenger_is_judged_by_exact_matches(through_tallies):
     found, champion = rig.snapshot().models["events/q"].comparison, rig.report()
     assert (found.verdict, found.losses) == ("better", 0)
     assert found.accuracy_difference == close(1 - champion.accuracy)
-    for own in found.classes:
-        assert own.champion_recall == close(champion.per_class[own.class_name].recall)
+    for row in found.classes:
+        assert row.champion_recall == close(champion.per_class[row.class_name].recall)
 
 
 def test_a_canary_through_tallies():
-    events = [own | {"v": 1 + n % 2} for n, own in enumerate(tagged(400))]
+    events = [event | {"v": 1 + n % 2} for n, event in enumerate(tagged(400))]
     settings = {"multi_label": True, "version_field": "v", "champion": "1"}
     rigs = Rig(**settings).send(*events), ReaderRig(**settings).send(*tallied(events, **settings))
     for rig in rigs:

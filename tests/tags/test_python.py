@@ -29,7 +29,7 @@ def evaluator(**settings):
 @pytest.mark.parametrize("column", [list, pd.Series])
 def test_sets(form, column):
     found = evaluator()
-    found.update_many(*(column(list(map(form, own))) for own in sides(EVENTS)))
+    found.update_many(*(column(list(map(form, side))) for side in sides(EVENTS)))
     assert_right(found.report(), EVENTS)
     assert found.report().warnings == []
 
@@ -38,15 +38,15 @@ def test_sets(form, column):
 @pytest.mark.parametrize("classes", [(), COLUMNS])
 def test_indicator_matrices_with_an_empty_column(form, classes):
     found = evaluator(classes=classes)
-    found.update_many(*(FORMS[form](indicators(own, COLUMNS)) for own in sides(EVENTS)))
+    found.update_many(*(FORMS[form](indicators(side, COLUMNS)) for side in sides(EVENTS)))
     names = dict(zip(COLUMNS, classes or "01234", strict=True))
-    renamed = [{side: list(map(names.get, own)) for side, own in e.items()} for e in EVENTS]
+    renamed = [{side: list(map(names.get, each)) for side, each in e.items()} for e in EVENTS]
     assert found.report().classes == list(names.values())
     assert_right(found.report(), renamed, are_declared=True)
 
 
 def test_a_frame_names_the_columns_of_a_bare_matrix():
-    truth, prediction = (indicators(own, COLUMNS) for own in sides(EVENTS))
+    truth, prediction = (indicators(side, COLUMNS) for side in sides(EVENTS))
     found = evaluator(threshold={"spam": 0.9})
     found.update_many(pd.DataFrame(truth, columns=COLUMNS)[:100], prediction[:100])
     scores = prediction[100:] * np.array([0.4, 0.5, 0.5, 0.5, 0.5]) + [0.5, 0, 0, 0, 0]

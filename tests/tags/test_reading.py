@@ -57,7 +57,7 @@ def test_a_delimiter_of_ones_own():
     assert twice(event, multi_label=True, tag_delimiter="/").report().accuracy == 1
 
 
-@given(st.sets(st.text("ab,|[]{}()'\" 1\\", min_size=1).filter(lambda own: own == own.strip())))
+@given(st.sets(st.text("ab,|[]{}()'\" 1\\", min_size=1).filter(lambda tag: tag == tag.strip())))
 def test_the_text_of_a_set_is_read_back(tags):
     assert set(tags_in(text_of(tags))) == tags
 
@@ -175,7 +175,7 @@ def test_both_kinds_of_model_on_one_topic(in_header):
         {"model": "batch", "y_true": ["a"], "y_pred": []},
     ]
     if in_header:
-        events = [Message(own, headers=(("m", own.pop("model").encode()),)) for own in events]
+        events = [Message(event, headers=(("m", event.pop("model").encode()),)) for event in events]
     rig = twice(*events, model_field="@header.m" if in_header else None, **MIXED)
     assert counts(rig.report("tags")) == pair_counts(4)
     assert cells(rig, "batch") == {("a", "c"): 2, ("b", "a"): 2, ("a,x", "a"): 2}
@@ -227,7 +227,7 @@ def test_a_blank_row_is_no_event_where_there_are_other_columns(evaluate):
 
 
 def test_sorting_a_file_keeps_its_sets(evaluate):
-    events = [own | {"ts": 1_700_000_000 - 100 * n} for n, own in enumerate(tagged(50))]
+    events = [event | {"ts": 1_700_000_000 - 100 * n} for n, event in enumerate(tagged(50))]
     outcome = evaluate("\n".join(map(json.dumps, events)), "--multi-label", name="tags.jsonl")
     assert "were sorted" in outcome.stderr
     exact = [set(truth) == set(found) for truth, found in zip(*sides(events), strict=True)]

@@ -1,4 +1,4 @@
-"""Checking an event's optional fields: its confidence, weight, value and attributes."""
+"""Validating an event's optional fields: its confidence, weight, value and text attributes."""
 
 from typing import Any
 
@@ -7,8 +7,7 @@ import numpy as np
 from streameval.arrays import Objects
 from streameval.errors import RejectError, quote
 from streameval.events.checks.numbers import MAX_WEIGHT, numbers
-from streameval.events.events import MISSING
-from streameval.events.labels import BOOLEANS, OTHER, LabelRules
+from streameval.events.labels import BOOLEANS, MISSING, OTHER, LabelRules
 from streameval.events.raw import (
     Attribute,
     Coded,
@@ -25,6 +24,8 @@ _spell = LabelRules(text_labels=True).spell
 
 
 class ExtrasReader:
+    """Reads the optional columns of batches. Only a bad weight makes an event invalid."""
+
     def __init__(self) -> None:
         self._attribute_values: dict[str, Vocabulary] = {}
 
@@ -36,7 +37,11 @@ class ExtrasReader:
         }
         if (weights := found.get("weight")) is not None:
             for row in np.flatnonzero((weights < 0) | (weights > MAX_WEIGHT)).tolist():
-                detail = f"{_shown(columns[Field.WEIGHT][row])} is not a number from 0 to 1e30"
+                given = columns[Field.WEIGHT][row]
+                given = given.item() if isinstance(given, np.generic) else given
+                is_nested = isinstance(given, list | dict | np.ndarray)
+                shown = "a list or object" if is_nested else quote(given)
+                detail = f"{shown} is not a number from 0 to 1e30"
                 invalid.setdefault(row, Fault("invalid_weight", Field.WEIGHT, detail))
         if "value" in found:  # a bad value is marked as negative, and its event still counts
             found["value"] = np.where(abs(found["value"]) > MAX_WEIGHT, -1, found["value"])
@@ -57,7 +62,7 @@ class ExtrasReader:
 
 
 def _attribute_text(value: object) -> str:
-    """Text is kept as it is written, but for a boolean's case. No value costs its event."""
+    """Return text as written, but a boolean in lower case. A bad value becomes `__other__`."""
     try:
         text = _spell(value)
     except RejectError as error:
@@ -66,7 +71,7 @@ def _attribute_text(value: object) -> str:
 
 
 def _with_booleans_as_text(values: Values) -> Values:
-    """A vocabulary can't tell them from numbers, since `True == 1` in Python."""
+    """Turn booleans into text, since a dictionary can't tell `True` from 1."""
     if isinstance(values, Coded):
         return Coded(values.codes, list(_with_booleans_as_text(values.distinct)))
     if isinstance(values, np.ndarray) and values.dtype != object:
@@ -75,9 +80,3 @@ def _with_booleans_as_text(values: Values) -> Values:
     if {bool, np.bool_}.isdisjoint(map(type, values)):
         return values
     return [str(value) if isinstance(value, bool | np.bool_) else value for value in values]
-
-
-def _shown(value: object) -> str:
-    if isinstance(value, list | dict | np.ndarray):
-        return "a list or object"
-    return quote(value.item() if isinstance(value, np.generic) else value)

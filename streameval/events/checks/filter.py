@@ -1,52 +1,42 @@
-"""Which events are wanted at all: `--where`."""
+"""The `--where` filter, which leaves events out before they are validated."""
 
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from streameval.arrays import Bools, Floats, Ints
 from streameval.errors import RejectError, UsageError, quote
 from streameval.events.labels import LabelRules, is_missing
-from streameval.events.raw import BAD, LABELS, Attribute, Faults, Field, RawColumns, Vocabulary
+from streameval.events.raw import (
+    BAD,
+    LABELS,
+    Attribute,
+    Column,
+    Faults,
+    Field,
+    RawColumns,
+    Values,
+    Vocabulary,
+)
 from streameval.events.times import read_times
 
 MAX_CONDITIONS = 100
 _OUTPUTS = (Field.PREDICTION, Field.SCORE)
 
 
-class WhereClause(NamedTuple):
-    column: Attribute
-    is_equal: bool
-    #: Empty for a field that is absent, null or empty.
-    value: str
-
-    @classmethod
-    def parse(cls, text: str) -> "WhereClause":
-        """
-        >>> WhereClause.parse("env != a=b")[1:]
-        (False, 'a=b')
-        """
-        path, sign, value = text.partition("=")
-        is_equal, path = not path.endswith("!"), path.removesuffix("!").strip()
-        if not (path and sign) or path.endswith(("<", ">")) or value.startswith(("=", "~")):
-            raise UsageError(f"--where {quote(text)}: write FIELD=VALUE or FIELD!=VALUE")
-        return cls(Attribute(path, "--where"), is_equal, value.strip())
-
-
 class Filter:
-    """A field must have one of the values that it is to equal, and none of the others."""
+    """Passes an event if each field has one of its `=` values, and none of its `!=` values."""
 
     def __init__(self, texts: Iterable[str], rules: LabelRules) -> None:
-        self._rules, self._conditions = rules, list(map(WhereClause.parse, texts))
+        self._rules, self._conditions = rules, list(map(_parse, texts))
         if len(self._conditions) > MAX_CONDITIONS:
             raise UsageError(f"use --where up to {MAX_CONDITIONS} times")
-        self._values = {own.column: Vocabulary(rules.spell) for own in self._conditions}
-        for own in self._conditions:
-            if own.value and self._code(own) == BAD:
-                raise UsageError(f"--where: the value {quote(own.value)} is too long, or no text")
+        self._values = {column: Vocabulary(rules.spell) for column, _, _ in self._conditions}
+        for column, _, value in self._conditions:
+            if value and self._code(column, value) == BAD:
+                raise UsageError(f"--where: the value {quote(value)} is too long, or no text")
 
     @property
     def columns(self) -> list[Attribute]:
@@ -63,14 +53,11 @@ class Filter:
             rows = zip(*outputs, strict=True)
             passes |= np.array([all(map(is_missing, row)) for row in rows], bool)
         kept = {name: values for name, values in raw.columns.items() if name not in self._values}
-        only_time = {name: values for name, values in kept.items() if name is Field.TIME}
-        left_out, invalid = (
-            replace(raw, columns={**only_time}).take(np.flatnonzero(~passes)),
-            Faults(),
-        )
+        raw, invalid = replace(raw, columns=kept), Faults()
+        time: dict[Column, Values] = {Field.TIME: kept[Field.TIME]} if Field.TIME in kept else {}
+        left_out = replace(raw, columns=time).take(np.flatnonzero(~passes))
         times = read_times(left_out, now, invalid).copy()
         times[list(invalid)] = np.nan
-        raw = replace(raw, columns=kept)
         return raw if passes.all() else raw.take(np.flatnonzero(passes)), left_out.origins, times
 
     def _passes(self, raw: RawColumns) -> Bools:
@@ -80,14 +67,30 @@ class Filter:
                 vocabulary = self._values[column] = Vocabulary(self._rules.spell)
             values = raw.columns.get(column)
             codes = np.full(len(raw), BAD) if values is None else vocabulary.encode(values)
-            conditions = [each for each in self._conditions if each.column == column]
-            if wanted := [self._code(each) for each in conditions if each.is_equal]:
+            clauses = [clause[1:] for clause in self._conditions if clause[0] == column]
+            if wanted := [self._code(column, value) for is_equal, value in clauses if is_equal]:
                 passes &= np.isin(codes, wanted)
-            if unwanted := [self._code(each) for each in conditions if not each.is_equal]:
+            if unwanted := [
+                self._code(column, value) for is_equal, value in clauses if not is_equal
+            ]:
                 passes &= ~np.isin(codes, unwanted)
         return passes
 
-    def _code(self, condition: WhereClause) -> int:
+    def _code(self, column: Attribute, value: str) -> int:
+        """Return the value's code. An empty one is `BAD`, as is an absent, null or empty field."""
         with suppress(RejectError):
-            return self._values[condition.column].code(self._rules.spell(condition.value))
+            return self._values[column].code(self._rules.spell(value))
         return BAD
+
+
+def _parse(text: str) -> tuple[Attribute, bool, str]:
+    """Split a clause into its field, whether that is to be equal, and the value.
+
+    >>> _parse("env != a=b")[1:]
+    (False, 'a=b')
+    """
+    path, sign, value = text.partition("=")
+    is_equal, path = not path.endswith("!"), path.removesuffix("!").strip()
+    if not (path and sign) or path.endswith(("<", ">")) or value.startswith(("=", "~")):
+        raise UsageError(f"--where {quote(text)}: write FIELD=VALUE or FIELD!=VALUE")
+    return Attribute(path, "--where"), is_equal, value.strip()

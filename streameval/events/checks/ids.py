@@ -1,4 +1,4 @@
-"""Which ids are the same id."""
+"""Normalising the ids on which predictions and labels are joined, so that `7` matches `"7.0"`."""
 
 import re
 from collections.abc import Sequence
@@ -20,7 +20,8 @@ _WHOLE = re.compile(r"(-?[0-9]+)\.0+")
 
 
 def id_key(value: object) -> str:
-    """
+    """Return the text that an id is matched by, or raise `RejectError`.
+
     >>> [id_key(value) for value in (7, "7", 7.0, " 7.0", {"id": 7}, "007")]
     ['7', '7', '7', '7', '7', '007']
     """
@@ -49,7 +50,7 @@ def _is_exact(number: Any) -> bool:
 
 
 def plain_ids(values: Values) -> Sequence[str] | None:
-    """The keys of a whole column at once, if none needs a closer look."""
+    """Return a whole column's keys at once, or None if any id needs `id_key`'s closer look."""
     items = values.tolist() if isinstance(values, np.ndarray) else values
     items = items if isinstance(items, list) else list(items)
     if not items or (kind := type(items[0])) not in (int, str):
@@ -65,7 +66,7 @@ def plain_ids(values: Values) -> Sequence[str] | None:
 
 
 def _are_plain(lines: str, count: int) -> bool:
-    """The same for ASCII, on its bytes. That is far quicker."""
+    """Tell whether no line of ASCII ids needs normalising. Checking the bytes is far quicker."""
     ends = np.flatnonzero(np.frombuffer(lines.encode(), np.uint8) <= ord(" "))
     if len(ends) >= count or "." in lines or "\x7f" in lines:
         return False
@@ -74,6 +75,11 @@ def _are_plain(lines: str, count: int) -> bool:
 
 
 def read_ids(raw: RawColumns, invalid: Faults) -> Objects:
+    """Return each row's key, and reject the rows with a bad id.
+
+    Events from one list that shares an id get their index and the list's length added to the key,
+    so lists of different lengths never pair.
+    """
     values = raw.columns[Field.ID]
     if (plain := plain_ids(values)) is not None:
         keys = np.fromiter(plain, object, len(plain))

@@ -1,4 +1,7 @@
-"""Reading scores and weights. NaN stands for none."""
+"""Parsing scores and weights, from single numbers to a score for each class in any notation.
+
+A missing number is NaN, and one that can't be read is `UNREADABLE`.
+"""
 
 import ast
 import json
@@ -13,26 +16,25 @@ from functools import lru_cache
 from itertools import chain
 from numbers import Real
 from operator import countOf, itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from streameval.arrays import Floats, Ints
 from streameval.errors import RejectError, quote
-from streameval.events.labels import is_missing
+from streameval.events.labels import LabelSpec, is_missing
 from streameval.events.raw import Coded, Grid, Values
-from streameval.events.spec import LabelSpec
 from streameval.events.vectors import Heading
 
 UNREADABLE = -math.inf
-#: Its fourth power, as in the MCC, is still finite.
+#: The largest weight. Its fourth power, as in the MCC, is still finite.
 MAX_WEIGHT = 1e30
 MAX_VECTOR = 100_000
-#: A larger score is no good. The sum of many squares of this one is still finite.
+#: A larger score is invalid. The sum of many squares of this one is still finite.
 MAX_SCORE = 1e100
 _PLAIN_NUMBERS = {float, int, np.float64}
-_FOR_NOTHING = {"", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n"}
-#: As numpy and PyTorch print a number, or a whole array.
+_MISSING_WORDS = {"", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n"}
+#: These match a number or an array as numpy and PyTorch print it.
 _SCALAR = re.compile(r"(?:np|numpy)\.[a-z_]+[0-9]*\(([^()]*)\)")
 _ONE_ITEM = re.compile(r"(?:array\(|tensor\()?\[+([^][,]+)\]+[^]]*")
 #: In a list of entries, the names that a class and its score may have.
@@ -60,7 +62,7 @@ def numbers(values: Values) -> Floats:
 
 
 def as_grid(values: Values) -> Grid | None:
-    """If all rows are lists of one length, or maps with the same keys, and hold plain numbers.
+    """Return the column as a matrix if all its rows are lists or maps of numbers of one shape.
 
     >>> as_grid([{"a": 1, "b": 0.5}, {"b": 0, "a": 0.25}]).numbers.tolist()
     [[1.0, 0.5], [0.25, 0.0]]
@@ -77,12 +79,18 @@ def as_grid(values: Values) -> Grid | None:
             if kind is np.ndarray:
                 rows = np.array(list(values))
                 return as_grid(rows) if rows.dtype.kind in "biuf" else None
-            return _grid_of(values, list(values[0]) if kind is dict else None)
+            keys = list(values[0]) if kind is dict else None
+            if width < 2:  # itemgetter would not give a tuple
+                return None
+            items = tuple(chain.from_iterable(map(itemgetter(*keys), values) if keys else values))
+            if set(map(type, items)) <= _PLAIN_NUMBERS:
+                scores = np.frombuffer(struct.Struct(f"{len(items)}d").pack(*items))
+                return Grid(scores.reshape(size, -1), keys)
     return None
 
 
 def named_scores(rows: Values, names: Sequence[Any]) -> Values:
-    """Each row of as many scores as there are names, as a map."""
+    """Turn each row that has as many scores as there are names into a map by those names."""
     grid = as_grid(rows)
     if grid is not None and grid.keys is None and grid.numbers.shape[1] == len(names):
         return Grid(grid.numbers, names)
@@ -90,16 +98,6 @@ def named_scores(rows: Values, names: Sequence[Any]) -> Values:
         dict(zip(names, row, strict=True)) if np.shape(row) == (len(names),) else row
         for row in (rows.tolist() if isinstance(rows, np.ndarray) else rows)
     ]
-
-
-def _grid_of(values: Values, keys: Sequence[str] | None) -> Grid | None:
-    if len(values[0]) < 2:  # itemgetter would not give a tuple
-        return None
-    items = tuple(chain.from_iterable(map(itemgetter(*keys), values) if keys else values))
-    if not set(map(type, items)) <= _PLAIN_NUMBERS:
-        return None
-    scores = np.frombuffer(struct.Struct(f"{len(items)}d").pack(*items))
-    return Grid(scores.reshape(len(values), -1), keys)
 
 
 def _number(value: Any) -> float:
@@ -110,7 +108,7 @@ def _number(value: Any) -> float:
         value = value[0] if is_row and len(value) == 1 else value
     if type(value) in (dict, list):
         return UNREADABLE
-    if is_missing(value) or (isinstance(value, str) and value.strip().lower() in _FOR_NOTHING):
+    if is_missing(value) or (isinstance(value, str) and value.strip().lower() in _MISSING_WORDS):
         return math.nan
     for wrapper in (_ONE_ITEM, _SCALAR) if isinstance(value, str) else ():
         value = inner[1] if (inner := wrapper.fullmatch(value)) else value
@@ -132,7 +130,7 @@ def _plain(value: Any) -> Any:
         if value["type"]:
             return list(value["values"])
         given = dict(zip(value["indices"], value["values"], strict=True))
-        return [given.get(place, 0.0) for place in range(min(int(value["size"]), MAX_VECTOR + 1))]
+        return [given.get(index, 0.0) for index in range(min(int(value["size"]), MAX_VECTOR + 1))]
     value = value.tolist() if isinstance(value, np.ndarray) else value
     if not isinstance(value, list | tuple) or not isinstance(value[0], Mapping | list | tuple):
         return value
@@ -141,13 +139,13 @@ def _plain(value: Any) -> Any:
         return _plain(only)
     if isinstance(value[0], Mapping):
         keys = {str(key).lower(): key for key in value[0]}
-        names = [keys[min(keys.keys() & own, key=own.index)] for own in _ENTRY_NAMES]
+        names = [keys[min(keys.keys() & known, key=known.index)] for known in _ENTRY_NAMES]
         return dict(map(itemgetter(*names), value))
     return dict(value)
 
 
 def _parsed(text: str) -> Any:
-    """JSON, or what Python and numpy print.
+    """Parse JSON, or a list or map as Python, numpy or PyTorch print it.
 
     >>> _parsed("[0.1 9.e-01]"), _parsed("{'a': np.float32(0.1)}"), _parsed("tensor([1., 0.])")
     ([0.1, 0.9], {'a': 0.1}, [1.0, 0.0])
@@ -165,14 +163,6 @@ def _parsed(text: str) -> Any:
         raise ValueError from None
 
 
-class Order(NamedTuple):
-    """How the rows of a grid become vectors."""
-
-    heading: Heading
-    #: For each of its classes, the grid's column.
-    places: Ints
-
-
 class VectorReader:
     """Reads a score for each class: a list, a map, a list of entries, or Spark's vector."""
 
@@ -186,11 +176,11 @@ class VectorReader:
         return self._aliases.get(label, label)
 
     def has_place(self, prediction: str, size: int) -> bool:
-        """Whether its class is among 0, 1, ..., for a list of this size."""
+        """Tell whether the predicted class is one of the indices of a list of this size."""
         return self.key(prediction) in self._positions(size)
 
-    def order_of(self, grid: Grid) -> Order | None:
-        """None if the grid's keys or its width are at problem, whatever its numbers."""
+    def order_of(self, grid: Grid) -> tuple[Heading, Ints] | None:
+        """Return the matrix's classes and the column of each, or None if they are invalid."""
         size = grid.numbers.shape[1]
         if not 0 < size <= MAX_VECTOR:
             return None
@@ -201,24 +191,19 @@ class VectorReader:
             return None
         if len(set(keys)) < size:
             return None
-        places = range(size) if is_list else sorted(range(size), key=keys.__getitem__)
-        return Order(tuple(map(keys.__getitem__, places)), np.array(places))
+        columns = range(size) if is_list else sorted(range(size), key=keys.__getitem__)
+        return tuple(map(keys.__getitem__, columns)), np.array(columns)
 
     def read(self, value: Any, prediction: str | None) -> dict[str, float]:
-        """By class. `prediction` is the key of the event's own, if it has one."""
+        """Return one event's scores by class. `prediction` is its predicted class, if any."""
         try:
             return self._read(value, prediction)
         except (ValueError, TypeError, LookupError, RecursionError, OverflowError):
-            shown = (
-                f"this {type(value).__name__}" if isinstance(value, list | dict) else quote(value)
-            )
+            is_long = isinstance(value, list | dict)
+            shown = f"this {type(value).__name__}" if is_long else quote(value)
             detail = f"{shown} is not a number, or a list or map of numbers"
         except RejectError as error:
-            detail = (
-                error.detail
-                if error.reason == "invalid_score"
-                else f"has a class that {error.detail}"
-            )
+            detail = ("" if error.reason == "invalid_score" else "has a class that ") + error.detail
         raise RejectError("invalid_score", detail)
 
     def _read(self, value: Any, prediction: str | None) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""Checking scores, and deriving the predictions that they stand for."""
+"""Validating a batch's scores, and deriving missing predictions by a threshold or by argmax."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,19 +8,21 @@ import numpy as np
 from streameval.arrays import Bools, Floats, Ints, Rows, distinct, groups, numbered
 from streameval.errors import RejectError
 from streameval.events.checks.numbers import MAX_SCORE, UNREADABLE, VectorReader, as_grid, numbers
+from streameval.events.labels import LabelSpec, SpecOf
 from streameval.events.raw import BAD, Fault, Faults, Field, Grid, Values, Vocabulary, taken
-from streameval.events.spec import LabelSpec, SpecOf
 from streameval.events.vectors import Vectors
 
 _NO_THRESHOLD = "is missing; --threshold 0.5 would derive it from a probability, or 0 from a margin"
 #: A 32-bit float that was printed with ten digits comes back so near to what it was.
 _FLOAT32_DIGITS = 5e-10
-#: Some rows, and their vectors.
+#: Some rows of a batch, with their per-class scores.
 _Part = tuple[Ints, Vectors]
 
 
 @dataclass
 class ScoreReader:
+    """Reads the score column of one batch, under the settings of each row's model."""
+
     #: Each row's model, as a code.
     models: Ints
     spec_of: SpecOf
@@ -31,20 +33,22 @@ class ScoreReader:
     vector_readers: dict[int, VectorReader]
 
     def read(self, values: Values, invalid: Faults) -> tuple[Floats, Vectors | None]:
-        """This also fills in the predictions that scores stand for, and takes their invalid back."""
+        """Return the single and the per-class scores, and fill in blank predictions from them."""
         scores, vectors, bad = self.parse(values)
         if self.predictions.min(initial=0) == BAD:
             if vectors is not None:
                 self._predict_the_highest(vectors, invalid)
             self._predict_by_threshold(scores, invalid)
-        for row, problem in bad.items():  # it costs its event only if that has no prediction
+        for row, problem in bad.items():  # a bad score only rejects an event without a prediction
             scores[row] = UNREADABLE
-            if self.predictions[row] == BAD and (row not in invalid or _forgive(row, invalid)):
+            is_otherwise_valid = row not in invalid or invalid[row].lacks(Field.PREDICTION)
+            if self.predictions[row] == BAD and is_otherwise_valid:
+                invalid.pop(row, None)
                 invalid[row] = problem
         return scores, vectors
 
     def parse(self, values: Values) -> tuple[Floats, Vectors | None, Faults]:
-        """The single scores, the vectors, and what is wrong with the rest."""
+        """Return the single scores, the per-class scores, and the rows that are neither."""
         grid = as_grid(values)
         scores = numbers(values if grid is None else grid)
         several = np.flatnonzero(abs(scores) > MAX_SCORE)
@@ -60,22 +64,23 @@ class ScoreReader:
         return scores, vectors, bad
 
     def _read_grid(self, grid: Grid, rows: Ints) -> Iterator[_Part]:
-        """The rows that are good. `_read_each` tells what is wrong with any other."""
-        scores, is_good = grid.numbers, _good_rows(grid.numbers)
-        for spec, own in self._by_spec(rows):
-            reader, wanted = self._vector_reader(spec), is_good[own]
+        """Read a matrix's valid rows in bulk. `_read_each` says what is wrong with the rest."""
+        scores, is_good = grid.numbers, _rows_in_range(grid.numbers)
+        for spec, group in self._by_spec(rows):
+            reader, wanted = self._vector_reader(spec), is_good[group]
             if not (order := reader.order_of(grid)):
                 continue
+            heading, columns = order
             if grid.keys is None and not spec.declared:
-                wanted = wanted & self._has_place(reader, len(order.heading), rows[own])
-            kept = own if wanted.all() else np.arange(len(rows))[own][wanted]
-            yield rows[kept], Vectors.alike(order.heading, scores[kept].take(order.places, axis=1))
+                wanted = wanted & self._has_place(reader, len(heading), rows[group])
+            kept = group if wanted.all() else np.arange(len(rows))[group][wanted]
+            yield rows[kept], Vectors.alike(heading, scores[kept].take(columns, axis=1))
 
     def _read_each(self, values: Values, rows: Ints, bad: Faults) -> _Part:
         vectors: dict[int, dict[str, float] | None] = {}
-        for model, own in groups(self.models[rows]):
+        for model, group in groups(self.models[rows]):
             reader = self._vector_reader(self.spec_of(model))
-            for row in rows[own].tolist():
+            for row in rows[group].tolist():
                 code = self.predictions[row]
                 prediction = None if code == BAD else self.labels.names[code]
                 try:
@@ -85,39 +90,42 @@ class ScoreReader:
         return np.fromiter(vectors, np.int64), Vectors.of(list(vectors.values()))
 
     def _predict_by_threshold(self, scores: Floats, invalid: Faults) -> None:
-        rows = self._forgiven(~np.isnan(scores), invalid)
-        for spec, own in self._by_spec(rows):
+        rows = self._derivable(~np.isnan(scores), invalid)
+        for spec, group in self._by_spec(rows):
             if spec.threshold is None:
                 problem = Fault("missing_field", Field.PREDICTION, _NO_THRESHOLD)
-                invalid |= dict.fromkeys(rows[own].tolist(), problem)
+                invalid |= dict.fromkeys(rows[group].tolist(), problem)
             else:
                 codes = map(self.labels.code, (spec.positive_key, spec.negative_key))
-                is_positive = reaches(scores[rows[own]], spec.threshold, spec.logits)
-                self.predictions[rows[own]] = np.where(is_positive, *codes)
+                is_positive = reaches(scores[rows[group]], spec.threshold, spec.logits)
+                self.predictions[rows[group]] = np.where(is_positive, *codes)
 
     def _predict_the_highest(self, vectors: Vectors, invalid: Faults) -> None:
-        """Of equal scores, the first."""
-        if not len(rows := self._forgiven(vectors.sizes > 0, invalid)):
+        """Predict the class with the highest score, and of equal scores the first."""
+        if not len(rows := self._derivable(vectors.sizes > 0, invalid)):
             return
-        own = vectors if len(rows) == len(vectors) else vectors[rows]
-        widest = int(own.widths.max())
-        highest = own.heading.astype(np.int64) * widest
-        for part, scores in own.blocks():
+        chosen = vectors if len(rows) == len(vectors) else vectors[rows]
+        widest = int(chosen.widths.max())
+        highest = chosen.heading.astype(np.int64) * widest
+        for part, scores in chosen.blocks():
             highest[part] += scores.argmax(axis=1)
-        used, which = numbered(highest, len(own.headings) * widest)
-        codes = [self.labels.code(own.headings[n // widest][n % widest]) for n in used.tolist()]
+        used, which = numbered(highest, len(chosen.headings) * widest)
+        codes = [self.labels.code(chosen.headings[n // widest][n % widest]) for n in used.tolist()]
         self.predictions[rows] = np.take(codes, which)
 
-    def _forgiven(self, has_score: Bools, invalid: Faults) -> Ints:
-        """The rows that have a score, and lack only their prediction."""
+    def _derivable(self, has_score: Bools, invalid: Faults) -> Ints:
+        """Return the rows that have a score and lack only a prediction, and make them valid."""
         wanted = has_score & (self.predictions == BAD)
         rows = np.fromiter(invalid, np.int64, len(invalid))
         for row in rows[wanted[rows]].tolist():
-            wanted[row] = _forgive(row, invalid)
+            if invalid[row].lacks(Field.PREDICTION):
+                del invalid[row]
+            else:
+                wanted[row] = False
         return np.flatnonzero(wanted)
 
     def _has_place(self, reader: VectorReader, size: int, rows: Ints) -> Bools:
-        """Whether a list of this size has a place for each row's prediction, if it has one."""
+        """Tell for each row whether its prediction, if any, is an index of a list of this size."""
         codes, names = self.predictions[rows], self.labels.names
         table = np.ones(len(names) + 1, np.bool_)  # `BAD` takes the last
         for code in distinct(codes[codes != BAD]).tolist():
@@ -125,14 +133,14 @@ class ScoreReader:
         return table.take(codes)
 
     def _by_spec(self, rows: Ints) -> Iterator[tuple[LabelSpec, Rows]]:
-        """With the places among `rows` of all models that have it."""
+        """Group rows by their models' label settings, and yield each group's indices in `rows`."""
         models, table = self.models[rows], np.zeros(self.models.max(initial=0) + 1, np.int64)
         specs = {code: self.spec_of(code) for code in distinct(models)}
         first: dict[int, int] = {}
         for code, spec in specs.items():
             table[code] = first.setdefault(id(spec), code)
-        for code, own in groups(table.take(models)):
-            yield specs[code], own
+        for code, group in groups(table.take(models)):
+            yield specs[code], group
 
     def _vector_reader(self, spec: LabelSpec) -> VectorReader:
         if id(spec) not in self.vector_readers:
@@ -141,7 +149,7 @@ class ScoreReader:
 
 
 def reaches(scores: Floats, threshold: float | Floats, are_logits: bool) -> Bools:
-    """Whether each score is at least the threshold, which for logits is a probability.
+    """Tell whether each score is at least the threshold, which for logits is a probability.
 
     A score that was the threshold itself in 32 bits reaches it too, as it does in numpy.
 
@@ -156,7 +164,7 @@ def reaches(scores: Floats, threshold: float | Floats, are_logits: bool) -> Bool
     return is_reached
 
 
-def _good_rows(scores: Floats) -> Bools:
+def _rows_in_range(scores: Floats) -> Bools:
     if scores.min(initial=0) >= -MAX_SCORE and scores.max(initial=0) <= MAX_SCORE:  # not with NaN
         return np.ones(len(scores), np.bool_)
     is_good: Bools = np.logical_and.reduce(abs(scores) <= MAX_SCORE, axis=1)
@@ -164,21 +172,17 @@ def _good_rows(scores: Floats) -> Bools:
 
 
 def _others(rows: Ints, parts: Sequence[_Part], size: int) -> Ints:
+    """Return those of the rows that are in none of the parts."""
     is_other = np.ones(size, np.bool_)
-    for own, _ in parts:
-        is_other[own] = False
+    for done, _ in parts:
+        is_other[done] = False
     return rows[is_other[rows]]
 
 
 def _in_order(parts: Sequence[_Part], size: int) -> Vectors:
-    """For all rows. One that is in no part has no vector."""
+    """Combine the parts into one column for all rows. A row that is in no part has no scores."""
     if len(lacking := _others(np.arange(size), parts, size)):
         parts = [*parts, (lacking, Vectors.blank(len(lacking)))]
-    rows = np.concatenate([own for own, _ in parts])
-    vectors = parts[0][1] if len(parts) == 1 else Vectors.joined([own for _, own in parts])
+    rows = np.concatenate([rows for rows, _ in parts])
+    vectors = parts[0][1] if len(parts) == 1 else Vectors.joined([part for _, part in parts])
     return vectors[rows.argsort(kind="stable")] if (rows[1:] < rows[:-1]).any() else vectors
-
-
-def _forgive(row: int, invalid: Faults) -> bool:
-    """Make a row valid again if all that it lacks is its prediction, and tell whether it was so."""
-    return invalid[row].lacks(Field.PREDICTION) and bool(invalid.pop(row))

@@ -1,1 +1,1 @@
-"""A multi-label model's labels are sets of tags. They pass through the engine as any label does."""
+"""Multi-label classification, in which a truth or a prediction is a set of classes called tags."""

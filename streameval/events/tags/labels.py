@@ -1,5 +1,6 @@
 """These names have moved."""
 
-from streameval.events.tags.sets import plain_names, sets_in
+from streameval.events.events import plain_names
+from streameval.events.tags.sets import sets_in
 
 __all__ = ["plain_names", "sets_in"]

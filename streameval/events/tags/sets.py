@@ -1,4 +1,8 @@
-"""Columns in which each event has several codes."""
+"""Columns of sets of tags for multi-label models, and comparing true sets with predicted ones.
+
+`Sets` holds a column, `SetLabels` lets a set pass for one more label until it is counted, and
+`Tags` tells of each tag whether it is a false negative, a false positive or a true positive.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +15,7 @@ import numpy as np
 from streameval.arrays import Array, Bools, Ints, Rows, distinct, numbered
 from streameval.events.tags.text import tags_in, text_of
 
-#: What became of a tag in an event. The first bit is the truth's, and the second the prediction's.
+#: A tag's outcome: false negative, false positive, true positive. Bit 1 is true, bit 2 predicted.
 MISSED, SPURIOUS, FOUND = 1, 2, 3
 OUTCOME_BITS = 2
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -19,14 +23,15 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 @dataclass(frozen=True)
 class Sets:
-    """
+    """A ragged column: each event has a list of integer codes, and all are in one flat array.
+
     >>> Sets.of([[7, 8], [], [9]])[np.array([2, 0])].items.tolist()
     [9, 7, 8]
     """
 
-    #: By event, how many items it has.
+    #: The number of items of each event.
     sizes: Ints
-    #: Those of the first event, then those of the second, and so on.
+    #: The items of the first event, then those of the second, and so on.
     items: Ints
 
     @classmethod
@@ -38,7 +43,7 @@ class Sets:
     def joined(cls, parts: Sequence["Sets"]) -> "Sets":
         if len(parts) == 1:
             return parts[0]
-        sizes, items = [own.sizes for own in parts], [own.items for own in parts]
+        sizes, items = [part.sizes for part in parts], [part.items for part in parts]
         return cls(np.concatenate(sizes), np.concatenate(items))
 
     def __len__(self) -> int:
@@ -49,19 +54,19 @@ class Sets:
         if isinstance(rows, slice) and rows.step is None:
             first = int(self.starts[rows][:1].sum())
             return Sets(sizes, self.items[first : first + int(sizes.sum())])
-        places = (self.starts[rows] - sizes.cumsum() + sizes).repeat(sizes)
-        places += np.arange(len(places))
-        return Sets(sizes, self.items.take(places))
+        indices = (self.starts[rows] - sizes.cumsum() + sizes).repeat(sizes)
+        indices += np.arange(len(indices))
+        return Sets(sizes, self.items.take(indices))
 
     @cached_property
     def starts(self) -> Ints:
-        """By event, the place of its first item."""
+        """The index of each event's first item."""
         starts: Ints = self.sizes.cumsum() - self.sizes
         return starts
 
     @cached_property
     def rows(self) -> Ints:
-        """By item, its event."""
+        """The event of each item."""
         return np.arange(len(self)).repeat(self.sizes)
 
     def item(self, row: int) -> list[int]:
@@ -69,7 +74,7 @@ class Sets:
         return self.items[start : start + self.sizes.item(row)].tolist()  # type: ignore[no-any-return]
 
     def where(self, is_kept: Bools) -> "Sets":
-        """With only some of the items."""
+        """Keep only the items that the mask marks."""
         sizes = np.bincount(self.rows.compress(is_kept), minlength=len(self))
         return Sets(sizes, self.items.compress(is_kept))
 
@@ -78,16 +83,16 @@ class Sets:
 
 
 class Marks(NamedTuple):
-    """Some classes of some events."""
+    """A list of (event, class) pairs, as two columns."""
 
-    #: The event that each is of. A slice stands for all events, each once.
+    #: The event of each pair. A slice stands for all events, each once.
     rows: Rows
     classes: Ints
 
 
 @dataclass(frozen=True)
 class Tags:
-    """What became of the tags of some events: of each that is true, predicted, or both.
+    """The outcome of each tag that is true, predicted or both, for each event of a batch.
 
     >>> tags = Tags.of(Sets.of([[1, 2, 2], []]), Sets.of([[3, 2], []]))
     >>> tags.having(MISSED).classes.tolist(), tags.right.tolist()
@@ -99,11 +104,11 @@ class Tags:
 
     @classmethod
     def of(cls, truth: Sets, prediction: Sets) -> "Tags":
-        """Their items are classes, and may repeat."""
+        """Compare true and predicted sets. Their items are class indices, and may repeat."""
         most = max(truth.items.max(initial=0), prediction.items.max(initial=0))
         bits = int(most).bit_length() + OUTCOME_BITS
         sides = (truth, MISSED), (prediction, SPURIOUS)
-        keys = [own.rows << bits | (own.items << OUTCOME_BITS | side) for own, side in sides]
+        keys = [sets.rows << bits | (sets.items << OUTCOME_BITS | side) for sets, side in sides]
         kind = np.int32 if len(truth) << bits < 2**31 else np.int64  # which sorts twice as fast
         marks = distinct(np.concatenate(keys, dtype=kind))
         # In this order, a tag that is on both sides comes twice in a row.
@@ -127,14 +132,14 @@ class Tags:
 
     @cached_property
     def numbers(self) -> Ints:
-        """By outcome and event, how many tags have it."""
+        """The number of tags, with a row for each outcome and a column for each event."""
         size = len(self.sets)
-        places = self.outcomes * np.int64(size) + self.sets.rows
-        return np.bincount(places, minlength=(FOUND + 1) * size).reshape(FOUND + 1, size)
+        cells = self.outcomes * np.int64(size) + self.sets.rows
+        return np.bincount(cells, minlength=(FOUND + 1) * size).reshape(FOUND + 1, size)
 
     @property
     def right(self) -> Bools:
-        """By event, whether the two sets are the same."""
+        """For each event, whether the predicted set is exactly the true one."""
         right: Bools = self.numbers[FOUND] == self.sets.sizes
         return right
 
@@ -150,27 +155,27 @@ class Tags:
         return self._marks(self.outcomes == outcome)
 
     def with_classes(self, classes: Ints) -> "Tags":
-        """In place of its own. Tags that get one class still count each for itself."""
+        """Replace each tag's class. Tags that get the same class still count separately."""
         items = (classes << OUTCOME_BITS | self.outcomes).astype(np.int32, copy=False)
         return Tags(Sets(self.sets.sizes, items))
 
     def _marks(self, is_wanted: Bools) -> Marks:
-        places = np.flatnonzero(is_wanted)
-        return Marks(self.sets.rows.take(places), self.classes.take(places))
+        indices = np.flatnonzero(is_wanted)
+        return Marks(self.sets.rows.take(indices), self.classes.take(indices))
 
 
 class SetLabels(Sequence[str]):
-    """The plain labels, and then a label for each of some sets of them.
+    """A batch's table of labels: the single labels first, and then a label for each set of them.
 
-    There are too many sets for a vocabulary. So a batch has its own, each as often as it comes,
-    and a set's text is made only for whoever asks.
+    There are too many possible sets to cache. So each batch lists its own, repeats included, and a
+    set's text is made only on demand.
 
     >>> list(SetLabels(["a", "b"], Sets.of([[1, 0], []])))
     ['a', 'b', '["a", "b"]', '[]']
     """
 
     def __init__(self, names: Sequence[str], sets: Sets) -> None:
-        #: They may go on growing. `first` is the code of the first set.
+        #: `names` may go on growing. `first` is the code of the first set.
         self.names, self.first, self.sets = names, len(names), sets
 
     def __len__(self) -> int:
@@ -183,7 +188,7 @@ class SetLabels(Sequence[str]):
 
     @cached_property
     def as_sets(self) -> Sets:
-        """By code. A plain label is a set of one."""
+        """The set that each code stands for. A single label is a set of one."""
         plain = Sets(np.ones(self.first, np.int64), np.arange(self.first, dtype=np.int32))
         return Sets.joined([plain, self.sets])
 
@@ -195,32 +200,10 @@ class SetLabels(Sequence[str]):
         return running.take(sets.starts + sets.sizes) - running.take(sets.starts)
 
 
-def plain_names(labels: Sequence[str]) -> Sequence[str]:
-    return labels.names if isinstance(labels, SetLabels) else labels
-
-
-def on_one_table(
-    tables: Sequence[Sequence[str]], columns: Sequence[Ints]
-) -> tuple[SetLabels, list[Ints]]:
-    """Each column has codes of its own table, and all of those have the same plain names.
-
-    The new table has only the sets that are used.
-    """
-    names, parts, recoded = plain_names(tables[0]), [], []
-    following = len(names)
-    for labels, codes in zip(tables, columns, strict=True):
-        if isinstance(labels, SetLabels):
-            rows, codes = np.flatnonzero(codes >= labels.first), codes.astype(np.int32)
-            parts.append(labels.sets[codes.take(rows) - labels.first])
-            codes[rows] = np.arange(following, following := following + len(rows))
-        recoded.append(codes)
-    return SetLabels(names, Sets.joined(parts)), recoded
-
-
 def sets_in(
     labels: Sequence[str], truth: Ints, prediction: Ints
 ) -> tuple[Sequence[str], Sets, Sets]:
-    """Two columns of labels as sets, with the names that their items stand for."""
+    """Return two columns of labels as sets, with the names that their items stand for."""
     codes = np.append(truth, prediction)
     if isinstance(labels, SetLabels):
         plain = [labels[code] for code in distinct(codes.compress(codes < labels.first)).tolist()]
@@ -228,6 +211,6 @@ def sets_in(
             return labels.names, labels.as_sets[truth], labels.as_sets[prediction]
     used, which = numbered(codes, len(labels))
     lists = [tags_in(labels[code]) for code in used.tolist()]
-    places = {tag: place for place, tag in enumerate(dict.fromkeys(chain.from_iterable(lists)))}
-    sets = Sets.of([[places[tag] for tag in own] for own in lists])
-    return list(places), sets[which[: len(truth)]], sets[which[len(truth) :]]
+    codes_of = {tag: code for code, tag in enumerate(dict.fromkeys(chain.from_iterable(lists)))}
+    sets = Sets.of([[codes_of[tag] for tag in tags] for tags in lists])
+    return list(codes_of), sets[which[: len(truth)]], sets[which[len(truth) :]]

@@ -1,8 +1,7 @@
-"""Reading the sides of a batch in which some rows have sets of tags."""
+"""Validating the truths and predictions of a batch in which some models are multi-label."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -10,14 +9,13 @@ import numpy as np
 from streameval.arrays import Bools, Ints, groups
 from streameval.errors import RejectError
 from streameval.events.checks.scores import ScoreReader, reaches
-from streameval.events.labels import LabelReader, reject_blanks
-from streameval.events.raw import BAD, Fault, Faults, Field, RawColumns, Values, taken
-from streameval.events.spec import SpecOf
+from streameval.events.labels import SpecOf, reject_blanks
+from streameval.events.raw import BAD, Fault, Faults, Field, RawColumns, Values, Vocabulary, taken
 from streameval.events.tags.sets import SetLabels, Sets
 from streameval.events.tags.text import MAX_TAGS, SET_TYPES, NoSet, raw_sets
 from streameval.events.vectors import Vectors
 
-#: Sets are numbered from here on until the batch is finished, since plain labels may yet come.
+#: Sets are numbered from here until the batch is finished, since new single labels may yet come.
 _FIRST_SET = 1 << 30
 _NO_ORDER = RejectError(
     "invalid_label", "looks like a 0 or 1 for each tag; list as many tags in --classes, in order"
@@ -28,7 +26,7 @@ _NO_PROBABILITY = RejectError("invalid_score", "is no probability; for logits, a
 
 
 def tagged_rows(raw: RawColumns, models: Ints, spec_of: SpecOf) -> Bools:
-    """Tell which rows have sets of tags. Text whose model isn't known yet is split after the join."""
+    """Tell which rows have sets of tags. Text without a known model is split after the join."""
     is_tagged = np.zeros(len(raw), np.bool_)
     for code, rows in groups(models):
         if spec_of(code).multi_label:
@@ -46,12 +44,13 @@ class TagReader:
         is_tagged: Bools,
         models: Ints,
         spec_of: SpecOf,
-        labels: LabelReader,
+        vocabulary: Vocabulary,
+        read_plain: Callable[..., Ints],
         delimiter: str | None,
     ) -> None:
+        """`read_plain` reads single labels, and so also single tags, into `vocabulary`."""
         self._is_tagged, self._models, self._spec_of = is_tagged, models, spec_of
-        self._read_plain = partial(labels.read, spec_of=spec_of)
-        self._vocabulary, self._delimiter = labels.vocabulary, delimiter
+        self._vocabulary, self._read_plain, self._delimiter = vocabulary, read_plain, delimiter
         self._rows = np.flatnonzero(is_tagged)
         self._is_mixed = len(self._rows) < len(is_tagged)
         self._sets: list[Sets] = [Sets.of([])]
@@ -59,12 +58,10 @@ class TagReader:
     def read(
         self, values: Values, field: Field, invalid: Faults, may_be_blank: bool = False
     ) -> Ints:
-        """Read a column as `LabelReader.read` does. The codes of sets are provisional until `finish`."""
+        """Return a code for each row, or `BAD`. Sets have temporary codes until `finish`."""
         codes = np.full(len(self._is_tagged), BAD, np.int32)
         if self._is_mixed:
-            codes[:] = self._read_plain(
-                self._untagged(values), field, invalid, True, models=self._models
-            )
+            codes[:] = self._read_plain(self._untagged(values), field, invalid, True)
         tagged = taken(values, self._rows) if self._is_mixed else values
         sets, lacking = self._read_sets(tagged, field)
         if rows_as_tags := self._indicated(sets, lacking):
@@ -84,9 +81,8 @@ class TagReader:
         is_wanted[list(invalid)] = False
         if len(rows := np.flatnonzero(is_wanted)):
             wanted = scores if is_wanted.all() else taken(scores, rows)
-            self._put(
-                prediction, rows, *self._predicted(wanted, rows, reader), Field.SCORE, invalid
-            )
+            sets, lacking = self._predicted(wanted, rows, reader)
+            self._put(prediction, rows, sets, lacking, Field.SCORE, invalid)
         return self._untagged(scores) if self._is_mixed else None
 
     def finish(self, *columns: Ints | None) -> Sequence[str]:
@@ -111,7 +107,7 @@ class TagReader:
         return (sets.where(sets.items != BAD) if bad_tags else sets), lacking
 
     def _indicated(self, sets: Sets, lacking: NoSet) -> dict[int, list[str]]:
-        """The tags of the rows that have a 0 or 1 for each declared one."""
+        """Return the tags of the rows that have a 0 or 1 for each declared tag."""
         zero, one = map(self._vocabulary.find, "01")
         if not (is_flag := (sets.items == zero) | (sets.items == one)).any():
             return {}
@@ -127,7 +123,7 @@ class TagReader:
         return found
 
     def _predicted(self, values: Values, rows: Ints, reader: ScoreReader) -> tuple[Sets, NoSet]:
-        """The tags whose scores reach their thresholds."""
+        """Return for each row the tags whose scores reach their thresholds."""
         models, blank = self._models[rows], np.full(len(rows), BAD)
         single, vectors, bad = replace(reader, models=models, predictions=blank).parse(values)
         vectors = Vectors.blank(len(rows)) if vectors is None else vectors
@@ -142,13 +138,13 @@ class TagReader:
         names = [name for heading in vectors.headings for name in heading]
         headings = Sets(vectors.widths, np.arange(len(names)))[vectors.heading]
         is_reached = np.zeros(len(vectors.scores), np.bool_)
-        for code, own in groups(models):
-            spec, places = self._spec_of(code), np.arange(len(rows))[own]
+        for code, group in groups(models):
+            spec, indices = self._spec_of(code), np.arange(len(rows))[group]
             if spec.threshold is None:
-                lacking = dict.fromkeys(places.tolist(), _NO_THRESHOLD) | lacking
+                lacking = dict.fromkeys(indices.tolist(), _NO_THRESHOLD) | lacking
                 continue
             thresholds = np.array(list(map(spec.threshold_of, names)))
-            items = Sets(vectors.sizes, np.arange(len(is_reached)))[own].items
+            items = Sets(vectors.sizes, np.arange(len(is_reached)))[group].items
             scores, needed = vectors.scores[items], thresholds.take(headings.items[items])
             is_reached[items] = reaches(scores, needed, spec.logits)
             if not spec.logits:  # a threshold such as 0.5 is then meant for probabilities
@@ -160,13 +156,13 @@ class TagReader:
     def _put(
         self, codes: Ints, rows: Ints, sets: Sets, lacking: NoSet, field: Field, invalid: Faults
     ) -> None:
-        """Give these rows the codes of their sets, or else their invalid."""
-        for place in np.flatnonzero(sets.sizes > MAX_TAGS).tolist():
-            detail = f"gives {sets.sizes[place]:,} tags, over the limit of {MAX_TAGS}"
-            lacking.setdefault(place, RejectError("too_large", detail))
+        """Give these rows the codes of their sets, and reject those with no set or a huge one."""
+        for index in np.flatnonzero(sets.sizes > MAX_TAGS).tolist():
+            detail = f"gives {sets.sizes[index]:,} tags, over the limit of {MAX_TAGS}"
+            lacking.setdefault(index, RejectError("too_large", detail))
         codes[rows] = _FIRST_SET + sum(map(len, self._sets)) + np.arange(len(sets))
         self._sets.append(sets)
-        for place, error in lacking.items():
-            codes[rows[place]] = BAD
+        for index, error in lacking.items():
+            codes[rows[index]] = BAD
             if error:
-                invalid.setdefault(rows.item(place), Fault.of(error, field))
+                invalid.setdefault(rows.item(index), Fault.of(error, field))

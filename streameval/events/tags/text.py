@@ -1,4 +1,4 @@
-"""A set of tags as text: as people write it in a cell, and as a join or an example keeps it."""
+"""Parsing sets of tags from lists, maps and text, and writing a set as canonical text."""
 
 import ast
 import json
@@ -20,9 +20,9 @@ from streameval.errors import RejectError
 from streameval.events.labels import is_missing, type_error
 from streameval.events.raw import Coded, Grid, Values
 
-#: In the truth, and in the prediction.
+#: The most tags that one truth or one prediction may have.
 MAX_TAGS = 256
-#: Longer text is no Python, which would be slow to parse.
+#: Longer text is not tried as a Python literal, which would be slow to parse.
 _MAX_PYTHON = 100_000
 _DELIMITERS = re.compile("[,;|]")
 _BRACKETS = ("[]", "{}", "()")
@@ -30,14 +30,14 @@ _BRACKET = re.compile(r"[\[\]{}()]")
 _BETWEEN_QUOTES = re.compile(r"""(?<=['"])\s+(?=['"])""")
 _NUMBERS = re.compile(r"[0-9.\s]+|(\s*(True|False))+\s*")
 _NUMPY = re.compile(r"(?:np|numpy)\.[a-z_]+[0-9]*\(([^()]*)\)")
-#: What is a set to a model that isn't known yet.
+#: A label of one of these types is taken for a set even before its model is known.
 SET_TYPES = (list, tuple, set, frozenset)
 #: The rows that have no set of tags, each with the reason, or with None if it is only blank.
 NoSet = dict[int, RejectError | None]
 
 
 def text_of(tags: Iterable[str]) -> str:
-    """The same for all spellings of a set. `parsed` reads it back.
+    """Write a set as text that is the same for any order of its tags. `parsed` reads it back.
 
     >>> text_of(["b", "a", "b"]), text_of(["a"]), text_of(["a|b"]), text_of([])
     ('["a", "b"]', 'a', '["a|b"]', '[]')
@@ -49,14 +49,14 @@ def text_of(tags: Iterable[str]) -> str:
 
 
 def tags_in(text: str) -> list[str]:
-    """Of a label that has passed the check."""
+    """Return the tags in the text of a valid label."""
     return [str(tag) for tag in parsed(text)]
 
 
 def parsed(text: str, delimiter: str | None = None) -> list[Any] | dict[Any, Any]:
-    """Delimited, or a list as JSON, Python, numpy, Spark or PostgreSQL writes it.
+    """Parse delimited text, or a list as JSON, Python, numpy, Spark or PostgreSQL writes it.
 
-    >>> [parsed(own) for own in ("a, b|c", "['a' 'b']", "{a,b}", "[1 2]", "set()", " ")]
+    >>> [parsed(text) for text in ("a, b|c", "['a' 'b']", "{a,b}", "[1 2]", "set()", " ")]
     [['a', 'b', 'c'], ['a', 'b'], ['a', 'b'], ['1', '2'], [], []]
     """
     text = text.strip()
@@ -70,7 +70,7 @@ def parsed(text: str, delimiter: str | None = None) -> list[Any] | dict[Any, Any
         return _split(text, delimiter)
     if _NUMBERS.fullmatch(inner):
         return list(inner.split())
-    return [own.strip().strip('"') for own in re.findall(r'\s*"[^"]*"|[^,]+', inner)]
+    return [tag.strip().strip('"') for tag in re.findall(r'\s*"[^"]*"|[^,]+', inner)]
 
 
 def _split(text: str, delimiter: str | None) -> list[Any]:
@@ -92,18 +92,19 @@ def _literal(text: str) -> list[Any] | dict[Any, Any] | None:
 
 
 def raw_sets(values: Values, delimiter: str | None) -> tuple[Ints, Values, NoSet]:
+    """Flatten a column into each row's number of tags, all raw tags, and the rows without a set."""
     if isinstance(values, Grid) and values.keys and are_indicators(values.numbers):
-        places = np.flatnonzero(values.numbers)
-        rows, columns = np.divmod(places, len(values.keys))
+        ones = np.flatnonzero(values.numbers)
+        rows, columns = np.divmod(ones, len(values.keys))
         return np.bincount(rows, minlength=len(values)), Coded(columns, values.keys), {}
     if isinstance(values, Coded):
-        values = list(Coded(values.codes, [_tags(own, delimiter) for own in values.distinct]))
+        values = list(Coded(values.codes, [_tags(value, delimiter) for value in values.distinct]))
     else:
         with suppress(TypeError):  # not all of them are lists
             return _of_lists(values, {})
-        values = [_tags(own, delimiter) for own in values]
-    lacking = {row: own for row, own in enumerate(values) if type(own) is not list}
-    return _of_lists([own if type(own) is list else [] for own in values], lacking)
+        values = [_tags(value, delimiter) for value in values]
+    lacking = {row: value for row, value in enumerate(values) if type(value) is not list}
+    return _of_lists([value if type(value) is list else [] for value in values], lacking)
 
 
 def _of_lists(lists: Values, lacking: NoSet) -> tuple[Ints, Values, NoSet]:
@@ -118,6 +119,7 @@ def are_indicators(matrix: Any) -> bool:
 
 
 def _tags(value: Any, delimiter: str | None) -> list[Any] | RejectError | None:
+    """Return one value's tags, or why it has none, or None if it is blank."""
     if isinstance(value, bytes):
         value = value.decode(errors="surrogateescape")
     if isinstance(value, str):
@@ -135,10 +137,10 @@ def _tags(value: Any, delimiter: str | None) -> list[Any] | RejectError | None:
 
 
 def _marked(flags: Mapping[Any, Any]) -> list[Any] | RejectError:
-    """Of a map that tells for each tag whether the event has it."""
-    if not all(isinstance(own, Real | np.bool_) for own in flags.values()):
+    """Return the tags of a map that has a 0 or 1 for each tag."""
+    if not all(isinstance(flag, Real | np.bool_) for flag in flags.values()):
         return type_error(dict(flags), "a list of tags")
-    if not all(own in (0, 1) for own in flags.values()):
+    if not all(flag in (0, 1) for flag in flags.values()):
         detail = "has scores, not tags; name it with --score-field, and give a --threshold"
         return RejectError("invalid_label", detail)
     return [tag for tag, flag in flags.items() if flag]
