@@ -2,4 +2,4 @@
 
 from streameval.events.labels import OTHER_TAGS, LabelSpec
 
-__all__ = ["LabelSpec", "OTHER_TAGS"]
+__all__ = ["OTHER_TAGS", "LabelSpec"]

@@ -1,1 +1,1 @@
-"""The checks of each kind of field, which the intake puts together."""
+"""The validation of single kinds of field, which `events/intake.py` puts together."""
