@@ -1,12 +1,12 @@
 """What can be asked of one model in Python: of an evaluator's own, a version, or a challenger."""
 
+import re
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from time import time as wall_clock
 
 import numpy as np
 
-from streameval.api.wording import with_arguments
 from streameval.caveat import Caveat
 from streameval.counts.windows.span import ALL, window_name
 from streameval.drift.alarm import Alarm
@@ -18,17 +18,28 @@ from streameval.errors import UsageError, quote
 from streameval.events.events import Route
 from streameval.events.models import challenger_of, checked_model_name, versioned
 from streameval.events.times import one_time
-from streameval.metrics.report import Report, report_of
+from streameval.metrics.report import Report
 from streameval.releases.verdict import Comparison
 
 CHALLENGER = "challenger"
+_FLAG = re.compile(r"(?<![\w'])--([a-z]+(?:-[a-z]+)*)")
+#: The arguments of `Evaluator` that are not named like their flags.
+_ARGUMENTS = {
+    "truth-alias": "truth_aliases",
+    "prediction-alias": "prediction_aliases",
+    "truth-field": "y_true",
+    "prediction-field": "y_pred",
+    "segment": "segments",
+}
 
 
 class ModelView:
+    """The reports, state and alarms of one model. `Evaluator` is one for its main model."""
+
     _name: str
 
     def _counted(self) -> AbstractContextManager[Engine]:
-        """The engine, with all events counted, and for this thread alone."""
+        """Lock the engine for this thread, and count the events that wait."""
         raise NotImplementedError
 
     def _source_caveats(self) -> list[Caveat]:
@@ -41,17 +52,17 @@ class ModelView:
         """
         model, name = self._model(window, now), window_name(window)
         warnings = self._warnings(model, name)
-        return report_of(vars(model.windows[name].report()) | {"warnings": warnings})
+        return replace(model.windows[name].report(), warnings=warnings)
 
     def segment_reports(
         self, segment: str, window: str | int = ALL, *, now: object = None
     ) -> dict[str, Report]:
-        """As `report`, for each value of a segment."""
+        """The report of one window for each value of a segment."""
         model, name = self._model(window, now), window_name(window)
         self._warnings(model, name)
         if segment not in (counts := model.windows[name]).segments:
             raise UsageError(f"no segment {quote(segment)} is kept")
-        return {value: own.report() for value, own in counts.segment(segment).items()}
+        return {value: part.report() for value, part in counts.segment(segment).items()}
 
     @property
     def state(self) -> State:
@@ -68,11 +79,11 @@ class ModelView:
 
     @property
     def shifts(self) -> list[Alarm]:
-        """As `alarms`, of the model's output alone."""
+        """The alarms about the model's output alone, which need no labels."""
         return list(drift.shifts) if (drift := self._drift()) else []
 
     def segment_alarms(self, segment: str) -> dict[str, list[Alarm]]:
-        """As `alarms`, for each value of a segment that has any."""
+        """The drift alarms of each value of a segment that has any."""
         with self._counted() as engine:
             if segment not in engine.spec.default.index.segments:
                 raise UsageError(f"no segment {quote(segment)} is kept")
@@ -85,7 +96,7 @@ class ModelView:
 
     @property
     def comparison(self) -> Comparison | None:
-        """Of this model against its champion; or else of its own challenger against it."""
+        """The comparison of this model with its champion, or else of its challenger with it."""
         with self._counted() as engine:
             for name in (self._name, self._challenger_name()):
                 if found := engine.contest.comparison(name):
@@ -103,14 +114,14 @@ class ModelView:
         return self._view(self._challenger_name())
 
     def _warnings(self, model: ModelSnapshot, window: str, of_scores: bool = True) -> list[Caveat]:
-        """The warnings about a window. If any of its numbers are in doubt, this raises an error."""
+        """List the warnings about a window, or raise an error if any numbers are withheld."""
         of_model = (replace(caveat, model=self._name) for caveat in model.diagnosis.of(window))
         caveats = [*self._source_caveats(), *of_model]
         refusals = [
-            own for own in caveats if own.withholds and (of_scores or own.withholds == "all")
+            each for each in caveats if each.withholds and (of_scores or each.withholds == "all")
         ]
         if refusals:
-            raise UsageError("\n".join(with_arguments(str(own)) for own in refusals))
+            raise UsageError("\n".join(with_arguments(str(each)) for each in refusals))
         return caveats
 
     def _challenger_name(self) -> str:
@@ -123,7 +134,7 @@ class ModelView:
         with self._counted() as engine:
             if name not in engine.models:
                 raise UsageError(f"{quote(name)} has had no event")
-        return _Part(name, self)
+        return _OtherModel(name, self)
 
     def _drift(self) -> DriftSnapshot | None:
         with self._counted() as engine:
@@ -144,7 +155,9 @@ class ModelView:
         return snapshot
 
 
-class _Part(ModelView):
+class _OtherModel(ModelView):
+    """A version or a challenger, which shares the engine of its evaluator."""
+
     def __init__(self, name: str, whole: ModelView) -> None:
         self._name, self._whole = name, whole
 
@@ -153,3 +166,14 @@ class _Part(ModelView):
 
     def _source_caveats(self) -> list[Caveat]:
         return self._whole._source_caveats()
+
+
+def with_arguments(advice: str) -> str:
+    """Add the names of the arguments that do what the flags in some advice do.
+
+    >>> with_arguments("add --exact-labels, or check --score-field")
+    'add --exact-labels, or check --score-field. In Python, the flags are: exact_labels, score'
+    """
+    flags = dict.fromkeys(_FLAG.findall(advice))
+    names = [_ARGUMENTS.get(flag, flag.removesuffix("-field").replace("-", "_")) for flag in flags]
+    return f"{advice}. In Python, the flags are: {', '.join(names)}" if names else advice

@@ -1,4 +1,4 @@
-"""An alarm in plain words."""
+"""Describing drift alarms in words, for the log and the reports."""
 
 import json
 import logging
@@ -30,7 +30,7 @@ def log_news(engine: Engine) -> None:
 
 
 def describe(alarm: Alarm, timed: bool = True, with_counts: bool = True) -> str:
-    """`timed` is false where event numbers stand for times."""
+    """Describe an alarm in a sentence. `timed` is false where event numbers stand for times."""
     subject, counted, cause = _words(alarm)
     shares = alarm.expected, alarm.observed
     if alarm.signal in ("error", "miss"):
@@ -59,7 +59,7 @@ def describe(alarm: Alarm, timed: bool = True, with_counts: bool = True) -> str:
 
 
 def _words(alarm: Alarm) -> tuple[str, str, str]:
-    """What has changed, what its count is of, and its cause."""
+    """Say what has changed, what its count is of, and its cause."""
     name = _quoted(alarm.class_name or "")
     truth, prediction = map(_quoted, alarm.cause or ("", ""))
     where = f" for {alarm.segment[0]} {_quoted(alarm.segment[1])}" if alarm.segment else ""
@@ -74,14 +74,14 @@ def _words(alarm: Alarm) -> tuple[str, str, str]:
 
 
 def with_messages(alarms: Iterable[Alarm], timed: bool) -> list[dict[str, Any]]:
-    """As in the JSON report, where the counts have keys of their own."""
+    """Give alarms as the JSON report has them. Counts have keys there, so messages omit them."""
     return [
         alarm.to_dict() | {"message": describe(alarm, timed, with_counts=False)} for alarm in alarms
     ]
 
 
 def _score(score: float) -> str:
-    """Three digits that tell it from 0 and from 1."""
+    """Format a score with enough digits to tell it from 0 and from 1."""
     return f"{score:.3g}" if score < 0.99 else repr(1 - float(f"{1 - score:.2g}"))[:12]
 
 

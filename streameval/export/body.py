@@ -11,7 +11,7 @@ _GZIP_HEAD, _LAST_BLOCK = b"\x1f\x8b\x08\0\0\0\0\0\0\xff", b"\x03\0"
 _ZEROS = memoryview(bytes(_BATCH_BYTES))
 
 
-class Block(NamedTuple):
+class Deflated(NamedTuple):
     """Some text as a deflate block that stands alone, so that it can be part of many bodies."""
 
     deflated: bytes
@@ -21,10 +21,10 @@ class Block(NamedTuple):
 
 
 class Body:
-    """Iterating over it gives the plain text."""
+    """The compressed body of an HTTP response. Iterating over it gives the plain text."""
 
-    def __init__(self, parts: Iterable[bytes | Block]) -> None:
-        runs: Iterable[tuple[bool, Any]] = groupby(parts, lambda part: isinstance(part, Block))
+    def __init__(self, parts: Iterable[bytes | Deflated]) -> None:
+        runs: Iterable[tuple[bool, Any]] = groupby(parts, lambda part: isinstance(part, Deflated))
         self.blocks = [each for is_done, run in runs for each in (run if is_done else blocks(run))]
         self.size = sum(block.size for block in self.blocks)
         self.gzipped_size = sum(map(len, gzipped([]))) + sum(len(b.deflated) for b in self.blocks)
@@ -46,14 +46,14 @@ def batches(pieces: Iterable[bytes]) -> Iterator[bytes]:
         yield bytes(rest)
 
 
-def blocks(pieces: Iterable[bytes]) -> Iterator[Block]:
+def blocks(pieces: Iterable[bytes]) -> Iterator[Deflated]:
     for text in batches(pieces):
         deflater = zlib.compressobj(1, wbits=-zlib.MAX_WBITS)
         deflated = deflater.compress(text) + deflater.flush(zlib.Z_SYNC_FLUSH)
-        yield Block(deflated, len(text), zlib.crc32(text) ^ zlib.crc32(_ZEROS[: len(text)]))
+        yield Deflated(deflated, len(text), zlib.crc32(text) ^ zlib.crc32(_ZEROS[: len(text)]))
 
 
-def gzipped(parts: Iterable[Block]) -> Iterator[bytes]:
+def gzipped(parts: Iterable[Deflated]) -> Iterator[bytes]:
     """Write one gzip member (RFC 1952)."""
     yield _GZIP_HEAD
     checksum = size = 0

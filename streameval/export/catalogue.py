@@ -1,25 +1,30 @@
-"""Every metric's name, labels and meaning. The reference in the docs is generated from this."""
+"""The name, labels and help text of each Prometheus metric. The docs' table is made from this.
+
+Those that are one number for each window come from the declarations in `metrics/families`.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 from typing import Literal, NamedTuple
 
+from streameval.metrics.families import METRICS
+
 PREFIX = "streameval_"
-#: Its samples have `_bucket`, `_sum` or `_count` after the name.
+#: The samples of this one histogram have `_bucket`, `_sum` or `_count` after the name.
 HISTOGRAM = "join_label_delay_seconds"
 #: A name in the catalogue, the values of its labels, and a number.
 Sample = tuple[str, tuple[str, ...], float]
 
 
-class Grid(NamedTuple):
+class SampleGrid(NamedTuple):
     """Many samples of one metric, which differ in their last labels."""
 
     name: str
-    #: The labels that they share. For each of the others, its values.
+    #: The values of the labels that they share, and then all values of each further label.
     labels: tuple[str, ...]
     axes: tuple[tuple[str, ...], ...]
-    #: One for each combination, with the last axis changing fastest.
+    #: There is one for each combination, with the last axis changing fastest.
     values: list[float]
 
     def samples(self) -> Iterator[Sample]:
@@ -28,7 +33,9 @@ class Grid(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Metric:
+class Exported:
+    """A metric as Prometheus sees it. Its name lacks the `PREFIX`."""
+
     name: str
     labels: tuple[str, ...]
     help: str
@@ -40,10 +47,12 @@ class Metric:
         return "counter" if self.name.endswith("_total") else "gauge"
 
 
-def _metrics(labels: str, **helps: str) -> dict[str, Metric]:
-    return {name: Metric(name, tuple(labels.split()), text) for name, text in helps.items()}
+def _metrics(labels: str, **helps: str) -> dict[str, Exported]:
+    return {name: Exported(name, tuple(labels.split()), text) for name, text in helps.items()}
 
 
+#: The declared metrics by the names of their gauges. What tells a window's size starts alike.
+DECLARED = {"window_" * (m.group == "weights") + name: m for name, m in METRICS.items()}
 _OF_PREDICTIONS = ("window_predictions", "join_labelled_ratio")
 CATALOGUE = {
     **_metrics("model state", model_state="1 for the model's present state, and 0 for the others."),
@@ -51,28 +60,7 @@ CATALOGUE = {
         "model window",
         window_events="Events in the window.",
         window_coverage_ratio="Share of the window that was observed.",
-        accuracy="Share of predictions that were right. A set of tags must match exactly.",
-        accuracy_lower_bound="Lower end of the Wilson interval of the accuracy.",
-        accuracy_upper_bound="Upper end of the Wilson interval of the accuracy.",
-        balanced_accuracy="Mean recall of the classes that occur as the truth.",
-        mcc="Matthews correlation of truth and prediction: 1 is perfect, 0 is chance.",
-        cohen_kappa="Agreement with the truth beyond chance: 1 is perfect, 0 is chance.",
-        window_effective_events="With weights: the number of equal ones that would be as certain.",
-        roc_auc="Chance that a positive has a higher score than a negative.",
-        roc_auc_error_bound="The most that binning can have moved roc_auc.",
-        average_precision="Mean precision over all levels of recall.",
-        log_loss="Mean negative logarithm of the probability given to the truth.",
-        brier_score="Mean squared error of the probabilities.",
-        calibration_error="Mean gap between probability and observed share, over ten bins.",
-        best_f1="The positive class's F1 at the best threshold.",
-        best_f1_threshold="The threshold that gives best_f1.",
-        estimated_accuracy="An estimate, not a measurement: the mean calibrated confidence.",
-        hamming_loss="With --multi-label: of all decisions about a tag, the share that was wrong.",
-        cost="With costs: what the window's predictions have cost.",
-        cost_per_event="The cost, divided by the events or their weight.",
-        best_cost="What the events with a score would have cost at the cheapest threshold.",
-        best_cost_threshold="The threshold that gives best_cost.",
-        events_without_value="Events whose value was missing, negative, infinite or no number.",
+        **{gauge: metric.help for gauge, metric in DECLARED.items()},
     ),
     **_metrics(
         "model window fpr",
@@ -268,7 +256,7 @@ CATALOGUE = {
 #: The metrics of a window also exist for each value of a segment, with this before their names.
 SEGMENT_PREFIX = "segment_"
 CATALOGUE |= {
-    SEGMENT_PREFIX + name: Metric(
+    SEGMENT_PREFIX + name: Exported(
         SEGMENT_PREFIX + name,
         ("model", "window", "segment", "segment_value", *metric.labels[2:]),
         f"In one segment: {metric.help}",
@@ -279,7 +267,7 @@ CATALOGUE |= {
 
 
 def reference() -> str:
-    """The catalogue as a Markdown table."""
+    """Write the catalogue as a Markdown table."""
     rows = [
         f"| `{PREFIX}{metric.name}` | {metric.kind} | {', '.join(metric.labels)} | {metric.help} |"
         for metric in CATALOGUE.values()

@@ -1,4 +1,4 @@
-"""The report as a table: a row for each window, segment or period, and one for each class."""
+"""The report as CSV: a row for each window, segment or period, and one for each class."""
 
 import csv
 import io
@@ -11,8 +11,8 @@ from streameval.counts.windows.span import ALL
 from streameval.engine.snapshot import Snapshot
 from streameval.events.labels import DECIMAL
 from streameval.export.terminal.table import moment
-from streameval.metrics.measures import MEASURES
-from streameval.metrics.report import OVERALL, ClassReport, Report, at_points, overall
+from streameval.metrics.families.confusion import ClassReport
+from streameval.metrics.report import OVERALL, Report, at_points, overall
 
 _COLUMNS = ("model", "window", "start", "end", "segment", "segment_value", "class")
 _CLASS_COLUMNS = [field.name for field in fields(ClassReport)]
@@ -22,16 +22,16 @@ def render(snapshot: Snapshot) -> bytes:
     text = io.StringIO()
     reports = (model.windows[ALL].report(0) for model in snapshot.models.values())
     points = dict.fromkeys(name for report in reports for name in at_points(report))
-    columns = [*_COLUMNS, *OVERALL, *MEASURES.further_metrics, *points, *_CLASS_COLUMNS]
+    columns = [*_COLUMNS, *OVERALL, *points, *_CLASS_COLUMNS]
     writer = csv.DictWriter(text, columns)
     writer.writeheader()
     for name, model in snapshot.models.items():
         for window, counts in model.windows.items():
             writer.writerows(_rows({"model": name, "window": window}, counts.report(0)))
             for segment in counts.segments:
-                for value, own in counts.segment(segment).items():
+                for value, part in counts.segment(segment).items():
                     place = {"model": name, "window": window, "segment": segment}
-                    writer.writerows(_rows({**place, "segment_value": value}, own.report(0)))
+                    writer.writerows(_rows({**place, "segment_value": value}, part.report(0)))
         for period, report in model.windows[ALL].trend():
             start, end = (moment(at, snapshot.timed) for at in (period.start, period.end))
             place = {"model": name, "window": "period", "start": start, "end": end}

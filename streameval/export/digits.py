@@ -1,18 +1,18 @@
-"""Numbers that need more care than a fixed number of places."""
+"""Formatting amounts and thresholds, which need more care than a fixed number of decimals."""
 
 import decimal
 import math
 
 
 def amount(value: float) -> str:
-    """Of money, or whatever else costs and values are in."""
+    """Format an amount of money, or of whatever else costs and values are in."""
     if math.isnan(value):
         return "-"
     return f"{value:.4g}" if 0 < value < 1 else f"{value:,.2f}"
 
 
 def threshold(score: float) -> str:
-    """With enough digits to be typed in again, however near it is to 0 or 1. It is rounded down.
+    """Round a score down, with enough digits to be typed in again however near it is to 0 or 1.
 
     >>> [threshold(score) for score in (0.5, 1.2345678e-9, 0.99999876543, -2.5, 3e12)]
     ['0.5', '1.23456e-09', '0.99999876543', '-2.5', '3e+12']

@@ -1,4 +1,4 @@
-"""What was guessed, in words."""
+"""What was guessed about the input, such as its fields or its positive class, for reports."""
 
 from collections.abc import Iterator, Mapping
 
@@ -30,7 +30,7 @@ def in_words(guessed: Mapping[str, str]) -> str:
 
 
 def guessed_positives(snapshot: Snapshot) -> dict[str, str]:
-    """By model that has single scores, and no setting that says whose they are."""
+    """Give the positive class of each model with single scores, if no setting has named it."""
     return {
         name: model.diagnosis.spec.labels.positive_key
         for name, model in snapshot.models.items()
@@ -41,12 +41,12 @@ def guessed_positives(snapshot: Snapshot) -> dict[str, str]:
 
 
 def guessed_margins(snapshot: Snapshot) -> list[str]:
-    """The models whose scores are taken for margins, and not for probabilities."""
-    return [name for name, own in snapshot.models.items() if has_margins(own.windows[ALL].view)]
+    """List the models whose scores are taken for margins, and not for probabilities."""
+    return [name for name, m in snapshot.models.items() if has_margins(m.windows[ALL].view)]
 
 
 def guessed_labels(snapshot: Snapshot) -> dict[str, dict[str, str | None]]:
-    """By model and label, the class that it was taken for. None stands for no class at all."""
+    """Give by model the class that each label was taken for. None stands for no class at all."""
     found = {name: _of_model(model) for name, model in snapshot.models.items()}
     return {name: dict(list(labels.items())[:_LISTED]) for name, labels in found.items() if labels}
 

@@ -13,9 +13,9 @@ from streameval.events.delays import DELAY_BOUNDS
 from streameval.export.alarm_text import with_messages
 from streameval.export.guesses import guessed_labels, guessed_margins, guessed_positives
 from streameval.join.activity import DROP_REASONS, SIDES, JoinActivity, ModelActivity
-from streameval.metrics.report import class_rows, plain, report_of
+from streameval.metrics.report import Report, class_rows, plain
 
-#: Rises only if a baseline of this form would be misread by an earlier release.
+#: It rises only if a baseline of this form would be misread by an earlier release.
 REPORT_VERSION = 1
 _SEGMENT_CELL_CLASSES = 100
 
@@ -110,12 +110,12 @@ def _version(version: Version) -> dict[str, Any]:
 
 
 def _metrics(window: WindowSnapshot, brief: int | None = None) -> dict[str, Any]:
-    """As `Report.to_dict`, with the large parts lazy."""
+    """Give what `Report.to_dict` does, but make the large parts only as they are written."""
     values = window.values(brief)
     values["per_class"] = _Lazy(class_rows(values["classes"], values["per_class"]))
     if values["confusion"] is not None:
         values["confusion"] = _Lazy(map(np.ndarray.tolist, values["confusion"]), b"[]")
-    return report_of(values).to_dict()
+    return Report(**values).to_dict()
 
 
 def _windows(
@@ -143,5 +143,5 @@ def _baseline(drift: DriftSnapshot) -> _Lazy:
     overall, by_class = drift.baseline
     found = {"complete": drift.complete, "events": drift.events, **plain(overall)}
     found["per_class"] = _Lazy(by_class.items())
-    lender = {"inherited_from": drift.inherited_from} if drift.inherited_from else {}
-    return _Lazy((found | lender).items())
+    inherited = {"inherited_from": drift.inherited_from} if drift.inherited_from else {}
+    return _Lazy((found | inherited).items())

@@ -25,7 +25,7 @@ class Pipeline:
     lag: Mapping[Partition, int | None]
     skipped: Mapping[Partition, int]
     latest_rejects: Sequence[Mapping[str, object]] = ()
-    #: None without a state directory.
+    #: This is None without a state directory.
     last_checkpoint: float | None = None
     checkpoint_failures: int = 0
     is_saving_failed: bool = False
@@ -36,14 +36,16 @@ class Pipeline:
     #: Seconds without progress while there is work, and how often that led to a new client.
     stalled: float = 0
     recoveries: int = 0
-    #: Series of one mode of running.
+    #: The series that only one mode has, such as a worker's.
     more: Sequence[Sample] = ()
 
 
 @dataclass(frozen=True)
 class Status:
+    """The counts and the service's health at one moment, from which every route is rendered."""
+
     snapshot: Snapshot
     pipeline: Pipeline
-    #: On the monotonic clock.
+    #: When it was published, on the monotonic clock.
     published: float
     budget: Budget = field(default_factory=Budget)

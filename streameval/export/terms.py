@@ -1,12 +1,16 @@
-"""The textbook's counts and rates of one class against the rest, in a few words each."""
+"""The words that the terminal and the page share, and which metrics they show in what order."""
 
 from typing import NamedTuple
 
 from streameval.engine.model_state import STATES
+from streameval.metrics.families import METRICS, metrics_of
+from streameval.metrics.families.confusion import macro
+from streameval.metrics.measure import Group, Metric
 
 
 class Term(NamedTuple):
-    #: Its field in a `ClassReport`.
+    """A count or rate of one class against the rest. The `key` is its field in `ClassReport`."""
+
     key: str
     short: str
     name: str
@@ -30,3 +34,34 @@ RATES = (
 #: By a model's state, its colour on the page and in Grafana.
 TONES = dict(zip(STATES, ("bad", "bad", "warn", "plain", "info", "good"), strict=True))
 WEIGHTED = "Events have weights, so support, the four counts and the matrix are sums of weights."
+
+
+def titled(*groups: Group) -> list[Metric]:
+    """List the metrics of these groups that get a row, a column or a tile."""
+    return [metric for metric in metrics_of(*groups) if metric.words]
+
+
+def threshold_of(metric: Metric) -> str | None:
+    """Name the metric that tells at which threshold this one is reached, if there is one."""
+    return name if (name := f"{metric.name}_threshold") in METRICS else None
+
+
+def under_cost(metric: Metric) -> str:
+    """Word a metric for a table whose heading says "cost" already."""
+    return metric.words.replace("cost", "").strip() or "in all"
+
+
+#: A report has this within `macro`, but people see it among the single numbers.
+MACRO_F1 = Metric(
+    "macro_f1",
+    lambda confusion: macro(confusion).f1,
+    "Precision and recall in one number, averaged over classes.",
+    "macro F1",
+    is_key=True,
+)
+#: The accuracy comes first, and is shown with its interval.
+ACCURACY, *OF_LABELS = titled("labels")
+HEADLINE = [ACCURACY, OF_LABELS[0], MACRO_F1, *OF_LABELS[1:]]
+#: Estimates lead, since they are all that there is until labels come.
+OF_SCORES = sorted(titled("scores"), key=lambda metric: not metric.is_estimate)
+OF_TAGS, OF_COSTS = titled("tags"), titled("costs")

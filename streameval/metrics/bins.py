@@ -1,4 +1,4 @@
-"""Where a score is counted. The bins are part of the stored formats.
+"""The histogram bins in which scores are counted. The bins are part of the stored formats.
 
 Most are even in log-odds, so scores that crowd near 0 or 1 are still told apart.
 """
@@ -25,14 +25,14 @@ class Bins:
         return len(self.edges)
 
     def of(self, scores: Floats) -> Ints:
-        """A search would be slow. No cell has two edges, so its scores are in one of two bins."""
+        """Find each score's bin without a slow search: a cell of `_cells` spans two at most."""
         bins: Ints = self._lowest.take(_cells(scores), mode="clip")
         bins += scores >= self._upper_edges.take(bins)
         return bins
 
 
 class FineBins:
-    """There are 1,024 for each doubling of the odds: too many to keep their edges."""
+    """Bins from 0 to 1, with 1,024 for each doubling of the odds: too many to keep their edges."""
 
     _BITS = 10
 
@@ -43,7 +43,7 @@ class FineBins:
         return _cells(scores, self._BITS).clip(0, len(self) - 1)
 
     def edge(self, number: int) -> float:
-        """The least score in a bin."""
+        """Return the least score in a bin."""
         odds = np.int64((number + (_FIRST_OCTAVE << self._BITS)) << (52 - self._BITS))
         score = min(1.0, float(odds.view(np.float64) / (1 + odds.view(np.float64))))
         near = (score + np.spacing(score) / 2 * np.arange(-8, 9)).clip(0, 1)  # for the rounding
@@ -71,15 +71,15 @@ class MarginBins:
         return (steps + self.MIDDLE).clip(0, len(self) - 1)
 
     def edge(self, number: int) -> float:
-        """The least score in a bin."""
+        """Return the least score in a bin."""
         size = np.int64((abs(number - self.MIDDLE) << self._SHIFT) + self._ONE).view(np.float64)
         return float(1 - size if number < self.MIDDLE else size)
 
 
 def _cells(scores: Floats, bits: int = _CELL_BITS) -> Ints:
-    """A cell has the odds that share an exponent and so many bits after it.
+    """Number each score's cell: the odds that share an exponent and so many bits after it.
 
-    They never fall as the score rises, since neither the odds nor their bits do.
+    The numbers never fall as the score rises, since neither the odds nor their bits do.
     """
     odds = 1.0 - scores
     with np.errstate(divide="ignore"):

@@ -1,4 +1,4 @@
-"""A report read back: what a model did on held-out data."""
+"""Reading a JSON report of held-out data back, as the baseline for drift and calibration."""
 
 import math
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ from streameval.metrics.bins import CALIBRATION_BINS
 
 @dataclass(frozen=True, eq=False)
 class TestSet:
+    """The counts that a model had on held-out data."""
+
     classes: list[str]
     events: float
     support: Floats
@@ -21,14 +23,14 @@ class TestSet:
     squares: Floats
     #: The confusion matrix without the right predictions. For tags: the missed and the spurious.
     wrong: Floats
-    #: If it had scores.
+    #: The table `calibration`, if the test set had scores.
     calibration: Floats | None = None
     #: If it had sets of tags: the weights of the wrong events and of all, and the squares of all.
     sets: Floats | None = None
 
     @classmethod
     def of(cls, window: Any) -> "TestSet":
-        """From one window of the JSON report."""
+        """Read one window of the JSON report."""
         try:
             classes, cells = list(window["classes"]), window["confusion"]
             has_tags = window.get("samples") is not None
@@ -73,7 +75,7 @@ def _of_tags(rows: list[Any]) -> tuple[Floats, Floats]:
 
 
 def _sets(window: Any, row: Any) -> Floats:
-    """Each event is among the four counts of any tag."""
+    """Work out `TestSet.sets` from one tag's row, whose four counts cover every event."""
     weight = sum(float(row[key]) for key in ("tp", "fp", "fn", "tn"))
     size, accuracy = float(window["effective_events"]), float(window["accuracy"])
     if not (0 < weight < math.inf and 0 < size < math.inf and 0 <= accuracy <= 1):

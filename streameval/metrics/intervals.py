@@ -1,4 +1,4 @@
-"""How far a measured share may be from the true one."""
+"""Confidence intervals of proportions, also for weighted events."""
 
 from statistics import NormalDist
 

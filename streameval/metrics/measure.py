@@ -1,10 +1,12 @@
-"""What a measure is: some tables, how events add to them, and the metrics that are read from them.
+"""How metrics are declared. Every output walks these declarations.
 
-A measure knows nothing of windows, splits, tallies or saved state. Those work for any table.
+A family knows nothing of windows, segments, tallies or saved state. Those work for any table.
 """
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,82 +19,107 @@ from streameval.counts.view import View
 from streameval.metrics.held_out import TestSet
 from streameval.metrics.spec import MeasureSpec
 
-Summary = TypeVar("Summary")
 Function = TypeVar("Function", bound=Callable[[Any], Any])
+#: What a metric is about. Outputs show the metrics of a group together, and reports in this order.
+Group = Literal["labels", "weights", "scores", "tags", "costs", "values"]
+
+
+@dataclass(frozen=True)
+class Metric:
+    """One number that is computed for each window and segment, and how it is shown."""
+
+    name: str
+    #: It takes what its family's `read` gives, and returns None if the model lacks the metric.
+    function: Callable[[Any], Any]
+    #: The meaning, for the help text of its gauge and for the docs.
+    help: str
+    #: Its name within a sentence. A bound or a threshold has none, and gets no row or tile.
+    words: str = ""
+    #: The meaning on the page, if that is not the `help`.
+    about: str = ""
+    better: Literal["higher", "lower"] = "higher"
+    unit: Literal["ratio", "amount", "threshold", "events"] = "ratio"
+    group: Group = "labels"
+    #: Metrics of one group are sorted by this, and then by the order of their declarations.
+    position: float = math.inf
+    #: Whether it has a column in tables that have room for only a few metrics.
+    is_key: bool = False
+    #: Whether it is known before any label has come.
+    is_estimate: bool = False
+    #: Whether `function` takes arrays with a last axis of segment values, which is far quicker.
+    is_vectorized: bool = False
+
+    @property
+    def title(self) -> str:
+        return self.words[:1].upper() + self.words[1:]
 
 
 class Context(NamedTuple):
-    """What a measure may need to know besides the counts."""
+    """What a family may need to know besides the counts."""
 
     confidence_level: float
     test_set: TestSet | None
     #: Whether the window counts predictions as they are made, besides pairs.
     holds_predictions: bool = True
-    #: For a brief report, the most classes for which it has a matrix. It has no curves.
+    #: A brief report has no curves, and has a confusion matrix only up to this many classes.
     brief: int | None = None
     spec: MeasureSpec = MeasureSpec()
 
 
-class Measure(Generic[Summary]):
-    """A file in `families` makes one, calls it `MEASURE`, and decorates its metrics with it.
+@dataclass
+class Family:
+    """Metrics that are computed from the same tables of counts. Each file in `families` has one."""
 
-    `count` tells what some events add to the `tables`. `read` sums up the tables for the metrics,
-    or gives None if they have nothing to say. `count_whole` may give the tables in a quicker way.
-    A model has it only if it `is_wanted`.
-    """
+    tables: Sequence[TableSpec]
+    #: It tells what a batch of events adds to the tables.
+    count: Callable[[IndexedEvents], Iterable[Addition]]
+    #: It turns the tables into the argument of the metrics, or into None if there are no metrics.
+    read: Callable[[View, Context], Any]
+    #: It may give the tables of a batch in a quicker way than `count`.
+    count_whole: Callable[[IndexedEvents], Mapping[TableSpec, Table] | None] | None = None
+    #: It tells by a model's settings whether the model has this family.
+    is_wanted: Callable[[MeasureSpec], bool] = lambda _: True
+    #: A batch that lacks this attribute of `IndexedEvents` is not counted.
+    needs: Literal["scores", "cost", "value"] | None = None
+    #: These two are the defaults for its metrics.
+    group: Group = "labels"
+    is_vectorized: bool = False
+    metrics: dict[str, Metric] = field(default_factory=dict)
+    class_metrics: dict[str, Callable[[Any], Floats]] = field(default_factory=dict)
+    parts: dict[str, Callable[[Any], object]] = field(default_factory=dict)
+    curves: dict[str, Callable[[Any], object]] = field(default_factory=dict)
 
-    def __init__(
-        self,
-        tables: Sequence[TableSpec],
-        count: Callable[[IndexedEvents], Iterable[Addition]],
-        read: Callable[[View, Context], Summary | None],
-        count_whole: Callable[[IndexedEvents], Mapping[TableSpec, Table] | None] | None = None,
-        is_wanted: Callable[[MeasureSpec], bool] = lambda _: True,
-    ) -> None:
-        self.is_wanted = is_wanted
-        self.tables, self.count, self.read, self.count_whole = tables, count, read, count_whole
-        self.kinds = {table.kind for table in tables}
-        #: Functions of the summary, by their names in a report.
-        self.metrics: dict[str, Callable[[Summary], float | None]] = {}
-        #: Those among them that take a stack.
-        self.stacking: set[str] = set()
-        self.class_metrics: dict[str, Callable[[Summary], Floats]] = {}
-        self.parts: dict[str, Callable[[Summary], object]] = {}
-        self.curves: dict[str, Callable[[Summary], object]] = {}
+    def __post_init__(self) -> None:
+        self.kinds = {table.kind for table in self.tables}
 
-    def metric(self, function: Function) -> Function:
-        """A single number, which goes to every report and gate. None if the model lacks it."""
-        self.metrics[function.__name__] = function
-        return function
+    def metric(self, help: str, words: str = "", **more: Any) -> Callable[[Function], Function]:
+        """Declare a function as the `Metric` of the same name."""
+        more = {"group": self.group, "is_vectorized": self.is_vectorized} | more
 
-    def stacking_metric(self, function: Function) -> Function:
-        """A metric that, like the measure's `read`, also takes a stack. That is far quicker."""
-        self.stacking.add(function.__name__)
-        return self.metric(function)
+        def declare(function: Function) -> Function:
+            name = function.__name__
+            self.metrics[name] = Metric(name, function, help, words, **more)
+            return function
+
+        return declare
 
     def class_metric(self, function: Function) -> Function:
-        """An array with a number for each class, for a field of `ClassReport`. It takes a stack."""
+        """Declare a vectorized function that gives a field of `ClassReport` for each class."""
         self.class_metrics[function.__name__] = function
         return function
 
     def part(self, function: Function) -> Function:
-        """Anything else that a report has, such as a row for each class."""
+        """Declare a field of `Report` that is not a single number, such as the matrix."""
         self.parts[function.__name__] = function
         return function
 
-    def share(self, other: "Measure[Any]", *names: str) -> None:
-        """Have some metrics and parts of a measure whose summary is of the same kind."""
-        self.metrics |= {name: other.metrics[name] for name in names if name in other.metrics}
-        self.parts |= {name: other.parts[name] for name in names if name not in other.metrics}
-        self.stacking |= other.stacking.intersection(names)
-
     def curve(self, function: Function) -> Function:
-        """A part that a brief report leaves out."""
+        """Declare a part that a brief report leaves out."""
         self.curves[function.__name__] = function
         return function
 
 
 def known(column: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """A column with 0 for each NaN, and the weights with 0 for those events."""
+    """Return a column with 0 for each NaN, and the weights with 0 for those events."""
     has = ~np.isnan(column)
     return (column, weights) if has.all() else (np.where(has, column, 0), weights * has)

@@ -4,6 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import TYPE_CHECKING, Any
 
+from streameval.metrics.families.confusion import AVERAGES
+from streameval.metrics.families.operating_points import POINTS
+
 if TYPE_CHECKING:
     import pandas
 
@@ -13,7 +16,6 @@ _CLASS_COLUMNS = (
     *("specificity", "false_positive_rate", "false_negative_rate"),
     *("total_value", "missed_value", "false_positive_value"),
 )
-_AVERAGES = ("macro", "micro", "weighted", "samples")
 
 
 def frame(report: Mapping[str, Any]) -> "pandas.DataFrame":
@@ -25,24 +27,24 @@ def frame(report: Mapping[str, Any]) -> "pandas.DataFrame":
         ) from None
     classes = report["per_class"]
     rows = [
-        {k: float("nan") if v is None else v for k, v in own.items()} for own in classes.values()
+        {k: float("nan") if v is None else v for k, v in row.items()} for row in classes.values()
     ]
     columns = None if rows else _CLASS_COLUMNS[:-3]
     return pandas.DataFrame(rows, pandas.Index(list(classes), name="class"), columns)
 
 
 def html(report: Mapping[str, Any]) -> str:
-    """It has no styles or scripts, so a notebook's own theme applies."""
+    """Write a report as HTML without styles or scripts, so a notebook's own theme applies."""
     parts = [
-        f"<p><strong>Warning:</strong> {escape(own['message'])}</p>"
-        for own in report.get("warnings", ())
+        f"<p><strong>Warning:</strong> {escape(warning['message'])}</p>"
+        for warning in report.get("warnings", ())
     ]
-    numbers = {name: own for name, own in report.items() if isinstance(own, int | float)}
-    numbers |= {f"top_{k}_accuracy": own for k, own in (report["top_k_accuracy"] or {}).items()}
-    parts.append(_table("Overall", ["value"], ((name, [own]) for name, own in numbers.items())))
+    numbers = {name: value for name, value in report.items() if isinstance(value, int | float)}
+    numbers |= {f"top_{k}_accuracy": v for k, v in (report["top_k_accuracy"] or {}).items()}
+    parts.append(_table("Overall", ["value"], ((name, [v]) for name, v in numbers.items())))
     if report["events"]:
-        parts.append(_records("Averages", {name: report.get(name) for name in _AVERAGES}))
-        parts += [_records(name, report[name]) for name in ("recall_at_fpr", "recall_at_precision")]
+        parts.append(_records("Averages", {name: report.get(name) for name in AVERAGES}))
+        parts += [_records(name, report[name]) for name in POINTS]
         parts.append(_classes(report["per_class"]))
     names, cells = report["classes"], report["confusion"]
     if cells and len(names) <= _MAX_MATRIX_CLASSES:
@@ -64,17 +66,17 @@ def _classes(rows: Mapping[str, Mapping[str, Any]]) -> str:
 
 
 def _records(caption: str, records: Mapping[str, Mapping[str, Any] | None] | None) -> str:
-    """A row for each that isn't None. They have the same keys."""
-    if not (rows := {name: own for name, own in (records or {}).items() if own}):
+    """Write a table with a row for each record that isn't None. All have the same keys."""
+    if not (rows := {name: row for name, row in (records or {}).items() if row}):
         return ""
     headings = list(next(iter(rows.values())))
-    return _table(caption, headings, ((name, own.values()) for name, own in rows.items()))
+    return _table(caption, headings, ((name, row.values()) for name, row in rows.items()))
 
 
 def _table(caption: str, headings: Sequence[str], rows: Iterable[tuple[str, Iterable[Any]]]) -> str:
     head = "".join(f"<th>{_name(heading)}</th>" for heading in ("", *headings))
     body = "".join(
-        f"<tr><th>{_name(name)}</th>{''.join(f'<td>{_number(own)}</td>' for own in cells)}</tr>"
+        f"<tr><th>{_name(name)}</th>{''.join(f'<td>{_number(cell)}</td>' for cell in cells)}</tr>"
         for name, cells in rows
     )
     # Without these classes, Jupyter would take a name between two dollar signs for a formula.

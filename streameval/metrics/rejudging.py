@@ -1,4 +1,4 @@
-"""Judging counted pairs anew, where a change of classes has made some right, wrong or unlabelled.
+"""Correcting counts after a change of classes has made some pairs right, wrong or unlabelled.
 
 The confusion matrix tells which pairs those are, so the tables that follow from it are mended.
 """
@@ -48,7 +48,7 @@ class _Cells(NamedTuple):
 
 @dataclass(frozen=True)
 class Rejudging:
-    """It moves counts as its `remap` does, and then mends the pairs whose outcome changes."""
+    """Moves counts to new class indices by `remap`, and corrects pairs whose outcome changes."""
 
     remap: Remap
     #: By old class: the new class of its truths, and that of its predictions.
@@ -58,12 +58,12 @@ class Rejudging:
     is_strict: bool = False
 
     def strict(self) -> "Rejudging":
-        """For pairs that were misread, whose scores and costs were therefore misread too."""
+        """Return the variant for misread pairs, which drops their scores and costs as misread."""
         remap = replace(self.remap, keeps_scores=False, keeps_costs=False)
         return replace(self, remap=remap, is_strict=True)
 
     def changed_share(self, counts: Counts) -> float:
-        """The share of these pairs that changes. It is 0 if they have no matrix to tell."""
+        """Give the share of these pairs that changes, or 0 if they have no matrix to tell."""
         if CELLS not in counts.tables:
             return 0.0
         before, _ = self._changes(counts.tables[CELLS], None)
@@ -101,10 +101,10 @@ class Rejudging:
         return moved.take(np.flatnonzero(truth != UNLABELLED))
 
     def _changes(self, matrix: Table, segment: str | None) -> tuple[_Cells, _Cells]:
-        """The cells that the remap alone gets wrong: as it has them, and as they should be."""
+        """Find the cells that the remap alone gets wrong: as it has them, and as they should be."""
         shape, places, weight = filled(matrix)
         *values, old_truth, old_prediction = np.unravel_index(places, shape)
-        moved = tuple(self.remap.segments[segment or ""].targets[own] for own in values)
+        moved = tuple(self.remap.segments[segment or ""].targets[at] for at in values)
         targets, was_right = self.remap.classes.targets, old_truth == old_prediction
         before = _Cells(moved, targets[old_truth], targets[old_prediction], was_right, weight)
         truth, prediction = self.truths[old_truth], self.predictions[old_prediction]
@@ -115,10 +115,10 @@ class Rejudging:
 
 
 def rejudging(remap: Remap, truths: Ints, predictions: Ints) -> Move:
-    """The remap itself, unless it merges classes or the two sides move in different ways."""
+    """Return the remap itself, unless it merges classes or the two sides move in different ways."""
     targets = remap.classes.targets
     placed = targets[targets > 0].tolist()
-    is_alike = all(own is targets or (own == targets).all() for own in (truths, predictions))
+    is_alike = all(side is targets or (side == targets).all() for side in (truths, predictions))
     if is_alike and len(set(placed)) == len(placed):
         return remap
     return Rejudging(remap, truths, predictions)
@@ -137,7 +137,7 @@ class SideNames(NamedTuple):
         return self.truths != self.predictions or bool(self.unlabelled)
 
     def targets(self, remap: Remap, classes: ClassIndex, had_other: bool) -> tuple[Ints, Ints]:
-        """Where each side's classes move. `classes` has adopted the truths by `remap`."""
+        """Tell where each side's classes move. `classes` has adopted the truths by `remap`."""
         if not self.differ:
             return remap.classes.targets, remap.classes.targets
         truths = remap.classes.targets.copy()
@@ -171,30 +171,33 @@ def _of(spec: TableSpec, segment: str | None) -> TableSpec:
 
 def _taken(cells: _Cells, wanted: Bools) -> _Cells:
     values, truth, prediction, right, weight = cells
-    values = tuple(own[wanted] for own in values)
+    values = tuple(column[wanted] for column in values)
     return _Cells(values, truth[wanted], prediction[wanted], right[wanted], weight[wanted])
 
 
 def _mended(
     moved: Counts, segment: str | None, before: _Cells, after: _Cells
 ) -> dict[TableSpec, Table]:
-    """A matrix has only sums of weights, so the average weight tells their number and squares."""
+    """Take the cells `before` out of the tables, and add the cells `after`.
+
+    A matrix has only sums of weights, so the average weight tells their number and squares.
+    """
     events, sums = (dense(moved.tables[_of(spec, segment)]) for spec in (EVENTS, SUMS))
     squares = dense(moved.tables.get(_of(SQUARES, segment), sums))
     weight = sums[..., TRUE, :].sum()
     factors = float(ratio(events.sum(), weight)), float(ratio(squares[..., TRUE, :].sum(), weight))
     tables: dict[TableSpec, Table] = {}
     for spec in (EVENTS, CELLS, SUMS, SQUARES, TOTALS):
-        if (table := moved.tables.get(own := _of(spec, segment))) is not None:
+        if (table := moved.tables.get(split := _of(spec, segment))) is not None:
             gone, new = (_table(spec, table.shape, cells, *factors) for cells in (before, after))
-            tables[own] = subtracted(Pile.of(table, new), gone)
+            tables[split] = subtracted(Pile.of(table, new), gone)
     return tables
 
 
 def _table(
     spec: TableSpec, shape: tuple[int, ...], cells: _Cells, events: float, squares: float
 ) -> Sparse:
-    """What some cells add to a table. A unit of weight has so many `events` and `squares`."""
+    """Give what cells add to a table. A unit of weight has so many `events` and `squares`."""
     _, truth, prediction, right, weight = cells
     additions: list[tuple[tuple[Ints | int, ...], Floats]]
     if spec is EVENTS:
@@ -211,4 +214,4 @@ def _table(
         np.broadcast_to(np.ravel_multi_index((*cells.values, *at), shape), len(weight))
         for at, _ in additions
     ]
-    return Sparse(shape, np.concatenate(places), np.concatenate([own for _, own in additions]))
+    return Sparse(shape, np.concatenate(places), np.concatenate([part for _, part in additions]))

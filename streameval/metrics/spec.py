@@ -1,4 +1,4 @@
-"""What the user has asked to be measured of a model, besides the usual."""
+"""The settings that decide which optional metrics a model has."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -11,6 +11,8 @@ _MAX_TEXT = 32
 
 
 class MeasureSpec(NamedTuple):
+    """The settings of one model that its metrics depend on."""
+
     costs: Costs | None = None
     #: Operating points, as they were typed.
     at_fpr: tuple[str, ...] = ()

@@ -37,8 +37,8 @@ def test_the_gauges_of_a_segment_are_those_of_each_values_report(scores, weight_
     rig = Rig(segment=("shop",), score_field="p", weight_field=weight_field, window=("5m", 30))
     scrape, compared = rig.send(*simulated(scores)).scrape(), set()
     for span, window in rig.snapshot().models["events"].windows.items():
-        for value, own in window.segment("shop").items():
-            report, where = own.report(), {"window": span, "segment_value": value}
+        for value, part in window.segment("shop").items():
+            report, where = part.report(), {"window": span, "segment_value": value}
             for name, expected in overall(report).items():
                 for sample in scrape.find(f"segment_{name}", **where):
                     assert sample.value == pytest.approx(expected, nan_ok=True), (name, where)
@@ -73,9 +73,9 @@ def test_a_large_segment_is_read_in_batches_with_the_same_result(scores, monkeyp
 def test_a_scrape_works_out_only_what_has_changed(monkeypatch):
     made, original = [], samples.window_grids
 
-    def watched(place, *more):
-        made.append(place.labels)
-        return original(place, *more)
+    def watched(scope, *more):
+        made.append(scope.labels)
+        return original(scope, *more)
 
     monkeypatch.setattr(samples, "window_grids", watched)
     rig = Rig(window=("5m",)).send(*({"y_true": 1, "y_pred": 1, "model": name} for name in "mn"))

@@ -1,4 +1,4 @@
-"""What windows, segments, tallies and saved state rely on. Every measure is held to it here."""
+"""What windows, segments, tallies and saved state rely on. Every family is held to it here."""
 
 import numpy as np
 import pytest
@@ -21,7 +21,7 @@ COSTS = Costs({0: {1: 5}, 1: {0: 2}}, LabelSpec())
 
 def simulated(kind, classes, extras):
     random, names = np.random.default_rng(0), [str(number) for number in range(classes)]
-    vectors = [dict(zip(names, own, strict=True)) for own in random.dirichlet([1] * classes, SIZE)]
+    vectors = [dict(zip(names, row, strict=True)) for row in random.dirichlet([1] * classes, SIZE)]
     columns = {
         "score": random.random(SIZE),
         "vector": Vectors.of(vectors),
@@ -50,7 +50,7 @@ def simulated(kind, classes, extras):
     return Index(spec).number(events)
 
 
-def measures_of(events):
+def families_of(events):
     """All that a model of its kind can have."""
     return measures_for(MeasureSpec(COSTS, at_fpr=("0.1",), multi_label=bool(events.tags)))
 
@@ -77,7 +77,7 @@ def events(request, shape):
 def total(*parts):
     bucket = Bucket(FULL_DETAIL)
     for part in parts:
-        bucket.add(measures_of(part).count(part))
+        bucket.add(families_of(part).count(part))
     return bucket
 
 
@@ -94,12 +94,12 @@ def test_counts_add(events):
 
 def test_what_was_added_can_be_taken_out(events):
     bucket, rest = total(events), total(events.take(slice(100, None)))
-    bucket.subtract(measures_of(events).count(events.take(slice(0, 100))))
+    bucket.subtract(families_of(events).count(events.take(slice(0, 100))))
     assert_same(bucket.counts.tables, rest.counts.tables)
 
 
 def test_the_values_of_a_segment_add_up_to_the_whole(events):
-    tables = measures_of(events).count(events).tables
+    tables = families_of(events).count(events).tables
     split = [spec for spec in tables if spec.by("region") in tables]
     assert split
     for spec in split:
@@ -108,13 +108,13 @@ def test_the_values_of_a_segment_add_up_to_the_whole(events):
 
 def test_a_quicker_way_to_count_gives_the_same(shape):
     events = simulated(Kind.PAIRS, *shape)
-    tables = measures_of(events).count(events).tables
-    for measure in measures_of(events).all:
-        if Kind.PAIRS in measure.kinds:
-            slowly = tabulate(measure.count(events), events)
+    tables = families_of(events).count(events).tables
+    for family in families_of(events).families:
+        if Kind.PAIRS in family.kinds:
+            slowly = tabulate(family.count(events), events)
             assert_same({spec: tables[spec] for spec in slowly}, slowly)
 
 
 def test_every_table_is_declared(events):
-    for spec in measures_of(events).count(events).tables:
+    for spec in families_of(events).count(events).tables:
         assert MEASURES.tables[spec.name].kind is events.kind

@@ -13,21 +13,23 @@ MAX_SERIES_CLASSES = 1000
 
 @dataclass(frozen=True)
 class Budget:
+    """Up to how many classes a model exports its matrix, and series for each class."""
+
     matrix_classes: int = DEFAULT_MATRIX_CLASSES
     series_classes: int = DEFAULT_SERIES_CLASSES
     #: Past `series_classes`, the one window that has series for the first `MAX_SERIES_CLASSES`.
     class_window: str | None = None
-    #: Tells a model's classes that have series in every window regardless.
+    #: It tells a model's classes that have series in every window regardless.
     watched: Callable[[str], Collection[str]] | None = None
 
     def among(self, windows: Collection[str]) -> "Budget":
-        """For a model with these windows. Unless it has the one that is chosen, its longest is."""
+        """Fit this to a model's windows. If it lacks the `class_window`, its longest is taken."""
         if self.class_window in windows:
             return self
         return replace(self, class_window=longest(parse_windows(windows)))
 
     def classes(self, model: str, window: str, layout: Layout) -> list[str]:
-        """Those of a model's classes that have series of their own in a window."""
+        """List those of a model's classes that have series of their own in a window."""
         if len(layout.classes) <= self.series_classes:
             return layout.classes
         watched = self.watched(model) if self.watched else ()

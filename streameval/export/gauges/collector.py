@@ -11,7 +11,7 @@ _FAMILIES = {"counter": CounterMetricFamily, "gauge": GaugeMetricFamily}
 
 
 def families(samples: Iterable[Sample]) -> Iterator[Metric]:
-    """Those of the catalogue's metrics that have samples, in its order."""
+    """Group the samples by metric, in the order of the catalogue."""
     made = {
         name: _FAMILIES[metric.kind](PREFIX + name, metric.help, labels=metric.labels)
         for name, metric in CATALOGUE.items()

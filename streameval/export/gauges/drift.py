@@ -1,15 +1,15 @@
-"""The series of a model's drift detector."""
+"""The Prometheus series of a model's drift alarms, output shifts and baseline."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from streameval.drift.alarm import MISTAKE_KINDS, Alarm
 from streameval.drift.snapshot import DriftSnapshot
 from streameval.drift.snapshot import active as active_among
-from streameval.export.catalogue import Grid, Sample
+from streameval.export.catalogue import Sample, SampleGrid
 
 
 def drift_samples(model: str, drift: DriftSnapshot, classes: Collection[str]) -> Iterator[Sample]:
-    """`classes` are those that have series even without an alarm."""
+    """List the series of alarms and the baseline. `classes` have some even without an alarm."""
     active = {
         (alarm.signal, alarm.class_name or ""): alarm for alarm in _shown(drift.alarms, drift)
     }
@@ -46,7 +46,7 @@ def drift_samples(model: str, drift: DriftSnapshot, classes: Collection[str]) ->
 
 
 def shift_samples(model: str, drift: DriftSnapshot, classes: Collection[str]) -> Iterator[Sample]:
-    active = {(own.signal, own.class_name or ""): own for own in active_among(drift.shifts)}
+    active = {(shift.signal, shift.class_name or ""): shift for shift in active_among(drift.shifts)}
     wanted = [("abstention", ""), ("score", ""), *(("prediction_share", name) for name in classes)]
     for signal in dict.fromkeys([*wanted, *active]):
         yield "shift_active", (model, *signal), int(signal in active)
@@ -57,18 +57,21 @@ def shift_samples(model: str, drift: DriftSnapshot, classes: Collection[str]) ->
 
 def segment_samples(
     model: str, drift: DriftSnapshot, segments: Mapping[str, Collection[str]]
-) -> Iterator[Sample | Grid]:
+) -> Iterator[Sample | SampleGrid]:
     for segment, values in segments.items():
         alarms = _shown(drift.segment_alarms.get(segment, ()), drift)
         active = {alarm.segment[1]: alarm for alarm in alarms if alarm.segment}
         flags: list[float] = [int(value in active) for value in values]
-        yield Grid("segment_drift_active", (model, segment), (tuple(values),), flags)
+        yield SampleGrid("segment_drift_active", (model, segment), (tuple(values),), flags)
         for value, alarm in active.items():
             yield from _details("segment_drift", (model, segment, value), alarm)
 
 
 def _shown(alarms: Sequence[Alarm], drift: DriftSnapshot) -> list[Alarm]:
-    """While `baseline_complete` is 1, rules page on any active series. So warnings have none."""
+    """Pick the alarms to export as active.
+
+    While `baseline_complete` is 1 the rules page on any of them, so provisional ones are left out.
+    """
     active = active_among(alarms)
     only_warn = all(alarm.provisional for alarm in active)
     return [] if only_warn and (drift.complete or drift.pages) else active

@@ -1,24 +1,34 @@
-"""Which series there are and their values, within the series budget."""
+"""Which Prometheus series a snapshot has, and their values, within the series budget."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache, partial
+from itertools import accumulate
 from typing import NamedTuple
+
+import numpy as np
 
 from streameval.caveat import Caveat
 from streameval.counts.windows.span import ALL
 from streameval.drift.snapshot import DriftSnapshot
 from streameval.engine.model_state import STATES
 from streameval.engine.snapshot import ModelSnapshot, Snapshot, WindowSnapshot
-from streameval.export.catalogue import Grid, Sample
+from streameval.events.delays import DELAY_BOUNDS
+from streameval.export.catalogue import HISTOGRAM, Sample, SampleGrid
 from streameval.export.gauges.budget import Budget
-from streameval.export.gauges.comparison import comparison_samples, version_samples
 from streameval.export.gauges.drift import drift_samples, segment_samples, shift_samples
-from streameval.export.gauges.join import join_samples, model_join_samples
-from streameval.export.gauges.window import Optional, Place, window_grids
+from streameval.export.gauges.window import OptionalSeries, Scope, window_grids
 from streameval.export.status import Pipeline
+from streameval.join.activity import JoinActivity, ModelActivity
+from streameval.releases.verdict import VERDICTS, Comparison
 from streameval.version import __version__
+
+_OF_COMPARISON = (
+    *("paired", "wins", "losses", "events", "accuracy_difference"),
+    *("accuracy_difference_lower_bound", "accuracy_difference_upper_bound"),
+)
+_DELAY_BOUNDS = (*(f"{bound}.0" for bound in DELAY_BOUNDS), "+Inf")
 
 
 class Section(NamedTuple):
@@ -26,18 +36,22 @@ class Section(NamedTuple):
 
     key: tuple[str, ...]
     sources: tuple[object, ...]
-    make: Callable[[], Iterable[Sample | Grid]]
+    make: Callable[[], Iterable[Sample | SampleGrid]]
 
 
-def quality_series(snapshot: Snapshot, budget: Budget) -> Iterator[Sample | Grid | Section]:
+Series = Sample | SampleGrid | Section
+
+
+def quality_series(snapshot: Snapshot, budget: Budget) -> Iterator[Series]:
+    """List all series of the models, the join and the warnings."""
     for name, model in snapshot.models.items():
         for state in STATES:
             yield "model_state", (name, state), int(state == snapshot.states[name].state)
         yield from _model_series(name, model, budget.among(model.windows))
         if snapshot.join and model.has_predictions:
-            yield from model_join_samples(name, snapshot.join.of(name))
+            yield from _model_join_samples(name, snapshot.join.of(name))
     if snapshot.join:
-        yield from join_samples(snapshot.join)
+        yield from _join_samples(snapshot.join)
     active = _labels_of(snapshot.caveats)
     yield from (("warning_active", labels, 1) for labels in active)
     yield from (("numbers_withheld", labels, 1) for labels in _labels_of(snapshot.refusals))
@@ -48,27 +62,26 @@ def quality_series(snapshot: Snapshot, budget: Budget) -> Iterator[Sample | Grid
 
 
 def _labels_of(caveats: Iterable[Caveat]) -> list[tuple[str, str, str]]:
-    return list(dict.fromkeys((own.code, own.model or "", own.topic or "") for own in caveats))
+    return list(dict.fromkeys((each.code, each.model or "", each.topic or "") for each in caveats))
 
 
-def one_by_one(series: Iterable[Sample | Grid | Section]) -> Iterator[Sample]:
+def one_by_one(series: Iterable[Series]) -> Iterator[Sample]:
     for each in series:
         if isinstance(each, Section):
             yield from one_by_one(each.make())
-        elif isinstance(each, Grid):
+        elif isinstance(each, SampleGrid):
             yield from each.samples()
         else:
             yield each
 
 
-def _model_series(
-    name: str, model: ModelSnapshot, budget: Budget
-) -> Iterator[Sample | Grid | Section]:
+def _model_series(name: str, model: ModelSnapshot, budget: Budget) -> Iterator[Series]:
     yield "evaluated_events_total", (name,), model.evaluated
-    if model.version:
-        yield from version_samples(name, model.version)
+    if version := model.version:
+        yield "model_info", (name, version.name, version.version), 1
+        yield "version_serving", (name,), int(version.is_serving)
     if model.comparison:
-        yield from comparison_samples(name, model.comparison)
+        yield from _comparison_samples(name, model.comparison)
     if model.has_predictions:
         yield "predictions_total", (name,), model.predicted
     yield "late_events_total", (name,), model.late
@@ -77,12 +90,12 @@ def _model_series(
         yield "last_event_timestamp_seconds", (name,), model.last_event
     total = model.windows[ALL]
     counted = replace(total, view=model.diagnosis.views[ALL])  # whatever of it is withheld
-    optional = cache(partial(Optional.of, counted))
+    optional = cache(partial(OptionalSeries.of, counted))
     for span, window in model.windows.items():
-        places = _places(name, span, window, budget)
-        for place in places:
-            yield place.grid("window_coverage_ratio", window.coverage)
-        make = partial(_window_series, places, window, budget, optional, model.has_predictions)
+        scopes = _scopes(name, span, window, budget)
+        for scope in scopes:
+            yield scope.grid("window_coverage_ratio", window.coverage)
+        make = partial(_window_series, scopes, window, budget, optional, model.has_predictions)
         yield Section((name, span), (window.view,), make)
     if model.drift:
         classes = budget.classes(name, "", total.view.layout)
@@ -92,43 +105,79 @@ def _model_series(
 
 def _drift_series(
     name: str, drift: DriftSnapshot, classes: list[str], total: WindowSnapshot
-) -> Iterator[Sample | Grid]:
+) -> Iterator[Sample | SampleGrid]:
     yield from drift_samples(name, drift, classes)
     yield from shift_samples(name, drift, classes)
     yield from segment_samples(name, drift, total.segments)
 
 
-def _places(name: str, span: str, window: WindowSnapshot, budget: Budget) -> list[Place]:
-    """The whole, and then each segment that has series in this window."""
+def _scopes(name: str, span: str, window: WindowSnapshot, budget: Budget) -> list[Scope]:
+    """List the whole model, and then each segment that has series in this window."""
     segments = window.segments
     if sum(map(len, segments.values())) > budget.series_classes and span != budget.class_window:
         segments = {}
-    own = [Place((name, span, key), tuple(values)) for key, values in segments.items() if values]
-    return [Place((name, span)), *own]
+    parts = [Scope((name, span, key), tuple(values)) for key, values in segments.items() if values]
+    return [Scope((name, span)), *parts]
 
 
 def _window_series(
-    places: list[Place],
+    scopes: list[Scope],
     window: WindowSnapshot,
     budget: Budget,
-    optional: Callable[[], Optional],
+    optional: Callable[[], OptionalSeries],
     has_predictions: bool,
-) -> Iterator[Sample | Grid]:
-    whole, *segments = places
+) -> Iterator[Sample | SampleGrid]:
+    whole, *segments = scopes
     (name, span), every_class = whole.labels, window.view.classes
     classes = budget.classes(name, span, window.view.layout)
-    yield from window_grids(whole, window, classes, budget.matrix_classes, optional())
+    yield from _shown(
+        window_grids(whole, window, classes, budget.matrix_classes, optional()), window
+    )
     if has_predictions and (made := window.predictions()):
         yield "join_labelled_ratio", whole.labels, made.labelled_ratio
         counts = [made.per_class[label] for label in classes]
         yield whole.grid("window_predictions", counts, tuple(classes))
     # Cells and classes have the budget of a single model, for all values together.
     values = sum(map(len, window.segments.values()))
-    for place in segments:
+    for scope in segments:
         classes = every_class if values * len(every_class) <= budget.series_classes else []
         matrix = int(budget.matrix_classes / math.sqrt(values))
-        for names, stack in window.stacks(place.labels[-1]):
-            yield from window_grids(Place(place.labels, names), stack, classes, matrix, optional())
+        for names, stack in window.stacks(scope.labels[-1]):
+            grids = window_grids(Scope(scope.labels, names), stack, classes, matrix, optional())
+            yield from _shown(grids, stack)
+
+
+def _shown(grids: Iterable[SampleGrid], window: WindowSnapshot) -> Iterator[SampleGrid]:
+    """Leave out the numbers that are withheld. One that is only undefined stays, as NaN."""
+    return (grid for grid in grids if not (window.view.withheld and np.isnan(grid.values).all()))
+
+
+def _comparison_samples(model: str, comparison: Comparison) -> Iterator[Sample]:
+    labels = model, comparison.champion
+    for name in _OF_COMPARISON:
+        if (value := getattr(comparison, name)) is not None:
+            yield f"comparison_{name}", labels, int(value) if isinstance(value, bool) else value
+    for verdict in VERDICTS:
+        yield "comparison_verdict", (*labels, verdict), int(verdict == comparison.verdict)
+    for row in comparison.classes:
+        yield "comparison_class_recall_difference", (*labels, row.class_name), row.recall_difference
+
+
+def _join_samples(join: JoinActivity) -> Iterator[Sample]:
+    yield "join_stored_events", (), join.stored
+    for side, count in join.pending.items():
+        yield "join_pending_events", (side,), count
+    for labels, count in join.dropped.items():
+        yield "join_dropped_events_total", labels, count
+
+
+def _model_join_samples(model: str, joins: ModelActivity) -> Iterator[Sample]:
+    for name in ("predictions", "matches", "corrections", "defaults"):
+        yield f"join_{name}_total", (model,), getattr(joins, name)
+    for bound, count in zip(_DELAY_BOUNDS, accumulate(joins.delays), strict=True):
+        yield f"{HISTOGRAM}_bucket", (model, bound), count
+    yield f"{HISTOGRAM}_sum", (model,), joins.delay_sum
+    yield f"{HISTOGRAM}_count", (model,), sum(joins.delays)
 
 
 def pipeline_samples(pipeline: Pipeline) -> Iterator[Sample]:

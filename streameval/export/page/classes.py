@@ -20,19 +20,19 @@ _CONFUSIONS, _AT_FAULT = 10, 2
 
 
 def at_fault(model: ModelSnapshot) -> list[dict[str, Any]]:
-    """The classes of the gravest alarms, each with the signal that it is charged with."""
+    """List the classes that the gravest alarms are about, each with its alarm's signal."""
     signals: dict[str, str] = {}
     for alarm in gravest(model.drift.alarms if model.drift else ()):
         name = alarm.class_name or (alarm.cause and alarm.cause[0])
         if name and name in model.windows[ALL].view.classes:
             signals.setdefault(name, "miss" if alarm.signal == "error" else alarm.signal)
-    return [{"name": name, "signal": own} for name, own in list(signals.items())[:_AT_FAULT]]
+    return [{"name": name, "signal": signal} for name, signal in list(signals.items())[:_AT_FAULT]]
 
 
 def details(
     model: ModelSnapshot, window: str, snapshot: Snapshot, names: Sequence[str]
 ) -> dict[str, Any]:
-    """The more classes there are, the coarser their histories."""
+    """Give these classes' histories and confusions. The more classes, the coarser a history."""
     known = {name: place for place, name in enumerate(model.windows[ALL].view.classes)}
     most = min(MAX_POINTS, max(_FEWEST_POINTS, _POINTS // len(names)))
     axis, parts = timeline(model, window, snapshot, most)
@@ -59,14 +59,14 @@ def details(
 
 
 def most_mistaken(model: ModelSnapshot, window: str) -> list[str]:
-    """The classes that a file has room for."""
+    """List the classes with the most mistakes, as many as a saved report has room for."""
     summary = model.windows[window].confusion(brief=0)
     order = np.argsort(-(summary.fn + summary.fp), kind="stable")[:MAX_DETAILED]
     return [summary.classes[place] for place in order.tolist()]
 
 
 def _cells(model: ModelSnapshot, window: str) -> tuple[str, Floats | None]:
-    """A rolling window keeps a matrix for fewer classes than `all`, whose own then stands in."""
+    """Return a window's name and matrix, or those of `all` if it has too many classes for one."""
     for name in (window, ALL):
         counts = model.windows[name]
         if (cells := counts.confusion(brief=len(counts.view.classes)).cells) is not None:
@@ -74,9 +74,9 @@ def _cells(model: ModelSnapshot, window: str) -> tuple[str, Floats | None]:
     return window, None
 
 
-def _largest(line: Floats, own: int) -> dict[str, Any]:
-    """Of a class's row or column. Classes are given by their place in the report."""
-    others = [place for place in np.flatnonzero(line).tolist() if place != own]
+def _largest(line: Floats, index: int) -> dict[str, Any]:
+    """Find the largest mistakes in a class's row or column. Classes are given by their index."""
+    others = [place for place in np.flatnonzero(line).tolist() if place != index]
     others.sort(key=lambda place: -line[place])
     return {
         "total": line.sum().item(),
@@ -87,6 +87,6 @@ def _largest(line: Floats, own: int) -> dict[str, Any]:
 
 
 def _short(counts: Floats) -> list[float]:
-    """Whole numbers take less room in JSON."""
+    """Write counts as whole numbers if they are, since those take less room in JSON."""
     values: list[float] = (counts if (counts % 1).any() else counts.astype(np.int64)).tolist()
     return values

@@ -20,11 +20,11 @@ _DAY = 86_400
 
 
 class _Cohort(NamedTuple):
-    """Some predictions."""
+    """How many predictions were made in some time range, and how many of them have a label."""
 
     made: int
     labelled: float
-    #: As the table `DELAYS`.
+    #: The labelled ones by the bin of their delay.
     delays: Floats
 
     @classmethod
@@ -40,7 +40,10 @@ class _Cohort(NamedTuple):
         )
 
     def share(self, last_bin: int) -> float | None:
-        """Labels from a state of format 4 have no delay, and are taken to be like the others."""
+        """Give the share that was labelled within a delay.
+
+        Labels from a state of format 4 have no delay, and are taken to be like the others.
+        """
         timed = self.delays.sum()
         if self.made <= 0 or (self.labelled and not timed):
             return None
@@ -49,7 +52,7 @@ class _Cohort(NamedTuple):
 
 
 def delays(model: ModelSnapshot, window: str, snapshot: Snapshot) -> list[dict[str, Any]]:
-    """A row for each bin that has a label, and one for a day. The last bin's bound is None."""
+    """Give a row for each delay that has a label, and one for a day. The last bound is None."""
     whole = _Cohort.of(model.windows[window].view.counts)
     if not whole.delays.any():
         return []
@@ -72,11 +75,13 @@ def delays(model: ModelSnapshot, window: str, snapshot: Snapshot) -> list[dict[s
 def _ages(
     model: ModelSnapshot, window: str, snapshot: Snapshot
 ) -> tuple[float, list[tuple[float, _Cohort]]]:
-    """The longest age that can be told, and the younger predictions by their buckets' ends."""
+    """Return the longest age that can be told, and younger predictions by their buckets' ends."""
     source = longest(parse_windows(model.windows)) if window == ALL else window
     seconds = sum(span.seconds for span in parse_windows([source]))
     # The end of a file doesn't tell how long its last predictions have waited.
     if snapshot.is_final or not seconds:
         return 0, []
-    buckets = [(own.end, _Cohort.of(own.counts)) for own in model.windows[source].all_periods]
+    buckets = [
+        (period.end, _Cohort.of(period.counts)) for period in model.windows[source].all_periods
+    ]
     return seconds if window == ALL else np.inf, buckets

@@ -11,18 +11,20 @@ import msgspec
 from streameval.engine.snapshot import Snapshot
 from streameval.export import terms
 from streameval.export.page.saved import saved_data
-from streameval.export.page.scriptless.summary import summary
+from streameval.export.page.scriptless import summary
+from streameval.metrics.measure import Metric
 
 _ASSETS = files("streameval.export.page").joinpath("assets")
+_APOSTROPHE = "\N{RIGHT SINGLE QUOTATION MARK}"
 _STYLES = ("theme", "layout", "tables", "chart", "print")
-#: They share one scope, so each may use what those before it define. The sections come next.
+#: These scripts share one scope, so each may use what those before it define. Sections follow.
 _BASICS = ("dom", "format", "state", "parts", "axes", "chart", "health", "header", "feed")
 
 
 def standalone(
     snapshot: Snapshot, sources: Sequence[str], latest_rejects: Sequence[Mapping[str, object]]
 ) -> bytes:
-    """A file with every model and window, which makes no request."""
+    """Write a file with every model and window, which makes no request."""
     data = saved_data(snapshot, sources, latest_rejects)
     # Without a "<", no text can end the element that holds the data.
     text = msgspec.json.encode(data).decode().replace("<", "\\u003c")
@@ -30,13 +32,13 @@ def standalone(
 
 
 def live() -> bytes:
-    """The page that asks the service for its data."""
+    """Write the page that asks the service for its data."""
     advice = "This page needs JavaScript. The same numbers are at api/v1/report, as JSON."
     return _document("null", policy(), f"<noscript>{advice}</noscript>")
 
 
 def policy(connect: str = "'self'") -> str:
-    """A Content-Security-Policy that lets only the page's own script and styles apply."""
+    """Write a Content-Security-Policy that lets only the page's own script and styles apply."""
     return (
         f"default-src 'none'; script-src {_hash(_script())}; style-src {_hash(_style())}; "
         f"connect-src {connect}; img-src data:; base-uri 'none'; form-action 'none'; "
@@ -45,7 +47,7 @@ def policy(connect: str = "'self'") -> str:
 
 
 def _document(data: str, rules: str, content: str) -> bytes:
-    """The script replaces the `content`."""
+    """Fill in the page's template. The `content` is shown until the script replaces it."""
     parts = {"policy": rules, "style": _style(), "script": _script(), "data": data}
     parts["content"] = content
     return _asset("page.html").format_map(parts).encode()
@@ -63,14 +65,34 @@ def _script() -> str:
         "rates": [term._asdict() for term in terms.RATES],
         "weighted": terms.WEIGHTED,
         "tones": terms.TONES,
+        "headline": _described(terms.HEADLINE),
+        "tags": _described(terms.OF_TAGS),
+        "scores": _described(terms.OF_SCORES),
+        "costs": _described(terms.OF_COSTS),
     }
-    sections = sorted(own.name for own in _ASSETS.joinpath("sections").iterdir())
+    sections = sorted(file.name for file in _ASSETS.joinpath("sections").iterdir())
     names = (
         *(f"{name}.js" for name in _BASICS),
         *(f"sections/{name}" for name in sections if name.endswith(".js")),
         "main.js",
     )
     return "\n".join([f"const TERMS = {msgspec.json.encode(words).decode()};", *map(_asset, names)])
+
+
+def _described(metrics: Sequence[Metric]) -> list[dict[str, object]]:
+    """Tell the script how to show these metrics. The page has typographic apostrophes."""
+    return [
+        {
+            "id": metric.name,
+            "title": metric.title.replace("'", _APOSTROPHE),
+            "about": (metric.about or metric.help).replace("'", _APOSTROPHE),
+            "unit": metric.unit,
+            "better": metric.better,
+            "isKey": metric.is_key,
+            "thresholdId": terms.threshold_of(metric),
+        }
+        for metric in metrics
+    ]
 
 
 def _asset(name: str) -> str:

@@ -7,8 +7,7 @@ import msgspec
 
 from streameval.engine.snapshot import Snapshot
 from streameval.export.body import Body
-from streameval.export.page.fleet import fleet, windows_of
-from streameval.export.page.overview import encodable, overview
+from streameval.export.page.fleet import encodable, fleet, overview, windows_of
 from streameval.export.page.view import view
 from streameval.export.status import Pipeline, Status
 
@@ -16,7 +15,7 @@ _PARTITIONS = 10
 
 
 class Choice(NamedTuple):
-    """What there is of what was asked for. Without a model, it is the fleet."""
+    """The model, window and class that a page shows. Without a model, it shows the fleet."""
 
     model: str | None = None
     window: str | None = None
@@ -24,7 +23,7 @@ class Choice(NamedTuple):
 
 
 def choose(snapshot: Snapshot, asked: Mapping[str, str]) -> Choice:
-    """A link may be older than the service's state, so an unknown name is no error."""
+    """Pick what a query asks for. An unknown name is no error, since a link may be old."""
     names = list(snapshot.counted)  # to work out `models` would hold up the server's loop
     if not names:
         return Choice()

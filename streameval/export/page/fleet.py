@@ -1,18 +1,56 @@
-"""Every model in one table, the worst first."""
+"""The page's data about all models: the overview that every page has, and the fleet's table."""
 
 import math
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from streameval.counts.windows.span import ALL
 from streameval.drift.snapshot import active
 from streameval.engine.model_state import STATES, gravest
-from streameval.engine.snapshot import Snapshot
+from streameval.engine.snapshot import ModelSnapshot, Snapshot
 from streameval.export.alarm_text import describe
+from streameval.export.guesses import guess_lines
+from streameval.metrics.families.predictions import predictions_in
+
+
+def overview(
+    snapshot: Snapshot, sources: Sequence[str], latest_rejects: Sequence[Mapping[str, object]]
+) -> dict[str, Any]:
+    """Gather what is shown whichever model is chosen. `sources` names the files or topics."""
+    return {
+        "time": snapshot.time,
+        "timed": snapshot.timed,
+        "sources": [encodable(source) for source in sources],
+        "models": [_state_and_reason(name, snapshot) for name in snapshot.models],
+        "warnings": [each.to_dict() | {"grave": each.is_grave} for each in snapshot.caveats],
+        "counted": sum(map(_counted, snapshot.models.values())),
+        "waiting_labels": snapshot.join.pending["label"] if snapshot.join else 0,
+        "is_over_budget": snapshot.is_over_budget,
+        "guesses": list(guess_lines(snapshot)),
+        "rejected": [
+            {"reason": reason, "count": count}
+            for reason, count in sorted(snapshot.rejected.items(), key=lambda pair: -pair[1])
+            if count
+        ],
+        "latest_rejects": [
+            {key: encodable(value) for key, value in reject.items()} for reject in latest_rejects
+        ],
+    }
+
+
+def _counted(model: ModelSnapshot) -> int:
+    whole = model.windows[ALL].view
+    return max(whole.pairs, predictions_in(whole.counts))
+
+
+def encodable(value: object) -> object:
+    """Replace the lone surrogates of a file name that isn't UTF-8, which JSON can't carry."""
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
 
 
 def windows_of(snapshot: Snapshot) -> list[str]:
-    """Those that any model has, with `all` last."""
+    """List the windows that any model has, with `all` last."""
     names = dict.fromkeys(name for model in snapshot.counted.values() for name in model.windows)
     return sorted(names, key=lambda name: name == ALL)
 
@@ -23,8 +61,8 @@ def fleet(snapshot: Snapshot, window: str) -> dict[str, Any]:
     return {"window": window, "windows": windows_of(snapshot), "rows": sorted(rows, key=_rank)}
 
 
-def state_and_reason(name: str, snapshot: Snapshot) -> dict[str, Any]:
-    """A final report is about the past, so there an alarm that has ended is worth telling too."""
+def _state_and_reason(name: str, snapshot: Snapshot) -> dict[str, Any]:
+    """Tell a model's state and why. A final report also tells of an alarm that has ended."""
     (state, reason), drift = snapshot.states[name], snapshot.models[name].drift
     if not reason and drift and snapshot.is_final:
         reason = next(iter(gravest(drift.every_alarm)), None)
@@ -34,7 +72,7 @@ def state_and_reason(name: str, snapshot: Snapshot) -> dict[str, Any]:
 
 
 def _row(name: str, window: str, warnings: int, snapshot: Snapshot) -> dict[str, Any]:
-    """A model that lacks the window shows its first."""
+    """Make a model's row of the fleet. If it lacks the window, its first one is shown."""
     model = snapshot.models[name]
     window = window if window in model.windows else next(iter(model.windows))
     counts, drift = model.windows[window], model.drift
@@ -42,7 +80,7 @@ def _row(name: str, window: str, warnings: int, snapshot: Snapshot) -> dict[str,
     made = counts.predictions() if model.has_predictions else None
     times = [time for time in (model.last_event, model.last_output) if time is not None]
     return {
-        **state_and_reason(name, snapshot),
+        **_state_and_reason(name, snapshot),
         "is_replaced": bool(model.version and not model.version.is_serving),
         "window": window,
         "alarms": len(active(drift.every_alarm)) - shifts if drift else 0,
@@ -57,7 +95,7 @@ def _row(name: str, window: str, warnings: int, snapshot: Snapshot) -> dict[str,
 
 
 def _rank(row: dict[str, Any]) -> tuple[bool, int, float, float]:
-    """Within a state, by the fall from the baseline. Where there is none, by the accuracy."""
+    """Sort by state, then by the fall from the baseline, or without one by the accuracy."""
     change = row["accuracy"] - row["baseline"]
     return (
         row["is_replaced"] and row["state"] == "no_data",  # nobody need look at it

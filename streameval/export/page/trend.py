@@ -23,14 +23,14 @@ def trend(model: ModelSnapshot, window: str, snapshot: Snapshot) -> dict[str, An
 def timeline(
     model: ModelSnapshot, window: str, snapshot: Snapshot, most: int
 ) -> tuple[dict[str, Any], list[tuple[Period, WindowSnapshot]]]:
-    """What a chart's axis needs, and up to `most` parts of the window.
+    """Return what a chart's axis needs, and up to `most` periods of the window.
 
     The service keeps no periods for `all`, so there the longest window's stand in.
     """
     if window == ALL and not model.windows[ALL].periods:
         window = longest(parse_windows(model.windows))
     counts = model.windows[window]
-    by_count = any(own.events for own in parse_windows([window]))
+    by_count = any(span.events for span in parse_windows([window]))
     periods = _merged(sorted(counts.periods, key=lambda period: period.start), most)
     ends = [period.end for period in periods]
     if window != ALL and not by_count:
@@ -46,12 +46,12 @@ def timeline(
 
 
 def _merged(periods: Sequence[Period], most: int) -> Sequence[Period]:
-    """Neighbours are added up and none is left out, so a short dip still leaves a mark."""
+    """Add up neighbours to get `most` periods. None is left out, so a short dip leaves a mark."""
     if len(periods) <= most:
         return periods
     first = periods[0].start
-    usual = median(period.end - period.start for period in periods) or 1
-    width = usual * (math.floor((periods[-1].start - first) / usual / most) + 1)
+    typical = median(period.end - period.start for period in periods) or 1
+    width = typical * (math.floor((periods[-1].start - first) / typical / most) + 1)
     merged = []
     for _, group in groupby(periods, lambda period: (period.start - first) // width):
         parts, total = list(group), Bucket(Detail(matrix_classes=0))

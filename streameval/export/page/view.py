@@ -4,7 +4,6 @@ Users' names are values in lists, never keys: JavaScript puts keys that look lik
 and gives `__proto__` a meaning. NaN is encoded as null.
 """
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,19 +15,28 @@ from streameval.export.alarm_text import with_messages
 from streameval.export.json_report import join_totals, model_joins
 from streameval.export.page.classes import at_fault, details
 from streameval.export.page.delays import delays
-from streameval.export.page.matrix import matrix
-from streameval.export.page.segments import segment
+from streameval.export.page.segments import INTERVAL, segment
 from streameval.export.page.trend import trend
 from streameval.join.activity import JoinActivity
-from streameval.metrics.families.confusion import cohen_kappa
-from streameval.metrics.report import OF_VALUES, POINTS, Report, report_of
+from streameval.metrics.families import confusion, estimate, metrics_of
+from streameval.metrics.families.operating_points import POINTS
+from streameval.metrics.report import OF_VALUES, Report, overall
 
+MAX_GRID_CLASSES = 20
+WORST_CONFUSIONS = 20
 _COMPARISONS = 10
-_OF_SCORES = (
-    *("roc_auc", "roc_auc_error_bound", "average_precision", "log_loss", "brier_score"),
-    *("calibration_error", "best_f1", "best_f1_threshold", "estimated_accuracy"),
+#: The names of the numbers under the keys `metrics`, `money` and `scores`.
+_HEADLINE = [
+    *INTERVAL,
+    *(metric.name for metric in terms.HEADLINE),
+    *("micro_f1", *(metric.name for metric in terms.OF_TAGS), "samples_f1"),
+    *(metric.name for metric in terms.OF_COSTS if not terms.threshold_of(metric)),
+]
+_MONEY = [metric.name for metric in metrics_of("costs", "values") if metric.name not in _HEADLINE]
+_SCORES = [
+    *(metric.name for metric in metrics_of("scores")),
     *("top_k_accuracy", "threshold_curve", "reliability_curve"),
-)
+]
 _CLASS_COLUMNS = (
     *("support", *(term.key for term in (*terms.COUNTS, *terms.RATES))),
     *("precision_lower_bound", "precision_upper_bound", "recall_lower_bound", "recall_upper_bound"),
@@ -36,11 +44,13 @@ _CLASS_COLUMNS = (
 
 
 def view(snapshot: Snapshot, name: str, window: str, classes: Sequence[str] = ()) -> dict[str, Any]:
-    """It has the details of these `classes`, and of those at fault."""
+    """Gather the data of a model's page, with details of `classes` and of those with alarms."""
     model = snapshot.models[name]
     counts, drift = model.windows[window], model.drift
-    report, charged = report_of(counts.values()), at_fault(model)
-    groups = filter(None, ([own["name"] for own in charged], classes))
+    report, alarmed = Report(**counts.values()), at_fault(model)
+    numbers, total = overall(report), model.windows[ALL]
+    has_scores = estimate.read(total.view, total.context) is not None
+    groups = filter(None, ([each["name"] for each in alarmed], classes))
     return {
         "model": name,
         "window": window,
@@ -51,20 +61,20 @@ def view(snapshot: Snapshot, name: str, window: str, classes: Sequence[str] = ()
         "last_event": model.last_event,
         "last_output": model.last_output,
         "late": model.late,
-        "refusals": [own.to_dict() for own in snapshot.refusals_of(name, window)],
+        "refusals": [each.to_dict() for each in snapshot.refusals_of(name, window)],
         "multi_label": report.samples is not None,
         "weighted": counts.is_weighted,
-        "metrics": _headline(report),
+        "metrics": {key: numbers[key] for key in _HEADLINE},
         "averages": _averages(report),
         "money": _money(report),
         "baseline": _baseline(drift) if drift else None,
         "classes": _classes(report, drift),
-        "at_fault": charged,
+        "at_fault": alarmed,
         "details": [details(model, window, snapshot, names) for names in groups],
         "matrix": matrix(report, counts.view.detail.matrix_classes),
         "trend": trend(model, window, snapshot),
-        "scores": _scores(report) if "estimated_accuracy" in model.windows[ALL].numbers() else None,
-        "segments": [segment(counts, own) for own, values in counts.segments.items() if values],
+        "scores": {key: getattr(report, key) for key in _SCORES} if has_scores else None,
+        "segments": [segment(counts, each) for each, values in counts.segments.items() if values],
         "join": _join(snapshot.join, name, counts)
         if snapshot.join and model.has_predictions
         else None,
@@ -75,18 +85,18 @@ def view(snapshot: Snapshot, name: str, window: str, classes: Sequence[str] = ()
         "segment_alarms": _segment_alarms(drift, snapshot.timed) if drift else [],
         "shifts": with_messages(drift.shifts if drift else (), snapshot.timed),
         "shifts_complete": bool(drift and drift.shifts_complete),
-        "predictions": made.events if (made := model.windows[ALL].predictions()) else 0,
+        "predictions": made.events if (made := total.predictions()) else 0,
     }
 
 
 def _comparisons(snapshot: Snapshot, name: str) -> list[dict[str, Any]]:
-    """Its own, and then those of its challengers."""
+    """List a model's comparison with its champion, and then those of its challengers."""
     found = [
-        {"model": challenger, **own.comparison.to_dict()}
-        for challenger, own in snapshot.models.items()
-        if own.comparison and name in (challenger, own.comparison.champion)
+        {"model": challenger, **model.comparison.to_dict()}
+        for challenger, model in snapshot.models.items()
+        if model.comparison and name in (challenger, model.comparison.champion)
     ]
-    return sorted(found, key=lambda own: own["model"] != name)[:_COMPARISONS]
+    return sorted(found, key=lambda row: row["model"] != name)[:_COMPARISONS]
 
 
 def _versions(snapshot: Snapshot, name: str) -> list[dict[str, Any]]:
@@ -95,37 +105,32 @@ def _versions(snapshot: Snapshot, name: str) -> list[dict[str, Any]]:
     return [
         {
             "model": model,
-            "serving": own.version.is_serving,
-            "events": own.windows[ALL].view.pairs,
-            "accuracy": own.windows[ALL].numbers().get("accuracy"),
-            "last_event": own.last_event,
-            "inherited_from": own.drift.inherited_from if own.drift else None,
+            "serving": other.version.is_serving,
+            "events": other.windows[ALL].view.pairs,
+            "accuracy": other.windows[ALL].numbers().get("accuracy"),
+            "last_event": other.last_event,
+            "inherited_from": other.drift.inherited_from if other.drift else None,
         }
-        for model, own in snapshot.models.items()
-        if own.version and own.version.name == version.name
+        for model, other in snapshot.models.items()
+        if other.version and other.version.name == version.name
     ]
 
 
-def _headline(report: Report) -> dict[str, float]:
-    return {
-        "accuracy": report.accuracy,
-        "accuracy_lower_bound": report.accuracy_lower_bound,
-        "accuracy_upper_bound": report.accuracy_upper_bound,
-        "balanced_accuracy": report.balanced_accuracy,
-        "macro_f1": report.macro.f1,
-        "mcc": report.mcc,
-        "cohen_kappa": report.cohen_kappa,
-        "micro_f1": report.micro.f1,
-        "hamming_loss": report.hamming_loss,
-        "samples_f1": report.samples.f1 if report.samples else math.nan,
-        "cost": report.cost,
-        "cost_per_event": report.cost_per_event,
-    }
+def matrix(report: Report, cell_limit: int) -> dict[str, Any]:
+    """Give all cells of the confusion matrix, or only the worst if there are many classes."""
+    cells = report.confusion
+    if cells is None:
+        return {"cell_limit": cell_limit}
+    if len(cells) <= MAX_GRID_CLASSES:
+        return {"cells": cells.tolist()}
+    keys = "truth", "prediction", "count"  # classes are given by their place in the report
+    worst = confusion.worst_confusions(cells, WORST_CONFUSIONS)
+    return {"worst": [dict(zip(keys, cell, strict=True)) for cell in worst]}
 
 
 def _averages(report: Report) -> list[dict[str, Any]]:
     found = ((name, getattr(report, name)) for name in ("micro", "macro", "weighted", "samples"))
-    return [{"name": name, **vars(own)} for name, own in found if own]
+    return [{"name": name, **vars(average)} for name, average in found if average]
 
 
 def _money(report: Report) -> dict[str, Any]:
@@ -134,18 +139,13 @@ def _money(report: Report) -> dict[str, Any]:
         for name in POINTS
         for text, point in (getattr(report, name) or {}).items()
     ]
-    names = "best_cost", "best_cost_threshold", "events_without_value"
-    return {"points": points, **{name: getattr(report, name) for name in names}}
-
-
-def _scores(report: Report) -> dict[str, Any]:
-    return {name: getattr(report, name) for name in _OF_SCORES}
+    return {"points": points, **{name: getattr(report, name) for name in _MONEY}}
 
 
 def _segment_alarms(drift: DriftSnapshot, timed: bool) -> list[dict[str, Any]]:
-    alarms = [alarm for own in drift.segment_alarms.values() for alarm in own]
+    alarms = [alarm for group in drift.segment_alarms.values() for alarm in group]
     shown = zip(alarms, with_messages(alarms, timed), strict=True)
-    return [own | {"segment": alarm.segment} for alarm, own in shown]
+    return [record | {"segment": alarm.segment} for alarm, record in shown]
 
 
 def _join(join: JoinActivity, name: str, counts: WindowSnapshot) -> dict[str, Any]:
@@ -158,22 +158,25 @@ def _join(join: JoinActivity, name: str, counts: WindowSnapshot) -> dict[str, An
 
 
 def _baseline(drift: DriftSnapshot) -> dict[str, Any]:
-    usual = drift.baseline[0] | {"cohen_kappa": drift.of_one_label(cohen_kappa)}
+    metrics = dict(drift.baseline[0])
+    for name, metric in confusion.MEASURE.metrics.items():
+        if metric.words and name not in metrics:
+            metrics[name] = drift.of_one_label(metric.function)
     return {
         "complete": drift.complete,
         "events": drift.events,
-        "metrics": usual,
+        "metrics": metrics,
         "inherited_from": drift.inherited_from,
     }
 
 
 def _classes(report: Report, drift: DriftSnapshot | None) -> dict[str, list[Any]]:
-    """As columns, so that the keys aren't repeated for each of a thousand classes."""
+    """Give the classes as columns, so that the keys aren't repeated a thousand times."""
     found: Mapping[str, Any] = report.per_class  # here it has columns
-    usual = drift.baseline[1] if drift else {}
+    baseline = drift.baseline[1] if drift else {}
     columns = [column for column in (*_CLASS_COLUMNS, *OF_VALUES) if column in found]
     return {
         "name": report.classes,
         **{column: found[column].tolist() for column in columns},
-        "baseline_recall": [usual.get(name, {}).get("recall") for name in report.classes],
+        "baseline_recall": [baseline.get(name, {}).get("recall") for name in report.classes],
     }

@@ -1,4 +1,4 @@
-"""The report of some files, for a terminal."""
+"""The report of `evaluate`, as tables for a terminal."""
 
 import math
 from collections.abc import Iterator
@@ -10,26 +10,17 @@ from rich.text import Text
 from streameval.counts.windows.span import ALL
 from streameval.engine.snapshot import ModelSnapshot, Snapshot
 from streameval.export import terms
-from streameval.export.confusions import worst_confusions
 from streameval.export.digits import amount, threshold
 from streameval.export.guesses import guess_lines
-from streameval.export.terminal.money import money
 from streameval.export.terminal.table import alarm_lines, grid, moment, number, plain
 from streameval.export.terminal.worst_segments import worst_segments
-from streameval.metrics.report import ClassReport, Report
+from streameval.metrics.families.confusion import ClassReport, worst_confusions
+from streameval.metrics.measure import Metric
+from streameval.metrics.report import Report, overall
 from streameval.releases.verdict import Comparison
 
 _MAX_CLASSES = 20
 _WORST = 10
-_SCORES = {
-    "estimated_accuracy": "estimated accuracy",
-    "roc_auc": "ROC AUC",
-    "average_precision": "average precision",
-    "log_loss": "log loss",
-    "brier_score": "Brier score",
-    "calibration_error": "calibration error",
-    "best_f1": "best F1",
-}
 
 
 def show(snapshot: Snapshot, console: Console) -> None:
@@ -50,7 +41,7 @@ def show(snapshot: Snapshot, console: Console) -> None:
 
 
 def count(value: float) -> str:
-    """A sum of weights need not be whole."""
+    """Format a count. It need not be whole, since it may be a sum of weights."""
     return f"{value:,.0f}" if value % 1 == 0 or value >= 100_000 else f"{value:,.6g}"
 
 
@@ -73,14 +64,19 @@ def _model(
     yield _classes(report)
     yield _outcomes(report)
     yield from _meanings(counts.is_weighted)
-    yield from money(report)
+    if not math.isnan(report.cost):
+        yield _costs(report)
+    if not math.isnan(report.events_without_value):
+        yield _values(report)
+    if report.recall_at_fpr or report.recall_at_precision:
+        yield _points(report)
     if model.comparison:
         yield from _comparison(name, model.comparison, counts.context.confidence_level)
     for segment in counts.segments:
         yield _series(f"{segment}, worst first", worst_segments(counts, segment)[:_MAX_CLASSES])
-    if rolling := [(w, own.report(0)) for w, own in model.windows.items() if w != ALL]:
+    if rolling := [(w, part.report(0)) for w, part in model.windows.items() if w != ALL]:
         yield _series("window at the end", rolling)
-    if periods := [(moment(period.start, timed), own) for period, own in counts.trend()]:
+    if periods := [(moment(period.start, timed), part) for period, part in counts.trend()]:
         yield _series("from" if timed else "from event", periods)
 
 
@@ -94,22 +90,65 @@ def _overall(report: Report, level: float) -> Table:
     bounds = report.accuracy_lower_bound, report.accuracy_upper_bound
     title = "accuracy (exact match)" if report.samples else "accuracy"
     table.add_row(title, number(report.accuracy, 4), " to ".join(number(b, 4) for b in bounds))
-    values = {
-        "balanced accuracy": report.balanced_accuracy,
-        "MCC": report.mcc,
-        "Cohen's kappa": report.cohen_kappa,
-    }
-    if report.samples:
-        values = {"Hamming loss": report.hamming_loss}
-    for name, value in values.items():
-        table.add_row(name, number(value, 4))
-    scores = {title: getattr(report, name) for name, title in _SCORES.items()}
-    scores |= {f"top-{k} accuracy": value for k, value in (report.top_k_accuracy or {}).items()}
-    for name, value in scores.items():
+    for metric in terms.OF_TAGS if report.samples else terms.OF_LABELS:
+        table.add_row(metric.words, _shown(metric, getattr(report, metric.name)))
+    for metric in terms.OF_SCORES:
+        if not math.isnan(value := getattr(report, metric.name)):
+            table.add_row(metric.words, _score(value))
+            _add_threshold(table, metric, report)
+    for k, value in (report.top_k_accuracy or {}).items():
         if not math.isnan(value):
-            table.add_row(name, number(value, 4) if not 0 < value < 0.001 else f"{value:.2g}")
-            if name == _SCORES["best_f1"]:
-                table.add_row("... at the threshold", threshold(report.best_f1_threshold))
+            table.add_row(f"top-{k} accuracy", _score(value))
+    return table
+
+
+def _shown(metric: Metric, value: float) -> str:
+    return amount(value) if metric.unit == "amount" else number(value, 4)
+
+
+def _score(value: float) -> str:
+    return f"{value:.2g}" if 0 < value < 0.001 else number(value, 4)
+
+
+def _add_threshold(table: Table, metric: Metric, report: Report) -> None:
+    if name := terms.threshold_of(metric):
+        table.add_row("... at the threshold", threshold(getattr(report, name)))
+
+
+def _costs(report: Report) -> Table:
+    table = grid(["cost"], ["value"])
+    for metric in terms.OF_COSTS:
+        value = getattr(report, metric.name)
+        if not (terms.threshold_of(metric) and math.isnan(value)):
+            table.add_row(terms.under_cost(metric), _shown(metric, value))
+            _add_threshold(table, metric, report)
+    return table
+
+
+def _values(report: Report) -> Table:
+    rows, heading = list(report.per_class.items()), "class"
+    if len(rows) > _MAX_CLASSES:
+        rows = sorted(rows, key=lambda pair: -pair[1].missed_value)[:_MAX_CLASSES]
+        heading = "classes of most missed value"
+    table = grid([heading], ["total value", "missed value", "wrongly flagged value"])
+    for name, row in rows:
+        values = row.total_value, row.missed_value, row.false_positive_value
+        table.add_row(plain(name), *map(amount, values))
+    if report.events_without_value:
+        table.caption = f"events without a usable value: {report.events_without_value:,}"
+    return table
+
+
+def _points(report: Report) -> Table:
+    table = grid(["operating point"], ["recall", "threshold", "precision", "false positive rate"])
+    for name, points in (
+        ("false positive rate up to", report.recall_at_fpr),
+        ("precision at least", report.recall_at_precision),
+    ):
+        for text, point in (points or {}).items():
+            rate = point.false_positive_rate
+            cells = number(point.recall, 4), threshold(point.threshold), number(point.precision, 4)
+            table.add_row(f"{name} {text}", *cells, "-" if math.isnan(rate) else f"{rate:.3g}")
     return table
 
 
@@ -125,17 +164,17 @@ def _comparison(name: str, found: Comparison, level: float) -> Iterator[Renderab
     table.add_column(f"{100 * level:g}% interval")
     table.add_row("events", f"{found.champion_events:,}", f"{found.events:,}")
     bounds = found.accuracy_difference_lower_bound, found.accuracy_difference_upper_bound
-    sides = (number(own, 4) for own in (found.champion_accuracy, found.accuracy))
+    sides = (number(side, 4) for side in (found.champion_accuracy, found.accuracy))
     interval = " to ".join(f"{bound:+.4f}" for bound in bounds)
     table.add_row("accuracy", *sides, f"{found.accuracy_difference:+.4f}", interval)
-    for own in found.classes:
-        sides = (number(each, 4) for each in (own.champion_recall, own.recall))
-        table.add_row(plain(f"recall of {own.class_name}"), *sides, f"{own.recall_difference:+.4f}")
+    for row in found.classes:
+        sides = (number(each, 4) for each in (row.champion_recall, row.recall))
+        table.add_row(plain(f"recall of {row.class_name}"), *sides, f"{row.recall_difference:+.4f}")
     yield table
 
 
 def _matrix(report: Report, cells: list[list[float]], console: Console) -> Table | None:
-    """None if it is too large to read."""
+    """Make the table of the confusion matrix, or return None if it is too large to read."""
     if len(cells) > _MAX_CLASSES:
         return None
     table = grid(["true \\ predicted"], [plain(name) for name in report.classes])
@@ -155,7 +194,7 @@ def _worst(report: Report, is_weighted: bool) -> Table:
 
 
 def _shown_classes(report: Report) -> tuple[str, list[tuple[str, ClassReport]]]:
-    """A heading for them, and all of them or else the worst."""
+    """Return a heading and all classes, or only the worst classes if there are many."""
     rows = list(report.per_class.items())
     if len(rows) <= _MAX_CLASSES:
         return _noun(report), rows
@@ -180,13 +219,13 @@ def _classes(report: Report) -> Table:
 
 
 def _outcomes(report: Report) -> Table:
-    """The four counts, and the rates that `_classes` has no room for."""
+    """Make the table of the four counts, and of the rates that `_classes` has no room for."""
     _, rows = _shown_classes(report)
     table = grid(
-        [_noun(report)], [*(own.short for own in terms.COUNTS), "specificity", "FPR", "FNR"]
+        [_noun(report)], [*(term.short for term in terms.COUNTS), "specificity", "FPR", "FNR"]
     )
     for name, row in rows:
-        counts = (count(getattr(row, own.key)) for own in terms.COUNTS)
+        counts = (count(getattr(row, term.key)) for term in terms.COUNTS)
         rates = row.specificity, row.false_positive_rate, row.false_negative_rate
         table.add_row(plain(name), *counts, *(number(rate, 4) for rate in rates))
     return table
@@ -203,12 +242,16 @@ def _meanings(is_weighted: bool) -> Iterator[Text]:
 
 
 def _series(heading: str, reports: list[tuple[str, Report]]) -> Table:
-    has_costs = any(not math.isnan(report.cost) for _, report in reports)
-    has_tags = any(report.samples for _, report in reports)
-    third = "Hamming loss" if has_tags else "MCC"
-    table = grid([heading], ["events", "accuracy", "macro F1", third, *["cost"] * has_costs])
+    """Make a table with a row of the key metrics for each segment value, window or period."""
+    metrics = terms.HEADLINE
+    if any(report.samples for _, report in reports):
+        metrics = [terms.ACCURACY, terms.MACRO_F1, *terms.OF_TAGS]
+    if any(not math.isnan(report.cost) for _, report in reports):
+        metrics = [*metrics, *terms.OF_COSTS]
+    metrics = [metric for metric in metrics if metric.is_key]
+    table = grid([heading], ["events", *(metric.words for metric in metrics)])
     for name, report in reports:
-        values = report.accuracy, report.macro.f1, report.hamming_loss if has_tags else report.mcc
-        cells = [number(value, 4) for value in values]
-        table.add_row(plain(name), f"{report.events:,}", *cells, *[amount(report.cost)] * has_costs)
+        values = overall(report)
+        cells = (_shown(metric, values[metric.name]) for metric in metrics)
+        table.add_row(plain(name), f"{report.events:,}", *cells)
     return table

@@ -1,4 +1,4 @@
-"""A segment's values, the surely worst first."""
+"""Ranking the values of a segment, such as regions, from the worst accuracy to the best."""
 
 import math
 
@@ -7,7 +7,7 @@ from streameval.metrics.report import Report
 
 
 def worst_segments(counts: WindowSnapshot, name: str) -> list[tuple[str, Report]]:
-    """By the upper bound of the accuracy, so that a value with two unlucky events doesn't lead."""
-    reports = [(value, own.report(0)) for value, own in counts.segment(name).items()]
+    """Sort by the accuracy's upper bound, so that a value with two unlucky events doesn't lead."""
+    reports = [(value, part.report(0)) for value, part in counts.segment(name).items()]
     known = (pair for pair in reports if not math.isnan(pair[1].accuracy))
     return sorted(known, key=lambda pair: pair[1].accuracy_upper_bound)

@@ -1,7 +1,6 @@
 """Whether probabilities mean what they say: of the positive class, or else of the predicted one."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from streameval.counts.tabulate import Addition
 from streameval.counts.view import View
 from streameval.metrics.bins import RELIABILITY_BINS
 from streameval.metrics.families.margins import has_margins
-from streameval.metrics.measure import Context, Measure, known
+from streameval.metrics.measure import Context, Family, known
 
 #: By tenths of the probability: the weight, and the sums of the probabilities and the outcomes.
 RELIABILITY = TableSpec("reliability", (3, len(RELIABILITY_BINS)), of_scores=True)
@@ -30,31 +29,29 @@ def count(events: IndexedEvents) -> Iterator[Addition]:
         yield Addition(RELIABILITY, (row, bins), amounts)
 
 
-class Reliability(NamedTuple):
-    """The table's rows."""
-
-    weight: Floats
-    probability: Floats
-    outcome: Floats
-
-
-def read(counts: View, _: Context) -> Reliability | None:
+def read(counts: View, _: Context) -> Floats | None:
     table = counts.get(RELIABILITY)
-    return None if table is None or has_margins(counts) else Reliability(*table)
+    return None if table is None or has_margins(counts) else table
 
 
-MEASURE = Measure([RELIABILITY], count, read)
+MEASURE = Family([RELIABILITY], count, read, needs="scores", group="scores", is_vectorized=True)
 
 
-@MEASURE.stacking_metric
-def calibration_error(reliability: Reliability) -> Numbers:
+@MEASURE.metric(
+    "Mean gap between probability and observed share, over ten bins.",
+    "calibration error",
+    about="How far probabilities are from what happens.",
+    better="lower",
+    position=3,
+)
+def calibration_error(reliability: Floats) -> Numbers:
     weight, probability, outcome = reliability
     return numbers(ratio(abs(probability - outcome).sum(axis=0), weight.sum(axis=0)))
 
 
 @MEASURE.curve
-def reliability_curve(reliability: Reliability) -> dict[str, list[float]]:
-    weight, probability, outcome = (row[reliability.weight > 0] for row in reliability)
+def reliability_curve(reliability: Floats) -> dict[str, list[float]]:
+    weight, probability, outcome = reliability[:, reliability[0] > 0]
     return {
         "weight": weight.tolist(),
         "score": (probability / weight).tolist(),

@@ -1,9 +1,9 @@
 """True and predicted classes, and every metric of them. The conventions are scikit-learn's."""
 
+import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import MISSING, fields
+from dataclasses import MISSING, dataclass, fields
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 
@@ -17,20 +17,58 @@ from streameval.counts.view import View
 from streameval.events.events import MISSING as NO_ANSWER
 from streameval.events.labels import OTHER
 from streameval.metrics.intervals import DEFAULT_CONFIDENCE_LEVEL, effective, wilson
-from streameval.metrics.measure import Context, Measure
-from streameval.metrics.report import Average, ClassReport
+from streameval.metrics.measure import Context, Family
 
-#: Three rows by class: the weights of right, true and predicted events. They give every metric.
+#: By class, the weights of right, true and predicted events. These three rows give every metric.
 SUMS = TableSpec("sums", (3, Axis.CLASS))
 RIGHT, TRUE, PREDICTED = range(3)
 #: The confusion matrix, by true and predicted class.
 CELLS = TableSpec("cells", (Axis.CLASS, Axis.CLASS))
-#: As `SUMS`, of the squares of the weights.
+#: The same sums as in `SUMS`, of the squares of the weights.
 SQUARES = TableSpec("squares", (3, Axis.CLASS), stand_in=SUMS)
 #: True and predicted events of weight 0. Their classes still count in a macro average.
 WEIGHTLESS = TableSpec("weightless", (2, Axis.CLASS))
 #: The weights of right and of all events, and the squares of all. They give the accuracy alone.
 TOTALS = TableSpec("totals", (3, 1), is_fallback=True)
+#: The fields of a report that are an `Average`. Only a multi-label model has the last.
+AVERAGES = ("macro", "micro", "weighted", "samples")
+
+
+@dataclass(frozen=True)
+class Average:
+    """Precision, recall and F1, averaged over the classes in one of scikit-learn's ways."""
+
+    precision: float
+    recall: float
+    f1: float
+
+
+@dataclass(frozen=True)
+class ClassReport:
+    """The counts and rates of one class against the rest."""
+
+    support: float
+    tp: float
+    fp: float
+    fn: float
+    tn: float
+    precision: float
+    recall: float
+    f1: float
+    specificity: float
+    false_positive_rate: float
+    false_negative_rate: float
+    negative_predictive_value: float
+    precision_lower_bound: float
+    precision_upper_bound: float
+    recall_lower_bound: float
+    recall_upper_bound: float
+    #: As many events of equal weight would give the same certainty.
+    effective_support: float
+    #: These sum the values of its events, of those that were missed, and of others taken for it.
+    total_value: float = math.nan
+    missed_value: float = math.nan
+    false_positive_value: float = math.nan
 
 
 def count(events: IndexedEvents) -> Iterator[Addition]:
@@ -83,7 +121,7 @@ def count_whole(events: IndexedEvents) -> dict[TableSpec, Table] | None:
 
 
 def unused_classes(parts: Iterable[Counts], size: int) -> set[int]:
-    """Among the indices from 1 to below `size`, those that none of these pairs has."""
+    """Find the class indices from 1 to below `size` that none of these pairs has."""
     used = [
         sparse(counts.tables[spec]).places % counts.tables[spec].shape[-1]
         for counts in parts
@@ -91,6 +129,19 @@ def unused_classes(parts: Iterable[Counts], size: int) -> set[int]:
         if spec in counts.tables
     ]
     return set(range(1, size)).difference(distinct(np.concatenate(used)).tolist() if used else ())
+
+
+def worst_confusions(cells: Array, most: int) -> list[tuple[int, int, float]]:
+    """List the row, column and value of the largest cells off the diagonal."""
+    places = np.flatnonzero(cells.ravel() != 0)
+    places = places[places % (len(cells) + 1) != 0]
+    counts = cells.ravel()[places]
+    if len(counts) > most:
+        large = counts >= np.partition(counts, -most)[-most]
+        places, counts = places[large], counts[large]
+    # A stable sort, so that equal cells don't trade places between updates.
+    top = places[np.argsort(-counts, kind="stable")[:most]].tolist()
+    return [(*divmod(place, len(cells)), cells.ravel()[place].item()) for place in top]
 
 
 class Confusion:
@@ -111,7 +162,7 @@ class Confusion:
         totals: Floats | None = None,
         confidence_level: float = DEFAULT_CONFIDENCE_LEVEL,
     ) -> None:
-        """`totals` are as in `TOTALS`. They are needed where the sums don't tell them."""
+        """The arrays are the tables of the same names. `totals` is needed if `sums` lacks them."""
         self.classes, self.cells, self.confidence_level = classes, cells, confidence_level
         right, true, predicted = sums
         wrongly_predicted = predicted - right
@@ -167,7 +218,7 @@ class Confusion:
 
     @cached_property
     def columns(self) -> dict[str, Array]:
-        """By the fields that every `ClassReport` has."""
+        """An array by class for each field that every `ClassReport` has."""
         rates, sizes, level = self.rates, self.sizes, self.confidence_level
         outcomes = self.support, self.tp, self.fp, self.fn, self.tn
         columns = (
@@ -195,41 +246,40 @@ class Confusion:
         return np.asarray(covariance if self.is_whole else covariance * np.nan)
 
     def average(self, rate: str, weights: Floats) -> Numbers:
-        """An undefined rate counts as 0. If it were skipped, a collapsed model would gain."""
+        """Average a rate. Undefined ones count as 0, or else a collapsed model would gain."""
         rates = np.where(np.isnan(self.rates[rate]), 0, self.rates[rate])
         weights = weights * self.is_averaged
         return numbers(ratio((rates * weights).sum(axis=0), weights.sum(axis=0)))
 
     def pooled(self) -> Average:
-        """Over all classes, a mistake is one false positive and one false negative.
+        """Give the micro average: a mistake is one false positive and one false negative.
 
         Each rate is then the accuracy. They differ once some classes are left out.
         """
         if self.is_averaged.all():
             return Average(self.accuracy, self.accuracy, self.accuracy)
-        tp, fp, fn = ((own * self.is_averaged).sum(axis=0) for own in (self.tp, self.fp, self.fn))
+        outcomes = self.tp, self.fp, self.fn
+        tp, fp, fn = ((by_class * self.is_averaged).sum(axis=0) for by_class in outcomes)
         rates = (ratio(tp, whole) for whole in (tp + fp, tp + fn, tp + (fp + fn) / 2))
-        return Average(*(numbers(np.where(np.isnan(own) & (fp + fn > 0), 0, own)) for own in rates))
+        return Average(
+            *(numbers(np.where(np.isnan(each) & (fp + fn > 0), 0, each)) for each in rates)
+        )
 
     def averages(self, weights: Floats) -> Average:
         return Average(*(self.average(rate, weights) for rate in ("precision", "recall", "f1")))
 
 
-_Summary = TypeVar("_Summary", bound=Confusion)
-
-
-def without_doubts(confusion: _Summary, counts: View) -> _Summary:
+def leave_out_non_classes(confusion: Confusion, counts: View) -> None:
     """Leave out of the averages what the whole model's counts show to be no class."""
     if "averages" in counts.withheld:
         confusion.is_averaged[:], confusion.is_whole = 0, False
     confusion.leave_out(stand_ins(counts))
-    return confusion
 
 
 def stand_ins(counts: View) -> list[str]:
-    """The words for nothing that only one side of a model has ever had.
+    """List the labels such as `NA` that a model has had only as truths or only as predictions.
 
-    Beside a single other true class, such a truth is a class, as -1 is beside 1.
+    They stand for no value, except a truth beside just one other true class, as -1 is beside 1.
     """
     if not (words := counts.layout.words_for_nothing):
         return []
@@ -248,40 +298,56 @@ def read(counts: View, context: Context) -> Confusion:
         cells = counts.get(CELLS) if counts.pairs else counts.get_or_zeros(CELLS)
     sums, squares = counts.get_or_zeros(SUMS), counts.get(SQUARES)
     summary = Confusion(counts.classes, sums, squares, counts.get(WEIGHTLESS), cells, None, level)
-    return without_doubts(summary, counts)
+    leave_out_non_classes(summary, counts)
+    return summary
 
 
-MEASURE = Measure(
+MEASURE = Family(
     [EVENTS, SUMS, CELLS, SQUARES, WEIGHTLESS, TOTALS],
     count,
     read,
     count_whole,
     is_wanted=lambda spec: not spec.multi_label,
+    is_vectorized=True,
 )
 
 
-@MEASURE.stacking_metric
+@MEASURE.metric(
+    "Share of predictions that were right. A set of tags must match exactly.",
+    "accuracy",
+    about="The share of predictions that are right.",
+    is_key=True,
+)
 def accuracy(confusion: Confusion) -> Numbers:
     return confusion.accuracy
 
 
-@MEASURE.stacking_metric
+@MEASURE.metric("Lower end of the Wilson interval of the accuracy.")
 def accuracy_lower_bound(confusion: Confusion) -> Numbers:
     return confusion.accuracy_interval[0]
 
 
-@MEASURE.stacking_metric
+@MEASURE.metric("Upper end of the Wilson interval of the accuracy.")
 def accuracy_upper_bound(confusion: Confusion) -> Numbers:
     return confusion.accuracy_interval[1]
 
 
-@MEASURE.stacking_metric
+@MEASURE.metric(
+    "Mean recall of the classes that occur as the truth.",
+    "balanced accuracy",
+    about="Mean recall: a rare class counts as much as a common one.",
+)
 def balanced_accuracy(confusion: Confusion) -> Numbers:
     """The mean recall of the classes with support (Brodersen et al. 2010)."""
     return confusion.average("recall", (confusion.support > 0).astype(np.float64))
 
 
-@MEASURE.stacking_metric
+@MEASURE.metric(
+    "Matthews correlation of truth and prediction: 1 is perfect, 0 is chance.",
+    "MCC",
+    about="Correlation of prediction and truth: 1 is perfect, 0 is guessing.",
+    is_key=True,
+)
 def mcc(confusion: Confusion) -> Numbers:
     """Matthews correlation for many classes (Gorodkin 2004); 0 if either side is constant."""
     tp, fp, fn, tn = confusion.tp, confusion.fp, confusion.fn, confusion.tn
@@ -290,14 +356,22 @@ def mcc(confusion: Confusion) -> Numbers:
     return numbers(np.where(is_constant, 0, ratio(confusion.covariance, spread)))
 
 
-@MEASURE.stacking_metric
+@MEASURE.metric(
+    "Agreement with the truth beyond chance: 1 is perfect, 0 is chance.",
+    "Cohen's kappa",
+    about="Agreement beyond chance: 1\N{NO-BREAK SPACE}is perfect, 0 is none.",
+)
 def cohen_kappa(confusion: Confusion) -> Numbers:
     """Agreement beyond chance (Cohen 1960); NaN if chance alone explains it all."""
     room = (confusion.support * (confusion.tn + confusion.fn)).sum(axis=0)
     return numbers(ratio(confusion.covariance, room))
 
 
-@MEASURE.stacking_metric
+@MEASURE.metric(
+    "With weights: the number of equal ones that would be as certain.",
+    unit="events",
+    group="weights",
+)
 def effective_events(confusion: Confusion) -> Numbers:
     is_whole = confusion.count_type is np.int64 and isinstance(confusion.size, float)
     return int(confusion.size) if is_whole else confusion.size
@@ -325,7 +399,6 @@ def classes(confusion: Confusion) -> list[str]:
 
 @MEASURE.part
 def per_class(confusion: Confusion) -> dict[str, Array]:
-    """The columns of the report's rows."""
     return confusion.columns
 
 

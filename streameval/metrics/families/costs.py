@@ -16,7 +16,7 @@ from streameval.events.events import MISSING
 from streameval.metrics.bins import RANKING_BINS
 from streameval.metrics.families.confusion import CELLS
 from streameval.metrics.families.ranking import RANKING, Ranking, threshold_of
-from streameval.metrics.measure import Context, Measure, known
+from streameval.metrics.measure import Context, Family, known
 
 #: The events that were counted at today's costs, their weight, and their cost.
 COSTS = TableSpec("costs", (3, 1), of_costs=True)
@@ -30,14 +30,16 @@ def count(events: IndexedEvents) -> Iterator[Addition]:
             yield Addition(COSTS, (row, 0), amounts)
 
 
-class Bill(NamedTuple):
+class Spending(NamedTuple):
+    """The total weight and cost of a window's events, with the cost matrix and the counts."""
+
     weight: Floats
     cost: Floats
     costs: Costs
     counts: View
 
     def cheapest(self) -> tuple[float, float] | None:
-        """The least cost of the events that have a score, and the highest threshold with that."""
+        """Find the least cost of the events with a score, and the highest threshold with that."""
         cells, positive, negative = self.costs.cells, self.costs.positive, self.costs.negative
         is_binary = len(set(self.counts.classes) - {positive, MISSING}) <= 1
         if negative is None or not is_binary or (table := self.counts.get(RANKING)) is None:
@@ -56,8 +58,8 @@ class Bill(NamedTuple):
         return float(totals[place]), threshold_of(number, edges.item)
 
 
-def read(counts: View, context: Context) -> Bill | None:
-    """Where some events were counted at other costs or none, the matrix tells. Or else nothing."""
+def read(counts: View, context: Context) -> Spending | None:
+    """If some events were counted at other costs or none, price the confusion matrix instead."""
     if not (costs := context.spec.costs):
         return None
     events, weight, cost = counts.get_or_zeros(COSTS)[:, 0]
@@ -65,7 +67,7 @@ def read(counts: View, context: Context) -> Bill | None:
     if not is_whole.all():
         all_weight, all_cost = _by_the_matrix(counts, costs)
         weight, cost = np.where(is_whole, weight, all_weight), np.where(is_whole, cost, all_cost)
-    return Bill(weight, cost, costs, counts)
+    return Spending(weight, cost, costs, counts)
 
 
 def _by_the_matrix(counts: View, costs: Costs) -> tuple[Numbers, Numbers]:
@@ -79,24 +81,51 @@ def _by_the_matrix(counts: View, costs: Costs) -> tuple[Numbers, Numbers]:
     )
 
 
-MEASURE = Measure([COSTS], count, read, is_wanted=lambda spec: spec.costs is not None)
+MEASURE = Family(
+    [COSTS],
+    count,
+    read,
+    is_wanted=lambda spec: spec.costs is not None,
+    needs="cost",
+    group="costs",
+    is_vectorized=True,
+)
 
 
-@MEASURE.stacking_metric
-def cost(bill: Bill) -> Numbers:
-    return numbers(bill.cost)
+@MEASURE.metric(
+    "With costs: what the window's predictions have cost.",
+    "cost",
+    about="What this window's predictions have cost.",
+    better="lower",
+    unit="amount",
+    is_key=True,
+)
+def cost(spending: Spending) -> Numbers:
+    return numbers(spending.cost)
 
 
-@MEASURE.stacking_metric
-def cost_per_event(bill: Bill) -> Numbers:
-    return numbers(ratio(bill.cost, bill.weight))
+@MEASURE.metric(
+    "The cost, divided by the events or their weight.",
+    "cost per event",
+    about="The same, for an average event.",
+    better="lower",
+    unit="amount",
+)
+def cost_per_event(spending: Spending) -> Numbers:
+    return numbers(ratio(spending.cost, spending.weight))
 
 
-@MEASURE.metric
-def best_cost(bill: Bill) -> float | None:
-    return found[0] if (found := bill.cheapest()) else None
+@MEASURE.metric(
+    "What the events with a score would have cost at the cheapest threshold.",
+    "least possible cost",
+    better="lower",
+    unit="amount",
+    is_vectorized=False,
+)
+def best_cost(spending: Spending) -> float | None:
+    return found[0] if (found := spending.cheapest()) else None
 
 
-@MEASURE.metric
-def best_cost_threshold(bill: Bill) -> float | None:
-    return found[1] if (found := bill.cheapest()) else None
+@MEASURE.metric("The threshold that gives best_cost.", unit="threshold", is_vectorized=False)
+def best_cost_threshold(spending: Spending) -> float | None:
+    return found[1] if (found := spending.cheapest()) else None

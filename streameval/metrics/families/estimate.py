@@ -1,4 +1,4 @@
-"""Accuracy before the labels: the mean confidence, corrected by how often such were right."""
+"""Estimating the accuracy before labels come, as the mean of the calibrated confidences."""
 
 import math
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from streameval.metrics.bins import CONFIDENCE_BINS
 from streameval.metrics.families.confusion import SUMS, TRUE
 from streameval.metrics.families.margins import CALIBRATION, CONFIDENCES, has_margins
 from streameval.metrics.held_out import TestSet
-from streameval.metrics.measure import Context, Measure, known
+from streameval.metrics.measure import Context, Family, known
 
 #: A bin's correction is pulled toward none by this many imagined events.
 _PRIOR_EVENTS = 2
@@ -35,6 +35,8 @@ def count(events: IndexedEvents) -> Iterator[Addition]:
 
 
 class Estimate(NamedTuple):
+    """A window's confidences, and what calibrates them."""
+
     #: The window's predictions if the model counts those, or else its pairs.
     confidences: Floats | None
     #: By bin, how much more often predictions were right than their confidence said.
@@ -54,22 +56,29 @@ def read(counts: View, context: Context) -> Estimate | None:
 
 
 def _corrections(all_time: View, test_set: TestSet | None) -> Floats:
-    """From the baseline's test set if that had scores, else from all pairs so far."""
+    """Calibrate by the baseline's test set if that had scores, or else by all pairs so far."""
     if test_set and test_set.calibration is not None:
         weight, confidence, right = test_set.calibration
-        usual_weight = test_set.support.sum() / test_set.events
+        mean_weight = test_set.support.sum() / test_set.events
     else:
         weight, confidence, right = all_time.get_or_zeros(CALIBRATION)
-        usual_weight = all_time.get_or_zeros(SUMS)[TRUE].sum() / max(1, all_time.pairs)
-    return np.nan_to_num(ratio(right - confidence, weight + _PRIOR_EVENTS * usual_weight))
+        mean_weight = all_time.get_or_zeros(SUMS)[TRUE].sum() / max(1, all_time.pairs)
+    return np.nan_to_num(ratio(right - confidence, weight + _PRIOR_EVENTS * mean_weight))
 
 
-MEASURE = Measure([CALIBRATION, CONFIDENCES], count, read)
+MEASURE = Family(
+    [CALIBRATION, CONFIDENCES], count, read, needs="scores", group="scores", is_vectorized=True
+)
 
 
-@MEASURE.stacking_metric
+@MEASURE.metric(
+    "An estimate, not a measurement: the mean calibrated confidence.",
+    "estimated accuracy",
+    about="From confidences, before any label. Blind to a change in what is right.",
+    position=5,
+    is_estimate=True,
+)
 def estimated_accuracy(estimate: Estimate) -> Numbers:
-    """The accuracy, if each confidence still means the same."""
     if estimate.confidences is None:
         return math.nan
     weight, confidence = estimate.confidences[:2]

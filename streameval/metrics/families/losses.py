@@ -1,7 +1,6 @@
 """Proper scoring rules: how much probability the truth was given. These are exact."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,10 +10,11 @@ from streameval.counts.tables import TableSpec
 from streameval.counts.tabulate import Addition
 from streameval.counts.view import View
 from streameval.metrics.families.margins import has_margins
-from streameval.metrics.measure import Context, Measure, known
+from streameval.metrics.measure import Context, Family, known
 
 #: The weight of the events that have scores, and the sums of their log losses and squared errors.
 LOSSES = TableSpec("losses", (3, 1), of_scores=True)
+_WEIGHT, _LOG_LOSS, _SQUARED_ERROR = range(3)
 _EPSILON = np.finfo(np.float64).eps
 
 
@@ -27,25 +27,31 @@ def count(events: IndexedEvents) -> Iterator[Addition]:
             yield Addition(LOSSES, (row, 0), amounts)
 
 
-class Losses(NamedTuple):
-    weight: Floats
-    log_loss: Floats
-    squared_error: Floats
-
-
-def read(counts: View, _: Context) -> Losses | None:
+def read(counts: View, _: Context) -> Floats | None:
     table = counts.get(LOSSES)
-    return None if table is None or has_margins(counts) else Losses(*table[:, 0])
+    return None if table is None or has_margins(counts) else table[:, 0]
 
 
-MEASURE = Measure([LOSSES], count, read)
+MEASURE = Family([LOSSES], count, read, needs="scores", group="scores", is_vectorized=True)
 
 
-@MEASURE.stacking_metric
-def log_loss(losses: Losses) -> Numbers:
-    return numbers(ratio(losses.log_loss, losses.weight))
+@MEASURE.metric(
+    "Mean negative logarithm of the probability given to the truth.",
+    "log loss",
+    about="Punishes confident mistakes. Lower is better.",
+    better="lower",
+    position=2,
+)
+def log_loss(sums: Floats) -> Numbers:
+    return numbers(ratio(sums[_LOG_LOSS], sums[_WEIGHT]))
 
 
-@MEASURE.stacking_metric
-def brier_score(losses: Losses) -> Numbers:
-    return numbers(ratio(losses.squared_error, losses.weight))
+@MEASURE.metric(
+    "Mean squared error of the probabilities.",
+    "Brier score",
+    about="Squared error of the probabilities. Lower is better.",
+    better="lower",
+    position=2,
+)
+def brier_score(sums: Floats) -> Numbers:
+    return numbers(ratio(sums[_SQUARED_ERROR], sums[_WEIGHT]))

@@ -18,7 +18,7 @@ from streameval.counts.tabulate import Addition
 from streameval.counts.view import View
 from streameval.events.events import Kind
 from streameval.metrics.bins import CALIBRATION_BINS, MARGIN_BINS
-from streameval.metrics.measure import Measure
+from streameval.metrics.measure import Family
 
 #: The weight of pairs, and the sums of their confidences and of the right ones, by the bin of the
 #: confidence. The bins come twice: the second time for predictions of the positive class.
@@ -80,4 +80,4 @@ def has_margins(counts: View) -> bool:
     )
 
 
-MEASURE: Measure[None] = Measure([OUTSIDE, OUTSIDE_PREDICTIONS, MARGINS], count, lambda *_: None)
+MEASURE = Family([OUTSIDE, OUTSIDE_PREDICTIONS, MARGINS], count, lambda *_: None, needs="scores")

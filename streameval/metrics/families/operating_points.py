@@ -5,6 +5,7 @@ Each point is real: its threshold gives exactly its rates.
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -16,15 +17,28 @@ from streameval.counts.tabulate import Addition
 from streameval.counts.view import View
 from streameval.metrics.bins import FINE_BINS, RANKING_BINS
 from streameval.metrics.families.ranking import RANKING, Ranking, threshold_of
-from streameval.metrics.measure import Context, Measure, known
-from streameval.metrics.report import OperatingPoint
+from streameval.metrics.measure import Context, Family, known
 from streameval.metrics.spec import MeasureSpec
 
-#: As `RANKING`, in which one bin can have a hundredth of a rare class.
+#: This is `RANKING` in finer bins, since one of its bins can hold a hundredth of a rare class.
 FINE_RANKING = TableSpec("fine_ranking", (2, len(FINE_BINS)), of_scores=True)
-_UNDEFINED = OperatingPoint(math.nan, math.nan, math.nan, math.nan)
-#: For the rounding in a sum of weights.
+#: The fields of a report that hold operating points.
+POINTS = ("recall_at_fpr", "recall_at_precision")
+#: This allows for the rounding in a sum of weights.
 _SLACK = 1e-12
+
+
+@dataclass(frozen=True)
+class OperatingPoint:
+    """A threshold, and the rates of flagging the scores from it on. It is NaN if none will do."""
+
+    recall: float
+    threshold: float
+    precision: float
+    false_positive_rate: float
+
+
+_UNDEFINED = OperatingPoint(math.nan, math.nan, math.nan, math.nan)
 
 
 def count(events: IndexedEvents) -> Iterator[Addition]:
@@ -35,13 +49,15 @@ def count(events: IndexedEvents) -> Iterator[Addition]:
 
 
 class Curve(NamedTuple):
+    """The ROC curve on which the operating points in `spec` are looked for."""
+
     spec: MeasureSpec
     ranking: Ranking
-    #: Gives the lower edge of one of the ranking's bins from 0 to 1.
+    #: It gives the lower edge of one of the ranking's bins from 0 to 1.
     edge: Callable[[int], float]
 
     def best(self, is_allowed: Bools) -> OperatingPoint:
-        """Of the thresholds that are allowed, the highest that has the most recall."""
+        """Find the highest of the allowed thresholds that has the most recall."""
         fp, tp, bins = self.ranking
         if not tp[-1]:
             return _UNDEFINED
@@ -55,7 +71,7 @@ class Curve(NamedTuple):
 
 
 def read(counts: View, context: Context) -> Curve:
-    """While a window has events from before the fine bins were asked for, it uses the others."""
+    """Use the fine bins, unless the window has events from before those were asked for."""
     table = counts.get_or_zeros(RANKING)
     if fine := counts.used_bins(FINE_RANKING):
         used, fine_table = fine
@@ -64,8 +80,12 @@ def read(counts: View, context: Context) -> Curve:
     return Curve(context.spec, Ranking.whole(counts, table), RANKING_BINS.edges.item)
 
 
-MEASURE = Measure(
-    [FINE_RANKING], count, read, is_wanted=lambda spec: bool(spec.at_fpr or spec.at_precision)
+MEASURE = Family(
+    [FINE_RANKING],
+    count,
+    read,
+    is_wanted=lambda spec: bool(spec.at_fpr or spec.at_precision),
+    needs="scores",
 )
 
 

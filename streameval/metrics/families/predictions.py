@@ -14,15 +14,15 @@ from streameval.counts.tabulate import Addition
 from streameval.counts.view import View
 from streameval.events.delays import DELAY_BINS, delay_bins
 from streameval.events.events import Kind
-from streameval.metrics.measure import Context, Measure
+from streameval.metrics.measure import Context, Family
 
-#: By predicted class.
+#: The number of predictions, by predicted class.
 PREDICTIONS = TableSpec("predictions", (Axis.CLASS,), Kind.PREDICTIONS)
-#: How many they are, where each has a set of tags.
+#: The number of predictions of a multi-label model, where each may have many classes.
 TAGGED = TableSpec("tagged", (1,), Kind.PREDICTIONS)
-#: Those of them that have got a label.
+#: The number of predictions that have got a label.
 LABELLED = TableSpec("labelled", (1,), Kind.LABELLED)
-#: The same by the label's delay, where that is known.
+#: The same number by the label's delay, where that is known.
 DELAYS = TableSpec("delays", (DELAY_BINS,), Kind.LABELLED)
 
 
@@ -44,6 +44,8 @@ def predictions_in(counts: Counts) -> int:
 
 
 class Predictions(NamedTuple):
+    """How many predictions a window has, by class too, and what share has got a label."""
+
     events: int
     labelled_ratio: float
     per_class: dict[str, int]
@@ -59,4 +61,4 @@ def read(counts: View, context: Context) -> Predictions | None:
     return Predictions(events, labelled_ratio, dict(zip(counts.classes, by_class, strict=True)))
 
 
-MEASURE = Measure([PREDICTIONS, TAGGED, LABELLED, DELAYS], count, read)
+MEASURE = Family([PREDICTIONS, TAGGED, LABELLED, DELAYS], count, read)

@@ -19,7 +19,7 @@ from streameval.metrics.families.confusion import unused_classes
 from streameval.metrics.families.losses import LOSSES
 from streameval.metrics.families.margins import MARGINS, Shares, has_margins
 from streameval.metrics.families.top_k import RANKS
-from streameval.metrics.measure import Context, Measure, known
+from streameval.metrics.measure import Context, Family, known
 
 #: The weights of negatives and of positives, by the bin of their score.
 RANKING = TableSpec("ranking", (2, len(RANKING_BINS)), of_scores=True)
@@ -62,7 +62,7 @@ def _count_classes(class_scores: Floats, events: IndexedEvents) -> Iterator[Addi
 
 
 class Ranking(NamedTuple):
-    """By threshold, from the highest: the weights of negatives and positives at or above it.
+    """An ROC curve: the weights of negatives and positives at or above each falling threshold.
 
     >>> ranking = Ranking.of(np.array([[1.0, 0, 1, 0], [0, 1, 0, 1]]))
     >>> ranking.roc_auc(), round(ranking.average_precision(), 4)
@@ -71,7 +71,7 @@ class Ranking(NamedTuple):
 
     fp: Floats
     tp: Floats
-    #: Each one's bin. The first threshold, which is above every score, has none.
+    #: The bin of each threshold. The first, which is above every score, has none.
     bins: Ints
 
     @classmethod
@@ -112,7 +112,7 @@ class Ranking(NamedTuple):
         return self.tp[1:] / (self.tp[1:] + self.fp[1:])
 
     def best_f1(self) -> tuple[float, float]:
-        """The best F1, and the threshold that gives it."""
+        """Return the best F1, and the threshold that gives it."""
         if not self.tp[-1]:
             return math.nan, math.nan
         scores = 2 * self.tp[1:] / (self.tp[1:] + self.fp[1:] + self.tp[-1])
@@ -124,16 +124,18 @@ class Ranking(NamedTuple):
 
 
 def threshold_of(number: int, edge: Callable[[int], float] = RANKING_BINS.edges.item) -> float:
-    """The least score in one of a ranking's bins. `edge` gives that for the bins from 0 to 1."""
+    """Return the least score in a ranking's bin. `edge` gives that for the bins from 0 to 1."""
     if 0 <= number < _ABOVE:
         return edge(number)
     return MARGIN_BINS.edge(MARGIN_BINS.MIDDLE + number - _ABOVE * (number >= 0))
 
 
 class Rankings(NamedTuple):
-    #: The positive class's, if the model is binary.
+    """The ROC curves of a window."""
+
+    #: This is the positive class's, if the model is binary.
     binary: Ranking | None
-    #: That one alone, or else one for each class that occurs. None if some score is missing.
+    #: This has that one alone, or one for each class that occurs. If scores are missing, none.
     each: list[Ranking]
 
     def mean(self, metric: Callable[[Ranking], float]) -> float:
@@ -159,42 +161,48 @@ def has_single_scores(total: Counts) -> bool:
 
 
 def scored_only(parts: Sequence[Counts], size: int) -> set[int]:
-    """Among the classes from 1 to below `size`, those that are only in these pairs' scores."""
+    """Find the classes from 1 to below `size` that occur only in these pairs' scores."""
     has_vectors = any(RANKS in counts.tables for counts in parts)
     return unused_classes(parts, size) if has_vectors else set()
 
 
-MEASURE = Measure([RANKING, CLASS_RANKINGS], count, read)
+MEASURE = Family([RANKING, CLASS_RANKINGS], count, read, needs="scores", group="scores")
 
 
-@MEASURE.metric
+@MEASURE.metric(
+    "Chance that a positive has a higher score than a negative.",
+    "ROC AUC",
+    about="The chance that a positive scores above a negative.",
+    position=1,
+    is_key=True,
+)
 def roc_auc(rankings: Rankings) -> float:
     return rankings.mean(Ranking.roc_auc)
 
 
-@MEASURE.metric
+@MEASURE.metric("The most that binning can have moved roc_auc.", position=1)
 def roc_auc_error_bound(rankings: Rankings) -> float:
     return rankings.mean(Ranking.roc_auc_error_bound)
 
 
-@MEASURE.metric
+@MEASURE.metric("Mean precision over all levels of recall.", "average precision", position=1)
 def average_precision(rankings: Rankings) -> float:
     return rankings.mean(Ranking.average_precision)
 
 
-@MEASURE.metric
+@MEASURE.metric("The positive class's F1 at the best threshold.", "best F1", position=4)
 def best_f1(rankings: Rankings) -> float | None:
     return rankings.binary.best_f1()[0] if rankings.binary else None
 
 
-@MEASURE.metric
+@MEASURE.metric("The threshold that gives best_f1.", unit="threshold", position=4)
 def best_f1_threshold(rankings: Rankings) -> float | None:
     return rankings.binary.best_f1()[1] if rankings.binary else None
 
 
 @MEASURE.curve
 def threshold_curve(rankings: Rankings) -> dict[str, list[float]] | None:
-    """Up to 200 thresholds, spread along the ROC curve."""
+    """Give the rates at up to 200 thresholds, spread along the ROC curve."""
     ranking = rankings.binary
     if not (ranking and ranking.tp[-1] and ranking.fp[-1]):
         return None
@@ -203,4 +211,6 @@ def threshold_curve(rankings: Rankings) -> dict[str, list[float]] | None:
     kept = np.append(steps[1:] != steps[:-1], True)
     columns = {"false_positive_rate": rate, "recall": recall, "precision": ranking.precisions()}
     thresholds = list(map(threshold_of, ranking.bins[kept].tolist()))
-    return {"threshold": thresholds} | {name: own[kept].tolist() for name, own in columns.items()}
+    return {"threshold": thresholds} | {
+        name: column[kept].tolist() for name, column in columns.items()
+    }

@@ -17,12 +17,11 @@ from streameval.events.tags.sets import FOUND, MISSED, SPURIOUS
 from streameval.metrics.families import confusion
 from streameval.metrics.families.confusion import SQUARES, SUMS, TOTALS, WEIGHTLESS, Confusion
 from streameval.metrics.intervals import DEFAULT_CONFIDENCE_LEVEL
-from streameval.metrics.measure import Context, Measure
-from streameval.metrics.report import Average
+from streameval.metrics.measure import Context, Family
 
 #: Weighted sums over the events, in three groups of three rows.
 SETS = TableSpec("sets", (9, 1))
-#: As `TOTALS`; the found, missed and spurious tags; and each event's precision, recall and F1.
+#: The groups are `TOTALS`; found, missed and spurious tags; and events' precision, recall and F1.
 MATCHES, OUTCOMES, RATES = slice(0, 3), slice(3, 6), slice(6, 9)
 
 
@@ -36,7 +35,7 @@ def count(events: IndexedEvents) -> Iterator[Addition]:
     found, missed, spurious = tags.numbers[[FOUND, MISSED, SPURIOUS]].astype(np.float64)
     wholes = found + spurious, found + missed, found + (missed + spurious) / 2
     rates = (found / np.maximum(whole, 0.5) for whole in wholes)  # 0/0 counts as 0
-    others = (weights * own for own in (found, missed, spurious, *rates))
+    others = (weights * column for column in (found, missed, spurious, *rates))
     for row, amounts in enumerate((*matches, *others)):
         yield Addition(SETS, (row, 0), amounts)
     for row, amounts in enumerate(matches):
@@ -66,7 +65,7 @@ class TagConfusion(Confusion):
         weightless: Floats | None = None,
         confidence_level: float = DEFAULT_CONFIDENCE_LEVEL,
     ) -> None:
-        """`sets` is as `SETS`. The model has `columns` tags, even where `tags` aren't kept."""
+        """`sets` is the table `SETS`. The model has `columns` tags, even if `tags` is empty."""
         super().__init__(tags, sums, squares, weightless, None, sets[MATCHES], confidence_level)
         self.sets, self.width, self.weight = sets, columns, sets[1]
         if are_declared:  # they count in a macro average, as a matrix's empty columns do
@@ -76,13 +75,15 @@ class TagConfusion(Confusion):
         average = super().average(rate, weights)
         return self._or_zero(average) if len(self.classes) == self.width else average
 
-    def pooled(self) -> Average:
+    def pooled(self) -> confusion.Average:
         found, missed, spurious = self.sets[OUTCOMES]
         if not self.is_averaged.all():
             outcomes = self.tp, self.fn, self.fp
-            found, missed, spurious = ((own * self.is_averaged).sum(axis=0) for own in outcomes)
+            found, missed, spurious = (
+                (by_tag * self.is_averaged).sum(axis=0) for by_tag in outcomes
+            )
         wholes = found + spurious, found + missed, found + (missed + spurious) / 2
-        return Average(*(self._or_zero(ratio(found, whole)) for whole in wholes))
+        return confusion.Average(*(self._or_zero(ratio(found, whole)) for whole in wholes))
 
     def _or_zero(self, rate: Numbers) -> Numbers:
         """A model that has stopped tagging has no precision, and must not pass for idle."""
@@ -101,30 +102,36 @@ def read(counts: View, context: Context) -> TagConfusion:
         weightless=counts.get(WEIGHTLESS) if tags else None,
         confidence_level=context.confidence_level,
     )
-    return confusion.without_doubts(summary, counts)
+    confusion.leave_out_non_classes(summary, counts)
+    return summary
 
 
-MEASURE = Measure(
+MEASURE = Family(
     [EVENTS, SETS, SUMS, SQUARES, WEIGHTLESS, TOTALS],
     count,
     read,
     is_wanted=lambda spec: spec.multi_label,
+    group="tags",
+    is_vectorized=True,
+    parts=dict(confusion.MEASURE.parts),
 )
-MEASURE.share(
-    confusion.MEASURE,
-    *("accuracy", "accuracy_lower_bound", "accuracy_upper_bound", "effective_events"),
-    *("macro", "micro", "weighted", "classes", "per_class", "confusion"),
-)
+for _name in ("accuracy", "accuracy_lower_bound", "accuracy_upper_bound", "effective_events"):
+    MEASURE.metrics[_name] = confusion.MEASURE.metrics[_name]
 
 
-@MEASURE.stacking_metric
+@MEASURE.metric(
+    "With --multi-label: of all decisions about a tag, the share that was wrong.",
+    "Hamming loss",
+    about="The share of wrong decisions about a tag. Lower is better.",
+    better="lower",
+    is_key=True,
+)
 def hamming_loss(tags: TagConfusion) -> Numbers:
-    """Of all decisions about one tag of one event, the share that was wrong."""
     _, missed, spurious = tags.sets[OUTCOMES]
     return numbers(ratio(missed + spurious, tags.weight * max(1, tags.width)))
 
 
 @MEASURE.part
-def samples(tags: TagConfusion) -> Average:
-    """Each event's own precision, recall and F1, averaged."""
-    return Average(*(numbers(ratio(own, tags.weight)) for own in tags.sets[RATES]))
+def samples(tags: TagConfusion) -> confusion.Average:
+    """Average the precision, recall and F1 that each event has by itself."""
+    return confusion.Average(*(numbers(ratio(total, tags.weight)) for total in tags.sets[RATES]))

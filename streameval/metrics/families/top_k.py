@@ -9,7 +9,7 @@ from streameval.counts.indexed import IndexedEvents
 from streameval.counts.tables import TableSpec
 from streameval.counts.tabulate import Addition
 from streameval.counts.view import View
-from streameval.metrics.measure import Context, Measure
+from streameval.metrics.measure import Context, Family
 
 TOP_K = (1, 2, 3, 5, 10)
 #: Weights, by how many classes came before the truth. The last bin has all from there on.
@@ -22,7 +22,7 @@ def count(events: IndexedEvents) -> Iterator[Addition]:
 
 
 def read(counts: View, _: Context) -> Floats | None:
-    """By k, from 1 on: the share of events whose truth is in the top k."""
+    """For each k from 1 on, give the share of events whose truth is in the top k."""
     ranks = counts.get(RANKS)
     if ranks is None:
         return None
@@ -34,7 +34,7 @@ def read(counts: View, _: Context) -> Floats | None:
     return shares
 
 
-MEASURE = Measure([RANKS], count, read)
+MEASURE = Family([RANKS], count, read, needs="scores")
 
 
 @MEASURE.part

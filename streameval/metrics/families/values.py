@@ -11,7 +11,7 @@ from streameval.counts.indexed import IndexedEvents
 from streameval.counts.tables import EVENTS, Axis, TableSpec
 from streameval.counts.tabulate import Addition
 from streameval.counts.view import View
-from streameval.metrics.measure import Context, Measure
+from streameval.metrics.measure import Context, Family
 
 #: By class, the weighted values of its events, of the missed ones, and of others taken for it.
 VALUES = TableSpec("values", (3, Axis.CLASS))
@@ -31,13 +31,14 @@ def count(events: IndexedEvents) -> Iterator[Addition]:
 
 
 class Values(NamedTuple):
-    #: The rows of `VALUES`.
+    """The rows of the table `VALUES`, and how many events had no usable value."""
+
     by_class: Floats
     lacking: Floats
 
 
 def read(counts: View, _: Context) -> Values | None:
-    """Of the models on a topic, only some may have values."""
+    """Return None for a model that has never had a value, as others on its topic may have."""
     if not counts.all_time().get_or_zeros(VALUED).any():
         return None
     lacking = counts.get_or_zeros(EVENTS)[0] - counts.get_or_zeros(VALUED)[0]
@@ -48,12 +49,16 @@ def read(counts: View, _: Context) -> Values | None:
     return Values(np.where(is_known, by_class, np.nan), lacking)
 
 
-MEASURE = Measure([VALUES, VALUED], count, read)
+MEASURE = Family([VALUES, VALUED], count, read, needs="value", group="values", is_vectorized=True)
 
 
-@MEASURE.stacking_metric
+@MEASURE.metric(
+    "Events whose value was missing, negative, infinite or no number.",
+    better="lower",
+    unit="events",
+)
 def events_without_value(values: Values) -> Numbers:
-    """Theirs was missing, negative, infinite or no number. They count in all other metrics."""
+    """These events still count in all other metrics."""
     return values.lacking if np.ndim(values.lacking) else int(values.lacking)
 
 

@@ -9,9 +9,10 @@ from streameval.diagnostics.rejects import MOST
 from streameval.engine.snapshot import Snapshot
 from streameval.engine.spec import EngineSpec
 from streameval.errors import UsageError, quote
+from streameval.metrics.families.confusion import Average, ClassReport
+from streameval.metrics.families.operating_points import POINTS
 from streameval.metrics.families.top_k import TOP_K
-from streameval.metrics.measures import MEASURES
-from streameval.metrics.report import OVERALL, POINTS, Average, ClassReport, Report, overall
+from streameval.metrics.report import OVERALL, Report, overall
 
 _NOTHING_COMPARED = "no model is compared with another; check --champion or --challenger-field"
 _REJECTED = "rejected_ratio"
@@ -23,7 +24,10 @@ _OF_CLASS = [field.name for field in fields(ClassReport)]
 
 @dataclass(frozen=True)
 class Gate:
+    """A bound on one metric, from `--fail-under` or `--fail-over`."""
+
     metric: str
+    #: The class, or the rate of an operating point.
     label: str | None
     bound: float
     #: Whether the bound is the least value that passes, or else the greatest.
@@ -49,11 +53,7 @@ class Gate:
             raise UsageError(f"{flag}: say which, as in macro_{metric} or {metric}:CLASS")
         if not colon and metric in POINTS:
             raise UsageError(f"{flag}: say at which rate, as in {metric}:0.01=0.8")
-        known = (
-            [*_OF_CLASS, *POINTS]
-            if colon
-            else [*OVERALL, *_TOP_K, *MEASURES.further_metrics, *_OF_COMPARISON, _REJECTED]
-        )
+        known = [*_OF_CLASS, *POINTS] if colon else [*OVERALL, *_TOP_K, *_OF_COMPARISON, _REJECTED]
         if (metric := metric.removeprefix("class_")) not in known:
             raise UsageError(f"{flag}: no such metric; use one of {', '.join(known)}")
         return cls(metric, label if colon else None, bound, least)
@@ -64,34 +64,34 @@ class Gate:
 
 
 def scraps(gates: Sequence[Gate], ratio: float) -> Iterator[str]:
-    """No gate passes on a small part of the rows, unless one says how many may be rejected."""
-    own = [gate for gate in gates if gate.metric == _REJECTED]
-    for gate in own or [Gate(_REJECTED, None, MOST, least=False)]:
+    """Describe the failure if too many rows were rejected. A gate may say how many that is."""
+    given = [gate for gate in gates if gate.metric == _REJECTED]
+    for gate in given or [Gate(_REJECTED, None, MOST, least=False)]:
         if not gate.passes(ratio):
-            hint = "" if own else f"; --fail-over {_REJECTED}=X sets that line"
+            hint = "" if given else f"; --fail-over {_REJECTED}=X sets that line"
             side = "under" if gate.least else "over"
             yield f"{_REJECTED} is {ratio:.4g}, {side} {gate.bound:g}{hint}"
 
 
 def verdicts(snapshot: Snapshot) -> Iterator[str]:
-    """For `--fail-if-worse`."""
-    found = {name: own.comparison for name, own in snapshot.models.items() if own.comparison}
+    """Describe each challenger that fails `--fail-if-worse`."""
+    found = {name: m.comparison for name, m in snapshot.models.items() if m.comparison}
     if not found:
         yield _NOTHING_COMPARED
-    for name, own in found.items():
-        if math.isnan(own.accuracy_difference):
-            yield f"model {quote(name)} has no events to compare with {quote(own.champion)}"
-        elif own.verdict == "worse":
+    for name, comparison in found.items():
+        if math.isnan(comparison.accuracy_difference):
+            yield f"model {quote(name)} has no events to compare with {quote(comparison.champion)}"
+        elif comparison.verdict == "worse":
             yield (
-                f"model {quote(name)} is worse than {quote(own.champion)}: "
-                f"its accuracy differs by {own.accuracy_difference:+.4f}"
+                f"model {quote(name)} is worse than {quote(comparison.champion)}: "
+                f"its accuracy differs by {comparison.accuracy_difference:+.4f}"
             )
 
 
 def failures(gates: Sequence[Gate], snapshot: Snapshot, spec: EngineSpec) -> Iterator[str]:
-    """A value that is undefined fails: nothing was shown."""
+    """Describe each gate that a model fails. An undefined value fails, since it proves nothing."""
     gates = [gate for gate in gates if gate.metric != _REJECTED]
-    has_comparisons = any(own.comparison for own in snapshot.models.values())
+    has_comparisons = any(model.comparison for model in snapshot.models.values())
     if not has_comparisons and any(gate.metric in _OF_COMPARISON for gate in gates):
         yield _NOTHING_COMPARED
     for name, model in snapshot.models.items() if gates else ():
@@ -124,10 +124,9 @@ def failures(gates: Sequence[Gate], snapshot: Snapshot, spec: EngineSpec) -> Ite
 
 
 def _at_point(report: Report, gate: Gate) -> float | None:
-    """Its rate may be spelled otherwise than the setting's."""
-    recalls = {
-        float(text): own.recall for text, own in (getattr(report, gate.metric) or {}).items()
-    }
+    """Find the recall at a gate's operating point, whose rate may be spelled in another way."""
+    points = getattr(report, gate.metric) or {}
+    recalls = {float(text): point.recall for text, point in points.items()}
     try:
         return recalls.get(float(gate.label or ""))
     except ValueError:

@@ -1,4 +1,4 @@
-"""An evaluation in each format but the terminal's."""
+"""Writing the result of `evaluate` as JSON, CSV, HTML or Prometheus's text."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -32,7 +32,7 @@ def render(form: str, evaluation: Evaluation) -> Iterable[bytes]:
 
 
 def _rejects(evaluation: Evaluation) -> Iterator[Sample]:
-    """The topic is empty for those of files, and for events whose model found no place."""
+    """Count the rejected events. The topic is empty for files, and for models over the limit."""
     rest = Counter(evaluation.snapshot.rejected)
     for topic, counts in evaluation.account.rejects.by_topic.items():
         for reason, count in counts.items():

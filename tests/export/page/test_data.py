@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from streameval.counts.windows.window import Period
-from streameval.export.page.matrix import WORST_CONFUSIONS, matrix
 from streameval.export.page.trend import MAX_POINTS, trend
+from streameval.export.page.view import WORST_CONFUSIONS, matrix
 from tests.export.page.site import Site
 from tests.export.page.streams import crowd, events, pets
 from tests.fake_kafka import NOW

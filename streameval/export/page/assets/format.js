@@ -42,6 +42,8 @@ const level = (view) => `${Number((100 * view.confidence_level).toFixed(4))}%`;
 const count = (value) => (value == null ? UNDEFINED : (value < 100 ? SMALL : WHOLE).format(value));
 /** Of money, or whatever else costs and values are in. */
 const amount = (value) => (value == null ? UNDEFINED : (value > 0 && value < 1 ? SMALL : CENTS).format(value));
+/** By the unit in a metric's declaration. */
+const FORMATS = { ratio, amount, threshold, events: count };
 const shortCount = (value) => (value < 10000 ? count(value) : COMPACT.format(value));
 const plural = (n, one, many = `${one}s`) => `${count(n)} ${n === 1 ? one : many}`;
 const between = (lower, upper) => (lower == null ? UNDEFINED : `${ratio(lower)}–${ratio(upper)}`);

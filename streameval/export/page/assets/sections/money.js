@@ -2,15 +2,13 @@
 
 function costsSection({ view }) {
   if (!view?.events || view.metrics.cost === null) return null;
-  const { metrics, money } = view;
+  const values = { ...view.metrics, ...view.money };
+  const shown = TERMS.costs.filter(({ id, thresholdId }) => !thresholdId || values[id] !== null);
   return h("section.full.tiles", { key: "costs", id: "costs", "aria-label": "Costs" },
-    tile({ id: "cost", title: "Cost", value: amount(metrics.cost), about: "What this window’s predictions have cost." }),
-    tile({ id: "cost_per_event", title: "Cost per event", value: amount(metrics.cost_per_event), about: "The same, for an average event." }),
-    money.best_cost !== null && tile({
-      id: "best_cost", title: "Least possible cost", value: amount(money.best_cost),
-      detail: `at the threshold ${threshold(money.best_cost_threshold)}`,
-      about: "What the events with a score would have cost at the cheapest threshold.",
-    }));
+    shown.map(({ id, title, about, unit, thresholdId }) => tile({
+      id, title, about, value: FORMATS[unit](values[id]),
+      detail: thresholdId ? `at the threshold ${threshold(values[thresholdId])}` : undefined,
+    })));
 }
 
 function valuesSection({ view }) {

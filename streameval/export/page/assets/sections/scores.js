@@ -1,19 +1,10 @@
 // How well the model's probabilities rank, and whether they mean what they say.
 
-const SCORE_METRICS = [
-  ["estimated_accuracy", "Estimated accuracy", "From confidences, before any label. Blind to a change in what is right."],
-  ["roc_auc", "ROC AUC", "The chance that a positive scores above a negative."],
-  ["average_precision", "Average precision", "Mean precision over all levels of recall."],
-  ["log_loss", "Log loss", "Punishes confident mistakes. Lower is better."],
-  ["brier_score", "Brier score", "Squared error of the probabilities. Lower is better."],
-  ["calibration_error", "Calibration error", "How far probabilities are from what happens."],
-];
-
 const pointsOf = (curve, x) => rowsOf(curve).map((point) => ({ ...point, x: point[x] }));
 
 function scoresSection({ view }) {
   const scores = view?.scores;
-  const shown = SCORE_METRICS.filter(([id]) => scores?.[id] != null);
+  const shown = TERMS.scores.filter(({ id, thresholdId }) => !thresholdId && scores?.[id] != null);
   if (!shown.length) return null;
   const details = {
     estimated_accuracy: view.events ? `measured: ${ratio(view.metrics.accuracy)}` : "none measured yet",
@@ -23,7 +14,7 @@ function scoresSection({ view }) {
   };
   const top = Object.entries(scores.top_k_accuracy ?? {}).filter(([k]) => k > 1 && k < view.classes.name.length);
   return h("section.full.tiles", { key: "scores", id: "scores", "aria-label": "Metrics of scores" },
-    shown.map(([id, title, about]) => tile({ id, title, about, value: ratio(scores[id]), detail: details[id] })),
+    shown.map(({ id, title, about, unit }) => tile({ id, title, about, value: FORMATS[unit](scores[id]), detail: details[id] })),
     top.map(([k, value]) => tile({
       id: `top-${k}`, title: `Top-${k} accuracy`, value: ratio(value), about: `The truth is among the ${k} highest scores.`,
     })));

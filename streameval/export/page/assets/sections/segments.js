@@ -3,19 +3,18 @@
 const SEGMENT_ROWS = 8;
 // Where one class has more of the events than this, always predicting it is already that accurate.
 const DOMINANT_SHARE = 0.9;
-const USUAL_SEGMENT_COLUMNS = ["events", "accuracy", "macro_f1", "mcc", "hamming_loss", "recall", "precision", "roc_auc", "cost"];
 
 /** All that a segment may have. The `order` puts the worst on top. */
 function segmentMetrics({ class: rarer }) {
   const of = (words) => `${words} of ${rarer}`;
+  const declared = ({ id, title, better, unit, isKey }) => [id, title, better === "higher" ? 1 : -1, FORMATS[unit], isKey];
   return [
-    ["events", "Events", -1, count], ["accuracy", "Accuracy", 1], ["balanced_accuracy", "Balanced accuracy", 1],
-    ["macro_f1", "Macro F1", 1], ["mcc", "MCC", 1], ["cohen_kappa", "Cohen’s kappa", 1],
-    ["hamming_loss", "Hamming loss", -1], ["recall", of("Recall"), 1], ["precision", of("Precision"), 1],
-    ["false_positive_rate", of("FPR"), -1, probability], ["roc_auc", "ROC AUC", 1],
-    ["average_precision", "Average precision", 1], ["log_loss", "Log loss", -1], ["brier_score", "Brier score", -1],
-    ["calibration_error", "Calibration error", -1], ["cost", "Cost", -1, amount], ["cost_per_event", "Cost per event", -1, amount],
-  ].map(([key, title, order, format = ratio]) => ({ key, title, order, format, class: "number" }));
+    ["events", "Events", -1, count, true],
+    ...[...TERMS.headline, ...TERMS.tags].map(declared),
+    ["recall", of("Recall"), 1, ratio, true], ["precision", of("Precision"), 1, ratio, true],
+    ["false_positive_rate", of("FPR"), -1, probability, false],
+    ...[...TERMS.scores, ...TERMS.costs].map(declared),
+  ].map(([key, title, order, format, isKey]) => ({ key, title, order, format, isKey, class: "number" }));
 }
 
 function segmentSections({ view }) {
@@ -24,16 +23,16 @@ function segmentSections({ view }) {
 
 function segmentCard(view, segment, at) {
   const metrics = segmentMetrics(segment).filter(({ key }) => key in segment.columns);
-  const metric = (key) => metrics.find((own) => own.key === key);
+  const metric = (key) => metrics.find((each) => each.key === key);
   const isSkewed = !view.multi_label && Math.max(...view.classes.support) > DOMINANT_SHARE * sum(view.classes.support);
-  const usual = (isSkewed && metric("balanced_accuracy")) || metric("accuracy") || metrics[0];
-  const [chosen, setSort] = choice(`segment.${segment.name}.sort`, usual);
-  const sort = metric(chosen.key) ? chosen : usual;
+  const initial = (isSkewed && metric("balanced_accuracy")) || metric("accuracy") || metrics[0];
+  const [chosen, setSort] = choice(`segment.${segment.name}.sort`, initial);
+  const sort = metric(chosen.key) ? chosen : initial;
   // By the upper end of its interval, a value with few events doesn't lead by chance.
   const bySurety = sort.key === "accuracy" && sort.order > 0;
   const sorted = rowsOf(segment.columns).sort(inOrder(bySurety ? { key: "accuracy_upper_bound", order: 1 } : sort));
   const [rows, more] = shortened(`segment.${segment.name}`, sorted, SEGMENT_ROWS);
-  const columns = metrics.filter(({ key }) => USUAL_SEGMENT_COLUMNS.includes(key) || key === sort.key);
+  const columns = metrics.filter(({ key, isKey }) => isKey || key === sort.key);
   const lacksAuc = view.scores?.roc_auc != null && !metric("roc_auc") && view.window !== "all";
   return card({
     id: `segment-${at}`, title: ["By ", named(segment.name)],

@@ -1,4 +1,4 @@
-"""Elements, and numbers as the page's script writes them. All text but `Html` is escaped."""
+"""Writing HTML elements, and numbers as the page's script does. All text but `Html` is escaped."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -19,19 +19,19 @@ def joined(parts: Iterable[str]) -> Html:
 
 
 def element(tag: str, *children: str) -> Html:
-    """`tag` may carry classes, as in "td.number"."""
+    """Write an element. `tag` may carry classes, as in "td.number"."""
     name, *classes = tag.split(".")
     attribute = f' class="{" ".join(classes)}"' if classes else ""
     return Html(f"<{name}{attribute}>{joined(children)}</{name}>")
 
 
 def named(name: str) -> Html:
-    """A user's name for something. It is isolated, so right-to-left text can't reorder its line."""
+    """Write a user's name for something, isolated so that right-to-left text can't move others."""
     return element("bdi.name", name)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]], texts: int = 1) -> Html:
-    """The first `texts` columns hold words, and the others numbers."""
+    """Write a table. The first `texts` columns hold words, and the others numbers."""
 
     def line(cell: str, contents: Sequence[str]) -> Html:
         kinds = ["prose"] * texts + ["number"] * (len(contents) - texts)
@@ -48,7 +48,7 @@ def is_known(value: float | None) -> bool:
 
 
 def ratio(value: float | None) -> str:
-    """Only a perfect value reads as 1, and only nothing as 0."""
+    """Format with three decimals. Only a perfect value reads as 1, and only nothing as 0."""
     if value is None or math.isnan(value):
         return UNDEFINED
     if 0.9995 < value < 1 - 1e-12:
@@ -57,7 +57,7 @@ def ratio(value: float | None) -> str:
 
 
 def count(value: float | None) -> str:
-    """A sum of weights need not be whole."""
+    """Format a count. It need not be whole, since it may be a sum of weights."""
     if value is None:
         return UNDEFINED
     return f"{value:,.0f}" if value % 1 == 0 or value >= 100 else f"{value:.3g}"
