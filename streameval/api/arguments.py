@@ -112,35 +112,36 @@ def one_score(score: Any) -> Any:
     """Copy one event's score, since it waits to be counted. A pandas row is read by its names."""
     if not hasattr(score, "to_dict"):
         return copy(score)
-    is_named = type(getattr(score, "index", ())).__name__ != "RangeIndex"
-    return score.to_dict() if is_named else score.tolist()
+    return score.tolist() if _is_default(getattr(score, "index", ())) else score.to_dict()
 
 
 def one_set(tags: Any) -> Any:
-    """Copy one event's tags as `one_score` does, and turn an array into a list."""
-    return (
-        tags.tolist()
-        if hasattr(tags, "tolist") and not hasattr(tags, "to_dict")
-        else one_score(tags)
-    )
+    """Copy one event's tags, since they wait to be counted. A pandas row is read by its names."""
+    if hasattr(tags, "to_dict") and not _is_default(getattr(tags, "index", ())):
+        return tags.to_dict()
+    return tags.tolist() if hasattr(tags, "tolist") else copy(tags)
+
+
+def _is_default(index: Any) -> bool:
+    """Tell whether an index is only the numbers that pandas gives to what has no names."""
+    return type(index).__name__ == "RangeIndex"
 
 
 def _names(values: Any) -> list[Any]:
     """Return a data frame's column names, unless they are only pandas' default numbers."""
     names = getattr(values, "columns", ())
-    return [] if type(names).__name__ == "RangeIndex" else list(names)
+    return [] if _is_default(names) else list(names)
 
 
 def _column(values: Any, column: Column) -> Values:
     if isinstance(values, Grid):
         return values
-    names = _names(values)
-    if column is Field.SCORE and len(names) > 1:
+    if column is Field.SCORE and len(names := _names(values)) > 1:
         return named_scores(np.asarray(values), names)
     if column in MAY_BE_SETS and len(getattr(values, "shape", ())) == 2:
         rows = np.asarray(values).tolist()
         if rows and hot_place(rows[0]) is not None:
-            return [label_of(row, names) for row in rows] if names else rows
+            return [label_of(row, names) for row in rows] if (names := _names(values)) else rows
     return sequence(values, _ARGUMENTS.get(column, str(column)), matrix=column is Field.SCORE)
 
 

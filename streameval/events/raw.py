@@ -72,6 +72,8 @@ AMOUNTS = (Field.WEIGHT, Field.VALUE)
 
 
 class _Absent:
+    """The type of `ABSENT`."""
+
     def __reduce__(self) -> str:
         return "ABSENT"  # so that it is still itself after pickling
 
