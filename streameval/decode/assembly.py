@@ -32,9 +32,7 @@ def assemble(raw: RawColumns) -> None:
     """Replace the columns of class names, of single classes' scores and of dates, in place."""
     attributes = [name for name in raw.columns if isinstance(name, Attribute)]
     for column in sorted(filter(fields.is_class_names, attributes)):
-        _name_scores(
-            raw, raw.columns.pop(column), may_be_truth=column.flag == fields.NAMES_OR_TRUTH
-        )
+        _name_scores(raw, column)
     if classes := [name for name in attributes if name.flag == Field.SCORE.flag]:
         scores = np.column_stack([numbers(raw.columns.pop(column)) for column in classes])
         raw.columns[Field.SCORE] = _by_class(scores, [column.name for column in classes])
@@ -45,8 +43,9 @@ def assemble(raw: RawColumns) -> None:
             raw.columns[Field.TIME] = list(map(_date_with_time, days, clocks))
 
 
-def _name_scores(raw: RawColumns, names: Values, may_be_truth: bool) -> None:
+def _name_scores(raw: RawColumns, column: Attribute) -> None:
     """Make a map of each list of scores that has as many distinct names beside it."""
+    names = raw.columns.pop(column)
     if Field.SCORE not in raw.columns or all(value is ABSENT for value in names):
         return
     scores, truths = list(raw.columns[Field.SCORE]), list(raw.columns.get(Field.TRUTH, ()))
@@ -54,7 +53,7 @@ def _name_scores(raw: RawColumns, names: Values, may_be_truth: bool) -> None:
         classes, values = _items(written), _items(scores[row])
         if not len(classes) == len(set(classes)) == len(values) > 1:
             continue
-        if may_be_truth:
+        if column.flag == fields.NAMES_OR_TRUTH:
             if not fields.is_ranking(classes, values) or truths[row] in classes:
                 continue  # They are the truths of several events, of which this row is one.
             truths[row], raw.columns[Field.TRUTH] = ABSENT, truths

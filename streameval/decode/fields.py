@@ -15,6 +15,7 @@ from streameval.errors import RejectError, UsageError, quote
 from streameval.events.raw import ABSENT, LABELS, Attribute, Column, Field
 
 Path = tuple[str, ...]
+Paths = Collection[Path]
 #: A plan has the paths to try for each field. The first that is present counts, even if null.
 Plan = dict[Column, tuple[Path, ...]]
 
@@ -246,7 +247,7 @@ def _candidates(keys: Collection[str]) -> Plan:
 
 
 def _class_names(keys: Collection[str], plan: Plan) -> Plan:
-    """Find the lists beside the scores that may name their classes, as zero-shot models write.
+    """Find lists beside the scores that may name their classes, as zero-shot models write.
 
     Inside an object there is no telling whether they exist, so they are looked for only beside a
     plural, such as `output.scores`.
@@ -283,7 +284,7 @@ def _class_scores(template: str, keys: Collection[str], plan: Plan) -> Plan:
 
 
 class LazyValue:
-    """A part of a message that is decoded only if it is used, so damage in it costs nothing else."""
+    """A part of a message that is decoded only if it is used, so unused damage does no harm."""
 
     def __init__(self, read: Callable[[], Any]) -> None:
         self._read = read

@@ -70,10 +70,9 @@ class Scrutiny:
 
     def __init__(self, fields: Fields, expected: Expected, forgets: bool) -> None:
         self._fields, self._expected, self._forgets = fields, expected, forgets
-        self._missing = dict(expected.required)
-        self._named = {
-            str(name): path for name, path in fields.given.items() if isinstance(name, Field)
-        }
+        self._found: set[Column] = set()
+        given = fields.given
+        self._named = {str(name): given[name] for name in given if isinstance(name, Field)}
         self._guessed: dict[str, str] = {}
         self._unused: dict[Field, str] = {}
         self._probabilities = ProbabilityGuess()
@@ -98,14 +97,10 @@ class Scrutiny:
         if not len(raw):
             return
         self._events += len(raw)
-        seen, columns = self._expected.seen, raw.columns
-        self._missing = {
-            name: path for name, path in self._missing.items() if not _has_value(columns.get(name))
-        }
-        seen.update(
-            name for name in self._expected.shared.keys() - seen if _has_value(columns.get(name))
-        )
-        for side, mark in self._expected.sides.items() if self._has_enough_events else ():
+        expected, seen, columns = self._expected, self._expected.seen, raw.columns
+        for wanted, found in ((expected.required, self._found), (expected.shared, seen)):
+            found.update(name for name in wanted.keys() - found if _has_value(columns.get(name)))
+        for side, mark in expected.sides.items() if self._has_enough_events else ():
             names = [side] if side is Field.TRUTH else [side, Field.SCORE]
             if mark not in seen and any(_has_value(columns.get(name)) for name in names):
                 seen.add(mark)
@@ -115,32 +110,27 @@ class Scrutiny:
             if name in columns and name in self._fields.guessed:
                 self._guessed = {str(name): GUESSES[name][0]} | self._guessed
         if Field.TIME in columns and (unit := times.unit_of(columns[Field.TIME][0])):
-            self._guessed = self._guessed | {"time_unit": unit}
+            self._guessed["time_unit"] = unit
         may_be_one_hot = not (self._fields.tagged or self._fields.exact_labels)
-        if may_be_one_hot and any(
-            hot_place(columns[n][0]) is not None for n in LABELS if n in columns
-        ):
-            self._guessed = self._guessed | {"labels": "one-hot"}
+        first_labels = (columns[name][0] for name in LABELS if name in columns)
+        if may_be_one_hot and any(hot_place(label) is not None for label in first_labels):
+            self._guessed["labels"] = "one-hot"
         latest = [] if self._fields.tagged else list(checks.lists_as_labels(raw))
-        latest += [
-            *checks.date_like_times(raw),
-            *checks.encoded_decimals(raw, self._fields.exact_labels),
-        ]
+        latest += checks.date_like_times(raw)
+        latest += checks.encoded_decimals(raw, self._fields.exact_labels)
         if self._forgets:  # A file may well count its seconds from zero.
             latest += checks.day_like_times(raw)
         self._value_warnings = latest if self._forgets else self._value_warnings or latest
 
     def findings(self, more: Iterable[Caveat] = ()) -> Findings:
+        """Return what was guessed and warned of so far, with `more` warnings from the decoder."""
         of_values = {caveat.code: caveat for caveat in (*self._value_warnings, *more)}.values()
         caveats = [*self._never_found(), *of_values]
         guessed = dict(self._guessed)
         if self._probabilities.template:
             guessed[str(Field.SCORE)] = encodable(self._probabilities.template)
-        unused = {name: key for name, key in self._unused.items() if name not in guessed}
-        if unused:
-            guessed["unused"] = " ".join(
-                f"{name.flag} {quote(key)}" for name, key in unused.items()
-            )
+        if unused := [flag for name, flag in self._unused.items() if name not in guessed]:
+            guessed["unused"] = " ".join(unused)
         return Findings(caveats, guessed, self._named)
 
     def _note_keys(self, event: Mapping[str, Any]) -> None:
@@ -155,18 +145,18 @@ class Scrutiny:
             if is_read_here and name not in self._expected.decided:
                 for key in event:
                     if key not in used and re.fullmatch(pattern, loose(key)):
-                        self._unused.setdefault(name, key)
+                        self._unused.setdefault(name, f"{name.flag} {quote(key)}")
 
     def _never_found(self) -> Iterator[Caveat]:
-        expected, missed = self._expected, dict(self._missing)
+        expected = self._expected
         has_both_sides = expected.seen.issuperset(expected.sides.values())
         # A topic that has both sides of a join may begin with nothing but labels.
         if not self._has_enough_events or (self._fields.labels == LABELS and not has_both_sides):
             return
-        if expected.misses_shared and has_both_sides:
-            missed |= {
-                name: path for name, path in expected.shared.items() if name not in expected.seen
-            }
+        missed = {name: path for name, path in expected.required.items() if name not in self._found}
+        for name, path in expected.shared.items():
+            if expected.misses_shared and has_both_sides and name not in expected.seen:
+                missed[name] = path
         for name, path in missed.items():
             text = f"no event has had a value for {name.flag} {encodable(path)}".rstrip()
             # A filter may well ask for a field that is there to be empty.
@@ -243,9 +233,8 @@ class LabelLists:
         lack_repeats = by_chance > 20 * (1 + seen["no_sets"]) and len(self._labels) < _MAX_LABELS
         are_unaligned = lists > 1 and seen["unaligned"] > 0.02 * lists
         if seen["no_sets"] <= FEW * lists and (are_unaligned or lack_repeats):
-            yield checks.multi_label(
-                f"{lists:,} messages have lists, hardly any with a label twice"
-            )
+            evidence = f"{lists:,} messages have lists, hardly any with a label twice"
+            yield checks.multi_label(evidence)
         fewer, more = sorted((seen["as_one_hot"], seen["in_batches"]))
         has_hot_truths = lists >= 20 and seen["hot_truths"] >= _NEARLY_ALL * lists
         if fewer > FEW * more or (has_hot_truths and seen["in_batches"] > seen["as_one_hot"]):

@@ -102,7 +102,7 @@ class AvroWriter:
         if form == "union":
             other, make_other = self._record(_names(random), 0)
             schema, makers = [schema, other, "null"], [self._make] * 4 + [make_other] * 4
-            named = [(own["name"], make) for own, make in zip(schema, makers[3:5], strict=False)]
+            named = [(part["name"], make) for part, make in zip(schema, makers[3:5], strict=False)]
             self._make = lambda: self._branch(named * 8 + [("null", lambda: None)])
         elif form == "change":
             schema, self._make = self._change(schema, self._make)

@@ -1,4 +1,4 @@
-"""The fast way and the general way agree on every message, good or damaged.
+"""The batch decoders and the one-by-one decoder agree on every message, good or damaged.
 
 `AGREEMENT_RUNS=300` tries more seeds.
 """
@@ -46,7 +46,7 @@ def random_fields(random):
 def comparable(value):
     """A whole number is the same as its float, but for a boolean. NaN is itself."""
     if isinstance(value, dict):
-        return {key: comparable(own) for key, own in value.items()}
+        return {key: comparable(item) for key, item in value.items()}
     if isinstance(value, list):
         return list(map(comparable, value))
     is_number = type(value) is int or (type(value) is float and value == value)
@@ -59,9 +59,9 @@ def outcomes(raw, size):
     columns = {name: as_list(values) for name, values in raw.columns.items()}
     assert (raw.origins[1:] >= raw.origins[:-1]).all()
     for row, origin in enumerate(raw.origins.tolist()):
-        values = {name: own[row] for name, own in columns.items() if own[row] is not ABSENT}
-        # To the intake, a null in these is no value.
-        values = {n: own for n, own in values.items() if own is not None or n in LABELS}
+        values = {name: cells[row] for name, cells in columns.items() if cells[row] is not ABSENT}
+        # To validation, a null in these is no value.
+        values = {n: value for n, value in values.items() if value is not None or n in LABELS}
         found[origin].append(comparable(values))
     for origin, fault in (*raw.faults, *((origin, "ignored") for origin in raw.ignored)):
         found[origin].append(fault)
@@ -82,7 +82,7 @@ def batch(random, writers):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("form", WRITERS)
-def test_the_two_ways_agree(registry, monkeypatch, form):
+def test_the_decoders_agree(registry, monkeypatch, form):
     counts, read = Counter(), MessageDecoder.decode
 
     def counted_read(self, *arguments):
@@ -99,13 +99,14 @@ def test_the_two_ways_agree(registry, monkeypatch, form):
         for _ in range(4):
             fields = random_fields(random)
             fast = Extractor(fields, framing)
-            for own in batches:
-                size = len(own.messages)
-                general = Extractor(fields, framing).extract(own)  # a new one has learned nothing
+            for poll in batches:
+                size = len(poll.messages)
+                # A new extractor has cached no layout, so it decodes one by one.
+                one_by_one = Extractor(fields, framing).extract(poll)
                 counts.clear()
-                found = outcomes(fast.extract(own), size)
-                for index, expected in enumerate(outcomes(general, size)):
-                    assert found[index] == expected, (seed, fields, own.values[index])
+                found = outcomes(fast.extract(poll), size)
+                for index, expected in enumerate(outcomes(one_by_one, size)):
+                    assert found[index] == expected, (seed, fields, poll.values[index])
                 messages, quick = messages + size, quick + size - counts.total()
-    print(f"{quick} of {messages} messages were read the fast way")
+    print(f"{quick} of {messages} messages were decoded in batches")
     assert quick > 0.2 * messages  # or else the test would show little

@@ -1,4 +1,4 @@
-"""What a real Debezium wrote, read one message at a time and then the fast way."""
+"""What a real Debezium wrote, read one message at a time and then in batches."""
 
 import pytest
 
@@ -18,7 +18,9 @@ ROUNDS = 3
 def read(name, rig=None, **settings):
     rig = rig or Rig(**settings)
     for _ in range(ROUNDS):
-        rig.send(*(Message(own.value, key=own.key) for own in debezium.load(name)), now=LATER)
+        rig.send(
+            *(Message(record.value, key=record.key) for record in debezium.load(name)), now=LATER
+        )
     return rig
 
 
@@ -27,7 +29,7 @@ def each_time(counts):
 
 
 def refusals(rig):
-    return {own.code: own.message for own in rig.status(LATER).snapshot.caveats if own.withholds}
+    return {w.code: w.message for w in rig.status(LATER).snapshot.caveats if w.withholds}
 
 
 @pytest.mark.parametrize("name", ["life", "life_bare", "mongodb", "mongodb_bare"])
@@ -41,7 +43,9 @@ def test_the_life_of_a_row(name):
 
 @pytest.mark.parametrize("name", ["flattened", "flattened_bare", "life_default_identity_bare"])
 def test_without_the_row_before_an_update_counts_again_and_is_refused(name):
-    once = Rig().send(*(Message(own.value, key=own.key) for own in debezium.load(name)), now=LATER)
+    once = Rig().send(
+        *(Message(record.value, key=record.key) for record in debezium.load(name)), now=LATER
+    )
     assert "25% of the events" in refusals(once)["repeated_rows"]
     rig = read(name)
     assert cells(rig) == each_time({("cat", "cat"): 1, ("cat", "dog"): 2, ("dog", "dog"): 1})
@@ -72,7 +76,7 @@ def test_decimals_without_their_schema_are_refused(name):
 @pytest.mark.parametrize("name", ["times", "times_nanoseconds", "times_connect"])
 @pytest.mark.parametrize(
     ("column", "time"),
-    [("day", 20447 * 86_400), *((own, NOON.timestamp()) for own in ("at_ms", "at_us", "at"))],
+    [("day", 20447 * 86_400), *((key, NOON.timestamp()) for key in ("at_ms", "at_us", "at"))],
 )
 def test_times(name, column, time):
     times = read(name, time_field=column).engine.models["events"].times
@@ -88,16 +92,16 @@ def test_a_default_that_may_stand_for_null_is_refused():
 
 
 def test_that_refusal_goes_through_tallies_and_an_unknown_one_costs_no_count():
-    tallies = tallied([own.value for own in debezium.load("default")[:1]], now=LATER)
+    tallies = tallied([record.value for record in debezium.load("default")[:1]], now=LATER)
     assert "default_as_label" in refusals(ReaderRig().send(*tallies, now=LATER))
-    newer = [own.replace(b"default_as_label", b"of_the_future") for own in tallies]
+    newer = [tally.replace(b"default_as_label", b"of_the_future") for tally in tallies]
     reader = ReaderRig().send(*newer, now=LATER)
     assert reader.rejected == {}
     assert cells(reader) == {("legit", "legit"): 1}
 
 
 def test_a_null_ends_that_refusal():
-    labelled, unlabelled, _ = (own.value for own in debezium.load("default_null_kept"))
+    labelled, unlabelled, _ = (record.value for record in debezium.load("default_null_kept"))
     rig = Rig().send(labelled, now=LATER)
     assert "default_as_label" in refusals(rig)
     assert "default_as_label" not in refusals(rig.send(unlabelled, now=LATER))

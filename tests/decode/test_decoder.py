@@ -13,7 +13,7 @@ GOOD = {"y_true": "a", "y_pred": "b"}
 
 
 def twice(*events, **settings):
-    """A shape is read the general way when it is new, and the fast way after that."""
+    """A layout is decoded one by one when it is new, and in batches after that."""
     return Rig(**settings).send(*events).send(*events)
 
 
@@ -173,7 +173,7 @@ values = st.sampled_from(["a", "b", 1, True, 0.5, None, math.nan, NOW - 400, {"y
 
 @pytest.mark.slow
 @given(st.lists(st.dictionaries(keys, values), max_size=25), st.sampled_from([None, "x.y"]))
-def test_the_fast_way_reads_as_the_general_way_in_any_batches(events, path):
+def test_the_result_is_the_same_however_batches_are_cut(events, path):
     settings = {"window": ("5m", 3), "truth_field": path, "max_models": 2, "drift": False}
     # Until an event has had the prediction's key, a batch looks ahead for one that does.
     events = [{"y_true": "a", "x": {"y": "a"}, "y_pred": "a"}, *events]

@@ -48,32 +48,32 @@ def guessed(outcome):
 
 
 def accuracies(document):
-    return {name: own["windows"]["all"]["accuracy"] for name, own in document["models"].items()}
+    return {name: model["windows"]["all"]["accuracy"] for name, model in document["models"].items()}
 
 
 def renamed(events, **names):
-    return [{names.get(key, key): value for key, value in own.items()} for own in events]
+    return [{names.get(key, key): value for key, value in event.items()} for event in events]
 
 
 def joined(events, *of_labels, **settings):
     """The labels are read first."""
-    events = [{"id": number, **own} for number, own in enumerate(events)]
+    events = [{"id": number, **event} for number, event in enumerate(events)]
     rig = JoinRig(**settings)
-    rig.label(*({key: own[key] for key in ("id", "y_true", *of_labels)} for own in events))
+    rig.label(*({key: event[key] for key in ("id", "y_true", *of_labels)} for event in events))
     assert rig.status().snapshot.caveats == []
     others = ("y_true", *of_labels)
-    return rig.send(*({key: own[key] for key in own if key not in others} for own in events))
+    return rig.send(*({key: event[key] for key in event if key not in others} for event in events))
 
 
 def scored(keys, classes, size=200, threshold=None):
     random = np.random.default_rng(0)
     scores = random.dirichlet(np.ones(len(keys)), size).round(4)
-    truths = [random.choice(len(keys), p=own / own.sum()) for own in scores]
+    truths = [random.choice(len(keys), p=row / row.sum()) for row in scores]
     made = scores.argmax(axis=1) if threshold is None else (scores[:, 1] > threshold).astype(int)
     return [
         {"y_true": classes[truth], "y_pred": classes[prediction]}
-        | dict(zip(keys, own, strict=True))
-        for truth, prediction, own in zip(truths, made, scores.tolist(), strict=True)
+        | dict(zip(keys, row, strict=True))
+        for truth, prediction, row in zip(truths, made, scores.tolist(), strict=True)
     ]
 
 
@@ -174,7 +174,7 @@ def test_probabilities_however_the_messages_come():
 
 
 def changed(change):
-    return [own | change(own) for own in scored(["p_0", "p_1"], [0, 1])]
+    return [event | change(event) for event in scored(["p_0", "p_1"], [0, 1])]
 
 
 @pytest.mark.parametrize(
@@ -182,11 +182,11 @@ def changed(change):
     [
         [{"y_true": 1, "y_pred": 1, "p_value": 1.0}] * 30,
         scored(["p_heads", "p_tails"], [0, 1]),
-        changed(lambda own: {"p_0": own["p_1"] ** 2}),
-        changed(lambda own: {"p_0": own["p_1"], "p_1": own["p_0"]}),
-        changed(lambda own: {"p_0": own["p_0"] * 9 - 4, "p_1": own["p_1"] * 9 - 4}),
+        changed(lambda event: {"p_0": event["p_1"] ** 2}),
+        changed(lambda event: {"p_0": event["p_1"], "p_1": event["p_0"]}),
+        changed(lambda event: {"p_0": event["p_0"] * 9 - 4, "p_1": event["p_1"] * 9 - 4}),
         changed(lambda _: {"p_0": "high", "p_1": [1]}),
-        changed(lambda own: {"y_pred": None} if own["p_0"] > 0.7 else {}),
+        changed(lambda event: {"y_pred": None} if event["p_0"] > 0.7 else {}),
     ],
     ids=["alone", "no classes", "no sum", "reversed", "logits", "no numbers", "abstentions"],
 )
@@ -204,7 +204,7 @@ def test_guessed_probabilities_never_answer_for_a_model_that_abstains():
 
 
 def test_a_class_that_only_the_probabilities_have_changes_no_average(run):
-    events = [own | {"p_c": 0} for own in scored(["p_a", "p_b"], "ab")]
+    events = [event | {"p_c": 0} for event in scored(["p_a", "p_b"], "ab")]
     with_scores, without = run(events).all, run(events, "--score-field=").all
     assert with_scores["log_loss"] > 0
     assert with_scores["macro"]["f1"] == without["macro"]["f1"]
@@ -218,7 +218,7 @@ def test_a_class_that_only_the_probabilities_have_changes_no_average(run):
         *(({key: 141}, "m", 0.5) for key in ("sample_weight", "sampleWeight", "SAMPLE_WEIGHTS")),
     ],
 )
-def test_wide_messages_go_the_fast_way_and_lose_no_field(
+def test_wide_messages_are_decoded_in_batches_and_lose_no_field(
     monkeypatch, has_varying_keys, more, model, accuracy
 ):
     def event(number, prediction="a"):
@@ -226,7 +226,7 @@ def test_wide_messages_go_the_fast_way_and_lose_no_field(
         return {"y_true": "a", "y_pred": prediction, "model": "m", "timestamp": 1e9, **features}
 
     rig, slow, read = Rig().send(*map(event, range(100))), [], MessageDecoder.decode
-    monkeypatch.setattr(MessageDecoder, "decode", lambda *own: slow.append(1) or read(*own))
+    monkeypatch.setattr(MessageDecoder, "decode", lambda *args: slow.append(1) or read(*args))
     rig.send(*map(event, range(100, 140)))
     assert slow == []
     # The two commonest spellings are seen anywhere, and any other at the end of a batch.
@@ -274,7 +274,7 @@ def test_a_topic_that_takes_anothers_place_keeps_its_names():
 def test_a_named_field_that_no_event_has(run, settings, withholds):
     events = [{"y_true": "a", "y_pred": "a", "error": None}] * 100
     for rig in (Rig(**settings).send(*events), joined(events, **settings)):
-        found = {(own.code, own.withholds) for own in rig.status().snapshot.caveats}
+        found = {(warning.code, warning.withholds) for warning in rig.status().snapshot.caveats}
         assert found == {("field_never_found", withholds)}
     ((name, value),) = settings.items()
     outcome = run(events, f"--{name.replace('_', '-')}={''.join(value)}")
@@ -297,9 +297,13 @@ def test_advice_tells_the_keys_the_nearest_name_and_the_flag():
 
 
 def test_guessed_scores_that_misfit_one_model_are_left_out_and_refuse_nothing(run):
-    events = [own | {"model": "a"} for own in scored(["p0", "p1"], [0, 1], 1000)]
-    events += [own | {"model": "b", "p0": own["p1"], "p1": own["p0"]} for own in events[:150]]
-    windows = {name: own["windows"]["all"] for name, own in run(events).report["models"].items()}
+    events = [event | {"model": "a"} for event in scored(["p0", "p1"], [0, 1], 1000)]
+    events += [
+        event | {"model": "b", "p0": event["p1"], "p1": event["p0"]} for event in events[:150]
+    ]
+    windows = {
+        name: model["windows"]["all"] for name, model in run(events).report["models"].items()
+    }
     assert windows["a"]["roc_auc"] > 0.5
     assert (windows["b"]["roc_auc"], windows["b"]["accuracy"] > 0.5) == (None, True)
     assert Rig().send(*events).status().snapshot.refusals == []

@@ -58,10 +58,10 @@ def test_the_id_of_a_v2_body(logged):
         ({"outputs": [{"shape": [2], "data": [1, 0]}, TENSOR]}, "outputs.1.data"),
         ({"predictions": SCORES}, None),
         ({"predictions": SCORES}, "predictions"),
-        ({"predictions": [dict(enumerate(own)) for own in SCORES]}, None),
-        ({"predictions": [{"p": own} for own in SCORES]}, "p"),
+        ({"predictions": [dict(enumerate(row)) for row in SCORES]}, None),
+        ({"predictions": [{"p": row} for row in SCORES]}, "p"),
         (
-            {"predictions": [{"class": 1 - n, "p": own} for n, own in enumerate(SCORES)]},
+            {"predictions": [{"class": 1 - n, "p": row} for n, row in enumerate(SCORES)]},
             "predictions.p",
         ),
     ],

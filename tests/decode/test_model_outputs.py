@@ -13,8 +13,8 @@ from tests.tally.rig import ReaderRig, tallied
 
 CLASSES = ["cat", "dog, small", "eel"]
 BY_NAME = [
-    {"y_true": own["y_true"], "scores": {name: own[name] for name in CLASSES}}
-    for own in scored(CLASSES, CLASSES, 60)
+    {"y_true": event["y_true"], "scores": {name: event[name] for name in CLASSES}}
+    for event in scored(CLASSES, CLASSES, 60)
 ]
 
 
@@ -37,14 +37,14 @@ def expected():
 def test_scores_by_name_in_a_file(run, form, path):  # noqa: F811
     events = zero_shot(nested=path != "scores")
     if form == "csv" and path != "scores":
-        events = [own | {"out": json.dumps(own["out"])} for own in events]
+        events = [event | {"out": json.dumps(event["out"])} for event in events]
     found = run(events, "--score-field", path, form=form).all
     assert found == run(BY_NAME, "--score-field", "scores").all
 
 
 def test_cells_as_numpy_prints_them(evaluate, expected):
     table = pd.DataFrame(zero_shot())
-    table[["labels", "scores"]] = table[["labels", "scores"]].map(lambda own: str(np.array(own)))
+    table[["labels", "scores"]] = table[["labels", "scores"]].map(lambda cell: str(np.array(cell)))
     found = evaluate(table.to_csv(index=False), "--score-field", "scores").all
     assert found["log_loss"] == pytest.approx(expected.log_loss)
 
@@ -73,7 +73,7 @@ def test_scores_by_name_in_avro(registry, expected):
 
 @pytest.mark.parametrize("settings", [{}, {"multi_label": True, "threshold": 0.5}], ids=str)
 def test_the_names_are_no_truth_and_no_batch(settings):
-    events = [{key: own[key] for key in ("labels", "scores")} for own in zero_shot()]
+    events = [{key: event[key] for key in ("labels", "scores")} for event in zero_shot()]
     rig = Rig(score_field="scores", allow_unlabelled=True, **settings)
     model = rig.send(*events[:20]).send(*events[20:]).snapshot().models["events"]
     assert (model.predicted, model.evaluated, rig.rejected) == (60, 0, {})
@@ -81,7 +81,7 @@ def test_the_names_are_no_truth_and_no_batch(settings):
 
 @FORMS
 def test_a_file_with_names_and_no_truth_is_refused(run, form):  # noqa: F811
-    events = [{key: own[key] for key in ("labels", "scores")} for own in zero_shot()]
+    events = [{key: event[key] for key in ("labels", "scores")} for event in zero_shot()]
     assert run(events, "--score-field", "scores", form=form).code == 2
 
 

@@ -79,8 +79,8 @@ def test_exact_labels_ends_the_refusals_that_name_it():
     for events in (values[:1], values[-1:], pairs([(["a", "b"], ["b", "a"]), (["c"], ["c"])])):
         for is_exact in (False, True):
             rig = Rig(exact_labels=is_exact).send(*events, now=2e9)
-            found = [own for own in rig.status(2e9).snapshot.caveats if own.withholds]
-            assert ["--exact-labels" in own.message for own in found] == [True] * (not is_exact)
+            found = [w for w in rig.status(2e9).snapshot.caveats if w.withholds]
+            assert ["--exact-labels" in w.message for w in found] == [True] * (not is_exact)
 
 
 def test_rows_that_repeat_after_many_clean_ones_are_still_refused():

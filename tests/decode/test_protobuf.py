@@ -23,7 +23,7 @@ def proto(fields, before=""):
 
 
 def often(rig, *values):
-    """Once the general way, and then so often that the fast way takes them."""
+    """Send messages once to be decoded one by one, and then so often that they make a batch."""
     return rig.send(*values).send(*values * (MANY - 1))
 
 

@@ -49,7 +49,8 @@ def avro_values(schemas, topic):
     second = record(extra=["null", "double"], y_true=["null", "string"], y_pred=pet, time=time)
     event = {"extra": 0.5, "y_true": "CAT", "y_pred": "DOG", "time": AT}
     return [
-        AvroSerializer(schemas, json.dumps(own))(event, of_values(topic)) for own in (first, second)
+        AvroSerializer(schemas, json.dumps(schema))(event, of_values(topic))
+        for schema in (first, second)
     ]
 
 
@@ -106,5 +107,5 @@ def test_connects_default_for_null(json_converter, null_is_default):
     columns = {"y_true": connect.with_default("string", "legit"), "y_pred": "string"}
     rows = [{"y_true": truth, "y_pred": "fraud"} for truth in ("fraud", None)]
     rig = often(Rig(), *json_converter.write(columns, rows, null_is_default=null_is_default))
-    codes = {own.code for own in rig.status().snapshot.caveats}
+    codes = {warning.code for warning in rig.status().snapshot.caveats}
     assert ("default_as_label" in codes) == null_is_default

@@ -19,7 +19,7 @@ MARK = "__debezium_unavailable_value"
 
 
 def refusals(rig):
-    return {own.code: own.message for own in rig.status().snapshot.caveats if own.withholds}
+    return {w.code: w.message for w in rig.status().snapshot.caveats if w.withholds}
 
 
 def column_with_default(default):
@@ -83,7 +83,7 @@ def test_a_null_that_protobuf_reads_as_zero_is_refused(registry):
 
 
 @pytest.mark.parametrize(("name", "is_refused"), [("ConnectDefault1", True), ("Event", False)])
-def test_a_zero_is_in_doubt_only_if_connect_has_written_it(registry, name, is_refused):
+def test_a_zero_is_suspected_only_if_connect_has_written_it(registry, name, is_refused):
     text = f'syntax = "proto3"; message {name} {{ int32 y_true = 1; int32 y_pred = 2; }}'
     rig = Rig(schema_registry=registry.url).send(registry.register_proto(text) + b"\0")
     assert ("default_as_label" in refusals(rig)) == is_refused

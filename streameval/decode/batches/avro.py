@@ -1,6 +1,6 @@
 """Decodes some fields of many Avro messages at once, with numpy, and skips the other fields."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -9,7 +9,7 @@ from streameval.arrays import Ints, Rows, groups
 from streameval.decode.batches import columns
 from streameval.decode.batches.byte_readers import FAR, ByteReaders, ValueSpans, unzigzag, widened
 from streameval.decode.batches.columns import ByPath, UnsupportedError
-from streameval.decode.fields import Path
+from streameval.decode.fields import Path, Paths
 from streameval.decode.schemas.avro import AvroSchema, AvroType
 from streameval.events.raw import ABSENT, Coded, Values
 
@@ -27,7 +27,7 @@ def keys_at(schema: AvroSchema, path: Path) -> list[str]:
     return list({name: None for record in records for name in record.fields})
 
 
-def read(schema: AvroSchema, readers: ByteReaders, paths: Collection[Path]) -> ByPath:
+def read(schema: AvroSchema, readers: ByteReaders, paths: Paths) -> ByPath:
     """Read some paths from whole messages. One that isn't certainly good is marked as failed."""
     if schema.root.kind == "union":
         for rows, branch, _ in _branches(schema.root, readers[np.arange(len(readers))]):
@@ -46,7 +46,7 @@ def _records(node: AvroType) -> list[AvroType]:
     return types
 
 
-def _read(node: AvroType, readers: ByteReaders, paths: Collection[Path], depth: int) -> ByPath:
+def _read(node: AvroType, readers: ByteReaders, paths: Paths, depth: int) -> ByPath:
     """Advance past a value of the schema's type `node`, and return what it has at these paths."""
     readers.count_step()
     if depth > _MAX_DEPTH:
@@ -65,9 +65,7 @@ def _read(node: AvroType, readers: ByteReaders, paths: Collection[Path], depth: 
     return {path: columns.followed(whole, path) for path in paths}
 
 
-def _read_record(
-    node: AvroType, readers: ByteReaders, paths: Collection[Path], depth: int
-) -> ByPath:
+def _read_record(node: AvroType, readers: ByteReaders, paths: Paths, depth: int) -> ByPath:
     found: ByPath = dict.fromkeys(paths, columns.repeated(ABSENT, len(readers)))
     wanted, unused_bytes = {path[0] for path in paths}, 0
     for name, field in node.fields.items():
@@ -84,9 +82,7 @@ def _read_record(
     return found
 
 
-def _read_union(
-    node: AvroType, readers: ByteReaders, paths: Collection[Path], depth: int
-) -> ByPath:
+def _read_union(node: AvroType, readers: ByteReaders, paths: Paths, depth: int) -> ByPath:
     parts = []
     for rows, branch, inner in _branches(node, readers):
         parts.append((rows, _read(branch, inner, paths, depth)))

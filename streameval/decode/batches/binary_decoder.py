@@ -1,6 +1,6 @@
 """The batch decoder for Avro and Protobuf: what the two formats have in common."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
@@ -11,7 +11,7 @@ import numpy as np
 from streameval.arrays import Ints
 from streameval.decode.batches.byte_readers import JoinedMessages
 from streameval.decode.batches.columns import UnsupportedError
-from streameval.decode.batches.projection import Projection
+from streameval.decode.batches.projection import Pass, Projection
 from streameval.decode.fields import Fields
 from streameval.decode.messages.envelopes import Envelope, envelope_of, needs_one_by_one
 from streameval.decode.messages.general import ParsedMessage, Row
@@ -42,7 +42,7 @@ class BinaryBatchDecoder:
         """Accept any message of the schema, which has already told the whole layout."""
         return True
 
-    def passes(self) -> list[Callable[[Sequence[Any], Ints], RawColumns | None]]:
+    def passes(self) -> list[Pass]:
         """Return the function that decodes a batch, unless the schema is unsupported."""
         return [partial(self._decode, self._projection)] if self._projection else []
 

@@ -26,7 +26,7 @@ _LOW_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
 #: Longer texts are cut out one by one.
 _LONGEST_TEXT = 64
 _PADDING = bytes(_LONGEST_TEXT + 16)
-_NO_SPANS = np.zeros((3, 0), np.int64)
+_NO_SPANS: Any = np.zeros((3, 0), np.int64)
 _MIXER = np.uint64(0x9E37_79B9_7F4A_7C15)
 
 

@@ -1,6 +1,6 @@
 """The batch decoder for JSON. It learns the layout from messages that were decoded one by one."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import repeat
@@ -12,7 +12,7 @@ import numpy as np
 from streameval.arrays import Ints
 from streameval.decode.batches.columns import UnsupportedError
 from streameval.decode.batches.json_structs import CachedLayout, StructDecoder, has_few_values
-from streameval.decode.batches.projection import Projection
+from streameval.decode.batches.projection import Pass, Projection
 from streameval.decode.fields import Fields, can_cache, follow, unpacked
 from streameval.decode.messages.envelopes import Envelope, envelope_of, needs_one_by_one
 from streameval.decode.messages.general import ParsedMessage, Row
@@ -45,7 +45,7 @@ class JsonBatchDecoder:
         self._layout, self._is_stale = CachedLayout(types), False
         self._keys: dict[str, None] = {}
         self._projection: Projection | None = None
-        self._passes: list[Callable[[Sequence[Any], Ints], RawColumns | None]] = []
+        self._passes: list[Pass] = []
         self._text_rebuilds_left = self._class_rebuilds_left = _MAX_REBUILDS
         self._key_changes_left = _MAX_KEY_CHANGES
 
@@ -75,7 +75,7 @@ class JsonBatchDecoder:
                         self._is_stale = True
         return True
 
-    def passes(self) -> list[Callable[[Sequence[Any], Ints], RawColumns | None]]:
+    def passes(self) -> list[Pass]:
         """Return the functions to try in turn on a batch, rebuilt if the layout has grown."""
         self._key_changes_left = _MAX_KEY_CHANGES
         if self._is_stale:

@@ -4,7 +4,7 @@ This does for whole columns what `MessageDecoder` does for one message: it picks
 and drops the Debezium changes that carry no event.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from operator import eq
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 from streameval.arrays import Bools, Ints
 from streameval.decode.batches import columns
 from streameval.decode.batches.columns import ByPath, UnsupportedError
-from streameval.decode.fields import Fields, Path, is_list_of_lists, loose
+from streameval.decode.fields import Fields, Path, Paths, is_list_of_lists, loose
 from streameval.decode.messages import envelopes
 from streameval.decode.messages.envelopes import BASE64, CAPTURE, CHANGE_TIME, DELETED, Envelope
 from streameval.decode.scrutiny import NullDefaults
@@ -22,7 +22,12 @@ from streameval.events.raw import ABSENT, Column, Field, RawColumns, Values
 
 _BEFORE, _OPERATION = ("before",), ("op",)
 #: These are the paths at which an envelope says what happened to its row.
-_ENVELOPE_PATHS = {Envelope.CHANGE: [_OPERATION, CHANGE_TIME], Envelope.FLATTENED: [(DELETED,)]}
+_ENVELOPE_PATHS: dict[Envelope, list[Path]] = {
+    Envelope.CHANGE: [_OPERATION, CHANGE_TIME],
+    Envelope.FLATTENED: [(DELETED,)],
+}
+#: A pass decodes what it can of some values, given with their lengths. None means nothing.
+Pass = Callable[[Sequence[Any], Ints], RawColumns | None]
 
 
 class Projection:
@@ -101,7 +106,7 @@ class Projection:
             return raw.take(np.flatnonzero(~is_no_event))
         return raw
 
-    def _all_rooted(self, paths: Collection[Path]) -> list[Path]:
+    def _all_rooted(self, paths: Paths) -> list[Path]:
         return list(filter(None, map(self._rooted, paths)))
 
     def _rooted(self, path: Path) -> Path | None:

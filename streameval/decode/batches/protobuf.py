@@ -1,7 +1,6 @@
 """Decodes some fields of many Protobuf messages at once, with numpy, and skips the others."""
 
 from collections import defaultdict
-from collections.abc import Collection
 from functools import lru_cache
 
 import numpy as np
@@ -9,16 +8,9 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor
 
 from streameval.arrays import Array, Ints, distinct, groups
 from streameval.decode.batches import columns
-from streameval.decode.batches.byte_readers import (
-    FAR,
-    Bits,
-    ByteReaders,
-    ValueSpans,
-    unzigzag,
-    widened,
-)
+from streameval.decode.batches.byte_readers import FAR, ByteReaders, ValueSpans, unzigzag, widened
 from streameval.decode.batches.columns import ByPath, UnsupportedError
-from streameval.decode.fields import Path
+from streameval.decode.fields import Path, Paths
 from streameval.decode.schemas import protobuf
 from streameval.decode.schemas.logical_types import MICROS, EpochTime
 from streameval.decode.schemas.protobuf import DELIMITED, VARINT, WIDTHS, ProtoMessage, scalar_of
@@ -43,12 +35,12 @@ def keys_at(schema: ProtoMessage, path: Path) -> list[str]:
     return [field.name for field in message.fields]
 
 
-def read(schema: ProtoMessage, readers: ByteReaders, paths: Collection[Path]) -> ByPath:
+def read(schema: ProtoMessage, readers: ByteReaders, paths: Paths) -> ByPath:
     """Read some paths from whole messages. One that isn't certainly good is marked as failed."""
     return _read_fields(schema.descriptor, readers, paths)
 
 
-def _read_fields(message: Descriptor, readers: ByteReaders, paths: Collection[Path]) -> ByPath:
+def _read_fields(message: Descriptor, readers: ByteReaders, paths: Paths) -> ByPath:
     heads = {path[0] for path in paths}
     wanted = [field for field in message.fields if field.name in heads]
     numbers = frozenset(other.number for field in wanted for other in _oneof_fields(field))
@@ -162,7 +154,7 @@ def _occurrences(
 
 
 def _read_single(
-    field: FieldDescriptor, readers: ByteReaders, on_wire: _FieldSpans, paths: Collection[Path]
+    field: FieldDescriptor, readers: ByteReaders, on_wire: _FieldSpans, paths: Paths
 ) -> ByPath:
     rows, values = _occurrences(field, readers, on_wire, scalar_of(field).wire)
     for other in _oneof_fields(field):
@@ -186,21 +178,19 @@ def _read_single(
 
 
 def _read_repeated(
-    field: FieldDescriptor, readers: ByteReaders, on_wire: _FieldSpans, paths: Collection[Path]
+    field: FieldDescriptor, readers: ByteReaders, on_wire: _FieldSpans, paths: Paths
 ) -> ByPath:
     """Read a list or a map. Lists of varints are unsupported, and other numbers must be packed."""
-    wire = scalar_of(field).wire
+    wire, message = scalar_of(field).wire, field.message_type
     if wire == VARINT:
         raise UnsupportedError
     rows, items = _occurrences(field, readers, on_wire, DELIMITED)
     if wire != DELIMITED:
         rows, items = readers.inside([items.items(rows, WIDTHS[wire])])
-    elif field.message_type:
-        most = protobuf.MAX_VALUES // max(1, len(field.message_type.fields))
-        if len(rows) > most:
-            raise UnsupportedError
+    elif message and len(rows) * max(1, len(message.fields)) > protobuf.MAX_VALUES:
+        raise UnsupportedError
     if protobuf.is_map(field):
-        entries = _read_fields(field.message_type, items, [("key",), ("value",)])
+        entries = _read_fields(message, items, [("key",), ("value",)])
         keys, values = columns.mapped(entries["key",], str), entries["value",]
     else:
         keys, values = None, _read_values(field, items, [_WHOLE])[_WHOLE]
@@ -208,7 +198,7 @@ def _read_repeated(
     return {path: columns.followed(whole, path) for path in paths}
 
 
-def _read_values(field: FieldDescriptor, values: ByteReaders, paths: Collection[Path]) -> ByPath:
+def _read_values(field: FieldDescriptor, values: ByteReaders, paths: Paths) -> ByPath:
     """Read some paths of a field, where each reader has exactly one value of it."""
     message = field.message_type
     if field.type == field.TYPE_GROUP:
@@ -237,7 +227,7 @@ def _scalars(field: FieldDescriptor, values: ByteReaders) -> Values:
     if not (scalar := scalar_of(field)).code:
         return values.texts() if field.type == field.TYPE_STRING else values.blobs()
     values.at[values.at >= values.end] = FAR  # An empty value reads the padding's zeros.
-    bits: Bits = values.varints() if scalar.wire == VARINT else values.fixed("Q")
+    bits = values.varints() if scalar.wire == VARINT else values.fixed("Q")
     if field.type == field.TYPE_BOOL:
         return Coded((bits > 0).astype(np.int32), [False, True])
     numbers = bits.astype(f"u{np.dtype(scalar.code).itemsize}").view(scalar.code)

@@ -6,7 +6,7 @@ message for damage in an unused field, and would read a field of the wrong type 
 
 import re
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache, partial
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -37,6 +37,7 @@ _WRAPPERS = "google/protobuf/wrappers.proto"
 #: Connect's converter gives these names to a message that has none, and to its options.
 _CONNECTS = re.compile(rb"ConnectDefault\d|connect\.(type|decimal)")
 _MAX_NESTING = 32
+_Indexes = tuple[int, ...]
 _64_BITS = 2**64 - 1
 
 
@@ -148,7 +149,7 @@ class ProtoFile:
     """
 
     def __init__(self, descriptor: FileDescriptor, orders: Sequence[Any]) -> None:
-        self._descriptor, self._orders = descriptor, orders
+        self._numberings = [dict(_numbered(file.message_type, file.package)) for file in orders]
         find = descriptor.pool.FindMessageTypeByName
         # Frames are compared by their schemas, so each name must give one and the same object.
         self._by_name = cache(lambda name: ProtoMessage(find(name)))
@@ -161,9 +162,10 @@ class ProtoFile:
             for _ in range(min(_unzigzag(count), _MAX_NESTING)):
                 index, at = _varint(body, at)
                 indexes.append(_unzigzag(index))
-            if len(indexes) != _unzigzag(count) or min(indexes, default=0) < 0:
+            if len(indexes) != _unzigzag(count):
                 raise IndexError
-            names = {self._name_at(indexes or [0], order) for order in self._orders} - {""}
+            key = tuple(indexes or [0])
+            names = {numbering[key] for numbering in self._numberings if key in numbering}
             first, *others = [self._by_name(name) for name in sorted(names)]
         except (IndexError, ValueError):
             raise RejectError("malformed", "names no message of its Protobuf schema") from None
@@ -177,24 +179,12 @@ class ProtoFile:
             "a map in two ways; say which with --proto FILE and --proto-message NAME",
         )
 
-    def _name_at(self, indexes: Sequence[int], order: Any) -> str:
-        """Return the full name of a message, or no text if none that can be sent is there."""
-        messages, names = order.message_type, [self._descriptor.package]
-        for index in indexes:
-            if index >= len(messages) or messages[index].options.map_entry:
-                return ""
-            names.append(messages[index].name)
-            messages = messages[index].nested_type
-        return ".".join(filter(None, names))
-
     def named(self, name: str | None) -> ProtoMessage:
         """Find a type by name, with or without its package. A file with only one needs no name."""
-        messages = list(self._descriptor.message_types_by_name.values())
-        for message in messages:  # The list grows, so this reaches every depth.
-            messages += (part for part in message.nested_types if not part.GetOptions().map_entry)
-        names, wanted = [message.full_name for message in messages], (name or "").lstrip(".")
+        numbering, wanted = self._numberings[0], (name or "").lstrip(".")
+        names = [numbering[indexes] for indexes in sorted(numbering, key=len)]
         found = [wanted] if wanted in names else [n for n in names if n.endswith(f".{wanted}")]
-        if not name and len(self._descriptor.message_types_by_name) == 1:
+        if not name and (1,) not in numbering:
             found = names[:1]
         if not names:
             raise UsageError("the file of --proto has no message; name the one with the events")
@@ -202,6 +192,14 @@ class ProtoFile:
             asked = f"--proto-message {quote(name)}: choose" if name else "set --proto-message to"
             raise UsageError(f"{asked} one of {', '.join((found or names)[:20])}")
         return self._by_name(found[0])
+
+
+def _numbered(messages: Any, scope: str, outer: _Indexes = ()) -> Iterator[tuple[_Indexes, str]]:
+    """Yield the indexes and the full name of each message that can be sent, at any depth."""
+    for index, message in enumerate(messages):
+        if not message.options.map_entry:
+            yield (*outer, index), (name := f"{scope}.{message.name}".lstrip("."))
+            yield from _numbered(message.nested_type, name, (*outer, index))
 
 
 class _FieldDecoder:

@@ -46,13 +46,13 @@ def main(names):
     if unknown := set(names) - SCENARIOS.keys():
         sys.exit(f"There is no scenario {min(unknown)}. Choose from: {', '.join(SCENARIOS)}")
     in_sql = [name for name in names if SCENARIOS[name].columns]
-    for kind, own in (Postgres, in_sql), (MongoDB, [n for n in names if n not in in_sql]):
-        if not own:
+    for kind, chosen in (Postgres, in_sql), (MongoDB, [n for n in names if n not in in_sql]):
+        if not chosen:
             continue
         with tempfile.TemporaryDirectory() as data, tempfile.TemporaryDirectory() as directory:
             database = kind(data)
             try:
-                for name in own:
+                for name in chosen:
                     record(name, database, Path(directory))
             finally:
                 database.stop()
