@@ -51,7 +51,7 @@ class ClassIndex:
             if (key := self.spellings.key(name)) in self._index:  # it looks like an earlier one
                 self._rekey(key, first := self._names[key])
                 self.spellings.keep_apart(first, name)
-            self._append(self.spellings.key(name), name)
+            self._add_class(self.spellings.key(name), name)
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -197,7 +197,7 @@ class ClassIndex:
         self, truth: Ints, prediction: Ints, labels: Sequence[str]
     ) -> tuple[Ints, Ints, Bools]:
         """Turn label codes into class indices, and tell which pairs were right before folding."""
-        table = self._table(truth, prediction, labels)
+        table = self._lookup_table(truth, prediction, labels)
         truth, prediction = table.take(truth), table.take(prediction)
         right = truth == prediction
         if table.min() < 0:
@@ -206,40 +206,42 @@ class ClassIndex:
 
     def number_tags(self, truth: Sets, prediction: Sets, labels: Sequence[str]) -> Tags:
         """Turn sets of label codes into class indices. Each tag is judged before folding."""
-        table = self._table(truth.items, prediction.items, labels, (truth.rows, prediction.rows))
+        table = self._lookup_table(
+            truth.items, prediction.items, labels, (truth.rows, prediction.rows)
+        )
         lowest = int(table.min(initial=0))
         tags = Tags.of(truth.mapped(table - lowest), prediction.mapped(table - lowest))
         return tags.with_classes(np.maximum(tags.classes + lowest, 0)) if lowest else tags
 
     def meet(self, labels: Sequence[str]) -> Ints:
         """Return each label's class index, adding new classes while there is room."""
-        return np.array(self._identify(labels), np.int64).clip(0)
+        return np.array(self._indices(labels), np.int64).clip(0)
 
-    def meet_scored(self, truth: Objects, prediction: Objects, offers: Objects) -> Bools:
+    def add_scored(self, truth: Objects, prediction: Objects, scored: Objects) -> Bools:
         """Add the classes of some events and of their score vectors, event by event.
 
-        `offers` has the class keys of each event's vector. The result marks the events whose
+        `scored` has the class keys of each event's vector. The result marks the events whose
         vectors name no class that could only get its index later.
         """
-        is_settled = np.ones(len(offers), np.bool_)
+        is_settled = np.ones(len(scored), np.bool_)
         known = self._index.keys()
-        for row, (true, predicted, keys) in enumerate(zip(truth, prediction, offers, strict=True)):
+        for row, (true, predicted, keys) in enumerate(zip(truth, prediction, scored, strict=True)):
             if len(self) > min(self._cap, RANKED_CLASS_LIMIT + 1):
                 break
             if true not in known or predicted not in known:
-                self._identify([true, predicted])
+                self._indices([true, predicted])
             if not self.has_all(keys):
-                self.offer(keys)
+                self.add_unseen(keys)
                 is_settled[row] = self.has_all(keys) or len(self) > self._cap
         return is_settled
 
-    def offer(self, keys: Collection[str]) -> None:
+    def add_unseen(self, keys: Collection[str]) -> None:
         """Add classes that have scores but no events yet, so that their rankings are complete.
 
         That only helps if every class has a score, so nothing is added if `keys` lacks a class.
         """
         if len(keys) <= min(self._cap, RANKED_CLASS_LIMIT) and set(self.keys[1:]) <= set(keys):
-            self._identify(list(keys))
+            self._indices(list(keys))
 
     def has_all(self, keys: Iterable[str]) -> bool:
         return all(map(self._index.__contains__, keys))
@@ -284,9 +286,9 @@ class ClassIndex:
         """Restore saved classes into a new index that takes labels exactly and declares none."""
         self.has_other = has_other
         for name in names[1:]:
-            self._append(name, name)
+            self._add_class(name, name)
 
-    def _table(
+    def _lookup_table(
         self, truth: Ints, prediction: Ints, labels: Sequence[str], rows: Sequence[Ints] = ()
     ) -> Ints:
         """Return a lookup table from label code to class index, for the codes in use.
@@ -310,13 +312,13 @@ class ClassIndex:
             codes.sort(key=lambda code: (first.item(code), labels[code]))
         table = np.zeros(len(labels), np.int64)
         used = [labels[code] for code in codes]
-        table[codes] = indices = self._identify(used)
+        table[codes] = indices = self._indices(used)
         if len(self._known) < _FEW_LABELS + MAX_SPELLINGS * len(self):
             self._known |= {label: at for label, at in zip(used, indices, strict=True) if at > 0}
         return table
 
-    def _identify(self, labels: Sequence[str]) -> list[int]:
-        """Do as `meet`, but give each folded class a negative number, to tell them apart."""
+    def _indices(self, labels: Sequence[str]) -> list[int]:
+        """Do as `add_labels`, but give each folded class a negative number, to tell them apart."""
         folded: dict[str, int] = {}
         indices = []
         for label in labels:
@@ -327,7 +329,7 @@ class ClassIndex:
             if key not in self._index and self.spec.predicts_negatives and key != self.positive:
                 self._name_negative(key, self.spec.class_key(label))
             if key not in self._index and (len(self) <= self._cap or key == MISSING):
-                self._append(key, self.spec.class_key(label))
+                self._add_class(key, self.spec.class_key(label))
             indices.append(self._index.get(key) or folded.setdefault(key, -1 - len(folded)))
         self.has_other |= bool(folded)
         self._forms.clear()
@@ -356,7 +358,7 @@ class ClassIndex:
             self._index[name] = self._index.pop(key)
             self.keys[self._index[name]] = name
 
-    def _append(self, key: str, name: str) -> None:
+    def _add_class(self, key: str, name: str) -> None:
         self._index[key] = len(self.keys)
         self.keys.append(key)
         self._names.setdefault(key, name)

@@ -257,7 +257,7 @@ class Index:
         """Add the names of another index, and return how its counts move to this one.
 
         The classes at the indices `only_scored` have scores but no events there, so they are only
-        added if `ClassIndex.offer` takes them.
+        added if `ClassIndex.add_unseen` takes them.
         """
         classes, keys = self.classes, list(map(self.classes.key_of, names["classes"]))
         classes.has_other |= names["has_other"]
@@ -265,7 +265,7 @@ class Index:
             given = enumerate(names["classes"])
             classes.meet([name for at, name in given if at and at not in only_scored])
             if only_scored:
-                classes.offer(keys[1:])
+                classes.add_unseen(keys[1:])
         segments = {}
         for name, segment in self._segments.items():
             if name in names["segments"]:

@@ -85,8 +85,8 @@ def scores_of(events: Events, truth: Ints, classes: ClassIndex) -> Scores:
             few = (names for names in extras.vector.headings if len(names) <= RANKED_CLASS_LIMIT)
             classes.introduce(chain.from_iterable(few))
             headings = np.fromiter([*vectors.headings, ()], object)
-            offers = headings[np.where(is_ranked, vectors.heading, -1)]
-            is_ranked &= classes.meet_scored(keys[truth], keys[events.prediction], offers)
+            scored = headings[np.where(is_ranked, vectors.heading, -1)]
+            is_ranked &= classes.add_scored(keys[truth], keys[events.prediction], scored)
         if is_ranked.any() and len(classes) - 1 <= RANKED_CLASS_LIMIT:
             scores = replace(scores, class_scores=_by_class(vectors, is_ranked, classes))
     if extras.confidence is not None:

@@ -1,3 +1,5 @@
 """These names have moved."""
 
-from streameval.counts.index import DEFAULT_MAX_VALUES, VALUE_LIMIT  # noqa: F401
+from streameval.counts.index import DEFAULT_MAX_VALUES, VALUE_LIMIT
+
+__all__ = ["DEFAULT_MAX_VALUES", "VALUE_LIMIT"]

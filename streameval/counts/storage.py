@@ -1,6 +1,6 @@
 """These names have moved."""
 
-from streameval.counts.bucket import (  # noqa: F401
+from streameval.counts.bucket import (
     Pile,
     Sparse,
     Table,
@@ -10,3 +10,5 @@ from streameval.counts.bucket import (  # noqa: F401
     sparse,
     subtracted,
 )
+
+__all__ = ["Pile", "Sparse", "Table", "deep_size", "dense", "filled", "sparse", "subtracted"]

@@ -1,3 +1,5 @@
 """These names have moved."""
 
-from streameval.counts.indexed import Addition, tabulate  # noqa: F401
+from streameval.counts.indexed import Addition, tabulate
+
+__all__ = ["Addition", "tabulate"]

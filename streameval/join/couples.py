@@ -1,3 +1,5 @@
 """These names have moved."""
 
-from streameval.join.joiner import Couples  # noqa: F401
+from streameval.join.joiner import Couples
+
+__all__ = ["Couples"]

@@ -1,3 +1,5 @@
 """These names have moved."""
 
-from streameval.join.joins import Joins as StretchJoins  # noqa: F401
+from streameval.join.joiner import Joins as StretchJoins
+
+__all__ = ["StretchJoins"]

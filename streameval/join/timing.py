@@ -1,3 +1,5 @@
 """These names have moved."""
 
-from streameval.join.pairs import SavedTiming  # noqa: F401
+from streameval.join.pairs import SavedTiming
+
+__all__ = ["SavedTiming"]

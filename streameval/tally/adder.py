@@ -19,7 +19,6 @@ from streameval.events.events import MISSING, Events, Extras, Kind
 from streameval.events.samples import Example, Samples
 from streameval.tally.format import (
     COMPARED,
-    HEARTBEAT_SECONDS,
     MAX_PARTITIONS,
     CheckedTally,
     ModelTally,
@@ -28,6 +27,8 @@ from streameval.tally.format import (
     checksums,
 )
 
+#: A worker writes a tally at least this often, even without events.
+HEARTBEAT_SECONDS = 5.0
 #: A partition may be without a worker for so long, as when one is killed, and is waited for.
 _PATIENCE_SECONDS = 120.0
 log = logging.getLogger(__name__)
@@ -116,7 +117,7 @@ class TallyAdder:
             elif self._engine.add_slices(model.name, model.names(), model.groups(), slices, now):
                 self._compare(tally.worker, model, spec, "added as they are, and may mislead")
                 self._engine.add_samples([_samples(model)] if model.wrong else [])
-        for names, sums in zip(tally.couples, checked.couples, strict=True):
+        for names, sums in zip(tally.comparisons, checked.comparisons, strict=True):
             sides = map(self._engine.names.of_model, (names.champion, names.challenger))
             self._engine.add_couples(next(sides), next(sides), sums)
         for source in tally.sources:

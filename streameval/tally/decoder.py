@@ -1,3 +1,5 @@
 """These names have moved."""
 
-from streameval.tally.format import CheckedTally, read_tally  # noqa: F401
+from streameval.tally.format import CheckedTally, read_tally
+
+__all__ = ["CheckedTally", "read_tally"]

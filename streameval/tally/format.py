@@ -39,8 +39,6 @@ from streameval.releases.paired import Paired
 VERSION = 4
 #: Such a table is quicker to add as an array, however empty it is.
 _FEW_CELLS = 512
-#: A worker writes a tally at least this often, even without events.
-HEARTBEAT_SECONDS = 5.0
 MAX_PARTITIONS = 100_000
 MAX_WRONG = 8
 MAX_NAME = MAX_LABEL_LENGTH + 4
@@ -284,7 +282,7 @@ class Tally(_Versioned, omit_defaults=True):
     models: list[ModelTally] = []
     sources: list[TopicTally] = []
     #: The comparisons of champions with challengers. They follow the tallies of their models.
-    couples: list[ComparisonTally] = []
+    comparisons: list[ComparisonTally] = msgspec.field(default=[], name="couples")
 
 
 def grain(spec: ModelSpec) -> int:
@@ -322,7 +320,7 @@ class CheckedTally(NamedTuple):
     #: When the worker wrote it.
     written: float
     #: The sums of each of the tally's comparisons.
-    couples: list[Paired]
+    comparisons: list[Paired]
 
 
 def read_tally(value: bytes, now: float, written: float) -> CheckedTally:
@@ -335,7 +333,7 @@ def read_tally(value: bytes, now: float, written: float) -> CheckedTally:
             )
         tally = msgspec.json.decode(value, type=Tally)
         slices = [_slices(model, now) for model in tally.models]
-        return CheckedTally(tally, slices, written, [each.read() for each in tally.couples])
+        return CheckedTally(tally, slices, written, [each.read() for each in tally.comparisons])
     except (ValueError, RecursionError) as error:
         detail = f"is not a tally ({error!s:.200}); only workers may write here"
         raise RejectError("malformed", detail) from None

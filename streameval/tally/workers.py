@@ -1,3 +1,5 @@
 """These names have moved."""
 
-from streameval.tally.adder import HEARTBEAT_SECONDS, Workers  # noqa: F401
+from streameval.tally.adder import HEARTBEAT_SECONDS, Workers
+
+__all__ = ["HEARTBEAT_SECONDS", "Workers"]

@@ -80,7 +80,7 @@ class TallyWriter:
         for name, parts in models.items():
             yield from self._of_model(name, parts, wrong.get(name, []))
         for tally in comparisons:
-            yield msgspec.json.encode(Tally(VERSION, self._worker, couples=[tally]))
+            yield msgspec.json.encode(Tally(VERSION, self._worker, comparisons=[tally]))
         topics = dict.fromkeys([*progress, *(receipt.topic for receipt in receipts)])
         sources = [_topic_tally(topic, receipts, progress.get(topic, [])) for topic in topics]
         yield msgspec.json.encode(Tally(VERSION, self._worker, sources=sources))

@@ -1,3 +1,5 @@
 """These names have moved."""
 
-from streameval.counts.windows.all_time import Periods  # noqa: F401
+from streameval.counts.windows.time_window import Periods
+
+__all__ = ["Periods"]
