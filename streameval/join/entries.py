@@ -76,11 +76,13 @@ class Entries:
 
     @property
     def has_default(self) -> Bools:
-        return np.less(self.last, 0)
+        has: Bools = self.last < 0
+        return has
 
     @property
     def awaits_label(self) -> Bools:
-        return (self.model > 0) & np.equal(self.truth, 0)
+        awaits: Bools = (self.model > 0) & (self.truth == 0)
+        return awaits
 
     def due_times(self, queue: Queue) -> Floats:
         """Return each entry's time in a queue, which is infinite if it isn't in that queue."""
