@@ -13,7 +13,7 @@ from streameval.config.option import seconds_of
 from streameval.config.targets import make_targets
 from streameval.errors import UsageError, quote
 from streameval.export.rules.document import rule_file, rule_groups
-from streameval.export.rules.promql import DEFAULT_JOB, Scope
+from streameval.export.rules.promql import DEFAULT_JOB, RuleScope
 
 _RESERVED_LABELS = (
     *("alertname", "severity", "namespace", "job", "model", "champion"),
@@ -65,7 +65,7 @@ def rules(
     """Print Prometheus alert rules for these settings."""
     label_gap = seconds_of("max_label_gap", config.service.max_label_gap)
     spans = config.service.checkpoint_seconds(), label_gap
-    scope = Scope(_checked_job(job), _checked_url("--page-url", page_url))
+    scope = RuleScope(_checked_job(job), _checked_url("--page-url", page_url))
     groups = rule_groups(scope, make_targets(config), *spans)
     runbook_url = _checked_url("--runbook-url", runbook_url)
     as_resource = form == "prometheusrule"

@@ -7,7 +7,7 @@ import yaml
 
 from streameval.counts.windows.span import format_duration
 from streameval.export.rules.pipeline import pipeline_rules
-from streameval.export.rules.promql import Rule, Scope, string, while_serving
+from streameval.export.rules.promql import Rule, RuleScope, string, while_serving
 from streameval.export.rules.quality import drift_rules, worse_rule
 from streameval.export.rules.targets import Targets, target_rules
 
@@ -15,7 +15,9 @@ Groups = Mapping[str, Sequence[Rule]]
 _HEADER = "# Made by `streameval rules`. The runbook is docs/alerts.md.\n"
 
 
-def rule_groups(scope: Scope, targets: Targets, checkpoint_seconds: int, label_gap: int) -> Groups:
+def rule_groups(
+    scope: RuleScope, targets: Targets, checkpoint_seconds: int, label_gap: int
+) -> Groups:
     quality = [*drift_rules(scope), *target_rules(scope, targets), worse_rule(scope)]
     return {
         "quality": [while_serving(scope, rule) for rule in quality],

@@ -4,7 +4,7 @@ from streameval.counts.windows.span import format_duration
 from streameval.export.rules.promql import (
     SERVICE,
     Rule,
-    Scope,
+    RuleScope,
     bind,
     each,
     latest,
@@ -18,13 +18,13 @@ _SUBJECT = (
 )
 
 
-def pipeline_rules(scope: Scope, checkpoint_seconds: int, label_gap_seconds: int) -> list[Rule]:
+def pipeline_rules(scope: RuleScope, checkpoint_seconds: int, label_gap_seconds: int) -> list[Rule]:
     flow = _no_events, _falling_behind, _many_rejects, _skipped, _mismatch, _withheld, _warned
     rules = [*_service_rules(scope, checkpoint_seconds), *(rule(scope) for rule in flow)]
     return [*rules, _labels_not_joining(scope, label_gap_seconds)]
 
 
-def _service_rules(scope: Scope, checkpoint_seconds: int) -> list[Rule]:
+def _service_rules(scope: RuleScope, checkpoint_seconds: int) -> list[Rule]:
     down = f"count by ({SERVICE}) ({scope.up} == 0)"
     serving = f"count by ({SERVICE}) ({scope.up} == 1)"
     kafka = scope.series("kafka_up")
@@ -90,7 +90,7 @@ def _service_rules(scope: Scope, checkpoint_seconds: int) -> list[Rule]:
     ]
 
 
-def _checkpoint_stale(scope: Scope, interval: int) -> Rule:
+def _checkpoint_stale(scope: RuleScope, interval: int) -> Rule:
     limit = max(300, 2 * interval)
     saved = scope.series("checkpoint_last_success_timestamp_seconds")
     failures = each(
@@ -110,7 +110,7 @@ def _checkpoint_stale(scope: Scope, interval: int) -> Rule:
     )
 
 
-def _withheld(scope: Scope) -> Rule:
+def _withheld(scope: RuleScope) -> Rule:
     summary = (
         f"The numbers of {_SUBJECT} are withheld, so it is not being watched:"
         " {{ $labels.code }}. The page and the log say what mends it."
@@ -120,7 +120,7 @@ def _withheld(scope: Scope) -> Rule:
     return while_serving(scope, rule)
 
 
-def _warned(scope: Scope) -> Rule:
+def _warned(scope: RuleScope) -> Rule:
     expr = f"{_by_code(scope, 'warning_active')}\nunless {_by_code(scope, 'numbers_withheld')}"
     summary = (
         f"There is a warning about the input of {_SUBJECT}:"
@@ -130,11 +130,11 @@ def _warned(scope: Scope) -> Rule:
     return while_serving(scope, rule)
 
 
-def _by_code(scope: Scope, metric: str) -> str:
+def _by_code(scope: RuleScope, metric: str) -> str:
     return f"max by ({SERVICE}, code, model, topic) ({latest(scope.series(metric))} == 1)"
 
 
-def _no_events(scope: Scope) -> Rule:
+def _no_events(scope: RuleScope) -> Rule:
     events = scope.series("evaluated_events_total")
     messages = scope.series("consumed_messages_total")
     # Before its first event a service may know no model, and then only the topic can be named.
@@ -160,7 +160,7 @@ unless on ({SERVICE}) max by ({SERVICE}) ({scope.series("kafka_up")}) == 0"""
     return while_serving(scope, Rule("StreamevalNoEvents", "warning", expr, summary, wait=600))
 
 
-def _falling_behind(scope: Scope) -> Rule:
+def _falling_behind(scope: RuleScope) -> Rule:
     lag = scope.series("kafka_consumer_lag_messages")
     # `>= 0` drops NaN: one partition without a leader must not hide the others.
     expr = f"""\
@@ -176,7 +176,7 @@ max by ({SERVICE}, topic) (
     return Rule("StreamevalFallingBehind", "warning", expr, summary, wait=600)
 
 
-def _many_rejects(scope: Scope) -> Rule:
+def _many_rejects(scope: RuleScope) -> Rule:
     # Tombstones are left out, since one follows each deletion in a compacted topic.
     name, of_events = "rejected_events_total", 'reason!="tombstone"'
     expr = f"""\
@@ -197,7 +197,7 @@ max by ({SERVICE}, topic) (
     return Rule("StreamevalManyRejects", "warning", expr, summary, wait=300)
 
 
-def _skipped(scope: Scope) -> Rule:
+def _skipped(scope: RuleScope) -> Rule:
     skipped = scope.series("kafka_skipped_messages_total")
     # increase() would miss most, since messages are skipped at start-up, before the first scrape.
     expr = f"""\
@@ -214,14 +214,14 @@ max by ({SERVICE}, topic) (
     return Rule("StreamevalMessagesSkipped", "warning", expr, summary)
 
 
-def _mismatch(scope: Scope) -> Rule:
+def _mismatch(scope: RuleScope) -> Rule:
     mismatches = scope.series("tally_mismatches_total")
     expr = f"max by ({SERVICE}, setting) (increase({mismatches}[5m])) > 0"
     summary = "A tally worker's setting \"{{ $labels.setting }}\" does not fit the service's."
     return Rule("StreamevalWorkerMismatch", "warning", expr, summary)
 
 
-def _labels_not_joining(scope: Scope, gap_seconds: int) -> Rule:
+def _labels_not_joining(scope: RuleScope, gap_seconds: int) -> Rule:
     gap = format_duration(gap_seconds)
     matches, made = (scope.series(f"join_{name}_total") for name in ("matches", "predictions"))
     # The offset keeps a service that is younger than the gap from alerting.

@@ -68,7 +68,7 @@ def latest(selector: str) -> str:
 
 
 @dataclass(frozen=True)
-class Scope:
+class RuleScope:
     """The scrape jobs that the rules watch."""
 
     job: str = DEFAULT_JOB
@@ -85,7 +85,7 @@ class Scope:
         return series(name, *job, *matchers)
 
 
-def while_serving(scope: Scope, rule: Rule) -> Rule:
+def while_serving(scope: RuleScope, rule: Rule) -> Rule:
     """Silence a rule for a version that was replaced or rolled back, but keeps its state."""
     stopped = f"max by ({SERVICE}, model) ({latest(scope.series('version_serving'))}) == 0"
     return replace(rule, expr=f"(\n{rule.expr}\n)\nunless on ({SERVICE}, model) {stopped}")

@@ -3,7 +3,7 @@
 from functools import partial
 
 from streameval.drift.spec import DriftSpec
-from streameval.export.rules.promql import SERVICE, Rule, Scope, bind, each, latest, series
+from streameval.export.rules.promql import SERVICE, Rule, RuleScope, bind, each, latest, series
 
 _NAME, _SEGMENT_NAME = "StreamevalDriftDetected", "StreamevalSegmentDrift"
 _CLASSES_NAMED = 3
@@ -12,7 +12,7 @@ _HOLD = int(DriftSpec().incident_seconds)
 _LEARNING = " The baseline is still being learned."
 
 
-def drift_rules(scope: Scope) -> list[Rule]:
+def drift_rules(scope: RuleScope) -> list[Rule]:
     firm, provisional = _by_state(scope, "drift_active", "signal, class")
     firm_segment, provisional_segment = _by_state(
         scope, "segment_drift_active", "segment, segment_value"
@@ -39,7 +39,7 @@ def drift_rules(scope: Scope) -> list[Rule]:
     ]
 
 
-def worse_rule(scope: Scope) -> Rule:
+def worse_rule(scope: RuleScope) -> Rule:
     worse = latest(scope.series("comparison_verdict", 'verdict="worse"'))
     events, predictions = (
         scope.series(f"{name}_total") for name in ("evaluated_events", "predictions")
@@ -60,7 +60,7 @@ and on ({SERVICE}, model) (increase({events}[1h]) > 0 or increase({predictions}[
     return Rule("StreamevalChallengerWorse", "warning", expr, summary)
 
 
-def _by_state(scope: Scope, name: str, labels: str) -> tuple[str, str]:
+def _by_state(scope: RuleScope, name: str, labels: str) -> tuple[str, str]:
     """Write two conditions: for the degraded models with such an alarm, and for the others."""
     active = f"{latest(scope.series(name))} == 1"
     degraded = latest(scope.series("model_state", 'state="degraded"')) + " == 1"
@@ -70,7 +70,7 @@ def _by_state(scope: Scope, name: str, labels: str) -> tuple[str, str]:
     return firm, f"max by ({SERVICE}, model) ({active})\nunless\n{firm}"
 
 
-def _ending(scope: Scope, prefix: str) -> str:
+def _ending(scope: RuleScope, prefix: str) -> str:
     """Write the end of a summary: when the alarm began, and a link to the model's page."""
     active, onset = (
         latest(series(f"{prefix}_{name}", "%s")) for name in ("active", "onset_timestamp_seconds")
@@ -111,7 +111,7 @@ def _segment_summary() -> str:
     return start + changes
 
 
-def _shift_summary(scope: Scope, state: str) -> str:
+def _shift_summary(scope: RuleScope, state: str) -> str:
     subject = (
         '{{ if eq .Labels.signal "score" }}Scores below a cut point{{ else }}'
         '{{ if eq .Labels.signal "abstention" }}Events without a prediction{{ else }}'

@@ -12,7 +12,7 @@ from streameval.errors import quote
 from streameval.export.rules.promql import (
     SERVICE,
     Rule,
-    Scope,
+    RuleScope,
     bind,
     each,
     latest,
@@ -83,7 +83,7 @@ def _entry(entries: Mapping[ModelFilter, T], model: str) -> T:
     return next(entries[models] for models in reversed([*entries]) if models.matches(model))
 
 
-def target_rules(scope: Scope, targets: Targets) -> Iterator[Rule]:
+def target_rules(scope: RuleScope, targets: Targets) -> Iterator[Rule]:
     accuracy = [(matchers, share) for matchers, share in _selections(targets.accuracy) if share]
     recall, precision = list(_by_class(targets.recall)), list(_by_class(targets.precision))
     of_class = 'class "{{ $labels.class }}" in '
