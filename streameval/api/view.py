@@ -1,4 +1,4 @@
-"""What can be asked of one model in Python: of an evaluator's own, a version, or a challenger."""
+"""The Python API for reading one model: an evaluator's main model, a version or a challenger."""
 
 import re
 from contextlib import AbstractContextManager

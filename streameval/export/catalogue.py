@@ -114,9 +114,6 @@ CATALOGUE = {
         drift_onset_timestamp_seconds="During an alarm: when the change began.",
         drift_expected_ratio="During an alarm: the signal's share of bad events, by the baseline.",
         drift_observed_ratio="During an alarm: the signal's share of bad events since the onset.",
-    ),
-    **_metrics(
-        "model signal class",
         shift_active="1 during a shift of the output, otherwise 0. It needs no labels.",
         shift_onset_timestamp_seconds="During a shift: when it began.",
         shift_expected_ratio="During a shift: the signal's share of the events, by the baseline.",

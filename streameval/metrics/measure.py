@@ -47,7 +47,7 @@ class Metric:
     #: Whether it is known before any label has come.
     is_estimate: bool = False
     #: Whether `function` takes arrays with a last axis of segment values, which is far quicker.
-    is_vectorized: bool = False
+    is_vectorized: bool = True
 
     @property
     def title(self) -> str:
@@ -83,11 +83,13 @@ class Family:
     needs: Literal["scores", "cost", "value"] | None = None
     #: These two are the defaults for its metrics.
     group: Group = "labels"
-    is_vectorized: bool = False
+    is_vectorized: bool = True
+    #: The fields of `Report` that are not single numbers. A brief report leaves the curves out.
+    parts: Mapping[str, Callable[[Any], object]] = field(default_factory=dict)
+    curves: Mapping[str, Callable[[Any], object]] = field(default_factory=dict)
+    #: The fields of `ClassReport` that it adds. Each function gives an array by class.
+    class_metrics: Mapping[str, Callable[[Any], Floats]] = field(default_factory=dict)
     metrics: dict[str, Metric] = field(default_factory=dict)
-    class_metrics: dict[str, Callable[[Any], Floats]] = field(default_factory=dict)
-    parts: dict[str, Callable[[Any], object]] = field(default_factory=dict)
-    curves: dict[str, Callable[[Any], object]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.kinds = {table.kind for table in self.tables}
@@ -102,21 +104,6 @@ class Family:
             return function
 
         return declare
-
-    def class_metric(self, function: Function) -> Function:
-        """Declare a vectorized function that gives a field of `ClassReport` for each class."""
-        self.class_metrics[function.__name__] = function
-        return function
-
-    def part(self, function: Function) -> Function:
-        """Declare a field of `Report` that is not a single number, such as the matrix."""
-        self.parts[function.__name__] = function
-        return function
-
-    def curve(self, function: Function) -> Function:
-        """Declare a part that a brief report leaves out."""
-        self.curves[function.__name__] = function
-        return function
 
 
 def known(column: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -52,7 +52,7 @@ class Measures:
                 for name, metric in family.metrics.items():
                     if (value := metric.function(summary)) is not None:
                         values[name] = value
-                parts = family.parts | (family.curves if context.brief is None else {})
+                parts = {**family.parts, **(family.curves if context.brief is None else {})}
                 values |= {name: part(summary) for name, part in parts.items()}
         values["per_class"] = values["per_class"] | self.class_numbers(counts, context)
         return {"events": counts.pairs, "coverage": coverage, **values}

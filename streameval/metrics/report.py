@@ -13,13 +13,12 @@ from streameval.metrics import notebook
 from streameval.metrics.families import METRICS, metrics_of
 from streameval.metrics.families.confusion import AVERAGES, Average, ClassReport
 from streameval.metrics.families.operating_points import POINTS, OperatingPoint
+from streameval.metrics.families.values import OF_VALUES
 
 if TYPE_CHECKING:
     import pandas
 
 _Class = TypeVar("_Class", bound=type)
-#: The JSON report has these fields of a class only for a model with values.
-OF_VALUES = ("total_value", "missed_value", "false_positive_value")
 _ROWS = 1000
 
 

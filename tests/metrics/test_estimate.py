@@ -59,8 +59,8 @@ def test_through_the_join(tmp_path):
         assert (window["roc_auc"], window["macro"]["f1"]) == (1, 1)
         assert window["brier_score"] == pytest.approx((0.1 * 0.01 + 0.3 * 0.09) / 0.4)
         desks = {
-            value: own["windows"][name]["events"]
-            for value, own in model["segments"]["desk"].items()
+            value: segment["windows"][name]["events"]
+            for value, segment in model["segments"]["desk"].items()
         }
         assert desks == {"__missing__": 1, "x": 1}
         assert model["segments"]["shop"]["a"]["windows"][name]["events"] == 1

@@ -37,7 +37,7 @@ UNITS = {
 
 
 def events_of(scores, truth=TRUTH, made=MADE):
-    columns = (np.asarray(own).tolist() for own in (truth, made))
+    columns = (np.asarray(each).tolist() for each in (truth, made))
     scores = scores.tolist() if isinstance(scores, np.ndarray) else scores
     return [{"y_true": t, "y_pred": p, "s": s} for t, p, s in zip(*columns, scores, strict=True)]
 
@@ -47,7 +47,7 @@ def shown(window):
 
 
 def doubts(rig, now=NOW):
-    return [(own.code, own.withholds) for own in rig.status(now).snapshot.caveats]
+    return [(each.code, each.withholds) for each in rig.status(now).snapshot.caveats]
 
 
 def test_two_that_look_like_probabilities_are_margins_too(evaluate, tmp_path):
@@ -63,7 +63,7 @@ def test_two_that_look_like_probabilities_are_margins_too(evaluate, tmp_path):
         windows += [reader.report(window=name).to_dict() for name in ("all", "5m")]
         assert doubts(rig) == doubts(reader) == []
     with JoinRig(tmp_path, score_field="s", window=("5m", "4")) as rig:
-        rig.send(*(prediction(n, own["y_pred"], s=own["s"]) for n, own in enumerate(events)))
+        rig.send(*(prediction(n, each["y_pred"], s=each["s"]) for n, each in enumerate(events)))
         assert shown(rig.report().to_dict()) == []
         rig.label(label(0, 0), label(1, 0))
     with JoinRig(tmp_path, score_field="s", window=("5m", "4")) as rig:
@@ -115,7 +115,7 @@ def test_each_bin_holds_its_lower_edge():
     sizes = np.exp(np.random.default_rng(0).uniform(-6, 60, 500))
     scores = np.sort(np.r_[-sizes, 1 + sizes, -3, 2, 100])
     bins = MARGIN_BINS.of(scores).tolist()
-    edges = np.array([[MARGIN_BINS.edge(own), MARGIN_BINS.edge(own + 1)] for own in bins])
+    edges = np.array([[MARGIN_BINS.edge(each), MARGIN_BINS.edge(each + 1)] for each in bins])
     assert ((edges[:, 0] <= scores) & (scores < edges[:, 1])).all()
 
 
@@ -182,9 +182,9 @@ def test_more_withhold_the_scores_and_leave_the_accuracy(junk, evaluate, tmp_pat
     assert refused.code == 2
     assert "invalid_scores" in refused.stderr
     with JoinRig(tmp_path, score_field="s") as rig:
-        rig.send(*(prediction(n, own["y_pred"], s=own["s"]) for n, own in enumerate(events)))
+        rig.send(*(prediction(n, each["y_pred"], s=each["s"]) for n, each in enumerate(events)))
     with JoinRig(tmp_path, score_field="s") as joined:
-        joined.label(*(label(n, own["y_true"]) for n, own in enumerate(events)))
+        joined.label(*(label(n, each["y_true"]) for n, each in enumerate(events)))
         reader = ReaderRig(score_field="s").send(*tallied(events, score_field="s"))
         for rig in (joined, reader):
             assert ("invalid_scores", "scores") in doubts(rig)
@@ -204,15 +204,15 @@ def test_a_confidence_in_percent_is_refused():
 def test_a_model_that_turns_to_junk_and_back(junk):
     clean, bad = events_of(expit(LOGITS)), events_of(junk, TRUTH[:100], MADE[:100])
     rig, later, last = Rig(score_field="s", window=("5m",)), NOW + 600, NOW + 1200
-    rig.send(*(own | {"ts": NOW} for own in clean))
-    rig.send(*(own | {"ts": later} for own in bad[:5] + clean), now=later)
+    rig.send(*(each | {"ts": NOW} for each in clean))
+    rig.send(*(each | {"ts": later} for each in bad[:5] + clean), now=later)
     expected = close(metrics.log_loss(TRUTH, expit(LOGITS)))
     assert (rig.report(now=later).log_loss, doubts(rig, later)) == (expected, [])
-    rig.send(*(own | {"ts": later} for own in bad[:10]), now=later)
+    rig.send(*(each | {"ts": later} for each in bad[:10]), now=later)
     assert rig.report(window="5m", now=later).log_loss == expected
     assert doubts(rig, later) == [("invalid_scores", None)]
-    rig.send(*(own | {"ts": later} for own in bad), now=later)
-    rig.send(*(own | {"ts": last} for own in clean), now=last)
+    rig.send(*(each | {"ts": later} for each in bad), now=later)
+    rig.send(*(each | {"ts": last} for each in clean), now=last)
     assert math.isnan(rig.report(now=last).log_loss)
     assert rig.report(window="5m", now=last).log_loss == expected
 
@@ -239,7 +239,9 @@ def test_scores_that_may_be_of_another_class_are_withheld(case):
 
 
 @pytest.mark.parametrize("size", [3, 30, 1000])
-@pytest.mark.parametrize("unit", [lambda own: own, lambda own: 10 * own - 5, lambda own: 100 * own])
+@pytest.mark.parametrize(
+    "unit", [lambda each: each, lambda each: 10 * each - 5, lambda each: 100 * each]
+)
 def test_a_model_that_is_merely_bad_is_not(size, unit):
     for seed in range(5):
         truth, noise, score = np.random.default_rng(seed).random((3, size))
@@ -297,8 +299,8 @@ def test_an_abstention_is_no_class_that_the_scores_could_be_of():
 
 def test_a_turn_to_margins_is_a_shift():
     random, evaluator = np.random.default_rng(0), Evaluator(drift_step=200, baseline_events=2000)
-    for unit in [expit] * 5 + [lambda own: own] * 3:
+    for unit in [expit] * 5 + [lambda each: each] * 3:
         logits = random.normal(0, 3, 1000)
         assert not evaluator.shifts or unit is not expit
         evaluator.update_many(logits > 0, logits > 0, score=unit(logits))
-    assert {own.signal for own in evaluator.shifts} == {"score"}
+    assert {each.signal for each in evaluator.shifts} == {"score"}

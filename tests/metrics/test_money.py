@@ -46,7 +46,7 @@ def value_of(events, **wanted):
 
 def assert_money(report, events):
     assert report.cost == close(cost_of(events))
-    assert report.cost_per_event == close(cost_of(events) / sum(own["w"] for own in events))
+    assert report.cost_per_event == close(cost_of(events) / sum(each["w"] for each in events))
     fraud = report.per_class["fraud"]
     assert fraud.total_value == close(value_of(events, y_true="fraud"))
     assert fraud.missed_value == close(value_of(events, y_true="fraud", y_pred="ok"))
@@ -56,10 +56,10 @@ def assert_money(report, events):
 def test_in_every_window_and_segment():
     events = list(payments(500))
     windows = Rig(window=("5m", 100), **MONEY).send(*events).snapshot().models["events"].windows
-    for name, own in {"5m": events, "all": events, "last_100": events[-100:]}.items():
-        assert_money(windows[name].report(), own)
+    for name, each in {"5m": events, "all": events, "last_100": events[-100:]}.items():
+        assert_money(windows[name].report(), each)
         for shop, part in windows[name].segment("shop").items():
-            assert_money(part.report(), [event for event in own if event["shop"] == shop])
+            assert_money(part.report(), [event for event in each if event["shop"] == shop])
 
 
 @pytest.mark.parametrize("workers_costs", [COSTS, DEARER, {}])
@@ -136,7 +136,8 @@ def test_the_cheapest_threshold(costs):
 
     def cost_at(threshold):
         return cost_of(
-            (own | {"y_pred": "fraud" if own["p"] >= threshold else "ok"} for own in events), costs
+            (each | {"y_pred": "fraud" if each["p"] >= threshold else "ok"} for each in events),
+            costs,
         )
 
     assert report.best_cost == close(min(cost_at(n / 100) for n in range(102)))
@@ -159,7 +160,7 @@ def test_an_event_with_a_bad_value_still_counts(bad):
     assert report.per_class["a"].missed_value == pytest.approx(
         7 if is_missing else math.nan, nan_ok=True
     )
-    assert [own.code for own in rig.snapshot().caveats] == ["invalid_values"]
+    assert [each.code for each in rig.snapshot().caveats] == ["invalid_values"]
     assert rig.scrape().value("events_without_value", window="5m") == 2
 
 
@@ -167,7 +168,7 @@ def test_only_some_models_of_a_topic_may_have_values():
     event = {"y_true": 1, "y_pred": 1}
     rig = Rig(value_field="v").send(event | {"model": "a"}, event | {"model": "b", "v": -5})
     assert math.isnan(rig.report("a").events_without_value)
-    assert [(own.code, own.model) for own in rig.snapshot().caveats] == [("invalid_values", "b")]
+    assert [(each.code, each.model) for each in rig.snapshot().caveats] == [("invalid_values", "b")]
 
 
 def test_values_change_no_other_metric():
@@ -182,15 +183,15 @@ def test_values_change_no_other_metric():
 
 def test_in_python():
     events = list(payments(300))
-    column = {key: np.array([own[key] for own in events]) for key in events[0]}
+    column = {key: np.array([each[key] for each in events]) for key in events[0]}
     first, second = Evaluator(costs=COSTS), Evaluator(costs=DEARER)
     first.update_many(
         *(column[key][:200] for key in ("y_true", "y_pred")),
         weight=column["w"][:200],
         value=column["amount"][:200],
     )
-    for own in events[200:]:
-        second.update(own["y_true"], own["y_pred"], weight=own["w"], value=own["amount"])
+    for each in events[200:]:
+        second.update(each["y_true"], each["y_pred"], weight=each["w"], value=each["amount"])
     assert_money(pickle.loads(pickle.dumps(first)).report(), events[:200])
     assert_money((first + second).report(), events)
 

@@ -50,7 +50,7 @@ def test_within_half_a_point_for_a_rare_class(kind):
     evaluator = Evaluator("5m", threshold=0.5, at_fpr=RATES, at_precision=PRECISIONS, drift=False)
     evaluator.update_many(truth, score=score)
     points = points_of(evaluator.report("5m"))
-    assert [own.recall for own in points] == pytest.approx(exact(truth, score), abs=0.005)
+    assert [each.recall for each in points] == pytest.approx(exact(truth, score), abs=0.005)
     for point in points:
         flagged = score >= point.threshold
         assert point.recall == close(flagged[truth].mean())
@@ -60,7 +60,7 @@ def test_within_half_a_point_for_a_rare_class(kind):
 def test_each_edge_is_the_least_score_of_its_bin():
     scores = np.append(sigmoid(np.random.default_rng(0).uniform(-100, 37, 2000)), [0, 0.5, 1])
     bins = FINE_BINS.of(scores)
-    edges = np.array([FINE_BINS.edge(own) for own in bins.tolist()])
+    edges = np.array([FINE_BINS.edge(each) for each in bins.tolist()])
     assert (FINE_BINS.of(edges) == bins).all()
     assert (FINE_BINS.of(np.nextafter(edges, 0)) < bins)[bins > 0].all()
 
@@ -81,8 +81,8 @@ WANTED = SCORED | {"at_fpr": RATES, "at_precision": PRECISIONS}
 
 
 def assert_exact(report, events):
-    columns = ([own[key] for own in events] for key in ("y_true", "p", "w"))
-    assert [own.recall for own in points_of(report)] == close(exact(*columns))
+    columns = ([each[key] for each in events] for key in ("y_true", "p", "w"))
+    assert [each.recall for each in points_of(report)] == close(exact(*columns))
 
 
 def test_in_windows_and_segments_and_as_gauges():
@@ -134,7 +134,7 @@ def test_keys_are_as_they_were_typed(evaluate, save):
     config = save("at-precision = [0.80, 1]", "points.toml")
     flags = "--score-field", "p", "--at-fpr", "1e-2", "--at-fpr", ".5", "--config", config
     window = evaluate(FILE, *flags).all
-    assert {key: own["recall"] for key, own in window["recall_at_fpr"].items()} == {
+    assert {key: each["recall"] for key, each in window["recall_at_fpr"].items()} == {
         "1e-2": 0.5,
         ".5": 1,
     }
@@ -163,4 +163,4 @@ def test_gates_and_refusals(evaluate, flags, code, words):
 def test_a_model_of_many_classes_is_told_that_it_has_none():
     evaluator = Evaluator(at_fpr=0.01)
     evaluator.update_many([0, 1, 2], score=np.eye(3))
-    assert [own.code for own in evaluator.report().warnings] == ["unused_setting"]
+    assert [each.code for each in evaluator.report().warnings] == ["unused_setting"]

@@ -163,11 +163,12 @@ def test_the_gauges(promtool):
 
 
 @pytest.mark.parametrize(
-    "own", [bins.RANKING_BINS, bins.CLASS_RANKING_BINS, bins.CONFIDENCE_BINS, bins.RELIABILITY_BINS]
+    "histogram",
+    [bins.RANKING_BINS, bins.CLASS_RANKING_BINS, bins.CONFIDENCE_BINS, bins.RELIABILITY_BINS],
 )
-def test_looking_a_bin_up_equals_searching_for_it(own):
-    edges = own.edges
+def test_looking_a_bin_up_equals_searching_for_it(histogram):
+    edges = histogram.edges
     near = [edges, np.nextafter(edges, 0), np.nextafter(edges, 1), np.linspace(0, 1, 2**15 + 1)]
     anywhere = 1 / (1 + np.exp(np.random.default_rng(0).uniform(-40, 120, 50_000)))
     scores = np.concatenate([*near, anywhere, [-0.0, 5e-324]])
-    assert (own.of(scores) == edges.searchsorted(scores, "right") - 1).all()
+    assert (histogram.of(scores) == edges.searchsorted(scores, "right") - 1).all()

@@ -24,13 +24,13 @@ class OptionalSeries(NamedTuple):
 
     @classmethod
     def of(cls, total: WindowSnapshot) -> "OptionalSeries":
-        numbers, shares = total.numbers(), top_k.read(total.view, total.context)
+        numbers = total.numbers()
         gauges = [
             gauge
             for gauge, metric in DECLARED.items()
             if metric.name in numbers and (metric.group != "weights" or total.is_weighted)
         ]
-        return cls(gauges, () if shares is None else tuple(top_k.top_k_accuracy(shares)))
+        return cls(gauges, tuple(_top_k(total)))
 
 
 class Scope(NamedTuple):
@@ -65,7 +65,9 @@ def window_grids(
     if is_withheld:
         return
     if optional.top_k:
-        yield scope.grid("top_k_accuracy", _top_k(window, optional.top_k), optional.top_k)
+        by_k, undefined = _top_k(window), np.full(view.depth, np.nan)
+        shares = np.array([by_k.get(k, undefined) for k in optional.top_k])
+        yield scope.grid("top_k_accuracy", shares, optional.top_k)
     yield from _operating_points(scope, window)
     summary = window.confusion(matrix)
     parts = (tags if isinstance(summary, tags.TagConfusion) else confusion).MEASURE.parts
@@ -76,7 +78,7 @@ def window_grids(
         )
     if summary.classes and classes:
         yield from _class_grids(scope, summary, window.class_numbers(), classes)
-    if (cells := confusion.confusion(summary)) is not None:
+    if (cells := summary.matrix) is not None:
         names = tuple(summary.classes)
         yield scope.grid("window_confusion_events", cells, names, names)
 
@@ -112,8 +114,6 @@ def _operating_points(scope: Scope, window: WindowSnapshot) -> Iterator[SampleGr
             yield scope.grid(name + suffix, numbers, tuple(found[0]))
 
 
-def _top_k(window: WindowSnapshot, wanted: Sequence[str]) -> Numbers:
-    found = np.full((top_k.TOP_K[-1] + 1, *window.view.depth), np.nan)
-    if (shares := top_k.read(window.view, window.context)) is not None:
-        found[: len(shares)] = shares
-    return found[[int(k) - 1 for k in wanted]]
+def _top_k(window: WindowSnapshot) -> dict[str, Numbers]:
+    shares = top_k.read(window.view, window.context)
+    return {} if shares is None else top_k.top_k_accuracy(shares)

@@ -50,7 +50,7 @@ def details(
             "taken_from": None if cells is None else _largest(cells[:, place], place),
         }
 
-    points = [{"start": float(own.start), "end": float(own.end)} for own, _ in parts]
+    points = [{"start": float(part.start), "end": float(part.end)} for part, _ in parts]
     return {
         "trend": axis | {"points": points},
         "cells_window": cells_window,

@@ -36,7 +36,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]], texts: int = 1
     def line(cell: str, contents: Sequence[str]) -> Html:
         kinds = ["prose"] * texts + ["number"] * (len(contents) - texts)
         cells = zip(kinds, contents, strict=True)
-        return element("tr", *(element(f"{cell}.{kind}", own) for kind, own in cells))
+        return element("tr", *(element(f"{cell}.{kind}", text) for kind, text in cells))
 
     head = element("thead", line("th", headings))
     body = element("tbody", *(line("td", row) for row in rows))

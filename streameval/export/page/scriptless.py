@@ -18,8 +18,8 @@ from streameval.export.page.markup import (
     ratio,
     table,
 )
+from streameval.metrics.families.values import OF_VALUES
 from streameval.metrics.measure import Metric
-from streameval.metrics.report import OF_VALUES
 
 #: A longer table has only its worst rows.
 MAX_ROWS = 50

@@ -7,6 +7,9 @@ and gives `__proto__` a meaning. NaN is encoded as null.
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from streameval.counts.tables import EVENTS
 from streameval.counts.windows.span import ALL
 from streameval.drift.snapshot import DriftSnapshot
 from streameval.engine.snapshot import Snapshot, WindowSnapshot
@@ -15,19 +18,27 @@ from streameval.export.alarm_text import with_messages
 from streameval.export.json_report import join_totals, model_joins
 from streameval.export.page.classes import at_fault, details
 from streameval.export.page.delays import delays
-from streameval.export.page.segments import INTERVAL, segment
 from streameval.export.page.trend import trend
 from streameval.join.activity import JoinActivity
 from streameval.metrics.families import confusion, estimate, metrics_of
 from streameval.metrics.families.operating_points import POINTS
-from streameval.metrics.report import OF_VALUES, Report, overall
+from streameval.metrics.families.values import OF_VALUES
+from streameval.metrics.report import Report, overall
 
 MAX_GRID_CLASSES = 20
 WORST_CONFUSIONS = 20
 _COMPARISONS = 10
+_INTERVAL = ("accuracy", "accuracy_lower_bound", "accuracy_upper_bound")
+#: An estimate, or a metric at its best threshold, doesn't tell how a segment has fared.
+_BY_SEGMENT = [
+    metric.name
+    for metric in (*terms.OF_LABELS, *terms.OF_TAGS, *terms.OF_SCORES, *terms.OF_COSTS)
+    if not (metric.is_estimate or terms.threshold_of(metric))
+]
+_RATES = ("recall", "precision", "false_positive_rate")
 #: The names of the numbers under the keys `metrics`, `money` and `scores`.
 _HEADLINE = [
-    *INTERVAL,
+    *_INTERVAL,
     *(metric.name for metric in terms.HEADLINE),
     *("micro_f1", *(metric.name for metric in terms.OF_TAGS), "samples_f1"),
     *(metric.name for metric in terms.OF_COSTS if not terms.threshold_of(metric)),
@@ -74,7 +85,7 @@ def view(snapshot: Snapshot, name: str, window: str, classes: Sequence[str] = ()
         "matrix": matrix(report, counts.view.detail.matrix_classes),
         "trend": trend(model, window, snapshot),
         "scores": {key: getattr(report, key) for key in _SCORES} if has_scores else None,
-        "segments": [segment(counts, each) for each, values in counts.segments.items() if values],
+        "segments": [_segment(counts, each) for each, values in counts.segments.items() if values],
         "join": _join(snapshot.join, name, counts)
         if snapshot.join and model.has_predictions
         else None,
@@ -140,6 +151,30 @@ def _money(report: Report) -> dict[str, Any]:
         for text, point in (getattr(report, name) or {}).items()
     ]
     return {"points": points, **{name: getattr(report, name) for name in _MONEY}}
+
+
+def _segment(counts: WindowSnapshot, name: str) -> dict[str, Any]:
+    """Give a column for each metric that is defined, with a row for each value that has events."""
+    # Accuracy says little of the rarer of two classes, which is most often the one that matters.
+    whole = counts.confusion(brief=0)
+    rarer = int(whole.support.argmin()) if len(whole.classes) == 2 else None
+    columns: dict[str, list[Any]] = {"value": [], "events": []}
+    for values, stack in counts.stacks(name):
+        events, summary = stack.view.get_or_zeros(EVENTS)[0], stack.confusion(brief=0)
+        found = {"events": events, **stack.numbers(), "macro_f1": terms.MACRO_F1.function(summary)}
+        if rarer is not None and summary.classes:
+            found |= {rate: summary.rates[rate][rarer] for rate in _RATES}
+        used = np.flatnonzero(events)
+        columns["value"] += [values[place] for place in used.tolist()]
+        for key in ("events", *_INTERVAL, *_BY_SEGMENT, "macro_f1", *_RATES):
+            numbers = np.broadcast_to(found.get(key, np.nan), events.shape)
+            columns.setdefault(key, []).extend(numbers[used].tolist())
+    empty = [key for key in list(columns)[2:] if np.isnan(columns[key]).all()]
+    return {
+        "name": name,
+        "class": None if rarer is None else counts.view.classes[rarer],
+        "columns": {key: column for key, column in columns.items() if key not in empty},
+    }
 
 
 def _segment_alarms(drift: DriftSnapshot, timed: bool) -> list[dict[str, Any]]:

@@ -34,7 +34,23 @@ def read(counts: View, _: Context) -> Floats | None:
     return None if table is None or has_margins(counts) else table
 
 
-MEASURE = Family([RELIABILITY], count, read, needs="scores", group="scores", is_vectorized=True)
+def reliability_curve(reliability: Floats) -> dict[str, list[float]]:
+    weight, probability, outcome = reliability[:, reliability[0] > 0]
+    return {
+        "weight": weight.tolist(),
+        "score": (probability / weight).tolist(),
+        "observed": (outcome / weight).tolist(),
+    }
+
+
+MEASURE = Family(
+    [RELIABILITY],
+    count,
+    read,
+    needs="scores",
+    group="scores",
+    curves={"reliability_curve": reliability_curve},
+)
 
 
 @MEASURE.metric(
@@ -47,13 +63,3 @@ MEASURE = Family([RELIABILITY], count, read, needs="scores", group="scores", is_
 def calibration_error(reliability: Floats) -> Numbers:
     weight, probability, outcome = reliability
     return numbers(ratio(abs(probability - outcome).sum(axis=0), weight.sum(axis=0)))
-
-
-@MEASURE.curve
-def reliability_curve(reliability: Floats) -> dict[str, list[float]]:
-    weight, probability, outcome = reliability[:, reliability[0] > 0]
-    return {
-        "weight": weight.tolist(),
-        "score": (probability / weight).tolist(),
-        "observed": (outcome / weight).tolist(),
-    }

@@ -239,6 +239,10 @@ class Confusion:
         return numbers(lower), numbers(upper)
 
     @property
+    def matrix(self) -> Array | None:
+        return None if self.cells is None else self.cells.astype(self.count_type, copy=False)
+
+    @property
     def covariance(self) -> Floats:
         # Equal to the textbook's n * right - sum(true * predicted), whose two terms cancel
         # to noise once a single cell holds billions.
@@ -302,13 +306,24 @@ def read(counts: View, context: Context) -> Confusion:
     return summary
 
 
+def macro(confusion: Confusion) -> Average:
+    return confusion.averages(confusion.occurs)
+
+
 MEASURE = Family(
     [EVENTS, SUMS, CELLS, SQUARES, WEIGHTLESS, TOTALS],
     count,
     read,
     count_whole,
     is_wanted=lambda spec: not spec.multi_label,
-    is_vectorized=True,
+    parts={
+        "macro": macro,
+        "micro": lambda confusion: confusion.pooled(),
+        "weighted": lambda confusion: confusion.averages(confusion.support),
+        "classes": lambda confusion: list(confusion.classes),
+        "per_class": lambda confusion: confusion.columns,
+        "confusion": lambda confusion: confusion.matrix,
+    },
 )
 
 
@@ -375,33 +390,3 @@ def cohen_kappa(confusion: Confusion) -> Numbers:
 def effective_events(confusion: Confusion) -> Numbers:
     is_whole = confusion.count_type is np.int64 and isinstance(confusion.size, float)
     return int(confusion.size) if is_whole else confusion.size
-
-
-@MEASURE.part
-def macro(confusion: Confusion) -> Average:
-    return confusion.averages(confusion.occurs)
-
-
-@MEASURE.part
-def micro(confusion: Confusion) -> Average:
-    return confusion.pooled()
-
-
-@MEASURE.part
-def weighted(confusion: Confusion) -> Average:
-    return confusion.averages(confusion.support)
-
-
-@MEASURE.part
-def classes(confusion: Confusion) -> list[str]:
-    return list(confusion.classes)
-
-
-@MEASURE.part
-def per_class(confusion: Confusion) -> dict[str, Array]:
-    return confusion.columns
-
-
-@MEASURE.part
-def confusion(summary: Confusion) -> Array | None:
-    return None if summary.cells is None else summary.cells.astype(summary.count_type, copy=False)

@@ -82,13 +82,7 @@ def _by_the_matrix(counts: View, costs: Costs) -> tuple[Numbers, Numbers]:
 
 
 MEASURE = Family(
-    [COSTS],
-    count,
-    read,
-    is_wanted=lambda spec: spec.costs is not None,
-    needs="cost",
-    group="costs",
-    is_vectorized=True,
+    [COSTS], count, read, is_wanted=lambda spec: spec.costs is not None, needs="cost", group="costs"
 )
 
 

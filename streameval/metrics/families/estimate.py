@@ -41,7 +41,8 @@ class Estimate(NamedTuple):
     confidences: Floats | None
     #: By bin, how much more often predictions were right than their confidence said.
     corrections: Floats
-    calibration: Floats | None
+    #: The window's table `CALIBRATION`, with which its report can calibrate another model.
+    bins: list[list[float]] | None
 
 
 def read(counts: View, context: Context) -> Estimate | None:
@@ -51,8 +52,8 @@ def read(counts: View, context: Context) -> Estimate | None:
         return None
     source = CONFIDENCES if counts_predictions and context.holds_predictions else CALIBRATION
     corrections = _corrections(all_time, context.test_set)
-    calibration = counts.get(CALIBRATION) if context.brief is None else None
-    return Estimate(counts.get(source), corrections, calibration)
+    table = counts.get(CALIBRATION) if context.brief is None else None
+    return Estimate(counts.get(source), corrections, None if table is None else table.tolist())
 
 
 def _corrections(all_time: View, test_set: TestSet | None) -> Floats:
@@ -67,7 +68,12 @@ def _corrections(all_time: View, test_set: TestSet | None) -> Floats:
 
 
 MEASURE = Family(
-    [CALIBRATION, CONFIDENCES], count, read, needs="scores", group="scores", is_vectorized=True
+    [CALIBRATION, CONFIDENCES],
+    count,
+    read,
+    needs="scores",
+    group="scores",
+    curves={"confidence_bins": lambda estimate: estimate.bins},
 )
 
 
@@ -84,9 +90,3 @@ def estimated_accuracy(estimate: Estimate) -> Numbers:
     weight, confidence = estimate.confidences[:2]
     expected = (confidence + (weight.T * estimate.corrections).T).clip(0, weight)
     return numbers(ratio(expected.sum(axis=0), weight.sum(axis=0)))
-
-
-@MEASURE.curve
-def confidence_bins(estimate: Estimate) -> list[list[float]] | None:
-    """With these, a report can calibrate another model's estimate."""
-    return None if estimate.calibration is None else estimate.calibration.tolist()

@@ -32,7 +32,7 @@ def read(counts: View, _: Context) -> Floats | None:
     return None if table is None or has_margins(counts) else table[:, 0]
 
 
-MEASURE = Family([LOSSES], count, read, needs="scores", group="scores", is_vectorized=True)
+MEASURE = Family([LOSSES], count, read, needs="scores", group="scores")
 
 
 @MEASURE.metric(

@@ -22,8 +22,6 @@ from streameval.metrics.spec import MeasureSpec
 
 #: This is `RANKING` in finer bins, since one of its bins can hold a hundredth of a rare class.
 FINE_RANKING = TableSpec("fine_ranking", (2, len(FINE_BINS)), of_scores=True)
-#: The fields of a report that hold operating points.
-POINTS = ("recall_at_fpr", "recall_at_precision")
 #: This allows for the rounding in a sum of weights.
 _SLACK = 1e-12
 
@@ -80,16 +78,6 @@ def read(counts: View, context: Context) -> Curve:
     return Curve(context.spec, Ranking.whole(counts, table), RANKING_BINS.edges.item)
 
 
-MEASURE = Family(
-    [FINE_RANKING],
-    count,
-    read,
-    is_wanted=lambda spec: bool(spec.at_fpr or spec.at_precision),
-    needs="scores",
-)
-
-
-@MEASURE.part
 def recall_at_fpr(curve: Curve) -> dict[str, OperatingPoint] | None:
     fp = curve.ranking.fp
     return {
@@ -98,9 +86,20 @@ def recall_at_fpr(curve: Curve) -> dict[str, OperatingPoint] | None:
     } or None
 
 
-@MEASURE.part
 def recall_at_precision(curve: Curve) -> dict[str, OperatingPoint] | None:
     precisions = curve.ranking.precisions()
     return {
         text: curve.best(precisions >= float(text) - _SLACK) for text in curve.spec.at_precision
     } or None
+
+
+MEASURE = Family(
+    [FINE_RANKING],
+    count,
+    read,
+    is_wanted=lambda spec: bool(spec.at_fpr or spec.at_precision),
+    needs="scores",
+    parts={"recall_at_fpr": recall_at_fpr, "recall_at_precision": recall_at_precision},
+)
+#: The fields of a report that hold operating points.
+POINTS = tuple(MEASURE.parts)

@@ -166,7 +166,30 @@ def scored_only(parts: Sequence[Counts], size: int) -> set[int]:
     return unused_classes(parts, size) if has_vectors else set()
 
 
-MEASURE = Family([RANKING, CLASS_RANKINGS], count, read, needs="scores", group="scores")
+def threshold_curve(rankings: Rankings) -> dict[str, list[float]] | None:
+    """Give the rates at up to 200 thresholds, spread along the ROC curve."""
+    ranking = rankings.binary
+    if not (ranking and ranking.tp[-1] and ranking.fp[-1]):
+        return None
+    recall, rate = ranking.tp[1:] / ranking.tp[-1], ranking.fp[1:] / ranking.fp[-1]
+    steps = np.floor((recall + rate) * (_CURVE_STEPS - 0.5))
+    kept = np.append(steps[1:] != steps[:-1], True)
+    columns = {"false_positive_rate": rate, "recall": recall, "precision": ranking.precisions()}
+    thresholds = list(map(threshold_of, ranking.bins[kept].tolist()))
+    return {"threshold": thresholds} | {
+        name: column[kept].tolist() for name, column in columns.items()
+    }
+
+
+MEASURE = Family(
+    [RANKING, CLASS_RANKINGS],
+    count,
+    read,
+    needs="scores",
+    group="scores",
+    is_vectorized=False,
+    curves={"threshold_curve": threshold_curve},
+)
 
 
 @MEASURE.metric(
@@ -198,19 +221,3 @@ def best_f1(rankings: Rankings) -> float | None:
 @MEASURE.metric("The threshold that gives best_f1.", unit="threshold", position=4)
 def best_f1_threshold(rankings: Rankings) -> float | None:
     return rankings.binary.best_f1()[1] if rankings.binary else None
-
-
-@MEASURE.curve
-def threshold_curve(rankings: Rankings) -> dict[str, list[float]] | None:
-    """Give the rates at up to 200 thresholds, spread along the ROC curve."""
-    ranking = rankings.binary
-    if not (ranking and ranking.tp[-1] and ranking.fp[-1]):
-        return None
-    recall, rate = ranking.tp[1:] / ranking.tp[-1], ranking.fp[1:] / ranking.fp[-1]
-    steps = np.floor((recall + rate) * (_CURVE_STEPS - 0.5))
-    kept = np.append(steps[1:] != steps[:-1], True)
-    columns = {"false_positive_rate": rate, "recall": recall, "precision": ranking.precisions()}
-    thresholds = list(map(threshold_of, ranking.bins[kept].tolist()))
-    return {"threshold": thresholds} | {
-        name: column[kept].tolist() for name, column in columns.items()
-    }

@@ -106,14 +106,18 @@ def read(counts: View, context: Context) -> TagConfusion:
     return summary
 
 
+def samples(tags: TagConfusion) -> confusion.Average:
+    """Average the precision, recall and F1 that each event has by itself."""
+    return confusion.Average(*(numbers(ratio(total, tags.weight)) for total in tags.sets[RATES]))
+
+
 MEASURE = Family(
     [EVENTS, SETS, SUMS, SQUARES, WEIGHTLESS, TOTALS],
     count,
     read,
     is_wanted=lambda spec: spec.multi_label,
     group="tags",
-    is_vectorized=True,
-    parts=dict(confusion.MEASURE.parts),
+    parts={**confusion.MEASURE.parts, "samples": samples},
 )
 for _name in ("accuracy", "accuracy_lower_bound", "accuracy_upper_bound", "effective_events"):
     MEASURE.metrics[_name] = confusion.MEASURE.metrics[_name]
@@ -129,9 +133,3 @@ for _name in ("accuracy", "accuracy_lower_bound", "accuracy_upper_bound", "effec
 def hamming_loss(tags: TagConfusion) -> Numbers:
     _, missed, spurious = tags.sets[OUTCOMES]
     return numbers(ratio(missed + spurious, tags.weight * max(1, tags.width)))
-
-
-@MEASURE.part
-def samples(tags: TagConfusion) -> confusion.Average:
-    """Average the precision, recall and F1 that each event has by itself."""
-    return confusion.Average(*(numbers(ratio(total, tags.weight)) for total in tags.sets[RATES]))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streameval.arrays import Floats, ratio
+from streameval.arrays import Floats, Numbers, numbers, ratio
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.tables import TableSpec
 from streameval.counts.tabulate import Addition
@@ -34,9 +34,8 @@ def read(counts: View, _: Context) -> Floats | None:
     return shares
 
 
-MEASURE = Family([RANKS], count, read, needs="scores")
+def top_k_accuracy(shares: Floats) -> dict[str, Numbers]:
+    return {str(k): numbers(shares[k - 1]) for k in TOP_K if k <= len(shares)}
 
 
-@MEASURE.part
-def top_k_accuracy(shares: Floats) -> dict[str, float]:
-    return {str(k): float(shares[k - 1]) for k in TOP_K if k <= len(shares)}
+MEASURE = Family([RANKS], count, read, needs="scores", parts={"top_k_accuracy": top_k_accuracy})

@@ -1,6 +1,7 @@
 """What was at stake: by class, the value of its events, and of the mistakes about it."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +34,9 @@ def count(events: IndexedEvents) -> Iterator[Addition]:
 class Values(NamedTuple):
     """The rows of the table `VALUES`, and how many events had no usable value."""
 
-    by_class: Floats
+    total_value: Floats
+    missed_value: Floats
+    false_positive_value: Floats
     lacking: Floats
 
 
@@ -46,10 +49,20 @@ def read(counts: View, _: Context) -> Values | None:
     good, given = counts.get_or_zeros(VALUED)
     # A sum without the values that are written like "$12" or "-5" would look better than it is.
     is_known = counts.keeps(VALUES) & (given - good <= FEW * given)
-    return Values(np.where(is_known, by_class, np.nan), lacking)
+    total, missed, false_positive = np.where(is_known, by_class, np.nan)
+    return Values(total, missed, false_positive, lacking)
 
 
-MEASURE = Family([VALUES, VALUED], count, read, needs="value", group="values", is_vectorized=True)
+#: The JSON report has these fields of a class only for a model with values.
+OF_VALUES = Values._fields[:3]
+MEASURE = Family(
+    [VALUES, VALUED],
+    count,
+    read,
+    needs="value",
+    group="values",
+    class_metrics={name: attrgetter(name) for name in OF_VALUES},
+)
 
 
 @MEASURE.metric(
@@ -60,18 +73,3 @@ MEASURE = Family([VALUES, VALUED], count, read, needs="value", group="values", i
 def events_without_value(values: Values) -> Numbers:
     """These events still count in all other metrics."""
     return values.lacking if np.ndim(values.lacking) else int(values.lacking)
-
-
-@MEASURE.class_metric
-def total_value(values: Values) -> Numbers:
-    return values.by_class[0]
-
-
-@MEASURE.class_metric
-def missed_value(values: Values) -> Numbers:
-    return values.by_class[1]
-
-
-@MEASURE.class_metric
-def false_positive_value(values: Values) -> Numbers:
-    return values.by_class[2]

@@ -44,4 +44,4 @@ def crowd(size, **settings):
 def textbook(**settings):
     """For the class `sick`: TP 100, FN 5, FP 10 and TN 50."""
     cells = ("sick", "sick", 100), ("sick", "well", 5), ("well", "sick", 10), ("well", "well", 50)
-    return Rig(**settings).send(*(own for cell in cells for own in events(*cell)))
+    return Rig(**settings).send(*(event for cell in cells for event in events(*cell)))

@@ -72,8 +72,8 @@ def test_a_search_puts_the_very_name_first(show, page):
 def test_a_long_name_can_be_read_in_full(show, page, where):
     show(Rig().send(*events("x" * 150 + "-the-end", "b")))
     name = page.locator(f"{where} .name", has_text="-the-end")
-    assert name.evaluate("own => own.scrollWidth <= own.clientWidth + 1")
-    assert name.evaluate("own => own.scrollHeight <= own.clientHeight + 1")
+    assert name.evaluate("node => node.scrollWidth <= node.clientWidth + 1")
+    assert name.evaluate("node => node.scrollHeight <= node.clientHeight + 1")
 
 
 def test_sums_of_weights_are_not_called_events(show, page):

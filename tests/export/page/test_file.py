@@ -99,7 +99,9 @@ def test_without_times_event_numbers_stand_for_them(show, page):
     spec = replace(rig.engine.spec.default, periods=Periods(Span(events=100), fitted=False))
     rig.engine.reconfigure(replace(rig.engine.spec, default=spec), now=0)
     guesses = ("b" if number % (20 if number < 2000 else 2) == 0 else "a" for number in range(3000))
-    rig.send(*(events("a", own, timestamp=at)[0] for at, own in enumerate(guesses, 1)), now=3000)
+    rig.send(
+        *(events("a", guess, timestamp=at)[0] for at, guess in enumerate(guesses, 1)), now=3000
+    )
     show(replace(rig.engine.snapshot(3000), timed=False))
     expect(page.locator("#alarms")).to_contain_text("event 2,")
     page.locator("#trend .plot").press("End")

@@ -19,7 +19,7 @@ def test_a_report_shows_the_two_side_by_side(page, show):
 
 
 def test_the_page_lists_the_versions(page, serve):
-    events = [own | {"model": "<b>"} for own in canary(EVENTS)]
+    events = [event | {"model": "<b>"} for event in canary(EVENTS)]
     serve(Rig(version_field="v", champion="1").send(*events), "#model=<b>@1")
     expect(page.locator("#versions tbody tr")).to_have_count(2)
     expect(page.locator("#versions")).to_contain_text("<b>@2Serving")

@@ -75,7 +75,7 @@ def test_in_print_no_table_is_wider_than_the_paper(show, page):
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
     expect(page.locator(".sheet > h1")).to_have_text(["pets", "zoo"])
     clipped = (
-        "all => all.filter(own => own.scrollWidth > own.clientWidth + 1).map(own => own.ariaLabel)"
+        "all => all.filter(box => box.scrollWidth > box.clientWidth + 1).map(box => box.ariaLabel)"
     )
     assert page.locator(".plot").first.bounding_box()["height"] > 100
     assert page.locator(".scroller").count() > 5
@@ -92,10 +92,10 @@ def test_in_print_no_row_is_folded_away(show, page):
 def test_upright_headings_read_from_the_top_down(show, page):
     names = [f"{word}のカテゴリー名" for word in ("政治", "経済", "体育", "文化", "科学")]
     show(Rig().send(*(events(name, name)[0] for name in names)))
-    tops = """own => [0, 1].map((at) => {
+    tops = """each => [0, 1].map((at) => {
         const range = new Range();
-        range.setStart(own.firstChild, at);
-        range.setEnd(own.firstChild, at + 1);
+        range.setStart(each.firstChild, at);
+        range.setEnd(each.firstChild, at + 1);
         return range.getBoundingClientRect().top;
     })"""
     first, second = page.locator("#matrix .upright .name").first.evaluate(tops)
@@ -105,7 +105,9 @@ def test_upright_headings_read_from_the_top_down(show, page):
 def test_an_incident_has_its_end_and_the_history_of_its_class(show, page):
     rig = incident(healthy_again=30)
     show(rig, "#window=5m")
-    (alarm,) = (own for own in rig.snapshot().models["pets"].drift.alarms if own.signal == "miss")
+    (alarm,) = (
+        each for each in rig.snapshot().models["pets"].drift.alarms if each.signal == "miss"
+    )
     ended = page.locator("#alarms tr", has_text="Recall of cat").locator("[data-title=Ended]")
     expect(ended).to_contain_text(f"{datetime.fromtimestamp(alarm.cleared, UTC):%H:%M:%S}after")
     expect(page.locator("#incidents")).to_contain_text("fell from 0.90 to 0.4")
@@ -122,7 +124,7 @@ def test_a_shift_of_scores_near_1_keeps_its_digits(show, page):
     rig = Rig(**incidents.SETTINGS).send(*incidents.events(6000))
     snapshot = rig.send(*incidents.events(600, 6000, p=0.41)).snapshot(NOW)
     model = snapshot.models["events"]
-    shifts = [replace(own, below=0.99998) for own in model.drift.shifts if own.signal == "score"]
+    shifts = [replace(each, below=0.99998) for each in model.drift.shifts if each.signal == "score"]
     model = replace(model, drift=replace(model.drift, shifts=shifts))
     show(replace(snapshot, counted={"events": model}))
     expect(page.locator("#shifts")).to_contain_text("Scores below 0.99998")

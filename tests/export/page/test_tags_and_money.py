@@ -5,7 +5,7 @@ from tests.rig import Rig
 
 def test_tags(page, look):
     events = [{"y_true": ["a", "<b>"], "y_pred": ["a"]}, {"y_true": ["a"], "y_pred": ["a"]}]
-    look(Rig(multi_label=True, segment=("shop",)).send(*(own | {"shop": 1} for own in events)))
+    look(Rig(multi_label=True, segment=("shop",)).send(*(event | {"shop": 1} for event in events)))
     expect(page.locator("#accuracy")).to_contain_text("Exact match0.500")
     expect(page.locator("#hamming_loss .value")).to_have_text("0.250")
     expect(page.locator("#samples_f1 .value")).to_have_text("0.833")

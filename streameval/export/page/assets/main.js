@@ -29,7 +29,7 @@ function content(data) {
 /** A printed report has each model after the list of them. */
 function everyModel(data) {
   return data.fleet.rows.map(({ name, window }) => {
-    const view = data.views.find((own) => own.model === name && own.window === window);
+    const view = data.views.find((each) => each.model === name && each.window === window);
     return h("div.sheet", { key: name }, h("h1", null, named(name)),
       [withheldSection, ...(isWithheld(view) ? [] : [welcomeSection, ...MODEL_SECTIONS])]
         .map((section) => section({ ...data, view })));

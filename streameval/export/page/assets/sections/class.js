@@ -11,7 +11,7 @@ const CONFUSIONS = [
 function classSections(data) {
   const { view } = data;
   const name = selection().get("class");
-  const row = rowsOf(view.classes).find((own) => own.name === name);
+  const row = rowsOf(view.classes).find((each) => each.name === name);
   const heading = h("nav.full.crumbs", { key: "crumbs", id: "crumbs" },
     modelLink(view.model), " › ", h("h1", null, h("bdi", null, name)));
   if (!row) return [heading, h("section.card.full", null, nothing(`This model has no such ${noun(view)}.`))];
@@ -30,8 +30,8 @@ function classSections(data) {
 
 function detailOf(view, name) {
   for (const { classes, ...shared } of view.details) {
-    const own = classes.find((detail) => detail.name === name);
-    if (own) return { ...shared, ...own };
+    const found = classes.find((detail) => detail.name === name);
+    if (found) return { ...shared, ...found };
   }
   return null;
 }
@@ -92,7 +92,7 @@ function classHistory(id, detail, rates, { view, time }) {
     id, label: `The history of ${detail.name}`, trend: { ...detail.trend, points }, now: time,
     alarms: view.alarms.filter((alarm) => alarm.class === detail.name),
     lines: rates.map((rate) => lines[rate]),
-    usual: { label: "Baseline recall", value: rates.includes("recall") ? baseline : null },
+    baseline: { label: "Baseline recall", value: rates.includes("recall") ? baseline : null },
     size: (p) => (view.weighted ? `weight ${count(p.tp + p.fn)}` : `${plural(p.tp + p.fn, "event")} of it`),
   });
 }

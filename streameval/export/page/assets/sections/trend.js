@@ -17,20 +17,19 @@ function trendSection({ view, time }) {
 }
 
 function trendChart({ trend, baseline, alarms, classes }, now) {
-  const usual = baseline?.metrics.accuracy;
   return historyChart({
     id: "trend", label: "The trend through the window", trend, now, alarms,
     lines: [
       { label: "Accuracy", y: (p) => p.accuracy, lower: (p) => p.lower, upper: (p) => p.upper },
       classes.name.length <= MAX_F1_TREND_CLASSES && { label: "Macro F1", y: (p) => p.macro_f1 },
     ].filter(Boolean),
-    usual: { label: "Baseline accuracy", value: usual },
+    baseline: { label: "Baseline accuracy", value: baseline?.metrics.accuracy },
     size: (point) => plural(point.events, "event"),
   });
 }
 
 /** Rates over the parts of a window. `size(point)` tells in words what a point is made of. */
-function historyChart({ id, label, trend, now, alarms, lines, usual, size }) {
+function historyChart({ id, label, trend, now, alarms, lines, baseline, size }) {
   // The newest period is still open, and the axis must not run into the future.
   const end = trend.timed ? Math.min(trend.end, now) : trend.end;
   const widths = trend.points.map(({ start, end }) => end - start).sort((a, b) => a - b);
@@ -45,7 +44,7 @@ function historyChart({ id, label, trend, now, alarms, lines, usual, size }) {
     ? timeAxis(start, end)
     : numberAxis(start, end, { title: "Event number", whole: true });
   const values = points
-    .flatMap((p) => [p.lower, p.upper, usual.value, ...lines.map((line) => line.y(p))])
+    .flatMap((p) => [p.lower, p.upper, baseline.value, ...lines.map((line) => line.y(p))])
     .filter((value) => value != null);
   // Without a least range, noise would look like a collapse.
   const high = Math.max(...values, MIN_TREND_RANGE);
@@ -56,7 +55,7 @@ function historyChart({ id, label, trend, now, alarms, lines, usual, size }) {
     .filter(({ from, to }) => from < to);
   return lineChart({
     id, label, x, y, points, lines, spans,
-    guides: usual.value == null ? [] : [{ label: usual.label, from: [x.min, usual.value], to: [x.max, usual.value] }],
+    guides: baseline.value == null ? [] : [{ label: baseline.label, from: [x.min, baseline.value], to: [x.max, baseline.value] }],
     caption: (p) => `From ${moment(p.start, trend.timed)} · ${size(p)}`,
   });
 }

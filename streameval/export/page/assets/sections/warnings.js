@@ -7,28 +7,28 @@ const WITHHELD = {
 };
 
 function isWithheld(view) {
-  return Boolean(view?.refusals.some((own) => own.withholds === "all"));
+  return Boolean(view?.refusals.some((warning) => warning.withholds === "all"));
 }
 
 function withheldSection({ view }) {
   if (!view?.refusals.length) return null;
   return h("section.full.notice.bad", { key: "withheld", id: "withheld" },
-    view.refusals.map((own) => h("p", null, h("b", null, WITHHELD[own.withholds]), " ",
-      sentence(own.message), ". ", code(own.code))),
+    view.refusals.map((warning) => h("p", null, h("b", null, WITHHELD[warning.withholds]), " ",
+      sentence(warning.message), ". ", code(warning.code))),
     h("p", null, `Counting goes on: this window has ${plural(view.events, "event")}.`));
 }
 
 function warningsSection({ view, warnings: all }) {
   // The others have places of their own. A topic's refusal may have no model to show it.
-  const warnings = all.filter((own) => (own.withholds ? !view && own.model === null : !own.grave));
+  const warnings = all.filter((warning) => (warning.withholds ? !view && warning.model === null : !warning.grave));
   if (!warnings.length) return null;
   const isOthers = ({ model }) => model !== null && model !== view?.model;
   const [rows, more] = shortened("warnings", [...warnings].sort((a, b) => isOthers(a) - isOthers(b)), 4);
   return h("section.full.notice.warn", { key: "warnings", id: "warnings" },
     h("p", null, h("b", null, `${plural(warnings.length, "warning")} about the input.`)),
-    rows.map((own) => h("p", null, code(own.code), " ",
-      own.model !== null && [modelLink(own.model), ": "],
-      own.topic !== null && ["topic ", named(own.topic), ": "],
-      own.message, ".")),
+    rows.map((warning) => h("p", null, code(warning.code), " ",
+      warning.model !== null && [modelLink(warning.model), ": "],
+      warning.topic !== null && ["topic ", named(warning.topic), ": "],
+      warning.message, ".")),
     more);
 }
