@@ -18,7 +18,7 @@ from streameval.events.delays import DELAY_BOUNDS
 from streameval.export.catalogue import HISTOGRAM, Sample, SampleGrid
 from streameval.export.gauges.budget import Budget
 from streameval.export.gauges.drift import drift_samples, segment_samples, shift_samples
-from streameval.export.gauges.window import OptionalSeries, Scope, window_grids
+from streameval.export.gauges.window import OptionalSeries, SeriesScope, window_grids
 from streameval.export.status import Pipeline
 from streameval.join.activity import JoinActivity, ModelActivity
 from streameval.releases.verdict import VERDICTS, Comparison
@@ -111,17 +111,19 @@ def _drift_series(
     yield from segment_samples(name, drift, total.segments)
 
 
-def _scopes(name: str, span: str, window: WindowSnapshot, budget: Budget) -> list[Scope]:
+def _scopes(name: str, span: str, window: WindowSnapshot, budget: Budget) -> list[SeriesScope]:
     """List the whole model, and then each segment that has series in this window."""
     segments = window.segments
     if sum(map(len, segments.values())) > budget.series_classes and span != budget.class_window:
         segments = {}
-    parts = [Scope((name, span, key), tuple(values)) for key, values in segments.items() if values]
-    return [Scope((name, span)), *parts]
+    parts = [
+        SeriesScope((name, span, key), tuple(values)) for key, values in segments.items() if values
+    ]
+    return [SeriesScope((name, span)), *parts]
 
 
 def _window_series(
-    scopes: list[Scope],
+    scopes: list[SeriesScope],
     window: WindowSnapshot,
     budget: Budget,
     optional: Callable[[], OptionalSeries],
@@ -143,7 +145,9 @@ def _window_series(
         classes = every_class if values * len(every_class) <= budget.series_classes else []
         matrix = int(budget.matrix_classes / math.sqrt(values))
         for names, stack in window.stacks(scope.labels[-1]):
-            grids = window_grids(Scope(scope.labels, names), stack, classes, matrix, optional())
+            grids = window_grids(
+                SeriesScope(scope.labels, names), stack, classes, matrix, optional()
+            )
             yield from _shown(grids, stack)
 
 

@@ -33,7 +33,7 @@ class OptionalSeries(NamedTuple):
         return cls(gauges, tuple(_top_k(total)))
 
 
-class Scope(NamedTuple):
+class SeriesScope(NamedTuple):
     """Whose series these are: a window's, or those of all values of one of its segments."""
 
     labels: tuple[str, ...]
@@ -49,7 +49,7 @@ class Scope(NamedTuple):
 
 
 def window_grids(
-    scope: Scope,
+    scope: SeriesScope,
     window: WindowSnapshot,
     classes: Sequence[str],
     matrix: int,
@@ -84,7 +84,10 @@ def window_grids(
 
 
 def _class_grids(
-    scope: Scope, summary: confusion.Confusion, more: Mapping[str, Numbers], classes: Sequence[str]
+    scope: SeriesScope,
+    summary: confusion.Confusion,
+    more: Mapping[str, Numbers],
+    classes: Sequence[str],
 ) -> Iterator[SampleGrid]:
     columns: Mapping[str, Numbers] = {**summary.columns, **more}
     if len(classes) < len(summary.classes):
@@ -99,7 +102,7 @@ def _class_grids(
     yield scope.grid("window_class_outcomes", outcomes, names, _OUTCOMES)
 
 
-def _operating_points(scope: Scope, window: WindowSnapshot) -> Iterator[SampleGrid]:
+def _operating_points(scope: SeriesScope, window: WindowSnapshot) -> Iterator[SampleGrid]:
     view, family = window.view, operating_points.MEASURE
     if not family.is_wanted(window.context.spec):
         return
