@@ -53,9 +53,9 @@ def records(topic, values, first=0, partition=0):
     """`values` are events, raw values or `Message`s."""
     messages = (value if isinstance(value, Message) else Message(value) for value in values)
     placed = [
-        own._replace(offset=at, partition=partition)
-        for at, own in enumerate(messages, first)
-        if own.value is not GAP
+        message._replace(offset=at, partition=partition)
+        for at, message in enumerate(messages, first)
+        if message.value is not GAP
     ]
     return Records(topic, placed, _GETTERS)
 
@@ -132,7 +132,7 @@ class _Reader:
             polled.append(records(partition.topic, values, offset, partition.number))
             self._positions[partition] = Position(offset + len(values))
         if not polled:  # a real poll would wait, while the registry answers
-            for thread in [own for own in threading.enumerate() if own.name == "registry"][:1]:
+            for thread in [each for each in threading.enumerate() if each.name == "registry"][:1]:
                 thread.join(0.01)
         if kafka.clock:
             kafka.clock.sleep(timeout)

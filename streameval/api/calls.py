@@ -34,12 +34,6 @@ class Calls:
         self.events += counted(checked.events)
         self.of_last_call = [*(() if has_tags else lists_as_labels(raw)), *date_like_times(raw)]
 
-    def with_same_settings(self) -> "Calls":
-        return Calls(self.counts_abstentions, self.tag_delimiter, self.max_rejected)
-
-    def add(self, other: "Calls") -> None:
-        self.events += other.events
-
     def caveats(self, rejected: Mapping[Any, int]) -> Iterator[Caveat]:
         yield from many_rejects(self.events, rejected, {}, self.max_rejected)
         yield from self.of_last_call

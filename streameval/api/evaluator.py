@@ -265,10 +265,10 @@ class Evaluator(ModelView):
             )
         total = Evaluator.__new__(Evaluator)
         total._start(self._name, ours, self._engine.spec.retire_after)
-        total._calls = self._calls.with_same_settings()
+        total._calls = replace(self._calls, events=0, of_last_call=[], score_classes=None)
         for part in (self, other):
             with part._counted() as engine:
-                total._calls.add(part._calls)
+                total._calls.events += part._calls.events
                 total._engine.merge(engine, partial(_renamed, part._name, self._name))
                 for name, model in engine.models.items() if part is self else ():
                     total._engine.models[name].copy_detector(model)  # sequential tests don't add

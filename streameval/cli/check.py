@@ -7,11 +7,11 @@ import click
 from streameval.cli.options import config_reader, flag_words, takes_config
 from streameval.config.config import Config
 from streameval.errors import NotYetError, StartError
-from streameval.kafka.protocol import Client, KafkaFaultError
+from streameval.kafka.protocol import Client
 from streameval.runtime.advice import Command
 from streameval.runtime.check import check_messages
 from streameval.runtime.rights import missing_rights
-from streameval.runtime.wiring import make_client
+from streameval.runtime.wiring import explaining_kafka_errors, make_client
 
 
 @click.command()
@@ -31,12 +31,11 @@ def check(config: Config, messages: int) -> None:
         lambda more: config_reader(**more)(), lambda more: f"add {shlex.join(flag_words(more))}"
     )
     try:
-        _check_acls(config, client)
-        if config.has_topics:
-            for line in check_messages(config, client, messages, command):
-                click.echo(line)
-    except KafkaFaultError as error:
-        raise StartError(error.advice(config.service.broker_list())) from None
+        with explaining_kafka_errors(config):
+            _check_acls(config, client)
+            if config.has_topics:
+                for line in check_messages(config, client, messages, command):
+                    click.echo(line)
     except NotYetError as error:
         raise StartError(str(error)) from None
 

@@ -54,8 +54,8 @@ def _report(
     decoders, joins = make_decoders(config, pipeline.engine, forgets=False), config.join_specs()
     for topic, decoder in decoders.items():
         messages = of_topics[topic]
-        decoded = [decoder.decode(records, time.time()) for records in messages]
-        polls += decoded
+        polls += (decoder.decode(records, time.time()) for records in messages)
+        decoded = [poll for poll in polls if poll.topic == topic]
         yield f"topic {topic}: " + (f"the newest {len(decoded)}" if decoded else "empty")
         if formats := sorted(set(filter(None, map(decoder.format_of, messages)))):
             yield f"  format: {'; '.join(formats)}"

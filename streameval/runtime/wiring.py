@@ -1,6 +1,7 @@
 """The parts that read Kafka and files, made from the settings."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -12,12 +13,12 @@ from streameval.decode.messages.examples import ExampleReader
 from streameval.decode.messages.extractor import Extractor
 from streameval.decode.messages.framing import Framing
 from streameval.engine.engine import Engine
-from streameval.errors import UsageError
+from streameval.errors import StartError, UsageError
 from streameval.events.raw import Column
 from streameval.files.dialect import Dialect
 from streameval.join.spec import JoinSpec
 from streameval.kafka.choice import choose_client, has_librdkafka, librdkafka_client
-from streameval.kafka.protocol import Client
+from streameval.kafka.protocol import Client, KafkaFaultError
 from streameval.kafka.registry import Registry
 from streameval.kafka.security.registry import REGISTRY_PREFIXES, registry_properties
 from streameval.kafka.security.stores import as_files
@@ -36,6 +37,15 @@ def make_librdkafka(config: Config, command: str) -> tuple[Client, dict[str, Any
             f"{command} runs only on librdkafka; install confluent-kafka, and drop --client"
         )
     return librdkafka_client(*_connection(config))
+
+
+@contextmanager
+def explaining_kafka_errors(config: Config) -> Iterator[None]:
+    """Turn a client's error into a `StartError` with advice, for commands that don't retry."""
+    try:
+        yield
+    except KafkaFaultError as error:
+        raise StartError(error.advice(config.service.broker_list())) from None
 
 
 def _connection(config: Config) -> tuple[str, dict[str, str], tuple[str, ...]]:

@@ -109,7 +109,7 @@ def find_starts(
     return starts
 
 
-def first_rewind(config: Config, now: float) -> Rewind | None:
+def _first_rewind(config: Config, now: float) -> Rewind | None:
     """Tell how far back --start goes in partitions that have no saved position."""
     windows = config.windows()
     if config.service.start == "latest":
@@ -136,8 +136,8 @@ class Offsets:
     def lags(self, ranges: Mapping[Partition, OffsetRange]) -> dict[Partition, int]:
         """Give the lag where the end is known now. An old figure would look like health."""
         return {
-            partition: max(0, span.high - self.positions[partition].offset)
-            for partition, span in ranges.items()
+            partition: max(0, bounds.high - self.positions[partition].offset)
+            for partition, bounds in ranges.items()
             if partition in self.positions
         }
 
@@ -149,21 +149,21 @@ class Offsets:
             if topic.id and self.topic_ids.get(name) not in (None, topic.id)
         ]
 
-    def rescue(self, partition: Partition, fork: int | None, span: OffsetRange) -> None:
+    def rescue(self, partition: Partition, fork: int | None, bounds: OffsetRange) -> None:
         """Move a position that is out of range to the nearest one that the log holds."""
         offset = self.positions[partition].offset
         where = f"topic {partition.topic} partition {partition.number}"
-        if offset < span.low:
-            resume = span.low
+        if offset < bounds.low:
+            resume = bounds.low
             self.skipped[partition] += resume - offset
             log.warning(
                 "%s: %d messages expired before they were read; going on at offset %d",
                 *(where, resume - offset, resume),
             )
-        elif fork is not None or offset > span.high:
+        elif fork is not None or offset > bounds.high:
             # Without ids, a log that has shrunk is most likely a new topic of the same name.
-            end = span.high if self.topic_ids.get(partition.topic) else span.low
-            resume = end if fork is None else min(offset, max(span.low, fork))
+            end = bounds.high if self.topic_ids.get(partition.topic) else bounds.low
+            resume = end if fork is None else min(offset, max(bounds.low, fork))
             log.warning(
                 "%s: the broker lost messages that were counted, up to offset %d; going on at %d",
                 *(where, offset, resume),
@@ -177,14 +177,12 @@ class MetadataWatcher:
     """Fetches metadata every second on a thread, so that reading never waits for an answer."""
 
     def __init__(
-        self, client: Client, topics: Collection[str], rewind: Rewind | None, clock: Clock
+        self, client: Client, topics: Collection[str], config: Config, clock: Clock
     ) -> None:
         #: It is replaced whole, so any thread may read it.
         self.metadata = ClusterMetadata()
-        self._client = client
-        self._topics = topics
-        self._rewind = rewind
-        self._clock = clock
+        self._client, self._topics, self._clock = client, topics, clock
+        self._rewind = _first_rewind(config, clock.time())
         #: The partitions that each topic had when the cluster first told of it.
         self._first_partitions: list[Partition] = []
         self._untold = set(topics)
@@ -217,9 +215,9 @@ class MetadataWatcher:
                         last = self.look(cluster, last)
                         self._wanted.wait(_REFRESH_SECONDS)
             except Exception as error:
-                self._note(error, first=last is not None)
+                self._note_failure(error, first=last is not None)
 
-    def _note(self, error: Exception, first: bool) -> None:
+    def _note_failure(self, error: Exception, first: bool) -> None:
         fault = error if isinstance(error, KafkaFaultError) else KafkaFaultError(repr(error))
         log.debug("a survey failed: %s", error, exc_info=fault is not error)
         # One fetch fails whenever a leader changes, as in each restart of a broker.

@@ -14,7 +14,7 @@ import logging
 import queue
 import sqlite3
 import threading
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from streameval.engine.engine import Engine
@@ -28,6 +28,7 @@ from streameval.kafka.protocol import (
 )
 from streameval.runtime.clock import Clock
 from streameval.runtime.reading.troubles import Trouble, TroubleLog
+from streameval.runtime.service.join_stores import JoinStores
 from streameval.runtime.service.progress import Progress
 from streameval.state.checkpoint import Checkpoint, Written, restore
 from streameval.state.format import Head
@@ -45,19 +46,18 @@ class Checkpoints:
         store: Store | None,
         engine: Engine,
         progress: Progress,
-        saved: Callable[[Positions], None],
+        joins: JoinStores,
+        group: "GroupOffsets",
         clock: Clock,
     ) -> None:
-        """`saved` is called with the positions of each checkpoint, even if there is no store."""
+        """The `group` is offered the positions of each checkpoint, even if there is no store."""
         self.failures = 0
         #: Whether the last attempt failed.
         self.has_failed = False
         #: The time of the last checkpoint that was saved or restored, or else 0.
         self.last_success = 0.0
         self._store, self._engine, self._progress = store, engine, progress
-        #: Writes the rest of a join's changes into the open transaction.
-        self.flush_join: Callable[[], None] | None = None
-        self._saved, self._clock = saved, clock
+        self._joins, self._group, self._clock = joins, group, clock
         self._written: Mapping[str, Written] = {}
         self._writer = ThreadPoolExecutor(1, "checkpoint")
         self._writing: Future[None] | None = None
@@ -87,20 +87,20 @@ class Checkpoints:
         self.begin().result()
         if self._store:
             self._store.close()
+        self._group.close()
         return self.failures == failures
 
     def begin(self) -> Future[None]:
         self._begun = self._clock.monotonic()
         positions = dict(self._progress.positions)
-        if self.flush_join:
-            self.flush_join()
+        self._joins.flush()  # into the open transaction
         if self._store and self._store.may_write:
             now = self._clock.time()
             head = Head(time=now, engine=self._engine.dump(), progress=self._progress.dump())
             checkpoint = Checkpoint(head, self._written)
             job = self._writer.submit(self._write, self._store, checkpoint, now, positions)
         else:
-            job = self._writer.submit(self._saved, positions)
+            job = self._writer.submit(self._group.offer, positions)
         self._writing = job
         return job
 
@@ -112,7 +112,7 @@ class Checkpoints:
         except (sqlite3.Error, OSError) as error:
             self.failures += 1
             self.has_failed = True
-            if self.flush_join:  # its changes were rolled back, so the counts are ahead of it
+            if self._joins.opened:  # their changes were rolled back, so the counts are ahead
                 raise
             trouble = (
                 f"can't save the state in {store.directory} ({cause_of(error, store.directory)}); "
@@ -123,7 +123,7 @@ class Checkpoints:
             self._written, self.last_success = checkpoint.parts, time
             self.has_failed = False
             self._troubles.note("saving the state", None)
-            self._saved(positions)
+            self._group.offer(positions)
 
 
 class GroupOffsets:

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from datetime import UTC, datetime
 
+from streameval.config.config import Config
 from streameval.errors import NotYetError, UsageError
 from streameval.kafka.protocol import Client, Cluster, Partition
 from streameval.runtime.clock import Clock
@@ -29,13 +30,15 @@ class MirrorGuard:
         client: Client,
         progress: Progress,
         topics: Sequence[str],
-        of_tallies: bool,
-        may_resume: bool,
+        config: Config,
         clock: Clock,
     ) -> None:
-        """Without `may_resume`, any move raises `UsageError`, here or in `follow`."""
-        self._client, self._progress, self._may_resume = client, progress, may_resume
-        self._topics, self._of_tallies, self._clock = topics, of_tallies, clock
+        """A move that is not allowed raises `UsageError`, here or in `follow`."""
+        service = config.service
+        self._client, self._progress, self._topics, self._clock = client, progress, topics, clock
+        self._of_tallies = service.tallies_topic is not None
+        # Only a state that the user has named can be swapped for another. So no other stops.
+        self._may_resume = service.resume_by_time or not (service.state and service.state_dir)
         #: Topics that the settings name in place of others, and those others.
         self._new: list[str] = []
         self._left: list[str] = []
@@ -45,8 +48,8 @@ class MirrorGuard:
         new = [t for t in topics if t not in progress.topics and t not in progress.topic_ids]
         # A topic whose model has its name feeds no model that another topic could count into again.
         models = progress.quality.models()
-        is_unrelated = may_resume and all(models.get(topic) == frozenset([topic]) for topic in left)
-        if left and new and of_tallies and not progress.of_tallies:
+        is_unrelated = self._may_resume and all(models.get(t) == frozenset([t]) for t in left)
+        if left and new and self._of_tallies and not progress.of_tallies:
             log.warning(_WAS_NOT_OF_TALLIES, ", ".join(left))  # they go on from its offsets
         elif left and new and not is_unrelated:
             difference = f"has counted topic {', '.join(left)}, and not {', '.join(new)}"

@@ -175,7 +175,7 @@ class Progress(Offsets):
     def is_retained(self, topics: Collection[str], metadata: ClusterMetadata) -> bool:
         """Tell whether Kafka still has all that was counted from some topics."""
         ranges = (each for each in metadata.ranges.items() if each[0].topic in topics)
-        return all(self.first_offsets.get(p, 0) >= span.low for p, span in ranges)
+        return all(self.first_offsets.get(p, 0) >= bounds.low for p, bounds in ranges)
 
     def rewind(self, offsets: Mapping[Partition, int]) -> None:
         """Go back in partitions of which no event was counted."""
@@ -185,16 +185,16 @@ class Progress(Offsets):
 
     def follow(self, metadata: ClusterMetadata) -> None:
         """Take on new partitions. One that appears later than its topic starts at its beginning."""
-        for partition, span in metadata.ranges.items():
+        for partition, bounds in metadata.ranges.items():
             if partition not in self.positions:
                 start = metadata.starts.get(partition)
                 if not start or partition.topic in self.topic_ids:
                     start = StartOffset(0, 0)
                 self.positions[partition] = Position(start.offset)
-                self.first_offsets[partition] = max(start.offset, span.low)
+                self.first_offsets[partition] = max(start.offset, bounds.low)
                 self.bookmarks[partition] = Bookmark(round(1000 * start.complete_since))
                 self.complete_since = max(self.complete_since, start.complete_since)
-            self._highs[partition] = span.high
+            self._highs[partition] = bounds.high
         for name, topic in metadata.topics.items():
             if all(Partition(name, number) in self.positions for number in topic.partitions):
                 self.topic_ids[name] = topic.id

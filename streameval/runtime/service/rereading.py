@@ -9,11 +9,10 @@ loses nothing, since the saved state still says that the topics are to be read a
 import logging
 from collections import Counter
 from collections.abc import Collection, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import replace
 
 from streameval.config.config import Config
-from streameval.decode.receipt import Receipt
 from streameval.engine.engine import Engine
 from streameval.engine.snapshot import Snapshot
 from streameval.errors import NotYetError, Reason, StartError, UsageError
@@ -49,7 +48,7 @@ class Recount:
         self.quality, self.rejects = TopicQuality(clock.monotonic, logs=False), Rejects("event")
         self.quality.configure(config)
         self._config, self._clock, self._is_first_round = config, clock, True
-        self._pipeline = Pipeline(config.engine_spec, self._note)
+        self._pipeline = Pipeline(config.engine_spec, self.rejects.add)
         self.engine = self._pipeline.engine
         joins = {config.inputs[topic].join for topic in topics}
         specs = {
@@ -63,24 +62,24 @@ class Recount:
         """Count the messages from the metadata's `starts` to the ends of its `ranges`."""
         decoders = make_decoders(self._config, self.engine, keep_names=keep_names)
         decoders = {topic: decoders[topic] for topic in self.topics}
-        timeout = self._config.service.stall_seconds()
+        timeout, now = self._config.service.stall_seconds(), self._clock.time()
         source = TimeRangeReader(
-            client, self._clock, metadata, self._clock.time(), decoders, timeout
+            client, self._clock, metadata, now, decoders, timeout, on_step=self._stop_if_cancelled
         )
         for batch in source.batches():
-            if self.is_cancelled:
-                return
             # The service may be behind, so the last message doesn't stand for the present.
             newest = max(seen.times.end for seen in source.filters.values())
             batch.watermark, now = min(batch.watermark, newest), self._clock.time()
             self._pipeline.count(batch, now)
             self.engine.advance(batch.watermark, now)
+            if self._is_first_round:  # the service itself has judged the later messages
+                for receipt in batch.receipts:
+                    self.quality.note(receipt)
         self._is_first_round = False
 
-    def _note(self, receipt: Receipt) -> None:
-        self.rejects.add(receipt)
-        if self._is_first_round:  # the service itself has judged the later messages
-            self.quality.note(receipt)
+    def _stop_if_cancelled(self, done: int, total: int) -> None:
+        if self.is_cancelled:
+            raise CancelledError
 
 
 class Rereading:

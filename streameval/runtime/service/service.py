@@ -9,7 +9,6 @@ from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from streameval.config.config import Config
 from streameval.config.reload import check_reloadable
@@ -22,10 +21,7 @@ from streameval.errors import StartError, UsageError
 from streameval.events.times import Interval
 from streameval.export.alarm_text import log_news
 from streameval.export.catalogue import Sample
-from streameval.export.gauges.budget import Budget
-from streameval.export.rules.targets import Targets
 from streameval.export.status import Status
-from streameval.join.spec import JoinSpec
 from streameval.kafka.protocol import Client
 from streameval.runtime.clock import Clock
 from streameval.runtime.logs import set_level
@@ -33,7 +29,7 @@ from streameval.runtime.pipeline import Batch, Pipeline
 from streameval.runtime.reading.decoding import POLL_SECONDS, TallyDecoder, TopicDecoder
 from streameval.runtime.reading.health import Health
 from streameval.runtime.reading.ledger import Ledger
-from streameval.runtime.reading.metadata import MetadataWatcher, first_rewind
+from streameval.runtime.reading.metadata import MetadataWatcher
 from streameval.runtime.reading.ordering import BATCH_SECONDS, OrderedReader
 from streameval.runtime.service.checkpoints import Checkpoints, GroupOffsets
 from streameval.runtime.service.default_state import DefaultState
@@ -55,33 +51,19 @@ _BACKLOG_MESSAGES, _GATHER_SECONDS = 10_000, 1.5
 Reloads = deque[Callable[[], Config]]
 
 
-class _Setup(NamedTuple):
+class _Setup:
     """All that follows from the settings. Making it changes nothing, and refuses bad ones."""
 
-    config: Config
-    topics: list[str]
-    joins: dict[str, JoinSpec]
-    decoders: Mapping[str, TopicDecoder]
-    budget: Budget
-    checkpoint_seconds: int
-    targets: Targets
-
-    @classmethod
-    def of(cls, config: Config, engine: Engine, keep_names: Collection[str] = ()) -> "_Setup":
-        tallies = tallies_topic(config)
-        decoders = (
-            {tallies: TallyDecoder()}
-            if tallies
-            else make_decoders(config, engine, keep_names=keep_names, blocks=False)
-        )
-        joins, seconds = config.join_specs(), config.service.checkpoint_seconds()
-        return cls(
-            config, list(decoders), joins, decoders, config.budget(), seconds, make_targets(config)
-        )
-
-    @property
-    def max_hold(self) -> float:
-        return self.config.horizon or BEHIND_SECONDS
+    def __init__(self, config: Config, engine: Engine, keep_names: Collection[str] = ()) -> None:
+        self.decoders: Mapping[str, TopicDecoder]
+        if tallies := tallies_topic(config):
+            self.decoders = {tallies: TallyDecoder()}
+        else:
+            self.decoders = make_decoders(config, engine, keep_names=keep_names, blocks=False)
+        self.config, self.topics, self.joins = config, list(self.decoders), config.join_specs()
+        self.checkpoint_seconds = config.service.checkpoint_seconds()
+        self.budget, self.targets = config.budget(), make_targets(config)
+        self.max_hold = config.horizon or BEHIND_SECONDS
 
 
 class Service:
@@ -106,7 +88,7 @@ class Service:
         service = config.service
         self._pipeline = Pipeline(config.engine_spec, self._note_receipt)
         self.engine = self._pipeline.engine
-        self._setup = setup = _Setup.of(config, self.engine)
+        self._setup = _Setup(config, self.engine)
         self.ledger = Ledger(self.topics, clock)
         self.progress = Progress(self.ledger.quality)
         self._client, self._clock, self._batch_seconds = client, clock, batch_seconds
@@ -120,17 +102,17 @@ class Service:
             self._default_state = DefaultState(config, cluster_id)
             self._store = self._default_state.store
         self._group = GroupOffsets(client, shown_group(config), self.topics)
+        self._stores = JoinStores(self._store, self.engine, self.progress, clock)
         self.checkpoints = Checkpoints(
-            self._store, self.engine, self.progress, self._group.offer, clock
+            self._store, self.engine, self.progress, self._stores, self._group, clock
         )
         if self._default_state and self.progress.positions and service.start != "window":
             log.info("--start applies only to topics that are new to it; --no-state begins anew")
         # The first setup has refused bad settings before the state was touched.
         if keep_names := self.progress.pass_on_names(self.topics):
-            self._setup = setup = _Setup.of(config, self.engine, keep_names)
-        mirrors = self._mirrors(setup)
-        self._stores = JoinStores(self._store, self.engine, self.progress, clock)
-        self._start_joins()
+            self._setup = _Setup(config, self.engine, keep_names)
+        mirrors = MirrorGuard(client, self.progress, self.topics, config, clock)
+        self._stores.start(self.config, self._setup.joins)
         self._adder = TallyAdder(self.engine) if service.tallies_topic else None
         self._workers_log = ClockLog()
         self.rereading = Rereading(client, self.engine, self.progress, self._stores, clock)
@@ -157,24 +139,9 @@ class Service:
     def topics(self) -> list[str]:
         return self._setup.topics
 
-    def _mirrors(self, setup: _Setup) -> MirrorGuard:
-        service = setup.config.service
-        # Only a state that the user has named can be swapped for another. So no other stops.
-        may_resume = service.resume_by_time or not (service.state and service.state_dir)
-        of_tallies = service.tallies_topic is not None
-        return MirrorGuard(
-            self._client, self.progress, setup.topics, of_tallies, may_resume, self._clock
-        )
-
-    def _start_joins(self) -> None:
-        self._stores.start(self.config, self._setup.joins)
-        self.checkpoints.flush_join = self._stores.flush if self._stores.opened else None
-
     def _start_reading(self, mirrors: MirrorGuard) -> None:
         setup, client, clock = self._setup, self._client, self._clock
-        self.watcher = MetadataWatcher(
-            client, setup.topics, first_rewind(setup.config, clock.time()), clock
-        )
+        self.watcher = MetadataWatcher(client, setup.topics, setup.config, clock)
         self._reader = OrderedReader(
             client, self.progress, setup.decoders, clock, setup.max_hold, self._batch_seconds
         )
@@ -191,8 +158,12 @@ class Service:
         try:
             config = read()
             check_reloadable(before.config, config)
-            setup = _Setup.of(config, self.engine, self.progress.keep_names)
-            mirrors = self._mirrors(setup) if set(setup.topics) != set(before.topics) else None
+            setup = _Setup(config, self.engine, self.progress.keep_names)
+            mirrors = None
+            if set(setup.topics) != set(before.topics):
+                mirrors = MirrorGuard(
+                    self._client, self.progress, setup.topics, config, self._clock
+                )
         except UsageError as error:
             log.error("the reload is refused, and the old settings stay: %s", error)
             self._is_reloaded = False
@@ -203,7 +174,7 @@ class Service:
         self._reader.drop()  # what it holds was read under the old settings
         self._reader.decoding.decoders, self._reader.max_hold = setup.decoders, setup.max_hold
         self.engine.reconfigure(config.engine_spec, self._loaded_at)
-        self._start_joins()
+        self._stores.start(self.config, self._setup.joins)
         if mirrors:
             self.watcher.stop()
             self._group.topics = setup.topics
@@ -256,7 +227,6 @@ class Service:
         self.rereading.cancel()
         self._review()
         saved = self.checkpoints.close()
-        self._group.close()
         self.watcher.stop()
         if not saved:
             raise StartError("the last checkpoint failed; a restart resumes at the one before")
@@ -269,7 +239,7 @@ class Service:
         self.checkpoints.wait()
         if self.rereading.step(self._source.metadata, self.status.snapshot):
             self._reader.drop()
-            self._start_joins()
+            self._stores.start(self.config, self._setup.joins)
             self._reset_health()
             self._reporter.reviewed_at = -math.inf
             self.publish()
@@ -335,16 +305,16 @@ class Service:
         self._count_due()
         log_news(self.engine)
         now = self._clock.time()  # first, so that a service that has caught up covers all of it
-        progress, condition = self.progress, self._health
+        progress = self.progress
         offsets = {p: at.offset for p, at in progress.positions.items() if p.topic in self.topics}
         workers = self._adder.workers if self._adder else None
         metadata, held = self._source.metadata, self._reader.held
         if self._is_waiting:
             metadata, held = self.watcher.metadata, offsets
-        condition.update(metadata, offsets, self._reader.trouble, held, workers)
-        complete_until = max(self.engine.newest, condition.complete_until)
+        self._health.update(metadata, offsets, self._reader.trouble, held, workers)
+        complete_until = max(self.engine.newest, self._health.complete_until)
         observed = Interval(progress.complete_since, complete_until)
-        health = condition.report(self._client, self.ledger, offsets, progress.skipped)
+        health = self._health.report(self._client, self.ledger, offsets, progress.skipped)
         health = replace(
             health,
             lag={**health.lag, **(workers.lags() if workers else {})},

@@ -12,18 +12,20 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 
 from streameval.arrays import groups
+from streameval.config.config import Config
+from streameval.engine.engine import Engine
 from streameval.engine.watermark import Pace
 from streameval.kafka.creation import ensure_writable
 from streameval.kafka.deadline import leave_behind
 from streameval.kafka.member import Member
-from streameval.kafka.protocol import Client, KafkaFaultError, Partition, Position
+from streameval.kafka.protocol import KafkaFaultError, Partition, Position
 from streameval.kafka.transactions import AbortedError, Transactions
-from streameval.kafka.worker_properties import WorkerProperties
+from streameval.kafka.worker_properties import worker_properties
 from streameval.runtime.pipeline import Batch
 from streameval.runtime.reading.decoding import (
     POLL_SECONDS,
@@ -34,6 +36,7 @@ from streameval.runtime.reading.decoding import (
 from streameval.runtime.reading.ledger import Ledger
 from streameval.runtime.reading.metadata import MetadataWatcher
 from streameval.runtime.reading.troubles import Trouble
+from streameval.runtime.wiring import make_decoders, make_librdkafka
 from streameval.tally.format import PartitionStand
 from streameval.tally.workers import HEARTBEAT_SECONDS
 from streameval.tally.writer import TallyWriter
@@ -46,21 +49,33 @@ _COMMIT_SECONDS, _COMMIT_EVENTS, _COMMIT_SLICES = 1.0, 500_000, 2000
 _MAX_ABORTS = 10
 
 
-class StartOffsets:
-    """Decides where a worker begins to read a partition that it is assigned."""
+class WorkerContext:
+    """What all sessions of a worker share, and where they begin to read a partition."""
 
-    def __init__(self, watcher: MetadataWatcher) -> None:
-        #: By partition, the messages that expired unread.
+    def __init__(self, config: Config, name: str, group: str, output: str) -> None:
+        self.group, self.output, self._config = group, output, config
+        topics, timeout = config.topic_list(), config.service.stall_seconds()
+        self.client, properties = make_librdkafka(config, "tally")
+        self.watcher = MetadataWatcher(self.client, topics, config, time)
+        self.properties = worker_properties(properties, group, name, timeout)
+        self.writer, self.ledger = TallyWriter(config.engine_spec, name), Ledger(topics)
+        self.make_decoders()  # wrong settings are refused at once, even without a broker
+        #: How many tallies were committed, and how many transactions failed.
+        self.written = self.failed = 0
+        #: How many messages of each partition expired unread.
         self.skipped: dict[Partition, int] = {}
-        self._watcher = watcher
         self._topic_ids: dict[str, str | None] = {}
         self._replaced: set[str] = set()
 
-    def offset(self, partition: Partition, committed: int | None) -> int:
-        metadata = self._watcher.metadata
+    def make_decoders(self) -> Mapping[str, TopicDecoder]:
+        """Make new decoders for a session, since an abandoned one may still be using the last."""
+        return make_decoders(self._config, Engine(self._config.engine_spec), blocks=False)
+
+    def start_offset(self, partition: Partition, committed: int | None) -> int:
+        metadata = self.watcher.metadata
         if metadata.problem:
             raise KafkaFaultError(str(metadata.problem))
-        low = span.low if (span := metadata.ranges.get(partition)) else 0
+        low = bounds.low if (bounds := metadata.ranges.get(partition)) else 0
         if committed is None:
             first = None if partition.topic in self._replaced else metadata.starts.get(partition)
             return max(low, first.offset if first else 0)
@@ -71,7 +86,7 @@ class StartOffsets:
 
     def check_topics(self) -> None:
         """Raise if a topic was made again, since the positions mean nothing in the new one."""
-        for name, topic in self._watcher.metadata.topics.items():
+        for name, topic in self.watcher.metadata.topics.items():
             known, self._topic_ids[name] = self._topic_ids.get(name, topic.id), topic.id
             if known != topic.id:
                 self._replaced.add(name)
@@ -79,26 +94,9 @@ class StartOffsets:
 
 
 @dataclass
-class WorkerContext:
-    """What all sessions of a worker share."""
-
-    client: Client
-    properties: WorkerProperties
-    group: str
-    output: str
-    #: Each session gets its own, since an abandoned one may still be using them.
-    make_decoders: Callable[[], Mapping[str, TopicDecoder]]
-    writer: TallyWriter
-    watcher: MetadataWatcher
-    starts: StartOffsets
-    ledger: Ledger
-    #: How many tallies were committed, and how many transactions failed.
-    written: int = 0
-    failed: int = 0
-
-
-@dataclass
 class _Uncommitted:
+    """What has been read since the last commit, with its cost in events and its slices."""
+
     batches: list[Batch] = field(default_factory=list)
     work: int = 0
     slices: set[int] = field(default_factory=set)
@@ -115,7 +113,7 @@ class GroupSession:
         #: Why some topics or all aren't counted. It is the last session's until the first commit.
         self.trouble = trouble
         #: When it started, and when it was last seen to run, on the monotonic clock.
-        self.begun = self.pulse = time.monotonic()
+        self.begun = self.last_heartbeat = time.monotonic()
         self._context, self._stop, self._abandoned = context, stop, False
         self._member: Member | None = None
         self._uncommitted = _Uncommitted()
@@ -155,12 +153,16 @@ class GroupSession:
         ensure_writable(context.client, context.properties.admin, context.output, partitions=1)
         self._heartbeat()
         transactions = Transactions(
-            context.properties.producer, context.output, context.group, self._waiting
+            context.properties.producer, context.output, context.group, self._while_waiting
         )
         self._transactions = clients.enter_context(closing(transactions))
         self._heartbeat()
         self._member = Member(
-            context.properties.consumer, self._topics, self._start, self._hand_over, self._waiting
+            context.properties.consumer,
+            self._topics,
+            self._start,
+            self._hand_over,
+            self._while_waiting,
         )
         return clients.enter_context(closing(self._member))
 
@@ -211,9 +213,9 @@ class GroupSession:
         """Commit what was read, and tell if that worked. If not, it is kept for the next try."""
         context = self._context
         self._heartbeat()
-        context.starts.check_topics()
+        context.check_topics()
         positions = dict(member.positions)
-        is_silent = self.pulse + _COMMIT_SECONDS > self._written_at + HEARTBEAT_SECONDS
+        is_silent = self.last_heartbeat + _COMMIT_SECONDS > self._written_at + HEARTBEAT_SECONDS
         is_due = positions != self._committed or is_silent
         batch = Batch.joined(self._uncommitted.batches)
         if positions and is_due and not self._write(member, positions, batch):
@@ -267,7 +269,7 @@ class GroupSession:
 
     def _start(self, partition: Partition, committed: int | None) -> int:
         self._paces.pop(partition, None)
-        self._counted[partition] = self._context.starts.offset(partition, committed)
+        self._counted[partition] = self._context.start_offset(partition, committed)
         return self._counted[partition]
 
     def _hand_over(self) -> None:
@@ -275,7 +277,7 @@ class GroupSession:
         if not any(self._commit(self._member) for _ in range(3)):
             raise KafkaFaultError("can't commit before a rebalance")
 
-    def _waiting(self) -> None:
+    def _while_waiting(self) -> None:
         if self._stop.is_set():
             raise KafkaFaultError("stopping")
         self._heartbeat()
@@ -283,4 +285,4 @@ class GroupSession:
     def _heartbeat(self) -> None:
         if self._abandoned:
             raise KafkaFaultError("abandoned")
-        self.pulse = time.monotonic()
+        self.last_heartbeat = time.monotonic()

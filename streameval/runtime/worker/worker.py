@@ -11,19 +11,14 @@ import uuid
 from dataclasses import replace
 
 from streameval.config.config import Config
-from streameval.engine.engine import Engine
 from streameval.engine.snapshot import Snapshot
 from streameval.errors import NotYetError
 from streameval.export.status import Status
 from streameval.kafka.protocol import KafkaFaultError
-from streameval.kafka.worker_properties import worker_properties
 from streameval.runtime.reading.health import Health
-from streameval.runtime.reading.ledger import CaveatLog, Ledger
-from streameval.runtime.reading.metadata import MetadataWatcher, first_rewind
+from streameval.runtime.reading.ledger import CaveatLog
 from streameval.runtime.reading.troubles import Trouble
-from streameval.runtime.wiring import make_decoders, make_librdkafka
-from streameval.runtime.worker.session import GroupSession, StartOffsets, WorkerContext
-from streameval.tally.writer import TallyWriter
+from streameval.runtime.worker.session import GroupSession, WorkerContext
 
 _TICK_SECONDS = 0.25
 _PAUSE_SECONDS = 1.0
@@ -35,24 +30,11 @@ class Worker:
 
     def __init__(self, config: Config, group: str, tallies_topic: str) -> None:
         self.name = f"{socket.gethostname()[:100]}-{uuid.uuid4().hex[:8]}"
-        self._topics, self._stall_timeout = config.topic_list(), config.service.stall_seconds()
-        client, properties = make_librdkafka(config, "tally")
-        self._watcher = MetadataWatcher(
-            client, self._topics, first_rewind(config, time.time()), time
+        self._context = WorkerContext(config, self.name, group, tallies_topic)
+        self._watcher, self._stall_timeout = self._context.watcher, config.service.stall_seconds()
+        self._health = Health(
+            config.service.broker_list(), config.topic_list(), self._stall_timeout, time
         )
-        self._context = WorkerContext(
-            client=client,
-            properties=worker_properties(properties, group, self.name, self._stall_timeout),
-            group=group,
-            output=tallies_topic,
-            make_decoders=lambda: make_decoders(config, Engine(config.engine_spec), blocks=False),
-            writer=TallyWriter(config.engine_spec, self.name),
-            watcher=self._watcher,
-            starts=StartOffsets(self._watcher),
-            ledger=Ledger(self._topics),
-        )
-        self._context.make_decoders()  # wrong settings are refused at once, even without a broker
-        self._health = Health(config.service.broker_list(), self._topics, self._stall_timeout, time)
         self._session: GroupSession | None = None
         #: Why the last session ended, and when the next may begin.
         self._trouble: Trouble | None = None
@@ -75,11 +57,12 @@ class Worker:
 
     def _supervise(self, session: GroupSession) -> None:
         long_ago = time.monotonic() - self._stall_timeout
+        is_stuck = session.begun < long_ago and self._health.is_stuck
         if failure := session.failure:
             if not isinstance(failure, KafkaFaultError):
                 raise failure
             self._end(session, str(failure), outside=isinstance(failure, NotYetError))
-        elif session.pulse < long_ago or (session.begun < long_ago and self._health.is_stuck):
+        elif session.last_heartbeat < long_ago or is_stuck:
             self._recoveries += 1
             self._end(session, f"no progress for {self._stall_timeout} s", outside=False)
 
@@ -89,14 +72,13 @@ class Worker:
         self._session, self._resume_at = None, time.monotonic() + _PAUSE_SECONDS
 
     def _status(self) -> Status:
-        context, session, condition = self._context, self._session, self._health
+        context, session = self._context, self._session
         positions = session.positions() if session else None
-        condition.update(
-            self._watcher.metadata, positions, session.trouble if session else self._trouble
-        )
+        trouble = session.trouble if session else self._trouble
+        self._health.update(self._watcher.metadata, positions, trouble)
         owned = positions or {}
         health = replace(
-            condition.report(context.client, context.ledger, owned, dict(context.starts.skipped)),
+            self._health.report(context.client, context.ledger, owned, dict(context.skipped)),
             recoveries=self._recoveries,
             more=[
                 ("tally_assigned_partitions", (), len(owned)),

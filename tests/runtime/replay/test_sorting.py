@@ -23,11 +23,14 @@ def log():
 
 
 def outcome(done):
-    alarms = [(own["signal"], own["onset"], own["detected"]) for own in done.model["alarms"]]
+    alarms = [
+        (alarm["signal"], alarm["onset"], alarm["detected"]) for alarm in done.model["alarms"]
+    ]
     windows = {
-        name: (own["events"], own["accuracy"]) for name, own in done.model["windows"].items()
+        name: (window["events"], window["accuracy"])
+        for name, window in done.model["windows"].items()
     }
-    return alarms, windows, [own["accuracy"] for own in done.model["periods"]]
+    return alarms, windows, [period["accuracy"] for period in done.model["periods"]]
 
 
 @pytest.mark.slow

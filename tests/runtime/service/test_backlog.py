@@ -90,8 +90,8 @@ def test_a_replay_of_800_000_pairs_fits_a_store_that_holds_a_horizon(kafka, laun
     size, start = 800_000, time.time() - 11 * DAY
     times = [start + number * 10 * DAY / size for number in range(size)]
     topic, other = kafka.create(partitions=6), kafka.create(partitions=3)
-    kafka.send(topic, (prediction(n, 1, ts=own) for n, own in enumerate(times)))
-    kafka.send(other, (label(n, 1, ts=own + DAY / 2) for n, own in enumerate(times)))
+    kafka.send(topic, (prediction(n, 1, ts=ts) for n, ts in enumerate(times)))
+    kafka.send(other, (label(n, 1, ts=ts + DAY / 2) for n, ts in enumerate(times)))
     where = ["--brokers", kafka.address, "--topic", topic, "--labels-topic", other]
     store = ["--join-horizon", "1d", "--join-max-events", 2 * size // 10]
     run = launch("run", *where, *store, "--start", "earliest").ready(120)

@@ -34,8 +34,8 @@ class DefaultRig(Rig):
     """It starts again for another cluster's id, as `streameval run` does."""
 
     def __init__(self, cluster, file=None, **flags):
-        usual = {"brokers": "kafka:9092", "start": "earliest"} | ({} if file else {"topic": "a"})
-        self.start(load(usual | flags, {}, file and str(file)), cluster)
+        common = {"brokers": "kafka:9092", "start": "earliest"} | ({} if file else {"topic": "a"})
+        self.start(load(common | flags, {}, file and str(file)), cluster)
         try:
             self.step()
         except OtherStateError as error:

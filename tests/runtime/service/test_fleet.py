@@ -70,8 +70,8 @@ class FileRig(Rig):
         return bool(self.scrape().value("config_last_reload_successful"))
 
     def _write(self, text):
-        usual = 'brokers = "fake"\nstart = "earliest"\nstate-dir = "state"\n'
-        self._path.write_text(usual + text)
+        common = 'brokers = "fake"\nstart = "earliest"\nstate-dir = "state"\n'
+        self._path.write_text(common + text)
 
 
 def mail(model, truth, guess, **more):
@@ -83,7 +83,7 @@ def test_each_topic_and_model_has_its_own_settings(tmp_path):
         events = [mail(name, "JUNK", "spam", lang="de") for name in ("spam-eu", "spam-us", "other")]
         rig.send(*events, mail("spam-us", "legit", "ham"), mail("qa", 1, 1, env="qa"), topic="mail")
         models = rig.document()["models"]
-    windows = {name: list(own["windows"])[:-1] for name, own in models.items()}
+    windows = {name: list(model["windows"])[:-1] for name, model in models.items()}
     assert windows == {
         "fraud": ["5m"],
         "other": ["5m"],
@@ -134,7 +134,7 @@ def test_one_models_way_to_read_labels_is_not_anothers(tmp_path):
     text += "[models.codes]\ntext-labels = true\nignore-case = false"
     with FileRig(tmp_path, text) as rig:
         for name in ("codes", "else"):
-            rig.send(*({"model": name, "y_true": own, "y_pred": "a"} for own in ("250.10", "A")))
+            rig.send(*({"model": name, "y_true": code, "y_pred": "a"} for code in ("250.10", "A")))
     assert rig.report("codes").classes == ["250.10", "A", "a"]
     assert (rig.report("else").classes, rig.rejected) == (["a"], {"invalid_label": 1})
 
@@ -250,16 +250,16 @@ def test_sighup_on_a_real_broker(kafka, launch, tmp_path):
     first, second, path = kafka.create(), kafka.create(partitions=2), tmp_path / "fleet.toml"
     kafka.send(first, [{"y_true": 1, "y_pred": 1}] * 500)
     kafka.send(second, [{"a": 1, "b": 0, "c": 1}] * 300)
-    usual = f'brokers = "{kafka.address}"\nstate-dir = "state"\n'
-    usual += f'[topics."{first}"]\n'
-    path.write_text(usual)
+    common = f'brokers = "{kafka.address}"\nstate-dir = "state"\n'
+    common += f'[topics."{first}"]\n'
+    path.write_text(common)
     run = launch("run", "--config", path)
     run.counted(first, 500)
-    path.write_text(usual + "oops")
+    path.write_text(common + "oops")
     run.process.send_signal(signal.SIGHUP)
     run.wait(lambda: run.scrape().value("config_last_reload_successful") == 0)
     fields = 'truth-field = "a"\nprediction-field = "b"\nchallenger-field = "c"\nmodel = "m"'
-    path.write_text(f'{usual}[topics."{second}"]\n{fields}')
+    path.write_text(f'{common}[topics."{second}"]\n{fields}')
     run.process.send_signal(signal.SIGHUP)
     kafka.send(first, [{"y_true": 1, "y_pred": 1}] * 500)
     run.counted("m/c", 300)

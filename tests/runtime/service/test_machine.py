@@ -118,8 +118,8 @@ class ServiceMachine(RuleBasedStateMachine):
         if by_restart:
             self.restart()
         else:
-            usual = {"brokers": ("fake",), "topic": ("events",), "start": "earliest"}
-            config = Config.of(**usual, **self.settings, state_dir=str(self.state))
+            common = {"brokers": ("fake",), "topic": ("events",), "start": "earliest"}
+            config = Config.of(**common, **self.settings, state_dir=str(self.state))
             self.rig.service.reloads.append(lambda: config)
             self.rig.step()
 

@@ -83,7 +83,7 @@ def test_a_stray_from_the_future_moves_no_clock(place):
     stray["ts"] = NOW - 1
     found = judged(Rig(cluster=backlog(12, events=events), **SETTINGS).catch_up())
     assert found["baseline"]["complete"]
-    onsets = [[alarm["onset"] for alarm in own["alarms"]] for own in (found, expected)]
+    onsets = [[alarm["onset"] for alarm in model["alarms"]] for model in (found, expected)]
     assert onsets[0] == pytest.approx(onsets[1], abs=10)
 
 
@@ -107,7 +107,7 @@ def test_an_idle_partition_holds_nothing_and_is_named_once(caplog):
 
 
 def test_a_busy_partition_with_a_wrong_clock_holds_nothing_for_long(caplog):
-    """Each survey finds that it has new messages."""
+    """Each fetch of metadata finds that it has new messages."""
     rig = Rig(cluster=FakeKafka(2))
     for second in range(20):
         rig.kafka.write("events", [{"y_true": 1, "y_pred": 1, "ts": NOW + second}])
@@ -121,8 +121,8 @@ def test_old_events_that_are_written_one_partition_after_the_other_wait_a_moment
     events = two_hours(incident)
     rig = Rig(cluster=FakeKafka(12), batch_seconds=0.25, **SETTINGS).wait(3)
     for partition in range(12):
-        own = [event for event in events if event["partition"] == partition]
-        rig.kafka.write("events", own, partition)
+        part = [event for event in events if event["partition"] == partition]
+        rig.kafka.write("events", part, partition)
         rig.step(0.07)
     assert judged(rig.wait(5)) == judged(in_order(events))
 

@@ -57,8 +57,8 @@ def start(tmp_path):
 
 
 def reload(rig, **settings):
-    usual = {"brokers": ("fake",), "topic": ("events",), "start": "earliest", "state": False}
-    rig.service.reloads.append(lambda: Config.of(**usual | settings))
+    common = {"brokers": ("fake",), "topic": ("events",), "start": "earliest", "state": False}
+    rig.service.reloads.append(lambda: Config.of(**common | settings))
     return rig.catch_up()
 
 
@@ -146,13 +146,13 @@ def incident(**more):
 
 
 def test_withheld_scores_are_counted_again_and_the_baseline_and_the_alarm_stay(start):
-    made, usual = incident(), {"score_field": "p", "baseline_events": 2000}
-    with start(**usual) as rig:
+    made, common = incident(), {"score_field": "p", "baseline_events": 2000}
+    with start(**common) as rig:
         assert refusals(rig.send(*made)) == {"no_positive_class"}
         before = rig.document()["models"]["events"]
     assert any(alarm["cleared"] is None for alarm in before["alarms"])
-    usual["baseline_events"] = 3500  # a baseline that is learned again would take in the incident
-    with start(**usual, positive="cat") as rig:
+    common["baseline_events"] = 3500  # a baseline that is learned again would take in the incident
+    with start(**common, positive="cat") as rig:
         truths, scores = [e["y_true"] == "cat" for e in made], [e["p"] for e in made]
         assert shown(rig).roc_auc == pytest.approx(roc_auc_score(truths, scores), abs=1e-3)
         after = rig.document()["models"]["events"]

@@ -34,8 +34,8 @@ _LOOK_SECONDS = 2.0
 class TimeRangeReader:
     """A `Source` of the `wanted` events, from the metadata's `starts` to the ends of its `ranges`.
 
-    It fails after `timeout` seconds without progress. `show` is told how many offsets are done,
-    and how many there are. Topic ids are compared only at the end, before there is any report.
+    It fails after `timeout` seconds without progress. `on_step` is told how many offsets are done,
+    and how many there are. Topic ids are compared at the end, before there is any report.
     """
 
     def __init__(
@@ -47,18 +47,17 @@ class TimeRangeReader:
         decoders: Mapping[str, TopicDecoder],
         timeout: float,
         wanted: Mapping[str, WantedTimes] | None = None,
-        max_delay: float = math.inf,
-        show: Callable[[int, int], None] = lambda *_: None,
+        on_step: Callable[[int, int], None] = lambda *_: None,
     ) -> None:
         #: The cluster as it was at the start, and as it was last seen.
         self.first = self.last = metadata
         #: When the ends were taken, on the wall clock.
         self.present = present
-        self._client, self._clock, self._timeout, self._show = client, clock, timeout, show
-        self._ends = {partition: span.high for partition, span in metadata.ranges.items()}
+        self._client, self._clock, self._timeout, self._on_step = client, clock, timeout, on_step
+        self._ends = {partition: bounds.high for partition, bounds in metadata.ranges.items()}
         wanted = wanted or dict.fromkeys(decoders, ALL_TIMES)
         self.filters = {
-            topic: TimeFilter(decoder, wanted[topic], max_delay, self._ends, self.present)
+            topic: TimeFilter(decoder, wanted[topic], self._ends, self.present)
             for topic, decoder in decoders.items()
         }
         self.offsets = Offsets()
@@ -80,12 +79,12 @@ class TimeRangeReader:
             while True:
                 if unread := self._unread():
                     yield from self._step()
-                    self._show(*self._share())
+                    self._on_step(*self._done_and_total())
                 if (done := self._work_done()) > furthest:
                     furthest, moved_at, fault = done, clock.monotonic(), None
                     look_at = moved_at + _LOOK_SECONDS
                 elif not unread or clock.monotonic() >= look_at:
-                    fault = self._look()
+                    fault = self._refresh_metadata()
                     if not unread and not fault:
                         return
                     if clock.monotonic() >= moved_at + self._timeout:
@@ -96,7 +95,7 @@ class TimeRangeReader:
             self._reader.drop()
 
     def _step(self) -> list[Batch]:
-        """Release what has become due since the last step, and poll once."""
+        """Release what has become due, and poll once. The last watermark is the present."""
         if any(self._ranges[each].high != end for each, end in self._ends.items()):
             self._assign()
         reader, batches = self._reader, []
@@ -106,9 +105,9 @@ class TimeRangeReader:
             self._has_news = reader.read()
         if (trouble := reader.trouble) and isinstance(trouble.cause, NotYetError):
             raise StartError(str(trouble.cause))
-        return (
-            batches if self._unread() else [Batch.joined([*batches, Batch(watermark=self.present)])]
-        )
+        if self._unread():
+            return batches
+        return [Batch.joined([*batches, Batch(watermark=self.present)])]
 
     def _assign(self) -> None:
         """Tell the reader where the range ends, and how far retention has got."""
@@ -125,7 +124,7 @@ class TimeRangeReader:
         unread = [each for each, end in self._ends.items() if positions[each].offset < end]
         return sorted(unread, key=held.__contains__)
 
-    def _share(self) -> tuple[int, int]:
+    def _done_and_total(self) -> tuple[int, int]:
         """Give how many offsets are done, and how many there are."""
         starts, positions = self.first.starts, self.offsets.positions
         first = sum(start.offset for start in starts.values())
@@ -135,9 +134,9 @@ class TimeRangeReader:
     def _work_done(self) -> int:
         """Give a number that grows as messages are decoded, and again as they are released."""
         decoded = (each for seen in self.filters.values() for each in seen.decoded.items())
-        return self._share()[0] + sum(min(at, self._ends[each]) for each, at in decoded)
+        return self._done_and_total()[0] + sum(min(at, self._ends[each]) for each, at in decoded)
 
-    def _look(self) -> KafkaFaultError | None:
+    def _refresh_metadata(self) -> KafkaFaultError | None:
         """Fetch new metadata. Return an error that may pass, and raise if a topic is gone."""
         try:
             with closing(self._client.cluster()) as cluster:

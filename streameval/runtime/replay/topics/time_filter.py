@@ -1,7 +1,6 @@
 """Keeping only those events of a topic that a time range needs."""
 
 import math
-from collections.abc import MutableMapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -33,6 +32,8 @@ class WantedTimes(NamedTuple):
     whole: Interval
     #: Pairs are missed unless the topic goes back this far.
     needed_from: float
+    #: A record that was written from this time on is overdue.
+    overdue_from: float
 
     @classmethod
     def of(cls, given: Stretch, source: Input) -> "WantedTimes":
@@ -44,11 +45,14 @@ class WantedTimes(NamedTuple):
         else:  # a label may have come a horizon before the first of those predictions
             labels, needed_from = Interval(since - 2 * horizon, until), since - horizon
         whole = labels if source.has_labels else predictions
-        return cls(Interval(since, until), predictions, labels, whole, needed_from)
+        overdue_from = whole.end + given.max_delay
+        return cls(Interval(since, until), predictions, labels, whole, needed_from, overdue_from)
 
 
 _ALWAYS = Interval(-math.inf, math.inf)
-ALL_TIMES = WantedTimes(_ALWAYS, _ALWAYS, _ALWAYS, _ALWAYS, needed_from=-math.inf)
+ALL_TIMES = WantedTimes(
+    _ALWAYS, _ALWAYS, _ALWAYS, _ALWAYS, needed_from=-math.inf, overdue_from=math.inf
+)
 
 
 class TimeFilter:
@@ -58,14 +62,9 @@ class TimeFilter:
     """
 
     def __init__(
-        self,
-        decoder: TopicDecoder,
-        wanted: WantedTimes,
-        max_delay: float,
-        ends: MutableMapping[Partition, int],
-        now: float,
+        self, decoder: TopicDecoder, wanted: WantedTimes, ends: dict[Partition, int], now: float
     ) -> None:
-        """A partition's entry in `ends` is lowered once its records are overdue by `max_delay`."""
+        """A partition's entry in `ends` is lowered once its records are overdue."""
         #: By partition, the offset after the last message that was decoded.
         self.decoded: dict[Partition, int] = {}
         #: The times of all events that were read, and one of the messages that were rejected.
@@ -75,7 +74,6 @@ class TimeFilter:
         self.has_events = False
         self.ahead = 0.0
         self._decoder, self._wanted, self._ends, self._now = decoder, wanted, ends, now
-        self._overdue_from = wanted.whole.end + max_delay
         #: How many overdue records each partition ends in, and whether its last event was late.
         self._overdue: dict[Partition, int] = {}
         self._was_late: dict[Partition, bool] = {}
@@ -107,9 +105,9 @@ class TimeFilter:
     def _is_before_end(self, partition: Partition, offsets: Ints, written: Floats) -> Bools:
         """Tell which messages come before the end, after lowering that if they are overdue."""
         self.decoded[partition] = max(self.decoded.get(partition, 0), offsets.item(-1) + 1)
-        if self._overdue_from < math.inf:
+        if self._wanted.overdue_from < math.inf:
             places, before = np.arange(len(offsets)), -1 - self._overdue.get(partition, 0)
-            is_overdue = written >= self._overdue_from
+            is_overdue = written >= self._wanted.overdue_from
             in_a_row = places - np.maximum.accumulate(np.where(is_overdue, before, places))
             self._overdue[partition] = int(in_a_row[-1])
             if len(past := np.flatnonzero(in_a_row >= OVERDUE_RECORDS)):

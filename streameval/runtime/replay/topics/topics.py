@@ -3,19 +3,19 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import replace
 
 from streameval.caveat import Caveat, Code
 from streameval.config.config import Config
 from streameval.config.stretch import Stretch, shown
 from streameval.engine.engine import Engine
-from streameval.errors import StartError, UsageError
+from streameval.errors import UsageError
 from streameval.events.intake import MAX_SECONDS_AHEAD
 from streameval.events.times import NEVER, Interval
 from streameval.join.activity import SIDES, JoinActivity
 from streameval.join.stretch import StretchJoins
-from streameval.kafka.protocol import LATEST, Client, Cluster, KafkaFaultError, Partition
+from streameval.kafka.protocol import LATEST, Client, Cluster, Partition
 from streameval.runtime.clock import Clock
 from streameval.runtime.pipeline import Pipeline
 from streameval.runtime.reading.metadata import (
@@ -33,7 +33,12 @@ from streameval.runtime.replay.topics.reader import (
     require_readable,
 )
 from streameval.runtime.replay.topics.time_filter import WantedTimes
-from streameval.runtime.wiring import make_client, make_decoders, start_temporary_joins
+from streameval.runtime.wiring import (
+    explaining_kafka_errors,
+    make_client,
+    make_decoders,
+    start_temporary_joins,
+)
 
 _INCOMPLETE: Code = "incomplete_stretch"
 #: Windows end this much before `--until`, so that a bucket which begins there is in none.
@@ -66,22 +71,14 @@ class TopicReplay(Replay):
     def start(self, engine: Engine) -> bool:
         decoders = make_decoders(self._config, engine, forgets=False)
         client, timeout = self._connect(self._config), self._config.service.stall_seconds()
-        with self._faults(), closing(client.cluster()) as cluster:
+        with explaining_kafka_errors(self._config), closing(client.cluster()) as cluster:
             metadata = fetch_metadata(cluster, self.names)
             require_readable(metadata, self.names)
             now = self._clock.time()
             metadata = replace(metadata, starts=self._find_starts(cluster, metadata, now))
             self._shortened = self._find_shortened(cluster, metadata, now)
         self._reader = TimeRangeReader(
-            client,
-            self._clock,
-            metadata,
-            now,
-            decoders,
-            timeout,
-            self._wanted,
-            self._stretch.max_delay,
-            self._show,
+            client, self._clock, metadata, now, decoders, timeout, self._wanted, self._show
         )
         self._times = Interval(self._stretch.since, min(self._stretch.until, now))
         return True  # a record has a time, if its event has none
@@ -90,7 +87,7 @@ class TopicReplay(Replay):
         engine = pipeline.engine
         engine.joins = StretchJoins(self._times)
         start_temporary_joins(engine, self._joins)
-        with self._faults():
+        with explaining_kafka_errors(self._config):
             for batch in pipeline.gathered(self._reader):
                 pipeline.count(batch)
                 # Only joins follow the watermark. If it closed steps, batch sizes would matter.
@@ -116,7 +113,7 @@ class TopicReplay(Replay):
         self, cluster: Cluster, metadata: ClusterMetadata, now: float
     ) -> dict[Partition, float]:
         """Find the partitions that retention has cut too short, with their oldest times."""
-        cut = [partition for partition, span in metadata.ranges.items() if span.low > 0]
+        cut = [partition for partition, bounds in metadata.ranges.items() if bounds.low > 0]
         firsts = cluster.offsets(cut, 0)
         oldest = {each: firsts[each].time / 1000 if each in firsts else now for each in cut}
         return {p: at for p, at in oldest.items() if at >= self._wanted[p.topic].needed_from}
@@ -133,13 +130,6 @@ class TopicReplay(Replay):
                 if wanted.whole.end < self._reader.present:
                     written |= cluster.offsets(ends, math.ceil(1000 * wanted.whole.end))
                 yield from (each for each, at in written.items() if at.offset > ends[each])
-
-    @contextmanager
-    def _faults(self) -> Iterator[None]:
-        try:
-            yield
-        except KafkaFaultError as error:
-            raise StartError(error.advice(self._config.service.broker_list())) from None
 
     @property
     def _in_words(self) -> str:
@@ -178,12 +168,11 @@ class TopicReplay(Replay):
 
     def _gaps(self, activity: JoinActivity | None) -> Iterator[Caveat]:
         """Give each reason to think that the time range had more events than were counted."""
-        shortened, skipped = self._shortened, self._reader.offsets.skipped
-        hidden = list(self._find_hidden())
+        skipped, hidden = self._reader.offsets.skipped, list(self._find_hidden())
         for topic, seen in self._reader.filters.items():
             texts = []
-            if affected := [each for each in shortened if each.topic == topic]:
-                oldest = max(shortened[each] for each in affected)
+            if affected := [each for each in self._shortened if each.topic == topic]:
+                oldest = max(self._shortened[each] for each in affected)
                 what = "the stretch" if oldest >= self._times.start else "the join's horizon"
                 text = (
                     f"retention has deleted the older records of {_listed(affected)}, so part of "
@@ -253,7 +242,7 @@ class TopicReplay(Replay):
 
 
 def _ends(metadata: ClusterMetadata) -> dict[Partition, int]:
-    return {partition: span.high for partition, span in metadata.ranges.items()}
+    return {partition: bounds.high for partition, bounds in metadata.ranges.items()}
 
 
 def _listed(partitions: list[Partition]) -> str:

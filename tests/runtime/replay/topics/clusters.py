@@ -25,4 +25,4 @@ def cluster(partitions=1, batch=500, **topics):
 
 
 def warnings(outcome):
-    return [(own["code"], own["message"]) for own in outcome.report["warnings"]]
+    return [(warning["code"], warning["message"]) for warning in outcome.report["warnings"]]

@@ -1,4 +1,4 @@
-"""A stretch of a topic on a real broker, by each client."""
+"""A time range of a topic on a real broker, by each client."""
 
 import json
 import time
@@ -7,7 +7,7 @@ from tests.services.program import invoke
 from tests.services.topics import encode
 
 
-def test_a_stretch_with_transactions_and_retention(kafka, client):
+def test_a_time_range_with_transactions_and_retention(kafka, client):
     topic, start = kafka.create(partitions=3), int(time.time()) - 1000
     producer = kafka.producer({"transactional.id": topic})
     producer.init_transactions(30)
@@ -35,10 +35,10 @@ def test_a_stretch_with_transactions_and_retention(kafka, client):
     assert done.returncode == 0, done.stderr[-2000:]
     report = json.loads(done.stdout)
     assert report["models"][topic]["windows"]["all"]["confusion"] == [[0, 2], [0, 190]]
-    retention, transaction = (own["message"] for own in report["warnings"])
+    retention, transaction = (warning["message"] for warning in report["warnings"])
     assert "deleted the older records of partition 0," in retention
     assert "open transaction hides the later records of partition 1;" in transaction
     assert "numpy" in done.stderr
     assert "pyarrow" not in done.stderr
-    groups = {own.group_id for own in kafka.admin.list_consumer_groups().result().valid}
+    groups = {group.group_id for group in kafka.admin.list_consumer_groups().result().valid}
     assert "streameval" not in groups  # librdkafka needs that name, and must not join it

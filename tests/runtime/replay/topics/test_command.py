@@ -81,7 +81,7 @@ def test_a_report_serves_as_a_baseline(stretch, save):
         ([pair(5, site="a")], ["--where", "site=b"], "left out by --where"),
     ],
 )
-def test_an_empty_stretch_is_an_error(stretch, values, flags, text):
+def test_an_empty_time_range_is_an_error(stretch, values, flags, text):
     outcome = stretch(cluster(events=values), "--since", "1h", "--fail-over", "events=9", *flags)
     assert (outcome.code, outcome.stdout) == (2, "")
     assert text in outcome.stderr

@@ -1,4 +1,4 @@
-"""Which events are in a stretch."""
+"""Which events are in a time range."""
 
 import pytest
 
@@ -12,7 +12,7 @@ FIRST = Partition("events", 0)
 
 
 def classes(outcome):
-    return {name for name, own in outcome.all["per_class"].items() if own["support"]}
+    return {name for name, row in outcome.all["per_class"].items() if row["support"]}
 
 
 @pytest.mark.parametrize("batch", [1, 100])
@@ -34,7 +34,7 @@ def test_events_go_by_their_own_times(stretch, batch):
     }
 
 
-def test_windows_end_with_the_stretch(stretch):
+def test_windows_end_with_the_time_range(stretch):
     kafka = cluster(events=[pair(ago) for ago in range(9000, 0, -10) if not 3600 < ago <= 3900])
     outcome = stretch(kafka, *HOUR_BEFORE_LAST)
     windows = outcome.model["windows"]
@@ -76,7 +76,7 @@ def test_rejects_go_by_their_records_or_with_late_events(stretch, batch):
     values += [written(b"after", 3600), written(pair(5000), 100), written(b"late", 100)]
     values += [pair(90), written(b"after", 80)]
     outcome = stretch(cluster(batch=batch, events=values), *HOUR_BEFORE_LAST)
-    assert [own["offset"] for own in outcome.report["latest_rejects"]] == [1, 5]
+    assert [reject["offset"] for reject in outcome.report["latest_rejects"]] == [1, 5]
     assert outcome.report["rejected"] == {"malformed": 2}
     assert "topic events partition 0 offset 5: malformed" in outcome.stderr
 
@@ -92,7 +92,7 @@ def test_max_delay_ends_the_search_but_a_stray_record_does_not(stretch, monkeypa
     assert classes(stretch(kafka, *HOUR_BEFORE_LAST, "--max-delay", "10m")) == {"a", "b"}
 
 
-def test_retention_is_told_only_if_it_may_have_reached_the_stretch(stretch):
+def test_retention_is_told_only_if_it_may_have_reached_the_time_range(stretch):
     kafka = cluster(events=[pair(ago) for ago in (9000, 8000, 1800, 60)])
     assert warnings(stretch(kafka, "--since", "1d")) == []
     kafka.expire(FIRST, 1)

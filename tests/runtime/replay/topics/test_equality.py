@@ -1,4 +1,4 @@
-"""A stretch gives what a file of its events gives, and what the service does. All is simulated."""
+"""A time range gives the same as a file of its events, and as the service. All is simulated."""
 
 from random import Random
 
@@ -29,14 +29,14 @@ def comparable(model):
 def test_it_equals_a_file_of_the_same_events(stretch, evaluate, lines, seed):
     random = Random(seed)
     events = [
-        own | {"region": random.choice("ab"), "shadow": own["y_true"] ^ (random.random() < 0.1)}
-        for own in two_hours(incident)
+        event | {"region": random.choice("ab"), "shadow": event["y_true"] ^ (random.random() < 0.1)}
+        for event in two_hours(incident)
     ]
     kafka = cluster(12, events=events)
     kafka.serve = lambda waiting: {random.choice(waiting): random.randint(1, 900)}
     flags = *FLAGS, "--every", "10m", "--segment", "region", "--challenger-field", "shadow"
     found = stretch(kafka, "--since", "110m", "--until", "20m", *flags).report["models"]
-    inside = [own for own in events if NOW - 6600 <= own["ts"] < NOW - 1200]
+    inside = [event for event in events if NOW - 6600 <= event["ts"] < NOW - 1200]
     expected = evaluate(lines(inside), *flags, "--model", "events").report["models"]
     assert found["events"]["windows"]["all"]["events"] == 10_800
     assert found["events"]["alarms"][0]["onset"] == pytest.approx(NOW - HOUR, abs=60)
@@ -71,7 +71,7 @@ def test_an_alarms_examples_tell_where_they_are(stretch):
     kafka = cluster(3, events=two_hours(incident, partitions=3))
     examples = stretch(kafka, "--since", "2h", *FLAGS).model["alarms"][0]["examples"]
     assert examples
-    for own in examples:
-        event = kafka.values[own["topic"], own["partition"]][own["offset"]].value
-        assert event["ts"] == own["time"]
+    for example in examples:
+        event = kafka.values[example["topic"], example["partition"]][example["offset"]].value
+        assert event["ts"] == example["time"]
         assert event["y_true"] != event["y_pred"]

@@ -1,4 +1,4 @@
-"""Where the service would wait, a stretch ends with an error and no report."""
+"""Where the service would wait, a time range ends with an error and no report."""
 
 import pytest
 

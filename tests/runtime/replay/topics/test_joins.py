@@ -1,4 +1,4 @@
-"""A join counts the pairs whose time is in the stretch, wherever their two sides are."""
+"""A join counts the pairs whose time is in the time range, wherever their two sides are."""
 
 from random import Random
 
@@ -60,7 +60,7 @@ def test_pairs_at_the_predictions_time(stretch, around):
 
 
 @pytest.mark.parametrize("join_time", ["later", "prediction"])
-def test_a_stretch_equals_that_period_of_the_whole(stretch, evaluate, lines, join_time):
+def test_a_time_range_equals_that_period_of_the_whole(stretch, evaluate, lines, join_time):
     """Of a simulated stream with a challenger, corrections, and records out of order."""
     random, predictions, labels = Random(1), [], []
     for number in range(3000):
@@ -68,15 +68,15 @@ def test_a_stretch_equals_that_period_of_the_whole(stretch, evaluate, lines, joi
         predictions.append(prediction(number, ago, y_pred=guesses[0], shadow=guesses[1]))
         for _ in range(random.randrange(3)):
             labels.append(label(number, ago - random.uniform(-60, 700), random.choice("ab")))
-    labels.sort(key=lambda own: own["ts"] + random.uniform(0, 20))
+    labels.sort(key=lambda event: event["ts"] + random.uniform(0, 20))
     flags = "--join-horizon", "10m", "--join-time", join_time, "--default-label", "a"
     flags += "--challenger-field", "shadow", "--every", "1h", "--model", "m", "--window", "50"
     kafka = cluster(batch=150, events=predictions, labels=labels)
     found = stretch(kafka, *HOUR_BEFORE_LAST, "--labels-topic", "labels", *flags).report["models"]
-    known = [own for own in labels if join_time == "prediction" or own["ts"] < NOW - 3600]
+    known = [event for event in labels if join_time == "prediction" or event["ts"] < NOW - 3600]
     whole = evaluate(lines(predictions), "--labels", lines(known, "labels.jsonl"), *flags)
     for name, model in whole.report["models"].items():
-        (period,) = (own for own in model["periods"] if own["start"] == NOW - 7200)
+        (period,) = (each for each in model["periods"] if each["start"] == NOW - 7200)
         assert period["events"] > 1000
         assert found[name]["windows"]["all"]["confusion"] == period["confusion"]
     assert found["m/shadow"]["comparison"]["events"] == period["events"]
@@ -90,7 +90,9 @@ def test_the_alarms_of_a_join_are_those_of_files(stretch, evaluate, lines, join_
     kafka = cluster(batch=batch, events=predictions, labels=labels)
     found = stretch(kafka, "--since", "8d", "--labels-topic", "labels", *flags).model
     expected = evaluate(lines(predictions), "--labels", lines(labels, "labels.jsonl"), *flags).model
-    assert min(own["onset"] for own in found["alarms"]) == pytest.approx(NOW - 3 * DAY, abs=10_800)
+    assert min(alarm["onset"] for alarm in found["alarms"]) == pytest.approx(
+        NOW - 3 * DAY, abs=10_800
+    )
     for key in ("alarms", "shifts", "baseline", "join"):
         assert not list(differences(found[key], without_examples(expected[key]), 1e-9))
 
