@@ -9,7 +9,7 @@ from streameval.decode.fields import Fields
 from streameval.decode.suggest import Flags, Sample, candidates
 from streameval.errors import UsageError
 
-#: Of each group of equally likely readings, no more are tried.
+#: At most so many of a group of equally likely readings are tried.
 _MOST_TRIED = 6
 
 

@@ -1,4 +1,4 @@
-"""The parts that read Kafka and files, made from the settings."""
+"""Making Kafka clients, decoders, join stores and a file's dialect from the settings."""
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager

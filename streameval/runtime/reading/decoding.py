@@ -122,7 +122,7 @@ class TopicDecoder(Protocol):
     """Turns the records of one topic into a `Poll`."""
 
     def decode(self, records: Records, now: float) -> Poll:
-        """After a `NotYetError` nothing has changed: call again with these records."""
+        """Decode the records. After a `NotYetError` nothing has changed, so call it again."""
 
 
 class EventDecoder:
@@ -176,6 +176,7 @@ class EventDecoder:
         return self._extractor.format_of(records, 0)
 
     def _models_so_far(self, batches: Sequence[Events]) -> frozenset[str] | None:
+        """Give the models that have had this topic's events, or None for a poll of labels."""
         if all(events.kind is Kind.LABELS for events in batches):
             return None
         for events in batches:
@@ -188,6 +189,7 @@ class EventDecoder:
         return self._models
 
     def _watch_filter(self, topic: str, events: int, ignored: int) -> None:
+        """Warn once if --where has left out all of the topic's first events."""
         if self._only_ignored is None or ignored < events:
             self._only_ignored = None
         elif (total := self._only_ignored + ignored) < _EVENTS_BEFORE_A_WARNING:
@@ -214,6 +216,7 @@ class EventDecoder:
     def _explain(
         self, records: Records, faults: Sequence[tuple[int, Fault]]
     ) -> list[tuple[int, Reject]]:
+        """Describe the last few rejects of each reason for the user."""
         examples = []
         shown: Counter[Reason] = Counter()
         for index, fault in sorted(set(faults), reverse=True):
@@ -268,7 +271,7 @@ class DecodingReader:
         self.reader: Reader | None = None
         self._undecoded: list[Records] = []
         self._waits: dict[str, _Retry] = {}
-        #: By topic, since when every poll of it has had to wait.
+        #: The time since which every poll of a topic has had to wait.
         self._slow_since: dict[str, float] = {}
         self._faulted_at: dict[str, float] = {}
 
@@ -282,7 +285,7 @@ class DecodingReader:
         self.reader, self._undecoded = None, []
 
     def postpone(self, topic: str, cause: Exception) -> None:
-        """Leave a topic alone for a moment. A failure stays its cause while it is tried again."""
+        """Pause a topic for a moment. While a retry is pending, the last failure stays the cause."""
         now, seconds = self._clock.monotonic(), RETRY_SECONDS
         before = self._waits.get(topic, _Retry(cause, now, now))
         if isinstance(cause, PendingError):
@@ -299,7 +302,7 @@ class DecodingReader:
         return {topic for topic in self._waits if self._slow_since[topic] < long_ago}
 
     def trouble(self) -> Trouble | None:
-        """Name the topics that wait, and the first one's cause. A quick look-up is no trouble."""
+        """Name the paused topics and the first one's cause, unless it is a quick schema look-up."""
         long_ago = self._clock.monotonic() - RETRY_SECONDS
         causes = {
             topic: wait.cause

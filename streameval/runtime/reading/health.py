@@ -35,6 +35,8 @@ _BUSY_SECONDS = 5.0
 
 @dataclass
 class _PartitionLag:
+    """How far one partition is behind in time, going by where it has ended in the past."""
+
     position: int
     #: All that was written before this time is counted.
     complete_until: float = -math.inf
@@ -76,7 +78,7 @@ class LagTracker:
         now: float,
         elapsed: float,
     ) -> None:
-        """`positions` has the partitions to count, of which those in `held` wait on purpose."""
+        """Compare the positions with the ends. The `held` partitions wait on purpose."""
         self._tracks = {p: self._known.get(p) or _PartitionLag(at) for p, at in positions.items()}
         self._known |= self._tracks
         for partition in positions.keys() & ends.keys():
@@ -123,12 +125,12 @@ class Health:
         self._was_ready = False
         #: Seconds for which a worker has been outside its group.
         self._absent = 0.0
-        #: By topic, the seconds since its last trouble whose cause lay outside.
+        #: The seconds since each topic last had a trouble with an external cause.
         self._unexcused = dict.fromkeys(topics, 0.0)
 
     @property
     def is_stuck(self) -> bool:
-        """Whether a new client is worth a try."""
+        """Whether reading has stalled for so long that a new client is worth a try."""
         return self._unexcused_stall() >= self._stall_timeout
 
     def update(
@@ -139,7 +141,7 @@ class Health:
         held: Collection[Partition] = (),
         workers: Workers | None = None,
     ) -> None:
-        """`positions` tells how far each partition is counted; None outside a worker's group.
+        """Judge anew. `positions` is None while a worker is outside its group.
 
         A service that adds up tallies is as far behind as its `workers`.
         """
@@ -256,8 +258,8 @@ class Health:
 
 
 def _topic_trouble(name: str, metadata: ClusterMetadata) -> Trouble | None:
-    if name in metadata.faults:
-        text = f"{metadata.faults[name]}. Retrying."
+    if name in metadata.topic_errors:
+        text = f"{metadata.topic_errors[name]}. Retrying."
     elif name not in metadata.topics:
         text = f"topic {name} does not exist; check its name, or create it. Waiting for it."
     elif "Read" in metadata.topics[name].denied:

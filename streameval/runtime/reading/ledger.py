@@ -100,10 +100,11 @@ class TopicQuality:
         self._counted: Counter[str] = Counter()
         self._models: dict[str, set[str]] = {}
         self._read_cleanly: set[str] = set()
-        #: By topic, the refusals of an earlier process. They stand until new events can tell.
+        #: A refusal is a warning that withholds numbers. These are an earlier process's, by topic,
+        #: and they stand until there are enough new events to judge by.
         self._saved: dict[str, list[Caveat]] = {}
         #: The topics that look misread under the present settings.
-        self._in_doubt: set[str] = set()
+        self._suspect: set[str] = set()
         #: The topics that earlier settings misread, and the models that have suffered from that.
         self.to_read_again: set[str] = set()
         self.misread_models: set[str] = set()
@@ -112,27 +113,27 @@ class TopicQuality:
     def configure(self, config: Config, uncounted: Collection[str] = ()) -> None:
         """Take settings, which may have mended how the topics are read.
 
-        If they differ from the last, the topics in doubt and the `uncounted` ones are to be read
+        If they differ from the last, the misread topics and the `uncounted` ones are to be read
         again, and their refusals stand until then. A reader of tallies can only forget those.
         """
         self._max_rejected = checked_limit(config.service.max_rejected)
         self._inputs = {} if config.service.tallies_topic else config.inputs
         self.to_read_again.intersection_update(self._inputs)
         if self._settings != (checksum := config.reading_checksum):
-            self.to_read_again |= self._inputs.keys() & {*self._in_doubt, *uncounted}
+            self.to_read_again |= self._inputs.keys() & {*self._suspect, *uncounted}
             self._saved = {topic: self._refusals(topic) for topic in self.to_read_again}
             self._periods, self._findings, self._settings = {}, {}, checksum
 
     def note_caveats(self, caveats: Iterable[Caveat]) -> None:
         """Remember which topics and models look misread, by all the warnings of a snapshot."""
-        self._in_doubt, models_of = set(), self.models()
+        self._suspect, models_of = set(), self.models()
         if not self.to_read_again:
             self.misread_models = set()
         for caveat in caveats:
             was_clean = caveat.topic in self._read_cleanly
             if caveat.withholds or (caveat.is_grave and not was_clean):
                 sources = (topic for topic, models in models_of.items() if caveat.model in models)
-                self._in_doubt.update([caveat.topic] if caveat.topic else sources)
+                self._suspect.update([caveat.topic] if caveat.topic else sources)
             if caveat.withholds == "all" and not was_clean:
                 of_topic = models_of.get(caveat.topic or "", ())
                 self.misread_models.update([caveat.model] if caveat.model else of_topic)
@@ -154,7 +155,7 @@ class TopicQuality:
             "read_cleanly": sorted(self._read_cleanly),
             "refusals": [caveat for caveat in self.caveats() if caveat.withholds],
             "models": {topic: sorted(models) for topic, models in self._models.items()},
-            "in_doubt": sorted(self._in_doubt),
+            "in_doubt": sorted(self._suspect),
             "to_read_again": sorted(self.to_read_again),
             "misread_models": sorted(self.misread_models),
         }
@@ -163,7 +164,7 @@ class TopicQuality:
         """Restore a saved state into a new object. `configure` must follow."""
         self._settings, self._read_cleanly = saved["settings"], set(saved["read_cleanly"])
         self._models = {topic: set(models) for topic, models in saved["models"].items()}
-        self._in_doubt, self.to_read_again = set(saved["in_doubt"]), set(saved["to_read_again"])
+        self._suspect, self.to_read_again = set(saved["in_doubt"]), set(saved["to_read_again"])
         self.misread_models = set(saved["misread_models"])
         for caveat in saved["refusals"]:
             self._saved.setdefault(caveat.topic or "", []).append(caveat)
@@ -199,11 +200,11 @@ class TopicQuality:
         if self._counted[topic] >= _ENOUGH:
             self._saved.pop(topic, None)
         if self._counted[topic] >= CLEAN_EVENTS and topic not in self._read_cleanly:
-            is_in_doubt = any(caveat.withholds for caveat in self._of_topic(topic))
-            self._read_cleanly |= set() if is_in_doubt else {topic}
+            is_withheld = any(caveat.withholds for caveat in self._of_topic(topic))
+            self._read_cleanly |= set() if is_withheld else {topic}
 
     def forget_evicted(self, kept: Collection[str]) -> None:
-        """Keep only these models of a topic that has had very many, as in a flood of junk."""
+        """Forget all but the `kept` models of each topic that has had very many."""
         for models in self._models.values():
             if len(models) > 2 * MODEL_LIMIT:
                 models.intersection_update(kept)
@@ -265,7 +266,7 @@ class TopicQuality:
                     )
 
 
-class CaveatLog:
+class WarningLog:
     """Logs each warning once, and again only if it returns after an hour without it."""
 
     def __init__(self) -> None:

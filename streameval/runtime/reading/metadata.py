@@ -63,7 +63,7 @@ class ClusterMetadata:
     starts: Mapping[Partition, StartOffset] = field(default_factory=dict)
     cluster_id: str | None = None
     #: The error for each topic that the cluster refuses to describe.
-    faults: Mapping[str, KafkaFaultError] = field(default_factory=dict)
+    topic_errors: Mapping[str, KafkaFaultError] = field(default_factory=dict)
 
     @property
     def has_answer(self) -> bool:
@@ -183,9 +183,9 @@ class MetadataWatcher:
         self.metadata = ClusterMetadata()
         self._client, self._topics, self._clock = client, topics, clock
         self._rewind = _first_rewind(config, clock.time())
-        #: The partitions that each topic had when the cluster first told of it.
+        #: The partitions that each topic had when the cluster first described it.
         self._first_partitions: list[Partition] = []
-        self._untold = set(topics)
+        self._undescribed = set(topics)
         self._starts: dict[Partition, StartOffset] = {}
         self._wanted = threading.Event()
         self._stopping = threading.Event()
@@ -228,23 +228,25 @@ class MetadataWatcher:
     def look(self, cluster: Cluster, last: ClusterMetadata | None = None) -> ClusterMetadata:
         """Fetch and publish metadata. `last` is what the same connection gave before."""
         asked, now = self._clock.monotonic(), self._clock.time()
-        faults: dict[str, KafkaFaultError] = {}
+        topic_errors: dict[str, KafkaFaultError] = {}
         while True:
             try:
-                topics = cluster.describe([name for name in self._topics if name not in faults])
+                topics = cluster.describe(
+                    [name for name in self._topics if name not in topic_errors]
+                )
                 break
             except KafkaFaultError as fault:
-                if not fault.topic or len(faults) + 1 == len(self._topics):
+                if not fault.topic or len(topic_errors) + 1 == len(self._topics):
                     raise
-                faults[fault.topic] = fault
+                topic_errors[fault.topic] = fault
         # Another cluster has other topic ids, so its own id needn't be asked for each time.
         cluster_id = last.cluster_id if last and last.topics == topics else cluster.id()
         ranges = find_ranges(cluster, topics)
-        self._first_partitions += (p for p in partitions_of(topics) if p.topic in self._untold)
-        self._untold &= faults.keys()
+        self._first_partitions += (p for p in partitions_of(topics) if p.topic in self._undescribed)
+        self._undescribed &= topic_errors.keys()
         if new := [p for p in self._first_partitions if p in ranges and p not in self._starts]:
             self._starts = self._starts | find_starts(cluster, ranges, new, self._rewind, now)
         self.metadata = ClusterMetadata(
-            asked, None, topics, ranges, self._starts, cluster_id, faults
+            asked, None, topics, ranges, self._starts, cluster_id, topic_errors
         )
         return self.metadata

@@ -30,10 +30,10 @@ class OtherStateError(Exception):
 class Owner(msgspec.Struct):
     """The service that a default state belongs to."""
 
-    #: None until Kafka has told it.
+    #: It is None until Kafka has answered.
     cluster_id: str | None
     brokers: list[str]
-    #: By topic of predictions or tallies, a checksum of its filter and of how models are named.
+    #: A checksum of the filter and the model naming of each topic of predictions or tallies.
     topics: dict[str, int]
     config_file: str | None
     listen: str
@@ -113,7 +113,7 @@ class DefaultState:
         self._followed = config, metadata.cluster_id
 
     def _fits(self, owner: Owner) -> bool:
-        """Tell whether the state is of the owner's cluster, or is new and that has no other."""
+        """Tell whether the open state is of this cluster, or is new while the cluster has none."""
         if self._owner.cluster_id:
             return self._owner.cluster_id == owner.cluster_id
         return not any(saved.cluster_id for saved in self._matching(owner).values())

@@ -61,7 +61,7 @@ class JoinStores:
         return {name: self._settled_end(join) for name, join in self._engine.joins.joiners.items()}
 
     def take_entries(self, copies: Iterable[SqliteEntryStore]) -> None:
-        """Replace each store's entries with those of its namesake. `start` must follow."""
+        """Overwrite stores with the copies that have their names. `start` must follow."""
         for copy in copies:
             database = self.opened[copy.name].database
             copy.write_to(database)

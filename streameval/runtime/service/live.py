@@ -37,7 +37,7 @@ class LiveTopics:
         self.reader, self.watcher = reader, watcher
         #: The metadata that `progress` has been brought in line with.
         self.metadata = ClusterMetadata()
-        self._progress, self._mirrors, self._log = progress, mirrors, ClockLog()
+        self._progress, self._mirrors, self._log = progress, mirrors, WatermarkLog()
         #: The cluster's id and the topics that the positions are known to belong to.
         self._verified: object = None
 
@@ -87,31 +87,31 @@ class LiveTopics:
         return batch
 
 
-class ClockLog:
+class WatermarkLog:
     """Logs the partitions that the watermark doesn't wait for, each once an hour at most."""
 
     def __init__(self) -> None:
         self._next: dict[tuple[str, Partition], float] = {}
 
     def note(self, clock: EventClock, lateness: Mapping[Partition, float]) -> None:
-        """`lateness` tells how much older some events are than others of the same partition."""
-        if idle := self._unsaid("idle", clock.idle(), math.inf):
+        """Log what is new. `lateness` is how far out of order each partition's events are."""
+        if idle := self._due("idle", clock.idle(), math.inf):
             log.info("%s: idle; event time goes on with the other partitions", _listed(idle))
-        if stalled := self._unsaid("stalled", clock.stalled()):
+        if stalled := self._due("stalled", clock.stalled()):
             log.warning(
                 "%s: its messages don't arrive; the other partitions are counted without waiting",
                 _listed(stalled),
             )
         behind = {name: late for name, late in lateness.items() if late > BEHIND_SECONDS}
         behind |= clock.behind()
-        if late := self._unsaid("behind", behind):
+        if late := self._due("behind", behind):
             log.warning(
                 "%s: events are up to %.0f s behind the newest; event time goes on without them. "
                 "Unless they are late or the partition is idle, check the producer's clock",
                 *(_listed(late), max(behind[name] for name in late)),
             )
 
-    def _unsaid(
+    def _due(
         self, what: str, partitions: Iterable[Partition], interval: float = _LOG_SECONDS
     ) -> list[Partition]:
         """Pick the partitions that are due for a line about this, and note that they get it."""

@@ -37,7 +37,7 @@ class MirrorGuard:
         service = config.service
         self._client, self._progress, self._topics, self._clock = client, progress, topics, clock
         self._of_tallies = service.tallies_topic is not None
-        # Only a state that the user has named can be swapped for another. So no other stops.
+        # The error advises a new --state-dir, so it is raised only if the user has given one.
         self._may_resume = service.resume_by_time or not (service.state and service.state_dir)
         #: Topics that the settings name in place of others, and those others.
         self._new: list[str] = []
@@ -46,7 +46,7 @@ class MirrorGuard:
         self._unchecked = set(progress.last_read) if progress.cluster_id else set()
         left = [t for t in progress.topics if t not in topics and t in progress.last_read]
         new = [t for t in topics if t not in progress.topics and t not in progress.topic_ids]
-        # A topic whose model has its name feeds no model that another topic could count into again.
+        # If a model is named after its topic, no new topic can count its events a second time.
         models = progress.quality.models()
         is_unrelated = self._may_resume and all(models.get(t) == frozenset([t]) for t in left)
         if left and new and self._of_tallies and not progress.of_tallies:
@@ -135,6 +135,7 @@ class MirrorGuard:
             )
 
     def _allow(self, difference: str, more: str = "") -> None:
+        """Raise an error that tells the `difference`, unless resuming by time is allowed."""
         if not self._may_resume:
             raise UsageError(
                 f"the saved state {difference}. A mirror's events would count twice, so nothing "

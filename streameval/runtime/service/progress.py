@@ -59,13 +59,13 @@ class Progress(Offsets):
         #: The topics that were last read, and whether they held tallies.
         self.topics: list[str] = []
         self.of_tallies = False
-        #: By topic that has given events, when the last of them was read.
+        #: When the last event of each topic was read.
         self.last_read: dict[str, float] = {}
-        #: By topic that has given events or rejects: whether any event of it was counted.
+        #: Whether any event of a topic was counted. It is False if there were only rejects.
         self.has_counted: dict[str, bool] = {}
         #: From this time on, no record was missed.
         self.complete_since = 0.0
-        #: By topic of labels, the name of its join's store.
+        #: The name of the join store of each topic of labels.
         self.joins: dict[str, str] = {}
         self._highs: dict[Partition, int] = {}
 
@@ -153,7 +153,7 @@ class Progress(Offsets):
         return {p.number: bookmark for p, bookmark in self.bookmarks.items() if p.topic == topic}
 
     def counted_until(self, topic: str) -> float:
-        """Give the time before which a topic's messages are counted, as far as one time can."""
+        """Estimate the time before which a topic's messages are counted, over all partitions."""
         latest = max(self.bookmarks_of(topic).values(), default=Bookmark())
         # Half a millisecond more keeps the result from being rounded down to the one before.
         following = (latest.milliseconds + bool(latest.messages) + 0.5) / 1000

@@ -14,7 +14,7 @@ from streameval.events.raw import AMOUNTS, LABELS, Field
 from streameval.events.times import Interval
 from streameval.export.guesses import model_lines
 from streameval.runtime.pipeline import Pipeline
-from streameval.runtime.reading.ledger import CaveatLog, Ledger
+from streameval.runtime.reading.ledger import Ledger, WarningLog
 from streameval.runtime.service.progress import Progress
 from streameval.tally.adder import TallyAdder
 
@@ -48,7 +48,7 @@ class Reporter:
             progress,
             adder,
         )
-        self._warning_log, self._logged_guesses = CaveatLog(), set[str]()
+        self._warning_log, self._logged_guesses = WarningLog(), set[str]()
         #: For each model, how many events this process had counted, and when that last changed.
         self._counts: dict[str, int] = {}
         self._arrivals: dict[str, float] = {}

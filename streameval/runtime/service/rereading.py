@@ -210,7 +210,7 @@ class Rereading:
     def _read(
         self, recount: Recount, metadata: ClusterMetadata, starts: Mapping[Partition, int]
     ) -> None:
-        """Begin a round, which ends at the service's present offsets."""
+        """Begin a round of reading on the other thread, up to the service's present offsets."""
         self._ends = ends = self._offsets(starts)
         messages = sum(max(0, ends[each] - starts[each]) for each in starts)
         # The first round may meet any trouble, which must not become that of other topics. If

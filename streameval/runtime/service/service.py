@@ -34,7 +34,7 @@ from streameval.runtime.reading.ordering import BATCH_SECONDS, OrderedReader
 from streameval.runtime.service.checkpoints import Checkpoints, GroupOffsets
 from streameval.runtime.service.default_state import DefaultState
 from streameval.runtime.service.join_stores import STORE_FAILED, JoinStores
-from streameval.runtime.service.live import ClockLog, LiveTopics
+from streameval.runtime.service.live import LiveTopics, WatermarkLog
 from streameval.runtime.service.mirrors import MirrorGuard
 from streameval.runtime.service.progress import Progress
 from streameval.runtime.service.reporting import Reporter
@@ -47,7 +47,7 @@ log = logging.getLogger(__name__)
 _PUBLISH_SECONDS = 0.5
 #: Batches are gathered only on a backlog of this size, and for so long after publishing.
 _BACKLOG_MESSAGES, _GATHER_SECONDS = 10_000, 1.5
-#: Each gives new settings. Appending takes no lock, so a signal's handler may do it.
+#: Functions that read new settings. Appending takes no lock, so a signal's handler may do it.
 Reloads = deque[Callable[[], Config]]
 
 
@@ -114,7 +114,7 @@ class Service:
         mirrors = MirrorGuard(client, self.progress, self.topics, config, clock)
         self._stores.start(self.config, self._setup.joins)
         self._adder = TallyAdder(self.engine) if service.tallies_topic else None
-        self._workers_log = ClockLog()
+        self._workers_log = WatermarkLog()
         self.rereading = Rereading(client, self.engine, self.progress, self._stores, clock)
         self.rereading.configure(config)
         self._reporter = Reporter(self._pipeline, self.ledger, self.progress, self._adder)
@@ -217,7 +217,7 @@ class Service:
         self.checkpoints.save_every(self._setup.checkpoint_seconds)
         if (begun := self._clock.monotonic()) >= self.status.published + self._publish_every:
             self.publish()
-            # With very many classes it takes long, and must leave most of the time to counting.
+            # With very many classes publishing is slow, and must leave most time to counting.
             self._publish_every = min(max(_PUBLISH_SECONDS, 3 * (self.status.published - begun)), 5)
             self._recover()
 

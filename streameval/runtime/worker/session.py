@@ -117,7 +117,7 @@ class GroupSession:
         self._context, self._stop, self._abandoned = context, stop, False
         self._member: Member | None = None
         self._uncommitted = _Uncommitted()
-        #: By partition, the offset up to which all is counted; and the last offsets committed.
+        #: The offsets up to which all is counted, and those of the last commit.
         self._counted: dict[Partition, int] = {}
         self._committed: dict[Partition, int] = {}
         self._paces: defaultdict[Partition, Pace] = defaultdict(Pace)

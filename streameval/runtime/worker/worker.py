@@ -16,7 +16,7 @@ from streameval.errors import NotYetError
 from streameval.export.status import Status
 from streameval.kafka.protocol import KafkaFaultError
 from streameval.runtime.reading.health import Health
-from streameval.runtime.reading.ledger import CaveatLog
+from streameval.runtime.reading.ledger import WarningLog
 from streameval.runtime.reading.troubles import Trouble
 from streameval.runtime.worker.session import GroupSession, WorkerContext
 
@@ -39,7 +39,7 @@ class Worker:
         #: Why the last session ended, and when the next may begin.
         self._trouble: Trouble | None = None
         self._resume_at = 0.0
-        self._recoveries, self._caveat_log = 0, CaveatLog()
+        self._recoveries, self._warning_log = 0, WarningLog()
         #: It is replaced whole, so any thread may read it.
         self.status = self._status()
 
@@ -87,5 +87,5 @@ class Worker:
             ],
         )
         snapshot = Snapshot(time.time(), {}, source_caveats=list(context.ledger.quality.caveats()))
-        self._caveat_log.note(snapshot.caveats, time.monotonic())
+        self._warning_log.note(snapshot.caveats, time.monotonic())
         return Status(snapshot, health, time.monotonic())

@@ -38,7 +38,7 @@ class WantedTimes(NamedTuple):
     @classmethod
     def of(cls, given: Stretch, source: Input) -> "WantedTimes":
         since, until, horizon = given.since, given.until, source.horizon()
-        # With those before the range, a repeat is told from a first prediction.
+        # Predictions from before the range are needed to recognise repeated ones within it.
         predictions = Interval(since - horizon, until)
         if source.reading.join_time == "prediction":
             labels, needed_from = Interval(since - horizon, until + horizon), since
@@ -65,7 +65,7 @@ class TimeFilter:
         self, decoder: TopicDecoder, wanted: WantedTimes, ends: dict[Partition, int], now: float
     ) -> None:
         """A partition's entry in `ends` is lowered once its records are overdue."""
-        #: By partition, the offset after the last message that was decoded.
+        #: The offset after the last decoded message of each partition.
         self.decoded: dict[Partition, int] = {}
         #: The times of all events that were read, and one of the messages that were rejected.
         self.times = NEVER

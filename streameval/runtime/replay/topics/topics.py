@@ -90,7 +90,7 @@ class TopicReplay(Replay):
         with explaining_kafka_errors(self._config):
             for batch in pipeline.gathered(self._reader):
                 pipeline.count(batch)
-                # Only joins follow the watermark. If it closed steps, batch sizes would matter.
+                # Only joins follow the watermark here, or alarms would depend on the batch sizes.
                 engine.finish_join(batch.watermark)
             activity = engine.joins.activity()
             gaps = list(self._gaps(activity))
