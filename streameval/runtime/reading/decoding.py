@@ -285,7 +285,7 @@ class DecodingReader:
         self.reader, self._undecoded = None, []
 
     def postpone(self, topic: str, cause: Exception) -> None:
-        """Pause a topic for a moment. While a retry is pending, the last failure stays the cause."""
+        """Pause a topic for a moment. During a retry, the last failure stays the cause."""
         now, seconds = self._clock.monotonic(), RETRY_SECONDS
         before = self._waits.get(topic, _Retry(cause, now, now))
         if isinstance(cause, PendingError):
@@ -302,7 +302,7 @@ class DecodingReader:
         return {topic for topic in self._waits if self._slow_since[topic] < long_ago}
 
     def trouble(self) -> Trouble | None:
-        """Name the paused topics and the first one's cause, unless it is a quick schema look-up."""
+        """Name the paused topics and the first one's cause, leaving out quick look-ups."""
         long_ago = self._clock.monotonic() - RETRY_SECONDS
         causes = {
             topic: wait.cause
