@@ -1,7 +1,6 @@
 """Drift alarms: is a model worse than its baseline, by more than chance and by enough to matter?
 
-    events -> steps -> a signal source: x bad events of n -> a CUSUM bank -> alarms
-
-`watch.py` holds one such chain together, and `detector.py` has all the watches of one model.
-The sources are in `mistakes`, `shifts.py` and `segments.py`; `usual` has how they learn.
+`steps.py` cuts a model's events into short steps. `signals.py` turns each step into rates, such as
+the error rate, and learns their baseline. `cusum.py` tests the rates, and `bank.py` raises and
+clears the alarms. `monitor.py` connects those four, and `detector.py` holds a model's monitors.
 """

@@ -1,8 +1,8 @@
-"""An alarm, as users see it."""
+"""A drift alarm, as users see it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal, NotRequired, TypedDict, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from streameval.events.samples import Example
 
@@ -14,12 +14,26 @@ SHIFT_KINDS: tuple[SignalKind, ...] = get_args(ShiftKind)
 Ending = Literal["recovered", "stopped", "merged", "relearned"]
 
 
+class Signal(NamedTuple):
+    """A rate that is tested for drift, described by the fields that its `Alarm` would have."""
+
+    kind: SignalKind
+    class_name: str | None = None
+    segment: tuple[str, str] | None = None
+    below: float | None = None
+    #: A fall is tested as a rise of the other events, and is shown as the fall.
+    is_fall: bool = False
+
+
 @dataclass(frozen=True)
 class Alarm:
-    """A model is worse than its baseline, or its output has shifted. Times are epoch seconds."""
+    """A model is worse than its baseline, or its output has shifted.
+
+    Times are epoch seconds. The names of the fields are also the keys of a saved state.
+    """
 
     signal: SignalKind
-    #: None for the signals that aren't about one class.
+    #: This is None for the signals that aren't about one class.
     class_name: str | None
     onset: float
     detected: float
@@ -34,7 +48,7 @@ class Alarm:
     #: Why it cleared: the rate is normal again, the events that it watches have stopped coming,
     #: its class was merged into one that has the same alarm, or a new baseline was taken.
     ending: Ending | None = None
-    #: `observed` is `count` of `events`. None in a cleared alarm from a state of format 4.
+    #: `observed` is `count` of `events`. Both are None in a cleared alarm of state format 4.
     count: float | None = None
     events: float | None = None
     #: A few recent wrong events, oldest first.
@@ -52,15 +66,15 @@ class Alarm:
         return hash((self.signal, self.class_name, self.onset, self.detected, self.cleared))
 
     def to_dict(self) -> dict[str, Any]:
-        """As in the JSON report."""
+        """Return the alarm as it appears in the JSON report."""
         values = {name.removesuffix("_name"): value for name, value in vars(self).items()}
         sides = "true_class", "predicted_class"
         values["cause"] = self.cause and dict(zip(sides, self.cause, strict=True))
         values["examples"] = list(self.examples)
-        for name in ("count", "events"):  # only weights make fractions
+        for name in ("count", "events"):  # Only weights make fractions.
             if values[name] is not None and values[name] % 1 == 0:
                 values[name] = int(values[name])
-        del values["segment"]  # its place in the report tells that
+        del values["segment"]  # Its place in the report tells the segment.
         if self.escalated is None:
             del values["escalated"]
         if self.signal not in SHIFT_KINDS:
@@ -68,32 +82,8 @@ class Alarm:
         return values
 
 
-class SavedAlarm(TypedDict):
-    signal: SignalKind
-    class_name: str | None
-    onset: float
-    detected: float
-    cleared: float | None
-    provisional: bool
-    expected: float
-    observed: float
-    cause: tuple[str, str] | None
-    ending: Ending | None
-    count: float | None
-    events: float | None
-    examples: tuple[Example, ...]
-    segment: tuple[str, str] | None
-    below: float | None
-    frozen: bool
-    escalated: NotRequired[float | None]
-
-
-def dump_alarm(alarm: Alarm) -> SavedAlarm:
-    return SavedAlarm(**vars(alarm))  # type: ignore[typeddict-item, no-any-return]
-
-
 def in_order(alarms: Iterable[Alarm]) -> list[Alarm]:
-    """Oldest first. But where A is taken for B, A's misses come before B's false positives."""
+    """Sort alarms oldest first, but if A is taken for B, A's misses before B's false positives."""
     alarms, kinds = list(alarms), get_args(SignalKind)
     misses: dict[str | None, list[Alarm]] = {}
     for alarm in alarms:
@@ -103,8 +93,8 @@ def in_order(alarms: Iterable[Alarm]) -> list[Alarm]:
     def key(alarm: Alarm) -> tuple[float, int, str]:
         time = alarm.detected
         if alarm.signal == "false_positive" and alarm.cause:
-            later = (own.detected for own in misses.get(alarm.cause[0], ()) if own.detected > time)
-            miss = min(later, default=time)
+            detections = (miss.detected for miss in misses.get(alarm.cause[0], ()))
+            miss = min((later for later in detections if later > time), default=time)
             time = miss if alarm.cleared is None or miss <= alarm.cleared else time
         return time, kinds.index(alarm.signal), alarm.class_name or ""
 

@@ -1,132 +1,352 @@
-"""What a model gives, with or without a label: classes, scores, and no answer at all."""
+"""Shifts in a model's outputs, which need no labels: its classes, its scores and its abstentions.
 
-from dataclasses import dataclass, replace
+An abstention is an event without a prediction, and signal 0 is their share. Then come two signals,
+a rise and a fall, for the share of the scores below each decile, and two for each predicted class.
+"""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple, Self, TypedDict
 
 import numpy as np
 
-from streameval.arrays import Floats, Ints, Rows
+from streameval.arrays import Bools, Floats, Ints, Rows, padded
 from streameval.counts.bucket import Counts
 from streameval.counts.indexed import IndexedEvents
-from streameval.counts.tables import Axis, TableSpec
+from streameval.counts.remap import IndexMap
+from streameval.counts.storage import dense
+from streameval.counts.tables import Axis, Sizes, TableSpec
+from streameval.drift.alarm import Alarm, Signal
+from streameval.drift.cusum import Observed
+from streameval.drift.learning import MIN_EVENTS
+from streameval.drift.signals import SavedTableSignals, SignalSums, Tables, TableSignals, TableSteps
+from streameval.drift.spec import MONITORED_CLASSES, DriftSpec
+from streameval.drift.steps.pending import FEW_CLASSES, Pooling
 from streameval.events.events import Kind
-from streameval.events.tags.sets import Sets
 from streameval.metrics.bins import RANKING_BINS, Bins
 
 #: In the middle these are 0.025 wide.
 SCORE_BINS = Bins(RANKING_BINS.edges[::8])
-#: No window keeps these, and no event has a weight in them.
+#: No window keeps these tables, and no event has a weight in them.
 CLASSES = TableSpec("output_classes", (Axis.CLASS,), Kind.PREDICTIONS)
 SCORES = TableSpec("output_scores", (len(SCORE_BINS),), Kind.PREDICTIONS)
 ABSTENTIONS = TableSpec("abstentions", (1,), Kind.ABSTENTIONS)
-#: Of a multi-label model, whose predictions the sum of `CLASSES` doesn't tell.
+#: This counts the predictions of a multi-label model, where the sum of `CLASSES` counts tags.
 ANSWERS = TableSpec("output_sets", (1,), Kind.PREDICTIONS)
 TABLES = (CLASSES, SCORES, ABSTENTIONS, ANSWERS)
-#: In place of a prediction.
-_NONE = -1
 NO_TIMES = np.zeros(0)
+#: This index stands for no class, or for no bin of scores.
+_NONE = -1
+_CUTS = 9
+_OF_SCORES, _FIRST_CLASS = range(1, 1 + 2 * _CUTS), 1 + 2 * _CUTS
+#: Abstentions, scores and classes each have this share of the false alarms.
+_SHARE = 0.8
+#: An output is frozen after so many alike in a row, if their chance is under e to the minus this.
+_FROZEN_EVENTS, _FROZEN_SURPRISE = 100, 14
+_NO_RUN = _NONE, 0
 
 
-@dataclass(frozen=True)
-class Outputs:
-    #: How many classes there are.
-    classes: int
-    time: Floats
-    prediction: Ints
-    #: The score, or else the confidence, or else NaN.
-    score: Floats | None
-    #: Of a multi-label model. Then `prediction` only tells the abstentions.
-    tags: Sets | None = None
+def only_abstentions(times: Floats, classes: int) -> IndexedEvents:
+    """Return events without a prediction at these times, for a model of so many classes."""
+    none, sizes = np.full(len(times), _NONE), Sizes(classes, {})
+    return IndexedEvents(Kind.ABSTENTIONS, sizes, np.sort(times), none, none, none != _NONE)
 
-    def __len__(self) -> int:
-        return len(self.time)
+
+def with_abstentions(
+    events: IndexedEvents, missing: int | None, times: Floats = NO_TIMES
+) -> IndexedEvents:
+    """Return the events with -1 as the prediction of each abstention.
+
+    Abstentions that count as wrong are among the events, with the class `missing`. Rejected ones
+    are inserted at their `times`, and spread evenly among the events of the same time.
+    """
+    if missing:
+        (rows, classes), prediction = events.predicted, events.prediction.astype(np.int64)
+        prediction[np.arange(len(events))[rows][classes == missing]] = _NONE
+        events = replace(events, prediction=prediction)
+    if not len(times):
+        return events
+    times, clock = np.sort(times), np.maximum.accumulate(events.time)
+    first, last = clock.searchsorted(times), clock.searchsorted(times, "right")
+    start, end = times.searchsorted(times), times.searchsorted(times, "right")
+    places = first + (last - first) * (np.arange(len(times)) - start + 1) // (end - start)
+    # The new rows begin as copies of the first event, and then lose its prediction and its scores.
+    copied = np.insert(np.arange(len(events)), places, _NONE)
+    merged = events.take(copied.clip(0))
+    for name in ("score", "confidence", "margin") if merged.scores else ():
+        if (column := getattr(merged.scores, name)) is not None:
+            column[copied == _NONE] = np.nan
+    prediction = np.insert(events.prediction.astype(np.int64), places, _NONE)
+    return replace(merged, time=np.insert(events.time, places, times), prediction=prediction)
+
+
+def count_outputs(events: IndexedEvents, max_classes: int | None = None) -> Counts:
+    """Count events whose abstentions are marked. Classes past the limit count as `__other__`."""
+    tables = _count_by_step(events, np.array([len(events)]), max_classes)
+    return Counts({spec: table[0] for spec, table in tables.items()})
+
+
+def _count_by_step(
+    events: IndexedEvents, lengths: Ints, max_classes: int | None
+) -> dict[TableSpec, Floats]:
+    steps = np.repeat(np.arange(len(lengths)), lengths) if len(lengths) > 1 else None
+
+    def table(places: Ints, width: int, rows: Rows = slice(None)) -> Floats:
+        """Count indices by step. The first column is that of `_NONE`."""
+        places = places + 1 if steps is None else places + 1 + steps[rows] * (width + 1)
+        sums = np.bincount(places, minlength=len(lengths) * (width + 1))
+        return sums.reshape(len(lengths), -1).astype(np.float64)
+
+    (rows, predicted), width = events.predicted, events.sizes.classes
+    if max_classes and width > max_classes:
+        predicted, width = predicted * (predicted < max_classes), max_classes
+    if events.tags:
+        answers = table(np.minimum(events.prediction, 0), 1)
+        tags = table(np.where(events.prediction[rows] == _NONE, _NONE, predicted), width, rows)
+        return {CLASSES: tags[:, 1:], ABSTENTIONS: answers[:, :1], ANSWERS: answers[:, 1:]}
+    classes = table(predicted, width)
+    tables = {CLASSES: classes[:, 1:], ABSTENTIONS: classes[:, :1]}
+    if scores := events.scores:
+        score = scores.score
+        if (lacking := np.isnan(score)).any():
+            score = np.where(lacking, scores.confidence, score)
+        if scores.margin is not None:  # It counts as 0 or 1, since the cut points lie between.
+            score = np.where(np.isfinite(scores.margin), scores.margin.clip(0, 1), score)
+        if (lacking := np.isnan(score)).any():
+            bins = np.where(lacking, _NONE, SCORE_BINS.of(np.nan_to_num(score)))
+        else:
+            bins = SCORE_BINS.of(score)
+        tables[SCORES] = table(bins, len(SCORE_BINS))[:, 1:]
+    return tables
+
+
+class Outputs(NamedTuple):
+    """The functions above, under the names by which a tally calls them."""
+
+    events: IndexedEvents
 
     @classmethod
-    def of(cls, events: IndexedEvents, abstention: int | None) -> "Outputs":
-        """`abstention` is the class that those have which count as wrong, if there is one."""
-        if events.tags:
-            return cls._of_tags(events, abstention)
-        score, prediction = None, events.prediction
-        if abstention:
-            prediction = np.where(prediction == abstention, _NONE, prediction)
-        if scores := events.scores:
-            lacking = np.isnan(scores.score)
-            score = (
-                np.where(lacking, scores.confidence, scores.score)
-                if lacking.any()
-                else scores.score
-            )
-            if scores.margin is not None:  # it counts as 0 or 1, since the cut points lie between
-                score = np.where(np.isfinite(scores.margin), scores.margin.clip(0, 1), score)
-        return cls(events.sizes.classes, events.time, prediction, score)
-
-    @classmethod
-    def _of_tags(cls, events: IndexedEvents, abstention: int | None) -> "Outputs":
-        rows, classes = events.predicted
-        tags = Sets(np.bincount(rows, minlength=len(events)), classes)  # type: ignore[arg-type]
-        prediction = np.zeros(len(events), np.int64)
-        if abstention:
-            prediction[tags.rows[classes == abstention]] = _NONE
-            tags = tags.where(prediction[rows] != _NONE)
-        return cls(events.sizes.classes, events.time, prediction, None, tags)
+    def of(cls, events: IndexedEvents, missing: int | None) -> "Outputs":
+        return cls(with_abstentions(events, missing))
 
     @classmethod
     def none(cls, classes: int) -> "Outputs":
-        return cls(classes, NO_TIMES, np.zeros(0, np.int64), None)
+        return cls(only_abstentions(NO_TIMES, classes))
 
-    def folded(self, classes: int) -> "Outputs":
-        """With `__other__` in place of the classes from this index on."""
-        if self.classes <= classes:
-            return self
-        tags = self.tags and Sets(self.tags.sizes, self.tags.items * (self.tags.items < classes))
-        prediction = self.prediction * (self.prediction < classes)
-        return replace(self, classes=classes, prediction=prediction, tags=tags)
-
-    def take(self, rows: Rows) -> "Outputs":
-        score = None if self.score is None else self.score[rows]
-        tags = None if self.tags is None else self.tags[rows]
-        return Outputs(self.classes, self.time[rows], self.prediction[rows], score, tags)
+    @property
+    def prediction(self) -> Ints:
+        return self.events.prediction
 
     def with_abstentions(self, times: Floats) -> "Outputs":
-        """Each goes in at its time. Among events of the same time, they are spread evenly."""
-        if not len(times):
-            return self
-        times, clock = np.sort(times), np.maximum.accumulate(self.time)
-        first, last = clock.searchsorted(times), clock.searchsorted(times, "right")
-        start, end = times.searchsorted(times), times.searchsorted(times, "right")
-        places = first + (last - first) * (np.arange(len(times)) - start + 1) // (end - start)
-        return Outputs(
-            self.classes,
-            np.insert(self.time, places, times),
-            np.insert(self.prediction.astype(np.int64), places, _NONE),
-            None if self.score is None else np.insert(self.score, places, np.nan),
-            self.tags and Sets(np.insert(self.tags.sizes, places, 0), self.tags.items),
-        )
+        return Outputs(only_abstentions(times, self.events.sizes.classes))
 
-    def count(self) -> Counts:
-        return Counts(
-            {spec: table[0] for spec, table in self.by_step(np.array([len(self)])).items()}
-        )
+    def count(self) -> Counts:  # type: ignore[override]
+        return count_outputs(self.events)
 
-    def by_step(self, lengths: Ints) -> dict[TableSpec, Floats]:
-        """The tables, with a leading axis of steps that have so many events each."""
-        steps = np.repeat(np.arange(len(lengths)), lengths) if len(lengths) > 1 else None
 
-        def table(places: Ints, width: int, rows: Rows = slice(None)) -> Floats:
-            """A place of -1 comes first."""
-            places = places + 1 if steps is None else places + 1 + steps[rows] * (width + 1)
-            sums = np.bincount(places, minlength=len(lengths) * (width + 1))
-            return sums.reshape(len(lengths), -1).astype(np.float64)
+class SavedShifts(TypedDict):
+    """The stored form of `Shifts`."""
 
-        classes = table(self.prediction, self.classes)
-        tables = {CLASSES: classes[:, 1:], ABSTENTIONS: classes[:, :1]}
-        if self.tags is not None:
-            tables[ANSWERS] = classes[:, 1:2]
-            tables[CLASSES] = table(self.tags.items, self.classes, self.tags.rows)[:, 1:]
-        if self.score is not None:
-            lacking = np.isnan(self.score)
-            if lacking.any():
-                bins = np.where(lacking, _NONE, SCORE_BINS.of(np.nan_to_num(self.score)))
-            else:
-                bins = SCORE_BINS.of(self.score)
-            tables[SCORES] = table(bins, len(SCORE_BINS))[:, 1:]
-        return tables
+    counted: SavedTableSignals
+    cuts: list[int]
+    predicted: Floats
+    runs: dict[str, tuple[int, float]]
+
+
+class Shifts(TableSignals):
+    """The signals of a model's outputs. They also tell when an output has frozen on one value."""
+
+    MIN_SIZE, LATE_TABLE, LATE_EVENTS = MIN_EVENTS, SCORES.name, MIN_EVENTS
+    HOURLY_DAYS, HOURLY_SIGNALS = 1, _FIRST_CLASS + 2 * FEW_CLASSES
+
+    def __init__(self, spec: DriftSpec, names: Sequence[str]) -> None:
+        super().__init__(spec)
+        #: The names of the classes, by index.
+        self.names = names
+        #: The first bin above each cut point. The cut points are the deciles of the first scores.
+        self._cuts: list[int] = []
+        #: By class, how often it has been predicted.
+        self._predicted = np.zeros(0)
+        #: By table: the one value that the latest events all had, and how many they are.
+        self._runs: dict[str, tuple[int, float]] = {}
+
+    @property
+    def width(self) -> int:
+        return _CUTS + len(self.names)
+
+    @property
+    def occurs(self) -> Bools:
+        """By class, whether the baseline has it."""
+        occurs: Bools = padded(self._totals.get(CLASSES.name), (1, len(self.names)))[0] > 0
+        return occurs
+
+    def blank(self) -> Self:
+        return type(self)(self.spec, self.names)
+
+    def forget_traffic(self) -> None:
+        super().forget_traffic()
+        self._runs = {}
+
+    def yields_to(self, successor: Self, alarms: Sequence[Alarm]) -> bool:
+        """A new version may well give other outputs, as long as they vary."""
+        return not any(alarm.frozen for alarm in alarms)
+
+    def count(self, events: IndexedEvents) -> Counts:
+        return count_outputs(events, MONITORED_CLASSES)
+
+    def select(self, counts: Counts) -> Counts:
+        return counts.only(TABLES)
+
+    def size_of(self, counts: Counts) -> int:
+        parts = counts.only([ANSWERS if ANSWERS in counts.tables else CLASSES, ABSTENTIONS])
+        return int(sum(dense(table).sum() for table in parts.tables.values()))
+
+    def pooling(self) -> Pooling | None:
+        classes = int(np.count_nonzero(self._totals.get(CLASSES.name, 0)))
+        return Pooling(classes, None) if classes > FEW_CLASSES else None
+
+    def observe(self, steps: TableSteps) -> Observed | None:
+        if (observed := super().observe(steps)) is None:
+            return None
+        is_frozen = np.zeros(observed.n.shape, np.bool_)
+        is_frozen[:, 1:_FIRST_CLASS] = self._is_frozen(SCORES.name, steps)[:, None]
+        is_frozen[:, _FIRST_CLASS:] = self._is_frozen(CLASSES.name, steps)[:, None]
+        return observed._replace(is_frozen=is_frozen)
+
+    def signal(self, number: int) -> Signal:
+        if not number:
+            return Signal("abstention")
+        place, is_fall = divmod(number - 1, 2)
+        if number in _OF_SCORES:
+            below = float(SCORE_BINS.edges[self._cuts[place]])
+            return Signal("score", below=below, is_fall=bool(is_fall))
+        return Signal("prediction_share", self.names[place - _CUTS], is_fall=bool(is_fall))
+
+    def group(self, number: int) -> range:
+        if number < _FIRST_CLASS:
+            return _OF_SCORES if number else range(1)
+        rise = number - (number - 1) % 2
+        return range(rise, rise + 2)
+
+    def signals_of(self, classes: Ints) -> list[int]:
+        return [_FIRST_CLASS + 2 * index + fall for index in classes.tolist() for fall in (0, 1)]
+
+    def remap(self, classes: IndexMap) -> IndexMap:
+        """Renumber the classes, and return how that moves the signals."""
+        targets = np.array([*range(_FIRST_CLASS), *self.signals_of(classes.targets)])
+        signals = IndexMap(targets, _FIRST_CLASS + 2 * classes.size)
+        self._remap(CLASSES.name, classes, signals)
+        self._predicted = classes.summed(self._predicted, 0)
+        place, length = self._runs.get(CLASSES.name, _NO_RUN)
+        self._runs[CLASSES.name] = int(classes.targets[place]) if place >= 0 else _NONE, length
+        return signals
+
+    def dump(self) -> SavedShifts:
+        return {
+            "counted": self._dump(),
+            "cuts": self._cuts,
+            "predicted": self._predicted,
+            "runs": dict(self._runs),
+        }
+
+    def load(self, saved: SavedShifts) -> None:
+        self._load(saved["counted"])
+        self._cuts, self._predicted, self._runs = saved["cuts"], saved["predicted"], saved["runs"]
+
+    def _tabulate(self, events: IndexedEvents, lengths: Ints) -> Tables:
+        tables = _count_by_step(events, lengths, MONITORED_CLASSES)
+        return {spec.name: table for spec, table in tables.items()}
+
+    def _tables_of(self, counts: Counts) -> Tables:
+        return {spec.name: dense(table)[None] for spec, table in counts.tables.items()}
+
+    def _by_class(self, tables: Tables) -> Floats:
+        return padded(tables[CLASSES.name], (1, len(self.names)))
+
+    def _answers(self, tables: Tables) -> Floats:
+        """Return the number of predictions in each step."""
+        answers: Floats = tables.get(ANSWERS.name, tables[CLASSES.name]).sum(axis=1, keepdims=True)
+        return answers
+
+    def _sums(self, tables: Tables) -> SignalSums:
+        by_class, abstentions = self._by_class(tables), tables[ABSTENTIONS.name]
+        bad, n = np.zeros((2, len(by_class), _FIRST_CLASS + 2 * len(self.names)))
+        answers = self._answers(tables)
+        bad[:, :1], n[:, :1] = abstentions, answers + abstentions
+        if self._cuts and SCORES.name in tables:
+            running, end = tables[SCORES.name].cumsum(axis=1), 1 + 2 * len(self._cuts)
+            bad[:, 1:end:2], n[:, 1:end] = running[:, np.array(self._cuts) - 1], running[:, -1:]
+        bad[:, _FIRST_CLASS::2], n[:, _FIRST_CLASS:] = np.minimum(by_class, answers), answers
+        bad[:, 2::2] = n[:, 2::2] - bad[:, 1::2]
+        return bad, n, n
+
+    def _late_sizes(self, table: Floats) -> Floats:
+        sizes: Floats = table.sum(axis=1, keepdims=True)
+        return sizes
+
+    def _sensitivity(self, is_monitored: Bools) -> tuple[Floats, Floats, Floats]:
+        classes = max(1, int(np.count_nonzero(self._totals[CLASSES.name])))
+        ones = np.ones(len(is_monitored))
+        share = ones * (_SHARE / (2 * classes))
+        share[0], share[1:_FIRST_CLASS] = _SHARE, _SHARE / len(_OF_SCORES)
+        return ones * (self.spec.min_change or 0.005), ones * 0.2, share
+
+    def _has_appeared(self, steps: TableSteps) -> Bools:
+        running = self._by_class(steps.tables).cumsum(axis=0)
+        running += padded(self._predicted, running.shape[1:])
+        self._predicted = running[-1].copy()
+        has_appeared = np.ones((len(steps), _FIRST_CLASS + 2 * len(self.names)), np.bool_)
+        has_appeared[:, _FIRST_CLASS:] = (running > 0).repeat(2, axis=1)
+        has_appeared[:, self.group(_FIRST_CLASS)] &= len(self.names) < MONITORED_CLASSES
+        return has_appeared
+
+    def _baseline_changed(self) -> None:
+        super()._baseline_changed()
+        scores = self._totals.get(SCORES.name)
+        if self._cuts or scores is None or scores.sum() < MIN_EVENTS:
+            return
+        below, used = np.append(0, scores.cumsum()) / scores.sum(), np.flatnonzero(scores)
+        edges = np.arange(max(1, used[0]), min(used[-1] + 2, len(SCORE_BINS)))
+        deciles = np.arange(1, _CUTS + 1) / (_CUTS + 1)
+        self._cuts = np.unique(edges[abs(below[edges] - deciles[:, None]).argmin(axis=1)]).tolist()
+
+    def _is_frozen(self, name: str, steps: TableSteps) -> Bools:
+        """Mark the steps by which a table has had one class, score or set of tags for too long."""
+        table, baseline = steps.tables.get(name), self._totals.get(name)
+        if table is None or baseline is None or not baseline.any():
+            return np.zeros(len(steps), np.bool_)
+        if has_tags := name == CLASSES.name and ANSWERS.name in self._totals:
+            name, table = ANSWERS.name, self._by_class(steps.tables)
+            sizes = self._answers(steps.tables)[:, 0]
+            has_tag = table >= sizes[:, None]
+            is_constant: Bools = (has_tag | (table == 0)).all(axis=1)
+        else:
+            sizes = table.sum(axis=1)
+            is_constant = table.max(axis=1) == sizes
+        if not is_constant.any():
+            self._runs[name] = _NO_RUN
+            return is_constant
+        if has_tags:  # The tags are taken to be independent.
+            checksums = [zlib.crc32(np.flatnonzero(tags).tobytes()) for tags in has_tag]
+            _, lengths = self._follow_run(name, sizes, np.where(is_constant, checksums, _NONE))
+            shares = self._by_class(self._totals)[0] / self._totals[name].sum()
+            chances = np.where(has_tag, shares, 1 - shares).clip(1e-9)
+            surprises = -np.log(chances).sum(axis=1) * (sizes > 0)
+        else:
+            values = np.where(is_constant, table.argmax(axis=1), _NONE)
+            values, lengths = self._follow_run(name, sizes, values)
+            chances = (padded(baseline[0], (values.max() + 1,)) + 0.5) / (baseline[0].sum() + 0.5)
+            surprises = -np.log(chances[values])
+        is_frozen: Bools = (lengths >= _FROZEN_EVENTS) & (lengths * surprises >= _FROZEN_SURPRISE)
+        return is_frozen
+
+    def _follow_run(self, name: str, sizes: Floats, values: Ints) -> tuple[Ints, Floats]:
+        """Return the value and the length of the run of equal outputs after each step."""
+        runs, run = [], self._runs.get(name, _NO_RUN)
+        for size, value in zip(sizes.tolist(), values.tolist(), strict=True):
+            if size:
+                run = _NO_RUN if value < 0 else (value, size + (run[1] if value == run[0] else 0))
+            runs.append(run)
+        self._runs[name] = run
+        return np.array([value for value, _ in runs]), np.array([size for _, size in runs], float)

@@ -1,4 +1,7 @@
-"""The signal source of one segment: an `error` for each of its values, numbered as they are."""
+"""Drift within a segment, which is a field of the events such as `region`.
+
+Each value of the field has one signal, its error rate, under the value's index.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,20 +16,11 @@ from streameval.counts.remap import IndexMap, picked
 from streameval.counts.segments import VALUE_LIMIT
 from streameval.counts.storage import dense
 from streameval.counts.tables import EVENTS
-from streameval.drift.alarm import Alarm
-from streameval.drift.signals import Observed, Share, Signal, is_no_worse
+from streameval.drift.alarm import Alarm, Signal
+from streameval.drift.cusum import Observed
+from streameval.drift.learning import effective_size
+from streameval.drift.signals import SavedTableSignals, SignalSums, Tables, TableSignals, TableSteps
 from streameval.drift.spec import DriftSpec
-from streameval.drift.usual.counted import (
-    CountedSource,
-    CountedSteps,
-    SavedCounted,
-    Sums,
-    Tables,
-    Usual,
-)
-from streameval.drift.usual.hours import SEVERAL_DAYS
-from streameval.drift.watch import are_grave
-from streameval.events.times import Interval
 from streameval.metrics.families.confusion import TOTALS
 
 #: All segments together have this share of the false alarms.
@@ -35,28 +29,29 @@ _SHARE = 0.5
 _CLEARLY = 7
 
 
-class SavedSegment(TypedDict):
-    counted: SavedCounted
+class SavedSegmentErrors(TypedDict):
+    """The stored form of `SegmentErrors`."""
+
+    counted: SavedTableSignals
     inherited: list[str] | None
 
 
-class SegmentErrors(CountedSource[IndexedEvents]):
-    """Its steps have `TOTALS` by its rows and then by value."""
+class SegmentErrors(TableSignals):
+    """The error rate of each of a segment's values. Steps have `TOTALS` by row and value."""
 
-    FLOOR, MIN_SIZE = 0.02, 30
-    LATE, LATE_EVENTS = TOTALS.name, 200
-    HOURLY_DAYS, HOURLY_SIGNALS = SEVERAL_DAYS, 256
+    MIN_SIZE, LATE_TABLE, LATE_EVENTS = 30, TOTALS.name, 200
+    HOURLY_SIGNALS = 256
 
     def __init__(self, spec: DriftSpec, segment: str) -> None:
         super().__init__(spec)
         self._values: Sequence[str] = ()
-        #: An inherited baseline keeps its own numbering of the values, which grows while it learns.
+        #: An inherited baseline keeps a separate list of the values, which grows while it learns.
         self._inherited: list[str] | None = None
         self._segments = 1
         self._segment, self._table = segment, TOTALS.by(segment)
 
     def follow(self, values: Sequence[str], segments: int) -> None:
-        """`values` is the model's own list, which grows. The model has so many `segments`."""
+        """Use the model's list of values, which grows. `segments` is how many segments it has."""
         self._values, self._segments = values, segments
         self._baseline_changed()
 
@@ -65,63 +60,54 @@ class SegmentErrors(CountedSource[IndexedEvents]):
         return len(self._values)
 
     def blank(self) -> Self:
-        source = type(self)(self.spec, self._segment)
-        source.follow(self._values, self._segments)
-        return source
+        signals = type(self)(self.spec, self._segment)
+        signals.follow(self._values, self._segments)
+        return signals
 
-    def adopt(self, source: Self) -> None:
-        """Fit a copy of another version's source to this one's model."""
-        source._inherited = list(source._watched)
-        source.follow(self._values, self._segments)
+    def adopt(self, signals: Self) -> None:
+        """Fit a copy of another version's signals to this model."""
+        signals._inherited = list(signals._monitored)
+        signals.follow(self._values, self._segments)
 
-    def adapted(self, steps: CountedSteps) -> CountedSteps:
+    def adapted(self, steps: TableSteps) -> TableSteps:
         if self.is_provisional:
-            self._inherited = list(dict.fromkeys([*self._watched, *self._values]))[:VALUE_LIMIT]
+            self._inherited = list(dict.fromkeys([*self._monitored, *self._values]))[:VALUE_LIMIT]
         table = padded(steps.tables[TOTALS.name], (len(steps), 3, self.width))
         places = {value: place for place, value in enumerate(self._values)}
-        sources = np.array([places.get(value, -1) for value in self._watched])
+        sources = np.array([places.get(value, -1) for value in self._monitored])
         return replace(steps, tables={TOTALS.name: picked(table, sources)})
 
-    def yields_to(self, own: Self, alarms: Sequence[Alarm]) -> bool:
-        is_fine = is_no_worse(own._errors(), self._errors(), self.spec.min_change)
-        return is_fine and not are_grave(alarms)
+    def yields_to(self, successor: Self, alarms: Sequence[Alarm]) -> bool:
+        return self._is_no_worse(successor, successor._error_rate(), self._error_rate(), alarms)
 
     def count(self, events: IndexedEvents) -> Counts:
-        table = self._tabulate(events, events.segments[self._segment], 1)[0]
+        table = self._tabulate(events, np.array([len(events)]))[TOTALS.name][0]
         return Counts({EVENTS: np.array([float(len(events))]), self._table: table.T[..., None]})
 
-    def own(self, counts: Counts) -> Counts:
-        """A worker may lack the segment."""
+    def select(self, counts: Counts) -> Counts:
+        """Pick this segment's table, or nothing if the worker that counted lacks the segment."""
         return counts.only([EVENTS, self._table] if self._table in counts.tables else [])
 
-    def size_of(self, counts: Counts) -> int:
-        return counts.pairs
-
-    def cut(self, events: IndexedEvents, clock: Floats, cuts: Ints) -> CountedSteps:
-        lengths = np.diff(cuts)
-        places = np.repeat(np.arange(len(lengths)) * self.width, lengths)
-        tables = {
-            TOTALS.name: self._tabulate(
-                events, places + events.segments[self._segment], len(lengths)
-            )
-        }
-        return CountedSteps(clock[cuts[:-1]], clock[cuts[1:] - 1], lengths.astype(float), tables)
-
-    def whole(self, counts: Counts, times: Interval) -> CountedSteps:
-        step = super().whole(counts.only([EVENTS]), times)
-        return replace(step, tables={TOTALS.name: dense(counts.tables[self._table]).T})
-
     def signal(self, number: int) -> Signal:
-        return Signal("error", segment=(self._segment, self._watched[number]))
+        return Signal("error", segment=(self._segment, self._monitored[number]))
+
+    def observe(self, steps: TableSteps) -> Observed | None:
+        """Add the context for `confirms`: the other values' bad, all and expected bad events."""
+        if (observed := super().observe(steps)) is None:
+            return None
+        sums = np.stack([observed.bad, observed.n, observed.n * observed.rate], axis=1)
+        return observed._replace(context=(sums.sum(axis=2, keepdims=True) - sums).clip(0))
 
     def confirms(self, sums: Floats) -> Bools:
-        """When the whole model degrades, every value does. Name one only if it is worse still."""
+        """Name a value only if it is worse than the others, since all may degrade at once."""
         bad, n, _, _, normal_bad, rest_bad, rest, rest_expected = sums.T
         normal = np.minimum(normal_bad / n, 1 - 1e-9)
-        usual = (rest_expected + 0.5) / (rest + 1)
-        found = np.clip((rest_bad + np.sqrt(rest_bad + 1)) / (rest + 1), usual, 1 - 1e-9)
-        odds = _odds(normal) * _odds(found) / _odds(usual)
-        explained = np.maximum(odds / (1 + odds), 1 - (1 - normal) * (1 - found) / (1 - usual))
+        rest_baseline = (rest_expected + 0.5) / (rest + 1)
+        found = np.clip((rest_bad + np.sqrt(rest_bad + 1)) / (rest + 1), rest_baseline, 1 - 1e-9)
+        odds = _odds(normal) * _odds(found) / _odds(rest_baseline)
+        explained = np.maximum(
+            odds / (1 + odds), 1 - (1 - normal) * (1 - found) / (1 - rest_baseline)
+        )
         explained += np.maximum(0.02, 0.2 * np.minimum(explained, 1 - explained))
         explained, rate = np.minimum(explained, 1 - 1e-9), np.clip(bad / n, 1e-12, 1 - 1e-12)
         divergence = rate * np.log(rate / explained) + (1 - rate) * np.log(
@@ -130,58 +116,60 @@ class SegmentErrors(CountedSource[IndexedEvents]):
         is_worse: Bools = (rate > explained) & (n * divergence >= _CLEARLY)
         return is_worse
 
-    def folded_by(self, values: IndexMap) -> list[int]:
-        """The signals of the values that give up their places."""
+    def evicted_by(self, values: IndexMap) -> list[int]:
+        """Return the signals of the values that this renumbering folds into `__other__`."""
         return [] if self._inherited else np.flatnonzero(values.targets == 0)[1:].tolist()
 
     def remap(self, values: IndexMap) -> IndexMap:
-        """Move to another numbering of the values, and tell how that moves the signals."""
+        """Renumber the values, and return how that moves the signals."""
         if self._inherited:
             return IndexMap(np.arange(len(self._inherited)), len(self._inherited))
         self._remap(TOTALS.name, values, values)
         return values
 
-    def dump(self) -> SavedSegment:
+    def dump(self) -> SavedSegmentErrors:
         return {"counted": self._dump(), "inherited": self._inherited}
 
-    def load(self, saved: SavedSegment) -> None:
+    def load(self, saved: SavedSegmentErrors) -> None:
         self._load(saved["counted"])
         self._inherited = saved["inherited"]
 
     @property
-    def _watched(self) -> Sequence[str]:
+    def _monitored(self) -> Sequence[str]:
         return self._inherited or self._values
 
-    def _errors(self) -> Share:
-        """Of all values together, in the baseline."""
+    def _error_rate(self) -> float:
+        """Return the baseline's error rate over all values together."""
         bad, n, _ = self._sums(self._totals)
-        return float(bad.sum() / (n.sum() or 1)), self.events
+        return float(bad.sum() / (n.sum() or 1))
 
-    def _tabulate(self, events: IndexedEvents, places: Ints, steps: int) -> Floats:
+    def _tables_of(self, counts: Counts) -> Tables:
+        return {TOTALS.name: dense(counts.tables[self._table]).T}
+
+    def _tabulate(self, events: IndexedEvents, lengths: Ints) -> Tables:
+        places, steps = events.segments[self._segment], len(lengths)
+        if steps > 1:
+            places = places + np.repeat(np.arange(steps) * self.width, lengths)
         size, weight = steps * self.width, events.weight
         total = np.bincount(places, weight, size)
         wrong = np.flatnonzero(~events.right)
         right = total - np.bincount(places[wrong], None if weight is None else weight[wrong], size)
         squares = total if weight is None else np.bincount(places, weight * weight, size)
         rows = np.array([right.clip(0), total, squares], np.float64)
-        return rows.reshape(3, steps, self.width).transpose(1, 0, 2)
+        return {TOTALS.name: rows.reshape(3, steps, self.width).transpose(1, 0, 2)}
 
-    def _sums(self, tables: Tables) -> Sums:
-        table, width = tables[TOTALS.name], len(self._watched)
+    def _sums(self, tables: Tables) -> SignalSums:
+        table, width = tables[TOTALS.name], len(self._monitored)
         right, total, squares = padded(table, (len(table), 3, width)).transpose(1, 0, 2)
-        return Sums((total - right).clip(0), total, squares)
+        return (total - right).clip(0), total, squares
 
     def _late_sizes(self, table: Floats) -> Floats:
-        sizes: Floats = table[:, 1] ** 2 / np.where(table[:, 2] > 0, table[:, 2], 1)
-        return sizes.round(6)
+        return effective_size(table[:, 1], table[:, 2])
 
-    def _shares(self, is_watched: Bools) -> Floats:
-        return np.full(len(is_watched), _SHARE / self._segments / max(1, is_watched.sum()))
-
-    def _complete(self, observed: Observed, steps: CountedSteps, usual: Usual) -> Observed:
-        """The context is of all other values: their bad, all and expected bad events."""
-        own = np.stack([observed.bad, observed.n, observed.n * observed.rate], axis=1)
-        return observed._replace(context=(own.sum(axis=2, keepdims=True) - own).clip(0))
+    def _sensitivity(self, is_monitored: Bools) -> tuple[Floats, Floats, Floats]:
+        ones = np.ones(len(is_monitored))
+        share = _SHARE / self._segments / max(1, is_monitored.sum())
+        return ones * (self.spec.min_change or 0.02), ones * 0.2, ones * share
 
 
 def _odds(rate: Floats) -> Floats:

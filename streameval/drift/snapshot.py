@@ -1,10 +1,9 @@
-"""What a detector has found, frozen for any thread to read."""
+"""An immutable view of a model's drift alarms and baseline, for any thread to read."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 from streameval.arrays import Floats
 from streameval.drift.alarm import Alarm
@@ -22,34 +21,27 @@ def active(alarms: Sequence[Alarm]) -> list[Alarm]:
     return [alarm for alarm in alarms if alarm.cleared is None]
 
 
-class Summary(NamedTuple):
-    """Of a baseline."""
-
-    complete: bool
-    events: int
-    #: As the table `SUMS`, and for a multi-label model as `SETS`.
-    sums: Floats
-    sets: Floats | None = None
-
-
 @dataclass(frozen=True)
 class DriftSnapshot:
-    #: Of the whole model's mistakes, of its output, and by segment.
+    """What a model's drift detector has found so far, and the baseline that it compares with."""
+
+    #: The alarms of the whole model's mistakes, of its outputs, and of each segment.
     alarms: Sequence[Alarm]
     shifts: Sequence[Alarm]
     segment_alarms: Mapping[str, Sequence[Alarm]]
     #: The detector's classes, and by signal the largest share of a threshold that was reached.
     classes: Sequence[str]
     scores: Floats
-    #: Of the baseline.
+    #: Whether the baseline is complete, its events, and its tables `SUMS` and, for tags, `SETS`.
     complete: bool
     events: int
     sums: Floats
     sets: Floats | None
+    #: Whether the user has listed the classes.
     are_declared: bool
-    #: Of the shifts' own baseline, which needs no labels.
+    #: Whether the baseline of the outputs, which needs no labels, is complete.
     shifts_complete: bool
-    #: The version whose baseline judges its mistakes, until it has one of its own.
+    #: The version whose baseline its mistakes are tested against, until it has learned one.
     inherited_from: str | None = None
 
     @property
@@ -64,10 +56,11 @@ class DriftSnapshot:
 
     @property
     def every_alarm(self) -> list[Alarm]:
-        of_segments = (alarm for own in self.segment_alarms.values() for alarm in own)
+        of_segments = (alarm for alarms in self.segment_alarms.values() for alarm in alarms)
         return [*self.alarms, *of_segments, *self.shifts]
 
     def by_value(self, segment: str) -> dict[str, list[Alarm]]:
+        """Group a segment's alarms by the segment's value."""
         found: dict[str, list[Alarm]] = {}
         for alarm in self.segment_alarms.get(segment, ()):
             assert alarm.segment
@@ -76,7 +69,7 @@ class DriftSnapshot:
 
     @cached_property
     def confusion(self) -> Confusion:
-        """The baseline's."""
+        """The baseline's counts, from which its metrics are computed."""
         if self.sets is None:
             return Confusion(self.classes, self.sums)
         return TagConfusion(
@@ -84,12 +77,12 @@ class DriftSnapshot:
         )
 
     def of_one_label(self, metric: Callable[[Confusion], float]) -> float:
-        """A metric of the baseline that has no meaning for tags."""
+        """Compute a metric of the baseline that has no meaning for tags, and is NaN for them."""
         return metric(self.confusion) if self.sets is None else math.nan
 
     @cached_property
     def baseline(self) -> tuple[dict[str, float], dict[str, dict[str, float]]]:
-        """Its metrics: overall, and by class."""
+        """The baseline's metrics: overall, and by class."""
         confusion = self.confusion
         overall = {
             "accuracy": accuracy(confusion),

@@ -1,4 +1,7 @@
-"""Tells a sorted test set from a log. Without times, only the order of the rows can."""
+"""Detects a test set that is sorted, whose changes from top to bottom are not drift.
+
+Where events have no times, only the order of the rows can tell such a file from a log.
+"""
 
 import re
 from collections import defaultdict
@@ -16,8 +19,8 @@ _DATE = re.compile(r"(19|20)\d\d")
 _SETS = 4093
 
 
-class _Runs:
-    """A column of indices: how often each occurs, and how often a row differs from the last."""
+class _ColumnRuns:
+    """Counts how often each index occurs in a column, and how often it changes between rows."""
 
     def __init__(self) -> None:
         self._counts, self._changes, self._last = np.zeros(0), -1, -1
@@ -39,10 +42,10 @@ class _Runs:
 
 
 class Sortedness:
-    """Whether one model's events so far are sorted by a class, a score or a segment's value."""
+    """Tells whether a model's events so far are sorted by a class, a score or a segment's value."""
 
     def __init__(self) -> None:
-        self._runs = defaultdict[str, _Runs](_Runs)
+        self._runs = defaultdict[str, _ColumnRuns](_ColumnRuns)
         #: By kind of score: the last one, and how often the next was higher and lower.
         self._scores: dict[str, tuple[float, int, int]] = {}
 
@@ -50,7 +53,7 @@ class Sortedness:
         self._runs["truth"].add(_labels(pairs.true, len(pairs)))
 
     def add_outputs(self, events: IndexedEvents, values: Mapping[str, Sequence[str]]) -> None:
-        """`values` are those of each segment, by index."""
+        """Follow the predictions, segments and scores. `values` names each segment's indices."""
         self._runs["prediction"].add(_labels(events.predicted, len(events)))
         for name, column in events.segments.items():
             if not _DATE.match(values[name][-1]):
@@ -69,7 +72,7 @@ class Sortedness:
 
 
 def _labels(marks: Marks, events: int) -> Ints:
-    """Each event's class, or the checksum of its tags."""
+    """Return each event's class, or a checksum of its tags."""
     if isinstance(marks.rows, slice):
         return marks.classes
     sums = np.bincount(marks.rows, np.sqrt(marks.classes + 0.5), events)

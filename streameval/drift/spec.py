@@ -1,22 +1,29 @@
-"""The detector's settings."""
+"""The settings of drift detection."""
 
 import math
 from typing import NamedTuple
 
+from streameval.counts.tables import FULL_DETAIL
 from streameval.counts.windows.span import Span, parse_duration
 from streameval.errors import UsageError
 
 DEFAULT_STEP = "10s"
 UNTIMED_STEP = 100
 DEFAULT_FALSE_ALARM_PERIOD = "30d"
-#: An alarm that returns within so many steps is the same incident. By default: half an hour.
+#: An alarm that returns within so many steps, by default half an hour, is the same incident.
 INCIDENT_STEPS = 180
 HOUR, DAY = 3600, 86_400
+#: Classes from this index on are monitored together with `__other__`. How often that is predicted
+#: then depends on which classes came first, so it raises no alarm.
+MONITORED_CLASSES = FULL_DETAIL.matrix_classes + 1
 
 
 class DriftSpec(NamedTuple):
+    """How one model's drift is detected: the step, the baseline and the rate of false alarms."""
+
+    #: Events are tested in steps of this many seconds or events.
     step: Span = Span.parse(DEFAULT_STEP)
-    #: The first stretch of traffic: it gives the baseline, or with a test set only its noise.
+    #: The first so much traffic gives the baseline, or with a test set only its noise.
     #: By default it is a week where that teaches the hours and the weekend, and otherwise a day.
     stretch: Span | None = None
     false_alarm_seconds: int = parse_duration(DEFAULT_FALSE_ALARM_PERIOD)
@@ -24,21 +31,12 @@ class DriftSpec(NamedTuple):
     tag: str = ""
     #: The least change of a rate that matters, in place of each signal's own.
     min_change: float | None = None
-    #: False where event numbers stand for times.
+    #: This is false where the events have no times, and their row numbers stand in.
     is_timed: bool = True
-
-    @property
-    def budget(self) -> float:
-        """Steps per false page. A step of so many events is reckoned as ten seconds."""
-        return self.false_alarm_seconds / (self.step.seconds or 10)
 
     @property
     def incident_seconds(self) -> float:
         return INCIDENT_STEPS * self.step.seconds or math.inf
-
-    def has_hours(self, days: int) -> bool:
-        """Whether the baseline is learned from at least so many days."""
-        return self.is_timed and (self.stretch is None or self.stretch.seconds >= days * DAY)
 
 
 def checked_min_change(share: float | None) -> float | None:
@@ -48,6 +46,7 @@ def checked_min_change(share: float | None) -> float | None:
 
 
 def stretch(events: int | None, period: str | None) -> Span | None:
+    """Return the length of the baseline that the user asked for, or None for the default."""
     if events is None:
         window = None if period is None else Span.parse(period)
         if window and not window.seconds:

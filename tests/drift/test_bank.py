@@ -1,32 +1,35 @@
-"""The bank tests any source of signals, also one that has nothing to do with mistakes."""
+"""The CUSUM bank tests any signals, also those that have nothing to do with mistakes."""
 
 import numpy as np
 
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.tables import Sizes
+from streameval.drift.alarm import Signal
+from streameval.drift.cusum import Observed, Tolerance
 from streameval.drift.evidence.bank import CusumBank
-from streameval.drift.mistakes.steps import Steps
-from streameval.drift.signals import Observed, Signal, SignalSource, Tolerance
+from streameval.drift.mistakes.baseline import ConfusionSteps
+from streameval.drift.signals import SignalSet
 from streameval.drift.spec import DriftSpec
 from streameval.events.events import Kind
 
 STEP = 100
 
 
-class ShareOfOnes(SignalSource):
+class ShareOfOnes:
     """One signal: the share of events whose truth is class 1, which should be a tenth."""
 
     is_provisional = False
+    group, confirms, cause = SignalSet.group, SignalSet.confirms, SignalSet.cause
 
     def prepare(self, steps):
         return len(steps)
 
     def observe(self, steps):
         n, one = steps.events[:, None].astype(float), np.ones(1)
-        tolerance = Tolerance(0.01 * one, 0.2 * one, 0 * one, 0 * one, 0 * one, 0 * one, one)
+        tolerance = Tolerance(0.01 * one, 0.2 * one, 0 * one, one, 0 * one, 0 * one, 0 * one, one)
         return Observed(steps.support[:, 1:2], n, 0.1 + 0 * n, 0 * n, n, 1 + 0 * n, tolerance)
 
-    def learn(self, steps, calm, has_paged):
+    def learn(self, steps, observed, calm, has_paged):
         pass
 
     def signal(self, number):
@@ -39,7 +42,7 @@ def alarms_of(*shares):
     time = np.arange(len(truth), dtype=float)
     pairs = IndexedEvents(Kind.PAIRS, Sizes(2, {}), time, truth, truth, truth == truth)
     bank, cuts = CusumBank(ShareOfOnes(), DriftSpec()), np.arange(0, len(time) + 1, STEP)
-    bank.add(Steps.of_pairs(pairs, time, cuts, size=2), np.ones(len(cuts) - 1))
+    bank.add(ConfusionSteps.of_pairs(pairs, time, cuts, size=2), np.ones(len(cuts) - 1))
     return bank.alarms()
 
 

@@ -1,231 +1,236 @@
-"""The CUSUM bank: it tests a source's signals, and raises and clears their alarms.
+"""A bank of CUSUM tests: the tests of many signals, run side by side, with their alarms.
 
-Many steps are judged at once, with the result of one by one.
+It raises, escalates and clears the alarms. Many steps are tested at once, with the same result as
+one by one.
 """
 
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Generic, NamedTuple, TypedDict
+from typing import Any, Generic, NamedTuple, TypedDict, TypeVar
 
 import numpy as np
 
 from streameval.arrays import Bools, Floats, padded
 from streameval.counts.remap import IndexMap, picked
-from streameval.drift.alarm import Alarm, Ending, SavedAlarm, dump_alarm, in_order
-from streameval.drift.evidence.cusum import Cusums, Evidence, SavedCusums, weigh
-from streameval.drift.evidence.episode import Episode, SavedEpisode, Sums
-from streameval.drift.signals import Observed, S, SignalSource
+from streameval.drift.active_alarm import ActiveAlarm, EventSums
+from streameval.drift.alarm import Alarm, Ending, in_order
+from streameval.drift.cusum import Cusums, Evidence, Observed, weigh
+from streameval.drift.signals import SignalSet
 from streameval.drift.spec import INCIDENT_STEPS, DriftSpec
-from streameval.drift.steps.stepper import MAX_SPAN
+from streameval.drift.steps.pending import MAX_SPAN, StepSeries
 
+SignalsT = TypeVar("SignalsT", bound=SignalSet[Any])
 CLEARED_ALARMS = 100
-#: Evidence that the source doesn't confirm is given up at this many times its threshold.
+#: Evidence that `SignalSet.confirms` rejects is given up at this many times its threshold.
 _GIVEN_UP = 3
 
 
-class _Rest(NamedTuple):
+class _Resumable(NamedTuple):
     """An alarm that has cleared, and that goes on if it returns soon."""
 
-    #: How many steps had been judged by then, and when it was.
+    #: The number of steps tested when it cleared, that time, and the events that it had.
     steps: int
     cleared: float
-    during: Sums
+    during: EventSums
 
 
 class SavedBank(TypedDict):
-    cusums: SavedCusums
+    """The stored form of a `CusumBank`. Its dictionaries are by the signal's number."""
+
+    cusums: Cusums
     scores: Floats
     steps: int
-    #: By signal.
-    active: dict[int, SavedEpisode]
-    resting: dict[int, _Rest]
-    cleared: list[SavedAlarm]
+    active: dict[int, ActiveAlarm]
+    resting: dict[int, _Resumable]
+    cleared: list[Alarm]
 
 
 @dataclass
-class _Round(Generic[S]):
-    """Some steps that are being judged."""
+class _TestRun:
+    """Some steps that are tested together, during which the baseline doesn't change."""
 
-    steps: S
+    steps: StepSeries
     spans: Floats
     observed: Observed
-    #: By step: whether no signal looked bad.
+    #: By step, whether it had no alarm.
     calm: Bools
     #: Whether any step had an alarm that isn't provisional.
     has_paged: bool = False
 
 
-class CusumBank(Generic[S]):
-    def __init__(self, source: SignalSource[S], spec: DriftSpec) -> None:
+class CusumBank(Generic[SignalsT]):
+    """Tests one set of signals step by step, and keeps their active and cleared alarms."""
+
+    def __init__(self, signals: SignalsT, spec: DriftSpec) -> None:
         self.spec = spec
         #: By signal, the largest share of a threshold that its tests have reached.
         self.scores = np.zeros(0)
         #: Alarms as they started or cleared, for the caller to log and clear.
         self.news: deque[Alarm] = deque(maxlen=10_000)
-        self._source = source
+        self.signals = signals
         self._cusums = Cusums()
         self._steps = 0
-        self._active: dict[int, Episode] = {}
-        self._resting: dict[int, _Rest] = {}
+        self._active: dict[int, ActiveAlarm] = {}
+        self._resumable: dict[int, _Resumable] = {}
         self._cleared: list[Alarm] = []
 
-    def add(self, steps: S, spans: Floats, until_complete: bool = False) -> int:
-        """Each step counts as `spans` steps, where a single one is not enough.
+    def add(self, steps: StepSeries, spans: Floats, until_complete: bool = False) -> int:
+        """Test steps, let the signals learn from them, and return how many were tested.
 
-        This tells how many it has judged: all, or only those until the baseline is complete.
+        Each counts as `spans` steps. With `until_complete`, it stops once the baseline is complete.
         """
         before = self._steps
         while True:
-            length = self._source.prepare(steps)
+            length = self.signals.prepare(steps)
             part, calm = steps.part(0, length), np.ones(length, np.bool_)
-            observed = self._source.observe(part)
-            has_paged = observed and self._test(_Round(part, spans[:length], observed, calm))
-            self._source.learn(part, calm, bool(has_paged))
+            observed = self.signals.observe(part)
+            has_paged = observed and self._test(_TestRun(part, spans[:length], observed, calm))
+            self.signals.learn(part, observed, calm, bool(has_paged))
             self._steps += length
-            if length == len(steps) or (until_complete and not self._source.is_provisional):
+            if length == len(steps) or (until_complete and not self.signals.is_provisional):
                 return self._steps - before
             steps, spans = steps.part(length, len(steps)), spans[length:]
 
     def alarms(self) -> list[Alarm]:
-        active = (episode.current() for episode in self._active.values())
-        return in_order([*self._cleared, *active])
+        return in_order([*self._cleared, *map(ActiveAlarm.current, self._active.values())])
 
     def amend(self, change: Callable[[Alarm], Alarm], since: float) -> bool:
-        """Change the alarms that have been active since then. Tells whether any is different."""
-        before = [episode.alarm for episode in self._active.values()] + self._cleared
-        for episode in self._active.values():
-            episode.alarm = change(episode.alarm)
+        """Apply `change` to the alarms active since a time, and return whether any changed."""
+        before = [active.alarm for active in self._active.values()] + self._cleared
+        for active in self._active.values():
+            active.alarm = change(active.alarm)
         self._cleared = [
             change(alarm) if (alarm.cleared or 0) >= since else alarm for alarm in self._cleared
         ]
-        return before != [episode.alarm for episode in self._active.values()] + self._cleared
+        return before != [active.alarm for active in self._active.values()] + self._cleared
 
-    def stop(self, signals: Iterable[int], now: float, ending: Ending = "stopped") -> None:
-        """These signals' events have stopped for good, so the evidence of them is void too."""
+    def stop(self, numbers: Iterable[int], now: float, ending: Ending = "stopped") -> None:
+        """End the alarms, and drop the evidence, of signals whose events have stopped for good."""
         ended, self._cusums = [], self._cusums.copy()
-        for signal in signals:
+        for signal in numbers:
             if signal < len(self.scores):
-                own = range(signal, signal + 1)
-                self._cusums.put(own, self._cusums.of(own).zeroed())
+                alone = range(signal, signal + 1)
+                self._cusums.put(alone, self._cusums.of(alone).zeroed())
                 self.scores = np.where(np.arange(len(self.scores)) == signal, 0, self.scores)
-            self._resting.pop(signal, None)
-            if episode := self._active.pop(signal, None):
-                ended.append(episode.ended(now, ending))
+            self._resumable.pop(signal, None)
+            if active := self._active.pop(signal, None):
+                ended.append(active.ended(now, ending))
         self._announce(ended)
 
-    def take_over(self, earlier: "CusumBank[S]", now: float) -> None:
+    def take_over(self, earlier: "CusumBank[SignalsT]", now: float) -> None:
         """Keep the alarms of a bank whose baseline is given up."""
         earlier.stop(list(earlier._active), now, "relearned")
         self._cleared, self.news = earlier._cleared, earlier.news
 
-    def remap(self, signals: IndexMap, renamed: Mapping[str, str], now: float) -> None:
-        """The source has renumbered its signals. Of those that come together, the worst goes on."""
-        priority = padded(self.scores, signals.targets.shape).copy()
+    def remap(self, moves: IndexMap, renamed: Mapping[str, str], now: float) -> None:
+        """Renumber the signals. Of those that are merged, the worst one goes on."""
+        priority = padded(self.scores, moves.targets.shape).copy()
         priority[list(self._active)] += priority.max() + 1
-        sources = signals.sources(priority)
+        sources = moves.sources(priority)
         self._cusums, self.scores = self._cusums.picked(sources), picked(self.scores, sources)
-        self._resting = {
-            int(signals.targets[number]): rest
-            for number, rest in self._resting.items()
-            if sources[signals.targets[number]] == number
+        self._resumable = {
+            int(moves.targets[number]): paused
+            for number, paused in self._resumable.items()
+            if sources[moves.targets[number]] == number
         }
         before, self._active, merged = self._active, {}, []
-        for number, episode in before.items():
-            target = int(signals.targets[number])
-            if sources[target] != number or self._episode_in(self._source.group(target)):
-                merged.append(episode.ended(now, "merged"))
+        for number, active in before.items():
+            target = int(moves.targets[number])
+            if sources[target] != number or self._active_in(self.signals.group(target)) is not None:
+                merged.append(active.ended(now, "merged"))
                 continue
-            cause, signal = episode.alarm.cause, self._source.signal(target)
+            cause, signal = active.alarm.cause, self.signals.signal(target)
             if cause:
                 cause = renamed.get(cause[0], cause[0]), renamed.get(cause[1], cause[1])
-            episode.alarm = replace(
-                episode.alarm, class_name=signal.class_name, segment=signal.segment, cause=cause
+            active.alarm = replace(
+                active.alarm, class_name=signal.class_name, segment=signal.segment, cause=cause
             )
-            self._active[target] = episode
+            self._active[target] = active
         self._announce(merged)
 
     def dump(self) -> SavedBank:
         return {
-            "cusums": self._cusums.dump(),
+            "cusums": self._cusums,
             "scores": self.scores.copy(),
             "steps": self._steps,
-            "active": {number: episode.dump() for number, episode in self._active.items()},
-            "resting": dict(self._resting),
-            "cleared": list(map(dump_alarm, self._cleared)),
+            "active": {number: replace(active) for number, active in self._active.items()},
+            "resting": dict(self._resumable),
+            "cleared": list(self._cleared),
         }
 
     def load(self, saved: SavedBank) -> None:
-        self._cusums, self.scores = Cusums(**saved["cusums"]), saved["scores"]
-        self._steps, self._resting = saved["steps"], saved["resting"]
-        self._active = {number: Episode.load(own) for number, own in saved["active"].items()}
-        self._cleared = [Alarm(**each) for each in saved["cleared"]]
+        self._cusums, self.scores, self._steps = saved["cusums"], saved["scores"], saved["steps"]
+        self._active, self._cleared = saved["active"], saved["cleared"]
+        self._resumable = saved["resting"]
 
-    def _test(self, this: _Round[S]) -> bool:
-        """Raise and clear alarms, mark the steps that had one in `calm`, and tell if any paged."""
-        evidence = weigh(this.observed, self.spec.budget, this.spans)
+    def _test(self, run: _TestRun) -> bool:
+        """Raise and clear alarms, note in `calm` which steps had one, and return if any paged."""
+        # A step of so many events is reckoned as ten seconds.
+        steps_per_false_alarm = self.spec.false_alarm_seconds / (self.spec.step.seconds or 10)
+        evidence = weigh(run.observed, steps_per_false_alarm, run.spans)
         before = self._cusums.widened(*evidence.totals.shape[1:])
         path = before.path(evidence.gain)
-        self._cusums = before.after(path, evidence.totals, this.steps.starts)
+        self._cusums = before.after(path, evidence.totals, run.steps.starts)
         crossed = np.flatnonzero((path >= evidence.threshold).any(axis=(0, 1))).tolist()
         news: list[Alarm] = []
-        for group in set(map(self._source.group, [*crossed, *self._active])):
-            after = self._follow(group, before.of(group), evidence.of(group), this, news)
+        for group in set(map(self.signals.group, [*crossed, *self._active])):
+            after = self._follow(group, before.of(group), evidence.of(group), run, news)
             self._cusums.put(group, after)
         self.scores = (self._cusums.level / evidence.threshold[-1]).max(axis=0).round(6)
         if news:
-            self._tell(news)
-        return this.has_paged
+            self._add_news(news)
+        return run.has_paged
 
     def _follow(
-        self, group: range, sums: Cusums, own: Evidence, this: _Round[S], news: list[Alarm]
+        self, group: range, sums: Cusums, evidence: Evidence, run: _TestRun, news: list[Alarm]
     ) -> Cusums:
-        """Take one group of signals through its alarms."""
-        at, steps = 0, this.steps
+        """Raise and clear the alarms that a group of signals shares, and return its new sums."""
+        at, steps = 0, run.steps
         while at < len(steps):
-            path, signal = sums.path(own.gain[at:]), None
-            if active := self._episode_in(group):
-                number = active[0] - group.start
-                terms = own.of(range(number, number + 1)).terms(this.spans)
-                found = active[1].follow(terms[at:])
+            path, signal = sums.path(evidence.gain[at:]), None
+            if (number := self._active_in(group)) is not None:
+                place = number - group.start
+                terms = evidence.of(range(place, place + 1)).terms(run.spans)
+                found = self._active[number].follow(terms[at:])
             else:
-                found, signal = self._crossing(sums, path, own, this.calm, at)
+                found, signal = self._crossing(sums, path, evidence, run.calm, at)
             end = len(steps) if found is None else at + found + 1
-            sums = sums.after(path[: end - at], own.totals[at:end], steps.starts[at:end])
-            if active:
-                this.calm[at:end] = False
-                if self._escalate(*active, terms[at:end], this, slice(at, end)):
-                    news.append(active[1].current())
+            sums = sums.after(path[: end - at], evidence.totals[at:end], steps.starts[at:end])
+            if number is not None:
+                run.calm[at:end] = False
+                if self._escalate(number, terms[at:end], run, slice(at, end)):
+                    news.append(self._active[number].current())
                 if found is not None:
-                    news.append(self._end(active[0], float(steps.ends[end - 1]), end))
+                    news.append(self._end(number, float(steps.ends[end - 1]), end))
             elif signal is not None:
                 alone = range(signal, signal + 1)
-                test = int((sums.level / own.threshold[end - 1])[:, signal].argmax())
-                episode = self._begin(group[signal], sums.of(alone), test, steps.part(0, end))
+                test = int((sums.level / evidence.threshold[end - 1])[:, signal].argmax())
+                active = self._begin(group[signal], sums.of(alone), test, steps.part(0, end))
                 # All the steps since the onset count as one, and for as much as they show.
-                terms = own.of(alone).terms(this.spans)[end - 1 : end]
+                terms = evidence.of(alone).terms(run.spans)[end - 1 : end]
                 terms[0, :2], terms[0, -1] = sums.since[test, :2, signal], MAX_SPAN
-                self._escalate(group[signal], episode, terms, this, slice(end - 1, end))
-                news.append(episode.current())
+                self._escalate(group[signal], terms, run, slice(end - 1, end))
+                news.append(active.current())
             if found is not None and signal is None:
                 sums = sums.zeroed()
             at = end
         return sums
 
     def _crossing(
-        self, sums: Cusums, path: Floats, own: Evidence, calm: Bools, at: int
+        self, sums: Cusums, path: Floats, evidence: Evidence, calm: Bools, at: int
     ) -> tuple[int | None, int | None]:
-        """The first step from `at` on that raises an alarm, and its signal within the group.
+        """Return the first step from `at` on that raises an alarm, and its signal in the group.
 
-        Where the evidence is given up instead, there is no signal.
+        If unconfirmed evidence is given up at that step instead, the signal is None.
         """
-        shares = (path / own.threshold[at:]).reshape(len(path), -1)
-        crossed = np.flatnonzero((path >= own.threshold[at:]).any(axis=(1, 2)))
+        shares = (path / evidence.threshold[at:]).reshape(len(path), -1)
+        crossed = np.flatnonzero((path >= evidence.threshold[at:]).any(axis=(1, 2)))
         if not len(crossed):
             return None, None
         test, signal = np.divmod(shares[crossed].argmax(axis=1), path.shape[2])
-        since = sums.sums_along(path, own.totals[at:], (crossed, test, signal))
-        is_confirmed = self._source.confirms(since)
+        since = sums.sums_along(path, evidence.totals[at:], (crossed, test, signal))
+        is_confirmed = self.signals.confirms(since)
         is_decided = is_confirmed | (shares[crossed].max(axis=1) >= _GIVEN_UP)
         first = int(is_decided.argmax()) if is_decided.any() else len(crossed)
         calm[at + crossed[: first + 1]] = False
@@ -233,68 +238,67 @@ class CusumBank(Generic[S]):
             return None, None
         return int(crossed[first]), int(signal[first]) if is_confirmed[first] else None
 
-    def _episode_in(self, group: range) -> tuple[int, Episode] | None:
-        return next(((n, self._active[n]) for n in group if n in self._active), None)
+    def _active_in(self, group: range) -> int | None:
+        return next((number for number in group if number in self._active), None)
 
-    def _escalate(
-        self, number: int, episode: Episode, terms: Floats, this: _Round[S], steps: slice
-    ) -> bool:
-        """Make an alarm page if it is frozen, or no weekend explains it. Tells whether it did."""
-        before, is_frozen, ceiling = episode.alarm, this.observed.is_frozen, this.observed.ceiling
+    def _escalate(self, number: int, terms: Floats, run: _TestRun, steps: slice) -> bool:
+        """Make an alarm page if it is frozen or no weekend explains it, and return if it did."""
+        active = self._active[number]
+        before, is_frozen, ceiling = active.alarm, run.observed.is_frozen, run.observed.ceiling
         if ceiling is not None and before.provisional:
-            episode.escalate(terms, ceiling[steps, number], this.steps.ends[steps])
+            active.escalate(terms, ceiling[steps, number], run.steps.ends[steps])
         if is_frozen is not None and not before.frozen and is_frozen[steps, number].any():
-            episode.alarm = replace(episode.alarm, frozen=True, provisional=False)
-        this.has_paged |= not episode.alarm.provisional
-        return episode.alarm is not before
+            active.alarm = replace(active.alarm, frozen=True, provisional=False)
+        run.has_paged |= not active.alarm.provisional
+        return active.alarm is not before
 
-    def _begin(self, number: int, sums: Cusums, test: int, steps: S) -> Episode:
+    def _begin(self, number: int, sums: Cusums, test: int, steps: StepSeries) -> ActiveAlarm:
         bad, n, expected, length = sums.since[test, :4, 0].tolist()
-        signal = self._source.signal(number)
+        signal = self.signals.signal(number)
         alarm = Alarm(
             signal=signal.kind,
             class_name=signal.class_name,
             onset=float(sums.onset[test, 0]),
             detected=float(steps.ends[-1]),
             cleared=None,
-            provisional=self._source.is_provisional,
+            provisional=self.signals.is_provisional,
             expected=expected / n,
             observed=bad / n,
-            cause=self._source.cause(number, steps, int(length)),
+            cause=self.signals.cause(number, steps, int(length)),
             segment=signal.segment,
             below=signal.below,
         )
-        episode = self._active[number] = Episode(alarm, (bad, n, expected), signal.is_fall)
-        for other in self._source.group(number):
-            if rest := self._resting.pop(other, None):
-                during = rest.during if other == number else (0.0, 0.0, 0.0)
-                self._resume(episode, rest._replace(during=during), self._steps + len(steps))
-        return episode
+        active = self._active[number] = ActiveAlarm(alarm, (bad, n, expected), signal.is_fall)
+        for other in self.signals.group(number):
+            if paused := self._resumable.pop(other, None):
+                during = paused.during if other == number else (0.0, 0.0, 0.0)
+                self._resume(active, paused._replace(during=during), self._steps + len(steps))
+        return active
 
-    def _resume(self, episode: Episode, rest: _Rest, steps: int) -> None:
-        """An alarm that returns shortly is the same incident."""
-        alarm = episode.alarm
-        if steps - rest.steps > INCIDENT_STEPS:
+    def _resume(self, active: ActiveAlarm, paused: _Resumable, steps: int) -> None:
+        """Join a new alarm to one that cleared shortly before, since they are one incident."""
+        alarm = active.alarm
+        if steps - paused.steps > INCIDENT_STEPS:
             return
-        if alarm.detected - rest.cleared > self.spec.incident_seconds:
+        if alarm.detected - paused.cleared > self.spec.incident_seconds:
             return
-        wanted = alarm.signal, alarm.class_name, alarm.segment, rest.cleared
+        wanted = alarm.signal, alarm.class_name, alarm.segment, paused.cleared
         for place, earlier in enumerate(self._cleared):
             if (earlier.signal, earlier.class_name, earlier.segment, earlier.cleared) == wanted:
-                episode.resume(self._cleared.pop(place), rest.during)
+                active.resume(self._cleared.pop(place), paused.during)
                 return
 
     def _end(self, number: int, time: float, steps: int) -> Alarm:
-        episode = self._active.pop(number)
-        self._resting[number] = _Rest(self._steps + steps, time, episode.during)
-        self._cleared.append(episode.ended(time, episode.ending))
+        active = self._active.pop(number)
+        self._resumable[number] = _Resumable(self._steps + steps, time, active.during)
+        self._cleared.append(active.ended(time, active.ending))
         return self._cleared[-1]
 
     def _announce(self, ended: list[Alarm]) -> None:
         self._cleared += ended
-        self._tell(ended)
+        self._add_news(ended)
 
-    def _tell(self, news: list[Alarm]) -> None:
+    def _add_news(self, news: list[Alarm]) -> None:
         self.news += sorted(in_order(news), key=_last_change)
         self._cleared = sorted(in_order(self._cleared), key=_last_change)[-CLEARED_ALARMS:]
 

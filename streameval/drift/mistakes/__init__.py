@@ -1,1 +1,1 @@
-"""The signals of wrong predictions, against a baseline that knows each class's own rates."""
+"""The signals of wrong predictions: the error rate, and each class's misses and false positives."""

@@ -1,64 +1,159 @@
-"""What is normal for a model."""
+"""The confusion counts that mistakes are tested by: those of closed steps, and the baseline's."""
 
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from streameval.arrays import Bools, Floats, Ints, padded
+from streameval.arrays import Bools, Floats, Ints, groups, padded
+from streameval.counts.bucket import Counts
 from streameval.counts.classes import ClassIndex
+from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import IndexMap
-from streameval.counts.storage import Pile, Sparse, Table, filled
-from streameval.drift.mistakes.steps import Steps
-from streameval.drift.usual.noise import Noise, SavedNoise
-from streameval.events.labels import OTHER
+from streameval.counts.storage import Pile, Sparse, Table, dense, filled
+from streameval.counts.tables import EVENTS
+from streameval.drift.learning import Noise, effective_size
+from streameval.drift.steps.pending import StepSeries
+from streameval.events.times import Interval
+from streameval.metrics.families.confusion import CELLS, RIGHT, SQUARES, SUMS, TRUE
 from streameval.metrics.held_out import TestSet
 
-#: A class with fewer events in the baseline has no alarms of its own.
+#: A class with fewer events in the baseline has no separate alarms.
 MIN_CLASS_EVENTS = 30
+#: A class that a complete baseline lacks joins it once the traffic has shown this many more.
+NEW_CLASS_EVENTS = 200
 
 
-class SavedTotals(TypedDict):
+@dataclass(frozen=True)
+class ConfusionSteps(StepSeries):
+    """Closed steps with their confusion counts. The fields are stored by their names."""
+
+    #: By step and true class: the sum of the weights, and of their squares.
     support: Floats
-    wrong: Pile
+    squares: Floats
+    #: The cells of wrong predictions that aren't empty, in the order of their steps.
+    step: Ints
+    truth: Ints
+    prediction: Ints
+    wrong: Floats
+
+    @classmethod
+    def of_pairs(
+        cls, pairs: IndexedEvents, clock: Floats, cuts: Ints, size: int
+    ) -> "ConfusionSteps":
+        """Count pairs of `size` classes. Step i has the rows from `cuts[i]` up to `cuts[i + 1]`."""
+        lengths, weight = np.diff(cuts), pairs.weight
+        rows = np.repeat(np.arange(len(lengths)) * size, lengths) + pairs.truth
+
+        def by_class(weights: Floats | None) -> Floats:
+            sums = np.bincount(rows, weights, len(lengths) * size)
+            return sums.reshape(-1, size).astype(np.float64)
+
+        support, missed = by_class(weight), np.flatnonzero(~pairs.right)
+        places = rows[missed] * size + pairs.prediction[missed]
+        order = places.argsort(kind="stable")
+        places = places[order]
+        firsts = np.flatnonzero(np.append(True, places[1:] != places[:-1])[: len(places)])
+        weights = np.ones(len(places)) if weight is None else weight[missed[order]]
+        step, truth, prediction = np.unravel_index(places[firsts], (len(lengths), size, size))
+        return cls(
+            starts=clock[cuts[:-1]],
+            ends=clock[cuts[1:] - 1],
+            events=lengths.astype(np.float64),
+            support=support,
+            squares=support if weight is None else by_class(weight**2),
+            step=step,
+            truth=truth,
+            prediction=prediction,
+            wrong=np.add.reduceat(weights, firsts),
+        )
+
+    @classmethod
+    def of_counts(cls, counts: Counts, times: Interval, size: int) -> "ConfusionSteps":
+        """Turn the tables of `size` classes into one step."""
+        tables = {spec: dense(table) for spec, table in counts.tables.items() if spec is not CELLS}
+        sums, cells = padded(tables[SUMS], (3, size)), filled(counts.tables[CELLS])
+        squares = padded(tables.get(SQUARES, sums), (3, size))
+        truth, prediction = np.divmod(cells.places, cells.shape[1])
+        wrong = cells.values - np.where(truth == prediction, sums[RIGHT, truth], 0)
+        # Only `__other__` can have wrong pairs on the diagonal; elsewhere a rest is rounding.
+        kept = (truth != prediction) | ((truth == 0) & (wrong > 1e-9 * sums[TRUE, 0]))
+        return cls(
+            starts=np.array([times.start]),
+            ends=np.array([times.end]),
+            events=tables[EVENTS],
+            support=sums[TRUE, None],
+            squares=squares[TRUE, None],
+            step=np.zeros(kept.sum(), np.int64),
+            truth=truth[kept],
+            prediction=prediction[kept],
+            wrong=wrong[kept],
+        )
+
+    def remapped(self, classes: IndexMap) -> "ConfusionSteps":
+        """Renumber the classes. To confuse two that are merged is no mistake any more."""
+        truth, prediction = classes.targets[self.truth], classes.targets[self.prediction]
+        kept = (truth != prediction) | (truth == 0)
+        return replace(
+            self,
+            support=classes.summed(self.support, 1),
+            squares=classes.summed(self.squares, 1),
+            step=self.step[kept],
+            truth=truth[kept],
+            prediction=prediction[kept],
+            wrong=self.wrong[kept],
+        )
+
+    def part(self, start: int, end: int) -> "ConfusionSteps":
+        if start <= 0 and end >= len(self):
+            return self
+        start = max(start, 0)
+        rows, cells = slice(start, end), slice(*self.step.searchsorted([start, end]))
+        return ConfusionSteps(
+            *(self.starts[rows], self.ends[rows], self.events[rows]),
+            *(self.support[rows], self.squares[rows], self.step[cells] - start),
+            *(self.truth[cells], self.prediction[cells], self.wrong[cells]),
+        )
+
+    def sample(self, most: int) -> "ConfusionSteps":
+        """Keep only the `most` largest cells of each step."""
+        if len(self.step) <= most or np.bincount(self.step).max() <= most:
+            return self
+        kept = np.ones(len(self.step), np.bool_)
+        for _, rows in groups(self.step):
+            kept[rows][np.argsort(-self.wrong[rows], kind="stable")[most:]] = False
+        cells = ("step", "truth", "prediction", "wrong")
+        return replace(self, **{name: getattr(self, name)[kept] for name in cells})
 
 
-class SavedBaseline(TypedDict):
-    origin: str
-    learned: bool
-    complete: bool
-    events: float
-    totals: SavedTotals
-    noise: SavedNoise
-    latecomers: list[int]
-
-
-class Cells(NamedTuple):
+class MatrixCells(NamedTuple):
     """The cells of a matrix that aren't empty, in row-major order."""
 
     truth: Ints
     prediction: Ints
     weight: Floats
 
-    def where(self, wanted: Bools) -> "Cells":
-        return Cells(self.truth[wanted], self.prediction[wanted], self.weight[wanted])
+    def where(self, wanted: Bools) -> "MatrixCells":
+        return MatrixCells(self.truth[wanted], self.prediction[wanted], self.weight[wanted])
 
     def table(self, size: int) -> Sparse:
         return Sparse((size, size), self.truth * size + self.prediction, self.weight)
 
     @classmethod
-    def of(cls, table: Table) -> "Cells":
+    def of(cls, table: Table) -> "MatrixCells":
         shape, places, values = filled(table)
         return cls(*np.divmod(places, max(1, shape[1])), values)
 
 
 @dataclass
-class Totals:
-    #: By true class. Rows: weights, and their squares.
+class ClassTotals:
+    """Confusion counts summed over steps. The fields are stored by their names."""
+
+    #: By true class, the sums of the weights in one row, and of their squares in another.
     support: Floats = field(default_factory=lambda: np.zeros((2, 0)))
-    #: By true and predicted class.
+    #: The wrong predictions, by true and predicted class.
     wrong: Pile = field(default_factory=lambda: Pile.of(np.zeros((0, 0))))
 
     @property
@@ -66,61 +161,78 @@ class Totals:
         return int(self.support.shape[1])
 
     def sizes(self) -> Floats:
-        """Each class's effective number of events (Kish 1965)."""
-        weights, squares = self.support
-        sizes: Floats = (weights**2 / np.where(squares > 0, squares, 1)).round(6)
-        return sizes
+        """Return each class's effective number of events."""
+        return effective_size(*self.support)
 
-    def add(self, steps: Steps, wanted: Bools) -> None:
-        """`wanted` is by step and true class."""
+    def copy(self) -> "ClassTotals":
+        return ClassTotals(self.support.copy(), self.wrong)
+
+    def add(self, steps: ConfusionSteps, wanted: Bools) -> None:
+        """Add the counts that `wanted` marks, by step and true class."""
         self.support = padded(self.support, (2, wanted.shape[1]))
         self.support += [(part * wanted).sum(axis=0) for part in (steps.support, steps.squares)]
-        cells = Cells(steps.truth, steps.prediction, steps.wrong)
+        cells = MatrixCells(steps.truth, steps.prediction, steps.wrong)
         self.wrong = self.wrong.plus(cells.where(wanted[steps.step, steps.truth]).table(self.size))
 
-    def move_to(self, other: "Totals", classes: Bools) -> None:
+    def move_to(self, other: "ClassTotals", classes: Bools) -> None:
+        """Move the counts of the marked true classes to `other`."""
         other.support = padded(other.support, (2, len(classes)))
         other.support[:, classes] += self.support[:, classes]
         self.support[:, classes] = 0
-        cells = Cells.of(self.wrong)
+        cells = MatrixCells.of(self.wrong)
         is_moved = classes[cells.truth]
         other.wrong = other.wrong.plus(cells.where(is_moved).table(self.size)).merged()
         self.wrong = Pile.of(cells.where(~is_moved).table(self.size))
 
-    def remapped(self, classes: IndexMap) -> "Totals":
-        """To take a class for one that is merged with it is no mistake any more."""
-        cells = Cells.of(classes.moved(self.wrong, 0, 1))
+    def remapped(self, classes: IndexMap) -> "ClassTotals":
+        """Renumber the classes. To confuse two that are merged is no mistake any more."""
+        cells = MatrixCells.of(classes.moved(self.wrong, 0, 1))
         cells = cells.where((cells.truth != cells.prediction) | (cells.truth == 0))
-        return Totals(classes.summed(self.support, 1), Pile.of(cells.table(classes.size)).merged())
+        return ClassTotals(
+            classes.summed(self.support, 1), Pile.of(cells.table(classes.size)).merged()
+        )
 
-    def dump(self) -> SavedTotals:
-        return {"support": self.support.copy(), "wrong": self.wrong}
+
+class SavedBaseline(TypedDict):
+    """The stored form of a `Baseline`."""
+
+    origin: str
+    learned: bool
+    complete: bool
+    events: float
+    totals: ClassTotals
+    noise: Noise
+    latecomers: list[int]
 
 
 @dataclass
 class Baseline:
-    """Changes only between two blocks, so that it is the same however the stream was batched."""
+    """The confusion counts and the noise of a model while it was healthy.
 
-    #: Tells the settings that it was made under.
+    It changes only between blocks of steps, so it is the same however the stream was batched.
+    """
+
+    #: This identifies the settings that it was made under.
     origin: str
+    #: Whether it is learned from traffic, and not given by a test set.
     learned: bool
     complete: bool
     events: float = 0
-    totals: Totals = field(default_factory=Totals)
+    totals: ClassTotals = field(default_factory=ClassTotals)
     noise: Noise = field(default_factory=Noise)
     #: Classes that joined it later. How often the others are taken for them was never seen.
     latecomers: list[int] = field(default_factory=list)
-    #: Replaced by `changed`.
+    #: This object is replaced whenever the baseline changes.
     version: object = field(default_factory=object)
 
     def known(self, size: int) -> Bools:
-        """The classes that have a baseline of their own."""
+        """Mark the classes that have enough events for a separate baseline."""
         return padded(self.totals.sizes(), (size,)) >= MIN_CLASS_EVENTS
 
     @cached_property
     def sums(self) -> Floats:
-        """Its right, true and predicted events, by class."""
-        true, wrong = self.totals.support[0], Cells.of(self.totals.wrong)
+        """The right, true and predicted events, by class."""
+        true, wrong = self.totals.support[0], MatrixCells.of(self.totals.wrong)
         right = (true - np.bincount(wrong.truth, wrong.weight, len(true))).clip(0)
         taken = np.bincount(wrong.prediction, wrong.weight, len(true))
         return np.array([right, true, right + taken])
@@ -143,26 +255,14 @@ class Baseline:
             "learned": bool(self.learned),
             "complete": bool(self.complete),
             "events": float(self.events),
-            "totals": self.totals.dump(),
-            "noise": self.noise.dump(),
+            "totals": self.totals.copy(),
+            "noise": replace(self.noise),
             "latecomers": list(self.latecomers),
         }
 
-    @classmethod
-    def load(cls, saved: SavedBaseline) -> "Baseline":
-        return cls(
-            origin=saved["origin"],
-            learned=saved["learned"],
-            complete=saved["complete"],
-            events=saved["events"],
-            totals=Totals(**saved["totals"]),
-            noise=Noise(**saved["noise"]),
-            latecomers=saved["latecomers"],
-        )
-
 
 def origin_of(tag: str, test_set: TestSet | None) -> str:
-    """Tells the settings that a baseline is made under. It is stored."""
+    """Return a text that identifies the settings that a baseline is made under. It is stored."""
     tag = tag.encode(errors="backslashreplace").decode()  # a command line can hold any bytes
     if test_set is None:
         return f"traffic {tag}"
@@ -170,16 +270,9 @@ def origin_of(tag: str, test_set: TestSet | None) -> str:
     return f"test set {zlib.crc32(test_set.support.tobytes(), content):08x} {tag}"
 
 
-def first_baseline(
-    origin: str, test_set: TestSet | None, like: ClassIndex
-) -> tuple[Baseline, list[str]]:
-    """A baseline, and the names of its classes. They are folded as a model's own would be."""
-    if test_set is None:
-        return Baseline(origin, learned=True, complete=False), [OTHER]
+def index_test_set(test_set: TestSet, like: ClassIndex) -> tuple[IndexMap, list[str]]:
+    """Index a test set's classes as a model would, and return where each goes, and the names."""
     classes = ClassIndex(like.spec, like.max_classes)
     classes.keep_apart(test_set.classes)
     moves = IndexMap(classes.meet(list(map(like.spec.key, test_set.classes))), len(classes))
-    support = np.array([test_set.support, test_set.squares])
-    totals = Totals(support, Pile.of(test_set.wrong)).remapped(moves)
-    baseline = Baseline(origin, learned=False, complete=True, events=test_set.events, totals=totals)
-    return baseline, list(map(classes.name, range(len(classes))))
+    return moves, list(map(classes.name, range(len(classes))))

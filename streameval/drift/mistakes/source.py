@@ -1,77 +1,275 @@
-"""The signal source of mistakes: `error`, and each class's `miss` and `false_positive`."""
+"""Drift in the mistakes of a model that predicts one class for each event.
+
+Signal 0 is the error rate. Then come two for each class: its misses, and its false positives. What
+is expected of a step depends on its mix of true classes, so a harder mix raises no alarm.
+"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self, TypedDict
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from streameval.arrays import Bools, Floats, Ints, padded
 from streameval.counts.bucket import Counts
+from streameval.counts.classes import ClassIndex
 from streameval.counts.indexed import IndexedEvents
-from streameval.counts.remap import IndexMap, picked
-from streameval.counts.storage import dense
+from streameval.counts.remap import IndexMap
+from streameval.counts.storage import Pile, dense
 from streameval.counts.tables import EVENTS
-from streameval.counts.windows.span import Span
-from streameval.drift.alarm import Alarm
-from streameval.drift.mistakes.baseline import Baseline
-from streameval.drift.mistakes.expectation import Expectation
-from streameval.drift.mistakes.learner import Learner, SavedLearner
-from streameval.drift.mistakes.numbering import (
-    ERROR,
-    FALSE_POSITIVE,
-    WATCHED,
-    moved_signals,
-    signal_at,
+from streameval.drift.alarm import Alarm, Signal
+from streameval.drift.cusum import Observed, Tolerance
+from streameval.drift.hours import Hours, SavedHours
+from streameval.drift.learning import BlockNoise, EndedBlock, LearningPeriod
+from streameval.drift.mistakes.baseline import (
+    NEW_CLASS_EVENTS,
+    Baseline,
+    ClassTotals,
+    ConfusionSteps,
+    MatrixCells,
+    index_test_set,
 )
-from streameval.drift.mistakes.steps import SavedSteps, Steps, last_steps
-from streameval.drift.signals import Observed, Signal, effective, is_no_worse
-from streameval.drift.snapshot import Summary
-from streameval.drift.spec import DriftSpec
-from streameval.drift.steps.gathering import FEW_CLASSES, Gathering
-from streameval.drift.usual.blocks import first_of
-from streameval.drift.usual.hours import SEVERAL_DAYS, Hours, SavedHours, stretch_of
-from streameval.drift.watch import Source, are_grave
+from streameval.drift.signals import SignalSet, SignalSums
+from streameval.drift.spec import MONITORED_CLASSES, DriftSpec
+from streameval.drift.steps.pending import FEW_CLASSES, Pooling
+from streameval.events.labels import OTHER
 from streameval.events.times import Interval
 from streameval.metrics.families import confusion
-from streameval.metrics.families.confusion import CELLS, RIGHT, SQUARES, SUMS, TRUE
+from streameval.metrics.families.confusion import CELLS, SQUARES, SUMS, TRUE
+from streameval.metrics.held_out import TestSet
 from streameval.metrics.measures import Measures
 
+ERROR, MISS, FALSE_POSITIVE = slice(0, 1), slice(1, None, 2), slice(2, None, 2)
+_PRECISION_POINTS = 0.02
+#: Up to so many classes, the expected mistakes are kept as a dense matrix.
+_DENSE_CLASSES = 256
+#: This is added to a divisor that may be 0, where the result then doesn't matter.
+_TINY = 1e-150
+#: After its first day, a baseline with more kinds of mistakes learns only hours and the weekend.
+_MAX_CELLS = 10_000
 #: A cause is sought in at most this many steps, and this many cells of each.
 _RECENT_STEPS, _RECENT_CELLS = 60, 256
-#: With many classes, a step takes much memory, and has gathered many events.
+#: With many classes, a step takes much memory, and has pooled many events.
 _RECENT_LARGE_STEPS = 15
 _TABLES = (EVENTS, SUMS, CELLS, SQUARES)
 _MEASURES = Measures([confusion.MEASURE])
 
 
+def by_signal(error: ArrayLike, miss: ArrayLike, false_positive: ArrayLike, *shape: int) -> Floats:
+    """Interleave values in the order of the signals. `shape` ends with the number of classes."""
+    values = np.empty((*shape[:-1], 1 + 2 * shape[-1]))
+    values[..., ERROR], values[..., MISS], values[..., FALSE_POSITIVE] = error, miss, false_positive
+    return values
+
+
+def signal_at(number: int, names: Sequence[str]) -> Signal:
+    if not number:
+        return Signal("error", None)
+    index, is_false_positive = divmod(number - 1, 2)
+    return Signal("false_positive" if is_false_positive else "miss", names[index])
+
+
+def signals_of(classes: Ints) -> list[int]:
+    return [number for index in classes.tolist() for number in (1 + 2 * index, 2 + 2 * index)]
+
+
+def moved_signals(classes: IndexMap) -> IndexMap:
+    """Return how the signals move when their classes are renumbered."""
+    return IndexMap(np.array([0, *signals_of(classes.targets)]), 1 + 2 * classes.size)
+
+
+def least_rises(
+    right: Floats, spurious: Floats, negatives: Floats, min_change: float | None
+) -> tuple[Floats, Floats]:
+    """Return by signal the `floor` and `relative` of a `Tolerance`, from counts by class.
+
+    False positives matter once they would cost a class two points of its precision.
+    """
+    size, precision = len(right), right / np.where(right > 0, right + spurious, 1)
+    lower = np.maximum(precision - _PRECISION_POINTS, precision / 2)
+    more = right / np.where(right > 0, lower, 1) - right - spurious
+    costly = more / np.where(negatives > 0, negatives, 1)
+    floor = by_signal(0.005, 0.02, np.where(right > 0, costly, 0.005), size)
+    floor = floor if min_change is None else np.full_like(floor, min_change)
+    return floor, by_signal(0.1, 0.2, 0.2, size)
+
+
+class _ConfusionRates:
+    """By true and predicted class, the share of the true class's events that is wrong that way.
+
+    It is what the baseline has `seen`, plus the true class's `floor`. With many classes most cells
+    have only the floor, so no matrix is kept.
+    """
+
+    def __init__(self, seen: MatrixCells, floor: Floats) -> None:
+        self._floor, size = floor, len(floor)
+        self._places, self._shares = seen.table(size).places.astype(np.int32), seen.weight
+        self._matrix = None
+        if size <= _DENSE_CLASSES or len(self._places) > size * size // 4:
+            self._matrix = dense(seen.table(size)) + floor[:, None]
+            np.fill_diagonal(self._matrix, 0)
+
+    def at(self, truth: Ints, prediction: Ints) -> Floats:
+        wanted = truth * len(self._floor) + prediction
+        found = self._places.searchsorted(wanted)
+        is_seen = np.append(self._places, -1)[found] == wanted
+        shares: Floats = self._floor[truth] + np.append(self._shares, 0)[found] * is_seen
+        return shares
+
+    def taken(self, by_class: Floats) -> Floats:
+        """Return the false positives expected of each class, from events by step and true class."""
+        if self._matrix is not None:
+            return by_class @ self._matrix
+        truth, prediction = np.divmod(self._places.astype(np.intp), len(self._floor))
+        shares = self._shares * (truth != prediction)
+        seen = [np.bincount(prediction, row.take(truth) * shares, len(row)) for row in by_class]
+        floors = by_class * self._floor
+        taken: Floats = floors.sum(axis=1, keepdims=True) - floors + seen
+        return taken
+
+
+class Expectation:
+    """The rates that a baseline of `size` classes expects, for any mix of true classes."""
+
+    def __init__(self, baseline: Baseline, size: int, min_change: float | None) -> None:
+        self.made_for = baseline.version, size, min_change
+        self.known = known = baseline.known(size)
+        self.unknown = np.flatnonzero(~known)
+        # Only the classes that were there from the start have a baseline of false positives.
+        self._founders = known.copy()
+        self._founders[baseline.latecomers] = False
+        self.monitored = by_signal(1, known, self._founders, size)
+        weights, squares = padded(baseline.totals.support, (2, size))
+        wrong, sizes = (
+            MatrixCells.of(baseline.totals.wrong),
+            padded(baseline.totals.sizes(), (size,)),
+        )
+        missed = np.bincount(wrong.truth, wrong.weight, size)
+        total = weights.sum() ** 2 / squares.sum() if squares.any() else 0.0
+        scale = sizes / np.where(weights > 0, weights, 1)
+
+        # Each class has half an error more than it had, so that no rate is 0.
+        self.overall = (missed.sum() / (weights.sum() or 1) * total + 0.5) / (total + 1)
+        # Classes with few events may well be the hard ones, as fraud is, so they share a rate.
+        few = sizes[~known].sum()
+        of_few = ((missed * scale)[~known].sum() + self.overall) / (few + 1)
+        is_hard = ~known & (sizes > 0) & (of_few > 2 * self.overall)
+        unknown = np.where(is_hard, of_few, self.overall)
+        self._miss = np.where(known, (missed * scale + 0.5) / (sizes + 1), unknown)
+        self._inverse_sizes = 1 / (np.where(known, sizes, np.where(is_hard, few, total)) + 1)
+        self._others = max(1, int(known.sum()) - 1)
+        per_event = known * self._inverse_sizes
+        seen = wrong._replace(weight=wrong.weight * (scale * per_event)[wrong.truth])
+        self._confusion = _ConfusionRates(seen, per_event * 0.5 / self._others)
+
+        negatives = np.maximum((sizes * known).sum() - sizes, 1)
+        self._sizes = by_signal(total + 1, sizes + 1, negatives, size)
+        # This keeps a baseline that happened to show no error from seeming exact.
+        self._least_variance = 2 / self._sizes**2
+
+        right, taken = weights - missed, np.bincount(wrong.prediction, wrong.weight, size)
+        classes = max(1, known.sum())
+        self.tolerance = Tolerance(
+            *least_rises(right, taken.astype(np.float64), weights.sum() - weights, min_change),
+            by_signal(1.8, 2.4, 2, size),
+            # The shares of the false alarms sum to over 1, since the thresholds take a healthy rate
+            # to sit at the worst normal one, and it sits lower. They were set by simulation.
+            by_signal(3, 1.5 / classes, 0.25 / classes, size),
+            *baseline.noise.estimate(1 + 2 * size, baseline.learned, not baseline.complete),
+        )
+        self.regularity = baseline.noise.regularity(1 + 2 * size)
+        self.of_all_events = self._sizes / (total + 1)
+
+    def error_rate(self, support: Floats) -> float:
+        """Return the error rate that is expected of so many events of each true class."""
+        return float((padded(support, self._miss.shape) * self._miss).sum() / (support.sum() or 1))
+
+    def cells(self, truth: Ints, prediction: Ints) -> Floats:
+        """Return the share of each true class's events that is expected to get that prediction."""
+        shares = self._confusion.at(truth, prediction)
+        return np.where(self.known[truth], shares, self.overall / self._others)
+
+    def rates(self, steps: ConfusionSteps) -> tuple[SignalSums, Floats, Floats]:
+        """Return by step and signal the counts, the expected rate, and its standard error."""
+        count, size = steps.support.shape
+        rows = steps.step * size
+        missed = np.bincount(rows + steps.truth, steps.wrong, count * size).reshape(count, size)
+        expectable = steps.wrong * (self.known[steps.truth] & (steps.truth != steps.prediction))
+        taken = np.bincount(rows + steps.prediction, expectable, count * size).reshape(count, size)
+        bad = by_signal(missed.sum(axis=1, keepdims=True), missed, taken, count, size)
+        bad *= self.monitored
+        n = squares = self._spread(steps.support)
+        if not (steps.squares is steps.support or (steps.squares == steps.support).all()):
+            squares = self._spread(steps.squares)
+        rate = self._weigh(steps.support) / (n + _TINY)
+        rate = np.minimum(np.maximum(rate, 1e-12), 1 - 1e-12)
+        # A mix that leans on one class leans on that class's part of the baseline alone.
+        pairs = (steps.support * steps.support - steps.squares) * self._inverse_sizes
+        room = n * n - squares
+        leaning = self._weigh(pairs) * (room > 1e-9 * squares) / (np.abs(room) + _TINY)
+        variance = np.maximum(leaning, rate / self._sizes) * (1 - rate) + self._least_variance
+        return (bad, n, squares), rate, np.sqrt(variance * self.tolerance.inflation)
+
+    def _spread(self, by_class: Floats) -> Floats:
+        """Turn events by step and true class into the events of each signal."""
+        known = by_class * self.known
+        others = (known.sum(axis=1, keepdims=True) - known) * self._founders
+        return by_signal(by_class.sum(axis=1, keepdims=True), known, others, *known.shape)
+
+    def _weigh(self, by_class: Floats) -> Floats:
+        """Turn events by step and true class into the bad events expected of each signal."""
+        missed = by_class * self._miss
+        error = missed.sum(axis=1, keepdims=True)
+        return by_signal(error, missed, self._confusion.taken(by_class), *by_class.shape)
+
+
+class SavedLearner(TypedDict):
+    """The stored form of what waits to join the baseline of `Mistakes`."""
+
+    blocks: LearningPeriod
+    block: BlockNoise
+    totals: ClassTotals
+
+
 class SavedMistakes(TypedDict):
-    """All that changes with each step. The baseline is saved apart, since it seldom does."""
+    """The stored form of `Mistakes`. The baseline is stored apart, since it seldom changes."""
 
     learner: SavedLearner
     hours: SavedHours | None
     seen: Floats
-    recent: list[SavedSteps]
+    recent: list[ConfusionSteps]
     is_calm: bool
 
 
-class Mistakes(Source[IndexedEvents, Steps]):
-    """Its signals are numbered as `numbering.py` says."""
+class Mistakes(SignalSet[ConfusionSteps]):
+    """The error rate, and each class's misses and false positives, with their baseline."""
 
     def __init__(self, spec: DriftSpec, baseline: Baseline, names: Sequence[str]) -> None:
-        super().__init__(spec)
         self.baseline = baseline
-        #: Of the classes, by index.
+        #: The names of the classes, by index.
         self.names = names
-        self._learner = Learner()
-        self._hours: Hours | None = None
-        #: As `effective` keeps it.
-        self._seen = np.zeros((3, 0))
-        self._recent: list[Steps] = []
-        #: Of the last steps.
-        self._observed: Observed | None = None
+        #: These counts wait to join the baseline.
+        self._waiting = ClassTotals()
+        #: The latest steps, in which an alarm's cause is sought, and whether the last had no alarm.
+        self._recent: list[ConfusionSteps] = []
         self._is_calm = True
         self._fitted: Expectation | None = None
-        self.configured()
+        super().__init__(spec)
+
+    @classmethod
+    def first(
+        cls, spec: DriftSpec, origin: str, test_set: TestSet | None, like: ClassIndex
+    ) -> "Mistakes":
+        """Start with a test set as the baseline, or else with an empty one."""
+        if test_set is None:
+            return cls(spec, Baseline(origin, learned=True, complete=False), [OTHER])
+        moves, names = index_test_set(test_set, like)
+        support = np.array([test_set.support, test_set.squares])
+        totals = ClassTotals(support, Pile.of(test_set.wrong)).remapped(moves)
+        events = test_set.events
+        baseline = Baseline(origin, learned=False, complete=True, events=events, totals=totals)
+        return cls(spec, baseline, names)
 
     @property
     def is_provisional(self) -> bool:
@@ -89,11 +287,9 @@ class Mistakes(Source[IndexedEvents, Steps]):
     def origin(self, origin: str) -> None:
         self.baseline.origin = origin
 
-    def summary(self) -> Summary:
-        baseline = self.baseline
-        return Summary(
-            baseline.complete, int(baseline.events), padded(baseline.sums, (3, self.width))
-        )
+    def baseline_tables(self) -> tuple[Floats, None]:
+        """Return the baseline's table `SUMS`. Only a multi-label model also has `SETS`."""
+        return padded(self.baseline.sums, (3, self.width)), None
 
     @property
     def occurs(self) -> Bools:
@@ -105,121 +301,58 @@ class Mistakes(Source[IndexedEvents, Steps]):
     def width(self) -> int:
         return len(self.names)
 
-    def configured(self) -> None:
-        """A baseline that is complete keeps the hours that it has, or goes on without."""
-        if self.is_provisional:
-            self._hours = (
-                (self._hours or _new_hours()) if self.spec.has_hours(SEVERAL_DAYS) else None
-            )
-
     def blank(self) -> Self:
         baseline = Baseline(self.baseline.origin, learned=True, complete=False)
         return type(self)(self.spec, baseline, self.names)
 
     def forget_traffic(self) -> None:
+        super().forget_traffic()
         self._recent, self._is_calm = [], True
-        if not self.is_provisional or self._learner.blocks.spoiled:
-            self._learner, self._seen = Learner(self._learner.blocks), np.zeros((3, 0))
-        self._learner.blocks.note_release()
-        if self._hours:
-            self._hours.note_release()
 
-    def yields_to(self, own: Self, alarms: Sequence[Alarm]) -> bool:
-        right, true, _ = own.baseline.sums
-        found = float(1 - right.sum() / (true.sum() or 1)), own.baseline.events
-        usual = self._expectation().error_rate(true), self.baseline.events
-        return not are_grave(alarms) and is_no_worse(found, usual, self.spec.min_change)
+    def yields_to(self, successor: Self, alarms: Sequence[Alarm]) -> bool:
+        right, true, _ = successor.baseline.sums
+        new_rate = float(1 - right.sum() / (true.sum() or 1))
+        return self._is_no_worse(successor, new_rate, self._expectation().error_rate(true), alarms)
 
     def count(self, events: IndexedEvents) -> Counts:
-        return self.own(_MEASURES.count(events.plain(self.width)))
+        return self.select(_MEASURES.count(events.plain(self.width)))
 
-    def own(self, counts: Counts) -> Counts:
+    def select(self, counts: Counts) -> Counts:
         return counts.only(_TABLES if EVENTS in counts.tables else ())
 
-    def size_of(self, counts: Counts) -> int:
-        return counts.pairs
+    def cut(self, events: IndexedEvents, clock: Floats, cuts: Ints) -> ConfusionSteps:
+        return ConfusionSteps.of_pairs(events, clock, cuts, self.width)
 
-    def cut(self, events: IndexedEvents, clock: Floats, cuts: Ints) -> Steps:
-        return Steps.of_pairs(events, clock, cuts, self.width)
+    def as_step(self, counts: Counts, times: Interval) -> ConfusionSteps:
+        return ConfusionSteps.of_counts(counts, times, self.width)
 
-    def whole(self, counts: Counts, times: Interval) -> Steps:
-        return Steps.of_counts(counts, times, self.width)
-
-    def gathering(self) -> Gathering | None:
+    def pooling(self) -> Pooling | None:
         if self._classes <= FEW_CLASSES or not self._is_calm:
             return None
-        return Gathering(self._classes, self._expectation().overall)
+        return Pooling(self._classes, self._expectation().overall)
 
-    def errors(self, events: IndexedEvents) -> Floats:
-        return (~events.right).astype(np.float64)
-
-    def errors_of(self, counts: Counts) -> float:
-        right, true = dense(counts.tables[SUMS])[[RIGHT, TRUE]].sum(axis=1)
-        return float(np.round(counts.pairs * (true - right) / (true or 1), 6))
-
-    def prepare(self, steps: Steps) -> int:
-        if self.is_fixed:
-            return len(steps)
-        hours = self._hours if self.is_provisional else None
-        ends = hours.prepare(steps, self.spec, self._learner.blocks) if hours else False
-        if len(steps) == 1:
-            return 1
-        return first_of(ends | self._learner.ends(steps, self._new_classes(steps), self._stretch))
-
-    def observe(self, steps: Steps) -> Observed | None:
-        if not self.baseline.events:
-            return None
-        expectation = self._expectation()
-        rates = expectation.rates(steps)
-        scale, typical, self._seen = effective(
-            self._seen, rates.n, rates.squares, expectation.watched
-        )
-        bad, n = rates.bad * scale, rates.n * scale
-        if self.width >= WATCHED:
-            bad[:, FALSE_POSITIVE.start] = n[:, FALSE_POSITIVE.start] = 0
-        if not (self._learner.blocks.settled or self.is_fixed):
-            self._learner.block.add(bad, n, rates.rate)
-        if not self.is_usable:
-            return None
-        presence = expectation.presence(n[:, ERROR])
-        tolerance = self._learner.blocks.thinned(expectation.tolerance)
-        observed = self._observed = Observed(
-            bad, n, rates.rate, rates.standard_error, typical, presence, tolerance
-        )
-        return (
-            self._hours.apply(observed, steps, expectation.inflation) if self._hours else observed
-        )
-
-    def learn(self, steps: Steps, calm: Bools, has_paged: bool) -> None:
-        if not self.is_fixed:
-            self._learn_baseline(steps, calm, has_paged)
-        self._recent = self._latest(steps, self._kept_steps)
-        self._observed, self._is_calm = None, bool(calm[-1])
-
-    def _learn_baseline(self, steps: Steps, calm: Bools, has_paged: bool) -> None:
-        hours = self._hours if self.is_provisional else None
-        if hours:
-            hours.learn(self._observed, calm, has_paged)
-        self._learner.learn(steps, calm, self._new_classes(steps), self.baseline, self._stretch)
-        if hours and self.baseline.complete:
-            hours.finish()
+    def learn(
+        self, steps: ConfusionSteps, observed: Observed | None, calm: Bools, has_paged: bool
+    ) -> None:
+        super().learn(steps, observed, calm, has_paged)
+        self._recent, self._is_calm = self._latest(steps, self._kept_steps), bool(calm[-1])
 
     def signal(self, number: int) -> Signal:
         return signal_at(number, self.names)
 
-    def cause(self, number: int, steps: Steps, length: int) -> tuple[str, str] | None:
-        """Of the signal's cells, the one with the largest Poisson deviance over what is normal."""
+    def cause(self, number: int, steps: ConfusionSteps, length: int) -> tuple[str, str] | None:
+        """Return the signal's cell with the largest Poisson deviance above the baseline."""
         recent, size = self._latest(steps, min(length, self._kept_steps)), len(self.names)
         support = np.sum([padded(part.support.sum(axis=0), (size,)) for part in recent], axis=0)
         places = np.concatenate([part.truth * size + part.prediction for part in recent])
         wrong = np.concatenate([part.wrong for part in recent])
-        own = wrong > 0
+        wanted = wrong > 0
         if number:
             index, is_false_positive = divmod(number - 1, 2)
-            own &= (places % size if is_false_positive else places // size) == index
-        cells, which = np.unique(places[own], return_inverse=True)
+            wanted &= (places % size if is_false_positive else places // size) == index
+        cells, which = np.unique(places[wanted], return_inverse=True)
         truth, prediction = np.divmod(cells, size)
-        seen = np.bincount(which, wrong[own], len(cells))
+        seen = np.bincount(which, wrong[wanted], len(cells))
         expected = support[truth] * self._expectation().cells(truth, prediction)
         deviance = (seen * np.log(seen / expected) - seen + expected) * (seen > expected)
         if not deviance.any():
@@ -228,34 +361,81 @@ class Mistakes(Source[IndexedEvents, Steps]):
         return min((self.names[truth[cell]], self.names[prediction[cell]]) for cell in best)
 
     def remap(self, classes: IndexMap) -> IndexMap:
-        """Move to another numbering of the classes, and tell how that moves the signals."""
+        """Renumber the classes, and return how that moves the signals."""
         signals = moved_signals(classes)
-        # What is known of a signal's noise doesn't add up, so the one with most events counts.
-        sources = signals.sources(self._seen[0])
-        self.baseline.remap(classes, sources)
-        self._learner.remap(classes, sources)
-        self._seen = picked(self._seen, sources)
-        if self._hours:
-            self._hours.remap(sources)
+        self.baseline.remap(classes, self._move_signals(signals))
+        self._waiting = self._waiting.remapped(classes)
         self._recent = [steps.remapped(classes) for steps in self._recent]
         return signals
 
     def dump(self) -> SavedMistakes:
+        period, block = replace(self._period), replace(self._block)
         return {
-            "learner": self._learner.dump(),
+            "learner": {"blocks": period, "block": block, "totals": self._waiting.copy()},
             "hours": self._hours.dump() if self._hours else None,
             "seen": self._seen.copy(),
-            "recent": [steps.dump() for steps in self._recent],
+            "recent": list(self._recent),
             "is_calm": self._is_calm,
         }
 
     def load(self, saved: SavedMistakes) -> None:
-        self._learner, self._seen = Learner.load(saved["learner"]), saved["seen"]
-        self._recent = [Steps(**each) for each in saved["recent"]]
-        self._is_calm, self._hours = saved["is_calm"], None
-        if saved["hours"]:
-            self._hours = _new_hours()
-            self._hours.load(saved["hours"])
+        learner, self._seen = saved["learner"], saved["seen"]
+        self._period, self._block = learner["blocks"], learner["block"]
+        self._waiting, self._recent = learner["totals"], saved["recent"]
+        self._hours = Hours.load(saved["hours"], self.HOURLY_SIGNALS) if saved["hours"] else None
+        self._is_calm = saved["is_calm"]
+
+    def _compare(self, steps: ConfusionSteps) -> Observed | None:
+        if not self.baseline.events:
+            return None
+        expected = self._expectation()
+        sums, rate, error = expected.rates(steps)
+        bad, n, typical = self._effective(sums, expected.monitored)
+        if self.width >= MONITORED_CLASSES:
+            bad[:, FALSE_POSITIVE.start] = n[:, FALSE_POSITIVE.start] = 0
+        presence = np.minimum(n[:, ERROR] * expected.of_all_events, expected.regularity)
+        tolerance = self._period.for_step_size(expected.tolerance)
+        return Observed(bad, n, rate, error, typical, presence, tolerance)
+
+    def _collect(self, steps: ConfusionSteps, calm: Bools) -> None:
+        baseline, waiting = self.baseline, self._waiting
+        if not baseline.complete:
+            waiting.add(steps, np.ones(steps.support.shape, np.bool_))
+        elif len(new := self._new_classes(steps)):
+            wanted = np.zeros(steps.support.shape, np.bool_)
+            wanted[:, new] = calm[:, None]
+            waiting.add(steps, wanted)
+            if (is_enough := waiting.sizes() >= NEW_CLASS_EVENTS).any():
+                baseline.events += float(waiting.sizes()[is_enough].sum().round())
+                waiting.move_to(baseline.totals, is_enough)
+                baseline.latecomers += np.flatnonzero(is_enough).tolist()
+                baseline.changed()
+
+    def _end_block(self, block: EndedBlock) -> None:
+        baseline, is_learning = self.baseline, self.is_provisional
+        if block.is_kept:
+            baseline.noise.add(self._block, block.is_whole, baseline.learned)
+            wrong = baseline.totals.wrong
+            is_full = self._period.is_hourly and len(MatrixCells.of(wrong).weight) > _MAX_CELLS
+            if is_learning and not is_full:
+                self._waiting.move_to(baseline.totals, np.ones(self._waiting.size, np.bool_))
+                baseline.events += block.events
+            baseline.complete |= self._period.settled
+            baseline.changed()
+        if is_learning:
+            self._drop_waiting()
+
+    def _drop_waiting(self) -> None:
+        self._waiting = ClassTotals()
+
+    def _latecomer_ends(self, steps: ConfusionSteps) -> Bools | bool:
+        if not self.baseline.complete or not len(new := self._new_classes(steps)):
+            return False
+        weights, squares = padded(self._waiting.support, (2, steps.support.shape[1]))[:, new]
+        weights = weights + np.cumsum(steps.support[:, new], axis=0)
+        squares = squares + np.cumsum(steps.squares[:, new], axis=0)
+        ends: Bools = (weights**2 > (NEW_CLASS_EVENTS - 1e-6) * squares).any(axis=1)
+        return ends
 
     def _expectation(self) -> Expectation:
         terms = len(self.names), self.spec.min_change
@@ -263,31 +443,25 @@ class Mistakes(Source[IndexedEvents, Steps]):
             self._fitted = Expectation(self.baseline, *terms)
         return self._fitted
 
-    def _new_classes(self, steps: Steps) -> Ints:
-        """The true classes in these steps that a complete baseline lacks."""
-        if not self.baseline.complete:
-            return np.zeros(0, np.int64)
+    def _new_classes(self, steps: ConfusionSteps) -> Ints:
+        """Return the true classes in these steps that the baseline lacks."""
         unknown = self._expectation().unknown
         return unknown[steps.support[:, unknown].any(axis=0)]
 
-    def _latest(self, steps: Steps, count: int) -> list[Steps]:
-        """The last `count` steps, up to the end of these."""
+    def _latest(self, steps: ConfusionSteps, count: int) -> list[ConfusionSteps]:
+        """Return the last `count` steps, of which these are the newest."""
         latest = steps.part(len(steps) - count, len(steps)).sample(_RECENT_CELLS)
-        return last_steps([*self._recent, latest], count)
+        parts = [*self._recent, latest]
+        extra, first = sum([len(part.starts) for part in parts]) - count, 0
+        while extra >= len(parts[first]):
+            extra, first = extra - len(parts[first]), first + 1
+        return [parts[first].part(extra, len(parts[first])), *parts[first + 1 :]]
 
     @property
     def _classes(self) -> int:
-        """Those of the baseline, which are the same however the events were batched."""
+        """The number of classes in the baseline, which doesn't depend on how events are batched."""
         return int(np.count_nonzero(self.baseline.sums[TRUE]))
 
     @property
     def _kept_steps(self) -> int:
         return _RECENT_STEPS if self._classes <= FEW_CLASSES else _RECENT_LARGE_STEPS
-
-    @property
-    def _stretch(self) -> Span:
-        return stretch_of(self.spec, self._hours)
-
-
-def _new_hours() -> Hours:
-    return Hours(most=1 + 2 * FEW_CLASSES)

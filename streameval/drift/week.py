@@ -1,4 +1,4 @@
-"""Which hours of the week are the weekend, and what is normal on them.
+"""Finds which hours of the week are the weekend, and which rates are normal on them.
 
 The weekend is found in the counts, and not in the calendar: it depends on the country and the time
 zone, and labels that come three days late move it by three days.
@@ -23,6 +23,8 @@ _LENGTHS = np.arange(HOURS, 3 * HOURS + 1, 6)
 
 
 class Weekend(NamedTuple):
+    """A run of hours whose rates differ from those of the rest of the week."""
+
     #: The hour of the week at which it starts, and its hours. Weeks are counted from the epoch.
     start: int
     length: int
@@ -30,7 +32,7 @@ class Weekend(NamedTuple):
     counts: Floats
 
     def kinds(self, hours: Ints) -> Ints:
-        """For hours since the epoch: 0 on a weekday, 1 at the weekend, and 2 near its edges."""
+        """Classify hours since the epoch: 0 on a weekday, 1 at the weekend, 2 near its edges."""
         ends = 2 * _EDGE, self.length, self.length + 2 * _EDGE
         parts = np.searchsorted(ends, (hours - self.start + _EDGE) % WEEK, "right")
         kinds: Ints = np.array([2, 1, 2, 0])[parts]
@@ -38,6 +40,8 @@ class Weekend(NamedTuple):
 
 
 class SavedWeek(TypedDict):
+    """The stored form of a `Week`."""
+
     counts: Floats
     warned: list[int]
     missed: list[int]
@@ -45,40 +49,40 @@ class SavedWeek(TypedDict):
 
 @dataclass(frozen=True)
 class Week:
-    """One visit for each hour of the week, kept while a baseline is learned."""
+    """The counts of each of the week's 168 hours, kept while a baseline is learned."""
 
     #: Bad and all events, by hour of the week and signal.
     counts: Floats = field(default_factory=lambda: np.zeros((2, WEEK, 0)))
-    #: The hours whose visit had a warning, and those whose only visit was part of an incident.
+    #: The hours that had a provisional alarm, and those that were seen only during an incident.
     warned: frozenset[int] = frozenset()
     missed: frozenset[int] = frozenset()
 
-    def plus(self, hour: int, visit: Floats, has_warned: bool) -> "Week":
-        """Keep a visit in place of last week's, unless that one was calm and this one wasn't."""
+    def plus(self, hour: int, sample: Floats, has_warned: bool) -> "Week":
+        """Keep an hour's counts. If it had a provisional alarm, it doesn't replace last week's."""
         slot = {hour % WEEK}
         if has_warned and self.counts[1, hour % WEEK].any():
             return self
-        counts = padded(self.counts, (2, WEEK, visit.shape[1])).copy()
-        counts[:, hour % WEEK] = padded(visit, (2, counts.shape[2]))
+        counts = padded(self.counts, (2, WEEK, sample.shape[1])).copy()
+        counts[:, hour % WEEK] = padded(sample, (2, counts.shape[2]))
         return Week(
             counts, self.warned | slot if has_warned else self.warned - slot, self.missed - slot
         )
 
     def without(self, hours: range) -> "Week":
-        """Give up the warnings of these hours since the epoch, which were an incident."""
+        """Drop those of these hours since the epoch that had alarms, which were an incident."""
         slots, counts = {hour % WEEK for hour in hours[-WEEK:]}, self.counts.copy()
         counts[:, list(self.warned & slots)] = 0
         missed = {slot for slot in slots if not counts[1, slot].any()}
         return replace(self, counts=counts, warned=self.warned - slots, missed=self.missed | missed)
 
     def lasting(self) -> "Week":
-        """Without the warnings that filled too little of the day around them to be a bad day."""
+        """Drop the hours whose alarms filled too little of the day around them to be a bad day."""
         warned = np.isin(np.arange(WEEK), list(self.warned))
         around = sum(np.roll(warned, hour) for hour in range(-HOURS // 2, HOURS // 2))
         return replace(self, counts=self.counts * (~warned | (around > HOURS // 3))[:, None])
 
     def weekend(self) -> Weekend | None:
-        """The run of hours that differs most from the others, if it clearly stands out."""
+        """Return the run of hours that differs most from the others, if it clearly stands out."""
         (x, n), (all_x, all_n) = self.counts, self.counts.sum(axis=1)
         mean = (all_x + 0.5) / (all_n + 1)
         # Events count as far as their hour of the day is prone to errors, so no night stands out.
@@ -112,6 +116,6 @@ class Week:
 
 
 def ceiling(rate: Floats) -> Floats:
-    """The highest rate that a weekend could explain, where this one is normal."""
+    """Return the highest rate that a weekend could explain, where `rate` is normal."""
     highest: Floats = np.minimum(rate + (_FACTOR - 1) * np.minimum(rate, 1 - rate), 1 - 1e-9)
     return highest

@@ -1,60 +1,53 @@
-"""An active alarm, and the reversed test that will clear it."""
+"""An alarm while it is active, with the reversed CUSUM test that will clear it."""
 
 import math
 from dataclasses import dataclass, replace
-from typing import NotRequired, TypedDict
 
 import numpy as np
 
 from streameval.arrays import Floats
-from streameval.drift.alarm import Alarm, Ending, SavedAlarm, dump_alarm
-from streameval.drift.evidence.cusum import STEP_CAP, Cusums, beyond
+from streameval.drift.alarm import Alarm, Ending
+from streameval.drift.cusum import STEP_CAP, Cusums, beyond
 
 #: An alarm ends once its events have been missing from this many steps that should have had some.
 _SILENT_STEPS = 30
 #: A provisional alarm pages at this much evidence that no weekend explains it. The sum has a head
 #: start (Lucas and Crosier 1982), since an incident mostly shows its size from its onset.
 _PAGE_AT, _HEAD_START = 15, 7.0
-#: Bad, all and expected bad events.
-Sums = tuple[float, float, float]
-
-
-class SavedEpisode(TypedDict):
-    alarm: SavedAlarm
-    during: tuple[float, float, float]
-    is_fall: bool
-    lately: tuple[float, float, float]
-    recovery: float
-    silence: float
-    excess: NotRequired[tuple[float, float]]
+#: These are the bad events, all events, and the bad events that the baseline expects.
+EventSums = tuple[float, float, float]
 
 
 @dataclass
-class Episode:
+class ActiveAlarm:
+    """An alarm that hasn't cleared yet. The fields are stored by their names."""
+
     alarm: Alarm
-    #: While the rate looked bad.
-    during: Sums
+    #: The events of the steps in which the rate looked bad.
+    during: EventSums
     is_fall: bool
-    #: Since it looks normal.
-    lately: Sums = (0, 0, 0)
+    #: The events since the rate began to look normal, and the evidence that it is.
+    lately: EventSums = (0, 0, 0)
     recovery: float = 0.0
+    #: The steps in a row that should have had some of its events, and had none.
     silence: float = 0.0
-    #: While it is provisional, the sums of the evidence of `beyond`.
+    #: While it is provisional, the evidence that no weekend explains it, for two sizes of rise.
     excess: tuple[float, float] = _HEAD_START, _HEAD_START
 
     @property
     def ending(self) -> Ending:
-        """Once `follow` has found its end."""
+        """Why the alarm ended, once `follow` has found its end."""
         return "stopped" if self.silence >= _SILENT_STEPS else "recovered"
 
     def follow(self, terms: Floats) -> int | None:
-        """The step at which it ends, if any, given `Evidence.terms`."""
+        """Test rows of `Evidence.terms` for recovery, and return the step that ends it, if any."""
         for index, row in enumerate(terms.tolist()):
-            bad, n, expected, normal, crowd, presence, low, high, threshold, span = row
+            bad, n, expected, normal, design_effect, presence, low, high, threshold, span = row
             # Against a far worse rate, a mere improvement would pass for health.
             worse = min(max(self.during[0] / self.during[1], low), high, 1 - 1e-12)
             gain = bad * math.log(normal / worse) + (n - bad) * math.log((1 - normal) / (1 - worse))
-            self.recovery = max(0.0, self.recovery + min(gain / crowd, STEP_CAP * span * threshold))
+            gain = min(gain / design_effect, STEP_CAP * span * threshold)
+            self.recovery = max(0.0, self.recovery + gain)
             self.silence = 0.0 if n else self.silence + presence
             self.lately = _sum(self.lately, (bad, n, expected))
             if not self.recovery:
@@ -64,16 +57,16 @@ class Episode:
         return None
 
     def escalate(self, terms: Floats, ceiling: Floats, ends: Floats) -> None:
-        """Page once the rate is surely above each step's ceiling, given `Evidence.terms`."""
-        bad, n, _, _, crowd, *_, spans = terms.T[..., None]
-        gain = beyond(ceiling[:, None], bad / crowd, n / crowd)
+        """Make the alarm page once its rate is surely above what a weekend could explain."""
+        bad, n, _, _, design_effect, *_, spans = terms.T[..., None]
+        gain = beyond(ceiling[:, None], bad / design_effect, n / design_effect)
         path = Cusums(np.array(self.excess)).path(np.minimum(gain, STEP_CAP * _PAGE_AT * spans))
         self.excess = tuple(path[-1].tolist())
         if (is_sure := path.max(axis=1) >= _PAGE_AT).any():
             self.alarm = replace(self.alarm, provisional=False, escalated=float(ends[is_sure][0]))
 
-    def resume(self, earlier: Alarm, during: Sums) -> None:
-        """Be the same incident as an alarm that has just cleared, and add these sums of it."""
+    def resume(self, earlier: Alarm, during: EventSums) -> None:
+        """Continue an alarm that has just cleared, and add the events that it had."""
         self.alarm = replace(
             self.alarm,
             onset=earlier.onset,
@@ -86,6 +79,7 @@ class Episode:
         self.during = _sum(self.during, during)
 
     def current(self) -> Alarm:
+        """Return the alarm with its rates and counts since the onset."""
         bad, n, expected = self.during
         if self.is_fall:
             bad, expected = max(0.0, n - bad), max(0.0, n - expected)
@@ -100,14 +94,6 @@ class Episode:
     def ended(self, time: float, ending: Ending) -> Alarm:
         return replace(self.current(), cleared=time, ending=ending)
 
-    def dump(self) -> SavedEpisode:
-        saved = vars(self) | {"alarm": dump_alarm(self.alarm)}
-        return SavedEpisode(**saved)  # type: ignore[typeddict-item, no-any-return]
 
-    @classmethod
-    def load(cls, saved: SavedEpisode) -> "Episode":
-        return cls(**{**saved, "alarm": Alarm(**saved["alarm"])})  # type: ignore[arg-type]
-
-
-def _sum(a: Sums, b: Sums) -> Sums:
+def _sum(a: EventSums, b: EventSums) -> EventSums:
     return a[0] + b[0], a[1] + b[1], a[2] + b[2]

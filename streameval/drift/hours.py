@@ -1,9 +1,10 @@
-"""What is normal at each hour of the day, in UTC.
+"""Learns a baseline for each hour of the day, in UTC, so that a daily cycle raises no alarm.
 
-A *visit* is one hour of one day. One with an alarm is not learned, since it may be a fault. But at
-an hour that is new it may as well be the night, so it is kept as *doubtful*: the next day's visit
-is judged by it, and takes its place if that is calm. Where several days are learned, a visit that
-only warned may be the weekend. It waits in a `Week`, which judges nothing until learning ends.
+A *visit* is the counts of one hour of one day, and it is *calm* if it had no alarm. One with an
+alarm may be an incident, and is not learned. But at an hour that is new it may as well be the
+night, so it is kept as *doubtful*: the next day's visit is tested against it, and replaces it if
+calm. Where several days are learned, a visit with only a provisional alarm may be the weekend. It
+waits in a `Week`, which is not used until learning ends.
 """
 
 from dataclasses import dataclass, field, replace
@@ -15,10 +16,11 @@ import numpy as np
 from streameval.arrays import Bools, Floats, Ints, padded
 from streameval.counts.remap import picked
 from streameval.counts.windows.span import Span
-from streameval.drift.signals import Observed, SomeSteps
+from streameval.drift.cusum import Observed
+from streameval.drift.learning import LearningPeriod
 from streameval.drift.spec import DAY, HOUR, DriftSpec
-from streameval.drift.usual.blocks import Blocks
-from streameval.drift.usual.week import HOURS, WEEK, SavedWeek, Week, Weekend, ceiling
+from streameval.drift.steps.pending import StepSeries
+from streameval.drift.week import HOURS, WEEK, SavedWeek, Week, Weekend, ceiling
 from streameval.parts import Part
 
 #: From fewer days, nothing tells how much an hour varies between days.
@@ -31,18 +33,22 @@ _MIN_EVENTS = 30
 _PATIENCE = 2 * DAY
 #: In hours: the longest night, the longest run of weekdays, and the pause that ends alarms.
 _LONGEST_NIGHT, _LONGEST_WEEKDAYS, _PAUSE = 20, 6 * HOURS, 4
-#: A source with too many signals for its week to hold them all has hours for only so many.
+#: Where a week can't hold all the signals, only so many have hourly rates.
 _FEW_SIGNALS = 41
 _NEVER = 2**40
 
 
 class SavedVisits(TypedDict):
+    """The stored form of the hours that have been learned."""
+
     sums: Floats
     doubtful: list[int]
     weekend: NotRequired[Weekend | None]
 
 
 class SavedHours(TypedDict):
+    """The stored form of `Hours`."""
+
     visits: Part[SavedVisits]
     hour: int
     open: Floats
@@ -52,20 +58,20 @@ class SavedHours(TypedDict):
     is_frozen: bool
     probation: NotRequired[int]
     week: NotRequired[Part[SavedWeek] | None]
-    #: `Hours._most`, `Hours._first`, and the start and the stop of `Hours._alarmed`.
+    #: `Hours._max_signals`, `Hours._first`, and the start and the stop of `Hours._alarmed`.
     marks: NotRequired[tuple[int, int, int, int]]
 
 
-class _Fit(NamedTuple):
-    """By hour and signal. `worst` is NaN where the whole day's rate applies.
+class _HourlyFit(NamedTuple):
+    """The baseline by hour and signal. `worst` is NaN where the whole day's rate applies.
 
-    With a weekend, each of its three kinds of hours has its own 24.
+    With a weekend there are 24 rows each for weekdays, for the weekend, and for its edges.
     """
 
     rate: Floats
     standard_error: Floats
     worst: Floats
-    #: By signal, over all hours.
+    #: By signal, the rate over all hours.
     mean: Floats
     #: The highest rate that is sure to be normal near each hour.
     peak: Floats
@@ -73,10 +79,12 @@ class _Fit(NamedTuple):
 
 @dataclass(frozen=True)
 class _Visits:
+    """The sums of the visits that have been learned, by hour of the day."""
+
     #: By quantity, hour and signal. Quantities: x, n, x²/n, n², and visits.
     sums: Floats = field(default_factory=lambda: np.zeros((5, HOURS, 0)))
     doubtful: frozenset[int] = frozenset()
-    #: With one, the sums are as if weekdays and the weekend both had the week's mean rate.
+    #: If there is one, the sums are as if weekdays and the weekend both had the week's mean rate.
     weekend: Weekend | None = None
 
     def has(self, hour: int) -> bool:
@@ -95,13 +103,13 @@ class _Visits:
         return _Visits(sums, earlier.doubtful | {hour} if is_doubtful else earlier.doubtful)
 
     def is_like(self, hour: int, visit: Floats) -> bool:
-        """Whether its signals together have at most twice that hour's rates, as at a weekend."""
+        """Whether a visit has at most twice that hour's rates overall, as a weekend might."""
         x, n = padded(self.sums[:2, hour], visit.shape)[:, : visit.shape[1]]
         most = 2 * (visit[1] * (x + 0.5) / (n + 1)).sum()
         return bool(visit[0].sum() <= most + 3 * np.sqrt(most) + 3)
 
     def with_week(self, week: Week) -> "_Visits":
-        """Add the days that only warned, and tell the weekend from the weekdays."""
+        """Add the visits that had provisional alarms, and tell the weekend from the weekdays."""
         hours = np.arange(WEEK)
         visits, counts, is_kept = self, week.counts, np.isin(hours, list(week.warned))
         if weekend := week.weekend():
@@ -116,8 +124,8 @@ class _Visits:
             visits = visits.plus(hour % HOURS, counts[:, hour], is_doubtful=False)
         return replace(visits, weekend=weekend)
 
-    def fit(self, doubt: Floats, inflation: Floats, is_learning: bool) -> _Fit:
-        """`inflation` is how much more a signal's counts vary than those of independent events."""
+    def fit(self, z_score: Floats, inflation: Floats, is_learning: bool) -> _HourlyFit:
+        """Estimate the hourly rates. Counts vary `inflation` times as much as if independent."""
         x, n, squared, n_squared, days = self.sums
         is_seen, some = n >= _MIN_EVENTS, np.maximum(n, 1e-9)
         rate = (x + 0.5) / (n + 1)
@@ -135,90 +143,91 @@ class _Visits:
         wander = np.minimum(
             3 * between, np.minimum(rate, (1 - rate) / 2) / (4 if is_learning else 1)
         )
-        own = is_seen * np.array([rate + doubt * error + wander, rate - 2 * error])
+        bounds = is_seen * np.array([rate + z_score * error + wander, rate - 2 * error])
 
         is_doubtful = np.isin(np.arange(HOURS), list(self.doubtful))[:, None]
-        worst, peak = np.where(is_doubtful, _near(own), _near(own * ~is_doubtful))
+        worst, peak = np.where(is_doubtful, _near(bounds), _near(bounds * ~is_doubtful))
         mean = (x.sum(axis=0) + 0.5) / (n.sum(axis=0) + 1)
         chi_square = (is_seen * (x - n * mean) ** 2 / some).sum(axis=0) / (mean * (1 - mean))
         differ = _is_beyond_chance(chi_square / inflation, is_seen.sum(axis=0) - 1)
         differ |= days_differ & (not is_learning)
-        fit = _Fit(rate, error, np.where(is_seen & differ, worst, np.nan), mean, peak.clip(rate))
-        return _by_kind(fit, self.weekend, doubt, inflation) if self.weekend else fit
+        fit = _HourlyFit(
+            rate, error, np.where(is_seen & differ, worst, np.nan), mean, peak.clip(rate)
+        )
+        return _by_kind(fit, self.weekend, z_score, inflation) if self.weekend else fit
 
     def dump(self) -> SavedVisits:
         return {"sums": self.sums, "doubtful": sorted(self.doubtful), "weekend": self.weekend}
 
 
 class Hours:
-    """It has the first `most` signals, since each takes up to five kilobytes."""
+    """The hourly baseline of the first `max_signals` signals. Each takes up to five kilobytes."""
 
-    def __init__(self, most: int) -> None:
-        self._most = most
+    def __init__(self, max_signals: int) -> None:
+        self._max_signals = max_signals
         self._visits = _Visits()
-        self._fitted: tuple[_Visits, Floats, _Fit] | None = None
+        self._fitted: tuple[_Visits, Floats, _HourlyFit] | None = None
         #: The open visit: hours since the epoch, x and n by signal, and what its steps were like.
         self._hour, self._open = -1, np.zeros((2, 0))
         self._steps = self._calm_steps = 0
         self._has_paged = False
         #: How many more calm visits it takes before one with an alarm may be taken for the night.
         self._probation = 0
-        #: Only while several days are learned.
+        #: There is a week only while several days are learned.
         self._week: Week | None = None
         #: In hours since the epoch: the first visit, and the latest visits that had alarms.
         self._first, self._alarmed = _NEVER, range(-_NEVER, -_NEVER)
 
     def note_release(self) -> None:
-        """Until the new version has had a whole calm hour, an alarm may well be its own fault."""
+        """Note a new model version. Until it has had a calm hour, an alarm may be its fault."""
         self._probation = 2
 
-    def stretched(self, seconds: int) -> int:
-        """For how long to learn, as things stand. Hours that only warned count as learned."""
+    def learning_span(self, wanted: Span | None) -> Span:
+        """Return for how long to learn, as things stand. Provisional alarms don't prolong it."""
+        seconds = wanted.seconds if wanted else WEEK * HOUR
         if self._week and (self._is_alarmed or len(self._week.missed) > HOURS // 2):
-            return 2 * seconds
+            return Span(seconds=2 * seconds)
         seconds -= len(self._week.warned) * HOUR if self._week else 0
-        return max(seconds, DAY) + _PATIENCE * bool(self._visits.doubtful)
+        return Span(seconds=max(seconds, DAY) + _PATIENCE * bool(self._visits.doubtful))
 
-    def prepare(self, steps: SomeSteps, spec: DriftSpec, blocks: Blocks) -> Bools:
-        """While learning: go on to the first step's hour. This marks the last step of that."""
+    def prepare(self, steps: StepSeries, spec: DriftSpec, period: LearningPeriod) -> Bools:
+        """Go on to the hour of the first of these steps, and mark that hour's last step."""
         hours = steps.starts // HOUR
-        if not spec.has_hours(SEVERAL_DAYS):
+        if not learns_days(spec, SEVERAL_DAYS):
             self._week = None
-        elif not self._week:  # what was learned without one stays, but its time doesn't count
-            self._week, blocks.done = Week(), blocks.done * [1, 1, 0]
+        elif not self._week:  # What was learned without a week stays, but its time doesn't count.
+            self._week, period.done = Week(), period.done * [1, 1, 0]
         if hours[0] != self._hour:
             self._end_visit()
             self._hour = int(hours[0])
-        blocks.learns_days, blocks.is_hourly = bool(self._week), self._has_a_day
+        period.learns_days, period.is_hourly = bool(self._week), self._has_a_day
         return np.append(hours[1:] != hours[0], False)
 
-    def learn(self, observed: Observed | None, calm: Bools, has_paged: bool) -> None:
-        if observed is None:
-            return
+    def learn(self, observed: Observed, calm: Bools, has_paged: bool) -> None:
         visit = np.array([observed.bad.sum(axis=0), observed.n.sum(axis=0)])
         self._open = padded(self._open, visit.shape) + padded(visit, self._open.shape)
         self._steps, self._calm_steps = self._steps + len(calm), self._calm_steps + int(calm.sum())
         self._first, self._has_paged = min(self._first, self._hour), self._has_paged or has_paged
 
     def finish(self) -> None:
-        """No more is learned."""
+        """End the learning: drop the doubtful hours, and look for a weekend."""
         self._end_visit()
         visits = self._visits.without(self._visits.doubtful)
         self._visits = visits.with_week(self._week.lasting()) if self._week else visits
         self._week = None
 
-    def apply(self, observed: Observed, steps: SomeSteps, inflation: Floats) -> Observed:
-        """Where the hours or the days differ, put their rates in the place of the whole's."""
-        if self._has_a_day:  # so a slow rise is no longer taken for the daily cycle
-            highest = observed.rate + observed.tolerance.doubt * observed.standard_error
+    def apply(self, observed: Observed, steps: StepSeries) -> Observed:
+        """Replace the overall rates with hourly ones, where the hours or the days differ."""
+        if self._has_a_day:  # A slow rise is then no longer taken for the daily cycle.
+            highest = observed.rate + observed.tolerance.z_score * observed.standard_error
             tolerance = observed.tolerance._replace(creep=0 * observed.tolerance.creep)
             observed = observed._replace(tolerance=tolerance, ceiling=self._ceiling(highest))
         if (width := self._visits.sums.shape[2]) == 0:
             return observed
-        # The source makes a new `inflation` whenever its baseline changes.
+        inflation = observed.tolerance.inflation  # It is a new array when the baseline changes.
         if not self._fitted or any(map(is_not, self._fitted, (self._visits, inflation))):
-            doubt = np.broadcast_to(observed.tolerance.doubt, inflation.shape)[:width]
-            fit = self._visits.fit(doubt, inflation[:width], is_learning=bool(self._week))
+            z_score = np.broadcast_to(observed.tolerance.z_score, inflation.shape)[:width]
+            fit = self._visits.fit(z_score, inflation[:width], is_learning=bool(self._week))
             self._fitted = self._visits, inflation, fit
         fit, hours = self._fitted[2], (steps.starts // HOUR).astype(np.int64)
         weekend = self._visits.weekend
@@ -226,23 +235,23 @@ class Hours:
         if not (applies := ~np.isnan(fit.worst[rows])).any():
             return observed
         rate, error = observed.rate.copy(), observed.standard_error.copy()
-        harder = (rate[:, :width] - fit.mean).clip(0)  # for the step's own mix of classes
+        harder = (rate[:, :width] - fit.mean).clip(0)  # The step's mix of classes may be harder.
         hourly = np.full(rate.shape, np.nan)
         hourly[:, :width] = fit.worst[rows] + harder
         np.copyto(rate[:, :width], np.minimum(fit.rate[rows] + harder, 1 - 1e-9), where=applies)
         np.copyto(error[:, :width], fit.standard_error[rows], where=applies)
-        if weekend:  # the signals that have no hours rise as all the others do
+        if weekend:  # The signals that have no hourly rates rise as all the others do.
             rises = rate[:, :width].sum(axis=1) / observed.rate[:, :width].sum(axis=1)
-            for own in (rate[:, width:], error[:, width:]):
-                np.minimum(own * rises.clip(1)[:, None], 1 - 1e-9, out=own)
+            for rest in (rate[:, width:], error[:, width:]):
+                np.minimum(rest * rises.clip(1)[:, None], 1 - 1e-9, out=rest)
         if observed.ceiling is not None:
-            own = observed.ceiling[:, :width]
-            np.maximum(own, self._ceiling(fit.peak[rows] + harder), out=own, where=applies)
+            highest = observed.ceiling[:, :width]
+            np.maximum(highest, self._ceiling(fit.peak[rows] + harder), out=highest, where=applies)
         return observed._replace(rate=rate, standard_error=error, hourly=hourly)
 
     def remap(self, sources: Ints) -> None:
         self._open = picked(self._open, sources)
-        self._pick(sources[: self._most])
+        self._pick(sources[: self._max_signals])
 
     def dump(self) -> SavedHours:
         return {
@@ -254,18 +263,23 @@ class Hours:
             "is_frozen": self._has_paged,
             "probation": self._probation,
             "week": Part(self._week, self._week.dump) if self._week else None,
-            "marks": (self._most, self._first, self._alarmed.start, self._alarmed.stop),
+            "marks": (self._max_signals, self._first, self._alarmed.start, self._alarmed.stop),
         }
 
-    def load(self, saved: SavedHours) -> None:
+    @classmethod
+    def load(cls, saved: SavedHours, max_signals: int) -> "Hours":
+        hours = cls(max_signals)
         visits, week = saved["visits"].read(), saved.get("week")
-        self._visits = _Visits(visits["sums"], frozenset(visits["doubtful"]), visits.get("weekend"))
-        self._hour, self._open = saved["hour"], saved["open"]
-        self._steps, self._calm_steps = saved["steps"], saved["calm_steps"]
-        self._has_paged, self._probation = saved["is_frozen"], saved.get("probation", 0)
-        self._week = Week.load(week.read()) if week else None
+        hours._visits = _Visits(
+            visits["sums"], frozenset(visits["doubtful"]), visits.get("weekend")
+        )
+        hours._hour, hours._open = saved["hour"], saved["open"]
+        hours._steps, hours._calm_steps = saved["steps"], saved["calm_steps"]
+        hours._has_paged, hours._probation = saved["is_frozen"], saved.get("probation", 0)
+        hours._week = Week.load(week.read()) if week else None
         if marks := saved.get("marks"):
-            self._most, self._first, self._alarmed = *marks[:2], range(*marks[2:])
+            hours._max_signals, hours._first, hours._alarmed = *marks[:2], range(*marks[2:])
+        return hours
 
     @property
     def _has_a_day(self) -> bool:
@@ -296,14 +310,19 @@ class Hours:
             self._week = replace(self._week, counts=picked(self._week.counts, sources))
 
     def _end_visit(self) -> None:
-        if self._week and self._most > _FEW_SIGNALS and self._open[1, self._most :].any():
-            self._most = _FEW_SIGNALS
+        if (
+            self._week
+            and self._max_signals > _FEW_SIGNALS
+            and self._open[1, self._max_signals :].any()
+        ):
+            self._max_signals = _FEW_SIGNALS
             self._pick(np.arange(_FEW_SIGNALS))
         if self._steps:
-            self._keep(self._open[:, : self._most], self._calm_steps == self._steps)
+            self._keep(self._open[:, : self._max_signals], self._calm_steps == self._steps)
         self._open, self._steps, self._calm_steps, self._has_paged = np.zeros((2, 0)), 0, 0, False
 
     def _keep(self, visit: Floats, is_calm: bool) -> None:
+        """Learn a finished visit, keep it as doubtful, or drop it with its whole incident."""
         visits, week, hour = self._visits, self._week, self._hour % HOURS
         is_firm = visits.has(hour) and hour not in visits.doubtful
         if is_calm:
@@ -314,27 +333,25 @@ class Hours:
         self._alarmed = range(
             self._alarmed.start if self._is_alarmed else self._hour, self._hour + 1
         )
-        is_fault = self._has_paged or self._is_overdue or len(visits.doubtful) > _LONGEST_NIGHT
-        if is_fault or (is_firm and not week and not self._calm_steps):
+        is_incident = self._has_paged or self._is_overdue or len(visits.doubtful) > _LONGEST_NIGHT
+        if is_incident or (is_firm and not week and not self._calm_steps):
             self._visits = visits.without(
                 visits.doubtful & {each % HOURS for each in self._alarmed[-HOURS:]}
             )
         elif not is_firm and not self._probation:
             self._visits = visits.plus(hour, visit, is_doubtful=True)
-        if week and is_fault:
+        if week and is_incident:
             self._week = week.without(self._alarmed)
         elif week and (not is_firm or visits.is_like(hour, visit)):
             self._week = week.plus(self._hour, visit, has_warned=True)
 
 
-def stretch_of(spec: DriftSpec, hours: Hours | None) -> Span:
-    """For how long a source with these hours learns, as things stand."""
-    if hours is None:
-        return spec.stretch or Span(seconds=DAY)
-    return Span(seconds=hours.stretched(spec.stretch.seconds if spec.stretch else WEEK * HOUR))
+def learns_days(spec: DriftSpec, days: int) -> bool:
+    """Whether the baseline is learned from at least so many days."""
+    return spec.is_timed and (spec.stretch is None or spec.stretch.seconds >= days * DAY)
 
 
-def _by_kind(fit: _Fit, weekend: Weekend, doubt: Floats, inflation: Floats) -> _Fit:
+def _by_kind(fit: _HourlyFit, weekend: Weekend, z_score: Floats, inflation: Floats) -> _HourlyFit:
     """Scale the hours to the weekdays, to the weekend, and to the worse of both."""
     x, n = weekend.counts[:, :, None]
     is_worse = x[1] * n[0] > x[0] * n[1]
@@ -344,13 +361,13 @@ def _by_kind(fit: _Fit, weekend: Weekend, doubt: Floats, inflation: Floats) -> _
     rate, worst = (
         np.where(is_pooled, 1, each / fit.mean) * level for each in (fit.rate, fit.worst)
     )
-    worst = np.where(n < _MIN_EVENTS, np.nan, worst + doubt * error)
+    worst = np.where(n < _MIN_EVENTS, np.nan, worst + z_score * error)
     tables = rate, np.where(is_pooled, error, fit.standard_error), worst
-    return fit._replace(**dict(zip(_Fit._fields, map(np.concatenate, tables), strict=False)))
+    return fit._replace(**dict(zip(_HourlyFit._fields, map(np.concatenate, tables), strict=False)))
 
 
 def _error(rate: Floats, n: Floats, inflation: Floats) -> Floats:
-    """The standard error of a rate of so many events. It isn't 0 where none of them was bad."""
+    """Return the standard error of a rate of `n` events. It isn't 0 if none of them was bad."""
     error: Floats = np.sqrt(inflation * (rate * (1 - rate) / (n + 1) + 2 / (n + 1) ** 2))
     return error
 
@@ -361,6 +378,7 @@ def _is_beyond_chance(chi_square: Floats, freedom: Floats) -> Bools:
 
 
 def _near(by_hour: Floats) -> Floats:
+    """Return for each hour the largest value among it and its neighbours."""
     shifts = range(-_NEIGHBOURS, _NEIGHBOURS + 1)
     largest: Floats = np.max([np.roll(by_hour, shift, axis=-2) for shift in shifts], axis=0)
     return largest
