@@ -1,10 +1,13 @@
-"""One model: its index of classes, its windows and its drift detector."""
+"""All that is counted of one classifier: its classes, its windows and its drift detector.
+
+A *pair* is an event with both a true and a predicted label. An *axis* is the classes, or the values
+of one segment. A name that doesn't fit its axis's cardinality limit is *folded* into `__other__`.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
-from itertools import compress
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
@@ -28,21 +31,18 @@ from streameval.diagnostics.order import Order
 from streameval.drift import outputs
 from streameval.drift.detector import Detector, SavedDetector, Stage
 from streameval.drift.mistakes.baseline import origin_of
-from streameval.drift.snapshot import active
 from streameval.drift.spec import DriftSpec
 from streameval.engine import respelling
 from streameval.engine.diagnosis import Diagnosis
-from streameval.engine.eviction.names import Reviewer, Verdict
+from streameval.engine.eviction.names import Eviction, NameUsage, SavedUsage, events_in, in_use
 from streameval.engine.eviction.policy import RARE, Sightings
-from streameval.engine.eviction.usage import SavedUsage, Usage, events_in
-from streameval.engine.respelling import HeldPairs
 from streameval.engine.snapshot import ModelSnapshot, WindowSnapshot
 from streameval.engine.spec import ModelSpec
 from streameval.events.events import Events, Kind
 from streameval.events.labels import OTHER
 from streameval.events.samples import Samples
 from streameval.events.times import NEVER, Interval
-from streameval.metrics.families.confusion import CELLS, PREDICTED, SUMS, TRUE
+from streameval.metrics.families.confusion import CELLS, PREDICTED, SUMS
 from streameval.metrics.families.predictions import PREDICTIONS, predictions_in
 from streameval.metrics.families.ranking import has_single_scores, scored_only
 from streameval.metrics.held_out import TestSet
@@ -51,59 +51,50 @@ from streameval.metrics.measures import measures_for
 from streameval.metrics.rejudging import Rejudging, rejudging, side_names
 from streameval.parts import Part
 
-#: What the objects of a model take, besides its tables and names.
+#: The bytes that the objects of a model take, besides its tables and names.
 _BASE_BYTES = 30_000
 _NAMES_SHOWN = 5
-#: After so many events, it looks whether it can stop noting their names for the rest of the hour.
-_REST_EVERY = 1000
-#: A verdict voids the numbering of all later events, so then only so many are numbered at first.
-_AFTER_A_VERDICT = 256
+#: After so many events, a model checks whether it can stop tracking its names until the next hour.
+_PAUSE_CHECK_EVENTS = 1000
+#: An eviction voids the indices of all later events, so after one only so many are indexed at once.
+_EVENTS_AFTER_EVICTION = 256
 
 
 class Slice(NamedTuple):
-    """Events that were counted elsewhere, and that share a bucket of every window."""
+    """A worker's counts of some events that fall into the same bucket of every window."""
 
     counts: Counts
     times: Interval
-    #: As in `Route`.
+    #: Whether an event without a prediction counts as wrong, instead of being rejected.
     counts_abstentions: bool = True
 
     @property
     def events(self) -> int:
-        """With or without a truth."""
+        """The number of events, with or without a true label."""
         has_predictions = PREDICTIONS in self.counts.tables
         return predictions_in(self.counts) if has_predictions else self.counts.pairs
 
 
 class Arrival(NamedTuple):
-    """How some events came."""
+    """What a model must know about how a batch has come to it."""
 
-    #: The wall clock, which tells what is late. Without it, the newest pair so far does.
+    #: The wall clock, which decides what is late. Without it, the newest pair so far does.
     now: float | None
+    #: Whether an event without a prediction counts as wrong, instead of being rejected.
+    counts_abstentions: bool
+    #: Whether the predictions are new to the detector, which watches them for shifts.
+    are_outputs: bool
+    #: Whether the events have come before, as predictions without a label.
+    are_repeats: bool
     #: Whether they come roughly in the order of their times.
     in_order: bool = True
-    #: Whether they are pairs or labelled predictions that have come before as predictions.
-    are_repeats: bool = False
-    #: Whether it matters to the second when a name was last seen, as with `--retire-after`.
-    needs_exact_times: bool = False
-    #: If their predictions are new: the times of the events among them that had none.
-    abstentions: Floats | None = None
-    #: As in `Route`.
-    counts_abstentions: bool = True
-
-    def split(self, time: float) -> tuple["Arrival", "Arrival"]:
-        """Give that of the events up to a time, and that of the rest."""
-        if (times := self.abstentions) is None:
-            return self, self
-        return self._replace(abstentions=times[times <= time]), self._replace(
-            abstentions=times[times > time]
-        )
 
 
 class SavedModel(TypedDict):
+    """A model in a checkpoint. The attributes of `Model` explain its fields."""
+
     index: SavedIndex
     tenure: SavedUsage
-    #: By name, `all` among them.
     windows: dict[str, SavedWindow]
     detector: SavedDetector | None
     oldest: float
@@ -112,43 +103,48 @@ class SavedModel(TypedDict):
     last_output: float
     may_inherit: list[Stage]
     first_number: int
-    #: Of the settings that it is counted under, and the number of the first pair that was.
     fingerprint: int
     correctable_from: int
     order: dict[str, Any]
 
 
 class Model:
+    """Counts one classifier's events into its windows, and passes them to its drift detector.
+
+    Tables are indexed by class and by segment value. When those change, as with an eviction or
+    with new settings, `_renumber` moves the windows and the detector to a new index together.
+    """
+
     def __init__(self, spec: ModelSpec, index: Index | None = None, first_number: int = 0) -> None:
-        """Its pairs are numbered from `first_number` on, to tell them from a retired namesake's."""
-        #: While the state is over its budget: the sizes past which new names are folded.
+        #: While the state is over its memory budget, the sizes past which new names are folded.
         self._closed_at: Sizes | None = None
-        #: Made when they are asked for, and forgotten with each change.
+        #: These four are made on demand, and forgotten with each change.
         self._nbytes: int | None = None
         self._layout: Layout | None = None
         self._views: dict[str, View] = {}
         self._diagnosis: Diagnosis | None = None
         self._start(spec, index or Index(spec.index))
-        self._usage = Usage()
-        self.detector = self._new_detector(spec.test_set)
+        self._usage = NameUsage()
+        self.detector: Detector | None = None
+        self._restart_detector(spec.test_set)
         #: The times of the oldest and the newest pair.
         self.times = NEVER
-        #: The watermark at its last event. NaN if that isn't known.
+        #: The watermark at its last event, or NaN if that isn't known.
         self.last_seen = math.nan
         #: The time of its newest prediction or abstention.
         self.last_output = -math.inf
-        #: For a new version: what it has had none of yet.
+        #: The baselines that a new version may still inherit, since it has had no event for them.
         self.may_inherit: set[Stage] = set()
-        #: Pairs counted by this process, and those among them too old for the longest window.
-        self.evaluated = self.late = 0
-        #: Predictions counted by this process, whether or not they have a truth.
-        self.predicted = 0
-        self._first_number, self.fingerprint = first_number, spec.fingerprint()
-        #: Earlier pairs were counted under other settings, so they can't be taken out again.
-        self.correctable_from = first_number
+        #: This process's counts of pairs, of those too old for any window, and of predictions.
+        self.evaluated = self.late = self.predicted = 0
+        #: Pairs are numbered, so that a correction finds its pair and no evicted model's.
+        self._first_number = first_number
+        #: A checksum of the settings, and the number of the first pair that was counted under them.
+        #: Earlier pairs can't be taken out again.
+        self.fingerprint, self.correctable_from = spec.fingerprint(), first_number
         self._warnings: list[str] = []
         self._order = Order()
-        self._held = HeldPairs()
+        self._respelled = respelling.RespelledPairs()
 
     def _start(self, spec: ModelSpec, index: Index) -> None:
         """Take an index, and make empty windows."""
@@ -171,7 +167,7 @@ class Model:
 
     @property
     def events(self) -> int:
-        """With or without a truth."""
+        """The number of events, with or without a true label."""
         return max(self.pairs, predictions_in(self._all_time.bucket.counts))
 
     @property
@@ -198,7 +194,8 @@ class Model:
         return self._all_time.bucket.is_empty
 
     def sightings(self) -> tuple[float, float, float]:
-        """Tell the model's own, as in `Sightings`. An older state has only its events' times."""
+        """Return its number of events, and the watermarks at the first and the last of them."""
+        # A state of an older format has only the events' own times.
         last = self.last_output if math.isnan(self.last_seen) else self.last_seen
         first = np.fmin.reduce(self._usage.of(CLASSES).first, initial=min(self.times.start, last))
         return self.events, max(0, first), max(0, last)
@@ -211,65 +208,91 @@ class Model:
         made = view.get_or_zeros(SUMS)[PREDICTED] + view.get_or_zeros(PREDICTIONS)
         return bool(made[layout.order == index].any())
 
-    def add(self, checked: Events, arrival: Arrival, clock: Floats) -> None:
-        """Count one or more events. `clock` has the watermark at each of them."""
-        checked = self.classes.aliased(checked)
-        respelling.observe(self.classes, checked, self._all_time.bucket.counts)
-        self._settle_spellings()
-        clock = np.maximum(clock, self.last_seen) if clock.item(0) < self.last_seen else clock
-        self.last_seen = clock.item(-1)
-        start, size = 0, len(checked)
-        while start < len(checked):
-            rows = slice(start, start + size)
-            part = checked if not start and size == len(checked) else checked.take(rows)
-            events = self._index.number(part)
-            if verdict := self._follow(part, events, arrival, clock[rows]):
-                part, events = part.take(slice(verdict.row)), events.take(slice(verdict.row))
-            start, size = start + len(part), _AFTER_A_VERDICT if verdict else 2 * size
-            if start == len(checked):
-                self._count(part, events, arrival)
-            elif len(part):
-                earlier, arrival = arrival.split(part.time.max())
-                self._count(part, events, earlier)
-            if verdict:
-                self._carry_out(verdict, clock.item(start))
+    def add(
+        self,
+        events: Events,
+        arrival: Arrival,
+        abstentions: Floats,
+        watermarks: Floats,
+        evicts_idle: bool,
+    ) -> None:
+        """Count one or more events, and stop to evict wherever a new name calls for that.
 
-    def _follow(
-        self, checked: Events, events: IndexedEvents, arrival: Arrival, clock: Floats
-    ) -> Verdict | None:
-        """Note the events' names, up to the first event that calls for a verdict."""
-        may_rest = not (arrival.needs_exact_times or self._index.full_axes())
-        if may_rest and self._usage.is_current(events.sizes, clock.item(-1)):
+        `abstentions` are the times of the events in between that had no prediction. `watermarks`
+        has the watermark at each event. With `evicts_idle`, last-seen times must be exact.
+        """
+        classes = self.classes
+        events = classes.aliased(events)
+        if not classes.spec.is_exact and (
+            classes.spellings.groups or not classes.knows_all(events)
+        ):
+            respelling.observe(classes, events, self._all_time.bucket.counts)
+        self._settle_spellings()
+        if watermarks.item(0) < self.last_seen:
+            watermarks = np.maximum(watermarks, self.last_seen)
+        self.last_seen = watermarks.item(-1)
+        start, size = 0, len(events)
+        while start < len(events):
+            rows = slice(start, start + size)
+            part = events if not start and size == len(events) else events.take(rows)
+            indexed = self._index.number(part)
+            if eviction := self._track_names(part, indexed, arrival, watermarks[rows], evicts_idle):
+                part, indexed = part.take(slice(eviction.row)), indexed.take(slice(eviction.row))
+            start, size = start + len(part), _EVENTS_AFTER_EVICTION if eviction else 2 * size
+            if start == len(events):
+                self._count(part, indexed, arrival, abstentions)
+            elif len(part):
+                is_due = abstentions <= part.time.max()
+                self._count(part, indexed, arrival, abstentions[is_due])
+                abstentions = abstentions[~is_due]
+            if eviction:
+                self._evict(eviction, watermarks.item(start))
+
+    def _track_names(
+        self,
+        events: Events,
+        indexed: IndexedEvents,
+        arrival: Arrival,
+        watermarks: Floats,
+        evicts_idle: bool,
+    ) -> Eviction | None:
+        """Note the names of these events, up to the first event that calls for an eviction."""
+        usage, now = self._usage, watermarks.item(-1)
+        may_pause = not (evicts_idle or self._index.full_axes())
+        if may_pause and indexed.sizes == usage.paused_sizes and now < usage.paused_until:
             return None
         before = None if arrival.are_repeats else self.events
-        verdict = Reviewer(self._index, self._usage).of_events(checked, events, clock, before)
-        if may_rest and not verdict and self.events % _REST_EVERY + len(events) >= _REST_EVERY:
-            self._usage.try_to_rest(self._index, clock.item(-1))
-        return verdict
+        eviction = usage.add_events(self._index, events, indexed, watermarks, before)
+        is_due = self.events % _PAUSE_CHECK_EVENTS + len(indexed) >= _PAUSE_CHECK_EVENTS
+        if may_pause and is_due and not eviction:
+            usage.try_to_pause(self._index, now)
+        return eviction
 
-    def _count(self, checked: Events, events: IndexedEvents, arrival: Arrival) -> None:
-        if events.kind is Kind.PAIRS and self.classes.spellings.groups:
-            self._held.add(self.classes, checked, events, self.next_number + np.arange(len(events)))
-        counts = self._measures.count(events)
+    def _count(
+        self, events: Events, indexed: IndexedEvents, arrival: Arrival, abstentions: Floats
+    ) -> None:
+        if indexed.kind is Kind.PAIRS and self.classes.spellings.groups:
+            numbers = self.next_number + np.arange(len(indexed))
+            self._respelled.add(self.classes, events, indexed, numbers)
+        counts = self._measures.count(indexed)
         for window in self._windows.values():
-            window.add(events, counts)
-        if events.kind is Kind.PREDICTIONS:
-            self.predicted += len(events)
-        if arrival.abstentions is not None:
-            self.last_output = max(self.last_output, events.interval.end)
+            window.add(indexed, counts)
+        if indexed.kind is Kind.PREDICTIONS:
+            self.predicted += len(indexed)
+        if arrival.are_outputs:
+            self.last_output = max(self.last_output, indexed.interval.end)
             if self.detector:
-                self.detector.add_outputs(events, arrival.abstentions)
-        if events.kind is Kind.PAIRS:
+                self.detector.add_outputs(indexed, abstentions)
+        if indexed.kind is Kind.PAIRS:
             if self.detector:
                 if not arrival.counts_abstentions:
                     self.detector.note_rejecting()
-                self.detector.add_pairs(events, counts, arrival.in_order)
-            if self.spec.drift and self.spec.drift.step.seconds and arrival.in_order:
-                step = self.spec.drift.step.seconds
-                self._order = self._order.after(events.time, events.interval, step)
-            self.evaluated += len(events)
-            self.late += self._count_late(events.time, events.interval, arrival.now)
-            self.times = self.times.including(events.interval)
+                self.detector.add_pairs(indexed, counts, arrival.in_order)
+            if self.spec.drift and (step := self.spec.drift.step.seconds) and arrival.in_order:
+                self._order = self._order.after(indexed.time, indexed.interval, step)
+            self.evaluated += len(indexed)
+            self.late += self._count_late(indexed.time, indexed.interval, arrival.now)
+            self.times = self.times.including(indexed.interval)
         self._changed()
 
     def add_abstentions(self, times: Floats) -> None:
@@ -291,15 +314,15 @@ class Model:
         now: float,
         watermark: float,
     ) -> None:
-        """Add counts whose indices stand for these names."""
+        """Add a worker's counts, whose indices stand for these names."""
         parts = [each.counts for each in slices]
         self._learn_spellings(names["classes"], parts, spellings)
         self.last_seen = float(np.fmax(self.last_seen, watermark))
         remap = self._adopt(names, parts, watermark)
         move = rejudging(remap, remap.classes.targets, remap.classes.targets)
-        self.predicted += sum(own.events for own in slices if PREDICTIONS in own.counts.tables)
-        for own, times, counts_abstentions in slices:
-            counts, self.last_output = move.counts(own), max(self.last_output, times.end)
+        self.predicted += sum(each.events for each in slices if PREDICTIONS in each.counts.tables)
+        for theirs, times, counts_abstentions in slices:
+            counts, self.last_output = move.counts(theirs), max(self.last_output, times.end)
             if self.detector:
                 self.detector.add_slice(counts, times)
                 if not counts_abstentions:
@@ -326,8 +349,8 @@ class Model:
         before, after = (self.classes.aliased(pairs.take(rows)) for pairs in (before, after))
         old, new = self._index.number(before), self._index.number(after)
         if self.classes.spellings.groups:
-            self._held.remove(numbers)
-            self._held.add(self.classes, after, new, numbers)
+            self._respelled.remove(numbers)
+            self._respelled.add(self.classes, after, new, numbers)
         self._replace(old, new, numbers)
 
     def _replace(self, old: IndexedEvents, new: IndexedEvents, numbers: Ints) -> None:
@@ -361,14 +384,14 @@ class Model:
         self._changed()
 
     def reconfigure(self, spec: ModelSpec, now: float) -> bool:
-        """Go on under other settings. This tells whether they show that it was misread so far."""
+        """Go on under other settings. Return whether they show that it was misread so far."""
         index, windows, pairs = self._index, self._windows, self.pairs
         baseline = self.detector.snapshot().confusion.accuracy if self.detector else math.nan
-        remap, share = self._renumber(spec, index.names())
+        remap, share = self._rebuild(spec, index.names())
         self._first_number += pairs - self.pairs  # so that no number is given twice
         self._warnings += self._index.losses(index, remap)
         if index.classes.has_other and len(index.classes) > STORED_DEFAULT_CLASSES:
-            self._usage.begin_era(self._index.sizes, self.next_number)  # the limit may have risen
+            self._usage.note_room(self._index.sizes, self.next_number)  # the limit may have risen
         for name in windows.keys() - self._windows.keys():
             self._warnings.append(f"the window {name} is no longer set, so its counts are dropped")
         for name in self._windows.keys() - windows.keys():
@@ -388,11 +411,11 @@ class Model:
                 window.kept_since = now
         if self.snapshot(now).windows[ALL].confusion(0).accuracy > baseline + share / 2:
             self._warnings.append("its baseline was learned from those, so it starts anew")
-            self._replace_detector(spec.test_set)
+            self._restart_detector(spec.test_set)
         return True
 
-    def retire(self, since: float, now: float) -> float:
-        """Fold the classes and values that were last seen by then. Tells the next last sighting."""
+    def evict_idle(self, since: float, now: float) -> float:
+        """Fold the names last seen by `since`. Return the earliest last-seen time that is left."""
         if math.isnan(self.last_seen):
             self.last_seen = now
         if gone := self._fold(self._usage.unseen(self._index.sizes, since, now)):
@@ -405,10 +428,10 @@ class Model:
         for axis, size in self._index.sizes.by_axis().items():
             seen = self._usage.of(axis, size)
             victims = seen.are_gone(now) | (seen.are_rare() & evicts_rare)
-            self._carry_out(Verdict(0, axis, victims, evicts=True), now)
+            self._evict(Eviction(0, axis, victims), now)
 
     def close(self, is_closed: bool) -> None:
-        """While it is closed, new classes and values get only the places of evicted ones."""
+        """Stop the axes from growing, or let them again. Evictions still make room on them."""
         self._closed_at, self._diagnosis = self._index.sizes if is_closed else None, None
         self._index.close(self._closed_at)
 
@@ -430,7 +453,7 @@ class Model:
         self._changed()
 
     def inherit(self, earlier: "Model | None", name: str, stage: Stage) -> None:
-        """Its first pair or output is about to come. `name` is that of the earlier version."""
+        """Take one baseline of the earlier version `name`, just before the first event for it."""
         self.may_inherit.discard(stage)
         if earlier and earlier.detector and self.detector:
             self.detector.inherit(earlier.detector, name, stage)
@@ -438,28 +461,27 @@ class Model:
 
     def relearn_baseline(self) -> None:
         self.may_inherit.clear()
-        self._replace_detector(None)
+        self._restart_detector(None)
         self._changed()
 
     def snapshot(self, now: float, observed: Interval | None = None) -> ModelSnapshot:
-        """A window's view is the very same object for as long as nothing in it changes."""
+        """Freeze the counts. A window's view stays the very same object until it changes."""
         observed = observed or Interval(self.times.start, now)
         if self._layout is None:
             total = self._all_time.bucket.frozen()
-            layout, waitlists = (
-                self._index.layout(total, not self._lacks_positive()),
-                self._usage.waitlists,
+            lacks_positive = (
+                has_single_scores(self._all_time.bucket.counts) and self.classes.lacks_positive()
             )
-            evicted = (axis for axis, each in waitlists.items() if each.evicted_at > -math.inf)
-            self._layout = replace(layout, evicted=frozenset(evicted))
-        usual = Context(self.spec.confidence_level, self.spec.test_set, spec=self.spec.measuring)
+            layout = self._index.layout(total, trusts_scores=not lacks_positive)
+            self._layout = replace(layout, evicted=self._usage.axes_with_evictions())
+        shared = Context(self.spec.confidence_level, self.spec.test_set, spec=self.spec.measuring)
         windows = {}
         for name, window in self._windows.items():
             counts, periods, all_periods = window.contents(now)
             if name not in self._views or self._views[name].counts is not counts:
                 self._views[name] = View(counts, self._layout, window.detail)
                 self._nbytes = self._diagnosis = None
-            context = usual._replace(holds_predictions=window.holds_predictions)
+            context = shared._replace(holds_predictions=window.holds_predictions)
             coverage = window.coverage(now, observed)
             windows[name] = WindowSnapshot(
                 self._measures, self._views[name], context, periods, coverage, all_periods
@@ -467,26 +489,27 @@ class Model:
         if not self._diagnosis:
             spellings = self.classes.spellings
             self._diagnosis = Diagnosis(
-                *(dict(self._views), self.spec, self._order, bool(self._closed_at)),
+                dict(self._views),
+                self.spec,
+                self._order,
+                is_over_budget=bool(self._closed_at),
                 respelled=dict(spellings.merged()),
                 misjudged=spellings.misjudged,
             )
-        last_event = self.times.end if self.times.end >= 0 else None
-        drift = self.detector.snapshot() if self.detector else None
         return ModelSnapshot(
             windows,
             self.evaluated,
             self.late,
-            last_event,
-            drift,
-            self.nbytes,
-            self.predicted,
-            self._diagnosis,
+            last_event=self.times.end if self.times.end >= 0 else None,
+            drift=self.detector.snapshot() if self.detector else None,
+            nbytes=self.nbytes,
+            predicted=self.predicted,
+            diagnosis=self._diagnosis,
             last_output=self.last_output if self.last_output >= 0 else None,
         )
 
     def take_warnings(self) -> list[str]:
-        """What the user should be told, each thing once."""
+        """Return what the user should be told and has not been yet."""
         warnings, self._warnings = self._warnings, []
         if self.detector and self.detector.take_overflow():
             warnings.append(
@@ -517,7 +540,7 @@ class Model:
 
     @classmethod
     def load(cls, saved: SavedModel) -> "Model":
-        """The model as it was saved. `reconfigure` then brings it under today's settings."""
+        """Restore a model as it was saved. `reconfigure` then applies the present settings."""
         index = Index.load(saved["index"])
         drift = DriftSpec() if saved["detector"] else None
         spec = ModelSpec(index.spec, parse_windows(saved["windows"]), drift)
@@ -540,10 +563,10 @@ class Model:
         self._version, self._nbytes, self._layout, self._views = object(), None, None, {}
         self._diagnosis = None
         if self._closed_at:  # so these pairs may have been folded where later ones aren't
-            self._usage.begin_era(self._index.sizes, self.next_number)
+            self._usage.note_room(self._index.sizes, self.next_number)
 
     def _adopt(self, names: Names, parts: Sequence[Counts], now: float) -> Remap:
-        """Give places to the names of some counts. After an eviction, the frequent come first."""
+        """Index the names of a worker's counts. After an eviction, the frequent come first."""
         sizes = Sizes(len(names["classes"]), {k: len(v) for k, v in names["segments"].items()})
         events, only_scored = events_in(parts, sizes), scored_only(parts, sizes.classes)
         remap = self._index.adopt(names, only_scored)
@@ -552,45 +575,31 @@ class Model:
             self._usage.add(axis, move, Sightings.at(now, events[axis]))
             folded = np.flatnonzero(move.targets == 0)[1:].tolist()
             newcomers = {labels[at]: events[axis].item(at) for at in folded}
-            if verdict := Reviewer(self._index, self._usage).of_counts(axis, newcomers, now):
-                self._carry_out(verdict, now)
+            if eviction := self._usage.add_newcomers(self._index, axis, newcomers, now):
+                self._evict(eviction, now)
                 self._index.adopt(only(names, axis, events[axis] > RARE))
-                remap, unnoted = (
-                    self._index.adopt(names, only_scored),
-                    events[axis] * (move.targets == 0),
-                )
-                self._usage.add(axis, remap.by_axis()[axis], Sightings.at(now, unnoted))
+                remap = self._index.adopt(names, only_scored)
+                untracked = events[axis] * (move.targets == 0)
+                self._usage.add(axis, remap.by_axis()[axis], Sightings.at(now, untracked))
         return remap
 
-    def _carry_out(self, verdict: Verdict, now: float) -> None:
-        """Evict or move the victims, except for those that an alarm or a baseline needs."""
-        _, axis, victims, evicts = verdict
-        names, needed = self._index.names(), self._needed(axis)
+    def _evict(self, eviction: Eviction, now: float) -> None:
+        """Fold or demote the victims, except for those that an alarm or a baseline needs."""
+        _, axis, victims, only_demotes = eviction
+        names, needed = self._index.names(), set[str | None]()
+        if self.detector:
+            needed = in_use(self.detector.snapshot(), axis, bool(self.spec.test_set))
         labels = by_axis(names)[axis]
         spared = [at for at in np.flatnonzero(victims).tolist() if labels[at] in needed]
         self._usage.spare(axis, spared, now)
         victims[spared] = False
-        if not evicts:
-            first = only(names, axis, ~victims)
-            self._reconfigure_detector(self._renumber(self.spec, names, first)[0])
-        elif (gone := self._fold({axis: victims})) and self._usage.waitlists[axis].note_eviction(
-            now
-        ):
-            self._warnings.append(
-                f"{gone} are rare or long gone, and fold into {OTHER} to make room"
-            )
-
-    def _needed(self, axis: str) -> set[str | None]:
-        """Tell the names that have an open alarm, or that a baseline from elsewhere has."""
-        if not self.detector:
-            return set()
-        drift = self.detector.snapshot()
-        if axis != CLASSES:
-            return {value for value, alarms in drift.by_value(axis).items() if active(alarms)}
-        is_given = (drift.sums[TRUE] > RARE) & bool(self.spec.test_set or drift.inherited_from)
-        return {alarm.class_name for alarm in active(drift.every_alarm)} | {
-            *compress(drift.classes, is_given)
-        }
+        if only_demotes:
+            self._renumber(names, first=only(names, axis, ~victims))
+            return
+        gone = self._fold({axis: victims})
+        if gone and self._usage.waitlists[axis].note_eviction(now):
+            text = f"{gone} are rare or long gone, and fold into {OTHER} to make room"
+            self._warnings.append(text)
 
     def _fold(self, victims: Mapping[str, Bools]) -> str:
         """Move the victims' counts to `__other__`, and name some of them if there are any."""
@@ -598,38 +607,45 @@ class Model:
         if gone:
             if self.detector:
                 self.detector.stop_watching(np.flatnonzero(np.array(names["classes"]) == OTHER)[1:])
-            self._reconfigure_detector(self._renumber(self.spec, names)[0])
-            self._usage.begin_era(self._index.sizes, self.next_number)
+            self._renumber(names)
+            self._usage.note_room(self._index.sizes, self.next_number)
         more = f" and {len(gone) - _NAMES_SHOWN} more" if len(gone) > _NAMES_SHOWN else ""
         return ", ".join(gone[:_NAMES_SHOWN]) + more
 
     def _settle_spellings(self) -> None:
-        """Part or merge the classes whose spellings call for that, in what was counted too."""
+        """Split or merge the classes whose spellings call for that, in past counts too."""
         changed = self.classes.decide()
         if parted := [spelling for spelling in changed if spelling.is_apart]:
-            for old, new, numbers in self._held.renumbered(self._index, parted):
+            for old, new, numbers in self._respelled.renumbered(self._index, parted):
                 self._replace(old, new, numbers)
-            if not self._held.is_whole and (pairs := sum(own.counted for own in parted)):
+            if not self._respelled.is_whole and (
+                pairs := sum(spelling.counted for spelling in parted)
+            ):
                 self.classes.spellings.misjudged += pairs
                 self.correctable_from = self.next_number
         if len(parted) < len(changed):
-            self._reconfigure_detector(self._renumber(self.spec, self._index.names())[0])
+            self._renumber(self._index.names())
 
     def _learn_spellings(
         self, names: Sequence[str], parts: Sequence[Counts], spellings: Sequence[Group]
     ) -> None:
         """Note how the classes are spelled in counts that were made elsewhere."""
         respelling.learn(self.classes, names, parts, spellings, self._all_time.bucket.counts)
-        self._held.is_whole &= not self.classes.spellings.groups
+        self._respelled.is_whole &= not self.classes.spellings.groups
         self._settle_spellings()
         self.classes.spellings.misjudged += respelling.misjudged(self.classes, spellings)
 
-    def _renumber(
+    def _renumber(self, names: Names, first: Names | None = None) -> None:
+        """Move the windows and the detector to a new index, in which `names` replace the old."""
+        remap, _ = self._rebuild(self.spec, names, first)
+        self._reconfigure_detector(remap)
+
+    def _rebuild(
         self, spec: ModelSpec, names: Names, first: Names | None = None
     ) -> tuple[Remap, float]:
-        """Move all that holds a class to a new index of these names, as `_absorb` does."""
+        """Start a new index and new windows, and `_absorb` the old ones into them."""
         index, windows, closed_at = self._index, self._windows, self._closed_at
-        self._closed_at, self._held = None, HeldPairs()
+        self._closed_at, self._respelled = None, respelling.RespelledPairs()
         self._start(spec, Index(spec.index))
         remap, share = self._absorb(names, index, windows, first)
         self._usage, self._closed_at = self._usage.remapped(remap), closed_at
@@ -639,9 +655,10 @@ class Model:
     def _absorb(
         self, names: Names, index: Index, windows: Mapping[str, Window], first: Names | None = None
     ) -> tuple[Remap, float]:
-        """Add the windows of another index. This also tells the share of pairs judged anew.
+        """Add the windows of another index. The names in `first` get the lowest indices.
 
-        The names in `first` get their places before the others.
+        Return where each index has moved, and the share of pairs that have changed between right
+        and wrong, as they do when two labels become one class.
         """
         total, theirs = windows[ALL].contents(0).counts, index.classes
         sides = side_names(names["classes"], total, theirs.spec, self.spec.labels)
@@ -671,23 +688,16 @@ class Model:
             self._warnings.append("the baseline's source or tag is new, so it starts anew")
         elif self.detector:
             self._warnings.append("drift alarms are off now, so its baseline is dropped")
-        self._replace_detector(test_set)
+        self._restart_detector(test_set)
 
-    def _replace_detector(self, test_set: TestSet | None) -> None:
-        earlier, self.detector = self.detector, self._new_detector(test_set)
+    def _restart_detector(self, test_set: TestSet | None) -> None:
+        earlier, drift = self.detector, self.spec.drift
+        self.detector = Detector(drift, self._index, test_set) if drift else None
         if earlier and self.detector:
             self.detector.take_over(earlier)
 
-    def _new_detector(self, test_set: TestSet | None) -> Detector | None:
-        return Detector(self.spec.drift, self._index, test_set) if self.spec.drift else None
-
-    def _lacks_positive(self) -> bool:
-        return (
-            has_single_scores(self._all_time.bucket.counts) and self._index.classes.lacks_positive()
-        )
-
     def _count_late(self, times: Floats, interval: Interval, now: float | None) -> int:
-        """Without `now`, the clock is the newest pair so far."""
+        """Count the times too old for every window at `now`, or else at the newest pair."""
         if not self._time_windows:
             return 0
         longest = max(self._time_windows.values(), key=lambda window: window.seconds)

@@ -1,4 +1,4 @@
-"""The one state of a model. The report, the gauges, the rules, the page and Grafana show it."""
+"""Sums up a model's health in one word, which the report, gauges, rules and pages all show."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
@@ -18,6 +18,8 @@ SILENT_SECONDS = 900
 
 
 class ModelState(NamedTuple):
+    """A model's health, with the alarm or the sentence that explains it."""
+
     state: State
     reason: Alarm | str | None
 
@@ -53,7 +55,7 @@ def state_of(name: str, snapshot: "Snapshot") -> ModelState:
 
 
 def pages(alarm: Alarm) -> bool:
-    """A provisional alarm only warns, and so does a shift unless the output is frozen."""
+    """Return whether it pages. A provisional alarm doesn't, nor a shift short of frozen output."""
     return alarm.frozen if alarm.signal in SHIFT_KINDS else not alarm.provisional
 
 

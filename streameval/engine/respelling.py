@@ -1,4 +1,8 @@
-"""Following how a model's labels are spelled, so that its classes are decided on all its events."""
+"""Tracks how a model's labels are spelled, to decide whether `Cat` and `cat.` are one class.
+
+Spellings that differ only in case or punctuation form a *group*. They count as one class until the
+model's pairs of a true and a predicted label show that they are two.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -17,11 +21,11 @@ from streameval.events.events import Events, Kind
 from streameval.events.tags.labels import sets_in
 from streameval.metrics.families.confusion import CELLS, RIGHT, SUMS, TRUE
 
-_MAX_HELD_PAIRS = 2000
+_MAX_RESPELLED_PAIRS = 2000
 
 
-class Sides(NamedTuple):
-    """The labels of some events: for each side, their rows and their codes.
+class EventLabels(NamedTuple):
+    """The true and the predicted labels of some events, each side as rows and label codes.
 
     Events without a truth have their predictions on both sides.
     """
@@ -31,7 +35,7 @@ class Sides(NamedTuple):
     codes: tuple[Ints, Ints]
 
     @classmethod
-    def of(cls, events: Events, has_tags: bool) -> "Sides":
+    def of(cls, events: Events, has_tags: bool) -> "EventLabels":
         truth = events.truth if events.kind is Kind.PAIRS else events.prediction
         if has_tags:
             labels, true, predicted = sets_in(events.labels, truth, events.prediction)
@@ -40,7 +44,7 @@ class Sides(NamedTuple):
         return cls(events.labels, (rows, rows), (truth, events.prediction))
 
     def first_rows(self) -> dict[int, int]:
-        """By code in use, the first row that has it. The codes are in the order of their coming."""
+        """Return the first row of each code in use, in the order in which they come."""
         first = np.full(len(self.labels), never := np.iinfo(np.int64).max)
         for side in (0, 1):
             np.minimum.at(first, self.codes[side], 2 * self.rows[side].astype(np.int64) + side)
@@ -49,27 +53,27 @@ class Sides(NamedTuple):
         return dict(zip(used.tolist(), (first[used] // 2).tolist(), strict=True))
 
     def within(self, groups: Ints) -> tuple[Ints, Ints, Ints]:
-        """The pairs whose two labels are in one group: their rows, truths and predictions.
+        """Return the rows, truths and predictions of the pairs whose labels are in one group.
 
         `groups` has the group of each code, or else -1.
         """
         (rows, _), (truths, predictions) = self.rows, self.codes
         true, predicted = groups.take(truths), groups.take(predictions)
         if rows is self.rows[1]:
-            places = np.flatnonzero((true >= 0) & (true == predicted))
-            return places, truths[places], predictions[places]
-        keys = [len(groups) * own.astype(np.int64) for own in self.rows]
+            positions = np.flatnonzero((true >= 0) & (true == predicted))
+            return positions, truths[positions], predictions[positions]
+        keys = [len(groups) * side.astype(np.int64) for side in self.rows]
         found = np.intersect1d(keys[0] + true, keys[1] + predicted, return_indices=True)
-        at_true, at_predicted = (places[true[found[1]] >= 0] for places in found[1:])
+        at_true, at_predicted = (positions[true[found[1]] >= 0] for positions in found[1:])
         return rows[at_true], truths[at_true], predictions[at_predicted]
 
 
 def observe(classes: ClassIndex, events: Events, total: Counts) -> None:
-    """Note the spellings of some events before they are counted. `total` is all before them."""
+    """Note the spellings of some events before they are counted. `total` has all earlier ones."""
     spellings = classes.spellings
     if classes.spec.is_exact or (not spellings.groups and classes.knows_all(events)):
         return
-    sides = Sides.of(events, classes.spec.multi_label)
+    sides = EventLabels.of(events, classes.spec.multi_label)
     first_rows, rights = sides.first_rows(), _rights(total)
     names = {code: classes.spec.class_key(sides.labels[code]) for code in first_rows}
     new = {code: found for code, name in names.items() if (found := classes.spell(name, rights))}
@@ -81,10 +85,10 @@ def observe(classes: ClassIndex, events: Events, total: Counts) -> None:
         if (form := spellings.plain(name)) in spellings.groups:
             groups[code] = forms.setdefault(form, len(forms))
     rows, truths, predictions = sides.within(groups)
-    places = np.sort(groups[truths] * len(events) + rows) if new else rows
+    positions = np.sort(groups[truths] * len(events) + rows) if new else rows
     for code, spelling in new.items():
         start = groups[code] * len(events)
-        earlier = np.diff(places.searchsorted([start, start + first_rows[code]])).item()
+        earlier = np.diff(positions.searchsorted([start, start + first_rows[code]])).item()
         earlier += pairs_of(spellings.groups[spellings.plain(spelling.name)])
         if not earlier:
             classes.prefer(spelling)
@@ -102,7 +106,7 @@ def learn(
     groups: Sequence[Group],
     total: Counts,
 ) -> None:
-    """As `observe`, for counts that were made elsewhere, with these class `names` by index.
+    """Note the spellings in counts that were made elsewhere, whose classes have these `names`.
 
     `groups` are the spellings that were noted there. The matrix tells those of all other classes.
     """
@@ -129,7 +133,7 @@ def learn(
 
 
 def misjudged(classes: ClassIndex, groups: Sequence[Group]) -> int:
-    """How many pairs of these groups were counted as one class, where `classes` has two."""
+    """Count the pairs of these groups that were taken for one class, where `classes` has two."""
     return sum(
         min(each.pairs, first.pairs)
         for first, *others in groups
@@ -138,17 +142,17 @@ def misjudged(classes: ClassIndex, groups: Sequence[Group]) -> int:
     )
 
 
-class _Held(NamedTuple):
+class _Respelled(NamedTuple):
     pairs: Events
     as_counted: IndexedEvents
     numbers: Ints
 
-    def take(self, rows: Ints) -> "_Held":
-        return _Held(self.pairs.take(rows), self.as_counted.take(rows), self.numbers[rows])
+    def take(self, rows: Ints) -> "_Respelled":
+        return _Respelled(self.pairs.take(rows), self.as_counted.take(rows), self.numbers[rows])
 
 
-class HeldPairs:
-    """The first pairs that count under another spelling, in case that is told apart later.
+class RespelledPairs:
+    """Keeps the first pairs that count under another spelling, to move them if that is split off.
 
     They are not saved, so after a restart such pairs stay where they were counted.
     """
@@ -156,8 +160,8 @@ class HeldPairs:
     def __init__(self) -> None:
         #: Whether it has every such pair.
         self.is_whole = True
-        self._parts: list[_Held] = []
-        self._room = _MAX_HELD_PAIRS
+        self._parts: list[_Respelled] = []
+        self._room = _MAX_RESPELLED_PAIRS
 
     def add(
         self, classes: ClassIndex, pairs: Events, counted: IndexedEvents, numbers: Ints
@@ -168,28 +172,28 @@ class HeldPairs:
         rows = _rows_with(pairs, classes.is_respelled)
         self.is_whole &= len(rows) <= self._room
         if len(rows := rows[: self._room]):
-            self._parts.append(_Held(pairs, counted, numbers).take(rows))
+            self._parts.append(_Respelled(pairs, counted, numbers).take(rows))
             self._room -= len(rows)
 
     def remove(self, numbers: Ints) -> None:
-        """These pairs have been corrected."""
-        rest = (own.take(np.flatnonzero(~np.isin(own.numbers, numbers))) for own in self._parts)
-        self._parts = [own for own in rest if len(own.numbers)]
+        """Forget the pairs of these numbers, which have been corrected."""
+        rest = (part.take(np.flatnonzero(~np.isin(part.numbers, numbers))) for part in self._parts)
+        self._parts = [part for part in rest if len(part.numbers)]
 
     def renumbered(
         self, index: Index, parted: Sequence[Spelling]
     ) -> Iterator[tuple[IndexedEvents, IndexedEvents, Ints]]:
-        """Give up the pairs that have these spellings: as counted, as they are now, and numbers."""
+        """Hand over the pairs with these spellings: their old indices, new ones, and numbers."""
         names, class_key = {each.name for each in parted}, index.spec.labels.class_key
-        for place, part in enumerate(self._parts):
+        for position, part in enumerate(self._parts):
             if len(rows := _rows_with(part.pairs, lambda label: class_key(label) in names)):
                 pairs, as_counted, numbers = part.take(rows)
-                self._parts[place] = part.take(np.delete(np.arange(len(part.numbers)), rows))
+                self._parts[position] = part.take(np.delete(np.arange(len(part.numbers)), rows))
                 yield as_counted, index.number(pairs), numbers
 
 
 def _rows_with(pairs: Events, is_wanted: Callable[[str], bool]) -> Ints:
-    """The rows that have such a label on either side."""
+    """Return the rows that have such a label on either side."""
     wanted = np.zeros(len(pairs.labels), np.bool_)
     for code in distinct(np.append(pairs.truth, pairs.prediction)).tolist():
         wanted[code] = is_wanted(pairs.labels[code])
@@ -197,17 +201,19 @@ def _rows_with(pairs: Events, is_wanted: Callable[[str], bool]) -> Ints:
 
 
 def _rights(total: Counts) -> Callable[[int], int]:
-    """It tells about how many right pairs the class of an index has, whatever their weights."""
+    """Return a function that estimates a class's number of right pairs, whatever the weights."""
     sums = dense(total.tables[SUMS]) if SUMS in total.tables else np.zeros((3, 0))
     scale = total.pairs / max(sums[TRUE].sum(), 1e-300)
     return lambda index: round(scale * sums[RIGHT, index]) if index < sums.shape[1] else 0
 
 
 def _cells(counts: Counts) -> Iterator[tuple[int, int, int]]:
-    """Each true and predicted class that have pairs, with about how many. Tags give no matrix."""
+    """Estimate the pairs in each filled cell of the matrix, or of its diagonal if it has none."""
     if CELLS not in counts.tables:
         rights, size = _rights(counts), counts.tables[SUMS].shape[1] if SUMS in counts.tables else 0
         return ((index, index, rights(index)) for index in range(size))
-    shape, places, weights = filled(counts.tables[CELLS])
+    shape, positions, weights = filled(counts.tables[CELLS])
     sizes = np.rint(weights * counts.pairs / max(weights.sum(), 1e-300)).astype(np.int64)
-    return zip(*(own.tolist() for own in (*np.divmod(places, shape[1]), sizes)), strict=True)
+    return zip(
+        *(column.tolist() for column in (*np.divmod(positions, shape[1]), sizes)), strict=True
+    )

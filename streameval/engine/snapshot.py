@@ -28,29 +28,32 @@ from streameval.releases.verdict import Comparison
 
 @dataclass(frozen=True)
 class WindowSnapshot:
+    """The frozen counts of one window of a model, and the metrics that they give."""
+
     measures: Measures
     view: View
     context: Context
-    #: Its parts that have pairs, oldest first. `all` has them only for files.
+    #: Its periods that have labelled events, oldest first. `all` has them only for files.
     periods: Sequence[Period]
+    #: The share of the window's length for which events were being read.
     coverage: float
-    #: As in `Contents`.
+    #: All periods of a time window, including those that have only predictions.
     all_periods: Sequence[Period] = ()
 
     def report(self, brief: int | None = None) -> Report:
-        """The metrics. A brief report has no curves, and a matrix only up to that many classes."""
+        """Compute the metrics. With `brief`, skip curves, and a matrix of more classes."""
         return self.measures.report(self.view, self.context._replace(brief=brief), self.coverage)
 
     def values(self, brief: int | None = None) -> dict[str, Any]:
-        """The fields of that report, with columns for `per_class`."""
+        """Return the fields of the report, with columns for `per_class`."""
         return self.measures.values(self.view, self.context._replace(brief=brief), self.coverage)
 
     def numbers(self) -> dict[str, Numbers]:
-        """The metrics that the window has, if only as NaN."""
+        """Return the scalar metrics that the window has, if only as NaN."""
         return self.measures.numbers(self.view, self.context._replace(brief=0))
 
     def confusion(self, brief: int) -> Confusion:
-        """Each class against the rest. It has a matrix only up to so many classes."""
+        """Count each class against the rest, with a matrix only up to `brief` classes."""
         family = tags if self.context.spec.multi_label else confusion
         summary: Confusion = family.read(self.view, self.context._replace(brief=brief))
         return summary
@@ -61,11 +64,11 @@ class WindowSnapshot:
         return self.view.has(confusion.SQUARES)
 
     def class_numbers(self) -> dict[str, Floats]:
-        """The metrics by class that only some models have."""
+        """Return the metrics by class that only some models have."""
         return self.measures.class_numbers(self.view, self.context)
 
     def predictions(self) -> Predictions | None:
-        """In a join: all that were made in the window. A count window holds only pairs."""
+        """Count all predictions, labelled or not. A window of the last N events has none."""
         return read_predictions(self.view, self.context)
 
     @property
@@ -74,16 +77,16 @@ class WindowSnapshot:
         return self.view.layout.segments
 
     def segment(self, name: str) -> dict[str, "WindowSnapshot"]:
-        """This window for each value of a segment."""
+        """Return this window for each value of a segment."""
         return dict(zip(self.segments[name], self.layers(name), strict=True))
 
     def layers(self, name: str) -> Iterator["WindowSnapshot"]:
-        """The same in the order of the values, each made when it is due."""
+        """Yield this window for each value of a segment, in the order of the values."""
         for _, stack in self.stacks(name):
             yield from (replace(stack, view=view) for view in stack.view.layers())
 
     def stacks(self, name: str) -> Iterator[tuple[tuple[str, ...], "WindowSnapshot"]]:
-        """This window for many values of a segment at once. Each has `numbers`, and no `report`."""
+        """Yield this window for many values of a segment at once. Only `numbers` reads those."""
         values = iter(self.segments[name])
         for view in self.view.stack(name).batches():
             yield tuple(islice(values, *view.depth)), replace(self, view=view, periods=())
@@ -97,6 +100,8 @@ class WindowSnapshot:
 
 
 class Version(NamedTuple):
+    """The two parts of a model's name NAME@VERSION, and whether that version is in use."""
+
     name: str
     #: Empty for the events that have none.
     version: str
@@ -106,8 +111,10 @@ class Version(NamedTuple):
 
 @dataclass(frozen=True)
 class ModelSnapshot:
+    """One model at one moment: its windows, its alarms, its diagnostics and its comparison."""
+
     windows: Mapping[str, WindowSnapshot]
-    #: Pairs counted, and pairs too old for the longest window, by this process.
+    #: The labelled events that this process has counted, and those too old for any window.
     evaluated: int
     late: int
     last_event: float | None
@@ -124,8 +131,8 @@ class ModelSnapshot:
     version: Version | None = None
     comparison: Comparison | None = None
 
-    def without_doubtful_numbers(self, of_sources: Sequence[Caveat]) -> "ModelSnapshot":
-        """Withhold what is in doubt by the model's own counts, or by these caveats of its input.
+    def withholding(self, of_sources: Sequence[Caveat]) -> "ModelSnapshot":
+        """Withhold the numbers that its diagnostics, or those of its input, put in doubt.
 
         A baseline and its alarms are made of the same events, so they go when all else does.
         """
@@ -134,7 +141,7 @@ class ModelSnapshot:
         windows = {}
         for name, window in self.windows.items():
             caveats = (*of_sources, *self.diagnosis.refusals(name))
-            withheld = frozenset(own.withholds for own in caveats if own.withholds)
+            withheld = frozenset(caveat.withholds for caveat in caveats if caveat.withholds)
             windows[name] = replace(window, view=window.view.without(withheld))
         model = replace(self, windows=windows)
         return replace(model, drift=None) if model.is_withheld else model
@@ -147,6 +154,8 @@ class ModelSnapshot:
 
 @dataclass(frozen=True)
 class Snapshot:
+    """All models at one moment, with what is known of their input. Every output reads this."""
+
     time: float
     #: The models as they were counted. Outputs show `models`.
     counted: Mapping[str, ModelSnapshot]
@@ -154,12 +163,12 @@ class Snapshot:
     #: False for a file without times, where event numbers stand for them.
     timed: bool = True
     join: JoinActivity | None = None
-    #: The most bytes that all models should take, and whether nothing new gets a place for that.
+    #: The most bytes that all models should take, and whether they take more.
     budget: float = math.inf
     is_over_budget: bool = False
     #: Messages that rightly carry no event, and events that a filter has left out.
     ignored: int = 0
-    #: Those that whoever reads the events has found.
+    #: The warnings and refusals that were found in reading the topics or files.
     source_caveats: Sequence[Caveat] = ()
     #: By topic, the models that have had its events. Any other source's caveats concern them all.
     models_of: Mapping[str, Collection[str]] = field(default_factory=dict)
@@ -182,7 +191,7 @@ class Snapshot:
     def models(self) -> dict[str, ModelSnapshot]:
         """The models, without the numbers that are in doubt."""
         models = {
-            name: model.without_doubtful_numbers(self._refusals_of_sources(name))
+            name: model.withholding(self._refusals_of_sources(name))
             for name, model in self.counted.items()
         }
         hidden = {name for name, model in models.items() if model.is_withheld}
@@ -193,7 +202,7 @@ class Snapshot:
 
     @cached_property
     def caveats(self) -> list[Caveat]:
-        """The refusals come first."""
+        """All diagnostics: first the refusals, which withhold numbers, and then the warnings."""
         caveats = list(self.source_caveats)
         for name, model in self.counted.items():
             found = model.diagnosis.of(ALL) if self.is_final else model.diagnosis.current()
@@ -211,11 +220,11 @@ class Snapshot:
         return [caveat for caveat in self.caveats if caveat.withholds]
 
     def refusals_of(self, model: str, window: str = ALL) -> list[Caveat]:
-        """Why some numbers of a model's window are withheld."""
+        """Return why some numbers of a model's window are withheld."""
         return [*self._refusals_of_sources(model), *self.counted[model].diagnosis.refusals(window)]
 
     def misreadings_of(self, model: str) -> list[Caveat]:
-        """A model's refusals, and the warnings that most events of its topic are rejected."""
+        """Return a model's refusals, and any warning that most of its topic is rejected."""
         refusals = self.counted[model].diagnosis.refusals(ALL)
         return [
             *(caveat for caveat in refusals if not self._is_unasked(caveat, model)),
@@ -223,7 +232,7 @@ class Snapshot:
         ]
 
     def _is_unasked(self, caveat: Caveat, model: str) -> bool:
-        """Nobody has asked for guessed scores, so their metrics are only left out."""
+        """Return whether it is about a guessed score field, whose metrics are just left out."""
         return caveat.withholds == "scores" and any(
             "score" in guessed and model in self.models_of.get(source, [model])
             for source, guessed in self.guessed.items()

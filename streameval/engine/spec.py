@@ -1,4 +1,4 @@
-"""What an engine keeps for each model."""
+"""The settings of an engine and of its models, in the form in which the counting uses them."""
 
 import math
 import zlib
@@ -25,14 +25,16 @@ DEFAULT_MAX_KEPT_MODELS = 1000
 
 @dataclass(frozen=True)
 class ModelSpec:
+    """How one model is counted: its classes and segments, its windows, and its drift alarms."""
+
     index: IndexSpec
-    #: Besides `all`.
+    #: The rolling windows. Every model has the window `all` too.
     windows: tuple[Span, ...] = ()
     drift: DriftSpec | None = None
     #: It gives the drift detector its baseline, and calibrates the estimated accuracy.
     test_set: TestSet | None = None
     confidence_level: float = DEFAULT_CONFIDENCE_LEVEL
-    #: For files: how `all` is cut, for the metrics over time.
+    #: For a file, the periods into which `all` is cut to show the metrics over time.
     periods: Periods | None = None
     #: The model, or the version of this one, that it is compared with.
     champion: str | None = None
@@ -65,15 +67,17 @@ class ModelSpec:
         return MeasureSpec(self.index.costs, *points, labels.multi_label, bool(labels.classes))
 
     def fingerprint(self) -> int:
-        """A checksum of all that decides where an event is counted. It is stored."""
+        """Return a checksum of all that decides where an event is counted. It is stored."""
         windows = sorted(window.name for window in self.windows)
         return zlib.crc32(ascii((windows, *self.index.terms())).encode())
 
 
 @dataclass(frozen=True)
 class EngineSpec:
+    """The spec of each model, and the limits on all models together."""
+
     default: ModelSpec
-    #: Models known in advance. They exist from the start, and always have a place under the cap.
+    #: Models known in advance. They exist from the start, whatever the limits say.
     named: Mapping[str, ModelSpec] = field(default_factory=dict)
     #: The spec of any other model, where that may differ from the default; and one of each kind.
     lookup: Callable[[str], ModelSpec] | None = None
@@ -81,15 +85,15 @@ class EngineSpec:
     max_models: int = DEFAULT_MAX_MODELS
     #: Whether junk and models that are gone make way at that limit.
     evicts_models: bool = True
-    #: Those by which predictions and pairs come.
+    #: How the events of each topic or file are counted.
     routes: frozenset[Route] = frozenset()
     #: Whether a model that is named NAME@VERSION is a version of NAME.
     has_versions: bool = False
-    #: Of unpaired comparisons.
+    #: The time steps of unpaired comparisons.
     steps: StepSpec = field(default_factory=StepSpec)
     #: The bytes that all models together may take, with the joins' caches.
     budget: float = math.inf
-    #: After so many seconds without an event, a model, class or value gives up its place.
+    #: After so many seconds without an event, a model, class or value is evicted.
     retire_after: float | None = None
 
     def __post_init__(self) -> None:
@@ -101,16 +105,16 @@ class EngineSpec:
 
     @property
     def every(self) -> list[ModelSpec]:
-        """The default comes first."""
+        """One spec of each kind that a model may have, with the default first."""
         return [self.default, *self.named.values(), *self.kinds]
 
     def mapped(self, change: Callable[[ModelSpec], ModelSpec]) -> "EngineSpec":
-        """With every model's spec changed."""
+        """Return a copy in which `change` is applied to every model's spec."""
         lookup = self.lookup
         return replace(
             self,
             default=change(self.default),
-            named={name: change(own) for name, own in self.named.items()},
+            named={name: change(spec) for name, spec in self.named.items()},
             lookup=(lambda name: change(lookup(name))) if lookup else None,
             kinds=tuple(map(change, self.kinds)),
         )

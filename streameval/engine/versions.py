@@ -1,7 +1,10 @@
-"""The versions of one model: which judges a new one, and which are still serving."""
+"""The versions of a model, named NAME@VERSION: which still serve, and what a new one inherits.
+
+A new version has no drift baseline yet, so it is judged by that of the version before it.
+"""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -9,21 +12,23 @@ from streameval.arrays import distinct
 from streameval.counts.windows.span import Span
 from streameval.drift.detector import Stage
 from streameval.drift.spec import DriftSpec
-from streameval.engine.model import Model
+from streameval.engine.model import Arrival, Model
 from streameval.engine.snapshot import Version
-from streameval.events.events import Events
+from streameval.events.events import Events, Kind
 from streameval.events.models import name_and_version
 
 #: A version has stopped once others have gone on without it for so long, and for so many of the
-#: usual gaps between its events.
+#: average gaps between its events.
 _SILENT_SECONDS, _SILENT_GAPS = 600, 20
 Models = Mapping[str, Model]
 
 
-def in_turns(
-    events: Events, stages: Sequence[Stage], models: Models, admit: Callable[[str], Model | None]
+def inherit_within(
+    events: Events, arrival: Arrival, models: Models, admit: Callable[[str], Model | None]
 ) -> Iterator[slice]:
-    """The rows up to each new version's first event. It inherits once those have been counted."""
+    """Yield the rows up to each new version's first event, and let it inherit after those."""
+    stages: list[Stage] = ["outputs"] if arrival.are_outputs else []
+    stages += ["pairs"] if events.kind is Kind.PAIRS else []
     names = (events.models[code] for code in distinct(events.model).tolist())
     new = {
         name
@@ -43,21 +48,21 @@ def in_turns(
 
 
 def inherit_before(time: float, models: Models) -> None:
-    """For the new versions whose first slices are due by this time."""
+    """Let the new versions inherit whose first counts from workers are due by this time."""
     waiting = (
         (model.detector.first_waiting(stage), name, stage)
         for name, model in models.items()
         for stage in model.may_inherit
         if model.detector
     )
-    for first, name, stage in sorted(own for own in waiting if own[0] <= min(time, 1e18)):
-        for other in _others(name, models).values():
-            other.advance(math.nextafter(first, -math.inf))
+    for first, name, stage in sorted(entry for entry in waiting if entry[0] <= min(time, 1e18)):
+        for other in _other_versions(name, models):
+            models[other].advance(math.nextafter(first, -math.inf))
         _inherit(name, stage, models)
 
 
 def versions_of(models: Models) -> dict[str, Version]:
-    """By model, for those that have versions."""
+    """Describe each model whose name has versions."""
     parts = {model: name_and_version(model) for model in models}
     newest = {name: -math.inf for name, version in parts.values() if version}
     for model, (name, _) in parts.items():
@@ -70,30 +75,37 @@ def versions_of(models: Models) -> dict[str, Version]:
     }
 
 
+def superseded(models: Models, sightings: dict[str, tuple[float, float, float]]) -> set[str]:
+    """Find the versions that have stopped, and that a later one of their model has followed."""
+    found, begun, versions = set(), dict[str, float](), versions_of(models)
+    for model, (_, first, last) in reversed(sightings.items()):
+        if version := versions.get(model):
+            if version.name in begun and (last <= begun[version.name] or not version.is_serving):
+                found.add(model)
+            begun[version.name] = max(first, begun.get(version.name, -math.inf))
+    return found
+
+
 def _is_serving(model: Model, newest: float) -> bool:
     gap = max(0.0, model.last_output - model.times.start) / model.pairs if model.pairs else 0
     return newest <= model.last_output + max(_SILENT_SECONDS, _SILENT_GAPS * gap)
 
 
-def _others(model: str, models: Models) -> dict[str, Model]:
+def _other_versions(model: str, models: Models) -> list[str]:
     name = name_and_version(model)[0]
-    return {
-        other: own
-        for other, own in models.items()
-        if other != model and name_and_version(other)[0] == name
-    }
+    return [other for other in models if other != model and name_and_version(other)[0] == name]
 
 
 def _inherit(name: str, stage: Stage, models: Models) -> None:
-    """From the version with a baseline that has had the latest event, unless a new tag says no."""
+    """Inherit from the most recent version that has a baseline, unless a new tag forbids it."""
     if stage not in (model := models[name]).may_inherit:
         return
     drift, candidates = model.spec.drift or DriftSpec(), []
     # Without times, one version's rows after another's are two test sets, and no release.
-    others = _others(name, models) if drift.is_timed or (drift.stretch or Span()).events else {}
-    for other, own in others.items():
-        is_alike = own.spec.drift and drift.tag in ("", own.spec.drift.tag)
-        if is_alike and own.detector:
-            candidates.append((own.detector.rank_as_lender(stage), other))
+    is_release = drift.is_timed or (drift.stretch or Span()).events
+    for other in _other_versions(name, models) if is_release else ():
+        theirs, detector = models[other].spec.drift, models[other].detector
+        if theirs and detector and drift.tag in ("", theirs.tag):
+            candidates.append((detector.rank_as_lender(stage), other))
     earlier = max(candidates)[1] if candidates else ""
     model.inherit(models.get(earlier), earlier, stage)

@@ -1,9 +1,9 @@
-"""How far event time has got, from how far each partition of a stream has been read.
+"""Derives the watermark of a stream from how far each of its partitions has been read.
 
-It gives two times. Events may be counted *until* the time that no unread message should come
-before. And the stream has *reached* the time that no message to come should, read or not yet
-written: steps close, the join lets go and places come free by that. It may go back, as when
-someone writes old events.
+It gives two event times. Events may be counted *until* the time that no unread message should come
+before. The *watermark* is the time that no message should come before, even one not yet written:
+drift steps close, joins expire and idle models are evicted by it. It may go back, as when someone
+writes old events.
 
 `now` is on any steady clock, and `present` on the wall clock.
 """
@@ -25,21 +25,23 @@ _GAIN_SECONDS = 5
 
 
 class Partition(NamedTuple):
+    """One partition of a Kafka topic."""
+
     topic: str
     number: int
 
 
 class Pace:
-    """One partition's time: that of its newest event, unless that is a stray."""
+    """Tracks one partition's event time: that of its newest event, outliers aside."""
 
     def __init__(self) -> None:
-        #: A leap at the very end counts only once another message confirms it.
+        #: Its watermark. A leap at the very end counts only once another message confirms it.
         self.reached = -math.inf
-        #: The last turn that was given, and the most that an event then was older than its turn.
+        #: The last sort key that was given, and the most that an event was older than its key.
         self.last, self.lateness = -math.inf, 0.0
 
     def turns(self, times: Floats) -> Floats:
-        """For the next messages: times that never fall. NaN stands for a message without events."""
+        """Return sort keys that never fall for the next messages' times. NaN means no event."""
         known = times if not math.isnan(times.min()) else times[~np.isnan(times)]
         if not len(known):
             return np.full(len(times), self.last)
@@ -54,21 +56,23 @@ class Pace:
 
 
 class Stand(NamedTuple):
-    """How far a partition has been read, where it ends, and the time that it has reached."""
+    """How far a partition has been read, where it ends, and its watermark."""
 
     offset: int
     end: int
     reached: float
 
 
-class Times(NamedTuple):
+class Watermarks(NamedTuple):
+    """The event time up to which events may be counted, and the stream's watermark."""
+
     until: float
     reached: float
 
 
 @dataclass
-class _Track:
-    stand: Stand
+class _PartitionState:
+    position: Stand
     #: When it last moved, and when it last moved or had no reason to.
     moved_at: float
     excused_at: float
@@ -79,23 +83,23 @@ class _Track:
 
     @property
     def bound(self) -> float:
-        """What is read of the other partitions needn't wait for this one, up to this time."""
-        return math.inf if self.mark is None else max(self.stand.reached, self.passed)
+        """The time up to which the events of other partitions needn't wait for this one."""
+        return math.inf if self.mark is None else max(self.position.reached, self.passed)
 
-    def follow(self, stand: Stand, newest: float, now: float) -> None:
-        if stand.offset != self.stand.offset:
+    def follow(self, position: Stand, newest: float, now: float) -> None:
+        if position.offset != self.position.offset:
             self.moved_at = self.excused_at = now
-        self.stand = stand
-        if stand.offset >= stand.end:
+        self.position = position
+        if position.offset >= position.end:
             self.mark, self.passed, self.excused_at = None, -math.inf, now
         elif self.mark is None:
-            self.mark = stand.end, newest
-        elif stand.offset >= self.mark[0]:
-            self.mark, self.passed = (stand.end, newest), self.mark[1]
+            self.mark = position.end, newest
+        elif position.offset >= self.mark[0]:
+            self.mark, self.passed = (position.end, newest), self.mark[1]
 
 
 @dataclass
-class _Topic:
+class _TopicState:
     #: The newest time among its partitions, and when that last changed.
     time: float = -math.inf
     changed_at: float = -math.inf
@@ -114,8 +118,10 @@ class _Topic:
 
 
 class EventClock:
+    """Combines the partitions' watermarks, and lets no idle or stalled one hold the rest back."""
+
     def __init__(self, idle: float, patience: float, max_hold: float, linger: float = 0) -> None:
-        """All are in seconds.
+        """All arguments are in seconds.
 
         idle      after so long without a write, a topic holds nothing back
         patience  after so long without a move, nothing waits for a partition's unread messages
@@ -123,63 +129,65 @@ class EventClock:
         linger    how long old events that have just been written wait for those of others
         """
         self._idle, self._patience, self._max_hold, self._linger = idle, patience, max_hold, linger
-        self._tracks: dict[Partition, _Track] = {}
-        self._topics: dict[str, _Topic] = {}
+        self._partitions: dict[Partition, _PartitionState] = {}
+        self._topics: dict[str, _TopicState] = {}
         self._now = self._lingered = -math.inf
         #: When the lingering ends, and the newest time that had been read at its start.
         self._lingering: tuple[float, float] | None = None
 
     def update(
         self,
-        stands: Mapping[Partition, Stand],
+        positions: Mapping[Partition, Stand],
         now: float,
         present: float,
         excused: Collection[Partition] = (),
         may_linger: bool = True,
-    ) -> Times:
-        """`stands` has all partitions to follow. Those in `excused` have a reason not to move."""
+    ) -> Watermarks:
+        """Take the positions of all partitions. The `excused` ones have a reason not to move."""
         self._now = now
-        self._tracks = {name: track for name, track in self._tracks.items() if name in stands}
-        newest = max((stand.reached for stand in stands.values()), default=-math.inf)
-        for partition, stand in stands.items():
-            track = self._tracks.setdefault(partition, _Track(stand, now, now))
-            topic = self._topics.setdefault(partition.topic, _Topic())
-            if stand.end > track.stand.end:
+        self._partitions = {
+            name: state for name, state in self._partitions.items() if name in positions
+        }
+        newest = max((position.reached for position in positions.values()), default=-math.inf)
+        for partition, position in positions.items():
+            state = self._partitions.setdefault(partition, _PartitionState(position, now, now))
+            topic = self._topics.setdefault(partition.topic, _TopicState())
+            if position.end > state.position.end:
                 topic.written_at = now
-            track.follow(stand, newest, now)
+            state.follow(position, newest, now)
             if partition in excused:
-                track.excused_at = now
-        waited_for = (track for track in self._tracks.values() if not self._is_stalled(track))
-        until = min((track.bound for track in waited_for), default=math.inf)
+                state.excused_at = now
+        waited_for = (state for state in self._partitions.values() if not self._is_stalled(state))
+        until = min((state.bound for state in waited_for), default=math.inf)
         until = min(until, self._linger_bound(newest, present, may_linger))
-        return Times(until, min(until, self._written_bound(newest, present)))
+        return Watermarks(until, min(until, self._written_bound(newest, present)))
 
     def stalled(self) -> list[Partition]:
-        """The partitions that nothing waits for any more."""
-        return [name for name, track in self._tracks.items() if self._is_stalled(track)]
+        """Return the partitions that nothing waits for any more."""
+        return [name for name, state in self._partitions.items() if self._is_stalled(state)]
 
     def idle(self) -> list[Partition]:
-        """The partitions that have been silent for a while, though others have not."""
-        since = max((track.moved_at for track in self._tracks.values()), default=0) - self._idle
-        tracks = self._tracks.items()
-        return [name for name, track in tracks if track.mark is None and track.moved_at < since]
+        """Return the partitions that have been silent for a while, though others have not."""
+        since = max((state.moved_at for state in self._partitions.values()), default=0) - self._idle
+        states = self._partitions.items()
+        return [name for name, state in states if state.mark is None and state.moved_at < since]
 
     def behind(self) -> dict[Partition, float]:
-        """The partitions that keep up and have just moved, and yet have far older events."""
+        """Return by how many seconds partitions lag in event time, though they are being read."""
         newest = max((topic.time for topic in self._topics.values()), default=-math.inf)
         return {
-            partition: newest - track.stand.reached
-            for partition, track in self._tracks.items()
-            if (track.mark is None or track.passed > -math.inf)
-            and track.moved_at > self._now - self._idle
-            and 0 <= track.stand.reached < newest - BEHIND_SECONDS
+            partition: newest - state.position.reached
+            for partition, state in self._partitions.items()
+            if (state.mark is None or state.passed > -math.inf)
+            and state.moved_at > self._now - self._idle
+            and 0 <= state.position.reached < newest - BEHIND_SECONDS
         }
 
-    def _is_stalled(self, track: _Track) -> bool:
-        return self._now - track.excused_at > self._patience
+    def _is_stalled(self, state: _PartitionState) -> bool:
+        return self._now - state.excused_at > self._patience
 
     def _linger_bound(self, newest: float, present: float, may_linger: bool) -> float:
-        """A backfill reaches one partition after the other, so an empty one proves nothing yet."""
+        """Wait for a backfill, which may write to one partition well before the next."""
         if not (self._linger and may_linger):
             self._lingering = None
             return math.inf
@@ -191,28 +199,32 @@ class EventClock:
                 self._lingering = self._now + self._linger, newest
         if self._lingering is None:
             return math.inf
-        reached = (track.stand.reached for track in self._tracks.values())
+        reached = (state.position.reached for state in self._partitions.values())
         return max(self._lingered, min(reached, default=-math.inf))
 
     def _is_backfilled(self, since: float, present: float) -> bool:
-        moved = [track.stand.reached for track in self._tracks.values() if track.moved_at > since]
+        moved = [
+            state.position.reached for state in self._partitions.values() if state.moved_at > since
+        ]
         is_written = any(self._is_active(topic) for topic in self._topics.values())
         return is_written and 0 <= max(moved, default=-1) < present - _OLD_SECONDS
 
-    def _is_active(self, topic: _Topic) -> bool:
+    def _is_active(self, topic: _TopicState) -> bool:
         return self._now - topic.written_at < self._idle
 
     def _written_bound(self, newest: float, present: float) -> float:
-        """How far the producers have got. Within a topic, the clock that is furthest counts."""
+        """Return how far the producers have got. Within a topic, the furthest one counts."""
         times = dict.fromkeys(self._topics, -math.inf)
-        for (name, _), track in self._tracks.items():
-            if not self._is_stalled(track):
-                times[name] = max(times[name], track.stand.reached)
+        for (name, _), state in self._partitions.items():
+            if not self._is_stalled(state):
+                times[name] = max(times[name], state.position.reached)
         for name, topic in self._topics.items():
             topic.follow(times[name], self._now, self._is_active(topic))
         topics = [topic for topic in self._topics.values() if topic.time > -math.inf]
         if not (active := list(filter(self._is_active, topics))):
-            moved_at = max((track.moved_at for track in self._tracks.values()), default=self._now)
+            moved_at = max(
+                (state.moved_at for state in self._partitions.values()), default=self._now
+            )
             return present if self._now - moved_at >= self._idle else newest
         leading = min(present, max(topic.time + self._now - topic.changed_at for topic in topics))
         return min(

@@ -1,7 +1,8 @@
-"""Whether some pairs were right, and the sums of that by true class."""
+"""Which predictions of a batch were right, and the sums of that by true class, for comparisons."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypedDict
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,8 @@ MAX_CLASSES = 2048
 
 
 class Outcomes(NamedTuple):
+    """For some labelled events: their true classes, the missed ones, and whether each was right."""
+
     #: What the codes in `true` and `missed` stand for.
     classes: Sequence[str]
     true: Marks
@@ -26,7 +29,7 @@ class Outcomes(NamedTuple):
 
     @classmethod
     def of(cls, pairs: Events, index: ClassIndex) -> "Outcomes":
-        """As the model of this index judges them. It gives no class a place."""
+        """Judge the events as the model with this index would, without adding a class to it."""
         weight = pairs.extras.weight
         weight = np.ones(len(pairs)) if weight is None else np.nan_to_num(weight, nan=1.0)
         if index.spec.multi_label:
@@ -43,13 +46,13 @@ class Outcomes(NamedTuple):
     def by_class(self) -> "ByClass":
         size, sides = len(self.classes), (self.true, self.missed)
         sums = [np.bincount(classes, self.weight[rows], size) for rows, classes in sides]
-        return ByClass().plus(self.classes, np.array(sums, np.float64))
+        return NO_CLASSES.plus(self.classes, np.array(sums, np.float64))
 
 
 def _identities(
     labels: Sequence[str], truth: Ints, prediction: Ints, index: ClassIndex
 ) -> tuple[list[str], Ints]:
-    """The classes of the codes in use, and by code the place of its class among those."""
+    """Return the classes of the label codes in use, and for each code its class's position."""
     is_used = np.zeros(len(labels), np.bool_)
     is_used[truth] = is_used[prediction] = True
     classes: dict[str, int] = {}
@@ -59,32 +62,28 @@ def _identities(
     return list(classes), table
 
 
-class SavedByClass(TypedDict):
-    names: list[str]
+@dataclass(frozen=True, eq=False)
+class ByClass:
+    """Sums by the name of a true class, which no change of settings affects. It is stored."""
+
+    names: Sequence[str]
+    #: The rows are the weights of all events, and of the wrong ones.
     sums: Floats
 
-
-class ByClass(NamedTuple):
-    """Classes are kept as text, so that no change of the settings concerns them."""
-
-    names: Sequence[str] = ()
-    #: Rows: the weights of all events, and of the wrong ones.
-    sums: Floats = np.zeros((2, 0))
-
     def plus(self, names: Sequence[str], sums: Floats) -> "ByClass":
-        places = {name: place for place, name in enumerate(self.names)}
+        positions = {name: position for position, name in enumerate(self.names)}
         used = np.flatnonzero(sums.any(axis=0))
         targets = []
         for name in map(names.__getitem__, used.tolist()):
-            has_room = name in places or len(places) < MAX_CLASSES
-            targets.append(places.setdefault(name if has_room else OTHER, len(places)))
-        total = padded(self.sums, (2, len(places))).copy()
+            has_room = name in positions or len(positions) < MAX_CLASSES
+            targets.append(positions.setdefault(name if has_room else OTHER, len(positions)))
+        total = padded(self.sums, (2, len(positions))).copy()
         np.add.at(total.T, np.array(targets, np.intp), sums[:, used].T)
-        return ByClass(list(places), total)
+        return ByClass(list(positions), total)
 
     def renamed(self, name_of: Callable[[str], str]) -> dict[str, list[float]]:
-        merged = ByClass().plus(list(map(name_of, self.names)), self.sums)
+        merged = NO_CLASSES.plus(list(map(name_of, self.names)), self.sums)
         return dict(zip(merged.names, merged.sums.T.tolist(), strict=True))
 
-    def dump(self) -> SavedByClass:
-        return {"names": list(self.names), "sums": self.sums}
+
+NO_CLASSES = ByClass((), np.zeros((2, 0)))

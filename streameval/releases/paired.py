@@ -1,32 +1,29 @@
-"""Two models on the very same events. A *couple* is one event, with the pair of each."""
+"""Compares two models on paired events: those that both have predicted, as in a shadow test."""
 
 import math
-from typing import NamedTuple, TypedDict
+from dataclasses import dataclass
 
 import numpy as np
 
 from streameval.arrays import Floats
-from streameval.releases.outcomes import ByClass, Outcomes, SavedByClass
+from streameval.releases.outcomes import NO_CLASSES, ByClass, Outcomes
 
 SUMS = 7
 
 
-class SavedPaired(TypedDict):
+@dataclass(frozen=True, eq=False)
+class Paired:
+    """The sums of paired events, as they are stored. A *win* is right only for the challenger."""
+
+    #: The numbers of events, wins and losses. Then the weights of all events and their squares, the
+    #: weights of wins less those of losses, and the squares of both.
     sums: Floats
-    champion: SavedByClass
-    challenger: SavedByClass
-
-
-class Paired(NamedTuple):
-    #: Couples, wins and losses. Then the weights of all and their squares, the weights of wins
-    #: less those of losses, and the squares of both.
-    sums: Floats = np.zeros(SUMS)
-    champion: ByClass = ByClass()
-    challenger: ByClass = ByClass()
+    champion: ByClass
+    challenger: ByClass
 
     @classmethod
     def of(cls, champion: Outcomes, challenger: Outcomes) -> "Paired":
-        """A couple has the challenger's weight."""
+        """Sum the outcomes of the same events. Each has the weight that the challenger gave it."""
         weight, champion = challenger.weight, champion._replace(weight=challenger.weight)
         wins, losses = challenger.right & ~champion.right, champion.right & ~challenger.right
         won, lost = weight[wins], weight[losses]
@@ -37,10 +34,6 @@ class Paired(NamedTuple):
         ]
         return cls(np.array(sums, np.float64), champion.by_class(), challenger.by_class())
 
-    @property
-    def couples(self) -> int:
-        return int(self.sums[0])
-
     def plus(self, other: "Paired", sign: int = 1) -> "Paired":
         return Paired(
             self.sums + sign * other.sums,
@@ -49,17 +42,12 @@ class Paired(NamedTuple):
         )
 
     def terms(self) -> tuple[float, float, float]:
-        """For `interval`. Weights are scaled so that their squares average 1."""
-        couples, _, _, weight, squares, lead, variance = self.sums.tolist()
-        if couples < 1 or squares <= 0:
+        """Return the arguments of `interval`, with weights scaled so their squares average 1."""
+        events, _, _, weight, squares, lead, variance = self.sums.tolist()
+        if events < 1 or squares <= 0:
             return 0, 0, 0
-        scale = math.sqrt(squares / couples)
+        scale = math.sqrt(squares / events)
         return lead / scale, variance / scale**2, weight / scale
 
-    def dump(self) -> SavedPaired:
-        sides = self.champion.dump(), self.challenger.dump()
-        return {"sums": self.sums, "champion": sides[0], "challenger": sides[1]}
 
-    @classmethod
-    def load(cls, saved: SavedPaired) -> "Paired":
-        return cls(saved["sums"], ByClass(**saved["champion"]), ByClass(**saved["challenger"]))
+NONE_PAIRED = Paired(np.zeros(SUMS), NO_CLASSES, NO_CLASSES)

@@ -1,22 +1,30 @@
-"""Two models on different events, as in a canary. They are compared step by step.
+"""Compares two models that predict different events, as in a canary, in short steps of time.
 
 Plain totals would blame a canary whose share grows while the traffic gets harder.
 """
 
 import math
-from typing import NamedTuple, TypedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from streameval.arrays import Floats
-from streameval.releases.outcomes import ByClass, Outcomes, SavedByClass
+from streameval.arrays import Floats, padded
+from streameval.counts.bucket import Counts
+from streameval.counts.storage import dense
+from streameval.metrics.families.confusion import RIGHT, SQUARES, SUMS, TRUE
+from streameval.metrics.families.tags import MATCHES, SETS
+from streameval.releases.outcomes import NO_CLASSES, ByClass, Outcomes
 
-#: U, V and W; and for the champion and then the challenger: events, weights, and wrong weights.
+#: The three of `by_step`, and each model's events, their weights, and those of the wrong ones.
 TERMS = 9
 KEPT_STEPS = 4096
 
 
 class StepSpec(NamedTuple):
+    """How time is cut into the steps within which two models are compared."""
+
     #: In seconds; or in events, where their numbers stand for times.
     length: float = 10
     is_timed: bool = True
@@ -28,37 +36,51 @@ class StepSpec(NamedTuple):
         return starts
 
 
-class SavedTrack(TypedDict):
+@dataclass(eq=False)
+class StepSeries:
+    """One model's sums in its latest steps. Its fields are stored. No array changes in place."""
+
     starts: Floats
+    #: A column for each step: its events, their weights, the wrong ones' weights, and all squares.
     sums: Floats
-    classes: SavedByClass
+    #: These two cover all steps, the dropped ones too.
+    classes: ByClass
     events: float
     dropped_until: float
+    #: The number, among the model's labelled events, of the first that it has.
     since: int
 
-
-class Track:
-    """One model's latest steps. No array is changed in place."""
-
-    def __init__(self, since: int) -> None:
-        #: The number of the first of the model's pairs that it has.
-        self.since = since
-        self.starts: Floats = np.zeros(0)
-        #: By step. Rows: events, their weights, those of the wrong ones, and the squares of all.
-        self.sums: Floats = np.zeros((4, 0))
-        self.classes = ByClass()
-        self.events = 0.0
-        self.dropped_until = -math.inf
+    def __post_init__(self) -> None:
+        #: This is replaced with each change.
         self.version = object()
+
+    @classmethod
+    def empty(cls, since: int) -> "StepSeries":
+        return cls(np.zeros(0), np.zeros((4, 0)), NO_CLASSES, 0.0, -math.inf, since)
 
     def add(self, starts: Floats, outcomes: Outcomes, sign: int = 1) -> None:
         weight, classes = outcomes.weight, outcomes.by_class()
         amounts = np.array([np.ones(len(weight)), weight, weight * ~outcomes.right, weight**2])
-        self.add_sums(starts, sign * amounts, classes._replace(sums=sign * classes.sums))
+        self.add_sums(starts, sign * amounts, ByClass(classes.names, sign * classes.sums))
+
+    def add_counts(self, starts: Floats, parts: Sequence[Counts], classes: Sequence[str]) -> None:
+        """Add events that a worker has counted, one part for each of `starts`."""
+        amounts, total = [], np.zeros((2, len(classes)))
+        for counts in parts:
+            sums = padded(dense(counts.tables[SUMS]), (3, len(classes)))
+            squares = dense(counts.tables.get(SQUARES, sums))[TRUE].sum()
+            by_class = np.array([sums[TRUE], (sums[TRUE] - sums[RIGHT]).clip(0)])
+            if SETS in counts.tables:
+                right, weight, squares = dense(counts.tables[SETS])[MATCHES, 0]
+                amounts.append([counts.pairs, weight, max(0, weight - right), squares])
+            else:
+                amounts.append([counts.pairs, *by_class.sum(axis=1), squares])
+            total += by_class
+        self.add_sums(starts, np.array(amounts).T, ByClass(classes, total))
 
     def add_sums(self, starts: Floats, amounts: Floats, classes: ByClass) -> None:
-        """`amounts` has the rows of `sums`, and a column for each of `starts`."""
-        self.classes = self.classes.plus(*classes)
+        """Add `amounts`, which has the rows of `sums`, and a column for each of `starts`."""
+        self.classes = self.classes.plus(classes.names, classes.sums)
         self.events += float(amounts[0].sum())
         is_open = starts > self.dropped_until
         amounts = np.concatenate([self.sums, amounts[:, is_open]], axis=1)
@@ -71,46 +93,31 @@ class Track:
         self.starts, self.sums = self.starts[first:], self.sums[:, first:]
         self.dropped_until, self.version = max(self.dropped_until, until), object()
 
-    def dump(self) -> SavedTrack:
-        return {
-            "starts": self.starts,
-            "sums": self.sums,
-            "classes": self.classes.dump(),
-            "events": self.events,
-            "dropped_until": self.dropped_until,
-            "since": self.since,
-        }
-
-    @classmethod
-    def load(cls, saved: SavedTrack) -> "Track":
-        track = cls(saved["since"])
-        track.starts, track.sums = saved["starts"], saved["sums"]
-        track.classes, track.events = ByClass(**saved["classes"]), saved["events"]
-        track.dropped_until = saved["dropped_until"]
-        return track
-
 
 def shared_steps(
-    champion: Track, challenger: Track, after: float, until: float = math.inf
+    champion: StepSeries, challenger: StepSeries, after: float, until: float = math.inf
 ) -> tuple[Floats, Floats]:
-    """The sums of each, in the steps of that time in which both have events."""
+    """Return each model's sums in those steps of a time range in which both have events."""
     starts, first, second = np.intersect1d(champion.starts, challenger.starts, True, True)
     sides = champion.sums[:, first], challenger.sums[:, second]
     wanted = (starts > after) & (starts <= until)
-    for own in sides:
-        wanted &= (own[0] > 0) & (own[1] > 0) & (own[3] > 0)
+    for side in sides:
+        wanted &= (side[0] > 0) & (side[1] > 0) & (side[3] > 0)
     return sides[0][:, wanted], sides[1][:, wanted]
 
 
 def terms(champion: Floats, challenger: Floats) -> Floats:
-    """Of such steps."""
+    """Sum the steps that `shared_steps` gives into `TERMS` numbers."""
     rows = *by_step(champion, challenger), *champion[:3], *challenger[:3]
-    return np.array([own.sum() for own in rows])
+    return np.array([row.sum() for row in rows])
 
 
 def by_step(champion: Floats, challenger: Floats) -> tuple[Floats, Floats, Floats]:
-    """U, V and W. With weights, a step has its effective number of events (Kish 1965)."""
-    n1, n2 = (np.maximum(own[1] ** 2 / own[3], 1) for own in (champion, challenger))
+    """Return each step's Mantel-Haenszel terms: the challenger's lead, its variance, its weight.
+
+    With weighted events, a step has its effective number of events (Kish 1965).
+    """
+    n1, n2 = (np.maximum(side[1] ** 2 / side[3], 1) for side in (champion, challenger))
     x1, x2 = n1 * champion[2] / champion[1], n2 * challenger[2] / challenger[1]
     n, x = n1 + n2, x1 + x2
     return (x1 * n2 - x2 * n1) / n, n1 * n2 * x * (n - x) / (n * n * (n - 1)), n1 * n2 / n

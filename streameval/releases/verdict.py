@@ -17,6 +17,8 @@ _PRIOR = 25
 
 @dataclass(frozen=True)
 class ClassDifference:
+    """The recall of one class for a challenger and for its champion."""
+
     class_name: str
     #: The challenger's events of this class.
     support: float
@@ -32,14 +34,14 @@ class Comparison:
     champion: str
     #: Whether the two are judged on the very same events.
     paired: bool
-    #: Those that only the challenger, or only the champion, got right. None unless it is paired.
+    #: The events that only the challenger, or only the champion, got right. None if unpaired.
     wins: int | None
     losses: int | None
     accuracy_difference: float
     accuracy_difference_lower_bound: float
     accuracy_difference_upper_bound: float
     verdict: Verdict
-    #: Of the events that were compared.
+    #: These four cover only the events that were compared.
     events: int
     champion_events: int
     accuracy: float
@@ -48,16 +50,16 @@ class Comparison:
     classes: tuple[ClassDifference, ...]
 
     def to_dict(self) -> dict[str, Any]:
-        """As in the JSON report."""
+        """Return it as the JSON report has it."""
         classes = [
-            plain({key.removesuffix("_name"): value for key, value in asdict(own).items()})
-            for own in self.classes
+            plain({key.removesuffix("_name"): value for key, value in asdict(entry).items()})
+            for entry in self.classes
         ]
         return {**plain(vars(self) | {"classes": None}), "classes": classes}
 
 
 def radius(variance: Numbers, level: float) -> Numbers:
-    """How far a sum of this variance may ever stray from its mean."""
+    """Return how far a sum of this variance may ever stray from its mean."""
     spread = np.maximum(variance, 0) + _PRIOR
     return np.sqrt(spread * np.log(spread / (_PRIOR * (1 - level) ** 2)))
 
@@ -65,7 +67,7 @@ def radius(variance: Numbers, level: float) -> Numbers:
 def interval(
     total: float, variance: float, size: float, level: float
 ) -> tuple[float, float, float, Verdict]:
-    """The mean `total / size`, bounds of it that hold at all times at once, and their verdict.
+    """Return the mean `total / size`, bounds that hold at all times at once, and their verdict.
 
     >>> [round(end, 4) for end in interval(60 - 20, 60 + 20, 1000, 0.95)[:3]]
     [0.04, 0.0121, 0.0679]

@@ -1,136 +1,360 @@
-"""Which of a model's classes and segment values must make way for others, and at which event."""
+"""Which of a model's classes and segment values are evicted, and at which event.
+
+An *axis* is the classes, or the values of one segment. Each axis has a cardinality limit. A name
+that doesn't fit, or is evicted, is *folded*: its events count as `__other__`, which has index 0.
+"""
 
 import heapq
+import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
+from itertools import compress
+from typing import NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
-from streameval.arrays import Bools, Floats
+from streameval.arrays import Bools, Floats, Ints, Rows
+from streameval.counts.bucket import Counts
 from streameval.counts.index import Index
 from streameval.counts.indexed import IndexedEvents
-from streameval.counts.tables import CLASSES, Sizes
+from streameval.counts.remap import IndexMap, Remap
+from streameval.counts.storage import dense, filled
+from streameval.counts.tables import CLASSES, EVENTS, Sizes
 from streameval.drift.mistakes.numbering import WATCHED
-from streameval.engine.eviction.policy import FREQUENT, Cause
-from streameval.engine.eviction.usage import Column, Usage, columns_of
-from streameval.engine.respelling import Sides
+from streameval.drift.snapshot import DriftSnapshot, active
+from streameval.engine.eviction.policy import FREQUENT, HOUR, RARE, Cause, Sightings, Waitlist
+from streameval.engine.respelling import EventLabels
 from streameval.events.events import Events
 from streameval.events.labels import OTHER
+from streameval.events.tags.sets import Marks
+from streameval.metrics.families.confusion import SQUARES, SUMS, TRUE
+from streameval.metrics.families.predictions import PREDICTIONS
+from streameval.metrics.intervals import effective
 
-#: Only the first names of an axis have series, alarms and baselines by the hour. So where it has
-#: more than the first number, junk moves behind any frequent name that is past the second.
+#: Only the first names of an axis have gauges, alarms and hourly baselines. So on an axis longer
+#: than the first number, junk is demoted behind any frequent name whose index is past the second.
 _LONG, _FRONT = 1001, 128
-#: That is checked each time that the model has had so many events, and takes so many tokens.
-_CHECK_EVERY, _MOVE_TOKENS = 64, 8
-#: A row and an axis, with the name that has found no place there, or else with "" for a check.
-_Turn = tuple[int, str, str]
+#: That is checked each time that the model has had so many events, and costs so many tokens.
+_CHECK_EVERY, _DEMOTION_TOKENS = 64, 8
+#: The sightings of a name that has had none.
+_UNSEEN = np.array([[0], [math.nan], [math.nan]])
+#: A row and an axis, with the name that didn't fit there, or with "" to check the axis's order.
+_Stop = tuple[int, str, str]
 
 
-class Verdict(NamedTuple):
-    """What must become of some names before the event in `row` is counted."""
+class Eviction(NamedTuple):
+    """The names to evict from an axis before the event in `row` is counted."""
 
     row: int
     axis: str
     victims: Bools
-    #: If not, they keep their places and only move behind the others.
-    evicts: bool
+    #: If so, they keep their counts, and only move behind the other names.
+    only_demotes: bool = False
 
 
-@dataclass
-class Reviewer:
-    index: Index
-    usage: Usage
+class SavedUsage(TypedDict):
+    """A `NameUsage` in a checkpoint."""
 
-    def of_events(
-        self, checked: Events, events: IndexedEvents, clock: Floats, before: int | None
-    ) -> Verdict | None:
-        """Note the events in `usage`, or only those before the first that calls for a verdict.
+    #: By axis, with a row for each field of `Sightings`.
+    sightings: NotRequired[dict[str, Floats]]
+    waitlists: NotRequired[dict[str, Waitlist]]
+    since: dict[str, Floats]
+    era: int
+
+
+class _NameColumn(NamedTuple):
+    """The indices that some rows of a batch have on one axis."""
+
+    axis: str
+    rows: Rows
+    indices: Ints
+    #: If not, they only tell when the names were last seen.
+    is_counted: bool
+
+
+class NameUsage:
+    """Tracks how often and how lately each name of one model was seen, and chooses evictions."""
+
+    def __init__(self) -> None:
+        self.waitlists: defaultdict[str, Waitlist] = defaultdict(Waitlist)
+        #: While the axes have these sizes, events before this time need not be tracked.
+        self.paused_sizes: Sizes | None = None
+        self.paused_until = -math.inf
+        self._sightings: dict[str, Floats] = {}
+        #: By axis and index, the number of the first pair for which the name was not folded.
+        self._since: dict[str, Floats] = {}
+        #: The same number for the names that are added now.
+        self._new_since = 0
+
+    def add_events(
+        self,
+        index: Index,
+        events: Events,
+        indexed: IndexedEvents,
+        watermarks: Floats,
+        before: int | None,
+    ) -> Eviction | None:
+        """Track a batch, or only its events before the first that calls for an eviction.
 
         The model has had `before` events. That is None if these have come before as predictions.
         """
-        columns, done = columns_of(events, are_new=before is not None), 0
-        turns = [self._newcomers(axis, checked, columns, clock) for axis in self.index.full_axes()]
-        for axis in events.sizes.by_axis():
-            if before is not None and self._is_long(axis, events.sizes):
-                turns.append(self._checks(axis, columns, clock, before))
-        for row, axis, name in heapq.merge(*turns) if turns else ():
-            cause = self.usage.waitlists[axis].add(name, clock.item(row)) if name else None
+        columns, done = _columns_of(indexed, are_new=before is not None), 0
+        stops = [
+            self._newcomers(index, axis, events, columns, watermarks) for axis in index.full_axes()
+        ]
+        for axis in indexed.sizes.by_axis():
+            if before is not None and _is_long(index, axis, indexed.sizes):
+                stops.append(self._checks(index, axis, columns, watermarks, before))
+        for row, axis, name in heapq.merge(*stops) if stops else ():
+            cause = self.waitlists[axis].add(name, watermarks.item(row)) if name else None
             if cause or not name:
-                self.usage.see(events.sizes, columns, clock, slice(done, done := row))
-                if verdict := self._verdict(row, axis, cause, clock.item(row)):
-                    return verdict
-        self.usage.see(events.sizes, columns, clock, slice(done, len(events)))
+                self._see(indexed.sizes, columns, watermarks, slice(done, done := row))
+                if eviction := self._review(index, row, axis, cause, watermarks.item(row)):
+                    return eviction
+        self._see(indexed.sizes, columns, watermarks, slice(done, len(indexed)))
         return None
 
-    def of_counts(self, axis: str, newcomers: Mapping[str, float], now: float) -> Verdict | None:
-        """Judge one axis of counts from elsewhere, whose `newcomers` had so many events each."""
-        waitlist, cause = self.usage.waitlists[axis], None
-        if axis in self.index.full_axes():
+    def add_newcomers(
+        self, index: Index, axis: str, newcomers: Mapping[str, float], now: float
+    ) -> Eviction | None:
+        """Note the names in a worker's counts that didn't fit, each with its number of events."""
+        waitlist, cause = self.waitlists[axis], None
+        if axis in index.full_axes():
             ranked = sorted(newcomers.items(), key=lambda newcomer: -newcomer[1])
             cause = next(filter(None, (waitlist.add(name, now, n) for name, n in ranked)), None)
-        is_due = cause or self._is_long(axis, self.index.sizes)
-        return self._verdict(0, axis, cause, now) if is_due else None
+        is_due = cause or _is_long(index, axis, index.sizes)
+        return self._review(index, 0, axis, cause, now) if is_due else None
 
-    def _verdict(self, row: int, axis: str, cause: Cause | None, now: float) -> Verdict | None:
-        """Review an axis at its limit. Without a cause, only check its order."""
-        seen = self.usage.of(axis, self.index.sizes.by_axis()[axis])
-        waitlist = self.usage.waitlists[axis]
+    def _review(
+        self, index: Index, row: int, axis: str, cause: Cause | None, now: float
+    ) -> Eviction | None:
+        """Choose what to evict from a full axis. Without a cause, only check the axis's order."""
+        seen = self.of(axis, index.sizes.by_axis()[axis])
+        waitlist = self.waitlists[axis]
         if cause:
             seen.last[np.isnan(seen.last)] = now
-            self.usage.spare(axis, self.index.fixed(axis), now)
+            self.spare(axis, index.fixed(axis), now)
             victims = waitlist.review(cause, seen, now)
-            return Verdict(row, axis, victims, evicts=True) if victims.any() else None
+            return Eviction(row, axis, victims) if victims.any() else None
         is_junk = seen.are_rare() | seen.are_gone(now)
         if not (waitlist.has_token(now) and _is_any_behind(seen.events, is_junk)):
             return None
-        waitlist.spend(now, _MOVE_TOKENS)
-        return Verdict(row, axis, is_junk, evicts=False)
+        waitlist.spend(now, _DEMOTION_TOKENS)
+        return Eviction(row, axis, is_junk, only_demotes=True)
 
     def _newcomers(
-        self, axis: str, checked: Events, columns: Sequence[Column], clock: Floats
-    ) -> Iterator[_Turn]:
-        if self.usage.waitlists[axis].is_idle(clock[-1]):
+        self,
+        index: Index,
+        axis: str,
+        events: Events,
+        columns: Sequence[_NameColumn],
+        watermarks: Floats,
+    ) -> Iterator[_Stop]:
+        """Yield each name in these events that didn't fit on the axis, in the order of rows."""
+        if self.waitlists[axis].is_idle(watermarks[-1]):
             return
-        is_folded = np.zeros(len(checked), np.bool_)
+        is_folded = np.zeros(len(events), np.bool_)
         for column in columns:
             if column.axis == axis and column.is_counted:
-                is_folded[np.arange(len(checked))[column.rows][column.indices == 0]] = True
+                is_folded[np.arange(len(events))[column.rows][column.indices == 0]] = True
         if not len(rows := np.flatnonzero(is_folded)):
             return
         if axis != CLASSES:
-            values = zip(rows.tolist(), checked.extras.attributes[axis][rows], strict=True)
+            values = zip(rows.tolist(), events.extras.attributes[axis][rows], strict=True)
             yield from ((row, axis, value) for row, value in values if value != OTHER)
             return
-        sides = Sides.of(checked.take(rows), self.index.spec.labels.multi_label)
+        sides = EventLabels.of(events.take(rows), index.spec.labels.multi_label)
         labels = [sides.labels[code] for code in np.concatenate(sides.codes).tolist()]
         found = sorted(set(zip(rows[np.concatenate(sides.rows)].tolist(), labels, strict=True)))
-        yield from (
-            (row, axis, label) for row, label in found if self.index.classes.find(label) is None
-        )
+        yield from ((row, axis, label) for row, label in found if index.classes.find(label) is None)
 
     def _checks(
-        self, axis: str, columns: Sequence[Column], clock: Floats, before: int
-    ) -> Iterator[_Turn]:
-        """Leave out the checks that are sure to find nothing by the end of the batch."""
-        seen = self.usage.of(axis, size := self.index.sizes.by_axis()[axis])
+        self,
+        index: Index,
+        axis: str,
+        columns: Sequence[_NameColumn],
+        watermarks: Floats,
+        before: int,
+    ) -> Iterator[_Stop]:
+        """Yield the rows at which to check the order, unless that is sure to find nothing."""
+        seen = self.of(axis, size := index.sizes.by_axis()[axis])
         counted = (each.indices for each in columns if each.axis == axis and each.is_counted)
         at_the_end = seen.events + sum(np.bincount(each, minlength=size) for each in counted)
-        for row in range(-before % _CHECK_EVERY, len(clock), _CHECK_EVERY):
-            if not _is_any_behind(at_the_end, seen.are_rare() | seen.are_gone(clock[-1])):
+        for row in range(-before % _CHECK_EVERY, len(watermarks), _CHECK_EVERY):
+            if not _is_any_behind(at_the_end, seen.are_rare() | seen.are_gone(watermarks[-1])):
                 return
-            if self.usage.waitlists[axis].has_token(clock.item(row)):
+            if self.waitlists[axis].has_token(watermarks.item(row)):
                 yield row, axis, ""
 
-    def _is_long(self, axis: str, sizes: Sizes) -> bool:
-        """Declared classes keep their order."""
-        if axis == CLASSES:
-            return sizes.classes > _LONG and not self.index.spec.labels.classes
-        return sizes.segments[axis] > _LONG
+    def of(self, axis: str, size: int = 0) -> Sightings:
+        """Return an axis's sightings, for at least `size` names. The arrays can be written to."""
+        table = self._sightings.get(axis, _UNSEEN[:, :0])
+        if (lacking := size - table.shape[1]) > 0:
+            table = self._sightings[axis] = np.hstack([table, _UNSEEN.repeat(lacking, axis=1)])
+        return Sightings(table[0], table[1], table[2])
+
+    def _see(
+        self, sizes: Sizes, columns: Sequence[_NameColumn], watermarks: Floats, part: slice
+    ) -> None:
+        """Add some rows of a batch to the sightings. The watermarks never fall."""
+        lengths = sizes.by_axis()
+        for axis, rows, indices, is_counted in columns:
+            events, first, last = self.of(axis, lengths[axis])
+            if isinstance(rows, slice):
+                indices, times = indices[part], watermarks[part]
+                last[indices] = times  # of repeated indices, the last is assigned
+            else:
+                within = slice(*rows.searchsorted((part.start, part.stop)).tolist())
+                indices, times = indices[within], watermarks.take(rows[within])
+                np.fmax.at(last, indices, times)
+            if is_counted:
+                events += np.bincount(indices, minlength=len(events))
+            np.fmin.at(first, indices, times)
+
+    def axes_with_evictions(self) -> frozenset[str]:
+        waitlists = self.waitlists.items()
+        return frozenset(axis for axis, waitlist in waitlists if waitlist.evicted_at > -math.inf)
+
+    def try_to_pause(self, index: Index, now: float) -> None:
+        """If every name is frequent and was seen this hour, count it as seen all this hour."""
+        start, lasts = HOUR * math.floor(now / HOUR), []
+        for axis, size in index.sizes.by_axis().items():
+            events, _, last = self.of(axis, size)
+            if not np.delete((events >= FREQUENT) & (last >= start), index.fixed(axis)).all():
+                return
+            lasts.append(last)
+        for last in lasts:
+            last[:] = math.nextafter(start + HOUR, 0)
+        self.paused_sizes, self.paused_until = index.sizes, start + HOUR
+
+    def add(self, axis: str, move: IndexMap, theirs: Sightings) -> None:
+        """Add sightings that have other indices, which `move` maps to this model's."""
+        parts = zip((np.add, np.fmin, np.fmax), self.of(axis, move.size), theirs, strict=True)
+        for combine, ours, more in parts:
+            combine.at(ours, move.targets, more)
+
+    def absorb(self, other: "NameUsage", remap: Remap) -> None:
+        for axis, move in remap.by_axis().items():
+            self.add(axis, move, other.of(axis, len(move.targets)))
+
+    def spare(self, axis: str, indices: Sequence[int], now: float) -> None:
+        """Count names that must not be evicted as frequent and just seen."""
+        events, _, last = self.of(axis)
+        events[indices], last[indices] = np.maximum(events[indices], FREQUENT), now
+
+    def unseen(self, sizes: Sizes, since: float, now: float) -> dict[str, Bools]:
+        """Mark by axis the names last seen by `since`. An unknown time is taken to be `now`."""
+        seen = {axis: self.of(axis, size).last for axis, size in sizes.by_axis().items()}
+        for times in seen.values():
+            times[np.isnan(times)] = now
+        return {axis: times <= since for axis, times in seen.items()}
+
+    def oldest(self, since: float) -> float:
+        """Return the earliest last-seen time after `since`."""
+        lasts = (self.of(axis).last for axis in self._sightings)
+        return min((t.min(where=t > since, initial=math.inf) for t in lasts), default=math.inf)
+
+    def note_room(self, sizes: Sizes, number: int) -> None:
+        """Note that names which were folded before the pair of this number may fit after it."""
+        for axis, size in sizes.by_axis().items():
+            self._since[axis] = _filled(self._since.get(axis), size, self._new_since)
+        self._new_since = number
+
+    def as_counted(self, pairs: IndexedEvents, numbers: Ints) -> IndexedEvents:
+        """Return earlier pairs as they were counted: with `__other__` for names folded then."""
+        if numbers.min() >= self._new_since:
+            return pairs
+        self.note_room(pairs.sizes, self._new_since)
+
+        def folded(axis: str, marks: Marks) -> Ints:
+            rows, indices = marks
+            return np.where(numbers[rows] < self._since[axis][indices], 0, indices)
+
+        values = {name: folded(name, Marks(slice(None), at)) for name, at in pairs.segments.items()}
+        return replace(pairs.with_classes(partial(folded, CLASSES)), segments=values)
+
+    def remapped(self, remap: Remap) -> "NameUsage":
+        usage = NameUsage()
+        usage.absorb(self, remap)
+        usage._new_since = self._new_since
+        for axis, (targets, size) in remap.by_axis().items():
+            usage.waitlists[axis], usage._since[axis] = self.waitlists[axis], np.zeros(size)
+            since = _filled(self._since.get(axis), len(targets), self._new_since)
+            np.maximum.at(usage._since[axis], targets, since)
+        return usage
+
+    def dump(self) -> SavedUsage:
+        return {
+            "sightings": deepcopy(self._sightings),
+            "waitlists": deepcopy(dict(self.waitlists)),
+            "since": dict(self._since) if self._new_since else {},
+            "era": self._new_since,
+        }
+
+    def load(self, saved: SavedUsage, total: Counts, sizes: Sizes, newest: float) -> None:
+        """Restore it. An older format has no sightings: what is rare in `total` is then gone."""
+        self._since, self._new_since = saved["since"], saved["era"]
+        self.waitlists.update(saved.get("waitlists", {}))
+        self._sightings = deepcopy(saved.get("sightings", {}))
+        for axis, events in () if "sightings" in saved else events_in([total], sizes).items():
+            seen = self.of(axis, len(events))
+            seen.events[:], seen.last[events <= RARE] = events, newest - HOUR
+
+
+def _columns_of(events: IndexedEvents, are_new: bool) -> list[_NameColumn]:
+    """List the names of a batch, so that an event counts once even if a join repeats it."""
+    columns = [_NameColumn(name, slice(None), at, are_new) for name, at in events.segments.items()]
+    columns.append(_NameColumn(CLASSES, *events.predicted, are_new))
+    columns.append(_NameColumn(CLASSES, *events.mistakes()[0], is_counted=True))
+    if events.scores and (scores := events.scores.class_scores) is not None:
+        rows, classes = np.nonzero(~np.isnan(scores))
+        columns.append(_NameColumn(CLASSES, rows, classes, are_new))
+    return columns
+
+
+def events_in(parts: Sequence[Counts], sizes: Sizes) -> dict[str, Floats]:
+    """Estimate by axis and index how many events some counts have, as pairs or predictions."""
+    found = {axis: np.zeros((2, size)) for axis, size in sizes.by_axis().items()}
+    sources = [(CLASSES, 1, PREDICTIONS)]
+    for name in sizes.segments:
+        sources += [(name, 0, EVENTS.by(name)), (name, 1, PREDICTIONS.by(name))]
+    for tables, _ in parts:
+        if SUMS in tables:
+            squares = dense(tables[SQUARES]) if SQUARES in tables else None
+            right, true, predicted = effective(dense(tables[SUMS]), squares)
+            found[CLASSES][0, : len(true)] += np.maximum(true, true + predicted - right)
+        for axis, kind, spec in sources:
+            if spec in tables:
+                shape, places, values = filled(tables[spec])
+                np.add.at(found[axis][kind], places // math.prod(shape[1:]), values)
+    return {axis: table.max(axis=0) for axis, table in found.items()}
+
+
+def _filled(known: Floats | None, size: int, blank: float) -> Floats:
+    known = np.zeros(0) if known is None else known
+    return known if len(known) >= size else np.append(known, np.full(size - len(known), blank))
+
+
+def in_use(drift: DriftSnapshot, axis: str, has_test_set: bool) -> set[str | None]:
+    """Return the names that have an open alarm, or are in a given or an inherited baseline."""
+    if axis != CLASSES:
+        return {value for value, alarms in drift.by_value(axis).items() if active(alarms)}
+    is_given = (drift.sums[TRUE] > RARE) & bool(has_test_set or drift.inherited_from)
+    alarming = {alarm.class_name for alarm in active(drift.every_alarm)}
+    return alarming | {*compress(drift.classes, is_given)}
+
+
+def _is_long(index: Index, axis: str, sizes: Sizes) -> bool:
+    """Return whether junk is demoted on this axis. Declared classes keep their order."""
+    is_declared = axis == CLASSES and index.spec.labels.classes
+    return sizes.by_axis()[axis] > _LONG and not is_declared
 
 
 def _is_any_behind(events: Floats, is_junk: Bools) -> bool:
-    """Tell whether a frequent name has mostly junk ahead of it, among the watched names."""
+    """Return whether a frequent name has mostly junk ahead of it, among the watched names."""
     if np.count_nonzero(events) <= _LONG:
         return False
     ahead = np.minimum(np.arange(len(events)), WATCHED)

@@ -1,5 +1,6 @@
 """When to evict at a cardinality limit, and what. Models, classes and segment values share this.
 
+A name is *rare* if it has had hardly any events, and *gone* if it has been silent for long.
 A newcomer that finds the limit reached joins a waitlist, and may bring about a review. A review
 evicts what is gone. It evicts what is rare only if the waitlist shows that to be junk, as TinyLFU
 admits only what is more frequent than its victim (Einziger et al. 2017). Nothing but the events'
@@ -24,14 +25,15 @@ _FLOOD, _MAX_WAITING = 1000, 5000
 #: Reviews are slow, so a token bucket limits them. It gains one token in so many seconds, and holds
 #: so many. A flood may use only some of those, which leaves the rest to frequent newcomers.
 _TOKEN_SECONDS, _TOKENS, _FLOOD_TOKENS = 900, 128, 96
-#: A review's time goes by the names that have places. A flood pays another token for so many.
+#: A review's time goes by the names that are held. A flood pays another token for so many.
 _NAMES_PER_TOKEN = 1000
 
+#: What brings about a review: a frequent newcomer, a flood, a new version, or the passing hour.
 Cause = Literal["frequent", "flood", "version", "hourly"]
 
 
 class Sightings(NamedTuple):
-    """For each name: how many events had it, and the watermark at the first and the last one.
+    """How many events have had each name, and the watermarks at the first and the last of them.
 
     Of a frequent name, it matters only that it is frequent, and in which hour it was last seen.
     """
@@ -57,7 +59,7 @@ class Sightings(NamedTuple):
 
 @dataclass
 class Waitlist:
-    """The newcomers at one limit. It is saved as it is."""
+    """The names that one full limit has turned away. Its fields are stored in checkpoints."""
 
     #: By name, its events so far.
     waiting: dict[str, float] = field(default_factory=dict)
@@ -94,7 +96,7 @@ class Waitlist:
         return "hourly" if now >= self.next_review else None
 
     def review(self, cause: Cause, seen: Sightings, now: float) -> Bools:
-        """Choose the victims among the names that have places, which are in order of arrival."""
+        """Choose the victims among the names that are held, which are in order of arrival."""
         victims, rare = seen.are_gone(now), np.flatnonzero(seen.are_rare())
         if cause == "frequent":
             victims[rare], self.waiting, self.has_only_rare = True, {}, True
@@ -105,7 +107,7 @@ class Waitlist:
         return victims
 
     def note_eviction(self, now: float) -> bool:
-        """Tell whether the log should have a line for it."""
+        """Note an eviction, and return whether to log it, which is done once an hour."""
         if is_news := now >= self.evicted_at + HOUR:
             self.evicted_at = now
         return is_news
