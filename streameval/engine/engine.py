@@ -81,7 +81,7 @@ class Engine(ModelRegistry):
         # Where models are evicted, whether one fits is known only when its event is counted.
         limit = None if spec.retire_after or spec.evicts_models else self._limit
         label_specs = [model_spec.labels for model_spec in spec.every]
-        self._validator = Intake(label_specs, lambda name: spec.of(name).labels, limit, self)
+        self._intake = Intake(label_specs, lambda name: spec.of(name).labels, limit, self)
 
     def start_joins(self, joins: Mapping[str, tuple[JoinSpec, EntryStore]]) -> None:
         """From now on, the predictions and labels of each join wait for each other in its store."""
@@ -96,7 +96,7 @@ class Engine(ModelRegistry):
 
     def check(self, raw: RawColumns, channel: Channel, now: float) -> Checked:
         """Tell valid events from invalid ones. Nothing is counted, so they may still be dropped."""
-        return self._validator.check(raw, channel, now)
+        return self._intake.check(raw, channel, now)
 
     def feed(
         self,
@@ -457,6 +457,7 @@ class Engine(ModelRegistry):
         if not len(events):
             return
         watermarks = self._watermarks(events, seen_at)
+        arrival = arrival._replace(needs_exact_times=bool(self.spec.retire_after))
         if self.spec.has_versions and any("@" in name for name in events.models):
             for rows in versions.inherit_within(events, arrival, self.models, self.admit):
                 self._count_by_model(events.take(rows), arrival, watermarks[rows])
@@ -470,8 +471,7 @@ class Engine(ModelRegistry):
                 if arrival.are_outputs and (times := self._abstentions.get(name)) is not None:
                     is_due = times <= of_model.time.max()
                     abstentions, self._abstentions[name] = times[is_due], times[~is_due]
-                evicts_idle = bool(self.spec.retire_after)
-                model.add(of_model, arrival, abstentions, watermarks[rows], evicts_idle)
+                model.add(of_model, arrival, abstentions, watermarks[rows])
             elif _is_new(events):
                 self._refuse(name, len(of_model))
         self._enforce_budget()

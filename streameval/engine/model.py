@@ -88,6 +88,8 @@ class Arrival(NamedTuple):
     are_repeats: bool
     #: Whether they come roughly in the order of their times.
     in_order: bool = True
+    #: Whether it matters to the second when a name was last seen, as with `--retire-after`.
+    needs_exact_times: bool = False
 
 
 class SavedModel(TypedDict):
@@ -124,7 +126,7 @@ class Model:
         self._views: dict[str, View] = {}
         self._diagnosis: Diagnosis | None = None
         self._start(spec, index or Index(spec.index))
-        self._usage = NameUsage()
+        self._usage = NameUsage(self._index)
         self.detector: Detector | None = None
         self._restart_detector(spec.test_set)
         #: The times of the oldest and the newest pair.
@@ -209,17 +211,12 @@ class Model:
         return bool(made[layout.order == index].any())
 
     def add(
-        self,
-        events: Events,
-        arrival: Arrival,
-        abstentions: Floats,
-        watermarks: Floats,
-        evicts_idle: bool,
+        self, events: Events, arrival: Arrival, abstentions: Floats, watermarks: Floats
     ) -> None:
         """Count one or more events, and stop to evict wherever a new name calls for that.
 
         `abstentions` are the times of the events in between that had no prediction. `watermarks`
-        has the watermark at each event. With `evicts_idle`, last-seen times must be exact.
+        has the watermark at each event.
         """
         classes = self.classes
         events = classes.aliased(events)
@@ -236,7 +233,7 @@ class Model:
             rows = slice(start, start + size)
             part = events if not start and size == len(events) else events.take(rows)
             indexed = self._index.number(part)
-            if eviction := self._track_names(part, indexed, arrival, watermarks[rows], evicts_idle):
+            if eviction := self._track_names(part, indexed, arrival, watermarks[rows]):
                 part, indexed = part.take(slice(eviction.row)), indexed.take(slice(eviction.row))
             start, size = start + len(part), _EVENTS_AFTER_EVICTION if eviction else 2 * size
             if start == len(events):
@@ -249,23 +246,18 @@ class Model:
                 self._evict(eviction, watermarks.item(start))
 
     def _track_names(
-        self,
-        events: Events,
-        indexed: IndexedEvents,
-        arrival: Arrival,
-        watermarks: Floats,
-        evicts_idle: bool,
+        self, events: Events, indexed: IndexedEvents, arrival: Arrival, watermarks: Floats
     ) -> Eviction | None:
         """Note the names of these events, up to the first event that calls for an eviction."""
         usage, now = self._usage, watermarks.item(-1)
-        may_pause = not (evicts_idle or self._index.full_axes())
+        may_pause = not (arrival.needs_exact_times or self._index.full_axes())
         if may_pause and indexed.sizes == usage.paused_sizes and now < usage.paused_until:
             return None
         before = None if arrival.are_repeats else self.events
-        eviction = usage.add_events(self._index, events, indexed, watermarks, before)
+        eviction = usage.add_events(events, indexed, watermarks, before)
         is_due = self.events % _PAUSE_CHECK_EVENTS + len(indexed) >= _PAUSE_CHECK_EVENTS
         if may_pause and is_due and not eviction:
-            usage.try_to_pause(self._index, now)
+            usage.try_to_pause(now)
         return eviction
 
     def _count(
@@ -296,6 +288,7 @@ class Model:
         self._changed()
 
     def add_abstentions(self, times: Floats) -> None:
+        """Note the times of events that were rejected for having no prediction."""
         self.last_output = max(self.last_output, float(times.max()))
         if self.detector:
             self.detector.add_outputs(None, times)
@@ -330,11 +323,10 @@ class Model:
             measured = counts.only(counts.tables.keys() - outputs.TABLES)
             for window in self._windows.values() if measured.tables else ():
                 window.add_slice(measured, times.start)
-            if not (pairs := counts.pairs):
-                continue
-            self.evaluated += pairs
-            self.late += pairs * self._count_late(np.array([times.start]), times, now)
-            self.times = self.times.including(times)
+            if pairs := counts.pairs:
+                self.evaluated += pairs
+                self.late += pairs * self._count_late(np.array([times.start]), times, now)
+                self.times = self.times.including(times)
         self._changed()
 
     def correct(self, before: Events, after: Events, numbers: Ints) -> None:
@@ -355,9 +347,7 @@ class Model:
 
     def _replace(self, old: IndexedEvents, new: IndexedEvents, numbers: Ints) -> None:
         old, new = (self._usage.as_counted(pairs, numbers) for pairs in (old, new))
-        self._index.classes.has_other |= not (
-            new.true.classes.all() and new.predicted.classes.all()
-        )
+        self.classes.has_other |= not (new.true.classes.all() and new.predicted.classes.all())
         for window in self._windows.values():
             window.correct(old, new, self.next_number - numbers)
         self._changed()
@@ -418,7 +408,7 @@ class Model:
         """Fold the names last seen by `since`. Return the earliest last-seen time that is left."""
         if math.isnan(self.last_seen):
             self.last_seen = now
-        if gone := self._fold(self._usage.unseen(self._index.sizes, since, now)):
+        if gone := self._fold(self._usage.unseen(since, now)):
             self._warnings.append(f"{gone} had no event for --retire-after, and fold into {OTHER}")
         self._version = object()
         return min(self._usage.oldest(since), self.last_seen if self.last_seen > since else now)
@@ -468,11 +458,9 @@ class Model:
         """Freeze the counts. A window's view stays the very same object until it changes."""
         observed = observed or Interval(self.times.start, now)
         if self._layout is None:
-            total = self._all_time.bucket.frozen()
-            lacks_positive = (
-                has_single_scores(self._all_time.bucket.counts) and self.classes.lacks_positive()
-            )
-            layout = self._index.layout(total, trusts_scores=not lacks_positive)
+            total = self._all_time.bucket
+            lacks_positive = has_single_scores(total.counts) and self.classes.lacks_positive()
+            layout = self._index.layout(total.frozen(), trusts_scores=not lacks_positive)
             self._layout = replace(layout, evicted=self._usage.axes_with_evictions())
         shared = Context(self.spec.confidence_level, self.spec.test_set, spec=self.spec.measuring)
         windows = {}
@@ -552,7 +540,7 @@ class Model:
         model.times = Interval(saved["oldest"], saved["newest"])
         model.last_seen, model.last_output = saved["last_seen"], saved["last_output"]
         total = model._all_time.bucket.counts
-        model._usage.load(saved["tenure"], total, index.sizes, model.last_output)
+        model._usage.load(saved["tenure"], total, model.last_output)
         model.may_inherit = set(saved["may_inherit"])
         model.fingerprint = saved["fingerprint"]
         model.correctable_from = saved["correctable_from"]
@@ -560,6 +548,7 @@ class Model:
         return model
 
     def _changed(self) -> None:
+        """Forget what is cached, and have the next checkpoint write this model again."""
         self._version, self._nbytes, self._layout, self._views = object(), None, None, {}
         self._diagnosis = None
         if self._closed_at:  # so these pairs may have been folded where later ones aren't
@@ -572,10 +561,7 @@ class Model:
         remap = self._index.adopt(names, only_scored)
         for axis in remap.by_axis():
             labels, move = by_axis(names)[axis], remap.by_axis()[axis]
-            self._usage.add(axis, move, Sightings.at(now, events[axis]))
-            folded = np.flatnonzero(move.targets == 0)[1:].tolist()
-            newcomers = {labels[at]: events[axis].item(at) for at in folded}
-            if eviction := self._usage.add_newcomers(self._index, axis, newcomers, now):
+            if eviction := self._usage.add_counts(axis, labels, move, events[axis], now):
                 self._evict(eviction, now)
                 self._index.adopt(only(names, axis, events[axis] > RARE))
                 remap = self._index.adopt(names, only_scored)
@@ -618,9 +604,8 @@ class Model:
         if parted := [spelling for spelling in changed if spelling.is_apart]:
             for old, new, numbers in self._respelled.renumbered(self._index, parted):
                 self._replace(old, new, numbers)
-            if not self._respelled.is_whole and (
-                pairs := sum(spelling.counted for spelling in parted)
-            ):
+            pairs = sum(spelling.counted for spelling in parted)
+            if pairs and not self._respelled.is_whole:
                 self.classes.spellings.misjudged += pairs
                 self.correctable_from = self.next_number
         if len(parted) < len(changed):
@@ -648,7 +633,7 @@ class Model:
         self._closed_at, self._respelled = None, respelling.RespelledPairs()
         self._start(spec, Index(spec.index))
         remap, share = self._absorb(names, index, windows, first)
-        self._usage, self._closed_at = self._usage.remapped(remap), closed_at
+        self._usage, self._closed_at = self._usage.remapped(remap, self._index), closed_at
         self._index.close(closed_at)
         return remap, share
 

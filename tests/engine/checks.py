@@ -20,10 +20,10 @@ def assert_totals(report, pairs):
 def assert_counts(report, pairs):
     assert_totals(report, pairs)
     if not pairs:
-        assert not any(own.support or own.fp for own in report.per_class.values())
+        assert not any(row.support or row.fp for row in report.per_class.values())
         return
     if report.samples:
-        found = {name: (own.tp, own.fn, own.fp) for name, own in report.per_class.items()}
+        found = {name: (row.tp, row.fn, row.fp) for name, row in report.per_class.items()}
         assert found == _by_class(report, pairs, lambda pair: pair.weight)
         return
     number = {name: index for index, name in enumerate(report.classes)}
@@ -48,14 +48,14 @@ def assert_money(report, pairs, costs):
         lacking = [pair.value is None or pair.value < 0 for pair in pairs]
         assert report.events_without_value == sum(lacking)
         found = {
-            name: (own.total_value - own.missed_value, own.missed_value, own.false_positive_value)
-            for name, own in report.per_class.items()
+            name: (row.total_value - row.missed_value, row.missed_value, row.false_positive_value)
+            for name, row in report.per_class.items()
         }
         given = [pair.value for pair in pairs if pair.value is not None]
         if sum(value < 0 for value in given) > 0.01 * len(given):
             assert np.isnan(list(found.values())).all()
             return
-        assert found == _by_class(report, pairs, lambda own: own.weight * max(own.value or 0, 0))
+        assert found == _by_class(report, pairs, lambda pair: pair.weight * max(pair.value or 0, 0))
 
 
 def _by_class(report, pairs, amount):
@@ -66,11 +66,11 @@ def _by_class(report, pairs, amount):
         for tag, is_true, is_predicted in one_label if pair.tags is None else pair.tags:
             sums[tag, is_true, is_predicted] += amount(pair)
     outcomes = (True, True), (True, False), (False, True)
-    return {name: tuple(sums[name, *own] for own in outcomes) for name in report.classes}
+    return {name: tuple(sums[name, *outcome] for outcome in outcomes) for name in report.classes}
 
 
 def assert_segments(windows, pairs, span):
-    found = {"true" if value == "1" else value: own for value, own in windows.items()}
+    found = {"true" if value == "1" else value: window for value, window in windows.items()}
     assert len(found) == len(windows)
     assert {pair.region for pair in pairs} <= {None, *found}
     for value, window in found.items():
@@ -87,7 +87,7 @@ def assert_all_of_sklearn(report, pairs):
             sides = [pair.truth for pair in pairs], [pair.prediction for pair in pairs]
             assert_equals_sklearn(report, *sides, weights)
     elif len(report.classes) > 1 and all(len(p.tags) == len({t[0] for t in p.tags}) for p in pairs):
-        sides = ([[own[0] for own in pair.tags if own[side]] for pair in pairs] for side in (1, 2))
+        sides = ([[tag[0] for tag in pair.tags if tag[side]] for pair in pairs] for side in (1, 2))
         assert_tags_equal_sklearn(report, *sides, weights)
 
 

@@ -29,7 +29,7 @@ def _protobuf_writer():
     kind, prefix = message_classes({"e.proto": text})["Event"], registry().register_proto(text)
 
     def write(event):
-        known = {name: own for name, own in event.items() if own is not None}
+        known = {name: value for name, value in event.items() if value is not None}
         known |= {name: str(known[name]) for name in known.keys() & _TEXTS}
         return prefix + b"\0" + kind(**known).SerializeToString()
 

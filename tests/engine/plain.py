@@ -100,8 +100,8 @@ def with_challengers(events):
     for event in events:
         yield event
         if "q" in event:
-            own = {key: value for key, value in event.items() if key != "p"}
-            yield own | {"model": event["model"] + "/q", "y_pred": event["q"]}
+            unscored = {key: value for key, value in event.items() if key != "p"}
+            yield unscored | {"model": event["model"] + "/q", "y_pred": event["q"]}
 
 
 def _rejudge(pairs):
@@ -146,14 +146,14 @@ class Plain:
         for event in map(self._read, events):
             request = self.requests.setdefault(event["id"], Request())
             request.labels.append(event)
-            for own in request.both():
-                self._join(own)
+            for side in request.both():
+                self._join(side)
 
     def advance(self, now):
         """Give the default label to the predictions whose horizon has passed."""
-        every = (own for request in self.requests.values() for own in request.both())
-        waiting = [own for own in every if own.prediction and not own.pair]
-        for request in sorted(waiting, key=lambda own: own.prediction["ts"]):
+        every = (side for request in self.requests.values() for side in request.both())
+        waiting = [side for side in every if side.prediction and not side.pair]
+        for request in sorted(waiting, key=lambda side: side.prediction["ts"]):
             if self.settings["default_label"] and request.prediction["ts"] + HORIZON < now:
                 time = request.prediction["ts"] + HORIZON
                 self._count(request, self.settings["default_label"], time)
@@ -216,9 +216,9 @@ class Plain:
         if event.get("version"):
             event["model"] += f"@{event['version']}"
         for side in event.keys() & {"y_true", "y_pred"}:
-            own = event[side]
+            label = event[side]
             event[side] = (
-                list(map(self._spelled, own)) if isinstance(own, list) else self._spelled(own)
+                list(map(self._spelled, label)) if isinstance(label, list) else self._spelled(label)
             )
         region = event.get("region") if self.settings["segment"] else None
         event["region"] = {None: MISSING, "True": "true", 1: "true"}.get(region, region)
@@ -283,9 +283,9 @@ class Plain:
     def _of_tags(self, model, event, truth):
         sides = as_set(truth), as_set(event["y_pred"])
         places = {
-            self._class_of(tag): self._place_class(model, tag) for own in sides for tag in own
+            self._class_of(tag): self._place_class(model, tag) for tags in sides for tag in tags
         }
-        true, predicted = (set(map(self._class_of, own)) for own in sides)
+        true, predicted = (set(map(self._class_of, tags)) for tags in sides)
         tags = [(place, tag in true, tag in predicted) for tag, place in places.items()]
         return dict.fromkeys(("truth", "prediction", "scored")) | {
             "right": true == predicted,
@@ -293,7 +293,9 @@ class Plain:
         }
 
     def _windows(self):
-        return {own if isinstance(own, str) else f"last_{own}" for own in self.settings["window"]}
+        return {
+            span if isinstance(span, str) else f"last_{span}" for span in self.settings["window"]
+        }
 
     def _spelled(self, label):
         return label.lower() if self.settings["ignore_case"] else label

@@ -115,7 +115,7 @@ def test_maps_of_top_k_scores_give_one_result_in_any_batches(k):
     random, names = Random(k), [f"class {number}" for number in range(30)]
     falling = np.arange(k, 0, -1) / 40
     scores = [dict(zip(random.sample(names, k), falling, strict=True)) for _ in range(300)]
-    truths = [random.choice([*own, random.choice(names)]) for own in scores]
+    truths = [random.choice([*scored, random.choice(names)]) for scored in scores]
     reports = []
     for size in (1, 7, 300):
         evaluator = Evaluator(max_classes=8)
@@ -132,7 +132,9 @@ def test_maps_of_top_k_scores_give_one_result_in_any_batches(k):
 def test_true_and_one_are_one_segment_value_as_they_are_one_label(values, size):
     rig = Rig(segment=("new",))
     for start in range(0, 5, size):
-        rig.send(*({"true": own, "pred": 1, "new": own} for own in values[start : start + size]))
+        rig.send(
+            *({"true": value, "pred": 1, "new": value} for value in values[start : start + size])
+        )
     model = rig.document()["models"]["events"]
     assert model["windows"]["all"]["classes"] == ["1"]
     assert list(model["segments"]["new"]) == ["1"]

@@ -20,6 +20,7 @@ from tests.tally.rig import ReaderRig, tallied
 
 START = NOW - 3000
 SETTINGS = {"segment": ("shop",), "max_classes": 100, "window": ("5m",)}
+SMALL_LIMITS = {"max_classes": 20, "max_models": 20, "max_segment_values": 20}
 VERSIONS = {"version_field": "version", "window": ("5m",)}
 USUAL = {"y_true": "a", "y_pred": "a", "shop": "eu", "model": "m"}
 FIELDS = pytest.mark.parametrize("field", ["y_pred", "shop", "model"])
@@ -39,7 +40,7 @@ def timed(events, start=START, gap=0.01):
 
 
 def counts_of(engine, field):
-    """By each name that has a place, its events."""
+    """Return the number of events of each name that has not been folded or refused."""
     models = engine.snapshot(NOW).counted
     if field == "model":
         return {name: model.windows["all"].view.pairs for name, model in models.items()}
@@ -130,18 +131,18 @@ def test_the_nightly_and_the_rare_stay_and_the_long_gone_go(field):
 @pytest.mark.slow
 @FIELDS
 @pytest.mark.parametrize("is_shuffled", [False, True])
-def test_with_more_real_names_than_places_the_places_stay_put(field, is_shuffled):
-    names = [f"real{n}" for n in range(150)] * 30
+def test_with_more_real_names_than_fit_none_is_evicted(field, is_shuffled):
+    names = [f"real{n}" for n in range(30)] * 30
     if is_shuffled:
         Random(0).shuffle(names)
     events = timed(having(field, names), NOW - DAY, gap=0.5)
-    driver = in_batches(events[:3000], 3000, **SETTINGS, drift=False)
+    driver = in_batches(events[:600], 600, **SETTINGS | SMALL_LIMITS, drift=False)
     before = counts_of(driver.engine, field)
-    later = timed(having(field, names[3000:]), NOW - DAY + 1500, gap=50)
+    later = timed(having(field, names[600:]), NOW - DAY + 300, gap=250)
     driver.send("events", later, NOW)
     after = counts_of(driver.engine, field)
     assert after.keys() == before.keys()
-    assert list(after.values()).count(30) >= 90
+    assert 18 <= list(after.values()).count(30) <= 20
 
 
 @pytest.mark.slow
@@ -156,7 +157,7 @@ def test_batches_and_restarts_change_nothing(field, tmp_path):
     events = timed(
         [*having(field, ["early"] * 300), *junk(field, 1400)[::-1][:200], *mixed, *real], gap=1
     )
-    settings = SETTINGS | {"baseline_events": 200, "drift_step": 50}
+    settings = SETTINGS | SMALL_LIMITS | {"baseline_events": 200, "drift_step": 50}
     whole = in_batches(events, len(events), **settings)
     for start in range(0, len(events), 333):
         driver = Driver(settings, tmp_path)
@@ -165,6 +166,7 @@ def test_batches_and_restarts_change_nothing(field, tmp_path):
         driver.save(NOW)
         driver.close()
     found = driver.document(NOW)
+    assert set(REAL) <= counts_of(whole.engine, field).keys()
     assert list(differences(found, whole.document(NOW), 1e-9)) == []
 
 
@@ -302,7 +304,7 @@ def test_versions_that_share_one_time_and_have_challengers():
 
 
 @pytest.mark.parametrize(("settings", "kept"), [({"champion": "v3"}, "m@v3"), ({}, "m@v0")])
-def test_a_champion_and_a_lender_of_a_baseline_stay(settings, kept):
+def test_a_champion_and_the_source_of_a_baseline_stay(settings, kept):
     events = timed([*releases(200, 1), *releases(20, 12)[20:]])
     engine = in_batches(events, 999, **VERSIONS, **settings, max_models=5).engine
     assert engine.snapshot(NOW).models["m@v11"].drift.inherited_from == "m@v0"

@@ -175,7 +175,7 @@ class EngineMachine(RuleBasedStateMachine):
         elif self.joins:
             self.send_predictions(events, batch)
             self.send_labels(events, batch)
-            self.send_labels([own | {"y_true": some_tags()} for own in tagged[::3]], batch)
+            self.send_labels([event | {"y_true": some_tags()} for event in tagged[::3]], batch)
         elif way == "tallies" and 25 not in self.settings["window"]:
             self.tally_events(events)
         else:
@@ -195,7 +195,7 @@ class EngineMachine(RuleBasedStateMachine):
     def predict(self, traffic, batch):
         """Some of them have their labels already."""
         events = self.simulate(**traffic)
-        early = [key for key, own in self.plain.requests.items() if not own.prediction]
+        early = [key for key, request in self.plain.requests.items() if not request.prediction]
         for event, key in zip(events, early, strict=False):
             event["id"] = key
         self.send_predictions(events, batch)
@@ -206,7 +206,9 @@ class EngineMachine(RuleBasedStateMachine):
         """The label of a pair is a correction."""
         events = self.simulate(**traffic)
         requests = reversed(self.plain.requests.items())
-        known = [key for key, own in requests if of == ("paired" if own.pair else "waiting")]
+        known = [
+            key for key, request in requests if of == ("paired" if request.pair else "waiting")
+        ]
         for event, key in zip(events, known, strict=False):
             event["id"] = key
         self.send_labels(events, batch)
@@ -264,7 +266,7 @@ class EngineMachine(RuleBasedStateMachine):
         else:
             self.plain.add_pairs(events)
         self.twin.send(topic, events, self.now)
-        events = [own | {"y_true": own["y_true"].replace("dog", spelling)} for own in events]
+        events = [event | {"y_true": event["y_true"].replace("dog", spelling)} for event in events]
         for start in range(0, len(events), batch):
             self.subject.send(topic, events[start : start + batch], self.now)
 
@@ -302,9 +304,9 @@ class EngineMachine(RuleBasedStateMachine):
         else:
             self.plain.add_pairs(events)
         partitions = {Partition(topic, number): [] for topic in sides for number in range(3)}
-        for topic, own in sides.items():
-            self.twin.send(topic, own, self.now)
-            for event in own:
+        for topic, batch_of_topic in sides.items():
+            self.twin.send(topic, batch_of_topic, self.now)
+            for event in batch_of_topic:
                 partitions[topic, random.randrange(3)].append(event)
         self.subject.send_interleaved(partitions, random, self.now)
 
@@ -345,7 +347,7 @@ class EngineMachine(RuleBasedStateMachine):
             events = self.simulate(**traffic | {"size": len(names)})
             pairs = zip(events, names, strict=True)
             self.send_events(
-                [own | {"y_pred": name, "region": name} for own, name in pairs], batch, 0
+                [event | {"y_pred": name, "region": name} for event, name in pairs], batch, 0
             )
             if restarts:
                 self.restart()
@@ -355,7 +357,9 @@ class EngineMachine(RuleBasedStateMachine):
 
     @rule(traffic=traffic, batch=batch_sizes)
     def send_what_is_filtered_out(self, traffic, batch):
-        self.deliver("events", [own | {"env": "test"} for own in self.simulate(**traffic)], batch)
+        self.deliver(
+            "events", [event | {"env": "test"} for event in self.simulate(**traffic)], batch
+        )
 
     @precondition(lambda self: self.settings["max_models"] > 1)
     @rule(
@@ -374,7 +378,7 @@ class EngineMachine(RuleBasedStateMachine):
         if how == "field":
             name = f"c{events[0]['id']}"
             names, both = (name, f"{name}/q"), zip(events, others, strict=True)
-            events = [own | {"model": name, "q": other["y_pred"]} for own, other in both]
+            events = [event | {"model": name, "q": other["y_pred"]} for event, other in both]
         elif how == "shadow" and self.joins:
             events += [
                 b | {"id": a["id"], "version": 3} for a, b in zip(events, others, strict=True)
@@ -392,7 +396,7 @@ class EngineMachine(RuleBasedStateMachine):
             self.send_labels(once[1::2], batch)
             if by_restart:
                 self.restart()
-            self.send_labels([own | {"y_true": "dog"} for own in once[::3]], batch)
+            self.send_labels([event | {"y_true": "dog"} for event in once[::3]], batch)
         else:
             self.plain.add_pairs(events)
             self.deliver("events", events, batch)
@@ -402,11 +406,11 @@ class EngineMachine(RuleBasedStateMachine):
         assert found["paired"] == (how == "field" or (how == "shadow" and self.joins))
         if found["paired"]:
             wanted = oracle.paired(
-                *([p.right for p in sorted(own, key=lambda p: p.id)] for own in sides)
+                *([p.right for p in sorted(side, key=lambda p: p.id)] for side in sides)
             )
         else:
             step = 2 if self.settings["drift_step"] == "2s" else 10
-            wanted = oracle.unpaired(*([(p.made // step, p.right) for p in own] for own in sides))
+            wanted = oracle.unpaired(*([(p.made // step, p.right) for p in side] for side in sides))
         assert oracle.numbers(found) == pytest.approx(wanted, abs=1e-9)
 
     @rule()
@@ -564,7 +568,9 @@ class EngineMachine(RuleBasedStateMachine):
         self.deliver("events", events, batch)
 
     def labels_of(self, events):
-        return [{"id": own["id"], "y_true": own["y_true"], "ts": self.tick()} for own in events]
+        return [
+            {"id": event["id"], "y_true": event["y_true"], "ts": self.tick()} for event in events
+        ]
 
     def send_labels(self, events, batch):
         events = self.labels_of(events)
@@ -647,7 +653,7 @@ def test_floods(joins):
 
 
 def predictions_of(events):
-    return [{key: own[key] for key in own if key != "y_true"} for own in events]
+    return [{key: event[key] for key in event if key != "y_true"} for event in events]
 
 
 RUNS = int(os.environ.get("MACHINE_RUNS", "0"))

@@ -35,19 +35,23 @@ def shadowed(size=3000, gap=0.1):
 
 def canary(events, every=4):
     return [
-        own | ({"v": 2, "y_pred": own["next"]} if own["id"] % every == 0 else {"v": 1})
-        for own in events
+        event | ({"v": 2, "y_pred": event["next"]} if event["id"] % every == 0 else {"v": 1})
+        for event in events
     ]
 
 
-def of_couples(events, level=0.95):
-    sides = ([own[key] == own["y_true"] for own in events] for key in ("y_pred", "next"))
+def of_paired(events, level=0.95):
+    sides = ([event[key] == event["y_true"] for event in events] for key in ("y_pred", "next"))
     return pytest.approx(oracle.paired(*sides, level))
 
 
-def of_canary(events, step=lambda own: own["ts"] // 10):
+def of_canary(events, step=lambda event: event["ts"] // 10):
     sides = (
-        [(step(own), own["y_pred"] == own["y_true"]) for own in events if own["v"] == version]
+        [
+            (step(event), event["y_pred"] == event["y_true"])
+            for event in events
+            if event["v"] == version
+        ]
         for version in (1, 2)
     )
     return pytest.approx(oracle.unpaired(*sides))
@@ -68,7 +72,7 @@ EVENTS = shadowed()
 def test_a_second_prediction_is_a_model_with_a_verdict():
     rig = Rig(challenger_field="next").send(*EVENTS)
     found = comparison(rig, "pets/next")
-    assert oracle.numbers(found) == of_couples(EVENTS)
+    assert oracle.numbers(found) == of_paired(EVENTS)
     assert (found["champion"], found["paired"], found["verdict"]) == ("pets", True, "worse")
     assert found["accuracy"] == pytest.approx(rig.report("pets/next").accuracy)
     assert found["champion_accuracy"] == pytest.approx(rig.report("pets").accuracy)
@@ -86,8 +90,10 @@ def test_the_gauges_say_the_same():
     values = [
         scrape.value(f"comparison_{name}", model="pets/next", champion="pets") for name in names
     ]
-    assert values == of_couples(EVENTS, 0.99)
-    verdicts = {own.labels["verdict"]: own.value for own in scrape.find("comparison_verdict")}
+    assert values == of_paired(EVENTS, 0.99)
+    verdicts = {
+        sample.labels["verdict"]: sample.value for sample in scrape.find("comparison_verdict")
+    }
     assert verdicts == {"better": 0, "worse": 1, "undecided": 0}
 
 
@@ -105,15 +111,17 @@ def test_a_missing_or_bad_second_prediction_costs_nothing_else():
 
 
 def test_a_challenger_has_its_models_aliases():
-    events = [own | {"next": own["next"].replace("cat", "LABEL_0")} for own in EVENTS]
+    events = [event | {"next": event["next"].replace("cat", "LABEL_0")} for event in EVENTS]
     rig = Rig(challenger_field="next", models={"pets": {"aliases": {"LABEL_0": "cat"}}})
-    assert oracle.numbers(comparison(rig.send(*events), "pets/next")) == of_couples(EVENTS)
+    assert oracle.numbers(comparison(rig.send(*events), "pets/next")) == of_paired(EVENTS)
 
 
 def test_equal_weights_change_nothing_and_unequal_ones_count():
-    same = Rig(challenger_field="next", weight_field="w").send(*(own | {"w": 50} for own in EVENTS))
-    assert oracle.numbers(comparison(same, "pets/next")) == of_couples(EVENTS)
-    events = [own | {"w": 0.01 if own["y_true"] == "fox" else 1} for own in EVENTS]
+    same = Rig(challenger_field="next", weight_field="w").send(
+        *(event | {"w": 50} for event in EVENTS)
+    )
+    assert oracle.numbers(comparison(same, "pets/next")) == of_paired(EVENTS)
+    events = [event | {"w": 0.01 if event["y_true"] == "fox" else 1} for event in EVENTS]
     rig = Rig(challenger_field="next", weight_field="w").send(*events)
     found = comparison(rig, "pets/next")
     difference = rig.report("pets/next").accuracy - rig.report("pets").accuracy
@@ -150,14 +158,14 @@ def test_old_steps_are_let_go_and_still_count(tmp_path):
 
 
 def test_in_a_join_one_label_pairs_with_each_version_and_may_be_corrected():
-    rig = JoinRig(**CANARY).send(*(own | {"v": 1} for own in EVENTS))
-    rig.label(*(label(own["id"], "dog", ts=own["ts"]) for own in EVENTS))
-    rig.send(*(own | {"v": 2, "y_pred": own["next"]} for own in EVENTS))
-    assert oracle.numbers(comparison(rig, "pets@2")) == of_couples(
-        [own | {"y_true": "dog"} for own in EVENTS]
+    rig = JoinRig(**CANARY).send(*(event | {"v": 1} for event in EVENTS))
+    rig.label(*(label(event["id"], "dog", ts=event["ts"]) for event in EVENTS))
+    rig.send(*(event | {"v": 2, "y_pred": event["next"]} for event in EVENTS))
+    assert oracle.numbers(comparison(rig, "pets@2")) == of_paired(
+        [event | {"y_true": "dog"} for event in EVENTS]
     )
-    rig.label(*(label(own["id"], own["y_true"], ts=NOW) for own in EVENTS))
-    assert oracle.numbers(comparison(rig, "pets@2")) == of_couples(EVENTS)
+    rig.label(*(label(event["id"], event["y_true"], ts=NOW) for event in EVENTS))
+    assert oracle.numbers(comparison(rig, "pets@2")) == of_paired(EVENTS)
     assert rig.report("pets@1").events == rig.report("pets@2").events == len(EVENTS)
 
 
@@ -182,7 +190,7 @@ def test_through_tallies():
         reader.send(*tallied(events[worker::3], **settings))
     for model in ("pets@2", "pets/next@1", "pets/next@2"):
         ours, theirs = comparison(reader, model), comparison(direct, model)
-        assert ours.pop("classes") == [pytest.approx(own) for own in theirs.pop("classes")]
+        assert ours.pop("classes") == [pytest.approx(entry) for entry in theirs.pop("classes")]
         assert ours == pytest.approx(theirs)
 
 
@@ -194,7 +202,7 @@ def test_a_champion_that_never_comes_is_named():
 def test_files_and_their_gates(evaluate):
     flags = lines(EVENTS), "--challenger-field", "next"
     found = evaluate(*flags, name="a.jsonl").report["models"]["pets/next"]["comparison"]
-    assert oracle.numbers(found) == of_couples(EVENTS)
+    assert oracle.numbers(found) == of_paired(EVENTS)
     failed = evaluate(*flags, "--fail-if-worse", name="a.jsonl", form="table")
     assert failed.code == 1
     assert "model 'pets/next' is worse than 'pets'" in failed.stderr
@@ -212,14 +220,16 @@ def test_a_gate_fails_where_nothing_is_compared(evaluate, gate):
 
 
 def test_a_file_with_one_model_after_the_other_is_one_step(evaluate):
-    events = sorted(canary(EVENTS), key=lambda own: own["v"])
-    text = "v,y_true,y_pred\n" + "".join("{v},{y_true},{y_pred}\n".format(**own) for own in events)
+    events = sorted(canary(EVENTS), key=lambda event: event["v"])
+    text = "v,y_true,y_pred\n" + "".join(
+        "{v},{y_true},{y_pred}\n".format(**event) for event in events
+    )
     models = evaluate(text, "--version-field", "v", "--champion", "1").report["models"]
     assert oracle.numbers(models["default@2"]["comparison"]) == of_canary(events, lambda _: 0)
 
 
 def column(events, key):
-    return np.array([own[key] for own in events])
+    return np.array([event[key] for event in events])
 
 
 def test_in_python():
@@ -229,17 +239,17 @@ def test_in_python():
     truth, first, second = (column(EVENTS[1000:], key) for key in ("y_true", "y_pred", "next"))
     halves[1].update_many(truth, first, challenger=second)
     total = pickle.loads(pickle.dumps(halves[0] + halves[1]))
-    assert oracle.numbers(total.comparison.to_dict()) == of_couples(EVENTS)
+    assert oracle.numbers(total.comparison.to_dict()) == of_paired(EVENTS)
     assert total.challenger.report().accuracy == pytest.approx(total.comparison.accuracy)
     assert Evaluator().comparison is None
 
 
 def test_a_canary_in_python():
     events, parts = canary(EVENTS), [Evaluator(champion=1), Evaluator(champion=1)]
-    for evaluator, own in zip(
+    for evaluator, part in zip(
         parts, (events[::3], [e for e in events if e["id"] % 3]), strict=True
     ):
-        truth, guess, time, version = (column(own, key) for key in ("y_true", "y_pred", "ts", "v"))
+        truth, guess, time, version = (column(part, key) for key in ("y_true", "y_pred", "ts", "v"))
         evaluator.update_many(truth, guess, time=time, version=version)
     total = parts[0] + parts[1]
     assert oracle.numbers(total.version(2).comparison.to_dict()) == of_canary(events)

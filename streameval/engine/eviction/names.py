@@ -7,7 +7,7 @@ that doesn't fit, or is evicted, is *folded*: its events count as `__other__`, w
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -78,7 +78,8 @@ class _NameColumn(NamedTuple):
 class NameUsage:
     """Tracks how often and how lately each name of one model was seen, and chooses evictions."""
 
-    def __init__(self) -> None:
+    def __init__(self, index: Index) -> None:
+        self._index = index
         self.waitlists: defaultdict[str, Waitlist] = defaultdict(Waitlist)
         #: While the axes have these sizes, events before this time need not be tracked.
         self.paused_sizes: Sizes | None = None
@@ -90,12 +91,7 @@ class NameUsage:
         self._new_since = 0
 
     def add_events(
-        self,
-        index: Index,
-        events: Events,
-        indexed: IndexedEvents,
-        watermarks: Floats,
-        before: int | None,
+        self, events: Events, indexed: IndexedEvents, watermarks: Floats, before: int | None
     ) -> Eviction | None:
         """Track a batch, or only its events before the first that calls for an eviction.
 
@@ -103,40 +99,41 @@ class NameUsage:
         """
         columns, done = _columns_of(indexed, are_new=before is not None), 0
         stops = [
-            self._newcomers(index, axis, events, columns, watermarks) for axis in index.full_axes()
+            self._newcomers(axis, events, columns, watermarks) for axis in self._index.full_axes()
         ]
         for axis in indexed.sizes.by_axis():
-            if before is not None and _is_long(index, axis, indexed.sizes):
-                stops.append(self._checks(index, axis, columns, watermarks, before))
+            if before is not None and self._is_long(axis, indexed.sizes):
+                stops.append(self._checks(axis, columns, watermarks, before))
         for row, axis, name in heapq.merge(*stops) if stops else ():
             cause = self.waitlists[axis].add(name, watermarks.item(row)) if name else None
             if cause or not name:
                 self._see(indexed.sizes, columns, watermarks, slice(done, done := row))
-                if eviction := self._review(index, row, axis, cause, watermarks.item(row)):
+                if eviction := self._review(row, axis, cause, watermarks.item(row)):
                     return eviction
         self._see(indexed.sizes, columns, watermarks, slice(done, len(indexed)))
         return None
 
-    def add_newcomers(
-        self, index: Index, axis: str, newcomers: Mapping[str, float], now: float
+    def add_counts(
+        self, axis: str, names: Sequence[str], move: IndexMap, events: Floats, now: float
     ) -> Eviction | None:
-        """Note the names in a worker's counts that didn't fit, each with its number of events."""
+        """Track one axis of a worker's counts, whose `names` have had so many `events` each."""
+        self.add(axis, move, Sightings.at(now, events))
         waitlist, cause = self.waitlists[axis], None
-        if axis in index.full_axes():
+        if axis in self._index.full_axes():
+            folded = np.flatnonzero(move.targets == 0)[1:].tolist()
+            newcomers = {names[at]: events.item(at) for at in folded}
             ranked = sorted(newcomers.items(), key=lambda newcomer: -newcomer[1])
             cause = next(filter(None, (waitlist.add(name, now, n) for name, n in ranked)), None)
-        is_due = cause or _is_long(index, axis, index.sizes)
-        return self._review(index, 0, axis, cause, now) if is_due else None
+        is_due = cause or self._is_long(axis, self._index.sizes)
+        return self._review(0, axis, cause, now) if is_due else None
 
-    def _review(
-        self, index: Index, row: int, axis: str, cause: Cause | None, now: float
-    ) -> Eviction | None:
+    def _review(self, row: int, axis: str, cause: Cause | None, now: float) -> Eviction | None:
         """Choose what to evict from a full axis. Without a cause, only check the axis's order."""
-        seen = self.of(axis, index.sizes.by_axis()[axis])
+        seen = self.of(axis, self._index.sizes.by_axis()[axis])
         waitlist = self.waitlists[axis]
         if cause:
             seen.last[np.isnan(seen.last)] = now
-            self.spare(axis, index.fixed(axis), now)
+            self.spare(axis, self._index.fixed(axis), now)
             victims = waitlist.review(cause, seen, now)
             return Eviction(row, axis, victims) if victims.any() else None
         is_junk = seen.are_rare() | seen.are_gone(now)
@@ -146,12 +143,7 @@ class NameUsage:
         return Eviction(row, axis, is_junk, only_demotes=True)
 
     def _newcomers(
-        self,
-        index: Index,
-        axis: str,
-        events: Events,
-        columns: Sequence[_NameColumn],
-        watermarks: Floats,
+        self, axis: str, events: Events, columns: Sequence[_NameColumn], watermarks: Floats
     ) -> Iterator[_Stop]:
         """Yield each name in these events that didn't fit on the axis, in the order of rows."""
         if self.waitlists[axis].is_idle(watermarks[-1]):
@@ -166,21 +158,18 @@ class NameUsage:
             values = zip(rows.tolist(), events.extras.attributes[axis][rows], strict=True)
             yield from ((row, axis, value) for row, value in values if value != OTHER)
             return
-        sides = EventLabels.of(events.take(rows), index.spec.labels.multi_label)
+        sides = EventLabels.of(events.take(rows), self._index.spec.labels.multi_label)
         labels = [sides.labels[code] for code in np.concatenate(sides.codes).tolist()]
         found = sorted(set(zip(rows[np.concatenate(sides.rows)].tolist(), labels, strict=True)))
-        yield from ((row, axis, label) for row, label in found if index.classes.find(label) is None)
+        yield from (
+            (row, axis, label) for row, label in found if self._index.classes.find(label) is None
+        )
 
     def _checks(
-        self,
-        index: Index,
-        axis: str,
-        columns: Sequence[_NameColumn],
-        watermarks: Floats,
-        before: int,
+        self, axis: str, columns: Sequence[_NameColumn], watermarks: Floats, before: int
     ) -> Iterator[_Stop]:
         """Yield the rows at which to check the order, unless that is sure to find nothing."""
-        seen = self.of(axis, size := index.sizes.by_axis()[axis])
+        seen = self.of(axis, size := self._index.sizes.by_axis()[axis])
         counted = (each.indices for each in columns if each.axis == axis and each.is_counted)
         at_the_end = seen.events + sum(np.bincount(each, minlength=size) for each in counted)
         for row in range(-before % _CHECK_EVERY, len(watermarks), _CHECK_EVERY):
@@ -188,6 +177,11 @@ class NameUsage:
                 return
             if self.waitlists[axis].has_token(watermarks.item(row)):
                 yield row, axis, ""
+
+    def _is_long(self, axis: str, sizes: Sizes) -> bool:
+        """Return whether junk is demoted on this axis. Declared classes keep their order."""
+        is_declared = axis == CLASSES and self._index.spec.labels.classes
+        return sizes.by_axis()[axis] > _LONG and not is_declared
 
     def of(self, axis: str, size: int = 0) -> Sightings:
         """Return an axis's sightings, for at least `size` names. The arrays can be written to."""
@@ -218,17 +212,17 @@ class NameUsage:
         waitlists = self.waitlists.items()
         return frozenset(axis for axis, waitlist in waitlists if waitlist.evicted_at > -math.inf)
 
-    def try_to_pause(self, index: Index, now: float) -> None:
+    def try_to_pause(self, now: float) -> None:
         """If every name is frequent and was seen this hour, count it as seen all this hour."""
         start, lasts = HOUR * math.floor(now / HOUR), []
-        for axis, size in index.sizes.by_axis().items():
+        for axis, size in self._index.sizes.by_axis().items():
             events, _, last = self.of(axis, size)
-            if not np.delete((events >= FREQUENT) & (last >= start), index.fixed(axis)).all():
+            if not np.delete((events >= FREQUENT) & (last >= start), self._index.fixed(axis)).all():
                 return
             lasts.append(last)
         for last in lasts:
             last[:] = math.nextafter(start + HOUR, 0)
-        self.paused_sizes, self.paused_until = index.sizes, start + HOUR
+        self.paused_sizes, self.paused_until = self._index.sizes, start + HOUR
 
     def add(self, axis: str, move: IndexMap, theirs: Sightings) -> None:
         """Add sightings that have other indices, which `move` maps to this model's."""
@@ -245,9 +239,10 @@ class NameUsage:
         events, _, last = self.of(axis)
         events[indices], last[indices] = np.maximum(events[indices], FREQUENT), now
 
-    def unseen(self, sizes: Sizes, since: float, now: float) -> dict[str, Bools]:
+    def unseen(self, since: float, now: float) -> dict[str, Bools]:
         """Mark by axis the names last seen by `since`. An unknown time is taken to be `now`."""
-        seen = {axis: self.of(axis, size).last for axis, size in sizes.by_axis().items()}
+        sizes = self._index.sizes.by_axis()
+        seen = {axis: self.of(axis, size).last for axis, size in sizes.items()}
         for times in seen.values():
             times[np.isnan(times)] = now
         return {axis: times <= since for axis, times in seen.items()}
@@ -276,8 +271,8 @@ class NameUsage:
         values = {name: folded(name, Marks(slice(None), at)) for name, at in pairs.segments.items()}
         return replace(pairs.with_classes(partial(folded, CLASSES)), segments=values)
 
-    def remapped(self, remap: Remap) -> "NameUsage":
-        usage = NameUsage()
+    def remapped(self, remap: Remap, index: Index) -> "NameUsage":
+        usage = NameUsage(index)
         usage.absorb(self, remap)
         usage._new_since = self._new_since
         for axis, (targets, size) in remap.by_axis().items():
@@ -294,14 +289,15 @@ class NameUsage:
             "era": self._new_since,
         }
 
-    def load(self, saved: SavedUsage, total: Counts, sizes: Sizes, newest: float) -> None:
+    def load(self, saved: SavedUsage, total: Counts, newest: float) -> None:
         """Restore it. An older format has no sightings: what is rare in `total` is then gone."""
         self._since, self._new_since = saved["since"], saved["era"]
         self.waitlists.update(saved.get("waitlists", {}))
         self._sightings = deepcopy(saved.get("sightings", {}))
-        for axis, events in () if "sightings" in saved else events_in([total], sizes).items():
-            seen = self.of(axis, len(events))
-            seen.events[:], seen.last[events <= RARE] = events, newest - HOUR
+        if "sightings" not in saved:
+            for axis, events in events_in([total], self._index.sizes).items():
+                seen = self.of(axis, len(events))
+                seen.events[:], seen.last[events <= RARE] = events, newest - HOUR
 
 
 def _columns_of(events: IndexedEvents, are_new: bool) -> list[_NameColumn]:
@@ -345,12 +341,6 @@ def in_use(drift: DriftSnapshot, axis: str, has_test_set: bool) -> set[str | Non
     is_given = (drift.sums[TRUE] > RARE) & bool(has_test_set or drift.inherited_from)
     alarming = {alarm.class_name for alarm in active(drift.every_alarm)}
     return alarming | {*compress(drift.classes, is_given)}
-
-
-def _is_long(index: Index, axis: str, sizes: Sizes) -> bool:
-    """Return whether junk is demoted on this axis. Declared classes keep their order."""
-    is_declared = axis == CLASSES and index.spec.labels.classes
-    return sizes.by_axis()[axis] > _LONG and not is_declared
 
 
 def _is_any_behind(events: Floats, is_junk: Bools) -> bool:

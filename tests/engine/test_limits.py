@@ -1,4 +1,4 @@
-"""Limits, the memory budget, and places that come free."""
+"""The memory budget, and the eviction of what has had no event for `--retire-after`."""
 
 import pickle
 
@@ -13,13 +13,15 @@ from tests.rig import Rig
 from tests.tally.rig import ReaderRig, tallied
 
 START = NOW - 3000
-SETTINGS = {"segment": ("shop",), "retire_after": "10m", "model_field": "model"}
+SETTINGS = {"segment": ("shop",), "retire_after": "10m", "model_field": "model", "max_classes": 100}
 USUAL = {"y_true": "a", "y_pred": "a", "shop": "eu", "model": "m"}
+#: More than fit, as classes, as segment values and as models.
+JUNK = 120
 
 
 def bad_deploy(field):
     """Junk in the first minute, usual events all along, and newcomers after half an hour."""
-    junk = [USUAL | {field: f"junk{n}", "ts": START + 1 + n * 0.05} for n in range(1000)]
+    junk = [USUAL | {field: f"junk{n}", "ts": START + 1 + n * 0.4} for n in range(JUNK)]
     usual = [USUAL | {"ts": START + 30 * n} for n in range(100)]
     new = [USUAL | {field: "new", "ts": START + 1801 + 30 * n} for n in range(40)]
     return sorted(junk + usual + new, key=lambda event: event["ts"])
@@ -48,20 +50,20 @@ WAYS = pytest.mark.parametrize("count", [on_a_backlog, live, through_tallies])
 
 @pytest.mark.slow
 @WAYS
-def test_junk_classes_give_up_their_places(count):
+def test_junk_classes_are_evicted(count):
     rig = count(bad_deploy("y_pred"))
     assert rig.report("m").classes == ["a", "new", "__other__"]
-    assert rig.report("m").confusion.tolist() == [[100, 40, 1000], [0, 0, 0], [0, 0, 0]]
+    assert rig.report("m").confusion.tolist() == [[100, 40, JUNK], [0, 0, 0], [0, 0, 0]]
     assert "junk" not in rig.text()
 
 
 @WAYS
-def test_junk_values_give_up_their_places(count):
+def test_junk_values_are_evicted(count):
     values = count(bad_deploy("shop")).snapshot().models["m"].windows["all"].segment("shop")
-    assert {name: own.view.pairs for name, own in values.items()} == {
+    assert {name: window.view.pairs for name, window in values.items()} == {
         "eu": 100,
         "new": 40,
-        "__other__": 1000,
+        "__other__": JUNK,
     }
 
 
@@ -69,8 +71,8 @@ def test_junk_values_give_up_their_places(count):
 @WAYS
 def test_junk_models_are_dropped(count):
     rig = count(bad_deploy("model"))
-    assert {name: own.pairs for name, own in rig.engine.models.items()} == {"m": 100, "new": 40}
-    assert rig.rejected == {"too_many_models": 901}
+    assert {name: model.pairs for name, model in rig.engine.models.items()} == {"m": 100, "new": 40}
+    assert rig.rejected == {"too_many_models": JUNK - 99}
     assert "junk" not in rig.text()
 
 
@@ -80,7 +82,7 @@ def test_what_the_settings_name_stays():
     assert (list(rig.engine.models), rig.report("m").classes) == (["named", "m"], ["a", "b"])
 
 
-def test_places_come_free_in_silence_too_and_across_a_restart(tmp_path):
+def test_idle_models_are_evicted_in_silence_too_and_across_a_restart(tmp_path):
     with Rig(tmp_path, **SETTINGS) as rig:
         rig.send(USUAL | {"ts": NOW - 590}, USUAL | {"model": "n", "ts": NOW})
     with Rig(tmp_path, **SETTINGS) as rig:
@@ -89,7 +91,7 @@ def test_places_come_free_in_silence_too_and_across_a_restart(tmp_path):
         assert list(rig.engine.models) == ["n"]
 
 
-def test_the_alarm_of_a_retired_class_ends():
+def test_the_alarm_of_an_evicted_class_ends():
     truths = ["ab"[n % 2] for n in range(3000)]
     events = [
         {"y_true": truth, "y_pred": truth if n < 2800 else "a", "ts": START + n / 10}
@@ -102,7 +104,7 @@ def test_the_alarm_of_a_retired_class_ends():
     assert [alarm.ending for alarm in alarms if alarm.class_name == "b"] == ["stopped"]
 
 
-def test_a_correction_finds_its_pair_after_its_class_has_retired():
+def test_a_correction_finds_its_pair_after_its_class_was_evicted():
     rig = JoinRig(retire_after="10m").send(prediction(0, "a", ts=START))
     rig.label(label(0, "junk", ts=START))
     for number in range(1, 20):
@@ -112,7 +114,7 @@ def test_a_correction_finds_its_pair_after_its_class_has_retired():
     assert (report.events, report.accuracy, report.confusion.sum()) == (20, 1, 20)
 
 
-def test_a_correction_leaves_a_retired_models_namesake_alone():
+def test_a_correction_leaves_an_evicted_models_namesake_alone():
     rig = JoinRig(retire_after="10m").send(prediction(0, "a", ts=START))
     rig.label(label(0, "b", ts=START)).send(prediction(1, "b", ts=NOW)).label(label(1, "b"))
     report = rig.label(label(0, "a")).report()
@@ -137,7 +139,7 @@ def wide(model, count=900):
 
 
 @pytest.mark.slow
-def test_past_the_budget_nothing_new_gets_a_place(caplog):
+def test_past_the_budget_nothing_new_gets_in(caplog):
     rig = Rig(max_state_size="1MB", segment=("shop",)).send(*wide("m"), *wide("n"), *wide("o"))
     rig.send(USUAL | {"model": "new"}, USUAL | {"y_true": "new", "shop": "new"})
     scrape = rig.scrape()
@@ -150,7 +152,7 @@ def test_past_the_budget_nothing_new_gets_a_place(caplog):
     assert caplog.text.count("New models are refused") == 1
 
 
-def test_once_there_is_room_again_new_names_get_places():
+def test_once_there_is_room_again_new_names_get_in():
     rig = Rig(max_state_size="1MB", retire_after="1m").send(*wide("m"), *wide("n"), *wide("o"))
     assert rig.snapshot().is_over_budget
     rig.wait(80).send(USUAL | {"model": "new", "ts": NOW + 80}, now=NOW + 80)
@@ -159,10 +161,10 @@ def test_once_there_is_room_again_new_names_get_places():
 
 @pytest.mark.slow
 def test_far_past_the_budget_matrices_go_and_the_rates_stay(caplog):
-    rig = Rig(max_state_size="1MB", weight_field="w", drift=False)
-    rig.send(*({"y_true": n % 500, "y_pred": n // 500, "w": 0.5} for n in range(250_000)))
-    assert (rig.report().confusion, rig.report().accuracy) == (None, 1 / 500)
-    assert rig.snapshot().models["events"].nbytes < 1e6
+    rig = Rig(max_state_size="0.25MB", weight_field="w", drift=False)
+    rig.send(*({"y_true": n % 200, "y_pred": n // 200, "w": 0.5} for n in range(40_000)))
+    assert (rig.report().confusion, rig.report().accuracy) == (None, 1 / 200)
+    assert rig.snapshot().models["events"].nbytes < 0.25e6
     assert "matrices and its segments' details are dropped" in rig.text() + caplog.text
 
 
