@@ -161,7 +161,7 @@ def test_batches_and_restarts_change_nothing(field, tmp_path):
     whole = in_batches(events, len(events), **settings)
     for start in range(0, len(events), 333):
         driver = Driver(settings, tmp_path)
-        for at in range(start, start + 333, 111):
+        for at in range(start, min(start + 333, len(events)), 111):
             driver.send("events", events[at : at + 111], NOW)
         driver.save(NOW)
         driver.close()

@@ -161,10 +161,10 @@ def test_once_there_is_room_again_new_names_get_in():
 
 @pytest.mark.slow
 def test_far_past_the_budget_matrices_go_and_the_rates_stay(caplog):
-    rig = Rig(max_state_size="0.25MB", weight_field="w", drift=False)
-    rig.send(*({"y_true": n % 200, "y_pred": n // 200, "w": 0.5} for n in range(40_000)))
-    assert (rig.report().confusion, rig.report().accuracy) == (None, 1 / 200)
-    assert rig.snapshot().models["events"].nbytes < 0.25e6
+    rig = Rig(max_state_size="1MB", weight_field="w", drift=False)
+    rig.send(*({"y_true": n % 250, "y_pred": n // 250, "w": 0.5} for n in range(62_500)))
+    assert (rig.report().confusion, rig.report().accuracy) == (None, 1 / 250)
+    assert rig.snapshot().models["events"].nbytes < 1e6
     assert "matrices and its segments' details are dropped" in rig.text() + caplog.text
 
 
