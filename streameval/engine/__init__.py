@@ -1,1 +1,1 @@
-"""Events in, snapshots out. Every app is a source, this engine, and some outputs."""
+"""Events in, snapshots out. Every command is a source, this engine, and some outputs."""

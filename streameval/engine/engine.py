@@ -103,17 +103,17 @@ class Engine(ModelRegistry):
         batches: Sequence[Events],
         rejected: Mapping[Reason, int] | None = None,
         now: float | None = None,
-        reached: float = -math.inf,
+        watermark: float = -math.inf,
     ) -> None:
         """Count valid events. `now` decides which are late; by default, the newest event does.
 
-        `reached` is the source's watermark after them. Joins give default labels up to that time.
+        `watermark` is the source's, after them. Joins give default labels up to that time.
         """
         self.rejected.update(rejected or {})
         if self.spec.retire_after:
-            self._feed_between_idle_checks(list(filter(len, batches)), now, reached)
+            self._feed_between_idle_checks(list(filter(len, batches)), now, watermark)
         else:
-            self._feed_between_evictions(batches, now, reached, -math.inf)
+            self._feed_between_evictions(batches, now, watermark, -math.inf)
 
     def add_samples(self, samples: Sequence[Samples]) -> None:
         """Keep some of the wrong pairs that have just been counted, as examples for alarms."""

@@ -199,8 +199,8 @@ class EventClock:
                 self._lingering = self._now + self._linger, newest
         if self._lingering is None:
             return math.inf
-        reached = (state.position.reached for state in self._partitions.values())
-        return max(self._lingered, min(reached, default=-math.inf))
+        times = (state.position.reached for state in self._partitions.values())
+        return max(self._lingered, min(times, default=-math.inf))
 
     def _is_backfilled(self, since: float, present: float) -> bool:
         moved = [

@@ -1,1 +1,1 @@
-"""Whether a challenger is better than its champion, in a way that may be asked at any time."""
+"""Tests whether a new model is better than the present one, and may be asked at any time."""

@@ -162,8 +162,8 @@ def test_once_there_is_room_again_new_names_get_in():
 @pytest.mark.slow
 def test_far_past_the_budget_matrices_go_and_the_rates_stay(caplog):
     rig = Rig(max_state_size="1MB", weight_field="w", drift=False)
-    rig.send(*({"y_true": n % 250, "y_pred": n // 250, "w": 0.5} for n in range(62_500)))
-    assert (rig.report().confusion, rig.report().accuracy) == (None, 1 / 250)
+    rig.send(*({"y_true": n % 400, "y_pred": n // 400, "w": 0.5} for n in range(160_000)))
+    assert (rig.report().confusion, rig.report().accuracy) == (None, 1 / 400)
     assert rig.snapshot().models["events"].nbytes < 1e6
     assert "matrices and its segments' details are dropped" in rig.text() + caplog.text
 
