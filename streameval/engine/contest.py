@@ -27,7 +27,7 @@ from streameval.parts import Part
 from streameval.releases.comparison import BothSeries, ComparisonState
 from streameval.releases.outcomes import Outcomes
 from streameval.releases.paired import NONE_PAIRED, Paired
-from streameval.releases.unpaired import TERMS, StepSeries, StepSpec
+from streameval.releases.unpaired import TERMS, ComparisonSeries, StepSpec
 from streameval.releases.verdict import Comparison
 
 _PAIRS_BEFORE_A_WARNING = 1000
@@ -37,7 +37,7 @@ class SavedComparisons(TypedDict):
     """All comparisons in a checkpoint: the length of a step, the series, and the states."""
 
     step: float | None
-    tracks: dict[str, Part[StepSeries]]
+    tracks: dict[str, Part[ComparisonSeries]]
     duels: dict[str, Part[ComparisonState]]
 
 
@@ -49,7 +49,7 @@ class Contest:
         #: The models and versions that the settings name as a champion.
         self._named: set[str] = set()
         #: The steps of each model that is, or may come to be, in an unpaired comparison.
-        self.series: dict[str, StepSeries] = {}
+        self.series: dict[str, ComparisonSeries] = {}
         #: By challenger, its comparison, and the last result with the versions that gave it.
         self._states: dict[str, ComparisonState] = {}
         self._results: dict[str, tuple[list[object], Comparison]] = {}
@@ -69,7 +69,7 @@ class Contest:
             return
         models = self._models
         self.series = {
-            name: self.series.get(name) or StepSeries.empty(model.next_number)
+            name: self.series.get(name) or ComparisonSeries.empty(model.next_number)
             for name, model in models.items()
             if model.spec.champion or self.is_champion(name)
         }
@@ -172,7 +172,9 @@ class Contest:
                 if their_series := other._series_of(name):
                     theirs, until = replace(theirs), max(state.folded_until, theirs.folded_until)
                     theirs.close_steps(their_series, until)
-                    state.close_steps(self._series_of(ours) or (StepSeries.empty(0),) * 2, until)
+                    state.close_steps(
+                        self._series_of(ours) or (ComparisonSeries.empty(0),) * 2, until
+                    )
                     state.folded = state.folded + theirs.folded
         for name, more in other.series.items():
             if series := self.series.get(renamed(name)):

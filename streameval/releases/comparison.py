@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from streameval.arrays import Floats
 from streameval.releases.outcomes import ByClass
 from streameval.releases.paired import Paired
-from streameval.releases.unpaired import StepSeries, shared_steps, terms
+from streameval.releases.unpaired import ComparisonSeries, shared_steps, terms
 from streameval.releases.verdict import ClassDifference, Comparison, interval
 
 _CLASSES_SHOWN = 5
 #: The champion's series, and the challenger's. All tuples of two here are in that order.
-BothSeries = tuple[StepSeries, StepSeries]
+BothSeries = tuple[ComparisonSeries, ComparisonSeries]
 
 
 @dataclass(eq=False)

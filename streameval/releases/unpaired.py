@@ -37,7 +37,7 @@ class StepSpec(NamedTuple):
 
 
 @dataclass(eq=False)
-class StepSeries:
+class ComparisonSeries:
     """One model's sums in its latest steps. Its fields are stored. No array changes in place."""
 
     starts: Floats
@@ -55,7 +55,7 @@ class StepSeries:
         self.version = object()
 
     @classmethod
-    def empty(cls, since: int) -> "StepSeries":
+    def empty(cls, since: int) -> "ComparisonSeries":
         return cls(np.zeros(0), np.zeros((4, 0)), NO_CLASSES, 0.0, -math.inf, since)
 
     def add(self, starts: Floats, outcomes: Outcomes, sign: int = 1) -> None:
@@ -95,7 +95,7 @@ class StepSeries:
 
 
 def shared_steps(
-    champion: StepSeries, challenger: StepSeries, after: float, until: float = math.inf
+    champion: ComparisonSeries, challenger: ComparisonSeries, after: float, until: float = math.inf
 ) -> tuple[Floats, Floats]:
     """Return each model's sums in those steps of a time range in which both have events."""
     starts, first, second = np.intersect1d(champion.starts, challenger.starts, True, True)
