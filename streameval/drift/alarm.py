@@ -1,10 +1,14 @@
-"""A drift alarm, as users see it."""
+"""A drift alarm as users see it, with the few wrong events that it shows as examples."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, get_args
 
-from streameval.events.samples import Example
+import numpy as np
+
+from streameval.counts.classes import ClassIndex
+from streameval.events.samples import Example, Samples, bounded
+from streameval.events.tags.text import tags_in, text_of
 
 MistakeKind = Literal["error", "miss", "false_positive"]
 ShiftKind = Literal["prediction_share", "score", "abstention"]
@@ -12,6 +16,7 @@ SignalKind = Literal[MistakeKind, ShiftKind]
 MISTAKE_KINDS: tuple[SignalKind, ...] = get_args(MistakeKind)
 SHIFT_KINDS: tuple[SignalKind, ...] = get_args(ShiftKind)
 Ending = Literal["recovered", "stopped", "merged", "relearned"]
+_MAX_EXAMPLES = 5
 
 
 class Signal(NamedTuple):
@@ -45,7 +50,7 @@ class Alarm:
     observed: float
     #: The true and the predicted class of the mistake that grew the most.
     cause: tuple[str, str] | None
-    #: Why it cleared: the rate is normal again, the events that it watches have stopped coming,
+    #: Why it cleared: the rate is normal again, the events that it is about have stopped coming,
     #: its class was merged into one that has the same alarm, or a new baseline was taken.
     ending: Ending | None = None
     #: `observed` is `count` of `events`. Both are None in a cleared alarm of state format 4.
@@ -99,3 +104,46 @@ def in_order(alarms: Iterable[Alarm]) -> list[Alarm]:
         return time, kinds.index(alarm.signal), alarm.class_name or ""
 
     return sorted(alarms, key=key)
+
+
+def with_examples(alarm: Alarm, recent: Sequence[Samples], classes: ClassIndex) -> Alarm:
+    """Return the alarm with the newest of a model's sampled wrong events that illustrate it."""
+    since = alarm.examples[-1]["time"] if alarm.examples else -np.inf
+    found: list[Example] = []
+    for samples, row in _matches(alarm, recent, since, classes):
+        example = samples.example(row)
+        for side in ("true_class", "predicted_class"):
+            names = _names(example[side], classes)
+            example[side] = bounded(text_of(names)) if classes.spec.multi_label else names.pop()
+        found.append(example)
+        if len(found) == _MAX_EXAMPLES:
+            break
+    if not found:
+        return alarm
+    found.sort(key=lambda example: example["time"])
+    return replace(alarm, examples=(*alarm.examples, *found)[-_MAX_EXAMPLES:])
+
+
+def _matches(
+    alarm: Alarm, recent: Sequence[Samples], since: float, classes: ClassIndex
+) -> Iterator[tuple[Samples, int]]:
+    """Yield, newest first, the sampled rows after `since` that fit an alarm's time and signal."""
+    end = np.inf if alarm.cleared is None else alarm.cleared
+    for samples in reversed(recent):
+        pairs = samples.pairs
+        wanted = (pairs.time > since) & (pairs.time >= alarm.onset) & (pairs.time <= end)
+        if alarm.segment:
+            values = pairs.extras.attributes.get(alarm.segment[0])
+            wanted &= values == alarm.segment[1]
+        for row in np.flatnonzero(wanted)[::-1].tolist():
+            sides = pairs.truth[row], pairs.prediction[row]
+            truth, prediction = (_names(pairs.labels[code], classes) for code in sides)
+            wrong = prediction - truth if alarm.signal == "false_positive" else truth - prediction
+            if truth != prediction and alarm.class_name in (None, *wrong):
+                yield samples, row
+
+
+def _names(label: str, classes: ClassIndex) -> set[str]:
+    """Return the name of the class that a label stands for, or the names of its tags."""
+    parts = tags_in(label) if classes.spec.multi_label else [label]
+    return {classes.name(classes.find(part) or 0) for part in parts}

@@ -186,14 +186,11 @@ class Cusums:
         """Renumber the signals. `sources` has each one's old number, or -1 for a new signal."""
         return Cusums(*(picked(each, sources) for each in vars(self).values()))
 
-    def copy(self) -> "Cusums":
-        return Cusums(*map(np.copy, vars(self).values()))
-
     def of(self, signals: range) -> "Cusums":
         return Cusums(*(each[..., signals.start : signals.stop] for each in vars(self).values()))
 
     def put(self, signals: range, sums: "Cusums") -> None:
-        """Overwrite some signals. Do so only on a copy, since a checkpoint shares the arrays."""
+        """Overwrite some signals. Do so only on new sums, since a checkpoint shares the arrays."""
         for whole, part in zip(vars(self).values(), vars(sums).values(), strict=True):
             whole[..., signals.start : signals.stop] = part
 

@@ -14,9 +14,8 @@ from streameval.counts.index import Index
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import IndexMap, Remap
 from streameval.counts.storage import dense
-from streameval.drift.alarm import Alarm
-from streameval.drift.examples import with_examples
-from streameval.drift.mistakes.baseline import Baseline, SavedBaseline, origin_of
+from streameval.drift.alarm import Alarm, with_examples
+from streameval.drift.mistakes.baseline import Baseline, origin_of
 from streameval.drift.mistakes.source import Mistakes, SavedMistakes, signals_of
 from streameval.drift.mistakes.tags import SavedTagMistakes, TagMistakes
 from streameval.drift.monitor import Monitor, SavedMonitor
@@ -48,9 +47,9 @@ class SavedDetector(TypedDict):
     met: int
     #: A multi-label model has `tags` in place of the next three.
     tags: SavedMonitor[SavedTagMistakes] | None
-    baseline: Part[SavedBaseline] | None
+    baseline: Part[Baseline] | None
     #: This baseline is being learned while the one above is inherited.
-    own_baseline: Part[SavedBaseline] | None
+    own_baseline: Part[Baseline] | None
     mistakes: SavedMonitor[SavedMistakes] | None
     #: This is None in a state from before there were shifts.
     shifts: SavedMonitor[SavedShifts] | None
@@ -153,10 +152,10 @@ class Detector:
     def advance(self, watermark: float) -> bool:
         """Test the steps that the watermark has completed, and return whether anything changed."""
         self._follow_classes()
-        has_changed = any([monitor.advance(watermark) for monitor in self._monitors()])  # noqa: C419
-        if has_changed:
+        changes = [monitor.advance(watermark) for monitor in self._monitors()]
+        if any(changes):
             self._give_examples(self._samples)
-        return has_changed
+        return any(changes)
 
     def take_overflow(self) -> bool:
         """Whether tallies have been tested ahead of the watermark since the last call."""
@@ -249,19 +248,17 @@ class Detector:
             each.configure(spec)
 
     def dump(self) -> SavedDetector:
-        sets = [bank.signals for bank in self._mistakes.banks]
-        baselines = [signals.baseline for signals in sets if isinstance(signals, Mistakes)]
-        baseline, successor, *_ = [
-            *(Part(each.version, each.dump) for each in baselines),
-            None,
-            None,
+        baselines = [
+            Part(bank.signals.baseline.version, bank.signals.baseline.copy)
+            for bank in self._mistakes.banks
+            if isinstance(bank.signals, Mistakes)
         ]
         return {
             "names": list(self._mistakes.signals.names),
             "met": self._met,
             "tags": None if baselines else self._mistakes.dump(),
-            "baseline": baseline,
-            "own_baseline": successor,
+            "baseline": baselines[0] if baselines else None,
+            "own_baseline": baselines[1] if len(baselines) > 1 else None,
             "mistakes": self._mistakes.dump() if baselines else None,
             "shifts": self._shifts.dump(),
             "segments": {name: monitor.dump() for name, monitor in self._segments.items()},
@@ -276,7 +273,7 @@ class Detector:
         baselines = saved["baseline"], saved["own_baseline"]
         for bank, baseline in zip(self._mistakes.banks, baselines, strict=False):
             if baseline and isinstance(bank.signals, Mistakes):
-                bank.signals.baseline = Baseline(**baseline.read())
+                bank.signals.baseline = baseline.read()
         self._shifts.signals.names = saved["names"]
         if saved["shifts"]:
             self._shifts.load(saved["shifts"])
@@ -326,9 +323,7 @@ class Detector:
         return DriftSnapshot(
             alarms=self._mistakes.bank.alarms(),
             shifts=self._shifts.bank.alarms(),
-            segment_alarms={
-                name: monitor.bank.alarms() for name, monitor in self._segments.items()
-            },
+            segment_alarms={name: each.bank.alarms() for name, each in self._segments.items()},
             classes=names,
             scores=padded(self._mistakes.bank.scores, (1 + 2 * len(names),)),
             complete=not mistakes.is_provisional,
@@ -356,11 +351,12 @@ class Detector:
         return Remap(IndexMap(np.where(indices < MONITORED_CLASSES, indices, 0), MONITORED_CLASSES))
 
     def _follow_segments(self, spec: DriftSpec, index: Index) -> None:
-        earlier, self._segments = self._segments, {}
+        earlier, self._segments, count = self._segments, {}, len(index.values)
         for name, values in index.values.items():
-            monitor = self._segments[name] = earlier.get(name) or Monitor(SegmentErrors(spec, name))
+            monitor = earlier.get(name) or Monitor(SegmentErrors(spec, name, values, count))
+            self._segments[name] = monitor
             for bank in monitor.banks:
-                bank.signals.follow(values, len(index.values))
+                bank.signals.follow(values, count)
 
     def _follow_classes(self) -> None:
         if self._followed is not self._classes.version:

@@ -19,8 +19,8 @@ from streameval.counts.windows.span import Span
 from streameval.drift.cusum import Observed
 from streameval.drift.learning import LearningPeriod
 from streameval.drift.spec import DAY, HOUR, DriftSpec
-from streameval.drift.steps.pending import StepSeries
-from streameval.drift.week import HOURS, WEEK, SavedWeek, Week, Weekend, ceiling
+from streameval.drift.steps.pending import DriftSteps
+from streameval.drift.week import HOURS, WEEK, SavedWeek, Week, Weekend
 from streameval.parts import Part
 
 #: From fewer days, nothing tells how much an hour varies between days.
@@ -35,6 +35,8 @@ _PATIENCE = 2 * DAY
 _LONGEST_NIGHT, _LONGEST_WEEKDAYS, _PAUSE = 20, 6 * HOURS, 4
 #: Where a week can't hold all the signals, only so many have hourly rates.
 _FEW_SIGNALS = 41
+#: A weekend may have this many times the errors of a weekday, or the other way round.
+_WEEKEND_FACTOR = 1.5
 _NEVER = 2**40
 
 
@@ -81,14 +83,11 @@ class _HourlyFit(NamedTuple):
 class _Visits:
     """The sums of the visits that have been learned, by hour of the day."""
 
-    #: By quantity, hour and signal. Quantities: x, n, x²/n, n², and visits.
+    #: By quantity, hour and signal. Quantities: bad events x, all events n, x²/n, n², and visits.
     sums: Floats = field(default_factory=lambda: np.zeros((5, HOURS, 0)))
     doubtful: frozenset[int] = frozenset()
     #: If there is one, the sums are as if weekdays and the weekend both had the week's mean rate.
     weekend: Weekend | None = None
-
-    def has(self, hour: int) -> bool:
-        return bool(self.sums[1, hour].any())
 
     def without(self, hours: frozenset[int]) -> "_Visits":
         sums = self.sums.copy()
@@ -113,10 +112,8 @@ class _Visits:
         hours = np.arange(WEEK)
         visits, counts, is_kept = self, week.counts, np.isin(hours, list(week.warned))
         if weekend := week.weekend():
-            kinds, (x, n) = (
-                weekend.kinds(hours),
-                padded(self.sums[:2].sum(axis=1), counts[:, 0].shape),
-            )
+            kinds = weekend.kinds(hours)
+            x, n = padded(self.sums[:2].sum(axis=1), counts[:, 0].shape)
             factors = (weekend.counts[0] + 0.5) / (weekend.counts[1] + 1) * (n + 1) / (x + 0.5)
             counts = np.array([counts[0], np.maximum(counts[1] * factors[kinds % 2], counts[0])])
             visits, is_kept = _Visits(), kinds < 2
@@ -140,9 +137,8 @@ class _Visits:
         beyond = (spread - more_days - margin).clip(0) * variance * inflation
         between = np.sqrt(beyond / np.maximum(n - n_squared / some, 1e-9))
         # Until the weekend is known, most of the difference between days may be its doing.
-        wander = np.minimum(
-            3 * between, np.minimum(rate, (1 - rate) / 2) / (4 if is_learning else 1)
-        )
+        limit = np.minimum(rate, (1 - rate) / 2) / (4 if is_learning else 1)
+        wander = np.minimum(3 * between, limit)
         bounds = is_seen * np.array([rate + z_score * error + wander, rate - 2 * error])
 
         is_doubtful = np.isin(np.arange(HOURS), list(self.doubtful))[:, None]
@@ -151,9 +147,8 @@ class _Visits:
         chi_square = (is_seen * (x - n * mean) ** 2 / some).sum(axis=0) / (mean * (1 - mean))
         differ = _is_beyond_chance(chi_square / inflation, is_seen.sum(axis=0) - 1)
         differ |= days_differ & (not is_learning)
-        fit = _HourlyFit(
-            rate, error, np.where(is_seen & differ, worst, np.nan), mean, peak.clip(rate)
-        )
+        worst = np.where(is_seen & differ, worst, np.nan)
+        fit = _HourlyFit(rate, error, worst, mean, peak.clip(rate))
         return _by_kind(fit, self.weekend, z_score, inflation) if self.weekend else fit
 
     def dump(self) -> SavedVisits:
@@ -190,7 +185,7 @@ class Hours:
         seconds -= len(self._week.warned) * HOUR if self._week else 0
         return Span(seconds=max(seconds, DAY) + _PATIENCE * bool(self._visits.doubtful))
 
-    def prepare(self, steps: StepSeries, spec: DriftSpec, period: LearningPeriod) -> Bools:
+    def prepare(self, steps: DriftSteps, spec: DriftSpec, period: LearningPeriod) -> Bools:
         """Go on to the hour of the first of these steps, and mark that hour's last step."""
         hours = steps.starts // HOUR
         if not learns_days(spec, SEVERAL_DAYS):
@@ -216,7 +211,7 @@ class Hours:
         self._visits = visits.with_week(self._week.lasting()) if self._week else visits
         self._week = None
 
-    def apply(self, observed: Observed, steps: StepSeries) -> Observed:
+    def apply(self, observed: Observed, steps: DriftSteps) -> Observed:
         """Replace the overall rates with hourly ones, where the hours or the days differ."""
         if self._has_a_day:  # A slow rise is then no longer taken for the daily cycle.
             highest = observed.rate + observed.tolerance.z_score * observed.standard_error
@@ -270,9 +265,8 @@ class Hours:
     def load(cls, saved: SavedHours, max_signals: int) -> "Hours":
         hours = cls(max_signals)
         visits, week = saved["visits"].read(), saved.get("week")
-        hours._visits = _Visits(
-            visits["sums"], frozenset(visits["doubtful"]), visits.get("weekend")
-        )
+        doubtful = frozenset(visits["doubtful"])
+        hours._visits = _Visits(visits["sums"], doubtful, visits.get("weekend"))
         hours._hour, hours._open = saved["hour"], saved["open"]
         hours._steps, hours._calm_steps = saved["steps"], saved["calm_steps"]
         hours._has_paged, hours._probation = saved["is_frozen"], saved.get("probation", 0)
@@ -296,25 +290,23 @@ class Hours:
         return self._is_alarmed and len(self._alarmed) >= _LONGEST_WEEKDAYS
 
     def _ceiling(self, rate: Floats) -> Floats:
-        return ceiling(rate) * (not self._is_overdue)
+        """Return the highest rate that a weekend could explain, where `rate` is normal."""
+        highest: Floats = rate + (_WEEKEND_FACTOR - 1) * np.minimum(rate, 1 - rate)
+        return highest.clip(max=1 - 1e-9) * (not self._is_overdue)
 
     def _pick(self, sources: Ints) -> None:
         """Keep these signals, in this order."""
         if self._visits.sums.shape[2]:
             weekend = self._visits.weekend
             weekend = weekend and weekend._replace(counts=picked(weekend.counts, sources))
-            self._visits = _Visits(
-                picked(self._visits.sums, sources), self._visits.doubtful, weekend
-            )
+            sums = picked(self._visits.sums, sources)
+            self._visits = replace(self._visits, sums=sums, weekend=weekend)
         if self._week and self._week.counts.shape[2]:
             self._week = replace(self._week, counts=picked(self._week.counts, sources))
 
     def _end_visit(self) -> None:
-        if (
-            self._week
-            and self._max_signals > _FEW_SIGNALS
-            and self._open[1, self._max_signals :].any()
-        ):
+        has_too_many = self._open[1, self._max_signals :].any()
+        if self._week and has_too_many and self._max_signals > _FEW_SIGNALS:
             self._max_signals = _FEW_SIGNALS
             self._pick(np.arange(_FEW_SIGNALS))
         if self._steps:
@@ -324,20 +316,18 @@ class Hours:
     def _keep(self, visit: Floats, is_calm: bool) -> None:
         """Learn a finished visit, keep it as doubtful, or drop it with its whole incident."""
         visits, week, hour = self._visits, self._week, self._hour % HOURS
-        is_firm = visits.has(hour) and hour not in visits.doubtful
+        is_firm = visits.sums[1, hour].any() and hour not in visits.doubtful
         if is_calm:
             self._visits = visits.plus(hour, visit, is_doubtful=False)
             self._week = week and week.plus(self._hour, visit, has_warned=False)
             self._probation = max(0, self._probation - 1)
             return
-        self._alarmed = range(
-            self._alarmed.start if self._is_alarmed else self._hour, self._hour + 1
-        )
+        start = self._alarmed.start if self._is_alarmed else self._hour
+        self._alarmed = range(start, self._hour + 1)
         is_incident = self._has_paged or self._is_overdue or len(visits.doubtful) > _LONGEST_NIGHT
         if is_incident or (is_firm and not week and not self._calm_steps):
-            self._visits = visits.without(
-                visits.doubtful & {each % HOURS for each in self._alarmed[-HOURS:]}
-            )
+            alarmed = {each % HOURS for each in self._alarmed[-HOURS:]}
+            self._visits = visits.without(visits.doubtful & alarmed)
         elif not is_firm and not self._probation:
             self._visits = visits.plus(hour, visit, is_doubtful=True)
         if week and is_incident:

@@ -16,16 +16,16 @@ from streameval.counts.remap import picked
 from streameval.counts.windows.span import Span
 from streameval.drift.cusum import Tolerance
 from streameval.drift.spec import HOUR
-from streameval.drift.steps.pending import StepSeries
+from streameval.drift.steps.pending import DriftSteps
 
-#: A whole block has this many steps. Slow wander is measured between such blocks.
+#: A whole block has this many steps. Wander, a slow change of a rate, is measured between them.
 _BLOCK_STEPS = 30
 #: In the recent excess over the baseline, a block keeps this much weight with each later block.
 _FADE = 0.8
 #: A learned baseline is used from this many events on.
 MIN_EVENTS = 500
-# The first blocks are short, so that alarms needn't wait for a whole one.
-_EARLY_BLOCKS = (1, 2, 4, 8, 16)
+#: The first blocks end after so many steps in all, so that alarms needn't wait for a whole one.
+_EARLY_ENDS = (1, 2, 4, 8, 16, _BLOCK_STEPS)
 #: So many events are enough to find a rise from 5% to 7%.
 _RELEASE_EVENTS = 10_000
 #: A block this large outlasts the time to an incident's alarm, so little of that is learned.
@@ -77,14 +77,14 @@ class LearningPeriod:
         fullness = (self.done[1] + 1) / (self.done[0] * _FULL_STEP + 1)
         return tolerance._replace(share=tolerance.share * np.clip(fullness**3, 1 / 20, 1))
 
-    def ends(self, steps: StepSeries, span: Span) -> Bools:
+    def ends(self, steps: DriftSteps, span: Span) -> Bools:
         """Mark steps so that the first marked one ends the open block."""
         if self.settled:
             return np.zeros(len(steps), np.bool_)
         progress = self.pending + np.cumsum(self._progress(steps, span), axis=0)
         return self._ends_block(progress) | _covers(self.done + progress, span)
 
-    def add(self, steps: StepSeries, calm: Bools, span: Span) -> EndedBlock | None:
+    def add(self, steps: DriftSteps, calm: Bools, span: Span) -> EndedBlock | None:
         """Add steps, and return the block if they end it. Only the last of them may do so."""
         ended = None
         if not self.settled:
@@ -101,18 +101,14 @@ class LearningPeriod:
         return ended
 
     def _ends_block(self, pending: Floats) -> Bools:
-        end = next(
-            (n for n in (*_EARLY_BLOCKS, _BLOCK_STEPS) if n > self.done[0]),
-            self.done[0] + _BLOCK_STEPS,
-        )
-        is_full = (
-            pending[..., 2] >= HOUR if self.is_hourly else self.done[0] + pending[..., 0] >= end
-        )
+        steps = self.done[0]
+        end = next((n for n in _EARLY_ENDS if n > steps), steps + _BLOCK_STEPS)
+        is_full = pending[..., 2] >= HOUR if self.is_hourly else steps + pending[..., 0] >= end
         least = max(self.least, self.learns_days * min(self.done[1] / 2, _BLOCK_EVENTS))
         ends: Bools = is_full & (pending[..., 1] >= least)
         return ends
 
-    def _progress(self, steps: StepSeries, span: Span) -> Floats:
+    def _progress(self, steps: DriftSteps, span: Span) -> Floats:
         before = steps.starts[0] if math.isnan(self.last_end) else self.last_end
         # One stray event from last week must not pass for a week of traffic.
         seconds = np.diff(steps.ends, prepend=before).clip(0, span.seconds / 4)
@@ -164,9 +160,7 @@ class Noise:
         if whole:
             bad, n, expected, pairs = sums[:4]
             squared = _ratio((bad - expected) ** 2, n)
-            if (
-                learned
-            ):  # This is a recursive residual: the expectation came from the blocks before it
+            if learned:  # This is a recursive residual, as earlier blocks gave the expectation.
                 squared *= _ratio(earlier[1], earlier[1] + n)
             rows = n > 0, n, _ratio(pairs, n), bad - expected, squared, n, bad - expected
             kept = np.array([1, 1, 1, 1, 1, _FADE, _FADE])[:, None]

@@ -13,7 +13,7 @@ from streameval.counts.remap import IndexMap, Remap
 from streameval.counts.storage import deep_size
 from streameval.drift.evidence.bank import CusumBank, SavedBank, SignalsT
 from streameval.drift.spec import DriftSpec
-from streameval.drift.steps.pending import SavedSplitter, StepSeries, StepSplitter
+from streameval.drift.steps.pending import ClosedSteps, DriftSteps, SavedSplitter, StepSplitter
 from streameval.events.times import Interval
 from streameval.parts import Part
 
@@ -101,10 +101,9 @@ class Monitor(Generic[SignalsT]):
         slices = list(splitter.pending.take(max(watermark, overflow)))
         for counts, times in slices:
             self._test(splitter.add_slice(counts, times))
-        if splitter.is_over(watermark):
-            self.finish()
-            return True
-        return (watermark > -math.inf and splitter.wait_for_quiet(watermark)) or bool(slices)
+        closed = splitter.advance(watermark)
+        self._test(closed or ())
+        return closed is not None or bool(slices)
 
     def finish(self) -> None:
         """Close the open step, and test it."""
@@ -195,7 +194,7 @@ class Monitor(Generic[SignalsT]):
         bank = CusumBank(self.signals.blank(), self.signals.spec)
         self.successor = Successor(inherited_from, bank, since)
 
-    def _test(self, closed: Iterable[tuple[StepSeries, Floats]]) -> None:
+    def _test(self, closed: Iterable[ClosedSteps]) -> None:
         for steps, spans in closed:
             at = 0
             while self.successor and at < len(steps):
@@ -204,7 +203,7 @@ class Monitor(Generic[SignalsT]):
                 self.bank.add(steps.part(at, len(steps)) if at else steps, spans[at:])
             self.changed()
 
-    def _test_both(self, successor: Successor[SignalsT], steps: StepSeries, spans: Floats) -> int:
+    def _test_both(self, successor: Successor[SignalsT], steps: DriftSteps, spans: Floats) -> int:
         """Test steps against both baselines until the new one is complete, and return how many.
 
         The new baseline then replaces the inherited one, or starts again if the model is worse.

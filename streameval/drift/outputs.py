@@ -20,9 +20,9 @@ from streameval.counts.tables import Axis, Sizes, TableSpec
 from streameval.drift.alarm import Alarm, Signal
 from streameval.drift.cusum import Observed
 from streameval.drift.learning import MIN_EVENTS
-from streameval.drift.signals import SavedTableSignals, SignalSums, Tables, TableSignals, TableSteps
+from streameval.drift.signals import SavedTableSignals, SignalSums, TableSignals
 from streameval.drift.spec import MONITORED_CLASSES, DriftSpec
-from streameval.drift.steps.pending import FEW_CLASSES, Pooling
+from streameval.drift.steps.pending import FEW_CLASSES, Pooling, Tables, TableSteps
 from streameval.events.events import Kind
 from streameval.metrics.bins import RANKING_BINS, Bins
 
@@ -161,9 +161,7 @@ class Shifts(TableSignals):
     HOURLY_DAYS, HOURLY_SIGNALS = 1, _FIRST_CLASS + 2 * FEW_CLASSES
 
     def __init__(self, spec: DriftSpec, names: Sequence[str]) -> None:
-        super().__init__(spec)
-        #: The names of the classes, by index.
-        self.names = names
+        super().__init__(spec, names)
         #: The first bin above each cut point. The cut points are the deciles of the first scores.
         self._cuts: list[int] = []
         #: By class, how often it has been predicted.

@@ -16,11 +16,12 @@ from streameval.counts.remap import IndexMap, picked
 from streameval.counts.segments import VALUE_LIMIT
 from streameval.counts.storage import dense
 from streameval.counts.tables import EVENTS
-from streameval.drift.alarm import Alarm, Signal
+from streameval.drift.alarm import Signal
 from streameval.drift.cusum import Observed
 from streameval.drift.learning import effective_size
-from streameval.drift.signals import SavedTableSignals, SignalSums, Tables, TableSignals, TableSteps
+from streameval.drift.signals import SavedTableSignals, SignalSums, TableSignals
 from streameval.drift.spec import DriftSpec
+from streameval.drift.steps.pending import Tables, TableSteps
 from streameval.metrics.families.confusion import TOTALS
 
 #: All segments together have this share of the false alarms.
@@ -42,43 +43,33 @@ class SegmentErrors(TableSignals):
     MIN_SIZE, LATE_TABLE, LATE_EVENTS = 30, TOTALS.name, 200
     HOURLY_SIGNALS = 256
 
-    def __init__(self, spec: DriftSpec, segment: str) -> None:
-        super().__init__(spec)
-        self._values: Sequence[str] = ()
+    def __init__(self, spec: DriftSpec, segment: str, values: Sequence[str], segments: int) -> None:
+        super().__init__(spec, values)
         #: An inherited baseline keeps a separate list of the values, which grows while it learns.
         self._inherited: list[str] | None = None
-        self._segments = 1
+        self._segments = segments
         self._segment, self._table = segment, TOTALS.by(segment)
 
     def follow(self, values: Sequence[str], segments: int) -> None:
         """Use the model's list of values, which grows. `segments` is how many segments it has."""
-        self._values, self._segments = values, segments
+        self.names, self._segments = values, segments
         self._baseline_changed()
 
-    @property
-    def width(self) -> int:
-        return len(self._values)
-
     def blank(self) -> Self:
-        signals = type(self)(self.spec, self._segment)
-        signals.follow(self._values, self._segments)
-        return signals
+        return type(self)(self.spec, self._segment, self.names, self._segments)
 
     def adopt(self, signals: Self) -> None:
         """Fit a copy of another version's signals to this model."""
         signals._inherited = list(signals._monitored)
-        signals.follow(self._values, self._segments)
+        signals.follow(self.names, self._segments)
 
     def adapted(self, steps: TableSteps) -> TableSteps:
         if self.is_provisional:
-            self._inherited = list(dict.fromkeys([*self._monitored, *self._values]))[:VALUE_LIMIT]
+            self._inherited = list(dict.fromkeys([*self._monitored, *self.names]))[:VALUE_LIMIT]
         table = padded(steps.tables[TOTALS.name], (len(steps), 3, self.width))
-        places = {value: place for place, value in enumerate(self._values)}
+        places = {value: place for place, value in enumerate(self.names)}
         sources = np.array([places.get(value, -1) for value in self._monitored])
         return replace(steps, tables={TOTALS.name: picked(table, sources)})
-
-    def yields_to(self, successor: Self, alarms: Sequence[Alarm]) -> bool:
-        return self._is_no_worse(successor, successor._error_rate(), self._error_rate(), alarms)
 
     def count(self, events: IndexedEvents) -> Counts:
         table = self._tabulate(events, np.array([len(events)]))[TOTALS.name][0]
@@ -105,14 +96,12 @@ class SegmentErrors(TableSignals):
         rest_baseline = (rest_expected + 0.5) / (rest + 1)
         found = np.clip((rest_bad + np.sqrt(rest_bad + 1)) / (rest + 1), rest_baseline, 1 - 1e-9)
         odds = _odds(normal) * _odds(found) / _odds(rest_baseline)
-        explained = np.maximum(
-            odds / (1 + odds), 1 - (1 - normal) * (1 - found) / (1 - rest_baseline)
-        )
+        by_accuracy = 1 - (1 - normal) * (1 - found) / (1 - rest_baseline)
+        explained = np.maximum(odds / (1 + odds), by_accuracy)
         explained += np.maximum(0.02, 0.2 * np.minimum(explained, 1 - explained))
         explained, rate = np.minimum(explained, 1 - 1e-9), np.clip(bad / n, 1e-12, 1 - 1e-12)
-        divergence = rate * np.log(rate / explained) + (1 - rate) * np.log(
-            (1 - rate) / (1 - explained)
-        )
+        divergence = rate * np.log(rate / explained)
+        divergence += (1 - rate) * np.log((1 - rate) / (1 - explained))
         is_worse: Bools = (rate > explained) & (n * divergence >= _CLEARLY)
         return is_worse
 
@@ -136,12 +125,7 @@ class SegmentErrors(TableSignals):
 
     @property
     def _monitored(self) -> Sequence[str]:
-        return self._inherited or self._values
-
-    def _error_rate(self) -> float:
-        """Return the baseline's error rate over all values together."""
-        bad, n, _ = self._sums(self._totals)
-        return float(bad.sum() / (n.sum() or 1))
+        return self._inherited or self.names
 
     def _tables_of(self, counts: Counts) -> Tables:
         return {TOTALS.name: dense(counts.tables[self._table]).T}

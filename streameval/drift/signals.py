@@ -8,7 +8,7 @@ traffic, in blocks of steps. A step without an alarm is called calm, and only ca
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar, Generic, NamedTuple, NotRequired, Self, TypedDict, TypeVar
 
 import numpy as np
@@ -30,13 +30,11 @@ from streameval.drift.learning import (
     effective_size,
 )
 from streameval.drift.spec import DAY, DriftSpec
-from streameval.drift.steps.pending import FEW_CLASSES, Pooling, StepSeries
+from streameval.drift.steps.pending import FEW_CLASSES, DriftSteps, Pooling, Tables, TableSteps
 from streameval.events.times import Interval
 from streameval.metrics.intervals import wilson
 
-StepsT = TypeVar("StepsT", bound=StepSeries)
-#: Tables of counts by name. Each has a leading axis of steps, and a total has one entry there.
-Tables = dict[str, Floats]
+StepsT = TypeVar("StepsT", bound=DriftSteps)
 #: By step and signal: the weights of the bad events, those of all events, and the squares of those.
 SignalSums = tuple[Floats, Floats, Floats]
 #: A baseline's rate may be off by this many standard errors.
@@ -55,7 +53,9 @@ class SignalSet(ABC, Generic[StepsT]):
     #: The number of events in the baseline.
     events: float
 
-    def __init__(self, spec: DriftSpec) -> None:
+    def __init__(self, spec: DriftSpec, names: Sequence[str]) -> None:
+        #: The names of the classes, or of the segment's values, by index.
+        self.names = names
         #: Whether the baseline is that of another version of the model.
         self.is_inherited = False
         self._period, self._block = LearningPeriod(), BlockNoise()
@@ -68,11 +68,6 @@ class SignalSet(ABC, Generic[StepsT]):
     @abstractmethod
     def is_provisional(self) -> bool:
         """Whether the baseline is still being learned."""
-
-    @property
-    @abstractmethod
-    def width(self) -> int:
-        """About how many numbers a step has, such as one for each class."""
 
     @abstractmethod
     def signal(self, number: int) -> Signal: ...
@@ -126,6 +121,11 @@ class SignalSet(ABC, Generic[StepsT]):
     @abstractmethod
     def _latecomer_ends(self, steps: StepsT) -> Bools | bool:
         """Mark the steps after which a complete baseline may gain something, such as a class."""
+
+    @property
+    def width(self) -> int:
+        """About how many numbers a step has."""
+        return len(self.names)
 
     @property
     def is_fixed(self) -> bool:
@@ -258,18 +258,6 @@ class SignalSet(ABC, Generic[StepsT]):
         return sources
 
 
-@dataclass(frozen=True)
-class TableSteps(StepSeries):
-    """Closed steps whose counts are plain tables."""
-
-    tables: Tables
-
-    def part(self, start: int, end: int) -> "TableSteps":
-        rows = slice(start, end)
-        tables = {name: table[rows] for name, table in self.tables.items()}
-        return TableSteps(self.starts[rows], self.ends[rows], self.events[rows], tables)
-
-
 class _FittedRates(NamedTuple):
     """What a baseline of summed tables says of each signal."""
 
@@ -304,8 +292,10 @@ class TableSignals(SignalSet[TableSteps]):
     #: What a complete baseline lacks of the table of this name joins it after so many events.
     LATE_TABLE: ClassVar[str]
     LATE_EVENTS: ClassVar[int]
+    #: These signals together make up the model's error rate.
+    ERRORS = slice(None)
 
-    def __init__(self, spec: DriftSpec) -> None:
+    def __init__(self, spec: DriftSpec, names: Sequence[str]) -> None:
         self.events = 0.0
         #: The baseline's tables, and those that wait to join them.
         self._totals: Tables = {}
@@ -315,7 +305,7 @@ class TableSignals(SignalSet[TableSteps]):
         self._noise = Noise()
         #: The cached fit, after the width and the settings that it was made for.
         self._fitted: tuple[object, _FittedRates] | None = None
-        super().__init__(spec)
+        super().__init__(spec, names)
 
     @abstractmethod
     def _tabulate(self, events: IndexedEvents, lengths: Ints) -> Tables:
@@ -347,6 +337,9 @@ class TableSignals(SignalSet[TableSteps]):
     @property
     def is_provisional(self) -> bool:
         return not (self._period.settled or self._is_given)
+
+    def yields_to(self, successor: Self, alarms: Sequence[Alarm]) -> bool:
+        return self._is_no_worse(successor, successor._error_rate(), self._error_rate(), alarms)
 
     def cut(self, events: IndexedEvents, clock: Floats, cuts: Ints) -> TableSteps:
         lengths = np.diff(cuts)
@@ -384,6 +377,10 @@ class TableSignals(SignalSet[TableSteps]):
         rate, error = (np.broadcast_to(row, n.shape) for row in (fit.rate, fit.standard_error))
         presence = np.minimum(steps.events[:, None] * fit.of_all_events, fit.regularity)
         return Observed(bad, n, rate, error, typical, presence, fit.tolerance)
+
+    def _error_rate(self) -> float:
+        bad, n, _ = (sums[0, self.ERRORS].sum() for sums in self._sums(self._totals))
+        return float(bad / (n or 1))
 
     def _fit(self) -> _FittedRates:
         bad, n, squares = (sums[0] for sums in self._sums(self._totals))

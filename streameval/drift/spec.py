@@ -29,7 +29,7 @@ class DriftSpec(NamedTuple):
     false_alarm_seconds: int = parse_duration(DEFAULT_FALSE_ALARM_PERIOD)
     #: A saved baseline with another tag is given up.
     tag: str = ""
-    #: The least change of a rate that matters, in place of each signal's own.
+    #: The least change of a rate that matters, in place of each signal's default.
     min_change: float | None = None
     #: This is false where the events have no times, and their row numbers stand in.
     is_timed: bool = True

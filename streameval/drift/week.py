@@ -12,8 +12,6 @@ import numpy as np
 from streameval.arrays import Floats, Ints, padded
 
 HOURS, WEEK = 24, 7 * 24
-#: A weekend may have this many times the errors of a weekday, or the other way round.
-_FACTOR = 1.5
 #: This near to the weekend's start or end, in hours, the worse of both rates is normal.
 _EDGE = 4
 #: In standard errors, a weekend must stand out from chance, and from how much days differ anyway.
@@ -64,9 +62,8 @@ class Week:
             return self
         counts = padded(self.counts, (2, WEEK, sample.shape[1])).copy()
         counts[:, hour % WEEK] = padded(sample, (2, counts.shape[2]))
-        return Week(
-            counts, self.warned | slot if has_warned else self.warned - slot, self.missed - slot
-        )
+        warned = self.warned | slot if has_warned else self.warned - slot
+        return Week(counts, warned, self.missed - slot)
 
     def without(self, hours: range) -> "Week":
         """Drop those of these hours since the epoch that had alarms, which were an incident."""
@@ -103,9 +100,8 @@ class Week:
         spread = (excess**2 / n.clip(1)).sum(axis=0) / variance / freedom.clip(1)
         least = np.maximum(_OVER_CHANCE**2, _OVER_DAYS**2 * (spread - 2))
         is_clear = (freedom > 3) & (contrasts[size, start] > least)
-        return (
-            weekend._replace(counts=by_kind) if is_clear[contrasts[size, start].argmax()] else None
-        )
+        strongest = contrasts[size, start].argmax()
+        return weekend._replace(counts=by_kind) if is_clear[strongest] else None
 
     def dump(self) -> SavedWeek:
         return {"counts": self.counts, "warned": sorted(self.warned), "missed": sorted(self.missed)}
@@ -113,9 +109,3 @@ class Week:
     @classmethod
     def load(cls, saved: SavedWeek) -> "Week":
         return cls(saved["counts"], frozenset(saved["warned"]), frozenset(saved["missed"]))
-
-
-def ceiling(rate: Floats) -> Floats:
-    """Return the highest rate that a weekend could explain, where `rate` is normal."""
-    highest: Floats = np.minimum(rate + (_FACTOR - 1) * np.minimum(rate, 1 - rate), 1 - 1e-9)
-    return highest

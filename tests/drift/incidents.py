@@ -14,7 +14,7 @@ def events(count, first=0, broken=None, abstentions=0.0, **changed):
     for number in range(first, first + count):
         truth, region = random.choice(CLASSES), random.choice(REGIONS)
         is_wrong = random.random() < (0.5 if region == broken else 0.05)
-        guess = random.choice([own for own in CLASSES if own != truth]) if is_wrong else truth
+        guess = random.choice([other for other in CLASSES if other != truth]) if is_wrong else truth
         event = {
             "id": f"e{number}",
             "y_true": truth,

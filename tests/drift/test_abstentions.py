@@ -1,4 +1,4 @@
-"""A baseline that was learned without the events that have no prediction is judged without them."""
+"""A baseline that was learned without the events that have no prediction is used without them."""
 
 import numpy as np
 import pytest
@@ -17,14 +17,14 @@ SETTINGS = {"version_field": "v", "baseline_events": 2000, "segment": ("shop",)}
 
 def silent(events):
     """Two of the ten shops get no answer."""
-    return [own | {"y_pred": None} if own["shop"] < 2 else own for own in events]
+    return [event | {"y_pred": None} if event["shop"] < 2 else event for event in events]
 
 
 def signals(found):
     """Those of the model's alarms, of its segments' and of its shifts."""
-    of_shops = [alarm for own in found["segments"]["shop"].values() for alarm in own["alarms"]]
+    of_shops = [alarm for shop in found["segments"]["shop"].values() for alarm in shop["alarms"]]
     return [
-        {own["signal"] for own in part} for part in (found["alarms"], of_shops, found["shifts"])
+        {alarm["signal"] for alarm in part} for part in (found["alarms"], of_shops, found["shifts"])
     ]
 
 
@@ -39,7 +39,9 @@ def upgraded(tmp_path, monkeypatch):
     """A directory whose baseline is marked as the migration marks it, and the events to come."""
     events, dump = releases((1, 4000, 0.05), (2, 3000, 0.05), (2, 1000, 0.3)), Detector.dump
     with monkeypatch.context() as patch:
-        patch.setattr(Detector, "dump", lambda own: dump(own) | {"judges_abstentions": False})
+        patch.setattr(
+            Detector, "dump", lambda detector: dump(detector) | {"judges_abstentions": False}
+        )
         with Rig(tmp_path, **SETTINGS) as rig:
             rig.send(*events[:2500])
     return tmp_path, silent(events[2500:])

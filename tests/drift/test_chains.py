@@ -46,7 +46,9 @@ def test_the_other_ways_in(way):
 
 @pytest.mark.slow
 def test_live_restarts_and_a_replay_give_what_a_backlog_does(tmp_path, evaluate):
-    events = [own | {"ts": own["ts"] + 30 * own["v"]} for own in CHAIN]  # a pause at each release
+    events = [
+        event | {"ts": event["ts"] + 30 * event["v"]} for event in CHAIN
+    ]  # a pause at each release
     whole, live = judged(Rig(**SETTINGS).send(*events).document()), Rig(**SETTINGS)
     for start in range(0, len(events), 450):
         live.send(*events[start : start + 450])
@@ -66,10 +68,10 @@ def test_live_restarts_and_a_replay_give_what_a_backlog_does(tmp_path, evaluate)
 
 def test_segments_and_shifts_go_on_learning_too():
     events = releases(*((n, 450, 0.05) for n in range(8)), (8, 3000, 0.05))
-    events[:450] = [own | {"shop": 0} for own in events[:450]]  # the first version has no other
-    events[3601::10] = [own | {"y_pred": 9} for own in events[3601::10]]
+    events[:450] = [event | {"shop": 0} for event in events[:450]]  # the first version has no other
+    events[3601::10] = [event | {"y_pred": 9} for event in events[3601::10]]
     found = model(Rig(**SETTINGS).send(*events), "m@8")
-    alarms = {shop: own["alarms"] for shop, own in found["segments"]["shop"].items()}
+    alarms = {shop: entry["alarms"] for shop, entry in found["segments"]["shop"].items()}
     assert [(shop, one["provisional"]) for shop in alarms for one in alarms[shop]] == [("1", False)]
     assert {shift["provisional"] for shift in found["shifts"]} == {False}
 
@@ -110,7 +112,7 @@ def test_nor_does_a_slightly_worse_one(seed):
         evaluator.update_many(
             *s.stream(10 * seed + hour, (36_000, errors)), time=times, version=hour
         )
-    error = next(own for own in evaluator.version(3).alarms if own.signal == "error")
+    error = next(alarm for alarm in evaluator.version(3).alarms if alarm.signal == "error")
     assert (error.cleared, error.expected) == (None, pytest.approx(0.05, abs=0.004))
 
 
@@ -121,7 +123,7 @@ def test_nor_do_their_hours_pass_for_a_weekend():
         times = day * DAY + np.arange(DAY)
         evaluator.update_many(*s.stream(day, (DAY, errors)), time=times, version=day)
     for day in (2, 3, 4):
-        (error,) = (own for own in evaluator.version(day).alarms if own.signal == "error")
+        (error,) = (alarm for alarm in evaluator.version(day).alarms if alarm.signal == "error")
         assert (error.cleared, error.expected) == (None, pytest.approx(0.05, abs=0.005))
 
 
@@ -129,15 +131,15 @@ def test_nor_do_their_hours_pass_for_a_weekend():
 def test_a_bad_canary_does_not_hold_the_baseline_back(last):
     good, bad = releases((1, 4500, 0.05)), releases(("canary", 4500, 0.3))
     pairs = zip(good[1000:3500], bad[1000:3500], strict=True)
-    events = good[:1000] + [own for pair in pairs for own in pair]
-    events += [good[3500] | {"v": last}, *(own | {"v": 2} for own in bad[3501:])]
+    events = good[:1000] + [event for pair in pairs for event in pair]
+    events += [good[3500] | {"v": last}, *(event | {"v": 2} for event in bad[3501:])]
     rig = Rig(**SETTINGS).send(*events)
     assert {alarm["provisional"] for alarm in model(rig, "m@canary")["alarms"]} == {True}
     assert {alarm["provisional"] for alarm in model(rig, "m@2")["alarms"]} == {False}
 
 
 def test_versions_that_start_together_each_learn_for_the_whole_period():
-    events = [own | {"v": own["id"] % 2} for own in releases((0, 3500, 0.05))]
+    events = [event | {"v": event["id"] % 2} for event in releases((0, 3500, 0.05))]
     rig = Rig(**SETTINGS).send(*events[:2500])
     for name in ("m@0", "m@1"):
         baseline = model(rig, name)["baseline"]

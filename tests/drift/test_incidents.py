@@ -36,7 +36,7 @@ def model_of(rig, examples=False):
 
 
 def found(model):
-    regions = {value: own["alarms"] for value, own in model["segments"]["region"].items()}
+    regions = {value: region["alarms"] for value, region in model["segments"]["region"].items()}
     return model["alarms"], model["shifts"], regions
 
 
@@ -67,7 +67,7 @@ def saved(directory, rows, form="jsonl"):
 
 
 def test_each_kind_of_shift_is_found_at_its_time():
-    shifts = {(own["signal"], own["class"]): own for own in live()["shifts"]}
+    shifts = {(shift["signal"], shift["class"]): shift for shift in live()["shifts"]}
     assert shifts["abstention", None]["onset"] == pytest.approx(STREAM[6500]["ts"], abs=10)
     assert shifts["abstention", None]["observed"] == pytest.approx(0.2, abs=0.03)
     assert not shifts["abstention", None]["frozen"]
@@ -116,7 +116,7 @@ def test_tallies_give_the_same_with_examples():
 
 
 def test_a_join_has_the_shifts_before_any_label():
-    rig = JoinRig(**SETTINGS).send(*({**own, "y_true": None} for own in STREAM))
+    rig = JoinRig(**SETTINGS).send(*({**event, "y_true": None} for event in STREAM))
     assert model_of(rig)["shifts"] == live()["shifts"]
     assert model_of(rig)["windows"]["all"]["events"] == 0
 
@@ -124,7 +124,10 @@ def test_a_join_has_the_shifts_before_any_label():
 def test_a_join_has_the_ids_of_wrong_pairs():
     rig = JoinRig(**SETTINGS).send(*STREAM[:6500])
     rig.label(
-        *({"id": own["id"], "label": own["y_true"], "ts": own["ts"]} for own in STREAM[:6500])
+        *(
+            {"id": event["id"], "label": event["y_true"], "ts": event["ts"]}
+            for event in STREAM[:6500]
+        )
     )
     examples = model_of(rig, examples=True)["alarms"][0]["examples"]
     assert len(examples) == 5
@@ -141,14 +144,14 @@ def test_a_join_has_the_ids_of_wrong_pairs():
 @pytest.mark.parametrize("through_tallies", [False, True])
 def test_events_may_lack_their_truth(share, through_tallies):
     stream = [
-        own if n % 10 < 10 * share else own | {"y_true": None} for n, own in enumerate(STREAM)
+        event if n % 10 < 10 * share else event | {"y_true": None} for n, event in enumerate(STREAM)
     ]
     if through_tallies:
         rig = ReaderRig(**SETTINGS).send(*tallied(stream, allow_unlabelled=True, **SETTINGS))
     else:
         rig = Rig(allow_unlabelled=True, **SETTINGS).send(*stream)
     total = model_of(rig)["windows"]["all"]
-    assert total["events"] == sum(bool(own["y_true"]) for own in stream)
+    assert total["events"] == sum(bool(event["y_true"]) for event in stream)
     assert total["predictions"]["events"] == len(stream)
     assert rig.scrape().value("predictions_total") == len(stream)
     assert rig.document()["rejected"] == {}
@@ -157,16 +160,16 @@ def test_events_may_lack_their_truth(share, through_tallies):
 
 @pytest.mark.parametrize("form", ["csv", "jsonl", "parquet"])
 def test_a_file_without_a_truth_column(tmp_path, form):
-    rows = [{key: own[key] for key in ("y_pred", "p", "region", "ts")} for own in STREAM]
+    rows = [{key: event[key] for key in ("y_pred", "p", "region", "ts")} for event in STREAM]
     shifts = evaluated(saved(tmp_path, rows, form), allow_unlabelled=True)["shifts"]
-    assert [own["onset"] for own in shifts] == [own["onset"] for own in live()["shifts"]]
+    assert [shift["onset"] for shift in shifts] == [shift["onset"] for shift in live()["shifts"]]
 
 
 @pytest.mark.parametrize(("form", "first_row"), [("csv", 2), ("jsonl", 1), ("parquet", 1)])
 def test_examples_from_a_file(tmp_path, form, first_row):
     model = evaluated(saved(tmp_path, STREAM, form), example_field=("note",))
-    assert [own["onset"] for own in without_examples(model["alarms"])] == [
-        own["onset"] for own in live()["alarms"]
+    assert [alarm["onset"] for alarm in without_examples(model["alarms"])] == [
+        alarm["onset"] for alarm in live()["alarms"]
     ]
     examples = model["segments"]["region"]["us"]["alarms"][0]["examples"]
     assert len(examples) == 5
@@ -180,7 +183,7 @@ def test_examples_from_a_file(tmp_path, form, first_row):
 def test_examples_name_their_messages_and_nothing_else_and_are_saved(tmp_path):
     with Rig(tmp_path, **SETTINGS) as rig:
         alarms = model_of(rig.send(*STREAM), examples=True)["alarms"]
-    miss = next(own for own in alarms if (own["signal"], own["class"]) == ("miss", "cat"))
+    miss = next(alarm for alarm in alarms if (alarm["signal"], alarm["class"]) == ("miss", "cat"))
     assert len(miss["examples"]) == 5
     for example in miss["examples"]:
         event = STREAM[example["offset"]]
@@ -198,15 +201,15 @@ def test_what_a_join_refuses(setting):
 
 
 def test_in_python_labels_that_come_later_are_not_predictions_again():
-    columns = {key: [own[key] for own in STREAM] for key in STREAM[0]}
+    columns = {key: [event[key] for event in STREAM] for key in STREAM[0]}
     evaluator = Evaluator([], baseline_events=4000, segments="region")
     evaluator.add_predictions(columns["y_pred"], time=columns["ts"], confidence=columns["p"])
     regions = {"region": columns["region"]}
     evaluator.update_many(
         columns["y_true"], columns["y_pred"], time=columns["ts"], segments=regions
     )
-    assert [own.to_dict()["count"] for own in evaluator.shifts] == [
-        own["count"] for own in live()["shifts"]
+    assert [shift.to_dict()["count"] for shift in evaluator.shifts] == [
+        shift["count"] for shift in live()["shifts"]
     ]
     assert list(evaluator.segment_alarms("region")) == ["us"]
 
@@ -217,21 +220,21 @@ def test_a_new_baseline_keeps_the_history(tmp_path):
     with Rig(tmp_path, **SETTINGS, baseline_tag="new") as rig:
         model = model_of(rig)
     for kind in ("alarms", "shifts"):
-        endings = [own["ending"] or "relearned" for own in live()[kind]]
-        assert [own["ending"] for own in model[kind]] == endings
+        endings = [alarm["ending"] or "relearned" for alarm in live()[kind]]
+        assert [alarm["ending"] for alarm in model[kind]] == endings
 
 
 def test_a_value_that_comes_after_the_baseline_is_learned_and_watched():
     rig = Rig(**SETTINGS).send(*events(5000), *events(1000, 5000, region="new"))
     mixed = zip(events(500, 6000), events(500, 6000, region="new", y_pred="owl"), strict=True)
-    regions = found(model_of(rig.send(*(own for pair in mixed for own in pair))))[2]
+    regions = found(model_of(rig.send(*(event for pair in mixed for event in pair))))[2]
     assert [name for name, alarms in regions.items() if alarms] == ["new"]
 
 
 @pytest.mark.slow
 def test_a_retired_value_takes_its_alarm_along():
     rig = Rig(**SETTINGS, retire_after="2m").send(*STREAM[:6000])
-    rig.send(*(own for own in events(3000, 6000) if own["region"] != "us"))
+    rig.send(*(event for event in events(3000, 6000) if event["region"] != "us"))
     assert rig.scrape().total("segment_drift_active") == 0
     assert "us" not in model_of(rig)["segments"]["region"]
 

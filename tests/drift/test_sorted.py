@@ -22,8 +22,8 @@ def predictions(classes=10):
 
 
 def incidents(model):
-    values = [own for segment in model.get("segments", {}).values() for own in segment.values()]
-    return [*model["alarms"], *model["shifts"], *(a for own in values for a in own["alarms"])]
+    values = [value for segment in model.get("segments", {}).values() for value in segment.values()]
+    return [*model["alarms"], *model["shifts"], *(a for value in values for a in value["alarms"])]
 
 
 @pytest.mark.parametrize("ascending", [True, False])
@@ -53,7 +53,7 @@ def test_one_models_rows_after_anothers(evaluate, field):
 def test_a_baseline_of_so_many_events_makes_versions_releases(evaluate):
     text = predictions().sort_values("site").to_csv(index=False)
     report = evaluate(text, "--version-field", "site", "--baseline-events", 1500).report
-    assert [bool(own["alarms"]) for own in report["models"].values()] == [False, False, True]
+    assert [bool(model["alarms"]) for model in report["models"].values()] == [False, False, True]
 
 
 @pytest.mark.parametrize("classes", [2, 10, 100])
@@ -96,4 +96,4 @@ def test_sorted_sets_of_tags():
 def test_real_predictions(evaluate, real_file):
     assert incidents(evaluate(real_file("imagenet_val")).model) == []
     census = evaluate(real_file("census_ma_employment"), "--segment", "year").model
-    assert ("miss", "1") in {(own["signal"], own["class"]) for own in census["alarms"]}
+    assert ("miss", "1") in {(alarm["signal"], alarm["class"]) for alarm in census["alarms"]}

@@ -1,4 +1,4 @@
-"""A new version is judged by the baseline of the one before it."""
+"""A new version is tested against the baseline of the one before it."""
 
 import json
 from random import Random
@@ -48,7 +48,7 @@ def test_a_bad_release_alarms_within_a_thousand_events():
     assert model(rig, "m@1")["alarms"] == []
     scrape = rig.scrape()
     assert scrape.value("model_info", model="m@2", version="2") == 1
-    assert {own.labels["name"] for own in scrape.find("model_info")} == {"m"}
+    assert {info.labels["name"] for info in scrape.find("model_info")} == {"m"}
     assert scrape.value("baseline_inherited_info", model="m@2", inherited_from="m@1") == 1
 
 
@@ -111,7 +111,7 @@ def test_events_without_a_version_are_the_first_one():
 
 def test_with_versions_off_a_name_with_an_at_is_only_a_name():
     rig = Rig(baseline_events=5000, version_field="")
-    rig.send(*(own | {"model": f"m@{own['v']}"} for own in BAD))
+    rig.send(*(event | {"model": f"m@{event['v']}"} for event in BAD))
     assert model(rig, "m@2")["alarms"] == []
     assert "version" not in model(rig, "m@2")
 
@@ -125,7 +125,7 @@ def test_a_models_table_is_that_of_its_versions():
 
 
 def test_a_release_that_is_frozen_from_the_start_needs_no_label():
-    events = [own | {"y_pred": 0} if own["v"] == 2 else own for own in BAD]
+    events = [event | {"y_pred": 0} if event["v"] == 2 else event for event in BAD]
     found = model(JoinRig(**SETTINGS).send(*events), "m@2")
     assert any(shift["frozen"] for shift in found["shifts"])
     assert list(found["windows"]["all"]["predictions"]["per_class"]) == ["0"]
@@ -133,12 +133,12 @@ def test_a_release_that_is_frozen_from_the_start_needs_no_label():
 
 def test_a_release_that_breaks_one_segment(tmp_path):
     events = releases((1, 6000, 0.05), (2, 3001, 0.05))
-    events[6001::10] = [own | {"y_pred": (own["y_true"] + 1) % 4} for own in events[6001::10]]
+    events[6001::10] = [event | {"y_pred": (event["y_true"] + 1) % 4} for event in events[6001::10]]
     del events[6000]  # so that the two versions number their shops differently
     for part in (events[:6200], events[6200:]):
         with Rig(tmp_path, **SETTINGS, segment=("shop",)) as rig:
             shops = model(rig.send(*part), "m@2")["segments"]["shop"]
-    assert [shop for shop, own in shops.items() if own["alarms"]] == ["1"]
+    assert [shop for shop, entry in shops.items() if entry["alarms"]] == ["1"]
 
 
 STORY = releases((1, 6000, 0.05), (2, 1500, 0.2), (2, 12_000, 0.03), (3, 1500, 0.1))
@@ -146,7 +146,7 @@ STORY = releases((1, 6000, 0.05), (2, 1500, 0.2), (2, 12_000, 0.03), (3, 1500, 0
 
 def judged(document):
     keys = ("alarms", "shifts", "baseline")
-    return {name: {key: own[key] for key in keys} for name, own in document["models"].items()}
+    return {name: {key: entry[key] for key in keys} for name, entry in document["models"].items()}
 
 
 @pytest.mark.slow

@@ -248,7 +248,9 @@ def test_restarts_tallies_and_a_file_give_the_same_page(tmp_path, evaluate):
     text = "\n".join(map(json.dumps, events))
     replay = evaluate(text, "--drift-step", "10m", name="a.jsonl").report
     assert list(differences(alarms_of(replay), alarms_of(rig.document()), 1e-9)) == []
-    found = [[a.get("escalated") for a in own] for own in (alarms_of(reader.document()), live)]
+    found = [
+        [a.get("escalated") for a in alarms] for alarms in (alarms_of(reader.document()), live)
+    ]
     assert found[0] == pytest.approx(found[1], abs=600)
 
 

@@ -4,6 +4,7 @@ It raises, escalates and clears the alarms. Many steps are tested at once, with 
 one by one.
 """
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -13,17 +14,98 @@ import numpy as np
 
 from streameval.arrays import Bools, Floats, padded
 from streameval.counts.remap import IndexMap, picked
-from streameval.drift.active_alarm import ActiveAlarm, EventSums
 from streameval.drift.alarm import Alarm, Ending, in_order
-from streameval.drift.cusum import Cusums, Evidence, Observed, weigh
+from streameval.drift.cusum import STEP_CAP, Cusums, Evidence, Observed, beyond, weigh
 from streameval.drift.signals import SignalSet
 from streameval.drift.spec import INCIDENT_STEPS, DriftSpec
-from streameval.drift.steps.pending import MAX_SPAN, StepSeries
+from streameval.drift.steps.pending import MAX_SPAN, DriftSteps
 
 SignalsT = TypeVar("SignalsT", bound=SignalSet[Any])
 CLEARED_ALARMS = 100
 #: Evidence that `SignalSet.confirms` rejects is given up at this many times its threshold.
 _GIVEN_UP = 3
+#: An alarm ends once its events have been missing from this many steps that should have had some.
+_SILENT_STEPS = 30
+#: A provisional alarm pages at this much evidence that no weekend explains it. The sum has a head
+#: start (Lucas and Crosier 1982), since an incident mostly shows its size from its onset.
+_PAGE_AT, _HEAD_START = 15, 7.0
+#: These are the bad events, all events, and the bad events that the baseline expects.
+EventSums = tuple[float, float, float]
+
+
+@dataclass
+class ActiveAlarm:
+    """An alarm that hasn't cleared yet, with the reversed CUSUM test that will clear it.
+
+    The fields are stored by their names.
+    """
+
+    alarm: Alarm
+    #: The events of the steps in which the rate looked bad.
+    during: EventSums
+    is_fall: bool
+    #: The events since the rate began to look normal, and the evidence that it is.
+    lately: EventSums = (0, 0, 0)
+    recovery: float = 0.0
+    #: The steps in a row that should have had some of its events, and had none.
+    silence: float = 0.0
+    #: While it is provisional, the evidence that no weekend explains it, for two sizes of rise.
+    excess: tuple[float, float] = _HEAD_START, _HEAD_START
+
+    def follow(self, terms: Floats) -> int | None:
+        """Test rows of `Evidence.terms` for recovery, and return the step that ends it, if any."""
+        for index, row in enumerate(terms.tolist()):
+            bad, n, expected, normal, design_effect, presence, low, high, threshold, span = row
+            # Against a far worse rate, a mere improvement would pass for health.
+            worse = min(max(self.during[0] / self.during[1], low), high, 1 - 1e-12)
+            gain = bad * math.log(normal / worse) + (n - bad) * math.log((1 - normal) / (1 - worse))
+            gain = min(gain / design_effect, STEP_CAP * span * threshold)
+            self.recovery = max(0.0, self.recovery + gain)
+            self.silence = 0.0 if n else self.silence + presence
+            self.lately = _sum(self.lately, (bad, n, expected))
+            if not self.recovery:
+                self.during, self.lately = _sum(self.during, self.lately), (0, 0, 0)
+            if self.recovery >= threshold or self.silence >= _SILENT_STEPS:
+                return index
+        return None
+
+    def escalate(self, terms: Floats, ceiling: Floats, ends: Floats) -> None:
+        """Make the alarm page once its rate is surely above what a weekend could explain."""
+        bad, n, _, _, design_effect, *_, spans = terms.T[..., None]
+        gain = beyond(ceiling[:, None], bad / design_effect, n / design_effect)
+        path = Cusums(np.array(self.excess)).path(np.minimum(gain, STEP_CAP * _PAGE_AT * spans))
+        self.excess = tuple(path[-1].tolist())
+        if (is_sure := path.max(axis=1) >= _PAGE_AT).any():
+            self.alarm = replace(self.alarm, provisional=False, escalated=float(ends[is_sure][0]))
+
+    def resume(self, earlier: Alarm, during: EventSums) -> None:
+        """Continue an alarm that has just cleared, and add the events that it had."""
+        self.alarm = replace(
+            self.alarm,
+            onset=earlier.onset,
+            detected=earlier.detected,
+            examples=earlier.examples,
+            frozen=earlier.frozen,
+            provisional=self.alarm.provisional and earlier.provisional,
+            escalated=earlier.escalated,
+        )
+        self.during = _sum(self.during, during)
+
+    def current(self) -> Alarm:
+        """Return the alarm with its rates and counts since the onset."""
+        bad, n, expected = self.during
+        if self.is_fall:
+            bad, expected = max(0.0, n - bad), max(0.0, n - expected)
+        return replace(
+            self.alarm,
+            expected=round(expected / n, 9),
+            observed=round(bad / n, 9),
+            count=round(bad, 3),
+            events=round(n, 3),
+        )
+
+    def ended(self, time: float, ending: Ending) -> Alarm:
+        return replace(self.current(), cleared=time, ending=ending)
 
 
 class _Resumable(NamedTuple):
@@ -50,7 +132,7 @@ class SavedBank(TypedDict):
 class _TestRun:
     """Some steps that are tested together, during which the baseline doesn't change."""
 
-    steps: StepSeries
+    steps: DriftSteps
     spans: Floats
     observed: Observed
     #: By step, whether it had no alarm.
@@ -75,7 +157,7 @@ class CusumBank(Generic[SignalsT]):
         self._resumable: dict[int, _Resumable] = {}
         self._cleared: list[Alarm] = []
 
-    def add(self, steps: StepSeries, spans: Floats, until_complete: bool = False) -> int:
+    def add(self, steps: DriftSteps, spans: Floats, until_complete: bool = False) -> int:
         """Test steps, let the signals learn from them, and return how many were tested.
 
         Each counts as `spans` steps. With `until_complete`, it stops once the baseline is complete.
@@ -107,16 +189,15 @@ class CusumBank(Generic[SignalsT]):
 
     def stop(self, numbers: Iterable[int], now: float, ending: Ending = "stopped") -> None:
         """End the alarms, and drop the evidence, of signals whose events have stopped for good."""
-        ended, self._cusums = [], self._cusums.copy()
+        ended, sources = [], np.arange(len(self.scores))
         for signal in numbers:
-            if signal < len(self.scores):
-                alone = range(signal, signal + 1)
-                self._cusums.put(alone, self._cusums.of(alone).zeroed())
-                self.scores = np.where(np.arange(len(self.scores)) == signal, 0, self.scores)
+            sources[signal : signal + 1] = -1
             self._resumable.pop(signal, None)
             if active := self._active.pop(signal, None):
                 ended.append(active.ended(now, ending))
-        self._announce(ended)
+        self._cusums, self.scores = self._cusums.picked(sources), picked(self.scores, sources)
+        self._cleared += ended
+        self._add_news(ended)
 
     def take_over(self, earlier: "CusumBank[SignalsT]", now: float) -> None:
         """Keep the alarms of a bank whose baseline is given up."""
@@ -147,7 +228,8 @@ class CusumBank(Generic[SignalsT]):
                 active.alarm, class_name=signal.class_name, segment=signal.segment, cause=cause
             )
             self._active[target] = active
-        self._announce(merged)
+        self._cleared += merged
+        self._add_news(merged)
 
     def dump(self) -> SavedBank:
         return {
@@ -252,7 +334,7 @@ class CusumBank(Generic[SignalsT]):
         run.has_paged |= not active.alarm.provisional
         return active.alarm is not before
 
-    def _begin(self, number: int, sums: Cusums, test: int, steps: StepSeries) -> ActiveAlarm:
+    def _begin(self, number: int, sums: Cusums, test: int, steps: DriftSteps) -> ActiveAlarm:
         bad, n, expected, length = sums.since[test, :4, 0].tolist()
         signal = self.signals.signal(number)
         alarm = Alarm(
@@ -278,9 +360,8 @@ class CusumBank(Generic[SignalsT]):
     def _resume(self, active: ActiveAlarm, paused: _Resumable, steps: int) -> None:
         """Join a new alarm to one that cleared shortly before, since they are one incident."""
         alarm = active.alarm
-        if steps - paused.steps > INCIDENT_STEPS:
-            return
-        if alarm.detected - paused.cleared > self.spec.incident_seconds:
+        seconds = alarm.detected - paused.cleared
+        if steps - paused.steps > INCIDENT_STEPS or seconds > self.spec.incident_seconds:
             return
         wanted = alarm.signal, alarm.class_name, alarm.segment, paused.cleared
         for place, earlier in enumerate(self._cleared):
@@ -291,12 +372,9 @@ class CusumBank(Generic[SignalsT]):
     def _end(self, number: int, time: float, steps: int) -> Alarm:
         active = self._active.pop(number)
         self._resumable[number] = _Resumable(self._steps + steps, time, active.during)
-        self._cleared.append(active.ended(time, active.ending))
+        is_silent = active.silence >= _SILENT_STEPS
+        self._cleared.append(active.ended(time, "stopped" if is_silent else "recovered"))
         return self._cleared[-1]
-
-    def _announce(self, ended: list[Alarm]) -> None:
-        self._cleared += ended
-        self._add_news(ended)
 
     def _add_news(self, news: list[Alarm]) -> None:
         self.news += sorted(in_order(news), key=_last_change)
@@ -305,3 +383,7 @@ class CusumBank(Generic[SignalsT]):
 
 def _last_change(alarm: Alarm) -> float:
     return alarm.cleared or alarm.escalated or alarm.detected
+
+
+def _sum(a: EventSums, b: EventSums) -> EventSums:
+    return a[0] + b[0], a[1] + b[1], a[2] + b[2]

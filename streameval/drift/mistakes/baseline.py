@@ -3,7 +3,7 @@
 import zlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from streameval.counts.remap import IndexMap
 from streameval.counts.storage import Pile, Sparse, Table, dense, filled
 from streameval.counts.tables import EVENTS
 from streameval.drift.learning import Noise, effective_size
-from streameval.drift.steps.pending import StepSeries
+from streameval.drift.steps.pending import DriftSteps
 from streameval.events.times import Interval
 from streameval.metrics.families.confusion import CELLS, RIGHT, SQUARES, SUMS, TRUE
 from streameval.metrics.held_out import TestSet
@@ -27,7 +27,7 @@ NEW_CLASS_EVENTS = 200
 
 
 @dataclass(frozen=True)
-class ConfusionSteps(StepSeries):
+class ConfusionSteps(DriftSteps):
     """Closed steps with their confusion counts. The fields are stored by their names."""
 
     #: By step and true class: the sum of the weights, and of their squares.
@@ -40,9 +40,7 @@ class ConfusionSteps(StepSeries):
     wrong: Floats
 
     @classmethod
-    def of_pairs(
-        cls, pairs: IndexedEvents, clock: Floats, cuts: Ints, size: int
-    ) -> "ConfusionSteps":
+    def of_pairs(cls, pairs: IndexedEvents, clock: Floats, cuts: Ints, size: int) -> Self:
         """Count pairs of `size` classes. Step i has the rows from `cuts[i]` up to `cuts[i + 1]`."""
         lengths, weight = np.diff(cuts), pairs.weight
         rows = np.repeat(np.arange(len(lengths)) * size, lengths) + pairs.truth
@@ -92,19 +90,12 @@ class ConfusionSteps(StepSeries):
             wrong=wrong[kept],
         )
 
-    def remapped(self, classes: IndexMap) -> "ConfusionSteps":
+    def remapped(self, classes: IndexMap) -> Self:
         """Renumber the classes. To confuse two that are merged is no mistake any more."""
         truth, prediction = classes.targets[self.truth], classes.targets[self.prediction]
-        kept = (truth != prediction) | (truth == 0)
-        return replace(
-            self,
-            support=classes.summed(self.support, 1),
-            squares=classes.summed(self.squares, 1),
-            step=self.step[kept],
-            truth=truth[kept],
-            prediction=prediction[kept],
-            wrong=self.wrong[kept],
-        )
+        support, squares = classes.summed(self.support, 1), classes.summed(self.squares, 1)
+        moved = replace(self, support=support, squares=squares, truth=truth, prediction=prediction)
+        return moved._with_cells((truth != prediction) | (truth == 0))
 
     def part(self, start: int, end: int) -> "ConfusionSteps":
         if start <= 0 and end >= len(self):
@@ -124,6 +115,9 @@ class ConfusionSteps(StepSeries):
         kept = np.ones(len(self.step), np.bool_)
         for _, rows in groups(self.step):
             kept[rows][np.argsort(-self.wrong[rows], kind="stable")[most:]] = False
+        return self._with_cells(kept)
+
+    def _with_cells(self, kept: Bools) -> Self:
         cells = ("step", "truth", "prediction", "wrong")
         return replace(self, **{name: getattr(self, name)[kept] for name in cells})
 
@@ -149,60 +143,40 @@ class MatrixCells(NamedTuple):
 
 @dataclass
 class ClassTotals:
-    """Confusion counts summed over steps. The fields are stored by their names."""
+    """Confusion counts summed over steps, stored by these names. No array is changed in place."""
 
     #: By true class, the sums of the weights in one row, and of their squares in another.
     support: Floats = field(default_factory=lambda: np.zeros((2, 0)))
     #: The wrong predictions, by true and predicted class.
     wrong: Pile = field(default_factory=lambda: Pile.of(np.zeros((0, 0))))
 
-    @property
-    def size(self) -> int:
-        return int(self.support.shape[1])
-
     def sizes(self) -> Floats:
         """Return each class's effective number of events."""
         return effective_size(*self.support)
 
-    def copy(self) -> "ClassTotals":
-        return ClassTotals(self.support.copy(), self.wrong)
-
     def add(self, steps: ConfusionSteps, wanted: Bools) -> None:
         """Add the counts that `wanted` marks, by step and true class."""
-        self.support = padded(self.support, (2, wanted.shape[1]))
-        self.support += [(part * wanted).sum(axis=0) for part in (steps.support, steps.squares)]
+        added = [(part * wanted).sum(axis=0) for part in (steps.support, steps.squares)]
+        self.support = padded(self.support, (2, wanted.shape[1])) + added
         cells = MatrixCells(steps.truth, steps.prediction, steps.wrong)
-        self.wrong = self.wrong.plus(cells.where(wanted[steps.step, steps.truth]).table(self.size))
+        cells = cells.where(wanted[steps.step, steps.truth])
+        self.wrong = self.wrong.plus(cells.table(wanted.shape[1]))
 
     def move_to(self, other: "ClassTotals", classes: Bools) -> None:
         """Move the counts of the marked true classes to `other`."""
-        other.support = padded(other.support, (2, len(classes)))
-        other.support[:, classes] += self.support[:, classes]
-        self.support[:, classes] = 0
+        other.support = padded(other.support, (2, len(classes))) + self.support * classes
+        self.support = np.where(classes, 0, self.support)
         cells = MatrixCells.of(self.wrong)
         is_moved = classes[cells.truth]
-        other.wrong = other.wrong.plus(cells.where(is_moved).table(self.size)).merged()
-        self.wrong = Pile.of(cells.where(~is_moved).table(self.size))
+        other.wrong = other.wrong.plus(cells.where(is_moved).table(len(classes))).merged()
+        self.wrong = Pile.of(cells.where(~is_moved).table(len(classes)))
 
     def remapped(self, classes: IndexMap) -> "ClassTotals":
         """Renumber the classes. To confuse two that are merged is no mistake any more."""
         cells = MatrixCells.of(classes.moved(self.wrong, 0, 1))
         cells = cells.where((cells.truth != cells.prediction) | (cells.truth == 0))
-        return ClassTotals(
-            classes.summed(self.support, 1), Pile.of(cells.table(classes.size)).merged()
-        )
-
-
-class SavedBaseline(TypedDict):
-    """The stored form of a `Baseline`."""
-
-    origin: str
-    learned: bool
-    complete: bool
-    events: float
-    totals: ClassTotals
-    noise: Noise
-    latecomers: list[int]
+        wrong = Pile.of(cells.table(classes.size)).merged()
+        return ClassTotals(classes.summed(self.support, 1), wrong)
 
 
 @dataclass
@@ -210,6 +184,7 @@ class Baseline:
     """The confusion counts and the noise of a model while it was healthy.
 
     It changes only between blocks of steps, so it is the same however the stream was batched.
+    The fields are stored by their names.
     """
 
     #: This identifies the settings that it was made under.
@@ -217,13 +192,15 @@ class Baseline:
     #: Whether it is learned from traffic, and not given by a test set.
     learned: bool
     complete: bool
-    events: float = 0
+    events: float = 0.0
     totals: ClassTotals = field(default_factory=ClassTotals)
     noise: Noise = field(default_factory=Noise)
     #: Classes that joined it later. How often the others are taken for them was never seen.
     latecomers: list[int] = field(default_factory=list)
-    #: This object is replaced whenever the baseline changes.
-    version: object = field(default_factory=object)
+
+    def __post_init__(self) -> None:
+        #: This object is replaced whenever the baseline changes.
+        self.version = object()
 
     def known(self, size: int) -> Bools:
         """Mark the classes that have enough events for a separate baseline."""
@@ -249,21 +226,14 @@ class Baseline:
         self.totals, self.noise = self.totals.remapped(classes), self.noise.picked(signal_sources)
         self.changed()
 
-    def dump(self) -> SavedBaseline:
-        return {
-            "origin": self.origin,
-            "learned": bool(self.learned),
-            "complete": bool(self.complete),
-            "events": float(self.events),
-            "totals": self.totals.copy(),
-            "noise": replace(self.noise),
-            "latecomers": list(self.latecomers),
-        }
+    def copy(self) -> "Baseline":
+        totals, noise = replace(self.totals), replace(self.noise)
+        return replace(self, totals=totals, noise=noise, latecomers=list(self.latecomers))
 
 
 def origin_of(tag: str, test_set: TestSet | None) -> str:
     """Return a text that identifies the settings that a baseline is made under. It is stored."""
-    tag = tag.encode(errors="backslashreplace").decode()  # a command line can hold any bytes
+    tag = tag.encode(errors="backslashreplace").decode()  # A command line can hold any bytes.
     if test_set is None:
         return f"traffic {tag}"
     content = zlib.crc32(repr(test_set.classes).encode() + test_set.wrong.tobytes())

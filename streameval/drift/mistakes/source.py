@@ -95,40 +95,6 @@ def least_rises(
     return floor, by_signal(0.1, 0.2, 0.2, size)
 
 
-class _ConfusionRates:
-    """By true and predicted class, the share of the true class's events that is wrong that way.
-
-    It is what the baseline has `seen`, plus the true class's `floor`. With many classes most cells
-    have only the floor, so no matrix is kept.
-    """
-
-    def __init__(self, seen: MatrixCells, floor: Floats) -> None:
-        self._floor, size = floor, len(floor)
-        self._places, self._shares = seen.table(size).places.astype(np.int32), seen.weight
-        self._matrix = None
-        if size <= _DENSE_CLASSES or len(self._places) > size * size // 4:
-            self._matrix = dense(seen.table(size)) + floor[:, None]
-            np.fill_diagonal(self._matrix, 0)
-
-    def at(self, truth: Ints, prediction: Ints) -> Floats:
-        wanted = truth * len(self._floor) + prediction
-        found = self._places.searchsorted(wanted)
-        is_seen = np.append(self._places, -1)[found] == wanted
-        shares: Floats = self._floor[truth] + np.append(self._shares, 0)[found] * is_seen
-        return shares
-
-    def taken(self, by_class: Floats) -> Floats:
-        """Return the false positives expected of each class, from events by step and true class."""
-        if self._matrix is not None:
-            return by_class @ self._matrix
-        truth, prediction = np.divmod(self._places.astype(np.intp), len(self._floor))
-        shares = self._shares * (truth != prediction)
-        seen = [np.bincount(prediction, row.take(truth) * shares, len(row)) for row in by_class]
-        floors = by_class * self._floor
-        taken: Floats = floors.sum(axis=1, keepdims=True) - floors + seen
-        return taken
-
-
 class Expectation:
     """The rates that a baseline of `size` classes expects, for any mix of true classes."""
 
@@ -141,10 +107,8 @@ class Expectation:
         self._founders[baseline.latecomers] = False
         self.monitored = by_signal(1, known, self._founders, size)
         weights, squares = padded(baseline.totals.support, (2, size))
-        wrong, sizes = (
-            MatrixCells.of(baseline.totals.wrong),
-            padded(baseline.totals.sizes(), (size,)),
-        )
+        wrong = MatrixCells.of(baseline.totals.wrong)
+        sizes = padded(baseline.totals.sizes(), (size,))
         missed = np.bincount(wrong.truth, wrong.weight, size)
         total = weights.sum() ** 2 / squares.sum() if squares.any() else 0.0
         scale = sizes / np.where(weights > 0, weights, 1)
@@ -160,8 +124,15 @@ class Expectation:
         self._inverse_sizes = 1 / (np.where(known, sizes, np.where(is_hard, few, total)) + 1)
         self._others = max(1, int(known.sum()) - 1)
         per_event = known * self._inverse_sizes
+
+        # The share of a true class that is taken for another class is what the baseline has seen,
+        # plus a floor. With many classes most cells have only the floor, so no matrix is kept.
         seen = wrong._replace(weight=wrong.weight * (scale * per_event)[wrong.truth])
-        self._confusion = _ConfusionRates(seen, per_event * 0.5 / self._others)
+        self._places, self._shares = seen.table(size).places.astype(np.int32), seen.weight
+        self._floor, self._matrix = per_event * 0.5 / self._others, None
+        if size <= _DENSE_CLASSES or len(self._places) > size * size // 4:
+            self._matrix = dense(seen.table(size)) + self._floor[:, None]
+            np.fill_diagonal(self._matrix, 0)
 
         negatives = np.maximum((sizes * known).sum() - sizes, 1)
         self._sizes = by_signal(total + 1, sizes + 1, negatives, size)
@@ -187,7 +158,10 @@ class Expectation:
 
     def cells(self, truth: Ints, prediction: Ints) -> Floats:
         """Return the share of each true class's events that is expected to get that prediction."""
-        shares = self._confusion.at(truth, prediction)
+        wanted = truth * len(self._floor) + prediction
+        found = self._places.searchsorted(wanted)
+        is_seen = np.append(self._places, -1)[found] == wanted
+        shares = self._floor[truth] + np.append(self._shares, 0)[found] * is_seen
         return np.where(self.known[truth], shares, self.overall / self._others)
 
     def rates(self, steps: ConfusionSteps) -> tuple[SignalSums, Floats, Floats]:
@@ -221,7 +195,14 @@ class Expectation:
         """Turn events by step and true class into the bad events expected of each signal."""
         missed = by_class * self._miss
         error = missed.sum(axis=1, keepdims=True)
-        return by_signal(error, missed, self._confusion.taken(by_class), *by_class.shape)
+        if self._matrix is not None:
+            return by_signal(error, missed, by_class @ self._matrix, *by_class.shape)
+        truth, prediction = np.divmod(self._places.astype(np.intp), len(self._floor))
+        shares = self._shares * (truth != prediction)
+        seen = [np.bincount(prediction, row.take(truth) * shares, len(row)) for row in by_class]
+        floors = by_class * self._floor
+        false_positives = floors.sum(axis=1, keepdims=True) - floors + seen
+        return by_signal(error, missed, false_positives, *by_class.shape)
 
 
 class SavedLearner(TypedDict):
@@ -247,15 +228,13 @@ class Mistakes(SignalSet[ConfusionSteps]):
 
     def __init__(self, spec: DriftSpec, baseline: Baseline, names: Sequence[str]) -> None:
         self.baseline = baseline
-        #: The names of the classes, by index.
-        self.names = names
         #: These counts wait to join the baseline.
         self._waiting = ClassTotals()
         #: The latest steps, in which an alarm's cause is sought, and whether the last had no alarm.
         self._recent: list[ConfusionSteps] = []
         self._is_calm = True
         self._fitted: Expectation | None = None
-        super().__init__(spec)
+        super().__init__(spec, names)
 
     @classmethod
     def first(
@@ -267,7 +246,7 @@ class Mistakes(SignalSet[ConfusionSteps]):
         moves, names = index_test_set(test_set, like)
         support = np.array([test_set.support, test_set.squares])
         totals = ClassTotals(support, Pile.of(test_set.wrong)).remapped(moves)
-        events = test_set.events
+        events = float(test_set.events)
         baseline = Baseline(origin, learned=False, complete=True, events=events, totals=totals)
         return cls(spec, baseline, names)
 
@@ -296,10 +275,6 @@ class Mistakes(SignalSet[ConfusionSteps]):
         """By class, whether the baseline has it."""
         occurs: Bools = padded(self.baseline.sums, (3, self.width)).sum(axis=0) > 0
         return occurs
-
-    @property
-    def width(self) -> int:
-        return len(self.names)
 
     def blank(self) -> Self:
         baseline = Baseline(self.baseline.origin, learned=True, complete=False)
@@ -335,14 +310,14 @@ class Mistakes(SignalSet[ConfusionSteps]):
         self, steps: ConfusionSteps, observed: Observed | None, calm: Bools, has_paged: bool
     ) -> None:
         super().learn(steps, observed, calm, has_paged)
-        self._recent, self._is_calm = self._latest(steps, self._kept_steps), bool(calm[-1])
+        self._recent, self._is_calm = self._latest(steps, _RECENT_STEPS), bool(calm[-1])
 
     def signal(self, number: int) -> Signal:
         return signal_at(number, self.names)
 
     def cause(self, number: int, steps: ConfusionSteps, length: int) -> tuple[str, str] | None:
         """Return the signal's cell with the largest Poisson deviance above the baseline."""
-        recent, size = self._latest(steps, min(length, self._kept_steps)), len(self.names)
+        recent, size = self._latest(steps, length), len(self.names)
         support = np.sum([padded(part.support.sum(axis=0), (size,)) for part in recent], axis=0)
         places = np.concatenate([part.truth * size + part.prediction for part in recent])
         wrong = np.concatenate([part.wrong for part in recent])
@@ -369,11 +344,11 @@ class Mistakes(SignalSet[ConfusionSteps]):
         return signals
 
     def dump(self) -> SavedMistakes:
-        period, block = replace(self._period), replace(self._block)
+        period, block, totals = replace(self._period), replace(self._block), replace(self._waiting)
         return {
-            "learner": {"blocks": period, "block": block, "totals": self._waiting.copy()},
+            "learner": {"blocks": period, "block": block, "totals": totals},
             "hours": self._hours.dump() if self._hours else None,
-            "seen": self._seen.copy(),
+            "seen": self._seen,
             "recent": list(self._recent),
             "is_calm": self._is_calm,
         }
@@ -418,7 +393,7 @@ class Mistakes(SignalSet[ConfusionSteps]):
             wrong = baseline.totals.wrong
             is_full = self._period.is_hourly and len(MatrixCells.of(wrong).weight) > _MAX_CELLS
             if is_learning and not is_full:
-                self._waiting.move_to(baseline.totals, np.ones(self._waiting.size, np.bool_))
+                self._waiting.move_to(baseline.totals, np.ones_like(self._waiting.support[0], bool))
                 baseline.events += block.events
             baseline.complete |= self._period.settled
             baseline.changed()
@@ -449,7 +424,8 @@ class Mistakes(SignalSet[ConfusionSteps]):
         return unknown[steps.support[:, unknown].any(axis=0)]
 
     def _latest(self, steps: ConfusionSteps, count: int) -> list[ConfusionSteps]:
-        """Return the last `count` steps, of which these are the newest."""
+        """Return the last `count` steps, as far as they are kept. `steps` are the newest."""
+        count = min(count, _RECENT_STEPS if self._classes <= FEW_CLASSES else _RECENT_LARGE_STEPS)
         latest = steps.part(len(steps) - count, len(steps)).sample(_RECENT_CELLS)
         parts = [*self._recent, latest]
         extra, first = sum([len(part.starts) for part in parts]) - count, 0
@@ -461,7 +437,3 @@ class Mistakes(SignalSet[ConfusionSteps]):
     def _classes(self) -> int:
         """The number of classes in the baseline, which doesn't depend on how events are batched."""
         return int(np.count_nonzero(self.baseline.sums[TRUE]))
-
-    @property
-    def _kept_steps(self) -> int:
-        return _RECENT_STEPS if self._classes <= FEW_CLASSES else _RECENT_LARGE_STEPS

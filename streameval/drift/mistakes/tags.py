@@ -17,14 +17,14 @@ from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import IndexMap
 from streameval.counts.storage import dense
 from streameval.counts.tables import EVENTS
-from streameval.drift.alarm import Alarm, Signal
+from streameval.drift.alarm import Signal
 from streameval.drift.cusum import Observed
 from streameval.drift.learning import effective_size
 from streameval.drift.mistakes.baseline import MIN_CLASS_EVENTS, NEW_CLASS_EVENTS, index_test_set
-from streameval.drift.mistakes.source import by_signal, least_rises, moved_signals, signal_at
-from streameval.drift.signals import SavedTableSignals, SignalSums, Tables, TableSignals, TableSteps
+from streameval.drift.mistakes.source import ERROR, by_signal, least_rises, moved_signals, signal_at
+from streameval.drift.signals import SavedTableSignals, SignalSums, TableSignals
 from streameval.drift.spec import DriftSpec
-from streameval.drift.steps.pending import FEW_CLASSES, Pooling
+from streameval.drift.steps.pending import FEW_CLASSES, Pooling, Tables, TableSteps
 from streameval.events.labels import OTHER
 from streameval.events.tags.sets import FOUND, MISSED, OUTCOME_BITS, SPURIOUS
 from streameval.metrics.families import tags
@@ -54,11 +54,12 @@ class TagMistakes(TableSignals):
     """The share of inexact sets, and each tag's misses and false positives, with their baseline."""
 
     MIN_SIZE, LATE_TABLE, LATE_EVENTS = MIN_CLASS_EVENTS, _TAGS, NEW_CLASS_EVENTS
+    ERRORS = ERROR
 
     def __init__(self, spec: DriftSpec, origin: str, names: Sequence[str]) -> None:
-        super().__init__(spec)
-        #: `origin` identifies the baseline's settings, and `names` has the tags by index.
-        self.origin, self.names = origin, names
+        super().__init__(spec, names)
+        #: This identifies the settings that the baseline is made under.
+        self.origin = origin
         #: By tag, this is above 0 once the tag has been true or predicted.
         self._appeared = np.zeros(0)
 
@@ -73,14 +74,11 @@ class TagMistakes(TableSignals):
         signals = cls(spec, origin, names)
         table = moves.summed(np.array([*test_set.wrong, test_set.support, test_set.squares]), 1)
         signals._appeared = table.sum(axis=0)
-        events = test_set.sets[None, :, None]
-        signals._totals = signals._with_exposure({_EVENTS: events, _TAGS: table[None]})
+        exposure = test_set.sets[1:, None] * table.any(axis=0)
+        by_tag = np.concatenate([table, exposure])
+        signals._totals = {_EVENTS: test_set.sets[None, :, None], _TAGS: by_tag[None]}
         signals.events, signals._is_given, signals._hours = test_set.events, True, None
         return signals
-
-    @property
-    def width(self) -> int:
-        return len(self.names)
 
     @property
     def occurs(self) -> Bools:
@@ -98,9 +96,6 @@ class TagMistakes(TableSignals):
 
     def blank(self) -> Self:
         return type(self)(self.spec, self.origin, self.names)
-
-    def yields_to(self, successor: Self, alarms: Sequence[Alarm]) -> bool:
-        return self._is_no_worse(successor, successor._error_rate(), self._error_rate(), alarms)
 
     def count(self, events: IndexedEvents) -> Counts:
         return self.select(_MEASURES.count(events.plain(self.width)))
@@ -171,23 +166,16 @@ class TagMistakes(TableSignals):
         return {_TAGS: by_tag[None], _EVENTS: totals[None]}
 
     def _exposed(self, steps: TableSteps) -> TableSteps:
-        return replace(steps, tables=self._with_exposure(steps.tables))
-
-    def _with_exposure(self, tables: Tables) -> Tables:
-        """Fill in the last two rows of `_TAGS`."""
-        by_tag = self._by_tag(tables).copy()
+        """Fill in the exposure, which is the last two rows of `_TAGS`."""
+        by_tag = self._by_tag(steps.tables).copy()
         has_appeared = np.logical_or.accumulate(by_tag.any(axis=0))
         has_appeared |= padded(self._appeared, (self.width,)) > 0
-        by_tag[4:] = tables[_EVENTS].transpose(1, 0, 2)[1:] * has_appeared
-        return tables | {_TAGS: by_tag.transpose(1, 0, 2)}
+        by_tag[4:] = steps.tables[_EVENTS].transpose(1, 0, 2)[1:] * has_appeared
+        return replace(steps, tables=steps.tables | {_TAGS: by_tag.transpose(1, 0, 2)})
 
     def _by_tag(self, tables: Tables) -> Floats:
         """Return the table `_TAGS` by row, step and tag."""
         return padded(tables.get(_TAGS), (1, 6, self.width)).transpose(1, 0, 2)
-
-    def _error_rate(self) -> float:
-        bad, n, _ = self._sums(self._totals)
-        return float(bad[0, 0] / (n[0, 0] or 1))
 
     def _sums(self, tables: Tables) -> SignalSums:
         missed, spurious, true, true_squares, exposure, squares = self._by_tag(tables)

@@ -27,10 +27,10 @@ from streameval.parts import Part
 if TYPE_CHECKING:
     from streameval.drift.signals import SignalSet
 
-#: The detector has its own limit of classes, and needs the matrix up to that.
+#: The detector has a separate limit of classes, and needs the matrix up to that.
 _DETAIL = Detail(matrix_classes=CLASS_LIMIT)
-#: An alarm takes so many steps. After a silence of as many, a step counts for up to all of them:
-#: once for each `_FULL_STEP` events. The first also ends early, since more may not come for long.
+#: An alarm takes `MAX_SPAN` steps. After a silence that long, no more events may come for long, so
+#: a step counts once for each `_FULL_STEP` events, and the first ends early, at `_BURST` events.
 MAX_SPAN, _FULL_STEP, _BURST = 3, 100, 2000
 #: Closed steps are yielded in parts of about this many numbers, which fit the cache.
 _PART_ENTRIES = 2048
@@ -40,10 +40,12 @@ FEW_CLASSES, _MAX_POOLED_SECONDS = 128, 1800
 _SURPRISE = 3
 #: Past this size, the oldest counts that wait for the watermark go on without it.
 MAX_BYTES = 64 << 20
+#: Tables of counts by name. Each has a leading axis of steps, and a total has one entry there.
+Tables = dict[str, Floats]
 
 
 @dataclass(frozen=True)
-class StepSeries(ABC):
+class DriftSteps(ABC):
     """Consecutive closed steps. A subclass adds the counts that its signals need."""
 
     #: By step: the clock at its first and its last event, and how many events it has.
@@ -55,11 +57,23 @@ class StepSeries(ABC):
         return len(self.starts)
 
     @abstractmethod
-    def part(self, start: int, end: int) -> "StepSeries": ...
+    def part(self, start: int, end: int) -> "DriftSteps": ...
+
+
+@dataclass(frozen=True)
+class TableSteps(DriftSteps):
+    """Closed steps whose counts are plain tables."""
+
+    tables: Tables
+
+    def part(self, start: int, end: int) -> "TableSteps":
+        rows = slice(start, end)
+        tables = {name: table[rows] for name, table in self.tables.items()}
+        return TableSteps(self.starts[rows], self.ends[rows], self.events[rows], tables)
 
 
 #: Closed steps, and for how many steps each of them counts.
-ClosedSteps = tuple[StepSeries, Floats]
+ClosedSteps = tuple[DriftSteps, Floats]
 
 
 class Pooling(NamedTuple):
@@ -79,9 +93,8 @@ class Pooling(NamedTuple):
         if self.error_rate is None:
             return is_done
         expected = events * self.error_rate
-        return is_done | (
-            errors > expected + 1 + _SURPRISE * np.sqrt(expected * (1 - self.error_rate))
-        )
+        deviation = np.sqrt(expected * (1 - self.error_rate))
+        return is_done | (errors > expected + 1 + _SURPRISE * deviation)
 
 
 class SavedStepSlot(TypedDict):
@@ -207,25 +220,21 @@ class StepSplitter:
         if not self.has_room(0, times) and self._may_close(self.now):
             yield from self.close()
 
-    def wait_for_quiet(self, watermark: float) -> bool:
-        """Start waiting for a step's length of silence, and return False if it already was."""
-        if not self.step.seconds or self._open.is_empty:
-            return False
-        if self._quiet_since is not None and self._quiet_since <= watermark:
-            return False
-        self._quiet_since = watermark
-        return True
+    def advance(self, watermark: float) -> list[ClosedSteps] | None:
+        """Close the open step if the watermark has moved by a whole step since its last event.
 
-    def is_over(self, watermark: float) -> bool:
-        """Whether the watermark has advanced by a whole step since the last event came.
-
-        Events may be far older than the watermark and still come steadily, so it is not enough that
-        it has passed the step's end.
+        Events may be far older than the watermark and still come steadily, so passing the step's
+        end is not enough. This returns the closed steps, or None if nothing at all has changed.
         """
-        if not self.step.seconds or self._open.is_empty or self._quiet_since is None:
-            return False
+        if not self.step.seconds or self._open.is_empty or watermark == -math.inf:
+            return None
+        if self._quiet_since is None or self._quiet_since > watermark:
+            self._quiet_since = watermark
+            return []
         is_quiet = watermark >= max(self._quiet_since, self._opened) + self.step.seconds
-        return is_quiet and self._may_close(self.now + watermark - self._quiet_since)
+        if is_quiet and self._may_close(self.now + watermark - self._quiet_since):
+            return list(self.close())
+        return None
 
     def add_events(self, events: IndexedEvents, in_order: bool) -> Iterator[ClosedSteps]:
         """Cut events into steps. If they come `in_order`, a stray time doesn't move the clock."""
@@ -294,7 +303,7 @@ class StepSplitter:
             is_all = rows.stop - rows.start == len(events)
             self.add_counts(self.signals.count(events if is_all else events.take(rows)), times)
 
-    def _closed(self, steps: StepSeries) -> ClosedSteps:
+    def _closed(self, steps: DriftSteps) -> ClosedSteps:
         spans, seconds = np.ones(len(steps)), self.step.seconds
         if seconds:
             gaps = steps.starts - np.append(self._last_end, steps.ends[:-1])
