@@ -291,8 +291,9 @@ class Hours:
 
     def _ceiling(self, rate: Floats) -> Floats:
         """Return the highest rate that a weekend could explain, where `rate` is normal."""
-        highest: Floats = rate + (_WEEKEND_FACTOR - 1) * np.minimum(rate, 1 - rate)
-        return highest.clip(max=1 - 1e-9) * (not self._is_overdue)
+        highest = rate + (_WEEKEND_FACTOR - 1) * np.minimum(rate, 1 - rate)
+        ceiling: Floats = np.minimum(highest, 1 - 1e-9) * (not self._is_overdue)
+        return ceiling
 
     def _pick(self, sources: Ints) -> None:
         """Keep these signals, in this order."""

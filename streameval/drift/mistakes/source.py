@@ -161,7 +161,7 @@ class Expectation:
         wanted = truth * len(self._floor) + prediction
         found = self._places.searchsorted(wanted)
         is_seen = np.append(self._places, -1)[found] == wanted
-        shares = self._floor[truth] + np.append(self._shares, 0)[found] * is_seen
+        shares: Floats = self._floor[truth] + np.append(self._shares, 0)[found] * is_seen
         return np.where(self.known[truth], shares, self.overall / self._others)
 
     def rates(self, steps: ConfusionSteps) -> tuple[SignalSums, Floats, Floats]:
