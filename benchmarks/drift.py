@@ -13,7 +13,7 @@ from benchmarks import scenarios as s
 from benchmarks.days import adwin
 from streameval import Evaluator
 from streameval.counts.indexed import IndexedEvents
-from streameval.drift.mistakes.steps import Steps
+from streameval.drift.mistakes.baseline import ConfusionSteps
 
 FIRST = int(os.environ.get("DRIFT_SEED", "0"))
 SEEDS = range(FIRST, FIRST + 100)
@@ -132,7 +132,9 @@ def cost(bench):
         t, p = truth[at : at + s.STEP] + 1, prediction[at : at + s.STEP] + 1
         pairs = IndexedEvents.of_columns({"truth": t, "prediction": p, "right": t == p})
         start = time.process_time()
-        bank.add(Steps.of_pairs(pairs, np.zeros(s.STEP), np.array([0, s.STEP]), 101), np.ones(1))
+        bank.add(
+            ConfusionSteps.of_pairs(pairs, np.zeros(s.STEP), np.array([0, s.STEP]), 101), np.ones(1)
+        )
         seconds.append(time.process_time() - start)
     bench.row("100 classes: a step takes", 1000 * median(seconds), "ms", at_most=0.5)
 

@@ -14,10 +14,9 @@ import numpy as np
 
 from benchmarks import scenarios as s
 from streameval.counts.indexed import IndexedEvents
-from streameval.drift.evidence.bank import CusumBank
-from streameval.drift.mistakes.baseline import Baseline
-from streameval.drift.mistakes.source import Mistakes
-from streameval.drift.mistakes.steps import Steps
+from streameval.drift.bank import CusumBank
+from streameval.drift.mistakes.baseline import Baseline, ConfusionSteps
+from streameval.drift.mistakes.classes import Mistakes
 from streameval.drift.spec import DriftSpec
 
 DAY, HOUR, STEP, CLASSES = 86_400, 3600, 10, 4
@@ -61,7 +60,7 @@ class Watch:
     def add(self, y_true, y_pred, time):
         cuts = np.flatnonzero(np.diff(time // STEP, prepend=-1, append=-1))
         columns = {"truth": y_true, "prediction": y_pred, "right": y_true == y_pred}
-        steps = Steps.of_pairs(IndexedEvents.of_columns(columns), time, cuts, CLASSES)
+        steps = ConfusionSteps.of_pairs(IndexedEvents.of_columns(columns), time, cuts, CLASSES)
         for at in range(0, len(steps), 360):
             part = steps.part(at, at + 360)
             self._bank.add(part, np.ones(len(part)))

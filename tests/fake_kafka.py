@@ -5,7 +5,7 @@ import threading
 from operator import attrgetter
 from typing import NamedTuple
 
-from streameval.kafka.protocol import EARLIEST, LATEST, Found, Partition, Position, Topic
+from streameval.kafka.protocol import EARLIEST, LATEST, OffsetAndTime, Partition, Position, Topic
 from streameval.kafka.records import Getters, Records
 from tests.services.topics import encode
 
@@ -101,11 +101,11 @@ class FakeKafka:
     def _find(self, partition, at):
         first = self.first.get(partition, 0)
         if at in (EARLIEST, LATEST):
-            return Found(self.end(partition) if at == LATEST else first, -1)
+            return OffsetAndTime(self.end(partition) if at == LATEST else first, -1)
         for offset, value in enumerate(self.values.get(partition, ()), first):
             time = (value if isinstance(value, Message) else Message(value)).time
             if value is not GAP and time >= at:
-                return Found(offset, time)
+                return OffsetAndTime(offset, time)
         return None
 
     def reader(self, positions):
@@ -123,7 +123,7 @@ class _Reader:
         """It heeds no limit, so that the test decides where batches are cut."""
         kafka, polled = self._kafka, []
         unread = [each for each, at in self._positions.items() if at.offset < kafka.end(each)]
-        stopped = {*self._paused, *self.stranded()}
+        stopped = {*self._paused, *self.out_of_range()}
         waiting = [each for each in unread if each not in stopped]
         for partition, most in (kafka.serve(waiting) if waiting else {}).items():
             offset = self._positions[partition].offset
@@ -145,7 +145,7 @@ class _Reader:
     def positions(self):
         return dict(self._positions)
 
-    def stranded(self):
+    def out_of_range(self):
         first = self._kafka.first
         return {
             each: None for each, at in self._positions.items() if at.offset < first.get(each, 0)

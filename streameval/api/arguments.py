@@ -22,11 +22,11 @@ from streameval.events.raw import (
     Attribute,
     Column,
     Field,
-    Grid,
+    NumberMatrix,
     RawColumns,
     Values,
 )
-from streameval.events.tags.text import are_indicators
+from streameval.events.tags.parsing import are_indicators
 from streameval.events.times import one_time
 from streameval.metrics.held_out import TestSet
 from streameval.metrics.report import Report
@@ -90,7 +90,7 @@ def columns(given: Mapping[Column, Any], time: object) -> dict[Column, Values]:
 def in_batches(columns: Mapping[Column, Values]) -> Iterator[RawColumns]:
     """Cut the columns into batches, which are shorter if there is a wide matrix of scores."""
     scores = columns.get(Field.SCORE)
-    matrix = scores.numbers if isinstance(scores, Grid) else scores
+    matrix = scores.numbers if isinstance(scores, NumberMatrix) else scores
     width = max((1, *getattr(matrix, "shape", ())[1:]))
     step = min(BATCH_SIZE, 1 + 8 * BATCH_SIZE // width)
     size = len(columns[Field.PREDICTION])
@@ -134,7 +134,7 @@ def _names(values: Any) -> list[Any]:
 
 
 def _column(values: Any, column: Column) -> Values:
-    if isinstance(values, Grid):
+    if isinstance(values, NumberMatrix):
         return values
     if column is Field.SCORE and len(names := _names(values)) > 1:
         return named_scores(np.asarray(values), names)
@@ -180,7 +180,7 @@ def with_sets(given: Mapping[Column, Any], declared: Sequence[Any]) -> dict[Colu
 
 def columns_of(given: Mapping[Column, Any]) -> Sequence[Any]:
     """Return the tags that name the columns of any indicator matrices."""
-    grids = (values for name in MAY_BE_SETS if isinstance(values := given.get(name), Grid))
+    grids = (values for name in MAY_BE_SETS if isinstance(values := given.get(name), NumberMatrix))
     return list(dict.fromkeys(tag for grid in grids for tag in grid.keys or ()))
 
 
@@ -196,7 +196,7 @@ def _sets(values: Any, side: str, names: Sequence[Any]) -> Values:
             f"the {side} has {matrix.shape[1]} columns, for {len(tags)} tags; "
             "give a 0 or 1 for each, or a set of tags for each event"
         )
-    return Grid(matrix, tags)
+    return NumberMatrix(matrix, tags)
 
 
 def _matrix(values: Any) -> Any:

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from streameval.caveat import Caveat
-from streameval.diagnostics.columns import date_like_times, lists_as_labels
+from streameval.diagnostics.batches import date_like_times, lists_as_labels
 from streameval.diagnostics.rejects import MAX_REJECTED, many_rejects
 from streameval.errors import RejectError, UsageError
 from streameval.events.checks.numbers import named_scores
 from streameval.events.events import counted
-from streameval.events.intake import Checked
+from streameval.events.labels import LabelSpec
 from streameval.events.raw import LABELS, Column, Field, RawColumns, Values
-from streameval.events.spec import LabelSpec
+from streameval.events.validation import Validated
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Calls:
     #: What the columns of a matrix of scores stand for, once labels have shown that.
     score_classes: list[Any] | None = None
 
-    def note(self, raw: RawColumns, checked: Checked, has_tags: bool) -> None:
+    def note(self, raw: RawColumns, checked: Validated, has_tags: bool) -> None:
         self.events += counted(checked.events)
         self.of_last_call = [*(() if has_tags else lists_as_labels(raw)), *date_like_times(raw)]
 

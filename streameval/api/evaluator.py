@@ -13,21 +13,22 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from streameval.api.arguments import (
     columns,
+    columns_of,
     extras,
     in_batches,
     of_releases,
     one_score,
+    one_set,
     read_baseline,
     sequence,
     several,
+    with_sets,
 )
 from streameval.api.calls import Calls
-from streameval.api.tag_arguments import columns_of, one_set, with_sets
 from streameval.api.view import CHALLENGER, ModelView
 from streameval.caveat import Caveat
 from streameval.counts.costs import Costs
-from streameval.counts.index import CLASS_LIMIT, IndexSpec
-from streameval.counts.segments import DEFAULT_MAX_VALUES
+from streameval.counts.index import CLASS_LIMIT, DEFAULT_MAX_VALUES, IndexSpec
 from streameval.counts.windows.span import DEFAULT_WINDOWS, Span, parse_duration, parse_windows
 from streameval.decode.receipt import Receipt
 from streameval.diagnostics.rejects import MAX_REJECTED, checked_limit
@@ -35,22 +36,22 @@ from streameval.drift.spec import (
     DEFAULT_FALSE_ALARM_PERIOD,
     DEFAULT_STEP,
     DriftSpec,
+    baseline_span,
     checked_min_change,
-    stretch,
 )
-from streameval.engine.contest import Contest
+from streameval.engine.comparisons import Comparisons
 from streameval.engine.engine import Engine
 from streameval.engine.model import Model
 from streameval.engine.spec import DEFAULT_MAX_KEPT_MODELS, EngineSpec, ModelSpec
 from streameval.errors import REASONS, UsageError
 from streameval.events.events import Route
-from streameval.events.intake import Channel
+from streameval.events.labels import LabelSpec
 from streameval.events.models import DEFAULT_MODEL, checked_model_name
 from streameval.events.raw import Column, Field, Values
-from streameval.events.spec import LabelSpec
 from streameval.events.times import one_time
+from streameval.events.validation import SourceSettings
 from streameval.export.alarm_text import log_news
-from streameval.export.gauges.budget import Budget
+from streameval.export.gauges.budget import SeriesBudget
 from streameval.metrics.intervals import DEFAULT_CONFIDENCE_LEVEL
 from streameval.metrics.report import Report
 from streameval.metrics.spec import operating_points
@@ -62,7 +63,7 @@ if TYPE_CHECKING:
 
 _MAX_WAITING = 4 * 2048
 _OF_RELEASES = {Field.VERSION, Field.CHALLENGER}
-_Pickled = tuple[str, dict[str, Model], Contest, Calls, Counter[str], float | None, bool]
+_Pickled = tuple[str, dict[str, Model], Comparisons, Calls, Counter[str], float | None, bool]
 
 
 class Evaluator(ModelView):
@@ -121,7 +122,7 @@ class Evaluator(ModelView):
         name = checked_model_name(model)
         detection = DriftSpec(
             Span.parse(drift_step),
-            stretch(baseline_events, baseline_period),
+            baseline_span(baseline_events, baseline_period),
             parse_duration(false_alarm_period),
             min_change=checked_min_change(min_change),
         )
@@ -289,7 +290,7 @@ class Evaluator(ModelView):
             ("rejected_events_total", (self._name, reason), snapshot.rejected.get(reason, 0))
             for reason in REASONS
         ]
-        return families([*one_by_one(quality_series(snapshot, Budget())), *rejects])
+        return families([*one_by_one(quality_series(snapshot, SeriesBudget())), *rejects])
 
     def describe(self) -> Iterator["Metric"]:
         """Claim no names, so that the evaluators of several models can share a registry."""
@@ -297,15 +298,15 @@ class Evaluator(ModelView):
 
     def __getstate__(self) -> _Pickled:
         with self._counted() as engine:
-            models, contest = deepcopy((engine.models, engine.contest))
+            models, comparisons = deepcopy((engine.models, engine.comparisons))
             rest = engine.rejected.copy(), engine.spec.retire_after, engine.has_predictions
-            return self._name, models, contest, deepcopy(self._calls), *rest
+            return self._name, models, comparisons, deepcopy(self._calls), *rest
 
     def __setstate__(self, state: _Pickled) -> None:
-        name, models, contest, self._calls, rejected, retire_after, has_predictions = state
+        name, models, comparisons, self._calls, rejected, retire_after, has_predictions = state
         self._start(name, models[name].spec, retire_after)
         engine = self._engine
-        engine.models, engine.contest = models, contest
+        engine.models, engine.comparisons = models, comparisons
         engine.rejected, engine.has_predictions = rejected, has_predictions
         engine.reconfigure(engine.spec, now=0)
 
@@ -353,7 +354,7 @@ class Evaluator(ModelView):
         route = Route(counts_abstentions=self._calls.counts_abstentions)
         if _OF_RELEASES & given.keys():
             route = route._replace(has_versions=True, challenger=CHALLENGER)
-        channel = Channel(self._name, route, tag_delimiter=self._calls.tag_delimiter)
+        channel = SourceSettings(self._name, route, tag_delimiter=self._calls.tag_delimiter)
         for raw in in_batches(given):
             checked = self._engine.check(raw, channel, now)
             self._calls.note(raw, checked, self._has_tags)

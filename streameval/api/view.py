@@ -99,7 +99,7 @@ class ModelView:
         """The comparison of this model with its champion, or else of its challenger with it."""
         with self._counted() as engine:
             for name in (self._name, self._challenger_name()):
-                if found := engine.contest.comparison(name):
+                if found := engine.comparisons.comparison(name):
                     sides = [engine.models[side].snapshot(0) for side in (name, found.champion)]
                     break
             else:

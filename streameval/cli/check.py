@@ -8,9 +8,9 @@ from streameval.cli.options import config_reader, flag_words, takes_config
 from streameval.config.config import Config
 from streameval.errors import NotYetError, StartError
 from streameval.kafka.protocol import Client
+from streameval.runtime.acls import missing_acls
 from streameval.runtime.advice import Command
 from streameval.runtime.check import check_messages
-from streameval.runtime.rights import missing_rights
 from streameval.runtime.wiring import explaining_kafka_errors, make_client
 
 
@@ -41,7 +41,7 @@ def check(config: Config, messages: int) -> None:
 
 
 def _check_acls(config: Config, client: Client) -> None:
-    if missing := missing_rights(config, client):
+    if missing := missing_acls(config, client):
         raise StartError("\n  ".join(["Kafka refuses:", *map(str, missing)]))
     if config.service.group or config.service.tallies_topic:
         click.echo("rights: none is missing")

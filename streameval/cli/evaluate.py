@@ -18,7 +18,7 @@ from streameval.errors import UsageError
 from streameval.files.opener import STANDARD_INPUT
 from streameval.runtime.advice import Command
 from streameval.runtime.replay.evaluation import Evaluation, evaluate_files, evaluate_replay
-from streameval.runtime.replay.gate import Gate, failures, scraps, verdicts
+from streameval.runtime.replay.gate import Gate, failures, reject_failures, verdicts
 from streameval.runtime.replay.topics.topics import TopicReplay
 
 _FORMATS = ("table", "json", "csv", "html", "prometheus")
@@ -60,10 +60,10 @@ def evaluate(config: Config, files: Sequence[str], form: str | None, output: str
         result = _of_files(files, output, trend=form == "html")
     else:
         result = _of_topics(config, files, trend=form == "html")
-    snapshot, account = result.snapshot, result.account
+    snapshot, replay = result.snapshot, result.replay
     refusals = [f"streameval: {caveat}" for caveat in snapshot.refusals] + [*result.advice]
     if refusals and all(model.is_withheld for model in snapshot.models.values()):
-        click.echo("\n".join([*account.rejects.summary(), *refusals]), err=True)
+        click.echo("\n".join([*replay.rejects.summary(), *refusals]), err=True)
         sys.exit(2)
     if form == "table":
         data: Iterable[bytes] = [_table(snapshot, to_terminal=not output and sys.stdout.isatty())]
@@ -73,11 +73,11 @@ def evaluate(config: Config, files: Sequence[str], form: str | None, output: str
     causes = list(failures(gates, snapshot, result.config.engine_spec))
     causes += verdicts(snapshot) if counting.fail_if_worse else ()
     if gates or counting.fail_if_worse:
-        causes += [*scraps(gates, account.rejected_ratio), *account.objections]
+        causes += [*reject_failures(gates, replay.rejected_ratio), *replay.objections]
     is_shown = form == "table" and output in (None, "-")
     warnings = [] if is_shown else [f"WARNING {caveat}" for caveat in snapshot.warnings]
     failed = [f"FAILED: {text}" for text in causes]
-    for line in (*result.notes, *account.rejects.summary(), *warnings, *(refusals or failed)):
+    for line in (*result.notes, *replay.rejects.summary(), *warnings, *(refusals or failed)):
         click.echo(line, err=True)
     sys.exit(2 if refusals else 1 if failed else 0)
 
@@ -139,7 +139,7 @@ def _of_topics(config: Config, files: Sequence[str], trend: bool) -> Evaluation:
         given = "--no-times" if name == "times" else flag(name)
         fix = "use --labels-topic" if name == "labels" else "drop it"
         raise UsageError(f"{given} is for files, and --since reads a topic; {fix}")
-    config = config.for_stretch(only_named=bool(given_flags("topic")))
+    config = config.for_time_range(only_named=bool(given_flags("topic")))
     with _progress(in_bytes=False) as update:
         topics = TopicReplay(config, lambda done, total: update(completed=done, total=total))
         return evaluate_replay(config, topics, trend)

@@ -10,7 +10,7 @@ from streameval.cli.process import run_until_signalled
 from streameval.config.config import Config
 from streameval.counts.windows.span import parse_duration
 from streameval.errors import StartError
-from streameval.kafka.protocol import KafkaFaultError
+from streameval.kafka.protocol import KafkaClientError
 from streameval.runtime.demo import simulation
 from streameval.runtime.wiring import make_librdkafka
 
@@ -40,7 +40,7 @@ def simulate(config: Config, cycle: str) -> None:
     try:
         for name in config.topic_list():
             ensure_writable(client, properties, name)
-    except KafkaFaultError as error:
+    except KafkaClientError as error:
         raise StartError(error.advice(config.service.broker_list())) from None
     producer = DemoProducer(properties)
     log.info("writing simulated events to %s at %s", topic, config.service.broker_list())

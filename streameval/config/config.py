@@ -19,12 +19,10 @@ from streameval.config.service import ServiceConfig
 from streameval.counts.windows.span import ALL, Span, window_name
 from streameval.engine.spec import DEFAULT_MAX_MODELS, EngineSpec
 from streameval.errors import UsageError, quote
-from streameval.events.checks.names import loosest
-from streameval.events.labels import LabelRules
+from streameval.events.labels import LabelRules, LabelSpec, loosest
 from streameval.events.models import checked_model_name
 from streameval.events.raw import Column
-from streameval.events.spec import LabelSpec
-from streameval.export.gauges.budget import Budget
+from streameval.export.gauges.budget import SeriesBudget
 from streameval.join.spec import JoinSpec
 from streameval.releases.unpaired import KEPT_STEPS, StepSpec
 
@@ -74,7 +72,7 @@ class Config:
             reading = replace(reading, model=reading.default_model(topic))
         return replace(self, reading=replace(reading, topic=(), labels_topic=()), topics={})
 
-    def for_stretch(self, only_named: bool) -> "Config":
+    def for_time_range(self, only_named: bool) -> "Config":
         """Return the settings for a time range of events, which never come from tallies.
 
         With `only_named`, only the topics of `--topic` and their labels are read.
@@ -203,7 +201,7 @@ class Config:
             at_prediction=reading.join_time == "prediction",
         )
 
-    def budget(self) -> Budget:
+    def budget(self) -> SeriesBudget:
         service, spec, tables = self.service, self.engine_spec, self.tables
         chosen = window_name(service.class_window) if service.class_window else None
         ordered = (window.name for model in spec.every for window in model.windows)
@@ -217,7 +215,7 @@ class Config:
 
         for model in ("", *self.models):  # A bad class is thus refused now.
             watched(model)
-        return Budget(service.max_matrix_classes, service.max_series_classes, chosen, watched)
+        return SeriesBudget(service.max_matrix_classes, service.max_series_classes, chosen, watched)
 
     def _prediction_inputs(self) -> list[Input]:
         return [source for source in self.inputs.values() if source.has_predictions]

@@ -4,21 +4,20 @@ from dataclasses import dataclass, field
 
 from streameval.config.option import Label, flag, option, parsed, seconds_of, span_of
 from streameval.counts.costs import Costs
-from streameval.counts.index import CLASS_LIMIT, IndexSpec
-from streameval.counts.segments import DEFAULT_MAX_VALUES
+from streameval.counts.index import CLASS_LIMIT, DEFAULT_MAX_VALUES, IndexSpec
 from streameval.counts.windows.span import DEFAULT_WINDOWS, Span, parse_windows
 from streameval.drift.spec import (
     DEFAULT_FALSE_ALARM_PERIOD,
     DEFAULT_STEP,
     DriftSpec,
+    baseline_span,
     checked_min_change,
-    stretch,
 )
 from streameval.engine.spec import ModelSpec
 from streameval.errors import UsageError, quote
+from streameval.events.labels import LabelSpec
 from streameval.events.models import checked_model_name
 from streameval.events.raw import Attribute, Column
-from streameval.events.spec import LabelSpec
 from streameval.metrics.held_out import TestSet
 from streameval.metrics.intervals import DEFAULT_CONFIDENCE_LEVEL
 from streameval.metrics.spec import operating_points
@@ -170,7 +169,7 @@ class CountingConfig:
         ).with_threshold(self.threshold)
         drift = DriftSpec(
             self.step(),
-            stretch(self.baseline_events, self.baseline_period),
+            baseline_span(self.baseline_events, self.baseline_period),
             seconds_of("false_alarm_period", self.false_alarm_period),
             str(self.baseline_tag),
             checked_min_change(self.min_change),

@@ -9,25 +9,27 @@ from streameval.config.config import Config
 from streameval.config.inputs import Input, named_paths
 from streameval.config.option import blame_keys, flag, table_location
 from streameval.config.reading import ReadingConfig
-from streameval.decode.fields import Fields, Tagged, loose
-from streameval.decode.scrutiny import Expected, Scrutiny
+from streameval.decode.diagnostics import ExpectedFields, InputDiagnostics
+from streameval.decode.fields import Fields, MultiLabelModels, loose
 from streameval.engine.spec import EngineSpec
 from streameval.errors import RejectError, UsageError
 from streameval.events.checks.filter import Filter
-from streameval.events.intake import Channel
 from streameval.events.models import DEFAULT_MODEL, model_name
 from streameval.events.raw import AMOUNTS, LABELS, Attribute, Column, Field
 from streameval.events.samples import MAX_FIELDS
+from streameval.events.validation import SourceSettings
 
 #: A flag can name these fields, besides the labels and the id.
 _BY_FLAG = (Field.TIME, Field.MODEL, Field.VERSION, Field.SCORE, Field.CONFIDENCE, *AMOUNTS)
 _MODEL_NAME_FIELDS = {loose("model_name"), loose("model_version")}
 
 
-def channel_of(config: Config, source: Input, model: str) -> Channel:
+def channel_of(config: Config, source: Input, model: str) -> SourceSettings:
     """Say how an input's events are routed. `model` is the fallback for those that name none."""
     reading, wanted = source.reading, _filter(config, source)
-    return Channel(reading.default_model(model), source.route(), wanted, reading.tag_delimiter)
+    return SourceSettings(
+        reading.default_model(model), source.route(), wanted, reading.tag_delimiter
+    )
 
 
 def fields_of(config: Config, source: Input, model: str = DEFAULT_MODEL) -> Fields:
@@ -56,12 +58,14 @@ def fields_of(config: Config, source: Input, model: str = DEFAULT_MODEL) -> Fiel
         unguessed=_MODEL_NAME_FIELDS if source.keeps_names else unguessed,
         given={**fields.given, **given},
         tried={**fields.tried, **tried},
-        tagged=_tagged(config.engine_spec, source.reading, model),
+        multi_label=_multi_label_models(config.engine_spec, source.reading, model),
         exact_labels=config.engine_spec.of(source.reading.default_model(model)).labels.is_exact,
     )
 
 
-def scrutiny_of(config: Config, source: Input, seen: set[Column], forgets: bool) -> Scrutiny:
+def diagnostics_of(
+    config: Config, source: Input, seen: set[Column], forgets: bool
+) -> InputDiagnostics:
     """Make the diagnostics of an input's fields, which warn of one that is named and missing.
 
     A segment, weight or value may be in any input, so all share `seen`, the fields found so far.
@@ -77,7 +81,9 @@ def scrutiny_of(config: Config, source: Input, seen: set[Column], forgets: bool)
     # of a join may be read last, so both do.
     misses_shared = source.has_labels or config.has_topics
     decided = source.reading.paths(*_BY_FLAG)
-    return Scrutiny(fields, Expected(given, shared, seen, misses_shared, sides, decided), forgets)
+    return InputDiagnostics(
+        fields, ExpectedFields(given, shared, seen, misses_shared, sides, decided), forgets
+    )
 
 
 def shown_fields(reading: ReadingConfig) -> Fields:
@@ -125,12 +131,14 @@ def _optional_guesses(config: Config, source: Input) -> list[Field]:
     return [name for name in names if not reading.paths(name)]
 
 
-def _tagged(spec: EngineSpec, reading: ReadingConfig, model: str) -> Tagged | None:
+def _multi_label_models(
+    spec: EngineSpec, reading: ReadingConfig, model: str
+) -> MultiLabelModels | None:
     kinds = {each.labels.multi_label for each in spec.every}
     if kinds == {False} and reading.tag_delimiter is not None:
         raise UsageError("--tag-delimiter is for sets of tags; add --multi-label")
     if len(kinds) == 1:
-        return Tagged() if True in kinds else None
+        return MultiLabelModels() if True in kinds else None
     is_multi_label = spec.of(reading.default_model(model)).labels.multi_label
 
     def of_model(value: Any) -> bool:
@@ -139,7 +147,7 @@ def _tagged(spec: EngineSpec, reading: ReadingConfig, model: str) -> Tagged | No
         except RejectError:
             return is_multi_label and not isinstance(value, list)
 
-    return Tagged(of_model, of_labels=is_multi_label or reading.model is None)
+    return MultiLabelModels(of_model, of_labels=is_multi_label or reading.model is None)
 
 
 def _filter(config: Config, source: Input) -> Filter | None:

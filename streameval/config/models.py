@@ -12,8 +12,8 @@ from streameval.config.files.baseline_file import pick_test_set, read_test_sets
 from streameval.config.option import blame_keys, table_location
 from streameval.engine.spec import ModelSpec
 from streameval.errors import UsageError, quote
+from streameval.events.labels import OTHER_TAGS
 from streameval.events.models import DEFAULT_MODEL, name_and_version
-from streameval.events.spec import OTHER_TAGS
 from streameval.metrics.held_out import TestSet
 
 log = logging.getLogger(__name__)

@@ -18,7 +18,7 @@ from streameval.config.files.text_file import read_text
 from streameval.config.option import flag, table_location
 from streameval.config.reading import ReadingConfig
 from streameval.errors import UsageError, quote
-from streameval.events.spec import OTHER_TAGS
+from streameval.events.labels import OTHER_TAGS
 
 #: These settings have a flag, and so a variable.
 FLAGS = {name: each for name, each in SETTINGS.items() if "group" in each.metadata}

@@ -9,8 +9,7 @@ from streameval.config.counting import CountingConfig
 from streameval.config.option import blame_keys, flag
 from streameval.counts.windows.span import ALL, window_name
 from streameval.errors import UsageError, quote
-from streameval.events.labels import OTHER
-from streameval.events.spec import LabelSpec
+from streameval.events.labels import OTHER, LabelSpec
 from streameval.export.rules.promql import escaped
 from streameval.export.rules.targets import ClassTargets, ModelFilter, Targets
 

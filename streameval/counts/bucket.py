@@ -44,13 +44,13 @@ class Sparse(NamedTuple):
 _Part = Array | Sparse
 
 
-class Pile:
+class FrozenTable:
     """An immutable table, kept as a list of parts that are merged only when that is worth the time.
 
     It never changes, so snapshots and checkpoints share it and copy nothing.
 
     >>> one = Sparse((1000, 1000), np.array([7]), np.array([1.0]))
-    >>> table = Pile.of(one).plus(one).merged()
+    >>> table = FrozenTable.of(one).plus(one).merged()
     >>> float(dense(table)[0, 7]), table.nbytes < 1000
     (2.0, True)
     """
@@ -62,36 +62,38 @@ class Pile:
         self.nbytes = sum(map(size_of, parts))
 
     @classmethod
-    def of(cls, *tables: "Table") -> "Pile":
+    def of(cls, *tables: "Table") -> "FrozenTable":
         """Return the sum of some tables, which nobody may change afterwards."""
-        if len(tables) == 1 and isinstance(tables[0], Pile):
+        if len(tables) == 1 and isinstance(tables[0], FrozenTable):
             return tables[0]
         parts = [part for table in tables for part in _parts(table)]
         return cls(common_shape(*tables), parts, 0)
 
-    def plus(self, table: "Table") -> "Pile":
-        total = Pile(common_shape(self, table), (*self.parts, *_parts(table)), self._merged_bytes)
+    def plus(self, table: "Table") -> "FrozenTable":
+        total = FrozenTable(
+            common_shape(self, table), (*self.parts, *_parts(table)), self._merged_bytes
+        )
         # Waiting until the size has doubled keeps the cost of merging in step with the additions.
         slack = min(8 * math.prod(total.shape), _SLACK_BYTES)
         has_doubled = total.nbytes > self._merged_bytes + max(self._merged_bytes, slack)
         return total.merged() if has_doubled or len(total.parts) > _MAX_PARTS else total
 
-    def merged(self) -> "Pile":
+    def merged(self) -> "FrozenTable":
         """Return the same table in the fewest bytes."""
         if self.nbytes == self._merged_bytes:
             return self
         parts = _smallest(self)
-        return Pile(self.shape, parts, sum(map(size_of, parts)))
+        return FrozenTable(self.shape, parts, sum(map(size_of, parts)))
 
 
-Table = Floats | Sparse | Pile
+Table = Floats | Sparse | FrozenTable
 
 
 def size_of(table: Table) -> int:
     """Return the bytes of memory that a table takes."""
     if isinstance(table, Sparse):
         return 2 * OVERHEAD_BYTES + table.places.nbytes + table.values.nbytes
-    return table.nbytes if isinstance(table, Pile) else OVERHEAD_BYTES + table.nbytes
+    return table.nbytes if isinstance(table, FrozenTable) else OVERHEAD_BYTES + table.nbytes
 
 
 def deep_size(holder: object, seen: set[int] | None = None) -> int:
@@ -100,7 +102,7 @@ def deep_size(holder: object, seen: set[int] | None = None) -> int:
     if id(holder) in seen:
         return 0
     seen.add(id(holder))
-    if isinstance(holder, np.ndarray | Pile):
+    if isinstance(holder, np.ndarray | FrozenTable):
         return size_of(holder)
     if isinstance(holder, dict):
         return sum(deep_size(part, seen) for part in holder.values())
@@ -160,7 +162,7 @@ def add_to(total: Floats, table: Table) -> Floats:
 def subtracted(total: Table, table: Table) -> Sparse:
     """Subtract a table that was added before. Rounding errors in emptied cells become exactly 0."""
     shape = common_shape(total, table)
-    entries, gone = (filled(Pile(shape, _parts(each), 0)) for each in (total, table))
+    entries, gone = (filled(FrozenTable(shape, _parts(each), 0)) for each in (total, table))
     _, left, right = np.intersect1d(entries.places, gone.places, True, return_indices=True)
     rest = entries.values[left] - gone.values[right]
     entries.values[left] = np.where(rest < 1e-11 * gone.values[right], 0, rest)
@@ -176,7 +178,7 @@ def narrowed(values: Array) -> Array:
 
 
 def _parts(table: Table) -> Sequence[_Part]:
-    return table.parts if isinstance(table, Pile) else (table,)
+    return table.parts if isinstance(table, FrozenTable) else (table,)
 
 
 def _places_in(shape: tuple[int, ...], table: Sparse) -> Ints:
@@ -240,7 +242,7 @@ class _Sums(Mapping[TableSpec, Table]):
             raise KeyError(spec)
         stand_in = spec.stand_in or spec
         tables = (part.get(spec if spec in part else stand_in) for part, _ in self._parts)
-        return Pile.of(*(table for table in tables if table is not None))
+        return FrozenTable.of(*(table for table in tables if table is not None))
 
     def __contains__(self, spec: object) -> bool:
         return spec not in self._dropped and any(spec in part.tables for part in self._parts)
@@ -255,7 +257,7 @@ class _Sums(Mapping[TableSpec, Table]):
 class SavedCounts(TypedDict):
     """The stored form of a bucket, with its tables by their stored names."""
 
-    tables: dict[str, Pile]
+    tables: dict[str, FrozenTable]
     dropped: list[str]
 
 
@@ -264,7 +266,7 @@ class Bucket:
 
     def __init__(self, detail: Detail) -> None:
         self._detail = detail
-        self._tables: dict[TableSpec, Floats | Pile] = {}
+        self._tables: dict[TableSpec, Floats | FrozenTable] = {}
         self._dropped: frozenset[TableSpec] = frozenset()
         self._version = object()
         #: While there is one, it shares the tables, so they must be copied before they change.
@@ -318,7 +320,9 @@ class Bucket:
     def pack(self) -> None:
         """Take as little memory as possible, since more counts are unlikely to come."""
         self._tables = {
-            spec: Pile.of(table).merged() if math.prod(table.shape) >= _WORTH_PACKING else table
+            spec: FrozenTable.of(table).merged()
+            if math.prod(table.shape) >= _WORTH_PACKING
+            else table
             for spec, table in self._tables.items()
         }
         self._frozen = self._frozen and self.counts
@@ -342,7 +346,7 @@ class Bucket:
     def _saved(self) -> SavedCounts:
         tables, dropped = self.frozen()
         return {
-            "tables": {spec.stored_name: Pile.of(table) for spec, table in tables.items()},
+            "tables": {spec.stored_name: FrozenTable.of(table) for spec, table in tables.items()},
             "dropped": sorted(spec.stored_name for spec in dropped),
         }
 
@@ -373,13 +377,13 @@ class Bucket:
         return tables
 
 
-def _plus(total: Floats | Pile | None, table: Table) -> Floats | Pile:
-    if total is None and isinstance(table, Pile):
+def _plus(total: Floats | FrozenTable | None, table: Table) -> Floats | FrozenTable:
+    if total is None and isinstance(table, FrozenTable):
         return table
     if math.prod(table.shape) <= SMALL and (total is None or math.prod(total.shape) <= SMALL):
         return add_to(padded(None if total is None else dense(total), table.shape), table)
-    return Pile.of(table) if total is None else Pile.of(total).plus(table)
+    return FrozenTable.of(table) if total is None else FrozenTable.of(total).plus(table)
 
 
-def _unshared(table: Floats | Pile) -> Floats | Pile:
-    return table if isinstance(table, Pile) else table.copy()
+def _unshared(table: Floats | FrozenTable) -> Floats | FrozenTable:
+    return table if isinstance(table, FrozenTable) else table.copy()

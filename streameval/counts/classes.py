@@ -9,10 +9,8 @@ import numpy as np
 
 from streameval.arrays import Bools, Ints, Objects, distinct
 from streameval.counts.spellings import MAX_SPELLINGS, Group, Spelling, Spellings
-from streameval.events.events import MISSING, Events, Kind
-from streameval.events.labels import DECIMAL, OTHER
-from streameval.events.spec import LabelSpec
-from streameval.events.tags.labels import plain_names
+from streameval.events.events import Events, Kind, plain_names
+from streameval.events.labels import DECIMAL, MISSING, OTHER, LabelSpec
 from streameval.events.tags.sets import Sets, Tags
 
 #: A model with up to this many classes has a ranking (for ROC AUC) for each class.
@@ -67,7 +65,7 @@ class ClassIndex:
         return [self._names[key] for key in self.keys]
 
     @property
-    def unplaced(self) -> list[str]:
+    def uncounted(self) -> list[str]:
         """The names of the classes that have been seen, and are yet to be counted."""
         return [name for key, name in self._names.items() if key not in self._index]
 
@@ -213,7 +211,7 @@ class ClassIndex:
         tags = Tags.of(truth.mapped(table - lowest), prediction.mapped(table - lowest))
         return tags.with_classes(np.maximum(tags.classes + lowest, 0)) if lowest else tags
 
-    def meet(self, labels: Sequence[str]) -> Ints:
+    def add_labels(self, labels: Sequence[str]) -> Ints:
         """Return each label's class index, adding new classes while there is room."""
         return np.array(self._indices(labels), np.int64).clip(0)
 

@@ -11,9 +11,8 @@ import numpy as np
 from streameval.arrays import Floats, numbered
 from streameval.errors import UsageError, quote
 from streameval.events.checks.numbers import MAX_WEIGHT
-from streameval.events.events import MISSING, Events
-from streameval.events.labels import OTHER
-from streameval.events.spec import LabelSpec
+from streameval.events.events import Events
+from streameval.events.labels import MISSING, OTHER, LabelSpec
 
 MAX_PRICED_CLASSES = 1000
 _FORM = "costs map a true class to a cost for each predicted one, as in fraud = { ok = 100 }"

@@ -21,10 +21,9 @@ from streameval.counts.spellings import Group
 from streameval.counts.tables import CLASSES, MISSING_INDEX, Sizes
 from streameval.counts.view import Layout
 from streameval.errors import UsageError, quote
-from streameval.events.events import MISSING, Events, Kind
-from streameval.events.labels import BOOLEANS, OTHER, WORDS_FOR_NOTHING
-from streameval.events.spec import LabelSpec
-from streameval.events.tags.labels import sets_in
+from streameval.events.events import Events, Kind
+from streameval.events.labels import BOOLEANS, MISSING, OTHER, WORDS_FOR_NOTHING, LabelSpec
+from streameval.events.tags.sets import sets_in
 
 DEFAULT_MAX_VALUES = 100
 MAX_SEGMENTS = 8
@@ -263,7 +262,7 @@ class Index:
         classes.has_other |= names["has_other"]
         if not classes.has_all(keys):
             given = enumerate(names["classes"])
-            classes.meet([name for at, name in given if at and at not in only_scored])
+            classes.add_labels([name for at, name in given if at and at not in only_scored])
             if only_scored:
                 classes.add_unseen(keys[1:])
         segments = {}

@@ -9,8 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from streameval.caveat import FEW
-from streameval.events.labels import plain_form
-from streameval.events.spec import LabelSpec
+from streameval.events.labels import LabelSpec, plain_form
 
 #: Spellings of one class beyond this number count as its first spelling.
 MAX_SPELLINGS = 8

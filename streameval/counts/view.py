@@ -61,7 +61,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class View:
+class CountsView:
     """The counts of one window, or of a part of it, as arrays that are ready for metrics."""
 
     counts: Counts
@@ -137,11 +137,11 @@ class View:
         table[places // width, used.searchsorted(places % width)] = values
         return used, table
 
-    def of(self, counts: Counts) -> "View":
+    def of(self, counts: Counts) -> "CountsView":
         """Return the same view of other counts."""
         return replace(self, counts=counts, _cache={}, _entries={})
 
-    def without(self, withheld: frozenset[Withheld]) -> "View":
+    def without(self, withheld: frozenset[Withheld]) -> "CountsView":
         """Return the same counts with some metrics withheld. The number of events stays known."""
         if "all" not in withheld:
             return replace(self, withheld=withheld)
@@ -150,22 +150,22 @@ class View:
         )
         return replace(self, layout=layout, withheld=withheld | {"scores"})
 
-    def all_time(self) -> "View":
+    def all_time(self) -> "CountsView":
         """Return a view of all that the whole model has ever counted."""
-        return View(self.layout.total, self.layout, FULL_DETAIL)
+        return CountsView(self.layout.total, self.layout, FULL_DETAIL)
 
-    def stack(self, segment: str) -> "View":
+    def stack(self, segment: str) -> "CountsView":
         """Return the stack of a segment, with its layers in the order of `Layout.segments`."""
         indices = np.array(list(self.layout.segments[segment].values()), np.int64)
         return replace(self, _within=(segment, indices), _cache={}, _entries={})
 
-    def layers(self) -> list["View"]:
+    def layers(self) -> list["CountsView"]:
         """Split a stack into a view for each of its values."""
         assert self._within
         segment, indices = self._within
         return [replace(self, _within=(segment, index)) for index in np.ravel(indices).tolist()]
 
-    def batches(self) -> list["View"]:
+    def batches(self) -> list["CountsView"]:
         """Split a stack into stacks whose tables are small."""
         assert self._within
         segment, indices = self._within[0], np.ravel(self._within[1])

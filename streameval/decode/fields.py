@@ -87,7 +87,7 @@ class _GuessedPath(Path):
     """A path that no flag has named."""
 
 
-class Tagged(NamedTuple):
+class MultiLabelModels(NamedTuple):
     """Tells which models are multi-label, so that their lists are sets and not several events."""
 
     #: This tells by the raw value of an event's model field. It is None if all are multi-label.
@@ -111,7 +111,7 @@ class Fields:
     tried: Mapping[Column, str] = field(default_factory=dict)
     #: In a file, an alarm's example shows these fields of its row.
     shown: "Fields | None" = None
-    tagged: Tagged | None = None
+    multi_label: MultiLabelModels | None = None
     #: If set, labels are what they look like: no list is one-hot, and no default is a null.
     exact_labels: bool = False
 

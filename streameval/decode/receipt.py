@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from streameval.caveat import Findings
 from streameval.errors import Reason
-from streameval.events.findings import Findings
 
 
 @dataclass(frozen=True)

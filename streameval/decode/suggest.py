@@ -16,7 +16,7 @@ from streameval.events.raw import LABELS, Field
 #: Flags are values by the names of their settings. None takes back what the user has given.
 Flags = Mapping[str, str | None]
 #: So many of a file's first events are kept whole, and so many of their fields are looked at.
-SPECIMENS, MOST_COLUMNS = 50, 200
+FIRST_EVENTS, MOST_COLUMNS = 50, 200
 _TRUTH_WORDS = re.compile("true|truth|actual|target|gold|expected|review|feedback")
 _PREDICTION_WORDS = re.compile("pred|output|guess|result|response")
 _NEUTRAL_WORDS = re.compile("label|class|answer|score|prob|^id$")

@@ -8,14 +8,14 @@ from dataclasses import replace
 import numpy as np
 
 from streameval.caveat import FEW, Caveat
+from streameval.counts.bucket import dense
 from streameval.counts.index import CLASS_LIMIT, IndexSpec
-from streameval.counts.storage import dense
 from streameval.counts.tables import CLASSES, EVENTS
-from streameval.counts.view import View
+from streameval.counts.view import CountsView
 from streameval.errors import quote
 from streameval.events.labels import OTHER, PADDING, LabelSpec
-from streameval.events.tags.text import tags_in
-from streameval.metrics.families.confusion import PREDICTED, SUMS, TRUE, stand_ins
+from streameval.events.tags.parsing import tags_in
+from streameval.metrics.families.confusion import PREDICTED, SUMS, TRUE, placeholder_labels
 from streameval.metrics.families.predictions import PREDICTIONS
 
 _SHOWN = 3
@@ -23,13 +23,13 @@ _A_SET = re.compile(r"[\[({].*[\])}]", re.DOTALL)
 _A_MARK = re.compile("[,;|]")
 
 
-def odd_names(counts: View, spec: LabelSpec) -> Iterator[Caveat]:
+def odd_names(counts: CountsView, spec: LabelSpec) -> Iterator[Caveat]:
     """Refuse true classes that look like no label at all, or like sets of tags."""
     if spec.classes or spec.multi_label or not counts.pairs:
         return
     names = "".join(counts.classes)  # a quick look, since most models have no odd name
     has_marks = any(mark in names for mark in "[({,;|")
-    if not (has_marks or stand_ins(counts) or PADDING in counts.classes):
+    if not (has_marks or placeholder_labels(counts) or PADDING in counts.classes):
         return
     right, true, predicted = counts.get_or_zeros(SUMS)
     shares = dict(zip(counts.classes, (true / (true.sum() or 1)).tolist(), strict=True))
@@ -41,7 +41,7 @@ def odd_names(counts: View, spec: LabelSpec) -> Iterator[Caveat]:
             "if each is one class, add --exact-labels",
             withholds="all",
         )
-    blanks = [name for name in stand_ins(counts) if shares[name]]
+    blanks = [name for name in placeholder_labels(counts) if shares[name]]
     if PADDING in shares and not np.allclose(right, true):
         at = counts.classes.index(PADDING)  # padding on both sides is never wrong
         blanks += [PADDING] * bool(right[at] == true[at] == predicted[at])
@@ -55,7 +55,7 @@ def odd_names(counts: View, spec: LabelSpec) -> Iterator[Caveat]:
         )
 
 
-def misjudged(total: View, pairs: int) -> Iterator[Caveat]:
+def misjudged(total: CountsView, pairs: int) -> Iterator[Caveat]:
     """Refuse if many events were counted with two spellings as one class, which proved wrong."""
     if pairs > FEW * total.pairs:
         yield Caveat(
@@ -77,7 +77,7 @@ def _like_sets(names: Sequence[str]) -> list[str]:
     return [name for name, tags in split.items() if len(tags) > 1 and firsts.issuperset(tags)]
 
 
-def classes_folded(counts: View, spec: IndexSpec, is_closed: bool) -> Iterator[Caveat]:
+def classes_folded(counts: CountsView, spec: IndexSpec, is_closed: bool) -> Iterator[Caveat]:
     """Warn of classes or segment values that a cardinality limit has folded into `__other__`.
 
     If the limit is that of memory and not the user's, the averages that it distorts are withheld.

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from streameval.caveat import Caveat
-from streameval.counts.view import View
+from streameval.counts.view import CountsView
 from streameval.errors import quote
 from streameval.events.labels import MISSING
 from streameval.metrics.families.ranking import RANKING
 from streameval.metrics.families.values import VALUED
-from streameval.metrics.spec import MeasureSpec
+from streameval.metrics.spec import MetricSpec
 
 _MANY = 0.01
 #: A class that has costs may well be rare, so its absence is reported only after this many events.
@@ -16,7 +16,7 @@ _PATIENCE = 10_000
 _ENOUGH = 100
 
 
-def invalid_values(counts: View) -> Iterator[Caveat]:
+def invalid_values(counts: CountsView) -> Iterator[Caveat]:
     if not counts.all_time().get_or_zeros(VALUED).any():
         return
     lacking = counts.pairs - int(counts.get_or_zeros(VALUED)[0])
@@ -28,7 +28,7 @@ def invalid_values(counts: View) -> Iterator[Caveat]:
         )
 
 
-def unused_settings(total: View, spec: MeasureSpec, is_final: bool) -> Iterator[Caveat]:
+def unused_settings(total: CountsView, spec: MetricSpec, is_final: bool) -> Iterator[Caveat]:
     """Warn of settings that have no effect. `is_final` means that no more events will come."""
     if spec.costs and total.pairs >= (1 if is_final else _PATIENCE):
         unknown = sorted(set(spec.costs.classes) - {*total.classes, MISSING})

@@ -10,19 +10,19 @@ import numpy as np
 
 from streameval.arrays import Floats
 from streameval.caveat import FEW, Caveat
-from streameval.counts.view import View
+from streameval.counts.view import CountsView
 from streameval.errors import quote
 from streameval.events.labels import MISSING
 from streameval.metrics.bins import MARGIN_BINS
 from streameval.metrics.families.confusion import RIGHT, SUMS, TRUE
-from streameval.metrics.families.margins import CALIBRATION, CONFIDENCES, MARGINS, Shares
+from streameval.metrics.families.margins import CALIBRATION, CONFIDENCES, MARGINS, ScoreShares
 from streameval.metrics.families.ranking import RANKING, Ranking
 from streameval.metrics.families.top_k import RANKS
 
 _ENOUGH, _ENOUGH_OF_EACH = 20, 5
 
 
-def score_disagrees(counts: View, positive: str) -> Iterator[Caveat]:
+def score_disagrees(counts: CountsView, positive: str) -> Iterator[Caveat]:
     """Withhold the metrics of scores if a problem shows in all of a model's events together.
 
     A problem that only this window shows is an incident. Its numbers stay, with a warning.
@@ -34,7 +34,7 @@ def score_disagrees(counts: View, positive: str) -> Iterator[Caveat]:
         yield replace(caveat, withholds="scores") if is_misread else caveat
 
 
-def _problems(counts: View, positive: str) -> Iterator[Caveat]:
+def _problems(counts: CountsView, positive: str) -> Iterator[Caveat]:
     yield from _invalid_scores(counts)
     if not counts.layout.trusts_scores:
         yield Caveat(
@@ -53,11 +53,11 @@ def _problems(counts: View, positive: str) -> Iterator[Caveat]:
         yield from _misplaced_scores(counts)
 
 
-def _invalid_scores(counts: View) -> Iterator[Caveat]:
-    shares, margins = Shares.of(counts), counts.used_bins(MARGINS)
+def _invalid_scores(counts: CountsView) -> Iterator[Caveat]:
+    shares, margins = ScoreShares.of(counts), counts.used_bins(MARGINS)
     # One and the same margin beside many probabilities may stand for no score, as -1 often does.
     is_mark = margins and len(margins[0]) == 1 and counts.get_or_zeros(RANKING).any(0).sum() > 2
-    is_ranked = Shares.of(counts.all_time()).are_margins and not is_mark
+    is_ranked = ScoreShares.of(counts.all_time()).are_margins and not is_mark
     if (lost := shares.invalid if is_ranked else sum(shares)) > FEW:
         yield Caveat(
             "invalid_scores",
@@ -67,7 +67,7 @@ def _invalid_scores(counts: View) -> Iterator[Caveat]:
         )
 
 
-def _order_of_scores(counts: View) -> float | None:
+def _order_of_scores(counts: CountsView) -> float | None:
     """Tell how often a predicted positive has the higher score, if that suggests another reading.
 
     Whatever the threshold, the positive class's own score always does. The other class's never
@@ -90,12 +90,12 @@ def _order_of_scores(counts: View) -> float | None:
     return share if share < 0.4 - 0.7 / fewer**0.5 else None  # far beyond chance
 
 
-def _by_prediction(counts: View) -> tuple[Floats, Floats, float] | None:
+def _by_prediction(counts: CountsView) -> tuple[Floats, Floats, float] | None:
     """Return the score histograms of negative and positive predictions: weights, and scores.
 
     The third value is the score that stands for a probability of one half.
     """
-    if Shares.of(counts.all_time()).are_margins:
+    if ScoreShares.of(counts.all_time()).are_margins:
         if not (found := counts.used_bins(MARGINS)):
             return None
         scores = list(map(MARGIN_BINS.edge, found[0].tolist()))
@@ -107,7 +107,7 @@ def _by_prediction(counts: View) -> tuple[Floats, Floats, float] | None:
     return weights, np.array([1 - others, positives]), 0.5
 
 
-def _misplaced_scores(counts: View) -> Iterator[Caveat]:
+def _misplaced_scores(counts: CountsView) -> Iterator[Caveat]:
     """Warn if the class with the highest score is right far less often than the prediction."""
     if counts.pairs < _ENOUGH or (ranks := counts.get(RANKS)) is None:
         return

@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.caveat import FEW, Caveat
-from streameval.counts.view import View
+from streameval.counts.view import CountsView
 from streameval.diagnostics.classes import listed
 from streameval.errors import quote
 from streameval.events.labels import DECIMAL, MISSING, OTHER, LabelSpec
-from streameval.metrics.families.confusion import CELLS, PREDICTED, SUMS, TRUE, stand_ins
+from streameval.metrics.families.confusion import CELLS, PREDICTED, SUMS, TRUE, placeholder_labels
 
 #: With this many events, a label that only one side uses is more than chance.
 _ENOUGH = 20
@@ -33,7 +33,7 @@ class _Marginals(NamedTuple):
     predictions: dict[str, float]
 
     @classmethod
-    def of(cls, counts: View) -> "_Marginals":
+    def of(cls, counts: CountsView) -> "_Marginals":
         """Sum the counts. A placeholder such as `N/A` is no prediction, but -1 may be a class."""
         sums = counts.get_or_zeros(SUMS)[[TRUE, PREDICTED]]
         sums = sums * counts.pairs / (sums[0].sum() or 1)
@@ -41,7 +41,7 @@ class _Marginals(NamedTuple):
             {counts.classes[at]: side.item(at) for at in np.flatnonzero(side).tolist()}
             for side in sums
         )
-        for name in {MISSING, *stand_ins(counts)} - {"-1"}:
+        for name in {MISSING, *placeholder_labels(counts)} - {"-1"}:
             predictions.pop(name, None)
         return cls(truths, predictions)
 
@@ -54,7 +54,9 @@ class _Marginals(NamedTuple):
         return [name for name in self.predictions if name not in self.truths]
 
 
-def mismatches(counts: View, spec: LabelSpec, respelled: Mapping[str, str]) -> Iterator[Caveat]:
+def mismatches(
+    counts: CountsView, spec: LabelSpec, respelled: Mapping[str, str]
+) -> Iterator[Caveat]:
     """Refuse if the sides don't share their classes. `respelled` has the merged spellings."""
     total = counts.all_time()
     if not counts.pairs or (len(total.classes) > 1 and not _has_one_sided_classes(total)):
@@ -81,7 +83,7 @@ def mismatches(counts: View, spec: LabelSpec, respelled: Mapping[str, str]) -> I
         )
 
 
-def lookalikes(counts: View) -> Iterator[Caveat]:
+def lookalikes(counts: CountsView) -> Iterator[Caveat]:
     """Warn of a frequent prediction, such as `**spam**`, that is a true class but for its marks."""
     is_true = counts.all_time().get_or_zeros(SUMS)[TRUE] > 0
     predicted = counts.get_or_zeros(SUMS)[PREDICTED]
@@ -100,13 +102,13 @@ def _letters(name: str) -> str:
     return _MARKS.sub("", name).casefold() or name
 
 
-def _has_one_sided_classes(total: View) -> bool:
+def _has_one_sided_classes(total: CountsView) -> bool:
     """Tell whether some class is only ever true, and another only ever predicted."""
     is_true, is_predicted = total.get_or_zeros(SUMS)[[TRUE, PREDICTED]] > 0
     return bool((is_true & ~is_predicted).any() and (is_predicted & ~is_true).any())
 
 
-def _evidence(counts: View, now: _Marginals, ever: _Marginals, spec: LabelSpec) -> str | None:
+def _evidence(counts: CountsView, now: _Marginals, ever: _Marginals, spec: LabelSpec) -> str | None:
     """Describe the sign that the two sides name the classes differently, if there is one."""
     undeclared = [name for name in ever.only_predicted if name not in spec.declared.values()]
     if not (ever.only_true and undeclared and now.truths and now.predictions):
@@ -145,7 +147,7 @@ def _has_two_codes(pairs: int, sides: _Marginals) -> bool:
     return odd >= _ENOUGH or (odd > FEW * pairs and round(odd) >= (2 if are_numbers else _SEVERAL))
 
 
-def _is_shifted(counts: View, sides: _Marginals) -> bool:
+def _is_shifted(counts: CountsView, sides: _Marginals) -> bool:
     """Tell whether one side numbers the classes from 0, and the other from 1."""
     if not all(name.isdecimal() for other in sides for name in other):
         return False
@@ -162,7 +164,9 @@ def _is_shifted(counts: View, sides: _Marginals) -> bool:
     return max(right(1), right(-1)) > max(cells.sum() / 2, 2 * right(0))
 
 
-def _renamed_class(counts: View, truths: Sequence[str], predictions: Sequence[str]) -> str | None:
+def _renamed_class(
+    counts: CountsView, truths: Sequence[str], predictions: Sequence[str]
+) -> str | None:
     """Describe a class that is never predicted, and mostly taken for one that is never true."""
     if len(counts.classes) > _MOST_MATRIX_CLASSES or (cells := counts.get(CELLS)) is None:
         return None

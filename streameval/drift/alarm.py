@@ -8,7 +8,7 @@ import numpy as np
 
 from streameval.counts.classes import ClassIndex
 from streameval.events.samples import Example, Samples, bounded
-from streameval.events.tags.text import tags_in, text_of
+from streameval.events.tags.parsing import tags_in, text_of
 
 MistakeKind = Literal["error", "miss", "false_positive"]
 ShiftKind = Literal["prediction_share", "score", "abstention"]

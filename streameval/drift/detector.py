@@ -9,14 +9,13 @@ from typing import Any, Literal, NotRequired, TypedDict, TypeVar
 import numpy as np
 
 from streameval.arrays import Floats, Ints, padded
-from streameval.counts.bucket import Counts
+from streameval.counts.bucket import Counts, dense
 from streameval.counts.index import Index
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import IndexMap, Remap
-from streameval.counts.storage import dense
 from streameval.drift.alarm import Alarm, with_examples
 from streameval.drift.mistakes.baseline import Baseline, origin_of
-from streameval.drift.mistakes.source import Mistakes, SavedMistakes, signals_of
+from streameval.drift.mistakes.classes import Mistakes, SavedMistakes, signals_of
 from streameval.drift.mistakes.tags import SavedTagMistakes, TagMistakes
 from streameval.drift.monitor import Monitor, SavedMonitor
 from streameval.drift.outputs import TABLES, SavedShifts, Shifts, only_abstentions, with_abstentions
@@ -24,7 +23,7 @@ from streameval.drift.segments import SavedSegmentErrors, SegmentErrors
 from streameval.drift.snapshot import DriftSnapshot, active
 from streameval.drift.sortedness import Sortedness
 from streameval.drift.spec import MONITORED_CLASSES, DriftSpec
-from streameval.events.events import MISSING
+from streameval.events.labels import MISSING
 from streameval.events.samples import Samples
 from streameval.events.times import Interval
 from streameval.metrics.families.confusion import PREDICTED, SUMS
@@ -164,7 +163,7 @@ class Detector:
             monitor.has_overflowed = False
         return has_overflowed
 
-    def stop_watching(self, classes: Ints) -> None:
+    def stop_monitoring(self, classes: Ints) -> None:
         """End the alarms of classes that are about to be evicted."""
         self._follow_classes()
         met = classes[classes < self._met]
@@ -193,7 +192,7 @@ class Detector:
         for name in self._segments.keys() & earlier._segments.keys():
             self._segments[name].take_over(earlier._segments[name])
 
-    def rank_as_lender(self, stage: Stage) -> tuple[bool, float]:
+    def rank_for_inheritance(self, stage: Stage) -> tuple[bool, float]:
         """Rank this baseline for a new version to inherit: whether it is usable, and how recent.
 
         An unfinished baseline has learned nothing since an active alarm began, so that time counts.

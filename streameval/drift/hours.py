@@ -19,7 +19,7 @@ from streameval.counts.windows.span import Span
 from streameval.drift.cusum import Observed
 from streameval.drift.learning import LearningPeriod
 from streameval.drift.spec import DAY, HOUR, DriftSpec
-from streameval.drift.steps.pending import DriftSteps
+from streameval.drift.steps import DriftSteps
 from streameval.drift.week import HOURS, WEEK, SavedWeek, Week, Weekend
 from streameval.parts import Part
 
@@ -339,7 +339,9 @@ class Hours:
 
 def learns_days(spec: DriftSpec, days: int) -> bool:
     """Whether the baseline is learned from at least so many days."""
-    return spec.is_timed and (spec.stretch is None or spec.stretch.seconds >= days * DAY)
+    return spec.is_timed and (
+        spec.baseline_span is None or spec.baseline_span.seconds >= days * DAY
+    )
 
 
 def _by_kind(fit: _HourlyFit, weekend: Weekend, z_score: Floats, inflation: Floats) -> _HourlyFit:

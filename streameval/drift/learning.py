@@ -16,7 +16,7 @@ from streameval.counts.remap import picked
 from streameval.counts.windows.span import Span
 from streameval.drift.cusum import Tolerance
 from streameval.drift.spec import HOUR
-from streameval.drift.steps.pending import DriftSteps
+from streameval.drift.steps import DriftSteps
 
 #: A whole block has this many steps. Wander, a slow change of a rate, is measured between them.
 _BLOCK_STEPS = 30

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypedDict, TypeVar
 
 from streameval.arrays import Floats
-from streameval.counts.bucket import Counts
+from streameval.counts.bucket import Counts, deep_size
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import IndexMap, Remap
-from streameval.counts.storage import deep_size
-from streameval.drift.evidence.bank import CusumBank, SavedBank, SignalsT
+from streameval.drift.bank import CusumBank, SavedBank, SignalsT
 from streameval.drift.spec import DriftSpec
-from streameval.drift.steps.pending import ClosedSteps, DriftSteps, SavedSplitter, StepSplitter
+from streameval.drift.steps import ClosedSteps, DriftSteps, SavedSplitter, StepSplitter
 from streameval.events.times import Interval
 from streameval.parts import Part
 

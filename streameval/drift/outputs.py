@@ -7,22 +7,21 @@ a rise and a fall, for the share of the scores below each decile, and two for ea
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple, Self, TypedDict
+from typing import Self, TypedDict
 
 import numpy as np
 
 from streameval.arrays import Bools, Floats, Ints, Rows, padded
-from streameval.counts.bucket import Counts
+from streameval.counts.bucket import Counts, dense
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import IndexMap
-from streameval.counts.storage import dense
 from streameval.counts.tables import Axis, Sizes, TableSpec
 from streameval.drift.alarm import Alarm, Signal
 from streameval.drift.cusum import Observed
 from streameval.drift.learning import MIN_EVENTS
 from streameval.drift.signals import SavedTableSignals, SignalSums, TableSignals
 from streameval.drift.spec import MONITORED_CLASSES, DriftSpec
-from streameval.drift.steps.pending import FEW_CLASSES, Pooling, Tables, TableSteps
+from streameval.drift.steps import FEW_CLASSES, Pooling, Tables, TableSteps
 from streameval.events.events import Kind
 from streameval.metrics.bins import RANKING_BINS, Bins
 
@@ -119,30 +118,6 @@ def _count_by_step(
             bins = SCORE_BINS.of(score)
         tables[SCORES] = table(bins, len(SCORE_BINS))[:, 1:]
     return tables
-
-
-class Outputs(NamedTuple):
-    """The functions above, under the names by which a tally calls them."""
-
-    events: IndexedEvents
-
-    @classmethod
-    def of(cls, events: IndexedEvents, missing: int | None) -> "Outputs":
-        return cls(with_abstentions(events, missing))
-
-    @classmethod
-    def none(cls, classes: int) -> "Outputs":
-        return cls(only_abstentions(NO_TIMES, classes))
-
-    @property
-    def prediction(self) -> Ints:
-        return self.events.prediction
-
-    def with_abstentions(self, times: Floats) -> "Outputs":
-        return Outputs(only_abstentions(times, self.events.sizes.classes))
-
-    def count(self) -> Counts:  # type: ignore[override]
-        return count_outputs(self.events)
 
 
 class SavedShifts(TypedDict):

@@ -10,18 +10,17 @@ from typing import Self, TypedDict
 import numpy as np
 
 from streameval.arrays import Bools, Floats, Ints, padded
-from streameval.counts.bucket import Counts
+from streameval.counts.bucket import Counts, dense
+from streameval.counts.index import VALUE_LIMIT
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import IndexMap, picked
-from streameval.counts.segments import VALUE_LIMIT
-from streameval.counts.storage import dense
 from streameval.counts.tables import EVENTS
 from streameval.drift.alarm import Signal
 from streameval.drift.cusum import Observed
 from streameval.drift.learning import effective_size
 from streameval.drift.signals import SavedTableSignals, SignalSums, TableSignals
 from streameval.drift.spec import DriftSpec
-from streameval.drift.steps.pending import Tables, TableSteps
+from streameval.drift.steps import Tables, TableSteps
 from streameval.metrics.families.confusion import TOTALS
 
 #: All segments together have this share of the false alarms.

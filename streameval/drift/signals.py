@@ -30,7 +30,7 @@ from streameval.drift.learning import (
     effective_size,
 )
 from streameval.drift.spec import DAY, DriftSpec
-from streameval.drift.steps.pending import FEW_CLASSES, DriftSteps, Pooling, Tables, TableSteps
+from streameval.drift.steps import FEW_CLASSES, DriftSteps, Pooling, Tables, TableSteps
 from streameval.events.times import Interval
 from streameval.metrics.intervals import wilson
 
@@ -216,8 +216,8 @@ class SignalSet(ABC, Generic[StepsT]):
     def _span(self) -> Span:
         """For how long the baseline is learned, as things stand."""
         if self._hours:
-            return self._hours.learning_span(self.spec.stretch)
-        return self.spec.stretch or Span(seconds=DAY)
+            return self._hours.learning_span(self.spec.baseline_span)
+        return self.spec.baseline_span or Span(seconds=DAY)
 
     def _effective(self, sums: SignalSums, monitored: Floats) -> tuple[Floats, Floats, Floats]:
         """Turn weights into effective events (Kish 1965): bad ones, all, and a step's mean of all.

@@ -25,7 +25,7 @@ class DriftSpec(NamedTuple):
     step: Span = Span.parse(DEFAULT_STEP)
     #: The first so much traffic gives the baseline, or with a test set only its noise.
     #: By default it is a week where that teaches the hours and the weekend, and otherwise a day.
-    stretch: Span | None = None
+    baseline_span: Span | None = None
     false_alarm_seconds: int = parse_duration(DEFAULT_FALSE_ALARM_PERIOD)
     #: A saved baseline with another tag is given up.
     tag: str = ""
@@ -45,7 +45,7 @@ def checked_min_change(share: float | None) -> float | None:
     return share
 
 
-def stretch(events: int | None, period: str | None) -> Span | None:
+def baseline_span(events: int | None, period: str | None) -> Span | None:
     """Return the length of the baseline that the user asked for, or None for the default."""
     if events is None:
         window = None if period is None else Span.parse(period)

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from streameval.caveat import Caveat
-from streameval.counts.view import View
+from streameval.counts.view import CountsView
 from streameval.counts.windows.span import ALL
 from streameval.diagnostics import classes, money, scores, sides
-from streameval.diagnostics.order import Order
+from streameval.diagnostics.batches import TimeOrder
 from streameval.engine.spec import ModelSpec
-from streameval.events.events import MISSING
+from streameval.events.labels import MISSING
 
 #: The shortest window with so many events is the one that is judged.
 _ENOUGH = 100
@@ -22,9 +22,9 @@ _ENOUGH = 100
 class Diagnosis:
     """Runs the checks on a model's frozen windows, when someone asks and then only once."""
 
-    views: Mapping[str, View]
+    views: Mapping[str, CountsView]
     spec: ModelSpec
-    order: Order
+    order: TimeOrder
     is_over_budget: bool
     #: By spelling, the class that it counts for.
     respelled: Mapping[str, str]

@@ -19,25 +19,23 @@ from streameval.counts.spellings import Group
 from streameval.drift.alarm import Alarm
 from streameval.drift.outputs import NO_TIMES
 from streameval.engine import versions
-from streameval.engine.contest import SavedComparisons
+from streameval.engine.comparisons import SavedComparisons
 from streameval.engine.eviction.policy import Cause, Waitlist
 from streameval.engine.model import Arrival, Model, SavedModel, Slice
 from streameval.engine.registry import ModelRegistry
 from streameval.engine.snapshot import Snapshot
 from streameval.engine.spec import EngineSpec
 from streameval.errors import Reason
-from streameval.events.challengers import rivals_in
-from streameval.events.events import Events, Kind, coalesce
-from streameval.events.intake import Channel, Checked, Intake
+from streameval.events.events import Events, Kind, coalesce, split_challengers
 from streameval.events.models import challenger_of
-from streameval.events.order import running_time
 from streameval.events.raw import RawColumns
 from streameval.events.samples import Samples, by_model
-from streameval.events.times import Interval
+from streameval.events.times import Interval, running_watermark
+from streameval.events.validation import SourceSettings, Validated, Validator
 from streameval.join.entries import EntryStore
 from streameval.join.joiner import Changes, Joiner
+from streameval.join.pairs import SavedTiming
 from streameval.join.spec import JoinSpec
-from streameval.join.timing import SavedTiming
 from streameval.metrics.families.predictions import PREDICTIONS
 from streameval.parts import Part
 from streameval.releases.paired import Paired
@@ -81,7 +79,7 @@ class Engine(ModelRegistry):
         # Where models are evicted, whether one fits is known only when its event is counted.
         limit = None if spec.retire_after or spec.evicts_models else self._limit
         label_specs = [model_spec.labels for model_spec in spec.every]
-        self._intake = Intake(label_specs, lambda name: spec.of(name).labels, limit, self)
+        self._validator = Validator(label_specs, lambda name: spec.of(name).labels, limit, self)
 
     def start_joins(self, joins: Mapping[str, tuple[JoinSpec, EntryStore]]) -> None:
         """From now on, the predictions and labels of each join wait for each other in its store."""
@@ -91,12 +89,12 @@ class Engine(ModelRegistry):
             return model.next_number if (model := self.admit(name)) else -(2**40)
 
         numbers = {name: model.next_number for name, model in self.models.items()}
-        self.joins.start(joins, numbers, next_number, self.contest.champions)
-        self.joins.share_out(self._spare_bytes)
+        self.joins.start(joins, numbers, next_number, self.comparisons.champions)
+        self.joins.limit_caches(self._spare_bytes)
 
-    def check(self, raw: RawColumns, channel: Channel, now: float) -> Checked:
+    def check(self, raw: RawColumns, channel: SourceSettings, now: float) -> Validated:
         """Tell valid events from invalid ones. Nothing is counted, so they may still be dropped."""
-        return self._intake.check(raw, channel, now)
+        return self._validator.check(raw, channel, now)
 
     def feed(
         self,
@@ -139,15 +137,15 @@ class Engine(ModelRegistry):
         if model := self.admit(name):
             self.has_predictions |= any(PREDICTIONS in each.counts.tables for each in slices)
             model.add_slices(names, spellings, slices, now, watermark)
-            self.contest.add_slices(name, names["classes"], slices)
+            self.comparisons.add_slices(name, names["classes"], slices)
         else:
             self._refuse(name, events)
         return model is not None
 
-    def add_couples(self, champion: str, challenger: str, paired: Paired) -> None:
+    def add_paired(self, champion: str, challenger: str, paired: Paired) -> None:
         """Add a worker's comparison of two predictions, after the slices of both models."""
         if champion in self.models and challenger in self.models:
-            self.contest.tie(champion, challenger).add(paired)
+            self.comparisons.tie(champion, challenger).add(paired)
 
     def advance(
         self,
@@ -172,8 +170,8 @@ class Engine(ModelRegistry):
             join.make_room()
         if self.spec.has_versions and any(model.may_inherit for model in self.models.values()):
             versions.inherit_before(watermark, self.models)
-        if self.contest.series:
-            self.contest.close_old_steps()
+        if self.comparisons.series:
+            self.comparisons.close_old_steps()
         for model in self.models.values():
             model.advance(watermark)
         if any(not model.is_empty for model in self.models.values()):
@@ -196,11 +194,11 @@ class Engine(ModelRegistry):
         """Note that no more events come, as at the end of a file, and drop the empty models."""
         for name in [name for name, model in self.models.items() if model.is_empty]:
             del self.models[name]
-        self.contest.update_champions()
+        self.comparisons.update_champions()
         for model in self.models.values():
             model.finish()
         self._is_finished = True
-        self._warnings += self.contest.take_warnings(final=True)
+        self._warnings += self.comparisons.take_warnings(final=True)
 
     def snapshot(self, now: float, observed: Interval | None = None) -> Snapshot:
         """Freeze all counts. `observed` is when the stream was read: by default, all along."""
@@ -216,7 +214,7 @@ class Engine(ModelRegistry):
                 model.snapshot(now, observed),
                 has_predictions=announced == {True} or (may_have and model.has_predictions),
                 version=version,
-                comparison=self.contest.comparison(name),
+                comparison=self.comparisons.comparison(name),
             )
         return Snapshot(
             time=now,
@@ -252,7 +250,7 @@ class Engine(ModelRegistry):
                 model.merge(theirs)
             else:
                 self.rejected["too_many_models"] += theirs.pairs
-        self.contest.merge(other.contest, renamed)
+        self.comparisons.merge(other.comparisons, renamed)
         self._next_idle_check = -math.inf  # what has come in may have been idle for long
 
     def replace_models(
@@ -275,7 +273,7 @@ class Engine(ModelRegistry):
         taken = [name for name in other.models if name not in self.models]
         for name in taken:
             self._put(name, other.models.pop(name))
-        self.contest.take_over(other.contest, set(taken))
+        self.comparisons.take_over(other.comparisons, set(taken))
         self.joins.load(other.joins.dump())
         self._first_number = max(self._first_number, other._first_number)
         self.reconfigure(self.spec, now=0)
@@ -288,7 +286,7 @@ class Engine(ModelRegistry):
             "models": {name: model.dump() for name, model in self.models.items()},
             "rejected": dict(self.rejected),
             "timings": self.joins.dump(),
-            "contest": self.contest.dump(),
+            "contest": self.comparisons.dump(),
             "first_number": self._first_number,
             "time": self._watermark,
             "waitlist": deepcopy(self._waitlist),
@@ -300,14 +298,14 @@ class Engine(ModelRegistry):
         self.models |= {name: Model.load(part.read()) for name, part in saved["models"].items()}
         self.rejected.update(saved["rejected"])
         self.joins.load(saved["timings"])
-        self.contest.load(saved["contest"])
+        self.comparisons.load(saved["contest"])
         self._first_number = saved["first_number"]
         self._watermark, self._waitlist = saved["time"], saved.get("waitlist", Waitlist())
         self.reconfigure(self.spec, saved_at)
 
     def _watermarks(self, events: Events, at_least: float = -math.inf) -> Floats:
         """Return the watermark at each of these events."""
-        return running_time(events.time, max(self._watermark, at_least))
+        return running_watermark(events.time, max(self._watermark, at_least))
 
     def _feed_between_idle_checks(
         self, batches: Sequence[Events], now: float | None, watermark: float
@@ -395,8 +393,8 @@ class Engine(ModelRegistry):
             join = self.joins.joiners[name]
             for changes in join.add(sides, -math.inf if name in self.held_joins else watermark):
                 self._count_join_output(join, changes, now, batch_end)
-        if self.contest.series:
-            self.contest.close_old_steps()
+        if self.comparisons.series:
+            self.comparisons.close_old_steps()
         for name, times in self._abstentions.items():
             if len(times) and name in self.models:
                 self.models[name].add_abstentions(times)
@@ -412,22 +410,22 @@ class Engine(ModelRegistry):
             are_outputs=not are_pairs or (is_plain and not self.has_predictions),
             are_repeats=are_pairs and not is_plain,
         )
-        both = None if events.challenger is None else rivals_in(events)
+        both = None if events.challenger is None else split_challengers(events)
         for side in (events, both.challengers) if both else (events,):
             self._count(side, arrival)
-            if are_pairs and self.contest.series:
-                self.contest.add_pairs(side)
+            if are_pairs and self.comparisons.series:
+                self.comparisons.add_pairs(side)
         if both and are_pairs:
-            self.contest.add_second_predictions(both)
+            self.comparisons.add_second_predictions(both)
 
     def _with_challengers(self, events: Events) -> list[Events]:
         """Add the second predictions, which a join pairs like any other model's of the same id."""
-        if not (both := rivals_in(events)):
+        if not (both := split_challengers(events)):
             return [events]
         for code, _ in groups(both.champions.model):
             names = both.champions.models[code], both.challengers.models[code]
             if all(map(self.admit, names)):
-                self.contest.tie(*names)
+                self.comparisons.tie(*names)
         return [events, both.challengers]
 
     def _count_join_output(
@@ -450,7 +448,7 @@ class Engine(ModelRegistry):
         for code, rows in groups(before.model):
             if model := self.models.get(before.models[code]):
                 model.correct(before.take(rows), after.take(rows), numbers[rows])
-        self.contest.add_join_output(changes)
+        self.comparisons.add_join_output(changes)
 
     def _count(self, events: Events, arrival: Arrival, seen_at: float = -math.inf) -> None:
         """Count events, and let each new version inherit a baseline just before its first one."""

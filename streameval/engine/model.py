@@ -21,13 +21,12 @@ from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import Remap
 from streameval.counts.spellings import Group
 from streameval.counts.tables import CLASSES, Sizes
-from streameval.counts.view import Layout, View
-from streameval.counts.windows.all_time import AllTime
+from streameval.counts.view import CountsView, Layout
 from streameval.counts.windows.count_window import CountWindow
 from streameval.counts.windows.span import ALL, parse_windows
-from streameval.counts.windows.time_window import TimeWindow
+from streameval.counts.windows.time_window import AllTime, TimeWindow
 from streameval.counts.windows.window import SavedWindow, Window
-from streameval.diagnostics.order import Order
+from streameval.diagnostics.batches import TimeOrder
 from streameval.drift import outputs
 from streameval.drift.detector import Detector, SavedDetector, Stage
 from streameval.drift.mistakes.baseline import origin_of
@@ -45,10 +44,10 @@ from streameval.events.times import NEVER, Interval
 from streameval.metrics.families.confusion import CELLS, PREDICTED, SUMS
 from streameval.metrics.families.predictions import PREDICTIONS, predictions_in
 from streameval.metrics.families.ranking import has_single_scores, scored_only
+from streameval.metrics.family import Context
 from streameval.metrics.held_out import TestSet
-from streameval.metrics.measure import Context
-from streameval.metrics.measures import measures_for
-from streameval.metrics.rejudging import Rejudging, rejudging, side_names
+from streameval.metrics.metric_set import metrics_for
+from streameval.metrics.relabelling import Relabelling, relabelling, side_names
 from streameval.parts import Part
 
 #: The bytes that the objects of a model take, besides its tables and names.
@@ -123,7 +122,7 @@ class Model:
         #: These four are made on demand, and forgotten with each change.
         self._nbytes: int | None = None
         self._layout: Layout | None = None
-        self._views: dict[str, View] = {}
+        self._views: dict[str, CountsView] = {}
         self._diagnosis: Diagnosis | None = None
         self._start(spec, index or Index(spec.index))
         self._usage = NameUsage(self._index)
@@ -145,22 +144,22 @@ class Model:
         #: Earlier pairs can't be taken out again.
         self.fingerprint, self.correctable_from = spec.fingerprint(), first_number
         self._warnings: list[str] = []
-        self._order = Order()
+        self._order = TimeOrder()
         self._respelled = respelling.RespelledPairs()
 
     def _start(self, spec: ModelSpec, index: Index) -> None:
         """Take an index, and make empty windows."""
-        self.spec, self._index, self._measures = spec, index, measures_for(spec.measuring)
+        self.spec, self._index, self._metric_set = spec, index, metrics_for(spec.measuring)
         index.classes.keep_apart(spec.test_set.classes if spec.test_set else ())
         self._windows: dict[str, Window] = {}
         self._time_windows: dict[str, TimeWindow] = {}
         for span in spec.windows:
             if span.seconds:
-                window = self._time_windows[span.name] = TimeWindow(self._measures, span.seconds)
+                window = self._time_windows[span.name] = TimeWindow(self._metric_set, span.seconds)
                 self._windows[span.name] = window
             else:
-                self._windows[span.name] = CountWindow(self._measures, span.events)
-        self._all_time = self._windows[ALL] = AllTime(self._measures, spec.periods)
+                self._windows[span.name] = CountWindow(self._metric_set, span.events)
+        self._all_time = self._windows[ALL] = AllTime(self._metric_set, spec.periods)
         self._changed()
 
     @property
@@ -206,7 +205,7 @@ class Model:
         if not (index := self.classes.find(label)):
             return False
         layout = self._index.layout(total := self._all_time.bucket.frozen(), trusts_scores=False)
-        view = View(total, layout, self._all_time.detail)
+        view = CountsView(total, layout, self._all_time.detail)
         made = view.get_or_zeros(SUMS)[PREDICTED] + view.get_or_zeros(PREDICTIONS)
         return bool(made[layout.order == index].any())
 
@@ -266,7 +265,7 @@ class Model:
         if indexed.kind is Kind.PAIRS and self.classes.spellings.groups:
             numbers = self.next_number + np.arange(len(indexed))
             self._respelled.add(self.classes, events, indexed, numbers)
-        counts = self._measures.count(indexed)
+        counts = self._metric_set.count(indexed)
         for window in self._windows.values():
             window.add(indexed, counts)
         if indexed.kind is Kind.PREDICTIONS:
@@ -312,7 +311,7 @@ class Model:
         self._learn_spellings(names["classes"], parts, spellings)
         self.last_seen = float(np.fmax(self.last_seen, watermark))
         remap = self._adopt(names, parts, watermark)
-        move = rejudging(remap, remap.classes.targets, remap.classes.targets)
+        move = relabelling(remap, remap.classes.targets, remap.classes.targets)
         self.predicted += sum(each.events for each in slices if PREDICTIONS in each.counts.tables)
         for theirs, times, counts_abstentions in slices:
             counts, self.last_output = move.counts(theirs), max(self.last_output, times.end)
@@ -467,12 +466,12 @@ class Model:
         for name, window in self._windows.items():
             counts, periods, all_periods = window.contents(now)
             if name not in self._views or self._views[name].counts is not counts:
-                self._views[name] = View(counts, self._layout, window.detail)
+                self._views[name] = CountsView(counts, self._layout, window.detail)
                 self._nbytes = self._diagnosis = None
             context = shared._replace(holds_predictions=window.holds_predictions)
             coverage = window.coverage(now, observed)
             windows[name] = WindowSnapshot(
-                self._measures, self._views[name], context, periods, coverage, all_periods
+                self._metric_set, self._views[name], context, periods, coverage, all_periods
             )
         if not self._diagnosis:
             spellings = self.classes.spellings
@@ -544,7 +543,7 @@ class Model:
         model.may_inherit = set(saved["may_inherit"])
         model.fingerprint = saved["fingerprint"]
         model.correctable_from = saved["correctable_from"]
-        model._order = Order(**saved["order"])
+        model._order = TimeOrder(**saved["order"])
         return model
 
     def _changed(self) -> None:
@@ -592,7 +591,9 @@ class Model:
         names, gone = self._index.names_without(victims)
         if gone:
             if self.detector:
-                self.detector.stop_watching(np.flatnonzero(np.array(names["classes"]) == OTHER)[1:])
+                self.detector.stop_monitoring(
+                    np.flatnonzero(np.array(names["classes"]) == OTHER)[1:]
+                )
             self._renumber(names)
             self._usage.note_room(self._index.sizes, self.next_number)
         more = f" and {len(gone) - _NAMES_SHOWN} more" if len(gone) > _NAMES_SHOWN else ""
@@ -647,18 +648,20 @@ class Model:
         """
         total, theirs = windows[ALL].contents(0).counts, index.classes
         sides = side_names(names["classes"], total, theirs.spec, self.spec.labels)
-        known = [*sides.truths, *sides.predictions, *theirs.unplaced]
+        known = [*sides.truths, *sides.predictions, *theirs.uncounted]
         self._learn_spellings(known, [total], theirs.groups_of(known))
         self.classes.spellings.misjudged += theirs.spellings.misjudged
         if first:
             self._index.adopt(first)
         if sides.differ:
-            self.classes.meet([name for name in known[: 2 * len(sides.truths)] if name != OTHER])
+            self.classes.add_labels(
+                [name for name in known[: 2 * len(sides.truths)] if name != OTHER]
+            )
         remap = self._index.adopt(names | {"classes": sides.truths})
-        move = rejudging(remap, *sides.targets(remap, self.classes, names["has_other"]))
-        share = move.changed_share(total) if isinstance(move, Rejudging) else 0.0
+        move = relabelling(remap, *sides.targets(remap, self.classes, names["has_other"]))
+        share = move.changed_share(total) if isinstance(move, Relabelling) else 0.0
         is_new_reading = theirs.spec is not self.spec.labels
-        if isinstance(move, Rejudging) and is_new_reading and (sides.differ or share > FEW):
+        if isinstance(move, Relabelling) and is_new_reading and (sides.differ or share > FEW):
             move = move.strict()
         for name in self._windows.keys() & windows.keys():
             self._windows[name].absorb(windows[name], move)

@@ -13,14 +13,15 @@ from itertools import compress
 import numpy as np
 
 from streameval.drift.snapshot import active
-from streameval.engine.contest import Contest
+from streameval.engine.comparisons import Comparisons
 from streameval.engine.eviction.policy import Cause, Sightings, Waitlist
 from streameval.engine.model import Model
 from streameval.engine.spec import EngineSpec
 from streameval.engine.versions import superseded
 from streameval.errors import quote
-from streameval.events.models import Admission, ModelNames, name_and_version
-from streameval.join.joins import Joins
+from streameval.events.models import ModelNames, name_and_version
+from streameval.events.validation import ModelLimit
+from streameval.join.joiner import Joins
 
 _MODELS_SHOWN = 3
 #: Under the first share of the memory budget there is room again. Over the second, details go.
@@ -41,11 +42,11 @@ class ModelRegistry:
         self.names = ModelNames()
         #: The number of invalid or refused events, by reason.
         self.rejected: Counter[str] = Counter()
-        self.joins, self.contest = Joins(), Contest(self.models)
+        self.joins, self.comparisons = Joins(), Comparisons(self.models)
         #: The models of topics that can't be read for now. They are never evicted.
         self.held_models: Collection[str] = ()
         #: It is closed to new models for as long as the state is over its memory budget.
-        self._limit = Admission(spec.max_models)
+        self._limit = ModelLimit(spec.max_models)
         self._waitlist = Waitlist()
         #: The furthest that the watermark has been. A late event counts as seen at that time.
         self._watermark = self._next_idle_check = -math.inf
@@ -72,7 +73,7 @@ class ModelRegistry:
             if self.spec.has_versions and name_and_version(name)[1]:
                 self.models[name].may_inherit = {"pairs", "outputs"}
             self._limit.admitted.add(name)
-            self.contest.update_champions()
+            self.comparisons.update_champions()
         return self.models[name]
 
     def admit(self, name: str) -> Model | None:
@@ -86,13 +87,13 @@ class ModelRegistry:
             if model.spec.labels.multi_label != spec.of(name).labels.multi_label:
                 # Counts of sets and of single labels can't be turned into each other.
                 self._put(name, Model(spec.of(name), first_number=model.next_number))
-                self.contest.forget(name)
+                self.comparisons.forget(name)
                 if not model.is_empty:
                     text = "--multi-label has changed, so its counts and its baseline start anew"
                     self._warnings.append(_about([name], text))
             elif model.reconfigure(spec.of(name), now):
-                self.contest.forget(name)
-        self.contest.configure(spec)
+                self.comparisons.forget(name)
+        self.comparisons.configure(spec)
         for name in spec.named:
             self.model(name)
         if len(self.models) > spec.max_models and self.models.keys() != spec.named.keys():
@@ -107,7 +108,7 @@ class ModelRegistry:
 
     def take_warnings(self) -> list[str]:
         """Return what the user should be told and has not been yet."""
-        warnings = [*self._warnings, *self.contest.take_warnings(final=False)]
+        warnings = [*self._warnings, *self.comparisons.take_warnings(final=False)]
         self._warnings.clear()
         concerned: dict[str, list[str]] = {}
         for name, model in self.models.items():
@@ -128,11 +129,11 @@ class ModelRegistry:
         """Forget these models. Their entries in a join stay until they expire."""
         for name in names:
             self._first_number = max(self._first_number, self.models.pop(name).next_number)
-            self.contest.forget(name)
+            self.comparisons.forget(name)
         self._limit.admitted = set(self.models)
         self.names.configure(self.models, self.spec.default.labels.is_exact)
         self.joins.keep_only(self.models)
-        self.contest.update_champions()
+        self.comparisons.update_champions()
 
     def _refuse(self, model: str, events: int) -> None:
         self.rejected["too_many_models"] += events
@@ -179,10 +180,10 @@ class ModelRegistry:
         junk = [name for name in junk if cause != "version" or name_and_version(name)[1]]
         gone = {*compress(models, is_victim & ~is_rare)}
         gone |= superseded(models, dict(compress(rows.items(), ~is_rare)))
-        kept, champions = {*self.spec.named, *self.held_models}, self.contest.champions()
+        kept, champions = {*self.spec.named, *self.held_models}, self.comparisons.champions()
         for name, model in models.items():
             drift = model.detector.snapshot() if model.detector else None
-            if self.contest.is_champion(name) or (drift and active(drift.every_alarm)):
+            if self.comparisons.is_champion(name) or (drift and active(drift.every_alarm)):
                 kept.add(name)
             if name in kept or not (name in gone or name in junk):
                 kept |= {champions.get(name, ""), (drift and drift.inherited_from) or ""}
@@ -227,7 +228,7 @@ class ModelRegistry:
             self._warnings.append("the state fits --max-state-size again, so new names get places")
         self._spare_bytes = 0 if self._limit.is_closed else budget - size
         if self.joins.joiners:
-            self.joins.share_out(self._spare_bytes)
+            self.joins.limit_caches(self._spare_bytes)
         if self._limit.is_closed != was_over:
             for model in self.models.values():
                 model.close(self._limit.is_closed)

@@ -11,14 +11,13 @@ import numpy as np
 
 from streameval.arrays import Ints, distinct, numbered
 from streameval.caveat import CLEAN_EVENTS
-from streameval.counts.bucket import Counts
+from streameval.counts.bucket import Counts, dense, filled
 from streameval.counts.classes import ClassIndex
 from streameval.counts.index import Index
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.spellings import Group, Spelling, pairs_of
-from streameval.counts.storage import dense, filled
 from streameval.events.events import Events, Kind
-from streameval.events.tags.labels import sets_in
+from streameval.events.tags.sets import sets_in
 from streameval.metrics.families.confusion import CELLS, RIGHT, SUMS, TRUE
 
 _MAX_RESPELLED_PAIRS = 2000

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from streameval.arrays import Floats, Numbers
 from streameval.caveat import Caveat
-from streameval.counts.view import View
+from streameval.counts.view import CountsView
 from streameval.counts.windows.span import ALL
 from streameval.counts.windows.window import Period
 from streameval.drift.snapshot import DriftSnapshot
@@ -20,8 +20,8 @@ from streameval.metrics.families import confusion, tags
 from streameval.metrics.families.confusion import Confusion
 from streameval.metrics.families.predictions import Predictions
 from streameval.metrics.families.predictions import read as read_predictions
-from streameval.metrics.measure import Context
-from streameval.metrics.measures import Measures
+from streameval.metrics.family import Context
+from streameval.metrics.metric_set import MetricSet
 from streameval.metrics.report import Report
 from streameval.releases.verdict import Comparison
 
@@ -30,8 +30,8 @@ from streameval.releases.verdict import Comparison
 class WindowSnapshot:
     """The frozen counts of one window of a model, and the metrics that they give."""
 
-    measures: Measures
-    view: View
+    metric_set: MetricSet
+    view: CountsView
     context: Context
     #: Its periods that have labelled events, oldest first. `all` has them only for files.
     periods: Sequence[Period]
@@ -42,15 +42,15 @@ class WindowSnapshot:
 
     def report(self, brief: int | None = None) -> Report:
         """Compute the metrics. With `brief`, skip curves, and a matrix of more classes."""
-        return self.measures.report(self.view, self.context._replace(brief=brief), self.coverage)
+        return self.metric_set.report(self.view, self.context._replace(brief=brief), self.coverage)
 
     def values(self, brief: int | None = None) -> dict[str, Any]:
         """Return the fields of the report, with columns for `per_class`."""
-        return self.measures.values(self.view, self.context._replace(brief=brief), self.coverage)
+        return self.metric_set.values(self.view, self.context._replace(brief=brief), self.coverage)
 
     def numbers(self) -> dict[str, Numbers]:
         """Return the scalar metrics that the window has, if only as NaN."""
-        return self.measures.numbers(self.view, self.context._replace(brief=0))
+        return self.metric_set.numbers(self.view, self.context._replace(brief=0))
 
     def confusion(self, brief: int) -> Confusion:
         """Count each class against the rest, with a matrix only up to `brief` classes."""
@@ -65,7 +65,7 @@ class WindowSnapshot:
 
     def class_numbers(self) -> dict[str, Floats]:
         """Return the metrics by class that only some models have."""
-        return self.measures.class_numbers(self.view, self.context)
+        return self.metric_set.class_numbers(self.view, self.context)
 
     def predictions(self) -> Predictions | None:
         """Count all predictions, labelled or not. A window of the last N events has none."""
@@ -99,7 +99,7 @@ class WindowSnapshot:
         return ((period, self.during(period).report()) for period in self.periods)
 
 
-class Version(NamedTuple):
+class ModelVersion(NamedTuple):
     """The two parts of a model's name NAME@VERSION, and whether that version is in use."""
 
     name: str
@@ -128,7 +128,7 @@ class ModelSnapshot:
     last_output: float | None = None
     #: Whether its predictions are counted as they are made, with or without a label.
     has_predictions: bool = False
-    version: Version | None = None
+    version: ModelVersion | None = None
     comparison: Comparison | None = None
 
     def withholding(self, of_sources: Sequence[Caveat]) -> "ModelSnapshot":

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 
 from streameval.counts.index import IndexSpec
 from streameval.counts.windows.span import Span
-from streameval.counts.windows.timeline import Periods
+from streameval.counts.windows.time_window import Periods
 from streameval.drift.spec import DriftSpec
 from streameval.errors import UsageError
 from streameval.events.events import Route
-from streameval.events.spec import LabelSpec
+from streameval.events.labels import LabelSpec
 from streameval.metrics.held_out import TestSet
 from streameval.metrics.intervals import DEFAULT_CONFIDENCE_LEVEL
-from streameval.metrics.spec import MeasureSpec
+from streameval.metrics.spec import MetricSpec
 from streameval.releases.unpaired import StepSpec
 
 DEFAULT_MAX_MODELS = 100
@@ -62,9 +62,9 @@ class ModelSpec:
         return self.index.labels
 
     @property
-    def measuring(self) -> MeasureSpec:
+    def measuring(self) -> MetricSpec:
         labels, points = self.labels, (self.at_fpr, self.at_precision)
-        return MeasureSpec(self.index.costs, *points, labels.multi_label, bool(labels.classes))
+        return MetricSpec(self.index.costs, *points, labels.multi_label, bool(labels.classes))
 
     def fingerprint(self) -> int:
         """Return a checksum of all that decides where an event is counted. It is stored."""

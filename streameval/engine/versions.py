@@ -13,7 +13,7 @@ from streameval.counts.windows.span import Span
 from streameval.drift.detector import Stage
 from streameval.drift.spec import DriftSpec
 from streameval.engine.model import Arrival, Model
-from streameval.engine.snapshot import Version
+from streameval.engine.snapshot import ModelVersion
 from streameval.events.events import Events, Kind
 from streameval.events.models import name_and_version
 
@@ -61,7 +61,7 @@ def inherit_before(time: float, models: Models) -> None:
         _inherit(name, stage, models)
 
 
-def versions_of(models: Models) -> dict[str, Version]:
+def versions_of(models: Models) -> dict[str, ModelVersion]:
     """Describe each model whose name has versions."""
     parts = {model: name_and_version(model) for model in models}
     newest = {name: -math.inf for name, version in parts.values() if version}
@@ -69,7 +69,7 @@ def versions_of(models: Models) -> dict[str, Version]:
         if name in newest:
             newest[name] = max(newest[name], models[model].last_output)
     return {
-        model: Version(name, version, _is_serving(models[model], newest[name]))
+        model: ModelVersion(name, version, _is_serving(models[model], newest[name]))
         for model, (name, version) in parts.items()
         if name in newest
     }
@@ -102,10 +102,10 @@ def _inherit(name: str, stage: Stage, models: Models) -> None:
         return
     drift, candidates = model.spec.drift or DriftSpec(), []
     # Without times, one version's rows after another's are two test sets, and no release.
-    is_release = drift.is_timed or (drift.stretch or Span()).events
+    is_release = drift.is_timed or (drift.baseline_span or Span()).events
     for other in _other_versions(name, models) if is_release else ():
         theirs, detector = models[other].spec.drift, models[other].detector
         if theirs and detector and drift.tag in ("", theirs.tag):
-            candidates.append((detector.rank_as_lender(stage), other))
+            candidates.append((detector.rank_for_inheritance(stage), other))
     earlier = max(candidates)[1] if candidates else ""
     model.inherit(models.get(earlier), earlier, stage)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.arrays import Floats
-from streameval.events.order import STRAY_SECONDS, running_time
+from streameval.events.times import OUTLIER_SECONDS, running_watermark
 
 #: A partition's events count as old, or as behind the others', from this many seconds on.
 _OLD_SECONDS, BEHIND_SECONDS = 60, 600
@@ -31,12 +31,12 @@ class Partition(NamedTuple):
     number: int
 
 
-class Pace:
+class PartitionClock:
     """Tracks one partition's event time: that of its newest event, outliers aside."""
 
     def __init__(self) -> None:
         #: Its watermark. A leap at the very end counts only once another message confirms it.
-        self.reached = -math.inf
+        self.watermark = -math.inf
         #: The last sort key that was given, and the most that an event was older than its key.
         self.last, self.lateness = -math.inf, 0.0
 
@@ -45,34 +45,34 @@ class Pace:
         known = times if not math.isnan(times.min()) else times[~np.isnan(times)]
         if not len(known):
             return np.full(len(times), self.last)
-        turns = running_time(known, self.reached)
+        turns = running_watermark(known, self.watermark)
         self.lateness = 0.0 if turns is known else float((turns - known).max())
         before = float(turns[-2]) if len(turns) > 1 else min(self.last, float(turns[0]))
         self.last = float(turns[-1])
-        self.reached = before if 0 <= before < self.last - STRAY_SECONDS else self.last
+        self.watermark = before if 0 <= before < self.last - OUTLIER_SECONDS else self.last
         if known is not times:
             turns = turns.take(np.cumsum(~np.isnan(times)) - 1, mode="clip")
         return turns
 
 
-class Stand(NamedTuple):
+class ReadPosition(NamedTuple):
     """How far a partition has been read, where it ends, and its watermark."""
 
     offset: int
     end: int
-    reached: float
+    watermark: float
 
 
 class Watermarks(NamedTuple):
     """The event time up to which events may be counted, and the stream's watermark."""
 
     until: float
-    reached: float
+    watermark: float
 
 
 @dataclass
 class _PartitionState:
-    position: Stand
+    position: ReadPosition
     #: When it last moved, and when it last moved or had no reason to.
     moved_at: float
     excused_at: float
@@ -84,9 +84,9 @@ class _PartitionState:
     @property
     def bound(self) -> float:
         """The time up to which the events of other partitions needn't wait for this one."""
-        return math.inf if self.mark is None else max(self.position.reached, self.passed)
+        return math.inf if self.mark is None else max(self.position.watermark, self.passed)
 
-    def follow(self, position: Stand, newest: float, now: float) -> None:
+    def follow(self, position: ReadPosition, newest: float, now: float) -> None:
         if position.offset != self.position.offset:
             self.moved_at = self.excused_at = now
         self.position = position
@@ -117,7 +117,7 @@ class _TopicState:
             self.is_gaining, self.measured = time > self.measured[1] + 2 * elapsed, (now, time)
 
 
-class EventClock:
+class WatermarkTracker:
     """Combines the partitions' watermarks, and lets no idle or stalled one hold the rest back."""
 
     def __init__(self, idle: float, patience: float, max_hold: float, linger: float = 0) -> None:
@@ -137,7 +137,7 @@ class EventClock:
 
     def update(
         self,
-        positions: Mapping[Partition, Stand],
+        positions: Mapping[Partition, ReadPosition],
         now: float,
         present: float,
         excused: Collection[Partition] = (),
@@ -148,7 +148,7 @@ class EventClock:
         self._partitions = {
             name: state for name, state in self._partitions.items() if name in positions
         }
-        newest = max((position.reached for position in positions.values()), default=-math.inf)
+        newest = max((position.watermark for position in positions.values()), default=-math.inf)
         for partition, position in positions.items():
             state = self._partitions.setdefault(partition, _PartitionState(position, now, now))
             topic = self._topics.setdefault(partition.topic, _TopicState())
@@ -176,11 +176,11 @@ class EventClock:
         """Return by how many seconds partitions lag in event time, though they are being read."""
         newest = max((topic.time for topic in self._topics.values()), default=-math.inf)
         return {
-            partition: newest - state.position.reached
+            partition: newest - state.position.watermark
             for partition, state in self._partitions.items()
             if (state.mark is None or state.passed > -math.inf)
             and state.moved_at > self._now - self._idle
-            and 0 <= state.position.reached < newest - BEHIND_SECONDS
+            and 0 <= state.position.watermark < newest - BEHIND_SECONDS
         }
 
     def _is_stalled(self, state: _PartitionState) -> bool:
@@ -199,12 +199,14 @@ class EventClock:
                 self._lingering = self._now + self._linger, newest
         if self._lingering is None:
             return math.inf
-        times = (state.position.reached for state in self._partitions.values())
+        times = (state.position.watermark for state in self._partitions.values())
         return max(self._lingered, min(times, default=-math.inf))
 
     def _is_backfilled(self, since: float, present: float) -> bool:
         moved = [
-            state.position.reached for state in self._partitions.values() if state.moved_at > since
+            state.position.watermark
+            for state in self._partitions.values()
+            if state.moved_at > since
         ]
         is_written = any(self._is_active(topic) for topic in self._topics.values())
         return is_written and 0 <= max(moved, default=-1) < present - _OLD_SECONDS
@@ -217,7 +219,7 @@ class EventClock:
         times = dict.fromkeys(self._topics, -math.inf)
         for (name, _), state in self._partitions.items():
             if not self._is_stalled(state):
-                times[name] = max(times[name], state.position.reached)
+                times[name] = max(times[name], state.position.watermark)
         for name, topic in self._topics.items():
             topic.follow(times[name], self._now, self._is_active(topic))
         topics = [topic for topic in self._topics.values() if topic.time > -math.inf]

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval.arrays import Array, Floats, Ints, Objects, Rows, constant, groups
-from streameval.events.labels import MISSING as MISSING
-from streameval.events.model_names import challenger_of
+from streameval.events.labels import MISSING
+from streameval.events.models import challenger_of
 from streameval.events.tags.sets import SetLabels, Sets
 from streameval.events.vectors import Vectors
 
@@ -246,14 +246,14 @@ def _with_the_same_columns(batches: Sequence[Events]) -> Sequence[Events]:
     return [replace(part, extras=part.extras.filled_like(others, len(part))) for part in batches]
 
 
-class Rivals(NamedTuple):
+class PairedPredictions(NamedTuple):
     """The same events row by row, as the champion and as its challenger have predicted them."""
 
     champions: Events
     challengers: Events
 
 
-def rivals_in(events: Events) -> Rivals | None:
+def split_challengers(events: Events) -> PairedPredictions | None:
     """Split second predictions off as events of challenger models. Scores stay the champion's."""
     if events.challenger is None or not len(rows := np.flatnonzero(events.challenger >= 0)):
         return None
@@ -266,4 +266,4 @@ def rivals_in(events: Events) -> Rivals | None:
         challenger=None,
         extras=replace(champions.extras, score=None, vector=None, confidence=None),
     )
-    return Rivals(champions, challengers)
+    return PairedPredictions(champions, challengers)

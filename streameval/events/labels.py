@@ -23,9 +23,9 @@ from streameval.arrays import Ints
 from streameval.errors import RejectError, UsageError, quote
 from streameval.events.raw import (
     ABSENT,
-    Fault,
-    Faults,
     Field,
+    InvalidEvent,
+    InvalidRows,
     Values,
     bad_rows,
 )
@@ -221,11 +221,11 @@ def label_of(value: object, classes: Sequence[object]) -> object:
     return classes[index] if classes else index
 
 
-def reject_blanks(values: Values, side: Field, codes: Ints, invalid: Faults) -> None:
+def reject_blanks(values: Values, side: Field, codes: Ints, invalid: InvalidRows) -> None:
     """Reject the rows whose label was allowed to be blank, and hasn't been filled in since."""
     for row in bad_rows(codes):
         if row not in invalid:
-            invalid[row] = Fault.of(missing_error(values[row]), side)
+            invalid[row] = InvalidEvent.of(missing_error(values[row]), side)
 
 
 @dataclass(frozen=True)

@@ -100,7 +100,7 @@ class Coded(Sequence[Any]):
         return map(self.distinct.__getitem__, self.codes.tolist())
 
 
-class Grid(Sequence[Any]):
+class NumberMatrix(Sequence[Any]):
     """A column of equally long lists of numbers, or maps with the same keys, held as a matrix."""
 
     def __init__(self, numbers: Floats, keys: Sequence[str] | None) -> None:
@@ -112,7 +112,7 @@ class Grid(Sequence[Any]):
 
     def __getitem__(self, row: Any) -> Any:
         if isinstance(row, slice):
-            return Grid(self.numbers[row], self.keys)
+            return NumberMatrix(self.numbers[row], self.keys)
         numbers = self.numbers[row].tolist()
         return numbers if self.keys is None else dict(zip(self.keys, numbers, strict=True))
 
@@ -124,7 +124,7 @@ class Unit(StrEnum):
     ROW = "row"
 
 
-class Fault(NamedTuple):
+class InvalidEvent(NamedTuple):
     """The reason why an event is rejected."""
 
     reason: Reason
@@ -136,7 +136,7 @@ class Fault(NamedTuple):
     misplaced: bool = False
 
     @classmethod
-    def of(cls, error: RejectError, subject: Field | Unit) -> "Fault":
+    def of(cls, error: RejectError, subject: Field | Unit) -> "InvalidEvent":
         return cls(error.reason, subject, error.detail, error.misplaced)
 
     def lacks(self, *fields: Field) -> bool:
@@ -145,7 +145,7 @@ class Fault(NamedTuple):
 
 
 #: The invalid rows of a batch. A row is rejected for the first problem that is found in it.
-Faults = dict[int, Fault]
+InvalidRows = dict[int, InvalidEvent]
 
 
 @dataclass
@@ -156,7 +156,7 @@ class RawColumns:
     #: For each row, where it came from: a message's index, or a file's line.
     origins: Ints
     #: The messages or lines that could not be decoded, each with its origin.
-    faults: list[tuple[int, Fault]] = field(default_factory=list)
+    invalid: list[tuple[int, InvalidEvent]] = field(default_factory=list)
     #: The origins that carry no event and are no error.
     ignored: list[int] = field(default_factory=list)
     #: For each field, the advice to give if it seems to be elsewhere in the event.
@@ -165,11 +165,11 @@ class RawColumns:
     default_times: Callable[[], Floats] | None = None
 
     #: For files: the first few events as they are written, with all their fields.
-    specimens: Sequence[Mapping[str, Any]] = ()
+    first_events: Sequence[Mapping[str, Any]] = ()
     #: For files: the warnings and refusals that their reader has raised so far.
     caveats: Sequence[Caveat] = ()
     #: For files: maps an origin to a function that reads its id and fields for an alarm's example.
-    teller: Callable[[int], Callable[[], "Example"]] | None = None
+    describer: Callable[[int], Callable[[], "Example"]] | None = None
 
     def __len__(self) -> int:
         return len(self.origins)
@@ -185,8 +185,8 @@ def taken(values: Values, rows: Ints) -> Values:
     """Select some rows of any kind of column."""
     if isinstance(values, Coded):
         return Coded(values.codes[rows], values.distinct)
-    if isinstance(values, Grid):
-        return Grid(values.numbers[rows], values.keys)
+    if isinstance(values, NumberMatrix):
+        return NumberMatrix(values.numbers[rows], values.keys)
     if isinstance(values, np.ndarray):
         return values[rows]
     return list(map(values.__getitem__, rows.tolist()))

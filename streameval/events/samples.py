@@ -39,10 +39,10 @@ class Samples(NamedTuple):
 
     pairs: Events
     #: For each pair, a function that reads its offset, id and fields. It is slow and seldom called.
-    tellers: Sequence[Callable[[], Example]]
+    describers: Sequence[Callable[[], Example]]
 
     def take(self, rows: Ints) -> "Samples":
-        return Samples(self.pairs.take(rows), [self.tellers[row] for row in rows.tolist()])
+        return Samples(self.pairs.take(rows), [self.describers[row] for row in rows.tolist()])
 
     def last(self, count: int) -> "Samples":
         size = len(self.pairs)
@@ -53,14 +53,14 @@ class Samples(NamedTuple):
         pairs = self.pairs
         truth, prediction = pairs.labels[pairs.truth[row]], pairs.labels[pairs.prediction[row]]
         example = Example(time=pairs.time.item(row), true_class=truth, predicted_class=prediction)
-        return example | self.tellers[row]()
+        return example | self.describers[row]()
 
 
 def by_model(batches: Sequence[Samples]) -> Iterator[tuple[str, Samples]]:
     """Yield each model's samples in the order of time. A model may come more than once."""
-    tellers, start = [teller for batch in batches for teller in batch.tellers], 0
-    for pairs in coalesce((batch.pairs for batch in batches), len(tellers)):
-        samples = Samples(pairs, tellers[start : (start := start + len(pairs))])
+    describers, start = [describer for batch in batches for describer in batch.describers], 0
+    for pairs in coalesce((batch.pairs for batch in batches), len(describers)):
+        samples = Samples(pairs, describers[start : (start := start + len(pairs))])
         samples = samples.take(pairs.time.argsort(kind="stable"))
         for code, rows in groups(samples.pairs.model):
             yield pairs.models[code], samples.take(np.arange(len(pairs))[rows])

@@ -18,7 +18,7 @@ import numpy as np
 from streameval.arrays import Floats, Ints
 from streameval.errors import quote
 from streameval.events.labels import is_missing
-from streameval.events.raw import Coded, Fault, Faults, Field, RawColumns, Values
+from streameval.events.raw import Coded, Field, InvalidEvent, InvalidRows, RawColumns, Values
 
 MISSING = math.nan
 UNREADABLE = -math.inf
@@ -36,7 +36,7 @@ _UNIT_NAMES = ("seconds", "milliseconds", "microseconds", "nanoseconds")
 _SMALLEST_SPLIT = 16
 MAX_SECONDS_AHEAD = 300
 #: An outlier is an event that is further ahead than this of nearly all the events just after it.
-STRAY_SECONDS = 300
+OUTLIER_SECONDS = 300
 #: A time is confirmed once `_VOTES` of the next `_VOTERS` events have reached it.
 _VOTES, _VOTERS = 4, 32
 #: The histogram bounds for a label's delay, in seconds. One more bin holds all longer delays.
@@ -169,7 +169,7 @@ def _scaled(numbers: Floats) -> Floats:
     return numbers / units
 
 
-def read_times(raw: RawColumns, now: float, invalid: Faults) -> Floats:
+def read_times(raw: RawColumns, now: float, invalid: InvalidRows) -> Floats:
     """Return each row's time, at most `now`, and reject those that are unreadable or ahead.
 
     A row without a time takes the batch's default, such as Kafka's timestamp, or else `now`.
@@ -189,24 +189,30 @@ def read_times(raw: RawColumns, now: float, invalid: Faults) -> Floats:
         value = epochs[row] if values is None else values[row]
         shown = f"a {type(value).__name__}" if isinstance(value, list | dict) else quote(value)
         detail = f"{shown} is not RFC 3339 text or an epoch number from 1970 on"
-        invalid.setdefault(row, Fault("invalid_time", Field.TIME, detail))
+        invalid.setdefault(row, InvalidEvent("invalid_time", Field.TIME, detail))
     for row in np.flatnonzero(epochs > now + MAX_SECONDS_AHEAD).tolist():
         detail = f"is {epochs[row] - now:.0f} s ahead; check the producer's clock and time zone"
-        invalid.setdefault(row, Fault("future_time", Field.TIME, detail))
+        invalid.setdefault(row, InvalidEvent("future_time", Field.TIME, detail))
     return np.fmin(epochs, now)
 
 
-def running_time(times: Floats, before: float = -math.inf, has_strays: bool = True) -> Floats:
+def running_watermark(
+    times: Floats, before: float = -math.inf, skips_outliers: bool = True
+) -> Floats:
     """Return the watermark at each event: the newest time so far, or `before` if that is later.
 
-    With `has_strays`, an outlier from a producer whose clock is far ahead doesn't move it.
+    With `skips_outliers`, an outlier from a producer whose clock is far ahead doesn't move it.
 
     >>> running_time(np.array([1.0, 3, 2, 9999, 4, 5, 6, 7])).tolist()
     [1.0, 3.0, 3.0, 3.0, 4.0, 5.0, 6.0, 7.0]
     """
     if (times[1:] < times[:-1]).any():
         running = np.maximum.accumulate(times)
-        if has_strays and len(times) >= 2 * _VOTES and (running - times).max() > STRAY_SECONDS:
+        if (
+            skips_outliers
+            and len(times) >= 2 * _VOTES
+            and (running - times).max() > OUTLIER_SECONDS
+        ):
             running = np.maximum.accumulate(_without_outliers(times))
         times = running
     return np.maximum(times, before) if len(times) and times[0] < before else times
@@ -219,7 +225,7 @@ def _without_outliers(times: Floats) -> Floats:
     levels = np.append(np.partition(blocks[1:], -_VOTES)[:, -_VOTES], [last, last])
     oldest_from_here = np.minimum.accumulate(times[::-1])[::-1]
     following = np.maximum(levels.repeat(_VOTERS)[: len(times)], oldest_from_here)
-    is_outlier = times > following + STRAY_SECONDS
+    is_outlier = times > following + OUTLIER_SECONDS
     return np.where(is_outlier, times[is_outlier.argmin()], times)
 
 

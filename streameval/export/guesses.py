@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from streameval.counts.windows.span import ALL
 from streameval.engine.snapshot import ModelSnapshot, Snapshot
 from streameval.errors import quote
-from streameval.metrics.families.confusion import stand_ins
+from streameval.metrics.families.confusion import placeholder_labels
 from streameval.metrics.families.margins import has_margins
 from streameval.metrics.families.ranking import has_single_scores
 
@@ -71,7 +71,10 @@ def model_lines(snapshot: Snapshot) -> Iterator[str]:
 
 
 def _of_model(model: ModelSnapshot) -> dict[str, str | None]:
-    return {**dict.fromkeys(stand_ins(model.windows[ALL].view)), **model.diagnosis.respelled}
+    return {
+        **dict.fromkeys(placeholder_labels(model.windows[ALL].view)),
+        **model.diagnosis.respelled,
+    }
 
 
 def _spellings_in_words(guesses: dict[str, str | None]) -> str:

@@ -8,8 +8,8 @@ import numpy as np
 
 from streameval.counts.windows.span import ALL
 from streameval.drift.snapshot import DriftSnapshot
-from streameval.engine.snapshot import ModelSnapshot, Snapshot, Version, WindowSnapshot
-from streameval.events.delays import DELAY_BOUNDS
+from streameval.engine.snapshot import ModelSnapshot, ModelVersion, Snapshot, WindowSnapshot
+from streameval.events.times import DELAY_BOUNDS
 from streameval.export.alarm_text import with_messages
 from streameval.export.guesses import guessed_labels, guessed_margins, guessed_positives
 from streameval.join.activity import DROP_REASONS, SIDES, JoinActivity, ModelActivity
@@ -105,7 +105,7 @@ def _model(name: str, snapshot: Snapshot) -> dict[str, Any]:
     }
 
 
-def _version(version: Version) -> dict[str, Any]:
+def _version(version: ModelVersion) -> dict[str, Any]:
     return {"name": version.name, "version": version.version, "serving": version.is_serving}
 
 

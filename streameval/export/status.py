@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from streameval.engine.snapshot import Snapshot
 from streameval.engine.watermark import Partition
 from streameval.export.catalogue import Sample
-from streameval.export.gauges.budget import Budget
+from streameval.export.gauges.budget import SeriesBudget
 
 
 @dataclass(frozen=True)
-class Pipeline:
+class PipelineHealth:
     """The service's own health. Counts are of this process only."""
 
     client: str
@@ -45,7 +45,7 @@ class Status:
     """The counts and the service's health at one moment, from which every route is rendered."""
 
     snapshot: Snapshot
-    pipeline: Pipeline
+    pipeline: PipelineHealth
     #: When it was published, on the monotonic clock.
     published: float
-    budget: Budget = field(default_factory=Budget)
+    budget: SeriesBudget = field(default_factory=SeriesBudget)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from streameval.engine.model_state import STATES
 from streameval.metrics.families import METRICS, metrics_of
 from streameval.metrics.families.confusion import macro
-from streameval.metrics.measure import Group, Metric
+from streameval.metrics.family import Group, Metric
 
 
 class Term(NamedTuple):

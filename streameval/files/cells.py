@@ -72,13 +72,13 @@ def from_typed(name: Column, column: Any, keys: Path) -> Values:
         return column.to_pylist()  # type: ignore[no-any-return]
 
 
-def specimens_of(batch: Any) -> list[dict[str, Any]]:
+def first_events_of(batch: Any) -> list[dict[str, Any]]:
     """Return the rows of a small Arrow batch as dictionaries of plain values."""
     columns = dict(zip(batch.schema.names, batch.columns, strict=True))
     return [{name: _value(columns[name], row) for name in columns} for row in range(len(batch))]
 
 
-def teller_of(
+def describer_of(
     origins: Ints, columns: Mapping[Column, tuple[Any, Path]]
 ) -> Callable[[int], Callable[[], Example]]:
     """Return a lazy lookup of a row's id and fields, for the examples that alarms show."""

@@ -16,17 +16,17 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from streameval.decode.assembly import assemble
+from streameval.decode.combine import combine_columns
 from streameval.decode.fields import REPEATING, Fields, follow
 from streameval.errors import UsageError
-from streameval.events.raw import Fault, RawColumns, Unit
-from streameval.files.cells import from_text, teller_of
+from streameval.events.raw import InvalidEvent, RawColumns, Unit
+from streameval.files.cells import describer_of, from_text
 from streameval.files.dialect import Dialect
 from streameval.files.header import MAX_LINES_ABOVE, Header, cleaned, find_header, split
 from streameval.files.opener import MAX_LINE, TOO_LARGE, Text
 
-_UNCLOSED = Fault("malformed", Unit.ROW, "has a quote that is not closed")
-_SUMS = Fault("malformed", Unit.ROW, "looks like a row of totals")
+_UNCLOSED = InvalidEvent("malformed", Unit.ROW, "has a quote that is not closed")
+_SUMS = InvalidEvent("malformed", Unit.ROW, "looks like a row of totals")
 TOTAL = re.compile(r'"?(grand )?(total|sum)s?:?"?[,;\t|]', re.IGNORECASE)
 
 csv.field_size_limit(8 * MAX_LINE)  # above any block, so that our own limit is the one that tells
@@ -37,7 +37,7 @@ def read_delimited(text: Text, fields: Fields, dialect: Dialect) -> Iterator[Raw
     lines = block.split("\n", 2 * MAX_LINES_ABOVE + 2)[:-1]
     above, header = find_header(lines, fields, dialect)
     text.unread(block.split("\n", above)[-1])
-    rest, open_quote, specimens = "", None, header.specimens
+    rest, open_quote, first_events = "", None, header.first_events
     while True:
         first, more = text.line - rest.count("\n"), text.lines()
         if not (block := rest + more):
@@ -56,13 +56,15 @@ def read_delimited(text: Text, fields: Fields, dialect: Dialect) -> Iterator[Raw
         for name, index in header.columns.items():
             if keys := header.inside.get(name):
                 raw.columns[name] = [follow(text, keys) for text in cells[index].to_pylist()]
-                raw.advice[name] = fields.advice(name, next(iter(header.specimens), {}), "columns")
+                raw.advice[name] = fields.advice(
+                    name, next(iter(header.first_events), {}), "columns"
+                )
             else:
                 raw.columns[name] = from_text(name, cells[index], header.delimiter, dialect)
-        assemble(raw)
+        combine_columns(raw)
         shown = {name: (cells[index], keys) for name, (index, keys) in header.shown.items()}
-        raw.teller, raw.specimens = teller_of(raw.origins, shown), specimens
-        specimens = []
+        raw.describer, raw.first_events = describer_of(raw.origins, shown), first_events
+        first_events = []
         yield raw
 
 
@@ -119,7 +121,7 @@ def _parse_with_arrow(
     cells = {at: table[str(at)].combine_chunks()[:lines] for at in header.used}
     labels = [name for name in fields.needed if name in REPEATING and columns[name] not in nested]
     # A row that is blank, or repeats the header, shows in each label's column. So does a set.
-    blank = [""] if not fields.tagged or _has_blank_row(block, header.delimiter) else []
+    blank = [""] if not fields.multi_label or _has_blank_row(block, header.delimiter) else []
     odd = (
         _has_any(blank + header.repeated[columns[name] :][:1], cells[columns[name]])
         for name in labels
@@ -146,25 +148,25 @@ class RowParser:
         self._lines = [line + "\n" for line in block[:-1].split("\n")]
         self._header, self._last = header, last
 
-    def __iter__(self) -> Iterator[tuple[int, list[str] | Fault]]:
+    def __iter__(self) -> Iterator[tuple[int, list[str] | InvalidEvent]]:
         """Yield each row's line index, and its cells or why it is invalid. Skip blank rows."""
         header = self._header
         column = min(header.columns.values())
         for index, row in self._split():
-            if isinstance(row, Fault):
+            if isinstance(row, InvalidEvent):
                 yield index, row
             elif not "".join(row).strip() and not (header.has_blank_events and len(row) > 1):
                 continue
             elif len(row) not in header.widths or any(map(str.strip, row[len(header.names) :])):
                 detail = f"has {len(row)} fields, and the header has {len(header.names)}"
-                yield index, Fault("malformed", Unit.ROW, detail)
+                yield index, InvalidEvent("malformed", Unit.ROW, detail)
             elif index == len(self._lines) - 1 and self._is_total(row):
                 yield index, _SUMS
             # Files that were joined with `cat` repeat their header.
             elif header.names[column] not in row[column] or cleaned(row) != header.repeated:
                 yield index, row
 
-    def _split(self) -> Iterator[tuple[int, list[str] | Fault]]:
+    def _split(self) -> Iterator[tuple[int, list[str] | InvalidEvent]]:
         lines, mark, at = self._lines, self._header.delimiter, 0
         while at < len(lines):
             start = at
@@ -199,7 +201,7 @@ class RowParser:
             yield from enumerate(map(self._alone, lines[at:end]), at)
             at = end
 
-    def _alone(self, line: str) -> list[str] | Fault:
+    def _alone(self, line: str) -> list[str] | InvalidEvent:
         """Parse one line alone. Between tabs or spaces a quote may be text, as quoting is rare."""
         if len(line) > MAX_LINE + 1:
             return TOO_LARGE
@@ -247,12 +249,12 @@ class RowParser:
 
 
 def _parse_by_row(rows: RowParser, first: int, header: Header) -> tuple[dict[int, Any], RawColumns]:
-    good, lines, faults = [], [], []
+    good, lines, invalid = [], [], []
     for index, row in rows:
-        if isinstance(row, Fault):
-            faults.append((first + index, row))
+        if isinstance(row, InvalidEvent):
+            invalid.append((first + index, row))
         else:
             good.append(row)
             lines.append(first + index)
     cells = {at: pa.array([row[at] for row in good], pa.string()) for at in header.used}
-    return cells, RawColumns({}, np.array(lines, np.int64), faults)
+    return cells, RawColumns({}, np.array(lines, np.int64), invalid)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from statistics import mode
 
 from streameval.decode.fields import Fields, Path
-from streameval.decode.suggest import SPECIMENS, MisreadError, Sample, look_like_data
+from streameval.decode.suggest import FIRST_EVENTS, MisreadError, Sample, look_like_data
 from streameval.errors import UsageError, quote
 from streameval.events.raw import MAY_BE_SETS, Column, Field
 from streameval.files.dialect import Dialect
@@ -31,7 +31,7 @@ class Header:
     shown: dict[Column, tuple[int, Path]]
     #: For each field that is inside a cell of JSON, its path there.
     inside: dict[Column, Path]
-    specimens: list[dict[str, str]]
+    first_events: list[dict[str, str]]
     #: A table with nothing but sets of tags has blank rows, where all of those are empty.
     has_blank_events: bool
     #: The columns of the fields without which a row is no event.
@@ -100,7 +100,7 @@ def _by_position(
     lines: Sequence[str], delimiter: str | None
 ) -> tuple[str, list[str], list[list[str]]]:
     """Return the delimiter, the column numbers and the first rows of a table without a header."""
-    filled = list(filter(str.strip, lines))[:SPECIMENS] or [""]
+    filled = list(filter(str.strip, lines))[:FIRST_EVENTS] or [""]
     marks = delimiter or f"{_DELIMITERS} "
     widths = {mark: mode(len(_names(line, mark)) for line in filled) for mark in marks}
     mark = max(marks, key=lambda mark: (widths[mark] > 1, mark != " ", widths[mark]))
@@ -116,8 +116,8 @@ def _samples(
     """
     _, positions, every_row = _by_position(lines, dialect.delimiter)
     is_numbered = list(names) in (positions, ["", *positions[:-1]])
-    named = Sample(_specimens(names, rows), {"header": "yes"} if is_numbered else {})
-    unnamed = Sample(_specimens(positions, every_row), {"header": "no"})
+    named = Sample(_first_events(names, rows), {"header": "yes"} if is_numbered else {})
+    unnamed = Sample(_first_events(positions, every_row), {"header": "no"})
     return [named] if dialect.header == "yes" else [named, unnamed]
 
 
@@ -153,27 +153,29 @@ def _table(lines: Sequence[str], mark: str) -> tuple[list[str], list[list[str]]]
     return [""] * has_row_names + names, rows
 
 
-def _specimens(names: Sequence[str], rows: Sequence[Sequence[str]]) -> list[dict[str, str]]:
-    return [{k: v for k, v in zip(names, row, strict=False) if k} for row in rows[:SPECIMENS]]
+def _first_events(names: Sequence[str], rows: Sequence[Sequence[str]]) -> list[dict[str, str]]:
+    return [{k: v for k, v in zip(names, row, strict=False) if k} for row in rows[:FIRST_EVENTS]]
 
 
 def _header(names: list[str], rows: list[list[str]], mark: str, fields: Fields) -> Header:
-    specimens = _specimens(names, rows)
-    paths, extra = choose_columns(names, fields, specimens), shown_columns(names, fields)
+    first_events = _first_events(names, rows)
+    paths, extra = choose_columns(names, fields, first_events), shown_columns(names, fields)
     columns = {name: names.index(path[0]) for name, path in paths.items()}
     shown = {name: (names.index(path[0]), path[1:]) for name, path in extra.items()}
     inside = {name: path[1:] for name, path in paths.items() if path[1:]}
-    of_sets = {index for name, index in columns.items() if name in MAY_BE_SETS and fields.tagged}
+    of_sets = {
+        index for name, index in columns.items() if name in MAY_BE_SETS and fields.multi_label
+    }
     has_only_sets = all(index in of_sets for index, name in enumerate(names) if name)
     widths = _widths(names, rows)
     needed = [columns[name] for name in fields.needed]
     return Header(
-        mark, names, columns, widths, shown, inside, specimens, has_only_sets, needed, names
+        mark, names, columns, widths, shown, inside, first_events, has_only_sets, needed, names
     )
 
 
 def choose_columns(
-    names: Sequence[str], fields: Fields, specimens: Sequence[dict[str, str]] = ()
+    names: Sequence[str], fields: Fields, first_events: Sequence[dict[str, str]] = ()
 ) -> dict[Column, Path]:
     """Return for each field the name of its column, followed by any keys inside that column."""
     chosen = {}
@@ -183,7 +185,7 @@ def choose_columns(
                 raise UsageError(f"it has two columns named {quote(path[0])}; rename one")
             chosen[name] = path
     if missing := [name for name in (*fields.needed, *fields.given) if name not in chosen]:
-        raise MisreadError(_missing(names, fields, missing[0]), [Sample(specimens)])
+        raise MisreadError(_missing(names, fields, missing[0]), [Sample(first_events)])
     return chosen
 
 

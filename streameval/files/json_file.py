@@ -20,7 +20,7 @@ from streameval.decode.messages.examples import ExampleReader
 from streameval.decode.messages.extractor import Extractor
 from streameval.decode.messages.framing import Framing
 from streameval.decode.messages.json_text import parse_json
-from streameval.decode.suggest import SPECIMENS
+from streameval.decode.suggest import FIRST_EVENTS
 from streameval.errors import RejectError, UsageError
 from streameval.events.events import BATCH_SIZE
 from streameval.events.raw import ABSENT, RawColumns
@@ -56,24 +56,24 @@ def read_json(text: Text, fields: Fields) -> Iterator[RawColumns]:
             if row is not None:
                 raw.advice[name] = extractor.advice(records, raw.origins[row], name)
         if is_first and len(raw):
-            first = np.unique(raw.origins)[:SPECIMENS].tolist()
-            raw.specimens = extractor.specimens(records, first)
+            first = np.unique(raw.origins)[:FIRST_EVENTS].tolist()
+            raw.first_events = extractor.first_events(records, first)
         raw.caveats, is_first = list(extractor.caveats()), is_first and not len(raw)
         raw.origins = np.fromiter(map(itemgetter(0), values), np.int64)[raw.origins]
-        raw.faults = [  # a long line was cut, so its size is not known
+        raw.invalid = [  # a long line was cut, so its size is not known
             (values[index][0], TOO_LARGE if len(values[index][1]) > MAX_LINE else fault)
-            for index, fault in raw.faults
+            for index, fault in raw.invalid
         ]
         if examples:
-            raw.teller = partial(_teller, examples, records)
+            raw.describer = partial(_describer, examples, records)
         yield raw
 
 
-def _teller(examples: ExampleReader, records: Records, line: int) -> Callable[[], Example]:
+def _describer(examples: ExampleReader, records: Records, line: int) -> Callable[[], Example]:
     """Return a lookup of a line's id and fields, which is empty if the line has several values."""
     first = bisect_left(records.messages, line, key=itemgetter(0))
     is_alone = bisect_left(records.messages, line + 1, key=itemgetter(0)) == first + 1
-    return examples.teller(records, first, Example()) if is_alone else Example
+    return examples.describer(records, first, Example()) if is_alone else Example
 
 
 def _table_values(text: Text, fields: Fields) -> Iterator[list[_Value]] | None:

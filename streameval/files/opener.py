@@ -13,15 +13,15 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from streameval.decode.messages.general import MAX_MESSAGE_BYTES
+from streameval.decode.messages.message_decoder import MAX_MESSAGE_BYTES
 from streameval.errors import UsageError, encodable
-from streameval.events.raw import Fault, Unit
+from streameval.events.raw import InvalidEvent, Unit
 
 STANDARD_INPUT = "-"
 _BUFFER = 1 << 16
 #: The size of a block, in characters. So only the last line of a block can be too long.
 BLOCK = MAX_LINE = MAX_MESSAGE_BYTES
-TOO_LARGE = Fault("too_large", Unit.ROW, "is over the limit of 1 MiB")
+TOO_LARGE = InvalidEvent("too_large", Unit.ROW, "is over the limit of 1 MiB")
 
 
 class OpenFile(NamedTuple):

@@ -11,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
-from streameval.decode.assembly import assemble
+from streameval.decode.combine import combine_columns
 from streameval.decode.fields import Fields
-from streameval.decode.suggest import MOST_COLUMNS, SPECIMENS, MisreadError, Sample
+from streameval.decode.suggest import FIRST_EVENTS, MOST_COLUMNS, MisreadError, Sample
 from streameval.errors import UsageError
 from streameval.events.events import BATCH_SIZE
 from streameval.events.raw import RawColumns
-from streameval.files.cells import from_typed, specimens_of, teller_of
+from streameval.files.cells import describer_of, first_events_of, from_typed
 from streameval.files.header import choose_columns, shown_columns
 from streameval.files.opener import OpenFile
 
@@ -50,16 +50,18 @@ def _batches(table: parquet.ParquetFile, fields: Fields) -> Iterator[RawColumns]
     try:
         paths, shown = choose_columns(every, fields), shown_columns(every, fields)
     except MisreadError as error:
-        head = table.iter_batches(SPECIMENS, columns=every[:MOST_COLUMNS], use_threads=False)
-        error.samples = [Sample(specimens_of(batch)) for batch in islice(head, 1)]
+        head = table.iter_batches(FIRST_EVENTS, columns=every[:MOST_COLUMNS], use_threads=False)
+        error.samples = [Sample(first_events_of(batch)) for batch in islice(head, 1)]
         raise
     first, names = 1, sorted({path[0] for path in (*paths.values(), *shown.values())})
     for batch in table.iter_batches(BATCH_SIZE, columns=names, use_threads=False):
         columns = {name: from_typed(name, batch[at[0]], at[1:]) for name, at in paths.items()}
         raw = RawColumns(columns, np.arange(first, first + len(batch)))
-        raw.teller = teller_of(raw.origins, {n: (batch[at[0]], at[1:]) for n, at in shown.items()})
-        assemble(raw)
-        rows = specimens_of(batch[:SPECIMENS]) if first == 1 else [{}]
-        raw.specimens = [dict.fromkeys(every, "") | row for row in rows]
+        raw.describer = describer_of(
+            raw.origins, {n: (batch[at[0]], at[1:]) for n, at in shown.items()}
+        )
+        combine_columns(raw)
+        rows = first_events_of(batch[:FIRST_EVENTS]) if first == 1 else [{}]
+        raw.first_events = [dict.fromkeys(every, "") | row for row in rows]
         first += len(batch)
         yield raw

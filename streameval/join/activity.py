@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from streameval.arrays import Floats
-from streameval.events.delays import DELAY_BINS, delay_bins
+from streameval.events.times import DELAY_BINS, delay_bins
 
 SIDES = ("prediction", "label")
 DROP_REASONS = ("duplicate", "expired", "capacity")

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from streameval.arrays import Bools, Floats, Ints, Rows, numbered
 from streameval.events.events import Extras
-from streameval.events.vocabulary import Vocabulary
+from streameval.events.raw import Vocabulary
 
 
 class Queue(Enum):

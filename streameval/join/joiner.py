@@ -14,9 +14,9 @@ import numpy as np
 
 from streameval.arrays import Bools, Floats, Ints, Rows, groups, stable_order
 from streameval.events.events import Events
+from streameval.events.raw import Vocabulary
 from streameval.events.samples import Samples
 from streameval.events.times import Interval
-from streameval.events.vocabulary import Vocabulary
 from streameval.join.activity import SIDES, JoinActivity, ModelActivity
 from streameval.join.entries import Entries, EntryStore, Queue, new_texts
 from streameval.join.matching import match, shared_ids
@@ -48,7 +48,7 @@ class Corrections(NamedTuple):
     made: Floats
 
 
-class Couples(NamedTuple):
+class PairedEventsUpdate(NamedTuple):
     """The labelled predictions of a champion and of a challenger for the same ids, row by row."""
 
     challenger: str
@@ -67,7 +67,7 @@ class Changes(NamedTuple):
     labelled: Events
     #: The time of each new pair's prediction.
     made: Floats
-    couples: list[Couples]
+    comparisons: list[PairedEventsUpdate]
     corrections: Corrections
     samples: list[Samples]
 
@@ -179,14 +179,14 @@ class Joiner:
             pairs=(pairs := self._pairs(paired, texts)),
             labelled=self._in_range(labelled_of(labelled, delays, self.store, texts)),
             made=paired.time,
-            couples=list(self._compare(old, entries, kept, texts)),
+            comparisons=list(self._compare(old, entries, kept, texts)),
             corrections=Corrections(*sides, before.number.astype(np.int64), before.time),
             samples=samples_of(pairs, paired, batches, self.store),
         )
 
     def _compare(
         self, old: Entries, entries: Entries, kept: Bools, texts: Vocabulary
-    ) -> Iterator[Couples]:
+    ) -> Iterator[PairedEventsUpdate]:
         """Yield the paired events of each challenger and its champion, before and after a match."""
         for challenger, champion in self.champions().items():
             codes = texts.code(champion), texts.code(challenger)
@@ -197,7 +197,7 @@ class Joiner:
                     base, other = found
                     pairs = self._pairs(base, texts), self._pairs(other, texts)
                     numbers = base.number.astype(np.int64), other.number.astype(np.int64)
-                    yield Couples(challenger, sign, pairs, numbers)
+                    yield PairedEventsUpdate(challenger, sign, pairs, numbers)
 
     def _number(self, entries: Entries, rows: Ints, texts: Vocabulary) -> Entries:
         """Number some new pairs, and return them in the order in which they became complete."""
@@ -268,7 +268,7 @@ class Joins:
         champions: Callable[[], Mapping[str, str]],
     ) -> None:
         """Start these joins in place of any before. `numbers` has each model's next pair number."""
-        self.share_out(0)
+        self.limit_caches(0)
         self.joiners = {}
         for name, (spec, store) in joins.items():
             timing = self._timings.setdefault(store.name, {"at_prediction": None, "changes": {}})
@@ -280,7 +280,7 @@ class Joins:
                 spec, store, timing, self._activity, next_number, champions, self._time_range
             )
 
-    def share_out(self, spare: float) -> None:
+    def limit_caches(self, spare: float) -> None:
         """Divide the spare bytes of the memory budget equally among the joins' caches."""
         for joiner in self.joiners.values():
             joiner.store.limit_cache(min(spare, self.cache_bytes) / len(self.joiners))

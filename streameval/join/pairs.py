@@ -8,9 +8,10 @@ from typing import TypedDict
 import numpy as np
 
 from streameval.arrays import Floats, Ints, groups, stable_order
-from streameval.events.events import MISSING, NO_EXTRAS, Events, Extras, Kind, unknown
+from streameval.events.events import NO_EXTRAS, Events, Extras, Kind, unknown
+from streameval.events.labels import MISSING
+from streameval.events.raw import Vocabulary
 from streameval.events.samples import Example, Samples, bounded, sampled_rows
-from streameval.events.vocabulary import Vocabulary
 from streameval.join.entries import Entries, EntryStore, recoded
 
 _PART_EVENTS = 8192  # one long id makes all of its part as wide

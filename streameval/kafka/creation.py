@@ -8,7 +8,7 @@ from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient, NewTopic  # type: ignore[attr-defined]
 
 from streameval.kafka.deadline import DEADLINE, within
-from streameval.kafka.protocol import TIMEOUT, Client, KafkaFaultError, MissingRightError
+from streameval.kafka.protocol import TIMEOUT, Client, KafkaClientError, MissingAclError
 
 
 def ensure_writable(
@@ -24,7 +24,7 @@ def ensure_writable(
     if not found:
         within(DEADLINE, lambda: _create(properties, NewTopic(name, partitions), dry_run))
     elif "Write" in found.denied:
-        raise MissingRightError("Write", f"topic {name}")
+        raise MissingAclError("Write", f"topic {name}")
 
 
 def _create(properties: Mapping[str, Any], topic: NewTopic, dry_run: bool) -> None:
@@ -36,6 +36,6 @@ def _create(properties: Mapping[str, Any], topic: NewTopic, dry_run: bool) -> No
         code = error.args[0].code()
         if code == KafkaError.TOPIC_AUTHORIZATION_FAILED:
             otherwise = ", or create the topic yourself"
-            raise MissingRightError("Create", f"topic {topic.topic}", otherwise) from None
+            raise MissingAclError("Create", f"topic {topic.topic}", otherwise) from None
         if code != KafkaError.TOPIC_ALREADY_EXISTS:
-            raise KafkaFaultError(f"can't create {topic.topic}: {error.args[0].str()}") from None
+            raise KafkaClientError(f"can't create {topic.topic}: {error.args[0].str()}") from None

@@ -18,9 +18,9 @@ from streameval.kafka.properties import PROTOCOLS
 from streameval.kafka.protocol import (
     POLL_BYTES,
     TIMEOUT,
-    Found,
-    KafkaFaultError,
-    MissingRightError,
+    KafkaClientError,
+    MissingAclError,
+    OffsetAndTime,
     Partition,
     Position,
     Topic,
@@ -118,7 +118,7 @@ class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
     def token(self) -> str:
         try:
             return self._tokens.current().text
-        except KafkaFaultError as error:
+        except KafkaClientError as error:
             raise errors.SaslAuthenticationFailedError(str(error)) from None
 
     def extensions(self) -> dict[str, str]:
@@ -181,9 +181,9 @@ def _translated_errors(group: str | None = None) -> Iterator[None]:
     try:
         yield
     except errors.GroupAuthorizationFailedError:
-        raise MissingRightError("Read", f"group {group}") from None
+        raise MissingAclError("Read", f"group {group}") from None
     except (errors.KafkaError, OSError) as error:
-        raise KafkaFaultError(str(error)) from None
+        raise KafkaClientError(str(error)) from None
 
 
 class KafkaPythonCluster:
@@ -204,7 +204,7 @@ class KafkaPythonCluster:
             # The broker hangs up right after refusing a password, and its answer is often lost.
             if "sasl_mechanism" in settings and is_disconnect(cause):
                 cause += " during the SASL sign-in"
-            raise KafkaFaultError(cause) from None
+            raise KafkaClientError(cause) from None
 
     def id(self) -> str | None:
         with _translated_errors():
@@ -223,19 +223,19 @@ class KafkaPythonCluster:
                 denied = denied_operations(topic.get("authorized_operations"))
                 found[name] = Topic(_id_text(topic.get("topic_id")), has_leader, denied)
             elif error is errors.TopicAuthorizationFailedError:
-                raise MissingRightError("Describe", f"topic {name}").of(name)
+                raise MissingAclError("Describe", f"topic {name}").of(name)
             elif error is not errors.UnknownTopicOrPartitionError:
-                raise KafkaFaultError(f"topic {name}: {error.message}").of(name)
+                raise KafkaClientError(f"topic {name}: {error.message}").of(name)
         return found
 
-    def offsets(self, partitions: Collection[Partition], at: int) -> dict[Partition, Found]:
+    def offsets(self, partitions: Collection[Partition], at: int) -> dict[Partition, OffsetAndTime]:
         if not partitions:
             return {}
         asked = {TopicPartition(*partition): at for partition in partitions}
         with _translated_errors():
             answers = self._admin.list_partition_offsets(asked, self._isolation, TIMEOUT * 1000)
         return {
-            Partition(*partition): Found(answer.offset, answer.timestamp)
+            Partition(*partition): OffsetAndTime(answer.offset, answer.timestamp)
             for partition, answer in answers.items()
             if answer.offset >= 0
         }
@@ -244,7 +244,7 @@ class KafkaPythonCluster:
         with _translated_errors(group):
             found = self._admin.describe_groups([group], include_authorized_operations=True)
         if "Read" in denied_operations(found[group].get("authorized_operations")):
-            raise MissingRightError("Read", f"group {group}")
+            raise MissingAclError("Read", f"group {group}")
 
     def commit(self, group: str, offsets: Mapping[Partition, int]) -> None:
         request = {TopicPartition(*p): OffsetAndMetadata(n, "", -1) for p, n in offsets.items()}
@@ -307,7 +307,7 @@ class KafkaPythonReader:
                     self._stop_reading(partition, None)
             except errors.TopicAuthorizationFailedError as error:
                 topic = min(error.args[0])
-                raise MissingRightError("Read", f"topic {topic}").of(topic) from None
+                raise MissingAclError("Read", f"topic {topic}").of(topic) from None
         return {}
 
     def pause(self, partitions: Collection[Partition]) -> None:
@@ -319,7 +319,7 @@ class KafkaPythonReader:
         self._consumer.pause(partition)
         self._out_of_range[Partition(*partition)] = diverges_at
 
-    def stranded(self) -> dict[Partition, int | None]:
+    def out_of_range(self) -> dict[Partition, int | None]:
         return dict(self._out_of_range)
 
     def positions(self) -> dict[Partition, Position]:

@@ -28,9 +28,9 @@ from streameval.kafka.protocol import (
     LATEST,
     POLL_BYTES,
     TIMEOUT,
-    Found,
-    KafkaFaultError,
-    MissingRightError,
+    KafkaClientError,
+    MissingAclError,
+    OffsetAndTime,
     Partition,
     Position,
     Topic,
@@ -86,13 +86,13 @@ _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
 
 def translate_error(
     error: KafkaError, topic: str | None, group: str | None = None
-) -> KafkaFaultError:
+) -> KafkaClientError:
     """Turn librdkafka's error from reading a topic, or from using a group, into streameval's."""
     if topic and error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
-        return MissingRightError("Read", f"topic {topic}").of(topic)
+        return MissingAclError("Read", f"topic {topic}").of(topic)
     if group and error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
-        return MissingRightError("Read", f"group {group}")
-    return KafkaFaultError(f"topic {topic}: {error.str()}" if topic else error.str()).of(topic)
+        return MissingAclError("Read", f"group {group}")
+    return KafkaClientError(f"topic {topic}: {error.str()}" if topic else error.str()).of(topic)
 
 
 @contextmanager
@@ -159,7 +159,7 @@ def _with_authentication(properties: Mapping[str, str]) -> dict[str, Any]:
 def _token(tokens: TokenCache, _: str | None) -> tuple[str, float]:
     try:
         text, expiry = tokens.current()
-    except KafkaFaultError as error:
+    except KafkaClientError as error:
         log.error("%s. Retrying.", error)  # librdkafka would only fall silent.
         raise
     return text, expiry
@@ -199,9 +199,9 @@ class LibrdkafkaCluster:
             if topic.error is None:
                 found[name] = Topic(None, {n: p.leader >= 0 for n, p in topic.partitions.items()})
             elif topic.error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
-                raise MissingRightError("Describe", f"topic {name}").of(name)
+                raise MissingAclError("Describe", f"topic {name}").of(name)
             elif topic.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
-                raise KafkaFaultError(f"topic {name}: {topic.error.str()}").of(name)
+                raise KafkaClientError(f"topic {name}: {topic.error.str()}").of(name)
         # Only this call gives ids, and it needs a controller, which the embedded broker lacks.
         return self._with_ids(found) if found and has_controller else found
 
@@ -222,7 +222,7 @@ class LibrdkafkaCluster:
                 self._connected = True
                 return metadata
         causes = [seen for seen in self._errors if seen.code() != KafkaError._ALL_BROKERS_DOWN]
-        raise KafkaFaultError((causes or [problem])[-1].str())
+        raise KafkaClientError((causes or [problem])[-1].str())
 
     def _with_ids(self, found: Mapping[str, Topic]) -> dict[str, Topic]:
         with translated_errors():
@@ -244,7 +244,7 @@ class LibrdkafkaCluster:
                     )
             return topics
 
-    def offsets(self, partitions: Collection[Partition], at: int) -> dict[Partition, Found]:
+    def offsets(self, partitions: Collection[Partition], at: int) -> dict[Partition, OffsetAndTime]:
         if not partitions:
             return {}
         specs: dict[int, Any] = {EARLIEST: OffsetSpec.earliest, LATEST: OffsetSpec.latest}
@@ -257,7 +257,9 @@ class LibrdkafkaCluster:
                 request_timeout=TIMEOUT,
             )
             answers = {Partition(p.topic, p.partition): f.result() for p, f in asked.items()}
-        return {p: Found(a.offset, a.timestamp) for p, a in answers.items() if a.offset >= 0}
+        return {
+            p: OffsetAndTime(a.offset, a.timestamp) for p, a in answers.items() if a.offset >= 0
+        }
 
     def check_group(self, group: str) -> None:
         with translated_errors(group):
@@ -265,7 +267,7 @@ class LibrdkafkaCluster:
                 [group], include_authorized_operations=True, request_timeout=TIMEOUT
             )
             if "Read" in _denied(asked[group].result()):
-                raise MissingRightError("Read", f"group {group}")
+                raise MissingAclError("Read", f"group {group}")
 
     def commit(self, group: str, offsets: Mapping[Partition, int]) -> None:
         partitions = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
@@ -348,7 +350,7 @@ class LibrdkafkaReader:
         elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
             raise translate_error(error, partition.topic)
 
-    def stranded(self) -> dict[Partition, int | None]:
+    def out_of_range(self) -> dict[Partition, int | None]:
         return dict(self._out_of_range)
 
     def positions(self) -> dict[Partition, Position]:

@@ -9,7 +9,7 @@ from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, To
 from streameval.errors import UsageError
 from streameval.kafka.error_text import has_code
 from streameval.kafka.librdkafka import translate_error, translated_errors
-from streameval.kafka.protocol import KafkaFaultError, Partition
+from streameval.kafka.protocol import KafkaClientError, Partition
 
 #: No retry can mend these errors, so the worker stops with this advice.
 _WRONG_SETTINGS = {
@@ -23,7 +23,7 @@ _WRONG_SETTINGS = {
 }
 
 
-class Member:
+class GroupMember:
     """A consumer that is assigned partitions and fetches none. A separate `Reader` reads them."""
 
     def __init__(
@@ -123,4 +123,4 @@ class Member:
             self.positions.pop(Partition(each.topic, each.partition), None)
 
     def _lost(self, _: list[Any]) -> None:
-        raise KafkaFaultError("the group gave this worker's partitions to others")
+        raise KafkaClientError("the group gave this worker's partitions to others")

@@ -17,7 +17,7 @@ TIMEOUT = 8.0
 POLL_BYTES = 4 << 20
 
 
-class KafkaFaultError(Exception):
+class KafkaClientError(Exception):
     """Kafka failed or refused. Either may pass, so the caller waits and tries again."""
 
     topic: str | None = None
@@ -31,11 +31,11 @@ class KafkaFaultError(Exception):
         return f"can't use Kafka at {brokers} ({self}); {likely_fix(str(self))}"
 
 
-class HangError(KafkaFaultError):
+class HangError(KafkaClientError):
     """A call to the client did not return by its deadline."""
 
 
-class MissingRightError(KafkaFaultError, NotYetError):
+class MissingAclError(KafkaClientError, NotYetError):
     """The broker has refused an operation, because the user lacks an ACL."""
 
     def __init__(self, operation: str, resource: str, otherwise: str = "") -> None:
@@ -67,7 +67,7 @@ class Position(NamedTuple):
     epoch: int = -1
 
 
-class Found(NamedTuple):
+class OffsetAndTime(NamedTuple):
     """An offset, and its record's time in milliseconds. That is negative unless it was searched."""
 
     offset: int
@@ -94,11 +94,11 @@ class Cluster(Protocol):
     def describe(self, topics: Collection[str]) -> dict[str, Topic]:
         """Describe those of the topics that exist. This never creates one."""
 
-    def offsets(self, partitions: Collection[Partition], at: int) -> dict[Partition, Found]:
+    def offsets(self, partitions: Collection[Partition], at: int) -> dict[Partition, OffsetAndTime]:
         """Find each partition's first offset at or after a time in milliseconds, if it has one."""
 
     def check_group(self, group: str) -> None:
-        """Raise `MissingRightError` unless this user may use a group."""
+        """Raise `MissingAclError` unless this user may use a group."""
 
     def commit(self, group: str, offsets: Mapping[Partition, int]) -> None:
         """Set the offsets of a group that has no members."""
@@ -117,7 +117,7 @@ class Reader(Protocol):
     def positions(self) -> dict[Partition, Position]:
         """Return the positions past all polled records and any transaction markers after them."""
 
-    def stranded(self) -> dict[Partition, int | None]:
+    def out_of_range(self) -> dict[Partition, int | None]:
         """Return the partitions whose position is not in the log, so that reading has stopped.
 
         The value is the offset at which a truncated log diverges from what was read, if known.

@@ -67,7 +67,8 @@ class Records:
     @cached_property
     def partitions(self) -> Ints:
         numbers = _numbers(map(self.get.partition, self.messages), len(self.messages))
-        return constant(numbers[0], len(numbers)) if (numbers == numbers[0]).all() else numbers
+        is_constant = len(numbers) and (numbers == numbers[0]).all()
+        return constant(numbers[0], len(numbers)) if is_constant else numbers
 
     def offsets(self) -> Ints:
         """Return each record's offset. Asking every message is slow, so only gaps cause that."""

@@ -14,20 +14,20 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 
 from streameval.errors import UsageError
-from streameval.kafka.protocol import KafkaFaultError, MissingRightError, Partition
+from streameval.kafka.protocol import KafkaClientError, MissingAclError, Partition
 
 _CALL_SECONDS = 2.0
 _RETRY_SECONDS = 20.0
 _ABORTABLE = (KafkaError._STATE, KafkaError.MSG_SIZE_TOO_LARGE)
 
 
-class AbortedError(KafkaFaultError):
+class AbortedError(KafkaClientError):
     """A transaction was aborted. Nothing was committed, and the same may be tried again."""
 
     too_large = False
 
 
-class Transactions:
+class TransactionalProducer:
     """A transactional producer, which writes to one topic and commits one group's offsets."""
 
     def __init__(
@@ -77,7 +77,7 @@ class Transactions:
             self._producer.purge()
             self._producer.close()
 
-    def _give_up(self, cause: KafkaError) -> KafkaFaultError:
+    def _give_up(self, cause: KafkaError) -> KafkaClientError:
         """Abort the transaction if that is possible, and tell what went wrong."""
         # After a delivery has failed, `produce` tells only that the state is wrong.
         if not (cause.txn_requires_abort() or cause.code() in _ABORTABLE):
@@ -85,16 +85,16 @@ class Transactions:
         try:
             self._retry(self._producer.abort_transaction)
         except KafkaException as error:
-            return self._missing_acl(cause) or KafkaFaultError(error.args[0].str())
+            return self._missing_acl(cause) or KafkaClientError(error.args[0].str())
         causes = [*self._failures, cause]
         aborted = AbortedError(causes[0].str())
         aborted.too_large = any(each.code() == KafkaError.MSG_SIZE_TOO_LARGE for each in causes)
         return next(filter(None, map(self._missing_acl, causes)), aborted)
 
-    def _translate(self, error: KafkaError) -> KafkaFaultError:
-        return self._missing_acl(error) or KafkaFaultError(error.str())
+    def _translate(self, error: KafkaError) -> KafkaClientError:
+        return self._missing_acl(error) or KafkaClientError(error.str())
 
-    def _missing_acl(self, error: KafkaError) -> MissingRightError | None:
+    def _missing_acl(self, error: KafkaError) -> MissingAclError | None:
         acls = {
             KafkaError.TOPIC_AUTHORIZATION_FAILED: ("Write", f"topic {self._topic}"),
             KafkaError.GROUP_AUTHORIZATION_FAILED: ("Read", f"group {self._group}"),
@@ -103,7 +103,7 @@ class Transactions:
                 f"transactional id {self._group}-*",
             ),
         }
-        return MissingRightError(*acls[error.code()]) if error.code() in acls else None
+        return MissingAclError(*acls[error.code()]) if error.code() in acls else None
 
     def _produce(self, value: bytes) -> None:
         while True:  # A full queue empties within the transaction's time-out, one way or the other.

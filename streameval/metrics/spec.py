@@ -10,7 +10,7 @@ MAX_OPERATING_POINTS = 10
 _MAX_TEXT = 32
 
 
-class MeasureSpec(NamedTuple):
+class MetricSpec(NamedTuple):
     """The settings of one model that its metrics depend on."""
 
     costs: Costs | None = None

@@ -10,8 +10,7 @@ from streameval.arrays import Bools, Floats, Ints, padded
 from streameval.counts.classes import ClassIndex
 from streameval.events.events import Events
 from streameval.events.labels import OTHER
-from streameval.events.tags.labels import sets_in
-from streameval.events.tags.sets import MISSED, Marks, Tags
+from streameval.events.tags.sets import MISSED, Marks, Tags, sets_in
 
 #: Further classes are summed as `__other__`.
 MAX_CLASSES = 2048

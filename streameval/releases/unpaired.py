@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.arrays import Floats, padded
-from streameval.counts.bucket import Counts
-from streameval.counts.storage import dense
+from streameval.counts.bucket import Counts, dense
 from streameval.metrics.families.confusion import RIGHT, SQUARES, SUMS, TRUE
 from streameval.metrics.families.tags import MATCHES, SETS
 from streameval.releases.outcomes import NO_CLASSES, ByClass, Outcomes

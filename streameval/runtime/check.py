@@ -39,8 +39,8 @@ def check_messages(config: Config, client: Client, count: int, command: Command)
         yield from _report(config, of_topics, polls)
     except UsageError:
         fields = fields_of(config, config.inputs[next(iter(of_topics))])
-        specimens = [event for poll in polls for event in poll.specimens]
-        yield from advice(command, fields, [Sample(specimens)], works)
+        first_events = [event for poll in polls for event in poll.first_events]
+        yield from advice(command, fields, [Sample(first_events)], works)
         raise
 
 

@@ -21,7 +21,7 @@ from streameval.events.samples import Samples
 from streameval.events.times import Interval
 
 if TYPE_CHECKING:
-    from streameval.tally.decoder import CheckedTally
+    from streameval.tally.format import CheckedTally
 
 _EVENTS_PER_MODEL, _MAX_GATHERED_EVENTS = 20_000, 500_000
 

@@ -6,8 +6,14 @@ from functools import cache
 from typing import Any
 
 from streameval.config.config import Config
-from streameval.config.fields import channel_of, check_topics, fields_of, scrutiny_of, shown_fields
-from streameval.config.files.client_file import Merged
+from streameval.config.fields import (
+    channel_of,
+    check_topics,
+    diagnostics_of,
+    fields_of,
+    shown_fields,
+)
+from streameval.config.files.client_file import MergedProperties
 from streameval.config.files.proto_file import read_proto
 from streameval.decode.messages.examples import ExampleReader
 from streameval.decode.messages.extractor import Extractor
@@ -18,7 +24,7 @@ from streameval.events.raw import Column
 from streameval.files.dialect import Dialect
 from streameval.join.spec import JoinSpec
 from streameval.kafka.choice import choose_client, has_librdkafka, librdkafka_client
-from streameval.kafka.protocol import Client, KafkaFaultError
+from streameval.kafka.protocol import Client, KafkaClientError
 from streameval.kafka.registry import Registry
 from streameval.kafka.security.registry import REGISTRY_PREFIXES, registry_properties
 from streameval.kafka.security.stores import as_files
@@ -44,7 +50,7 @@ def explaining_kafka_errors(config: Config) -> Iterator[None]:
     """Turn a client's error into a `StartError` with advice, for commands that don't retry."""
     try:
         yield
-    except KafkaFaultError as error:
+    except KafkaClientError as error:
         raise StartError(error.advice(config.service.broker_list())) from None
 
 
@@ -55,7 +61,7 @@ def _connection(config: Config) -> tuple[str, dict[str, str], tuple[str, ...]]:
     return (
         config.service.broker_list(),
         properties,
-        given.ignored if isinstance(given, Merged) else (),
+        given.ignored if isinstance(given, MergedProperties) else (),
     )
 
 
@@ -97,9 +103,9 @@ def make_decoders(
         framing = Framing(registry, topic, proto_of(reading.proto, reading.proto_message), blocks)
         examples = ExampleReader(shown_fields(source.reading), framing) if has_alarms else None
         extractor = Extractor(fields_of(config, source, topic), framing)
-        scrutiny = scrutiny_of(config, source, seen, forgets)
+        diagnostics = diagnostics_of(config, source, seen, forgets)
         decoders[topic] = EventDecoder(
-            extractor, engine, channel_of(config, source, topic), scrutiny, examples
+            extractor, engine, channel_of(config, source, topic), diagnostics, examples
         )
     return decoders
 

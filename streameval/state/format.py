@@ -18,7 +18,7 @@ import numpy as np
 
 from streameval.arrays import Array
 from streameval.caveat import Caveat
-from streameval.counts.bucket import Pile, Sparse, dense, filled, narrowed
+from streameval.counts.bucket import FrozenTable, Sparse, dense, filled, narrowed
 from streameval.engine.engine import SavedEngine
 from streameval.errors import Reason
 from streameval.parts import Part
@@ -93,12 +93,12 @@ def unpack(data: bytes, kind: type[T], rows: Mapping[str, bytes] | None = None) 
     def convert(wanted: Any, stored: Any) -> object:
         if get_origin(wanted) is Part:
             return Part(None, lambda: unpack((rows or {})[stored], get_args(wanted)[0], rows))
-        return _to_table(stored) if wanted is Pile else _to_numpy(stored)
+        return _to_table(stored) if wanted is FrozenTable else _to_numpy(stored)
 
     return msgspec.msgpack.decode(zlib.decompress(data), type=kind, dec_hook=convert)
 
 
-def _from_numpy(value: Array | Pile | np.generic) -> object:
+def _from_numpy(value: Array | FrozenTable | np.generic) -> object:
     """Encode numpy values. A column becomes its numpy type string and its bytes.
 
     Any other array or table is its shape, and two columns: the row-major places of the entries
@@ -109,16 +109,16 @@ def _from_numpy(value: Array | Pile | np.generic) -> object:
     if len(value.shape) > 1:
         shape, places, values = filled(value)
         places = places.astype(np.min_scalar_type(math.prod(shape)))
-        return shape, places, narrowed(values) if isinstance(value, Pile) else values
+        return shape, places, narrowed(values) if isinstance(value, FrozenTable) else values
     column = dense(value)
     return column.dtype.str, column.tobytes()
 
 
-def _to_table(stored: Any) -> Pile:
+def _to_table(stored: Any) -> FrozenTable:
     if len(stored) == 2:
-        return Pile.of(_to_numpy(stored))
+        return FrozenTable.of(_to_numpy(stored))
     shape, places, values = tuple(stored[0]), _to_numpy(stored[1]), _to_numpy(stored[2])
-    return Pile.of(Sparse(shape, places, values)).merged()
+    return FrozenTable.of(Sparse(shape, places, values)).merged()
 
 
 def _to_numpy(stored: Any) -> Array:

@@ -11,7 +11,7 @@ from itertools import repeat
 import numpy as np
 
 from streameval.arrays import Bools, Ints, numbered
-from streameval.events.vocabulary import Vocabulary
+from streameval.events.raw import Vocabulary
 from streameval.join.entries import Entries, new_texts, recoded
 from streameval.join.spec import MAX_CACHE_BYTES
 

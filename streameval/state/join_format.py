@@ -14,9 +14,10 @@ import msgspec
 import numpy as np
 
 from streameval.arrays import Array, Floats, Ints, Objects, numbered
-from streameval.events.events import MISSING, Extras
+from streameval.events.events import Extras
+from streameval.events.labels import MISSING
+from streameval.events.raw import Vocabulary
 from streameval.events.vectors import Vectors
-from streameval.events.vocabulary import Vocabulary
 from streameval.join.entries import Entries
 
 #: An entry's position is its block's number times this, plus its place there.

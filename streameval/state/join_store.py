@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from streameval.arrays import Ints, groups
-from streameval.events.vocabulary import Vocabulary
+from streameval.events.raw import Vocabulary
 from streameval.join.entries import Entries, Queue
 from streameval.state import join_format as form
 from streameval.state.join_cache import BlockCache

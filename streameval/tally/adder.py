@@ -13,9 +13,10 @@ from streameval.caveat import Caveat
 from streameval.decode.receipt import Receipt, Reject
 from streameval.engine.engine import Engine
 from streameval.engine.spec import ModelSpec
-from streameval.engine.watermark import BEHIND_SECONDS, EventClock, Partition, Stand
+from streameval.engine.watermark import BEHIND_SECONDS, Partition, ReadPosition, WatermarkTracker
 from streameval.errors import quote
-from streameval.events.events import MISSING, Events, Extras, Kind
+from streameval.events.events import Events, Extras, Kind
+from streameval.events.labels import MISSING
 from streameval.events.samples import Example, Samples
 from streameval.tally.format import (
     COMPARED,
@@ -42,7 +43,7 @@ class Workers:
     """
 
     def __init__(self) -> None:
-        self.clock = EventClock(2 * HEARTBEAT_SECONDS, _PATIENCE_SECONDS, BEHIND_SECONDS)
+        self.clock = WatermarkTracker(2 * HEARTBEAT_SECONDS, _PATIENCE_SECONDS, BEHIND_SECONDS)
         #: By partition of the workers' topics. The offsets are known once its worker has written.
         self.ends: dict[Partition, int] = {}
         self.offsets: dict[Partition, int] = {}
@@ -65,13 +66,13 @@ class Workers:
     def watermark(self) -> float:
         """Return the watermark of all the workers' topics together."""
         partitions = {
-            partition: Stand(
+            partition: ReadPosition(
                 self.offsets.get(partition, 0), end, self._watermarks.get(partition, -math.inf)
             )
             for partition, end in self.ends.items()
             if not self._held.get(partition)
         }
-        return self.clock.update(partitions, self.heard_at, self.heard_at).reached
+        return self.clock.update(partitions, self.heard_at, self.heard_at).watermark
 
     def lags(self) -> dict[Partition, int | None]:
         """Return each partition's consumer lag, or None if no worker has reported it yet."""
@@ -86,7 +87,7 @@ class TallyAdder:
 
     def __init__(self, engine: Engine) -> None:
         #: Tallies whose worker's settings don't fit, by setting.
-        self.misfits = dict.fromkeys(COMPARED, 0)
+        self.mismatches = dict.fromkeys(COMPARED, 0)
         #: By model, while its latest tally doesn't fit.
         self.caveats: dict[str, Caveat] = {}
         self.workers = Workers()
@@ -119,7 +120,7 @@ class TallyAdder:
                 self._engine.add_samples([_samples(model)] if model.wrong else [])
         for names, sums in zip(tally.comparisons, checked.comparisons, strict=True):
             sides = map(self._engine.names.of_model, (names.champion, names.challenger))
-            self._engine.add_couples(next(sides), next(sides), sums)
+            self._engine.add_paired(next(sides), next(sides), sums)
         for source in tally.sources:
             self.workers.note(source, checked.written)
             receipts.append(_receipt(source))
@@ -140,7 +141,7 @@ class TallyAdder:
             text = f"worker {quote(worker)} has another `{setting}`, so its counts are {fate}"
             text += "; give both one config file"
             self.caveats[tally.name] = Caveat("worker_mismatch", text, tally.name)
-            self.misfits[setting] += 1
+            self.mismatches[setting] += 1
             if (worker, setting) not in self._logged and len(self._logged) < _MAX_REMEMBERED:
                 self._logged.add((worker, setting))
                 log.error(

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
-from streameval.caveat import CODES, Caveat, Code, Withheld
+from streameval.caveat import CODES, Caveat, Code, Findings, Withheld
 from streameval.counts.bucket import Counts, Sparse, Table, filled
 from streameval.counts.index import CLASS_LIMIT, Names
 from streameval.counts.spellings import MAX_SPELLINGS, Group, Spelling
@@ -24,14 +24,12 @@ from streameval.engine.model import Slice
 from streameval.engine.spec import MODEL_LIMIT, ModelSpec
 from streameval.errors import NotYetError, Reason, RejectError
 from streameval.events.events import Kind
-from streameval.events.findings import Findings
-from streameval.events.intake import MAX_SECONDS_AHEAD
 from streameval.events.labels import MAX_LABEL_LENGTH, OTHER
 from streameval.events.samples import MAX_FIELDS, MAX_TEXT, bounded
-from streameval.events.times import Interval
+from streameval.events.times import MAX_SECONDS_AHEAD, Interval
 from streameval.metrics.families.confusion import CELLS, SUMS, TOTALS
 from streameval.metrics.families.tags import SETS
-from streameval.metrics.measures import MEASURES
+from streameval.metrics.metric_set import ALL_METRICS
 from streameval.releases.outcomes import MAX_CLASSES, ByClass
 from streameval.releases.paired import SUMS as _N_SUMS
 from streameval.releases.paired import Paired
@@ -59,7 +57,7 @@ COMPARED = (
     *("exact-labels", "truth-alias", "prediction-alias"),
 )
 _METRIC_TABLES = {
-    name: spec for name, spec in MEASURES.tables.items() if spec.kind is not Kind.LABELLED
+    name: spec for name, spec in ALL_METRICS.tables.items() if spec.kind is not Kind.LABELLED
 }
 _OUTPUT_TABLES = {spec.name: spec for spec in outputs.TABLES}
 
@@ -212,7 +210,7 @@ class TallyReject(msgspec.Struct):
     detail: Annotated[str, Meta(max_length=2000)]
 
 
-class PartitionStand(msgspec.Struct, omit_defaults=True):
+class PartitionProgress(msgspec.Struct, omit_defaults=True):
     """How far a worker has read one partition."""
 
     number: Annotated[int, Meta(ge=0, le=MAX_PARTITIONS)]
@@ -265,7 +263,7 @@ class TopicTally(msgspec.Struct):
     rejected: dict[Reason, Count]
     examples: list[TallyReject]
     #: The worker's own partitions, and all others that have messages.
-    partitions: list[PartitionStand] = []
+    partitions: list[PartitionProgress] = []
     #: The events that were counted, and what the worker has noticed of them.
     events: Count | None = None
     findings: TallyFindings | None = None

@@ -10,20 +10,20 @@ import msgspec
 import numpy as np
 
 from streameval.arrays import Floats, Ints, distinct, groups
-from streameval.counts.bucket import Counts, Pile, Table
+from streameval.counts.bucket import Counts, FrozenTable, Table
 from streameval.counts.index import Index
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.spellings import Spelling
 from streameval.counts.windows.time_window import BUCKETS
 from streameval.decode.receipt import Receipt, all_rejected
-from streameval.drift.outputs import Outputs
+from streameval.drift.outputs import count_outputs, only_abstentions, with_abstentions
 from streameval.engine import respelling
-from streameval.engine.contest import paired
+from streameval.engine.comparisons import paired
 from streameval.engine.spec import EngineSpec, ModelSpec
-from streameval.events.challengers import Rivals, rivals_in
-from streameval.events.events import MISSING, Events, Kind, coalesce
+from streameval.events.events import Events, Kind, PairedPredictions, coalesce, split_challengers
+from streameval.events.labels import MISSING
 from streameval.events.samples import Samples, by_model
-from streameval.metrics.measures import measures_for
+from streameval.metrics.metric_set import metrics_for
 from streameval.tally.format import (
     MAX_NAME,
     MAX_WRONG,
@@ -31,7 +31,7 @@ from streameval.tally.format import (
     ClassSums,
     ComparisonTally,
     ModelTally,
-    PartitionStand,
+    PartitionProgress,
     Tally,
     TallyFindings,
     TallyReject,
@@ -61,7 +61,7 @@ class TallyWriter:
         self,
         batches: Sequence[Events],
         receipts: Sequence[Receipt],
-        progress: Mapping[str, list[PartitionStand]],
+        progress: Mapping[str, list[PartitionProgress]],
         samples: Sequence[Samples] = (),
     ) -> Iterator[bytes]:
         """Yield the tallies of some batches. The last has each topic's `progress` after them."""
@@ -70,7 +70,7 @@ class TallyWriter:
         comparisons: list[ComparisonTally] = []
         for kind in (Kind.PREDICTIONS, Kind.PAIRS, Kind.ABSTENTIONS):
             for events in coalesce((one for one in batches if one.kind is kind), size=1 << 30):
-                compared = rivals_in(events)
+                compared = split_challengers(events)
                 for each in (events, compared.challengers) if compared else (events,):
                     for name, of_model, _ in each.by_model():
                         models.setdefault(name, []).append(of_model)
@@ -93,7 +93,7 @@ class TallyWriter:
             found.update(distinct(numbers << 24 | events.model).tolist())
         return found
 
-    def _comparisons(self, compared: Rivals) -> Iterator[ComparisonTally]:
+    def _comparisons(self, compared: PairedPredictions) -> Iterator[ComparisonTally]:
         indices = {}
         for name, of_model, _ in (each for events in compared for each in events.by_model()):
             indices[name] = Index(self._spec.of(name).index.with_headroom())
@@ -120,7 +120,7 @@ class TallyWriter:
     def _model_tally(
         self, name: str, spec: ModelSpec, parts: list[Events], wrong: list[WrongEvent]
     ) -> ModelTally:
-        index, measures = Index(spec.index.with_headroom()), measures_for(spec.measuring)
+        index, metric_set = Index(spec.index.with_headroom()), metrics_for(spec.measuring)
         numbered = _numbered(index, parts)
         missing = index.classes.find(MISSING)
         slices: dict[int, list[tuple[Counts, Floats]]] = {}
@@ -128,17 +128,17 @@ class TallyWriter:
             of_outputs = Kind.PREDICTIONS if events.route.allows_unlabelled else Kind.PAIRS
             numbers = 2 * _slice_numbers(events.time, spec)
             if indexed and missing:
-                numbers += Outputs.of(indexed, missing).prediction < 0
+                numbers += with_abstentions(indexed, missing).prediction < 0
             for number, rows in groups(numbers):
                 found, times = slices.setdefault(number, []), events.time[rows]
                 if indexed is None:
-                    outputs = Outputs.none(len(index.classes)).with_abstentions(times)
+                    outputs = only_abstentions(times, len(index.classes))
                 else:
                     part = replace(indexed.take(rows), sizes=index.sizes)
-                    found.append((measures.count(part), times))
-                    outputs = Outputs.of(part, missing)
+                    found.append((metric_set.count(part), times))
+                    outputs = with_abstentions(part, missing)
                 if spec.drift and events.kind in (of_outputs, Kind.ABSTENTIONS):
-                    found.append((outputs.count(), times))
+                    found.append((count_outputs(outputs), times))
         return ModelTally(
             name,
             **index.names(),
@@ -170,7 +170,7 @@ def _slice(parts: Sequence[tuple[Counts, Floats]]) -> TallySlice:
     tables: dict[str, Table] = {}
     for spec, table in (each for counts, _ in parts for each in counts.tables.items()):
         name = spec.stored_name
-        tables[name] = Pile.of(tables[name], table) if name in tables else table
+        tables[name] = FrozenTable.of(tables[name], table) if name in tables else table
     times = np.concatenate([each for _, each in parts])
     written = {name: TallyTable.of(table) for name, table in tables.items()}
     return TallySlice(float(times.min()), float(times.max()), written)
@@ -202,7 +202,9 @@ def _slice_numbers(times: Floats, spec: ModelSpec) -> Ints:
     return np.floor(times * BUCKETS / grain(spec)).astype(np.int64)
 
 
-def _topic_tally(topic: str, read: Sequence[Receipt], progress: list[PartitionStand]) -> TopicTally:
+def _topic_tally(
+    topic: str, read: Sequence[Receipt], progress: list[PartitionProgress]
+) -> TopicTally:
     receipts = [receipt for receipt in read if receipt.topic == topic]
     rejects = [reject for receipt in receipts for reject in receipt.examples][-_EXAMPLES:]
     found = next((each.findings for each in reversed(receipts) if each.findings), None)

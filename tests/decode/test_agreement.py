@@ -13,7 +13,7 @@ from streameval.decode.batches.columns import as_list
 from streameval.decode.fields import Fields
 from streameval.decode.messages.extractor import Extractor
 from streameval.decode.messages.framing import Framing
-from streameval.decode.messages.general import MessageDecoder
+from streameval.decode.messages.message_decoder import MessageDecoder
 from streameval.events.raw import ABSENT, LABELS, Attribute, Field
 from streameval.kafka.registry import Registry
 from tests.decode.random_payloads import AvroWriter, JsonWriter, ProtobufWriter, damaged
@@ -63,8 +63,8 @@ def outcomes(raw, size):
         # To validation, a null in these is no value.
         values = {n: value for n, value in values.items() if value is not None or n in LABELS}
         found[origin].append(comparable(values))
-    for origin, fault in (*raw.faults, *((origin, "ignored") for origin in raw.ignored)):
-        found[origin].append(fault)
+    for origin, problem in (*raw.invalid, *((origin, "ignored") for origin in raw.ignored)):
+        found[origin].append(problem)
     return found
 
 

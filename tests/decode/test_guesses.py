@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from streameval.decode.messages.general import MessageDecoder
+from streameval.decode.messages.message_decoder import MessageDecoder
 from streameval.events.raw import Field
 from tests.join.rig import JoinRig
 from tests.rig import Rig

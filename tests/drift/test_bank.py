@@ -5,8 +5,8 @@ import numpy as np
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.tables import Sizes
 from streameval.drift.alarm import Signal
+from streameval.drift.bank import CusumBank
 from streameval.drift.cusum import Observed, Tolerance
-from streameval.drift.evidence.bank import CusumBank
 from streameval.drift.mistakes.baseline import ConfusionSteps
 from streameval.drift.signals import SignalSet
 from streameval.drift.spec import DriftSpec

@@ -105,7 +105,7 @@ def test_a_file_that_is_no_baseline(tmp_path, text):
 
 def test_the_higher_layer_says_how_long_to_learn():
     settings = load({"baseline_events": "9"}, {"STREAMEVAL_BASELINE_PERIOD": "1h"}, None)
-    assert settings.engine_spec.default.drift.stretch.events == 9
+    assert settings.engine_spec.default.drift.baseline_span.events == 9
     with pytest.raises(UsageError, match="not both"):
         Rig(baseline_events=9, baseline_period="1h")
 

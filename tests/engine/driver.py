@@ -16,7 +16,7 @@ from streameval.state.format import Head
 from streameval.state.join_store import SqliteEntryStore, temporary_database
 from streameval.state.store import Store
 from streameval.tally.adder import TallyAdder
-from streameval.tally.decoder import read_tally
+from streameval.tally.format import read_tally
 from tests.fake_kafka import records
 from tests.reports import without_examples
 from tests.state.fixtures import stored

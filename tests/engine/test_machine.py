@@ -402,7 +402,7 @@ class EngineMachine(RuleBasedStateMachine):
             self.deliver("events", events, batch)
         ids = {event["id"] for event in events}
         sides = [[p for p in self.plain.models[name].pairs if p.id in ids] for name in names]
-        found = self.subject.engine.contest.comparison(names[1]).to_dict()
+        found = self.subject.engine.comparisons.comparison(names[1]).to_dict()
         assert found["paired"] == (how == "field" or (how == "shadow" and self.joins))
         if found["paired"]:
             wanted = oracle.paired(

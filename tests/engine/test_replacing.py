@@ -56,6 +56,6 @@ def test_a_kept_detector_goes_on_under_the_new_numbering():
 def test_a_comparison_comes_along():
     ours = engine_with(events("old", 50), events("new", 50), champion="old")
     theirs = engine_with(events("old", 200), events("new", 150, 50), champion="old")
-    wanted = theirs.engine.contest.comparison("new").to_dict()
+    wanted = theirs.engine.comparisons.comparison("new").to_dict()
     ours.engine.replace_models(theirs.engine, {"old", "new"}, (), ())
-    assert ours.engine.contest.comparison("new").to_dict() == wanted
+    assert ours.engine.comparisons.comparison("new").to_dict() == wanted

@@ -10,10 +10,10 @@ from streameval.counts.index import IndexSpec
 from streameval.engine.engine import Engine
 from streameval.engine.spec import EngineSpec, ModelSpec
 from streameval.events.checks import scores
-from streameval.events.intake import Channel
-from streameval.events.order import merged
-from streameval.events.raw import ABSENT, Coded, Fault, Field, Grid, RawColumns
-from streameval.events.spec import LabelSpec
+from streameval.events.events import merged
+from streameval.events.labels import LabelSpec
+from streameval.events.raw import ABSENT, Coded, Field, InvalidEvent, NumberMatrix, RawColumns
+from streameval.events.validation import SourceSettings
 from streameval.export import json_report
 from tests.fake_kafka import NOW
 from tests.reports import differences
@@ -60,7 +60,7 @@ def simulated(random):
         Field.TRUTH: column(LABELS[:3], LABELS[5:8], [*LABELS, None]),
         Field.PREDICTION: column(LABELS[:3], LABELS[5:8], [ABSENT], LABELS + blanks),
         Field.WEIGHT: column([1], [1, 0.5, 2, -1]),
-        Field.SCORE: Grid(numbers, None if isinstance(keys, int) else keys),
+        Field.SCORE: NumberMatrix(numbers, None if isinstance(keys, int) else keys),
     }
 
 
@@ -71,7 +71,7 @@ def engine_of(default, other=None, max_classes=1000):
 
 def checked(engine, columns):
     raw = RawColumns(columns, np.arange(len(columns[Field.TRUTH])))
-    return engine.check(raw, Channel("a"), NOW)
+    return engine.check(raw, SourceSettings("a"), NOW)
 
 
 def outcome(seed, form):
@@ -84,7 +84,7 @@ def outcome(seed, form):
         events = found.events[0]
         predictions = [events.labels[code] for code in events.prediction]
         told += [
-            sorted(found.faults),
+            sorted(found.invalid),
             events.extras.score.tolist(),
             predictions,
             None if events.extras.vector is None else events.extras.vector.tolist(),
@@ -113,20 +113,22 @@ def test_bad_rows_cost_only_themselves_and_a_tie_goes_to_the_first_class():
     columns = {
         Field.TRUTH: ["cat"] * 4,
         Field.PREDICTION: [None, None, None, "dog"],
-        Field.SCORE: Grid(numbers, ["dog", "cat"]),
+        Field.SCORE: NumberMatrix(numbers, ["dog", "cat"]),
     }
     found = checked(engine_of(LabelSpec()), columns)
     (events,) = found.events
     assert [events.labels[code] for code in events.prediction] == ["cat", "dog", "dog"]
     assert events.extras.vector.tolist() == [{"cat": 0.5, "dog": 0.5}, {"cat": -3, "dog": 2}, None]
-    assert [(row, fault.reason) for row, fault in found.faults] == [(1, "invalid_score")]
+    assert [(row, problem.reason) for row, problem in found.invalid] == [(1, "invalid_score")]
     assert np.isneginf(events.extras.score).tolist() == [False, False, True]
 
 
 @pytest.mark.parametrize("blanks", [[ABSENT, None], Coded(np.array([0, 0]), [None])])
-@pytest.mark.parametrize("score", [[0.75, 0.25], Grid(np.array([[0.25, 0.75], [1, 0]]), None)])
+@pytest.mark.parametrize(
+    "score", [[0.75, 0.25], NumberMatrix(np.array([[0.25, 0.75], [1, 0]]), None)]
+)
 def test_a_prediction_that_is_derived_never_has_a_fault(blanks, score, monkeypatch):
-    monkeypatch.delattr(Fault, "of")
+    monkeypatch.delattr(InvalidEvent, "of")
     columns = {Field.TRUTH: [1, 1], Field.PREDICTION: blanks, Field.SCORE: score}
     (events,) = checked(engine_of(LabelSpec(threshold=0.5)), columns).events
     assert [events.labels[code] for code in events.prediction] == ["1", "0"]
@@ -145,7 +147,7 @@ def test_many_events_rank_their_classes_as_few_do():
 
 
 def wide():
-    return Grid(np.full((1000, 1000), 0.001), [f"c{number}" for number in range(1000)])
+    return NumberMatrix(np.full((1000, 1000), 0.001), [f"c{number}" for number in range(1000)])
 
 
 def all_different():

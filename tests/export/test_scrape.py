@@ -6,7 +6,7 @@ import pytest
 from prometheus_client import generate_latest
 
 from streameval.export import catalogue
-from streameval.export.gauges.budget import Budget
+from streameval.export.gauges.budget import SeriesBudget
 from streameval.export.gauges.collector import families
 from streameval.export.gauges.samples import one_by_one, quality_series
 from streameval.export.terminal.table import plain
@@ -93,7 +93,7 @@ def test_the_text_has_the_series_that_prometheus_client_would_write():
     labels = ['a"b', "c\\n", "d\ne", "100%s"]
     events = pairs(labels, [labels[0], *labels[:3]])
     rig = Rig(segment=("y_pred",)).send(*events)
-    samples = list(one_by_one(quality_series(rig.status().snapshot, Budget())))
+    samples = list(one_by_one(quality_series(rig.status().snapshot, SeriesBudget())))
     theirs = generate_latest(SimpleNamespace(collect=lambda: families(samples)))
 
     def series(text):

@@ -1,6 +1,6 @@
 import pytest
 
-from streameval.kafka.protocol import KafkaFaultError
+from streameval.kafka.protocol import KafkaClientError
 
 
 @pytest.mark.parametrize(
@@ -12,4 +12,4 @@ from streameval.kafka.protocol import KafkaFaultError
     ],
 )
 def test_the_advice_is_for_the_cause_and_not_for_the_protocol(cause, setting):
-    assert setting in KafkaFaultError(cause).advice("b:9093")
+    assert setting in KafkaClientError(cause).advice("b:9093")

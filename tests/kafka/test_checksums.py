@@ -9,7 +9,7 @@ from kafka.record import MemoryRecords
 from kafka.record.default_records import DefaultRecordBatchBuilder
 
 from streameval.kafka.choice import choose_client
-from streameval.kafka.protocol import KafkaFaultError, Partition, Position
+from streameval.kafka.protocol import KafkaClientError, Partition, Position
 from streameval.runtime.demo.broker import EmbeddedBroker
 from tests.services.waiting import wait_for
 
@@ -20,7 +20,7 @@ def flipped(batch):
 
 def expect_an_error(client, address, topic):
     reader = choose_client(client, address, {}).reader({Partition(topic, 0): Position(0)})
-    with closing(reader), pytest.raises(KafkaFaultError, match=r"(?i)crc"):
+    with closing(reader), pytest.raises(KafkaClientError, match=r"(?i)crc"):
         wait_for(lambda: reader.poll(10, 0.1))
 
 

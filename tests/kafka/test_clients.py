@@ -90,8 +90,8 @@ def test_a_position_outside_the_log_is_reported_not_skipped(kafka, connection):
     with closing(
         connection.reader({lost: Position(9), Partition(topic, 1): Position(0)})
     ) as reader:
-        wait_for(lambda: reader.poll(10, 0.1) or reader.stranded())
-        assert reader.stranded() == {lost: None}
+        wait_for(lambda: reader.poll(10, 0.1) or reader.out_of_range())
+        assert reader.out_of_range() == {lost: None}
         assert reader.positions()[lost].offset == 9
 
 
@@ -102,8 +102,8 @@ def test_a_position_that_has_expired_is_reported_too(kafka, connection):
     with closing(connection.cluster()) as cluster:
         assert cluster.offsets([at], EARLIEST)[at].offset == 3
     with closing(connection.reader({at: Position(1)})) as reader:
-        wait_for(lambda: reader.poll(10, 0.1) or reader.stranded())
-        assert (reader.stranded(), reader.positions()[at].offset) == ({at: None}, 1)
+        wait_for(lambda: reader.poll(10, 0.1) or reader.out_of_range())
+        assert (reader.out_of_range(), reader.positions()[at].offset) == ({at: None}, 1)
 
 
 def test_keys_and_headers(kafka, connection):
@@ -175,6 +175,6 @@ def test_a_log_that_has_lost_what_was_read_tells_where_it_now_ends(kafka, connec
     at = Partition(kafka.create(), 0)
     kafka.send(at.topic, [b"x"] * 2)
     with closing(connection.reader({at: Position(9, epoch=0)})) as reader:
-        wait_for(lambda: reader.poll(10, 0.1) or reader.stranded())
+        wait_for(lambda: reader.poll(10, 0.1) or reader.out_of_range())
         # librdkafka does not give the offset, so the service then takes the log's end.
-        assert reader.stranded() == {at: 2 if connection.name == "kafka-python" else None}
+        assert reader.out_of_range() == {at: 2 if connection.name == "kafka-python" else None}

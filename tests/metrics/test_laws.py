@@ -3,17 +3,16 @@
 import numpy as np
 import pytest
 
-from streameval.counts.bucket import Bucket
+from streameval.counts.bucket import Bucket, dense
 from streameval.counts.costs import Costs
 from streameval.counts.index import Index, IndexSpec
-from streameval.counts.storage import dense
+from streameval.counts.indexed import tabulate
 from streameval.counts.tables import FULL_DETAIL
-from streameval.counts.tabulate import tabulate
 from streameval.events.events import Events, Extras, Kind
-from streameval.events.spec import LabelSpec
+from streameval.events.labels import LabelSpec
 from streameval.events.vectors import Vectors
-from streameval.metrics.measures import MEASURES, measures_for
-from streameval.metrics.spec import MeasureSpec
+from streameval.metrics.metric_set import ALL_METRICS, metrics_for
+from streameval.metrics.spec import MetricSpec
 
 SIZE = 300
 COSTS = Costs({0: {1: 5}, 1: {0: 2}}, LabelSpec())
@@ -52,7 +51,7 @@ def simulated(kind, classes, extras):
 
 def families_of(events):
     """All that a model of its kind can have."""
-    return measures_for(MeasureSpec(COSTS, at_fpr=("0.1",), multi_label=bool(events.tags)))
+    return metrics_for(MetricSpec(COSTS, at_fpr=("0.1",), multi_label=bool(events.tags)))
 
 
 @pytest.fixture(
@@ -117,4 +116,4 @@ def test_a_quicker_way_to_count_gives_the_same(shape):
 
 def test_every_table_is_declared(events):
     for spec in families_of(events).count(events).tables:
-        assert MEASURES.tables[spec.name].kind is events.kind
+        assert ALL_METRICS.tables[spec.name].kind is events.kind

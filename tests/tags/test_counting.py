@@ -142,7 +142,7 @@ def test_through_tallies():
     tallies = [tally for part in (events[:1], events[1:]) for tally in tallied(part, **FULL)]
     rig = ReaderRig(**FULL).send(*tallies)
     assert_right(rig.report(window="5m"), events)
-    assert (rig.rejected, rig.misfits()) == ({}, {})
+    assert (rig.rejected, rig.mismatches()) == ({}, {})
 
 
 def test_stored_tallies_of_format_3():
@@ -154,7 +154,7 @@ def test_stored_tallies_of_format_3():
 def test_a_worker_of_the_other_kind_is_left_out_loudly(of_worker):
     tallies = tallied([{"y_true": "a", "y_pred": "a"}], multi_label=of_worker)
     rig = ReaderRig(multi_label=not of_worker).send(*tallies)
-    assert (rig.engine.models, rig.misfits()) == ({}, {"multi-label": 1})
+    assert (rig.engine.models, rig.mismatches()) == ({}, {"multi-label": 1})
     (warning,) = rig.status().snapshot.caveats
     assert "its counts are left out" in warning.message
 

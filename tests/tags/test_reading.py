@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streameval.events.tags.text import MAX_TAGS, tags_in, text_of
+from streameval.events.tags.parsing import MAX_TAGS, tags_in, text_of
 from tests.decode.test_decoder import cells, twice
 from tests.decode.test_payloads import change, connect
 from tests.decode.test_protobuf import MANY, often, proto

@@ -22,6 +22,6 @@ class ReaderRig(Rig):
     def __init__(self, directory=None, **settings):
         super().__init__(directory, tallies_topic="tallies", **settings)
 
-    def misfits(self):
+    def mismatches(self):
         found = self.scrape().find("tally_mismatches_total")
         return {each.labels["setting"]: each.value for each in found if each.value}

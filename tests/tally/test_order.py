@@ -4,8 +4,8 @@ import math
 
 import pytest
 
-from streameval.drift.steps import pending
-from streameval.tally.format import PartitionStand
+from streameval.drift import steps as pending
+from streameval.tally.format import PartitionProgress
 from tests.fake_kafka import NOW, Message
 from tests.rig import Rig
 from tests.streams import incident, judged, two_hours
@@ -19,7 +19,7 @@ PARTITIONS = [[event for event in EVENTS if event["partition"] == n] for n in ra
 def worked(number, start=0, end=None):
     """What the worker of one partition writes for some of its events."""
     events = PARTITIONS[number][start:end]
-    progress = [PartitionStand(other, len(part)) for other, part in enumerate(PARTITIONS)]
+    progress = [PartitionProgress(other, len(part)) for other, part in enumerate(PARTITIONS)]
     progress[number].offset, progress[number].reached = start + len(events), events[-1]["ts"]
     return tallied(events, progress=progress, **SETTINGS)
 
@@ -31,7 +31,7 @@ def test_workers_one_after_the_other_give_the_alarms_of_the_events(tmp_path):
             for tallies in parts:
                 rig.send(*tallies)
     with ReaderRig(tmp_path, **SETTINGS) as rig:
-        done = [PartitionStand(n, len(part), len(part)) for n, part in enumerate(PARTITIONS)]
+        done = [PartitionProgress(n, len(part), len(part)) for n, part in enumerate(PARTITIONS)]
         found = judged(rig.send(*worked(2, 700), *tallied([b"{"], progress=done)))
     assert found["alarms"]
     assert found == judged(Rig(**SETTINGS).send(*EVENTS))
@@ -50,7 +50,7 @@ def test_the_lag_includes_the_workers():
 
 @pytest.mark.slow
 def test_a_partition_that_its_worker_calls_held_holds_no_alarm():
-    held = [PartitionStand(2, len(PARTITIONS[2]), offset=0, is_held=True)]
+    held = [PartitionProgress(2, len(PARTITIONS[2]), offset=0, is_held=True)]
     rig = ReaderRig(**SETTINGS).send(*tallied([b"{"], progress=held), *worked(0), *worked(1))
     assert judged(rig)["baseline"]["complete"]
 

@@ -58,7 +58,7 @@ def test_the_reader_folds_classes_and_caps_models():
     tallies = [*tallied(events, max_classes=2), *tallied([later])]
     rig = added(tallies, classes=("a", "b"), max_models=1)
     assert rounded(rig) == rounded(Rig(classes=("a", "b"), max_models=1).send(*events).send(later))
-    assert (rig.report().accuracy, rig.misfits()) == (0.75, {})
+    assert (rig.report().accuracy, rig.mismatches()) == (0.75, {})
 
 
 def test_a_large_tally_is_split():
@@ -88,7 +88,7 @@ def test_its_size_does_not_follow_the_events():
 )
 def test_settings_that_do_not_fit_are_reported(caplog, setting, worker, reader):
     rig = added(tallied(simulated(30), **worker) * 2, **reader)
-    assert rig.misfits() == {setting: 2}
+    assert rig.mismatches() == {setting: 2}
     assert (
         caplog.text.count(f"'worker-1' counts model 'events' with a setting `{setting}`"),
         rig.report().events,
@@ -118,7 +118,7 @@ def test_a_newer_format_waits_for_an_upgrade():
 def test_tallies_of_each_version_are_read(version):
     rig = added((HERE / f"tallies-v{version}.jsonl").read_bytes().splitlines(), **FULL)
     assert rounded(rig) == rounded(Rig(**FULL).send(*simulated(30, seconds=1), b"oops"))
-    assert rig.misfits() == {}
+    assert rig.mismatches() == {}
 
 
 @pytest.mark.parametrize("command", [["run"], ["tally", "--group", "g"]])

@@ -49,7 +49,7 @@ _MAY_BE_EMPTY = ("ssl.endpoint.identification.algorithm", "security.protocol")
 _MINUS_ONE_IS_DEFAULT = ("receive.buffer.bytes", "send.buffer.bytes", "connections.max.idle.ms")
 
 
-class Merged(dict[str, str]):
+class MergedProperties(dict[str, str]):
     """The Kafka properties of all sources. Those of a higher source come later."""
 
     #: These properties of the file were left out.
@@ -60,7 +60,7 @@ class Merged(dict[str, str]):
 
 def merged(
     path: Path | None, layers: Iterable[Mapping[str, str]], environment: Mapping[str, str]
-) -> Merged:
+) -> MergedProperties:
     """Merge the file and the `layers`. Each layer beats all before it, property by property."""
     in_file = _for_consumers(read_properties(path)) if path else {}
     providers = providers_of(in_file)
@@ -72,7 +72,7 @@ def merged(
     brokers = kept.pop("metadata.broker.list", "")
     brokers = kept.pop("bootstrap.servers", brokers)
 
-    properties = Merged()
+    properties = MergedProperties()
     for key, text in (kept | given).items():
         if _is_set(key, text):
             properties[key] = with_secrets(text, environment, providers if key in kept else None)

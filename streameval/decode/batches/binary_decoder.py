@@ -12,10 +12,10 @@ from streameval.arrays import Ints
 from streameval.decode.batches.byte_readers import JoinedMessages
 from streameval.decode.batches.columns import UnsupportedError
 from streameval.decode.batches.projection import Pass, Projection
+from streameval.decode.diagnostics import NullDefaults
 from streameval.decode.fields import Fields
 from streameval.decode.messages.envelopes import Envelope, envelope_of, needs_one_by_one
-from streameval.decode.messages.general import ParsedMessage, Row
-from streameval.decode.scrutiny import NullDefaults
+from streameval.decode.messages.message_decoder import ParsedMessage, Row
 from streameval.events.raw import RawColumns
 
 #: Fewer messages are faster to decode one by one.

@@ -1,7 +1,7 @@
 """Operations on raw columns that keep them compact.
 
 A column stands for a list of values. It is a list, a numpy array, a `Coded` (dictionary-encoded
-values), or a `Grid` (a matrix whose rows stand for lists or maps of numbers).
+values), or a `NumberMatrix` (a matrix whose rows stand for lists or maps of numbers).
 """
 
 import struct
@@ -17,7 +17,7 @@ import numpy as np
 from streameval.arrays import Bools, Ints, Rows, constant
 from streameval.decode.fields import Path, follow
 from streameval.decode.schemas.logical_types import MICROS, Converter, EpochTime
-from streameval.events.raw import ABSENT, Coded, Grid, Values
+from streameval.events.raw import ABSENT, Coded, NumberMatrix, Values
 
 #: Each path has a column, with the value that each message has there.
 ByPath = dict[Path, Values]
@@ -49,13 +49,13 @@ def where_is(values: Values, marker: object) -> Bools:
     """Return where a column has a marker that is no number and no container, such as None."""
     if isinstance(values, Coded):
         return where_is(values.distinct, marker).take(values.codes)
-    if isinstance(values, np.ndarray | Grid) or marker not in values:
+    if isinstance(values, np.ndarray | NumberMatrix) or marker not in values:
         return np.zeros(len(values), np.bool_)
     return where(values, partial(eq, marker))
 
 
 def where_list(values: Values) -> Bools:
-    if isinstance(values, Grid):
+    if isinstance(values, NumberMatrix):
         return np.full(len(values), values.keys is None)
     items = values.distinct if isinstance(values, Coded) else values
     if isinstance(items, np.ndarray) or list not in map(type, items):
@@ -115,7 +115,7 @@ def _times(values: Values, per_second: int) -> Values | None:
 
 def followed(values: Values, path: Path) -> Values:
     """Return what each value has at a path inside it."""
-    if isinstance(values, Grid) and len(path) == 1:
+    if isinstance(values, NumberMatrix) and len(path) == 1:
         keys = values.keys or list(map(str, range(values.numbers.shape[1])))
         if path[0] in keys:
             return values.numbers[:, keys.index(path[0])].copy()
@@ -140,7 +140,11 @@ def scattered(parts: Sequence[tuple[Rows, Values]], size: int, blank: Any = ABSE
         whole = np.empty((size, *arrays[0].shape[1:]), arrays[0].dtype)
         for (rows, _), array in zip(parts, arrays, strict=True):
             whole[rows] = array
-        return Grid(whole, parts[0][1].keys) if isinstance(parts[0][1], Grid) else whole
+        return (
+            NumberMatrix(whole, parts[0][1].keys)
+            if isinstance(parts[0][1], NumberMatrix)
+            else whole
+        )
     objects = np.full(size, blank, object)
     for rows, values in parts:
         objects[rows] = np.fromiter(as_list(values), object, len(values))
@@ -149,7 +153,7 @@ def scattered(parts: Sequence[tuple[Rows, Values]], size: int, blank: Any = ABSE
 
 def _numeric_type(values: Values) -> object:
     """Return what numeric columns must share to be joined as arrays, or None for other columns."""
-    if isinstance(values, Grid):
+    if isinstance(values, NumberMatrix):
         return values.numbers.dtype, values.numbers.shape[1:], values.keys
     return (values.dtype, values.shape[1:]) if isinstance(values, np.ndarray) else None
 
@@ -166,7 +170,7 @@ def containers(owners: Ints, items: Values, keys: Values | None, size: int) -> V
     if are_numbers and len(items) and (counts == counts[0]).all():
         numbers = np.reshape(items, (size, -1))
         if keys is None:
-            return Grid(numbers, None)
+            return NumberMatrix(numbers, None)
         if isinstance(keys, Coded) and (grid := _by_key(numbers, keys)):
             return grid
     ends, values = counts.cumsum().tolist(), as_list(items)
@@ -177,7 +181,7 @@ def containers(owners: Ints, items: Values, keys: Values | None, size: int) -> V
     return [dict(zip(names[span], values[span], strict=True)) for span in spans]
 
 
-def _by_key(numbers: Any, keys: Coded) -> Grid | None:
+def _by_key(numbers: Any, keys: Coded) -> NumberMatrix | None:
     """Make a grid if every row has the same keys, in whatever order."""
     codes = keys.codes.reshape(numbers.shape)
     if not (codes == codes[0]).all():
@@ -185,4 +189,4 @@ def _by_key(numbers: Any, keys: Coded) -> Grid | None:
         codes, numbers = np.take_along_axis(codes, order, 1), np.take_along_axis(numbers, order, 1)
     names = [keys.distinct[code] for code in codes[0].tolist()]
     is_alike = len(set(names)) == len(names) and (codes == codes[0]).all()
-    return Grid(numbers, names) if is_alike else None
+    return NumberMatrix(numbers, names) if is_alike else None

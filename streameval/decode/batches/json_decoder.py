@@ -13,13 +13,13 @@ from streameval.arrays import Ints
 from streameval.decode.batches.columns import UnsupportedError
 from streameval.decode.batches.json_structs import CachedLayout, StructDecoder, has_few_values
 from streameval.decode.batches.projection import Pass, Projection
+from streameval.decode.diagnostics import NullDefaults
 from streameval.decode.fields import Fields, can_cache, follow, unpacked
 from streameval.decode.messages.envelopes import Envelope, envelope_of, needs_one_by_one
-from streameval.decode.messages.general import ParsedMessage, Row
+from streameval.decode.messages.message_decoder import ParsedMessage, Row
 from streameval.decode.schemas.connect import AS_WRITTEN, ConnectTypes
-from streameval.decode.scrutiny import NullDefaults
 from streameval.events.raw import MAY_BE_SETS, Field, RawColumns
-from streameval.events.tags.text import MAX_TAGS
+from streameval.events.tags.parsing import MAX_TAGS
 
 _MAX_TEXTS = 2048
 #: New labels or scored classes cost a new msgspec decoder, so they are learned only so often.
@@ -68,7 +68,7 @@ class JsonBatchDecoder:
                         self._is_stale = True
         for row in rows if self._text_rebuilds_left else ():
             for name, value in row.items():
-                is_set = self._fields.tagged and type(value) is list and name in MAY_BE_SETS
+                is_set = self._fields.multi_label and type(value) is list and name in MAY_BE_SETS
                 for text in value[:MAX_TAGS] if is_set else (value,):
                     if type(text) is str and text not in layout.texts and has_few_values(name):
                         layout.texts.add(text)

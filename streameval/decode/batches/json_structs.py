@@ -25,7 +25,15 @@ from streameval.decode.batches.projection import Projection
 from streameval.decode.fields import Path, can_cache, is_class_names, is_class_score, is_position
 from streameval.decode.messages.envelopes import ONE_BY_ONE_KEYS, Envelope, envelope_keys
 from streameval.decode.schemas.connect import ConnectTypes
-from streameval.events.raw import ABSENT, LABELS, MAY_BE_SETS, Attribute, Column, Field, Grid
+from streameval.events.raw import (
+    ABSENT,
+    LABELS,
+    MAY_BE_SETS,
+    Attribute,
+    Column,
+    Field,
+    NumberMatrix,
+)
 
 _SCALAR: Any = str | int | float | bool | None
 #: Decoded values are let go after so many, while they are still in the processor's cache.
@@ -79,7 +87,7 @@ class CachedLayout:
                 types[head] = Any
             else:
                 types[head] = known if names and all(map(has_few_values, names)) else _SCALAR
-                if projection.fields.tagged and any(name in MAY_BE_SETS for name in names):
+                if projection.fields.multi_label and any(name in MAY_BE_SETS for name in names):
                     types[head] |= list[types[head]]  # type: ignore[valid-type]
         if any(
             root[:depth] in types for root in projection.roots for depth in range(len(root) + 1)
@@ -178,7 +186,9 @@ class StructDecoder:
                 whole[path] += getter(events)
         if self._score_path:
             numbers = np.frombuffer(bytearray().join(whole[self._score_path]))
-            whole[self._score_path] = Grid(numbers.reshape(-1, len(self._classes)), self._classes)
+            whole[self._score_path] = NumberMatrix(
+                numbers.reshape(-1, len(self._classes)), self._classes
+            )
         for path, head in self._inside.items():
             whole[path] = columns.followed(whole[head], path[len(head) :])
         converted = {

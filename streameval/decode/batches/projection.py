@@ -13,10 +13,10 @@ import numpy as np
 from streameval.arrays import Bools, Ints
 from streameval.decode.batches import columns
 from streameval.decode.batches.columns import ByPath, UnsupportedError
+from streameval.decode.diagnostics import NullDefaults
 from streameval.decode.fields import Fields, Path, Paths, is_list_of_lists, loose
 from streameval.decode.messages import envelopes
 from streameval.decode.messages.envelopes import BASE64, CAPTURE, CHANGE_TIME, DELETED, Envelope
-from streameval.decode.scrutiny import NullDefaults
 from streameval.events.labels import UNAVAILABLE
 from streameval.events.raw import ABSENT, Column, Field, RawColumns, Values
 
@@ -89,7 +89,7 @@ class Projection:
         """
         raw = RawColumns(_first_present(self.choices, found), origins)
         for name in self.fields.labels if may_have_lists else ():  # A list may be several events.
-            if name in raw.columns and self.fields.tagged:
+            if name in raw.columns and self.fields.multi_label:
                 is_unsure |= columns.where(raw.columns[name], is_list_of_lists)
             elif name in raw.columns:
                 is_unsure |= columns.where_list(raw.columns[name])
@@ -157,7 +157,7 @@ class Projection:
         is_ignored |= is_gone | np.all(lacking, axis=0)
         for values in after.values():  # These marks are rare, so they are decoded one by one.
             is_unsure |= columns.where_is(values, UNAVAILABLE)
-            if self.fields.tagged:
+            if self.fields.multi_label:
                 is_unsure |= columns.where(values, envelopes.UNCHANGED.__contains__)
         is_unsure |= ~(is_row | is_gone)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from streameval.decode.fields import EVENT_ID, Fields, find
 from streameval.decode.messages.framing import Framing
-from streameval.decode.messages.general import MessageDecoder
+from streameval.decode.messages.message_decoder import MessageDecoder
 from streameval.errors import RejectError
 from streameval.events.raw import ABSENT, Attribute, Column, Field
 from streameval.events.samples import Example, bounded
@@ -29,7 +29,7 @@ class ExampleReader:
         for path in self._shown.outside.values():
             self._decoder.key_or_header(records, -1, path)
 
-    def teller(self, records: Records, index: int, place: Example) -> Callable[[], Example]:
+    def describer(self, records: Records, index: int, place: Example) -> Callable[[], Example]:
         """Return a function that adds a message's id and fields to its `place` in the topic."""
         message = Records(records.topic, [records.messages[index]], records.get)
         tell = partial(self._tell, message, place)

@@ -13,18 +13,23 @@ import numpy as np
 
 from streameval.arrays import Ints
 from streameval.caveat import Caveat
-from streameval.decode.assembly import assemble
 from streameval.decode.batches import columns
 from streameval.decode.batches.binary_decoder import BinaryBatchDecoder
 from streameval.decode.batches.json_decoder import JsonBatchDecoder
+from streameval.decode.combine import combine_columns
+from streameval.decode.diagnostics import RepeatedRows
 from streameval.decode.fields import EVENT_ID, Fields
 from streameval.decode.messages import kserve
 from streameval.decode.messages.framing import ID_HEADER, Framing
-from streameval.decode.messages.general import MAX_MESSAGE_BYTES, MessageDecoder, ParsedMessage, Row
+from streameval.decode.messages.message_decoder import (
+    MAX_MESSAGE_BYTES,
+    MessageDecoder,
+    ParsedMessage,
+    Row,
+)
 from streameval.decode.schemas.logical_types import EPOCH
-from streameval.decode.scrutiny import RepeatedRows
 from streameval.errors import RejectError
-from streameval.events.raw import ABSENT, Column, Fault, Field, RawColumns, Unit, Values
+from streameval.events.raw import ABSENT, Column, Field, InvalidEvent, RawColumns, Unit, Values
 from streameval.kafka.records import Records
 
 #: Past so many layouts, the one that has been idle for longest is evicted.
@@ -53,7 +58,7 @@ class Extractor:
             yield from self._single.kserve.caveats()
         yield from self._repeats.caveats()
 
-    def specimens(self, records: Records, origins: Sequence[int]) -> list[dict[str, Any]]:
+    def first_events(self, records: Records, origins: Sequence[int]) -> list[dict[str, Any]]:
         """Return the first event, with all its keys, of each of these decoded messages."""
         return [self._single.first_event(records, index) for index in origins]
 
@@ -83,7 +88,7 @@ class Extractor:
         if single.has_seen_changes and Field.ID not in fields.needed:
             self._repeats.note(records, raw.origins)
         if any(name is Field.DATE or not isinstance(name, Field) for name in raw.columns):
-            assemble(raw)
+            combine_columns(raw)
         return raw
 
     def _decode_in_batches(self, records: Records) -> tuple[list[RawColumns], Ints]:
@@ -137,7 +142,7 @@ class Extractor:
                 raw.ignored.append(index)
             valid = [row for row in results if not isinstance(row, RejectError)]
             errors = (error for error in results if isinstance(error, RejectError))
-            raw.faults += ((index, Fault.of(error, Unit.MESSAGE)) for error in errors)
+            raw.invalid += ((index, InvalidEvent.of(error, Unit.MESSAGE)) for error in errors)
             rows += valid
             origins += [index] * len(valid)
             if message and (message.frame.schema or isinstance(message.payload, dict)):
@@ -177,7 +182,7 @@ class Extractor:
             try:
                 found = [*chain(*map(self._single.resolve_one_hot, self._single.events_of(row)))]
             except RejectError as error:
-                rest.faults.append((origin, Fault.of(error, Unit.MESSAGE)))
+                rest.invalid.append((origin, InvalidEvent.of(error, Unit.MESSAGE)))
             else:
                 events += found
                 origins += [origin] * len(found)
@@ -185,7 +190,7 @@ class Extractor:
 
     def _merged(self, parts: Sequence[RawColumns]) -> RawColumns:
         """Join some parts in the order of their messages, with a column for each needed field."""
-        faults = [fault for part in parts for fault in part.faults]
+        invalid = [problem for part in parts for problem in part.invalid]
         ignored = [origin for part in parts for origin in part.ignored]
         if len(parts := [part for part in parts if len(part)]) == 1:
             merged, origins = parts[0].columns, parts[0].origins
@@ -200,23 +205,23 @@ class Extractor:
         for name in (*self._fields.labels, *self._fields.needed):
             if name not in merged:
                 merged[name] = [ABSENT] * len(origins)
-        return RawColumns(merged, origins, faults, ignored)
+        return RawColumns(merged, origins, invalid, ignored)
 
 
 def _rows_with_several_events(raw: RawColumns, fields: Fields) -> Ints:
     """Where only some models are multi-label, find the others' rows whose labels are lists."""
-    if not (fields.tagged and fields.tagged.of_model):
+    if not (fields.multi_label and fields.multi_label.of_model):
         return np.zeros(0, np.int64)
     has_list = np.any([columns.where_list(raw.columns[name]) for name in fields.labels], axis=0)
     if not has_list.any():
         return np.zeros(0, np.int64)
     absent = columns.repeated(ABSENT, len(raw))
     models = columns.coded(raw.columns.get(Field.MODEL, absent))
-    is_set = columns.where(models, fields.tagged.of_model)
+    is_set = columns.where(models, fields.multi_label.of_model)
     if Field.ID in raw.columns:
         outputs = (raw.columns.get(name, absent) for name in (Field.PREDICTION, Field.SCORE))
         is_label = np.all([columns.where_is(values, ABSENT) for values in outputs], axis=0)
-        is_set = np.where(is_label, fields.tagged.of_labels, is_set)
+        is_set = np.where(is_label, fields.multi_label.of_labels, is_set)
         is_set &= ~columns.where_list(raw.columns[Field.ID])
     is_expanded = ~columns.where_is(raw.columns.get(Field.POSITION, absent), ABSENT)
     return np.flatnonzero(has_list & ~is_set & ~is_expanded)

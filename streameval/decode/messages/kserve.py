@@ -10,7 +10,7 @@ from streameval.caveat import FEW, Caveat
 from streameval.decode.fields import EVENT_ID, Fields, find
 from streameval.decode.messages.json_text import parse_json
 from streameval.errors import RejectError, quote
-from streameval.events.one_hot import hot_place
+from streameval.events.labels import hot_place
 from streameval.events.raw import ABSENT, Column, Field
 from streameval.kafka.records import Headers
 
@@ -132,7 +132,7 @@ class InferenceLog:
             output = _from_objects(output, row, read)
         implied = {Field.MODEL: body.get("model_name", ABSENT), Field.PREDICTION: output}
         implied |= {name: attributes[key] for name, key in _ATTRIBUTES.items() if key in attributes}
-        if _is_scores(output, may_be_whole=not self._fields.tagged) or (
+        if _is_scores(output, may_be_whole=not self._fields.multi_label) or (
             isinstance(output, list) and row.get(Field.SCORE) is output
         ):
             implied[Field.PREDICTION] = [ABSENT] * len(output)  # Each is derived from its scores.

@@ -8,14 +8,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streameval.arrays import Bools, Floats, Ints, groups, padded
-from streameval.counts.bucket import Counts
+from streameval.counts.bucket import Counts, FrozenTable, Sparse, Table, dense, filled
 from streameval.counts.classes import ClassIndex
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import IndexMap
-from streameval.counts.storage import Pile, Sparse, Table, dense, filled
 from streameval.counts.tables import EVENTS
 from streameval.drift.learning import Noise, effective_size
-from streameval.drift.steps.pending import DriftSteps
+from streameval.drift.steps import DriftSteps
 from streameval.events.times import Interval
 from streameval.metrics.families.confusion import CELLS, RIGHT, SQUARES, SUMS, TRUE
 from streameval.metrics.held_out import TestSet
@@ -148,7 +147,7 @@ class ClassTotals:
     #: By true class, the sums of the weights in one row, and of their squares in another.
     support: Floats = field(default_factory=lambda: np.zeros((2, 0)))
     #: The wrong predictions, by true and predicted class.
-    wrong: Pile = field(default_factory=lambda: Pile.of(np.zeros((0, 0))))
+    wrong: FrozenTable = field(default_factory=lambda: FrozenTable.of(np.zeros((0, 0))))
 
     def sizes(self) -> Floats:
         """Return each class's effective number of events."""
@@ -169,13 +168,13 @@ class ClassTotals:
         cells = MatrixCells.of(self.wrong)
         is_moved = classes[cells.truth]
         other.wrong = other.wrong.plus(cells.where(is_moved).table(len(classes))).merged()
-        self.wrong = Pile.of(cells.where(~is_moved).table(len(classes)))
+        self.wrong = FrozenTable.of(cells.where(~is_moved).table(len(classes)))
 
     def remapped(self, classes: IndexMap) -> "ClassTotals":
         """Renumber the classes. To confuse two that are merged is no mistake any more."""
         cells = MatrixCells.of(classes.moved(self.wrong, 0, 1))
         cells = cells.where((cells.truth != cells.prediction) | (cells.truth == 0))
-        wrong = Pile.of(cells.table(classes.size)).merged()
+        wrong = FrozenTable.of(cells.table(classes.size)).merged()
         return ClassTotals(classes.summed(self.support, 1), wrong)
 
 
@@ -244,5 +243,5 @@ def index_test_set(test_set: TestSet, like: ClassIndex) -> tuple[IndexMap, list[
     """Index a test set's classes as a model would, and return where each goes, and the names."""
     classes = ClassIndex(like.spec, like.max_classes)
     classes.keep_apart(test_set.classes)
-    moves = IndexMap(classes.meet(list(map(like.spec.key, test_set.classes))), len(classes))
+    moves = IndexMap(classes.add_labels(list(map(like.spec.key, test_set.classes))), len(classes))
     return moves, list(map(classes.name, range(len(classes))))

@@ -11,27 +11,32 @@ from typing import Self, TypedDict
 import numpy as np
 
 from streameval.arrays import Bools, Floats, Ints, padded
-from streameval.counts.bucket import Counts
+from streameval.counts.bucket import Counts, dense
 from streameval.counts.classes import ClassIndex
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import IndexMap
-from streameval.counts.storage import dense
 from streameval.counts.tables import EVENTS
 from streameval.drift.alarm import Signal
 from streameval.drift.cusum import Observed
 from streameval.drift.learning import effective_size
 from streameval.drift.mistakes.baseline import MIN_CLASS_EVENTS, NEW_CLASS_EVENTS, index_test_set
-from streameval.drift.mistakes.source import ERROR, by_signal, least_rises, moved_signals, signal_at
+from streameval.drift.mistakes.classes import (
+    ERROR,
+    by_signal,
+    least_rises,
+    moved_signals,
+    signal_at,
+)
 from streameval.drift.signals import SavedTableSignals, SignalSums, TableSignals
 from streameval.drift.spec import DriftSpec
-from streameval.drift.steps.pending import FEW_CLASSES, Pooling, Tables, TableSteps
+from streameval.drift.steps import FEW_CLASSES, Pooling, Tables, TableSteps
 from streameval.events.labels import OTHER
 from streameval.events.tags.sets import FOUND, MISSED, OUTCOME_BITS, SPURIOUS
 from streameval.metrics.families import tags
 from streameval.metrics.families.confusion import SQUARES, SUMS, TRUE
 from streameval.metrics.families.tags import MATCHES, RATES, SETS
 from streameval.metrics.held_out import TestSet
-from streameval.metrics.measures import Measures
+from streameval.metrics.metric_set import MetricSet
 
 #: This table has the weights of the wrong events and of all, and the squares of all.
 _EVENTS = "events"
@@ -39,7 +44,7 @@ _EVENTS = "events"
 #: of the last, and its exposure. That is the weights and the squares of all events since the tag
 #: first appeared, as it had no negatives before.
 _TAGS = "tags"
-_MEASURES = Measures([tags.MEASURE])
+_METRIC_SET = MetricSet([tags.FAMILY])
 
 
 class SavedTagMistakes(TypedDict):
@@ -98,7 +103,7 @@ class TagMistakes(TableSignals):
         return type(self)(self.spec, self.origin, self.names)
 
     def count(self, events: IndexedEvents) -> Counts:
-        return self.select(_MEASURES.count(events.plain(self.width)))
+        return self.select(_METRIC_SET.count(events.plain(self.width)))
 
     def select(self, counts: Counts) -> Counts:
         return counts.only([EVENTS, SETS, SUMS, SQUARES] if SETS in counts.tables else [])

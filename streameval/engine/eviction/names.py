@@ -17,14 +17,13 @@ from typing import NamedTuple, NotRequired, TypedDict
 import numpy as np
 
 from streameval.arrays import Bools, Floats, Ints, Rows
-from streameval.counts.bucket import Counts
+from streameval.counts.bucket import Counts, dense, filled
 from streameval.counts.index import Index
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import IndexMap, Remap
-from streameval.counts.storage import dense, filled
 from streameval.counts.tables import CLASSES, EVENTS, Sizes
-from streameval.drift.mistakes.numbering import WATCHED
 from streameval.drift.snapshot import DriftSnapshot, active
+from streameval.drift.spec import MONITORED_CLASSES
 from streameval.engine.eviction.policy import FREQUENT, HOUR, RARE, Cause, Sightings, Waitlist
 from streameval.engine.respelling import EventLabels
 from streameval.events.events import Events
@@ -347,6 +346,6 @@ def _is_any_behind(events: Floats, is_junk: Bools) -> bool:
     """Return whether a frequent name has mostly junk ahead of it, among the watched names."""
     if np.count_nonzero(events) <= _LONG:
         return False
-    ahead = np.minimum(np.arange(len(events)), WATCHED)
+    ahead = np.minimum(np.arange(len(events)), MONITORED_CLASSES)
     is_behind = 2 * is_junk.cumsum()[ahead] > ahead
     return bool((is_behind & (events >= FREQUENT))[_FRONT:].any())

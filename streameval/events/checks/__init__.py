@@ -1,1 +1,1 @@
-"""The validation of single kinds of field, which `events/intake.py` puts together."""
+"""The validation of single kinds of field, which `events/validation.py` puts together."""

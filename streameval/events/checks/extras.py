@@ -11,9 +11,9 @@ from streameval.events.labels import BOOLEANS, MISSING, OTHER, LabelRules
 from streameval.events.raw import (
     Attribute,
     Coded,
-    Fault,
-    Faults,
     Field,
+    InvalidEvent,
+    InvalidRows,
     RawColumns,
     Values,
     Vocabulary,
@@ -29,7 +29,7 @@ class ExtrasReader:
     def __init__(self) -> None:
         self._attribute_values: dict[str, Vocabulary] = {}
 
-    def read(self, raw: RawColumns, invalid: Faults) -> dict[str, Any]:
+    def read(self, raw: RawColumns, invalid: InvalidRows) -> dict[str, Any]:
         """Return the columns that the batch has, by their names in `Extras`."""
         columns = raw.columns
         found: dict[str, Any] = {
@@ -42,7 +42,7 @@ class ExtrasReader:
                 is_nested = isinstance(given, list | dict | np.ndarray)
                 shown = "a list or object" if is_nested else quote(given)
                 detail = f"{shown} is not a number from 0 to 1e30"
-                invalid.setdefault(row, Fault("invalid_weight", Field.WEIGHT, detail))
+                invalid.setdefault(row, InvalidEvent("invalid_weight", Field.WEIGHT, detail))
         if "value" in found:  # a bad value is marked as negative, and its event still counts
             found["value"] = np.where(abs(found["value"]) > MAX_WEIGHT, -1, found["value"])
         found["attributes"] = {

@@ -14,8 +14,8 @@ from streameval.events.raw import (
     LABELS,
     Attribute,
     Column,
-    Faults,
     Field,
+    InvalidRows,
     RawColumns,
     Values,
     Vocabulary,
@@ -53,7 +53,7 @@ class Filter:
             rows = zip(*outputs, strict=True)
             passes |= np.array([all(map(is_missing, row)) for row in rows], bool)
         kept = {name: values for name, values in raw.columns.items() if name not in self._values}
-        raw, invalid = replace(raw, columns=kept), Faults()
+        raw, invalid = replace(raw, columns=kept), InvalidRows()
         time: dict[Column, Values] = {Field.TIME: kept[Field.TIME]} if Field.TIME in kept else {}
         left_out = replace(raw, columns=time).take(np.flatnonzero(~passes))
         times = read_times(left_out, now, invalid).copy()

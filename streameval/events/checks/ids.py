@@ -13,7 +13,7 @@ import numpy as np
 from streameval.arrays import Objects
 from streameval.errors import RejectError, quote
 from streameval.events.labels import is_missing, missing_error, type_error
-from streameval.events.raw import Fault, Faults, Field, RawColumns, Values
+from streameval.events.raw import Field, InvalidEvent, InvalidRows, RawColumns, Values
 
 MAX_ID_LENGTH = 256
 _WHOLE = re.compile(r"(-?[0-9]+)\.0+")
@@ -74,7 +74,7 @@ def _are_plain(lines: str, count: int) -> bool:
     return bool(lengths.min() > 0 and lengths.max() <= MAX_ID_LENGTH)
 
 
-def read_ids(raw: RawColumns, invalid: Faults) -> Objects:
+def read_ids(raw: RawColumns, invalid: InvalidRows) -> Objects:
     """Return each row's key, and reject the rows with a bad id.
 
     Events from one list that shares an id get their index and the list's length added to the key,
@@ -89,7 +89,7 @@ def read_ids(raw: RawColumns, invalid: Faults) -> Objects:
             try:
                 keys[row] = id_key(value)
             except RejectError as error:
-                invalid.setdefault(row, Fault.of(error, Field.ID))
+                invalid.setdefault(row, InvalidEvent.of(error, Field.ID))
     for row, position in enumerate(raw.columns.get(Field.POSITION, ())):
         if isinstance(position, tuple) and row not in invalid:
             index, length = position

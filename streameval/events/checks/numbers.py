@@ -23,7 +23,7 @@ import numpy as np
 from streameval.arrays import Floats, Ints
 from streameval.errors import RejectError, quote
 from streameval.events.labels import LabelSpec, is_missing
-from streameval.events.raw import Coded, Grid, Values
+from streameval.events.raw import Coded, NumberMatrix, Values
 from streameval.events.vectors import Heading
 
 UNREADABLE = -math.inf
@@ -50,7 +50,7 @@ def numbers(values: Values) -> Floats:
     """
     if isinstance(values, Coded):
         return numbers(values.distinct).take(values.codes)
-    if isinstance(values, Grid):
+    if isinstance(values, NumberMatrix):
         is_single = values.keys is None and values.numbers.shape[1] == 1
         return values.numbers.flatten() if is_single else np.full(len(values), UNREADABLE)
     if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
@@ -61,16 +61,18 @@ def numbers(values: Values) -> Floats:
     return np.fromiter(map(_number, values), np.float64, len(values))
 
 
-def as_grid(values: Values) -> Grid | None:
+def as_grid(values: Values) -> NumberMatrix | None:
     """Return the column as a matrix if all its rows are lists or maps of numbers of one shape.
 
     >>> as_grid([{"a": 1, "b": 0.5}, {"b": 0, "a": 0.25}]).numbers.tolist()
     [[1.0, 0.5], [0.25, 0.0]]
     """
-    if isinstance(values, Grid):
+    if isinstance(values, NumberMatrix):
         return values
     if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
-        return Grid(values.astype(np.float64, copy=False), None) if values.ndim == 2 else None
+        return (
+            NumberMatrix(values.astype(np.float64, copy=False), None) if values.ndim == 2 else None
+        )
     if not len(values) or (kind := type(values[0])) not in (dict, list, np.ndarray):
         return None
     with suppress(KeyError, TypeError, ValueError, struct.error):
@@ -85,7 +87,7 @@ def as_grid(values: Values) -> Grid | None:
             items = tuple(chain.from_iterable(map(itemgetter(*keys), values) if keys else values))
             if set(map(type, items)) <= _PLAIN_NUMBERS:
                 scores = np.frombuffer(struct.Struct(f"{len(items)}d").pack(*items))
-                return Grid(scores.reshape(size, -1), keys)
+                return NumberMatrix(scores.reshape(size, -1), keys)
     return None
 
 
@@ -93,7 +95,7 @@ def named_scores(rows: Values, names: Sequence[Any]) -> Values:
     """Turn each row that has as many scores as there are names into a map by those names."""
     grid = as_grid(rows)
     if grid is not None and grid.keys is None and grid.numbers.shape[1] == len(names):
-        return Grid(grid.numbers, names)
+        return NumberMatrix(grid.numbers, names)
     return [
         dict(zip(names, row, strict=True)) if np.shape(row) == (len(names),) else row
         for row in (rows.tolist() if isinstance(rows, np.ndarray) else rows)
@@ -179,7 +181,7 @@ class VectorReader:
         """Tell whether the predicted class is one of the indices of a list of this size."""
         return self.key(prediction) in self._positions(size)
 
-    def order_of(self, grid: Grid) -> tuple[Heading, Ints] | None:
+    def order_of(self, grid: NumberMatrix) -> tuple[Heading, Ints] | None:
         """Return the matrix's classes and the column of each, or None if they are invalid."""
         size = grid.numbers.shape[1]
         if not 0 < size <= MAX_VECTOR:

@@ -9,7 +9,16 @@ from streameval.arrays import Bools, Floats, Ints, Rows, distinct, groups, numbe
 from streameval.errors import RejectError
 from streameval.events.checks.numbers import MAX_SCORE, UNREADABLE, VectorReader, as_grid, numbers
 from streameval.events.labels import LabelSpec, SpecOf
-from streameval.events.raw import BAD, Fault, Faults, Field, Grid, Values, Vocabulary, taken
+from streameval.events.raw import (
+    BAD,
+    Field,
+    InvalidEvent,
+    InvalidRows,
+    NumberMatrix,
+    Values,
+    Vocabulary,
+    taken,
+)
 from streameval.events.vectors import Vectors
 
 _NO_THRESHOLD = "is missing; --threshold 0.5 would derive it from a probability, or 0 from a margin"
@@ -32,7 +41,7 @@ class ScoreReader:
     #: A cache that outlives the batch, by the `id` of a `LabelSpec`.
     vector_readers: dict[int, VectorReader]
 
-    def read(self, values: Values, invalid: Faults) -> tuple[Floats, Vectors | None]:
+    def read(self, values: Values, invalid: InvalidRows) -> tuple[Floats, Vectors | None]:
         """Return the single and the per-class scores, and fill in blank predictions from them."""
         scores, vectors, bad = self.parse(values)
         if self.predictions.min(initial=0) == BAD:
@@ -47,13 +56,13 @@ class ScoreReader:
                 invalid[row] = problem
         return scores, vectors
 
-    def parse(self, values: Values) -> tuple[Floats, Vectors | None, Faults]:
+    def parse(self, values: Values) -> tuple[Floats, Vectors | None, InvalidRows]:
         """Return the single scores, the per-class scores, and the rows that are neither."""
         grid = as_grid(values)
         scores = numbers(values if grid is None else grid)
         several = np.flatnonzero(abs(scores) > MAX_SCORE)
         scores[several] = np.nan
-        bad, vectors = Faults(), None
+        bad, vectors = InvalidRows(), None
         if len(several):
             if len(several) < len(scores):
                 grid = as_grid(taken(values, several))
@@ -63,7 +72,7 @@ class ScoreReader:
             vectors = _in_order(parts, len(scores))
         return scores, vectors, bad
 
-    def _read_grid(self, grid: Grid, rows: Ints) -> Iterator[_Part]:
+    def _read_grid(self, grid: NumberMatrix, rows: Ints) -> Iterator[_Part]:
         """Read a matrix's valid rows in bulk. `_read_each` says what is wrong with the rest."""
         scores, is_good = grid.numbers, _rows_in_range(grid.numbers)
         for spec, group in self._by_spec(rows):
@@ -76,7 +85,7 @@ class ScoreReader:
             kept = group if wanted.all() else np.arange(len(rows))[group][wanted]
             yield rows[kept], Vectors.alike(heading, scores[kept].take(columns, axis=1))
 
-    def _read_each(self, values: Values, rows: Ints, bad: Faults) -> _Part:
+    def _read_each(self, values: Values, rows: Ints, bad: InvalidRows) -> _Part:
         vectors: dict[int, dict[str, float] | None] = {}
         for model, group in groups(self.models[rows]):
             reader = self._vector_reader(self.spec_of(model))
@@ -86,21 +95,21 @@ class ScoreReader:
                 try:
                     vectors[row] = reader.read(values[row], prediction)
                 except RejectError as error:
-                    bad[row] = Fault.of(error, Field.SCORE)
+                    bad[row] = InvalidEvent.of(error, Field.SCORE)
         return np.fromiter(vectors, np.int64), Vectors.of(list(vectors.values()))
 
-    def _predict_by_threshold(self, scores: Floats, invalid: Faults) -> None:
+    def _predict_by_threshold(self, scores: Floats, invalid: InvalidRows) -> None:
         rows = self._derivable(~np.isnan(scores), invalid)
         for spec, group in self._by_spec(rows):
             if spec.threshold is None:
-                problem = Fault("missing_field", Field.PREDICTION, _NO_THRESHOLD)
+                problem = InvalidEvent("missing_field", Field.PREDICTION, _NO_THRESHOLD)
                 invalid |= dict.fromkeys(rows[group].tolist(), problem)
             else:
                 codes = map(self.labels.code, (spec.positive_key, spec.negative_key))
                 is_positive = reaches(scores[rows[group]], spec.threshold, spec.logits)
                 self.predictions[rows[group]] = np.where(is_positive, *codes)
 
-    def _predict_the_highest(self, vectors: Vectors, invalid: Faults) -> None:
+    def _predict_the_highest(self, vectors: Vectors, invalid: InvalidRows) -> None:
         """Predict the class with the highest score, and of equal scores the first."""
         if not len(rows := self._derivable(vectors.sizes > 0, invalid)):
             return
@@ -113,7 +122,7 @@ class ScoreReader:
         codes = [self.labels.code(chosen.headings[n // widest][n % widest]) for n in used.tolist()]
         self.predictions[rows] = np.take(codes, which)
 
-    def _derivable(self, has_score: Bools, invalid: Faults) -> Ints:
+    def _derivable(self, has_score: Bools, invalid: InvalidRows) -> Ints:
         """Return the rows that have a score and lack only a prediction, and make them valid."""
         wanted = has_score & (self.predictions == BAD)
         rows = np.fromiter(invalid, np.int64, len(invalid))

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval.arrays import Array, Bools, Ints, Rows, distinct, numbered
-from streameval.events.tags.text import tags_in, text_of
+from streameval.events.tags.parsing import tags_in, text_of
 
 #: A tag's outcome: false negative, false positive, true positive. Bit 1 is true, bit 2 predicted.
 MISSED, SPURIOUS, FOUND = 1, 2, 3

@@ -12,7 +12,7 @@ MAX_SERIES_CLASSES = 1000
 
 
 @dataclass(frozen=True)
-class Budget:
+class SeriesBudget:
     """Up to how many classes a model exports its matrix, and series for each class."""
 
     matrix_classes: int = DEFAULT_MATRIX_CLASSES
@@ -22,7 +22,7 @@ class Budget:
     #: It tells a model's classes that have series in every window regardless.
     watched: Callable[[str], Collection[str]] | None = None
 
-    def among(self, windows: Collection[str]) -> "Budget":
+    def among(self, windows: Collection[str]) -> "SeriesBudget":
         """Fit this to a model's windows. If it lacks the `class_window`, its longest is taken."""
         if self.class_window in windows:
             return self

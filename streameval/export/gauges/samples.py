@@ -14,12 +14,12 @@ from streameval.counts.windows.span import ALL
 from streameval.drift.snapshot import DriftSnapshot
 from streameval.engine.model_state import STATES
 from streameval.engine.snapshot import ModelSnapshot, Snapshot, WindowSnapshot
-from streameval.events.delays import DELAY_BOUNDS
+from streameval.events.times import DELAY_BOUNDS
 from streameval.export.catalogue import HISTOGRAM, Sample, SampleGrid
-from streameval.export.gauges.budget import Budget
+from streameval.export.gauges.budget import SeriesBudget
 from streameval.export.gauges.drift import drift_samples, segment_samples, shift_samples
 from streameval.export.gauges.window import OptionalSeries, SeriesScope, window_grids
-from streameval.export.status import Pipeline
+from streameval.export.status import PipelineHealth
 from streameval.join.activity import JoinActivity, ModelActivity
 from streameval.releases.verdict import VERDICTS, Comparison
 from streameval.version import __version__
@@ -42,7 +42,7 @@ class Section(NamedTuple):
 Series = Sample | SampleGrid | Section
 
 
-def quality_series(snapshot: Snapshot, budget: Budget) -> Iterator[Series]:
+def quality_series(snapshot: Snapshot, budget: SeriesBudget) -> Iterator[Series]:
     """List all series of the models, the join and the warnings."""
     for name, model in snapshot.models.items():
         for state in STATES:
@@ -75,7 +75,7 @@ def one_by_one(series: Iterable[Series]) -> Iterator[Sample]:
             yield each
 
 
-def _model_series(name: str, model: ModelSnapshot, budget: Budget) -> Iterator[Series]:
+def _model_series(name: str, model: ModelSnapshot, budget: SeriesBudget) -> Iterator[Series]:
     yield "evaluated_events_total", (name,), model.evaluated
     if version := model.version:
         yield "model_info", (name, version.name, version.version), 1
@@ -111,7 +111,9 @@ def _drift_series(
     yield from segment_samples(name, drift, total.segments)
 
 
-def _scopes(name: str, span: str, window: WindowSnapshot, budget: Budget) -> list[SeriesScope]:
+def _scopes(
+    name: str, span: str, window: WindowSnapshot, budget: SeriesBudget
+) -> list[SeriesScope]:
     """List the whole model, and then each segment that has series in this window."""
     segments = window.segments
     if sum(map(len, segments.values())) > budget.series_classes and span != budget.class_window:
@@ -125,7 +127,7 @@ def _scopes(name: str, span: str, window: WindowSnapshot, budget: Budget) -> lis
 def _window_series(
     scopes: list[SeriesScope],
     window: WindowSnapshot,
-    budget: Budget,
+    budget: SeriesBudget,
     optional: Callable[[], OptionalSeries],
     has_predictions: bool,
 ) -> Iterator[Sample | SampleGrid]:
@@ -184,7 +186,7 @@ def _model_join_samples(model: str, joins: ModelActivity) -> Iterator[Sample]:
     yield f"{HISTOGRAM}_count", (model,), sum(joins.delays)
 
 
-def pipeline_samples(pipeline: Pipeline) -> Iterator[Sample]:
+def pipeline_samples(pipeline: PipelineHealth) -> Iterator[Sample]:
     yield "build_info", (__version__, pipeline.client), 1
     yield from pipeline.more
     yield "kafka_up", (), int(pipeline.kafka_up)

@@ -70,7 +70,7 @@ def window_grids(
         yield scope.grid("top_k_accuracy", shares, optional.top_k)
     yield from _operating_points(scope, window)
     summary = window.confusion(matrix)
-    parts = (tags if isinstance(summary, tags.TagConfusion) else confusion).MEASURE.parts
+    parts = (tags if isinstance(summary, tags.TagConfusion) else confusion).FAMILY.parts
     averages = {name: vars(parts[name](summary)) for name in confusion.AVERAGES if name in parts}
     for rate in ("precision", "recall", "f1"):
         yield scope.grid(
@@ -103,7 +103,7 @@ def _class_grids(
 
 
 def _operating_points(scope: SeriesScope, window: WindowSnapshot) -> Iterator[SampleGrid]:
-    view, family = window.view, operating_points.MEASURE
+    view, family = window.view, operating_points.FAMILY
     if not family.is_wanted(window.context.spec):
         return
     layers = view.layers() if view.depth else [view]

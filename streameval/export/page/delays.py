@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval.arrays import Floats
-from streameval.counts.bucket import Counts
-from streameval.counts.storage import dense
+from streameval.counts.bucket import Counts, dense
 from streameval.counts.windows.span import ALL, longest, parse_windows
 from streameval.engine.snapshot import ModelSnapshot, Snapshot
-from streameval.events.delays import DELAY_BINS, DELAY_BOUNDS
+from streameval.events.times import DELAY_BINS, DELAY_BOUNDS
 from streameval.metrics.families.predictions import DELAYS, LABELLED, predictions_in
 
 _DAY = 86_400

@@ -12,7 +12,7 @@ from streameval.engine.snapshot import Snapshot
 from streameval.export import terms
 from streameval.export.page.saved import saved_data
 from streameval.export.page.scriptless import summary
-from streameval.metrics.measure import Metric
+from streameval.metrics.family import Metric
 
 _ASSETS = files("streameval.export.page").joinpath("assets")
 _APOSTROPHE = "\N{RIGHT SINGLE QUOTATION MARK}"

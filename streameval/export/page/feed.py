@@ -9,7 +9,7 @@ from streameval.engine.snapshot import Snapshot
 from streameval.export.body import Body
 from streameval.export.page.fleet import encodable, fleet, overview, windows_of
 from streameval.export.page.view import view
-from streameval.export.status import Pipeline, Status
+from streameval.export.status import PipelineHealth, Status
 
 _PARTITIONS = 10
 
@@ -49,7 +49,7 @@ def render(status: Status, choice: Choice) -> Body:
     return Body([msgspec.json.encode(data)])
 
 
-def _health(pipeline: Pipeline) -> dict[str, Any]:
+def _health(pipeline: PipelineHealth) -> dict[str, Any]:
     known = {place: lag for place, lag in pipeline.lag.items() if lag is not None}
     behind = sorted((place for place in known if known[place]), key=lambda place: -known[place])
     return {

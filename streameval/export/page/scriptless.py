@@ -19,7 +19,7 @@ from streameval.export.page.markup import (
     table,
 )
 from streameval.metrics.families.values import OF_VALUES
-from streameval.metrics.measure import Metric
+from streameval.metrics.family import Metric
 
 #: A longer table has only its worst rows.
 MAX_ROWS = 50

@@ -194,7 +194,7 @@ def _join(join: JoinActivity, name: str, counts: WindowSnapshot) -> dict[str, An
 
 def _baseline(drift: DriftSnapshot) -> dict[str, Any]:
     metrics = dict(drift.baseline[0])
-    for name, metric in confusion.MEASURE.metrics.items():
+    for name, metric in confusion.FAMILY.metrics.items():
         if metric.words and name not in metrics:
             metrics[name] = drift.of_one_label(metric.function)
     return {

@@ -15,7 +15,7 @@ from streameval.export.guesses import guess_lines
 from streameval.export.terminal.table import alarm_lines, grid, moment, number, plain
 from streameval.export.terminal.worst_segments import worst_segments
 from streameval.metrics.families.confusion import ClassReport, worst_confusions
-from streameval.metrics.measure import Metric
+from streameval.metrics.family import Metric
 from streameval.metrics.report import Report, overall
 from streameval.releases.verdict import Comparison
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import msgspec
 
 from streameval.errors import UsageError
-from streameval.kafka.protocol import KafkaFaultError
+from streameval.kafka.protocol import KafkaClientError
 from streameval.kafka.security import sasl
 
 _TIMEOUT = 5.0
@@ -76,9 +76,9 @@ def oauth_tokens(properties: Mapping[str, str]) -> TokenCache:
                 text = answer.read(_MAX_ANSWER_BYTES)
             grant = msgspec.json.decode(text, type=_Grant, strict=False)
         except OSError as error:
-            raise KafkaFaultError(f"no token from {sasl.TOKEN_URL}: {error}") from None
+            raise KafkaClientError(f"no token from {sasl.TOKEN_URL}: {error}") from None
         except (ValueError, http.client.HTTPException):
-            raise KafkaFaultError(f"{sasl.TOKEN_URL} does not answer with a token") from None
+            raise KafkaClientError(f"{sasl.TOKEN_URL} does not answer with a token") from None
         return Token(grant.access_token, time.time() + grant.expires_in)
 
     return TokenCache(fetch)
@@ -110,7 +110,7 @@ def msk_tokens(properties: Mapping[str, str]) -> TokenCache:
             else:
                 text, expiry_ms = signer.generate_auth_token(region)
         except Exception as error:  # Without credentials, it even raises AttributeError.
-            raise KafkaFaultError(
+            raise KafkaClientError(
                 f"no AWS credentials to sign in with ({type(error).__name__})"
             ) from None
         return Token(text, expiry_ms / 1000)
@@ -118,7 +118,7 @@ def msk_tokens(properties: Mapping[str, str]) -> TokenCache:
     tokens = TokenCache(fetch)
     try:
         tokens.current()
-    except KafkaFaultError as error:
+    except KafkaClientError as error:
         raise UsageError(f"{error}; `aws sts get-caller-identity` must work here") from None
     return tokens
 

@@ -4,10 +4,10 @@ import importlib
 import pkgutil
 from typing import get_args
 
-from streameval.metrics.measure import Family, Group, Metric
+from streameval.metrics.family import Family, Group, Metric
 
 _FILES = sorted(module.name for module in pkgutil.iter_modules(__path__))
-FAMILIES: list[Family] = [importlib.import_module(f"{__name__}.{name}").MEASURE for name in _FILES]
+FAMILIES: list[Family] = [importlib.import_module(f"{__name__}.{name}").FAMILY for name in _FILES]
 
 
 def metrics_of(*groups: Group) -> list[Metric]:

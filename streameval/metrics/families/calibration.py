@@ -5,13 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from streameval.arrays import Floats, Numbers, numbers, ratio
-from streameval.counts.indexed import IndexedEvents
+from streameval.counts.indexed import Addition, IndexedEvents
 from streameval.counts.tables import TableSpec
-from streameval.counts.tabulate import Addition
-from streameval.counts.view import View
+from streameval.counts.view import CountsView
 from streameval.metrics.bins import RELIABILITY_BINS
 from streameval.metrics.families.margins import has_margins
-from streameval.metrics.measure import Context, Family, known
+from streameval.metrics.family import Context, Family, known
 
 #: By tenths of the probability: the weight, and the sums of the probabilities and the outcomes.
 RELIABILITY = TableSpec("reliability", (3, len(RELIABILITY_BINS)), of_scores=True)
@@ -29,7 +28,7 @@ def count(events: IndexedEvents) -> Iterator[Addition]:
         yield Addition(RELIABILITY, (row, bins), amounts)
 
 
-def read(counts: View, _: Context) -> Floats | None:
+def read(counts: CountsView, _: Context) -> Floats | None:
     table = counts.get(RELIABILITY)
     return None if table is None or has_margins(counts) else table
 
@@ -43,7 +42,7 @@ def reliability_curve(reliability: Floats) -> dict[str, list[float]]:
     }
 
 
-MEASURE = Family(
+FAMILY = Family(
     [RELIABILITY],
     count,
     read,
@@ -53,7 +52,7 @@ MEASURE = Family(
 )
 
 
-@MEASURE.metric(
+@FAMILY.metric(
     "Mean gap between probability and observed share, over ten bins.",
     "calibration error",
     about="How far probabilities are from what happens.",

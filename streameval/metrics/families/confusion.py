@@ -8,16 +8,14 @@ from functools import cached_property
 import numpy as np
 
 from streameval.arrays import Array, Floats, Numbers, distinct, numbers, ratio
-from streameval.counts.bucket import Counts
-from streameval.counts.indexed import IndexedEvents
-from streameval.counts.storage import Sparse, Table, sparse
+from streameval.counts.bucket import Counts, Sparse, Table, sparse
+from streameval.counts.indexed import Addition, IndexedEvents
 from streameval.counts.tables import EVENTS, ROLLING_DETAIL, Axis, TableSpec
-from streameval.counts.tabulate import Addition
-from streameval.counts.view import View
-from streameval.events.events import MISSING as NO_ANSWER
+from streameval.counts.view import CountsView
+from streameval.events.labels import MISSING as NO_ANSWER
 from streameval.events.labels import OTHER
+from streameval.metrics.family import Context, Family
 from streameval.metrics.intervals import DEFAULT_CONFIDENCE_LEVEL, effective, wilson
-from streameval.metrics.measure import Context, Family
 
 #: By class, the weights of right, true and predicted events. These three rows give every metric.
 SUMS = TableSpec("sums", (3, Axis.CLASS))
@@ -273,14 +271,14 @@ class Confusion:
         return Average(*(self.average(rate, weights) for rate in ("precision", "recall", "f1")))
 
 
-def leave_out_non_classes(confusion: Confusion, counts: View) -> None:
+def leave_out_non_classes(confusion: Confusion, counts: CountsView) -> None:
     """Leave out of the averages what the whole model's counts show to be no class."""
     if "averages" in counts.withheld:
         confusion.is_averaged[:], confusion.is_whole = 0, False
-    confusion.leave_out(stand_ins(counts))
+    confusion.leave_out(placeholder_labels(counts))
 
 
-def stand_ins(counts: View) -> list[str]:
+def placeholder_labels(counts: CountsView) -> list[str]:
     """List the labels such as `NA` that a model has had only as truths or only as predictions.
 
     They stand for no value, except a truth beside just one other true class, as -1 is beside 1.
@@ -292,7 +290,7 @@ def stand_ins(counts: View) -> list[str]:
     return sorted(name for name in words if is_stand_in[counts.classes.index(name)])
 
 
-def read(counts: View, context: Context) -> Confusion:
+def read(counts: CountsView, context: Context) -> Confusion:
     level = context.confidence_level
     if counts.pairs and not counts.keeps(SUMS):
         totals = counts.get_or_zeros(TOTALS)[:, 0]
@@ -310,7 +308,7 @@ def macro(confusion: Confusion) -> Average:
     return confusion.averages(confusion.occurs)
 
 
-MEASURE = Family(
+FAMILY = Family(
     [EVENTS, SUMS, CELLS, SQUARES, WEIGHTLESS, TOTALS],
     count,
     read,
@@ -327,7 +325,7 @@ MEASURE = Family(
 )
 
 
-@MEASURE.metric(
+@FAMILY.metric(
     "Share of predictions that were right. A set of tags must match exactly.",
     "accuracy",
     about="The share of predictions that are right.",
@@ -337,17 +335,17 @@ def accuracy(confusion: Confusion) -> Numbers:
     return confusion.accuracy
 
 
-@MEASURE.metric("Lower end of the Wilson interval of the accuracy.")
+@FAMILY.metric("Lower end of the Wilson interval of the accuracy.")
 def accuracy_lower_bound(confusion: Confusion) -> Numbers:
     return confusion.accuracy_interval[0]
 
 
-@MEASURE.metric("Upper end of the Wilson interval of the accuracy.")
+@FAMILY.metric("Upper end of the Wilson interval of the accuracy.")
 def accuracy_upper_bound(confusion: Confusion) -> Numbers:
     return confusion.accuracy_interval[1]
 
 
-@MEASURE.metric(
+@FAMILY.metric(
     "Mean recall of the classes that occur as the truth.",
     "balanced accuracy",
     about="Mean recall: a rare class counts as much as a common one.",
@@ -357,7 +355,7 @@ def balanced_accuracy(confusion: Confusion) -> Numbers:
     return confusion.average("recall", (confusion.support > 0).astype(np.float64))
 
 
-@MEASURE.metric(
+@FAMILY.metric(
     "Matthews correlation of truth and prediction: 1 is perfect, 0 is chance.",
     "MCC",
     about="Correlation of prediction and truth: 1 is perfect, 0 is guessing.",
@@ -371,7 +369,7 @@ def mcc(confusion: Confusion) -> Numbers:
     return numbers(np.where(is_constant, 0, ratio(confusion.covariance, spread)))
 
 
-@MEASURE.metric(
+@FAMILY.metric(
     "Agreement with the truth beyond chance: 1 is perfect, 0 is chance.",
     "Cohen's kappa",
     about="Agreement beyond chance: 1\N{NO-BREAK SPACE}is perfect, 0 is none.",
@@ -382,7 +380,7 @@ def cohen_kappa(confusion: Confusion) -> Numbers:
     return numbers(ratio(confusion.covariance, room))
 
 
-@MEASURE.metric(
+@FAMILY.metric(
     "With weights: the number of equal ones that would be as certain.",
     unit="events",
     group="weights",

@@ -8,15 +8,14 @@ import numpy as np
 
 from streameval.arrays import Floats, Numbers, numbers, ratio
 from streameval.counts.costs import Costs
-from streameval.counts.indexed import IndexedEvents
+from streameval.counts.indexed import Addition, IndexedEvents
 from streameval.counts.tables import EVENTS, TableSpec
-from streameval.counts.tabulate import Addition
-from streameval.counts.view import View
-from streameval.events.events import MISSING
+from streameval.counts.view import CountsView
+from streameval.events.labels import MISSING
 from streameval.metrics.bins import RANKING_BINS
 from streameval.metrics.families.confusion import CELLS
 from streameval.metrics.families.ranking import RANKING, Ranking, threshold_of
-from streameval.metrics.measure import Context, Family, known
+from streameval.metrics.family import Context, Family, known
 
 #: The events that were counted at today's costs, their weight, and their cost.
 COSTS = TableSpec("costs", (3, 1), of_costs=True)
@@ -36,7 +35,7 @@ class Spending(NamedTuple):
     weight: Floats
     cost: Floats
     costs: Costs
-    counts: View
+    counts: CountsView
 
     def cheapest(self) -> tuple[float, float] | None:
         """Find the least cost of the events with a score, and the highest threshold with that."""
@@ -58,7 +57,7 @@ class Spending(NamedTuple):
         return float(totals[place]), threshold_of(number, edges.item)
 
 
-def read(counts: View, context: Context) -> Spending | None:
+def read(counts: CountsView, context: Context) -> Spending | None:
     """If some events were counted at other costs or none, price the confusion matrix instead."""
     if not (costs := context.spec.costs):
         return None
@@ -70,7 +69,7 @@ def read(counts: View, context: Context) -> Spending | None:
     return Spending(weight, cost, costs, counts)
 
 
-def _by_the_matrix(counts: View, costs: Costs) -> tuple[Numbers, Numbers]:
+def _by_the_matrix(counts: CountsView, costs: Costs) -> tuple[Numbers, Numbers]:
     if (cells := counts.get(CELLS)) is None:
         return math.nan, math.nan
     places = {name: place for place, name in enumerate(counts.classes)}
@@ -81,12 +80,12 @@ def _by_the_matrix(counts: View, costs: Costs) -> tuple[Numbers, Numbers]:
     )
 
 
-MEASURE = Family(
+FAMILY = Family(
     [COSTS], count, read, is_wanted=lambda spec: spec.costs is not None, needs="cost", group="costs"
 )
 
 
-@MEASURE.metric(
+@FAMILY.metric(
     "With costs: what the window's predictions have cost.",
     "cost",
     about="What this window's predictions have cost.",
@@ -98,7 +97,7 @@ def cost(spending: Spending) -> Numbers:
     return numbers(spending.cost)
 
 
-@MEASURE.metric(
+@FAMILY.metric(
     "The cost, divided by the events or their weight.",
     "cost per event",
     about="The same, for an average event.",
@@ -109,7 +108,7 @@ def cost_per_event(spending: Spending) -> Numbers:
     return numbers(ratio(spending.cost, spending.weight))
 
 
-@MEASURE.metric(
+@FAMILY.metric(
     "What the events with a score would have cost at the cheapest threshold.",
     "least possible cost",
     better="lower",
@@ -120,6 +119,6 @@ def best_cost(spending: Spending) -> float | None:
     return found[0] if (found := spending.cheapest()) else None
 
 
-@MEASURE.metric("The threshold that gives best_cost.", unit="threshold", is_vectorized=False)
+@FAMILY.metric("The threshold that gives best_cost.", unit="threshold", is_vectorized=False)
 def best_cost_threshold(spending: Spending) -> float | None:
     return found[1] if (found := spending.cheapest()) else None

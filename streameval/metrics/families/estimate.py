@@ -7,15 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.arrays import Floats, Numbers, numbers, ratio
-from streameval.counts.indexed import IndexedEvents
-from streameval.counts.tabulate import Addition
-from streameval.counts.view import View
+from streameval.counts.indexed import Addition, IndexedEvents
+from streameval.counts.view import CountsView
 from streameval.events.events import Kind
 from streameval.metrics.bins import CONFIDENCE_BINS
 from streameval.metrics.families.confusion import SUMS, TRUE
 from streameval.metrics.families.margins import CALIBRATION, CONFIDENCES, has_margins
+from streameval.metrics.family import Context, Family, known
 from streameval.metrics.held_out import TestSet
-from streameval.metrics.measure import Context, Family, known
 
 #: A bin's correction is pulled toward none by this many imagined events.
 _PRIOR_EVENTS = 2
@@ -45,7 +44,7 @@ class Estimate(NamedTuple):
     bins: list[list[float]] | None
 
 
-def read(counts: View, context: Context) -> Estimate | None:
+def read(counts: CountsView, context: Context) -> Estimate | None:
     all_time = counts.all_time()
     counts_predictions = all_time.get(CONFIDENCES) is not None
     if has_margins(counts) or (not counts_predictions and all_time.get(CALIBRATION) is None):
@@ -56,7 +55,7 @@ def read(counts: View, context: Context) -> Estimate | None:
     return Estimate(counts.get(source), corrections, None if table is None else table.tolist())
 
 
-def _corrections(all_time: View, test_set: TestSet | None) -> Floats:
+def _corrections(all_time: CountsView, test_set: TestSet | None) -> Floats:
     """Calibrate by the baseline's test set if that had scores, or else by all pairs so far."""
     if test_set and test_set.calibration is not None:
         weight, confidence, right = test_set.calibration
@@ -67,7 +66,7 @@ def _corrections(all_time: View, test_set: TestSet | None) -> Floats:
     return np.nan_to_num(ratio(right - confidence, weight + _PRIOR_EVENTS * mean_weight))
 
 
-MEASURE = Family(
+FAMILY = Family(
     [CALIBRATION, CONFIDENCES],
     count,
     read,
@@ -77,7 +76,7 @@ MEASURE = Family(
 )
 
 
-@MEASURE.metric(
+@FAMILY.metric(
     "An estimate, not a measurement: the mean calibrated confidence.",
     "estimated accuracy",
     about="From confidences, before any label. Blind to a change in what is right.",

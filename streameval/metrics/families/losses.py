@@ -5,12 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from streameval.arrays import Floats, Numbers, numbers, ratio
-from streameval.counts.indexed import IndexedEvents
+from streameval.counts.indexed import Addition, IndexedEvents
 from streameval.counts.tables import TableSpec
-from streameval.counts.tabulate import Addition
-from streameval.counts.view import View
+from streameval.counts.view import CountsView
 from streameval.metrics.families.margins import has_margins
-from streameval.metrics.measure import Context, Family, known
+from streameval.metrics.family import Context, Family, known
 
 #: The weight of the events that have scores, and the sums of their log losses and squared errors.
 LOSSES = TableSpec("losses", (3, 1), of_scores=True)
@@ -27,15 +26,15 @@ def count(events: IndexedEvents) -> Iterator[Addition]:
             yield Addition(LOSSES, (row, 0), amounts)
 
 
-def read(counts: View, _: Context) -> Floats | None:
+def read(counts: CountsView, _: Context) -> Floats | None:
     table = counts.get(LOSSES)
     return None if table is None or has_margins(counts) else table[:, 0]
 
 
-MEASURE = Family([LOSSES], count, read, needs="scores", group="scores")
+FAMILY = Family([LOSSES], count, read, needs="scores", group="scores")
 
 
-@MEASURE.metric(
+@FAMILY.metric(
     "Mean negative logarithm of the probability given to the truth.",
     "log loss",
     about="Punishes confident mistakes. Lower is better.",
@@ -46,7 +45,7 @@ def log_loss(sums: Floats) -> Numbers:
     return numbers(ratio(sums[_LOG_LOSS], sums[_WEIGHT]))
 
 
-@MEASURE.metric(
+@FAMILY.metric(
     "Mean squared error of the probabilities.",
     "Brier score",
     about="Squared error of the probabilities. Lower is better.",

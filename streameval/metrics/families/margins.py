@@ -11,14 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.caveat import FEW
-from streameval.counts.indexed import IndexedEvents
+from streameval.counts.indexed import Addition, IndexedEvents
 from streameval.counts.scores import INVALID, MARGIN_LIST
 from streameval.counts.tables import TableSpec
-from streameval.counts.tabulate import Addition
-from streameval.counts.view import View
+from streameval.counts.view import CountsView
 from streameval.events.events import Kind
 from streameval.metrics.bins import CALIBRATION_BINS, MARGIN_BINS
-from streameval.metrics.measure import Family
+from streameval.metrics.family import Family
 
 #: The weight of pairs, and the sums of their confidences and of the right ones, by the bin of the
 #: confidence. The bins come twice: the second time for predictions of the positive class.
@@ -48,7 +47,7 @@ def count(events: IndexedEvents) -> Iterator[Addition]:
         yield Addition(MARGINS, at, weights[rows], rows)
 
 
-class Shares(NamedTuple):
+class ScoreShares(NamedTuple):
     """What shares of some events' scores are no probabilities."""
 
     margins: float = 0
@@ -56,9 +55,9 @@ class Shares(NamedTuple):
     invalid: float = 0
 
     @classmethod
-    def of(cls, counts: View) -> "Shares":
+    def of(cls, counts: CountsView) -> "ScoreShares":
         """Count the whole window, even if the view is of a segment."""
-        whole = View(counts.counts, counts.layout, counts.detail)
+        whole = CountsView(counts.counts, counts.layout, counts.detail)
         if not (whole.has(OUTSIDE) or whole.has(OUTSIDE_PREDICTIONS)):
             return cls()
         outside = whole.get_or_zeros(OUTSIDE) + whole.get_or_zeros(OUTSIDE_PREDICTIONS)
@@ -70,14 +69,14 @@ class Shares(NamedTuple):
         return self.margins + self.margin_lists > FEW
 
 
-def has_margins(counts: View) -> bool:
+def has_margins(counts: CountsView) -> bool:
     """Whether these scores only rank their events, and so have no metrics of probabilities.
 
     All of a model's events decide, unless a window has enough probabilities to tell for itself.
     """
-    return Shares.of(counts.all_time()).are_margins and (
-        counts.counts.pairs < _ENOUGH or Shares.of(counts).are_margins
+    return ScoreShares.of(counts.all_time()).are_margins and (
+        counts.counts.pairs < _ENOUGH or ScoreShares.of(counts).are_margins
     )
 
 
-MEASURE = Family([OUTSIDE, OUTSIDE_PREDICTIONS, MARGINS], count, lambda *_: None, needs="scores")
+FAMILY = Family([OUTSIDE, OUTSIDE_PREDICTIONS, MARGINS], count, lambda *_: None, needs="scores")

@@ -11,14 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.arrays import Bools, ratio
-from streameval.counts.indexed import IndexedEvents
+from streameval.counts.indexed import Addition, IndexedEvents
 from streameval.counts.tables import TableSpec
-from streameval.counts.tabulate import Addition
-from streameval.counts.view import View
+from streameval.counts.view import CountsView
 from streameval.metrics.bins import FINE_BINS, RANKING_BINS
 from streameval.metrics.families.ranking import RANKING, Ranking, threshold_of
-from streameval.metrics.measure import Context, Family, known
-from streameval.metrics.spec import MeasureSpec
+from streameval.metrics.family import Context, Family, known
+from streameval.metrics.spec import MetricSpec
 
 #: This is `RANKING` in finer bins, since one of its bins can hold a hundredth of a rare class.
 FINE_RANKING = TableSpec("fine_ranking", (2, len(FINE_BINS)), of_scores=True)
@@ -49,7 +48,7 @@ def count(events: IndexedEvents) -> Iterator[Addition]:
 class Curve(NamedTuple):
     """The ROC curve on which the operating points in `spec` are looked for."""
 
-    spec: MeasureSpec
+    spec: MetricSpec
     ranking: Ranking
     #: It gives the lower edge of one of the ranking's bins from 0 to 1.
     edge: Callable[[int], float]
@@ -68,7 +67,7 @@ class Curve(NamedTuple):
         )
 
 
-def read(counts: View, context: Context) -> Curve:
+def read(counts: CountsView, context: Context) -> Curve:
     """Use the fine bins, unless the window has events from before those were asked for."""
     table = counts.get_or_zeros(RANKING)
     if fine := counts.used_bins(FINE_RANKING):
@@ -93,7 +92,7 @@ def recall_at_precision(curve: Curve) -> dict[str, OperatingPoint] | None:
     } or None
 
 
-MEASURE = Family(
+FAMILY = Family(
     [FINE_RANKING],
     count,
     read,
@@ -102,4 +101,4 @@ MEASURE = Family(
     parts={"recall_at_fpr": recall_at_fpr, "recall_at_precision": recall_at_precision},
 )
 #: The fields of a report that hold operating points.
-POINTS = tuple(MEASURE.parts)
+POINTS = tuple(FAMILY.parts)

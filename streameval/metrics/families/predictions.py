@@ -6,15 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.counts.bucket import Counts
-from streameval.counts.indexed import IndexedEvents
-from streameval.counts.storage import dense
+from streameval.counts.bucket import Counts, dense
+from streameval.counts.indexed import Addition, IndexedEvents
 from streameval.counts.tables import Axis, TableSpec
-from streameval.counts.tabulate import Addition
-from streameval.counts.view import View
-from streameval.events.delays import DELAY_BINS, delay_bins
+from streameval.counts.view import CountsView
 from streameval.events.events import Kind
-from streameval.metrics.measure import Context, Family
+from streameval.events.times import DELAY_BINS, delay_bins
+from streameval.metrics.family import Context, Family
 
 #: The number of predictions, by predicted class.
 PREDICTIONS = TableSpec("predictions", (Axis.CLASS,), Kind.PREDICTIONS)
@@ -51,7 +49,7 @@ class Predictions(NamedTuple):
     per_class: dict[str, int]
 
 
-def read(counts: View, context: Context) -> Predictions | None:
+def read(counts: CountsView, context: Context) -> Predictions | None:
     if not (context.holds_predictions and counts.keeps(PREDICTIONS)):
         return None
     by_class = counts.get_or_zeros(PREDICTIONS).astype(np.int64).tolist()
@@ -61,4 +59,4 @@ def read(counts: View, context: Context) -> Predictions | None:
     return Predictions(events, labelled_ratio, dict(zip(counts.classes, by_class, strict=True)))
 
 
-MEASURE = Family([PREDICTIONS, TAGGED, LABELLED, DELAYS], count, read)
+FAMILY = Family([PREDICTIONS, TAGGED, LABELLED, DELAYS], count, read)

@@ -10,16 +10,15 @@ from streameval.arrays import Floats, Ints
 from streameval.caveat import FEW
 from streameval.counts.bucket import Counts
 from streameval.counts.classes import RANKED_CLASS_LIMIT
-from streameval.counts.indexed import IndexedEvents
+from streameval.counts.indexed import Addition, IndexedEvents
 from streameval.counts.tables import Axis, TableSpec
-from streameval.counts.tabulate import Addition
-from streameval.counts.view import View
+from streameval.counts.view import CountsView
 from streameval.metrics.bins import CLASS_RANKING_BINS, FINE_BINS, MARGIN_BINS, RANKING_BINS
 from streameval.metrics.families.confusion import unused_classes
 from streameval.metrics.families.losses import LOSSES
-from streameval.metrics.families.margins import MARGINS, Shares, has_margins
+from streameval.metrics.families.margins import MARGINS, ScoreShares, has_margins
 from streameval.metrics.families.top_k import RANKS
-from streameval.metrics.measure import Context, Family, known
+from streameval.metrics.family import Context, Family, known
 
 #: The weights of negatives and of positives, by the bin of their score.
 RANKING = TableSpec("ranking", (2, len(RANKING_BINS)), of_scores=True)
@@ -82,9 +81,9 @@ class Ranking(NamedTuple):
         return cls(fp, tp, used if bins is None else bins[used])
 
     @classmethod
-    def whole(cls, counts: View, table: Floats, bins: Ints | None = None) -> "Ranking":
+    def whole(cls, counts: CountsView, table: Floats, bins: Ints | None = None) -> "Ranking":
         """Rank a table of the scores from 0 to 1 along with the margins, if the model has such."""
-        shares = Shares.of(counts.all_time())
+        shares = ScoreShares.of(counts.all_time())
         if not shares.are_margins:
             return cls.of(table, bins)
         if shares.margin_lists > FEW:
@@ -142,7 +141,7 @@ class Rankings(NamedTuple):
         return float(np.mean(list(map(metric, self.each)))) if self.each else math.nan
 
 
-def read(counts: View, _: Context) -> Rankings | None:
+def read(counts: CountsView, _: Context) -> Rankings | None:
     table, tables = counts.get(RANKING), counts.get(CLASS_RANKINGS)
     if table is not None and (tables is None or table.any()):
         binary = Ranking.whole(counts, table)
@@ -181,7 +180,7 @@ def threshold_curve(rankings: Rankings) -> dict[str, list[float]] | None:
     }
 
 
-MEASURE = Family(
+FAMILY = Family(
     [RANKING, CLASS_RANKINGS],
     count,
     read,
@@ -192,7 +191,7 @@ MEASURE = Family(
 )
 
 
-@MEASURE.metric(
+@FAMILY.metric(
     "Chance that a positive has a higher score than a negative.",
     "ROC AUC",
     about="The chance that a positive scores above a negative.",
@@ -203,21 +202,21 @@ def roc_auc(rankings: Rankings) -> float:
     return rankings.mean(Ranking.roc_auc)
 
 
-@MEASURE.metric("The most that binning can have moved roc_auc.", position=1)
+@FAMILY.metric("The most that binning can have moved roc_auc.", position=1)
 def roc_auc_error_bound(rankings: Rankings) -> float:
     return rankings.mean(Ranking.roc_auc_error_bound)
 
 
-@MEASURE.metric("Mean precision over all levels of recall.", "average precision", position=1)
+@FAMILY.metric("Mean precision over all levels of recall.", "average precision", position=1)
 def average_precision(rankings: Rankings) -> float:
     return rankings.mean(Ranking.average_precision)
 
 
-@MEASURE.metric("The positive class's F1 at the best threshold.", "best F1", position=4)
+@FAMILY.metric("The positive class's F1 at the best threshold.", "best F1", position=4)
 def best_f1(rankings: Rankings) -> float | None:
     return rankings.binary.best_f1()[0] if rankings.binary else None
 
 
-@MEASURE.metric("The threshold that gives best_f1.", unit="threshold", position=4)
+@FAMILY.metric("The threshold that gives best_f1.", unit="threshold", position=4)
 def best_f1_threshold(rankings: Rankings) -> float | None:
     return rankings.binary.best_f1()[1] if rankings.binary else None

@@ -8,16 +8,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from streameval.arrays import Floats, Numbers, numbers, ratio
-from streameval.counts.indexed import IndexedEvents
+from streameval.counts.indexed import Addition, IndexedEvents
 from streameval.counts.tables import EVENTS, TableSpec
-from streameval.counts.tabulate import Addition
-from streameval.counts.view import View
+from streameval.counts.view import CountsView
 from streameval.events.labels import OTHER
 from streameval.events.tags.sets import FOUND, MISSED, SPURIOUS
 from streameval.metrics.families import confusion
 from streameval.metrics.families.confusion import SQUARES, SUMS, TOTALS, WEIGHTLESS, Confusion
+from streameval.metrics.family import Context, Family
 from streameval.metrics.intervals import DEFAULT_CONFIDENCE_LEVEL
-from streameval.metrics.measure import Context, Family
 
 #: Weighted sums over the events, in three groups of three rows.
 SETS = TableSpec("sets", (9, 1))
@@ -90,7 +89,7 @@ class TagConfusion(Confusion):
         return numbers(np.where(np.isnan(rate) & (self.weight > 0) & self.is_whole, 0, rate))
 
 
-def read(counts: View, context: Context) -> TagConfusion:
+def read(counts: CountsView, context: Context) -> TagConfusion:
     tags, sums = counts.classes, counts.get_or_zeros(SUMS)
     if not counts.keeps(SUMS):
         tags, sums = [], sums[:, :0]
@@ -111,19 +110,19 @@ def samples(tags: TagConfusion) -> confusion.Average:
     return confusion.Average(*(numbers(ratio(total, tags.weight)) for total in tags.sets[RATES]))
 
 
-MEASURE = Family(
+FAMILY = Family(
     [EVENTS, SETS, SUMS, SQUARES, WEIGHTLESS, TOTALS],
     count,
     read,
     is_wanted=lambda spec: spec.multi_label,
     group="tags",
-    parts={**confusion.MEASURE.parts, "samples": samples},
+    parts={**confusion.FAMILY.parts, "samples": samples},
 )
 for _name in ("accuracy", "accuracy_lower_bound", "accuracy_upper_bound", "effective_events"):
-    MEASURE.metrics[_name] = confusion.MEASURE.metrics[_name]
+    FAMILY.metrics[_name] = confusion.FAMILY.metrics[_name]
 
 
-@MEASURE.metric(
+@FAMILY.metric(
     "With --multi-label: of all decisions about a tag, the share that was wrong.",
     "Hamming loss",
     about="The share of wrong decisions about a tag. Lower is better.",

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from streameval.arrays import Floats, Numbers, numbers, ratio
-from streameval.counts.indexed import IndexedEvents
+from streameval.counts.indexed import Addition, IndexedEvents
 from streameval.counts.tables import TableSpec
-from streameval.counts.tabulate import Addition
-from streameval.counts.view import View
-from streameval.metrics.measure import Context, Family
+from streameval.counts.view import CountsView
+from streameval.metrics.family import Context, Family
 
 TOP_K = (1, 2, 3, 5, 10)
 #: Weights, by how many classes came before the truth. The last bin has all from there on.
@@ -21,7 +20,7 @@ def count(events: IndexedEvents) -> Iterator[Addition]:
         yield Addition(RANKS, (events.scores.rank.clip(0, TOP_K[-1]),), events.weights * is_ranked)
 
 
-def read(counts: View, _: Context) -> Floats | None:
+def read(counts: CountsView, _: Context) -> Floats | None:
     """For each k from 1 on, give the share of events whose truth is in the top k."""
     ranks = counts.get(RANKS)
     if ranks is None:
@@ -38,4 +37,4 @@ def top_k_accuracy(shares: Floats) -> dict[str, Numbers]:
     return {str(k): numbers(shares[k - 1]) for k in TOP_K if k <= len(shares)}
 
 
-MEASURE = Family([RANKS], count, read, needs="scores", parts={"top_k_accuracy": top_k_accuracy})
+FAMILY = Family([RANKS], count, read, needs="scores", parts={"top_k_accuracy": top_k_accuracy})

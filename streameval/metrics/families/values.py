@@ -8,11 +8,10 @@ import numpy as np
 
 from streameval.arrays import Floats, Numbers
 from streameval.caveat import FEW
-from streameval.counts.indexed import IndexedEvents
+from streameval.counts.indexed import Addition, IndexedEvents
 from streameval.counts.tables import EVENTS, Axis, TableSpec
-from streameval.counts.tabulate import Addition
-from streameval.counts.view import View
-from streameval.metrics.measure import Context, Family
+from streameval.counts.view import CountsView
+from streameval.metrics.family import Context, Family
 
 #: By class, the weighted values of its events, of the missed ones, and of others taken for it.
 VALUES = TableSpec("values", (3, Axis.CLASS))
@@ -40,7 +39,7 @@ class Values(NamedTuple):
     lacking: Floats
 
 
-def read(counts: View, _: Context) -> Values | None:
+def read(counts: CountsView, _: Context) -> Values | None:
     """Return None for a model that has never had a value, as others on its topic may have."""
     if not counts.all_time().get_or_zeros(VALUED).any():
         return None
@@ -55,7 +54,7 @@ def read(counts: View, _: Context) -> Values | None:
 
 #: The JSON report has these fields of a class only for a model with values.
 OF_VALUES = Values._fields[:3]
-MEASURE = Family(
+FAMILY = Family(
     [VALUES, VALUED],
     count,
     read,
@@ -65,7 +64,7 @@ MEASURE = Family(
 )
 
 
-@MEASURE.metric(
+@FAMILY.metric(
     "Events whose value was missing, negative, infinite or no number.",
     better="lower",
     unit="events",

@@ -11,26 +11,26 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from streameval.arrays import Bools, Floats, Ints, distinct
+from streameval.caveat import Findings
+from streameval.decode.diagnostics import InputDiagnostics
 from streameval.decode.messages.examples import ExampleReader
 from streameval.decode.messages.extractor import Extractor
 from streameval.decode.messages.lookups import PendingError
 from streameval.decode.receipt import Receipt, Reject
-from streameval.decode.scrutiny import Scrutiny
 from streameval.engine.engine import Engine
 from streameval.engine.spec import MODEL_LIMIT
 from streameval.errors import NotYetError, Reason, RejectError
 from streameval.events.events import Events, Kind, counted
-from streameval.events.findings import Findings
-from streameval.events.intake import Channel
 from streameval.events.models import challenger_of
-from streameval.events.raw import Fault, Field
+from streameval.events.raw import Field, InvalidEvent
 from streameval.events.samples import Example, Samples, sampled_rows
-from streameval.kafka.protocol import POLL_BYTES, KafkaFaultError, Partition, Position, Reader
+from streameval.events.validation import SourceSettings
+from streameval.kafka.protocol import POLL_BYTES, KafkaClientError, Partition, Position, Reader
 from streameval.kafka.records import Records
 from streameval.runtime.clock import Clock
 from streameval.runtime.pipeline import Batch
 from streameval.runtime.reading.troubles import Trouble
-from streameval.tally.decoder import CheckedTally, read_tally
+from streameval.tally.format import CheckedTally, read_tally
 
 log = logging.getLogger(__name__)
 POLL_SECONDS, RETRY_SECONDS = 0.05, 2.0
@@ -39,7 +39,7 @@ _FAULT_SECONDS = 20.0
 _POLL_MESSAGES = 4000
 _EXAMPLES_PER_REASON = 20
 _EVENTS_BEFORE_A_WARNING = 1000
-_SPECIMENS = 10
+_FIRST_EVENTS = 10
 #: A sample keeps its message alive, or reads it again. In polls as large as this, many are slow.
 _BUSY_MESSAGES, _BUSY_BYTES = 3000, 1 << 20
 #: Adding one time slice of a tally takes about as long as counting this many events.
@@ -72,7 +72,7 @@ class Poll:
     samples: Sequence[tuple[Ints, Samples]] = ()
     findings: Findings | None = None
     #: The first events of a topic as they were written, from which advice is worked out.
-    specimens: Sequence[Mapping[str, Any]] = ()
+    first_events: Sequence[Mapping[str, Any]] = ()
 
     @classmethod
     def of(cls, records: Records, times: Floats, **content: Any) -> "Poll":
@@ -132,14 +132,14 @@ class EventDecoder:
         self,
         extractor: Extractor,
         engine: Engine,
-        channel: Channel,
-        scrutiny: Scrutiny,
+        channel: SourceSettings,
+        diagnostics: InputDiagnostics,
         examples: ExampleReader | None,
     ) -> None:
         #: How many events --where has left out. It is None once an event has passed.
         self._only_ignored: int | None = 0
         self._models: frozenset[str] = frozenset()
-        self._scrutiny, self._examples = scrutiny, examples
+        self._diagnostics, self._examples = diagnostics, examples
         self._extractor, self._engine, self._channel = extractor, engine, channel
 
     def decode(self, records: Records, now: float) -> Poll:
@@ -148,27 +148,29 @@ class EventDecoder:
         raw = self._extractor.extract(records)
         message_of_row = raw.origins
         raw.default_times = lambda: records.times()[message_of_row]
-        if self._scrutiny.wants_specimens:
-            raw.specimens = self._extractor.specimens(records, raw.origins[:_SPECIMENS].tolist())
-        self._scrutiny.note(raw)
-        events, origins, faults, ignored = self._engine.check(raw, self._channel, now)
+        if self._diagnostics.wants_first_events:
+            raw.first_events = self._extractor.first_events(
+                records, raw.origins[:_FIRST_EVENTS].tolist()
+            )
+        self._diagnostics.note(raw)
+        events, origins, invalid, ignored = self._engine.check(raw, self._channel, now)
         self._watch_filter(records.topic, len(raw), len(ignored.origins))
         times = np.full(len(records.messages), np.nan)
         times[ignored.origins] = ignored.times  # the watermark follows these too
         for of_kind, messages in zip(events, origins, strict=True):
             times[messages] = of_kind.time
-        findings = self._scrutiny.findings(self._extractor.caveats())
+        findings = self._diagnostics.findings(self._extractor.caveats())
         return Poll.of(
             records,
             times,
             events=events,
             origins=origins,
             ignored=[*raw.ignored, *ignored.origins.tolist()],
-            rejected=[(origin, fault.reason) for origin, fault in faults],
-            examples=self._explain(records, faults),
+            rejected=[(origin, problem.reason) for origin, problem in invalid],
+            examples=self._explain(records, invalid),
             samples=list(self._samples(records, events, origins)),
             findings=findings._replace(models=self._models_so_far(events)),
-            specimens=raw.specimens,
+            first_events=raw.first_events,
         )
 
     def format_of(self, records: Records) -> str | None:
@@ -206,26 +208,26 @@ class EventDecoder:
         is_busy = len(records.messages) >= _BUSY_MESSAGES or records.size >= _BUSY_BYTES
         for events, messages in zip(batches, origins, strict=True):
             if self._examples and len(rows := sampled_rows(events, sparing=is_busy)):
-                tellers = []
+                describers = []
                 for index in messages[rows].tolist():
                     partition, offset = records.place(index)
                     place = Example(topic=records.topic, partition=partition, offset=offset)
-                    tellers.append(self._examples.teller(records, index, place))
-                yield messages[rows], Samples(events.take(rows), tellers)
+                    describers.append(self._examples.describer(records, index, place))
+                yield messages[rows], Samples(events.take(rows), describers)
 
     def _explain(
-        self, records: Records, faults: Sequence[tuple[int, Fault]]
+        self, records: Records, invalid: Sequence[tuple[int, InvalidEvent]]
     ) -> list[tuple[int, Reject]]:
         """Describe the last few rejects of each reason for the user."""
         examples = []
         shown: Counter[Reason] = Counter()
-        for index, fault in sorted(set(faults), reverse=True):
-            if shown[fault.reason] < _EXAMPLES_PER_REASON:
-                shown[fault.reason] += 1
-                detail = f"the {fault.subject} {fault.detail}"
-                if fault.misplaced and isinstance(fault.subject, Field):
-                    detail += ": " + self._extractor.advice(records, index, fault.subject)
-                reject = Reject(records.topic, *records.place(index), fault.reason, detail)
+        for index, problem in sorted(set(invalid), reverse=True):
+            if shown[problem.reason] < _EXAMPLES_PER_REASON:
+                shown[problem.reason] += 1
+                detail = f"the {problem.subject} {problem.detail}"
+                if problem.misplaced and isinstance(problem.subject, Field):
+                    detail += ": " + self._extractor.advice(records, index, problem.subject)
+                reject = Reject(records.topic, *records.place(index), problem.reason, detail)
                 examples.append((index, reject))
         return examples[::-1]
 
@@ -290,7 +292,7 @@ class DecodingReader:
         before = self._waits.get(topic, _Retry(cause, now, now))
         if isinstance(cause, PendingError):
             cause, seconds = before.cause, 0.001
-        elif isinstance(cause, KafkaFaultError):
+        elif isinstance(cause, KafkaClientError):
             is_repeat = now < self._faulted_at.get(topic, -math.inf) + 2 * _FAULT_SECONDS
             seconds, self._faulted_at[topic] = _FAULT_SECONDS if is_repeat else seconds, now
         self._waits[topic] = _Retry(cause, before.since, now + seconds)

@@ -9,14 +9,14 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from streameval.errors import NotYetError
-from streameval.export.status import Pipeline as PipelineHealth
+from streameval.export.status import PipelineHealth
 from streameval.kafka.deadline import threads_left_behind
-from streameval.kafka.protocol import Client, KafkaFaultError, MissingRightError, Partition
+from streameval.kafka.protocol import Client, KafkaClientError, MissingAclError, Partition
 from streameval.runtime.clock import Clock
 from streameval.runtime.reading.ledger import Ledger
 from streameval.runtime.reading.metadata import ClusterMetadata
 from streameval.runtime.reading.troubles import Trouble, TroubleLog
-from streameval.tally.workers import Workers
+from streameval.tally.adder import Workers
 
 log = logging.getLogger(__name__)
 #: Metadata older than this means that the cluster has stopped answering.
@@ -195,7 +195,7 @@ class Health:
         self, metadata: ClusterMetadata, read_trouble: Trouble | None
     ) -> list[Trouble]:
         stale = self._updated - max(metadata.asked, self._started) > STALE_SECONDS
-        fault = metadata.problem or (KafkaFaultError("no answer") if stale else None)
+        fault = metadata.problem or (KafkaClientError("no answer") if stale else None)
         self.kafka_up = not fault and metadata.asked >= self._started
         troubles: dict[str, Trouble | None] = {"Kafka": None}
         if fault:
@@ -263,7 +263,7 @@ def _topic_trouble(name: str, metadata: ClusterMetadata) -> Trouble | None:
     elif name not in metadata.topics:
         text = f"topic {name} does not exist; check its name, or create it. Waiting for it."
     elif "Read" in metadata.topics[name].denied:
-        text = f"{MissingRightError('Read', f'topic {name}')}. Retrying."
+        text = f"{MissingAclError('Read', f'topic {name}')}. Retrying."
     elif not all(metadata.topics[name].partitions.values()):
         text = f"topic {name} has a partition without a leader; check the brokers. Waiting."
     else:

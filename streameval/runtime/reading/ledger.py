@@ -7,14 +7,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field, replace
 from itertools import product
 
-from streameval.caveat import CLEAN_EVENTS, Caveat
+from streameval.caveat import CLEAN_EVENTS, Caveat, Findings
 from streameval.config.config import Config
 from streameval.config.inputs import Input
 from streameval.decode.receipt import Receipt, Reject
 from streameval.diagnostics.rejects import MAX_REJECTED, checked_limit, many_rejects
 from streameval.engine.spec import MODEL_LIMIT
 from streameval.errors import REASONS, Reason, quote
-from streameval.events.findings import Findings
 from streameval.export.guesses import in_words
 from streameval.runtime.clock import Clock
 from streameval.state.format import SavedQuality

@@ -16,7 +16,7 @@ from streameval.kafka.protocol import (
     Client,
     Cluster,
     HangError,
-    KafkaFaultError,
+    KafkaClientError,
     Partition,
     Position,
     Topic,
@@ -55,7 +55,7 @@ class ClusterMetadata:
 
     #: The time on the monotonic clock, just before the first request.
     asked: float = -math.inf
-    problem: KafkaFaultError | None = None
+    problem: KafkaClientError | None = None
     topics: Mapping[str, Topic] = field(default_factory=dict)
     #: Partitions without a leader are left out.
     ranges: Mapping[Partition, OffsetRange] = field(default_factory=dict)
@@ -63,7 +63,7 @@ class ClusterMetadata:
     starts: Mapping[Partition, StartOffset] = field(default_factory=dict)
     cluster_id: str | None = None
     #: The error for each topic that the cluster refuses to describe.
-    topic_errors: Mapping[str, KafkaFaultError] = field(default_factory=dict)
+    topic_errors: Mapping[str, KafkaClientError] = field(default_factory=dict)
 
     @property
     def has_answer(self) -> bool:
@@ -218,7 +218,7 @@ class MetadataWatcher:
                 self._note_failure(error, first=last is not None)
 
     def _note_failure(self, error: Exception, first: bool) -> None:
-        fault = error if isinstance(error, KafkaFaultError) else KafkaFaultError(repr(error))
+        fault = error if isinstance(error, KafkaClientError) else KafkaClientError(repr(error))
         log.debug("a survey failed: %s", error, exc_info=fault is not error)
         # One fetch fails whenever a leader changes, as in each restart of a broker.
         if not first or isinstance(fault, HangError):
@@ -228,14 +228,14 @@ class MetadataWatcher:
     def look(self, cluster: Cluster, last: ClusterMetadata | None = None) -> ClusterMetadata:
         """Fetch and publish metadata. `last` is what the same connection gave before."""
         asked, now = self._clock.monotonic(), self._clock.time()
-        topic_errors: dict[str, KafkaFaultError] = {}
+        topic_errors: dict[str, KafkaClientError] = {}
         while True:
             try:
                 topics = cluster.describe(
                     [name for name in self._topics if name not in topic_errors]
                 )
                 break
-            except KafkaFaultError as fault:
+            except KafkaClientError as fault:
                 if not fault.topic or len(topic_errors) + 1 == len(self._topics):
                     raise
                 topic_errors[fault.topic] = fault

@@ -17,11 +17,10 @@ from operator import itemgetter
 import numpy as np
 
 from streameval.arrays import Floats, Rows, groups
-from streameval.engine.watermark import EventClock, Pace, Stand
+from streameval.engine.watermark import PartitionClock, ReadPosition, WatermarkTracker
 from streameval.errors import NotYetError
-from streameval.events.events import Events, Kind, Route
-from streameval.events.order import merged
-from streameval.kafka.protocol import Client, KafkaFaultError, Partition, Position
+from streameval.events.events import Events, Kind, Route, merged
+from streameval.kafka.protocol import Client, KafkaClientError, Partition, Position
 from streameval.runtime.clock import Clock
 from streameval.runtime.pipeline import Batch
 from streameval.runtime.reading.decoding import (
@@ -60,7 +59,7 @@ class ReorderBuffer:
         linger: float,
         patience: float = IDLE_SECONDS,
     ) -> None:
-        """Begin at `positions`. The other arguments are those of `EventClock`."""
+        """Begin at `positions`. The other arguments are those of `WatermarkTracker`."""
         #: The partitions that have messages waiting, and those among them that shouldn't be read.
         self.held: Collection[Partition] = ()
         self.paused: frozenset[Partition] = frozenset()
@@ -70,9 +69,9 @@ class ReorderBuffer:
         self.positions, self._read = dict(positions), dict(positions)
         #: What the last release took of each poll, and which of the poll's messages those were.
         self.released: list[tuple[Poll, Rows]] = []
-        self.paces: defaultdict[Partition, Pace] = defaultdict(Pace)
+        self.paces: defaultdict[Partition, PartitionClock] = defaultdict(PartitionClock)
         linger = linger if len(positions) > 1 else 0
-        self.clock = EventClock(min(IDLE_SECONDS, max_hold), patience, max_hold, linger)
+        self.clock = WatermarkTracker(min(IDLE_SECONDS, max_hold), patience, max_hold, linger)
         self._ends: dict[Partition, int] = {}
         #: The turn of each message of the waiting polls. It is NaN once the message is released.
         self._turns: dict[Poll, Floats] = {}
@@ -107,7 +106,9 @@ class ReorderBuffer:
         size = sum(map(_size, self._turns))
         self._ends |= {partition: span.high for partition, span in ranges.items()}
         stands = {
-            partition: Stand(at.offset, self._ends.get(partition, 0), self.paces[partition].reached)
+            partition: ReadPosition(
+                at.offset, self._ends.get(partition, 0), self.paces[partition].watermark
+            )
             for partition, at in self._read.items()
             if partition.topic not in held_topics
         }
@@ -162,7 +163,7 @@ class ReorderBuffer:
         self.paused = frozenset(
             partition
             for partition, count in counts.items()
-            if self.paces[partition].reached > until
+            if self.paces[partition].watermark > until
             and (count > share / 2 if partition in self.paused else is_full and count > share)
         )
 
@@ -228,7 +229,7 @@ class _Chunk:
     read_at: float = 0
     positions: dict[Partition, Position] = field(default_factory=dict)
     #: The partitions whose position is out of range, with the offset where their log has forked.
-    stranded: dict[Partition, int | None] = field(default_factory=dict)
+    out_of_range: dict[Partition, int | None] = field(default_factory=dict)
 
 
 class OrderedReader:
@@ -293,7 +294,7 @@ class OrderedReader:
         """Catch an error that may pass, keep it as `trouble`, and hold off reading for a moment."""
         try:
             yield
-        except KafkaFaultError as error:
+        except KafkaClientError as error:
             if error.topic:
                 self.decoding.postpone(error.topic, error)
             else:
@@ -330,12 +331,12 @@ class OrderedReader:
         The caller must count the batch, since `offsets` has moved past it.
         """
         assert self.buffer
-        is_busy, stranded = self._failure is not None, dict[Partition, int | None]()
+        is_busy, out_of_range = self._failure is not None, dict[Partition, int | None]()
         while self._sealed and self._sealed[0].time < before:
             chunk = self._sealed.popleft()
             self.buffer.add(chunk.polls, chunk.positions)
             is_busy |= chunk.is_busy
-            stranded |= chunk.stranded
+            out_of_range |= chunk.out_of_range
             self.read_at = chunk.read_at
         present = self._clock.time() - (self._clock.monotonic() - before)
         held = self.decoding.held_topics(self._patience / 4)
@@ -348,8 +349,8 @@ class OrderedReader:
                 MAX_WAITING,
             )
         self._offsets.positions |= self.buffer.positions
-        for partition in stranded.keys() & self._ranges.keys():
-            self._offsets.rescue(partition, stranded[partition], self._ranges[partition])
+        for partition in out_of_range.keys() & self._ranges.keys():
+            self._offsets.rescue(partition, out_of_range[partition], self._ranges[partition])
             self.drop()
         return batch
 
@@ -361,8 +362,11 @@ class OrderedReader:
         """End the open chunk, and tell whether it has anything new."""
         assert self.decoding.reader
         chunk, self._open = self._open, _Chunk(self._clock.monotonic())
-        chunk.positions, chunk.stranded = self.decoding.positions(), self.decoding.reader.stranded()
-        if chunk.positions == self._sealed_positions and not (chunk.stranded or chunk.polls):
+        chunk.positions, chunk.out_of_range = (
+            self.decoding.positions(),
+            self.decoding.reader.out_of_range(),
+        )
+        if chunk.positions == self._sealed_positions and not (chunk.out_of_range or chunk.polls):
             return False
         self._sealed_positions = chunk.positions
         chunk.time, chunk.read_at = self._clock.monotonic(), self._clock.time()

@@ -12,7 +12,7 @@ from streameval.config.inputs import FILES
 from streameval.config.option import flag, span_of
 from streameval.config.targets import make_targets
 from streameval.counts.windows.span import DEFAULT_WINDOWS, Span
-from streameval.counts.windows.timeline import Periods
+from streameval.counts.windows.time_window import Periods
 from streameval.decode.suggest import MisreadError, Sample
 from streameval.diagnostics.rejects import MAX_REJECTED
 from streameval.drift.spec import UNTIMED_STEP
@@ -37,7 +37,7 @@ class Evaluation:
     """The result of `streameval evaluate`, before it is rendered in some format."""
 
     snapshot: Snapshot
-    account: Replay
+    replay: Replay
     notes: list[str]
     #: The settings as they applied. A file without times has no time windows.
     config: Config
@@ -69,7 +69,7 @@ def evaluate_files(
     def works(other: Config) -> bool:
         sample = FileReplay(other, paths[:_FILES_TRIED], opener, Sorting.SAMPLE)
         trial = evaluate_replay(other, sample, trend=False)
-        return trial.account.rejected_ratio <= MAX_REJECTED and not trial.snapshot.refusals
+        return trial.replay.rejected_ratio <= MAX_REJECTED and not trial.snapshot.refusals
 
     def advised(samples: Sequence[Sample]) -> list[str]:
         fields = fields_of(config, config.inputs[FILES])
@@ -80,7 +80,7 @@ def evaluate_files(
             evaluation = read()
         except MisreadError as error:
             raise UsageError("\n".join([str(error), *advised(error.samples)])) from None
-        samples = evaluation.account.samples if evaluation.snapshot.refusals else ()
+        samples = evaluation.replay.samples if evaluation.snapshot.refusals else ()
         return replace(evaluation, advice=advised(samples))
 
 
@@ -117,7 +117,7 @@ def evaluate_replay(config: Config, replay: Replay, trend: bool) -> Evaluation:
     guessed = {name: fields for name, fields in replay.guessed.items() if fields}
     snapshot = replace(
         pipeline.snapshot(replay.end, warnings, guessed, replay.observed),
-        time=replay.stretch.end if replay.stretch else replay.end,
+        time=replay.time_range.end if replay.time_range else replay.end,
         timed=is_timed,
         ignored=replay.rejects.ignored,
         missed_target=targets.missed,

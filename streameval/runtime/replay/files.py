@@ -11,8 +11,8 @@ from streameval.config.inputs import FILES
 from streameval.engine.engine import Engine
 from streameval.errors import UsageError, quote
 from streameval.events.events import Events
-from streameval.events.order import running_time
 from streameval.events.raw import Column
+from streameval.events.times import running_watermark
 from streameval.files.opener import Opener, shown_name
 from streameval.join.spec import JoinSpec
 from streameval.runtime.pipeline import Batch, Pipeline
@@ -117,7 +117,7 @@ def _by_time(*sides: FileStream) -> Iterator[Batch]:
     def read(side: int) -> Events | None:
         nonlocal lateness
         if events := next(sources[side], None):
-            running = running_time(events.time, newest[side])
+            running = running_watermark(events.time, newest[side])
             newest[side], lateness = running[-1], max(lateness, (running - events.time).max())
         return events
 

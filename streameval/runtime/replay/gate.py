@@ -63,7 +63,7 @@ class Gate:
         return value >= self.bound - 1e-12 if self.least else value <= self.bound + 1e-12
 
 
-def scraps(gates: Sequence[Gate], ratio: float) -> Iterator[str]:
+def reject_failures(gates: Sequence[Gate], ratio: float) -> Iterator[str]:
     """Describe the failure if too many rows were rejected. A gate may say how many that is."""
     given = [gate for gate in gates if gate.metric == _REJECTED]
     for gate in given or [Gate(_REJECTED, None, MOST, least=False)]:

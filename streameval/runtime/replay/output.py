@@ -15,17 +15,17 @@ from streameval.runtime.replay.evaluation import Evaluation
 
 
 def render(form: str, evaluation: Evaluation) -> Iterable[bytes]:
-    snapshot, account = evaluation.snapshot, evaluation.account
-    examples = [vars(each) for each in account.rejects.examples]
+    snapshot, replay = evaluation.snapshot, evaluation.replay
+    examples = [vars(each) for each in replay.rejects.examples]
     if form == "json":
         more: dict[str, Any] = {"latest_rejects": examples}
-        if account.stretch:
-            more["stretch"] = {"since": account.stretch.start, "until": account.stretch.end}
+        if replay.time_range:
+            more["stretch"] = {"since": replay.time_range.start, "until": replay.time_range.end}
         return batches(chain(json_report.render(snapshot, **more), [b"\n"]))
     if form == "csv":
         return [csv_report.render(snapshot)]
     if form == "html":
-        return [standalone(snapshot, account.names, examples)]
+        return [standalone(snapshot, replay.names, examples)]
     samples = one_by_one(quality_series(snapshot, evaluation.config.budget()))
     timely = (each for each in samples if snapshot.timed or "timestamp" not in each[0])
     return [prometheus.exposition(chain(timely, _rejects(evaluation)))]
@@ -34,7 +34,7 @@ def render(form: str, evaluation: Evaluation) -> Iterable[bytes]:
 def _rejects(evaluation: Evaluation) -> Iterator[Sample]:
     """Count the rejected events. The topic is empty for files, and for models over the limit."""
     rest = Counter(evaluation.snapshot.rejected)
-    for topic, counts in evaluation.account.rejects.by_topic.items():
+    for topic, counts in evaluation.replay.rejects.by_topic.items():
         for reason, count in counts.items():
             rest[reason] -= count
             yield "rejected_events_total", (topic, reason), count

@@ -4,12 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from streameval.caveat import Caveat
+from streameval.caveat import Caveat, Findings
 from streameval.decode.receipt import Receipt, Reject
 from streameval.diagnostics.rejects import many_rejects, rejected_ratio
 from streameval.errors import Reason
-from streameval.events.findings import Findings
-from streameval.events.raw import Column, Fault, Field, Unit
+from streameval.events.raw import Column, Field, InvalidEvent, Unit
 
 _EXAMPLES_PER_REASON = 5
 
@@ -58,18 +57,18 @@ class Rejects:
                 self.examples.append(reject)
 
     def add_rows(
-        self, file: str, faults: Iterable[tuple[int, Fault]], advice: Mapping[Column, str]
+        self, file: str, invalid: Iterable[tuple[int, InvalidEvent]], advice: Mapping[Column, str]
     ) -> None:
-        for line, fault in sorted(faults):
-            self.counts[fault.reason] += 1
-            if self.counts[fault.reason] <= _EXAMPLES_PER_REASON:
-                subject = fault.subject
-                detail = f"the {'line' if subject is Unit.MESSAGE else subject} {fault.detail}"
-                if fault.misplaced and isinstance(subject, Field) and subject in advice:
+        for line, problem in sorted(invalid):
+            self.counts[problem.reason] += 1
+            if self.counts[problem.reason] <= _EXAMPLES_PER_REASON:
+                subject = problem.subject
+                detail = f"the {'line' if subject is Unit.MESSAGE else subject} {problem.detail}"
+                if problem.misplaced and isinstance(subject, Field) and subject in advice:
                     detail += f": {advice[subject]}"
                 elif subject is Field.TIME:
                     detail += "; if this column is no time, add --no-times"
-                self.examples.append(RejectedRow(file, line, fault.reason, detail))
+                self.examples.append(RejectedRow(file, line, problem.reason, detail))
 
     def ratio_of(self, topic: str) -> float:
         return rejected_ratio(self.valid[topic], self.by_topic[topic])

@@ -16,10 +16,10 @@ import numpy as np
 
 from streameval.arrays import Ints, distinct
 from streameval.errors import StartError
-from streameval.events.events import MISSING, Events, Kind, coalesce
-from streameval.events.order import merged
+from streameval.events.events import Events, Kind, coalesce, merged
+from streameval.events.labels import MISSING
+from streameval.events.raw import Vocabulary
 from streameval.events.samples import Example, Samples
-from streameval.events.vocabulary import Vocabulary
 from streameval.runtime.pipeline import Batch
 
 RUN_EVENTS, _BLOCK_EVENTS = 500_000, 4096
@@ -143,11 +143,11 @@ def _write_runs(batches: Iterable[Batch], spool: _Spool) -> Events:
     return nothing
 
 
-def with_examples(pairs: Events, rows: Ints, tellers: Sequence[Callable[[], Example]]) -> Events:
+def with_examples(pairs: Events, rows: Ints, describers: Sequence[Callable[[], Example]]) -> Events:
     """Attach examples to some rows of events that will be sorted, and so lose their places."""
     column = np.full(len(pairs), MISSING, object)
     for place in range(0, len(rows), -(-len(rows) // _SAMPLES_PER_BATCH)):
-        column[rows[place]] = tellers[place]()
+        column[rows[place]] = describers[place]()
     attributes = {**pairs.extras.attributes, _EXAMPLE: column}
     return replace(pairs, extras=replace(pairs.extras, attributes=attributes))
 

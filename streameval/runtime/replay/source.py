@@ -27,7 +27,7 @@ class Replay(ABC):
     #: The fields that were guessed, by topic or file.
     guessed: Mapping[str, Mapping[str, str]]
     #: For topics: the time range, and the part of it that they still hold.
-    stretch: Interval | None = None
+    time_range: Interval | None = None
     observed: Interval | None = None
     #: Reasons why no gate may pass, whatever the metrics are.
     objections: Sequence[str] = ()

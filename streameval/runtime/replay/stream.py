@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from streameval.arrays import Ints
-from streameval.caveat import Caveat
+from streameval.caveat import Caveat, Findings
 from streameval.config.config import Config
-from streameval.config.fields import channel_of, fields_of, scrutiny_of, shown_fields
+from streameval.config.fields import channel_of, diagnostics_of, fields_of, shown_fields
 from streameval.config.inputs import Input
 from streameval.decode.suggest import MisreadError, Sample
 from streameval.diagnostics.rejects import many_rejects, rejected_ratio
@@ -23,11 +23,10 @@ from streameval.engine.engine import Engine
 from streameval.errors import Reason, UsageError, quote
 from streameval.events import times
 from streameval.events.events import Events
-from streameval.events.findings import Findings
 from streameval.events.models import DEFAULT_MODEL
 from streameval.events.raw import ABSENT, Column, Field, RawColumns
 from streameval.events.samples import Example, Samples, bounded, sampled_rows
-from streameval.files.calendar import with_dates, with_day_numbers
+from streameval.files.dates import with_dates, with_day_numbers
 from streameval.files.opener import Opener, shown_name
 from streameval.files.reader import read_file
 from streameval.files.workbook import MARKS
@@ -73,9 +72,9 @@ class FileStream:
         if source.join is None and any(model.drift for model in config.engine_spec.every):
             self._fields = replace(self._fields, shown=shown_fields(source.reading))
         self._channel = channel_of(config, source, DEFAULT_MODEL)
-        self._scrutiny = scrutiny_of(config, source, seen, forgets=False)
+        self._diagnostics = diagnostics_of(config, source, seen, forgets=False)
         self._caveats: dict[str, Caveat] = {}
-        self._specimens: Sequence[Mapping[str, Any]] = ()
+        self._first_events: Sequence[Mapping[str, Any]] = ()
         self._rejected: Counter[Reason] = Counter()
         self._opener, self._engine, self._sorting = opener, engine, sorting
         #: The time of the newest event.
@@ -103,11 +102,11 @@ class FileStream:
 
     @property
     def samples(self) -> list[Sample]:
-        return [Sample(self._specimens)]
+        return [Sample(self._first_events)]
 
     def findings(self) -> Findings:
         """Give the warnings and guesses, once all has been read."""
-        found = self._scrutiny.findings(self._caveats.values())
+        found = self._diagnostics.findings(self._caveats.values())
         limit, details = self._config.service.max_rejected, self._rejects.details
         caveats = [
             *many_rejects(self._events, self._rejected, details, limit, are_rows=True),
@@ -132,14 +131,14 @@ class FileStream:
                     are_days = partial(self._are_days, source.head.startswith(MARKS))
                     batches = with_dates(with_day_numbers(batches, are_days), dialect.date_order)
                 for raw in islice(batches, 1 if self._sorting is Sorting.SAMPLE else None):
-                    self._specimens = self._specimens or raw.specimens
+                    self._first_events = self._first_events or raw.first_events
                     yield from self._validate(shown_name(path), raw)
         if self._events:
             return
         names = ", ".join(map(shown_name, paths))
         if self._rejected:
             lines = [f"{names}: no row is usable", *self._rejects.summary()]
-            lines += map(str, self._scrutiny.findings(self._caveats.values()).caveats)
+            lines += map(str, self._diagnostics.findings(self._caveats.values()).caveats)
             raise MisreadError("\n".join(lines), self.samples)
         if self._ignored:
             raise UsageError(f"{names}: none of the {self._ignored:,} rows matches --where")
@@ -147,7 +146,7 @@ class FileStream:
 
     def _are_days(self, is_spreadsheet: bool, raw: RawColumns) -> bool:
         """Tell by their column's name whether times such as 46137.5 are days or seconds."""
-        paths = self._fields.plan(next(iter(raw.specimens), {})).get(Field.TIME) or [("",)]
+        paths = self._fields.plan(next(iter(raw.first_events), {})).get(Field.TIME) or [("",)]
         name = paths[0][-1].lower()
         if "sec" in name or (self._last_time or _FIRST_YEAR) < _FIRST_YEAR:
             return False
@@ -165,14 +164,14 @@ class FileStream:
                 raw.columns[side] = [ABSENT] * len(raw)
         if not self._config.reading.times:
             raw.columns.pop(Field.TIME, None)
-        self._scrutiny.note(raw)
+        self._diagnostics.note(raw)
         self._caveats |= {caveat.code: caveat for caveat in raw.caveats}
         timed = self._fill_times(name, raw, now)
         checked = self._engine.check(raw, self._channel, now)
         self._ignored += len(checked.ignored.origins)
         self._rejects.ignored += len(checked.ignored.origins)
         self._rejected += checked.rejected
-        self._rejects.add_rows(name, checked.faults, raw.advice)
+        self._rejects.add_rows(name, checked.invalid, raw.advice)
         kinds, origins = checked.events, checked.origins
         if not (self._events or len(kinds[0])):
             return
@@ -196,11 +195,13 @@ class FileStream:
         """Pick some wrong predictions as examples for alarms."""
         for place, (events, lines) in enumerate(zip(batch.events, origins, strict=True)):
             if len(rows := sampled_rows(events, 60 if self.timed else _UNTIMED_MINUTE)):
-                tellers = [partial(_example, file, raw.teller, row) for row in lines[rows].tolist()]
+                describers = [
+                    partial(_example, file, raw.describer, row) for row in lines[rows].tolist()
+                ]
                 if self.timed and self._sorting is Sorting.SORT:
-                    batch.events[place] = with_examples(events, rows, tellers)
+                    batch.events[place] = with_examples(events, rows, describers)
                 else:
-                    batch.samples.append(Samples(events.take(rows), tellers))
+                    batch.samples.append(Samples(events.take(rows), describers))
                 return
 
     def _fill_times(self, name: str, raw: RawColumns, now: float) -> bool:
@@ -238,5 +239,7 @@ class FileStream:
         return True
 
 
-def _example(file: str, teller: Callable[[int], Callable[[], Example]] | None, row: int) -> Example:
-    return Example(file=file, row=row) | (teller(row)() if teller else {})
+def _example(
+    file: str, describer: Callable[[int], Callable[[], Example]] | None, row: int
+) -> Example:
+    return Example(file=file, row=row) | (describer(row)() if describer else {})

@@ -21,8 +21,8 @@ from streameval.engine.engine import Engine
 from streameval.kafka.protocol import (
     Client,
     Cluster,
-    KafkaFaultError,
-    MissingRightError,
+    KafkaClientError,
+    MissingAclError,
     Partition,
     Position,
 )
@@ -167,8 +167,8 @@ class GroupOffsets:
         try:
             self._cluster = self._cluster or self._client.cluster()
             self._cluster.commit(group, offsets)
-        except KafkaFaultError as error:
-            refused = isinstance(error, MissingRightError)
+        except KafkaClientError as error:
+            refused = isinstance(error, MissingAclError)
             cause = error if refused else f"{error}; no other consumer may be in that group"
             text = f"can't commit offsets to group {group}: {cause}. The counts are not affected."
             trouble = Trouble(text, outside=refused)

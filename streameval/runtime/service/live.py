@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 
 from streameval.arrays import groups
-from streameval.engine.watermark import BEHIND_SECONDS, EventClock
+from streameval.engine.watermark import BEHIND_SECONDS, WatermarkTracker
 from streameval.kafka.protocol import Partition
 from streameval.runtime.pipeline import Batch
 from streameval.runtime.reading.metadata import ClusterMetadata, MetadataWatcher, partitions_of
@@ -93,7 +93,7 @@ class WatermarkLog:
     def __init__(self) -> None:
         self._next: dict[tuple[str, Partition], float] = {}
 
-    def note(self, clock: EventClock, lateness: Mapping[Partition, float]) -> None:
+    def note(self, clock: WatermarkTracker, lateness: Mapping[Partition, float]) -> None:
         """Log what is new. `lateness` is how far out of order each partition's events are."""
         if idle := self._due("idle", clock.idle(), math.inf):
             log.info("%s: idle; event time goes on with the other partitions", _listed(idle))

@@ -16,7 +16,7 @@ from streameval.config.config import Config
 from streameval.engine.engine import Engine
 from streameval.engine.snapshot import Snapshot
 from streameval.errors import NotYetError, Reason, StartError, UsageError
-from streameval.kafka.protocol import Client, KafkaFaultError, Partition
+from streameval.kafka.protocol import Client, KafkaClientError, Partition
 from streameval.runtime.clock import Clock
 from streameval.runtime.pipeline import Pipeline
 from streameval.runtime.reading.ledger import TopicQuality
@@ -134,7 +134,7 @@ class Rereading:
             return False
         try:
             self.round.result()
-        except (KafkaFaultError, NotYetError, StartError, UsageError) as error:
+        except (KafkaClientError, NotYetError, StartError, UsageError) as error:
             log.error("reading again has failed, and will start anew: %s", error)
             self._retry_at = self._clock.monotonic() + _RETRY_SECONDS
             self.cancel()

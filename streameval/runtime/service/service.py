@@ -345,7 +345,7 @@ class Service:
 
 
 def _tally_gauges(adder: TallyAdder, now: float) -> Iterator[Sample]:
-    for setting, count in adder.misfits.items():
+    for setting, count in adder.mismatches.items():
         yield "tally_mismatches_total", (setting,), count
     if adder.workers.ends:
         yield "tally_silence_seconds", (), round(max(0.0, now - adder.workers.heard_at), 1)

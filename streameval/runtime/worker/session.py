@@ -19,12 +19,12 @@ from dataclasses import dataclass, field
 from streameval.arrays import groups
 from streameval.config.config import Config
 from streameval.engine.engine import Engine
-from streameval.engine.watermark import Pace
+from streameval.engine.watermark import PartitionClock
 from streameval.kafka.creation import ensure_writable
 from streameval.kafka.deadline import leave_behind
-from streameval.kafka.member import Member
-from streameval.kafka.protocol import KafkaFaultError, Partition, Position
-from streameval.kafka.transactions import AbortedError, Transactions
+from streameval.kafka.member import GroupMember
+from streameval.kafka.protocol import KafkaClientError, Partition, Position
+from streameval.kafka.transactions import AbortedError, TransactionalProducer
 from streameval.kafka.worker_properties import worker_properties
 from streameval.runtime.pipeline import Batch
 from streameval.runtime.reading.decoding import (
@@ -37,8 +37,8 @@ from streameval.runtime.reading.ledger import Ledger
 from streameval.runtime.reading.metadata import MetadataWatcher
 from streameval.runtime.reading.troubles import Trouble
 from streameval.runtime.wiring import make_decoders, make_librdkafka
-from streameval.tally.format import PartitionStand
-from streameval.tally.workers import HEARTBEAT_SECONDS
+from streameval.tally.adder import HEARTBEAT_SECONDS
+from streameval.tally.format import PartitionProgress
 from streameval.tally.writer import TallyWriter
 
 log = logging.getLogger(__name__)
@@ -74,7 +74,7 @@ class WorkerContext:
     def start_offset(self, partition: Partition, committed: int | None) -> int:
         metadata = self.watcher.metadata
         if metadata.problem:
-            raise KafkaFaultError(str(metadata.problem))
+            raise KafkaClientError(str(metadata.problem))
         low = bounds.low if (bounds := metadata.ranges.get(partition)) else 0
         if committed is None:
             first = None if partition.topic in self._replaced else metadata.starts.get(partition)
@@ -90,7 +90,7 @@ class WorkerContext:
             known, self._topic_ids[name] = self._topic_ids.get(name, topic.id), topic.id
             if known != topic.id:
                 self._replaced.add(name)
-                raise KafkaFaultError(f"topic {name} was deleted and made again")
+                raise KafkaClientError(f"topic {name} was deleted and made again")
 
 
 @dataclass
@@ -115,12 +115,12 @@ class GroupSession:
         #: When it started, and when it was last seen to run, on the monotonic clock.
         self.begun = self.last_heartbeat = time.monotonic()
         self._context, self._stop, self._abandoned = context, stop, False
-        self._member: Member | None = None
+        self._member: GroupMember | None = None
         self._uncommitted = _Uncommitted()
         #: The offsets up to which all is counted, and those of the last commit.
         self._counted: dict[Partition, int] = {}
         self._committed: dict[Partition, int] = {}
-        self._paces: defaultdict[Partition, Pace] = defaultdict(Pace)
+        self._paces: defaultdict[Partition, PartitionClock] = defaultdict(PartitionClock)
         self._written_at = self.begun
         self._topics = context.watcher.metadata.readable_topics
         self._thread = threading.Thread(target=self._run, name="session", daemon=True)
@@ -146,18 +146,18 @@ class GroupSession:
             except Exception as error:
                 self.failure = error
 
-    def _connect(self, clients: ExitStack) -> Member:
+    def _connect(self, clients: ExitStack) -> GroupMember:
         context = self._context
         decoding = DecodingReader(context.make_decoders(), time, limit=1)
         self._decoding = clients.enter_context(closing(decoding))
         ensure_writable(context.client, context.properties.admin, context.output, partitions=1)
         self._heartbeat()
-        transactions = Transactions(
+        transactions = TransactionalProducer(
             context.properties.producer, context.output, context.group, self._while_waiting
         )
         self._transactions = clients.enter_context(closing(transactions))
         self._heartbeat()
-        self._member = Member(
+        self._member = GroupMember(
             context.properties.consumer,
             self._topics,
             self._start,
@@ -166,7 +166,7 @@ class GroupSession:
         )
         return clients.enter_context(closing(self._member))
 
-    def _work(self, member: Member) -> None:
+    def _work(self, member: GroupMember) -> None:
         aborts = 0
         while not self._stop.is_set():
             due = time.monotonic() + _COMMIT_SECONDS
@@ -174,16 +174,16 @@ class GroupSession:
                 self._read(member)
             aborts = 0 if self._commit(member) else aborts + 1
             if aborts >= _MAX_ABORTS:
-                raise KafkaFaultError(f"can't write to topic {self._context.output}")
+                raise KafkaClientError(f"can't write to topic {self._context.output}")
             metadata = self._context.watcher.metadata
             if not metadata.problem and metadata.readable_topics != self._topics:
-                raise KafkaFaultError("other topics can be read now")
+                raise KafkaClientError("other topics can be read now")
 
     def _is_full(self) -> bool:
         held = self._uncommitted
         return held.work >= _COMMIT_EVENTS or len(held.slices) >= _COMMIT_SLICES
 
-    def _read(self, member: Member) -> None:
+    def _read(self, member: GroupMember) -> None:
         decoding = self._decoding
         if member.poll():  # a rebalance commits all that was read
             decoding.close()
@@ -204,12 +204,12 @@ class GroupSession:
             held.slices.update(of_poll)
             messages, slices = messages + poll.messages, slices + len(of_poll)
         member.positions |= {partition: at.offset for partition, at in decoding.positions().items()}
-        if decoding.reader and decoding.reader.stranded():
-            raise KafkaFaultError("a partition no longer holds the offset to read")
+        if decoding.reader and decoding.reader.out_of_range():
+            raise KafkaClientError("a partition no longer holds the offset to read")
         if slices:  # a message may hold many events, each of another second
             decoding.limit = max(1, min(decoding.limit, _COMMIT_SLICES * messages // slices))
 
-    def _commit(self, member: Member) -> bool:
+    def _commit(self, member: GroupMember) -> bool:
         """Commit what was read, and tell if that worked. If not, it is kept for the next try."""
         context = self._context
         self._heartbeat()
@@ -228,14 +228,14 @@ class GroupSession:
             self.trouble = self._decoding.trouble()
         return True
 
-    def _write(self, member: Member, positions: Mapping[Partition, int], batch: Batch) -> bool:
+    def _write(self, member: GroupMember, positions: Mapping[Partition, int], batch: Batch) -> bool:
         context, tallies, stands = self._context, [], self._stands(positions)
         for tally in context.writer.tallies(batch.events, batch.receipts, stands, batch.samples):
             tallies.append(tally)
             self._heartbeat()
         try:
             self._transactions.commit(tallies, positions, member.metadata())
-        except KafkaFaultError as error:
+        except KafkaClientError as error:
             context.failed += 1
             if not isinstance(error, AbortedError):
                 raise
@@ -247,21 +247,24 @@ class GroupSession:
         self._written_at = time.monotonic()
         return True
 
-    def _stands(self, positions: Mapping[Partition, int]) -> dict[str, list[PartitionStand]]:
+    def _stands(self, positions: Mapping[Partition, int]) -> dict[str, list[PartitionProgress]]:
         """Describe all partitions, even other workers', so the service knows what to wait for."""
         ranges = self._context.watcher.metadata.ranges
-        stands: dict[str, list[PartitionStand]] = {}
+        stands: dict[str, list[PartitionProgress]] = {}
         held_topics = self._decoding.held_topics(RETRY_SECONDS)
         for partition in sorted({*ranges, *positions}):
             low, high = ranges.get(partition, (0, 0))
             if partition in positions:
-                offset, reached = positions[partition], self._paces[partition].reached
-                stand = PartitionStand(
-                    partition.number, max(high, offset), offset, reached if reached >= 0 else None
+                offset, watermark = positions[partition], self._paces[partition].watermark
+                stand = PartitionProgress(
+                    partition.number,
+                    max(high, offset),
+                    offset,
+                    watermark if watermark >= 0 else None,
                 )
                 stand.is_held = partition.topic in held_topics
             elif low < high and partition.topic in self._topics:
-                stand = PartitionStand(partition.number, high)
+                stand = PartitionProgress(partition.number, high)
             else:
                 continue
             stands.setdefault(partition.topic, []).append(stand)
@@ -275,14 +278,14 @@ class GroupSession:
     def _hand_over(self) -> None:
         assert self._member
         if not any(self._commit(self._member) for _ in range(3)):
-            raise KafkaFaultError("can't commit before a rebalance")
+            raise KafkaClientError("can't commit before a rebalance")
 
     def _while_waiting(self) -> None:
         if self._stop.is_set():
-            raise KafkaFaultError("stopping")
+            raise KafkaClientError("stopping")
         self._heartbeat()
 
     def _heartbeat(self) -> None:
         if self._abandoned:
-            raise KafkaFaultError("abandoned")
+            raise KafkaClientError("abandoned")
         self.last_heartbeat = time.monotonic()

@@ -14,7 +14,7 @@ from streameval.config.config import Config
 from streameval.engine.snapshot import Snapshot
 from streameval.errors import NotYetError
 from streameval.export.status import Status
-from streameval.kafka.protocol import KafkaFaultError
+from streameval.kafka.protocol import KafkaClientError
 from streameval.runtime.reading.health import Health
 from streameval.runtime.reading.ledger import WarningLog
 from streameval.runtime.reading.troubles import Trouble
@@ -59,7 +59,7 @@ class Worker:
         long_ago = time.monotonic() - self._stall_timeout
         is_stuck = session.begun < long_ago and self._health.is_stuck
         if failure := session.failure:
-            if not isinstance(failure, KafkaFaultError):
+            if not isinstance(failure, KafkaClientError):
                 raise failure
             self._end(session, str(failure), outside=isinstance(failure, NotYetError))
         elif session.last_heartbeat < long_ago or is_stuck:

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from streameval.counts.windows.span import Span
-from streameval.counts.windows.timeline import Periods
+from streameval.counts.windows.time_window import Periods
 from tests.drift import incidents
 from tests.export.page.streams import crowd, events, incident, pets
 from tests.fake_kafka import NOW

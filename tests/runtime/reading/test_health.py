@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from streameval.kafka.protocol import KafkaFaultError, Partition, Topic
+from streameval.kafka.protocol import KafkaClientError, Partition, Topic
 from streameval.runtime.reading import health
 from streameval.runtime.reading.metadata import ClusterMetadata, OffsetRange
 from streameval.runtime.reading.troubles import Trouble
@@ -97,7 +97,7 @@ def test_another_topics_trouble_excuses_no_stall(after):
 
 def test_an_outage_pauses_the_clock_of_a_stall(after):
     after(20, fixed(0, 0), fixed(9, 0))
-    assert after(300, fixed(0, 0), fixed(9, 0), problem=KafkaFaultError("down")).not_alive is None
+    assert after(300, fixed(0, 0), fixed(9, 0), problem=KafkaClientError("down")).not_alive is None
     assert after(10, fixed(0, 0), fixed(9, 0)).is_stuck
 
 

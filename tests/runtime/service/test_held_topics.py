@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from streameval.kafka.protocol import KafkaFaultError, MissingRightError, Topic
+from streameval.kafka.protocol import KafkaClientError, MissingAclError, Topic
 from tests.fake_kafka import NOW, FakeKafka
 from tests.kafka.test_lookups import headless
 from tests.rig import Rig
@@ -33,7 +33,7 @@ class Troubled(FakeKafka):
     def describe(self, topics):
         found = super().describe(topics)
         if self.trouble == "hidden" and "bad" in topics:
-            raise MissingRightError("Describe", "topic bad").of("bad")
+            raise MissingAclError("Describe", "topic bad").of("bad")
         if self.trouble == "missing":
             del found["bad"]
         elif self.trouble == "unreadable":
@@ -44,7 +44,7 @@ class Troubled(FakeKafka):
 
     def _serve(self, waiting):
         if self.trouble == "damaged" and ("bad", 0) in waiting:
-            raise KafkaFaultError("a batch fails its CRC check").of("bad")
+            raise KafkaClientError("a batch fails its CRC check").of("bad")
         away = [("bad", 0)] if self.trouble == "leaderless" else []
         return {each: 10_000 for each in waiting if each not in away}
 

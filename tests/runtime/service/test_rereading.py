@@ -264,7 +264,7 @@ def test_a_failure_is_tried_again(start, monkeypatch, caplog):
 
 
 def _fail(*_):
-    raise rereading.KafkaFaultError("the broker is away")
+    raise rereading.KafkaClientError("the broker is away")
 
 
 def test_a_wrong_field_and_then_the_right_one_on_real_kafka(kafka, service, client):

@@ -15,7 +15,7 @@ from kafka.errors import KafkaConnectionError, RequestTimedOutError, SaslAuthent
 from streameval.config.sources import load
 from streameval.errors import UsageError
 from streameval.kafka.kafka_python import clearest
-from streameval.kafka.protocol import KafkaFaultError
+from streameval.kafka.protocol import KafkaClientError
 from streameval.runtime.wiring import make_client
 from tests.services.oauth import MockIssuer, unsigned_token
 from tests.services.program import fetch
@@ -242,13 +242,13 @@ def test_librdkafka_reads_a_pkcs12_keystore(reaches, java_stores, client):
 def test_only_tls_1_3(reaches):
     assert reaches("NEWER", "ssl.enabled.protocols=TLSv1.3")
     assert reaches("OLDER", "ssl.enabled.protocols=TLSv1.2,TLSv1.1,TLSv1", "ssl.protocol=TLSv1.2")
-    with pytest.raises(KafkaFaultError):
+    with pytest.raises(KafkaClientError):
         reaches("OLDER", "ssl.enabled.protocols=TLSv1.3")
 
 
 def test_javas_names_of_cipher_suites(reaches):
     assert reaches("OLDER", f"ssl.cipher.suites={SUITE}, {SUITES_OF_1_3}")
-    with pytest.raises(KafkaFaultError):
+    with pytest.raises(KafkaClientError):
         reaches(
             "OLDER", f"ssl.cipher.suites=TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256,{SUITES_OF_1_3}"
         )
@@ -273,7 +273,7 @@ def oauth_lines(issuer, secret):
 
 def test_oauths_client_credentials(reaches, issuer):
     assert reaches("SASL", *oauth_lines(issuer, PASSWORD))
-    with pytest.raises(KafkaFaultError, match="token") as fault:
+    with pytest.raises(KafkaClientError, match="token") as fault:
         reaches("SASL", *oauth_lines(issuer, WRONG))
     assert "pa55" not in str(fault.value)
 

@@ -5,7 +5,7 @@ import pytest
 from tests.services.hangs import hanging
 from tests.services.topics import pairs
 
-SHORT_DEADLINE = "\nimport streameval.kafka.bounded as bounded; bounded.DEADLINE = 4"
+SHORT_DEADLINE = "\nimport streameval.kafka.deadline as bounded; bounded.DEADLINE = 4"
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ from streameval.errors import NotYetError, StartError
 from streameval.kafka.protocol import (
     Client,
     Cluster,
-    KafkaFaultError,
-    MissingRightError,
+    KafkaClientError,
+    MissingAclError,
     Partition,
     Position,
 )
@@ -136,12 +136,12 @@ class TimeRangeReader:
         decoded = (each for seen in self.filters.values() for each in seen.decoded.items())
         return self._done_and_total()[0] + sum(min(at, self._ends[each]) for each, at in decoded)
 
-    def _refresh_metadata(self) -> KafkaFaultError | None:
+    def _refresh_metadata(self) -> KafkaClientError | None:
         """Fetch new metadata. Return an error that may pass, and raise if a topic is gone."""
         try:
             with closing(self._client.cluster()) as cluster:
                 self.last = fetch_metadata(cluster, list(self.filters))
-        except KafkaFaultError as fault:
+        except KafkaClientError as fault:
             return fault
         gone = [name for name in self.filters if name not in self.last.topics]
         for topic in (*gone, *self.offsets.replaced(self.last)):
@@ -172,7 +172,7 @@ def require_readable(metadata: ClusterMetadata, names: list[str]) -> None:
         if name not in metadata.topics:
             raise StartError(f"topic {name} does not exist; check its name")
         if "Read" in metadata.topics[name].denied:
-            raise MissingRightError("Read", f"topic {name}")
+            raise MissingAclError("Read", f"topic {name}")
     for topic, number in partitions_of(metadata.topics):
         if Partition(topic, number) not in metadata.ranges:
             raise StartError(f"topic {topic} partition {number} has no leader; check the brokers")

@@ -8,7 +8,7 @@ import numpy as np
 
 from streameval.arrays import Bools, Floats, Ints, groups
 from streameval.config.inputs import Input, not_events
-from streameval.config.stretch import Stretch
+from streameval.config.time_range import TimeRange
 from streameval.decode.receipt import Reject
 from streameval.errors import UsageError
 from streameval.events.events import Events, Kind
@@ -36,7 +36,7 @@ class WantedTimes(NamedTuple):
     overdue_from: float
 
     @classmethod
-    def of(cls, given: Stretch, source: Input) -> "WantedTimes":
+    def of(cls, given: TimeRange, source: Input) -> "WantedTimes":
         since, until, horizon = given.since, given.until, source.horizon()
         # Predictions from before the range are needed to recognise repeated ones within it.
         predictions = Interval(since - horizon, until)

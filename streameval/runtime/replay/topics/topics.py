@@ -8,13 +8,12 @@ from dataclasses import replace
 
 from streameval.caveat import Caveat, Code
 from streameval.config.config import Config
-from streameval.config.stretch import Stretch, shown
+from streameval.config.time_range import TimeRange, shown
 from streameval.engine.engine import Engine
 from streameval.errors import UsageError
-from streameval.events.intake import MAX_SECONDS_AHEAD
-from streameval.events.times import NEVER, Interval
+from streameval.events.times import MAX_SECONDS_AHEAD, NEVER, Interval
 from streameval.join.activity import SIDES, JoinActivity
-from streameval.join.stretch import StretchJoins
+from streameval.join.joiner import Joins
 from streameval.kafka.protocol import LATEST, Client, Cluster, Partition
 from streameval.runtime.clock import Clock
 from streameval.runtime.pipeline import Pipeline
@@ -60,9 +59,9 @@ class TopicReplay(Replay):
         clock: Clock = time,
     ) -> None:
         self._config, self._show, self._connect, self._clock = config, show, connect, clock
-        self._stretch = Stretch.of(config.service, clock.time())
+        self._given_range = TimeRange.of(config.service, clock.time())
         self._wanted = {
-            topic: WantedTimes.of(self._stretch, config.inputs[topic])
+            topic: WantedTimes.of(self._given_range, config.inputs[topic])
             for topic in config.topic_list()
         }
         self._joins = config.join_specs()
@@ -80,12 +79,12 @@ class TopicReplay(Replay):
         self._reader = TimeRangeReader(
             client, self._clock, metadata, now, decoders, timeout, self._wanted, self._show
         )
-        self._times = Interval(self._stretch.since, min(self._stretch.until, now))
+        self._times = Interval(self._given_range.since, min(self._given_range.until, now))
         return True  # a record has a time, if its event has none
 
     def count(self, pipeline: Pipeline) -> None:
         engine = pipeline.engine
-        engine.joins = StretchJoins(self._times)
+        engine.joins = Joins(self._times)
         start_temporary_joins(engine, self._joins)
         with explaining_kafka_errors(self._config):
             for batch in pipeline.gathered(self._reader):
@@ -145,11 +144,11 @@ class TopicReplay(Replay):
         silent = filter(self._is_silent, self.names)
         self.objections = [f"topic {topic} has no event in the stretch" for topic in silent]
         self.notes += self.objections
-        self.end = until - _INSTANT if until == self._stretch.until else until
+        self.end = until - _INSTANT if until == self._given_range.until else until
         self.rejected_ratio = max(map(rejects.ratio_of, self.names))
         self.caveats = [*gaps, *rejects.caveats(self._config.service.max_rejected)]
         self.guessed = {topic: found.guessed for topic, found in rejects.findings.items()}
-        self.stretch = self._times
+        self.time_range = self._times
         self.observed = Interval(min(until, max([since, *self._shortened.values()])), until)
 
     def _is_silent(self, topic: str) -> bool:

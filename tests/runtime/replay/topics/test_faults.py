@@ -2,7 +2,7 @@
 
 import pytest
 
-from streameval.kafka.protocol import KafkaFaultError, MissingRightError, Topic
+from streameval.kafka.protocol import KafkaClientError, MissingAclError, Topic
 from tests.runtime.replay.topics.clusters import cluster, pair, written
 from tests.services.waiting import free_port
 
@@ -26,7 +26,7 @@ def two_partitions():
 
 DESCRIPTIONS = [
     (
-        raising(KafkaFaultError("refused")),
+        raising(KafkaClientError("refused")),
         "can't use Kafka at fake:9092 (refused); check --brokers",
     ),
     (lambda _: {"events": Topic("a", {0: True, 1: False})}, "partition 1 has no leader"),
@@ -69,7 +69,7 @@ def test_a_topic_that_is_made_again_is_noticed_although_all_was_read(stretch, tw
 
 
 def test_a_refused_fetch_ends_it_at_once(stretch, two_partitions):
-    two_partitions.serve = raising(MissingRightError("Read", "topic events"))
+    two_partitions.serve = raising(MissingAclError("Read", "topic events"))
     assert failure(stretch(two_partitions, "--since", "1h")) == (
         "this Kafka user lacks the right Read on topic events; grant it"
     )
@@ -80,7 +80,7 @@ def test_faults_that_pass_lose_and_double_nothing(stretch, two_partitions):
 
     def serve(waiting):
         if next(polls) in (3, 18):
-            raise KafkaFaultError("a leader has moved")
+            raise KafkaClientError("a leader has moved")
         return dict.fromkeys(waiting, 5)
 
     two_partitions.serve = serve

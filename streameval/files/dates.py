@@ -151,7 +151,9 @@ def with_dates(batches: Iterable[RawColumns], order: DateOrder | None) -> Iterat
                 order = next(filter(None, (each.shows for each in readings.values())), None)
                 ambiguous = ambiguous or next((t for t, (a, b) in readings.items() if a != b), None)
             if ambiguous and order is None:
-                raw.teller = None  # it holds on to the file, so these examples have only their rows
+                raw.describer = (
+                    None  # it holds on to the file, so these examples have only their rows
+                )
                 pickle.dump((raw, readings), spool)
                 waiting += 1
                 continue

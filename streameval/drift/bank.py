@@ -18,7 +18,7 @@ from streameval.drift.alarm import Alarm, Ending, in_order
 from streameval.drift.cusum import STEP_CAP, Cusums, Evidence, Observed, beyond, weigh
 from streameval.drift.signals import SignalSet
 from streameval.drift.spec import INCIDENT_STEPS, DriftSpec
-from streameval.drift.steps.pending import MAX_SPAN, DriftSteps
+from streameval.drift.steps import MAX_SPAN, DriftSteps
 
 SignalsT = TypeVar("SignalsT", bound=SignalSet[Any])
 CLEARED_ALARMS = 100

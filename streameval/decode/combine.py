@@ -12,9 +12,17 @@ from streameval.decode import fields
 from streameval.decode.fields import CLASS, PROBABILITY
 from streameval.events.checks.numbers import numbers
 from streameval.events.labels import LabelRules, is_missing
-from streameval.events.raw import ABSENT, Attribute, Field, Grid, RawColumns, Values
+from streameval.events.raw import (
+    ABSENT,
+    BAD,
+    Attribute,
+    Field,
+    NumberMatrix,
+    RawColumns,
+    Values,
+    Vocabulary,
+)
 from streameval.events.times import compact_date
-from streameval.events.vocabulary import BAD, Vocabulary
 
 _CLOCK = re.compile(r"\s*([0-9]{1,2}):[0-9]{2}[^/]{0,24}")
 #: This matches an item of a list as Python or numpy print it: quoted text, or a number.
@@ -28,7 +36,7 @@ _ROUNDING = 0.021
 _IMPROPER, _OVERRULED = 0.01, 0.2
 
 
-def assemble(raw: RawColumns) -> None:
+def combine_columns(raw: RawColumns) -> None:
     """Replace the columns of class names, of single classes' scores and of dates, in place."""
     attributes = [name for name in raw.columns if isinstance(name, Attribute)]
     for column in sorted(filter(fields.is_class_names, attributes)):
@@ -74,7 +82,7 @@ def _items(value: Any) -> list[Any]:
 def _by_class(scores: Floats, names: list[str]) -> Values:
     """Make a column with a map of scores for each row. A class whose cell is blank is left out."""
     if not np.isnan(scores).any():
-        return Grid(scores, names)
+        return NumberMatrix(scores, names)
     return [
         {name: score for name, score in zip(names, row, strict=True) if score == score} or None
         for row in scores.tolist()

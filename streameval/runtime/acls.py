@@ -7,18 +7,18 @@ from functools import partial
 from streameval.config.config import Config
 from streameval.config.tallies import shown_group, tallies_topic
 from streameval.kafka.deadline import DEADLINE, within
-from streameval.kafka.protocol import Client, MissingRightError
+from streameval.kafka.protocol import Client, MissingAclError
 from streameval.runtime.wiring import make_librdkafka
 
 
-def missing_rights(config: Config, client: Client) -> list[MissingRightError]:
+def missing_acls(config: Config, client: Client) -> list[MissingAclError]:
     """Return an error for each missing ACL. Events, tallies and a group mean a worker's ACLs."""
     missing = []
     with closing(client.cluster()) as cluster:
 
         def read(name: str) -> None:
             if (topic := cluster.describe([name]).get(name)) and "Read" in topic.denied:
-                raise MissingRightError("Read", f"topic {name}")
+                raise MissingAclError("Read", f"topic {name}")
 
         tallies, group = tallies_topic(config), shown_group(config)
         topics = [tallies] if tallies and not config.has_topics else config.topic_list()
@@ -31,7 +31,7 @@ def missing_rights(config: Config, client: Client) -> list[MissingRightError]:
         for check in checks:
             try:
                 check()
-            except MissingRightError as error:
+            except MissingAclError as error:
                 missing.append(error)
     return missing
 
@@ -39,14 +39,14 @@ def missing_rights(config: Config, client: Client) -> list[MissingRightError]:
 def _producer_checks(config: Config, group: str, output: str) -> Iterator[Callable[[], None]]:
     client, given = make_librdkafka(config, "tally")
     from streameval.kafka.creation import ensure_writable
-    from streameval.kafka.transactions import Transactions
+    from streameval.kafka.transactions import TransactionalProducer
     from streameval.kafka.worker_properties import worker_properties
 
     properties = worker_properties(given, group, "check", config.service.stall_seconds())
 
     def init_transactions() -> None:
         """Take a transactional id, since Kafka can't only ask. It forgets the id after a week."""
-        begin = partial(Transactions, properties.producer, output, group, lambda: None)
+        begin = partial(TransactionalProducer, properties.producer, output, group, lambda: None)
         within(2 * DEADLINE, lambda: begin().close())
 
     yield partial(ensure_writable, client, properties.admin, output, 1, dry_run=True)

@@ -16,7 +16,7 @@ _YEAR_10000 = 253_402_300_800
 
 
 @dataclass(frozen=True)
-class Stretch:
+class TimeRange:
     """The events from `since` on and before `until`, by event time. All values are in seconds."""
 
     since: float
@@ -25,7 +25,7 @@ class Stretch:
     max_delay: float = math.inf
 
     @classmethod
-    def of(cls, service: ServiceConfig, now: float) -> "Stretch":
+    def of(cls, service: ServiceConfig, now: float) -> "TimeRange":
         if service.since is None:
             raise UsageError("say where the stretch begins, such as --since 2d; 0 takes all")
         since = _time_of("since", service.since, now)

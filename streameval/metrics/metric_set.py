@@ -7,23 +7,21 @@ from typing import Any
 import numpy as np
 
 from streameval.arrays import Floats, Numbers
-from streameval.counts.bucket import Counts
-from streameval.counts.indexed import IndexedEvents
-from streameval.counts.storage import Table
+from streameval.counts.bucket import Counts, Table
+from streameval.counts.indexed import IndexedEvents, tabulate
 from streameval.counts.tables import TableSpec
-from streameval.counts.tabulate import tabulate
-from streameval.counts.view import View
+from streameval.counts.view import CountsView
 from streameval.metrics.families import FAMILIES, METRICS
 from streameval.metrics.families.confusion import ClassReport
-from streameval.metrics.measure import Context, Family, Metric
+from streameval.metrics.family import Context, Family, Metric
 from streameval.metrics.report import Report, class_rows
-from streameval.metrics.spec import MeasureSpec
+from streameval.metrics.spec import MetricSpec
 
 
-class Measures:
+class MetricSet:
     """Some families of metrics, usually those that one model's settings ask for."""
 
-    def __init__(self, families: Sequence[Family], spec: MeasureSpec | None = None) -> None:
+    def __init__(self, families: Sequence[Family], spec: MetricSpec | None = None) -> None:
         self.families, self._spec = families, spec
         self.tables = {table.name: table for family in families for table in family.tables}
 
@@ -36,13 +34,13 @@ class Measures:
                 tables |= tabulate(family.count(events), events, whole)
         return Counts(tables)
 
-    def report(self, counts: View, context: Context, coverage: float) -> Report:
+    def report(self, counts: CountsView, context: Context, coverage: float) -> Report:
         values = self.values(counts, context, coverage)
         rows = class_rows(values["classes"], values["per_class"])
         values["per_class"] = {name: ClassReport(**row) for name, row in rows}
         return Report(**values)
 
-    def values(self, counts: View, context: Context, coverage: float) -> dict[str, Any]:
+    def values(self, counts: CountsView, context: Context, coverage: float) -> dict[str, Any]:
         """Compute a report's fields. `per_class` has columns, which are far smaller than rows."""
         values: dict[str, Any] = dict.fromkeys(METRICS, math.nan)
         for family in self.families:
@@ -57,7 +55,7 @@ class Measures:
         values["per_class"] = values["per_class"] | self.class_numbers(counts, context)
         return {"events": counts.pairs, "coverage": coverage, **values}
 
-    def numbers(self, counts: View, context: Context) -> dict[str, Numbers]:
+    def numbers(self, counts: CountsView, context: Context) -> dict[str, Numbers]:
         """Compute the metrics that these counts have. For a segment's values, each is an array."""
         found: dict[str, Numbers] = {}
         for family in self.families:
@@ -70,7 +68,7 @@ class Measures:
                 found |= _value_by_value(family, rest, counts, context)
         return {name: value for name, value in found.items() if value is not None}
 
-    def class_numbers(self, counts: View, context: Context) -> dict[str, Floats]:
+    def class_numbers(self, counts: CountsView, context: Context) -> dict[str, Floats]:
         """Compute the metrics by class that only some models have."""
         found: dict[str, Floats] = {}
         for family in self.families:
@@ -78,17 +76,17 @@ class Measures:
                 found |= {name: metric(summary) for name, metric in family.class_metrics.items()}
         return found
 
-    def __reduce__(self) -> tuple[object, tuple[MeasureSpec | None]]:
-        return measures_for, (self._spec,)  # so that a pickled model doesn't hold the functions
+    def __reduce__(self) -> tuple[object, tuple[MetricSpec | None]]:
+        return metrics_for, (self._spec,)  # so that a pickled model doesn't hold the functions
 
 
-def measures_for(spec: MeasureSpec) -> Measures:
+def metrics_for(spec: MetricSpec) -> MetricSet:
     """Pick the families that a model with these settings has."""
-    return Measures([family for family in FAMILIES if family.is_wanted(spec)], spec)
+    return MetricSet([family for family in FAMILIES if family.is_wanted(spec)], spec)
 
 
 def _value_by_value(
-    family: Family, metrics: Sequence[Metric], stack: View, context: Context
+    family: Family, metrics: Sequence[Metric], stack: CountsView, context: Context
 ) -> dict[str, Floats]:
     """Compute metrics that are not vectorized, for one value of a segment at a time."""
     if family.tables and not family.is_vectorized and not any(map(stack.has, family.tables)):
@@ -102,4 +100,4 @@ def _value_by_value(
 
 
 #: Every family, whichever models have it.
-MEASURES = Measures(FAMILIES)
+ALL_METRICS = MetricSet(FAMILIES)

@@ -9,15 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.arrays import Bools, Floats, Ints, padded, ratio
-from streameval.counts.bucket import Counts
+from streameval.counts.bucket import Counts, FrozenTable, Sparse, Table, dense, filled, subtracted
 from streameval.counts.classes import ClassIndex
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import Move, Remap
-from streameval.counts.storage import Pile, Sparse, Table, dense, filled, subtracted
 from streameval.counts.tables import EVENTS, TableSpec
 from streameval.events.events import Kind
-from streameval.events.labels import OTHER
-from streameval.events.spec import LabelSpec
+from streameval.events.labels import OTHER, LabelSpec
 from streameval.metrics.families.confusion import (
     CELLS,
     PREDICTED,
@@ -47,7 +45,7 @@ class _Cells(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rejudging:
+class Relabelling:
     """Moves counts to new class indices by `remap`, and corrects pairs whose outcome changes."""
 
     remap: Remap
@@ -57,7 +55,7 @@ class Rejudging:
     #: Whether so many pairs change that counts without a matrix must be left out, not just moved.
     is_strict: bool = False
 
-    def strict(self) -> "Rejudging":
+    def strict(self) -> "Relabelling":
         """Return the variant for misread pairs, which drops their scores and costs as misread."""
         remap = replace(self.remap, keeps_scores=False, keeps_costs=False)
         return replace(self, remap=remap, is_strict=True)
@@ -114,14 +112,14 @@ class Rejudging:
         return _taken(before, differs), _taken(after, differs & (truth != UNLABELLED))
 
 
-def rejudging(remap: Remap, truths: Ints, predictions: Ints) -> Move:
+def relabelling(remap: Remap, truths: Ints, predictions: Ints) -> Move:
     """Return the remap itself, unless it merges classes or the two sides move in different ways."""
     targets = remap.classes.targets
     placed = targets[targets > 0].tolist()
     is_alike = all(side is targets or (side == targets).all() for side in (truths, predictions))
     if is_alike and len(set(placed)) == len(placed):
         return remap
-    return Rejudging(remap, truths, predictions)
+    return Relabelling(remap, truths, predictions)
 
 
 class SideNames(NamedTuple):
@@ -190,7 +188,7 @@ def _mended(
     for spec in (EVENTS, CELLS, SUMS, SQUARES, TOTALS):
         if (table := moved.tables.get(split := _of(spec, segment))) is not None:
             gone, new = (_table(spec, table.shape, cells, *factors) for cells in (before, after))
-            tables[split] = subtracted(Pile.of(table, new), gone)
+            tables[split] = subtracted(FrozenTable.of(table, new), gone)
     return tables
 
 

@@ -8,13 +8,13 @@ from contextlib import suppress
 from itertools import dropwhile
 from typing import Any, NamedTuple
 
+from streameval.decode.diagnostics import LabelLists, NullDefaults
 from streameval.decode.fields import Fields, Plan, can_cache, find, follow, is_list_of_lists
 from streameval.decode.messages import envelopes, kserve
 from streameval.decode.messages.envelopes import Envelope, RowChange, as_change, envelope_of
 from streameval.decode.messages.framing import ID_HEADER, Frame, Framing
 from streameval.decode.messages.json_text import parse_json
 from streameval.decode.schemas import connect
-from streameval.decode.scrutiny import LabelLists, NullDefaults
 from streameval.errors import RejectError
 from streameval.events.raw import ABSENT, LABELS, MAY_BE_SETS, Column, Field
 from streameval.kafka.records import Records
@@ -235,7 +235,7 @@ class MessageDecoder:
         row = self._changed_row(change) if change else self._row(event)
         if row is None:
             return ()
-        if not self._fields.tagged:
+        if not self._fields.multi_label:
             return self.events_of(row)
         # Whether a flat list is a set may depend on the model, which the extractor looks at.
         return self._expanded(row) if any(map(is_list_of_lists, map(row.get, LABELS))) else (row,)

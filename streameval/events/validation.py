@@ -35,21 +35,20 @@ from streameval.events.labels import (
     missing_error,
     reject_blanks,
 )
-from streameval.events.model_names import TOO_LONG, ModelNames, ModelReader, challenger_of
+from streameval.events.models import TOO_LONG, ModelNames, ModelReader, challenger_of
 from streameval.events.raw import (
     ABSENT,
     BAD,
     LABELS,
     Coded,
-    Fault,
-    Faults,
     Field,
+    InvalidEvent,
+    InvalidRows,
     RawColumns,
     Values,
     Vocabulary,
 )
-from streameval.events.tags.sides import TagReader, tagged_rows
-from streameval.events.times import MAX_SECONDS_AHEAD as MAX_SECONDS_AHEAD
+from streameval.events.tags.reader import TagReader, tagged_rows
 from streameval.events.times import read_times
 
 #: For each side of a join, the fields that belong to the other side.
@@ -64,7 +63,7 @@ _MODEL_FIELDS = (Field.MODEL, Field.VERSION)
 _Selection = tuple[Events, Rows]
 
 
-class Channel(NamedTuple):
+class SourceSettings(NamedTuple):
     """The settings with which the events of one topic or file are validated."""
 
     #: The model of the events that name none.
@@ -85,19 +84,19 @@ class Ignored(NamedTuple):
 _NONE_IGNORED = Ignored(np.zeros(0, np.int64), np.zeros(0))
 
 
-class Checked(NamedTuple):
+class Validated(NamedTuple):
     """The result of validating one batch: its valid events by kind, and its invalid ones."""
 
     events: list[Events]
     #: For each batch in `events`, the message index or line that each event came from.
     origins: list[Ints]
     #: The invalid events, each with its message index or line.
-    faults: list[tuple[int, Fault]]
+    invalid: list[tuple[int, InvalidEvent]]
     ignored: Ignored = _NONE_IGNORED
 
     @property
     def rejected(self) -> Counter[Reason]:
-        return Counter(problem.reason for _, problem in self.faults)
+        return Counter(problem.reason for _, problem in self.invalid)
 
 
 class EventHistory(Protocol):
@@ -110,7 +109,7 @@ class EventHistory(Protocol):
     def has_predicted(self, label: str) -> bool: ...
 
 
-class Admission:
+class ModelLimit:
     """The cardinality limit on models. New ones are admitted in order until it is reached."""
 
     def __init__(self, places: int) -> None:
@@ -135,7 +134,7 @@ class Admission:
             return []
         return [code for code in distinct(codes).tolist() if names[code] not in self.admitted]
 
-    def enforce(self, codes: Ints, names: Sequence[str], invalid: Faults) -> None:
+    def enforce(self, codes: Ints, names: Sequence[str], invalid: InvalidRows) -> None:
         """Admit the new models of valid rows while there is room, and reject the others' rows."""
         if not self.lacking(codes, names):
             return
@@ -143,21 +142,23 @@ class Admission:
         asking, first = np.unique(codes[rows], return_index=True)
         refused = [code for code in asking[first.argsort()].tolist() if not self.admit(names[code])]
         for row in rows[np.isin(codes[rows], refused)].tolist():
-            invalid[row] = Fault("too_many_models", Field.MODEL, self.why_not(names[codes[row]]))
+            invalid[row] = InvalidEvent(
+                "too_many_models", Field.MODEL, self.why_not(names[codes[row]])
+            )
 
     def why_not(self, model: str) -> str:
         limit = "--max-state-size" if self.is_closed else f"--max-models {self.places}"
         return f"{quote(model)} is past {limit}; raise that, or check --model-field"
 
 
-class Intake:
+class Validator:
     """Validates batches of raw columns. It counts nothing, so a caller may drop the result."""
 
     def __init__(
         self,
         specs: Sequence[LabelSpec],
         spec_of: Callable[[str], LabelSpec],
-        limit: Admission | None,
+        limit: ModelLimit | None,
         history: EventHistory,
     ) -> None:
         """`specs` are all label settings, the default first. `spec_of` gives a model's by name."""
@@ -172,7 +173,7 @@ class Intake:
         self._blanks = {key for spec in specs for key, to in spec.side_aliases[0].items() if not to}
         self._is_padding_predicted = False
 
-    def check(self, raw: RawColumns, source: Channel, now: float) -> Checked:
+    def check(self, raw: RawColumns, source: SourceSettings, now: float) -> Validated:
         """Validate one batch. If it has an id column, its rows are the input of a join."""
         if self._labels.crowded:
             self._labels = _LabelReader(self._specs)
@@ -182,16 +183,19 @@ class Intake:
             ignored = Ignored(origins, times)
         read = self._read_join_input if Field.ID in raw.columns else self._read_pairs
         parts, invalid = read(raw, source, now)
-        return Checked(
+        return Validated(
             [events if isinstance(rows, slice) else events.take(rows) for events, rows in parts],
             [raw.origins[rows] for _, rows in parts],
-            [*raw.faults, *zip(raw.origins[list(invalid)].tolist(), invalid.values(), strict=True)],
+            [
+                *raw.invalid,
+                *zip(raw.origins[list(invalid)].tolist(), invalid.values(), strict=True),
+            ],
             ignored,
         )
 
     def _read_pairs(
-        self, raw: RawColumns, source: Channel, now: float
-    ) -> tuple[list[_Selection], Faults]:
+        self, raw: RawColumns, source: SourceSettings, now: float
+    ) -> tuple[list[_Selection], InvalidRows]:
         """Read rows that need no join: each has a prediction, and as a rule its truth too."""
         kind = Kind.PAIRS if Field.TRUTH in raw.columns else Kind.PREDICTIONS
         events, invalid, bad_challengers = self._read(kind, raw, source, now)
@@ -205,12 +209,12 @@ class Intake:
         return parts + _abstentions(events, invalid), invalid | bad_challengers
 
     def _read_join_input(
-        self, raw: RawColumns, source: Channel, now: float
-    ) -> tuple[list[_Selection], Faults]:
+        self, raw: RawColumns, source: SourceSettings, now: float
+    ) -> tuple[list[_Selection], InvalidRows]:
         """Read rows that have ids. Each may be a label, a prediction or both."""
         sides: list[_Selection] = []
         has_a_side = np.zeros(len(raw), np.bool_)
-        found: list[tuple[int, Fault]] = []
+        found: list[tuple[int, InvalidEvent]] = []
         for kind, field in ((Kind.LABELS, Field.TRUTH), (Kind.PREDICTIONS, Field.PREDICTION)):
             if field in raw.columns:
                 kept = {
@@ -221,7 +225,7 @@ class Intake:
                 sides.append((events, _valid_rows(len(raw), invalid) if invalid else slice(None)))
                 has_a_side[sides[-1][1]] = True
                 found += [*invalid.items(), *bad_challengers.items()]
-        rejected: Faults = {}
+        rejected: InvalidRows = {}
         for row, problem in found:
             if not problem.lacks(*LABELS) or not (has_a_side[row] or row in rejected):
                 rejected[row] = problem
@@ -230,11 +234,11 @@ class Intake:
         return sides, rejected
 
     def _read(
-        self, kind: Kind, raw: RawColumns, source: Channel, now: float
-    ) -> tuple[Events, Faults, Faults]:
+        self, kind: Kind, raw: RawColumns, source: SourceSettings, now: float
+    ) -> tuple[Events, InvalidRows, InvalidRows]:
         """Return an event for every row, the invalid rows, and valid rows with a bad challenger."""
         columns, route, has_output = raw.columns, source.route, kind is not Kind.LABELS
-        invalid: Faults = {}
+        invalid: InvalidRows = {}
         truth = prediction = unknown(len(raw))
         models, names = self._read_models(raw, source, invalid) if has_output else (truth, ())
 
@@ -273,7 +277,7 @@ class Intake:
         if has_output and self._limit:
             self._limit.enforce(models, names, invalid)
 
-        challenger, bad_challengers = None, Faults()
+        challenger, bad_challengers = None, InvalidRows()
         if route.challenger is not None and has_output:
             challenger = unknown(len(raw))
             if Field.CHALLENGER in columns:
@@ -292,7 +296,7 @@ class Intake:
         return Events(kind, labels, names, *values), invalid, bad_challengers
 
     def _read_models(
-        self, raw: RawColumns, source: Channel, invalid: Faults
+        self, raw: RawColumns, source: SourceSettings, invalid: InvalidRows
     ) -> tuple[Ints, Sequence[str]]:
         """Return a code for each row's model, and the names that the codes stand for."""
         models = self._models.models
@@ -304,7 +308,7 @@ class Intake:
 
     def _placeholders(
         self, truth: Ints, prediction: Ints, models: Ints, spec_of: SpecOf
-    ) -> Iterator[tuple[int, Fault]]:
+    ) -> Iterator[tuple[int, InvalidEvent]]:
         """Yield the rows whose truth stands for no label, by an alias or as the padding `-100`.
 
         Padding is a class like any other once a model has predicted it.
@@ -318,7 +322,7 @@ class Intake:
                 continue
             detail = f"is {quote(label)}, which stands for none"
             problem, rows = (
-                Fault("missing_field", Field.TRUTH, detail),
+                InvalidEvent("missing_field", Field.TRUTH, detail),
                 np.flatnonzero(truth == code),
             )
             for model, group in groups(models[rows]):
@@ -332,8 +336,8 @@ class Intake:
         score: Floats | None,
         models: Ints,
         names: Sequence[str],
-        source: Channel,
-        invalid: Faults,
+        source: SourceSettings,
+        invalid: InvalidRows,
     ) -> None:
         """Give the events without a prediction the class `__missing__`, so that they are wrong.
 
@@ -357,19 +361,21 @@ class Intake:
                 del invalid[row]
 
 
-def _drop_long_names(challenger: Ints, models: Ints, names: Sequence[str], route: Route) -> Faults:
+def _drop_long_names(
+    challenger: Ints, models: Ints, names: Sequence[str], route: Route
+) -> InvalidRows:
     """Blank and report the challenger predictions whose model would get too long a name."""
-    invalid: Faults = {}
+    invalid: InvalidRows = {}
     for model in distinct(models).tolist():
         if len(challenger_of(names[model], route)) > MAX_LABEL_LENGTH:
             rows = np.flatnonzero((models == model) & (challenger >= 0))
             challenger[rows] = BAD
-            problem = Fault("invalid_label", Field.CHALLENGER, TOO_LONG)
+            problem = InvalidEvent("invalid_label", Field.CHALLENGER, TOO_LONG)
             invalid |= dict.fromkeys(rows.tolist(), problem)
     return invalid
 
 
-def _abstentions(events: Events, invalid: Faults) -> list[_Selection]:
+def _abstentions(events: Events, invalid: InvalidRows) -> list[_Selection]:
     """Select the rows that were rejected for having no prediction, which drift detection counts."""
     lacking = sorted(row for row, problem in invalid.items() if problem.lacks(Field.PREDICTION))
     if not lacking:
@@ -379,7 +385,7 @@ def _abstentions(events: Events, invalid: Faults) -> list[_Selection]:
     return [(abstentions, np.array(lacking)[events.time[lacking] >= 0])]
 
 
-def _valid_rows(size: int, invalid: Faults) -> Ints:
+def _valid_rows(size: int, invalid: InvalidRows) -> Ints:
     return np.delete(np.arange(size), list(invalid))
 
 
@@ -405,7 +411,7 @@ class _LabelReader:
         self,
         values: Values,
         field: Field,
-        invalid: Faults,
+        invalid: InvalidRows,
         may_be_blank: bool = False,
         *,
         models: Ints,
@@ -423,14 +429,14 @@ class _LabelReader:
         is_bad = codes == BAD
         bad = np.flatnonzero(is_bad & ~_are_blank(values) if may_be_blank else is_bad).tolist()
         if len(bad) > 1 and _is_all_absent(values):
-            invalid |= dict.fromkeys(bad, Fault.of(missing_error(ABSENT), field)) | invalid
+            invalid |= dict.fromkeys(bad, InvalidEvent.of(missing_error(ABSENT), field)) | invalid
             return codes
         for row in bad:
             # What is no label in general may be one for a model that declares it.
             try:
                 codes[row] = self.vocabulary.code(self._key(values[row], models.item(row), spec_of))
             except RejectError as error:
-                invalid.setdefault(row, Fault.of(error, field))
+                invalid.setdefault(row, InvalidEvent.of(error, field))
         return codes
 
     def _key(self, value: object, model: int, spec_of: SpecOf) -> str:

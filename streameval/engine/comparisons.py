@@ -18,8 +18,7 @@ from streameval.counts.classes import ClassIndex
 from streameval.engine.model import Model, Slice
 from streameval.engine.spec import EngineSpec
 from streameval.errors import quote
-from streameval.events.challengers import Rivals
-from streameval.events.events import Events
+from streameval.events.events import Events, PairedPredictions
 from streameval.events.labels import OTHER
 from streameval.events.models import name_and_version, versioned
 from streameval.join.joiner import Changes
@@ -41,7 +40,7 @@ class SavedComparisons(TypedDict):
     duels: dict[str, Part[ComparisonState]]
 
 
-class Contest:
+class Comparisons:
     """All comparisons among `models`, which is the engine's dictionary and changes with it."""
 
     def __init__(self, models: Mapping[str, Model]) -> None:
@@ -90,7 +89,7 @@ class Contest:
         states = self._states.items()
         self._states = {key: state for key, state in states if name not in (key, state.champion)}
 
-    def take_over(self, other: "Contest", names: Collection[str]) -> None:
+    def take_over(self, other: "Comparisons", names: Collection[str]) -> None:
         """Move these models' comparisons here. Call `update_champions` afterwards."""
         self.series |= {name: series for name, series in other.series.items() if name in names}
         for name, state in other._states.items():
@@ -114,7 +113,7 @@ class Contest:
             state = self._states[challenger] = self._new_state(champion, challenger, is_tied=True)
         return state
 
-    def add_second_predictions(self, both: Rivals) -> None:
+    def add_second_predictions(self, both: PairedPredictions) -> None:
         """Compare the two predictions of labelled events, after both models have counted them."""
         models = self._models
         for names, sums in paired(both, lambda n: models[n].classes if n in models else None):
@@ -128,7 +127,7 @@ class Contest:
             self.add_pairs(replace(before, time=made), -1, numbers)
             self.add_pairs(replace(after, time=made), 1, numbers)
         totals: dict[str, Paired] = {}
-        for name, sign, pairs, both in changes.couples:
+        for name, sign, pairs, both in changes.comparisons:
             if state := self._states.get(name):
                 rows = np.flatnonzero((both[0] >= state.since[0]) | (both[1] >= state.since[1]))
                 theirs = Outcomes.of(pairs[0].take(rows), self._models[state.champion].classes)
@@ -161,7 +160,7 @@ class Contest:
         """Bound the length of the series. Call this only when all models have got equally far."""
         self._close_steps(self._steps.kept)
 
-    def merge(self, other: "Contest", renamed: Callable[[str], str]) -> None:
+    def merge(self, other: "Comparisons", renamed: Callable[[str], str]) -> None:
         """Add another engine's comparisons, after its models have been merged into these."""
         for name, theirs in other._states.items():
             ours, champion = renamed(name), renamed(theirs.champion)
@@ -256,7 +255,7 @@ class Contest:
 
 
 def paired(
-    both: Rivals, index_of: Callable[[str], ClassIndex | None]
+    both: PairedPredictions, index_of: Callable[[str], ClassIndex | None]
 ) -> Iterator[tuple[tuple[str, str], Paired]]:
     """Yield the names of each champion and challenger that have an index, and their paired sums."""
     for code, rows in groups(both.champions.model):

@@ -13,14 +13,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 import numpy as np
 
 from streameval.arrays import Bools, Floats, Ints, Numbers
-from streameval.counts.bucket import Bucket, Counts, SavedCounts
+from streameval.counts.bucket import Bucket, Counts, SavedCounts, dense
 from streameval.counts.index import CLASS_LIMIT
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import Remap
-from streameval.counts.storage import dense
 from streameval.counts.tables import Detail
-from streameval.events.order import running_time
-from streameval.events.times import NEVER, Interval
+from streameval.events.times import NEVER, Interval, running_watermark
 from streameval.metrics.families.confusion import RIGHT, SUMS, TRUE
 from streameval.parts import Part
 
@@ -238,7 +236,7 @@ class StepSplitter:
 
     def add_events(self, events: IndexedEvents, in_order: bool) -> Iterator[ClosedSteps]:
         """Cut events into steps. If they come `in_order`, a stray time doesn't move the clock."""
-        clock = running_time(events.time, self.now, has_strays=in_order)
+        clock = running_watermark(events.time, self.now, skips_outliers=in_order)
         cuts, at = self._cuts(clock), 0
         # With many classes, any step may be the last before pooling begins.
         most = _PART_ENTRIES // self.signals.width if self.signals.width <= FEW_CLASSES else 1

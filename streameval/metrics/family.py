@@ -11,13 +11,12 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import numpy as np
 
 from streameval.arrays import Floats
-from streameval.counts.indexed import IndexedEvents
-from streameval.counts.storage import Table
+from streameval.counts.bucket import Table
+from streameval.counts.indexed import Addition, IndexedEvents
 from streameval.counts.tables import TableSpec
-from streameval.counts.tabulate import Addition
-from streameval.counts.view import View
+from streameval.counts.view import CountsView
 from streameval.metrics.held_out import TestSet
-from streameval.metrics.spec import MeasureSpec
+from streameval.metrics.spec import MetricSpec
 
 Function = TypeVar("Function", bound=Callable[[Any], Any])
 #: What a metric is about. Outputs show the metrics of a group together, and reports in this order.
@@ -63,7 +62,7 @@ class Context(NamedTuple):
     holds_predictions: bool = True
     #: A brief report has no curves, and has a confusion matrix only up to this many classes.
     brief: int | None = None
-    spec: MeasureSpec = MeasureSpec()
+    spec: MetricSpec = MetricSpec()
 
 
 @dataclass
@@ -74,11 +73,11 @@ class Family:
     #: It tells what a batch of events adds to the tables.
     count: Callable[[IndexedEvents], Iterable[Addition]]
     #: It turns the tables into the argument of the metrics, or into None if there are no metrics.
-    read: Callable[[View, Context], Any]
+    read: Callable[[CountsView, Context], Any]
     #: It may give the tables of a batch in a quicker way than `count`.
     count_whole: Callable[[IndexedEvents], Mapping[TableSpec, Table] | None] | None = None
     #: It tells by a model's settings whether the model has this family.
-    is_wanted: Callable[[MeasureSpec], bool] = lambda _: True
+    is_wanted: Callable[[MetricSpec], bool] = lambda _: True
     #: A batch that lacks this attribute of `IndexedEvents` is not counted.
     needs: Literal["scores", "cost", "value"] | None = None
     #: These two are the defaults for its metrics.

@@ -8,16 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval.arrays import Ints, distinct
-from streameval.caveat import FEW, Caveat, Withheld
-from streameval.decode.assembly import ProbabilityGuess
+from streameval.caveat import FEW, Caveat, Findings, Withheld
+from streameval.decode.combine import ProbabilityGuess
 from streameval.decode.fields import GUESSES, Fields, flattened, loose, nearest
 from streameval.decode.schemas.connect import NullDefault
-from streameval.diagnostics import columns as checks
+from streameval.diagnostics import batches as checks
 from streameval.errors import encodable, quote
 from streameval.events import times
-from streameval.events.findings import Findings
-from streameval.events.labels import is_missing
-from streameval.events.one_hot import hot_place
+from streameval.events.labels import hot_place, is_missing
 from streameval.events.raw import AMOUNTS, LABELS, Attribute, Coded, Column, Field, RawColumns
 from streameval.kafka.records import Records
 
@@ -47,7 +45,7 @@ MAX_CHANGES = 10_000
 _ROW_ID = re.compile(rb'"id": ?([^,:}]{1,100})[,}]')
 
 
-class Expected(NamedTuple):
+class ExpectedFields(NamedTuple):
     """The fields that the user has named, with their paths. This source needs the required ones."""
 
     required: Mapping[Column, str]
@@ -62,13 +60,13 @@ class Expected(NamedTuple):
     decided: Collection[Column] = ()
 
 
-class Scrutiny:
+class InputDiagnostics:
     """Watches the raw columns of one topic or file for missing fields and suspicious values.
 
     If it `forgets`, its warnings follow the latest batch. Otherwise the first ones stay.
     """
 
-    def __init__(self, fields: Fields, expected: Expected, forgets: bool) -> None:
+    def __init__(self, fields: Fields, expected: ExpectedFields, forgets: bool) -> None:
         self._fields, self._expected, self._forgets = fields, expected, forgets
         self._found: set[Column] = set()
         given = fields.given
@@ -81,7 +79,7 @@ class Scrutiny:
         self._value_warnings: list[Caveat] = []
 
     @property
-    def wants_specimens(self) -> bool:
+    def wants_first_events(self) -> bool:
         return self._events < _GRACE_EVENTS
 
     @property
@@ -104,18 +102,18 @@ class Scrutiny:
             names = [side] if side is Field.TRUTH else [side, Field.SCORE]
             if mark not in seen and any(_has_value(columns.get(name)) for name in names):
                 seen.add(mark)
-        for event in raw.specimens if len(self._paths) < 1000 else ():
+        for event in raw.first_events if len(self._paths) < 1000 else ():
             self._note_keys(event)
         for name in (Field.VERSION, Field.WEIGHT):  # These may be absent from the first events.
             if name in columns and name in self._fields.guessed:
                 self._guessed = {str(name): GUESSES[name][0]} | self._guessed
         if Field.TIME in columns and (unit := times.unit_of(columns[Field.TIME][0])):
             self._guessed["time_unit"] = unit
-        may_be_one_hot = not (self._fields.tagged or self._fields.exact_labels)
+        may_be_one_hot = not (self._fields.multi_label or self._fields.exact_labels)
         first_labels = (columns[name][0] for name in LABELS if name in columns)
         if may_be_one_hot and any(hot_place(label) is not None for label in first_labels):
             self._guessed["labels"] = "one-hot"
-        latest = [] if self._fields.tagged else list(checks.lists_as_labels(raw))
+        latest = [] if self._fields.multi_label else list(checks.lists_as_labels(raw))
         latest += checks.date_like_times(raw)
         latest += checks.encoded_decimals(raw, self._fields.exact_labels)
         if self._forgets:  # A file may well count its seconds from zero.

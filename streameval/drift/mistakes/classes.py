@@ -12,11 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streameval.arrays import Bools, Floats, Ints, padded
-from streameval.counts.bucket import Counts
+from streameval.counts.bucket import Counts, FrozenTable, dense
 from streameval.counts.classes import ClassIndex
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import IndexMap
-from streameval.counts.storage import Pile, dense
 from streameval.counts.tables import EVENTS
 from streameval.drift.alarm import Alarm, Signal
 from streameval.drift.cusum import Observed, Tolerance
@@ -32,13 +31,13 @@ from streameval.drift.mistakes.baseline import (
 )
 from streameval.drift.signals import SignalSet, SignalSums
 from streameval.drift.spec import MONITORED_CLASSES, DriftSpec
-from streameval.drift.steps.pending import FEW_CLASSES, Pooling
+from streameval.drift.steps import FEW_CLASSES, Pooling
 from streameval.events.labels import OTHER
 from streameval.events.times import Interval
 from streameval.metrics.families import confusion
 from streameval.metrics.families.confusion import CELLS, SQUARES, SUMS, TRUE
 from streameval.metrics.held_out import TestSet
-from streameval.metrics.measures import Measures
+from streameval.metrics.metric_set import MetricSet
 
 ERROR, MISS, FALSE_POSITIVE = slice(0, 1), slice(1, None, 2), slice(2, None, 2)
 _PRECISION_POINTS = 0.02
@@ -53,7 +52,7 @@ _RECENT_STEPS, _RECENT_CELLS = 60, 256
 #: With many classes, a step takes much memory, and has pooled many events.
 _RECENT_LARGE_STEPS = 15
 _TABLES = (EVENTS, SUMS, CELLS, SQUARES)
-_MEASURES = Measures([confusion.MEASURE])
+_METRIC_SET = MetricSet([confusion.FAMILY])
 
 
 def by_signal(error: ArrayLike, miss: ArrayLike, false_positive: ArrayLike, *shape: int) -> Floats:
@@ -245,7 +244,7 @@ class Mistakes(SignalSet[ConfusionSteps]):
             return cls(spec, Baseline(origin, learned=True, complete=False), [OTHER])
         moves, names = index_test_set(test_set, like)
         support = np.array([test_set.support, test_set.squares])
-        totals = ClassTotals(support, Pile.of(test_set.wrong)).remapped(moves)
+        totals = ClassTotals(support, FrozenTable.of(test_set.wrong)).remapped(moves)
         events = float(test_set.events)
         baseline = Baseline(origin, learned=False, complete=True, events=events, totals=totals)
         return cls(spec, baseline, names)
@@ -290,7 +289,7 @@ class Mistakes(SignalSet[ConfusionSteps]):
         return self._is_no_worse(successor, new_rate, self._expectation().error_rate(true), alarms)
 
     def count(self, events: IndexedEvents) -> Counts:
-        return self.select(_MEASURES.count(events.plain(self.width)))
+        return self.select(_METRIC_SET.count(events.plain(self.width)))
 
     def select(self, counts: Counts) -> Counts:
         return counts.only(_TABLES if EVENTS in counts.tables else ())

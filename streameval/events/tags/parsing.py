@@ -18,7 +18,7 @@ import numpy as np
 from streameval.arrays import Ints
 from streameval.errors import RejectError
 from streameval.events.labels import is_missing, type_error
-from streameval.events.raw import Coded, Grid, Values
+from streameval.events.raw import Coded, NumberMatrix, Values
 
 #: The most tags that one truth or one prediction may have.
 MAX_TAGS = 256
@@ -93,7 +93,7 @@ def _literal(text: str) -> list[Any] | dict[Any, Any] | None:
 
 def raw_sets(values: Values, delimiter: str | None) -> tuple[Ints, Values, NoSet]:
     """Flatten a column into each row's number of tags, all raw tags, and the rows without a set."""
-    if isinstance(values, Grid) and values.keys and are_indicators(values.numbers):
+    if isinstance(values, NumberMatrix) and values.keys and are_indicators(values.numbers):
         ones = np.flatnonzero(values.numbers)
         rows, columns = np.divmod(ones, len(values.keys))
         return np.bincount(rows, minlength=len(values)), Coded(columns, values.keys), {}

@@ -12,7 +12,7 @@ from streameval.caveat import Caveat
 from streameval.events import times
 from streameval.events.labels import hot_place
 from streameval.events.raw import AMOUNTS, LABELS, Coded, Field, RawColumns
-from streameval.events.times import Interval, running_time
+from streameval.events.times import Interval, running_watermark
 
 _LOOKED_AT = 32
 _BASE64 = re.compile(
@@ -89,7 +89,7 @@ def encoded_decimals(raw: RawColumns, exact_labels: bool) -> Iterator[Caveat]:
                 return
 
 
-class Order(NamedTuple):
+class TimeOrder(NamedTuple):
     """Tracks whether time runs backward so far that many events share a step of drift detection.
 
     A *pile-up* is a run of far older events during which the watermark, `newest`, stands still.
@@ -103,19 +103,19 @@ class Order(NamedTuple):
     largest: int = 0
     ended: int = 0
 
-    def after(self, times: Floats, interval: Interval, step: float) -> "Order":
+    def after(self, times: Floats, interval: Interval, step: float) -> "TimeOrder":
         """Return the state after a batch with these times. `step` is a step's length in seconds."""
         events, far = self.events + len(times), max(_FAR_SECONDS, _FAR_STEPS * step)
         newest = max(self.newest, float(interval.end))
         is_sorted = interval.start >= self.newest - far and not (times[1:] < times[:-1]).any()
         if interval.start >= newest - far or is_sorted:
             current = self.current if newest == self.newest else 0
-            return Order(events, newest, current, self.largest, self.ended)
-        watermark = running_time(times, self.newest)
+            return TimeOrder(events, newest, current, self.largest, self.ended)
+        watermark = running_watermark(times, self.newest)
         runs = np.cumsum(watermark > np.append(self.newest, watermark[:-1]))
         piles = np.bincount(runs, times < watermark - far).astype(np.int64)
         piles[0] += self.current
-        order = Order(events, float(watermark[-1]), int(piles[-1]), self.largest, self.ended)
+        order = TimeOrder(events, float(watermark[-1]), int(piles[-1]), self.largest, self.ended)
         if piles.max() >= self.largest or not order._is_recent:
             return order._replace(largest=int(piles.max()), ended=events)
         return order

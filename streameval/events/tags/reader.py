@@ -10,9 +10,18 @@ from streameval.arrays import Bools, Ints, groups
 from streameval.errors import RejectError
 from streameval.events.checks.scores import ScoreReader, reaches
 from streameval.events.labels import SpecOf, reject_blanks
-from streameval.events.raw import BAD, Fault, Faults, Field, RawColumns, Values, Vocabulary, taken
+from streameval.events.raw import (
+    BAD,
+    Field,
+    InvalidEvent,
+    InvalidRows,
+    RawColumns,
+    Values,
+    Vocabulary,
+    taken,
+)
+from streameval.events.tags.parsing import MAX_TAGS, SET_TYPES, NoSet, raw_sets
 from streameval.events.tags.sets import SetLabels, Sets
-from streameval.events.tags.text import MAX_TAGS, SET_TYPES, NoSet, raw_sets
 from streameval.events.vectors import Vectors
 
 #: Sets are numbered from here until the batch is finished, since new single labels may yet come.
@@ -56,7 +65,7 @@ class TagReader:
         self._sets: list[Sets] = [Sets.of([])]
 
     def read(
-        self, values: Values, field: Field, invalid: Faults, may_be_blank: bool = False
+        self, values: Values, field: Field, invalid: InvalidRows, may_be_blank: bool = False
     ) -> Ints:
         """Return a code for each row, or `BAD`. Sets have temporary codes until `finish`."""
         codes = np.full(len(self._is_tagged), BAD, np.int32)
@@ -74,7 +83,7 @@ class TagReader:
         return codes
 
     def predict(
-        self, scores: Values, prediction: Ints, reader: ScoreReader, invalid: Faults
+        self, scores: Values, prediction: Ints, reader: ScoreReader, invalid: InvalidRows
     ) -> Values | None:
         """Fill in blank predictions from their scores, and return any single-label rows' scores."""
         is_wanted = self._is_tagged & (prediction == BAD)
@@ -99,7 +108,7 @@ class TagReader:
 
     def _read_sets(self, values: Values, field: Field) -> tuple[Sets, NoSet]:
         sizes, tags, lacking = raw_sets(values, self._delimiter)
-        models, bad_tags = self._models[self._rows].repeat(sizes), Faults()
+        models, bad_tags = self._models[self._rows].repeat(sizes), InvalidRows()
         sets = Sets(sizes, self._read_plain(tags, field, bad_tags, models=models))
         for item, problem in bad_tags.items():
             error = RejectError("invalid_label", f"has a tag that {problem.detail}")
@@ -154,7 +163,13 @@ class TagReader:
         return headings.where(is_reached).mapped(codes), lacking
 
     def _put(
-        self, codes: Ints, rows: Ints, sets: Sets, lacking: NoSet, field: Field, invalid: Faults
+        self,
+        codes: Ints,
+        rows: Ints,
+        sets: Sets,
+        lacking: NoSet,
+        field: Field,
+        invalid: InvalidRows,
     ) -> None:
         """Give these rows the codes of their sets, and reject those with no set or a huge one."""
         for index in np.flatnonzero(sets.sizes > MAX_TAGS).tolist():
@@ -165,4 +180,4 @@ class TagReader:
         for index, error in lacking.items():
             codes[rows[index]] = BAD
             if error:
-                invalid.setdefault(rows.item(index), Fault.of(error, field))
+                invalid.setdefault(rows.item(index), InvalidEvent.of(error, field))

@@ -1,5 +1,0 @@
-"""These names have moved."""
-
-from streameval.counts.windows.time_window import AllTime
-
-__all__ = ["AllTime"]

@@ -1,1 +1,0 @@
-"""Testing signals step by step, and raising and clearing their alarms."""

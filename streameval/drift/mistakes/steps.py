@@ -1,5 +1,0 @@
-"""The former home of `ConfusionSteps`."""
-
-from streameval.drift.mistakes.baseline import ConfusionSteps
-
-Steps = ConfusionSteps

@@ -1,1 +1,0 @@
-"""Cutting a stream into the steps that are tested."""

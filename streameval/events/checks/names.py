@@ -1,5 +1,0 @@
-"""These names have moved."""
-
-from streameval.events.labels import loosest
-
-__all__ = ["loosest"]

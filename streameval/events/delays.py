@@ -1,5 +1,0 @@
-"""These names have moved."""
-
-from streameval.events.times import DELAY_BINS, DELAY_BOUNDS, delay_bins
-
-__all__ = ["DELAY_BINS", "DELAY_BOUNDS", "delay_bins"]

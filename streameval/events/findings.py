@@ -1,5 +1,0 @@
-"""These names have moved."""
-
-from streameval.caveat import Findings
-
-__all__ = ["Findings"]

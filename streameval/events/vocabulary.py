@@ -1,5 +1,0 @@
-"""These names have moved."""
-
-from streameval.events.raw import BAD, Vocabulary
-
-__all__ = ["BAD", "Vocabulary"]

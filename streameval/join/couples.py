@@ -1,5 +1,0 @@
-"""These names have moved."""
-
-from streameval.join.joiner import Couples
-
-__all__ = ["Couples"]

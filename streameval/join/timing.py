@@ -1,5 +1,0 @@
-"""These names have moved."""
-
-from streameval.join.pairs import SavedTiming
-
-__all__ = ["SavedTiming"]
