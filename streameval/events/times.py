@@ -203,7 +203,7 @@ def running_watermark(
 
     With `skips_outliers`, an outlier from a producer whose clock is far ahead doesn't move it.
 
-    >>> running_time(np.array([1.0, 3, 2, 9999, 4, 5, 6, 7])).tolist()
+    >>> running_watermark(np.array([1.0, 3, 2, 9999, 4, 5, 6, 7])).tolist()
     [1.0, 3.0, 3.0, 3.0, 4.0, 5.0, 6.0, 7.0]
     """
     if (times[1:] < times[:-1]).any():
