@@ -88,7 +88,7 @@ def feed(evaluator, traffic, random, start, seconds):
 
 
 def of_segments(evaluator):
-    found = [alarm for own in evaluator.segment_alarms("region").values() for alarm in own]
+    found = [alarm for each in evaluator.segment_alarms("region").values() for alarm in each]
     return sorted(found, key=lambda alarm: alarm.detected)
 
 
@@ -98,8 +98,8 @@ def pages(traffic, seed, learned, days, kinds, **settings):
     random, found = np.random.default_rng([seed, 1]), [set() for _ in kinds]
     for day in range(days):  # day by day, since only the last hundred alarms are kept
         feed(evaluator, traffic, random, start + day * DAY, DAY)
-        for own, kind in zip(found, kinds, strict=True):
-            own.update(time for time in s.pages(kind(evaluator)) if time >= start)
+        for each, kind in zip(found, kinds, strict=True):
+            each.update(time for time in s.pages(kind(evaluator)) if time >= start)
     return np.array(list(map(len, found)))
 
 
@@ -122,7 +122,9 @@ def delays(starts, before, after, kind, series, most=40_000):
         evaluator, random = copy.deepcopy(evaluator), np.random.default_rng(seed)
         events = after.draw(random, now, most // 10)
         evaluator.update_many(**events)
-        first = min((own.detected for own in kind(evaluator) if own.detected >= now), default=None)
+        first = min(
+            (each.detected for each in kind(evaluator) if each.detected >= now), default=None
+        )
         ours.append(np.inf if first is None else events["time"].searchsorted(first, "right"))
         earlier = series(before.draw(random, now - 2000, 2000))
         found = adwin(np.append(earlier, series(events)))

@@ -56,7 +56,7 @@ def run(bench):
     ]
     seconds, size, _ = map(median, zip(*rounds, strict=True))
     bench.row("`evaluate`, 10 million CSV rows", seconds, "s")
-    share = median(own / usual for own, _, usual in rounds)
+    share = median(ours / usual for ours, _, usual in rounds)
     bench.row("... of the time of `read_csv` and `classification_report`", share, "x", at_most=0.5)
     bench.row("... peak size", size, "MB", at_most=400)
     larger = ours(bench, write(path, 30), 30)[1]

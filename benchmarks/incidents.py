@@ -110,9 +110,9 @@ def hours(bench):
         "weekends 1.5 times worse": by_day(lambda day: np.where(day % 7 >= 5, 1.5, 1)),
         "each day off by a random 10%": by_day(factors.take),
     }.items():
-        own = traffic.but(errors=errors)
-        (found,) = d.pages(own, FIRST, 8, 30, [ALARMS])
-        month(bench, f"... {title}: pages", found, 30, d.adwin_pages(own, FIRST, wrong))
+        changed = traffic.but(errors=errors)
+        (found,) = d.pages(changed, FIRST, 8, 30, [ALARMS])
+        month(bench, f"... {title}: pages", found, 30, d.adwin_pages(changed, FIRST, wrong))
 
 
 def shifts(bench):
@@ -195,7 +195,7 @@ def segments(bench):
             doubled = usual.but(errors=0.1, regions={SMALL: 0.04})
             d.feed(evaluator, doubled, np.random.default_rng(seed), now, 6 * HOUR)
             named.append(
-                len({own.segment for own in d.of_segments(evaluator) if own.detected >= now})
+                len({each.segment for each in d.of_segments(evaluator) if each.detected >= now})
             )
         bench.row("... segments named in 6 hours when all errors double", mean(named), at_most=0.5)
     for title, traffic in (

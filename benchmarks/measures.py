@@ -27,7 +27,7 @@ def _tags(bench):
     ratio = ratios(loop, run=partial(bench.service_rate, topic, EVENTS, "--multi-label"))
     bench.row("100 tags, 3 in each set", ratio["run"] * ratio["reference"], "events/CPU-s")
     bench.row("... against a loop that only reads", ratio["run"], "x", at_least=0.25)
-    fewer, more = (_peak(bench, own) for own in (bench.topic("tagged", EVENTS // 2), topic))
+    fewer, more = (_peak(bench, source) for source in (bench.topic("tagged", EVENTS // 2), topic))
     bench.row("... peak size", more, "MB", at_most=200)
     bench.row("... against half as many events", more / fewer, "x", at_most=1.1)
 

@@ -62,7 +62,7 @@ def flat(count):
 
 
 def nested(count):
-    return (event | {"features": own} for event, own in zip(plain(count), cycle(_features())))
+    return (event | {"features": values} for event, values in zip(plain(count), cycle(_features())))
 
 
 def scored(count):
@@ -88,7 +88,7 @@ def changes(count):
 
 def _connect_schema(name, value):
     if isinstance(value, dict):
-        fields = [_connect_schema(key, own) | {"field": key} for key, own in value.items()]
+        fields = [_connect_schema(key, values) | {"field": key} for key, values in value.items()]
         return {"type": "struct", "fields": fields, "optional": True, "name": f"shop.{name}"}
     named = {"name": "org.apache.kafka.connect.data.Timestamp", "version": 1}
     kind = {"type": "int64" if isinstance(value, int) else "string", "optional": True}

@@ -56,7 +56,7 @@ def traced(action):
 
 def main():
     rig = Rig()
-    with patch.object(rig.service, "publish"):
+    with patch.object(rig.service, "publish"), patch.object(rig.service.checkpoints, "save_every"):
         for number in range(9):
             modules, forms = traced(lambda number=number: rig.send(*batch(number)))
             if number in (0, 8):

@@ -65,8 +65,8 @@ def tagged(count):
     for event, (*truth, other) in zip(events(count), (picks % 100).tolist(), strict=True):
         prediction = truth if event["id"] % 10 else [*truth[:2], other]
         sides = {"y_true": truth, "y_pred": prediction}
-        yield encode(event | {side: [names[n] for n in own] for side, own in sides.items()})
+        yield encode(event | {side: [names[n] for n in each] for side, each in sides.items()})
 
 
 def with_amounts(count):
-    return (encode(own | {"amount": own["id"] * 7919 % 100_003 / 100}) for own in events(count))
+    return (encode(each | {"amount": each["id"] * 7919 % 100_003 / 100}) for each in events(count))

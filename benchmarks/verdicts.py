@@ -27,7 +27,7 @@ def first_verdict(random, share, gain):
             np.array([n, n, random.binomial(n, errors), n], float)
             for n, errors in ((STEP - size, 0.1), (size + ~has_both, 0.1 - gain))
         )
-        total, variance, _ = (own * has_both for own in by_step(*sides))
+        total, variance, _ = (each * has_both for each in by_step(*sides))
     total = total.cumsum()
     is_decided = abs(total) > radius(variance.cumsum(), 0.95)
     step = is_decided.argmax()
@@ -60,7 +60,7 @@ def run(bench):
     bench.row("... at worst", max(delays), "events", at_most=1000)
     alarmed = [seed for seed in seeds if release(seed, 0.05, 20_000)]
     bench.row("An equal release: an alarm within 20,000 events", len(alarmed), "% of runs")
-    own = [seed for seed in alarmed if not release(seed, 0.05, 20_000, new=1)]
+    added = [seed for seed in alarmed if not release(seed, 0.05, 20_000, new=1)]
     bench.row(
-        "... where the same events raise none without a release", len(own), "% of runs", at_most=0
+        "... where the same events raise none without a release", len(added), "% of runs", at_most=0
     )

@@ -10,8 +10,8 @@ FOR_DEVELOPERS = ("test", "dev")
 def constraints():
     project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
     requirements = list(project["dependencies"])
-    for extra, own in project["optional-dependencies"].items():
-        requirements += [] if extra in FOR_DEVELOPERS else own
+    for extra, listed in project["optional-dependencies"].items():
+        requirements += [] if extra in FOR_DEVELOPERS else listed
     for requirement in requirements:
         bound = re.match(r"([\w-]+)(?:\[.*?\])?>=([\d.]+)", requirement)
         assert bound, f"{requirement} has no lower bound"

@@ -70,7 +70,9 @@ def assert_equals_sklearn(report, truth, prediction, weight=None):
 
 
 def indicators(sets, tags):
-    return np.array([[tag in own for tag in tags] for own in sets], int).reshape(-1, len(tags))
+    return np.array([[tag in present for tag in tags] for present in sets], int).reshape(
+        -1, len(tags)
+    )
 
 
 def assert_tags_equal_sklearn(report, truth, prediction, weight=None, are_declared=False):

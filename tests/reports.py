@@ -25,5 +25,5 @@ def differences(now, then, tolerance=0, reworded=(), path="report"):
 def without_examples(value):
     """They are a sample, so they depend on how the events were batched."""
     if isinstance(value, dict):
-        return {key: without_examples(own) for key, own in value.items() if key != "examples"}
+        return {key: without_examples(item) for key, item in value.items() if key != "examples"}
     return list(map(without_examples, value)) if isinstance(value, list) else value

@@ -45,7 +45,7 @@ def printed(example):
 @pytest.mark.slow
 def test_the_cheapest_threshold_costs_what_it_promised():
     costs = re.findall(r"cost ([0-9,]+)", printed("fraud.py"))
-    at_first, promised, found = (int(own.replace(",", "")) for own in costs)
+    at_first, promised, found = (int(cost.replace(",", "")) for cost in costs)
     assert found == promised < at_first
 
 

@@ -256,7 +256,7 @@ class CusumBank(Generic[SignalsT]):
         self._cusums = before.after(path, evidence.totals, run.steps.starts)
         crossed = np.flatnonzero((path >= evidence.threshold).any(axis=(0, 1))).tolist()
         news: list[Alarm] = []
-        for group in set(map(self.signals.group, [*crossed, *self._active])):
+        for group in dict.fromkeys(map(self.signals.group, sorted([*crossed, *self._active]))):
             after = self._follow(group, before.of(group), evidence.of(group), run, news)
             self._cusums.put(group, after)
         self.scores = (self._cusums.level / evidence.threshold[-1]).max(axis=0).round(6)

@@ -73,9 +73,11 @@ def observe(classes: ClassIndex, events: Events, total: Counts) -> None:
     if classes.spec.is_exact or (not spellings.groups and classes.knows_all(events)):
         return
     sides = EventLabels.of(events, classes.spec.multi_label)
-    first_rows, rights = sides.first_rows(), _rights(total)
+    first_rows, correct_of = sides.first_rows(), _correct_by_class(total)
     names = {code: classes.spec.class_key(sides.labels[code]) for code in first_rows}
-    new = {code: found for code, name in names.items() if (found := classes.spell(name, rights))}
+    new = {
+        code: found for code, name in names.items() if (found := classes.spell(name, correct_of))
+    }
     if not spellings.groups:
         return
     forms: dict[str, int] = {}
@@ -109,11 +111,11 @@ def learn(
 
     `groups` are the spellings that were noted there. The matrix tells those of all other classes.
     """
-    spellings, spec, rights = classes.spellings, classes.spec, _rights(total)
+    spellings, spec, correct_of = classes.spellings, classes.spec, _correct_by_class(total)
     noted = [each.name for group in groups for each in group]
     passed_over = {each.name for group in groups for each in group[1:]}
     for name in map(spec.class_key, dict.fromkeys([*noted, *names])):
-        if new := classes.spell(name, rights):
+        if new := classes.spell(name, correct_of):
             earlier = pairs_of(spellings.groups[spellings.plain(name)])
             new.late_by = earlier if total.pairs >= CLEAN_EVENTS else 0
             if not earlier and name not in passed_over:
@@ -199,7 +201,7 @@ def _rows_with(pairs: Events, is_wanted: Callable[[str], bool]) -> Ints:
     return np.flatnonzero(wanted[pairs.truth] | wanted[pairs.prediction])
 
 
-def _rights(total: Counts) -> Callable[[int], int]:
+def _correct_by_class(total: Counts) -> Callable[[int], int]:
     """Return a function that estimates a class's number of right pairs, whatever the weights."""
     sums = dense(total.tables[SUMS]) if SUMS in total.tables else np.zeros((3, 0))
     scale = total.pairs / max(sums[TRUE].sum(), 1e-300)
@@ -209,8 +211,11 @@ def _rights(total: Counts) -> Callable[[int], int]:
 def _cells(counts: Counts) -> Iterator[tuple[int, int, int]]:
     """Estimate the pairs in each filled cell of the matrix, or of its diagonal if it has none."""
     if CELLS not in counts.tables:
-        rights, size = _rights(counts), counts.tables[SUMS].shape[1] if SUMS in counts.tables else 0
-        return ((index, index, rights(index)) for index in range(size))
+        correct_of, size = (
+            _correct_by_class(counts),
+            counts.tables[SUMS].shape[1] if SUMS in counts.tables else 0,
+        )
+        return ((index, index, correct_of(index)) for index in range(size))
     shape, positions, weights = filled(counts.tables[CELLS])
     sizes = np.rint(weights * counts.pairs / max(weights.sum(), 1e-300)).astype(np.int64)
     return zip(

@@ -61,8 +61,8 @@ def read_json(text: Text, fields: Fields) -> Iterator[RawColumns]:
         raw.caveats, is_first = list(extractor.caveats()), is_first and not len(raw)
         raw.origins = np.fromiter(map(itemgetter(0), values), np.int64)[raw.origins]
         raw.invalid = [  # a long line was cut, so its size is not known
-            (values[index][0], TOO_LARGE if len(values[index][1]) > MAX_LINE else fault)
-            for index, fault in raw.invalid
+            (values[index][0], TOO_LARGE if len(values[index][1]) > MAX_LINE else problem)
+            for index, problem in raw.invalid
         ]
         if examples:
             raw.describer = partial(_describer, examples, records)

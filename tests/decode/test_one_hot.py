@@ -86,3 +86,9 @@ def test_exact_labels_ends_the_refusals_that_name_it():
 def test_rows_that_repeat_after_many_clean_ones_are_still_refused():
     rig = Rig().send(*rows("c", range(600))).send(*rows("u", range(300)))
     assert "repeated_rows" in refusals(rig)
+
+
+def test_a_list_that_looks_one_hot_and_is_too_long_for_a_batch_is_one_reject():
+    long, batches = [1] + [0] * 100_000, [{"y_true": [1, 1, 0], "y_pred": [1, 1, 1]}] * 20
+    rig = Rig().send({"y_true": long, "y_pred": long}, *batches)
+    assert (rig.report().events, rig.rejected) == (60, {"too_large": 1})

@@ -56,8 +56,8 @@ def send_by_time(kafka, topic, events):
     """As a live producer with the id as its key would have left them."""
     events = sorted(events, key=lambda event: event["timestamp"])
     for number in range(PARTITIONS):
-        own = [event for event in events if event["id"] % PARTITIONS == number]
-        kafka.send(topic, own, partition=number)
+        values = [event for event in events if event["id"] % PARTITIONS == number]
+        kafka.send(topic, values, partition=number)
 
 
 def assert_equals_sklearn(window, truths, guesses):
@@ -164,9 +164,9 @@ def test_a_backlog_equals_sklearn_and_our_own_join(kafka, job, run, launch, empt
     predictions, labels, truths, times, scores = [], [], [], [], {"a": [], "b": []}
     for n in range(size):
         moment, truth = start + n * 20 * DAY // size, random.randrange(2)
-        for model, own in scores.items():
-            own.append(round(0.3 * truth + 0.7 * random.random(), 2))
-            sent = prediction(n, int(own[-1] > 0.5), moment, model, score=own[-1])
+        for model, values in scores.items():
+            values.append(round(0.3 * truth + 0.7 * random.random(), 2))
+            sent = prediction(n, int(values[-1] > 0.5), moment, model, score=values[-1])
             predictions.append(sent)
             if n % 10 == 0:
                 predictions.append(sent | {"timestamp": moment + HOUR})
@@ -199,12 +199,12 @@ def test_a_backlog_equals_sklearn_and_our_own_join(kafka, job, run, launch, empt
     where = ["--brokers", kafka.address, "--topic", job.pairs, "--tallies-topic", tallies]
     launch("tally", *where, "--group", tallies, "--start", "earliest", *counting[:2])
     reader = run("--tallies-topic", tallies, *counting[2:])
-    for model, own in scores.items():
-        guesses = [int(score > 0.5) for score in own]
+    for model, values in scores.items():
+        guesses = [int(score > 0.5) for score in values]
         for service in (ours, plain, reader):
             window = service.counted(model, size, 200)
             assert_equals_sklearn(window, truths, guesses)
-            assert window["brier_score"] == close(metrics.brier_score_loss(truths, own))
+            assert window["brier_score"] == close(metrics.brier_score_loss(truths, values))
     # Both joins give a pair the same time, so a window that cuts the backlog has the same pairs.
     plain.wait(
         lambda: plain.window("a", "15d")["confusion"] == ours.window("a", "15d")["confusion"]

@@ -39,7 +39,9 @@ def python():
     for owner, kind in kinds.items():
         fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
         yield from (f"python {owner}.{field.name}" for field in fields)
-        members = {name: own for base in kind.__mro__[-2::-1] for name, own in vars(base).items()}
+        members = {
+            name: member for base in kind.__mro__[-2::-1] for name, member in vars(base).items()
+        }
         for name, member in members.items():
             if not name.startswith("_") or (name in ("__init__", "__add__") and not fields):
                 yield f"python {owner}.{name}"

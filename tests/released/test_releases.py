@@ -53,7 +53,9 @@ def allow_for_the_first_release(report, then, has_read_on):
     for name, model in then["models"].items():
         lists = report["models"][name]["alarms"], model["alarms"]
         for alarms in lists:
-            alarms.sort(key=lambda own: (own["detected"], own["signal"], own["class"] or ""))
+            alarms.sort(
+                key=lambda alarm: (alarm["detected"], alarm["signal"], alarm["class"] or "")
+            )
         for ours, theirs in zip(*lists, strict=True) if has_read_on else ():
             if (
                 ours["cleared"]

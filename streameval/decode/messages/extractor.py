@@ -147,7 +147,13 @@ class Extractor:
             origins += [index] * len(valid)
             if message and (message.frame.schema or isinstance(message.payload, dict)):
                 self._cache_layout(message, valid)
-        events = [list(self._single.resolve_one_hot(row)) for row in rows]
+        events: list[list[Row]] = []
+        for row, origin in zip(rows, origins, strict=True):
+            try:
+                events.append(list(self._single.resolve_one_hot(row)))
+            except RejectError as error:
+                raw.invalid.append((origin, InvalidEvent.of(error, Unit.MESSAGE)))
+                events.append([])
         raw.columns = _columns_of(list(chain.from_iterable(events)))
         raw.origins = np.array(origins, np.int64).repeat(list(map(len, events)))
         return raw

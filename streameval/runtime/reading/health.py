@@ -195,12 +195,12 @@ class Health:
         self, metadata: ClusterMetadata, read_trouble: Trouble | None
     ) -> list[Trouble]:
         stale = self._updated - max(metadata.asked, self._started) > STALE_SECONDS
-        fault = metadata.problem or (KafkaClientError("no answer") if stale else None)
-        self.kafka_up = not fault and metadata.asked >= self._started
+        problem = metadata.problem or (KafkaClientError("no answer") if stale else None)
+        self.kafka_up = not problem and metadata.asked >= self._started
         troubles: dict[str, Trouble | None] = {"Kafka": None}
-        if fault:
-            advice = f"{fault.advice(self._brokers)}. Retrying."
-            troubles["Kafka"] = Trouble(advice, isinstance(fault, NotYetError))
+        if problem:
+            advice = f"{problem.advice(self._brokers)}. Retrying."
+            troubles["Kafka"] = Trouble(advice, isinstance(problem, NotYetError))
         if self.kafka_up:
             troubles |= {f"topic {name}": _topic_trouble(name, metadata) for name in self._topics}
             troubles["reading"] = read_trouble

@@ -218,11 +218,11 @@ class MetadataWatcher:
                 self._note_failure(error, first=last is not None)
 
     def _note_failure(self, error: Exception, first: bool) -> None:
-        fault = error if isinstance(error, KafkaClientError) else KafkaClientError(repr(error))
-        log.debug("a survey failed: %s", error, exc_info=fault is not error)
+        problem = error if isinstance(error, KafkaClientError) else KafkaClientError(repr(error))
+        log.debug("a survey failed: %s", error, exc_info=problem is not error)
         # One fetch fails whenever a leader changes, as in each restart of a broker.
-        if not first or isinstance(fault, HangError):
-            self.metadata = ClusterMetadata(self._clock.monotonic(), fault)
+        if not first or isinstance(problem, HangError):
+            self.metadata = ClusterMetadata(self._clock.monotonic(), problem)
         self._stopping.wait(_REFRESH_SECONDS / 2 if first else _REFRESH_SECONDS)
 
     def look(self, cluster: Cluster, last: ClusterMetadata | None = None) -> ClusterMetadata:
@@ -235,10 +235,10 @@ class MetadataWatcher:
                     [name for name in self._topics if name not in topic_errors]
                 )
                 break
-            except KafkaClientError as fault:
-                if not fault.topic or len(topic_errors) + 1 == len(self._topics):
+            except KafkaClientError as problem:
+                if not problem.topic or len(topic_errors) + 1 == len(self._topics):
                     raise
-                topic_errors[fault.topic] = fault
+                topic_errors[problem.topic] = problem
         # Another cluster has other topic ids, so its own id needn't be asked for each time.
         cluster_id = last.cluster_id if last and last.topics == topics else cluster.id()
         ranges = find_ranges(cluster, topics)
