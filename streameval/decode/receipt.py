@@ -10,6 +10,8 @@ from streameval.errors import Reason
 
 @dataclass(frozen=True)
 class Reject:
+    """An example of an event that can't be counted: where its message is, and what is wrong."""
+
     topic: str
     partition: int
     offset: int
@@ -19,17 +21,19 @@ class Reject:
 
 @dataclass(frozen=True)
 class Receipt:
+    """How many of some messages of one topic were counted, ignored and rejected."""
+
     topic: str
     messages: int = 0
     #: Messages that rightly carry no event.
     ignored: int = 0
-    #: Events, by reason.
+    #: How many events were rejected, by reason. A message may hold several.
     rejected: Counter[Reason] = field(default_factory=Counter)
     #: The last few rejects of each reason.
     examples: Sequence[Reject] = ()
-    #: Those that are counted.
+    #: How many events are valid, and so are counted.
     events: int = 0
-    #: Of the topic so far.
+    #: The warnings and guesses about all that has been read of the topic so far.
     findings: Findings | None = None
 
 

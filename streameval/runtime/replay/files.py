@@ -34,14 +34,14 @@ class FileReplay(Replay):
     ) -> None:
         self._config, self._opener, self._sorting = config, opener, sorting
         self._paths, self._labels = paths, config.reading.labels
-        self._join, self.rejects = config.join_specs().get(FILES), Rejects("row")
+        self._join, self.rejects = config.join_specs().get(FILES), Rejects(are_rows=True)
         self.names = [shown_name(path) for path in (*paths, *self._labels)]
 
     def start(self, engine: Engine) -> bool:
         seen: set[Column] = set()
         self._streams = [
             FileStream(self._config, engine, side, self.rejects, self._opener, seen, self._sorting)
-            for side in self._config.inputs.values()
+            for side in self._config.inputs
         ]
         self._streams[0].open(self._paths)
         return bool(self._streams[0].timed)
@@ -59,13 +59,13 @@ class FileReplay(Replay):
         self.notes += [note for stream in streams for note in stream.notes]
         if self.rejects.ignored:
             self.notes.append(f"ignored by --where: {self.rejects.ignored:,}")
-        found = [stream.findings() for stream in streams]
+        self.rejects.findings = {stream.side: stream.findings() for stream in streams}
+        found = self.rejects.findings.values()
         sides = (", ".join(map(shown_name, paths[:3])) for paths in (self._paths, self._labels))
         self.guessed = {
             side: each.guessed for side, each in zip(sides, found, strict=False) if each.guessed
         }
-        self.caveats = [caveat for findings in found for caveat in findings.caveats]
-        self.rejected_ratio = max(stream.rejected_ratio for stream in streams)
+        self.caveats = list(self.rejects.caveats(self._config.service.max_rejected))
         self.samples = streams[0].samples
 
 

@@ -1,14 +1,15 @@
 """The account of an evaluation's rejected rows or events, and the warnings that follow from it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from streameval.caveat import Caveat, Findings
 from streameval.decode.receipt import Receipt, Reject
-from streameval.diagnostics.rejects import many_rejects, rejected_ratio
+from streameval.diagnostics.rejects import many_rejects
 from streameval.errors import Reason
-from streameval.events.raw import Column, Field, InvalidEvent, Unit
+from streameval.events.raw import Column, Field, Unit
+from streameval.events.validation import Validated
 
 _EXAMPLES_PER_REASON = 5
 
@@ -27,21 +28,16 @@ class RejectedRow:
 class Rejects:
     """Counts all that is rejected or ignored, by reason, and keeps the first few as examples."""
 
-    def __init__(self, unit: str) -> None:
-        """`unit` is what the summary calls one of them, such as "row"."""
+    def __init__(self, are_rows: bool = False) -> None:
+        """With `are_rows`, the input is files, and each side of a join stands for a topic."""
         self.ignored = 0
         self.counts: Counter[Reason] = Counter()
-        #: For topics only: the rejects of each, its valid events, and its decoder's findings.
+        #: For each topic: its rejects, its valid events, and the warnings and guesses about it.
         self.by_topic: defaultdict[str, Counter[Reason]] = defaultdict(Counter)
         self.valid: Counter[str] = Counter()
         self.findings: dict[str, Findings] = {}
         self.examples: list[RejectedRow | Reject] = []
-        self._unit = unit
-
-    @property
-    def details(self) -> dict[Reason, str]:
-        """What was wrong with the first reject of each reason."""
-        return {reject.reason: reject.detail for reject in reversed(self.examples)}
+        self._are_rows = are_rows
 
     def add(self, receipt: Receipt) -> None:
         self.ignored += receipt.ignored
@@ -57,9 +53,12 @@ class Rejects:
                 self.examples.append(reject)
 
     def add_rows(
-        self, file: str, invalid: Iterable[tuple[int, InvalidEvent]], advice: Mapping[Column, str]
+        self, side: str, file: str, checked: Validated, advice: Mapping[Column, str]
     ) -> None:
-        for line, problem in sorted(invalid):
+        self.ignored += len(checked.ignored.origins)
+        self.valid[side] += len(checked.events[0])
+        self.by_topic[side] += checked.rejected
+        for line, problem in sorted(checked.invalid):
             self.counts[problem.reason] += 1
             if self.counts[problem.reason] <= _EXAMPLES_PER_REASON:
                 subject = problem.subject
@@ -70,22 +69,22 @@ class Rejects:
                     detail += "; if this column is no time, add --no-times"
                 self.examples.append(RejectedRow(file, line, problem.reason, detail))
 
-    def ratio_of(self, topic: str) -> float:
-        return rejected_ratio(self.valid[topic], self.by_topic[topic])
-
     def caveats(self, limit: float) -> Iterator[Caveat]:
         """Give each topic's warnings. Rejects over the share `limit` withhold its numbers."""
         for topic, findings in self.findings.items():
-            examples = (each for each in self.examples if vars(each).get("topic") == topic)
-            details = {reject.reason: reject.detail for reject in examples}
-            of_rejects = many_rejects(self.valid[topic], self.by_topic[topic], details, limit)
-            yield from (replace(each, topic=topic) for each in (*of_rejects, *findings.caveats))
+            name = None if self._are_rows else topic
+            examples = [each for each in self.examples if vars(each).get("topic") == name]
+            # A warning quotes a reason's first example from files, and its last from a topic.
+            details = {each.reason: each.detail for each in (examples if name else examples[::-1])}
+            valid, rejected = self.valid[topic], self.by_topic[topic]
+            of_rejects = many_rejects(valid, rejected, details, limit, self._are_rows)
+            yield from (replace(each, topic=name) for each in (*of_rejects, *findings.caveats))
 
     def summary(self) -> list[str]:
         if not (total := self.counts.total()):
             return []
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in self.counts.most_common())
-        subject = f"{self._unit} was" if total == 1 else f"{self._unit}s were"
+        subject = ("row" if self._are_rows else "event") + (" was" if total == 1 else "s were")
         lines = [f"{total:,} {subject} rejected: {reasons}", *map(line_of, self.examples)]
         return lines + [f"  and {total - len(self.examples):,} more"] * (total > len(self.examples))
 

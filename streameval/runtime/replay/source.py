@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from streameval.caveat import Caveat
 from streameval.decode.suggest import Sample
+from streameval.diagnostics.rejects import rejected_ratio
 from streameval.engine.engine import Engine
 from streameval.events.times import Interval
 from streameval.join.activity import JoinActivity
@@ -20,8 +21,6 @@ class Replay(ABC):
     rejects: Rejects
     #: The last moment of the time windows.
     end: float
-    #: The share that is rejected, of the topic or the side of a join that has the most.
-    rejected_ratio: float
     notes: list[str]
     caveats: Sequence[Caveat]
     #: The fields that were guessed, by topic or file.
@@ -33,6 +32,12 @@ class Replay(ABC):
     objections: Sequence[str] = ()
     #: For files: their first events, from which advice is worked out.
     samples: Sequence[Sample] = ()
+
+    @property
+    def rejected_ratio(self) -> float:
+        """The share that is rejected, of the topic or the side of a join that has the most."""
+        valid, rejected = self.rejects.valid, self.rejects.by_topic
+        return max((rejected_ratio(valid[name], rejected[name]) for name in rejected), default=0.0)
 
     @abstractmethod
     def start(self, engine: Engine) -> bool:

@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -15,12 +14,10 @@ from streameval.arrays import Ints
 from streameval.caveat import Caveat, Findings
 from streameval.config.config import Config
 from streameval.config.fields import channel_of, diagnostics_of, fields_of, shown_fields
-from streameval.config.inputs import Input
 from streameval.decode.suggest import MisreadError, Sample
-from streameval.diagnostics.rejects import many_rejects, rejected_ratio
 from streameval.drift.spec import UNTIMED_STEP
 from streameval.engine.engine import Engine
-from streameval.errors import Reason, UsageError, quote
+from streameval.errors import UsageError, quote
 from streameval.events import times
 from streameval.events.events import Events
 from streameval.events.models import DEFAULT_MODEL
@@ -56,7 +53,7 @@ class FileStream:
         self,
         config: Config,
         engine: Engine,
-        source: Input,
+        side: str,
         rejects: Rejects,
         opener: Opener,
         seen: set[Column],
@@ -66,7 +63,8 @@ class FileStream:
         self.timed: bool | None = None
         #: What the user should be told, each thing once.
         self.notes: dict[str, None] = {}
-        self._ignored = 0
+        #: The key of these files in `config.inputs`, which tells predictions from labels.
+        self.side, source = side, config.inputs[side]
         self._config, self._rejects = config, rejects
         self._fields = fields_of(config, source)
         if source.join is None and any(model.drift for model in config.engine_spec.every):
@@ -75,11 +73,9 @@ class FileStream:
         self._diagnostics = diagnostics_of(config, source, seen, forgets=False)
         self._caveats: dict[str, Caveat] = {}
         self._first_events: Sequence[Mapping[str, Any]] = ()
-        self._rejected: Counter[Reason] = Counter()
         self._opener, self._engine, self._sorting = opener, engine, sorting
         #: The time of the newest event.
         self.newest = 0.0
-        self._events = 0
         self._last_time: float | None = None
         #: The rows without a time whose place in the file doesn't tell it either.
         self._undated = 0
@@ -97,22 +93,14 @@ class FileStream:
         return self._unsorted
 
     @property
-    def rejected_ratio(self) -> float:
-        return rejected_ratio(self._events, self._rejected)
-
-    @property
     def samples(self) -> list[Sample]:
         return [Sample(self._first_events)]
 
     def findings(self) -> Findings:
-        """Give the warnings and guesses, once all has been read."""
+        """Give the guesses, and the warnings other than about rejects, once all has been read."""
         found = self._diagnostics.findings(self._caveats.values())
-        limit, details = self._config.service.max_rejected, self._rejects.details
-        caveats = [
-            *many_rejects(self._events, self._rejected, details, limit, are_rows=True),
-            *found.caveats,
-        ]
-        if self._undated >= _SEVERAL and (share := self._undated / self._events) > limit:
+        caveats, share = list(found.caveats), self._undated / self._rejects.valid[self.side]
+        if self._undated >= _SEVERAL and share > self._config.service.max_rejected:
             text = (
                 f"{self._undated:,} rows have no time, and the rows around them don't tell it; "
                 "add --no-times to ignore all times, or to give each that of the row before it, "
@@ -133,15 +121,15 @@ class FileStream:
                 for raw in islice(batches, 1 if self._sorting is Sorting.SAMPLE else None):
                     self._first_events = self._first_events or raw.first_events
                     yield from self._validate(shown_name(path), raw)
-        if self._events:
+        if self._rejects.valid[self.side]:
             return
         names = ", ".join(map(shown_name, paths))
-        if self._rejected:
+        if self._rejects.by_topic[self.side]:
             lines = [f"{names}: no row is usable", *self._rejects.summary()]
             lines += map(str, self._diagnostics.findings(self._caveats.values()).caveats)
             raise MisreadError("\n".join(lines), self.samples)
-        if self._ignored:
-            raise UsageError(f"{names}: none of the {self._ignored:,} rows matches --where")
+        if self._config.inputs[self.side].reading.where and (ignored := self._rejects.ignored):
+            raise UsageError(f"{names}: none of the {ignored:,} rows matches --where")
         raise UsageError(f"{names}: there are no rows, only a header or an empty list")
 
     def _are_days(self, is_spreadsheet: bool, raw: RawColumns) -> bool:
@@ -168,27 +156,23 @@ class FileStream:
         self._caveats |= {caveat.code: caveat for caveat in raw.caveats}
         timed = self._fill_times(name, raw, now)
         checked = self._engine.check(raw, self._channel, now)
-        self._ignored += len(checked.ignored.origins)
-        self._rejects.ignored += len(checked.ignored.origins)
-        self._rejected += checked.rejected
-        self._rejects.add_rows(name, checked.invalid, raw.advice)
-        kinds, origins = checked.events, checked.origins
-        if not (self._events or len(kinds[0])):
+        kinds, origins, earlier = checked.events, checked.origins, self._rejects.valid[self.side]
+        self._rejects.add_rows(self.side, name, checked, raw.advice)
+        if not (earlier or len(kinds[0])):
             return
         if not timed:
-            kinds = self._numbered(kinds, origins)
-        self.timed, self._events = timed, self._events + len(kinds[0])
-        self.newest = float(kinds[0].time.max(initial=self.newest))
+            kinds = self._numbered(kinds, origins, earlier)
+        self.timed, self.newest = timed, float(kinds[0].time.max(initial=self.newest))
         batch = Batch(list(kinds))
         if self._fields.shown:
             self._add_samples(batch, bounded(name), raw, origins)
         yield batch
 
-    def _numbered(self, kinds: list[Events], origins: list[Ints]) -> list[Events]:
+    def _numbered(self, kinds: list[Events], origins: list[Ints], earlier: int) -> list[Events]:
         """Give the events their numbers as times. One of another kind has that of its row."""
         numbers = [np.arange(1, len(kinds[0]) + 1)]
         numbers += [origins[0].searchsorted(lines, "right") for lines in origins[1:]]
-        times = ((self._events + column).astype(np.float64) for column in numbers)
+        times = ((earlier + column).astype(np.float64) for column in numbers)
         return [replace(events, time=column) for events, column in zip(kinds, times, strict=True)]
 
     def _add_samples(self, batch: Batch, file: str, raw: RawColumns, origins: list[Ints]) -> None:

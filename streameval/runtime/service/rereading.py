@@ -45,7 +45,7 @@ class Recount:
         self, config: Config, topics: Collection[str], store_names: Mapping[str, str], clock: Clock
     ) -> None:
         self.topics, self.is_cancelled = topics, False
-        self.quality, self.rejects = TopicQuality(clock.monotonic, logs=False), Rejects("event")
+        self.quality, self.rejects = TopicQuality(clock.monotonic, logs=False), Rejects()
         self.quality.configure(config)
         self._config, self._clock, self._is_first_round = config, clock, True
         self._pipeline = Pipeline(config.engine_spec, self.rejects.add)

@@ -65,7 +65,7 @@ class TopicReplay(Replay):
             for topic in config.topic_list()
         }
         self._joins = config.join_specs()
-        self.names, self.rejects = list(self._wanted), Rejects("event")
+        self.names, self.rejects = list(self._wanted), Rejects()
 
     def start(self, engine: Engine) -> bool:
         decoders = make_decoders(self._config, engine, forgets=False)
@@ -145,7 +145,6 @@ class TopicReplay(Replay):
         self.objections = [f"topic {topic} has no event in the stretch" for topic in silent]
         self.notes += self.objections
         self.end = until - _INSTANT if until == self._given_range.until else until
-        self.rejected_ratio = max(map(rejects.ratio_of, self.names))
         self.caveats = [*gaps, *rejects.caveats(self._config.service.max_rejected)]
         self.guessed = {topic: found.guessed for topic, found in rejects.findings.items()}
         self.time_range = self._times
