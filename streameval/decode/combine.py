@@ -27,12 +27,12 @@ from streameval.events.times import compact_date
 _CLOCK = re.compile(r"\s*([0-9]{1,2}):[0-9]{2}[^/]{0,24}")
 #: This matches an item of a list as Python or numpy print it: quoted text, or a number.
 _ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|(?<![\w.])(-?[0-9][-+.0-9e]*)""")
-#: So many predictions settle whether some columns are probabilities.
+#: After this many predictions, `ProbabilityGuess` keeps its decision.
 _ENOUGH = 100
-#: The sum of rounded probabilities may be so far from 1.
+#: Rounded probabilities may add up to 1 plus or minus this.
 _ROUNDING = 0.021
-#: These shares of events may have no proper probabilities, and may get another class than their
-#: likeliest from a threshold.
+#: The tolerated shares of events that are improper (the scores are not probabilities that include
+#: the predicted class) and overruled (the prediction is not the likeliest class).
 _IMPROPER, _OVERRULED = 0.01, 0.2
 
 
@@ -63,7 +63,7 @@ def _name_scores(raw: RawColumns, column: Attribute) -> None:
             continue
         if column.flag == fields.NAMES_OR_TRUTH:
             if not fields.is_ranking(classes, values) or truths[row] in classes:
-                continue  # They are the truths of several events, of which this row is one.
+                continue  # The list holds the truths of several events, not class names.
             truths[row], raw.columns[Field.TRUTH] = ABSENT, truths
         scores[row], raw.columns[Field.SCORE] = dict(zip(classes, values, strict=True)), scores
 
@@ -113,14 +113,14 @@ class ProbabilityGuess:
     """
 
     def __init__(self) -> None:
-        #: This is what `--score-field` would say for the same reading.
+        #: The accepted keys as `--score-field` would name them, such as `prob_{class}`.
         self.template: str | None = None
         self.is_undecided, self._predictions = True, 0
-        #: Each template counts the events with its keys, with proper values, and overruled.
+        #: For each template, three counts: [events with scores, proper ones, overruled ones].
         self._evidence: dict[str, Ints] = {}
 
     def apply(self, raw: RawColumns) -> None:
-        """Take the candidates out of the columns, and put in the scores that they make."""
+        """Remove the columns that may be probabilities, and if they are, add them as the scores."""
         groups: dict[str, dict[str, Values]] = {}
         for column in sorted(name for name in raw.columns if isinstance(name, Attribute)):
             if column.flag == fields.CANDIDATE and (match := PROBABILITY.fullmatch(column.name)):
@@ -142,7 +142,7 @@ class ProbabilityGuess:
                 does_fit = self._weigh(template, scores, is_predicted, is_proper)
                 self.template = template if are_distinct and does_fit else None
             if self.template == template and Field.SCORE not in raw.columns:
-                scores[~is_proper] = np.nan  # Otherwise they would stand in for a prediction.
+                scores[~is_proper] = np.nan  # Or a prediction might be derived from them.
                 raw.columns[Field.SCORE] = _by_class(scores, list(columns))
 
     def _weigh(self, template: str, scores: Floats, is_predicted: Bools, is_proper: Bools) -> bool:

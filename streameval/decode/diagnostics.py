@@ -1,4 +1,8 @@
-"""Diagnostics of the input: which fields were guessed, and warnings that it may be misread."""
+"""Diagnostics of the input: which fields were guessed, and warnings that it may be misread.
+
+A field is guessed when no flag names it and a common key, such as `y_true`, is used. A `Caveat` is
+a warning, which may withhold (hide) the metrics. `FEW` is a share small enough to ignore.
+"""
 
 import re
 from collections import Counter
@@ -22,10 +26,10 @@ from streameval.kafka.records import Records
 #: A field may be rare, so it is reported as missing only after so many events of a topic.
 _GRACE_EVENTS = 100
 _KEYS_SHOWN = 12
-#: Without any of these, some numbers are missing, and all the others are right.
+#: If one of these fields is missing, some metrics are absent, but the others are still right.
 _DISPENSABLE = (Field.TRUTH, Field.SCORE, Field.CONFIDENCE, Field.CHALLENGER)
 _DISPENSABLE_FLAGS = {*(name.flag for name in _DISPENSABLE), "--segment"}
-#: These keys, spelled as by `loose`, may mean a field, and may as well be a feature.
+#: Unused keys that match these patterns are only pointed out, since they may be model features.
 _POSSIBLE_KEYS = {
     Field.MODEL: "model(name|id)",
     Field.VERSION: "(model)?version",
@@ -37,9 +41,9 @@ _POSSIBLE_KEYS = {
 #: A list of more labels than this is no set of tags.
 _MOST_TAGS = 64
 _MAX_LABELS, _MAX_MESSAGES = 2000, 200_000
-#: Of lists of binary events, no more than half are one-hot by chance.
+#: Lists count as one-hot if this share of them look it. By chance, at most half would.
 _NEARLY_ALL = 0.9
-#: Past so many changes, only every second row is followed, then every fourth, and so on.
+#: When `RepeatedRows` holds more changes than this, it halves its sample of rows.
 MAX_CHANGES = 10_000
 #: This matches a row's column `id`, but not the id of a transaction, which has a colon.
 _ROW_ID = re.compile(rb'"id": ?([^,:}]{1,100})[,}]')
@@ -49,14 +53,14 @@ class ExpectedFields(NamedTuple):
     """The fields that the user has named, with their paths. This source needs the required ones."""
 
     required: Mapping[Column, str]
-    #: It is enough if any source has the shared fields. All sources note in `seen` those they have.
+    #: A shared field need only be in one source. All sources add what they find to one `seen`.
     shared: Mapping[Column, str]
     seen: set[Column]
     #: This tells whether this source is the one that warns of a missing shared field.
     misses_shared: bool = True
-    #: Each side of a join has a marker, which is put in `seen` once enough of that side was read.
+    #: For a join's truth and prediction, the marker to put in `seen` once that side has been read.
     sides: Mapping[Field, Attribute] = {}
-    #: The user has decided on these fields, if only by turning their guess off.
+    #: The user has named these fields or turned their guessing off, so no key is suggested.
     decided: Collection[Column] = ()
 
 
@@ -121,7 +125,7 @@ class InputDiagnostics:
         self._value_warnings = latest if self._forgets else self._value_warnings or latest
 
     def findings(self, more: Iterable[Caveat] = ()) -> Findings:
-        """Return what was guessed and warned of so far, with `more` warnings from the decoder."""
+        """Return the guessed fields and the warnings so far, with `more` from the decoder."""
         of_values = {caveat.code: caveat for caveat in (*self._value_warnings, *more)}.values()
         caveats = [*self._never_found(), *of_values]
         guessed = dict(self._guessed)
@@ -185,11 +189,14 @@ def _has_value(values: Any) -> bool:
 class LabelLists:
     """Weighs whether lists of labels are several events, one-hot vectors, or sets of tags.
 
-    Older messages count for less and less.
+    `counts` has the number of `messages` and of `lists` among them; of lists that are one-hot in
+    the truth (`hot_truths`) or on both sides (`hot`); of lists that can't be sets (`no_sets`), or
+    whose sides differ in length or order (`unaligned`); and of `pairs` of labels within a list. All
+    are halved now and then, so that older messages count for less.
     """
 
     def __init__(self) -> None:
-        #: The decoder adds the events that it has read `as_one_hot` and `in_batches`.
+        #: The decoder adds how many events it read `as_one_hot`, and from lists (`in_batches`).
         self.counts: Counter[str] = Counter()
         self._labels: set[object] = set()
 
@@ -204,7 +211,7 @@ class LabelLists:
         if is_hot or not all(map(_may_be_set, sides)):
             seen["no_sets"] += 1
             return is_hot
-        # Where no list has a label twice, lists of events would hardly have one at two positions.
+        # A label that is at different positions in the truth and the prediction suggests sets.
         places = {label: place for place, label in enumerate(last)}
         has_moved = any(places.get(label, place) != place for place, label in enumerate(first))
         seen["unaligned"] += has_moved or len(first) != len(last)
@@ -226,7 +233,7 @@ class LabelLists:
         seen, lists = self.counts, self.counts["lists"]
         if lists <= FEW * seen["messages"]:
             return
-        # In lists of events, so many pairs of labels would have had far more repeats by chance.
+        # If the lists were events, about this many pairs within a list would be the same label.
         by_chance = seen["pairs"] / (len(self._labels) or 1)
         lack_repeats = by_chance > 20 * (1 + seen["no_sets"]) and len(self._labels) < _MAX_LABELS
         are_unaligned = lists > 1 and seen["unaligned"] > 0.02 * lists
@@ -246,7 +253,7 @@ def _may_be_set(labels: list[Any]) -> bool:
 
 
 class NullDefaults:
-    """Warns that Kafka Connect may write a default for a null label, until one has been null."""
+    """Warns that Kafka Connect may write a default for a null label, until a null is seen."""
 
     def __init__(self) -> None:
         self.suspected: dict[Column, NullDefault] = {}
@@ -275,7 +282,7 @@ class RepeatedRows:
     """Warns if Debezium reports a table's rows again, from a sample chosen by the keys' hashes."""
 
     def __init__(self) -> None:
-        #: These are hashes of a row's key and of its change, so a reread message is no repeat.
+        #: Each is (hash of the key, hash of the offset and value), so rereading adds no repeat.
         self._changes: set[tuple[int, int]] = set()
         self._every = 1
         self._rows: set[int] = set()

@@ -1,4 +1,8 @@
-"""Finds each field in an event: at the path that a flag gives, or by guessing from the keys."""
+"""Finds each field in an event: at the path that a flag gives, or by guessing from the keys.
+
+A field is something that streameval reads, such as the truth or the time. A path is a tuple of keys
+into nested data. To guess is to try the common key names in `GUESSES`, in order.
+"""
 
 import re
 from collections import Counter
@@ -16,7 +20,7 @@ from streameval.events.raw import ABSENT, LABELS, Attribute, Column, Field
 
 Path = tuple[str, ...]
 Paths = Collection[Path]
-#: A plan has the paths to try for each field. The first that is present counts, even if null.
+#: A plan has the paths to try for each field. The first that is present is used, even if null.
 Plan = dict[Column, tuple[Path, ...]]
 
 MAX_PATH_DEPTH = 16
@@ -39,7 +43,7 @@ GUESSES = {
     Field.WEIGHT: ("sample_weight", "sample_weights"),
     Field.SCORE: (),  # Scores are guessed by `PROBABILITY`.
 }
-#: Most events have none of these.
+#: Most events have none of these fields.
 OPTIONAL = (Field.VERSION, Field.WEIGHT, Field.SCORE)
 #: A key with such a prefix before a class may hold its probability. Only the values can tell.
 PROBABILITY = re.compile(
@@ -47,12 +51,12 @@ PROBABILITY = re.compile(
     r"(.+)",
     re.IGNORECASE,
 )
-#: In place of a flag, these mark the columns that never reach validation: a key that fits
-#: `PROBABILITY`; a list beside the scores that may name their classes; and such a list that may
-#: as well be the truth.
+#: These stand in `Attribute.flag` for temporary columns, which are removed before validation: a key
+#: that fits `PROBABILITY`; a list beside the scores that may name their classes; and such a list
+#: that could also be the truth.
 CANDIDATE, NAMES, NAMES_OR_TRUTH = "candidate", "names", "names or truth"
 NAME_KEYS = ("labels", "classes")
-#: CloudEvents have their id here on Kafka. A message without this header may have an `id`.
+#: On Kafka, a CloudEvent's id is in this header. Without it, the key `id` is tried.
 EVENT_ID = "@header.ce_id"
 #: In `--score-field`, this stands for the name of each class.
 CLASS = "{class}"
@@ -90,9 +94,9 @@ class _GuessedPath(Path):
 class MultiLabelModels(NamedTuple):
     """Tells which models are multi-label, so that their lists are sets and not several events."""
 
-    #: This tells by the raw value of an event's model field. It is None if all are multi-label.
+    #: Takes the raw value of the model field. It is None if all models are multi-label.
     of_model: Callable[[Any], bool] | None = None
-    #: This is the answer for a join's labels, which name no model.
+    #: Whether a join's late labels, which name no model, are sets.
     of_labels: bool = True
 
 
@@ -101,9 +105,9 @@ class Fields:
     """The fields to read from one source. `given` has the paths from the user's flags."""
 
     given: Mapping[Column, str] = field(default_factory=dict)
-    #: Without these, an event is rejected.
+    #: An event that lacks one of these fields is rejected.
     needed: tuple[Field, ...] = LABELS
-    #: These are guessed unless given.
+    #: These fields are guessed unless `given` has them.
     guessed: tuple[Field, ...] = (*LABELS, Field.TIME, Field.MODEL)
     #: These names in `GUESSES`, spelled as by `loose`, are not tried.
     unguessed: Collection[str] = ()
@@ -112,7 +116,7 @@ class Fields:
     #: In a file, an alarm's example shows these fields of its row.
     shown: "Fields | None" = None
     multi_label: MultiLabelModels | None = None
-    #: If set, labels are what they look like: no list is one-hot, and no default is a null.
+    #: If set, no list is read as one-hot, and no default value is suspected of being a null.
     exact_labels: bool = False
 
     @cached_property
@@ -135,7 +139,7 @@ class Fields:
 
     @cached_property
     def outside(self) -> dict[Column, str]:
-        """These fields are in the record's key or headers. `@timestamp` is an ordinary key."""
+        """The fields that come from the Kafka key or headers. `@timestamp` is not one of them."""
         paths = {**self.tried, **self.given}
         return {name: path for name, path in paths.items() if _OUTSIDE.match(path)}
 
@@ -235,7 +239,7 @@ def is_list_of_lists(value: Any) -> bool:
 
 
 def _candidates(keys: Collection[str]) -> Plan:
-    """Find the keys that may each have a class's probability. It takes two with one prefix."""
+    """Find keys that may each hold a class's probability. At least two must share a prefix."""
     pairs = [match.group(0, 1) for key in keys if (match := PROBABILITY.fullmatch(key))]
     repeats, sizes = Counter(key for key, _ in pairs), Counter(prefix for _, prefix in pairs)
     return {
@@ -249,8 +253,8 @@ def _candidates(keys: Collection[str]) -> Plan:
 def _class_names(keys: Collection[str], plan: Plan) -> Plan:
     """Find lists beside the scores that may name their classes, as zero-shot models write.
 
-    Inside an object there is no telling whether they exist, so they are looked for only beside a
-    plural, such as `output.scores`.
+    `keys` has only the top-level keys, so for nested scores such lists are tried only if the
+    scores' key is a plural, such as `output.scores`.
     """
     found: Plan = {}
     for key in NAME_KEYS:

@@ -1,6 +1,8 @@
 """Proposes flags that might read events whose fields have unusual names.
 
-The caller tries each proposal before it shows it to the user.
+A column's leaning says what its name suggests: positive for the truth, negative for the prediction.
+Two columns' fit says how alike their values are. The caller tries each proposal before it shows it
+to the user.
 """
 
 import re
@@ -13,9 +15,9 @@ from streameval.decode.fields import Fields, flattened, loose
 from streameval.errors import UsageError
 from streameval.events.raw import LABELS, Field
 
-#: Flags are values by the names of their settings. None takes back what the user has given.
+#: Maps a setting, such as `truth_field`, to its value. None removes what the user has given.
 Flags = Mapping[str, str | None]
-#: So many of a file's first events are kept whole, and so many of their fields are looked at.
+#: How many of a file's first events are sampled, and how many of their columns are looked at.
 FIRST_EVENTS, MOST_COLUMNS = 50, 200
 _TRUTH_WORDS = re.compile("true|truth|actual|target|gold|expected|review|feedback")
 _PREDICTION_WORDS = re.compile("pred|output|guess|result|response")
@@ -40,7 +42,7 @@ class MisreadError(UsageError):
 
 
 class _Proposal(NamedTuple):
-    """A proposal, with how many of its two fields have telling names, and how well they fit."""
+    """Proposed flags. `named` counts how many of the two columns have names that suit them."""
 
     named: int
     fit: float
@@ -48,7 +50,7 @@ class _Proposal(NamedTuple):
 
 
 def candidates(fields: Fields, samples: Sequence[Sample]) -> list[list[Flags]]:
-    """Return groups of readings that are equally likely, the likeliest group first."""
+    """Return the proposed flags in groups that are equally likely, the likeliest group first."""
     usable = [sample for sample in samples if sample.events and fields.labels == LABELS]
     found = [candidate for sample in usable for candidate in _proposals(fields, sample)]
     found.sort(key=lambda candidate: (-candidate.named, -candidate.fit))
@@ -64,7 +66,7 @@ def look_like_data(cells: Collection[str], values: Collection[str]) -> bool:
 
 
 def _proposals(fields: Fields, sample: Sample) -> Iterator[_Proposal]:
-    """Pair columns that have the same few values. Or pair a binary one with probabilities."""
+    """Propose two columns with alike values, or a binary truth with a column of probabilities."""
     rows = [
         {".".join(path): str(value).strip() for path, value in flattened(event)}
         for event in sample.events
@@ -76,7 +78,7 @@ def _proposals(fields: Fields, sample: Sample) -> Iterator[_Proposal]:
     found = {name: ".".join(paths[0]) for name, paths in plan.items() if paths}
     truth, prediction = (found[name] if found.get(name) in leanings else "" for name in LABELS)
     if not prediction and Field.TRUTH not in fields.given and loose(truth) in ("label", "labels"):
-        truth = ""  # Many tools call their prediction that.
+        truth = ""  # Many tools call their prediction `label`.
     leanings |= {path: side for path, side in ((truth, 2), (prediction, -2)) if path}
 
     for first, second in permutations(leanings, 2):
@@ -104,7 +106,7 @@ def _proposals(fields: Fields, sample: Sample) -> Iterator[_Proposal]:
                     "threshold": "0.5",
                 }
                 is_whole = _of_all_rows(first, score) == (first, score)
-                if is_whole and "conf" not in loose(score):  # A confidence is of no one class.
+                if is_whole and "conf" not in loose(score):  # A confidence is no class's score.
                     named = (leanings[first] > 0) + is_prediction
                     yield _Proposal(named, 0, {**sample.flags, **more})
 

@@ -110,7 +110,7 @@ def _value(column: Any, row: int) -> object:
 def _cast(column: Any, kinds: tuple[Any, ...]) -> Values | None:
     for kind in kinds:
         with suppress(pa.ArrowInvalid):
-            column[:1].cast(kind)  # a failure takes as long as the column is
+            column[:1].cast(kind)  # One value first, since failing on a whole column is slow.
             return column.cast(kind).to_numpy()  # type: ignore[no-any-return]
     return None
 
@@ -121,7 +121,7 @@ def _as_number(text: str) -> str | float:
 
 
 def _with_point(text: str, is_decimal: bool) -> str:
-    """Turn a decimal comma into a point. `1,000` may be a thousand, and needs `is_decimal`."""
+    """Turn a decimal comma into a point. The ambiguous `1,000` changes only if `is_decimal`."""
     if "," not in text or not _DECIMAL_COMMA.fullmatch(text):
         return text
     return text if not is_decimal and _THOUSANDS.fullmatch(text) else text.replace(",", ".")

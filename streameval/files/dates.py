@@ -45,7 +45,7 @@ _DAY_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
 
 
 class ParsedDate(NamedTuple):
-    """What a text means with the day first and with the month first. None is no date."""
+    """What a text means with the day first and with the month first; None where it is invalid."""
 
     day_first: datetime | None
     month_first: datetime | None
@@ -142,7 +142,10 @@ def _first_times(column: Values) -> list[Any]:
 
 
 def with_dates(batches: Iterable[RawColumns], order: DateOrder | None) -> Iterator[RawColumns]:
-    """Convert dates that are text. From an ambiguous one on, batches wait on disk for the order."""
+    """Convert dates that are text.
+
+    After a date such as 03/04/2026, batches wait in a temporary file until one shows the order.
+    """
     ambiguous, waiting = None, 0
     with tempfile.SpooledTemporaryFile(1 << 20) as spool:
         for raw in batches:
@@ -152,7 +155,7 @@ def with_dates(batches: Iterable[RawColumns], order: DateOrder | None) -> Iterat
                 ambiguous = ambiguous or next((t for t, (a, b) in readings.items() if a != b), None)
             if ambiguous and order is None:
                 raw.describer = (
-                    None  # it holds on to the file, so these examples have only their rows
+                    None  # It can't be pickled, so these rows' examples lack their fields.
                 )
                 pickle.dump((raw, readings), spool)
                 waiting += 1

@@ -1,7 +1,7 @@
-"""Reading CSV and other delimited text, in blocks.
+"""Reading CSV and other delimited text, in blocks of about 1 MiB of whole lines.
 
-Arrow parses a block in which each line is a plain row. Any other block goes through `RowParser`,
-row by row, so that a bad row or a stray quote costs no other row.
+Arrow parses a block in which each line is a plain row. Any other block goes through `RowParser`, so
+that a bad row or a stray quote (one that opens no real quoted cell) costs no other row.
 """
 
 import csv
@@ -29,7 +29,7 @@ _UNCLOSED = InvalidEvent("malformed", Unit.ROW, "has a quote that is not closed"
 _SUMS = InvalidEvent("malformed", Unit.ROW, "looks like a row of totals")
 TOTAL = re.compile(r'"?(grand )?(total|sum)s?:?"?[,;\t|]', re.IGNORECASE)
 
-csv.field_size_limit(8 * MAX_LINE)  # above any block, so that our own limit is the one that tells
+csv.field_size_limit(8 * MAX_LINE)  # Larger than any block, so `MAX_LINE` is hit first.
 
 
 def read_delimited(text: Text, fields: Fields, dialect: Dialect) -> Iterator[RawColumns]:
@@ -69,7 +69,7 @@ def read_delimited(text: Text, fields: Fields, dialect: Dialect) -> Iterator[Raw
 
 
 def _refuse_closing(block: str, delimiter: str, opened: int) -> None:
-    """Fail if the next quote closes a cell, since the lines read as rows were then inside it."""
+    """Fail if the quote on line `opened`, taken for stray, is closed in this block after all."""
     before, _, after = block.partition('"')
     ends_cell = after.startswith((delimiter, "\n"))
     starts_cell = not before or before.endswith((delimiter, "\n"))
@@ -99,7 +99,7 @@ def _parse_with_arrow(
     types |= {
         str(at): few for name, at in columns.items() if name in REPEATING and at not in nested
     }
-    # With one more row, a quote that the last line leaves open changes the number of rows.
+    # An empty row is appended, so that a quote left open on the last line changes the row count.
     data = (block + header.delimiter * (width - 1) + "\n").encode()
     names = [str(index) for index in range(width)]
     try:
@@ -120,7 +120,8 @@ def _parse_with_arrow(
         return None
     cells = {at: table[str(at)].combine_chunks()[:lines] for at in header.used}
     labels = [name for name in fields.needed if name in REPEATING and columns[name] not in nested]
-    # A row that is blank, or repeats the header, shows in each label's column. So does a set.
+    # Blank rows and repeated headers need `RowParser`, and show in every label's column. In
+    # multi-label data an empty cell is also an empty set, so there the text is searched too.
     blank = [""] if not fields.multi_label or _has_blank_row(block, header.delimiter) else []
     odd = (
         _has_any(blank + header.repeated[columns[name] :][:1], cells[columns[name]])

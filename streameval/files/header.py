@@ -32,7 +32,7 @@ class Header:
     #: For each field that is inside a cell of JSON, its path there.
     inside: dict[Column, Path]
     first_events: list[dict[str, str]]
-    #: A table with nothing but sets of tags has blank rows, where all of those are empty.
+    #: True if every column is a set of tags, so that a blank row is an event with empty sets.
     has_blank_events: bool
     #: The columns of the fields without which a row is no event.
     needed: list[int]
@@ -138,7 +138,7 @@ def _is_table(lines: Sequence[str], widest: int) -> bool:
 
 
 def _table(lines: Sequence[str], mark: str) -> tuple[list[str], list[list[str]]]:
-    """Return the column names and the first rows. R writes row names in a column without a name."""
+    """Return the column names and the first rows. R's unnamed column of row names gets a blank."""
     names = _names(lines[0], mark)
     rows = [row for line in lines[1:101] if any(map(str.strip, row := split(line, mark)))]
     filled = [_names(line, mark) for line in lines[1:101]] if mark == " " else rows

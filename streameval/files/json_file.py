@@ -32,12 +32,13 @@ from streameval.kafka.records import Getters, Records
 _Value = tuple[int, bytes]
 _GETTERS = Getters(itemgetter(1), lambda _: None, lambda _: None, lambda _: 0, itemgetter(0), list)
 MAX_FRAME_MIB = 256
-#: An object that has a container, or an array of arrays of plain values.
+#: A pandas table begins like this: an object holding an object or array, or an array of rows.
 _FRAME = re.compile(r'\{.*?"\s*:\s*[\[{]|\[\s*\[\s*[^\s{\]]', re.DOTALL)
 _GAP = re.compile(r"[\s,\ufeff]*")
 _find_end = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
 _JsonRows = Iterator[dict[str, Any]]
-#: Shorter lists are read as one message's, which notices if they are sets of tags.
+#: An object of equally long lists is a table only above this length. With shorter lists it is
+#: decoded as one message, where the decoder can notice if they are sets of tags.
 _LONG = 1000
 
 
@@ -100,7 +101,7 @@ def _table_values(text: Text, fields: Fields) -> Iterator[list[_Value]] | None:
 
 
 def _may_be_one_value(head: str) -> bool:
-    """Tell whether the first value in a file's first block reaches to the end of that."""
+    """Tell whether the first JSON value fills all of `head`, the start of the file."""
     try:
         return not head[_find_end(head)[1] :].strip()
     except json.JSONDecodeError as error:
@@ -144,7 +145,7 @@ def _values(text: Text) -> Iterator[list[_Value]]:
                     f"the value on line {line} is not valid JSON ({cause}), is cut short, or is "
                     "over the limit of 1 MiB; write an array of events, or an event on each line"
                 ) from None
-            if more and end == len(block):  # a number may go on
+            if more and end == len(block):  # A number may continue in the next block.
                 break
             values.append((line, block[at:end].encode()))
             at = end

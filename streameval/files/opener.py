@@ -19,20 +19,19 @@ from streameval.events.raw import InvalidEvent, Unit
 
 STANDARD_INPUT = "-"
 _BUFFER = 1 << 16
-#: The size of a block, in characters. So only the last line of a block can be too long.
+#: Text is read in blocks of as many characters as a line may have, so only the line that crosses
+#: the end of a block can be too long.
 BLOCK = MAX_LINE = MAX_MESSAGE_BYTES
 TOO_LARGE = InvalidEvent("too_large", Unit.ROW, "is over the limit of 1 MiB")
 
 
 class OpenFile(NamedTuple):
-    """An open input file."""
-
     stream: IO[bytes]
-    #: Its first bytes, after any decompression.
+    #: The file's first bytes, after any decompression.
     head: bytes
-    #: Its name's ending, in lower case and without `.gz`.
+    #: The file name's extension, in lower case and without `.gz`.
     suffix: str
-    #: The same bytes, to be read at any place. A gzipped file has none.
+    #: The same file for random access, or None if it is gzipped.
     seekable: IO[bytes] | None
 
 
@@ -61,7 +60,7 @@ class Opener(ExitStack):
 
     def __init__(self, advance: Callable[[int], None]) -> None:
         super().__init__()
-        #: It is called with the number of bytes that were just read.
+        #: `advance` is called with the number of bytes just read, for the progress bar.
         self.advance = advance
         self._copies: dict[str, IO[bytes]] = {}
 

@@ -28,7 +28,7 @@ def read_parquet(
     with ExitStack() as stack:
         if file := source.seekable:
             size = file.seek(0, os.SEEK_END)
-        else:  # its index is at the end
+        else:  # Parquet's index is at the end, so a gzipped file is unpacked to disk first.
             file, size = stack.enter_context(tempfile.TemporaryFile()), 0
             shutil.copyfileobj(source.stream, file)
         try:

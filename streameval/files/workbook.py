@@ -23,8 +23,9 @@ from streameval.files.dialect import Dialect
 from streameval.files.header import MAX_LINES_ABOVE, find_header
 from streameval.files.opener import OpenFile, Text
 
+#: The first bytes of a zip file (.xlsx, .ods) and of an OLE file (.xls).
 MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-#: A sheet is held in memory whole.
+#: The size is limited because a sheet is held in memory whole.
 MAX_MIB, MAX_UNPACKED_MIB, MAX_CELLS = 100, 1024, 30_000_000
 _DIMENSION = re.compile(rb'<dimension ref="[A-Z]+[0-9]+:([A-Z]{1,3})([0-9]{1,9})"')
 _SAVE = "save the table as CSV"
@@ -98,7 +99,7 @@ def _write_rows(rows: Iterable[list[Any]], file: Any) -> None:
 
 
 def _cell(value: object) -> object:
-    """Convert a cell for TSV. Line breaks go, so that a rejected line's number is its row's."""
+    """Convert a cell for TSV. Line breaks become spaces, so that each row stays one line."""
     if isinstance(value, float) and value % 1 == 0 and abs(value) < 2**53:
         return int(value)
     if isinstance(value, datetime.date | datetime.time):

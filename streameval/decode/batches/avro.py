@@ -19,7 +19,7 @@ _MAX_DEPTH = 32
 
 
 def keys_at(schema: AvroSchema, path: Path) -> list[str]:
-    """Return the keys of all the records that can be at a path, where only null may be too."""
+    """Return the field names at a path, which must hold only records or null."""
     records = _records(schema.root)
     for step in path:
         types = [record.fields[step] for record in records if step in record.fields]
@@ -28,7 +28,7 @@ def keys_at(schema: AvroSchema, path: Path) -> list[str]:
 
 
 def read(schema: AvroSchema, readers: ByteReaders, paths: Paths) -> ByPath:
-    """Read some paths from whole messages. One that isn't certainly good is marked as failed."""
+    """Read some paths from whole messages. A doubtful message is marked as failed in `readers`."""
     if schema.root.kind == "union":
         for rows, branch, _ in _branches(schema.root, readers[np.arange(len(readers))]):
             if branch.kind == "null":  # A null is no event.

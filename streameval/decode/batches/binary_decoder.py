@@ -23,7 +23,7 @@ _MIN_MESSAGES = 16
 
 
 class BinaryBatchDecoder:
-    """Decodes the messages that have the same schema as a first message."""
+    """Decodes together the messages that have the same schema as the message `first`."""
 
     def __init__(self, fields: Fields, defaults: NullDefaults, first: ParsedMessage) -> None:
         self.frame, schema = first.frame, first.frame.schema
@@ -39,7 +39,7 @@ class BinaryBatchDecoder:
                 self._projection = Projection(fields, defaults, envelope, keys)
 
     def learn(self, message: ParsedMessage, rows: Sequence[Row]) -> bool:
-        """Accept any message of the schema, which has already told the whole layout."""
+        """Return True: the schema fixes the layout, so a message has nothing to add to it."""
         return True
 
     def passes(self) -> list[Pass]:

@@ -15,13 +15,14 @@ from streameval.decode.batches.columns import UnsupportedError, repeated
 from streameval.events.raw import Coded, Values
 
 Bits = NDArray[np.uint64]
-#: This is further than any message is long.
+#: An offset beyond the end of any message. A failed reader is moved here.
 FAR = 1 << 30
-#: A step takes some microseconds, however few the messages. So few that go on for so many more
-#: steps than the rest are decoded one by one, and so is a batch that takes too many in all.
+#: A step is one vectorised read, and takes some microseconds however few the messages. So fewer
+#: than `_FEW_ROWS` messages still in a loop after `_STRAGGLING_STEPS` are left to be decoded one by
+#: one, and so is a whole batch that takes over `_MAX_STEPS`.
 _FEW_ROWS, _STRAGGLING_STEPS, _MAX_STEPS = 8, 256, 20_000
 _MORE = np.uint64(0x8080_8080_8080_8080)
-#: For each number of bytes, this masks so many low bytes of a word.
+#: Entry n is the mask for the n low bytes of a 64-bit word.
 _LOW_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
 #: Longer texts are cut out one by one.
 _LONGEST_TEXT = 64
@@ -129,7 +130,7 @@ class ByteReaders:
         return first
 
     def _long_varints(self) -> tuple[Bits, Ints, Array]:
-        """Read varints, as their first eight bytes, the rows that have more, and those bits."""
+        """Return (the first 8 bytes of each varint, the rows with more, their bits 56 to 63)."""
         words = self.joined.numbers(self.at, "Q")
         stops = ~words & _MORE
         used = stops ^ (stops - 1)  # This masks up to the first stop, or all if there is none.
@@ -145,7 +146,7 @@ class ByteReaders:
         return words & used, rows, (rest & 0x7F) << 56 | tenth << 63
 
     def spans(self, lengths: Ints) -> "ByteReaders":
-        """Skip so many bytes, and return readers for them. One that doesn't fit is empty."""
+        """Skip `lengths` bytes, and return readers for them. An overrun fails, and is empty."""
         starts, ends = self.at.copy(), self.at + lengths
         self.at[:] = ends
         if (wrong := (ends < starts) | (ends > self.end)).any():
@@ -190,7 +191,7 @@ class ByteReaders:
         for part in parts[1:]:
             hashes = (hashes ^ (hashes >> 29) ^ part) * _MIXER
         codes, examples = _numbered(hashes)
-        # A single word is its blob hash, since multiplying by an odd number loses nothing.
+        # A single word needs no check for collisions: multiplying by an odd number is one-to-one.
         is_exact = len(parts) == 1 or all(
             (part[examples].take(codes) == part).all() for part in parts
         )

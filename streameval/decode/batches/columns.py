@@ -164,7 +164,7 @@ def records(fields: Mapping[str, Values], size: int) -> list[dict[str, Any]]:
 
 
 def containers(owners: Ints, items: Values, keys: Values | None, size: int) -> Values:
-    """Make a list of items for each row, or with `keys` a map. `owners` are their sorted rows."""
+    """Group items into a list for each row, or with `keys` a map. `owners` is each item's row."""
     counts = np.bincount(owners, minlength=size)
     are_numbers = isinstance(items, np.ndarray) and items.dtype == np.float64
     if are_numbers and len(items) and (counts == counts[0]).all():
@@ -182,7 +182,7 @@ def containers(owners: Ints, items: Values, keys: Values | None, size: int) -> V
 
 
 def _by_key(numbers: Any, keys: Coded) -> NumberMatrix | None:
-    """Make a grid if every row has the same keys, in whatever order."""
+    """Make a matrix with a column for each key, if every row has the same keys in any order."""
     codes = keys.codes.reshape(numbers.shape)
     if not (codes == codes[0]).all():
         order = codes.argsort(axis=1)

@@ -1,4 +1,8 @@
-"""The batch decoder for JSON. It learns the layout from messages that were decoded one by one."""
+"""The batch decoder for JSON. It learns the layout from messages that were decoded one by one.
+
+The layout is the keys, label texts and class names seen so far. The projection is the paths to
+read, and a pass is one attempt at a batch with one generated msgspec decoder.
+"""
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -22,12 +26,12 @@ from streameval.events.raw import MAY_BE_SETS, Field, RawColumns
 from streameval.events.tags.parsing import MAX_TAGS
 
 _MAX_TEXTS = 2048
-#: New labels or scored classes cost a new msgspec decoder, so they are learned only so often.
+#: New labels or scored classes need a new msgspec decoder, so such rebuilds are capped.
 _MAX_REBUILDS = 50
-#: New keys cost a new projection, so they are learned only so often in one batch.
+#: New keys need a new projection, so they are learned at most this often in one batch.
 _MAX_KEY_CHANGES = 16
-#: Where unknown keys are skipped, one message in so many is searched for the keys of a version and
-#: of a weight, in every spelling.
+#: A decoder that skips unknown keys could miss a model version or a weight, so one message in this
+#: many is searched for those keys, in every spelling.
 _SEARCH_EVERY = 32
 
 
@@ -50,7 +54,7 @@ class JsonBatchDecoder:
         self._key_changes_left = _MAX_KEY_CHANGES
 
     def learn(self, message: ParsedMessage, rows: Sequence[Row]) -> bool:
-        """Add a message's keys and labels to the layout, or return False if it is another's."""
+        """Add a message's keys and labels to the layout. Return False if its wrapping differs."""
         payload, layout = message.payload, self._layout
         is_alike = message.is_wrapped == self._is_wrapped and self._fits(message.value)
         if not is_alike or envelope_of(payload) is not self._envelope:

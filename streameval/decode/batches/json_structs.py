@@ -1,8 +1,9 @@
 """Generates msgspec structs for the keys of a topic, so that only the used fields are decoded.
 
-A strict decoder refuses any key that it doesn't know, since that might be a better guess for a
-field. Where it can, a quicker decoder goes first: it skips unknown keys if no better guess exists,
-and reads a map of scores as plain numbers.
+A projection lists the paths to read, with each field's choices in order of preference. A strict
+decoder fails on any unknown key, since that key might be a better choice for a field. If every
+field already has its first choice, a quicker decoder goes first and skips unknown keys, except a
+few refused ones. The quicker one also reads a map of scores as plain numbers.
 """
 
 import math
@@ -36,9 +37,9 @@ from streameval.events.raw import (
 )
 
 _SCALAR: Any = str | int | float | bool | None
-#: Decoded values are let go after so many, while they are still in the processor's cache.
+#: Structs are freed after about this many values, while they are still in the CPU cache.
 _VALUES_AT_ONCE = 4096
-#: With so many unused keys, it pays not to look at their values.
+#: Skipping unknown keys is only tried when at least this many keys are unused.
 _MANY_KEYS = 8
 _CHANGE_KEYS = ("before", "after", "source", "op")
 _DECODE_ERRORS = (ValueError, TypeError, RecursionError)
@@ -215,9 +216,10 @@ class StructDecoder:
                 return events
 
     def _decode_past_nans(self, value: bytes | None) -> Any:
-        """Retry a value with a bare NaN, which is no JSON, but which Python writes for a feature.
+        """Retry a message with a bare NaN, which is not JSON, but which Python writes.
 
-        What replaces it can be skipped, but is too large to be read, and is invalid in a string.
+        It becomes a tab and 1e999. That passes in a skipped field, but fails as out of range in a
+        field that is read, and the tab makes it fail in a string, so no used value is altered.
         """
         if value and b"NaN" in value:
             with suppress(*_DECODE_ERRORS):

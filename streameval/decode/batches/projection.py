@@ -1,7 +1,7 @@
 """Which paths a batch decoder reads from each message, and how their values become raw columns.
 
 This does for whole columns what `MessageDecoder` does for one message: it picks each field's value,
-and drops the Debezium changes that carry no event.
+and drops the Debezium changes (reports on a database row) that carry no event.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -26,7 +26,7 @@ _ENVELOPE_PATHS: dict[Envelope, list[Path]] = {
     Envelope.CHANGE: [_OPERATION, CHANGE_TIME],
     Envelope.FLATTENED: [(DELETED,)],
 }
-#: A pass decodes what it can of some values, given with their lengths. None means nothing.
+#: A pass takes message values and their lengths, and returns those it could decode, or None.
 Pass = Callable[[Sequence[Any], Ints], RawColumns | None]
 
 
@@ -42,7 +42,7 @@ class Projection:
         is_wrapped: bool = False,
     ) -> None:
         self.fields, self.envelope, self.keys, self._defaults = fields, envelope, keys, defaults
-        #: The objects at these paths have the keys: the event, and in a change the row before it.
+        #: The paths of the objects that have `keys`: the event, and in a change the earlier row.
         self.roots = [envelope.root, _BEFORE] if envelope.root else [envelope.root]
         #: A flag's path may begin outside the event, in a change or in Connect's wrapper.
         self.outer_keys = ["payload"] if is_wrapped else []
@@ -56,7 +56,7 @@ class Projection:
         self.choices = {
             name: rooted for name, paths in plan.items() if (rooted := self._all_rooted(paths))
         }
-        #: If the plan is final, no key outside `keys` could change how an event is read.
+        #: True if no key outside `keys` could change how an event is read.
         self.is_final = fields.is_final(plan) and all(
             self._rooted(paths[0]) for paths in plan.values() if paths
         )
@@ -71,7 +71,7 @@ class Projection:
             (*path[:2], "encoding") for path in used if path[0] == CAPTURE and path[2:]
         ]
         markers = [*self._encodings, *_ENVELOPE_PATHS.get(envelope, ())]
-        #: Every path that must be read has the fields that it is for.
+        #: Every path to read, with the fields that use it. An envelope's own paths have none.
         self.paths: dict[Path, list[Column]] = {path: [] for path in markers}
         for name, paths in (*self.choices.items(), *self._choices_before.items()):
             for path in paths:
@@ -151,11 +151,11 @@ class Projection:
                 raw.columns[Field.TIME] = [
                     at if time in (None, ABSENT) else time for time, at in pairs
                 ]
-        is_row &= ~_where_all_absent(after.values())  # Such a row may be no row at all.
+        is_row &= ~_where_all_absent(after.values())  # Without label keys, it may not be a row.
         deciding = envelopes.deciding_labels(self.fields)
         lacking = [_where_any(after[name], envelopes.NO_LABELS) for name in deciding]
         is_ignored |= is_gone | np.all(lacking, axis=0)
-        for values in after.values():  # These marks are rare, so they are decoded one by one.
+        for values in after.values():  # Debezium's placeholders are left to `MessageDecoder`.
             is_unsure |= columns.where_is(values, UNAVAILABLE)
             if self.fields.multi_label:
                 is_unsure |= columns.where(values, envelopes.UNCHANGED.__contains__)

@@ -17,13 +17,13 @@ from streameval.decode.schemas.protobuf import DELIMITED, VARINT, WIDTHS, ProtoM
 from streameval.events.raw import ABSENT, Coded, Values
 
 _WHOLE: Path = ()
-#: For each field number and wire type, this has where the messages have that field.
+#: Maps (field number, wire type) to its spans. A tag is `field number << 3 | wire type`.
 _FieldSpans = defaultdict[tuple[int, int], list[ValueSpans]]
 _WIRE_TYPES = (VARINT, DELIMITED, *WIDTHS)
 
 
 def keys_at(schema: ProtoMessage, path: Path) -> list[str]:
-    """Return the field names of the message at a path, where nothing else may be."""
+    """Return the field names at a path, which must hold a single, ordinary message."""
     message = schema.descriptor
     for step in path:
         if not (field := message.fields_by_name.get(step)):
@@ -36,7 +36,7 @@ def keys_at(schema: ProtoMessage, path: Path) -> list[str]:
 
 
 def read(schema: ProtoMessage, readers: ByteReaders, paths: Paths) -> ByPath:
-    """Read some paths from whole messages. One that isn't certainly good is marked as failed."""
+    """Read some paths from whole messages. A doubtful message is marked as failed in `readers`."""
     return _read_fields(schema.descriptor, readers, paths)
 
 
@@ -117,7 +117,7 @@ def _skip_value(readers: ByteReaders, wire: int) -> tuple[Ints, Ints]:
 
 
 def _skip_unused(readers: ByteReaders, lengths: Array) -> None:
-    """Step over fields whose first two bytes tell their length, while many messages have such."""
+    """Skip unused fields whose first two bytes give their length, while over 1 in 8 are at one."""
     while True:
         readers.count_step()
         steps = lengths.take(readers.joined.numbers(readers.at, "H")) * (readers.at < readers.end)

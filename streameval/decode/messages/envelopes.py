@@ -1,4 +1,8 @@
-"""Takes events out of the envelopes of Kafka Connect, Debezium and SageMaker."""
+"""Takes events out of the envelopes of Kafka Connect, Debezium and SageMaker.
+
+A change is Debezium's report on one database row, with the row `before` and `after` it. Its `op` is
+c(reate), r(ead in a snapshot), u(pdate), d(elete), t(runcate) or m(essage).
+"""
 
 import base64
 from collections.abc import Collection
@@ -22,7 +26,7 @@ ROW_OPERATIONS = ("c", "r", UPDATE)
 OTHER_OPERATIONS = ("d", "t", "m")
 #: This is when the database changed. The outer `ts_ms` is only when the connector read it.
 CHANGE_TIME = ("source", "ts_ms")
-#: A row waits for its label while that is one of these. In Protobuf, a null text reads as empty.
+#: A row with one of these values has no label yet. In Protobuf, a null text reads as empty.
 NO_LABELS = (None, "", UNAVAILABLE)
 #: Debezium writes these for a large text, text[] or int[] that an update has left as it was.
 UNCHANGED = (UNAVAILABLE, [UNAVAILABLE], list(UNAVAILABLE.encode()))
@@ -79,7 +83,7 @@ def unwrap_connect(data: Any) -> Any:
     if (payload := follow(data, ("payload",))) is None:
         raise RejectError("tombstone", "has a null payload")
     payload = ConnectTypes.of(data["schema"]).read(payload)
-    # A flag's path may be written from the wrapper on, as it looks in the topic.
+    # The key `payload` is kept too, so that a flag may say either `payload.y` or `y`.
     return {"payload": payload, **payload} if isinstance(payload, dict) else payload
 
 
@@ -96,7 +100,7 @@ def decode_capture(data: Any) -> Any:
 
 
 def deciding_labels(fields: Fields) -> tuple[Field, ...]:
-    """Return the labels of which a change needs one. A labelled row needs no prediction."""
+    """Return the label fields of which a changed row must have one to count as an event."""
     return tuple(name for name in fields.labels if name in fields.needed)[:1] or fields.labels
 
 

@@ -13,7 +13,7 @@ from streameval.events.raw import ABSENT, Attribute, Column, Field
 from streameval.events.samples import Example, bounded
 from streameval.kafka.records import Records
 
-#: A larger message is read at once, so that it needn't be kept.
+#: A message over this size is decoded at once, so that its bytes need not be kept.
 _KEPT_BYTES = 2048
 
 
@@ -25,7 +25,7 @@ class ExampleReader:
         self._outside = {Field.ID: EVENT_ID} | shown.outside
 
     def meet_keys(self, records: Records) -> None:
-        """Have the keys' schema looked up with the batch, since no example can wait for it."""
+        """Request the Kafka keys' schema now, since an example can't wait for the registry."""
         for path in self._shown.outside.values():
             self._decoder.key_or_header(records, -1, path)
 

@@ -1,7 +1,8 @@
 """Turns a batch of Kafka messages into raw columns: each field's values, not yet validated.
 
-A message of a new layout is decoded by itself, and its layout is cached. Later messages of that
-layout are decoded together by a batch decoder, which is much faster.
+A layout is a message's schema or JSON keys, with its envelope. A message of a new layout is decoded
+by itself, and later ones together by a much faster batch decoder. A row's origin is the index of
+the message that it came from.
 """
 
 from collections.abc import Iterator, Sequence
@@ -32,7 +33,7 @@ from streameval.errors import RejectError
 from streameval.events.raw import ABSENT, Column, Field, InvalidEvent, RawColumns, Unit, Values
 from streameval.kafka.records import Records
 
-#: Past so many layouts, the one that has been idle for longest is evicted.
+#: At this many cached layouts, a new one replaces the one that has been idle for longest.
 _MAX_LAYOUTS = 32
 
 
@@ -42,7 +43,7 @@ class Extractor:
     def __init__(self, fields: Fields, framing: Framing) -> None:
         self._fields, self._framing = fields, framing
         self._single, self._repeats = MessageDecoder(fields, framing), RepeatedRows()
-        #: The decoder that was last of use comes first.
+        #: A decoder moves to the front when it reads over half of the messages that were left.
         self._batch_decoders: list[JsonBatchDecoder | BinaryBatchDecoder] = []
 
     def extract(self, records: Records) -> RawColumns:
@@ -120,7 +121,7 @@ class Extractor:
         return parts, remaining
 
     def _id_headers(self, records: Records) -> list[object]:
-        """Return each message's schema id header, or for KServe's True, which no decoder matches.
+        """Return each message's schema id header, or True for KServe, which no decoder matches.
 
         Headers are slow to get, so the list is empty unless they matter on this topic.
         """

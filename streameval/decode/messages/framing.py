@@ -1,4 +1,8 @@
-"""Recognises the wire format of a Kafka value or key: JSON, or a schema from the registry."""
+"""Recognises the wire format of a Kafka value or key: JSON, or a schema from the registry.
+
+In the Confluent wire format, a schema id is the byte 0 and a 4-byte number, or the byte 1 and a
+16-byte GUID. It comes before the body or in a header. A frame is that id with its schema.
+"""
 
 import re
 import shlex
@@ -18,9 +22,9 @@ from streameval.errors import NotYetError, RejectError
 from streameval.kafka.registry import Registry
 
 ID_HEADER = "__value_schema_id"
-#: Each run of protoc is a process, with the memory that that takes.
+#: Only one protoc runs at a time, since each is a process with its own memory.
 _ONE_COMPILER = threading.Lock()
-#: Each extra has the modules that it brings, each with its package.
+#: For each pip extra, the modules that it must provide, and the requirement that installs each.
 _EXTRAS = {
     "avro": {"fastavro": "fastavro>=1.9"},
     "protobuf": {
@@ -29,7 +33,7 @@ _EXTRAS = {
     },
 }
 _USE_CONFLUENTS = "have the producer use a Confluent-compatible serializer, or send JSON"
-#: The registry's Confluent API takes an id for a content id, and version 2 writes global ids.
+#: Apicurio's Confluent API expects content ids, but its version 2 serializer writes global ids.
 _AS_CONFLUENT = "apicurio.registry.as-confluent=true and apicurio.registry.use-id=contentId"
 #: These formats are not read. Each is known by how a value begins, and has its advice.
 _UNSUPPORTED = {
@@ -55,7 +59,6 @@ _TEXT = re.compile(rb"\s*[\[{]|\xff\xfe|\xfe\xff|\xef\xbb\xbf|\x00")
 class Schema(Protocol):
     """The schema of a binary format, which decodes one value at a time."""
 
-    #: The user sees this name.
     name: str
 
     def read(self, body: bytes) -> Any: ...
@@ -78,8 +81,8 @@ class Frame(NamedTuple):
 
 
 _PLAIN = Frame()
-#: Given the bytes after a schema id, this returns the schema, and how many of them name a Protobuf
-#: message in it.
+#: Given the bytes after a schema id, this returns the schema, and how many of those bytes are
+#: Protobuf message indexes, which choose a type in the .proto file.
 _SchemaChooser = Callable[[bytes], tuple[Schema | None, int]]
 
 

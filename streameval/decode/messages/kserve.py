@@ -25,7 +25,7 @@ _HEADERS = {
 _OUTPUTS = (("predictions",), ("outputs", "0", "data"))
 #: A V1 prediction that is an object may have its class at these paths, besides the usual ones.
 _CLASS_KEYS = (("label",), ("class",), ("classes",))
-#: With these paths, a user picks a component or tells namespaces apart.
+#: A flag with one of these paths shows that the user picks the component, or the namespace.
 _COMPONENT = ("component", "@header.ce_component")
 _NAMESPACE = ("namespace", "@header.ce_namespace", "service")
 _MAX_SERVICES = 10_000
@@ -33,7 +33,7 @@ _MAX_SERVICES = 10_000
 Attributes = dict[str, Any]
 _Row = dict[Column, Any]
 _Read = Callable[[dict[str, Any]], _Row]
-#: A service has a name and a namespace.
+#: (name, namespace)
 _Service = tuple[str, str]
 
 
@@ -70,9 +70,10 @@ def body_of(event: Attributes) -> Any:
 
 
 class InferenceLog:
-    """Picks the responses that count, and finds their predictions.
+    """Picks the responses to evaluate, and finds their predictions.
 
-    Where a service has a transformer, that one's response counts, since the caller got it.
+    If a service has a transformer, its response is used and the predictor's is not, since the
+    transformer's is what the caller got.
     """
 
     def __init__(self, fields: Fields) -> None:
@@ -80,7 +81,7 @@ class InferenceLog:
         self._is_chosen_by_user = any(path in _COMPONENT for path in fields.given.values())
         self._tells_namespaces_apart = any(path in _NAMESPACE for path in fields.given.values())
         self._transformed: set[_Service] = set()
-        #: Each service name counts its responses by namespace, and by whether a predictor's.
+        #: For each service name, its responses counted by (namespace, is from the predictor).
         self.responses: dict[str, Counter[tuple[str, bool]]] = {}
 
     def note_component(self, attributes: Attributes) -> None:

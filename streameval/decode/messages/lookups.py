@@ -12,11 +12,11 @@ from streameval.errors import NotYetError, RejectError
 
 T = TypeVar("T")
 R = TypeVar("R")
-#: This is a schema id as a message has it, and whether it is of the "key" or the "value".
+#: A schema id's bytes, and the part of the message that has it: "key" or "value".
 Id = tuple[bytes, str]
 
 MAX_SCHEMAS, _MAX_REFUSALS, _REMEMBER_REFUSALS = 1000, 10_000, 300.0
-#: So many ids are asked for at once, and so many that the registry lacks are a flood.
+#: The most lookups that run at once, and the number of unknown ids that counts as a flood.
 _THREADS = _FLOOD = 32
 _UNASKED = RejectError(
     "malformed",
@@ -38,7 +38,7 @@ class SchemaCache(Generic[T]):
     def __init__(self, look_up: Callable[[bytes, str], T], blocks: bool) -> None:
         self._look_up, self._blocks = look_up, blocks
         self._found: dict[Id, T] = {}
-        #: A refusal holds until the time beside it, and in any case for the batch at hand.
+        #: Ids whose lookup was rejected: (error, monotonic expiry). None expires within a batch.
         self._refused: dict[Id, tuple[RejectError, float]] = {}
         self._missed: Counter[Id] = Counter()
         self._threads: list[threading.Thread] = []
@@ -77,8 +77,9 @@ class SchemaCache(Generic[T]):
     def _ask(self) -> None:
         """Start threads that look up the new ids.
 
-        Without the registry's header, each message seems to have another id, mostly a huge one.
-        So in a flood of those, one that only a single message has is not asked for.
+        If a producer doesn't use the registry's serializer, its data is misread as ids, mostly huge
+        and all different. In such a flood, `_FLOOD` of the ids that occur once are looked up, and
+        if those are rejected, so are the rest, without asking.
         """
         missed, self._missed = self._missed, Counter()
         suspects = [key for key, count in missed.items() if count == 1 and _is_huge(key)]
@@ -101,7 +102,7 @@ class SchemaCache(Generic[T]):
                 try:
                     self._found[schema_id] = self._look_up(*schema_id)
                 except RejectError as error:
-                    refusal = RejectError(error.reason, error.detail)  # It has no traceback.
+                    refusal = RejectError(error.reason, error.detail)  # Drops the traceback.
                     self._refused[schema_id] = refusal, time.monotonic() + _REMEMBER_REFUSALS
                 except Exception as error:
                     self._failure = error

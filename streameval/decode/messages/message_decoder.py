@@ -1,6 +1,7 @@
 """Decodes messages one by one, whatever their format, envelope and number of events.
 
-This defines how a message is read. The batch decoders are faster, and must give the same result.
+This defines how a message is read. The batch decoders are faster, and must give the same result. A
+frame is a message's schema id and schema, and a change is Debezium's report on a database row.
 """
 
 from collections.abc import Iterable
@@ -28,7 +29,7 @@ Row = dict[Column, Any]
 
 
 class _OneHotRow(Row):
-    """A row with one-hot labels. The other messages tell whether it is one event, or several."""
+    """A row whose labels, such as [0, 1, 0], could be one one-hot event or several events."""
 
 
 class ParsedMessage(NamedTuple):
@@ -137,7 +138,7 @@ class MessageDecoder:
         if key[:1] in b'{["' or self._framing.is_framed(key, id_header):
             with suppress(
                 RejectError
-            ):  # A key that only looks like JSON or a frame stays as it is.
+            ):  # A key that only seems to be JSON or to have a schema id stays as it is.
                 frame = self._framing.frame(key, id_header, "key")
                 data = envelopes.unwrap_connect(frame.read(key[:MAX_MESSAGE_BYTES]))
         with suppress(RejectError):
@@ -241,7 +242,7 @@ class MessageDecoder:
         return self._expanded(row) if any(map(is_list_of_lists, map(row.get, LABELS))) else (row,)
 
     def _changed_row(self, change: RowChange) -> Row | None:
-        """Return a change's row, unless that is deleted, has no label yet, or had it before."""
+        """Return a change's row, or None if it is deleted, unlabelled, or has unchanged labels."""
         self.has_seen_changes, labels = True, self._fields.labels
         if change.after is None:
             return None
@@ -249,7 +250,7 @@ class MessageDecoder:
         unchanged = [name for name in labels if row.get(name) in envelopes.UNCHANGED]
         if unchanged and Field.ID not in self._fields.needed:
             return None
-        row |= dict.fromkeys(unchanged, ABSENT)  # A join has had that side, and may need the other.
+        row |= dict.fromkeys(unchanged, ABSENT)  # The join got the unchanged side earlier.
         deciding, no_labels = envelopes.deciding_labels(self._fields), envelopes.NO_LABELS
         if all(name in unchanged or row.get(name, ABSENT) in no_labels for name in deciding):
             return None
@@ -262,7 +263,7 @@ class MessageDecoder:
         return row
 
     def events_of(self, row: Row) -> Iterable[Row]:
-        """Return a row's events. One whose lists may be one-hot waits for `resolve_one_hot`."""
+        """Return a row's events. A row that may be one-hot is left whole for `resolve_one_hot`."""
         if not (labels := self._listed_labels(row)):
             return (row,)
         arrays = {name: len(value) for name, value in row.items() if isinstance(value, list)}

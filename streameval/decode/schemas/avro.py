@@ -19,10 +19,10 @@ from streameval.decode.schemas.connect import NullDefault
 from streameval.decode.schemas.logical_types import MICROS, MILLIS, NANOS, Converter, EpochTime
 from streameval.errors import RejectError
 
-#: A record may have so many values that take no bytes. A few bytes could else stand for billions.
+#: This caps the zero-byte values in a record, or a few bytes could decode to billions of nulls.
 MAX_EMPTY_VALUES = 100
 _WIDTHS = {"null": 0, "boolean": 1, "float": 4, "double": 8}
-#: Only these are needed to read a value. Defaults and aliases play no part, and may be invalid.
+#: Only these schema keys are kept. Avro defaults and aliases are not needed, and may be invalid.
 _NEEDED = ("name", "namespace", "symbols", "size", "connect.default")
 _UNITS = {"millis": MILLIS, "micros": MICROS, "nanos": NANOS}
 
@@ -59,19 +59,19 @@ class AvroType:
     #: The kind is Avro's name for the type, or `union`.
     kind: str
     convert: Converter | None = None
-    #: A value takes so many bytes, if that is always the same.
+    #: The size of a value in bytes, or None if it varies.
     width: int | None = None
     empty_values: int = 0
     fields: dict[str, "AvroType"] = field(default_factory=dict)
-    #: These are a union's branches, or the one type of an array's or a map's items.
+    #: A union's branches, or the one type of an array's or a map's items.
     inner: list["AvroType"] = field(default_factory=list)
     symbols: Sequence[str] = ()
-    #: This is the default of the column from which Connect's converter has made this type.
+    #: The SQL column's default, if Kafka Connect's converter wrote this schema.
     default: Any = None
 
 
 class AvroSchema:
-    """A writer's schema. Each of its `references` comes after those that it refers to."""
+    """A writer's schema. `references` are the schemas that it imports, dependencies first."""
 
     name = "Avro"
 

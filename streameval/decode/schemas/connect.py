@@ -13,7 +13,7 @@ class ConnectTypes:
     """The parts of a payload that have logical types, such as a decimal written in base64."""
 
     convert: Converter | None = None
-    #: A struct has those of its fields here that have such parts.
+    #: For a struct, this has the fields that contain a logical type at any depth.
     fields: dict[str, "ConnectTypes"] = field(default_factory=dict)
 
     @classmethod
@@ -55,7 +55,7 @@ class ConnectTypes:
         return pairs
 
     def along(self, path: Path) -> tuple[Path, Converter | None]:
-        """Return the start of a path at which a value must be decoded whole, and its converter."""
+        """Return the prefix of `path` whose value must be converted whole, and its converter."""
         types = self
         for depth, step in enumerate(path):
             if types.convert:

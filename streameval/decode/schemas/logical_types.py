@@ -1,7 +1,7 @@
 """Converters for logical types: numbers or bytes that a schema declares as decimals or times.
 
-None of these raises. A value that makes no sense is left to its field's validation, so that it
-costs nothing where that field isn't used.
+No converter raises. A senseless value is passed on to its field's validation, so that it can't
+spoil a message in which that field isn't used.
 """
 
 import base64
@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any
 
 Converter = Callable[[Any], Any]
-#: A unit of time is given as so many to the second.
+#: Each unit of time is given as the number of such units in one second.
 MILLIS, MICROS, NANOS = 10**3, 10**6, 10**9
 EPOCH = datetime.datetime(1970, 1, 1)  # noqa: DTZ001 (a time without a zone is read as UTC)
 _MAX_DECIMAL_BYTES, _MAX_SCALE = 128, 1000
@@ -62,6 +62,9 @@ def day(days: Any) -> Any:
 def decimal(scale: int, digits: Any) -> Any:
     """Convert a big-endian integer in two's complement, as bytes or base64, to a decimal.
 
+    An oversized value or scale gives Infinity: that skips the conversion without raising, and
+    validation rejects an infinite label.
+
     >>> decimal(0, "AQ=="), decimal(2, b"\\xff\\x85"), decimal(2, 0.5)
     (Decimal('1'), Decimal('-1.23'), 0.5)
     """
@@ -76,7 +79,7 @@ def decimal(scale: int, digits: Any) -> Any:
 
 
 def self_scaled(value: Any) -> Any:
-    """Convert a decimal that brings its scale with it."""
+    """Convert a decimal that is written as a record of its `scale` and its unscaled `value`."""
     if isinstance(value, dict) and type(value.get("scale")) is int:
         return decimal(value["scale"], value.get("value"))
     return value

@@ -27,14 +27,14 @@ from streameval.decode.schemas.logical_types import (
 )
 from streameval.errors import RejectError, UsageError, quote
 
-#: The messages in one list may have so many fields in all.
+#: A repeated field is too large if its messages have more fields than this in all.
 MAX_VALUES = 200_000
 #: These are the wire types. Groups, which are 3 and 4, are only ever skipped.
 VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
 WIDTHS = {FIXED64: 8, FIXED32: 4}
 TIMESTAMP = "google.protobuf.Timestamp"
 _WRAPPERS = "google/protobuf/wrappers.proto"
-#: Connect's converter gives these names to a message that has none, and to its options.
+#: These default message names and options show that Kafka Connect's converter wrote a schema.
 _CONNECTS = re.compile(rb"ConnectDefault\d|connect\.(type|decimal)")
 _MAX_NESTING = 32
 _Indexes = tuple[int, ...]
@@ -42,10 +42,8 @@ _64_BITS = 2**64 - 1
 
 
 class ScalarType(NamedTuple):
-    """How a type of field is encoded."""
-
     wire: int
-    #: This is the type code of `struct` and numpy for its low bits, or empty if it is no number.
+    #: The `struct` and numpy type code that reads the value's bits; empty if it is not a number.
     code: str = ""
     is_zigzag: bool = False
 
@@ -74,7 +72,7 @@ def _time_of_day(time: dict[str, int]) -> Any:
     return time_of_day(NANOS, seconds * NANOS + time["nanos"])
 
 
-#: These messages stand for a plain value.
+#: These well-known message types are converted to a plain value, such as a datetime.
 _CONVERTERS: dict[str, Converter] = {
     TIMESTAMP: lambda time: EpochTime(NANOS)(time["seconds"] * NANOS + time["nanos"]),
     "google.protobuf.Struct": itemgetter("fields"),
@@ -123,11 +121,15 @@ class ProtoMessage:
         return _message(self.descriptor, body)
 
     def null_default(self, path: Path, is_change: bool) -> NullDefault | None:
-        """Return what a plain number reads as when Connect's converter leaves out its null."""
+        """Return the value that a SQL NULL would be misread as at `path`, if any.
+
+        Kafka Connect's converter leaves out a null column, and a numeric, bool or enum field
+        without presence then reads as zero. `is_change` says that the message is from Debezium.
+        """
         message, field = self.descriptor, None
         if not (is_change or _CONNECTS.search(message.file.serialized_pb)):
             return None
-        if any(map(_keeps_null, message.fields)):  # Then a plain field is a NOT NULL column.
+        if any(map(_keeps_null, message.fields)):  # Nulls are kept, so a zero is a real zero.
             return None
         for step in path:
             field = message.fields_by_name.get(step) if message else None
@@ -144,18 +146,23 @@ def _keeps_null(field: FieldDescriptor) -> bool:
 class ProtoFile:
     """A compiled .proto file, in which a message type is found by its indexes or its name.
 
-    `orders` are the file's `FileDescriptorProto` with and without the entries of maps. Serializers
-    count those among the nested messages, unless they go by a text that lacks them.
+    In the Confluent wire format, message indexes follow the schema id: (1, 0) is the first type
+    nested in the file's second message. protoc adds a hidden nested type for each map field, which
+    only some serializers count, so there are two numberings. `orders` has the file's
+    `FileDescriptorProto` for each: first with the hidden types, then without.
     """
 
     def __init__(self, descriptor: FileDescriptor, orders: Sequence[Any]) -> None:
         self._numberings = [dict(_numbered(file.message_type, file.package)) for file in orders]
         find = descriptor.pool.FindMessageTypeByName
-        # Frames are compared by their schemas, so each name must give one and the same object.
+        # Batch decoders are matched to messages by schema object, so each name must give only one.
         self._by_name = cache(lambda name: ProtoMessage(find(name)))
 
     def indexed(self, preferred: Any, body: bytes) -> tuple[ProtoMessage, int]:
-        """Return the type that a serializer's indexes name before a body, and their length."""
+        """Return the type named by the indexes that begin `body`, and their length in bytes.
+
+        If the two numberings disagree, `preferred`, the type from --proto-message, decides.
+        """
         try:
             count, at = _varint(body, 0)
             indexes = []
@@ -243,7 +250,7 @@ class _FieldDecoder:
         return values
 
     def _checked(self, part: Any) -> Any:
-        """Return an occurrence's data. Protobuf would count a wrong type as the default label."""
+        """Return an occurrence's data. A wrong wire type is rejected, not read as 0 or empty."""
         if part.wire_type != self.wire or self._field.type == FieldDescriptor.TYPE_GROUP:
             detail = f"has another type in the field {self.name} than its Protobuf schema says"
             raise RejectError("malformed", detail)
@@ -267,7 +274,7 @@ def _message(message: Descriptor, body: bytes) -> Any:
     for part in on_wire:
         if field := fields.get(number := part.field_number):
             found.setdefault(number, []).append(part)
-            for other in field.oneof_others:  # Of a oneof, the last counts.
+            for other in field.oneof_others:  # In a oneof, the last field on the wire wins.
                 found.pop(other, None)
     values = defaults | {fields[n].name: fields[n].read(parts) for n, parts in found.items()}
     if convert := converter_of(message):

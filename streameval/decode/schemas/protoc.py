@@ -24,8 +24,8 @@ _SECONDS = 10
 _MAIN = "streameval-schema.proto"
 #: A registry chooses these names, and each becomes a file in a temporary folder.
 _SAFE_NAME = re.compile(r"(?:[\w+@-][\w.+@-]{0,99}/){0,16}[\w+@-][\w.+@-]{0,99}")
-#: Confluent's registry may spell a map out as a list of entries, which protoc refuses. So their
-#: option is swapped for a mark, and put back afterwards.
+#: Confluent's registry may write a map as a nested message with `option map_entry`, which protoc
+#: refuses. So the option is swapped for `_MARK` before compiling, and put back afterwards.
 _MAP_ENTRY = re.compile(r"\boption\s+map_entry\s*=\s*true\s*;")
 _MARK_NAME = "streameval_map_entry"
 _MARK = f'reserved "{_MARK_NAME}";'
