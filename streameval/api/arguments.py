@@ -1,4 +1,8 @@
-"""Turning the arguments of `Evaluator`, such as lists, arrays and data frames, into raw columns."""
+"""Turns the arguments of `Evaluator`, such as lists, arrays and data frames, into columns.
+
+A column has one unvalidated value for each event. *Tags* are the labels of a multi-label model. An
+*indicator matrix* has a row for each event, and a column of 0 and 1 for each tag.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -43,7 +47,7 @@ def extras(
     segments: Mapping[str, Any] | None,
     known: Sequence[str],
 ) -> dict[Column, Any]:
-    """Return the optional arguments that are given, by column."""
+    """Return the optional arguments that are given, by column. `known` names the segments."""
     given: dict[Column, Any]
     given = {Field.SCORE: score, Field.CONFIDENCE: confidence, Field.WEIGHT: weight}
     given[Field.VALUE] = value
@@ -71,7 +75,7 @@ def columns(given: Mapping[Column, Any], time: object) -> dict[Column, Values]:
         and (column in (*AMOUNTS, Field.VERSION) or isinstance(column, Attribute))
     }
     if given[Field.PREDICTION] is None and Field.SCORE in given:
-        shared[Field.PREDICTION] = ABSENT  # it is derived from the score
+        shared[Field.PREDICTION] = ABSENT  # The prediction is derived from the score later.
     raw = {
         column: _column(values, column) for column, values in given.items() if column not in shared
     }
@@ -109,14 +113,14 @@ def _is_single(value: object) -> bool:
 
 
 def one_score(score: Any) -> Any:
-    """Copy one event's score, since it waits to be counted. A pandas row is read by its names."""
+    """Copy one event's score, as it is counted later. A pandas row with names becomes a dict."""
     if not hasattr(score, "to_dict"):
         return copy(score)
     return score.tolist() if _is_default(getattr(score, "index", ())) else score.to_dict()
 
 
 def one_set(tags: Any) -> Any:
-    """Copy one event's tags, since they wait to be counted. A pandas row is read by its names."""
+    """Copy one event's tags, as they are counted later. A pandas row with names becomes a dict."""
     if hasattr(tags, "to_dict") and not _is_default(getattr(tags, "index", ())):
         return tags.to_dict()
     return tags.tolist() if hasattr(tags, "tolist") else copy(tags)
@@ -205,7 +209,7 @@ def _matrix(values: Any) -> Any:
         return np.asarray(values.toarray())
     if hasattr(values, "__array__"):
         matrix = np.asarray(values)
-        if matrix.ndim == 2 and matrix.dtype == object:  # as of a frame with several types
+        if matrix.ndim == 2 and matrix.dtype == object:  # A data frame of mixed types gives this.
             return found if (found := _matrix(matrix.tolist())) is not None else matrix
         return matrix if matrix.ndim == 2 else None
     first = values[0] if isinstance(values, list | tuple) and values else None

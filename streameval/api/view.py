@@ -1,4 +1,8 @@
-"""The Python API for reading one model: an evaluator's main model, a version or a challenger."""
+"""The Python API for reading the results of one model.
+
+A *challenger* is a second prediction for the same events, and its *champion* is the model that it
+is compared with. A *segment* is a field, such as a region, by whose values metrics are broken down.
+"""
 
 import re
 from contextlib import AbstractContextManager
@@ -39,7 +43,7 @@ class ModelView:
     _name: str
 
     def _counted(self) -> AbstractContextManager[Engine]:
-        """Lock the engine for this thread, and count the events that wait."""
+        """Return a context that locks the engine, counts any buffered events, and gives it."""
         raise NotImplementedError
 
     def _source_caveats(self) -> list[Caveat]:
@@ -48,7 +52,7 @@ class ModelView:
     def report(self, window: str | int = ALL, *, now: object = None) -> Report:
         """The metrics of one window, as of `now` or else the wall clock.
 
-        It raises `ValueError` if they depend on how the events are read, and nothing settles that.
+        It raises `ValueError` if the numbers are withheld because the events may have been misread.
         """
         model, name = self._model(window, now), window_name(window)
         warnings = self._warnings(model, name)
@@ -67,7 +71,7 @@ class ModelView:
     @property
     def state(self) -> State:
         """The model's state at present, as in the service's report."""
-        self._model(ALL, None)  # it refuses if all events have a version
+        self._model(ALL, None)  # This raises if all events have a version.
         with self._counted() as engine:
             snapshot = engine.snapshot(wall_clock())
         return replace(snapshot, source_caveats=self._source_caveats()).states[self._name].state
@@ -96,7 +100,7 @@ class ModelView:
 
     @property
     def comparison(self) -> Comparison | None:
-        """The comparison of this model with its champion, or else of its challenger with it."""
+        """How this model compares with its champion, or else how its challenger does with it."""
         with self._counted() as engine:
             for name in (self._name, self._challenger_name()):
                 if found := engine.comparisons.comparison(name):

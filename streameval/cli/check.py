@@ -26,7 +26,7 @@ def check(config: Config, messages: int) -> None:
     a worker's.
     """
     client = make_client(config)
-    # The user's own flags may have secrets, so advice has only those to add.
+    # The user's own flags may have secrets, so the advice shows only the flags to add.
     command = Command(
         lambda more: config_reader(**more)(), lambda more: f"add {shlex.join(flag_words(more))}"
     )

@@ -1,4 +1,4 @@
-"""The entry point. It exits with 1 for a failed gate or run, and 2 for bad usage or input."""
+"""The entry point. It exits with 1 for a missed limit or failed run, 2 for bad usage or input."""
 
 import gc
 import sys
@@ -26,9 +26,9 @@ def commands() -> None:
 
 
 def tune_memory() -> None:
-    # Reading makes thousands of objects that form no cycles; collecting so often buys nothing.
+    # Reading makes thousands of objects that form no cycles, so collect garbage less often.
     gc.set_threshold(50_000)
-    # Once it has freed such a block, glibc keeps one poll's memory for the next.
+    # Allocate and free 8 MiB. After that, glibc keeps the memory of one poll for the next.
     bytes(8 << 20)
 
 

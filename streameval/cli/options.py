@@ -71,7 +71,7 @@ def flag_words(flags: Flags) -> list[str]:
 
 
 def command_line(more: Flags) -> str:
-    """Write the running command with further flags. Don't show one that may have secrets."""
+    """Return the command line with `more` flags. It hides no secrets, so the caller must check."""
     context = click.get_current_context()
     words = context.command_path.split()[1:]
     for option in sorted(context.command.params, key=lambda each: isinstance(each, click.Option)):

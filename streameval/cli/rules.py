@@ -108,5 +108,5 @@ def _checked_url(flag: str, url: str | None) -> str | None:
         return None
     if not re.fullmatch(r"https?://[^#]+", url) or not url.isprintable():
         raise UsageError(f"{flag} takes a page's http:// or https:// address, without a #")
-    # Braces are among what is escaped, and Prometheus would run them as a template.
+    # This escapes braces too, which Prometheus would otherwise run as a template.
     return urllib.parse.quote(url, safe="%/:?@[]!$&'()*+,;=")

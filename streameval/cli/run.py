@@ -28,7 +28,7 @@ def run(config: Config) -> None:
     streameval run --brokers localhost:9092 --topic predictions
     """
     read, reloads = config_reader(), Reloads(maxlen=1)
-    on_hangup(lambda: reloads.append(read))  # already, since a large state takes long to load
+    on_hangup(lambda: reloads.append(read))  # Set early: a large state takes long to load.
     serving = Serving(config)
     serving.service.reloads = reloads
     run_until_signalled(serving.run)

@@ -1,4 +1,8 @@
-"""The whole configuration: how events are read, how models are counted, how the service runs."""
+"""The whole configuration: how events are read, how models are counted, how the service runs.
+
+A *spec* is the checked form of some settings, which the engine takes. A *join* pairs predictions
+with labels that come separately, at most its *horizon* apart. *Tallies* are workers' counts.
+"""
 
 import dataclasses
 import math
@@ -27,7 +31,7 @@ from streameval.join.spec import JoinSpec
 from streameval.releases.unpaired import KEPT_STEPS, StepSpec
 
 _PARTS = ReadingConfig, CountingConfig, ServiceConfig
-#: Users don't see the parts: every setting has one name, as a flag, a variable and a key.
+#: The dataclass field of each setting, by name. A name is unique across the three parts.
 SETTINGS = {each.name: each for part in _PARTS for each in dataclasses.fields(part)}
 
 
@@ -111,7 +115,7 @@ class Config:
 
     @property
     def has_versions(self) -> bool:
-        """Whether events may have versions. Tallies always may, whatever their reader is told."""
+        """Whether events may name a model's version. With tallies, they always may."""
         reads_tallies = self.service.tallies_topic is not None
         return any(source.has_versions for source in self.inputs.values()) or reads_tallies
 
@@ -144,7 +148,7 @@ class Config:
     def reading_checksum(self) -> int:
         """A checksum of the settings that decide how events are read.
 
-        It is stored, so the names, order and values of what goes into it must not change.
+        Checkpoints store it, so the names, order and values of what goes into it must not change.
         """
         service, labels = self.service, [spec.labels for spec in self.engine_spec.every]
         limits = service.max_rejected, service.state_bytes(), self.counting.max_classes
@@ -159,7 +163,7 @@ class Config:
         return {window for model in self.engine_spec.every for window in model.windows}
 
     def attributes(self) -> dict[Column, str]:
-        """Return the fields that any model's segments need, with their paths."""
+        """Return the path of each --segment field, by which some model's metrics are split."""
         every = self.counting, *(self.tables.counting([key]) for key in self.models)
         return {column: path for each in every for column, path in each.attributes().items()}
 
@@ -213,7 +217,7 @@ class Config:
             labels = tables.counting(tables.keys_of(model)).watch_class
             return frozenset(map(spec.of(model).labels.shown, labels))
 
-        for model in ("", *self.models):  # A bad class is thus refused now.
+        for model in ("", *self.models):  # This refuses a bad --watch-class at start-up.
             watched(model)
         return SeriesBudget(service.max_matrix_classes, service.max_series_classes, chosen, watched)
 
@@ -221,13 +225,13 @@ class Config:
         return [source for source in self.inputs.values() if source.has_predictions]
 
     def _steps(self) -> StepSpec:
-        """Size the drift steps, so that a late label still finds its prediction's step open."""
+        """Size the time steps in which models are compared, so that those kept span 2 horizons."""
         step = self.counting.step().seconds or StepSpec().length
         return StepSpec(step * max(1, math.ceil(2 * self.horizon / KEPT_STEPS / step)))
 
 
 def _with_guesses_off(table: Mapping[str, Any], shared: ReadingConfig) -> dict[str, Any]:
-    """Turn the guess off for each field that a topic's table unsets, since the topic has none.
+    """Turn None into "" for the fields that a topic's table unsets, so that they aren't guessed.
 
     The exception is a shared `model-field`: once that is unset, the model's field is still guessed.
     """

@@ -28,7 +28,7 @@ Threshold = float | dict[str, float] | None
 
 @dataclass(frozen=True)
 class CountingConfig:
-    """The settings that a `[models.NAME]` table can override, and the gates of `evaluate`."""
+    """The settings that a `[models.NAME]` table can override, and the limits of `evaluate`."""
 
     window: tuple[str | int, ...] = option(
         "windows", "SPAN", "A duration such as 5m, or a number of events.", DEFAULT_WINDOWS
@@ -151,7 +151,7 @@ class CountingConfig:
         return span_of("drift_step", self.drift_step) or Span.parse(DEFAULT_STEP)
 
     def attributes(self) -> dict[Column, str]:
-        """Return the fields that the segments need, with their paths."""
+        """Return the path of each field by which the metrics are broken down (--segment)."""
         return {Attribute(path, flag("segment")): path for path in self.segment}
 
     def model_spec(self, test_set: TestSet | None) -> ModelSpec:

@@ -1,4 +1,8 @@
-"""Tells a decoder from the settings which fields an input has: those named, and those to guess."""
+"""Works out from the settings which fields a decoder reads from an input (a topic or files).
+
+A field is *given* if a flag has its path, and *guessed* if it is looked for under common names. A
+*tried* path is used where it exists. An event without a *needed* field is rejected.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -77,8 +81,8 @@ def diagnostics_of(
     if not source.reading.times and not config.has_topics:
         given.pop(Field.TIME, None)
     sides = {} if source.join is None else {side: Attribute(source.join, side) for side in LABELS}
-    # With files, only the labels' side reports a missing shared field. With topics, either side
-    # of a join may be read last, so both do.
+    # In a join of files, only the labels' input reports a missing shared field. With topics, either
+    # input may be read last, so both do.
     misses_shared = source.has_labels or config.has_topics
     decided = source.reading.paths(*_BY_FLAG)
     return InputDiagnostics(
@@ -87,7 +91,7 @@ def diagnostics_of(
 
 
 def shown_fields(reading: ReadingConfig) -> Fields:
-    """Return the fields that an alarm's example shows of its event."""
+    """Return the fields to show of the example events that come with a drift alarm."""
     paths = reading.example_field
     if len(paths) > MAX_FIELDS:
         raise UsageError(f"use --example-field up to {MAX_FIELDS} times")

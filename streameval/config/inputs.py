@@ -12,6 +12,7 @@ from streameval.events.raw import AMOUNTS, Column, Field
 
 #: These stand in for a topic's name when files are read.
 FILES, LABEL_FILES = "", " "
+#: For these fields, an empty path means that there is no such field, and none is to be guessed.
 _MAY_BE_OFF = (Field.TIME, Field.MODEL, Field.VERSION, Field.WEIGHT, Field.SCORE)
 _JOIN_SETTINGS = ("labels_topic", "join_horizon", "join_max_events", "join_time", "default_label")
 _LABEL_SETTINGS = (
@@ -27,11 +28,11 @@ class Input(NamedTuple):
     """A topic or a group of files, which holds predictions, true labels, or both."""
 
     reading: ReadingConfig
-    #: This names its join. Without a join, each event has both its prediction and its label.
+    #: The name of the join that pairs its predictions and labels by id. None if events have both.
     join: str | None
     has_predictions: bool
     has_labels: bool
-    #: This is true if its models were saved before `model_name` and `model_version` were guessed.
+    #: If true, `model_name` and `model_version` aren't guessed, as its saved state predates that.
     keeps_names: bool = False
 
     @property

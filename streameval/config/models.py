@@ -27,7 +27,7 @@ def is_glob(key: str) -> bool:
 
 
 class ModelTables:
-    """Finds each model's spec. A table also applies to the model's versions and challengers."""
+    """Finds each model's spec. NAME's table also applies to NAME@VERSION and NAME/CHALLENGER."""
 
     def __init__(
         self,
@@ -74,7 +74,7 @@ class ModelTables:
         return pattern + "(?:@[^@]+)?" * self._has_versions
 
     def keys_of(self, model: str) -> _Keys:
-        """Return the names of the tables that apply to a model, or that cover another table."""
+        """Return the names of the tables that match a model's name, or another table's name."""
         return tuple(key for key, pattern in self._patterns.items() if pattern.fullmatch(model))
 
     def counting(
@@ -128,7 +128,7 @@ class ModelTables:
         while model not in self._by_model:
             try:
                 self._by_model[model] = self._spec(keys, model)
-            except UsageError as error:  # Two globs overlap, and neither covers the other.
+            except UsageError as error:  # Overlapping globs conflict, so drop the less specific.
                 location, keys = self.table_location(keys[0]), keys[1:]
                 log.error("%s is left out for model %s: %s", location, quote(model), error)
         return self._by_model[model]
@@ -137,7 +137,7 @@ class ModelTables:
         counting = self.counting(keys)
         found = self._read(counting.baseline)
         test_set = next((found[name] for name in self._names_of(model) if name in found), None)
-        # A file that names no model, or is given in a table, is about whichever model gets it.
+        # A baseline file with one result fits any model, if it names none or a table gives it.
         is_in_table = any("baseline" in self.tables[key] for key in keys)
         if test_set is None and len(found) == 1 and (is_in_table or DEFAULT_MODEL in found):
             (test_set,) = found.values()

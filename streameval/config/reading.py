@@ -109,7 +109,7 @@ class ReadingConfig:
         return {field: path for field, path in paths.items() if path is not None}
 
     def challenger(self) -> str | None:
-        """Return the challenger's suffix: its model is called NAME/SUFFIX."""
+        """Return SUFFIX, where NAME/SUFFIX is the model of an event's second prediction."""
         if (path := self.challenger_field) and not (path.isprintable() and len(path) <= 100):
             raise UsageError("--challenger-field takes up to 100 printable characters")
         return path.replace("@", "") if path else None

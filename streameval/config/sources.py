@@ -20,7 +20,7 @@ from streameval.config.reading import ReadingConfig
 from streameval.errors import UsageError, quote
 from streameval.events.labels import OTHER_TAGS
 
-#: These settings have a flag, and so a variable.
+#: These settings have a flag, and so also an environment variable.
 FLAGS = {name: each for name, each in SETTINGS.items() if "group" in each.metadata}
 #: A `[models.NAME]` table may set these. There, two of the targets may also be given by class.
 BY_MODEL: dict[str, Any] = {
@@ -53,7 +53,7 @@ def load(flags: Mapping[str, Any], environment: Mapping[str, str], path: str | N
     layers.append({name: _typed(name, _split(name, v), flag(name)) for name, v in flags.items()})
     values: dict[str, Any] = {}
     for layer in layers:
-        if layer.keys() & _BASELINE_LENGTH:  # They say one thing, so the higher layer counts.
+        if layer.keys() & _BASELINE_LENGTH:  # Either key overrides both in the lower layers.
             values = {name: value for name, value in values.items() if name not in _BASELINE_LENGTH}
         values |= layer
     # Each Kafka property is a separate setting, so the layers merge property by property.
@@ -94,7 +94,7 @@ def _from_file(path: Path) -> dict[str, Any]:
 
 
 def _parse_toml(text: str) -> dict[str, Any]:
-    """Keep the numbers of `at-fpr` and `at-precision` as text, since outputs name them so."""
+    """Parse TOML. `at-fpr` and `at-precision` stay text, since outputs show them as written."""
 
     def with_points(table: dict[str, Any], as_written: dict[str, Any]) -> dict[str, Any]:
         inner = {k: with_points(v, as_written[k]) for k, v in table.items() if isinstance(v, dict)}

@@ -27,9 +27,9 @@ def tallies_topic(config: Config) -> str | None:
 
 
 def shown_group(config: Config) -> str | None:
-    """Return the consumer group to which `run` commits its offsets, only for others to see.
+    """Return the consumer group to which `run` commits its offsets, only for lag tools to see.
 
-    One config file serves workers and their reader, and the workers' group is not to be touched.
+    Workers and `run` may share a config file, so `run` adds a suffix to stay out of their group.
     """
     if config.service.group and config.service.tallies_topic:
         return f"{config.service.group}-reader"

@@ -67,7 +67,7 @@ def _by_class(labels: LabelSpec, shares: Mapping[str, float], source: str) -> di
     declared = labels.declared.values()
     for label, share in shares.items():
         shown = labels.shown(label)
-        # Such a class has no series, so its target would be silent for ever.
+        # An undeclared class has no Prometheus series, so its alert could never fire.
         if declared and shown not in (*declared, OTHER):
             raise UsageError(
                 f"{source} names {quote(label)}, which is not one of its classes; "
@@ -83,7 +83,7 @@ def _by_class(labels: LabelSpec, shares: Mapping[str, float], source: str) -> di
 def _windows(counting: CountingConfig) -> tuple[str, ...]:
     rolling = tuple(window.name for window in counting.windows())
     if counting.alert_window is None:
-        # `all` never forgets, so an alert on it would outlast its cause.
+        # The window `all` keeps every event, so an alert on it would outlast its cause.
         return rolling or (ALL,)
     names = (*rolling, ALL)
     try:

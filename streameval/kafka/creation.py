@@ -18,7 +18,7 @@ def ensure_writable(
     partitions: int = -1,
     dry_run: bool = False,
 ) -> None:
-    """Create the topic unless it exists. With -1 partitions, the broker's default holds."""
+    """Create the topic, or check its ACL if it exists. -1 `partitions` is the broker's default."""
     with closing(client.cluster()) as cluster:
         found = cluster.describe([name]).get(name)
     if not found:

@@ -1,7 +1,7 @@
 """Deadlines for calls into a Kafka client, which may never return, whatever their time-out.
 
-Python can't interrupt a call into a library. So the call is made on another thread, and that thread
-is left behind if the call is overdue.
+Python can't interrupt a call into a library, so the call is made on a daemon thread. If it is
+overdue, that thread is "left behind": it runs on, and the caller no longer waits for it.
 """
 
 import atexit
@@ -16,7 +16,7 @@ from typing import Any
 
 from streameval.kafka.protocol import HangError
 
-#: A call is given up after this many seconds, even though the client has not timed it out.
+#: The caller stops waiting for a call after this many seconds.
 DEADLINE = 15.0
 _left_behind: list[threading.Thread] = []
 _lock = threading.Lock()
@@ -30,7 +30,7 @@ def leave_behind(thread: threading.Thread) -> None:
 
 
 def threads_left_behind() -> int:
-    """Count the threads that have not ended yet. Each keeps its client's memory and connections."""
+    """Count the left-behind threads that still run. Each keeps a client's memory and sockets."""
     with _lock:
         _left_behind[:] = [thread for thread in _left_behind if thread.is_alive()]
         return len(_left_behind)

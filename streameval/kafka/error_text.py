@@ -1,4 +1,4 @@
-"""The only decisions that rest on the text of a Kafka client's error, since no code tells them."""
+"""The only decisions that rest on the text of a Kafka client's error, for lack of a code."""
 
 import re
 from collections.abc import Sequence

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 SMALLEST, _LARGEST = 8 << 10, 1 << 20
-#: An unpacked fetch may take the first number of bytes. A queued message's overhead is the second.
+#: A fetch may unpack to `_UNPACKED` bytes, counting `_PER_MESSAGE` of overhead for each message.
 _UNPACKED, _PER_MESSAGE = 16 << 20, 300
 
 
@@ -26,7 +26,7 @@ class _Totals(msgspec.Struct):
 
 
 class FetchSize:
-    """The fetch limit. It grows once, when it has slowed the reading, and then only shrinks."""
+    """The fetch limit, `bytes`. It grows once, if it slows the reading, and then only shrinks."""
 
     def __init__(self) -> None:
         self.bytes, self._fitting = SMALLEST, _LARGEST
@@ -36,10 +36,11 @@ class FetchSize:
         """Take a client's statistics into account. Each new client counts from zero."""
         totals = np.array(msgspec.structs.astuple(msgspec.json.decode(statistics, type=_Totals)))
         gains, self._totals = totals - self._totals, totals
-        # A response and its messages may be in two reports, so earlier ones fade only by half.
+        # A response and its messages may be in two reports, so half of the earlier sum is kept.
         self._recent = self._recent / 2 + gains * (gains.min() >= 0)
         responses, packed, messages, unpacked = self._recent
         unpacked += _PER_MESSAGE * messages
+        # Halve the limit until a full fetch, at the recent compression ratio, fits `_UNPACKED`.
         while self._fitting > SMALLEST and self._fitting * unpacked > _UNPACKED * (
             packed + SMALLEST
         ):

@@ -52,7 +52,7 @@ _NUMBERS = (
     *("metadata.max.age.ms", "connections.max.idle.ms", "receive.message.max.bytes"),
     "session.timeout.ms",
 )
-#: The Java client and librdkafka have these, and kafka-python reads as well without them.
+#: kafka-python lacks these tuning properties. It reads well without them, so they are ignored.
 UNSUPPORTED_TUNING = {
     *("enable.metrics.push", "heartbeat.interval.ms", "retry.backoff.max.ms"),
     *("metadata.recovery.strategy", "metadata.recovery.rebootstrap.trigger.ms"),
@@ -271,7 +271,7 @@ class KafkaPythonReader:
     def __init__(self, settings: dict[str, Any], positions: Mapping[Partition, Position]) -> None:
         self._out_of_range: dict[Partition, int | None] = {}
         self._consumer = KafkaConsumer(**settings | _READING)
-        # The consumer has this option too, but doesn't pass it on to where it is read.
+        # `KafkaConsumer` takes this option, but doesn't pass it on to its cluster metadata.
         self._consumer._cluster.config["allow_auto_create_topics"] = False
         self._consumer.assign([TopicPartition(*partition) for partition in positions])
         # The public seek() and position() drop the leader epoch, and position() may block.
@@ -280,7 +280,7 @@ class KafkaPythonReader:
             self._states[TopicPartition(*partition)].seek(OffsetAndMetadata(offset, "", epoch))
 
     def poll(self, limit: int, timeout: float) -> list[Records]:
-        """Ask for a few records at a time, since the client unpacks only as many as it is asked."""
+        """Gather records in small calls, since each call unpacks only as many as it asks for."""
         polled, size = dict[str, list[Any]](), 0
         more = self._take(limit, timeout)
         while more:
@@ -292,7 +292,7 @@ class KafkaPythonReader:
         return [Records(topic, messages, _GETTERS) for topic, messages in polled.items()]
 
     def _take(self, limit: int, timeout: float | None) -> Any:
-        """Without a time-out, take only what has been fetched, since a poll costs far more."""
+        """Return messages by partition. With no `timeout`, skip the costly poll for new ones."""
         limit = min(limit, _RECORDS_PER_CALL)
         with _translated_errors():
             try:

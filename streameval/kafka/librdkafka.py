@@ -61,13 +61,13 @@ TUNING = {
     "fetch.max.bytes": 1 << 20,
     "fetch.wait.max.ms": 250,
 }
-#: The client neither stores nor guesses an offset, and tells where a partition ends.
+#: With these, the client never stores, commits or resets an offset, and reports a partition's end.
 MANUAL_OFFSETS = {
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,
     "auto.offset.reset": "error",
     "enable.partition.eof": True,
-    # It limits only what is produced, but librdkafka refuses a fetch.max.bytes below it.
+    # This limits only what is produced, but librdkafka refuses a fetch.max.bytes below it.
     "message.max.bytes": SMALLEST,
 }
 #: librdkafka requires a group, but the reader never joins it or commits to it.
@@ -202,11 +202,11 @@ class LibrdkafkaCluster:
                 raise MissingAclError("Describe", f"topic {name}").of(name)
             elif topic.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
                 raise KafkaClientError(f"topic {name}: {topic.error.str()}").of(name)
-        # Only this call gives ids, and it needs a controller, which the embedded broker lacks.
+        # Only `describe_topics` gives ids. It needs a controller, which the mock broker lacks.
         return self._with_ids(found) if found and has_controller else found
 
     def _metadata(self, topic: str) -> Any:
-        """Wait in short steps, since only the error callback is told of a failed connection."""
+        """Fetch metadata. Until connected, use short tries: only `error_cb` hears of failures."""
         attempts = 1 if self._connected else int(TIMEOUT)
         for _ in range(attempts):
             try:
@@ -321,7 +321,7 @@ class LibrdkafkaReader:
 
     def poll(self, limit: int, timeout: float) -> list[Records]:
         with translated_errors():
-            if self._fetch_bytes != self._fetch_size.bytes:  # A client's settings are fixed.
+            if self._fetch_bytes != self._fetch_size.bytes:  # A new limit needs a new consumer.
                 paused = self.positions().keys() - self._assigned.keys()
                 self.close()
                 self._connect(paused)

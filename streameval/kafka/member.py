@@ -1,4 +1,4 @@
-"""A tally worker's membership of its consumer group."""
+"""Membership of a consumer group, for a worker that counts a share of a topic's partitions."""
 
 import time
 from collections.abc import Callable, Collection
@@ -53,9 +53,9 @@ class GroupMember:
             self._consumer.subscribe(list(topics), *callbacks)
 
     def poll(self) -> bool:
-        """Answer the group, and tell whether the partitions have changed.
+        """Run any rebalance callbacks, and tell whether the assigned partitions have changed.
 
-        After any error, close it: a new member resumes at the committed offsets.
+        After any error, close this member. A new one resumes at the committed offsets.
         """
         self._rebalanced = False
         with translated_errors(self._group):
@@ -87,7 +87,7 @@ class GroupMember:
             try:
                 if not (self._closing or self._callback_error):
                     step(partitions)
-            except Exception as error:  # `poll` raises it, once the client has finished its step.
+            except Exception as error:  # `poll` raises it, once librdkafka has returned.
                 self._callback_error = error
 
         return callback

@@ -27,7 +27,7 @@ _RENAMED = {
     "receive.buffer.bytes": "socket.receive.buffer.bytes",
     "send.buffer.bytes": "socket.send.buffer.bytes",
 }
-#: Unless their values are harmless, these name code that runs only in Java.
+#: These properties name Java code. They are refused, unless `is_harmless` accepts their value.
 _JAVA_ONLY = re.compile(
     r"security\.providers|(ssl|sasl)\..+\.class"
     r"|ssl\.(provider|(key|trust)(manager\.algorithm|store\.type)|secure\.random\.implementation)"
@@ -67,7 +67,7 @@ def switched_off(properties: Mapping[str, str]) -> list[str]:
 
 
 def require_read_committed(properties: Mapping[str, str]) -> None:
-    """Refuse a level at which tally workers, or their reader, would count aborted records."""
+    """Refuse an isolation level at which the records of aborted transactions would be counted."""
     if properties.get("isolation.level", "read_committed").lower() != "read_committed":
         raise UsageError(
             "with tallies, the Kafka property isolation.level must be read_committed, "

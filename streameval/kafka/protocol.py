@@ -18,7 +18,7 @@ POLL_BYTES = 4 << 20
 
 
 class KafkaClientError(Exception):
-    """Kafka failed or refused. Either may pass, so the caller waits and tries again."""
+    """Kafka failed or refused a request. That may be temporary, so the caller waits and retries."""
 
     topic: str | None = None
 
@@ -68,7 +68,7 @@ class Position(NamedTuple):
 
 
 class OffsetAndTime(NamedTuple):
-    """An offset, and its record's time in milliseconds. That is negative unless it was searched."""
+    """An offset, and its record's time in milliseconds (negative for `EARLIEST` and `LATEST`)."""
 
     offset: int
     time: int

@@ -71,7 +71,7 @@ class Records:
         return constant(numbers[0], len(numbers)) if is_constant else numbers
 
     def offsets(self) -> Ints:
-        """Return each record's offset. Asking every message is slow, so only gaps cause that."""
+        """Return each record's offset. Asking each message is slow, so it is done only for gaps."""
         offsets, offset_of = np.empty(len(self.messages), np.int64), self.get.offset
         indices = np.arange(len(offsets))
         for _, rows in groups(self.partitions):

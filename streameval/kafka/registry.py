@@ -18,15 +18,15 @@ from streameval.errors import NotYetError, RejectError, UsageError
 
 MAX_SCHEMA_BYTES = 4 << 20
 MAX_REFERENCES = 200
-#: A server may be silent for the first number of seconds. A whole look-up may take the second.
+#: In seconds: the socket time-out of one request, and the limit on a look-up with its references.
 _TIMEOUT, _DEADLINE = 3.0, 15.0
-#: This many look-ups may run at a time, counting those that were given up and have not returned.
+#: This many look-ups may run at a time, counting overdue ones that nobody waits for any more.
 _MAX_CALLS = 64
 #: These are the registry's error codes for an unknown subject, version or schema.
 _UNKNOWN = range(40400, 40500)
 #: After one of these statuses, asking again would get the same answer.
 _PERMANENT = (400, 403, 422)
-#: Only a comma before a URL separates, since a password may have a comma too.
+#: URLs are split only at a comma before `http`, since a password may have a comma too.
 _NEXT_URL = re.compile(r",(?=\s*https?://)")
 _CONTEXT = re.compile(r"(?:subject=(:\.[\w.-]*:))?")
 
@@ -57,7 +57,7 @@ class RegistrySchema(msgspec.Struct, rename="camel"):
     subject: str | None = None
 
 
-#: A schema is resolved once the names and texts of all its references are known.
+#: A schema, and the (name, text) of each schema that it refers to, directly or not.
 _Resolved = tuple[RegistrySchema, list[tuple[str, str]]]
 
 
@@ -128,7 +128,7 @@ class Registry:
         raise problem
 
     def _call(self, answer: Future[Any], server: _RegistryServer, path: str, subject: str) -> None:
-        """Run one look-up, on a thread that can be left behind, since an answer may never end."""
+        """Run one look-up. It has its own thread, so that `schema` can stop waiting for it."""
         try:
             answer.set_result(self._with_references(server, path, subject))
         except Exception as error:
@@ -224,7 +224,7 @@ def _escaped(subject: str) -> str:
 
 
 def _says_unknown(answer: urllib.error.HTTPError) -> bool:
-    """Tell the registry's 404 from that of a proxy or a wrong base path, which says nothing."""
+    """Tell whether a 404 is the registry's own, and not from a proxy or a wrong base path."""
     try:
         return msgspec.json.decode(answer.read(1 << 16), type=_ErrorBody).error_code in _UNKNOWN
     except (OSError, http.client.HTTPException, ValueError):

@@ -1,9 +1,11 @@
-"""Writes messages and a group's offsets in one transaction.
+"""Writes messages and a consumer group's offsets in one transaction.
 
-Errors are handled as librdkafka's documentation prescribes: a retriable call is repeated, an
-abortable transaction is aborted, and any other error, such as being fenced, ends this producer.
-A call may also never return, as `send_offsets_to_transaction` when the group's coordinator moves.
-So the caller must be a thread that can be left behind.
+After `AbortedError`, the caller may call `commit` again. After any other `KafkaClientError`, such
+as being fenced, the outcome may be unknown: it must make a new producer, and resume at the group's
+committed offsets. `UsageError` means a wrong setting, which no retry mends.
+
+A call may never return, as `send_offsets_to_transaction` when the group's coordinator moves. Python
+can't interrupt it, so use the producer on a daemon thread that the process can stop waiting for.
 """
 
 import time
@@ -22,8 +24,9 @@ _ABORTABLE = (KafkaError._STATE, KafkaError.MSG_SIZE_TOO_LARGE)
 
 
 class AbortedError(KafkaClientError):
-    """A transaction was aborted. Nothing was committed, and the same may be tried again."""
+    """A transaction was aborted. Nothing was committed, and the producer may be used again."""
 
+    #: Whether a message was over the size limit, so that the next try needs smaller values.
     too_large = False
 
 
@@ -78,8 +81,8 @@ class TransactionalProducer:
             self._producer.close()
 
     def _give_up(self, cause: KafkaError) -> KafkaClientError:
-        """Abort the transaction if that is possible, and tell what went wrong."""
-        # After a delivery has failed, `produce` tells only that the state is wrong.
+        """Abort the transaction if `cause` allows that, and return the error to raise."""
+        # After a failed delivery, `produce` raises only `_STATE`, so that code is abortable too.
         if not (cause.txn_requires_abort() or cause.code() in _ABORTABLE):
             return self._translate(cause)
         try:
@@ -117,10 +120,10 @@ class TransactionalProducer:
             self._failures.append(error)
 
     def _retry(self, call: Callable[..., None], *arguments: Any) -> None:
-        """Repeat a call while its error is retriable, for up to `_RETRY_SECONDS`.
+        """Repeat a call while its error is retriable, and raise it after `_RETRY_SECONDS`.
 
-        After a broker's restart, a call can keep failing that works on a new producer. A new
-        producer also settles the open transaction, so giving up is always safe.
+        After a broker's restart, a call can keep failing that would work on a new producer. It is
+        safe to stop retrying, since the new producer settles the transaction that is left open.
         """
         deadline = time.monotonic() + _RETRY_SECONDS
         while True:

@@ -1,4 +1,4 @@
-"""A tally worker's Kafka properties, checked before it starts."""
+"""The Kafka properties of a worker, which writes tallies (partial counts) in transactions."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from streameval.errors import UsageError
 from streameval.kafka.librdkafka import MANUAL_OFFSETS, TUNING, check_properties
 
 _PRODUCER_DEFAULTS = {
-    # A worker that dies inside a transaction holds up the reader until that times out.
+    # If a worker dies in a transaction, the tallies' reader is blocked until this time-out.
     "transaction.timeout.ms": 10_000,
     # The broker's size limit is on batches, so tallies that were split must not share one.
     "batch.size": 4096,
@@ -48,7 +48,7 @@ def worker_properties(
         )
     timeouts = {
         "session.timeout.ms": session,
-        # A member that was left behind in a call keeps its partitions for this long.
+        # A consumer that hangs in a call keeps its partitions for this long.
         "max.poll.interval.ms": max(session, 1000 * stall_seconds),
     }
     consumer = {**TUNING, **timeouts, **given, **_EXACT, "group.id": group}

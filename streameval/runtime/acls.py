@@ -12,7 +12,10 @@ from streameval.runtime.wiring import make_librdkafka
 
 
 def missing_acls(config: Config, client: Client) -> list[MissingAclError]:
-    """Return an error for each missing ACL. Events, tallies and a group mean a worker's ACLs."""
+    """Return an error for each missing ACL.
+
+    With topics of events, --tallies-topic and --group all set, a worker's ACLs are tested.
+    """
     missing = []
     with closing(client.cluster()) as cluster:
 
@@ -45,7 +48,7 @@ def _producer_checks(config: Config, group: str, output: str) -> Iterator[Callab
     properties = worker_properties(given, group, "check", config.service.stall_seconds())
 
     def init_transactions() -> None:
-        """Take a transactional id, since Kafka can't only ask. It forgets the id after a week."""
+        """Register a transactional id, since Kafka has no dry run. It expires after a week."""
         begin = partial(TransactionalProducer, properties.producer, output, group, lambda: None)
         within(2 * DEADLINE, lambda: begin().close())
 

@@ -1,4 +1,4 @@
-"""Advice on how to read an input. A command is tried on a sample before it is suggested."""
+"""Suggests flags that make an input readable. Each suggestion is first tried on a sample."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -9,12 +9,12 @@ from streameval.decode.fields import Fields
 from streameval.decode.suggest import Flags, Sample, candidates
 from streameval.errors import UsageError
 
-#: At most so many of a group of equally likely readings are tried.
+#: At most this many sets of flags are tried from each group of equally likely ones.
 _MOST_TRIED = 6
 
 
 class Command(NamedTuple):
-    """Gives the settings and the command line that the running command has with further flags."""
+    """The running command: its settings and its command line, if some flags were added."""
 
     config_with: Callable[[Flags], Config]
     line_with: Callable[[Flags], str]
@@ -23,7 +23,7 @@ class Command(NamedTuple):
 def advice(
     command: Command, fields: Fields, samples: Sequence[Sample], works: Callable[[Config], bool]
 ) -> list[str]:
-    """Return lines that give each of the likeliest readings that `works`, or none."""
+    """Return lines that suggest the likeliest sets of flags for which `works` is true, if any."""
     kept = () if command.config_with({}).counting.threshold is None else ("threshold",)
     for group in candidates(fields, samples):
         lines = []

@@ -5,7 +5,8 @@ import logging
 
 def set_level(level: str) -> None:
     logging.getLogger("streameval").setLevel(level.upper())
-    # The clients log each failed attempt. They stay at INFO, as kafka-python's DEBUG has passwords.
+    # The clients log each failed attempt, so they are silent unless the level is debug. Even then
+    # they stay at INFO, since kafka-python's DEBUG lines have passwords.
     for library in ("kafka", "librdkafka"):
         logging.getLogger(library).setLevel(
             logging.INFO if level == "debug" else logging.CRITICAL + 1

@@ -1,4 +1,4 @@
-"""Making Kafka clients, decoders, join stores and a file's dialect from the settings."""
+"""Makes Kafka clients, decoders, join stores and a file's dialect from the settings."""
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -77,10 +77,10 @@ def make_decoders(
     keep_names: Collection[str] = (),
     blocks: bool = True,
 ) -> dict[str, EventDecoder]:
-    """Make a decoder for each topic. If it `forgets`, its warnings go by the latest events only.
+    """Make a decoder for each topic. With `forgets`, its warnings go by the latest events only.
 
-    The models of the topics in `keep_names` are named as they were before any guess at
-    `model_name` or `model_version`. Unless a decoder `blocks`, it never waits for the registry.
+    In the topics of `keep_names`, fields called `model_name` or `model_version` are not guessed to
+    name the model. With `blocks` false, a decoder never waits for the schema registry.
     """
     check_topics(config)
     given = config.service.kafka

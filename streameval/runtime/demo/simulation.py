@@ -24,7 +24,7 @@ class SimulatedModel:
 
     name: str
     events_per_second: int
-    #: For each class, this has its share of the traffic, and how far it stands out from the noise.
+    #: For each class: its share of the traffic, and its signal in standard deviations of noise.
     classes: Mapping[str, tuple[float, float]]
     #: During the incident, the first class is taken for the second with this probability.
     confusion: tuple[str, str, float] = ("", "", 0)
@@ -51,7 +51,11 @@ class SimulatedModel:
             yield {"model": self.name, **labels, "scores": scores, "region": region, **amount}
 
     def _scores(self, random: Random, seen: str, noise: float) -> dict[str, float]:
-        """Apply Bayes' rule to a noisy signal for each class. A noise of 1 is calibrated."""
+        """Draw Gaussian evidence for each class, and return the posterior probabilities.
+
+        The mean is `signal` for the class `seen`, and 0 for the others. The exponential is the
+        likelihood ratio of those two means, so the scores are calibrated when `noise` is 1.
+        """
         odds = {
             name: share
             * math.exp(signal * (random.gauss(signal * (name == seen), noise) - signal / 2))
@@ -103,7 +107,7 @@ DELAYED = SimulatedModel(
 )
 
 
-#: Only the demo has this model, since its reader must be told that it is multi-label.
+#: `simulate` leaves this model out, since a service must be told that it is multi-label.
 TAGGER = SimulatedTagger(
     "moderation", 100, {"spam": 0.2, "abuse": 0.1, "adult": 0.05, "scam": 0.03}
 )

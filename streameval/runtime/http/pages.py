@@ -21,13 +21,13 @@ _WORKER_INDEX = "a streameval worker\n\n/metrics\n/healthz\n/readyz"
 
 
 class Pages:
-    """Answers requests from the `latest` status. A tally worker serves no `reports`."""
+    """Answers requests from the `latest` status. Without `reports`, only metrics and probes."""
 
     def __init__(self, latest: Callable[[], Status], reports: bool = True) -> None:
         self._latest = latest
         self._has_reports = reports
         self._scrape = prometheus.Scraper().render
-        # Each has a separate thread, so that a scrape never waits for a large report.
+        # Each renderer has its own thread, so that a scrape never waits for a large report.
         self._scrapes, self._reports, self._feeds = (
             SharedRenderer(),
             StreamRenderer(),
@@ -73,12 +73,12 @@ class Pages:
         body = self._reports.stream(
             batches(gzipped(blocks(text)) if request.accepts_gzip else text)
         )
-        await anext(body)
+        await anext(body)  # The first chunk is empty. Taking it raises any `BusyError` now.
         return _rendered(request, _JSON, body)
 
     async def _feed(self, request: Request, status: Status) -> Response:
         """Serve the page's data. Unlike the report, its form may change with any release."""
-        # The cache's key is what was found, and not the query, so made-up names can't fill it.
+        # The cache's key is what the query matched, so made-up names in queries can't fill it.
         choice = feed.choose(status.snapshot, request.query)
         render = partial(feed.render, choice=choice)
         body = await self._feeds.body(status, render, choice)

@@ -9,9 +9,9 @@ from streameval.export.body import Body
 from streameval.export.status import Status
 from streameval.runtime.http.server import Stream
 
-#: Each rendering that is due, and each stream, holds a snapshot, so their numbers are limited.
+#: Each pending rendering or stream keeps a snapshot of the counts in memory, so they are limited.
 MAX_RENDERINGS, MAX_STREAMS = 8, 4
-#: A stream may wait this long for its turn.
+#: A stream waits this long for one of the `MAX_STREAMS` slots, and then raises `BusyError`.
 WAIT_SECONDS = 2.0
 #: A finished body is dropped after this time, since there is a newer status by then.
 _KEPT_SECONDS = 1.0
@@ -39,7 +39,7 @@ class SharedRenderer:
     async def body(
         self, status: Status, render: Callable[[Status], Body], variant: Hashable = None
     ) -> Body:
-        """`variant` tells apart the bodies that one status can have."""
+        """Return `render(status)`. Only requests with the same `variant` share a rendering."""
         self._forget(status)
         if variant not in self._jobs:
             if sum(not job.body.done() for job in self._jobs.values()) >= MAX_RENDERINGS:
@@ -64,7 +64,7 @@ class StreamRenderer:
         self._turns = asyncio.Semaphore(MAX_STREAMS)
 
     async def stream(self, batches: Iterator[bytes]) -> Stream:
-        """Yield an empty chunk first. Any error up to then can still be sent as an HTTP status."""
+        """Yield b"" and then the batches. An error before the b"" can still set the HTTP status."""
         try:
             await asyncio.wait_for(self._turns.acquire(), WAIT_SECONDS)
         except TimeoutError:

@@ -1,7 +1,7 @@
 """The HTTP server: one request on each connection, and all connections on one event loop.
 
-A client that is slow, or that waits for a rendering, holds no thread. So nothing stands between
-a probe and its answer.
+A client that is slow, or whose response is still being rendered, holds no thread. So it can't delay
+the answer to a health probe.
 """
 
 import asyncio
@@ -140,7 +140,7 @@ class Server:
             writer.transport.abort()
 
     def _close_oldest(self) -> None:
-        """Close one in the most crowded stage, so that one kind of client can't push out others."""
+        """Close the oldest connection of the most crowded stage, to spare the other stages."""
         ((crowded, _),) = Counter(self._connections.values()).most_common(1)
         oldest = next(writer for writer, stage in self._connections.items() if stage is crowded)
         del self._connections[oldest]
@@ -160,7 +160,7 @@ class Server:
             await reader.read(MAX_REQUEST_BYTES)
 
     def _hold(self, writer: asyncio.StreamWriter, body: Body) -> None:
-        """Note a body as in use. Clients that stall must not keep ever more of them in memory."""
+        """Note a body as being sent. If the others exceed `MAX_HELD_BYTES`, close the oldest."""
         while sum(held.gzipped_size for held in {*self._bodies.values()} - {body}) > MAX_HELD_BYTES:
             del self._bodies[oldest := next(iter(self._bodies))]
             oldest.transport.abort()

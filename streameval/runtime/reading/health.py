@@ -1,6 +1,8 @@
 """The health of a service or a worker, as `/readyz`, `/healthz` and its own gauges show it.
 
-Ready means caught up. Alive means that it makes progress, or waits for something that it can name.
+Ready means caught up with the topics. A stall is time in which messages wait and none is counted. A
+`Trouble` with an outside cause, such as a missing ACL, excuses a stall. An unexcused stall calls
+for a new Kafka client after `stall_timeout`, and after twice that the process is not alive.
 """
 
 import logging
@@ -23,10 +25,11 @@ log = logging.getLogger(__name__)
 STALE_SECONDS = 15.0
 #: Being this far behind still counts as having seen everything up to now.
 _GRACE_SECONDS = 3.0
-#: Being further behind than this is not being ready.
+#: A process that is more seconds behind than this is not ready.
 BEHIND_SECONDS = 30.0
+#: A process with more threads than this stuck in Kafka calls is not alive.
 MAX_LEFT_BEHIND = 32
-#: A longer gap between updates means that the process did not run, and so could not move.
+#: A longer gap between updates means that the process was suspended, so only this much is counted.
 _LONGEST_TICK = 2.0
 _MAX_MARKS = 64
 #: A partition is catching up if it moved within this many seconds, and is behind by more.
@@ -40,10 +43,10 @@ class _PartitionLag:
     position: int
     #: All that was written before this time is counted.
     complete_until: float = -math.inf
-    #: Past times, and where the partition ended then. The position has reached none of them.
+    #: Pairs of a past time and the end offset then, oldest first, that `position` has not reached.
     marks: list[tuple[float, int]] = field(default_factory=list)
     moved_at: float = -math.inf
-    #: For how long messages have waited without a move.
+    #: The seconds for which messages have waited while `position` has not moved.
     stalled: float = 0
 
     def follow(self, position: int, end: int, now: float) -> None:
@@ -55,7 +58,7 @@ class _PartitionLag:
         while self.marks and position >= self.marks[0][1]:
             self.complete_until = self.marks.pop(0)[0]
         if len(self.marks) >= _MAX_MARKS:
-            del self.marks[1::2]
+            del self.marks[1::2]  # Thin them out, by dropping every second one.
         self.marks.append((now, end))
 
     def is_catching_up(self, now: float) -> bool:
@@ -67,7 +70,7 @@ class LagTracker:
 
     def __init__(self) -> None:
         self._tracks: dict[Partition, _PartitionLag] = {}
-        #: This also has the partitions that a worker lost. One that returns unmoved has stalled.
+        #: Unlike `_tracks`, this keeps partitions lost in a rebalance, so their stalls add up.
         self._known: dict[Partition, _PartitionLag] = {}
 
     def note(
@@ -141,9 +144,9 @@ class Health:
         held: Collection[Partition] = (),
         workers: Workers | None = None,
     ) -> None:
-        """Judge anew. `positions` is None while a worker is outside its group.
+        """Update readiness and liveness. `positions` is None while a worker is outside its group.
 
-        A service that adds up tallies is as far behind as its `workers`.
+        A service that adds up the counts of `workers` is at least as far behind as they are.
         """
         now, before, self._updated = self._clock.time(), self._updated, self._clock.monotonic()
         elapsed = min(self._updated - before, _LONGEST_TICK)
@@ -226,7 +229,7 @@ class Health:
         self.stalled = max([self._absent, *map(self._tracker.stalled, self._topics)])
 
     def _unexcused_stall(self) -> float:
-        """Give the longest stall without an external cause. One topic's cause excuses no other."""
+        """Give the longest stall of any topic, since that topic's last outside trouble."""
         return max(
             min(seconds, max(self._absent, self._tracker.stalled(topic)))
             for topic, seconds in self._unexcused.items()

@@ -134,7 +134,7 @@ class Offsets:
         self.skipped: Counter[Partition] = Counter()
 
     def lags(self, ranges: Mapping[Partition, OffsetRange]) -> dict[Partition, int]:
-        """Give the lag where the end is known now. An old figure would look like health."""
+        """Give the lag of the partitions in `ranges` only, since a stale lag could look healthy."""
         return {
             partition: max(0, bounds.high - self.positions[partition].offset)
             for partition, bounds in ranges.items()
@@ -150,7 +150,10 @@ class Offsets:
         ]
 
     def rescue(self, partition: Partition, fork: int | None, bounds: OffsetRange) -> None:
-        """Move a position that is out of range to the nearest one that the log holds."""
+        """Move a position that is out of range to the nearest one that the log holds.
+
+        `fork` is the offset at which a truncated log diverges from what was read, if known.
+        """
         offset = self.positions[partition].offset
         where = f"topic {partition.topic} partition {partition.number}"
         if offset < bounds.low:
@@ -179,7 +182,7 @@ class MetadataWatcher:
     def __init__(
         self, client: Client, topics: Collection[str], config: Config, clock: Clock
     ) -> None:
-        #: It is replaced whole, so any thread may read it.
+        #: The latest metadata. It is replaced and never changed, so any thread may read it.
         self.metadata = ClusterMetadata()
         self._client, self._topics, self._clock = client, topics, clock
         self._rewind = _first_rewind(config, clock.time())
@@ -220,7 +223,7 @@ class MetadataWatcher:
     def _note_failure(self, error: Exception, first: bool) -> None:
         problem = error if isinstance(error, KafkaClientError) else KafkaClientError(repr(error))
         log.debug("a survey failed: %s", error, exc_info=problem is not error)
-        # One fetch fails whenever a leader changes, as in each restart of a broker.
+        # A leader change fails one fetch, so the `first` failure after a success isn't published.
         if not first or isinstance(problem, HangError):
             self.metadata = ClusterMetadata(self._clock.monotonic(), problem)
         self._stopping.wait(_REFRESH_SECONDS / 2 if first else _REFRESH_SECONDS)
@@ -239,7 +242,7 @@ class MetadataWatcher:
                 if not problem.topic or len(topic_errors) + 1 == len(self._topics):
                     raise
                 topic_errors[problem.topic] = problem
-        # Another cluster has other topic ids, so its own id needn't be asked for each time.
+        # Another cluster would have other topic ids, so ask for its id only if the topics change.
         cluster_id = last.cluster_id if last and last.topics == topics else cluster.id()
         ranges = find_ranges(cluster, topics)
         self._first_partitions += (p for p in partitions_of(topics) if p.topic in self._undescribed)

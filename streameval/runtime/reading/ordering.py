@@ -1,8 +1,9 @@
-"""Reading many partitions in the order of event time.
+"""Reads many partitions in the order of event time.
 
-Each message gets a *turn*: its event time, raised so that turns never fall within a partition. It
-waits until no unread message should have an earlier turn. So what has been released is always all
-of a partition up to some offset, and what waits can be dropped and read again at any time.
+Each message gets a *turn*, which is its sort key: its event time, raised so that turns never fall
+within a partition. It waits until no unread message should have an earlier turn, and is then
+*released* to be counted. So a partition is always released up to some offset, and what waits can be
+dropped and read again. The *watermark* is the event time up to which reading is taken as complete.
 """
 
 import logging
@@ -34,14 +35,15 @@ from streameval.runtime.reading.metadata import OffsetRange, Offsets
 from streameval.runtime.reading.troubles import Trouble
 
 log = logging.getLogger(__name__)
-#: Polls gather for so long before they are put in order.
+#: Polls are gathered into a chunk for this many seconds before they are put in order.
 BATCH_SECONDS = 0.25
 #: A topic is idle, and a partition with unread messages is stalled, after so many seconds.
 IDLE_SECONDS = 10.0
 #: With more messages waiting, partitions that run ahead are paused.
 PAUSE_MESSAGES = 250_000
+#: With fewer waiting, old events that were just written may wait for those of other partitions.
 _LINGER_MESSAGES = 90_000
-#: With more events waiting, the oldest are counted out of turn.
+#: With more events waiting, the oldest are released before their turn.
 MAX_WAITING = 2_000_000
 #: Partitions are paused only between batches, so batches are smaller while some run far ahead.
 _BATCH_EVENTS, _SMALL_BATCH_EVENTS = 60_000, 20_000
@@ -63,12 +65,13 @@ class ReorderBuffer:
         #: The partitions that have messages waiting, and those among them that shouldn't be read.
         self.held: Collection[Partition] = ()
         self.paused: frozenset[Partition] = frozenset()
-        #: Whether so much waits that partitions are paused, and that some was released out of turn.
+        #: Whether more than `PAUSE_MESSAGES` wait, and whether more than `MAX_WAITING` did.
         self.is_full = self.is_overfull = False
         #: How far each partition has been released, and how far it has been read.
         self.positions, self._read = dict(positions), dict(positions)
-        #: What the last release took of each poll, and which of the poll's messages those were.
+        #: For each poll in the last release: the part that was taken, and its rows in the poll.
         self.released: list[tuple[Poll, Rows]] = []
+        #: Each partition's watermark, from which its messages get their turns.
         self.paces: defaultdict[Partition, PartitionClock] = defaultdict(PartitionClock)
         linger = linger if len(positions) > 1 else 0
         self.clock = WatermarkTracker(min(IDLE_SECONDS, max_hold), patience, max_hold, linger)
@@ -98,10 +101,10 @@ class ReorderBuffer:
         is_busy: bool,
         held_topics: Collection[str] = (),
     ) -> Batch:
-        """Take out the messages whose turn has come. Nothing waits for those of `held_topics`.
+        """Release the messages whose turn has come, without waiting for the `held_topics`.
 
-        `ranges` must have been fetched after all was read: at `now` on the monotonic clock, and
-        `present` on the wall clock. While the reader `is_busy`, no partition counts as stalled.
+        `ranges` must have been fetched after the last poll: at `now` on the monotonic clock, which
+        is `present` on the wall clock. While the reader `is_busy`, no partition counts as stalled.
         """
         size = sum(map(_size, self._turns))
         self._ends |= {partition: span.high for partition, span in ranges.items()}
@@ -152,7 +155,7 @@ class ReorderBuffer:
             if partition not in firsts:
                 self.positions[partition] = read
             elif firsts[partition] != self.positions[partition].offset:
-                # The epoch is known only if it has been the same all along.
+                # The leader epoch here is known only if it is the same before and after.
                 is_known = read.epoch == self.positions[partition].epoch
                 self.positions[partition] = Position(
                     firsts[partition], read.epoch if is_known else -1
@@ -219,11 +222,11 @@ def _merged_batch(due: list[tuple[Poll, Floats]]) -> Batch:
 class _Chunk:
     """The polls of about `BATCH_SECONDS`, before they go into the buffer."""
 
-    #: When it was begun and, once it is sealed, when it was sealed, on the monotonic clock.
+    #: The monotonic time at which the chunk was begun or, once it is sealed (ended), was sealed.
     time: float
     polls: list[Poll] = field(default_factory=list)
     work: int = 0
-    #: Whether the last poll had to leave messages behind.
+    #: Whether the last poll was cut short, with more messages to read.
     is_busy: bool = False
     #: When it was sealed, on the wall clock.
     read_at: float = 0
@@ -251,7 +254,7 @@ class OrderedReader:
         patience: float = IDLE_SECONDS,
     ) -> None:
         self.decoding, self.max_hold = DecodingReader(decoders, clock), max_hold
-        #: It exists while a Kafka consumer is open.
+        #: The buffer exists only while a Kafka consumer is open.
         self.buffer: ReorderBuffer | None = None
         #: When the last chunk in the buffer was read, on the wall clock.
         self.read_at = 0.0
@@ -291,7 +294,7 @@ class OrderedReader:
 
     @contextmanager
     def retrying(self) -> Iterator[None]:
-        """Catch an error that may pass, keep it as `trouble`, and hold off reading for a moment."""
+        """Catch a temporary error, keep it as `trouble`, and hold off reading for a moment."""
         try:
             yield
         except KafkaClientError as error:

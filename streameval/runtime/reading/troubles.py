@@ -15,7 +15,7 @@ class Trouble(NamedTuple):
     text: str
     #: The cause is known to lie elsewhere, such as a missing ACL, so no restart would help.
     outside: bool = False
-    #: The topics that it holds up, unless that is all of them.
+    #: The topics that the trouble holds up. Empty means all of them.
     topics: Collection[str] = ()
     cause: Exception | None = None
 
@@ -27,7 +27,7 @@ class TroubleLog:
     """
 
     def __init__(self) -> None:
-        #: By subject and cause, when the next reminder is due.
+        #: When the next reminder is due, by subject and then by an outside cause's text, or "".
         self._next: dict[str, dict[str, float]] = {}
 
     def note(self, subject: str, trouble: Trouble | None) -> None:

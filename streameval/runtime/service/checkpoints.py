@@ -50,7 +50,7 @@ class Checkpoints:
         group: "GroupOffsets",
         clock: Clock,
     ) -> None:
-        """The `group` is offered the positions of each checkpoint, even if there is no store."""
+        """Load any saved state. `group` gets each checkpoint's positions, even with no store."""
         self.failures = 0
         #: Whether the last attempt failed.
         self.has_failed = False
@@ -71,7 +71,7 @@ class Checkpoints:
     def wait(self) -> None:
         """Wait until no checkpoint is being written."""
         if self._writing:
-            self._writing.result()  # an error that nobody expected must stop the service
+            self._writing.result()  # This raises the writer's error, to stop the service.
             self._writing = None
 
     def save_every(self, seconds: float) -> None:
@@ -93,7 +93,7 @@ class Checkpoints:
     def begin(self) -> Future[None]:
         self._begun = self._clock.monotonic()
         positions = dict(self._progress.positions)
-        self._joins.flush()  # into the open transaction
+        self._joins.flush()  # The joins' changes go into the open SQLite transaction.
         if self._store and self._store.may_write:
             now = self._clock.time()
             head = Head(time=now, engine=self._engine.dump(), progress=self._progress.dump())
@@ -112,7 +112,7 @@ class Checkpoints:
         except (sqlite3.Error, OSError) as error:
             self.failures += 1
             self.has_failed = True
-            if self._joins.opened:  # their changes were rolled back, so the counts are ahead
+            if self._joins.opened:  # The joins were rolled back, and no longer match the counts.
                 raise
             trouble = (
                 f"can't save the state in {store.directory} ({cause_of(error, store.directory)}); "

@@ -1,7 +1,7 @@
-"""Finding a service's state when no --state-dir is given.
+"""Finds a service's state, which is its directory of checkpoints, when no --state-dir is given.
 
-All of a user's default states lie side by side. Each has a small file that says which service it
-belongs to, so that a restart finds it again and no other service takes it.
+All of a user's default states lie side by side. Each has a small file, the `Owner`, that says which
+service it belongs to, so that a restart finds it again and no other service takes it.
 """
 
 import zlib
@@ -16,12 +16,12 @@ from streameval.errors import UsageError
 from streameval.runtime.reading.metadata import ClusterMetadata
 from streameval.state.store import OWNER_FILE, StateInUseError, Store, unwritable
 
-#: A service that is told to stop has given up its state after so many seconds.
+#: A service that is told to stop has unlocked its state within this many seconds.
 _STOP_SECONDS = 6
 
 
 class OtherStateError(Exception):
-    """Kafka has told its cluster's id, and the service must start again to find its state."""
+    """The state that was opened doesn't fit the cluster's id, so the service must start again."""
 
     def __init__(self, cluster_id: str) -> None:
         self.cluster_id = cluster_id
@@ -30,7 +30,7 @@ class OtherStateError(Exception):
 class Owner(msgspec.Struct):
     """The service that a default state belongs to."""
 
-    #: It is None until Kafka has answered.
+    #: The id is None until Kafka has answered.
     cluster_id: str | None
     brokers: list[str]
     #: A checksum of the filter and the model naming of each topic of predictions or tallies.
@@ -72,7 +72,7 @@ class Owner(msgspec.Struct):
         return is_same_cluster and any(agree) and (all(agree) or is_same_file)
 
     def likeness(self, saved: "Owner") -> tuple[int, ...]:
-        """Rank the states that it may take, so that replicas go back to their own."""
+        """Rank a saved state by how alike its owner is, so that each replica finds its own."""
         return (
             saved.cluster_id is not None,
             self.listen == saved.listen,
@@ -120,7 +120,7 @@ class DefaultState:
 
     def _open(self, owner: Owner) -> tuple[Store, Owner]:
         for directory, saved in self._matching(owner).items():
-            # Two services can't listen on one address, so in that case the other is on its way out.
+            # If a service with our address has the lock, it must be stopping, so wait for it.
             timeout = _STOP_SECONDS if saved.listen == owner.listen else 0.2
             with suppress(StateInUseError):
                 return Store(directory, timeout), saved

@@ -1,7 +1,7 @@
-"""The stores of a service's joins.
+"""The stores in which a service's joins keep predictions and labels, to pair them by id.
 
-What one has just stored is kept for some seconds, whatever the watermark is. That lets a
-producer write old events to one topic, and then to the other.
+An entry expires by event time, but normally not within `GRACE_SECONDS` of being stored. That lets a
+producer write old events first to one topic and then to the other, and still have them paired.
 """
 
 import logging
@@ -38,7 +38,7 @@ class JoinStores:
         self._state, self._engine, self._progress, self._clock = state, engine, progress, clock
         #: All the stores that this process has opened, by name.
         self.opened: dict[str, SqliteEntryStore] = {}
-        #: Where each store ended at past moments. The first is at least `GRACE_SECONDS` ago.
+        #: By store, pairs of (monotonic time, the store's end then). The first is past the grace.
         self._ends: dict[str, deque[tuple[float, int]]] = {}
         if state:
             state.on_reconnect = self._reconnect
@@ -46,7 +46,7 @@ class JoinStores:
     def start(self, config: Config, specs: Mapping[str, JoinSpec]) -> None:
         """Start the engine's joins on their stores."""
         names = self._names(config)
-        # A join may work in parts to save memory: where batches are cut is chance in any case.
+        # `saves_memory` lets a join split a batch. Live batches are cut arbitrarily in any case.
         specs = {key: replace(spec, saves_memory=True) for key, spec in specs.items()}
         self._engine.start_joins(
             {key: (spec, self._open(names[key])) for key, spec in specs.items()}
@@ -73,7 +73,7 @@ class JoinStores:
             store.database = database
 
     def _names(self, config: Config) -> dict[str, str]:
-        """Name each join's store. It keeps the name while it keeps one of its topics of labels."""
+        """Map each join to its store's name, which lasts while any of its label topics stays."""
         known, names = self._progress.joins, dict[str, str]()
         labels = {
             topic: source.join

@@ -1,8 +1,8 @@
-"""Live topics as the service's source.
+"""Live topics as the service's source of batches.
 
 A topic that is deleted and made again raises no error: a client goes on at its old offset, in the
 new topic. So what was read is held back, for some milliseconds, until metadata that was fetched
-later shows the same topic ids. Only then is it released, and only then does `Progress` move.
+later shows the same topic ids. Only then is it counted, and do the offsets in `Progress` move.
 """
 
 import logging
@@ -88,7 +88,7 @@ class LiveTopics:
 
 
 class WatermarkLog:
-    """Logs the partitions that the watermark doesn't wait for, each once an hour at most."""
+    """Logs, at most hourly, each partition that event time (the watermark) goes on without."""
 
     def __init__(self) -> None:
         self._next: dict[tuple[str, Partition], float] = {}
@@ -114,7 +114,7 @@ class WatermarkLog:
     def _due(
         self, what: str, partitions: Iterable[Partition], interval: float = _LOG_SECONDS
     ) -> list[Partition]:
-        """Pick the partitions that are due for a line about this, and note that they get it."""
+        """Pick the partitions for which a `what` line is due, and put off their next one."""
         now = time.monotonic()
         due = sorted(each for each in partitions if now >= self._next.get((what, each), now))
         self._next |= {(what, each): now + interval for each in due}

@@ -1,6 +1,8 @@
-"""Noticing that the counts came from another cluster or topic than the one that is read now.
+"""Notices that the saved counts came from another cluster or topic than the one that is read now.
 
-Offsets mean nothing there, and if it is a mirror, reading it from its start would count all twice.
+The saved offsets mean nothing there. If the new topic is a mirror (a copy) of the old one, reading
+it from its start would count every event twice. So the service either refuses, or resumes by time
+from each partition's `Bookmark`: the latest timestamp counted, and the number of messages from it.
 """
 
 import logging
@@ -37,9 +39,9 @@ class MirrorGuard:
         service = config.service
         self._client, self._progress, self._topics, self._clock = client, progress, topics, clock
         self._of_tallies = service.tallies_topic is not None
-        # The error advises a new --state-dir, so it is raised only if the user has given one.
+        # Refusing advises a new --state-dir, so a service without one resumes by time instead.
         self._may_resume = service.resume_by_time or not (service.state and service.state_dir)
-        #: Topics that the settings name in place of others, and those others.
+        #: The topics that are new in the settings, and the counted topics that they replace.
         self._new: list[str] = []
         self._left: list[str] = []
         #: Topics that may have been replaced by a copy while the service was down.
@@ -50,7 +52,8 @@ class MirrorGuard:
         models = progress.quality.models()
         is_unrelated = self._may_resume and all(models.get(t) == frozenset([t]) for t in left)
         if left and new and self._of_tallies and not progress.of_tallies:
-            log.warning(_WAS_NOT_OF_TALLIES, ", ".join(left))  # they go on from its offsets
+            # The switch to workers is allowed, since they can go on from this state's offsets.
+            log.warning(_WAS_NOT_OF_TALLIES, ", ".join(left))
         elif left and new and not is_unrelated:
             difference = f"has counted topic {', '.join(left)}, and not {', '.join(new)}"
             self._allow(difference, "; or, if they are unrelated, add and remove in two steps")
@@ -102,9 +105,9 @@ class MirrorGuard:
     def _resume(
         self, moved: Mapping[str, Sequence[str]], void: Sequence[str], metadata: ClusterMetadata
     ) -> None:
-        """Go on in each `moved` topic after what was counted of the topics that it may copy.
+        """Set the positions in each `moved` topic to just after what was counted of its original.
 
-        The positions in the `void` topics are given up.
+        `moved` maps a topic to those that it may be a copy of. The `void` topics are forgotten.
         """
         progress, offsets = self._progress, dict[Partition, int]()
         since = {topic: max(map(progress.counted_until, olds)) for topic, olds in moved.items()}
@@ -166,7 +169,7 @@ def _find_in_mirror(
 
 
 def _all_partitions(topic: str, metadata: ClusterMetadata) -> list[Partition]:
-    """Require all partitions of a topic. One that came later would be read from its beginning."""
+    """List a topic's partitions, or raise if any is missing: it would later be read from 0."""
     partitions = [each for each in partitions_of(metadata.topics) if each.topic == topic]
     if not partitions or not metadata.ranges.keys() >= set(partitions):
         raise NotYetError(f"reading waits until all of topic {topic} is there")

@@ -48,15 +48,15 @@ class Progress(Offsets):
     def __init__(self, quality: TopicQuality) -> None:
         super().__init__()
         self.quality = quality
-        #: The topics whose models keep the names that an earlier version gave them.
+        #: The topics whose state was saved before `model_name` and `model_version` were guessed.
         self.keep_names: list[str] = []
-        #: Where counting began, as far as that is known.
+        #: The offset at which counting began. It is -1 after a move to another topic or cluster.
         self.first_offsets: dict[Partition, int] = {}
         self.bookmarks: dict[Partition, Bookmark] = {}
-        #: The rejects of each topic, by reason.
+        #: How many messages of each topic were rejected as invalid, by reason.
         self.rejected: dict[str, Counter[Reason]] = {}
         self.cluster_id: str | None = None
-        #: The topics that were last read, and whether they held tallies.
+        #: The topics that were last read, and whether they held tallies (workers' counts).
         self.topics: list[str] = []
         self.of_tallies = False
         #: When the last event of each topic was read.
@@ -100,7 +100,7 @@ class Progress(Offsets):
         self.quality.load(saved["quality"])
 
     def pass_on_names(self, topics: Collection[str]) -> list[str]:
-        """Give `keep_names`, after adding the new topics that take the place of one of those."""
+        """Return `keep_names`. If one of them is no longer read, first add all new `topics`."""
         if any(topic in self.keep_names and topic not in topics for topic in self.topics):
             self.keep_names += (
                 topic for topic in topics if topic not in {*self.topics, *self.keep_names}
@@ -108,7 +108,7 @@ class Progress(Offsets):
         return self.keep_names
 
     def note(self, receipt: Receipt) -> None:
-        """Take in the receipt of a topic that this service reads itself."""
+        """Add what the decoder accepted and rejected in one batch of a topic."""
         self.rejected.setdefault(receipt.topic, Counter()).update(receipt.rejected)
         if receipt.events:
             self.has_counted[receipt.topic] = True
@@ -131,7 +131,7 @@ class Progress(Offsets):
         offsets: Mapping[Partition, int],
         metadata: ClusterMetadata,
     ) -> None:
-        """Give up the positions in some topics, for offsets in the topics that exist now."""
+        """Drop the positions in the `forgotten` topics, and go on at `offsets`."""
         self.positions = {p: at for p, at in self.positions.items() if p.topic not in forgotten}
         self.bookmarks = {p: at for p, at in self.bookmarks.items() if p.topic not in forgotten}
         for topic in forgotten:
