@@ -13,7 +13,7 @@ import numpy as np
 #: Sums of floats depend on where batches are cut.
 _TOLERANCE = 1e-9
 #: These depend on chance, on the machine, or on where batches are cut.
-_UNSTABLE_KEYS = {"examples", "last_checkpoint", "recent", "topic_ids"}
+_UNSTABLE_KEYS = {"examples", "last_checkpoint", "recent", "topic_ids", "bookmarks"}
 _UNSTABLE_SERIES = re.compile(
     r"(# \w+ )?(process_|python_|streameval_(checkpoint_last|state_size))"
 )
