@@ -1,4 +1,8 @@
-"""A drift alarm as users see it, with the few wrong events that it shows as examples."""
+"""A drift alarm as users see it, with the few wrong events that it shows as examples.
+
+An alarm says that a *signal*, a rate such as the error rate, has left its *baseline*, its normal
+value. A *shift* is an alarm about the model's outputs alone, which needs no labels.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -43,9 +47,9 @@ class Alarm:
     onset: float
     detected: float
     cleared: float | None
-    #: It only warns, since the baseline isn't complete, and a night or a weekend may explain it.
+    #: Whether it only warns: the baseline is incomplete, so a night or a weekend may explain it.
     provisional: bool
-    #: The share of the signal's events since the onset: by the baseline, and in fact.
+    #: The signal's rate since the onset: as the baseline expects it, and as it was.
     expected: float
     observed: float
     #: The true and the predicted class of the mistake that grew the most.
@@ -64,7 +68,7 @@ class Alarm:
     below: float | None = None
     #: For a shift: the output has had one class or one score, where the baseline had many.
     frozen: bool = False
-    #: When it ceased to be provisional, since no weekend could explain it.
+    #: When the alarm ceased to be provisional, because its rate was too high even for a weekend.
     escalated: float | None = None
 
     def __hash__(self) -> int:
@@ -79,7 +83,7 @@ class Alarm:
         for name in ("count", "events"):  # Only weights make fractions.
             if values[name] is not None and values[name] % 1 == 0:
                 values[name] = int(values[name])
-        del values["segment"]  # Its place in the report tells the segment.
+        del values["segment"]  # The report lists the alarm under its segment.
         if self.escalated is None:
             del values["escalated"]
         if self.signal not in SHIFT_KINDS:

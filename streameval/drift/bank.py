@@ -1,7 +1,9 @@
 """A bank of CUSUM tests: the tests of many signals, run side by side, with their alarms.
 
-It raises, escalates and clears the alarms. Many steps are tested at once, with the same result as
-one by one.
+A *signal* is a rate of bad events, which is tested once in each *step*, a short tumbling window.
+While its normal rate, the *baseline*, is still learned, an alarm is *provisional* and only warns.
+It escalates, or *pages*, if the rate is too high even for a weekend, which may not have been seen.
+Many steps are tested at once, with the same result as one by one.
 """
 
 import math
@@ -29,7 +31,7 @@ _SILENT_STEPS = 30
 #: A provisional alarm pages at this much evidence that no weekend explains it. The sum has a head
 #: start (Lucas and Crosier 1982), since an incident mostly shows its size from its onset.
 _PAGE_AT, _HEAD_START = 15, 7.0
-#: These are the bad events, all events, and the bad events that the baseline expects.
+#: (bad events, all events, the bad events that the baseline expects)
 EventSums = tuple[float, float, float]
 
 
@@ -37,7 +39,7 @@ EventSums = tuple[float, float, float]
 class ActiveAlarm:
     """An alarm that hasn't cleared yet, with the reversed CUSUM test that will clear it.
 
-    The fields are stored by their names.
+    Checkpoints store the fields by name.
     """
 
     alarm: Alarm
@@ -56,7 +58,7 @@ class ActiveAlarm:
         """Test rows of `Evidence.terms` for recovery, and return the step that ends it, if any."""
         for index, row in enumerate(terms.tolist()):
             bad, n, expected, normal, design_effect, presence, low, high, threshold, span = row
-            # Against a far worse rate, a mere improvement would pass for health.
+            # `worse` is capped, or a rate that fell from terrible to bad would count as recovered.
             worse = min(max(self.during[0] / self.during[1], low), high, 1 - 1e-12)
             gain = bad * math.log(normal / worse) + (n - bad) * math.log((1 - normal) / (1 - worse))
             gain = min(gain / design_effect, STEP_CAP * span * threshold)
@@ -160,7 +162,7 @@ class CusumBank(Generic[SignalsT]):
     def add(self, steps: DriftSteps, spans: Floats, until_complete: bool = False) -> int:
         """Test steps, let the signals learn from them, and return how many were tested.
 
-        Each counts as `spans` steps. With `until_complete`, it stops once the baseline is complete.
+        `spans` weights each step. With `until_complete`, stop once the baseline is complete.
         """
         before = self._steps
         while True:
@@ -205,7 +207,7 @@ class CusumBank(Generic[SignalsT]):
         self._cleared, self.news = earlier._cleared, earlier.news
 
     def remap(self, moves: IndexMap, renamed: Mapping[str, str], now: float) -> None:
-        """Renumber the signals. Of those that are merged, the worst one goes on."""
+        """Renumber the signals. Where several merge, the one with an alarm or top score is kept."""
         priority = padded(self.scores, moves.targets.shape).copy()
         priority[list(self._active)] += priority.max() + 1
         sources = moves.sources(priority)
@@ -248,7 +250,7 @@ class CusumBank(Generic[SignalsT]):
 
     def _test(self, run: _TestRun) -> bool:
         """Raise and clear alarms, note in `calm` which steps had one, and return if any paged."""
-        # A step of so many events is reckoned as ten seconds.
+        # Where steps are cut by count and not by time, each is taken to last ten seconds.
         steps_per_false_alarm = self.spec.false_alarm_seconds / (self.spec.step.seconds or 10)
         evidence = weigh(run.observed, steps_per_false_alarm, run.spans)
         before = self._cusums.widened(*evidence.totals.shape[1:])
@@ -289,7 +291,7 @@ class CusumBank(Generic[SignalsT]):
                 alone = range(signal, signal + 1)
                 test = int((sums.level / evidence.threshold[end - 1])[:, signal].argmax())
                 active = self._begin(group[signal], sums.of(alone), test, steps.part(0, end))
-                # All the steps since the onset count as one, and for as much as they show.
+                # Test for escalation on the totals since the onset, as one step of the top weight.
                 terms = evidence.of(alone).terms(run.spans)[end - 1 : end]
                 terms[0, :2], terms[0, -1] = sums.since[test, :2, signal], MAX_SPAN
                 self._escalate(group[signal], terms, run, slice(end - 1, end))
@@ -324,7 +326,7 @@ class CusumBank(Generic[SignalsT]):
         return next((number for number in group if number in self._active), None)
 
     def _escalate(self, number: int, terms: Floats, run: _TestRun, steps: slice) -> bool:
-        """Make an alarm page if it is frozen or no weekend explains it, and return if it did."""
+        """Escalate if the output is stuck or no weekend explains the rate. Return if it did."""
         active = self._active[number]
         before, is_frozen, ceiling = active.alarm, run.observed.is_frozen, run.observed.ceiling
         if ceiling is not None and before.provisional:

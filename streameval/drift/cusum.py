@@ -1,6 +1,7 @@
 """Binomial CUSUM tests, which detect that a rate has risen above its baseline.
 
-Each step has `bad` events of `n`. A test adds up the log-likelihood ratio of a worse rate against
+A *signal* is a monitored rate, its *baseline* is its usual value, and a *step* is a short tumbling
+window with `bad` events of `n`. A test adds up the log-likelihood ratio of a worse rate against
 the highest normal one, never falls below 0, and raises an alarm when it reaches a threshold. Each
 signal has six tests, for rises of different sizes, and all signals are tested at once.
 """
@@ -36,9 +37,9 @@ class Tolerance(NamedTuple):
     relative: Floats
     #: The baseline's rate may be off by this many standard errors.
     z_score: Floats
-    #: The signal's share of the false alarms.
+    #: The signal's share of the allowed false alarms. A smaller share raises its thresholds.
     share: Floats
-    #: How far healthy rates wander, and how far they have crept up without an alarm.
+    #: The standard deviation of a healthy rate's slow changes, and its recent rise without alarm.
     wander: Floats
     creep: Floats
     #: The correlation of the events in a step, and the factor by which that inflates variances.
@@ -91,7 +92,11 @@ class Evidence(NamedTuple):
         return Evidence(*(each[..., signals.start : signals.stop] for each in self))
 
     def terms(self, spans: Floats) -> Floats:
-        """Return one signal's numbers, a row for each step, as an `ActiveAlarm` reads them."""
+        """Return one signal's numbers, with a row for each step.
+
+        Columns: bad, all and expected bad events, `normal`, `design_effect`, `presence`, the rates
+        that tests 0 and 2 look for, test 2's threshold, and `spans`.
+        """
         counts = self.totals[:, :3, 0], self.normal, self.design_effect, self.presence
         tests = self.worse[:, 0], self.worse[:, 2], self.threshold[:, 2]
         return np.hstack([*counts, *tests, spans[:, None]])
@@ -139,7 +144,7 @@ def beyond(ceiling: Floats, bad: Floats, n: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Cusums:
-    """The running sums of all the tests of some signals. The fields are stored by their names.
+    """The running sums of all the tests of some signals. Checkpoints store the fields by name.
 
     `weigh` gives the gains to add and the thresholds to reach. Its parameters set the sensitivity:
 

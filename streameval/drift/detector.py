@@ -1,4 +1,9 @@
-"""One model's drift detector, which monitors its mistakes, its outputs and each of its segments."""
+"""One model's drift detector, which monitors its mistakes, its outputs and each of its segments.
+
+*Pairs* are predictions with their true labels. *Outputs* are predictions alone, and a change in
+them is a *shift*. A *segment* is a field such as `region`. Each `Monitor` tests some rates, its
+*signals*, against their normal values, its *baseline*, in short tumbling windows called *steps*.
+"""
 
 from collections import deque
 from collections.abc import Sequence
@@ -41,16 +46,16 @@ _ByClass = TypeVar("_ByClass", bound=_OfMistakes | Shifts)
 class SavedDetector(TypedDict):
     """The stored form of a `Detector`."""
 
-    #: The classes by index. Those from `met` on are in the baseline, and not yet in the model.
+    #: The classes by index. The model has seen the first `met`. Only the baseline has the rest.
     names: list[str]
     met: int
     #: A multi-label model has `tags` in place of the next three.
     tags: SavedMonitor[SavedTagMistakes] | None
     baseline: Part[Baseline] | None
-    #: This baseline is being learned while the one above is inherited.
+    #: The baseline that is being learned while `baseline` is inherited from an earlier version.
     own_baseline: Part[Baseline] | None
     mistakes: SavedMonitor[SavedMistakes] | None
-    #: This is None in a state from before there were shifts.
+    #: This is None in an older checkpoint, which was written before shifts were monitored.
     shifts: SavedMonitor[SavedShifts] | None
     segments: dict[str, SavedMonitor[SavedSegmentErrors]]
     judges_abstentions: NotRequired[bool]
@@ -157,7 +162,7 @@ class Detector:
         return any(changes)
 
     def take_overflow(self) -> bool:
-        """Whether tallies have been tested ahead of the watermark since the last call."""
+        """Whether workers' counts have been tested ahead of the watermark since the last call."""
         has_overflowed = any(monitor.has_overflowed for monitor in self._monitors())
         for monitor in self._monitors():
             monitor.has_overflowed = False
@@ -265,7 +270,7 @@ class Detector:
         }
 
     def load(self, saved: SavedDetector) -> None:
-        """Fill a new detector, whose model has the index that it had."""
+        """Restore a new detector. Its model must number the classes as it did when it was saved."""
         self._mistakes.signals.names, self._met = saved["names"], saved["met"]
         if monitor := saved["mistakes"] or saved["tags"]:
             self._mistakes.load(monitor)

@@ -1,10 +1,12 @@
 """Learns a baseline for each hour of the day, in UTC, so that a daily cycle raises no alarm.
 
-A *visit* is the counts of one hour of one day, and it is *calm* if it had no alarm. One with an
-alarm may be an incident, and is not learned. But at an hour that is new it may as well be the
-night, so it is kept as *doubtful*: the next day's visit is tested against it, and replaces it if
-calm. Where several days are learned, a visit with only a provisional alarm may be the weekend. It
-waits in a `Week`, which is not used until learning ends.
+A *signal* is a rate, x bad events of n, and its *baseline* is its normal value. A *visit* is the
+counts of one hour of one day, and it is *calm* if it had no alarm. A visit with an alarm may be an
+incident, and is not learned. But if that hour has no baseline yet, the alarm may just be the night,
+so the visit is kept as *doubtful*: the next day's is tested against it, and replaces it if calm.
+During learning, an alarm is *provisional* (it only warns) unless it is bad enough to *page*. Where
+several days are learned, a visit with only a provisional alarm may be the weekend. It waits in a
+`Week`, which is not used until learning ends.
 """
 
 from dataclasses import dataclass, field, replace
@@ -25,7 +27,7 @@ from streameval.parts import Part
 
 #: From fewer days, nothing tells how much an hour varies between days.
 SEVERAL_DAYS = 3
-#: A step is tested against the worst of the hours this near, or a change of the clocks would page.
+#: Traffic is tested against the worst rate within this many hours, to allow for daylight saving.
 _NEIGHBOURS = 2
 #: An hour with fewer events of a signal tells nothing of it.
 _MIN_EVENTS = 30
@@ -33,7 +35,7 @@ _MIN_EVENTS = 30
 _PATIENCE = 2 * DAY
 #: In hours: the longest night, the longest run of weekdays, and the pause that ends alarms.
 _LONGEST_NIGHT, _LONGEST_WEEKDAYS, _PAUSE = 20, 6 * HOURS, 4
-#: Where a week can't hold all the signals, only so many have hourly rates.
+#: If a week is learned and the signals outnumber `max_signals`, only this many get hourly rates.
 _FEW_SIGNALS = 41
 #: A weekend may have this many times the errors of a weekday, or the other way round.
 _WEEKEND_FACTOR = 1.5
@@ -56,7 +58,7 @@ class SavedHours(TypedDict):
     open: Floats
     steps: int
     calm_steps: int
-    #: Whether the open visit has paged.
+    #: Despite its name, this is whether the open visit has paged.
     is_frozen: bool
     probation: NotRequired[int]
     week: NotRequired[Part[SavedWeek] | None]
@@ -136,7 +138,7 @@ class _Visits:
         margin = np.where(days_differ, 1, 4) * np.sqrt(2 * more_days)
         beyond = (spread - more_days - margin).clip(0) * variance * inflation
         between = np.sqrt(beyond / np.maximum(n - n_squared / some, 1e-9))
-        # Until the weekend is known, most of the difference between days may be its doing.
+        # Until the weekend is known, it may cause most of the difference between days.
         limit = np.minimum(rate, (1 - rate) / 2) / (4 if is_learning else 1)
         wander = np.minimum(3 * between, limit)
         bounds = is_seen * np.array([rate + z_score * error + wander, rate - 2 * error])
@@ -174,7 +176,7 @@ class Hours:
         self._first, self._alarmed = _NEVER, range(-_NEVER, -_NEVER)
 
     def note_release(self) -> None:
-        """Note a new model version. Until it has had a calm hour, an alarm may be its fault."""
+        """Note a new model version. Until it has had a calm hour, no visit becomes doubtful."""
         self._probation = 2
 
     def learning_span(self, wanted: Span | None) -> Span:
@@ -213,7 +215,7 @@ class Hours:
 
     def apply(self, observed: Observed, steps: DriftSteps) -> Observed:
         """Replace the overall rates with hourly ones, where the hours or the days differ."""
-        if self._has_a_day:  # A slow rise is then no longer taken for the daily cycle.
+        if self._has_a_day:  # The daily cycle is known, so no slow rise (creep) is excused.
             highest = observed.rate + observed.tolerance.z_score * observed.standard_error
             tolerance = observed.tolerance._replace(creep=0 * observed.tolerance.creep)
             observed = observed._replace(tolerance=tolerance, ceiling=self._ceiling(highest))
@@ -345,7 +347,7 @@ def learns_days(spec: DriftSpec, days: int) -> bool:
 
 
 def _by_kind(fit: _HourlyFit, weekend: Weekend, z_score: Floats, inflation: Floats) -> _HourlyFit:
-    """Scale the hours to the weekdays, to the weekend, and to the worse of both."""
+    """Return 72 rows: the hours scaled to weekdays, to the weekend, and to the worse of both."""
     x, n = weekend.counts[:, :, None]
     is_worse = x[1] * n[0] > x[0] * n[1]
     x, n = (np.array([*each, np.where(is_worse, each[1], each[0])]) for each in (x, n))

@@ -1,8 +1,11 @@
-"""How a baseline is learned from a model's first traffic: for how long, and with how much noise.
+"""Decides for how long a drift baseline is learned, and estimates how noisy healthy traffic is.
 
-Steps are learned in blocks, and a block that had an alarm is left out. The noise is how much
-healthy rates vary beyond chance, both from step to step and slowly. The fields of the dataclasses
-are stored by their names. No array is changed in place, so a checkpoint needn't copy them.
+A *signal* is a monitored rate: `bad` events (such as wrong predictions) out of `n`. Its *baseline*
+is its normal rate, which is learned from a model's first traffic or given by a test set. A *step*
+is a short tumbling window, and is *calm* if it had no alarm. Steps are learned in runs called
+*blocks*, and a block that had an alarm is left out, so that no incident is learned as normal.
+
+Checkpoints store the dataclasses by field name, and share their arrays: change none in place.
 """
 
 import math
@@ -18,24 +21,24 @@ from streameval.drift.cusum import Tolerance
 from streameval.drift.spec import HOUR
 from streameval.drift.steps import DriftSteps
 
-#: A whole block has this many steps. Wander, a slow change of a rate, is measured between them.
+#: A whole block has this many steps. Slow changes of a rate are measured between whole blocks.
 _BLOCK_STEPS = 30
-#: In the recent excess over the baseline, a block keeps this much weight with each later block.
+#: The factor by which each new block discounts the older ones in `Noise`'s moving average.
 _FADE = 0.8
 #: A learned baseline is used from this many events on.
 MIN_EVENTS = 500
 #: The first blocks end after so many steps in all, so that alarms needn't wait for a whole one.
 _EARLY_ENDS = (1, 2, 4, 8, 16, _BLOCK_STEPS)
-#: So many events are enough to find a rise from 5% to 7%.
+#: A new model version prolongs the block by this many events, enough to detect 5% rising to 7%.
 _RELEASE_EVENTS = 10_000
-#: A block this large outlasts the time to an incident's alarm, so little of that is learned.
+#: An incident usually raises its alarm within this many events, before such a block is learned.
 _BLOCK_EVENTS = 1000
 #: A step with fewer events needs more evidence for an alarm.
 _FULL_STEP = 50
 
 
 class EndedBlock(NamedTuple):
-    """A block that has ended. It is kept if it had no alarm, and whole if it had all its steps."""
+    """A finished block. It is kept if calm, and whole if it had the ordinary number of steps."""
 
     is_kept: bool
     is_whole: bool
@@ -46,7 +49,7 @@ class EndedBlock(NamedTuple):
 class LearningPeriod:
     """Tracks how much traffic a baseline has learned, and decides where its blocks end."""
 
-    #: Steps, events and seconds that have been learned: before the open block, and in it.
+    #: Both are [steps, events, seconds]: `done` of the kept blocks, `pending` of the open block.
     done: Floats = field(default_factory=lambda: np.zeros(3))
     pending: Floats = field(default_factory=lambda: np.zeros(3))
     #: Whether the period is over, and whether the open block has had an alarm.
@@ -55,14 +58,15 @@ class LearningPeriod:
     last_end: float = math.nan
     #: The events that the open block must have before it ends.
     least: float = 0.0
-    #: `Hours` sets these, and they aren't stored. From the second of several days on, a block lasts
-    #: an hour: the first day has told how far rates wander, and a weekend must not pass for that.
+    #: `hours.Hours`, which learns a rate for each hour of the day, sets these. They aren't stored.
+    #: `learns_days`: several days are being learned. `is_hourly`: the first is over, so blocks last
+    #: an hour and don't count as whole, or a weekend's different rates would be taken for noise.
     learns_days = is_hourly = False
 
     def note_release(self) -> None:
-        """Keep the block open until a worse new version would have had its alarm, and be left out.
+        """Prolong the open block for a new model version, so a worse one alarms before it is kept.
 
-        A block that has had an alarm already is given up, and the caller drops its counts.
+        A block that has had an alarm already is discarded, and the caller drops its counts.
         """
         if self.spoiled:
             self.pending, self.spoiled, self.least = np.zeros(3), False, 0.0
@@ -70,22 +74,23 @@ class LearningPeriod:
             self.least = float(self.pending[1]) + _RELEASE_EVENTS
 
     def for_step_size(self, tolerance: Tolerance) -> Tolerance:
-        """Ask for more evidence where steps have few events. The factor was set by simulation.
+        """Raise the alarm thresholds if steps have few events, by a factor set by simulation.
 
-        In a full step a run of bad luck is diluted, and counts only once. In small ones it isn't.
+        A large step dilutes a run of bad luck, but small steps count it several times.
+        `tolerance.share` is each signal's share of the false alarms: less means a higher threshold.
         """
         fullness = (self.done[1] + 1) / (self.done[0] * _FULL_STEP + 1)
         return tolerance._replace(share=tolerance.share * np.clip(fullness**3, 1 / 20, 1))
 
     def ends(self, steps: DriftSteps, span: Span) -> Bools:
-        """Mark steps so that the first marked one ends the open block."""
+        """Return a mask whose first True is the step that ends the open block, or all of `span`."""
         if self.settled:
             return np.zeros(len(steps), np.bool_)
         progress = self.pending + np.cumsum(self._progress(steps, span), axis=0)
         return self._ends_block(progress) | _covers(self.done + progress, span)
 
     def add(self, steps: DriftSteps, calm: Bools, span: Span) -> EndedBlock | None:
-        """Add steps, and return the block if they end it. Only the last of them may do so."""
+        """Add steps, and return the block if they end it. Cut the steps where `ends` says."""
         ended = None
         if not self.settled:
             self.pending = self.pending + self._progress(steps, span).sum(axis=0)
@@ -101,6 +106,7 @@ class LearningPeriod:
         return ended
 
     def _ends_block(self, pending: Floats) -> Bools:
+        """Whether a block of these [steps, events, seconds] is long enough and large enough."""
         steps = self.done[0]
         end = next((n for n in _EARLY_ENDS if n > steps), steps + _BLOCK_STEPS)
         is_full = pending[..., 2] >= HOUR if self.is_hourly else steps + pending[..., 0] >= end
@@ -109,13 +115,15 @@ class LearningPeriod:
         return ends
 
     def _progress(self, steps: DriftSteps, span: Span) -> Floats:
+        """Return a row of [1, events, seconds since the previous step] for each step."""
         before = steps.starts[0] if math.isnan(self.last_end) else self.last_end
-        # One stray event from last week must not pass for a week of traffic.
+        # Gaps are capped, so that one stray event from last week doesn't count as a week learned.
         seconds = np.diff(steps.ends, prepend=before).clip(0, span.seconds / 4)
         return np.column_stack([np.ones(len(steps)), steps.events, np.rint(seconds * 1024) / 1024])
 
 
 def _covers(progress: Floats, span: Span) -> Bools:
+    """Whether these [steps, events, seconds] reach `span`, the traffic that is to be learned."""
     events, seconds = progress[..., 1], progress[..., 2]
     return (events >= (span.events or MIN_EVENTS)) & (seconds >= span.seconds)
 
@@ -124,13 +132,15 @@ def _covers(progress: Floats, span: Span) -> Bools:
 class BlockNoise:
     """Sums over the steps of one block, by signal, from which the noise is estimated."""
 
-    #: Rows: bad, all and expected bad events; pairs of events in one step; steps with events;
-    #: squared jumps between neighbouring steps, and their number.
+    #: A column for each signal. Rows: 0 bad events; 1 all events, n; 2 the bad events that the
+    #: baseline expects; 3 n(n - 1), the pairs of events within a step; 4 steps that had events;
+    #: 5 squared jumps, which are the changes of `last` from step to step; 6 the number of jumps.
     sums: Floats = field(default_factory=lambda: np.zeros((7, 0)))
-    #: The last step's standardised excess of bad events, or NaN where it had no events.
+    #: By signal, the latest step's (bad - expected) / sqrt(n), or NaN if it had no events.
     last: Floats = field(default_factory=lambda: np.zeros(0))
 
     def add(self, bad: Floats, n: Floats, rate: Floats) -> None:
+        """Add counts and the baseline's rates, each of shape (steps, signals)."""
         surprise = np.where(n > 0, _ratio(bad - n * rate, np.sqrt(n)), np.nan)
         before = np.append(self.last, np.full(n.shape[1] - len(self.last), np.nan))
         jumps = np.diff(surprise, axis=0, prepend=before[None]) ** 2
@@ -139,6 +149,7 @@ class BlockNoise:
         self.last = surprise[-1].copy()
 
     def picked(self, sources: Ints) -> "BlockNoise":
+        """Renumber the signals. `sources` has each one's old number, or -1 for a new signal."""
         return BlockNoise(picked(self.sums, sources), picked(self.last, sources, np.nan))
 
 
@@ -146,10 +157,11 @@ class BlockNoise:
 class Noise:
     """How much each signal's rate varied in the blocks that a baseline has kept."""
 
-    #: The sum of the blocks' sums.
+    #: The total of the blocks' `BlockNoise.sums`, with the same rows.
     steps: Floats = field(default_factory=lambda: np.zeros((7, 0)))
-    #: Sums over whole blocks. Rows: blocks, events, pairs per event, excess, squared excess
-    #: per event; and events and excess again, with older blocks fading.
+    #: Sums over whole blocks, by signal, where the excess is bad events less expected ones. Rows:
+    #: 0 blocks; 1 events, n; 2 pairs / n; 3 excess; 4 excess² / n; 5 and 6 n and excess again,
+    #: discounted by `_FADE`, so that their ratio is a moving average.
     blocks: Floats = field(default_factory=lambda: np.zeros((7, 0)))
 
     def add(self, block: BlockNoise, whole: bool, learned: bool) -> None:
@@ -160,7 +172,7 @@ class Noise:
         if whole:
             bad, n, expected, pairs = sums[:4]
             squared = _ratio((bad - expected) ** 2, n)
-            if learned:  # This is a recursive residual, as earlier blocks gave the expectation.
+            if learned:  # Discount the error of the expectation, which earlier blocks gave.
                 squared *= _ratio(earlier[1], earlier[1] + n)
             rows = n > 0, n, _ratio(pairs, n), bad - expected, squared, n, bad - expected
             kept = np.array([1, 1, 1, 1, 1, _FADE, _FADE])[:, None]
@@ -177,13 +189,18 @@ class Noise:
     def estimate(self, width: int, learned: bool, is_provisional: bool) -> tuple[Floats, ...]:
         """Return by signal the `wander`, `creep`, `correlation` and `inflation` of a `Tolerance`.
 
-        The correlation within a step is as in Laney's p' chart (2002). It and the wander each lose
-        two of their standard errors, or else their noise would pass for the model's.
+        At a rate p, a step's bad events have the variance n p (1 - p) (1 + (n - 1) correlation).
+        The correlation is estimated from the jumps, as in Laney's p' chart (2002). The wander is
+        the standard deviation of p between blocks, from the variance that this leaves unexplained.
+        Both are lowered by two of their standard errors, so that chance alone seldom gives any.
+        The creep is how far recent blocks lay above the baseline, and is 0 unless `is_provisional`
+        (still learning). The inflation is the factor on the variance of a learned baseline's rate.
         """
         bad, n, expected, _, steps, jumps, pairs = padded(self.steps, (7, width))
         rate, size = _ratio(np.maximum(bad, expected), n), _ratio(n, steps)
         variance = rate * (1 - rate)
         margin = 2 * np.sqrt(_ratio(3 + _ratio(steps, bad), pairs))
+        # For independent events this is 1, since a jump has twice the variance of one step.
         spread = _ratio(jumps, 2 * pairs * variance)
         correlation = _ratio(spread - 1 - margin, size - 1).clip(0, 1)
 
@@ -194,9 +211,9 @@ class Noise:
         beyond = squared - explained * (1 + 2 * np.sqrt(_ratio(np.full(width, 2.0), blocks)))
         wander = np.sqrt(_ratio(beyond.clip(0), events * (blocks > 0)))
 
-        # An unfinished baseline has seen only part of the day. If a slow rise raised an alarm, it
-        # would never be learned, and would page every night from then on. The creep is reckoned as
-        # if calm blocks had come before the first, which alone say little.
+        # An unfinished baseline has seen only part of the day. Without the creep, a slow nightly
+        # rise would raise an alarm, never be learned, and so alarm every night. A few blocks say
+        # little, so 1 - _FADE**blocks shrinks the creep as if blocks without excess came before.
         blocks, *_, events, excess = padded(self.blocks, (7, width))
         creep = _ratio(excess.clip(0) * (1 - _FADE**blocks), events) * is_provisional
         return wander, creep, correlation, 1 + learned * (size - 1).clip(0) * correlation

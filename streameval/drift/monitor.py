@@ -1,4 +1,8 @@
-"""A monitor follows one set of signals from events to alarms, as a control chart does."""
+"""A monitor follows one set of signals from events to alarms, as a control chart does.
+
+A *signal* is a rate, such as the error rate, and its *baseline* is its normal value. Events are cut
+into *steps*, short tumbling windows, and a *bank* of CUSUM tests checks each step that closes.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -63,7 +67,7 @@ class Monitor(Generic[SignalsT]):
         self.successor: Successor[SignalsT] | None = None
         #: This object is replaced whenever the signals or their tests change.
         self.version = object()
-        #: Whether tallies had to be tested before the watermark, since too many were waiting.
+        #: Whether workers' counts were tested before the watermark, since too many were waiting.
         self.has_overflowed = False
         self._measured: tuple[object, int] = None, 0
 

@@ -2,6 +2,8 @@
 
 An abstention is an event without a prediction, and signal 0 is their share. Then come two signals,
 a rise and a fall, for the share of the scores below each decile, and two for each predicted class.
+A *signal* is a share that is tested against its *baseline*, its normal value, in each *step*, a
+short tumbling window. An output is *frozen* if it is stuck on one class or one score.
 """
 
 import zlib
@@ -25,7 +27,7 @@ from streameval.drift.steps import FEW_CLASSES, Pooling, Tables, TableSteps
 from streameval.events.events import Kind
 from streameval.metrics.bins import RANKING_BINS, Bins
 
-#: In the middle these are 0.025 wide.
+#: The bins that scores are counted in. Those in the middle are 0.025 wide.
 SCORE_BINS = Bins(RANKING_BINS.edges[::8])
 #: No window keeps these tables, and no event has a weight in them.
 CLASSES = TableSpec("output_classes", (Axis.CLASS,), Kind.PREDICTIONS)
@@ -41,7 +43,7 @@ _CUTS = 9
 _OF_SCORES, _FIRST_CLASS = range(1, 1 + 2 * _CUTS), 1 + 2 * _CUTS
 #: Abstentions, scores and classes each have this share of the false alarms.
 _SHARE = 0.8
-#: An output is frozen after so many alike in a row, if their chance is under e to the minus this.
+#: An output is frozen after 100 equal values in a row, if that run's chance is under exp(-14).
 _FROZEN_EVENTS, _FROZEN_SURPRISE = 100, 14
 _NO_RUN = _NONE, 0
 
@@ -110,7 +112,7 @@ def _count_by_step(
         score = scores.score
         if (lacking := np.isnan(score)).any():
             score = np.where(lacking, scores.confidence, score)
-        if scores.margin is not None:  # It counts as 0 or 1, since the cut points lie between.
+        if scores.margin is not None:  # A margin is clipped, as the cut points lie within 0 to 1.
             score = np.where(np.isfinite(scores.margin), scores.margin.clip(0, 1), score)
         if (lacking := np.isnan(score)).any():
             bins = np.where(lacking, _NONE, SCORE_BINS.of(np.nan_to_num(score)))
@@ -162,7 +164,7 @@ class Shifts(TableSignals):
         self._runs = {}
 
     def yields_to(self, successor: Self, alarms: Sequence[Alarm]) -> bool:
-        """A new version may well give other outputs, as long as they vary."""
+        """Accept a new model version's baseline unless its output froze. Other shifts are fine."""
         return not any(alarm.frozen for alarm in alarms)
 
     def count(self, events: IndexedEvents) -> Counts:

@@ -1,6 +1,7 @@
 """Drift within a segment, which is a field of the events such as `region`.
 
-Each value of the field has one signal, its error rate, under the value's index.
+Each value of the field has one *signal*, its error rate, numbered by the value's index. That rate
+is tested against its *baseline*, its normal value, in each *step*, a short tumbling window.
 """
 
 from collections.abc import Sequence
@@ -25,7 +26,7 @@ from streameval.metrics.families.confusion import TOTALS
 
 #: All segments together have this share of the false alarms.
 _SHARE = 0.5
-#: The log-likelihood by which a value must be worse than the rest can explain.
+#: An alarm needs this log-likelihood ratio against the rate that the other values' rise explains.
 _CLEARLY = 7
 
 
@@ -37,7 +38,7 @@ class SavedSegmentErrors(TypedDict):
 
 
 class SegmentErrors(TableSignals):
-    """The error rate of each of a segment's values. Steps have `TOTALS` by row and value."""
+    """Each value's error rate. `TOTALS` has three rows: right weight, all weight, and squares."""
 
     MIN_SIZE, LATE_TABLE, LATE_EVENTS = 30, TOTALS.name, 200
     HOURLY_SIGNALS = 256
@@ -94,6 +95,7 @@ class SegmentErrors(TableSignals):
         normal = np.minimum(normal_bad / n, 1 - 1e-9)
         rest_baseline = (rest_expected + 0.5) / (rest + 1)
         found = np.clip((rest_bad + np.sqrt(rest_bad + 1)) / (rest + 1), rest_baseline, 1 - 1e-9)
+        # Carry the others' rise over to this value, as a factor on the odds or on the accuracy.
         odds = _odds(normal) * _odds(found) / _odds(rest_baseline)
         by_accuracy = 1 - (1 - normal) * (1 - found) / (1 - rest_baseline)
         explained = np.maximum(odds / (1 + odds), by_accuracy)

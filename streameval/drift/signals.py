@@ -1,8 +1,9 @@
 """The base classes of the signals that are tested for drift, which also learn their baselines.
 
-A signal is a rate: x bad events of n in each step, such as the wrong predictions among all. Its
-baseline is the rate that is normal for it. That comes from a test set, or is learned from the first
-traffic, in blocks of steps. A step without an alarm is called calm, and only calm blocks are kept.
+A *signal* is a rate: x bad events of n in each *step*, a short tumbling window. Its *baseline* is
+its normal value, which comes from a test set or is learned from the first traffic, in *blocks* of
+steps. A step without an alarm is *calm*, and only calm blocks are kept. A *latecomer* is something,
+such as a class, that the complete baseline lacks and learns later.
 """
 
 import math
@@ -129,7 +130,7 @@ class SignalSet(ABC, Generic[StepsT]):
 
     @property
     def is_fixed(self) -> bool:
-        """Whether it learns nothing. An inherited baseline only learns until it is complete."""
+        """Whether the baseline learns nothing more, because it is both inherited and complete."""
         return self.is_inherited and not self.is_provisional
 
     @property
@@ -250,7 +251,7 @@ class SignalSet(ABC, Generic[StepsT]):
 
     def _move_signals(self, moves: IndexMap) -> Ints:
         """Renumber the signals, and return for each new number the old one whose noise it keeps."""
-        # What is known of a signal's noise doesn't add up, so the one with most events counts.
+        # Noise estimates can't be added, so of merged signals the one with most events is kept.
         sources = moves.sources(self._seen[0])
         self._block, self._seen = self._block.picked(sources), picked(self._seen, sources)
         if self._hours:
@@ -289,7 +290,7 @@ class TableSignals(SignalSet[TableSteps]):
 
     #: A signal is monitored if the baseline has so many of its events.
     MIN_SIZE: ClassVar[int]
-    #: What a complete baseline lacks of the table of this name joins it after so many events.
+    #: The table that can have latecomers, and the events after which one joins the baseline.
     LATE_TABLE: ClassVar[str]
     LATE_EVENTS: ClassVar[int]
     #: These signals together make up the model's error rate.
@@ -435,7 +436,7 @@ class TableSignals(SignalSet[TableSteps]):
         self._noise, self._fitted = self._noise.picked(self._move_signals(signals)), None
 
     def _dump(self) -> SavedTableSignals:
-        """No array needs a copy, since none is ever changed in place."""
+        """Return the stored form. It shares the arrays, since none is ever changed in place."""
         return {
             "events": self.events,
             "totals": dict(self._totals),

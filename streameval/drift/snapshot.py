@@ -29,7 +29,8 @@ class DriftSnapshot:
     alarms: Sequence[Alarm]
     shifts: Sequence[Alarm]
     segment_alarms: Mapping[str, Sequence[Alarm]]
-    #: The detector's classes, and by signal the largest share of a threshold that was reached.
+    #: The detector's classes, and how near each rate is to an alarm, where 1 is the threshold.
+    #: `scores` has the error rate, and then each class's misses and false positives.
     classes: Sequence[str]
     scores: Floats
     #: Whether the baseline is complete, its events, and its tables `SUMS` and, for tags, `SETS`.
@@ -50,7 +51,7 @@ class DriftSnapshot:
 
     @property
     def pages(self) -> bool:
-        """Whether the model or any of its segments has an active alarm that isn't provisional."""
+        """Whether the model or any of its segments has an active alarm beyond a mere warning."""
         kinds = self.alarms, *self.segment_alarms.values()
         return any(not alarm.provisional for alarms in kinds for alarm in active(alarms))
 

@@ -1,6 +1,8 @@
 """Detects a test set that is sorted, whose changes from top to bottom are not drift.
 
-Where events have no times, only the order of the rows can tell such a file from a log.
+A file that is sorted by class or by score looks like a model that changes abruptly. Where events
+have no times, only the order of the rows can tell such a file from a log of real traffic. A
+*segment* is a field that metrics are split by, such as `region`.
 """
 
 import re
@@ -13,9 +15,9 @@ from streameval.arrays import Ints, padded
 from streameval.counts.indexed import IndexedEvents
 from streameval.events.tags.sets import Marks
 
-#: A segment with such values is a year or a date, so a log is sorted by it too.
+#: A segment whose values begin with a year is ignored, since a real log is sorted by date too.
 _DATE = re.compile(r"(19|20)\d\d")
-#: Sets of tags are told apart by a checksum below this.
+#: A multi-label event's set of tags is hashed to a number below this, which stands for its class.
 _SETS = 4093
 
 
@@ -33,9 +35,10 @@ class _ColumnRuns:
 
     @property
     def is_sorted(self) -> bool:
-        """Whether each value has only a few runs, and chance would give far more changes.
+        """Whether the changes are under 4 per distinct value, and under a third of a shuffle's.
 
-        A column that varies and then freezes has over half of the changes that chance gives.
+        The second limit spares a model that varies and then sticks on one value, which is real
+        drift: such a column has over half of the changes that it would have if shuffled.
         """
         by_chance = self._counts.sum() - (self._counts**2).sum() / self._counts.sum()
         return bool(self._changes < min(4 * np.count_nonzero(self._counts), by_chance / 3))
@@ -46,14 +49,15 @@ class Sortedness:
 
     def __init__(self) -> None:
         self._runs = defaultdict[str, _ColumnRuns](_ColumnRuns)
-        #: By kind of score: the last one, and how often the next was higher and lower.
+        #: By score column: (latest score, rises, falls). A sorted one moves only one way.
         self._scores: dict[str, tuple[float, int, int]] = {}
 
     def add_pairs(self, pairs: IndexedEvents) -> None:
+        """Follow the true classes of pairs, which are predictions that have their true label."""
         self._runs["truth"].add(_labels(pairs.true, len(pairs)))
 
     def add_outputs(self, events: IndexedEvents, values: Mapping[str, Sequence[str]]) -> None:
-        """Follow the predictions, segments and scores. `values` names each segment's indices."""
+        """Follow the columns that need no label. `values` lists each segment's values by index."""
         self._runs["prediction"].add(_labels(events.predicted, len(events)))
         for name, column in events.segments.items():
             if not _DATE.match(values[name][-1]):
@@ -72,7 +76,10 @@ class Sortedness:
 
 
 def _labels(marks: Marks, events: int) -> Ints:
-    """Return each event's class, or a checksum of its tags."""
+    """Return each event's class, or a hash of its tags.
+
+    `marks` lists (row, class) in two columns. Its `rows` is a slice if each event has one class.
+    """
     if isinstance(marks.rows, slice):
         return marks.classes
     sums = np.bincount(marks.rows, np.sqrt(marks.classes + 0.5), events)

@@ -1,4 +1,4 @@
-"""The settings of drift detection."""
+"""The settings of drift detection, which tests rates against their baseline, or normal value."""
 
 import math
 from typing import NamedTuple
@@ -13,8 +13,8 @@ DEFAULT_FALSE_ALARM_PERIOD = "30d"
 #: An alarm that returns within so many steps, by default half an hour, is the same incident.
 INCIDENT_STEPS = 180
 HOUR, DAY = 3600, 86_400
-#: Classes from this index on are monitored together with `__other__`. How often that is predicted
-#: then depends on which classes came first, so it raises no alarm.
+#: Classes from this index on are monitored together with `__other__`. How often `__other__` is
+#: predicted then depends on which classes came first, so that rate raises no alarm.
 MONITORED_CLASSES = FULL_DETAIL.matrix_classes + 1
 
 
@@ -23,11 +23,11 @@ class DriftSpec(NamedTuple):
 
     #: Events are tested in steps of this many seconds or events.
     step: Span = Span.parse(DEFAULT_STEP)
-    #: The first so much traffic gives the baseline, or with a test set only its noise.
-    #: By default it is a week where that teaches the hours and the weekend, and otherwise a day.
+    #: How much of the first traffic the baseline is learned from (with a test set, only its noise).
+    #: The default is a week where hourly and weekend rates are learned, and otherwise a day.
     baseline_span: Span | None = None
     false_alarm_seconds: int = parse_duration(DEFAULT_FALSE_ALARM_PERIOD)
-    #: A saved baseline with another tag is given up.
+    #: The user's label for the baseline. A saved baseline with another label is discarded.
     tag: str = ""
     #: The least change of a rate that matters, in place of each signal's default.
     min_change: float | None = None

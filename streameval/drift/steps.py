@@ -1,6 +1,8 @@
 """Cuts a stream of events into steps: short tumbling windows, by time or by count, that are tested.
 
-Its clock is the newest event time so far, so a late event counts in the step that is open.
+The drift tests run once for each closed step. The *clock* is the newest event time so far, so a
+late event counts in the step that is open. A *slice* is a short time range whose events a worker
+process has already counted. A *silence* is a gap of at least `MAX_SPAN` steps without events.
 """
 
 import math
@@ -27,8 +29,8 @@ if TYPE_CHECKING:
 
 #: The detector has a separate limit of classes, and needs the matrix up to that.
 _DETAIL = Detail(matrix_classes=CLASS_LIMIT)
-#: An alarm takes `MAX_SPAN` steps. After a silence that long, no more events may come for long, so
-#: a step counts once for each `_FULL_STEP` events, and the first ends early, at `_BURST` events.
+#: An alarm takes `MAX_SPAN` steps, but a burst after a silence may be over sooner. So its steps
+#: count once per `_FULL_STEP` events, up to `MAX_SPAN`, and its first closes at `_BURST` events.
 MAX_SPAN, _FULL_STEP, _BURST = 3, 100, 2000
 #: Closed steps are yielded in parts of about this many numbers, which fit the cache.
 _PART_ENTRIES = 2048
@@ -36,7 +38,7 @@ _PART_ENTRIES = 2048
 FEW_CLASSES, _MAX_POOLED_SECONDS = 128, 1800
 #: Pooling ends early once the errors are this many standard deviations above the baseline.
 _SURPRISE = 3
-#: Past this size, the oldest counts that wait for the watermark go on without it.
+#: If the slices that wait for the watermark outgrow this, the oldest are tested without waiting.
 MAX_BYTES = 64 << 20
 #: Tables of counts by name. Each has a leading axis of steps, and a total has one entry there.
 Tables = dict[str, Floats]
@@ -82,8 +84,8 @@ class Pooling(NamedTuple):
 
     #: A pooled step is complete at this many events.
     events: int
-    #: The baseline's error rate. Without it nothing ends a pooled step early, so that step counts
-    #: for as many steps as it took.
+    #: The baseline's error rate. If it is None, a rise in errors can't end a pooled step early,
+    #: so that step counts for as many steps as it took.
     error_rate: float | None
 
     def is_done(self, events: Numbers, errors: Numbers, seconds: Numbers) -> Numbers:
@@ -175,7 +177,7 @@ class SavedSplitter(TypedDict):
 
 
 class StepSplitter:
-    """Holds the open step, and yields steps as they close. Test each part before the next."""
+    """Holds the open step, and yields steps as they close. Test each yield before the next one."""
 
     def __init__(self, signals: "SignalSet[Any]") -> None:
         self.step = signals.spec.step
@@ -203,7 +205,6 @@ class StepSplitter:
         return not self._is_silence(opened - self._last_end) or self._held + events < _BURST
 
     def add_counts(self, counts: Counts, times: Interval) -> None:
-        """Add counts to the open step."""
         if self._open.is_empty:
             self._opened = max(self.now, times.start)
         self._open.add(counts)
@@ -292,7 +293,7 @@ class StepSplitter:
         return 0 if self._open.is_empty else self.signals.size_of(self._open.counts)
 
     def _is_silence(self, gap: Floats | float) -> Bools:
-        """Whether a gap between steps is long. The endless one before the first step is not."""
+        """Whether a gap between steps is a silence. The infinite gap before the first is not."""
         return np.logical_and(gap >= MAX_SPAN * self.step.seconds, gap < math.inf)
 
     def _keep_open(self, events: IndexedEvents, clock: Floats, rows: slice) -> None:

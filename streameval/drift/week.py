@@ -1,7 +1,8 @@
 """Finds which hours of the week are the weekend, and which rates are normal on them.
 
 The weekend is found in the counts, and not in the calendar: it depends on the country and the time
-zone, and labels that come three days late move it by three days.
+zone, and labels that come three days late move it by three days. A *signal* is a rate, x bad
+events of n, such as the error rate. A *provisional* alarm is one that only warned.
 """
 
 from dataclasses import dataclass, field, replace
@@ -66,14 +67,14 @@ class Week:
         return Week(counts, warned, self.missed - slot)
 
     def without(self, hours: range) -> "Week":
-        """Drop those of these hours since the epoch that had alarms, which were an incident."""
+        """Drop the warned hours of an incident. `hours` counts from the epoch."""
         slots, counts = {hour % WEEK for hour in hours[-WEEK:]}, self.counts.copy()
         counts[:, list(self.warned & slots)] = 0
         missed = {slot for slot in slots if not counts[1, slot].any()}
         return replace(self, counts=counts, warned=self.warned - slots, missed=self.missed | missed)
 
     def lasting(self) -> "Week":
-        """Drop the hours whose alarms filled too little of the day around them to be a bad day."""
+        """Drop each warned hour unless over a third of the 24 hours around it warned too."""
         warned = np.isin(np.arange(WEEK), list(self.warned))
         around = sum(np.roll(warned, hour) for hour in range(-HOURS // 2, HOURS // 2))
         return replace(self, counts=self.counts * (~warned | (around > HOURS // 3))[:, None])
@@ -82,9 +83,10 @@ class Week:
         """Return the run of hours that differs most from the others, if it clearly stands out."""
         (x, n), (all_x, all_n) = self.counts, self.counts.sum(axis=1)
         mean = (all_x + 0.5) / (all_n + 1)
-        # Events count as far as their hour of the day is prone to errors, so no night stands out.
+        # Scale n by how error-prone its hour of the day is, so the daily cycle doesn't stand out.
         hourly_x, hourly_n = self.counts.reshape(2, 7, HOURS, -1).sum(axis=1)
         counts = np.array([x, n * np.tile((hourly_x / mean + 1) / (hourly_n + 1), (7, 1))])
+        # Score each candidate (length, start) by the chi-square of its hours against the rest.
         running = np.pad(np.tile(counts, (1, 2, 1)), [(0, 0), (1, 0), (0, 0)]).cumsum(axis=1)
         x, n = running[:, np.arange(WEEK) + _LENGTHS[:, None]] - running[:, None, :WEEK]
         variance = mean * (1 - mean)
@@ -93,6 +95,7 @@ class Week:
         weekend = Weekend(start, int(_LENGTHS[size]), counts)
         kinds = weekend.kinds(np.arange(WEEK))
         by_kind = np.stack([counts[:, kinds == kind].sum(axis=1) for kind in (0, 1)], axis=1)
+        # The best must also stand out from `spread`, the variance that is left between days.
         rates = ((by_kind[0] + 0.5) / (by_kind[1] + 1))[kinds % 2]
         left = np.array([counts[0] - counts[1] * rates, counts[1]]) * (kinds < 2)[:, None]
         excess, n = np.roll(left, -start, axis=1).reshape(2, 7, HOURS, -1).sum(axis=2)

@@ -1,1 +1,1 @@
-"""Tests whether a new model is better than the present one, and may be asked at any time."""
+"""Tests whether a new model is better than the present one. The result is valid at any time."""

@@ -1,4 +1,8 @@
-"""The running sums of one challenger model against its champion, and the result that they give."""
+"""The running sums of a challenger (a new model) against its champion (the present one).
+
+*Paired* events are those that both models predicted. Without enough of them, the models' separate
+events are compared within *steps*, short windows of time. A *series* is one model's sums by step.
+"""
 
 import math
 from collections.abc import Callable
@@ -22,7 +26,7 @@ class ComparisonState:
     champion: str
     #: Whether the challenger is a second prediction in the champion's own events.
     is_tied: bool
-    #: In a join, an id counts if its number among either model's pairs is at least this.
+    #: The number of each model's first labelled event to compare. A joined id must reach either.
     since: tuple[int, int]
     #: The checksums of both models' settings.
     fingerprints: tuple[int, int]
@@ -34,7 +38,7 @@ class ComparisonState:
     folded_until: float
 
     def __post_init__(self) -> None:
-        #: This is replaced with each change.
+        #: This token is replaced with each change, so a reader can tell that its copy is stale.
         self.version = object()
 
     def add(self, paired: Paired) -> None:
@@ -70,13 +74,13 @@ class ComparisonState:
     ) -> Comparison:
         steps = shared_steps(*both, self.folded_until)
         if not is_timed and steps[0].shape[1] <= 1 and all(side.sums[1].any() for side in both):
-            # A file has one model's rows after the other's, and so is one step.
+            # A file without times may list one model after the other, so all of it is one step.
             steps = (
                 both[0].sums.sum(axis=1, keepdims=True),
                 both[1].sums.sum(axis=1, keepdims=True),
             )
         total, variance, size, *sides = (self.folded + terms(*steps)).tolist()
-        champion, challenger = sides[:3], sides[3:]
+        champion, challenger = sides[:3], sides[3:]  # Each is [events, weight, wrong weight].
         return Comparison(
             *(self.champion, False, None, None),
             *interval(total, variance, size, level),
@@ -93,7 +97,7 @@ def _accuracy(weight: float, wrong: float) -> float:
 def _differences(
     champion: ByClass, challenger: ByClass, name_of: Callable[[str], str]
 ) -> tuple[ClassDifference, ...]:
-    """Rank the classes' recalls by standard errors apart, so no rare class leads by chance."""
+    """Rank classes by the z-score of their difference in recall, so no rare one leads by luck."""
     theirs, found = champion.renamed(name_of), []
     for name, (n2, x2) in challenger.renamed(name_of).items():
         n1, x1 = theirs.get(name, (0, 0))

@@ -1,4 +1,8 @@
-"""Which predictions of a batch were right, and the sums of that by true class, for comparisons."""
+"""Which predictions of a batch were right, and the sums of that by true class.
+
+These are the input for comparing two models. Each model numbers its classes differently, so
+classes go by name here. In a multi-label model a class is a tag, and an event may have several.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,15 +16,16 @@ from streameval.events.events import Events
 from streameval.events.labels import OTHER
 from streameval.events.tags.sets import MISSED, Marks, Tags, sets_in
 
-#: Further classes are summed as `__other__`.
+#: `ByClass` keeps this many classes apart, and sums any further ones as `__other__`.
 MAX_CLASSES = 2048
 
 
 class Outcomes(NamedTuple):
     """For some labelled events: their true classes, the missed ones, and whether each was right."""
 
-    #: What the codes in `true` and `missed` stand for.
+    #: The class names, which the codes in `true` and `missed` index.
     classes: Sequence[str]
+    #: Each lists (event's row, class code): all true classes, and those that weren't predicted.
     true: Marks
     missed: Marks
     right: Bools
@@ -28,7 +33,7 @@ class Outcomes(NamedTuple):
 
     @classmethod
     def of(cls, pairs: Events, index: ClassIndex) -> "Outcomes":
-        """Judge the events as the model with this index would, without adding a class to it."""
+        """Judge labelled events by a model's `index` of classes, which is left unchanged."""
         weight = pairs.extras.weight
         weight = np.ones(len(pairs)) if weight is None else np.nan_to_num(weight, nan=1.0)
         if index.spec.multi_label:
@@ -63,10 +68,10 @@ def _identities(
 
 @dataclass(frozen=True, eq=False)
 class ByClass:
-    """Sums by the name of a true class, which no change of settings affects. It is stored."""
+    """Sums by true class. Checkpoints store them, and the names outlast any change of settings."""
 
     names: Sequence[str]
-    #: The rows are the weights of all events, and of the wrong ones.
+    #: A column for each name. Row 0 is the weight of all its events, and row 1 of the missed ones.
     sums: Floats
 
     def plus(self, names: Sequence[str], sums: Floats) -> "ByClass":
@@ -81,6 +86,7 @@ class ByClass:
         return ByClass(list(positions), total)
 
     def renamed(self, name_of: Callable[[str], str]) -> dict[str, list[float]]:
+        """Return [all, missed] by new name. Classes that get the same name are added up."""
         merged = NO_CLASSES.plus(list(map(name_of, self.names)), self.sums)
         return dict(zip(merged.names, merged.sums.T.tolist(), strict=True))
 

@@ -1,4 +1,8 @@
-"""Compares two models on paired events: those that both have predicted, as in a shadow test."""
+"""Compares two models on paired events: those that both have predicted, as in a shadow test.
+
+A *win* is an event that only the challenger (the new model) got right, and a *loss* is one that
+only the champion (the present model) got right.
+"""
 
 import math
 from dataclasses import dataclass
@@ -13,10 +17,10 @@ SUMS = 7
 
 @dataclass(frozen=True, eq=False)
 class Paired:
-    """The sums of paired events, as they are stored. A *win* is right only for the challenger."""
+    """The sums of paired events, as checkpoints store them."""
 
-    #: The numbers of events, wins and losses. Then the weights of all events and their squares, the
-    #: weights of wins less those of losses, and the squares of both.
+    #: 0 events; 1 wins; 2 losses; 3 and 4 the weights of all events, and their squares; 5 the
+    #: weights of wins less those of losses; 6 the squared weights of wins and losses.
     sums: Floats
     champion: ByClass
     challenger: ByClass
@@ -42,7 +46,7 @@ class Paired:
         )
 
     def terms(self) -> tuple[float, float, float]:
-        """Return the arguments of `interval`, with weights scaled so their squares average 1."""
+        """Return the challenger's lead, its variance and the total weight, in RMS weights."""
         events, _, _, weight, squares, lead, variance = self.sums.tolist()
         if events < 1 or squares <= 0:
             return 0, 0, 0

@@ -1,6 +1,7 @@
 """Compares two models that predict different events, as in a canary, in short steps of time.
 
-Plain totals would blame a canary whose share grows while the traffic gets harder.
+The challenger is the new model, and the champion the present one. Plain totals would blame a
+challenger whose share of the traffic grows while the traffic gets harder.
 """
 
 import math
@@ -16,7 +17,7 @@ from streameval.metrics.families.confusion import RIGHT, SQUARES, SUMS, TRUE
 from streameval.metrics.families.tags import MATCHES, SETS
 from streameval.releases.outcomes import NO_CLASSES, ByClass, Outcomes
 
-#: The three of `by_step`, and each model's events, their weights, and those of the wrong ones.
+#: `terms` has the three sums of `by_step`, and then rows 0 to 2 of each model's series.
 TERMS = 9
 KEPT_STEPS = 4096
 
@@ -24,7 +25,7 @@ KEPT_STEPS = 4096
 class StepSpec(NamedTuple):
     """How time is cut into the steps within which two models are compared."""
 
-    #: In seconds; or in events, where their numbers stand for times.
+    #: A step's length in seconds, or in events if they have no times.
     length: float = 10
     is_timed: bool = True
     #: A step can still change until a model has so many newer ones.
@@ -40,17 +41,17 @@ class ComparisonSeries:
     """One model's sums in its latest steps. Its fields are stored. No array changes in place."""
 
     starts: Floats
-    #: A column for each step: its events, their weights, the wrong ones' weights, and all squares.
+    #: A column for each step. Rows: 0 events, 1 their weight, 2 wrong weight, 3 squared weights.
     sums: Floats
     #: These two cover all steps, the dropped ones too.
     classes: ByClass
     events: float
     dropped_until: float
-    #: The number, among the model's labelled events, of the first that it has.
+    #: The number, among the model's labelled events, of the first one that this series counted.
     since: int
 
     def __post_init__(self) -> None:
-        #: This is replaced with each change.
+        #: This token is replaced with each change, so a reader can tell that its copy is stale.
         self.version = object()
 
     @classmethod

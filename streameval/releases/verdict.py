@@ -1,4 +1,7 @@
-"""A comparison as users see it, and the confidence sequence behind it (Robbins 1970)."""
+"""A challenger (a new model) against its champion (the present one), as users see the result.
+
+The bounds are a confidence sequence (Robbins 1970): they hold however often they are looked at.
+"""
 
 import math
 from dataclasses import asdict, dataclass
@@ -11,7 +14,7 @@ from streameval.metrics.report import plain
 
 Verdict = Literal["better", "worse", "undecided"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
-#: The variance around which the sequence is tightest follows from this.
+#: The parameter of Robbins's normal mixture. It sets the variance at which bounds are tightest.
 _PRIOR = 25
 
 
@@ -50,7 +53,7 @@ class Comparison:
     classes: tuple[ClassDifference, ...]
 
     def to_dict(self) -> dict[str, Any]:
-        """Return it as the JSON report has it."""
+        """Return the comparison as it appears in the JSON report."""
         classes = [
             plain({key.removesuffix("_name"): value for key, value in asdict(entry).items()})
             for entry in self.classes

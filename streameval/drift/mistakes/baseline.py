@@ -1,4 +1,8 @@
-"""The confusion counts that mistakes are tested by: those of closed steps, and the baseline's."""
+"""The confusion counts of recent traffic, and those of the baseline that it is tested against.
+
+The *baseline* is a model's normal confusion matrix. A *step* is a short tumbling window, *pairs*
+are labelled predictions, and class 0 is `__other__`, which holds the classes that aren't kept.
+"""
 
 import zlib
 from dataclasses import dataclass, field, replace
@@ -27,12 +31,12 @@ NEW_CLASS_EVENTS = 200
 
 @dataclass(frozen=True)
 class ConfusionSteps(DriftSteps):
-    """Closed steps with their confusion counts. The fields are stored by their names."""
+    """Closed steps with their confusion counts. Checkpoints store the fields by name."""
 
     #: By step and true class: the sum of the weights, and of their squares.
     support: Floats
     squares: Floats
-    #: The cells of wrong predictions that aren't empty, in the order of their steps.
+    #: The wrong predictions as a sparse array, sorted by step: three coordinates and a weight.
     step: Ints
     truth: Ints
     prediction: Ints
@@ -75,7 +79,7 @@ class ConfusionSteps(DriftSteps):
         squares = padded(tables.get(SQUARES, sums), (3, size))
         truth, prediction = np.divmod(cells.places, cells.shape[1])
         wrong = cells.values - np.where(truth == prediction, sums[RIGHT, truth], 0)
-        # Only `__other__` can have wrong pairs on the diagonal; elsewhere a rest is rounding.
+        # Only `__other__` can have wrong pairs on the diagonal; elsewhere it is rounding error.
         kept = (truth != prediction) | ((truth == 0) & (wrong > 1e-9 * sums[TRUE, 0]))
         return cls(
             starts=np.array([times.start]),
@@ -183,7 +187,7 @@ class Baseline:
     """The confusion counts and the noise of a model while it was healthy.
 
     It changes only between blocks of steps, so it is the same however the stream was batched.
-    The fields are stored by their names.
+    Checkpoints store the fields by name.
     """
 
     #: This identifies the settings that it was made under.
@@ -194,7 +198,7 @@ class Baseline:
     events: float = 0.0
     totals: ClassTotals = field(default_factory=ClassTotals)
     noise: Noise = field(default_factory=Noise)
-    #: Classes that joined it later. How often the others are taken for them was never seen.
+    #: Classes that joined after the baseline was complete, so their false positives are unknown.
     latecomers: list[int] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -231,7 +235,7 @@ class Baseline:
 
 
 def origin_of(tag: str, test_set: TestSet | None) -> str:
-    """Return a text that identifies the settings that a baseline is made under. It is stored."""
+    """Return a text that identifies a baseline's settings. Checkpoints store it as it is."""
     tag = tag.encode(errors="backslashreplace").decode()  # A command line can hold any bytes.
     if test_set is None:
         return f"traffic {tag}"

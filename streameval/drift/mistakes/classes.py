@@ -1,7 +1,8 @@
 """Drift in the mistakes of a model that predicts one class for each event.
 
-Signal 0 is the error rate. Then come two for each class: its misses, and its false positives. What
-is expected of a step depends on its mix of true classes, so a harder mix raises no alarm.
+A *signal* is a rate that is tested against its *baseline*, its normal value, in each *step*, a
+short tumbling window. Signal 0 is the error rate. Then come each class's misses and false
+positives. A step's expected rates follow its mix of true classes, so a harder mix raises no alarm.
 """
 
 from collections.abc import Sequence
@@ -45,11 +46,11 @@ _PRECISION_POINTS = 0.02
 _DENSE_CLASSES = 256
 #: This is added to a divisor that may be 0, where the result then doesn't matter.
 _TINY = 1e-150
-#: After its first day, a baseline with more kinds of mistakes learns only hours and the weekend.
+#: After its first day, a baseline with more non-empty wrong cells than this adds no more counts.
 _MAX_CELLS = 10_000
 #: A cause is sought in at most this many steps, and this many cells of each.
 _RECENT_STEPS, _RECENT_CELLS = 60, 256
-#: With many classes, a step takes much memory, and has pooled many events.
+#: With many classes fewer steps are kept, since each takes much memory and has many events.
 _RECENT_LARGE_STEPS = 15
 _TABLES = (EVENTS, SUMS, CELLS, SQUARES)
 _METRIC_SET = MetricSet([confusion.FAMILY])
@@ -177,7 +178,7 @@ class Expectation:
             squares = self._spread(steps.squares)
         rate = self._weigh(steps.support) / (n + _TINY)
         rate = np.minimum(np.maximum(rate, 1e-12), 1 - 1e-12)
-        # A mix that leans on one class leans on that class's part of the baseline alone.
+        # If one class dominates a step, the error is that of this class's smaller baseline sample.
         pairs = (steps.support * steps.support - steps.squares) * self._inverse_sizes
         room = n * n - squares
         leaning = self._weigh(pairs) * (room > 1e-9 * squares) / (np.abs(room) + _TINY)

@@ -1,7 +1,8 @@
 """Drift in the mistakes of a multi-label model, which predicts a set of tags for each event.
 
-Signal 0 is the share of sets that aren't exactly right. Then come each tag's misses and false
-positives. Each tag is a separate binary problem, so its rates don't depend on the other tags.
+A *signal* is a rate that is tested against its *baseline*, its normal value, in each *step*, a
+short tumbling window. Signal 0 is the share of sets that aren't exactly right. Then come each tag's
+misses and false positives. Each tag is a separate binary problem, independent of the other tags.
 """
 
 from collections.abc import Sequence
@@ -38,11 +39,11 @@ from streameval.metrics.families.tags import MATCHES, RATES, SETS
 from streameval.metrics.held_out import TestSet
 from streameval.metrics.metric_set import MetricSet
 
-#: This table has the weights of the wrong events and of all, and the squares of all.
+#: The rows of this table: 0 the weight of wrong events, 1 that of all, 2 all squared weights.
 _EVENTS = "events"
-#: This table has six rows by tag: the weights of its missed, spurious and true events, the squares
-#: of the last, and its exposure. That is the weights and the squares of all events since the tag
-#: first appeared, as it had no negatives before.
+#: The rows of this table, by tag: 0 to 2 the weights of its missed, spurious and true events; 3 the
+#: true ones' squared weights; 4 and 5 its *exposure*, the weights and squared weights of all events
+#: since the tag first appeared. Earlier events don't count as its negatives.
 _TAGS = "tags"
 _METRIC_SET = MetricSet([tags.FAMILY])
 
