@@ -112,7 +112,7 @@ def _count_by_step(
         score = scores.score
         if (lacking := np.isnan(score)).any():
             score = np.where(lacking, scores.confidence, score)
-        if scores.margin is not None:  # A margin is clipped, as the cut points lie within 0 to 1.
+        if scores.margin is not None:  # A margin is a score outside 0 to 1, and counts as 0 or 1.
             score = np.where(np.isfinite(scores.margin), scores.margin.clip(0, 1), score)
         if (lacking := np.isnan(score)).any():
             bins = np.where(lacking, _NONE, SCORE_BINS.of(np.nan_to_num(score)))
