@@ -6,7 +6,7 @@ A `Bucket` is a running sum of `Counts`, which are the tables of some events. A 
 |---|---|---|
 | array | every cell, as float64 | small tables that are being added to, and reading |
 | `Sparse` | a list of entries | what a batch adds to a large table |
-| `FrozenTable` | an immutable sum of such parts | keeping: its size follows the non-zero cells |
+| `FrozenTable` | an immutable sum of such parts | storage: its size follows the non-zero cells |
 
 In float64, whole numbers are exact up to 9e15. A frozen table keeps them in fewer bytes if it can.
 """
@@ -23,11 +23,11 @@ from streameval.parts import Part
 
 #: A table of up to this many cells is quicker to handle as an array.
 SMALL = 4096
-#: What Python takes for an array and its holder, besides the data.
+#: The memory that Python takes for an array and its holder, besides the data.
 OVERHEAD_BYTES = 200
 _MAX_PARTS = 64
 _SLACK_BYTES = 1 << 20
-#: To pack a table with fewer cells would save next to nothing.
+#: `Bucket.pack` skips tables with fewer cells than this, where it would save next to nothing.
 _WORTH_PACKING = 128
 
 
@@ -73,7 +73,7 @@ class FrozenTable:
         total = FrozenTable(
             common_shape(self, table), (*self.parts, *_parts(table)), self._merged_bytes
         )
-        # Waiting until the size has doubled keeps the cost of merging in step with the additions.
+        # Merging only when the size has doubled keeps its cost proportional to what is added.
         slack = min(8 * math.prod(total.shape), _SLACK_BYTES)
         has_doubled = total.nbytes > self._merged_bytes + max(self._merged_bytes, slack)
         return total.merged() if has_doubled or len(total.parts) > _MAX_PARTS else total
@@ -146,7 +146,7 @@ def filled(table: Table) -> Sparse:
 
 
 def add_to(total: Floats, table: Table) -> Floats:
-    """Add a table in place to `total`, which must be large enough, and return that."""
+    """Add a table in place to `total`, which must be large enough, and return `total`."""
     if isinstance(table, np.ndarray):
         corner = total if table.shape == total.shape else total[tuple(map(slice, table.shape))]
         corner += table
@@ -182,6 +182,7 @@ def _parts(table: Table) -> Sequence[_Part]:
 
 
 def _places_in(shape: tuple[int, ...], table: Sparse) -> Ints:
+    """Return the row-major positions that a table's entries have in a larger `shape`."""
     if table.shape[1:] == shape[1:] or not len(table.places):
         return table.places
     if len(shape) == 2:  # as below, and quicker
@@ -220,6 +221,7 @@ class Counts(NamedTuple):
 
     @property
     def pairs(self) -> int:
+        """The number of counted events that have both a true and a predicted label."""
         table = self.tables.get(EVENTS)
         return 0 if table is None else int(dense(table)[0])
 
@@ -269,7 +271,7 @@ class Bucket:
         self._tables: dict[TableSpec, Floats | FrozenTable] = {}
         self._dropped: frozenset[TableSpec] = frozenset()
         self._version = object()
-        #: While there is one, it shares the tables, so they must be copied before they change.
+        #: The last result of `frozen`. It shares the tables, so they are copied before any change.
         self._frozen: Counts | None = None
         self._nbytes: int | None = None
 
@@ -318,7 +320,7 @@ class Bucket:
             self.drop(details)
 
     def pack(self) -> None:
-        """Take as little memory as possible, since more counts are unlikely to come."""
+        """Compact the tables, for a bucket that is unlikely to get more counts."""
         self._tables = {
             spec: FrozenTable.of(table).merged()
             if math.prod(table.shape) >= _WORTH_PACKING
@@ -363,7 +365,7 @@ class Bucket:
         return spec not in self._dropped
 
     def _with_stand_ins(self, tables: Mapping[TableSpec, Table]) -> Mapping[TableSpec, Table]:
-        """Where only the bucket or only `tables` has a table, give the other its stand-in."""
+        """Where the bucket or `tables` lacks a table, fill it in from `TableSpec.stand_in`."""
         kept = self._tables
         if kept.keys() == tables.keys():
             return tables

@@ -1,4 +1,9 @@
-"""Maps one model's labels to class indices, up to a cardinality limit."""
+"""Maps one model's labels to class indices, up to a cardinality limit.
+
+A *spelling* is one way to write a class, such as `Spam` or `spam.`; spellings with the same *plain
+form* (`spam`) count as one class unless `Spellings` keeps them apart. A label *code* is a position
+in a batch's list of labels. A *vector* is one event's scores, with a score for each class.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
@@ -40,13 +45,13 @@ class ClassIndex:
         self._index = {OTHER: 0}
         #: By key, the name of each class that has an index or is about to get one.
         self._names = {OTHER: OTHER}
-        #: By label, the index of those that have been counted. This is only a cache.
+        #: A cache from label to class index, for labels that have been counted.
         self._known: dict[str, int] = {}
-        #: By label, the plain form of those that are yet to be counted. This is a cache too.
+        #: A cache from label to plain form, for labels that are yet to be counted.
         self._forms: dict[str, str] = {}
         self._order: Ints | None = None
         for name in self._declared:
-            if (key := self.spellings.key(name)) in self._index:  # it looks like an earlier one
+            if (key := self.spellings.key(name)) in self._index:  # same plain form as another
                 self._rekey(key, first := self._names[key])
                 self.spellings.keep_apart(first, name)
             self._add_class(self.spellings.key(name), name)
@@ -130,7 +135,7 @@ class ClassIndex:
         return all(self._known.get(labels[code]) for code in np.flatnonzero(used).tolist())
 
     def introduce(self, labels: Iterable[str]) -> None:
-        """Name the classes that are new as these labels spell them, before they get indices."""
+        """Reserve these labels as the names of any new classes, which get indices later."""
         for label in labels:
             if self._has_room_for_names():
                 self._names.setdefault(self.key_of(label), self.spec.class_key(label))
@@ -146,9 +151,9 @@ class ClassIndex:
                 self._names |= {first: first, name: name}
 
     def spell(self, name: str, count_right: Callable[[int], int]) -> Spelling | None:
-        """Record how a class is spelled. Return the record if this is a new, further spelling.
+        """Record a spelling of a class. Return its record if it is new and isn't the class's name.
 
-        `count_right` tells how many correct pairs the class with a given index has had.
+        `count_right` tells how many correct predictions the class with a given index has had.
         """
         key = self.key_of(name)
         if self._has_room_for_names():
@@ -194,7 +199,7 @@ class ClassIndex:
     def number(
         self, truth: Ints, prediction: Ints, labels: Sequence[str]
     ) -> tuple[Ints, Ints, Bools]:
-        """Turn label codes into class indices, and tell which pairs were right before folding."""
+        """Return true and predicted class indices, and which events were right before folding."""
         table = self._lookup_table(truth, prediction, labels)
         truth, prediction = table.take(truth), table.take(prediction)
         right = truth == prediction
@@ -203,7 +208,7 @@ class ClassIndex:
         return truth, prediction, right
 
     def number_tags(self, truth: Sets, prediction: Sets, labels: Sequence[str]) -> Tags:
-        """Turn sets of label codes into class indices. Each tag is judged before folding."""
+        """Turn a multi-label model's sets of codes into class indices, compared before folding."""
         table = self._lookup_table(
             truth.items, prediction.items, labels, (truth.rows, prediction.rows)
         )
@@ -218,8 +223,8 @@ class ClassIndex:
     def add_scored(self, truth: Objects, prediction: Objects, scored: Objects) -> Bools:
         """Add the classes of some events and of their score vectors, event by event.
 
-        `scored` has the class keys of each event's vector. The result marks the events whose
-        vectors name no class that could only get its index later.
+        `scored` has the class keys of each event's vector. The result is False for an event whose
+        vector names a class that has no index yet but may still get one.
         """
         is_settled = np.ones(len(scored), np.bool_)
         known = self._index.keys()
@@ -273,7 +278,7 @@ class ClassIndex:
         return np.append(self._order, 0) if self.has_other else self._order
 
     def lacks_positive(self) -> bool:
-        """Tell whether the positive class seems not to be one of this model's. It may be rare."""
+        """Tell whether the positive class seems foreign to this model, though it may be rare."""
         if self.positive in self._index:
             return False
         others = [key for key in self.keys[1:] if key != MISSING]
@@ -337,7 +342,7 @@ class ClassIndex:
         return not self._declared and len(self._names) <= self._cap + RANKED_CLASS_LIMIT
 
     def _name_negative(self, key: str, name: str) -> None:
-        """Let a score below the threshold predict the model's first class that isn't positive."""
+        """Tie the placeholder `not <positive>`, which a low score predicts, to a real class."""
         unnamed = self.spellings.key(self.spec.unnamed_key)
         if key == unnamed:
             others = [index for index in range(1, len(self)) if self.keys[index] != self.positive]

@@ -30,7 +30,7 @@ class Costs:
         if not all(isinstance(row, Mapping) for row in rows):
             raise UsageError(_FORM)
         self._labels = labels
-        #: By the true and the predicted class, under the names that they have in reports.
+        #: The cost by (true class, predicted class), with classes named as in reports.
         self.cells: dict[tuple[str, str], float] = {}
         for truth, row in table.items():
             for prediction, cost in row.items():
@@ -58,10 +58,10 @@ class Costs:
 
     @cached_property
     def _places(self) -> dict[str, int]:
-        """Each class's row and column in `_matrix`. Classes without costs share the first."""
+        """Each class's row and column in `_matrix`. Classes without costs share index 0."""
         key_of = self._labels.class_key
         places = {key_of(name): place for place, name in enumerate(self.classes, 1)}
-        if self.negative is not None:  # a threshold may predict it before any event has named it
+        if self.negative is not None:  # low scores predict it as `not <positive>` at first
             places[self._labels.unnamed_key] = places[key_of(self.negative)]
         return places
 

@@ -1,6 +1,7 @@
 """Turns one model's labels and segment values into the indices of its tables of counts.
 
 A *segment* is an attribute of the events, such as a region, by whose values the counts are split.
+Classes and values past a cardinality limit are *folded*: counted at index 0, as `__other__`.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -33,11 +34,10 @@ _SYNONYMS = BOOLEANS | {number: word for word, number in BOOLEANS.items()}
 #: The highest cardinality limit for classes. It is also the default, so that in practice the memory
 #: budget is what limits them.
 CLASS_LIMIT = 100_000
-#: What stored checksums have in place of the default limit.
+#: In the stored checksum of the settings, this number stands for the default class limit.
 STORED_DEFAULT_CLASSES = 1000
-#: A worker's limits are this many times higher. It sees classes in another order than the service
-#: that adds up its counts, so it leaves the choice of which to fold into `__other__` to that
-#: service.
+#: A `tally` worker's limits are this many times higher. It sees classes in another order than the
+#: service that adds up its counts, so it lets that service choose which to fold.
 _HEADROOM = 100
 _CLASSES_SHOWN = 10
 #: The memory for one name, with its entries in the dictionaries that find it.
@@ -60,7 +60,7 @@ class SegmentIndex:
             if value in self._index:
                 continue
             if (index := self._index.get(_SYNONYMS.get(value, ""))) is not None:
-                # Whichever came first, a segment that has both is shown with the number.
+                # A segment that has had both `true` and `1` shows `1`, whichever came first.
                 self._index[value] = index
                 self.values[index] = BOOLEANS.get(value, value)
             elif len(self.values) < self.cap:
@@ -75,7 +75,6 @@ class IndexSpec:
 
     labels: LabelSpec
     max_classes: int = CLASS_LIMIT
-    #: The attributes to split the counts by.
     segments: tuple[str, ...] = ()
     max_segment_values: int = DEFAULT_MAX_VALUES
     costs: Costs | None = None
@@ -122,7 +121,7 @@ class Names(TypedDict):
     positive: str
     #: The checksum of the costs that events were counted at. Empty if there were none.
     costs: str
-    #: Whether scores were taken for logits. Without it, they suit either setting.
+    #: Whether scores were read as logits. If the key is absent, the counts suit either setting.
     logits: NotRequired[bool]
 
 
@@ -243,7 +242,7 @@ class Index:
         }
 
     def names_without(self, evicted: Mapping[str, Bools]) -> tuple[Names, list[str]]:
-        """Return the names with `__other__` for the evicted ones, and a quoted list of those."""
+        """Return the names with `__other__` in place of the evicted, and a list of the evicted."""
         names, gone = self.names(), []
         for axis, is_evicted in evicted.items():
             labels = by_axis(names)[axis]
@@ -255,7 +254,7 @@ class Index:
     def adopt(self, names: Names, only_scored: Collection[int] = ()) -> Remap:
         """Add the names of another index, and return how its counts move to this one.
 
-        The classes at the indices `only_scored` have scores but no events there, so they are only
+        The classes at the other's indices `only_scored` have scores but no events, so they are only
         added if `ClassIndex.add_unseen` takes them.
         """
         classes, keys = self.classes, list(map(self.classes.key_of, names["classes"]))

@@ -1,4 +1,8 @@
-"""A batch of one model's events with indices in place of labels, and how it becomes tables."""
+"""A batch of one model's events with indices in place of labels, and how it becomes tables.
+
+A *segment* is an attribute, such as a region, by which counts are split. *Tags* are the labels of a
+multi-label model. `Marks` lists (event, class) entries as two columns, `rows` and `classes`.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -36,12 +40,11 @@ class IndexedEvents:
     prediction: Ints
     #: Whether the labels matched, so a pair with `__other__` on both sides may still be wrong.
     right: Bools
-    #: None if none of the events was given one.
     weight: Floats | None = None
     scores: Scores | None = None
     #: By segment, the index of each event's value.
     segments: Mapping[str, Ints] = field(default_factory=dict)
-    #: What is at stake, and what the prediction costs. NaN where that isn't known.
+    #: The amount at stake in each event, and its cost by the cost matrix. NaN where unknown.
     value: Floats | None = None
     cost: Floats | None = None
     #: The seconds that each prediction waited for its label.
@@ -102,13 +105,13 @@ class IndexedEvents:
         )
 
     def plain(self, classes: int) -> "IndexedEvents":
-        """Return the events without scores, segments or money, for tables of so many classes."""
+        """Return the events without scores, segments, values or costs, sized for `classes`."""
         return replace(
             self, sizes=Sizes(classes, {}), scores=None, segments={}, value=None, cost=None
         )
 
     def columns(self) -> dict[str, Array]:
-        """Return the columns that a count window stores: all but times and `class_scores`."""
+        """Return, by name, the columns that a window of the last N events stores."""
         columns: dict[str, Array]
         columns = {"truth": self.truth, "prediction": self.prediction, "right": self.right}
         columns |= self._amounts()
@@ -210,7 +213,7 @@ def _sum(shape: tuple[int, ...], additions: Sequence[Addition]) -> Table:
 
 
 def _places(shape: tuple[int, ...], at: Sequence[Ints | int]) -> Ints | int:
-    """Return row-major positions, as `np.ravel_multi_index` does in several times as long."""
+    """Return row-major positions, like `np.ravel_multi_index` but several times faster."""
     offset, stride = 0, 1
     places: Ints | None = None
     for length, index in zip(reversed(shape), reversed(at), strict=True):

@@ -1,6 +1,7 @@
 """Moves counts from one set of class and segment indices to another.
 
-A restart, a change of settings, a merge and a worker's tally all do that with a `Remap`.
+A *segment* is an attribute, such as a region, by which counts are split. A `Remap` is needed on a
+restart, on a change of settings, to merge two models, and to add the counts of a `tally` worker.
 """
 
 import math
@@ -18,7 +19,7 @@ from streameval.counts.tables import CLASSES, MISSING_INDEX, Sizes, TableSpec
 
 
 class IndexMap(NamedTuple):
-    """Along one axis, index i moves to `targets[i]`. Several may move to the same."""
+    """Along one axis, index i moves to `targets[i]`. Several indices may share a target."""
 
     targets: Ints
     #: The axis's new length.
@@ -67,9 +68,8 @@ class Remap:
     classes: IndexMap
     #: Segments that aren't named here are left out.
     segments: Mapping[str, IndexMap] = field(default_factory=dict)
-    #: The segments that only the new index has.
     new_segments: tuple[str, ...] = ()
-    #: False if the positive class is another one.
+    #: False if the positive class or the logits setting differs, so that scores are left out.
     keeps_scores: bool = True
     keeps_costs: bool = True
 

@@ -2,6 +2,7 @@
 
 An event may have a single score (for the positive class), a *vector* with a score for each class,
 or a confidence. A vector's *heading* lists its classes. A *margin* is a score outside 0 to 1.
+`Vectors.blocks` yields vectors of equal length as (event rows, matrix of scores by event).
 """
 
 from collections.abc import Iterator, Sequence
@@ -23,10 +24,11 @@ NO_SCORE: dict[str, Any] = {
     **dict.fromkeys(("positive", "alert"), np.False_),
     "rank": np.int8(-1),
 }
+#: Ranks are capped at the largest int8. A true class that its vector lacks gets this rank too.
 _LAST_RANK = 127
-#: A probability may be so far outside 0 to 1.
+#: A score at most this far outside 0 to 1 is taken for a rounded probability, and is clipped.
 _ROUNDING = 1e-3
-#: In `Scores.margin`, these stand for a list or map of margins, and for a score that is no good.
+#: In `Scores.margin`, these stand for a vector that has margins, and for an invalid score.
 MARGIN_LIST, INVALID = np.inf, -np.inf
 
 
@@ -43,9 +45,9 @@ class Scores:
     #: The probability of the true class, and the squared error.
     truth_score: Floats
     brier: Floats
-    #: With a score for each class, how many come before the truth; otherwise negative.
+    #: How many classes of the event's vector rank above the true class. -1 without a vector.
     rank: Ints
-    #: With few classes: by event and class, every score.
+    #: Every score, with shape (events, classes). None with over `RANKED_CLASS_LIMIT` classes.
     class_scores: Floats | None = None
     #: A score outside 0 to 1, which the other columns leave out. None if no event has one.
     margin: Floats | None = None
@@ -61,7 +63,7 @@ def scores_of(events: Events, truth: Ints, classes: ClassIndex) -> Scores:
     Classes that only vectors name get their indices here.
     """
     extras = events.extras
-    # Keys are compared before any folding, so that a class past the cap still finds its own score.
+    # Classes are compared by key, not index, so that one counted as `__other__` finds its score.
     used = distinct(np.append(truth, events.prediction)).tolist()
     keys = np.empty(len(events.labels), object)
     keys[used] = [classes.key_of(events.labels[code]) for code in used]
@@ -146,7 +148,7 @@ def _of_single(score: Floats, positive: Bools, alert: Bools) -> Scores:
 
 
 def _with_current_keys(vectors: Vectors, classes: ClassIndex) -> Vectors:
-    """Key the vectors by today's classes: they may have waited in a join under other settings."""
+    """Rewrite headings with current class keys, which may have changed while awaiting a label."""
     keys = {label: classes.key_of(label) for label in set().union(*vectors.headings)}
     if all(label == key for label, key in keys.items()):
         return vectors
@@ -169,7 +171,8 @@ def _fill_in(
 ) -> Bools:
     """Fill in `scores` for the events that have a vector. A class that a vector lacks scores 0.
 
-    `pairs` are codes in `keys`. The result marks the events that count in each class's ranking.
+    `pairs` is (truths, predictions), as indices into `keys`. The result is True for the events
+    whose vectors count in the per-class rankings (ROC AUC).
     """
     is_ranked = np.zeros(len(vectors), np.bool_)
     true_at, predicted_at = _places(vectors, pairs, keys)
@@ -182,7 +185,7 @@ def _fill_in(
         is_ahead = (values > truth_score) | ((values == truth_score) & (places > true))
         rank = np.minimum(is_ahead.sum(axis=0, dtype=np.int32), _LAST_RANK)
         squared_error = np.square(values - (places == true)).sum(axis=0) + (true < 0)
-        # Two scores that make 1 are a binary model's: the positive class's, or else the second.
+        # Two scores that sum to 1 are binary: use the positive class's, or else the second.
         is_binary = (len(values) == 2) & (abs(values[0] + values[-1] - 1) < 1e-6)
         chosen = len(values) - 1 - (is_binary & starts_positive.take(vectors.heading[rows]))
 

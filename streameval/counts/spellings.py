@@ -1,7 +1,8 @@
 """Decides whether spellings such as `Spam` and `spam` are one class or different classes.
 
 Labels with the same *plain form* (without case, quotes or a final full stop) count as one class,
-until the true and predicted labels show that the model tells them apart.
+until the true and predicted labels show that the model tells them apart. A *pair* is one event's
+true and predicted label. A spelling is *apart* if it counts as a class of its own.
 """
 
 from collections.abc import Iterable, Iterator
@@ -24,14 +25,14 @@ class Spelling:
     """One spelling of a class, with counts of the pairs whose two labels are both in that class."""
 
     name: str
-    #: The pairs that have it on both sides, as the truth only, and as the prediction only.
+    #: How many pairs have this spelling on both sides, as truth only, and as prediction only.
     agreed: int = 0
     only_true: int = 0
     only_predicted: int = 0
-    #: The pairs that its class had when it first appeared, if the model had long been read without
-    #: problems by then. Otherwise 0.
+    #: How many pairs the class had when this spelling first appeared. It is 0 unless the model had
+    #: by then been read without problems for a long time.
     late_by: int = 0
-    #: How many of its pairs had been counted when its status was last decided.
+    #: The value of `pairs` when this spelling was last decided to be merged.
     counted: int = 0
     status: Literal["merged", "apart", "surely apart"] = "merged"
 
@@ -64,7 +65,7 @@ class Spellings:
         self.misjudged = 0
         #: The plain forms of the groups that have had events since the last decision.
         self._changed: set[str] = set()
-        #: The spellings that were surely told apart elsewhere.
+        #: The spellings that another model or a worker has found to be "surely apart".
         self._sure: set[str] = set()
         self._was_only_class = False
 
@@ -136,8 +137,8 @@ class Spellings:
     def decide(self, is_only_class: bool) -> list[Spelling]:
         """Merge or separate each spelling as its counts suggest, and return those that changed.
 
-        Where most classes show that spellings vary at random, only sure evidence separates two. A
-        model's only class is split if its true labels have several spellings.
+        If spellings disagree in most of their pairs, they vary at random, so only sure evidence
+        separates them. A model's only class is split if its true labels have several spellings.
         """
         if not self._changed and is_only_class == self._was_only_class:
             return []
@@ -190,6 +191,7 @@ def _status(
     neither = total - spelling.pairs
     if _is_sudden_change(spelling, total):
         return "surely apart"
+    # The sum is sensitivity plus specificity: 1 by chance, and 2 if the spellings always agree.
     if min(both, neither) > 0 and both / (both + missed) + neither / (neither + added) >= 1.5:
         margins = (both + missed) * (both + added) * (neither + missed) * (neither + added)
         chi_squared = total * (both * neither - missed * added) ** 2 / margins
@@ -202,9 +204,9 @@ def _status(
 
 
 def _is_sudden_change(spelling: Spelling, total: int) -> bool:
-    """Tell whether a model has begun to predict a class in a new spelling.
+    """Tell whether a model has begun to predict a class in a spelling that no true label has.
 
-    Whoever uses its predictions is unlikely to know the new spelling, so that is an incident.
+    Whoever uses its predictions is unlikely to know the new spelling, so it must count as wrong.
     """
     since, uses = total - spelling.late_by, spelling.only_predicted
     if not spelling.late_by or uses < _SURE or uses < spelling.pairs:

@@ -22,7 +22,7 @@ MISSING_INDEX = 1
 
 
 class Axis(Enum):
-    """An axis that grows with the stream. Any other is given as its number of bins."""
+    """An axis that grows with the stream. An axis of fixed length is given as a plain int."""
 
     CLASS = "class"
     SEGMENT_VALUE = "segment value"
@@ -31,12 +31,13 @@ class Axis(Enum):
 class Detail(NamedTuple):
     """Limits on the size of the tables that a bucket of counts keeps."""
 
-    #: The most classes for which it keeps a matrix.
+    #: The most classes for which the bucket keeps a class-by-class matrix.
     matrix_classes: int
-    #: Whether it keeps tables with many bins for each value of a segment.
+    #: Whether the bucket keeps tables with many bins for each value of a segment.
     has_fine_segments: bool = False
 
 
+#: The limits for the all-time window, for rolling windows, and for the periods of a timeline.
 FULL_DETAIL = Detail(2048, has_fine_segments=True)
 ROLLING_DETAIL = Detail(100)
 PERIOD_DETAIL = Detail(20)
@@ -63,22 +64,21 @@ class TableSpec:
     (True, False)
     """
 
-    #: Its name in saved states and tallies.
+    #: The table's name in saved states, and in the counts that workers write to Kafka.
     name: str
     axes: tuple[Axis | int, ...]
-    #: Which events it counts.
     kind: Kind = Kind.PAIRS
-    #: It is dropped once a model has more classes.
+    #: The table is dropped once a model has more classes than this.
     max_classes: float = math.inf
-    #: Whether it counts scores, and so must start anew when the positive class changes.
+    #: A table of scores is emptied when the setting of the positive class changes.
     of_scores: bool = False
-    #: Whether it counts costs, and so must start anew when those change.
+    #: A table of costs is emptied when the cost matrix changes.
     of_costs: bool = False
-    #: The table to read instead where this one is absent, as both would be equal there.
+    #: A batch may omit this table if it would equal `stand_in`, which is then read in its place.
     stand_in: "TableSpec | None" = None
-    #: Whether it is counted only for segments, whose tables by class may be dropped.
+    #: Whether the table is counted only per segment, in case a segment's class tables are dropped.
     is_fallback: bool = False
-    #: The segment that it is split by. Only `by` sets this.
+    #: The segment that the table is split by. Only `by` sets this.
     segment: str | None = None
 
     def __post_init__(self) -> None:
@@ -102,12 +102,12 @@ class TableSpec:
 
     @property
     def can_be_split(self) -> bool:
-        """Whether it may be split by segment, which is too large with many bins for each class."""
+        """Whether the table may be split by segment: not if it has many bins for each class."""
         return self._has_few_bins or not self.class_axes
 
     @property
     def is_detail(self) -> bool:
-        """Whether it is large, and the accuracy and the whole model's rates can do without it."""
+        """Whether the table is large, and accuracy and the whole model's rates don't need it."""
         return len(self.class_axes) > 1 or bool(
             self.segment and (self.class_axes or not self._has_few_bins)
         )
@@ -122,7 +122,7 @@ class TableSpec:
         return tuple(axis if isinstance(axis, int) else lengths[axis] for axis in self.axes)
 
     def is_kept(self, detail: Detail, classes: int) -> bool:
-        """Tell whether a bucket keeps it, if the model has so many classes besides `__other__`."""
+        """Tell whether a bucket keeps the table. `classes` doesn't count `__other__`."""
         is_matrix = len(self.class_axes) > 1
         if classes > self.max_classes:
             return False
@@ -150,5 +150,5 @@ def table_named(stored_name: str) -> TableSpec:
     return _DECLARED[name].by(segment) if segment else _DECLARED[name]
 
 
-#: How many pairs were counted, whatever their weights.
+#: How many events with both a true and a predicted label were counted, whatever their weights.
 EVENTS = TableSpec("events", (1,))

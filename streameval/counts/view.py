@@ -20,7 +20,7 @@ from streameval.events.events import Kind
 
 #: A segment's table with more cells is never made dense as a whole.
 _DENSE_CELLS = 1 << 18
-#: A batch of a stack has at most so many layers times classes.
+#: In each result of `CountsView.batches`, layers times classes is at most this.
 _BATCH_CELLS = 20_000
 
 
@@ -28,18 +28,18 @@ _BATCH_CELLS = 20_000
 class Layout:
     """What the indices of a model's tables stand for at one moment, and its all-time counts."""
 
-    #: The names of the classes as they are shown, and the index of each.
+    #: The class names in report order, and for each its index in the tables.
     classes: list[str]
     order: Ints
-    #: By segment, its values by index.
+    #: For each segment's name, that segment's values in the order of their indices.
     values: Mapping[str, Sequence[str]]
-    #: All that the model has counted.
+    #: The model's all-time counts.
     total: Counts
     #: False while the scores seem to be for a positive class that the model doesn't have.
     trusts_scores: bool
-    #: The classes such as `NA` that may stand for no value, since no setting says otherwise.
+    #: Classes such as `NA` that may really mean "no value", unless a setting has settled that.
     words_for_nothing: frozenset[str] = frozenset()
-    #: The axes from which names have been evicted at a limit.
+    #: The axes (classes, or a segment) that have had names evicted at a cardinality limit.
     evicted: frozenset[str] = frozenset()
 
     @cached_property
@@ -48,7 +48,7 @@ class Layout:
 
     @cached_property
     def segments(self) -> dict[str, dict[str, int]]:
-        """By segment, the index of each value that has a pair or a prediction, in shown order."""
+        """Map each segment to {value: index}, sorted by value, for the values that have events."""
         used: dict[str, set[int]] = {name: set() for name in self.values}
         for spec, table in self.total.tables.items():
             if spec.segment and (spec.kind is not Kind.PAIRS or spec is EVENTS.by(spec.segment)):
@@ -69,7 +69,7 @@ class CountsView:
     detail: Detail
     #: The metrics that a diagnostic withholds. Their tables read as if they were not kept.
     withheld: frozenset[Withheld] = frozenset()
-    #: A segment, and the index of one of its values, or for a stack those of all.
+    #: A segment's name and one value's index (an array for a stack). None covers all events.
     _within: tuple[str, int | Ints] | None = None
     #: Small tables, and those that the views of a segment's values share, are added up only once.
     _cache: dict[TableSpec, Floats | None] = field(default_factory=dict)
@@ -93,7 +93,7 @@ class CountsView:
         return self.keeps(spec) and self._split_spec(spec) in self.counts.tables
 
     def keeps(self, spec: TableSpec) -> bool:
-        """Tell whether a table is complete here, so that it can only be absent by being empty."""
+        """Tell whether a table is neither withheld nor dropped, so that absent means empty."""
         if spec.of_scores and ("scores" in self.withheld or not self.layout.trusts_scores):
             return False
         if "all" in self.withheld and spec.kind is Kind.PAIRS and spec is not EVENTS:
@@ -121,7 +121,7 @@ class CountsView:
         return table
 
     def used_bins(self, spec: TableSpec) -> tuple[Ints, Floats] | None:
-        """For a table with a few rows of very many bins, return the used bins and their columns."""
+        """For a wide histogram, return the indices of its non-empty bins and their columns."""
         if not self.has(spec):
             return None
         split = self._split_spec(spec)

@@ -18,6 +18,7 @@ class ModelActivity:
 
     predictions: int = 0
     matches: int = 0
+    #: Predictions whose label was replaced, and those that got the default label for lack of one.
     corrections: int = 0
     defaults: int = 0
     #: A histogram of the delays between predictions and their labels.
@@ -32,11 +33,12 @@ class ModelActivity:
 
 @dataclass
 class JoinActivity:
-    """The counters of all joins. Only `pending` and `stored`, of the stores, outlive a restart."""
+    """The counters of all joins. A restart resets all but `pending` and `stored`."""
 
+    #: How many predictions and labels await their match, and how many rows are stored in all.
     pending: dict[str, int] = field(default_factory=lambda: dict.fromkeys(SIDES, 0))
     stored: int = 0
-    #: By side and reason.
+    #: Keyed by (one of `SIDES`, one of `DROP_REASONS`).
     dropped: dict[tuple[str, str], int] = field(
         default_factory=lambda: dict.fromkeys(product(SIDES, DROP_REASONS), 0)
     )

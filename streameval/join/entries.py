@@ -18,7 +18,7 @@ from streameval.events.raw import Vocabulary
 
 
 class Queue(Enum):
-    """An order in which the store processes its entries, each by a time of its own."""
+    """An order in which the store processes its entries, by the times of `Entries.due_times`."""
 
     #: Predictions without a label. Each gets the default label one horizon after its time.
     DEFAULT = "default"
@@ -40,22 +40,23 @@ class _Column:
 class Entries:
     """A batch of entries, as three matrices with a row for each entry and named columns."""
 
-    #: A 128-bit hash of the id.
+    #: Shape (n, 2): a 128-bit hash of the id. `numbers` is (n, 4), and `texts` is (n, 5).
     keys: Ints
     numbers: Floats
     #: Codes in a vocabulary, in which 0 is the empty text.
     texts: Ints
 
     time = _Column("numbers", 0)
-    #: For a pair, how many of the model's pairs were counted before it. NaN while it waits.
+    #: For a paired prediction, how many of its model's pairs were counted before it; for a label
+    #: that is used or a duplicate, 0. NaN while the entry waits for its match.
     number = _Column("numbers", 1)
-    #: The times of a pair's first and newest label. For a label, `last` is its prediction's time.
-    #: The default label has a negative `last`, so that any real label is newer.
+    #: The times of a pair's first and newest label. A default label has a negative `last`, so that
+    #: any real label is newer. For a used label, `last` is the time of its id's newest entry.
     first, last = _Column("numbers", 2), _Column("numbers", 3)
-    #: Both are empty for a label.
+    #: A label has the code 0 in both, so `model > 0` selects the predictions.
     model, prediction = _Column("texts", 0), _Column("texts", 1)
     truth = _Column("texts", 2)
-    #: Each side's further fields, as JSON.
+    #: The prediction's and the label's optional fields (score, weight and so on), as JSON.
     prediction_extra, truth_extra = _Column("texts", 3), _Column("texts", 4)
 
     def __len__(self) -> int:
@@ -120,10 +121,10 @@ class EntryStore(Protocol):
 
     #: Tells this store from the others in the same database.
     name: str
-    #: The number of its entries, and how many of them are waiting predictions and waiting labels.
+    #: The number of entries. `waiting` is [unmatched predictions, unmatched labels].
     size: int
     waiting: Ints
-    #: The next position.
+    #: The position after the last entry.
     end: int
 
     def limit_cache(self, nbytes: float) -> None:
@@ -132,7 +133,7 @@ class EntryStore(Protocol):
     def keys_of(self, ids: Sequence[str]) -> Ints: ...
 
     def pack_extras(self, extras: Extras) -> Iterable[str]:
-        """Serialize each event's further fields. Yield nothing if the batch has none."""
+        """Serialize each event's optional fields. Yield nothing if the batch has none."""
 
     def unpack_extras(self, texts: Sequence[str]) -> Extras: ...
 
@@ -146,7 +147,7 @@ class EntryStore(Protocol):
     def unlabelled(self, until: float) -> tuple[Ints, float]:
         """Return the keys of the unlabelled predictions up to a time, and that time.
 
-        If there are many, it stops at an earlier time. The caller must label all of them.
+        The time is `until`, or earlier if there are many. The caller must label all of them.
         """
 
     def take(self, queue: Queue, until: float, end: float, most: float) -> Entries | None:

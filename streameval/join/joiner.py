@@ -1,7 +1,9 @@
 """Joins predictions with their labels by id, and returns what that changes for the counts.
 
 The *horizon* is the longest time between a prediction and its label. A prediction that has no label
-when the watermark passes its horizon may get a default label.
+when the watermark passes its horizon may get a default label. An *entry* is a stored prediction or
+label, a *pair* is a prediction with its label, and a pair's *number* is its place in the order in
+which its model's pairs were counted. A *challenger* is a model that is compared with a *champion*.
 """
 
 import math
@@ -31,20 +33,19 @@ from streameval.join.pairs import (
 )
 from streameval.join.spec import MAX_CACHE_BYTES, JoinSpec
 
-#: To save memory, so many entries are matched at once. Each takes about 700 bytes for a moment.
+#: With `saves_memory`, this many entries are matched at once. Each briefly takes about 700 bytes.
 _PART = 1 << 15
-#: The number of a pair from before the time range. No correction reaches it.
+#: The number given to a pair from before `time_range`, which is never counted or corrected.
 _UNCOUNTED = -(2**40)
 
 
 class Corrections(NamedTuple):
-    """Pairs that were counted, and have another label or time now."""
+    """Pairs that were already counted, and whose label or time has changed since."""
 
     before: Events
     after: Events
-    #: The number that each has among its model's pairs.
+    #: Each pair's number, and the time of its prediction.
     numbers: Ints
-    #: The time of each one's prediction.
     made: Floats
 
 
@@ -52,7 +53,7 @@ class PairedEventsUpdate(NamedTuple):
     """The labelled predictions of a champion and of a challenger for the same ids, row by row."""
 
     challenger: str
-    #: -1 to take these out of the comparison, as they were, or 1 to add them, as they are now.
+    #: -1 subtracts the pairs' old state from the comparison, and 1 adds their new state.
     sign: int
     pairs: tuple[Events, Events]
     numbers: tuple[Ints, Ints]
@@ -61,7 +62,7 @@ class PairedEventsUpdate(NamedTuple):
 class Changes(NamedTuple):
     """The output of a join. The caller must count it, in this order, before the next call."""
 
-    #: New predictions, new pairs, and the predictions that have been labelled by that.
+    #: New predictions; new pairs; and the predictions that have just got their first real label.
     predictions: Events
     pairs: Events
     labelled: Events
@@ -82,9 +83,8 @@ class Joiner:
     activity: JoinActivity
     #: Returns the number of a model's next pair.
     next_number: Callable[[str], int]
-    #: Returns the champion of each challenger.
     champions: Callable[[], Mapping[str, str]]
-    #: Earlier events are paired but not counted. No event may be added that makes a later pair.
+    #: Earlier events are paired but not counted. The caller must add none that pairs past its end.
     time_range: Interval
 
     @property
@@ -116,7 +116,7 @@ class Joiner:
         until = self._horizon_before(watermark)
         if (gone := self.store.take(Queue.EXPIRY, until, stored_before, math.inf)) is None:
             return False
-        # An entry belongs to the time range if its pair with a default label would have.
+        # Count only the entries that, with a default label, would have counted in `time_range`.
         waited = 0 if self.spec.at_prediction else self.spec.horizon
         self._count_dropped(gone.where(gone.time + waited >= self.time_range.start), "expired")
         return True
@@ -128,7 +128,7 @@ class Joiner:
                 self._count_dropped(gone, "capacity")
 
     def _in_parts(self, new: Entries) -> Iterator[Entries]:
-        """Split a large batch. A part with labels may read all of the store, so grows with it."""
+        """Split a large batch. Labels may read the whole store, so their parts grow with it."""
         most = max(_PART, self.store.size // 64 if (new.model == 0).any() else 0)
         count = -(-len(new) // most) if self.spec.saves_memory else min(1, len(new))
         for part in range(count):
@@ -257,7 +257,7 @@ class Joins:
         #: By the name of the store.
         self._timings: dict[str, SavedTiming] = {}
         self._activity = JoinActivity()
-        #: The most that their caches take together.
+        #: The most bytes that the stores' caches may take together.
         self.cache_bytes: float = MAX_CACHE_BYTES
 
     def start(

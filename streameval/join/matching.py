@@ -1,7 +1,8 @@
 """Gives each prediction the newest label that has its id and is within the join's horizon.
 
 The *horizon* is the longest time between a prediction and its label. The result depends on event
-times alone, never on which event was read first.
+times alone, never on which event was read first. In `Entries`, a row with `model == 0` is a label,
+`number` is NaN until the row is matched, and `first` and `last` are the times of its labels.
 """
 
 from bisect import bisect, bisect_left
@@ -19,8 +20,8 @@ MAX_LABELS = 16
 def match(old: Entries, new: Entries, horizon: float) -> tuple[Entries, Bools, Bools, list[int]]:
     """Match new predictions and labels with the `old` stored entries of the same ids.
 
-    This returns the old and then the new entries, as they are now; which of them to keep; which are
-    new or have changed; and the numbers of duplicate predictions and of duplicate labels.
+    Return the updated entries, old and then new; a mask of those to keep; a mask of those that are
+    new or changed; and the counts [duplicate predictions, duplicate labels].
     """
     entries = Entries.joined([old, new])
     (ids, order), kept = numbered_ids(entries.keys), np.ones(len(entries), np.bool_)
@@ -40,10 +41,11 @@ def match(old: Entries, new: Entries, horizon: float) -> tuple[Entries, Bools, B
     if not (has_label := starts < ends).all():
         predictions, starts, ends = (each[has_label] for each in (predictions, starts, ends))
     changed[_relabel(entries, predictions, labels[starts], labels[ends - 1])] = True
+    # A label is used if it lies in some prediction's range: more ranges have begun than ended.
     edges = (np.bincount(at, minlength=len(labels) + 1) for at in (starts, ends))
     used = labels[np.flatnonzero(np.subtract(*edges).cumsum())]
     used = used[np.isnan(entries.number[used])]
-    # Kept as long as its id's newest entry, so that what shares a block leaves together.
+    # A used label expires with its id's newest entry, so that rows stored together leave together.
     newest = np.zeros(len(entries))
     np.maximum.at(newest, ids, entries.time)
     entries.number[used], entries.last[used], changed[used] = 0, newest[ids[used]], True
@@ -67,7 +69,7 @@ def _within(
     wanted, time = ids.take(predictions), times.take(predictions)
     ends = counts.cumsum().take(wanted)
     starts = ends - counts.take(wanted)
-    # Nearly always, that is all the labels of its id.
+    # Usually all the labels of a prediction's id are within its horizon. Search only for the rest.
     first, last = (places.imag.take(at, mode="clip") for at in (starts, ends - 1))
     rows = np.flatnonzero((starts < ends) & ((first < time - horizon) | (last > time + horizon)))
     starts[rows] = places.searchsorted(wanted[rows] + 1j * (time[rows] - horizon), "left")
@@ -76,7 +78,7 @@ def _within(
 
 
 def _relabel(entries: Entries, rows: Ints, first: Ints, last: Ints) -> Ints:
-    """Give predictions their first and their newest label, and tell which have changed."""
+    """Give the predictions at `rows` their first and newest label. Return the rows that changed."""
     had_first, had_last, newest = entries.first[rows], entries.last[rows], entries.time[last]
     entries.first[rows] = earliest = np.fmin(had_first, entries.time[first])
     differs = earliest != had_first
@@ -93,13 +95,13 @@ def _relabel(entries: Entries, rows: Ints, first: Ints, last: Ints) -> Ints:
 
 def numbered_ids(keys: Ints) -> tuple[Ints, Ints]:
     """Return a small number for each distinct key, and the rows in the stable order of those."""
-    # To sort numbers that end in their row is quicker than to sort rows.
+    # Putting each row's index in the low bits of its key and sorting is quicker than `argsort`.
     bits = len(keys).bit_length()
     marked = np.sort((keys[:, 0] >> bits << bits) | np.arange(len(keys)))
     order, is_new = marked & ((1 << bits) - 1), np.diff(marked >> bits) != 0
     same = np.flatnonzero(~is_new)
     if (keys.take(order[same], axis=0) != keys.take(order[same + 1], axis=0)).any():
-        order = np.lexsort(keys.T)  # two keys begin alike
+        order = np.lexsort(keys.T)  # two different keys share their high bits
         is_new = (np.diff(keys.take(order, axis=0), axis=0) != 0).any(axis=1)
     numbers = np.zeros(len(keys), np.int64)
     numbers[order[1:]] = is_new.cumsum()

@@ -1,4 +1,7 @@
-"""Converts between batches of events and the entries (rows) that a join stores."""
+"""Converts between batches of events and the entries (rows) that a join stores.
+
+A *pair* is a prediction with its label. *Extras* are optional fields, such as a score or a weight.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,8 +17,8 @@ from streameval.events.raw import Vocabulary
 from streameval.events.samples import Example, Samples, bounded, sampled_rows
 from streameval.join.entries import Entries, EntryStore, recoded
 
-_PART_EVENTS = 8192  # one long id makes all of its part as wide
-#: To find an id by its hash, so many of the events that have the pair's time are tried.
+_PART_EVENTS = 8192  # ids are hashed in parts, since each is padded to its part's longest
+#: To recover ids from their hashes, about this many ids of each batch are hashed and compared.
 _TRIED = 256
 
 
@@ -77,7 +80,7 @@ def _extras(codes: Ints, store: EntryStore, texts: Vocabulary) -> Extras:
 
 
 def _merged(prediction: Extras, label: Extras) -> Extras:
-    """Merge further fields. The label wins on weight and value, the prediction on attributes."""
+    """Merge the extras. The label wins on weight and value, the prediction on attributes."""
     weight = _first_known(label.weight, prediction.weight)
     value = _first_known(label.value, prediction.value)
     attributes = dict(prediction.attributes)
@@ -114,7 +117,7 @@ def pair_times(pairs: Entries, timing: SavedTiming, texts: Vocabulary) -> Floats
 def samples_of(
     pairs: Events, entries: Entries, batches: Sequence[Events], store: EntryStore
 ) -> list[Samples]:
-    """Pick some wrong pairs as examples for alarms, with their ids. `entries` are the pairs'.
+    """Pick some wrong pairs as examples for alarms. `entries` has a row for each of `pairs`.
 
     The store has only hashes of ids, so the ids are looked for in the `batches` just read. A pair
     with the default label has no event there.

@@ -1,4 +1,4 @@
-"""The join's settings."""
+"""The settings of a join, which pairs predictions with later labels that have the same id."""
 
 from dataclasses import dataclass
 
@@ -15,10 +15,11 @@ class JoinSpec:
     #: A prediction and a label pair if their times are at most this many seconds apart.
     horizon: float
     max_events: float
+    #: The label for a prediction that gets none within the horizon. With None, it just expires.
     default_label: str | None
     #: Whether a pair counts at its prediction's time, or else at the later of its two times.
     at_prediction: bool
-    #: Whether it takes a large batch in parts, as if those had come one after another.
+    #: Whether the join splits a large batch, and matches the parts one after another.
     saves_memory: bool = False
     #: False for files without times, where no label has a delay.
     is_timed: bool = True

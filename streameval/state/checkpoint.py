@@ -1,7 +1,7 @@
 """Writes the service's state to the rows of a store, and restores it.
 
-The state is a tree whose root is the `Head`. Each `Part` of it has a row, which is only written
-when the part's version has changed.
+The state is a tree of dicts whose root is the `Head`. A `Part` is a large subtree with a version
+token. Each part has a row of its own, which is only written when that version has changed.
 """
 
 import zlib
@@ -21,7 +21,7 @@ class Written(NamedTuple):
     """A part that is in the store, with the version that was written."""
 
     version: object
-    #: The parts in it, by their rows' keys.
+    #: The parts nested in this one, by the keys of their rows.
     parts: Mapping[str, "Written"]
 
 
@@ -32,7 +32,7 @@ class Checkpoint:
         """Collect what has changed since `written`, the `parts` of the last checkpoint."""
         self.parts: dict[str, Written] = {}
         self._changed: dict[str, object] = {}
-        #: The rows of parts that are gone.
+        #: The keys of the rows to delete, since their parts no longer exist.
         self._gone: list[str] = []
         self._is_first = not written
         self._changed[HEAD] = self._with_keys(head, (), written, self.parts)

@@ -31,15 +31,16 @@ T = TypeVar("T")
 
 
 class SavedQuality(TypedDict):
-    """What is known of how well each topic is read."""
+    """Which topics seem to be read correctly, and which seem misread."""
 
-    #: The checksum of the settings that this was found under.
+    #: The checksum of the settings under which the topics were judged.
     settings: int
     read_cleanly: list[str]
+    #: The warnings that are serious enough to withhold metrics.
     refusals: list[Caveat]
     #: By topic, the models that have had its events.
     models: dict[str, list[str]]
-    #: The topics whose metrics are withheld, and those that are to be read again because of that.
+    #: The topics whose metrics are withheld, and those that must therefore be counted again.
     in_doubt: list[str]
     to_read_again: list[str]
     #: The models whose baselines were learned from misread events.
@@ -47,31 +48,31 @@ class SavedQuality(TypedDict):
 
 
 class SavedProgress(TypedDict):
-    """Where the counts came from, and how far that has been counted."""
+    """Which Kafka topics the counts came from, and how far each has been counted."""
 
     #: None in a state of format 4, which adopts the first cluster that it meets.
     cluster_id: str | None
     topics: list[str]
-    #: Whether `topics` is a topic of tallies.
+    #: Whether `topics` holds the counts that `tally` workers write, instead of events.
     of_tallies: bool
     topic_ids: dict[str, str | None]
     #: Topic, partition, next offset, leader epoch.
     positions: list[tuple[str, int, int, int]]
     #: Topic, partition, and the offset at which counting began. It is -1 if that was elsewhere.
     first_offsets: list[tuple[str, int, int]]
-    #: Topic, partition, and a `Bookmark`.
+    #: Topic, partition, timestamp in ms, messages since: a position that also holds in a mirror.
     bookmarks: list[tuple[str, int, int, int]]
-    #: By topic and reason.
+    #: How many messages were rejected, by topic and reason.
     rejected: dict[str, dict[Reason, int]]
-    #: By topic that has given events, when the last of them was read.
+    #: For each topic that has had events, when the last of them was read.
     last_read: dict[str, float]
-    #: By topic that has given events or rejects: whether any event of it was counted.
+    #: For each topic that has had events or rejected messages, whether any event was counted.
     has_counted: dict[str, bool]
     complete_since: float
     #: By topic of labels, the name of its join's store.
     joins: dict[str, str]
     quality: SavedQuality
-    #: The topics that were counted before models' names and versions were guessed as they are now.
+    #: Topics first counted by a release that didn't guess the fields of model name and version.
     keep_names: list[str]
 
 

@@ -1,7 +1,8 @@
 """Caches the join's waiting predictions and labels, so that matching them needs no disk read.
 
-The join's store keeps entries in blocks and never changes an entry. So the cache is never saved or
-out of date, and may be emptied at any time.
+An *entry* is one stored prediction or label, and a *block* is a fixed number of consecutive entries
+in one SQLite row. *Extras* are optional fields, such as a score. The store never changes an entry,
+so the cache is never saved or out of date, and may be emptied at any time.
 """
 
 import sys
@@ -15,11 +16,11 @@ from streameval.events.raw import Vocabulary
 from streameval.join.entries import Entries, new_texts, recoded
 from streameval.join.spec import MAX_CACHE_BYTES
 
-#: A waiting entry without its further fields. `label` is its prediction or its truth, or 0 if the
-#: entry doesn't wait.
+#: A cached entry without its extras. `model` and `label` are codes in `_names`. `label` is the
+#: prediction or the truth, or 0 if the entry is already matched.
 _ENTRY = np.dtype([("keys", "i8", 2), ("time", "f8"), ("model", "u2"), ("label", "u2")])
 _NAME_BYTES = 300
-#: A block may be evicted when so many searches have not needed it. With plain LRU, labels that
+#: A block may be evicted after this many calls of `find` without it. With plain LRU, labels that
 #: range over more blocks than fit would evict each block just before its next use.
 _IDLE_SEARCHES = 8
 #: The cache fills this share of its limit, so that a limit that wavers doesn't empty it each time.
@@ -85,7 +86,7 @@ class BlockCache:
         self.discard(number)
         if self._names.crowded:
             self._clear()
-        if not self._free:  # it grows only while all that it has is in use
+        if not self._free:  # reuse an idle block's slot before growing the cache
             self._evict()
         if not self._make_room(0):
             return
@@ -118,9 +119,9 @@ class BlockCache:
             self._clear()
 
     def _clear(self) -> None:
-        #: By slot and place.
+        #: Shape (slots, entries in a block).
         self._entries = np.empty((0, self._block), _ENTRY)
-        #: By block: its slot, and if it has any extras, those by place with their bytes.
+        #: By block number: its slot, and (each entry's extras as JSON, their total bytes).
         self._slots: dict[int, int] = {}
         self._extras: dict[int, tuple[list[str], int]] = {}
         self._extras_bytes = 0
@@ -130,7 +131,7 @@ class BlockCache:
         self._needed_at = np.zeros(0, np.int64)
 
     def _make_room(self, nbytes: int) -> bool:
-        """Evict until a slot and so many more bytes fit, and tell whether they do."""
+        """Evict until a slot and `nbytes` more fit in the limit, and tell whether they do."""
         room = _FILL * self._limit - nbytes
         while self.nbytes + (0 if self._free else self._slot_bytes) > room:
             if not self._evict():

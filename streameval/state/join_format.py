@@ -1,8 +1,9 @@
 """How a join's predictions and labels are stored. Any change here needs a new `format.VERSION`.
 
-Entries are only ever appended, in blocks, and a bit for each tells whether it is still current:
-a row for each id, updated in place, took several times as long.
-A block is a CRC-32, and then MessagePack of its texts and of the three arrays of `Entries`.
+An *entry* is one prediction or label. Entries are only appended, since updating a row per id is
+several times slower. A *block* is one SQLite row of up to `BLOCK` entries: a CRC-32, then
+MessagePack of its texts and the three arrays of `Entries`. A *run* is `RUN` consecutive positions,
+stored as a bit for each that tells whether its entry is still current.
 """
 
 import hashlib
@@ -20,7 +21,7 @@ from streameval.events.raw import Vocabulary
 from streameval.events.vectors import Vectors
 from streameval.join.entries import Entries
 
-#: An entry's position is its block's number times this, plus its place there.
+#: An entry's position is its block's number times this, plus its index in the block.
 BLOCK = 1024
 RUN = 1 << 20
 SCHEMA = (
@@ -28,9 +29,10 @@ SCHEMA = (
     "CREATE TABLE IF NOT EXISTS {}_runs (number INTEGER PRIMARY KEY, current_bits BLOB)",
     "CREATE TABLE IF NOT EXISTS {}_salt AS SELECT randomblob(16) AS salt",
 )
-#: In an entry's extras, this comes before the name of an attribute.
+#: In the JSON of an entry's optional fields, this prefix marks an attribute such as a region.
 _ATTRIBUTE = "segment:"
 _encode_json = msgspec.json.Encoder().encode
+#: The stored dtype and the number of columns of `Entries.keys`, `.numbers` and `.texts`.
 _ARRAYS = (("<i8", 2), ("<f8", 4), ("<u2", 5))
 _decode = msgspec.msgpack.Decoder(tuple[list[str], memoryview, memoryview, memoryview]).decode
 
@@ -65,7 +67,7 @@ def _words(ids: Sequence[str]) -> Array:
 
 
 def pack_extras(extras: Extras) -> Iterator[str]:
-    """Yield each event's further fields as a JSON object."""
+    """Yield each event's optional fields, such as its score and weight, as a JSON object."""
     attributes = {_ATTRIBUTE + name: texts for name, texts in extras.attributes.items()}
     columns = extras.by_name() | attributes
     for name in columns.keys() & {"score", "confidence"}:  # JSON has no infinity

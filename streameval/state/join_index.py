@@ -1,7 +1,7 @@
 """An in-memory index from the hash of an id to the positions of its entries in the join's store.
 
-It takes ten bytes for each entry, and is rebuilt at start-up. An entry is *current* until it is
-replaced or removed.
+An *entry* is a stored prediction or label, and is *current* until it is replaced or removed. The
+index takes ten bytes for each entry, and is rebuilt at start-up.
 """
 
 import numpy as np
@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from streameval.arrays import Array, Ints, distinct, groups
 from streameval.state.join_format import RUN
 
+#: The mask of the low bits that hold an entry's offset within its `Run`.
 _PLACE = RUN - 1
 #: The first 20 bits of a hash choose a byte of a run's Bloom filter, and the next 3 a bit there.
 _BYTE_SHIFT, _BIT_SHIFT = 44, 41
-#: A part of this size is merged no further while its run fills.
+#: An array in `Run.parts` that is longer than this is merged no further while its run fills.
 _LARGE = RUN // 8
 _MANY_HASHES = 400
 
@@ -26,7 +27,7 @@ class Run:
         self.changed = False
         #: Sorted arrays of hashes, each with its entry's offset in the run in its low bits.
         self.parts: list[Ints] = []
-        #: A Bloom filter of its hashes, which spares seven in eight searches for any other hash.
+        #: A Bloom filter, which spares seven in eight searches for hashes that the run lacks.
         self.bloom = np.zeros(1 << (64 - _BYTE_SHIFT), np.uint8)
 
     def add(self, hashes: Ints) -> None:
@@ -57,7 +58,7 @@ class Run:
 
 
 def _search(part: Ints, wanted: Ints) -> Ints:
-    """Do as `searchsorted`, but advance all searches together, so they wait for memory once."""
+    """Do as `searchsorted`, but advance all searches together, so their cache misses overlap."""
     if len(wanted) < _MANY_HASHES:
         return part.searchsorted(wanted)
     at, left = np.zeros(len(wanted), np.int64), len(part)
@@ -97,7 +98,7 @@ class EntryIndex:
         return run.current[place : place + count] if run else np.zeros(count, np.bool_)
 
     def find(self, keys: Ints) -> Ints:
-        """Return the sorted positions of these keys, and rarely of one that begins alike."""
+        """Return the sorted positions of these keys, and rarely of one with the same high bits."""
         hashes, found = distinct(keys[:, 0] & ~_PLACE), [np.zeros(0, np.int64)]
         at, bits = _bloom_bits(hashes)
         for number, run in self.runs.items():

@@ -1,4 +1,9 @@
-"""Keeps a join's predictions and labels in SQLite. Only a checkpoint commits, with the counts."""
+"""Keeps a join's predictions and labels in SQLite. Only a checkpoint commits, with the counts.
+
+An *entry* is one prediction or label, and is *current* until it is replaced or removed. A *block*
+is one SQLite row of `BLOCK` entries, and a *run* is a bitmap of which entries are current. A
+`Queue` orders entries by when they are *due* for a default label, for expiry or for eviction.
+"""
 
 import heapq
 import math
@@ -117,7 +122,7 @@ class SqliteEntryStore:
         found, positions = Entries.joined(parts), np.concatenate(places)
         times = found.due_times(queue)
         if most < math.inf:
-            until = sure_until  # the blocks that aren't read may have the next oldest
+            until = sure_until  # past this time, unread blocks may hold older entries
         rows = np.flatnonzero((times <= until) & (positions < end))
         rows = rows[times[rows].argsort(kind="stable")][: int(min(most, len(rows)))]
         self.remove(taken := found[rows], positions[rows])
@@ -167,7 +172,7 @@ class SqliteEntryStore:
         return blocks, until if len(first) == len(blocks) else first[-1][0]
 
     def _current(self, number: int) -> tuple[Entries, Ints]:
-        """Return a block's current entries and positions. Texts only tell which are empty."""
+        """Return a block's current entries and positions. Text codes only tell if they are 0."""
         rows = np.flatnonzero(self._index.current(number * BLOCK, BLOCK))
         return self._block(number)[0][rows], number * BLOCK + rows
 
@@ -178,7 +183,7 @@ class SqliteEntryStore:
         self.database.execute(f"DELETE FROM {self._prefix}_blocks WHERE number = ?", (number,))
 
     def _read(self, positions: Ints, texts: Vocabulary) -> Iterator[Entries]:
-        """Read entries, and cache blocks with waiting ones, as their neighbours are wanted soon."""
+        """Read entries, and cache blocks with unmatched ones, whose neighbours are needed soon."""
         places = positions % BLOCK
         for number, rows in groups(positions // BLOCK):
             block, names = self._block(number)

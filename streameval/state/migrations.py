@@ -1,7 +1,8 @@
 """Upgrades the rows of a state that an earlier release has saved to the current format.
 
-A migration works on plain values, so that it stays right whatever becomes of the classes. The file
-itself changes with the next checkpoint.
+A state maps keys to compressed MessagePack rows, and the row `HEAD` refers to others by key. A
+migration works on plain dicts, so that it stays right when the classes change: the keys that it
+writes are the fields of the `Saved...` TypedDicts. The file changes with the next checkpoint.
 """
 
 import math
@@ -34,7 +35,7 @@ def _from_format_8(rows: _Rows) -> _Rows:
     progress = head["progress"]
     progress["quality"] = {"settings": 0, "read_cleanly": [], "refusals": [], "models": {}}
     progress["quality"] |= {"in_doubt": [], "to_read_again": [], "misread_models": []}
-    # It has its rejects only in all, so only a single topic's are known.
+    # Format 8 has only a total of rejected messages, which is usable if there is a single topic.
     topics = progress["topics"] if len(progress["topic_ids"]) == 1 else []
     progress["rejected"] = dict.fromkeys(topics, head["engine"]["rejected"])
     # The best guess at the time of the first unread message is when the last one was read.
@@ -65,7 +66,7 @@ def _from_format_4(rows: _Rows) -> _Rows:
     engine = {
         "models": models,
         "rejected": head["rejected"],
-        # It doesn't record --join-time, so its pairs are taken to have been counted under today's.
+        # Format 4 doesn't record --join-time, so its counts are taken to match the current one.
         "timings": {"": {"at_prediction": None, "changes": {}}},
         "contest": {"step": None, "tracks": {}, "duels": {}},
         "first_number": 0,
@@ -76,7 +77,7 @@ def _from_format_4(rows: _Rows) -> _Rows:
 
 
 def _progress(head: dict[str, Any]) -> dict[str, Any]:
-    """Format 4 has neither its rejects by topic, nor when each topic was last read."""
+    """Build a `SavedProgress`, guessing what format 4 lacks, such as when each topic was read."""
     read = [topic for topic, _, offset, _ in head["positions"] if offset]
     counted = dict.fromkeys(read, True)
     if any(head["rejected"].values()) and not head["models"]:
@@ -125,11 +126,11 @@ def _windows(name: str, old: dict[str, Any], rows: _Rows) -> dict[str, Any]:
 
 
 def _counts(old: dict[str, Any], segments: Collection[str]) -> dict[str, Any]:
-    """Upgrade a bucket. A dropped table left its name with a "!", except the main matrix."""
+    """Upgrade a bucket. Format 4 marked a dropped table as "NAME!", but just omitted "cells"."""
     dropped = [name.removesuffix("!") for name in old if name.endswith("!")]
     if "sums" in old and "cells" not in old:
         dropped.append("cells")
-    if "predictions" in old:  # these were not split
+    if "predictions" in old:  # format 4 didn't split these tables by segment
         dropped += [f"{each}/{table}" for each in segments for table in ("predictions", "labelled")]
     tables = {name: table for name, table in old.items() if not name.endswith("!")}
     return {"tables": tables, "dropped": dropped}
@@ -145,7 +146,7 @@ def _detector(name: str, old: dict[str, Any], rows: _Rows) -> dict[str, Any]:
     times = {"last_end": -math.inf, "woke": -math.inf, "quiet_since": None}
     stepper = {**clock, **times, "open": step, "pending": {}}
     return {
-        # It numbered the classes by itself, so all but `__other__` are found again by name.
+        # Format 4's detector had its own class indices, so classes are matched again by name.
         "names": classes,
         "met": 1,
         "baseline": baseline,

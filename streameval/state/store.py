@@ -1,4 +1,4 @@
-"""The state directory: one SQLite file, and a lock."""
+"""The state directory: one SQLite file of (key, value) rows, and a lock for one process."""
 
 import errno
 import logging
@@ -14,7 +14,7 @@ from streameval.state.format import FORMATS, VERSION
 
 log = logging.getLogger(__name__)
 FILE, OWNER_FILE, _LOCK = "state.db", "owner.json", "lock"
-#: Large, since a join reads whole blocks.
+#: Pages are large, since a join stores and reads about a thousand events in each row.
 PAGE_SIZE = 32_768
 _APPLICATION_ID = int.from_bytes(b"SEvl")
 #: These errors come from the disk or from permissions, and say nothing of the file's content.
@@ -38,7 +38,7 @@ class Store:
         self.may_write = True
         #: The content of the `OWNER_FILE`, which tells whose state this is, if there is to be one.
         self.owner: bytes | None = None
-        #: This is given the new connection when a deleted state has been written anew.
+        #: Called with the new connection after deleted state files have been written anew.
         self.on_reconnect: Callable[[sqlite3.Connection], None] = lambda _: None
         self._path = directory / FILE
         self._connection: sqlite3.Connection | None = None
@@ -57,7 +57,7 @@ class Store:
 
     def _create(self) -> None:
         """Make the file, as a copy of the open database if there is one."""
-        # Renamed when whole, so that an empty file can only be damage, and is never a new state.
+        # The file is renamed into place once complete, so an empty `FILE` always means damage.
         draft = self._path.with_suffix(".new")
         draft.unlink(missing_ok=True)
         with closing(sqlite3.connect(draft)) as connection:
@@ -77,7 +77,7 @@ class Store:
         self._connection = None
 
     def unusable(self, cause: object) -> UsageError:
-        """Say why the state can't be opened: the disk is at fault, or else it is damaged."""
+        """Return the error for a state that can't be opened: a disk fault, or else damage."""
         if getattr(cause, "sqlite_errorname", "").startswith(_OF_THE_SYSTEM):
             return unwritable(self.directory, cause)
         return UsageError(

@@ -1,4 +1,8 @@
-"""Adds the counts that workers write to Kafka (their *tallies*) to the service's models."""
+"""Adds the counts that workers write to Kafka (their *tallies*) to the service's models.
+
+A *slice* is one model's counts for a short time range. A `Receipt` says how many of a topic's
+messages were counted, ignored or rejected, and a `Caveat` is a warning that reports show.
+"""
 
 import logging
 import math
@@ -30,7 +34,7 @@ from streameval.tally.format import (
 
 #: A worker writes a tally at least this often, even without events.
 HEARTBEAT_SECONDS = 5.0
-#: A partition may be without a worker for so long, as when one is killed, and is waited for.
+#: How long the watermark waits for a partition that has no worker, as after one is killed.
 _PATIENCE_SECONDS = 120.0
 log = logging.getLogger(__name__)
 _MAX_REMEMBERED = 10_000
@@ -39,12 +43,12 @@ _MAX_REMEMBERED = 10_000
 class Workers:
     """Tracks the workers' offsets and watermarks, from what their tallies say.
 
-    Its clock is the time at which the tallies were written, so a replay of them acts alike.
+    Its clock is the time at which the tallies were written, so a replay gives the same result.
     """
 
     def __init__(self) -> None:
         self.clock = WatermarkTracker(2 * HEARTBEAT_SECONDS, _PATIENCE_SECONDS, BEHIND_SECONDS)
-        #: By partition of the workers' topics. The offsets are known once its worker has written.
+        #: Each input partition's end offset, and its counted offset once its worker has written.
         self.ends: dict[Partition, int] = {}
         self.offsets: dict[Partition, int] = {}
         self._watermarks: dict[Partition, float] = {}
@@ -86,9 +90,9 @@ class TallyAdder:
     """Adds valid tallies to an engine, and warns of workers whose settings differ."""
 
     def __init__(self, engine: Engine) -> None:
-        #: Tallies whose worker's settings don't fit, by setting.
+        #: For each setting, how many tallies came from a worker that has it set differently.
         self.mismatches = dict.fromkeys(COMPARED, 0)
-        #: By model, while its latest tally doesn't fit.
+        #: A warning for each model whose latest tally was counted under different settings.
         self.caveats: dict[str, Caveat] = {}
         self.workers = Workers()
         self._engine = engine
@@ -100,7 +104,7 @@ class TallyAdder:
     def add(self, tallies: Sequence[CheckedTally], now: float) -> list[Receipt]:
         """Add some tallies, and tell what became of the workers' messages."""
         receipts = [receipt for each in tallies for receipt in self._add(each, now)]
-        if any(each.tally.streameval_tally < 2 for each in tallies):  # those tell no progress
+        if any(each.tally.streameval_tally < 2 for each in tallies):  # format 1 has no offsets
             self._engine.advance(self._newest, now)
         elif any(each.tally.sources for each in tallies):
             watermark = self.workers.watermark() if self.workers.ends else self._newest

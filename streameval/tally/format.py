@@ -1,7 +1,8 @@
 """The JSON format of a *tally*, the counts that a worker writes to Kafka, and its validation.
 
 Any change to the format needs a new `VERSION`, and a fixture of it in the tests. A tally of an
-earlier format lacks some of the keys that have a default here.
+earlier format lacks some of the keys that have a default here. A *segment* is an attribute,
+such as a region, by which counts are split. A *pair* is an event's true and predicted label.
 """
 
 import math
@@ -35,7 +36,7 @@ from streameval.releases.paired import SUMS as _N_SUMS
 from streameval.releases.paired import Paired
 
 VERSION = 4
-#: Such a table is quicker to add as an array, however empty it is.
+#: A table of up to this many cells is quicker to add as an array, however empty it is.
 _FEW_CELLS = 512
 MAX_PARTITIONS = 100_000
 MAX_WRONG = 8
@@ -107,7 +108,6 @@ class WrongEvent(msgspec.Struct, omit_defaults=True):
     offset: Count
     id: _Text | None = None
     fields: Annotated[dict[_Text, _Text], Meta(max_length=MAX_FIELDS)] = {}
-    #: Its value of each segment.
     segments: dict[str, Name] = {}
 
 
@@ -129,7 +129,7 @@ class ModelTally(msgspec.Struct):
     """One model's counts, with the names that their indices stand for."""
 
     name: Name
-    #: By index in the tables. These and each segment's values start with `__other__`.
+    #: The class names by table index. This list and each segment's start with `__other__`.
     classes: _Names
     has_other: bool
     segments: dict[str, _Names]
@@ -145,7 +145,7 @@ class ModelTally(msgspec.Struct):
     multi_label: bool = False
     #: Whether pairs without a prediction count as wrong. They then have slices of their own.
     counts_abstentions: bool = False
-    #: Whether the worker has turned logits into probabilities. The reader needn't be set alike.
+    #: Whether the worker has turned logits into probabilities. The service's setting may differ.
     logits: bool = False
     #: For each class that came in several spellings, how often each was true and predicted.
     spellings: list[
@@ -216,23 +216,25 @@ class PartitionProgress(msgspec.Struct, omit_defaults=True):
     number: Annotated[int, Meta(ge=0, le=MAX_PARTITIONS)]
     #: The offset after its last message.
     end: Count
-    #: For the worker's own partitions: the offset up to which all is counted.
+    #: The offset up to which all is counted. None unless the partition is assigned to this worker.
     offset: Count | None = None
     #: The partition's watermark, if the worker has read any of its events.
     reached: Time | None = None
-    #: Whether its topic waits, as for the registry, so that the others needn't wait for it.
+    #: Whether the topic is stalled, as on the schema registry, so that the watermark skips it.
     is_held: bool = False
 
 
 class TallyFindings(msgspec.Struct, omit_defaults=True):
-    """The warnings and guesses that a worker has about a topic's events."""
+    """A worker's warnings about a topic, and which message keys it reads each field from."""
 
+    #: Each warning is (code, message).
     caveats: Annotated[list[tuple[str, _Sentence]], Meta(max_length=_MAX_FINDINGS)] = []
+    #: By field, the key that the worker has guessed, or the path that the user has named.
     guessed: _Texts = {}
     named: _Texts = {}
-    #: By the code of each warning that withholds metrics, which those are.
+    #: For each warning that withholds metrics, its code and the metrics that it withholds.
     withholds: dict[_Text, Withheld] = {}
-    #: The models whose numbers those are. None stands for all.
+    #: The models whose metrics are withheld. None stands for all.
     models: Annotated[list[Name], Meta(max_length=MODEL_LIMIT)] | None = None
 
     @classmethod
@@ -264,7 +266,6 @@ class TopicTally(msgspec.Struct):
     examples: list[TallyReject]
     #: The worker's own partitions, and all others that have messages.
     partitions: list[PartitionProgress] = []
-    #: The events that were counted, and what the worker has noticed of them.
     events: Count | None = None
     findings: TallyFindings | None = None
 
@@ -301,7 +302,7 @@ def checksums(spec: ModelSpec) -> dict[str, str]:
         "positive": labels.positive_key,
         "segment": sorted(spec.index.segments),
     }
-    # Without declared classes a worker folds none, which suits any reader.
+    # A worker without declared classes counts every class, which suits any service.
     if labels.classes:
         values["classes"] = sorted(labels.declared)
     if labels.predicts_negatives and labels.negative_key == labels.unnamed_key:

@@ -1,6 +1,8 @@
 """Counts the events that a worker has read, and encodes the counts as Kafka messages (*tallies*).
 
-A *slice* is the counts of events that are close enough in time to share every window's bucket.
+A *slice* is the counts of events that are close enough in time to share every window's bucket. An
+*abstention* is an event without a prediction. *Outputs* are the counts of predicted classes, scores
+and abstentions, in which drift is found without labels.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -86,7 +88,7 @@ class TallyWriter:
         yield msgspec.json.encode(Tally(VERSION, self._worker, sources=sources))
 
     def slices(self, batches: Sequence[Events]) -> set[int]:
-        """Return a number for each slice that these events fill. Writing costs by the slice."""
+        """Return an id for each (slice, model) of these events. Writing takes time for each."""
         found: set[int] = set()
         for events in batches:
             numbers = _slice_numbers(events.time, self._spec.default)
@@ -126,6 +128,7 @@ class TallyWriter:
         slices: dict[int, list[tuple[Counts, Floats]]] = {}
         for events, indexed in zip(parts, numbered, strict=True):
             of_outputs = Kind.PREDICTIONS if events.route.allows_unlabelled else Kind.PAIRS
+            # Abstentions that count as wrong get slices of their own, with odd numbers.
             numbers = 2 * _slice_numbers(events.time, spec)
             if indexed and missing:
                 numbers += with_abstentions(indexed, missing).prediction < 0
@@ -153,7 +156,7 @@ class TallyWriter:
 
 
 def _numbered(index: Index, parts: Sequence[Events]) -> list[IndexedEvents | None]:
-    """Number the events with a new index, which first sees how all of them are spelled."""
+    """Turn labels into class indices, once the new `index` has seen all their spellings."""
     classes = index.classes
     aliased = [None if part.kind is Kind.ABSTENTIONS else classes.aliased(part) for part in parts]
     for events in filter(None, aliased):

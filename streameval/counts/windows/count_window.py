@@ -1,4 +1,8 @@
-"""A rolling window over exactly the last N pairs."""
+"""A rolling window over exactly the last N pairs (events with a true and a predicted label).
+
+Pairs are numbered from 0 as they arrive. Their counts are cached in *periods*, ranges of numbers of
+which about `_PERIODS` span the window. *Tags* are the labels of a multi-label model.
+"""
 
 from itertools import pairwise
 
@@ -16,7 +20,7 @@ from streameval.events.times import Interval
 from streameval.parts import Part
 
 _PERIODS = 20
-#: What Python takes for bytes, besides their content.
+#: The memory of a `bytes` object, besides its content.
 _BYTES_OVERHEAD = 33
 
 
@@ -39,7 +43,7 @@ class CountWindow:
         self._tag_bytes = 0
         self._version = object()
         self._contents: Contents | None = None
-        #: Cached counts of ranges of pairs: by a range's first number, its end and its bucket.
+        #: Each period's first pair number maps to (its end, exclusive; its counts).
         self._periods: dict[int, tuple[int, Bucket]] = {}
 
     def __len__(self) -> int:
@@ -68,7 +72,7 @@ class CountWindow:
 
     def absorb(self, other: "CountWindow", move: Move) -> None:
         if len(other) and len(pairs := move.events(IndexedEvents.of_columns(other._held()))):
-            # Where some pairs have lost their labels, the window is no longer full.
+            # If `move` has left out some pairs, only those that remain count as ever added.
             self._added += other._added - len(other) if len(pairs) == len(other) else 0
             self._append(pairs)
 

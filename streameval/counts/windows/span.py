@@ -38,7 +38,7 @@ def format_duration(total: int) -> str:
 
 @dataclass(frozen=True)
 class Span:
-    """The size of a window or a step: a number of `seconds`, or else of `events`.
+    """The size of a window, or of a drift test's step: a number of `seconds`, or else of `events`.
 
     >>> Span.parse("300s").name, Span.parse(1000).name
     ('5m', 'last_1000')

@@ -1,7 +1,8 @@
 """The windows that keep counts by event time: a rolling one, and the window `all`.
 
 A rolling window has up to 60 buckets, aligned to the epoch. The window `all` never forgets, and for
-a file it can also be split into periods (`--every`).
+a file it can also be split into periods (`--every`). A *pair* is an event with both a true and a
+predicted label. `Window`, in `window.py`, describes the methods that the windows share.
 """
 
 import math
@@ -26,7 +27,7 @@ _MAX_UNPACKED = 4
 MAX_PERIODS = 50_000
 MAX_CLASS_PERIODS = 1_000_000
 _FITTED_PERIODS = 120
-# Each width divides the next, so periods can be merged.
+# The widths of fitted periods. Each divides the next, so that periods can be merged.
 _SECONDS = (1, 5, 15, 60, 300, 900, 3600, 21_600, *(86_400 * n for n in (1, 7, 28, 364, 3640)))
 _EVENTS = tuple(factor * 10**power for power in range(1, 15) for factor in (1, 5))
 
@@ -39,17 +40,17 @@ class TimeWindow:
 
     def __init__(self, counter: EventCounter, seconds: int) -> None:
         self.seconds = seconds
-        #: Later than the first event if this window was added to a model that had counts.
+        #: When this window began to count, if it was added to a model that already had counts.
         self.kept_since = 0.0
         self._counter = counter
         #: By bucket number, which counts bucket widths since the epoch.
         self._buckets: dict[int, Bucket] = {}
         self._newest = -BUCKETS
-        #: The numbers of the buckets that have changed since they were last packed.
+        #: The numbers of the buckets that have changed since `Bucket.pack` last compacted them.
         self._unpacked: set[int] = set()
         self._contents: Contents | None = None
         self._nbytes: int | None = None
-        #: The numbers of the buckets in `_contents`, and the current one when that was last seen.
+        #: The numbers of the buckets in `_contents`, and of the bucket of `now` at the last call.
         self._shown: list[int] = []
         self._shown_at: int | None = None
 
@@ -109,7 +110,7 @@ class TimeWindow:
         return self._buckets.values()
 
     def count_late(self, times: Floats, interval: Interval, clock: float) -> int:
-        """Count the events that were too old for the window on arrival. Each advances `clock`."""
+        """Count the events that were a whole window older than `clock` or any event before them."""
         if self._number(max(clock, interval.end)) - self._number(interval.start) < BUCKETS:
             return 0
         clocks = np.maximum.accumulate(np.maximum(times, clock))
@@ -165,7 +166,7 @@ class Periods(NamedTuple):
     """The setting for how a whole stream is split into periods."""
 
     width: Span
-    #: Whether they widen with the stream, to stay few enough to draw.
+    #: Whether the periods widen as the stream grows, to stay few enough to draw.
     fitted: bool
 
 

@@ -1,4 +1,7 @@
-"""The interface of time windows, count windows and the all-time window."""
+"""The interface of time windows, count windows and the all-time window.
+
+A *pair* is an event with both a true and a predicted label. A `Bucket` is a running sum of counts.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Protocol, TypedDict
@@ -39,9 +42,9 @@ class Contents(NamedTuple):
 class SavedWindow(TypedDict, total=False):
     """The stored form of a window. Each kind of window uses some of the keys."""
 
-    #: For a time window by their numbers; `all` has one, with the number 0.
+    #: A time window's buckets by number. The window `all` has one, with the number 0.
     buckets: dict[int, Part[SavedCounts]]
-    #: For a time window.
+    #: When a time window began to count, if that was later than its model did.
     kept_since: float
     #: For a count window: the pairs ever added, and the `columns` of those that it holds.
     added: int
@@ -65,7 +68,7 @@ class Window(Protocol):
         """Add a worker's counts, whose events all belong in the bucket of this time."""
 
     def correct(self, before: IndexedEvents, after: IndexedEvents, ages: Ints) -> None:
-        """Replace pairs that were added before. `ages` count back from the newest pair, 1."""
+        """Replace pairs that were added before. The newest pair has the age 1, the previous 2."""
 
     def absorb(self, other: Any, move: Move) -> None:
         """Add all that another window of this size holds. Its pairs count as the later ones."""
