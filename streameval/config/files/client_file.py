@@ -1,7 +1,7 @@
 """Picks the properties to use from the file of `--kafka-config`, which other programs may share.
 
-A property that bears on reading or on security is kept, and is later applied or refused. All
-others belong to producers, groups, Streams, serializers or the file's own program.
+A property that affects reading or security is kept, and is later applied or refused. The others are
+ignored: they belong to producers, groups, Streams, serializers or the file's own program.
 """
 
 import difflib
@@ -42,15 +42,15 @@ _SOUNDS_LIKE_SECURITY = re.compile(
 )
 #: A typo in one of these would change what is read, or how safely.
 _VITAL = ("bootstrap.servers", "isolation.level", "security.protocol", "schema.registry.url")
-#: Streams and Connect give these to their consumers. A later one beats an earlier one.
+#: Streams and Connect put these prefixes on their consumers' properties. The later prefix wins.
 _CONSUMER_PREFIXES = ("consumer.", "main.consumer.")
-#: Any other property without a value is as if it were not there.
+#: An empty value counts only for these. Any other empty property is treated as not set.
 _MAY_BE_EMPTY = ("ssl.endpoint.identification.algorithm", "security.protocol")
 _MINUS_ONE_IS_DEFAULT = ("receive.buffer.bytes", "send.buffer.bytes", "connections.max.idle.ms")
 
 
 class MergedProperties(dict[str, str]):
-    """The Kafka properties of all sources. Those of a higher source come later."""
+    """The Kafka properties of all sources, ordered so that those that take priority come later."""
 
     #: These properties of the file were left out.
     ignored: tuple[str, ...] = ()

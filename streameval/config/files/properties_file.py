@@ -12,7 +12,8 @@ from streameval.errors import UsageError
 MAX_CHARACTERS = 1 << 20
 #: The parser's time grows with the square of the number of continued lines.
 MAX_CONTINUED_LINES = 1000
-#: Java takes any line for a property. But a piece of a secret must not be shown as a name.
+#: Java takes any line as a property. This is stricter, since a stray line may be part of a secret,
+#: which a message would then show as a property's name.
 _ENTRY = re.compile(r"\s*(?:[\w%-]+(?:\.[^\s.]+)+|[\w-]+\s*[=:].*)", re.DOTALL)
 _NO_TEXT = re.compile("[\0\ud800-\udfff]")
 _PLACEHOLDER = re.compile(r"\$\{([\w.-]+):([^}]+)\}")

@@ -9,11 +9,11 @@ from streameval.kafka.security.stores import PEM_PROPERTIES, translate_stores
 from streameval.kafka.security.tls import TLS_1_2, enabled_versions
 
 _PREFIX = "schema.registry."
-#: Confluent's serializers read the last four with or without the first.
+#: The registry's properties start with these. The last four may also follow `schema.registry.`.
 REGISTRY_PREFIXES = (_PREFIX, "basic.auth.", "bearer.auth.", "proxy.", "request.header.")
 _USER_INFO = "basic.auth.user.info"
 _APPLIED = {"url", _USER_INFO, "ssl.key.password", *PEM_PROPERTIES}
-#: These can only make the checks laxer than they are here, once `enabled_versions` has TLS 1.2.
+#: If TLS 1.2 is enabled, these could only loosen our checks, so they are ignored.
 _LAXER = {"ssl.protocol", "ssl.enabled.protocols", "ssl.endpoint.identification.algorithm"}
 #: A property with one of these prefixes can't be applied, and is refused with this advice.
 _REFUSED = {

@@ -33,7 +33,7 @@ _MODULES: dict[str, Mapping[str, str | None]] = {
         "clientSecret": CLIENT_SECRET,
         "scope": "sasl.oauthbearer.scope",
         "ssl.protocol": None,
-        # Strimzi spells them like this.
+        # These are Strimzi's names for the options.
         "oauth.client.id": CLIENT_ID,
         "oauth.client.secret": CLIENT_SECRET,
         "oauth.scope": "sasl.oauthbearer.scope",
@@ -70,7 +70,7 @@ def translate_sasl(properties: Mapping[str, str]) -> dict[str, str]:
     for_aws = bool(_AWS_HANDLERS & set(handlers.values()))
     if jaas := standard.pop("sasl.jaas.config", None):
         standard = _from_jaas(jaas, for_aws) | standard
-    is_kerberos = "sasl.kerberos.service.name" in standard  # That is Java's default mechanism.
+    is_kerberos = "sasl.kerberos.service.name" in standard  # GSSAPI is Java's default mechanism.
     mechanism = standard.get("sasl.mechanism", "GSSAPI" if is_kerberos else "").upper()
     standard["sasl.mechanism"] = MSK_IAM if for_aws else mechanism
     if not mechanism:
@@ -112,7 +112,7 @@ def _from_jaas(jaas: str, for_aws: bool) -> dict[str, str]:
     if options.pop("tokenauth", "").lower() == "true":
         raise UsageError(f"sasl.jaas.config: neither client takes a delegation token; {_SUPPORTED}")
     for name, value in options.items():
-        if name not in known and not name.startswith("user_"):  # A broker lists its users so.
+        if name not in known and not name.startswith("user_"):  # `user_*` is only for brokers.
             raise UsageError(
                 f"sasl.jaas.config: the option {name} works only in Java; remove it, or give "
                 "another sasl.jaas.config with -X"
@@ -155,7 +155,7 @@ def _translate_oauth(standard: dict[str, str]) -> dict[str, str]:
             standard[key] = text
     is_encoded = standard.pop("sasl.oauthbearer.header.urlencode", "").lower() == "true"
     if standard.keys() & {"sasl.oauthbearer.method", "enable.sasl.oauthbearer.unsecure.jwt"}:
-        return standard  # They were written for librdkafka.
+        return standard  # These properties are already librdkafka's.
     has_url = standard.get(TOKEN_URL, "").lower().startswith(("http://", "https://"))
     if not (has_url and standard.get(CLIENT_ID) and standard.get(CLIENT_SECRET)):
         raise UsageError(

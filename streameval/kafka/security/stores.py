@@ -12,7 +12,7 @@ from pathlib import Path
 from streameval.errors import UsageError
 
 _PARTS = ("ca", "certificate", "key")
-#: These tell which of the three parts each property supplies: first librdkafka's, and then all.
+#: Both map a property to the `_PARTS` that it supplies. `_SUPPLIES` adds Java's properties.
 PEM_PROPERTIES = {f"ssl.{part}.{form}": (part,) for part in _PARTS for form in ("location", "pem")}
 _SUPPLIES = {
     "ssl.truststore.location": ("ca",),
@@ -62,7 +62,7 @@ def translate_stores(
 
 
 def _wrapped_pem(text: str, name: str) -> str:
-    """Break PEM into lines for OpenSSL. Java takes it on one, as a properties file gives it."""
+    """Break PEM into the lines that OpenSSL needs. Java also accepts it all on one line."""
     blocks = []
     for label, body in _BLOCK.findall(text.replace("\\n", "\n")):
         has_headers = "Proc-Type:" in body
@@ -124,7 +124,7 @@ def as_files(properties: Mapping[str, str]) -> Iterator[dict[str, str]]:
 
 @contextmanager
 def _file_of(text: str) -> Iterator[str]:
-    """Yield a file's path. On Linux it is in memory, so no key is on a disk, or needs one."""
+    """Yield the path of a file with this text. On Linux it is in memory, and needs no disk."""
     if hasattr(os, "memfd_create"):
         with os.fdopen(os.memfd_create("pem"), "w") as file:
             file.write(text)

@@ -30,8 +30,8 @@ _SUITE_OF_1_2 = re.compile(
     r"TLS_(?:(?P<exchange>ECDHE_ECDSA|ECDHE_RSA|DHE_RSA)|RSA)_WITH_"
     r"(?:AES_(?P<bits>128|256)_(?:CBC_)?(?P<rest>(?:GCM_)?SHA\d*)|CHACHA20_POLY1305_SHA256)"
 )
-#: librdkafka has no setting for versions. This suite needs a shared key, which it never has. So
-#: when it is the only one allowed for TLS 1.2, no such handshake can succeed.
+#: librdkafka has no setting for TLS versions. This suite needs a pre-shared key, which librdkafka
+#: never has. Allowing only this suite therefore turns TLS 1.2 off.
 _NO_SUITE_OF_1_2 = "PSK-AES256-GCM-SHA384"
 
 
@@ -40,7 +40,7 @@ def uses_tls(properties: Mapping[str, str]) -> bool:
 
 
 def translate_tls(properties: Mapping[str, str], can_set_versions: bool) -> dict[str, str]:
-    """Translate the versions and suites. Without a setting for versions, the suites limit them."""
+    """Translate versions and suites. Unless `can_set_versions`, suites must rule out TLS 1.2."""
     standard = dict(properties)
     versions = enabled_versions(properties)
     standard.pop("ssl.protocol", None)

@@ -109,7 +109,7 @@ def msk_tokens(properties: Mapping[str, str]) -> TokenCache:
                 text, expiry_ms = signer.generate_auth_token_from_profile(region, profile)
             else:
                 text, expiry_ms = signer.generate_auth_token(region)
-        except Exception as error:  # Without credentials, it even raises AttributeError.
+        except Exception as error:  # Without credentials, the signer raises AttributeError.
             raise KafkaClientError(
                 f"no AWS credentials to sign in with ({type(error).__name__})"
             ) from None
