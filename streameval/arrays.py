@@ -22,6 +22,7 @@ def groups(keys: Ints) -> Iterator[tuple[int, Rows]]:
     """Yield each distinct key, in rising order, with its rows in their own order."""
     if not len(keys):
         return
+    # A stride of 0 means a column from `constant`.
     if keys.strides == (0,):
         yield int(keys[0]), slice(None)
         return
@@ -62,6 +63,7 @@ def stable_order(values: Floats) -> Ints:
     if np.count_nonzero(values[1:] < values[:-1]) <= _FEW_RUNS:
         return values.argsort(kind="stable")
     order = values.argsort()
+    # Equal values share a rank. Sorting (rank, row), packed in 64 bits, keeps ties in row order.
     ranks = np.append(0, (np.diff(values.take(order)) != 0).cumsum())
     stable: Ints = np.sort((ranks << 32) | order) & (2**32 - 1)
     return stable

@@ -33,7 +33,7 @@ Code = Literal[
 CODES = get_args(Code)
 #: What a refusal withholds: metrics of scores, averages over classes, or every metric.
 Withheld = Literal["scores", "averages", "all"]
-#: Two readings that differ on more than this share of the events can't be left to a guess.
+#: A suspected misreading is too large to ignore once it affects more than this share of events.
 FEW = 0.01
 #: After this many events without a refusal, a model or a topic counts as read correctly.
 CLEAN_EVENTS = 500
@@ -49,12 +49,11 @@ class Caveat:
     #: The model or the topic that it is about, if there is just one.
     model: str | None = None
     topic: str | None = None
-    #: Whether most events are lost to it, so that the numbers can't stand for the traffic.
+    #: Whether the problem loses most events, so that the numbers can't stand for the traffic.
     is_grave: bool = False
     withholds: Withheld | None = None
 
     def to_dict(self) -> dict[str, str | None]:
-        """Return it as the JSON report has it."""
         keys = "code", "model", "topic", "message", "withholds"
         return {key: getattr(self, key) for key in keys}
 
@@ -69,9 +68,9 @@ class Findings(NamedTuple):
     """What reading a topic or a file has shown besides its events: warnings, and guesses made."""
 
     caveats: Sequence[Caveat]
-    #: For each guessed field, the key that it was found under. It may also have `time_unit`.
+    #: For each field that the user didn't name, the key guessed for it. May also have `time_unit`.
     guessed: Mapping[str, str]
     #: For each field that the user has named, its path.
     named: Mapping[str, str]
-    #: The models that have had its events. None if it has only labels, which may be any model's.
+    #: The models with events from this source. None if it has only labels, which name no model.
     models: Collection[str] | None = None

@@ -35,7 +35,7 @@ class RejectError(Exception):
     def __init__(self, reason: Reason, detail: str, misplaced: bool = False) -> None:
         self.reason = reason
         self.detail = detail
-        #: Whether it looks as if the field were somewhere else in the event.
+        #: Whether the field's path seems wrong, as when it is absent or leads to an object.
         self.misplaced = misplaced
 
 

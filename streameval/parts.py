@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 class Part(Generic[T]):
-    """A large piece of a dump. It is copied only on demand, so a checkpoint can pass it over."""
+    """A large piece of a dump, copied only on demand, so a checkpoint can skip it if unchanged."""
 
     def __init__(self, version: object, read: Callable[[], T]) -> None:
         #: A token that stays the same object for as long as the piece doesn't change.

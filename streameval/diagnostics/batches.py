@@ -1,4 +1,7 @@
-"""The diagnostics that look at each batch as it arrives: odd labels, and odd or unsorted times."""
+"""The diagnostics that look at each batch as it arrives: odd labels, and odd or unsorted times.
+
+To *refuse* is to yield a `Caveat` that withholds metrics. Any other `Caveat` is only a warning.
+"""
 
 import math
 import re
@@ -25,7 +28,6 @@ _ENOUGH, _SHARE, _VERY_MANY = 100, 0.2, 1_000_000
 
 
 def multi_label(evidence: str) -> Caveat:
-    """Return the refusal for labels that look like sets of tags."""
     return Caveat(
         "looks_multi_label",
         f"the labels look like sets of tags: {evidence}. If they are, add --multi-label; if each "
@@ -35,7 +37,7 @@ def multi_label(evidence: str) -> Caveat:
 
 
 def lists_as_labels(raw: RawColumns) -> Iterator[Caveat]:
-    """Say how to fix labels that are lists. If many are rejected, `many_rejects` refuses."""
+    """Warn if the first row's label is a list that isn't one-hot and holds no float."""
     for name in LABELS if len(raw) else ():
         first = raw.columns[name][0] if name in raw.columns else None
         is_list = isinstance(first, list | set | tuple) and hot_place(first) is None
@@ -90,10 +92,10 @@ def encoded_decimals(raw: RawColumns, exact_labels: bool) -> Iterator[Caveat]:
 
 
 class TimeOrder(NamedTuple):
-    """Tracks whether time runs backward so far that many events share a step of drift detection.
+    """Detects unsorted times, which crowd events into one *step* (time slot) of drift detection.
 
-    A *pile-up* is a run of far older events during which the watermark, `newest`, stands still.
-    `current` is the size of the latest one.
+    A *pile-up* is a run of far older events during which `newest`, the newest time so far, stands
+    still. `current` is the size of the latest pile-up, and `events` counts all events.
     """
 
     events: int = 0

@@ -1,4 +1,7 @@
-"""Diagnostics of a model's classes: placeholders, unsplit sets of tags, and cardinality limits."""
+"""Diagnostics of a model's classes: placeholders, unsplit sets of tags, and cardinality limits.
+
+To *refuse* is to yield a `Caveat` that withholds metrics. `pairs` counts labelled predictions.
+"""
 
 import re
 import shlex
@@ -24,7 +27,7 @@ _A_MARK = re.compile("[,;|]")
 
 
 def odd_names(counts: CountsView, spec: LabelSpec) -> Iterator[Caveat]:
-    """Refuse true classes that look like no label at all, or like sets of tags."""
+    """Refuse if many truths look like placeholders, such as `N/A`, or like sets of tags."""
     if spec.classes or spec.multi_label or not counts.pairs:
         return
     names = "".join(counts.classes)  # a quick look, since most models have no odd name
@@ -43,7 +46,7 @@ def odd_names(counts: CountsView, spec: LabelSpec) -> Iterator[Caveat]:
         )
     blanks = [name for name in placeholder_labels(counts) if shares[name]]
     if PADDING in shares and not np.allclose(right, true):
-        at = counts.classes.index(PADDING)  # padding on both sides is never wrong
+        at = counts.classes.index(PADDING)  # -100 is padding if both sides always agree on it
         blanks += [PADDING] * bool(right[at] == true[at] == predicted[at])
     if (share := sum(map(shares.__getitem__, blanks))) > FEW:
         flags = " ".join(shlex.quote(f"--truth-alias={name}=") for name in blanks)
@@ -72,7 +75,7 @@ def _like_sets(names: Sequence[str]) -> list[str]:
     if 2 * len(lists) > len(names) and any(re.search(r"^.['\"]|^\[\]$", name) for name in lists):
         return lists
     split = {name: tags_in(name) for name in names if _A_MARK.search(name)}
-    # The levels of a hierarchy are written alike, but a later level is never a first one.
+    # A hierarchy such as "a|b" has delimiters too, but its "b" never comes first or alone.
     firsts = {*names, *(tags[0] for name, tags in split.items() if tags and "," not in name)}
     return [name for name, tags in split.items() if len(tags) > 1 and firsts.issuperset(tags)]
 
@@ -80,7 +83,7 @@ def _like_sets(names: Sequence[str]) -> list[str]:
 def classes_folded(counts: CountsView, spec: IndexSpec, is_closed: bool) -> Iterator[Caveat]:
     """Warn of classes or segment values that a cardinality limit has folded into `__other__`.
 
-    If the limit is that of memory and not the user's, the averages that it distorts are withheld.
+    Averages are withheld if many truths fold at `CLASS_LIMIT`. `is_closed` means memory is full.
     """
 
     def caveat(what: str, limit: str) -> Caveat:

@@ -1,4 +1,4 @@
-"""Diagnostics for costs, values and operating points whose events lack what they need."""
+"""Warnings for cost settings, `--value-field` and `--at-fpr`, if events lack what these need."""
 
 from collections.abc import Iterator
 
@@ -17,6 +17,7 @@ _ENOUGH = 100
 
 
 def invalid_values(counts: CountsView) -> Iterator[Caveat]:
+    """Warn if many events lack a valid amount. `VALUED` counts [valid amounts, all amounts]."""
     if not counts.all_time().get_or_zeros(VALUED).any():
         return
     lacking = counts.pairs - int(counts.get_or_zeros(VALUED)[0])

@@ -10,7 +10,7 @@ from streameval.errors import Reason, UsageError
 MAX_REJECTED = 0.01
 #: Fewer rejects than this are accidents, and no sign that a kind of event is misread.
 _SEVERAL = 10
-#: An event that is rejected for one of these may well have had a truth and a prediction.
+#: These reasons lose events that may have had both labels, so they can cause a refusal.
 _UNREADABLE: tuple[Reason, ...] = (
     "invalid_label",
     "invalid_time",
@@ -18,7 +18,7 @@ _UNREADABLE: tuple[Reason, ...] = (
     "invalid_score",
     "invalid_weight",
 )
-#: Past this share of rejects, the metrics are of a minority.
+#: If more than this share is rejected, the warning is grave: the metrics cover a minority.
 MOST = 0.5
 _FIXES: dict[Reason, str] = {
     "missing_field": (
@@ -54,10 +54,10 @@ def many_rejects(
     limit: float = MAX_REJECTED,
     are_rows: bool = False,
 ) -> Iterator[Caveat]:
-    """Refuse if over the share `limit` of the events can't be read, and else warn of many rejects.
+    """Withhold all metrics if over `limit` of the events are unreadable, or else warn of many.
 
-    An event without a truth has no part in any metric, and a tombstone follows each deletion. A
-    malformed message is no event either, unless it is one of the rows of a file.
+    Tombstones and events without a truth could count in no metric, so they withhold nothing. A
+    malformed message counts as unreadable only with `are_rows`, when it is a row of a file.
     """
     lost = Counter[Reason]({why: count for why, count in rejected.items() if why != "tombstone"})
     reasons = (*_UNREADABLE, "malformed", "too_large") if are_rows else _UNREADABLE
@@ -80,7 +80,7 @@ def many_rejects(
 
 
 def only_rejects(topic: str) -> Caveat:
-    """Warn of a topic that has never given an event, for as long as the state remembers that."""
+    """Warn of a topic from which every message so far was rejected."""
     return Caveat(
         "only_rejects",
         "all that was read from it so far was rejected, and `streameval check` tells why. Once "

@@ -1,6 +1,6 @@
 """Diagnostics for scores that are invalid, or contradict the model's own predictions.
 
-They never depend on how good the model is.
+No check depends on how good the model is. A *margin* is a score outside 0 to 1, such as a logit.
 """
 
 from collections.abc import Iterator
@@ -23,9 +23,10 @@ _ENOUGH, _ENOUGH_OF_EACH = 20, 5
 
 
 def score_disagrees(counts: CountsView, positive: str) -> Iterator[Caveat]:
-    """Withhold the metrics of scores if a problem shows in all of a model's events together.
+    """Yield the score problems of one window's `counts`.
 
-    A problem that only this window shows is an incident. Its numbers stay, with a warning.
+    A problem that the all-time counts show too means misread input, and withholds the metrics of
+    scores. One that only this window shows is taken for a real incident, and is only a warning.
     """
     for caveat in _problems(counts, positive):
         is_misread = any(
@@ -55,7 +56,7 @@ def _problems(counts: CountsView, positive: str) -> Iterator[Caveat]:
 
 def _invalid_scores(counts: CountsView) -> Iterator[Caveat]:
     shares, margins = ScoreShares.of(counts), counts.used_bins(MARGINS)
-    # One and the same margin beside many probabilities may stand for no score, as -1 often does.
+    # If all margins fall in one bin beside many probabilities, they may mean "no score", like -1.
     is_mark = margins and len(margins[0]) == 1 and counts.get_or_zeros(RANKING).any(0).sum() > 2
     is_ranked = ScoreShares.of(counts.all_time()).are_margins and not is_mark
     if (lost := shares.invalid if is_ranked else sum(shares)) > FEW:
@@ -68,10 +69,10 @@ def _invalid_scores(counts: CountsView) -> Iterator[Caveat]:
 
 
 def _order_of_scores(counts: CountsView) -> float | None:
-    """Tell how often a predicted positive has the higher score, if that suggests another reading.
+    """Return the ROC AUC of the scores against the predictions, if it is suspiciously low.
 
-    Whatever the threshold, the positive class's own score always does. The other class's never
-    does, and the predicted class's is at least a half where there are two classes.
+    The positive class's score gives 1 at any threshold, and the other class's gives 0. Scores of
+    one half or more even for predicted negatives suggest that they are the predicted class's.
     """
     if (found := _by_prediction(counts)) is None:
         return None
@@ -91,9 +92,9 @@ def _order_of_scores(counts: CountsView) -> float | None:
 
 
 def _by_prediction(counts: CountsView) -> tuple[Floats, Floats, float] | None:
-    """Return the score histograms of negative and positive predictions: weights, and scores.
+    """Return a histogram of scores: each bin's weight, each bin's score, and the score for 50%.
 
-    The third value is the score that stands for a probability of one half.
+    In both arrays, row 0 is for predicted negatives and row 1 for predicted positives.
     """
     if ScoreShares.of(counts.all_time()).are_margins:
         if not (found := counts.used_bins(MARGINS)):

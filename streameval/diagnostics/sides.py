@@ -1,6 +1,7 @@
-"""Diagnostics for truths and predictions that call the same classes by different names.
+"""Diagnostics for truths and predictions, the two *sides*, that name the classes differently.
 
-The model's quality plays no part: one that predicts only true classes is never refused.
+To *refuse* is to yield a `Caveat` that withholds metrics. The model's quality plays no part: one
+that predicts only true classes is never refused. `pairs` counts the labelled predictions.
 """
 
 import re
@@ -20,7 +21,7 @@ from streameval.metrics.families.confusion import CELLS, PREDICTED, SUMS, TRUE, 
 
 #: With this many events, a label that only one side uses is more than chance.
 _ENOUGH = 20
-#: This many are enough if the label is always paired with the same other label.
+#: This many events are enough if the label always comes with the same label on the other side.
 _SEVERAL = 5
 _MOST_MATRIX_CLASSES = 100
 _MARKS = re.compile(r"[\W_]+")
@@ -57,7 +58,7 @@ class _Marginals(NamedTuple):
 def mismatches(
     counts: CountsView, spec: LabelSpec, respelled: Mapping[str, str]
 ) -> Iterator[Caveat]:
-    """Refuse if the sides don't share their classes. `respelled` has the merged spellings."""
+    """Refuse if the sides don't share their classes. `respelled` maps spellings to classes."""
     total = counts.all_time()
     if not counts.pairs or (len(total.classes) > 1 and not _has_one_sided_classes(total)):
         return
@@ -84,7 +85,7 @@ def mismatches(
 
 
 def lookalikes(counts: CountsView) -> Iterator[Caveat]:
-    """Warn of a frequent prediction, such as `**spam**`, that is a true class but for its marks."""
+    """Warn of a frequent prediction, like `**spam**`, that is a true class but for punctuation."""
     is_true = counts.all_time().get_or_zeros(SUMS)[TRUE] > 0
     predicted = counts.get_or_zeros(SUMS)[PREDICTED]
     is_odd = ~is_true & (predicted > FEW * predicted.sum())
@@ -128,7 +129,7 @@ def _evidence(counts: CountsView, now: _Marginals, ever: _Marginals, spec: Label
 def _is_no_chance(pairs: int, sides: _Marginals) -> bool:
     """Tell whether there are too many events for the sides to share no class by chance.
 
-    A few events of many classes may miss each other, and those of one class may all be wrong.
+    A small sample of many classes may have no overlap, and one of a single class may be all wrong.
     """
     fewer, more = sorted(map(len, sides))
     kinds = [{bool(DECIMAL.fullmatch(name)) for name in side} for side in sides]

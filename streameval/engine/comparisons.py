@@ -1,8 +1,9 @@
 """Decides which models are compared with which, and passes their events to those comparisons.
 
 A *challenger* is a model that may replace another, its *champion*. The two are compared on *paired*
-events where both have predicted the same ones, and otherwise by their series of time steps. The
-statistics are in `releases`.
+events where both have predicted the same ones, and otherwise by their *series*: outcomes summed by
+*step*, a span of time. They are *tied* if each event carries both predictions. A *pair* is one
+model's labelled prediction, numbered in order of arrival. The statistics are in `releases`.
 """
 
 import math
@@ -33,7 +34,7 @@ _PAIRS_BEFORE_A_WARNING = 1000
 
 
 class SavedComparisons(TypedDict):
-    """All comparisons in a checkpoint: the length of a step, the series, and the states."""
+    """A checkpoint's step length, each model's series (`tracks`), and each comparison (`duels`)."""
 
     step: float | None
     tracks: dict[str, Part[ComparisonSeries]]
@@ -49,7 +50,7 @@ class Comparisons:
         self._named: set[str] = set()
         #: The steps of each model that is, or may come to be, in an unpaired comparison.
         self.series: dict[str, ComparisonSeries] = {}
-        #: By challenger, its comparison, and the last result with the versions that gave it.
+        #: By challenger: its comparison, and its cached result with its inputs' change tokens.
         self._states: dict[str, ComparisonState] = {}
         self._results: dict[str, tuple[list[object], Comparison]] = {}
         self._warned_of: set[str] = set()
@@ -139,7 +140,7 @@ class Comparisons:
     def add_pairs(self, pairs: Events, sign: int = 1, numbers: Ints | None = None) -> None:
         """Add labelled events, timed by their predictions, to their models' series.
 
-        With their `numbers`, they are a correction: the old pairs with `sign` -1, or the new ones.
+        A correction passes the pairs' `numbers`, and `sign` -1 for the old pairs or 1 for the new.
         """
         for name, of_model, rows in pairs.by_model():
             if series := self.series.get(name):
@@ -223,7 +224,7 @@ class Comparisons:
         self._states = {name: part.read() for name, part in saved["duels"].items()}
 
     def _candidates(self, challenger: str) -> Iterator[str]:
-        """Yield the models that its `--champion` may mean: a version of itself, or a whole name."""
+        """Yield the models that a challenger's `--champion` may mean, by version or full name."""
         if wanted := self._models[challenger].spec.champion:
             version = versioned(name_and_version(challenger)[0], wanted)
             yield from (name for name in (version, wanted) if name in self._models)

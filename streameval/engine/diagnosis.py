@@ -14,7 +14,7 @@ from streameval.diagnostics.batches import TimeOrder
 from streameval.engine.spec import ModelSpec
 from streameval.events.labels import MISSING
 
-#: The shortest window with so many events is the one that is judged.
+#: A window needs this many labelled events to be judged apart from the all-time window, `ALL`.
 _ENOUGH = 100
 
 
@@ -26,9 +26,9 @@ class Diagnosis:
     spec: ModelSpec
     order: TimeOrder
     is_over_budget: bool
-    #: By spelling, the class that it counts for.
+    #: Maps each variant spelling of a label to the class that it is counted as.
     respelled: Mapping[str, str]
-    #: The number of pairs that were counted as one class, though their labels are two.
+    #: How many events were counted with two spellings as one class, which later proved to be two.
     misjudged: int
     _found: dict[str, list[Caveat]] = field(default_factory=dict)
 
@@ -37,7 +37,7 @@ class Diagnosis:
         return [*self._warnings(window, is_final=True), *self.refusals(window)]
 
     def current(self) -> list[Caveat]:
-        """Return all refusals, and the warnings about recent events, which end with their cause."""
+        """Return all refusals, and the warnings of the smallest window that has enough events."""
         sizes = {name: view.pairs for name, view in self.views.items() if view.pairs}
         sizes.pop(ALL, None)
         enough, by_size = [name for name in sizes if sizes[name] >= _ENOUGH], sizes.__getitem__
@@ -45,10 +45,10 @@ class Diagnosis:
         return [*self._warnings(recent, is_final=False), *self.refusals(ALL)]
 
     def refusals(self, window: str) -> list[Caveat]:
-        """Return why a window's numbers are withheld. All of the model's events decide that.
+        """Return why a window's numbers are withheld. Only a problem that `ALL` shows can do that.
 
-        So a model that was read cleanly keeps its numbers when it turns to junk. And once a
-        misreading has ended, a window is shown again if it has enough events to tell that.
+        So a model that was long read correctly keeps its numbers when its output turns bad. A
+        window with enough events is shown again as soon as it no longer has the problem itself.
         """
         found = [caveat for caveat in self._check(ALL) if caveat.withholds]
         if not found or self.views[window].pairs < _ENOUGH:

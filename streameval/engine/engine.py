@@ -1,7 +1,9 @@
 """The engine, with which every command and the Python API count: events in, snapshots out.
 
-It reads no clock, does no I/O, and belongs to one thread. A *pair* is an event that has both a true
-and a predicted label. The *watermark* is the event time before which no more events are expected.
+It reads no clock, does no I/O, and belongs to one thread. A *pair* is an event with both a true and
+a predicted label, and an *abstention* is one without a prediction. A *join* pairs predictions with
+later labels by id. A *challenger* is a model that is compared with another. The *watermark* is the
+event time before which no more events are expected. A `Slice` has a worker process's counts.
 """
 
 import math
@@ -46,7 +48,7 @@ class SavedEngine(TypedDict):
 
     models: dict[str, Part[SavedModel]]
     rejected: dict[str, int]
-    #: By the name of a join's store.
+    #: Each join's timing, by the name of its store. `contest` has the comparisons between models.
     timings: dict[str, SavedTiming]
     contest: SavedComparisons
     first_number: int
@@ -64,12 +66,11 @@ class Engine(ModelRegistry):
 
     def __init__(self, spec: EngineSpec) -> None:
         super().__init__(spec)
-        #: Once predictions have come outside of a join, pairs are taken to have been among them.
+        #: Whether bare predictions have come outside a join. Later pairs are taken to repeat those.
         self.has_predictions = False
         #: The joins of topics that can't be read for now. Nothing in them expires or defaults.
         self.held_joins: Collection[str | None] = ()
-        #: By model, the times of events without a prediction. Each waits to be counted with the
-        #: predictions of its time.
+        #: By model, the times of abstentions. Each waits for the predictions of its time.
         self._abstentions: dict[str, Floats] = {}
         self._is_finished = False
         self.reconfigure(spec, now=0)
@@ -85,7 +86,7 @@ class Engine(ModelRegistry):
         """From now on, the predictions and labels of each join wait for each other in its store."""
 
         def next_number(name: str) -> int:
-            # The pairs of a refused model get numbers that no correction can apply to.
+            # A model past the limits gets negative pair numbers, which no correction applies to.
             return model.next_number if (model := self.admit(name)) else -(2**40)
 
         numbers = {name: model.next_number for name, model in self.models.items()}
@@ -105,7 +106,7 @@ class Engine(ModelRegistry):
     ) -> None:
         """Count valid events. `now` decides which are late; by default, the newest event does.
 
-        `watermark` is the source's, after them. Joins give default labels up to that time.
+        `watermark` is the source's after these events. Up to it, joins give default labels.
         """
         self.rejected.update(rejected or {})
         if self.spec.retire_after:
@@ -313,7 +314,7 @@ class Engine(ModelRegistry):
         """Count events, and stop at each event time at which something may have become idle."""
         marks: list[Floats] = []
         ends: dict[object, float] = {}
-        for events in batches:  # a batch goes on where the last of its kind has ended
+        for events in batches:  # `marks` gets each event's watermark, rising within a stream
             stream = events.kind, events.route
             marks.append(np.maximum(self._watermarks(events), ends.get(stream, 0)))
             ends[stream] = marks[-1][-1]
@@ -333,7 +334,7 @@ class Engine(ModelRegistry):
     ) -> None:
         """Count events, and stop to evict wherever a new model calls for that.
 
-        Labels and repeated events bring no new model, so they follow the others by their times.
+        Labels and repeated events bring no new model, so they are only cut at the same times.
         """
         ready, followers = [], [events for events in batches if not _may_add_models(events)]
         for events in filter(_may_add_models, batches):
@@ -483,7 +484,7 @@ def _split(batches: Sequence[Events], rows: Sequence[int]) -> tuple[list[Events]
 
 
 def _is_new(events: Events) -> bool:
-    """Return whether these events haven't come before as predictions, and been refused then."""
+    """Return False for events that have already come once, as predictions without a label."""
     is_repeat = events.kind is Kind.PAIRS and events.route.allows_unlabelled
     return not is_repeat and events.kind is not Kind.LABELLED
 

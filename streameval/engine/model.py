@@ -1,7 +1,9 @@
 """All that is counted of one classifier: its classes, its windows and its drift detector.
 
-A *pair* is an event with both a true and a predicted label. An *axis* is the classes, or the values
-of one segment. A name that doesn't fit its axis's cardinality limit is *folded* into `__other__`.
+A *pair* is an event with both a true and a predicted label, and an *abstention* is one without a
+prediction. *Outputs* are predictions, labelled or not. An *axis* is the classes, or the values of
+one segment (a field such as region). A name that doesn't fit its axis's cardinality limit is
+*folded* into `__other__`. The *watermark* is the event time that the stream has reached.
 """
 
 import math
@@ -53,9 +55,9 @@ from streameval.parts import Part
 #: The bytes that the objects of a model take, besides its tables and names.
 _BASE_BYTES = 30_000
 _NAMES_SHOWN = 5
-#: After so many events, a model checks whether it can stop tracking its names until the next hour.
+#: Every this many events, a model checks whether it can stop tracking names until the next hour.
 _PAUSE_CHECK_EVENTS = 1000
-#: An eviction voids the indices of all later events, so after one only so many are indexed at once.
+#: An eviction renumbers the names, so the rest of a batch is indexed in parts, from this size up.
 _EVENTS_AFTER_EVICTION = 256
 
 
@@ -85,14 +87,14 @@ class Arrival(NamedTuple):
     are_outputs: bool
     #: Whether the events have come before, as predictions without a label.
     are_repeats: bool
-    #: Whether they come roughly in the order of their times.
+    #: Whether the events come roughly in the order of their times.
     in_order: bool = True
     #: Whether it matters to the second when a name was last seen, as with `--retire-after`.
     needs_exact_times: bool = False
 
 
 class SavedModel(TypedDict):
-    """A model in a checkpoint. The attributes of `Model` explain its fields."""
+    """A model in a checkpoint. `tenure` is `Model._usage`, and the rest is named much as there."""
 
     index: SavedIndex
     tenure: SavedUsage
@@ -119,7 +121,7 @@ class Model:
     def __init__(self, spec: ModelSpec, index: Index | None = None, first_number: int = 0) -> None:
         #: While the state is over its memory budget, the sizes past which new names are folded.
         self._closed_at: Sizes | None = None
-        #: These four are made on demand, and forgotten with each change.
+        #: These four are caches, which `_changed` clears.
         self._nbytes: int | None = None
         self._layout: Layout | None = None
         self._views: dict[str, CountsView] = {}
@@ -148,7 +150,6 @@ class Model:
         self._respelled = respelling.RespelledPairs()
 
     def _start(self, spec: ModelSpec, index: Index) -> None:
-        """Take an index, and make empty windows."""
         self.spec, self._index, self._metric_set = spec, index, metrics_for(spec.measuring)
         index.classes.keep_apart(spec.test_set.classes if spec.test_set else ())
         self._windows: dict[str, Window] = {}
@@ -196,7 +197,7 @@ class Model:
 
     def sightings(self) -> tuple[float, float, float]:
         """Return its number of events, and the watermarks at the first and the last of them."""
-        # A state of an older format has only the events' own times.
+        # A checkpoint of an older format has no `last_seen`, only the events' own times.
         last = self.last_output if math.isnan(self.last_seen) else self.last_seen
         first = np.fmin.reduce(self._usage.of(CLASSES).first, initial=min(self.times.start, last))
         return self.events, max(0, first), max(0, last)
@@ -329,7 +330,7 @@ class Model:
         self._changed()
 
     def correct(self, before: Events, after: Events, numbers: Ints) -> None:
-        """Replace the pairs of these numbers.
+        """Replace counted pairs by their corrections. `numbers` are their numbers in this model.
 
         The drift detector keeps what it saw first: a sequential test can't be taken back.
         """
@@ -373,7 +374,7 @@ class Model:
         self._changed()
 
     def reconfigure(self, spec: ModelSpec, now: float) -> bool:
-        """Go on under other settings. Return whether they show that it was misread so far."""
+        """Apply new settings. Return whether many past pairs change between right and wrong."""
         index, windows, pairs = self._index, self._windows, self.pairs
         baseline = self.detector.snapshot().confusion.accuracy if self.detector else math.nan
         remap, share = self._rebuild(spec, index.names())
@@ -425,7 +426,7 @@ class Model:
         self._index.close(self._closed_at)
 
     def shrink(self, drops_details: bool) -> None:
-        """Take as little memory as possible."""
+        """Pack all tables to save memory. With `drops_details`, drop the detail tables too."""
         for window in self._windows.values():
             for bucket in window.buckets():
                 if drops_details:
@@ -434,7 +435,7 @@ class Model:
         self._changed()
 
     def copy_detector(self, other: "Model") -> None:
-        """Go on from another model's baseline and alarms. This one must have merged its counts."""
+        """Copy the baseline and alarms of `other`, whose counts this model must already include."""
         self.detector, self.may_inherit = deepcopy(other.detector), set(other.may_inherit)
         if self.detector and self.spec.drift:
             remap = self._index.adopt(other._index.names())
@@ -442,7 +443,7 @@ class Model:
         self._changed()
 
     def inherit(self, earlier: "Model | None", name: str, stage: Stage) -> None:
-        """Take one baseline of the earlier version `name`, just before the first event for it."""
+        """Copy the drift baseline for pairs or for outputs from `earlier`, the version `name`."""
         self.may_inherit.discard(stage)
         if earlier and earlier.detector and self.detector:
             self.detector.inherit(earlier.detector, name, stage)
@@ -550,11 +551,11 @@ class Model:
         """Forget what is cached, and have the next checkpoint write this model again."""
         self._version, self._nbytes, self._layout, self._views = object(), None, None, {}
         self._diagnosis = None
-        if self._closed_at:  # so these pairs may have been folded where later ones aren't
+        if self._closed_at:  # over the budget, names folded now may get an index later
             self._usage.note_room(self._index.sizes, self.next_number)
 
     def _adopt(self, names: Names, parts: Sequence[Counts], now: float) -> Remap:
-        """Index the names of a worker's counts. After an eviction, the frequent come first."""
+        """Index the names of a worker's counts. After an eviction, frequent names go first."""
         sizes = Sizes(len(names["classes"]), {k: len(v) for k, v in names["segments"].items()})
         events, only_scored = events_in(parts, sizes), scored_only(parts, sizes.classes)
         remap = self._index.adopt(names, only_scored)

@@ -1,4 +1,7 @@
-"""Sums up a model's health in one word, which the report, gauges, rules and pages all show."""
+"""Sums up a model's health in one word, which the report, gauges, rules and pages all show.
+
+An alarm *pages* if it should wake someone. A *shift* is a change in the predictions alone.
+"""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
@@ -13,7 +16,7 @@ if TYPE_CHECKING:
 State = Literal["degraded", "misread", "shifted", "no_data", "learning", "ok"]
 #: From the worst to the best.
 STATES: tuple[State, ...] = get_args(State)
-#: `StreamevalNoEvents` fires after the same time.
+#: A model is `no_data` after this silence, as in the alerting rule `StreamevalNoEvents`.
 SILENT_SECONDS = 900
 
 
@@ -25,7 +28,7 @@ class ModelState(NamedTuple):
 
 
 def state_of(name: str, snapshot: "Snapshot") -> ModelState:
-    """Give the first of `STATES` that holds. Only a replaced version is `no_data` in any case.
+    """Give the first of `STATES` that holds, except that a replaced version is always `no_data`.
 
     A final report is about the past, so no model in it is silent or replaced.
     """
@@ -55,12 +58,12 @@ def state_of(name: str, snapshot: "Snapshot") -> ModelState:
 
 
 def pages(alarm: Alarm) -> bool:
-    """Return whether it pages. A provisional alarm doesn't, nor a shift short of frozen output."""
+    """A shift pages only if the output is stuck; other alarms, once the baseline is complete."""
     return alarm.frozen if alarm.signal in SHIFT_KINDS else not alarm.provisional
 
 
 def gravest(alarms: Sequence[Alarm]) -> list[Alarm]:
-    """Put the active first; of those, the ones that page; then the furthest from the baseline."""
+    """Sort alarms: active ones first, then those that page, then by distance from the baseline."""
 
     def key(alarm: Alarm) -> tuple[bool, bool, float]:
         return alarm.cleared is not None, not pages(alarm), -abs(alarm.observed - alarm.expected)

@@ -1,8 +1,9 @@
 """The models of an engine, and the limits that decide which of them are created and kept.
 
 `--max-models` limits their number, `--max-state-size` their memory, and `--retire-after` the time
-that one may go without an event. All eviction goes by the watermark, never by the wall clock, so a
-replay evicts the same models as live traffic.
+that one may go without an event. Eviction goes by the *watermark*, the event time that the stream
+has reached, so a replay evicts the same models as live traffic. A *junk* model has had hardly any
+events, and one that is *gone* has long been silent or was replaced by a newer version.
 """
 
 import math
@@ -24,9 +25,10 @@ from streameval.events.validation import ModelLimit
 from streameval.join.joiner import Joins
 
 _MODELS_SHOWN = 3
-#: Under the first share of the memory budget there is room again. Over the second, details go.
+#: As shares of the memory budget: below `_ROOM` new names are let in again, and above `_OVERRUN`
+#: confusion matrices and segments' details are dropped.
 _ROOM, _OVERRUN = 0.9, 1.25
-#: What is idle is evicted at most this share of `--retire-after` late.
+#: An idle model or name is evicted late by at most this share of `--retire-after`.
 _IDLE_SLACK = 0.05
 
 
@@ -45,16 +47,16 @@ class ModelRegistry:
         self.joins, self.comparisons = Joins(), Comparisons(self.models)
         #: The models of topics that can't be read for now. They are never evicted.
         self.held_models: Collection[str] = ()
-        #: It is closed to new models for as long as the state is over its memory budget.
+        #: The limit is closed to new models for as long as the state is over its memory budget.
         self._limit = ModelLimit(spec.max_models)
         self._waitlist = Waitlist()
         #: The furthest that the watermark has been. A late event counts as seen at that time.
         self._watermark = self._next_idle_check = -math.inf
         #: The bytes of the budget that the models leave for the joins' caches.
         self._spare_bytes = math.inf
-        #: The size after the last try to save memory. Another is of no use until it has grown.
+        #: The size after the last `_shrink`, which runs again only once the state has grown by 5%.
         self._shrunk_to = 0.0
-        #: A new model numbers its pairs from here on, past those of all that were evicted.
+        #: A new model numbers its labelled events from here, past those of all evicted models.
         self._first_number = 0
         self._warnings: list[str] = []
         self._refused: Counter[str] = Counter()
@@ -234,7 +236,7 @@ class ModelRegistry:
                 model.close(self._limit.is_closed)
 
     def _shrink(self) -> None:
-        """Pack all tables. Their cells go on filling, so far past the budget drop details too."""
+        """Pack all tables. If still far over budget, drop the details of the largest models too."""
         for model in self.models.values():
             model.shrink(drops_details=False)
         size = self._nbytes()

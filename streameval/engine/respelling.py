@@ -43,7 +43,7 @@ class EventLabels(NamedTuple):
         return cls(events.labels, (rows, rows), (truth, events.prediction))
 
     def first_rows(self) -> dict[int, int]:
-        """Return the first row of each code in use, in the order in which they come."""
+        """Map each label code in use to its first row, in order of first appearance."""
         first = np.full(len(self.labels), never := np.iinfo(np.int64).max)
         for side in (0, 1):
             np.minimum.at(first, self.codes[side], 2 * self.rows[side].astype(np.int64) + side)
@@ -68,7 +68,7 @@ class EventLabels(NamedTuple):
 
 
 def observe(classes: ClassIndex, events: Events, total: Counts) -> None:
-    """Note the spellings of some events before they are counted. `total` has all earlier ones."""
+    """Note the spellings of events before they are counted. `total` has the earlier counts."""
     spellings = classes.spellings
     if classes.spec.is_exact or (not spellings.groups and classes.knows_all(events)):
         return
@@ -109,7 +109,7 @@ def learn(
 ) -> None:
     """Note the spellings in counts that were made elsewhere, whose classes have these `names`.
 
-    `groups` are the spellings that were noted there. The matrix tells those of all other classes.
+    `groups` were noted with those counts. Other spellings are read from their confusion matrices.
     """
     spellings, spec, correct_of = classes.spellings, classes.spec, _correct_by_class(total)
     noted = [each.name for group in groups for each in group]
@@ -153,13 +153,13 @@ class _Respelled(NamedTuple):
 
 
 class RespelledPairs:
-    """Keeps the first pairs that count under another spelling, to move them if that is split off.
+    """Keeps pairs that were counted under another spelling, to recount them if the class splits.
 
-    They are not saved, so after a restart such pairs stay where they were counted.
+    Only the first ones are kept, and none is saved: the others stay where they were counted.
     """
 
     def __init__(self) -> None:
-        #: Whether it has every such pair.
+        #: Whether every such pair is kept here.
         self.is_whole = True
         self._parts: list[_Respelled] = []
         self._room = _MAX_RESPELLED_PAIRS
@@ -184,7 +184,7 @@ class RespelledPairs:
     def renumbered(
         self, index: Index, parted: Sequence[Spelling]
     ) -> Iterator[tuple[IndexedEvents, IndexedEvents, Ints]]:
-        """Hand over the pairs with these spellings: their old indices, new ones, and numbers."""
+        """Remove the pairs with these spellings, and yield old indices, new indices and numbers."""
         names, class_key = {each.name for each in parted}, index.spec.labels.class_key
         for position, part in enumerate(self._parts):
             if len(rows := _rows_with(part.pairs, lambda label: class_key(label) in names)):
@@ -194,7 +194,7 @@ class RespelledPairs:
 
 
 def _rows_with(pairs: Events, is_wanted: Callable[[str], bool]) -> Ints:
-    """Return the rows that have such a label on either side."""
+    """Return the rows whose truth or prediction satisfies `is_wanted`."""
     wanted = np.zeros(len(pairs.labels), np.bool_)
     for code in distinct(np.append(pairs.truth, pairs.prediction)).tolist():
         wanted[code] = is_wanted(pairs.labels[code])
@@ -209,7 +209,7 @@ def _correct_by_class(total: Counts) -> Callable[[int], int]:
 
 
 def _cells(counts: Counts) -> Iterator[tuple[int, int, int]]:
-    """Estimate the pairs in each filled cell of the matrix, or of its diagonal if it has none."""
+    """Yield (truth, prediction, pairs) by confusion cell; without a matrix, only the diagonal."""
     if CELLS not in counts.tables:
         correct_of, size = (
             _correct_by_class(counts),

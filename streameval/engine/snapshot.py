@@ -1,4 +1,8 @@
-"""Frozen counts, safe to hand to other threads. Metrics are computed when someone asks."""
+"""Frozen counts, safe to hand to other threads. Metrics are computed when someone asks.
+
+A `Caveat` is a diagnostic's result. It is a *refusal* if it withholds numbers, and else a warning.
+A *period* is a time range within a window, and a *segment* a field, such as region, to split by.
+"""
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -41,7 +45,7 @@ class WindowSnapshot:
     all_periods: Sequence[Period] = ()
 
     def report(self, brief: int | None = None) -> Report:
-        """Compute the metrics. With `brief`, skip curves, and a matrix of more classes."""
+        """Compute the metrics. `brief` skips curves, and a matrix of over `brief` classes."""
         return self.metric_set.report(self.view, self.context._replace(brief=brief), self.coverage)
 
     def values(self, brief: int | None = None) -> dict[str, Any]:
@@ -86,7 +90,7 @@ class WindowSnapshot:
             yield from (replace(stack, view=view) for view in stack.view.layers())
 
     def stacks(self, name: str) -> Iterator[tuple[tuple[str, ...], "WindowSnapshot"]]:
-        """Yield this window for many values of a segment at once. Only `numbers` reads those."""
+        """Yield (values, window) for many segment values at once. Use only `numbers` on these."""
         values = iter(self.segments[name])
         for view in self.view.stack(name).batches():
             yield tuple(islice(values, *view.depth)), replace(self, view=view, periods=())
@@ -103,9 +107,9 @@ class ModelVersion(NamedTuple):
     """The two parts of a model's name NAME@VERSION, and whether that version is in use."""
 
     name: str
-    #: Empty for the events that have none.
+    #: The version is empty for the model that counts the events without one.
     version: str
-    #: False once other versions have gone on without it.
+    #: False once this version has gone silent while other versions still get events.
     is_serving: bool
 
 
@@ -119,7 +123,6 @@ class ModelSnapshot:
     late: int
     last_event: float | None
     drift: DriftSnapshot | None
-    #: The memory that it takes.
     nbytes: int
     #: Predictions counted by this process, with or without a truth.
     predicted: int
@@ -148,7 +151,7 @@ class ModelSnapshot:
 
     @property
     def is_withheld(self) -> bool:
-        """Whether it has no metric of all its events to show."""
+        """Whether every metric of the all-time window is withheld."""
         return "all" in self.windows[ALL].view.withheld
 
 
@@ -157,7 +160,7 @@ class Snapshot:
     """All models at one moment, with what is known of their input. Every output reads this."""
 
     time: float
-    #: The models as they were counted. Outputs show `models`.
+    #: The models with all their numbers. Outputs show `models`, which withholds doubtful ones.
     counted: Mapping[str, ModelSnapshot]
     rejected: Mapping[str, int] = field(default_factory=dict)
     #: False for a file without times, where event numbers stand for them.
@@ -172,15 +175,15 @@ class Snapshot:
     source_caveats: Sequence[Caveat] = ()
     #: By topic, the models that have had its events. Any other source's caveats concern them all.
     models_of: Mapping[str, Collection[str]] = field(default_factory=dict)
-    #: By topic or file, and then by what was guessed of it.
+    #: For each topic or file, the fields that the user didn't name, and the keys guessed for them.
     guessed: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    #: By spelling, the name of the model that it was taken for.
+    #: Maps each variant spelling of a model's name to the model that it was counted under.
     respelled_models: Mapping[str, str] = field(default_factory=dict)
     #: Whether no more events come, so that all of them are judged and not only the latest.
     is_final: bool = False
     #: By model, when the service last counted an event of it, whatever that event's own time.
     arrivals: Mapping[str, float] = field(default_factory=dict)
-    #: It tells in words which of the user's targets a model surely misses, if any.
+    #: Given a model's name and snapshot, describes a target of the user's that it surely misses.
     missed_target: Callable[[str, ModelSnapshot], str | None] = field(default=lambda *_: None)
 
     @cached_property
@@ -232,7 +235,7 @@ class Snapshot:
         ]
 
     def _is_unasked(self, caveat: Caveat, model: str) -> bool:
-        """Return whether it is about a guessed score field, whose metrics are just left out."""
+        """Return whether a caveat is about a score field that was guessed, and not asked for."""
         return caveat.withholds == "scores" and any(
             "score" in guessed and model in self.models_of.get(source, [model])
             for source, guessed in self.guessed.items()

@@ -19,7 +19,7 @@ from streameval.releases.unpaired import StepSpec
 
 DEFAULT_MAX_MODELS = 100
 MODEL_LIMIT = 10_000
-#: The default where no model is evicted, since its report is wanted after its last event.
+#: The default limit where models are never evicted, since all are wanted in the final report.
 DEFAULT_MAX_KEPT_MODELS = 1000
 
 
@@ -31,16 +31,16 @@ class ModelSpec:
     #: The rolling windows. Every model has the window `all` too.
     windows: tuple[Span, ...] = ()
     drift: DriftSpec | None = None
-    #: It gives the drift detector its baseline, and calibrates the estimated accuracy.
+    #: A held-out set, which gives the drift baseline and calibrates the estimated accuracy.
     test_set: TestSet | None = None
     confidence_level: float = DEFAULT_CONFIDENCE_LEVEL
     #: For a file, the periods into which `all` is cut to show the metrics over time.
     periods: Periods | None = None
-    #: The model, or the version of this one, that it is compared with.
+    #: The model, or the version of this model, that this one is compared with.
     champion: str | None = None
-    #: The segments that all models have. Whoever reads the events notices if none has them.
+    #: The segment fields that all models have. The source warns if events lack them.
     shared_segments: tuple[str, ...] = ()
-    #: Operating points, as they were typed.
+    #: The false positive rates and precisions to report metrics at, as the user typed them.
     at_fpr: tuple[str, ...] = ()
     at_precision: tuple[str, ...] = ()
 
@@ -67,7 +67,7 @@ class ModelSpec:
         return MetricSpec(self.index.costs, *points, labels.multi_label, bool(labels.classes))
 
     def fingerprint(self) -> int:
-        """Return a checksum of all that decides where an event is counted. It is stored."""
+        """Return a checksum, for checkpoints, of the settings that decide where events count."""
         windows = sorted(window.name for window in self.windows)
         return zlib.crc32(ascii((windows, *self.index.terms())).encode())
 
@@ -79,17 +79,17 @@ class EngineSpec:
     default: ModelSpec
     #: Models known in advance. They exist from the start, whatever the limits say.
     named: Mapping[str, ModelSpec] = field(default_factory=dict)
-    #: The spec of any other model, where that may differ from the default; and one of each kind.
+    #: `lookup` gives the spec of a model that isn't `named`. `kinds` has one of each that it gives.
     lookup: Callable[[str], ModelSpec] | None = None
     kinds: tuple[ModelSpec, ...] = ()
     max_models: int = DEFAULT_MAX_MODELS
-    #: Whether junk and models that are gone make way at that limit.
+    #: Whether rarely seen or long silent models are evicted to make room at `max_models`.
     evicts_models: bool = True
     #: How the events of each topic or file are counted.
     routes: frozenset[Route] = frozenset()
     #: Whether a model that is named NAME@VERSION is a version of NAME.
     has_versions: bool = False
-    #: The time steps of unpaired comparisons.
+    #: The spans of time by which two models are compared if they predict different events.
     steps: StepSpec = field(default_factory=StepSpec)
     #: The bytes that all models together may take, with the joins' caches.
     budget: float = math.inf

@@ -1,6 +1,7 @@
 """The versions of a model, named NAME@VERSION: which still serve, and what a new one inherits.
 
-A new version has no drift baseline yet, so it is judged by that of the version before it.
+A new version has no drift baseline yet, so it *inherits* that of the version before it. It does so
+for each *stage*: "outputs" is the baseline of predictions, and "pairs" that of labelled events.
 """
 
 import math
@@ -17,8 +18,8 @@ from streameval.engine.snapshot import ModelVersion
 from streameval.events.events import Events, Kind
 from streameval.events.models import name_and_version
 
-#: A version has stopped once others have gone on without it for so long, and for so many of the
-#: average gaps between its events.
+#: A version stops serving once other versions have gone on without it for both `_SILENT_SECONDS`
+#: and `_SILENT_GAPS` times the average gap between its events.
 _SILENT_SECONDS, _SILENT_GAPS = 600, 20
 Models = Mapping[str, Model]
 
@@ -26,7 +27,7 @@ Models = Mapping[str, Model]
 def inherit_within(
     events: Events, arrival: Arrival, models: Models, admit: Callable[[str], Model | None]
 ) -> Iterator[slice]:
-    """Yield the rows up to each new version's first event, and let it inherit after those."""
+    """Yield slices of rows for the caller to count. Between two, a new version inherits."""
     stages: list[Stage] = ["outputs"] if arrival.are_outputs else []
     stages += ["pairs"] if events.kind is Kind.PAIRS else []
     names = (events.models[code] for code in distinct(events.model).tolist())
@@ -48,7 +49,7 @@ def inherit_within(
 
 
 def inherit_before(time: float, models: Models) -> None:
-    """Let the new versions inherit whose first counts from workers are due by this time."""
+    """Let each new version inherit if its first counts from workers are due by `time`."""
     waiting = (
         (model.detector.first_waiting(stage), name, stage)
         for name, model in models.items()
@@ -76,7 +77,7 @@ def versions_of(models: Models) -> dict[str, ModelVersion]:
 
 
 def superseded(models: Models, sightings: dict[str, tuple[float, float, float]]) -> set[str]:
-    """Find the versions that have stopped, and that a later one of their model has followed."""
+    """Find stopped versions with a successor. `sightings` has (events, first time, last time)."""
     found, begun, versions = set(), dict[str, float](), versions_of(models)
     for model, (_, first, last) in reversed(sightings.items()):
         if version := versions.get(model):
@@ -97,11 +98,11 @@ def _other_versions(model: str, models: Models) -> list[str]:
 
 
 def _inherit(name: str, stage: Stage, models: Models) -> None:
-    """Inherit from the most recent version that has a baseline, unless a new tag forbids it."""
+    """Inherit from the most recent version with a baseline, unless the baseline tag has changed."""
     if stage not in (model := models[name]).may_inherit:
         return
     drift, candidates = model.spec.drift or DriftSpec(), []
-    # Without times, one version's rows after another's are two test sets, and no release.
+    # In a file without times, versions are separate test sets, not successive releases.
     is_release = drift.is_timed or (drift.baseline_span or Span()).events
     for other in _other_versions(name, models) if is_release else ():
         theirs, detector = models[other].spec.drift, models[other].detector

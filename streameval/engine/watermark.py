@@ -20,7 +20,7 @@ from streameval.events.times import OUTLIER_SECONDS, running_watermark
 
 #: A partition's events count as old, or as behind the others', from this many seconds on.
 _OLD_SECONDS, BEHIND_SECONDS = 60, 600
-#: Over this many seconds, a backfill gains on the wall clock. A wrong clock doesn't.
+#: Whether a topic's time outruns the clock, as in a backfill, is measured over this many seconds.
 _GAIN_SECONDS = 5
 
 
@@ -35,13 +35,13 @@ class PartitionClock:
     """Tracks one partition's event time: that of its newest event, outliers aside."""
 
     def __init__(self) -> None:
-        #: Its watermark. A leap at the very end counts only once another message confirms it.
+        #: A leap in time at the end of a batch counts only once a later message confirms it.
         self.watermark = -math.inf
         #: The last sort key that was given, and the most that an event was older than its key.
         self.last, self.lateness = -math.inf, 0.0
 
     def turns(self, times: Floats) -> Floats:
-        """Return sort keys that never fall for the next messages' times. NaN means no event."""
+        """Return a *turn*, a sort key that never falls, for each message. NaN means no event."""
         known = times if not math.isnan(times.min()) else times[~np.isnan(times)]
         if not len(known):
             return np.full(len(times), self.last)
@@ -73,12 +73,13 @@ class Watermarks(NamedTuple):
 @dataclass
 class _PartitionState:
     position: ReadPosition
-    #: When it last moved, and when it last moved or had no reason to.
+    #: When its offset last moved, and when it last moved or had a reason not to.
     moved_at: float
     excused_at: float
-    #: An end that it once had, and the newest time that had been read of the stream then.
+    #: While it has unread messages: an end offset that it had, and the stream's newest time then.
     mark: tuple[int, float] | None = None
-    #: The time of the last mark that it has passed. So a wrong clock holds up nothing for long.
+    #: The time of the last `mark` that it was read past. Other partitions may count up to that
+    #: time, so a producer with a slow clock can't hold them up for long.
     passed: float = -math.inf
 
     @property
@@ -105,7 +106,7 @@ class _TopicState:
     changed_at: float = -math.inf
     written_at: float = -math.inf
     is_gaining: bool = True
-    #: When its gain was last measured, and its time then.
+    #: (`now`, event time) when `is_gaining`, whether it outruns the clock, was last measured.
     measured: tuple[float, float] | None = None
 
     def follow(self, time: float, now: float, is_active: bool) -> None:
@@ -132,7 +133,7 @@ class WatermarkTracker:
         self._partitions: dict[Partition, _PartitionState] = {}
         self._topics: dict[str, _TopicState] = {}
         self._now = self._lingered = -math.inf
-        #: When the lingering ends, and the newest time that had been read at its start.
+        #: While waiting for a backfill: when the wait ends, and the newest time read at its start.
         self._lingering: tuple[float, float] | None = None
 
     def update(

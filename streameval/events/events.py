@@ -15,7 +15,7 @@ from streameval.events.vectors import Vectors
 
 #: Large enough to hide numpy's cost per call, and small enough to stay in the processor's cache.
 BATCH_SIZE = 32_768
-#: A selection gets a table of its own if it has fewer than one event for this many sets of tags.
+#: `take` drops unused sets of tags if the batch lists over this many sets for each event taken.
 _FEW = 16
 _COLUMNS = ("time", "model", "truth", "prediction", "id", "challenger")
 
@@ -37,16 +37,16 @@ class Kind(Enum):
 class Route(NamedTuple):
     """How the events of a topic or a file are counted. Only those of one route share a batch."""
 
-    #: The name of the join that they go to.
+    #: The join in which the predictions and labels wait for each other, if they come apart.
     join: str | None = None
     #: Whether an event without a truth counts as a prediction, instead of being rejected.
     allows_unlabelled: bool = False
     has_versions: bool = False
-    #: What is added to a model's name for the model of its second prediction.
+    #: The suffix that names a *challenger*: the model that an event's second prediction counts for.
     challenger: str | None = None
     #: Whether an event without a prediction counts as wrong, instead of being rejected.
     counts_abstentions: bool = False
-    #: The optional fields that its events may have.
+    #: The optional fields that the events may have.
     fields: frozenset[str] = frozenset()
 
     @property
@@ -66,7 +66,7 @@ class Extras:
     score: Floats | None = None
     #: The score of each class.
     vector: Vectors | None = None
-    #: The probability of the predicted class, which may be invalid in the same way.
+    #: The probability of the predicted class. An invalid one is below -1e100.
     confidence: Floats | None = None
     weight: Floats | None = None
     #: The amount at stake. An invalid one is negative.
@@ -124,7 +124,7 @@ class Events:
     def take(self, rows: Rows) -> "Events":
         events = _combined([self], lambda columns: columns[0][rows])
         if isinstance(self.labels, SetLabels) and _FEW * len(events) < len(self.labels.sets):
-            (events,) = _with_one_table([events])  # or else they would keep all sets alive
+            (events,) = _with_one_table([events])  # so that the unused sets can be freed
         return events
 
     def by_model(self) -> Iterator[tuple[str, "Events", Rows]]:
@@ -155,7 +155,7 @@ def unknown(size: int) -> Ints:
 
 
 def counted(batches: Iterable[Events]) -> int:
-    """Count each event once, although an optional truth puts it among predictions and pairs."""
+    """Count each event once. With `allows_unlabelled`, every pair is among the predictions too."""
     return sum(
         len(events)
         for events in batches

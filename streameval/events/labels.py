@@ -32,7 +32,7 @@ from streameval.events.raw import (
 
 #: The class or segment value into which those past a cardinality limit are folded.
 OTHER = "__other__"
-#: The value of an attribute that an event lacks, and the class of an abstention that counts.
+#: The value of an attribute that an event lacks, and the class of a missing prediction.
 MISSING = "__missing__"
 #: What Debezium writes for a large value that an update has left as it was.
 UNAVAILABLE = "__debezium_unavailable_value"
@@ -117,7 +117,7 @@ class LabelRules:
         key = self.spell(value)
         if key in self.declared or (self.text_labels and isinstance(value, str | bytes)):
             return key
-        if INDICATORS.fullmatch(key):  # validation then reads it, if it is one-hot
+        if INDICATORS.fullmatch(key):  # the caller retries a one-hot label with `label_of`
             raise RejectError(
                 "invalid_label",
                 f"{quote(value)} is a list of zeros and ones, and not one-hot; for tags add "
@@ -162,7 +162,7 @@ class LabelRules:
         if text == UNAVAILABLE:
             detail = "is Debezium's mark for an unchanged value; set REPLICA IDENTITY FULL"
             raise RejectError("missing_field", detail)
-        if len(text) > 4 * MAX_LABEL_LENGTH:  # too long however it composes
+        if len(text) > 4 * MAX_LABEL_LENGTH:  # too long even after Unicode normalisation
             return text
         if not text.isascii() and _SURROGATE.search(text):
             raise RejectError("invalid_label", f"{quote(text)} is not valid Unicode text")
@@ -222,7 +222,7 @@ def label_of(value: object, classes: Sequence[object]) -> object:
 
 
 def reject_blanks(values: Values, side: Field, codes: Ints, invalid: InvalidRows) -> None:
-    """Reject the rows whose label was allowed to be blank, and hasn't been filled in since."""
+    """Reject the rows whose label is still blank, as when no score could supply a prediction."""
     for row in bad_rows(codes):
         if row not in invalid:
             invalid[row] = InvalidEvent.of(missing_error(values[row]), side)
@@ -320,7 +320,7 @@ class LabelSpec:
             raise UsageError(f"a class in the settings {error.detail}; remove it") from None
 
     def class_key(self, label: str) -> str:
-        """Return the key of a label's class, after aliases. It may come from other settings."""
+        """Return the key of a label's class, after aliases. The label may predate these rules."""
         try:
             key = self.spelling.spell(label)
         except RejectError:  # folding the case can make a label too long

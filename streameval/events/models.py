@@ -80,7 +80,7 @@ class ModelNames:
         self.respelled: dict[str, str] = {}
 
     def configure(self, known: Iterable[str], is_exact: bool) -> None:
-        """Set the models that keep their names however alike they are, or with `is_exact`, all."""
+        """Set the `known` models, whose names are never merged. With `is_exact`, no name is."""
         self._is_exact, self._known = is_exact, {name_and_version(model)[0] for model in known}
         if len(self._by_plain_name) >= _MAX_REMEMBERED:
             self._by_plain_name = {}

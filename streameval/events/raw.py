@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from streameval.events.samples import Example
 
 Values = Sequence[Any] | Array
+#: The code of a value that is missing or invalid.
 BAD = -1
 #: Past this many entries a vocabulary should be replaced, so that junk can't fill memory.
 CROWDED = 30_000
@@ -132,7 +133,7 @@ class InvalidEvent(NamedTuple):
     subject: Field | Unit
     #: The rest of a sentence about the subject, such as "is null".
     detail: str
-    #: Whether it looks as if the field were somewhere else in the event.
+    #: Whether the field's path seems wrong, as when it is absent or leads to an object.
     misplaced: bool = False
 
     @classmethod
@@ -153,7 +154,7 @@ class RawColumns:
     """A batch of decoded events that are not yet validated, as columns of equal length."""
 
     columns: dict[Column, Values]
-    #: For each row, where it came from: a message's index, or a file's line.
+    #: Each row's *origin*: its message's index in the batch, or its line in a file.
     origins: Ints
     #: The messages or lines that could not be decoded, each with its origin.
     invalid: list[tuple[int, InvalidEvent]] = field(default_factory=list)
@@ -182,7 +183,6 @@ class RawColumns:
 
 
 def taken(values: Values, rows: Ints) -> Values:
-    """Select some rows of any kind of column."""
     if isinstance(values, Coded):
         return Coded(values.codes[rows], values.distinct)
     if isinstance(values, NumberMatrix):

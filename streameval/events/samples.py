@@ -69,7 +69,7 @@ def by_model(batches: Sequence[Samples]) -> Iterator[tuple[str, Samples]]:
 def sampled_rows(events: Events, minute: float = 60, sparing: bool = False) -> Ints:
     """Pick misclassified rows, evenly spread. `minute` is a minute in the unit of their times.
 
-    Unless `sparing` is set, a part of a minute gets as many samples as a whole one.
+    With `sparing`, a batch that spans part of a minute gets only its share of the samples.
     """
     if events.kind is not Kind.PAIRS or not len(events):
         return np.zeros(0, np.int64)
@@ -94,6 +94,6 @@ def _differ_in_plain_form(pairs: Events) -> Bools:
 
 
 def bounded(text: str) -> str:
-    """Cut text to `MAX_TEXT` characters, and replace what JSON can't carry."""
+    """Cut text to `MAX_TEXT` characters, and replace lone surrogates, which JSON can't carry."""
     text = text if len(text) <= MAX_TEXT else text[: MAX_TEXT - 1] + "…"
     return encodable(text)

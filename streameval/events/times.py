@@ -103,7 +103,6 @@ def _texts(values: Sequence[str]) -> Floats:
 
 
 def one_time(value: Any) -> float:
-    """Read a single time, as `seconds` reads a column."""
     try:
         if isinstance(value, str):
             value = _parse(value.strip().upper())
@@ -219,7 +218,8 @@ def running_watermark(
 
 
 def _without_outliers(times: Floats) -> Floats:
-    """Replace each outlier by the first time that is none, so that it can't be the newest."""
+    """Replace each outlier by the first time that is no outlier, so it can't be the newest."""
+    # Each block of `_VOTERS` times is judged by the `_VOTES`-th newest time of the next block.
     blocks = times[: len(times) - len(times) % _VOTERS].reshape(-1, _VOTERS)
     last = np.sort(times[-_VOTERS:])[-_VOTES]
     levels = np.append(np.partition(blocks[1:], -_VOTES)[:, -_VOTES], [last, last])

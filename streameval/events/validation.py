@@ -1,7 +1,9 @@
 """Validation: turns the raw columns of any source into valid events, and reports the invalid ones.
 
 The readers of single columns all add to one dictionary, `invalid`. A row is rejected for the first
-problem that is found in it, so the order in which the columns are read matters.
+problem that is found in it, so the order of reading matters. Labels and models become integer
+codes, with `BAD` (-1) for none. A label that awaits its prediction in a *join* has no model yet. An
+*abstention* is an event without a prediction, and a *challenger* is an event's second prediction.
 """
 
 from collections import Counter
@@ -129,7 +131,6 @@ class ModelLimit:
         return model in self.admitted
 
     def lacking(self, codes: Ints, names: Sequence[str]) -> list[int]:
-        """Return those of the codes whose models have not been admitted."""
         if len(names) <= len(self.admitted) and self.admitted.issuperset(names):
             return []
         return [code for code in distinct(codes).tolist() if names[code] not in self.admitted]
@@ -341,9 +342,8 @@ class Validator:
     ) -> None:
         """Give the events without a prediction the class `__missing__`, so that they are wrong.
 
-        As long as no event has had the field, its absence means that the field is misnamed. And
-        an event with a score, of a model that has never predicted, only lacks a threshold. Those
-        events stay rejected.
+        If its model has never predicted, an event stays rejected in two cases: the source has never
+        had the field, which may be misnamed; or the event has a score, and only lacks a threshold.
         """
         rows = [row for row, problem in invalid.items() if problem.lacks(Field.PREDICTION)]
         if source.model not in self._with_predictions and (
@@ -432,7 +432,7 @@ class _LabelReader:
             invalid |= dict.fromkeys(bad, InvalidEvent.of(missing_error(ABSENT), field)) | invalid
             return codes
         for row in bad:
-            # What is no label in general may be one for a model that declares it.
+            # A value that the default rules reject, such as 0.5, may be a model's declared class.
             try:
                 codes[row] = self.vocabulary.code(self._key(values[row], models.item(row), spec_of))
             except RejectError as error:
@@ -440,7 +440,7 @@ class _LabelReader:
         return codes
 
     def _key(self, value: object, model: int, spec_of: SpecOf) -> str:
-        """Normalise one label. A one-hot label without a model needs all models' classes alike."""
+        """Normalise one label. Without a model, one-hot needs all models' classes to agree."""
         specs = self._specs if model < 0 else [spec_of(model)]
         rules, first = self._any_model if model < 0 else specs[0].rules, specs[0]
         if first.is_exact and isinstance(value, str) and INDICATORS.fullmatch(value.strip()):

@@ -1,7 +1,9 @@
 """Which of a model's classes and segment values are evicted, and at which event.
 
-An *axis* is the classes, or the values of one segment. Each axis has a cardinality limit. A name
-that doesn't fit, or is evicted, is *folded*: its events count as `__other__`, which has index 0.
+An *axis* is the classes, or the values of one segment (a field such as region). Each axis has a
+cardinality limit. A name that doesn't fit, or is evicted, is *folded*: its events count as
+`__other__`, index 0. *Junk* is what `policy.py` calls rare or gone. To *demote* junk is to move it
+behind the other names. A *pair* is a labelled prediction, numbered in order of arrival.
 """
 
 import heapq
@@ -34,11 +36,11 @@ from streameval.metrics.families.predictions import PREDICTIONS
 from streameval.metrics.intervals import effective
 
 #: Only the first names of an axis have gauges, alarms and hourly baselines. So on an axis longer
-#: than the first number, junk is demoted behind any frequent name whose index is past the second.
+#: than `_LONG`, junk is demoted if it keeps a frequent name at an index of `_FRONT` or more.
 _LONG, _FRONT = 1001, 128
-#: That is checked each time that the model has had so many events, and costs so many tokens.
+#: The order is checked every `_CHECK_EVERY` events. A demotion costs rate-limit tokens.
 _CHECK_EVERY, _DEMOTION_TOKENS = 64, 8
-#: The sightings of a name that has had none.
+#: The (events, first, last) column of a name that has never been seen.
 _UNSEEN = np.array([[0], [math.nan], [math.nan]])
 #: A row and an axis, with the name that didn't fit there, or with "" to check the axis's order.
 _Stop = tuple[int, str, str]
@@ -50,7 +52,7 @@ class Eviction(NamedTuple):
     row: int
     axis: str
     victims: Bools
-    #: If so, they keep their counts, and only move behind the other names.
+    #: Whether the victims keep their counts, and only move behind the other names.
     only_demotes: bool = False
 
 
@@ -70,7 +72,7 @@ class _NameColumn(NamedTuple):
     axis: str
     rows: Rows
     indices: Ints
-    #: If not, they only tell when the names were last seen.
+    #: Whether the rows add to the names' event counts, and not only to when they were seen.
     is_counted: bool
 
 
@@ -86,7 +88,7 @@ class NameUsage:
         self._sightings: dict[str, Floats] = {}
         #: By axis and index, the number of the first pair for which the name was not folded.
         self._since: dict[str, Floats] = {}
-        #: The same number for the names that are added now.
+        #: The value of `_since` for any name that is added from now on.
         self._new_since = 0
 
     def add_events(
@@ -94,7 +96,7 @@ class NameUsage:
     ) -> Eviction | None:
         """Track a batch, or only its events before the first that calls for an eviction.
 
-        The model has had `before` events. That is None if these have come before as predictions.
+        `before` counts the model's earlier events, or is None if this batch repeats predictions.
         """
         columns, done = _columns_of(indexed, are_new=before is not None), 0
         stops = [
@@ -289,7 +291,7 @@ class NameUsage:
         }
 
     def load(self, saved: SavedUsage, total: Counts, newest: float) -> None:
-        """Restore it. An older format has no sightings: what is rare in `total` is then gone."""
+        """Restore a checkpoint. In an old one without sightings, names rare in `total` are gone."""
         self._since, self._new_since = saved["since"], saved["era"]
         self.waitlists.update(saved.get("waitlists", {}))
         self._sightings = deepcopy(saved.get("sightings", {}))
@@ -312,6 +314,7 @@ def _columns_of(events: IndexedEvents, are_new: bool) -> list[_NameColumn]:
 
 def events_in(parts: Sequence[Counts], sizes: Sizes) -> dict[str, Floats]:
     """Estimate by axis and index how many events some counts have, as pairs or predictions."""
+    # Row 0 counts pairs, and row 1 counts predictions.
     found = {axis: np.zeros((2, size)) for axis, size in sizes.by_axis().items()}
     sources = [(CLASSES, 1, PREDICTIONS)]
     for name in sizes.segments:

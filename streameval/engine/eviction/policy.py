@@ -15,17 +15,17 @@ import numpy as np
 
 from streameval.arrays import Bools, Floats
 
-#: A name is rare with up to so many events, and frequent from so many on.
+#: A name is rare with up to `RARE` events, and frequent with at least `FREQUENT`.
 RARE, FREQUENT = 2, 10
 HOUR = 3600
-#: What isn't rare is gone after a silence of so many of its gaps, within these bounds.
+#: A name that isn't rare is gone after a silence of 3 of its mean gaps, clipped to 8-35 days.
 _GONE_GAPS, _GONE_HOURS = 3, (8 * 24, 35 * 24)
-#: So many waiting names, all of them rare, are a flood. The waitlist holds up to the second number.
+#: A *flood* is `_FLOOD` waiting names that are all rare. The waitlist holds up to `_MAX_WAITING`.
 _FLOOD, _MAX_WAITING = 1000, 5000
-#: Reviews are slow, so a token bucket limits them. It gains one token in so many seconds, and holds
-#: so many. A flood may use only some of those, which leaves the rest to frequent newcomers.
+#: Reviews are slow, so a token bucket of size `_TOKENS` limits them, refilled once in
+#: `_TOKEN_SECONDS`. A flood may use only `_FLOOD_TOKENS`, and leaves the rest to frequent names.
 _TOKEN_SECONDS, _TOKENS, _FLOOD_TOKENS = 900, 128, 96
-#: A review's time goes by the names that are held. A flood pays another token for so many.
+#: A review takes longer with more names, so a flood pays an extra token per this many held names.
 _NAMES_PER_TOKEN = 1000
 
 #: What brings about a review: a frequent newcomer, a flood, a new version, or the passing hour.
@@ -61,13 +61,13 @@ class Sightings(NamedTuple):
 class Waitlist:
     """The names that one full limit has turned away. Its fields are stored in checkpoints."""
 
-    #: By name, its events so far.
+    #: The number of events so far of each waiting name.
     waiting: dict[str, float] = field(default_factory=dict)
     has_only_rare: bool = True
     next_review: float = -math.inf
     #: When the token bucket will be full again.
     refilled_at: float = -math.inf
-    #: When it first evicted, and again each time that an hour had passed.
+    #: The time of the last eviction that was logged, which happens at most once an hour.
     evicted_at: float = -math.inf
 
     def is_idle(self, now: float) -> bool:
@@ -79,7 +79,7 @@ class Waitlist:
     ) -> Cause | None:
         """Note a newcomer's events. If a review is due, tell why.
 
-        A new version is no surprise, so it needn't wait for a flood to show that there is junk.
+        A new version of a model (`is_version`) may bring about a review without a flood.
         """
         if self.has_token(now):
             if len(self.waiting) >= _MAX_WAITING:  # the frequent ones survive (Misra & Gries 1982)
@@ -96,11 +96,11 @@ class Waitlist:
         return "hourly" if now >= self.next_review else None
 
     def review(self, cause: Cause, seen: Sightings, now: float) -> Bools:
-        """Choose the victims among the names that are held, which are in order of arrival."""
+        """Return a mask of the names to evict. `seen` has the held names in order of arrival."""
         victims, rare = seen.are_gone(now), np.flatnonzero(seen.are_rare())
         if cause == "frequent":
             victims[rare], self.waiting, self.has_only_rare = True, {}, True
-        elif cause != "hourly":  # the newer half may be the first of the real names
+        elif cause != "hourly":  # spare the newer half: real names start out rare too
             victims[rare[: len(rare) - len(rare) // 2]] = True
         self.next_review = now + HOUR
         self.spend(now, 1 + len(victims) // _NAMES_PER_TOKEN * (cause == "flood"))

@@ -30,7 +30,7 @@ class ExtrasReader:
         self._attribute_values: dict[str, Vocabulary] = {}
 
     def read(self, raw: RawColumns, invalid: InvalidRows) -> dict[str, Any]:
-        """Return the columns that the batch has, by their names in `Extras`."""
+        """Return keyword arguments for `Extras`: arrays of floats, and the dict `attributes`."""
         columns = raw.columns
         found: dict[str, Any] = {
             str(name): numbers(columns[name]) for name in _NUMBERS if name in columns

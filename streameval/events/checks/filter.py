@@ -43,7 +43,7 @@ class Filter:
         return list(self._values)
 
     def split(self, raw: RawColumns, now: float) -> tuple[RawColumns, Ints, Floats]:
-        """Return the rows that pass, and the origins and times of the others (NaN if invalid).
+        """Return the rows that pass, and the others' message indices and times (NaN if invalid).
 
         On a topic that has both predictions and labels, a label alone always passes.
         """
@@ -77,7 +77,7 @@ class Filter:
         return passes
 
     def _code(self, column: Attribute, value: str) -> int:
-        """Return the value's code. An empty one is `BAD`, as is an absent, null or empty field."""
+        """Return the code of a clause's value. An empty one is `BAD`, like a null field."""
         with suppress(RejectError):
             return self._values[column].code(self._rules.spell(value))
         return BAD

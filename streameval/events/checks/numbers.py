@@ -27,7 +27,7 @@ from streameval.events.raw import Coded, NumberMatrix, Values
 from streameval.events.vectors import Heading
 
 UNREADABLE = -math.inf
-#: The largest weight. Its fourth power, as in the MCC, is still finite.
+#: The largest weight. Its fourth power, which the Matthews correlation needs, is still finite.
 MAX_WEIGHT = 1e30
 MAX_VECTOR = 100_000
 #: A larger score is invalid. The sum of many squares of this one is still finite.
@@ -37,13 +37,13 @@ _MISSING_WORDS = {"", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n"}
 #: These match a number or an array as numpy and PyTorch print it.
 _SCALAR = re.compile(r"(?:np|numpy)\.[a-z_]+[0-9]*\(([^()]*)\)")
 _ONE_ITEM = re.compile(r"(?:array\(|tensor\()?\[+([^][,]+)\]+[^]]*")
-#: In a list of entries, the names that a class and its score may have.
+#: In a list like [{"label": "a", "score": 0.9}], the possible keys of the class and the score.
 _ENTRY_NAMES = ("label", "key", "name", "class"), ("score", "value", "probability", "confidence")
 _ARRAY = re.compile(r"(?:array|tensor)\((\[[^\]]*\])[^\]]*\)")
 
 
 def numbers(values: Values) -> Floats:
-    """Read each value as a number. A list of one number, as Keras's sigmoid gives, is that.
+    """Read each value as a number. A list of one, as Keras's sigmoid gives, is unwrapped.
 
     >>> numbers([0.5, "1e-3", None, "", "high", [0.5], "[[0.25]]", [0.5, 0.5]]).tolist()
     [0.5, 0.001, nan, nan, -inf, 0.5, 0.25, -inf]

@@ -1,4 +1,8 @@
-"""Validating a batch's scores, and deriving missing predictions by a threshold or by argmax."""
+"""Validating a batch's scores, and deriving missing predictions by a threshold or by argmax.
+
+Labels and models are integer codes, and `BAD` is the code for none. A *vector* is one event's
+scores by class, its *heading* lists those classes, and a *grid* is a matrix of vectors.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -22,7 +26,7 @@ from streameval.events.raw import (
 from streameval.events.vectors import Vectors
 
 _NO_THRESHOLD = "is missing; --threshold 0.5 would derive it from a probability, or 0 from a margin"
-#: A 32-bit float that was printed with ten digits comes back so near to what it was.
+#: The largest relative error of a float32 that was printed with ten digits and parsed again.
 _FLOAT32_DIGITS = 5e-10
 #: Some rows of a batch, with their per-class scores.
 _Part = tuple[Ints, Vectors]
@@ -60,6 +64,7 @@ class ScoreReader:
         """Return the single scores, the per-class scores, and the rows that are neither."""
         grid = as_grid(values)
         scores = numbers(values if grid is None else grid)
+        # A row of several scores is no single number, so it has been read as -inf.
         several = np.flatnonzero(abs(scores) > MAX_SCORE)
         scores[several] = np.nan
         bad, vectors = InvalidRows(), None
@@ -160,7 +165,7 @@ class ScoreReader:
 def reaches(scores: Floats, threshold: float | Floats, are_logits: bool) -> Bools:
     """Tell whether each score is at least the threshold, which for logits is a probability.
 
-    A score that was the threshold itself in 32 bits reaches it too, as it does in numpy.
+    A score that equals the threshold rounded to float32 reaches it too, as it does in numpy.
 
     >>> reaches(np.array([0.7, 0.699999988079071, 0.69999999]), 0.7, False).tolist()
     [True, True, False]
@@ -181,7 +186,6 @@ def _rows_in_range(scores: Floats) -> Bools:
 
 
 def _others(rows: Ints, parts: Sequence[_Part], size: int) -> Ints:
-    """Return those of the rows that are in none of the parts."""
     is_other = np.ones(size, np.bool_)
     for done, _ in parts:
         is_other[done] = False

@@ -1,4 +1,8 @@
-"""Validating the truths and predictions of a batch in which some models are multi-label."""
+"""Validating the truths and predictions of a batch in which some models are multi-label.
+
+Such a label is a set of classes, called *tags*. Each set gets an integer code, or `BAD` for none.
+`lacking` maps each row without a set to its error, or to None if the row is only blank.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -35,7 +39,10 @@ _NO_PROBABILITY = RejectError("invalid_score", "is no probability; for logits, a
 
 
 def tagged_rows(raw: RawColumns, models: Ints, spec_of: SpecOf) -> Bools:
-    """Tell which rows have sets of tags. Text without a known model is split after the join."""
+    """Tell which rows have sets of tags. A label that awaits a join has no model (code -1) yet.
+
+    Such a label counts as a set only if it is a list or the like. Text is split after the join.
+    """
     is_tagged = np.zeros(len(raw), np.bool_)
     for code, rows in groups(models):
         if spec_of(code).multi_label:

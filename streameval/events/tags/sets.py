@@ -15,7 +15,7 @@ import numpy as np
 from streameval.arrays import Array, Bools, Ints, Rows, distinct, numbered
 from streameval.events.tags.parsing import tags_in, text_of
 
-#: A tag's outcome: false negative, false positive, true positive. Bit 1 is true, bit 2 predicted.
+#: A tag's outcome: false negative, false positive, true positive. As bits, 1 is true, 2 predicted.
 MISSED, SPURIOUS, FOUND = 1, 2, 3
 OUTCOME_BITS = 2
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -99,7 +99,7 @@ class Tags:
     ([1], [False, True])
     """
 
-    #: An item is a class, followed by the bits of its outcome.
+    #: Each item is `class << OUTCOME_BITS | outcome`.
     sets: Sets
 
     @classmethod
@@ -109,9 +109,9 @@ class Tags:
         bits = int(most).bit_length() + OUTCOME_BITS
         sides = (truth, MISSED), (prediction, SPURIOUS)
         keys = [sets.rows << bits | (sets.items << OUTCOME_BITS | side) for sets, side in sides]
-        kind = np.int32 if len(truth) << bits < 2**31 else np.int64  # which sorts twice as fast
+        kind = np.int32 if len(truth) << bits < 2**31 else np.int64  # int32 sorts twice as fast
         marks = distinct(np.concatenate(keys, dtype=kind))
-        # In this order, a tag that is on both sides comes twice in a row.
+        # Keys sort by (row, class, side), so a tag on both sides is two neighbours. Merge those.
         is_repeat = np.zeros(len(marks), np.bool_)
         is_repeat[1:] = marks[1:] ^ marks[:-1] == FOUND
         marks[:-1] |= is_repeat[1:] * np.int8(FOUND)
