@@ -1,4 +1,4 @@
-"""Describing drift alarms in words, for the log and the reports."""
+"""Describes drift alarms in words. An alarm's `signal` names the rate that left its baseline."""
 
 import json
 import logging
@@ -37,6 +37,7 @@ def describe(alarm: Alarm, timed: bool = True, with_counts: bool = True) -> str:
         shares = 1 - alarm.expected, 1 - alarm.observed
     is_rise = alarm.signal not in ("error", "miss") and shares[1] >= shares[0]
     verb = "rose" if is_rise else "fell"
+    # Use the fewest decimals, from 2 to 6, at which the shares differ by 3 in the last digit.
     places = next((n for n in range(2, 6) if abs(shares[0] - shares[1]) >= 3 * 10**-n), 6)
     before, after = (f"{share:.{places}f}" for share in shares)
     onset = _moment(alarm.onset, alarm.cleared or alarm.detected, timed)
@@ -59,7 +60,7 @@ def describe(alarm: Alarm, timed: bool = True, with_counts: bool = True) -> str:
 
 
 def _words(alarm: Alarm) -> tuple[str, str, str]:
-    """Say what has changed, what its count is of, and its cause."""
+    """Return three phrases: the rate that changed, a word for its count, and the main mistake."""
     name = _quoted(alarm.class_name or "")
     truth, prediction = map(_quoted, alarm.cause or ("", ""))
     where = f" for {alarm.segment[0]} {_quoted(alarm.segment[1])}" if alarm.segment else ""

@@ -16,7 +16,8 @@ class Deflated(NamedTuple):
 
     deflated: bytes
     size: int
-    #: Its CRC-32 xor that of as many zeros. A CRC is linear, so that gives the whole body's.
+    #: The text's CRC-32, xor the CRC-32 of as many zero bytes. A CRC is linear, so `gzipped` can
+    #: combine these into the checksum of a whole body without reading the text again.
     checksum: int
 
 

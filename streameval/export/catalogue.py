@@ -1,6 +1,7 @@
 """The name, labels and help text of each Prometheus metric. The docs' table is made from this.
 
-Those that are one number for each window come from the declarations in `metrics/families`.
+Metrics that are one number per window, such as accuracy, are declared in `metrics/families`.
+Each call of `_metrics` takes label names, separated by spaces, and a help text for each metric.
 """
 
 from collections.abc import Iterator
@@ -51,7 +52,7 @@ def _metrics(labels: str, **helps: str) -> dict[str, Exported]:
     return {name: Exported(name, tuple(labels.split()), text) for name, text in helps.items()}
 
 
-#: The declared metrics by the names of their gauges. What tells a window's size starts alike.
+#: The declared metrics by their gauges' names. Sizes get the prefix that `window_events` has.
 DECLARED = {"window_" * (m.group == "weights") + name: m for name, m in METRICS.items()}
 _OF_PREDICTIONS = ("window_predictions", "join_labelled_ratio")
 CATALOGUE = {

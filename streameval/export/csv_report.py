@@ -47,7 +47,7 @@ def _rows(place: dict[str, str], report: Report) -> Iterator[dict[str, Any]]:
 
 def _cell(value: Any) -> Any:
     if isinstance(value, str):
-        # A spreadsheet would run it as a formula.
+        # A spreadsheet would run text that starts like this as a formula, so it gets an apostrophe.
         risky = value.startswith(("=", "+", "-", "@")) and not DECIMAL.fullmatch(value)
         return f"'{value}" if risky else value
     return "" if math.isnan(value) else value

@@ -1,4 +1,4 @@
-"""What was guessed about the input, such as its fields or its positive class, for reports."""
+"""Words for what was assumed about the input for lack of a setting, such as the positive class."""
 
 from collections.abc import Iterator, Mapping
 
@@ -13,7 +13,8 @@ _LISTED, _SHOWN = 100, 5
 
 
 def in_words(guessed: Mapping[str, str]) -> str:
-    """
+    """Describe the guesses about one source. Most map a role to the field that was taken for it.
+
     >>> in_words({"time": "ts", "truth": "label", "time_unit": "seconds"})
     "guessed that the truth is 'label', the time is 'ts', times are seconds since 1970"
     """
@@ -41,7 +42,7 @@ def guessed_positives(snapshot: Snapshot) -> dict[str, str]:
 
 
 def guessed_margins(snapshot: Snapshot) -> list[str]:
-    """List the models whose scores are taken for margins, and not for probabilities."""
+    """List the models whose scores are taken for margins (such as logits), not probabilities."""
     return [name for name, m in snapshot.models.items() if has_margins(m.windows[ALL].view)]
 
 

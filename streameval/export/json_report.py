@@ -15,13 +15,13 @@ from streameval.export.guesses import guessed_labels, guessed_margins, guessed_p
 from streameval.join.activity import DROP_REASONS, SIDES, JoinActivity, ModelActivity
 from streameval.metrics.report import Report, class_rows, plain
 
-#: It rises only if a baseline of this form would be misread by an earlier release.
+#: A report can be read back as a baseline. Raise this only if an earlier release would misread it.
 REPORT_VERSION = 1
 _SEGMENT_CELL_CLASSES = 100
 
 
 class _Lazy(NamedTuple):
-    """A JSON object or array, whose members are made when they are due."""
+    """A JSON object or array, whose members are computed only as they are written."""
 
     #: For an object, these are pairs of a key and a value.
     members: Iterable[Any]

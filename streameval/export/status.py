@@ -1,4 +1,4 @@
-"""All that the service publishes at one moment."""
+"""What the service hands to its HTTP routes: a snapshot of the counts, and its own health."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -29,14 +29,14 @@ class PipelineHealth:
     last_checkpoint: float | None = None
     checkpoint_failures: int = 0
     is_saving_failed: bool = False
-    #: Whether it is not ready because of a backlog.
+    #: Whether a backlog is why `/readyz` fails.
     is_behind: bool = False
     #: Why `/healthz` fails, if it does.
     not_alive: str | None = None
     #: Seconds without progress while there is work, and how often that led to a new client.
     stalled: float = 0
     recoveries: int = 0
-    #: The series that only one mode has, such as a worker's.
+    #: Further Prometheus samples that only some commands have, such as a `tally` worker.
     more: Sequence[Sample] = ()
 
 

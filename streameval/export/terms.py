@@ -37,7 +37,7 @@ WEIGHTED = "Events have weights, so support, the four counts and the matrix are 
 
 
 def titled(*groups: Group) -> list[Metric]:
-    """List the metrics of these groups that get a row, a column or a tile."""
+    """List these groups' metrics that have a display name, which bounds and thresholds lack."""
     return [metric for metric in metrics_of(*groups) if metric.words]
 
 
@@ -51,7 +51,7 @@ def under_cost(metric: Metric) -> str:
     return metric.words.replace("cost", "").strip() or "in all"
 
 
-#: A report has this within `macro`, but people see it among the single numbers.
+#: `Report` has this as `macro.f1`. It is declared here to be shown beside the other metrics.
 MACRO_F1 = Metric(
     "macro_f1",
     lambda confusion: macro(confusion).f1,
@@ -62,6 +62,6 @@ MACRO_F1 = Metric(
 #: The accuracy comes first, and is shown with its interval.
 ACCURACY, *OF_LABELS = titled("labels")
 HEADLINE = [ACCURACY, OF_LABELS[0], MACRO_F1, *OF_LABELS[1:]]
-#: Estimates lead, since they are all that there is until labels come.
+#: The metrics of scores. Estimates come first, since only they are known until labels come.
 OF_SCORES = sorted(titled("scores"), key=lambda metric: not metric.is_estimate)
 OF_TAGS, OF_COSTS = titled("tags"), titled("costs")

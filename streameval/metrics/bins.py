@@ -1,6 +1,8 @@
 """The histogram bins in which scores are counted. The bins are part of the stored formats.
 
-Most are even in log-odds, so scores that crowd near 0 or 1 are still told apart.
+Most are evenly spaced in log-odds, so scores that crowd near 0 or 1 are still told apart. Bins are
+found from the bits of a float64, which has 52 bits of mantissa and an exponent biased by 1023. An
+*octave* is a doubling of the odds, and a *cell* is one of its 2 ** `_CELL_BITS` equal parts.
 """
 
 import numpy as np
@@ -25,7 +27,7 @@ class Bins:
         return len(self.edges)
 
     def of(self, scores: Floats) -> Ints:
-        """Find each score's bin without a slow search: a cell of `_cells` spans two at most."""
+        """Look up the lowest bin of each score's cell. The score is in that bin or the next."""
         bins: Ints = self._lowest.take(_cells(scores), mode="clip")
         bins += scores >= self._upper_edges.take(bins)
         return bins
@@ -79,7 +81,7 @@ class MarginBins:
 def _cells(scores: Floats, bits: int = _CELL_BITS) -> Ints:
     """Number each score's cell: the odds that share an exponent and so many bits after it.
 
-    The numbers never fall as the score rises, since neither the odds nor their bits do.
+    The numbers never fall as the score rises, since positive floats sort as their bits do.
     """
     odds = 1.0 - scores
     with np.errstate(divide="ignore"):
@@ -95,7 +97,7 @@ def _edges(log_odds: Floats) -> Floats:
 
 
 _TAIL = np.arange(160, 340) / 10
-#: In the middle these are 0.003 wide.
+#: The bins for ROC curves. Around a score of 0.5 they are 0.003 wide.
 RANKING_BINS = Bins(
     _edges(np.r_[np.arange(-100, -34, 1.0), -_TAIL, np.arange(-1280, 1280) / 80, _TAIL])
 )
@@ -103,6 +105,6 @@ FINE_BINS = FineBins()
 MARGIN_BINS = MarginBins()
 CLASS_RANKING_BINS = Bins(RANKING_BINS.edges[::4])
 CONFIDENCE_BINS = Bins(_edges(np.arange(-12, 29) / 4))
-CALIBRATION_BINS = 2 * len(CONFIDENCE_BINS)
+CALIBRATION_BINS = 2 * len(CONFIDENCE_BINS)  # the second half is for positive predictions
 #: As in scikit-learn's `calibration_curve`: tenths, each with its upper edge.
 RELIABILITY_BINS = Bins(np.append(0, np.nextafter(np.linspace(0, 1, 11)[1:-1], 1)))

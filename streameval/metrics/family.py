@@ -1,6 +1,8 @@
 """How metrics are declared. Every output walks these declarations.
 
-A family knows nothing of windows, segments, tallies or saved state. Those work for any table.
+A *table* is an array of counts that adds up over events. A *family* says what events add to some
+tables, and computes metrics from them. Windows, checkpoints and *segments* (splits by an attribute
+such as region) work for any table, so a family knows nothing of them.
 """
 
 import math
@@ -28,7 +30,7 @@ class Metric:
     """One number that is computed for each window and segment, and how it is shown."""
 
     name: str
-    #: It takes what its family's `read` gives, and returns None if the model lacks the metric.
+    #: Computes the value from the result of `Family.read`, or None if the model lacks the metric.
     function: Callable[[Any], Any]
     #: The meaning, for the help text of its gauge and for the docs.
     help: str
@@ -58,7 +60,7 @@ class Context(NamedTuple):
 
     confidence_level: float
     test_set: TestSet | None
-    #: Whether the window counts predictions as they are made, besides pairs.
+    #: Whether the window counts predictions as they are made, and not only once they have labels.
     holds_predictions: bool = True
     #: A brief report has no curves, and has a confusion matrix only up to this many classes.
     brief: int | None = None
@@ -70,15 +72,15 @@ class Family:
     """Metrics that are computed from the same tables of counts. Each file in `families` has one."""
 
     tables: Sequence[TableSpec]
-    #: It tells what a batch of events adds to the tables.
+    #: Yields what a batch of events adds to the tables.
     count: Callable[[IndexedEvents], Iterable[Addition]]
-    #: It turns the tables into the argument of the metrics, or into None if there are no metrics.
+    #: Turns the tables into the argument of the metrics, or into None if there are no metrics.
     read: Callable[[CountsView, Context], Any]
-    #: It may give the tables of a batch in a quicker way than `count`.
+    #: A shortcut for `count` that returns a batch's finished tables, or None if it can't.
     count_whole: Callable[[IndexedEvents], Mapping[TableSpec, Table] | None] | None = None
-    #: It tells by a model's settings whether the model has this family.
+    #: Tells from a model's settings whether the model has this family.
     is_wanted: Callable[[MetricSpec], bool] = lambda _: True
-    #: A batch that lacks this attribute of `IndexedEvents` is not counted.
+    #: The family skips a batch that lacks this attribute of `IndexedEvents`.
     needs: Literal["scores", "cost", "value"] | None = None
     #: These two are the defaults for its metrics.
     group: Group = "labels"

@@ -21,11 +21,11 @@ class TestSet:
     support: Floats
     #: By true class, the sum of the squared weights.
     squares: Floats
-    #: The confusion matrix without the right predictions. For tags: the missed and the spurious.
+    #: The confusion matrix without the right predictions. If multi-label: rows of FN and FP by tag.
     wrong: Floats
-    #: The table `calibration`, if the test set had scores.
+    #: With scores: rows of weight, summed confidence and right weight, by bin of confidence.
     calibration: Floats | None = None
-    #: If it had sets of tags: the weights of the wrong events and of all, and the squares of all.
+    #: If multi-label: the weight of wrong events, that of all events, and the sum of their squares.
     sets: Floats | None = None
 
     @classmethod

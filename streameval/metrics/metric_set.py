@@ -1,4 +1,4 @@
-"""Counting events, and computing metrics, for all of a model's families of metrics at once."""
+"""Counts events and computes metrics for a model's *families*: metrics that share their counts."""
 
 import math
 from collections.abc import Sequence
@@ -56,7 +56,7 @@ class MetricSet:
         return {"events": counts.pairs, "coverage": coverage, **values}
 
     def numbers(self, counts: CountsView, context: Context) -> dict[str, Numbers]:
-        """Compute the metrics that these counts have. For a segment's values, each is an array."""
+        """Compute the scalar metrics. For counts split by region or such, each is an array."""
         found: dict[str, Numbers] = {}
         for family in self.families:
             metrics = family.metrics.values()

@@ -29,7 +29,7 @@ def frame(report: Mapping[str, Any]) -> "pandas.DataFrame":
     rows = [
         {k: float("nan") if v is None else v for k, v in row.items()} for row in classes.values()
     ]
-    columns = None if rows else _CLASS_COLUMNS[:-3]
+    columns = None if rows else _CLASS_COLUMNS[:-3]  # without the three `*_value` columns
     return pandas.DataFrame(rows, pandas.Index(list(classes), name="class"), columns)
 
 
@@ -96,4 +96,4 @@ def _number(value: float | None) -> str:
     if value % 1 == 0 or abs(value) >= 100:
         return f"{value:,.0f}" if value % 1 == 0 else f"{value:,.2f}"
     short = f"{value:.4g}"
-    return repr(value) if short == "1" else short  # only what is perfect reads as 1
+    return repr(value) if short == "1" else short  # rounded to 1, 0.99999 would look perfect

@@ -1,6 +1,9 @@
 """Correcting counts after a change of classes has made some pairs right, wrong or unlabelled.
 
-The confusion matrix tells which pairs those are, so the tables that follow from it are mended.
+A *pair* is an event's truth and prediction, which are its two *sides*. If "Cat" is merged into
+"cat", pairs that confused the two become right. A `Remap` only renumbers classes, so this finds
+such pairs in the confusion matrix, and corrects the tables of counts that follow from it.
+Class 0 is `__other__`, which holds many classes, so a pair within it stays right or wrong.
 """
 
 from dataclasses import dataclass, replace
@@ -30,7 +33,7 @@ from streameval.metrics.families.predictions import PREDICTIONS
 
 #: In place of a true class: the pair has no label any more.
 UNLABELLED = -1
-#: The tables by class that stay when pairs were misread.
+#: Of the tables with a class axis, a strict relabelling keeps only these.
 _MENDED = (CELLS.name, SUMS.name, SQUARES.name, WEIGHTLESS.name, PREDICTIONS.name)
 
 
@@ -56,7 +59,7 @@ class Relabelling:
     is_strict: bool = False
 
     def strict(self) -> "Relabelling":
-        """Return the variant for misread pairs, which drops their scores and costs as misread."""
+        """Return the variant for labels that were misread. It also drops their scores and costs."""
         remap = replace(self.remap, keeps_scores=False, keeps_costs=False)
         return replace(self, remap=remap, is_strict=True)
 
@@ -82,7 +85,7 @@ class Relabelling:
                 }
         if not self.is_strict:
             return Counts(tables, moved.dropped)
-        # A matrix does not tell what was at stake in each of its pairs.
+        # The matrix can't correct other tables by class, such as sums of values, so drop those.
         unknown = {spec for spec in tables if spec.class_axes and spec.name not in _MENDED}
         return Counts(
             {spec: tables[spec] for spec in tables.keys() - unknown}, moved.dropped | unknown
@@ -178,7 +181,7 @@ def _mended(
 ) -> dict[TableSpec, Table]:
     """Take the cells `before` out of the tables, and add the cells `after`.
 
-    A matrix has only sums of weights, so the average weight tells their number and squares.
+    A cell has only a sum of weights, so its events and squared weights are estimated from averages.
     """
     events, sums = (dense(moved.tables[_of(spec, segment)]) for spec in (EVENTS, SUMS))
     squares = dense(moved.tables.get(_of(SQUARES, segment), sums))

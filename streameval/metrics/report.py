@@ -1,4 +1,4 @@
-"""The metrics of one window of one model."""
+"""`Report`, which holds the metrics of one window of one model, and ways to flatten it."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -66,7 +66,7 @@ class Report:
     warnings: Sequence[Caveat] = ()
     #: Only a multi-label model has this average, which is over the events.
     samples: Average | None = None
-    #: The keys are the rates, as they were typed.
+    #: The keys are the limits that the user asked for, as typed, such as "0.01".
     recall_at_fpr: Mapping[str, OperatingPoint] | None = None
     recall_at_precision: Mapping[str, OperatingPoint] | None = None
 

@@ -14,7 +14,7 @@ class MetricSpec(NamedTuple):
     """The settings of one model that its metrics depend on."""
 
     costs: Costs | None = None
-    #: Operating points, as they were typed.
+    #: The false positive rates, and the precisions, at which to report recall, as the user typed.
     at_fpr: tuple[str, ...] = ()
     at_precision: tuple[str, ...] = ()
     multi_label: bool = False

@@ -1,4 +1,4 @@
-"""The series budget. It bounds the scrape, which would grow with the square of the classes."""
+"""Cardinality limits for Prometheus series, which would grow with the square of the classes."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
@@ -17,13 +17,13 @@ class SeriesBudget:
 
     matrix_classes: int = DEFAULT_MATRIX_CLASSES
     series_classes: int = DEFAULT_SERIES_CLASSES
-    #: Past `series_classes`, the one window that has series for the first `MAX_SERIES_CLASSES`.
+    #: With more classes than that, only this window has class series, for `MAX_SERIES_CLASSES`.
     class_window: str | None = None
-    #: It tells a model's classes that have series in every window regardless.
+    #: Given a model's name, this returns the classes that get series in spite of the limits.
     watched: Callable[[str], Collection[str]] | None = None
 
     def among(self, windows: Collection[str]) -> "SeriesBudget":
-        """Fit this to a model's windows. If it lacks the `class_window`, its longest is taken."""
+        """Fit this to a model's windows, using the longest if `class_window` isn't among them."""
         if self.class_window in windows:
             return self
         return replace(self, class_window=longest(parse_windows(windows)))
@@ -33,7 +33,7 @@ class SeriesBudget:
         if len(layout.classes) <= self.series_classes:
             return layout.classes
         watched = self.watched(model) if self.watched else ()
-        # By index, the first classes are those that came first, so the same keep their series.
+        # Classes are numbered as they first appear, so a new one never displaces another's series.
         most = max(MAX_SERIES_CLASSES, self.series_classes) if window == self.class_window else -1
         classes = zip(layout.classes, layout.order.tolist(), strict=True)
         return [name for name, index in classes if index <= most or name in watched]

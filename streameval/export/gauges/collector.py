@@ -1,4 +1,7 @@
-"""Samples in prometheus_client's terms, for a program's own registry."""
+"""Turns (name, label values, number) samples into prometheus_client's metric families.
+
+A program that embeds an `Evaluator` can thus register it in its `CollectorRegistry`.
+"""
 
 from collections.abc import Iterable, Iterator
 

@@ -1,4 +1,9 @@
-"""The Prometheus series of a model's drift alarms, output shifts and baseline."""
+"""The Prometheus series of a model's drift alarms, output shifts and baseline.
+
+A *signal* is a rate that is tested against the baseline, keyed here by (kind, class). An *alarm* is
+a rise of errors, or of a class's misses or false positives. A *shift* is a change in predictions or
+scores. An alarm is *provisional*, and only warns, if an incomplete baseline may explain it.
+"""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
@@ -9,7 +14,7 @@ from streameval.export.catalogue import Sample, SampleGrid
 
 
 def drift_samples(model: str, drift: DriftSnapshot, classes: Collection[str]) -> Iterator[Sample]:
-    """List the series of alarms and the baseline. `classes` have some even without an alarm."""
+    """List the series of alarms and the baseline. `classes` get series even without an alarm."""
     active = {
         (alarm.signal, alarm.class_name or ""): alarm for alarm in _shown(drift.alarms, drift)
     }
@@ -28,7 +33,7 @@ def drift_samples(model: str, drift: DriftSnapshot, classes: Collection[str]) ->
         yield "drift_score", (model, *signal), scores.get(signal, 0.0)
     for signal, alarm in active.items():
         yield from _details("drift", (model, *signal), alarm)
-    # The overall alarm weighs all cells against each other, so its cause leads.
+    # Prefer the cause (true class, predicted class) of the `error` alarm, which sees all mistakes.
     ranked = sorted(drift.active, key=lambda alarm: MISTAKE_KINDS.index(alarm.signal))
     if cause := next((alarm.cause for alarm in ranked if alarm.cause), None):
         yield "drift_cause_info", (model, *cause), 1
@@ -70,7 +75,7 @@ def segment_samples(
 def _shown(alarms: Sequence[Alarm], drift: DriftSnapshot) -> list[Alarm]:
     """Pick the alarms to export as active.
 
-    While `baseline_complete` is 1 the rules page on any of them, so provisional ones are left out.
+    While `baseline_complete` is 1, export none if all are provisional, since those must not page.
     """
     active = active_among(alarms)
     only_warn = all(alarm.provisional for alarm in active)

@@ -1,7 +1,7 @@
 """Writing series in Prometheus's text format.
 
-prometheus_client takes 10 µs a series for this, all of it holding up the counting. A test checks
-that the two give the same series.
+prometheus_client takes 10 µs a series for this, which would hold up the counting of events. A test
+checks that both give the same series. A *grid* is many series of one metric, written in one go.
 """
 
 from collections import defaultdict
@@ -37,7 +37,7 @@ class _CachedText(NamedTuple):
 
 
 class Scraper:
-    """Renders `/metrics`. It caches each section's text, so only what has changed takes time."""
+    """Renders `/metrics`. The text of a `Section` of series is reused until its counts change."""
 
     def __init__(self) -> None:
         self._cache: dict[tuple[str, ...], _CachedText] = {}
@@ -100,6 +100,7 @@ class _SeriesWriter:
             lines[metric].append(line.encode())
 
     def _grid(self, start: bytes, names: tuple[str, ...], grid: SampleGrid) -> bytes:
+        # Each line has three parts: the name with the shared labels, the other labels, the number.
         parts = [b"\n" + start] * (3 * len(grid.values) + 1)
         parts[0], parts[-1] = start, b"\n"
         parts[1::3] = self._tails_of(names, grid.axes)

@@ -1,4 +1,4 @@
-"""Which Prometheus series a snapshot has, and their values, within the series budget."""
+"""Lists a snapshot's Prometheus series as (name, label values, number), within `SeriesBudget`."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -32,7 +32,7 @@ _DELAY_BOUNDS = (*(f"{bound}.0" for bound in DELAY_BOUNDS), "+Inf")
 
 
 class Section(NamedTuple):
-    """Series that take time to work out, and stay the same for as long as their sources do."""
+    """Series that are slow to `make`, and may be cached while `sources` are the same objects."""
 
     key: tuple[str, ...]
     sources: tuple[object, ...]
@@ -55,7 +55,7 @@ def quality_series(snapshot: Snapshot, budget: SeriesBudget) -> Iterator[Series]
     active = _labels_of(snapshot.caveats)
     yield from (("warning_active", labels, 1) for labels in active)
     yield from (("numbers_withheld", labels, 1) for labels in _labels_of(snapshot.refusals))
-    if snapshot.budget < math.inf:  # else it is one of several evaluators in a registry
+    if snapshot.budget < math.inf:  # `Evaluator`s have none, and would clash on these series
         yield "warnings", (), len(active)
         yield "state_budget_bytes", (), snapshot.budget
         yield "state_budget_exceeded", (), int(snapshot.is_over_budget)
@@ -89,7 +89,7 @@ def _model_series(name: str, model: ModelSnapshot, budget: SeriesBudget) -> Iter
     if model.last_event is not None:
         yield "last_event_timestamp_seconds", (name,), model.last_event
     total = model.windows[ALL]
-    counted = replace(total, view=model.diagnosis.views[ALL])  # whatever of it is withheld
+    counted = replace(total, view=model.diagnosis.views[ALL])  # with any withheld numbers
     optional = cache(partial(OptionalSeries.of, counted))
     for span, window in model.windows.items():
         scopes = _scopes(name, span, window, budget)
@@ -141,7 +141,7 @@ def _window_series(
         yield "join_labelled_ratio", whole.labels, made.labelled_ratio
         counts = [made.per_class[label] for label in classes]
         yield whole.grid("window_predictions", counts, tuple(classes))
-    # Cells and classes have the budget of a single model, for all values together.
+    # All segment values together get only as many class and matrix series as one model may have.
     values = sum(map(len, window.segments.values()))
     for scope in segments:
         classes = every_class if values * len(every_class) <= budget.series_classes else []

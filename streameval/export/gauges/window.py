@@ -1,4 +1,4 @@
-"""The series of one window: of the whole model, and of each value of its segments."""
+"""A window's Prometheus series: for a model, and by each *segment* (an attribute like region)."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,7 +17,7 @@ _OUTCOMES = ("tp", "fp", "fn", "tn")
 
 
 class OptionalSeries(NamedTuple):
-    """Which of the series that only some models have a model gets: those that `all` has had."""
+    """The optional series, such as ROC AUC, that a model gets: those its all-time counts have."""
 
     gauges: list[str]
     top_k: tuple[str, ...]
@@ -40,7 +40,7 @@ class SeriesScope(NamedTuple):
     values: tuple[str, ...] | None = None
 
     def grid(self, name: str, numbers: Numbers, *axes: tuple[str, ...]) -> SampleGrid:
-        """Label an array of numbers. It has the `axes`, and for a segment a last one of values."""
+        """Make a series of each number. `axes` label the array; a segment's values come last."""
         if self.values is None:
             return SampleGrid(name, self.labels, axes, np.ravel(numbers).tolist())
         stacked = np.broadcast_to(numbers, (*map(len, axes), len(self.values)))
@@ -55,7 +55,7 @@ def window_grids(
     matrix: int,
     optional: OptionalSeries,
 ) -> Iterator[SampleGrid]:
-    """List a window's series. `classes` get their own, and the cells do up to `matrix` classes."""
+    """List a window's series, with those of `classes`, and a matrix of up to `matrix` classes."""
     view, numbers = window.view, window.numbers()
     yield scope.grid("window_events", view.get_or_zeros(EVENTS)[0].astype(np.int64))
     is_withheld = "all" in view.withheld

@@ -12,15 +12,15 @@ from streameval.engine.snapshot import ModelSnapshot, Snapshot
 from streameval.export import terms
 from streameval.export.page.trend import MAX_POINTS, timeline
 
-#: The most classes of one window that a file has details of.
+#: A saved report has the details of at most this many classes for each window.
 MAX_DETAILED = 1000
-#: The points that all their histories have together, and the fewest that one has.
+#: The classes' history charts share `_POINTS` points, but each may have `_FEWEST_POINTS`.
 _POINTS, _FEWEST_POINTS = 10_000, 12
 _CONFUSIONS, _AT_FAULT = 10, 2
 
 
 def at_fault(model: ModelSnapshot) -> list[dict[str, Any]]:
-    """List the classes that the gravest alarms are about, each with its alarm's signal."""
+    """List the classes that the worst alarms are about. `signal` is the kind of their mistakes."""
     signals: dict[str, str] = {}
     for alarm in gravest(model.drift.alarms if model.drift else ()):
         name = alarm.class_name or (alarm.cause and alarm.cause[0])
@@ -66,7 +66,7 @@ def most_mistaken(model: ModelSnapshot, window: str) -> list[str]:
 
 
 def _cells(model: ModelSnapshot, window: str) -> tuple[str, Floats | None]:
-    """Return a window's name and matrix, or those of `all` if it has too many classes for one."""
+    """Return a window's name and confusion matrix, or those of `all` if the window keeps none."""
     for name in (window, ALL):
         counts = model.windows[name]
         if (cells := counts.confusion(brief=len(counts.view.classes)).cells) is not None:

@@ -1,7 +1,7 @@
-"""What share of a window's predictions had a label after so long.
+"""How long labels take: the share of a window's predictions that had one within each delay.
 
-A prediction of this morning can't have had a day to get its label. So each delay is also given
-for only those predictions that are at least as old.
+A prediction of this morning can't have had a day to get its label. So `share_of_old` gives the
+share among only the `old` predictions, which were made at least that delay ago.
 """
 
 from typing import Any, NamedTuple
@@ -41,7 +41,7 @@ class _Cohort(NamedTuple):
     def share(self, last_bin: int) -> float | None:
         """Give the share that was labelled within a delay.
 
-        Labels from a state of format 4 have no delay, and are taken to be like the others.
+        Checkpoints of format 4 have no delays, so their labels are taken to be as late as the rest.
         """
         timed = self.delays.sum()
         if self.made <= 0 or (self.labelled and not timed):
@@ -51,7 +51,7 @@ class _Cohort(NamedTuple):
 
 
 def delays(model: ModelSnapshot, window: str, snapshot: Snapshot) -> list[dict[str, Any]]:
-    """Give a row for each delay that has a label, and one for a day. The last bound is None."""
+    """Give a row for each bin of delays with a label, and for a day. `up_to` None is unbounded."""
     whole = _Cohort.of(model.windows[window].view.counts)
     if not whole.delays.any():
         return []
@@ -74,7 +74,7 @@ def delays(model: ModelSnapshot, window: str, snapshot: Snapshot) -> list[dict[s
 def _ages(
     model: ModelSnapshot, window: str, snapshot: Snapshot
 ) -> tuple[float, list[tuple[float, _Cohort]]]:
-    """Return the longest age that can be told, and younger predictions by their buckets' ends."""
+    """Return how many seconds back the time buckets reach, and each bucket's end and counts."""
     source = longest(parse_windows(model.windows)) if window == ALL else window
     seconds = sum(span.seconds for span in parse_windows([source]))
     # The end of a file doesn't tell how long its last predictions have waited.

@@ -17,7 +17,7 @@ from streameval.metrics.family import Metric
 _ASSETS = files("streameval.export.page").joinpath("assets")
 _APOSTROPHE = "\N{RIGHT SINGLE QUOTATION MARK}"
 _STYLES = ("theme", "layout", "tables", "chart", "print")
-#: These scripts share one scope, so each may use what those before it define. Sections follow.
+#: These scripts share one scope, so each may use the earlier ones. `assets/sections` comes next.
 _BASICS = ("dom", "format", "state", "parts", "axes", "chart", "health", "header", "feed")
 
 

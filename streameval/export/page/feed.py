@@ -1,4 +1,4 @@
-"""What the live page polls for: the fleet or one model in one window, and the service's health."""
+"""The JSON that the live page polls: one model or all (the *fleet*), and the service's health."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -24,7 +24,7 @@ class Choice(NamedTuple):
 
 def choose(snapshot: Snapshot, asked: Mapping[str, str]) -> Choice:
     """Pick what a query asks for. An unknown name is no error, since a link may be old."""
-    names = list(snapshot.counted)  # to work out `models` would hold up the server's loop
+    names = list(snapshot.counted)  # `snapshot.models` is too slow for the server's event loop
     if not names:
         return Choice()
     model = asked.get("model")
@@ -62,7 +62,7 @@ def _health(pipeline: PipelineHealth) -> dict[str, Any]:
         "consumed": sum(pipeline.consumed.values()),
         "ignored": sum(pipeline.ignored.values()),
         "skipped": sum(pipeline.skipped.values()),
-        # A sum over some of the partitions would pass for the whole.
+        # If any partition's lag is unknown, give no total: a partial sum would look complete.
         "lag": sum(known.values()) if known and len(known) == len(pipeline.lag) else None,
         "behind": [
             {"topic": place.topic, "partition": place.number, "lag": known[place]}

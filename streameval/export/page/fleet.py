@@ -1,4 +1,4 @@
-"""The page's data about all models: the overview that every page has, and the fleet's table."""
+"""The page's data about all models (the *fleet*): every page's overview, and a table of models."""
 
 import math
 from collections import Counter
@@ -72,11 +72,11 @@ def _state_and_reason(name: str, snapshot: Snapshot) -> dict[str, Any]:
 
 
 def _row(name: str, window: str, warnings: int, snapshot: Snapshot) -> dict[str, Any]:
-    """Make a model's row of the fleet. If it lacks the window, its first one is shown."""
+    """Make a model's row of the table. A model that lacks `window` shows its first window."""
     model = snapshot.models[name]
     window = window if window in model.windows else next(iter(model.windows))
     counts, drift = model.windows[window], model.drift
-    shifts = len(active(drift.shifts)) if drift else 0
+    shifts = len(active(drift.shifts)) if drift else 0  # alarms about predictions, not mistakes
     made = counts.predictions() if model.has_predictions else None
     times = [time for time in (model.last_event, model.last_output) if time is not None]
     return {
@@ -95,10 +95,10 @@ def _row(name: str, window: str, warnings: int, snapshot: Snapshot) -> dict[str,
 
 
 def _rank(row: dict[str, Any]) -> tuple[bool, int, float, float]:
-    """Sort by state, then by the fall from the baseline, or without one by the accuracy."""
+    """Sort worst first: by state, then by the fall from the baseline, or else by the accuracy."""
     change = row["accuracy"] - row["baseline"]
     return (
-        row["is_replaced"] and row["state"] == "no_data",  # nobody need look at it
+        row["is_replaced"] and row["state"] == "no_data",  # replaced versions go last
         STATES.index(row["state"]),
         # Rounded, or healthy models would trade places with each update.
         0 if math.isnan(change) else min(0, round(change, 2)),

@@ -48,7 +48,7 @@ def is_known(value: float | None) -> bool:
 
 
 def ratio(value: float | None) -> str:
-    """Format with three decimals. Only a perfect value reads as 1, and only nothing as 0."""
+    """Format with three decimals, but don't let rounding turn 0.9999 into 1, or 0.0001 into 0."""
     if value is None or math.isnan(value):
         return UNDEFINED
     if 0.9995 < value < 1 - 1e-12:

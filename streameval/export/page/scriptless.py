@@ -1,4 +1,9 @@
-"""A saved report as plain HTML tables, for where no script runs, such as the preview of a mail."""
+"""A saved report as plain HTML tables, for where no script runs, such as the preview of a mail.
+
+An *alarm* says that a model makes more mistakes than in its baseline, and a *shift* that its
+predictions or scores have changed. A *segment* is an attribute of events, such as their region.
+If the input has no times, `timed` is false, and an event's number stands for its time.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -23,15 +28,20 @@ from streameval.metrics.family import Metric
 
 #: A longer table has only its worst rows.
 MAX_ROWS = 50
-#: The data of one model's page, as `view.view` gives it.
+#: One window of one model, from `view.view`. `classes` is a table, as a dict of columns. `metrics`,
+#: `scores` and `money` map metrics' names to values. `refusals` says why any numbers are withheld.
 _View = Mapping[str, Any]
 
 
 def summary(data: dict[str, Any]) -> Html:
-    """Write the window `all` of the data that the script gets: the fleet, models and rejects."""
+    """Write the all-time numbers: a table of all models, a card for each, and the rejected input.
+
+    `data` is from `saved_data`. Its `views` has a `_View` for each model and window. Its `fleets`
+    has a row for each model, by window. Its `guesses` says in sentences what was assumed of input.
+    """
     views = {view["model"]: view for view in data["views"] if view["window"] == ALL}
     rows = [row for fleet in data["fleets"] if fleet["window"] == ALL for row in fleet["rows"]]
-    hidden = {
+    hidden = {  # a model whose numbers are all withheld has no classes, and gets no card
         name for name, view in views.items() if view["refusals"] and not view["classes"]["name"]
     }
     shown = [row for row in rows if row["name"] not in hidden]
@@ -62,7 +72,7 @@ def _opening(data: dict[str, Any], rows: list[dict[str, Any]]) -> Iterator[Html]
             f"p.notice.{tone}", element("b", f"{title}. "), *about, warning["message"], "."
         )
     for row in rows:
-        if row["reason"] and row["state"] != "misread":
+        if row["reason"] and row["state"] != "misread":  # a warning above has that reason
             words = _badge(row["state"]), " ", named(row["name"]), ": ", row["reason"], "."
             yield element(f"p.notice.{terms.TONES[row['state']]}", *words)
     if not rows:
@@ -148,7 +158,7 @@ def _metrics(view: _View) -> Iterator[Html]:
         [f"Its {100 * view['confidence_level']:g}% interval", bounds],
     ]
     scores = sorted(terms.titled("scores"), key=lambda metric: bool(terms.threshold_of(metric)))
-    rows += _known(terms.HEADLINE[1:], found)
+    rows += _known(terms.HEADLINE[1:], found)  # the first is the accuracy, which has its row
     if is_known(found["samples_f1"]):
         rows.append(["Samples F1", ratio(found["samples_f1"])])
     rows += _known([*terms.OF_TAGS, *scores], found)
@@ -247,8 +257,9 @@ def _comparisons(view: _View) -> Iterator[Html]:
 def _segments(view: _View) -> Iterator[Html]:
     metrics = *terms.HEADLINE, *terms.OF_TAGS, *terms.OF_SCORES
     for segment in view["segments"]:
-        columns, rarer = segment["columns"], segment["class"]
+        columns, rarer = segment["columns"], segment["class"]  # the rarer of two classes, or None
         titles = {"accuracy": "Accuracy", "recall": f"Recall of {rarer}"}
+        # There is room only for the few main metrics, which are declared with `is_key`.
         titles |= {metric.name: metric.title for metric in metrics if metric.is_key}
         keys = [key for key in titles if key in columns]
         every = sorted(_rows(columns), key=lambda row: row.get("accuracy_upper_bound", 1))

@@ -1,4 +1,4 @@
-"""A window's metrics over time, in few enough points to draw."""
+"""A window's metrics over time, with a point for each *period*: a time range and its counts."""
 
 import math
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ def timeline(
 ) -> tuple[dict[str, Any], list[tuple[Period, WindowSnapshot]]]:
     """Return what a chart's axis needs, and up to `most` periods of the window.
 
-    The service keeps no periods for `all`, so there the longest window's stand in.
+    The service keeps no periods for the window `all`, so those of the longest window are used.
     """
     if window == ALL and not model.windows[ALL].periods:
         window = longest(parse_windows(model.windows))
@@ -38,7 +38,7 @@ def timeline(
     axis = {
         "window": window,
         "timed": snapshot.timed and not by_count,
-        # A count window numbers its events, which the times of alarms can't be placed among.
+        # A window of the last N events has event numbers on its axis, so alarms' times don't fit.
         "fits_alarms": not by_count,
         "end": max(ends, default=None),
     }

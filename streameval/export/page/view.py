@@ -1,7 +1,9 @@
-"""What the page shows of one window of one model.
+"""The data of one window of one model, as the JSON that the page's script draws.
 
-Users' names are values in lists, never keys: JavaScript puts keys that look like numbers first,
-and gives `__proto__` a meaning. NaN is encoded as null.
+An *alarm* is a rise in mistakes, a *shift* a change in predictions or scores, and a *refusal* a
+reason to withhold numbers. A *segment* is an attribute of events, such as their region.
+Names from the input are values in lists, never keys: JavaScript puts keys that look like numbers
+first, and gives `__proto__` a meaning. NaN is encoded as null.
 """
 
 from collections.abc import Mapping, Sequence
@@ -169,7 +171,7 @@ def _segment(counts: WindowSnapshot, name: str) -> dict[str, Any]:
         for key in ("events", *_INTERVAL, *_BY_SEGMENT, "macro_f1", *_RATES):
             numbers = np.broadcast_to(found.get(key, np.nan), events.shape)
             columns.setdefault(key, []).extend(numbers[used].tolist())
-    empty = [key for key in list(columns)[2:] if np.isnan(columns[key]).all()]
+    empty = [key for key in list(columns)[2:] if np.isnan(columns[key]).all()]  # metrics only
     return {
         "name": name,
         "class": None if rarer is None else counts.view.classes[rarer],
@@ -193,7 +195,7 @@ def _join(join: JoinActivity, name: str, counts: WindowSnapshot) -> dict[str, An
 
 
 def _baseline(drift: DriftSnapshot) -> dict[str, Any]:
-    metrics = dict(drift.baseline[0])
+    metrics = dict(drift.baseline[0])  # the baseline's overall metrics
     for name, metric in confusion.FAMILY.metrics.items():
         if metric.words and name not in metrics:
             metrics[name] = drift.of_one_label(metric.function)
@@ -207,8 +209,8 @@ def _baseline(drift: DriftSnapshot) -> dict[str, Any]:
 
 def _classes(report: Report, drift: DriftSnapshot | None) -> dict[str, list[Any]]:
     """Give the classes as columns, so that the keys aren't repeated a thousand times."""
-    found: Mapping[str, Any] = report.per_class  # here it has columns
-    baseline = drift.baseline[1] if drift else {}
+    found: Mapping[str, Any] = report.per_class  # `view` filled it with arrays by field, not rows
+    baseline = drift.baseline[1] if drift else {}  # the baseline's rates by class
     columns = [column for column in (*_CLASS_COLUMNS, *OF_VALUES) if column in found]
     return {
         "name": report.classes,

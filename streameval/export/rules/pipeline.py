@@ -224,7 +224,7 @@ def _mismatch(scope: RuleScope) -> Rule:
 def _labels_not_joining(scope: RuleScope, gap_seconds: int) -> Rule:
     gap = format_duration(gap_seconds)
     matches, made = (scope.series(f"join_{name}_total") for name in ("matches", "predictions"))
-    # The offset keeps a service that is younger than the gap from alerting.
+    # The clause with `offset` keeps a service that has run for less than `gap` from alerting.
     expr = f"""\
 max by ({SERVICE}, model) (increase({matches}[{gap}])) == 0
 and max by ({SERVICE}, model) (increase({made}[{gap}])) > 0

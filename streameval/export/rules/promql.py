@@ -19,7 +19,7 @@ class Rule:
     name: str
     severity: Literal["critical", "warning"]
     expr: str
-    #: This is a Go template. Users' text reaches it through labels only, so it is never run as one.
+    #: A Go template. Users' text reaches it only through labels, so that text is never executed.
     summary: str
     wait: int = 0
     hold: int = 0
@@ -52,7 +52,7 @@ def escaped(text: str) -> str:
 def matcher(label: str, value: str, *, equal: bool = True) -> str:
     """Write a label matcher for exactly this value, or for all other values."""
     if "\ufffd" in value:
-        # Prometheus prints a rule and parses it again, and then takes this for broken UTF-8.
+        # Prometheus prints a rule and parses it again, and then takes U+FFFD for broken UTF-8.
         pattern = escaped(value)
         return label + ("=~" if equal else "!~") + string(pattern)
     return label + ("=" if equal else "!=") + string(value)
@@ -63,7 +63,7 @@ def series(name: str, *matchers: str) -> str:
 
 
 def latest(selector: str) -> str:
-    """Outlast a failed scrape or a restart, which would end an alert and page anew."""
+    """Select a series' last value, so that a failed scrape or a restart doesn't end an alert."""
     return f"last_over_time({selector}[5m])"
 
 
@@ -80,7 +80,7 @@ class RuleScope:
         return f"up{{job=~{string(self.job)}}}"
 
     def series(self, name: str, *matchers: str) -> str:
-        # The default is a guess that only `up` needs: a job of another name must still alert.
+        # Only `up` needs the default job pattern. Other series match any job, whatever its name.
         job = [] if self.job == DEFAULT_JOB else [f"job=~{string(self.job)}"]
         return series(name, *job, *matchers)
 

@@ -1,4 +1,8 @@
-"""The alerts for drift and for a worse challenger. A model gets one, however many signals alarm."""
+"""The alerts for drift, and for a *challenger* model that is worse than its *champion*.
+
+A *signal* is a rate that is tested for drift. A model gets one alert however many signals alarm. It
+is critical (*firm*) if the model's state is `degraded`, and otherwise a warning (*provisional*).
+"""
 
 from functools import partial
 
@@ -44,7 +48,7 @@ def worse_rule(scope: RuleScope) -> Rule:
     events, predictions = (
         scope.series(f"{name}_total") for name in ("evaluated_events", "predictions")
     )
-    # A verdict stays when its challenger is taken out, and the alert shouldn't.
+    # The verdict outlasts a challenger that is shut down, so the alert also requires recent events.
     expr = f"""\
 max by ({SERVICE}, model, champion) ({worse} == 1)
 and on ({SERVICE}, model) (increase({events}[1h]) > 0 or increase({predictions}[1h]) > 0)"""

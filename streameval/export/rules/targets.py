@@ -1,4 +1,4 @@
-"""The targets for accuracy, recall and precision, and the alerts for being surely below them."""
+"""Targets for accuracy, recall and precision, and alerts for when an upper bound misses them."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -52,7 +52,7 @@ class ClassTargets(NamedTuple):
 
 @dataclass(frozen=True)
 class Targets:
-    """The targets, and the windows to judge. In each, the last entry that matches a model holds."""
+    """The targets, and the windows to judge. In each mapping, a model's last match applies."""
 
     windows: Mapping[ModelFilter, tuple[str, ...]]
     accuracy: Mapping[ModelFilter, float | None]

@@ -1,4 +1,4 @@
-"""The report of `evaluate`, as tables for a terminal."""
+"""The report of `streameval evaluate` for a terminal: each model's tables, alarms and warnings."""
 
 import math
 from collections.abc import Iterator

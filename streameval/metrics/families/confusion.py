@@ -1,4 +1,8 @@
-"""True and predicted classes, and every metric of them. The conventions are scikit-learn's."""
+"""The confusion matrix, and every metric that follows from it, by scikit-learn's conventions.
+
+A *pair* is an event with a truth and a prediction. Classes past the cardinality limit are *folded*
+into class 0, `__other__`. Arrays may have an extra last axis, for the values of an attribute.
+"""
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -26,7 +30,7 @@ CELLS = TableSpec("cells", (Axis.CLASS, Axis.CLASS))
 SQUARES = TableSpec("squares", (3, Axis.CLASS), stand_in=SUMS)
 #: True and predicted events of weight 0. Their classes still count in a macro average.
 WEIGHTLESS = TableSpec("weightless", (2, Axis.CLASS))
-#: The weights of right and of all events, and the squares of all. They give the accuracy alone.
+#: Rows: right weight, all weight, all squared weight. They give the accuracy if `SUMS` isn't kept.
 TOTALS = TableSpec("totals", (3, 1), is_fallback=True)
 #: The fields of a report that are an `Average`. Only a multi-label model has the last.
 AVERAGES = ("macro", "micro", "weighted", "samples")
@@ -61,7 +65,7 @@ class ClassReport:
     precision_upper_bound: float
     recall_lower_bound: float
     recall_upper_bound: float
-    #: As many events of equal weight would give the same certainty.
+    #: The number of equally weighted events that would be as certain as the weighted support.
     effective_support: float
     #: These sum the values of its events, of those that were missed, and of others taken for it.
     total_value: float = math.nan
@@ -160,7 +164,7 @@ class Confusion:
         totals: Floats | None = None,
         confidence_level: float = DEFAULT_CONFIDENCE_LEVEL,
     ) -> None:
-        """The arrays are the tables of the same names. `totals` is needed if `sums` lacks them."""
+        """Each array is a table such as `SUMS`. Give `totals` if `sums` can't tell the accuracy."""
         self.classes, self.cells, self.confidence_level = classes, cells, confidence_level
         right, true, predicted = sums
         wrongly_predicted = predicted - right
@@ -248,7 +252,7 @@ class Confusion:
         return np.asarray(covariance if self.is_whole else covariance * np.nan)
 
     def average(self, rate: str, weights: Floats) -> Numbers:
-        """Average a rate. Undefined ones count as 0, or else a collapsed model would gain."""
+        """Average a rate. NaN counts as 0, or a model would gain by never predicting a class."""
         rates = np.where(np.isnan(self.rates[rate]), 0, self.rates[rate])
         weights = weights * self.is_averaged
         return numbers(ratio((rates * weights).sum(axis=0), weights.sum(axis=0)))
@@ -272,7 +276,7 @@ class Confusion:
 
 
 def leave_out_non_classes(confusion: Confusion, counts: CountsView) -> None:
-    """Leave out of the averages what the whole model's counts show to be no class."""
+    """Take placeholders such as `NA` out of the averages, or all classes if those are withheld."""
     if "averages" in counts.withheld:
         confusion.is_averaged[:], confusion.is_whole = 0, False
     confusion.leave_out(placeholder_labels(counts))
@@ -281,7 +285,7 @@ def leave_out_non_classes(confusion: Confusion, counts: CountsView) -> None:
 def placeholder_labels(counts: CountsView) -> list[str]:
     """List the labels such as `NA` that a model has had only as truths or only as predictions.
 
-    They stand for no value, except a truth beside just one other true class, as -1 is beside 1.
+    Such a label means "no value", unless it is one of at most two true classes, as in -1 and 1.
     """
     if not (words := counts.layout.words_for_nothing):
         return []

@@ -17,7 +17,7 @@ from streameval.metrics.families.confusion import CELLS
 from streameval.metrics.families.ranking import RANKING, Ranking, threshold_of
 from streameval.metrics.family import Context, Family, known
 
-#: The events that were counted at today's costs, their weight, and their cost.
+#: Rows: the number of events that were priced by the current cost matrix, their weight, their cost.
 COSTS = TableSpec("costs", (3, 1), of_costs=True)
 
 
@@ -53,7 +53,7 @@ class Spending(NamedTuple):
             + (fp[-1] - fp) * cells.get((negative, negative), 0)
         )
         edges, place = np.append(RANKING_BINS.edges, math.nextafter(1, 2)), totals.argmin()
-        number = np.append(bins[0] + 1, bins).item(place)  # the first flags nothing
+        number = np.append(bins[0] + 1, bins).item(place)  # at place 0, no score is positive
         return float(totals[place]), threshold_of(number, edges.item)
 
 

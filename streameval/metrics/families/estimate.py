@@ -1,4 +1,8 @@
-"""Estimating the accuracy before labels come, as the mean of the calibrated confidences."""
+"""Estimating the accuracy before labels come, as the mean of the calibrated confidences.
+
+A *confidence* is the probability of the predicted class. *Pairs* (labelled events) calibrate it.
+The tables' rows are weight, summed confidence and, for pairs, right weight, by bin of confidence.
+"""
 
 import math
 from collections.abc import Iterator
@@ -26,6 +30,7 @@ def count(events: IndexedEvents) -> Iterator[Addition]:
     is_paired = events.kind is Kind.PAIRS
     table = CALIBRATION if is_paired else CONFIDENCES
     confidence, weights = known(scores.confidence, events.weights if is_paired else events.ones)
+    # `alert` marks predictions of the positive class, which use the second half of the bins.
     bins = CONFIDENCE_BINS.of(confidence) + len(CONFIDENCE_BINS) * scores.alert
     yield Addition(table, (0, bins), weights)
     yield Addition(table, (1, bins), weights * confidence)

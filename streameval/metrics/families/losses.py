@@ -1,4 +1,4 @@
-"""Proper scoring rules: how much probability the truth was given. These are exact."""
+"""Log loss and the Brier score. They are summed event by event, without bins, so they are exact."""
 
 from collections.abc import Iterator
 

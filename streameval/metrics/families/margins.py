@@ -19,10 +19,10 @@ from streameval.events.events import Kind
 from streameval.metrics.bins import CALIBRATION_BINS, MARGIN_BINS
 from streameval.metrics.family import Family
 
-#: The weight of pairs, and the sums of their confidences and of the right ones, by the bin of the
-#: confidence. The bins come twice: the second time for predictions of the positive class.
+#: Rows: labelled events' weight, summed confidence (the predicted class's probability) and right
+#: weight, by bin of confidence. The bins come twice: the second time for positive predictions.
 CALIBRATION = TableSpec("calibration", (3, CALIBRATION_BINS), of_scores=True)
-#: Its first two rows, for predictions as they are made, and without weights.
+#: The first two rows of `CALIBRATION`, unweighted, for predictions with or without a label.
 CONFIDENCES = TableSpec("confidences", (2, CALIBRATION_BINS), Kind.PREDICTIONS, of_scores=True)
 #: The weights of the events with a margin, with a list of margins, and with an invalid score.
 OUTSIDE = TableSpec("outside", (3,), of_scores=True)

@@ -1,6 +1,6 @@
 """The most recall that a binary model has at a false positive rate, or at a precision.
 
-Each point is real: its threshold gives exactly its rates.
+No point is interpolated: applying its threshold to the scores gives exactly its rates.
 """
 
 import math
@@ -19,7 +19,7 @@ from streameval.metrics.families.ranking import RANKING, Ranking, threshold_of
 from streameval.metrics.family import Context, Family, known
 from streameval.metrics.spec import MetricSpec
 
-#: This is `RANKING` in finer bins, since one of its bins can hold a hundredth of a rare class.
+#: Negatives and positives by score, in finer bins than `RANKING`'s, which can hold 1% of a class.
 FINE_RANKING = TableSpec("fine_ranking", (2, len(FINE_BINS)), of_scores=True)
 #: This allows for the rounding in a sum of weights.
 _SLACK = 1e-12
@@ -27,7 +27,7 @@ _SLACK = 1e-12
 
 @dataclass(frozen=True)
 class OperatingPoint:
-    """A threshold, and the rates of flagging the scores from it on. It is NaN if none will do."""
+    """The rates if scores from `threshold` up are positive. That is NaN if none meets the limit."""
 
     recall: float
     threshold: float
@@ -50,7 +50,7 @@ class Curve(NamedTuple):
 
     spec: MetricSpec
     ranking: Ranking
-    #: It gives the lower edge of one of the ranking's bins from 0 to 1.
+    #: Maps the number of a bin of scores from 0 to 1 to that bin's lower edge.
     edge: Callable[[int], float]
 
     def best(self, is_allowed: Bools) -> OperatingPoint:
@@ -68,7 +68,7 @@ class Curve(NamedTuple):
 
 
 def read(counts: CountsView, context: Context) -> Curve:
-    """Use the fine bins, unless the window has events from before those were asked for."""
+    """Use the fine bins, unless they lack events from before operating points were configured."""
     table = counts.get_or_zeros(RANKING)
     if fine := counts.used_bins(FINE_RANKING):
         used, fine_table = fine

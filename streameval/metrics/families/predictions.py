@@ -1,4 +1,4 @@
-"""Predictions as they are made, whether or not a label ever comes."""
+"""Counts predictions as they are made, and how many of them get a label, and how late."""
 
 import math
 from collections.abc import Iterator

@@ -1,4 +1,7 @@
-"""How well scores put positives above negatives. Scores that share a bin count as tied."""
+"""ROC AUC, average precision and the best F1, from histograms of scores. Scores in one bin tie.
+
+A *margin* is a score outside 0 to 1, such as a logit. Margins have a histogram of their own.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -39,7 +42,7 @@ def count(events: IndexedEvents) -> Iterator[Addition]:
     if not (scores := events.scores):
         return
     has_margin = scores.margin is not None and np.isfinite(scores.margin).any()
-    if has_margin or not np.isnan(scores.score).all():  # the table tells that scores are single
+    if has_margin or not np.isnan(scores.score).all():  # `has_single_scores` looks for this table
         score, weights = known(scores.score, events.weights)
         yield Addition(RANKING, (scores.positive.view(np.int8), RANKING_BINS.of(score)), weights)
     if scores.class_scores is not None:
@@ -100,7 +103,7 @@ class Ranking(NamedTuple):
         return self._of_pairs(np.diff(self.fp) @ (self.tp[1:] + self.tp[:-1]) / 2)
 
     def roc_auc_error_bound(self) -> float:
-        """A pair within one bin counts as half right, and is in truth right or wrong."""
+        """Bound the error from ties: a positive and a negative in one bin count 1/2, not 0 or 1."""
         return self._of_pairs(np.diff(self.fp) @ np.diff(self.tp) / 2)
 
     def average_precision(self) -> float:
@@ -132,9 +135,9 @@ def threshold_of(number: int, edge: Callable[[int], float] = RANKING_BINS.edges.
 class Rankings(NamedTuple):
     """The ROC curves of a window."""
 
-    #: This is the positive class's, if the model is binary.
+    #: The positive class's curve, if the model is binary.
     binary: Ranking | None
-    #: This has that one alone, or one for each class that occurs. If scores are missing, none.
+    #: The curves to average: `binary`, or one per true class. Empty if some scores are missing.
     each: list[Ranking]
 
     def mean(self, metric: Callable[[Ranking], float]) -> float:

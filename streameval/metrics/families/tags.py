@@ -1,5 +1,6 @@
 """Multi-label models: four counts for each tag, and a few sums over the events' sets.
 
+A *tag* is one label of an event's set: *found* (TP), *missed* (FN) or *spurious* (FP).
 The conventions are scikit-learn's, for an indicator matrix with a column for each tag.
 """
 
@@ -85,7 +86,7 @@ class TagConfusion(Confusion):
         return confusion.Average(*(self._or_zero(ratio(found, whole)) for whole in wholes))
 
     def _or_zero(self, rate: Numbers) -> Numbers:
-        """A model that has stopped tagging has no precision, and must not pass for idle."""
+        """Turn NaN into 0 if there are events, so that predicting no tags doesn't look idle."""
         return numbers(np.where(np.isnan(rate) & (self.weight > 0) & self.is_whole, 0, rate))
 
 

@@ -11,7 +11,7 @@ from streameval.counts.view import CountsView
 from streameval.metrics.family import Context, Family
 
 TOP_K = (1, 2, 3, 5, 10)
-#: Weights, by how many classes came before the truth. The last bin has all from there on.
+#: Events' weights, by how many classes were ranked above the truth. The last bin is "10 or more".
 RANKS = TableSpec("ranks", (TOP_K[-1] + 1,), of_scores=True)
 
 

@@ -1,4 +1,4 @@
-"""What was at stake: by class, the value of its events, and of the mistakes about it."""
+"""Sums by class of each event's *value*, such as a payment's amount: in all, and of mistakes."""
 
 from collections.abc import Iterator
 from operator import attrgetter
@@ -15,7 +15,7 @@ from streameval.metrics.family import Context, Family
 
 #: By class, the weighted values of its events, of the missed ones, and of others taken for it.
 VALUES = TableSpec("values", (3, Axis.CLASS))
-#: The events that came with a good value, and those with any.
+#: The number of events with a usable value, and the number with any value, usable or not.
 VALUED = TableSpec("valued", (2,))
 
 
@@ -46,7 +46,7 @@ def read(counts: CountsView, _: Context) -> Values | None:
     lacking = counts.get_or_zeros(EVENTS)[0] - counts.get_or_zeros(VALUED)[0]
     by_class = counts.get_or_zeros(VALUES)
     good, given = counts.get_or_zeros(VALUED)
-    # A sum without the values that are written like "$12" or "-5" would look better than it is.
+    # If more than a few values are unusable, such as "$12" or "-5", the sums are too low: give NaN.
     is_known = counts.keeps(VALUES) & (given - good <= FEW * given)
     total, missed, false_positive = np.where(is_known, by_class, np.nan)
     return Values(total, missed, false_positive, lacking)
@@ -70,5 +70,5 @@ FAMILY = Family(
     unit="events",
 )
 def events_without_value(values: Values) -> Numbers:
-    """These events still count in all other metrics."""
+    """Count the events without a usable value. They still count in all other metrics."""
     return values.lacking if np.ndim(values.lacking) else int(values.lacking)
