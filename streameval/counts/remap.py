@@ -1,7 +1,8 @@
 """Moves counts from one set of class and segment indices to another.
 
 A *segment* is an attribute, such as a region, by which counts are split. A `Remap` is needed on a
-restart, on a change of settings, to merge two models, and to add the counts of a `tally` worker.
+restart, on a change of settings, to merge two models, and to add counts from a
+`streameval tally` process, which counts part of a topic and numbers the classes in its own way.
 """
 
 import math
@@ -33,11 +34,13 @@ class IndexMap(NamedTuple):
         return dense(self.moved(array, *axes))
 
     def moved(self, table: Table, *axes: int) -> Table:
-        """Do as `summed`, for a table of any form."""
+        """Do as `summed`, for a dense or a sparse table. A large result is sparse."""
         return _moved(table, dict.fromkeys(axes, self))
 
     def sources(self, priority: Floats) -> Ints:
         """For each new index, return the old one of highest priority that moves there, or -1."""
+        # `order` lists the old indices by rising priority, so each target takes the last place in
+        # it that moves there. A target with none keeps -1, which picks the appended -1.
         order = padded(priority, self.targets.shape).argsort(kind="stable")
         best = np.full(self.size, -1)
         np.maximum.at(best, self.targets[order], np.arange(len(order)))
@@ -77,7 +80,7 @@ class Remap:
         return {CLASSES: self.classes, **self.segments}
 
     def counts(self, counts: Counts) -> Counts:
-        """Move some counts. The result may share tables with them."""
+        """Move counts, perhaps sharing their tables. `dropped` names tables too large to keep."""
         tables = {
             spec: _moved(table, self._moves(spec))
             for spec, table in counts.tables.items()
@@ -93,6 +96,8 @@ class Remap:
         sizes = dict.fromkeys(self.new_segments, MISSING_INDEX + 1)
         sizes |= {name: move.size for name, move in self.segments.items()}
         scores = events.scores if self.keeps_scores else None
+        # `marks.classes` are the events' true or predicted class indices. `class_scores` is left
+        # out, since it has a column for each of the old indices.
         return replace(
             events.with_classes(lambda marks: self.classes.targets[marks.classes]),
             sizes=Sizes(self.classes.size, sizes),
@@ -128,5 +133,6 @@ def _moved(table: Table, moves: Mapping[int, IndexMap]) -> Table:
     at = list(np.unravel_index(entries.places, np.maximum(shape, 1)))
     for axis, (targets, size) in moves.items():
         shape[axis], at[axis] = size, targets[at[axis]]
+    # Merged entries now repeat a position. `Sparse` allows that, and `dense` adds them up.
     moved = Sparse(tuple(shape), np.ravel_multi_index(at, np.maximum(shape, 1)), entries.values)
     return dense(moved) if math.prod(shape) <= SMALL else moved

@@ -1,9 +1,14 @@
 """The base classes of the signals that are tested for drift, which also learn their baselines.
 
-A *signal* is a rate: x bad events of n in each *step*, a short tumbling window. Its *baseline* is
-its normal value, which comes from a test set or is learned from the first traffic, in *blocks* of
-steps. A step without an alarm is *calm*, and only calm blocks are kept. A *latecomer* is something,
-such as a class, that the complete baseline lacks and learns later.
+A *signal* is a rate in each *step*, a short tumbling window. For example, of `n` true cats, `bad`
+were missed; "bad" is whatever the rate counts. The *open* step is the one that is still filling.
+
+A *baseline* holds the normal rates, and their *noise*: how much they vary in healthy traffic. It is
+learned in *blocks* of steps. A block is kept if *calm* (without an alarm), and is else *spoiled*.
+A baseline is *provisional* at first, *usable* for alarms from `MIN_EVENTS` on, and *complete* once
+its learning period is over (*settled*). One *given* by a test set is complete at once, and learns
+only its noise until the period settles. A complete baseline still learns *latecomers*, such as new
+classes, unless it is *inherited* from another version of the model: then it is *fixed*.
 """
 
 import math
@@ -49,7 +54,7 @@ class SignalSet(ABC, Generic[StepsT]):
     For each run of closed steps, the CUSUM tests call `prepare`, `observe` and then `learn`.
     """
 
-    #: A baseline of at least so many days has rates by the hour, for at most so many signals.
+    #: A baseline learned for `HOURLY_DAYS` or more has hourly rates for up to `HOURLY_SIGNALS`.
     HOURLY_DAYS, HOURLY_SIGNALS = SEVERAL_DAYS, 1 + 2 * FEW_CLASSES
     #: The number of events in the baseline.
     events: float
@@ -79,7 +84,7 @@ class SignalSet(ABC, Generic[StepsT]):
 
     @abstractmethod
     def select(self, counts: Counts) -> Counts:
-        """Pick the tables that `count` would give from all the counts of some events."""
+        """Return what `count` would, for events that are already counted into all their tables."""
 
     @abstractmethod
     def cut(self, events: IndexedEvents, clock: Floats, cuts: Ints) -> StepsT:
@@ -155,7 +160,7 @@ class SignalSet(ABC, Generic[StepsT]):
         return range(number, number + 1)
 
     def confirms(self, sums: Floats) -> Bools:
-        """Whether to raise an alarm, for each row of `Evidence.totals` summed since an onset."""
+        """Whether to raise an alarm, by row of `Evidence.totals` summed since a rise began."""
         return np.ones(len(sums), np.bool_)
 
     def cause(self, number: int, steps: StepsT, length: int) -> tuple[str, str] | None:
@@ -170,7 +175,11 @@ class SignalSet(ABC, Generic[StepsT]):
             self._hours = (self._hours or Hours(self.HOURLY_SIGNALS)) if has_hours else None
 
     def forget_traffic(self) -> None:
-        """Prepare to test another model version: keep only the baseline and its calm block."""
+        """Prepare to test a new model version (a *release*) against this baseline.
+
+        The unfinished block is dropped, unless the baseline is provisional and the block calm.
+        `note_release` prolongs it, so that a worse version can raise an alarm before it is learned.
+        """
         if not self.is_provisional or self._period.spoiled:
             self._block, self._seen = BlockNoise(), np.zeros((3, 0))
             self._drop_waiting()
@@ -221,9 +230,11 @@ class SignalSet(ABC, Generic[StepsT]):
         return self.spec.baseline_span or Span(seconds=DAY)
 
     def _effective(self, sums: SignalSums, monitored: Floats) -> tuple[Floats, Floats, Floats]:
-        """Turn weights into effective events (Kish 1965): bad ones, all, and a step's mean of all.
+        """Return by step and signal `bad`, `n` and the mean `n` so far, in effective events.
 
-        The scale comes from all steps so far, since that of one small step would undo its weights.
+        Sums of weights w are scaled by sum(w) / sum(w²), to the number of unweighted events that
+        would be as precise (Kish 1965). That scale is taken over all steps so far: by its own
+        scale, a step with one event would always count as 1, whatever the event's weight.
         """
         bad, n, squares = sums
         seen = np.empty((len(n), 3, n.shape[1]))
@@ -275,8 +286,10 @@ class SavedTableSignals(TypedDict):
     """The stored form of `TableSignals`."""
 
     events: float
+    #: `totals` are the baseline's summed tables, and `fresh` those that wait to join them.
     totals: Tables
     fresh: Tables
+    #: How far the learning period has come, and where its unfinished block stands.
     blocks: LearningPeriod
     block: BlockNoise
     noise: Noise
@@ -304,7 +317,7 @@ class TableSignals(SignalSet[TableSteps]):
         #: Whether a test set gave the totals. The first traffic then only tells their noise.
         self._is_given = False
         self._noise = Noise()
-        #: The cached fit, after the width and the settings that it was made for.
+        #: A cache: the `(width, spec)` for which `_fit` last ran, and its result.
         self._fitted: tuple[object, _FittedRates] | None = None
         super().__init__(spec, names)
 
@@ -322,14 +335,14 @@ class TableSignals(SignalSet[TableSteps]):
 
     @abstractmethod
     def _late_sizes(self, table: Floats) -> Floats:
-        """Return by step the events of each part of `LATE_TABLE` that is learned separately."""
+        """Return by step how many events each possible latecomer has in this `LATE_TABLE`."""
 
     @abstractmethod
     def _sensitivity(self, is_monitored: Bools) -> tuple[Floats, Floats, Floats]:
-        """Return the `floor`, `relative` and `share` of the signals' `Tolerance`."""
+        """Return the least rise that matters (absolute, relative), and the false alarms' share."""
 
     def _has_appeared(self, steps: TableSteps) -> Bools | bool:
-        """Return, by step and signal, False for a signal that only later events have brought."""
+        """Return by step and signal whether the signal's class has occurred up to that step."""
         return True
 
     def _baseline_changed(self) -> None:
@@ -376,6 +389,7 @@ class TableSignals(SignalSet[TableSteps]):
         bad, n, squares = (sums * monitored for sums in self._sums(steps.tables))
         bad, n, typical = self._effective((bad, n, squares), monitored)
         rate, error = (np.broadcast_to(row, n.shape) for row in (fit.rate, fit.standard_error))
+        # The chance that a step of this size has any of the signal's events, if nothing changed.
         presence = np.minimum(steps.events[:, None] * fit.of_all_events, fit.regularity)
         return Observed(bad, n, rate, error, typical, presence, fit.tolerance)
 
@@ -384,6 +398,7 @@ class TableSignals(SignalSet[TableSteps]):
         return float(bad / (n or 1))
 
     def _fit(self) -> _FittedRates:
+        """Compute each signal's normal rate, its standard error and its tolerance from totals."""
         bad, n, squares = (sums[0] for sums in self._sums(self._totals))
         size = effective_size(n, squares)
         # Each signal has half a bad event more than it had, so that no rate is 0.
@@ -392,6 +407,7 @@ class TableSignals(SignalSet[TableSteps]):
         floor, relative, share = self._sensitivity(is_monitored)
         noise = self._noise.estimate(len(n), not self._is_given, self.is_provisional)
         tolerance = Tolerance(floor, relative, np.full(len(n), _Z_SCORE), share, *noise)
+        # Correlated events multiply the variance by `inflation`, as if the sample were smaller.
         upper = wilson(rate, (size + 1) / tolerance.inflation, _CONFIDENCE)[1]
         error, regularity = (upper - rate).clip(0) / _Z_SCORE, self._noise.regularity(len(n))
         tolerance = self._period.for_step_size(tolerance)
@@ -403,6 +419,7 @@ class TableSignals(SignalSet[TableSteps]):
 
     def _end_block(self, block: EndedBlock) -> None:
         if block.is_kept:
+            # Only whole blocks, of the ordinary number of steps, measure slow changes of a rate.
             self._noise.add(self._block, block.is_whole, learned=not self._is_given)
             if not self._is_given:
                 self._totals = _added(self._totals, self._waiting)

@@ -8,13 +8,14 @@ from streameval.counts.windows.span import Span, parse_duration
 from streameval.errors import UsageError
 
 DEFAULT_STEP = "10s"
+#: The number of events in a step, where the events have no times.
 UNTIMED_STEP = 100
 DEFAULT_FALSE_ALARM_PERIOD = "30d"
 #: An alarm that returns within so many steps, by default half an hour, is the same incident.
 INCIDENT_STEPS = 180
 HOUR, DAY = 3600, 86_400
-#: Classes from this index on are monitored together with `__other__`. How often `__other__` is
-#: predicted then depends on which classes came first, so that rate raises no alarm.
+#: Classes from this index on are monitored as part of the catch-all class `__other__`. Its share
+#: of the predictions then depends on the order in which classes arrived, so it raises no alarm.
 MONITORED_CLASSES = FULL_DETAIL.matrix_classes + 1
 
 
@@ -23,19 +24,22 @@ class DriftSpec(NamedTuple):
 
     #: Events are tested in steps of this many seconds or events.
     step: Span = Span.parse(DEFAULT_STEP)
-    #: How much of the first traffic the baseline is learned from (with a test set, only its noise).
+    #: How much of the first traffic the baseline is learned from. If a test set gives the rates,
+    #: this traffic only shows how much they vary when all is well.
     #: The default is a week where hourly and weekend rates are learned, and otherwise a day.
     baseline_span: Span | None = None
+    #: A healthy model should raise less than one alarm in this time, over all its rates.
     false_alarm_seconds: int = parse_duration(DEFAULT_FALSE_ALARM_PERIOD)
     #: The user's label for the baseline. A saved baseline with another label is discarded.
     tag: str = ""
-    #: The least change of a rate that matters, in place of each signal's default.
+    #: The least change of a rate that matters, in place of each monitored rate's own default.
     min_change: float | None = None
     #: This is false where the events have no times, and their row numbers stand in.
     is_timed: bool = True
 
     @property
     def incident_seconds(self) -> float:
+        """`INCIDENT_STEPS` in seconds, or no limit if steps are measured in events."""
         return INCIDENT_STEPS * self.step.seconds or math.inf
 
 

@@ -13,6 +13,7 @@ from streameval.files.opener import OpenFile, Text
 from streameval.files.parquet import read_parquet
 from streameval.files.workbook import MARKS, read_workbook
 
+#: The first bytes of formats that are refused: xz, zstd and bzip2; then Avro and Arrow.
 _UNREAD = {
     (b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh9"): "compressed, but not by gzip; pipe it in unpacked",
     (b"Obj\x01", b"ARROW1"): "an Avro or Arrow file; convert it to Parquet",
@@ -23,9 +24,10 @@ _ARFF = re.compile(r"(?:%.*+\s*+)*+@relation\s", re.IGNORECASE)
 def read_file(
     source: OpenFile, fields: Fields, dialect: Dialect, advance: Callable[[int], None]
 ) -> Iterator[RawColumns]:
-    if source.head.startswith(b"PAR1\x15"):
+    """Return a file's rows in batches. Parquet reports its progress to `advance`, in bytes."""
+    if source.head.startswith(b"PAR1\x15"):  # Parquet's magic bytes, and a Thrift header's first.
         return read_parquet(source, fields, advance)
-    if source.head.startswith(MARKS):
+    if source.head.startswith(MARKS):  # A zip or OLE file: .xlsx, .ods or .xls.
         return read_workbook(source, fields, dialect)
     for marks, what in _UNREAD.items():
         if source.head.startswith(marks):

@@ -36,9 +36,10 @@ class HangError(KafkaClientError):
 
 
 class MissingAclError(KafkaClientError, NotYetError):
-    """The broker has refused an operation, because the user lacks an ACL."""
+    """The user lacks an ACL. As a `NotYetError`, this tells the caller to wait and try again."""
 
     def __init__(self, operation: str, resource: str, otherwise: str = "") -> None:
+        """`otherwise` ends the message with another remedy: ", or create the topic yourself"."""
         super().__init__(
             f"this Kafka user lacks the right {operation} on {resource}; grant it{otherwise}"
         )
@@ -50,7 +51,8 @@ class MissingAclError(KafkaClientError, NotYetError):
 def denied_operations(operations: Collection[str] | None) -> frozenset[str]:
     """Return those of Read and Write that are not among the operations that a broker allows.
 
-    A broker that has just described something allows Describe. If it doesn't say so, it can't tell.
+    The list comes from a Describe request that succeeded. If it lacks even DESCRIBE, the broker
+    isn't reporting ACLs, so nothing counts as denied.
 
     >>> denied_operations(["DESCRIBE", "READ"]), denied_operations([]), denied_operations(None)
     (frozenset({'Write'}), frozenset(), frozenset())
@@ -107,8 +109,9 @@ class Cluster(Protocol):
 
 
 class Reader(Protocol):
-    """A consumer of committed records from given positions. It joins no group, and never skips."""
+    """A groupless consumer of committed records. It never resets an offset that is out of range."""
 
+    # Return up to `limit` records, in batches. Wait up to `timeout` seconds for any.
     def poll(self, limit: int, timeout: float) -> list[Records]: ...
 
     def pause(self, partitions: Collection[Partition]) -> None:

@@ -36,7 +36,7 @@ class RegistryDownError(NotYetError):
 
 
 class _RefusedError(RegistryDownError):
-    """The registry refuses this request, and would do so again."""
+    """A lasting refusal. `_root` may ask again without a subject; otherwise the caller waits."""
 
 
 class SchemaReference(msgspec.Struct):
@@ -66,7 +66,7 @@ class _ErrorBody(msgspec.Struct):
 
 
 class _UnknownError(RejectError):
-    """The registry itself says that it has no such schema."""
+    """The registry itself says that it has no such schema, so the Kafka message is rejected."""
 
 
 class _RegistryServer(NamedTuple):
@@ -111,7 +111,8 @@ class Registry:
     def schema(self, path: str, subject: str) -> _Resolved:
         """Fetch the schema at `ids/7` or `guids/...`, and the names and texts of its references.
 
-        The deepest reference comes first. `subject` is the default one of the topic's serializer.
+        The deepest reference comes first. `subject` is a serializer's default, as `orders-value`.
+        `RejectError` rejects the Kafka message: its schema is unknown or exceeds a `MAX_` limit.
         """
         for server in self._servers:
             answer = Future[_Resolved]()
@@ -155,7 +156,7 @@ class Registry:
                     follow(inner := self._get(server, version))
                     ordered.append((reference.name, inner.schema))
 
-        if root.schema_type != "JSON":
+        if root.schema_type != "JSON":  # JSON is decoded without its schema or references.
             follow(root)
         return root, ordered
 

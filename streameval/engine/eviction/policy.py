@@ -1,10 +1,10 @@
 """When to evict at a cardinality limit, and what. Models, classes and segment values share this.
 
-A name is *rare* if it has had hardly any events, and *gone* if it has been silent for long.
-A newcomer that finds the limit reached joins a waitlist, and may bring about a review. A review
-evicts what is gone. It evicts what is rare only if the waitlist shows that to be junk, as TinyLFU
-admits only what is more frequent than its victim (Einziger et al. 2017). Nothing but the events'
-order and times decides this, so it doesn't matter how they are cut into batches.
+A name is *rare* if it has had hardly any events, and *gone* after a silence: an hour if it is rare,
+or else 8-35 days. A newcomer that finds the limit reached joins a waitlist, and may bring about a
+review. Every review evicts the gone names. A frequent newcomer also evicts all rare names, as in
+TinyLFU (Einziger et al. 2017). A flood of rare newcomers, or a new model version, evicts the older
+half of them. Only the events' order and times decide this, not how they are cut into batches.
 """
 
 import math
@@ -18,14 +18,16 @@ from streameval.arrays import Bools, Floats
 #: A name is rare with up to `RARE` events, and frequent with at least `FREQUENT`.
 RARE, FREQUENT = 2, 10
 HOUR = 3600
-#: A name that isn't rare is gone after a silence of 3 of its mean gaps, clipped to 8-35 days.
+#: A name that isn't rare is gone after a silence of 3 times the mean gap between its events,
+#: clipped to 8-35 days. The gap is computed as if it had had at most `FREQUENT` events.
 _GONE_GAPS, _GONE_HOURS = 3, (8 * 24, 35 * 24)
 #: A *flood* is `_FLOOD` waiting names that are all rare. The waitlist holds up to `_MAX_WAITING`.
 _FLOOD, _MAX_WAITING = 1000, 5000
-#: Reviews are slow, so a token bucket of size `_TOKENS` limits them, refilled once in
-#: `_TOKEN_SECONDS`. A flood may use only `_FLOOD_TOKENS`, and leaves the rest to frequent names.
+#: Reviews are slow, so a token bucket of size `_TOKENS` limits them. It regains one token every
+#: `_TOKEN_SECONDS`. Floods and versions may use `_FLOOD_TOKENS`; the rest is for frequent names.
 _TOKEN_SECONDS, _TOKENS, _FLOOD_TOKENS = 900, 128, 96
-#: A review takes longer with more names, so a flood pays an extra token per this many held names.
+#: A review costs one token. More names take longer, so one that a flood causes costs another token
+#: for every `_NAMES_PER_TOKEN` names that are held (not waiting).
 _NAMES_PER_TOKEN = 1000
 
 #: What brings about a review: a frequent newcomer, a flood, a new version, or the passing hour.
@@ -113,6 +115,7 @@ class Waitlist:
         return is_news
 
     def has_token(self, now: float, among: int = _TOKENS) -> bool:
+        """Tell whether a token is left for a caller that may use only `among` of the bucket's."""
         return self.refilled_at <= now + (among - 1) * _TOKEN_SECONDS
 
     def spend(self, now: float, tokens: int) -> None:

@@ -22,6 +22,7 @@ class BusyError(Exception):
 
 
 class _RenderJob(NamedTuple):
+    #: A snapshot of the counts and the service's health, from which the body is rendered.
     status: Status
     body: Future[Body]
 
@@ -39,7 +40,7 @@ class SharedRenderer:
     async def body(
         self, status: Status, render: Callable[[Status], Body], variant: Hashable = None
     ) -> Body:
-        """Return `render(status)`. Only requests with the same `variant` share a rendering."""
+        """Return `render(status)`. `variant` is a cache key, such as what the query selected."""
         self._forget(status)
         if variant not in self._jobs:
             if sum(not job.body.done() for job in self._jobs.values()) >= MAX_RENDERINGS:
@@ -64,7 +65,7 @@ class StreamRenderer:
         self._turns = asyncio.Semaphore(MAX_STREAMS)
 
     async def stream(self, batches: Iterator[bytes]) -> Stream:
-        """Yield b"" and then the batches. An error before the b"" can still set the HTTP status."""
+        """Yield b"", then the batches. The caller awaits b"" to see errors before any headers."""
         try:
             await asyncio.wait_for(self._turns.acquire(), WAIT_SECONDS)
         except TimeoutError:
