@@ -5,7 +5,7 @@ value. A *shift* is an alarm about the model's outputs alone, which needs no lab
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
@@ -76,7 +76,9 @@ class Alarm:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the alarm as it appears in the JSON report."""
-        values = {name.removesuffix("_name"): value for name, value in vars(self).items()}
+        # Not `vars`: an alarm from an older state has its newer fields only as class defaults.
+        names = (field.name for field in fields(self))
+        values = {name.removesuffix("_name"): getattr(self, name) for name in names}
         sides = "true_class", "predicted_class"
         values["cause"] = self.cause and dict(zip(sides, self.cause, strict=True))
         values["examples"] = list(self.examples)

@@ -103,6 +103,7 @@ def test_the_scaled_overlay_counts_through_its_workers(tool, kafka, launch, tmp_
 
     places = {"kafka:9092": kafka.address, "predictions": (topic := kafka.create())}
     places |= {"/etc/streameval": tmp_path, "/var/lib/streameval": tmp_path / "state"}
+    places['group = "streameval"'] = f'group = "{topic}"'  # other tests share the broker
     (tmp_path / "streameval.toml").write_text(*image.swapped(settings["data"].values(), places))
     kafka.send(topic, [{"y_true": "cat", "y_pred": "cat"}])
     worker, adder = (

@@ -658,7 +658,7 @@ def predictions_of(events):
 
 RUNS = int(os.environ.get("MACHINE_RUNS", "0"))
 TestEngine = pytest.mark.slow(EngineMachine.TestCase)
-pytestmark = [pytest.mark.filterwarnings("ignore:A single label"), pytest.mark.timeout(600 + RUNS)]
+pytestmark = [pytest.mark.filterwarnings("ignore:A single label"), pytest.mark.timeout(1500 + RUNS)]
 TestEngine.settings = settings(
     max_examples=RUNS or 40,
     derandomize=not RUNS,

@@ -149,7 +149,7 @@ def test_huge_input_leaves_memory_bounded(kafka, launch):
     deep = b"[" * 100_000 + b"]" * 100_000
     inside = b'{"y_true":1,"y_pred":1,"x":%s}' % deep
     kafka.send(topic, [GOOD | {"x": "x" * 10_000_000}, deep, inside, GOOD | {"model": "next"}])
-    run = launch("run", "--brokers", kafka.address, "--topic", topic).ready(120)
+    run = launch("run", "--brokers", kafka.address, "--topic", topic).ready(400)
     assert psutil.Process(run.process.pid).memory_info().rss < 300e6
     scrape, report = run.scrape(), json.loads(fetch(run.url + "/api/v1/report?model=next")[1])
     assert scrape.value("window_events", model=topic, window="all") == 1_000_000

@@ -1,6 +1,5 @@
 """One topic's trouble stays its own."""
 
-from dataclasses import replace
 from random import Random
 
 import pytest
@@ -37,7 +36,7 @@ class Troubled(FakeKafka):
         if self.trouble == "missing":
             del found["bad"]
         elif self.trouble == "unreadable":
-            found["bad"] = replace(found["bad"], denied=frozenset({"Read"}))
+            found["bad"] = found["bad"]._replace(denied=frozenset({"Read"}))
         elif self.trouble == "leaderless":
             found["bad"] = Topic(None, {0: False, 1: True})
         return found
