@@ -74,6 +74,13 @@ class ClusterMetadata:
         """The topics that exist, and that the ACLs let this user read."""
         return {name for name, topic in self.topics.items() if "Read" not in topic.denied}
 
+    def first_offsets(self) -> dict[Partition, int]:
+        """Give the offset at which each partition is read if it has no saved position."""
+        return {
+            partition: self.starts[partition].offset if partition in self.starts else bounds.low
+            for partition, bounds in self.ranges.items()
+        }
+
 
 def partitions_of(topics: Mapping[str, Topic]) -> list[Partition]:
     return [Partition(name, n) for name, topic in topics.items() for n in topic.partitions]

@@ -310,7 +310,9 @@ class Service:
         workers = self._adder.workers if self._adder else None
         metadata, held = self._source.metadata, self._reader.held
         if self._is_waiting:
-            metadata, held = self.watcher.metadata, offsets
+            # Nothing follows the metadata meanwhile, so a new partition has no position yet.
+            metadata = self.watcher.metadata
+            held = offsets = metadata.first_offsets() | offsets
         self._health.update(metadata, offsets, self._reader.trouble, held, workers)
         complete_until = max(self.engine.newest, self._health.complete_until)
         observed = Interval(progress.complete_since, complete_until)

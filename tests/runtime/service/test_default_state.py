@@ -212,3 +212,15 @@ def test_an_incident_goes_on_through_kill_9_in_prometheus(kafka, service, promet
     server.evaluated(rounds=2)
     each_second = f"[{int(time.time() - since)}s:1s]"
     assert server.value(f"min_over_time((count({alert}) or vector(0)){each_second})") == 1
+
+
+def test_it_is_not_ready_when_kafka_first_answers_in_the_middle_of_a_step():
+    cluster, rig = Cluster(), Rig.__new__(Rig)
+    cluster.write("a", EVENTS)
+    rig.start(load({"brokers": "kafka:9092", "topic": "a", "start": "earliest"}, {}, None), cluster)
+    with rig:
+        rig.service.watcher.look(cluster)
+        rig.service.publish()
+        assert rig.service.status.pipeline.not_ready == "catching up: 3 messages to go"
+        assert rig.status().pipeline.not_ready is None
+        assert rig.engine.models["a"].pairs == 3
