@@ -25,16 +25,23 @@ from streameval.parts import Part
 SMALL = 4096
 #: The memory that Python takes for an array and its holder, besides the data.
 OVERHEAD_BYTES = 200
+#: A `FrozenTable` with more parts is merged, since reading it takes time for each part.
 _MAX_PARTS = 64
+#: A large `FrozenTable` may always grow by this much before it is merged.
 _SLACK_BYTES = 1 << 20
+#: A table is made dense to find its non-zero cells if it has at most so many cells for each entry.
+_CELLS_PER_ENTRY = 16
+#: What is left of a cell after a subtraction is a rounding error if it is a smaller share of it.
+_ROUNDING = 1e-11
 #: `Bucket.pack` skips tables with fewer cells than this, where it would save next to nothing.
 _WORTH_PACKING = 128
+Shape = tuple[int, ...]
 
 
 class Sparse(NamedTuple):
     """A table as a list of entries, in which a position may repeat."""
 
-    shape: tuple[int, ...]
+    shape: Shape
     #: The position of each entry, in row-major order.
     places: Array
     #: The value of each entry, of any numeric type.
@@ -57,7 +64,8 @@ class FrozenTable:
 
     __slots__ = ("_merged_bytes", "nbytes", "parts", "shape")
 
-    def __init__(self, shape: tuple[int, ...], parts: Sequence[_Part], merged_bytes: int) -> None:
+    def __init__(self, shape: Shape, parts: Sequence[_Part], merged_bytes: int = 0) -> None:
+        """`merged_bytes` is the size that the table had when its parts were last merged."""
         self.shape, self.parts, self._merged_bytes = shape, parts, merged_bytes
         self.nbytes = sum(map(size_of, parts))
 
@@ -67,7 +75,7 @@ class FrozenTable:
         if len(tables) == 1 and isinstance(tables[0], FrozenTable):
             return tables[0]
         parts = [part for table in tables for part in _parts(table)]
-        return cls(common_shape(*tables), parts, 0)
+        return cls(common_shape(*tables), parts)
 
     def plus(self, table: "Table") -> "FrozenTable":
         total = FrozenTable(
@@ -111,7 +119,7 @@ def deep_size(holder: object, seen: set[int] | None = None) -> int:
     return sum(deep_size(part, seen) for part in getattr(holder, "__dict__", {}).values())
 
 
-def common_shape(*tables: Table) -> tuple[int, ...]:
+def common_shape(*tables: Table) -> Shape:
     return tuple(map(max, zip(*{table.shape for table in tables}, strict=True)))
 
 
@@ -121,6 +129,7 @@ def dense(table: Table) -> Floats:
 
 
 def sparse(table: Table) -> Sparse:
+    """Return a table as a list of entries, without adding up those at the same position."""
     if isinstance(table, Sparse):
         return table
     if isinstance(table, np.ndarray):
@@ -137,7 +146,7 @@ def filled(table: Table) -> Sparse:
     if isinstance(table, np.ndarray):
         return sparse(table)
     entries = sum(len(p.places) if isinstance(p, Sparse) else p.size for p in _parts(table))
-    if math.prod(table.shape) <= 16 * entries:
+    if math.prod(table.shape) <= _CELLS_PER_ENTRY * entries:
         return sparse(dense(table))
     shape, places, values = sparse(table)
     places, which = np.unique(places, return_inverse=True)
@@ -162,10 +171,11 @@ def add_to(total: Floats, table: Table) -> Floats:
 def subtracted(total: Table, table: Table) -> Sparse:
     """Subtract a table that was added before. Rounding errors in emptied cells become exactly 0."""
     shape = common_shape(total, table)
-    entries, gone = (filled(FrozenTable(shape, _parts(each), 0)) for each in (total, table))
-    _, left, right = np.intersect1d(entries.places, gone.places, True, return_indices=True)
-    rest = entries.values[left] - gone.values[right]
-    entries.values[left] = np.where(rest < 1e-11 * gone.values[right], 0, rest)
+    entries = filled(FrozenTable(shape, _parts(total)))
+    gone = filled(FrozenTable(shape, _parts(table)))
+    _, in_total, in_gone = np.intersect1d(entries.places, gone.places, return_indices=True)
+    rest = entries.values[in_total] - gone.values[in_gone]
+    entries.values[in_total] = np.where(rest < _ROUNDING * gone.values[in_gone], 0, rest)
     return entries
 
 
@@ -181,11 +191,11 @@ def _parts(table: Table) -> Sequence[_Part]:
     return table.parts if isinstance(table, FrozenTable) else (table,)
 
 
-def _places_in(shape: tuple[int, ...], table: Sparse) -> Ints:
+def _places_in(shape: Shape, table: Sparse) -> Ints:
     """Return the row-major positions that a table's entries have in a larger `shape`."""
     if table.shape[1:] == shape[1:] or not len(table.places):
         return table.places
-    if len(shape) == 2:  # as below, and quicker
+    if len(shape) == 2:  # Each row before an entry has become longer.
         places = table.places.astype(np.int64)
         return places + places // table.shape[1] * (shape[1] - table.shape[1])
     return np.ravel_multi_index(np.unravel_index(table.places, table.shape), shape)
@@ -202,7 +212,7 @@ def _smallest(table: Table) -> tuple[_Part, ...]:
     return tuple(parts)
 
 
-def _smaller_form(shape: tuple[int, ...], places: Ints, values: Array) -> _Part:
+def _smaller_form(shape: Shape, places: Ints, values: Array) -> _Part:
     size = math.prod(shape)
     entries = Sparse(shape, places.astype(np.min_scalar_type(size)), values)
     if size_of(entries) < OVERHEAD_BYTES + size * values.itemsize:
@@ -236,6 +246,8 @@ def summed(parts: Sequence[Counts]) -> Counts:
 
 
 class _Sums(Mapping[TableSpec, Table]):
+    """The tables of a sum of counts, each of which is put together when it is looked up."""
+
     def __init__(self, parts: Sequence[Counts], dropped: frozenset[TableSpec]) -> None:
         self._parts, self._dropped = parts, dropped
 
@@ -243,7 +255,7 @@ class _Sums(Mapping[TableSpec, Table]):
         if spec not in self:
             raise KeyError(spec)
         stand_in = spec.stand_in or spec
-        tables = (part.get(spec if spec in part else stand_in) for part, _ in self._parts)
+        tables = (part.tables.get(spec, part.tables.get(stand_in)) for part in self._parts)
         return FrozenTable.of(*(table for table in tables if table is not None))
 
     def __contains__(self, spec: object) -> bool:
@@ -270,6 +282,7 @@ class Bucket:
         self._detail = detail
         self._tables: dict[TableSpec, Floats | FrozenTable] = {}
         self._dropped: frozenset[TableSpec] = frozenset()
+        #: A token that is replaced on each change, so that a checkpoint can skip the unchanged.
         self._version = object()
         #: The last result of `frozen`. It shares the tables, so they are copied before any change.
         self._frozen: Counts | None = None

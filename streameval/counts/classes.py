@@ -5,7 +5,7 @@ form* (`spam`) count as one class unless `Spellings` keeps them apart. A label *
 in a batch's list of labels. A *vector* is one event's scores, with a score for each class.
 """
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from itertools import islice, repeat
@@ -20,6 +20,7 @@ from streameval.events.tags.sets import Sets, Tags
 
 #: A model with up to this many classes has a ranking (for ROC AUC) for each class.
 RANKED_CLASS_LIMIT = 20
+#: The caches of labels may hold so many more than there are classes, and no flood of junk.
 _FEW_LABELS = 256
 
 
@@ -41,7 +42,9 @@ class ClassIndex:
         #: Replaced whenever a class is added or renamed.
         self.version = object()
         self._declared = {key: name for key, name in spec.declared.items() if key != OTHER}
+        #: The cardinality limit, which the memory budget may lower.
         self._cap = len(self._declared) or max_classes
+        #: The index of each class, by key.
         self._index = {OTHER: 0}
         #: By key, the name of each class that has an index or is about to get one.
         self._names = {OTHER: OTHER}
@@ -106,20 +109,24 @@ class ClassIndex:
 
     def aliased(self, events: Events) -> Events:
         """Return the events with the truth aliases and prediction aliases applied."""
-        if not any(aliases := self.spec.side_aliases):
+        for_truths, for_predictions = self.spec.side_aliases
+        if not (for_truths or for_predictions):
             return events
         labels: list[str] = []
-        sides = [events.truth, events.prediction]
-        for side in (0, 1) if events.kind is Kind.PAIRS else (1,):
-            used = distinct(sides[side])
-            sides[side] = len(labels) + used.searchsorted(sides[side])
+
+        def recoded(codes: Ints, aliases: Mapping[str, str]) -> Ints:
+            first, used = len(labels), distinct(codes)
             texts = (events.labels[code] for code in used.tolist())
-            labels += (aliases[side].get(label) or label for label in texts)
+            labels.extend(aliases.get(label) or label for label in texts)
+            return first + used.searchsorted(codes)
+
+        truth = recoded(events.truth, for_truths) if events.kind is Kind.PAIRS else events.truth
+        prediction = recoded(events.prediction, for_predictions)
         if (vectors := events.extras.vector) is not None:
-            headings = [tuple(aliases[1].get(key, key) for key in row) for row in vectors.headings]
+            headings = [tuple(map(for_predictions.get, keys, keys)) for keys in vectors.headings]
             extras = replace(events.extras, vector=replace(vectors, headings=headings))
             events = replace(events, extras=extras)
-        return replace(events, labels=labels, truth=sides[0], prediction=sides[1])
+        return replace(events, labels=labels, truth=truth, prediction=prediction)
 
     def knows_all(self, events: Events) -> bool:
         """Tell whether each label of these events has been counted before, in that spelling."""

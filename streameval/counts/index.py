@@ -100,6 +100,7 @@ class IndexSpec:
         labels = self.labels
         aliases, declared = sorted(labels.alias_keys.items()), sorted(labels.declared)
         most = STORED_DEFAULT_CLASSES if self.max_classes == CLASS_LIMIT else self.max_classes
+        # The order and nesting are fixed, and later settings are there only if they are given.
         classes: tuple[object, ...]
         classes = labels.ignore_case, labels.text_labels, aliases, declared, most
         if labels.is_exact or any(labels.side_aliases):

@@ -119,6 +119,7 @@ def _clipped(vectors: Vectors) -> tuple[Vectors, Bools | None]:
 
 
 def _marked(scores: Scores, rows: Bools, mark: float) -> Scores:
+    """Put `MARGIN_LIST` or `INVALID` in the column `margin`, for some rows."""
     others = np.nan if scores.margin is None else scores.margin
     return replace(scores, margin=np.where(rows, mark, others))
 
@@ -136,6 +137,7 @@ def _softmax(logits: Vectors) -> Vectors:
 
 
 def _of_single(score: Floats, positive: Bools, alert: Bools) -> Scores:
+    """Derive all score columns of a binary model from the probability of its positive class."""
     return Scores(
         score=score.copy(),
         positive=positive,
@@ -179,15 +181,19 @@ def _fill_in(
     starts_positive = np.array([heading[:1] == (positive,) for heading in vectors.headings])
     for rows, block in vectors.blocks():
         # With the classes first, a sum over them is a few long passes, and not many short ones.
-        values, true, predicted = block.T.copy(), true_at[rows], predicted_at[rows]
-        truth_score, places = _score_at(values, true), np.arange(len(values))[:, None]
+        values = block.T.copy()
+        true, predicted = true_at[rows], predicted_at[rows]
+        truth_score = _score_at(values, true)
+        places = np.arange(len(values))[:, None]
         # As in scikit-learn, of two equal scores the later class comes first.
         is_ahead = (values > truth_score) | ((values == truth_score) & (places > true))
         rank = np.minimum(is_ahead.sum(axis=0, dtype=np.int32), _LAST_RANK)
+        # A true class that the vector lacks has a score of 0, and so adds an error of 1.
         squared_error = np.square(values - (places == true)).sum(axis=0) + (true < 0)
         # Two scores that sum to 1 are binary: use the positive class's, or else the second.
         is_binary = (len(values) == 2) & (abs(values[0] + values[-1] - 1) < 1e-6)
-        chosen = len(values) - 1 - (is_binary & starts_positive.take(vectors.heading[rows]))
+        is_first = is_binary & starts_positive.take(vectors.heading[rows])
+        chosen = np.where(is_first, 0, len(values) - 1)
 
         scores.score[rows] = np.where(is_binary, _score_at(values, chosen), np.nan)
         scores.positive[rows] = true == chosen

@@ -18,6 +18,8 @@ MAX_SPELLINGS = 8
 _LIKELY, _SURE = 6.6, 20
 #: With this many correct pairs for each of two spellings, neither can be a typo.
 _ENOUGH = 10
+#: A spelling that is so many times rarer than the others is split off only on sure evidence.
+_RARE_RATIO = 20
 
 
 @dataclass
@@ -107,9 +109,8 @@ class Spellings:
     def prefer(self, spelling: Spelling) -> None:
         """Name a class by this spelling, if it is shorter or in lower case and none is apart."""
         group = self.groups[self.plain(spelling.name)]
-        names = spelling.name, group[0].name
-        lengths = [(len(name), name != name.lower()) for name in names]
-        if lengths[0] < lengths[1] and not any(each.is_apart for each in group):
+        plainest = min(group[0].name, spelling.name, key=lambda n: (len(n), n != n.lower()))
+        if plainest == spelling.name and not any(each.is_apart for each in group):
             group.sort(key=lambda each: each is not spelling)
 
     def count(self, truth: str, prediction: str, pairs: int) -> None:
@@ -187,6 +188,7 @@ def _status(
 ) -> Literal["merged", "apart", "surely apart"]:
     """Test, in a 2 by 2 table, whether the predicted spelling follows the true spelling."""
     total = pairs_of(group)
+    # The table's cells: this spelling on both sides, only as truth, only as prediction, on neither.
     both, missed, added = spelling.agreed, spelling.only_true, spelling.only_predicted
     neither = total - spelling.pairs
     if _is_sudden_change(spelling, total):
@@ -197,7 +199,7 @@ def _status(
         chi_squared = total * (both * neither - missed * added) ** 2 / margins
         if chi_squared >= _SURE and min(both, neither) >= _ENOUGH:
             return "surely apart"
-        is_common = 20 * min(both, neither) >= max(both, neither)
+        is_common = min(both, neither) * _RARE_RATIO >= max(both, neither)
         if chi_squared >= min(total, _LIKELY) and is_common and not is_random:
             return "apart"
     return "apart" if must_part else "merged"

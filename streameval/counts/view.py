@@ -73,6 +73,7 @@ class CountsView:
     _within: tuple[str, int | Ints] | None = None
     #: Small tables, and those that the views of a segment's values share, are added up only once.
     _cache: dict[TableSpec, Floats | None] = field(default_factory=dict)
+    #: The sorted non-zero cells of a segment's large tables, which those views share too.
     _entries: dict[TableSpec, Sparse] = field(default_factory=dict)
 
     @property

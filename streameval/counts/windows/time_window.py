@@ -23,9 +23,11 @@ from streameval.events.events import Kind
 from streameval.events.times import NEVER, Interval
 
 BUCKETS = 60
+#: Once more buckets than this have changed, all but the newest are compacted.
 _MAX_UNPACKED = 4
-MAX_PERIODS = 50_000
-MAX_CLASS_PERIODS = 1_000_000
+#: The limits on the periods of `--every`, and on those times the classes.
+MAX_PERIODS, MAX_CLASS_PERIODS = 50_000, 1_000_000
+#: Without `--every`, the periods are *fitted*: widened until there are fewer than this.
 _FITTED_PERIODS = 120
 # The widths of fitted periods. Each divides the next, so that periods can be merged.
 _SECONDS = (1, 5, 15, 60, 300, 900, 3600, 21_600, *(86_400 * n for n in (1, 7, 28, 364, 3640)))
