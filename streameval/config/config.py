@@ -4,11 +4,10 @@ A *spec* is the checked form of some settings, which the engine takes. A *join* 
 with labels that come separately, at most its *horizon* apart. *Tallies* are workers' counts.
 """
 
-import dataclasses
 import math
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -32,7 +31,7 @@ from streameval.releases.unpaired import KEPT_STEPS, StepSpec
 
 _PARTS = ReadingConfig, CountingConfig, ServiceConfig
 #: The dataclass field of each setting, by name. A name is unique across the three parts.
-SETTINGS = {each.name: each for part in _PARTS for each in dataclasses.fields(part)}
+SETTINGS = {setting.name: setting for part in _PARTS for setting in fields(part)}
 
 
 @dataclass(frozen=True)
@@ -61,10 +60,10 @@ class Config:
         5
         """
         models, topics = settings.pop("models", {}), settings.pop("topics", {})
-        reading = ReadingConfig(**_take(settings, ReadingConfig))
-        counting = CountingConfig(**_take(settings, CountingConfig))
+        reading = ReadingConfig(**_pop_settings(settings, ReadingConfig))
+        counting = CountingConfig(**_pop_settings(settings, CountingConfig))
         named = {checked_model_name(name): table for name, table in models.items()}
-        topics = {topic: _with_guesses_off(table, reading) for topic, table in topics.items()}
+        topics = {topic: _turn_guesses_off(table, reading) for topic, table in topics.items()}
         return cls(reading, counting, ServiceConfig(**settings), named, topics)
 
     def for_files(self, topic: str | None) -> "Config":
@@ -85,19 +84,18 @@ class Config:
         if tallies is not None and (tallies in self.inputs or not self.has_topics):
             raise UsageError(not_events(tallies))
         if only_named:
-            named = [self.inputs[name].reading for name in self.reading.topic]
-            wanted = {*self.reading.topic, *(name for each in named for name in each.labels_topic)}
+            wanted = set(self.reading.topic)
+            for topic in self.reading.topic:
+                wanted.update(self.inputs[topic].reading.labels_topic)
             tables = {name: table for name, table in tables.items() if name in wanted}
         return replace(self, service=replace(self.service, tallies_topic=None), topics=tables)
 
     @cached_property
     def inputs(self) -> dict[str, Input]:
+        """The topics to read, by name. Without topics, the files are under the name `FILES`."""
         for topic, table in self.topics.items():
-            blame_keys(
-                table_location(self.file, "topics", topic),
-                table,
-                partial(check_table, self.reading),
-            )
+            location = table_location(self.file, "topics", topic)
+            blame_keys(location, table, partial(check_table, self.reading))
         try:
             return inputs_of(self.reading, self.topics)
         except UsageError as error:
@@ -121,25 +119,28 @@ class Config:
 
     @cached_property
     def tables(self) -> ModelTables:
-        challengers = {each.reading.challenger() or "" for each in self.inputs.values()} - {""}
+        challengers = {source.reading.challenger() or "" for source in self.inputs.values()} - {""}
         return ModelTables(self.counting, self.models, self.file, self.has_versions, challengers)
 
     @cached_property
     def engine_spec(self) -> EngineSpec:
-        tables, default = self.tables, self.tables.default()
-        kinds = tuple(map(tables.checked, tables.order))
-        given = (source.reading.model for source in self._prediction_inputs())
-        names = [*tables.known(), *(checked_model_name(name) for name in given if name is not None)]
+        tables = self.tables
+        default = tables.default()
+        table_specs = tuple(map(tables.checked, tables.order))
+        names = tables.known()
+        for source in self._prediction_inputs():
+            if source.reading.model is not None:
+                names.append(checked_model_name(source.reading.model))
         most_models = self.service.max_models
         return EngineSpec(
             default=default,
             named={name: tables.spec_of(name) for name in names},
-            lookup=tables.spec_of if names or kinds else None,
-            kinds=kinds,
+            lookup=tables.spec_of if names or table_specs else None,
+            kinds=table_specs,
             max_models=DEFAULT_MAX_MODELS if most_models is None else most_models,
             routes=frozenset(source.route() for source in self._prediction_inputs()),
             has_versions=self.has_versions,
-            steps=self._steps(),
+            steps=self._comparison_steps(),
             budget=self.service.state_bytes(),
             retire_after=self.service.retire_seconds(),
         )
@@ -164,8 +165,10 @@ class Config:
 
     def attributes(self) -> dict[Column, str]:
         """Return the path of each --segment field, by which some model's metrics are split."""
-        every = self.counting, *(self.tables.counting([key]) for key in self.models)
-        return {column: path for each in every for column, path in each.attributes().items()}
+        paths = self.counting.attributes()
+        for key in self.models:
+            paths |= self.tables.counting([key]).attributes()
+        return paths
 
     @property
     def spelling(self) -> LabelRules:
@@ -195,9 +198,8 @@ class Config:
             )
         if reading.join_max_events < 1:
             raise UsageError("--join-max-events must be at least 1")
-        labels = LabelSpec(
-            ignore_case=self.spelling.ignore_case, text_labels=self.spelling.text_labels
-        )
+        spelling = self.spelling
+        labels = LabelSpec(ignore_case=spelling.ignore_case, text_labels=spelling.text_labels)
         return JoinSpec(
             horizon=predictions.horizon(),
             max_events=reading.join_max_events,
@@ -206,31 +208,34 @@ class Config:
         )
 
     def budget(self) -> SeriesBudget:
+        """Return the limits on how many Prometheus series a model's classes get."""
         service, spec, tables = self.service, self.engine_spec, self.tables
         chosen = window_name(service.class_window) if service.class_window else None
-        ordered = (window.name for model in spec.every for window in model.windows)
-        if chosen not in (None, *(names := [*dict.fromkeys(ordered), ALL])):
+        in_order = (window.name for model in spec.every for window in model.windows)
+        names = [*dict.fromkeys(in_order), ALL]
+        if chosen is not None and chosen not in names:
             raise UsageError(f"--class-window must be one of the windows: {', '.join(names)}")
 
         @lru_cache(4096)
-        def watched(model: str) -> frozenset[str]:
+        def watched_classes(model: str) -> frozenset[str]:
             labels = tables.counting(tables.keys_of(model)).watch_class
             return frozenset(map(spec.of(model).labels.shown, labels))
 
         for model in ("", *self.models):  # This refuses a bad --watch-class at start-up.
-            watched(model)
-        return SeriesBudget(service.max_matrix_classes, service.max_series_classes, chosen, watched)
+            watched_classes(model)
+        limits = service.max_matrix_classes, service.max_series_classes
+        return SeriesBudget(*limits, chosen, watched_classes)
 
     def _prediction_inputs(self) -> list[Input]:
         return [source for source in self.inputs.values() if source.has_predictions]
 
-    def _steps(self) -> StepSpec:
-        """Size the time steps in which models are compared, so that those kept span 2 horizons."""
+    def _comparison_steps(self) -> StepSpec:
+        """Size the time buckets in which models are compared, so that all span two horizons."""
         step = self.counting.step().seconds or StepSpec().length
         return StepSpec(step * max(1, math.ceil(2 * self.horizon / KEPT_STEPS / step)))
 
 
-def _with_guesses_off(table: Mapping[str, Any], shared: ReadingConfig) -> dict[str, Any]:
+def _turn_guesses_off(table: Mapping[str, Any], shared: ReadingConfig) -> dict[str, Any]:
     """Turn None into "" for the fields that a topic's table unsets, so that they aren't guessed.
 
     The exception is a shared `model-field`: once that is unset, the model's field is still guessed.
@@ -240,6 +245,6 @@ def _with_guesses_off(table: Mapping[str, Any], shared: ReadingConfig) -> dict[s
     return {**table, **{key: "" for key in keys if table.get(key, "") is None}}
 
 
-def _take(settings: dict[str, Any], part: type) -> dict[str, Any]:
-    names = [each.name for each in dataclasses.fields(part)]
+def _pop_settings(settings: dict[str, Any], part: type) -> dict[str, Any]:
+    names = [setting.name for setting in fields(part)]
     return {name: settings.pop(name) for name in names if name in settings}

@@ -1,8 +1,11 @@
-"""The settings of how a model is counted, watched for drift, and held to targets."""
+"""The settings of how a model is counted, watched for drift, and held to targets.
+
+Each is declared as `GROUP(placeholder, help, default)`. A command takes the flags of some groups.
+"""
 
 from dataclasses import dataclass, field
 
-from streameval.config.option import Label, flag, option, parsed, seconds_of, span_of
+from streameval.config.option import FlagGroup, Label, flag, parsed, seconds_of, span_of
 from streameval.counts.costs import Costs
 from streameval.counts.index import CLASS_LIMIT, DEFAULT_MAX_VALUES, IndexSpec
 from streameval.counts.windows.span import DEFAULT_WINDOWS, Span, parse_windows
@@ -22,6 +25,8 @@ from streameval.metrics.held_out import TestSet
 from streameval.metrics.intervals import DEFAULT_CONFIDENCE_LEVEL
 from streameval.metrics.spec import operating_points
 
+WINDOWS, EVENTS, DRIFT = map(FlagGroup, ("windows", "events", "drift"))
+TARGETS, FILES, SERIES = map(FlagGroup, ("targets", "files", "series"))
 #: A multi-label model may have a threshold for each tag.
 Threshold = float | dict[str, float] | None
 
@@ -30,114 +35,87 @@ Threshold = float | dict[str, float] | None
 class CountingConfig:
     """The settings that a `[models.NAME]` table can override, and the limits of `evaluate`."""
 
-    window: tuple[str | int, ...] = option(
-        "windows", "SPAN", "A duration such as 5m, or a number of events.", DEFAULT_WINDOWS
+    window: tuple[str | int, ...] = WINDOWS(
+        "SPAN", "A duration such as 5m, or a number of events.", DEFAULT_WINDOWS
     )
-    confidence_level: float = option(
-        "windows", "SHARE", "The confidence level of the intervals.", DEFAULT_CONFIDENCE_LEVEL
+    confidence_level: float = WINDOWS(
+        "SHARE", "The confidence level of the intervals.", DEFAULT_CONFIDENCE_LEVEL
     )
-    classes: tuple[Label, ...] = option(
-        "events",
-        "A,B,C",
-        "The classes, in order. Other labels fold into __other__.",
-        (),
+    classes: tuple[Label, ...] = EVENTS(
+        "A,B,C", "The classes, in order. Other labels fold into __other__.", ()
     )
-    multi_label: bool = option(
-        "events", "", "The truth and the prediction are sets of tags.", False
+    multi_label: bool = EVENTS("", "The truth and the prediction are sets of tags.", False)
+    ignore_case: bool = EVENTS("", "Labels that differ only in case are one class.", False)
+    exact_labels: bool = EVENTS(
+        "", "Take labels and models' names as they are spelled, and guess nothing.", False
     )
-    ignore_case: bool = option(
-        "events", "", "Labels that differ only in case are one class.", False
+    truth_alias: tuple[str, ...] = EVENTS(
+        "LABEL=CLASS", "What a truth stands for. LABEL= stands for no label.", ()
     )
-    exact_labels: bool = option(
-        "events", "", "Take labels and models' names as they are spelled, and guess nothing.", False
+    prediction_alias: tuple[str, ...] = EVENTS("LABEL=CLASS", "What a prediction stands for.", ())
+    text_labels: bool = EVENTS("", "Never read text as a number or boolean.", False)
+    max_classes: int = EVENTS(
+        "N", "Classes per model. Later ones fold into __other__.", CLASS_LIMIT
     )
-    truth_alias: tuple[str, ...] = option(
-        "events", "LABEL=CLASS", "What a truth stands for. LABEL= stands for no label.", ()
-    )
-    prediction_alias: tuple[str, ...] = option(
-        "events", "LABEL=CLASS", "What a prediction stands for.", ()
-    )
-    text_labels: bool = option("events", "", "Never read text as a number or boolean.", False)
-    max_classes: int = option(
-        "events", "N", "Classes per model. Later ones fold into __other__.", CLASS_LIMIT
-    )
-    positive: Label | None = option(
-        "events", "CLASS", "The class that a single score is for. Default: 1.", None
-    )
-    logits: bool = option("events", "", "The scores are logits, and not probabilities.", False)
-    threshold: Threshold = option(
-        "events",
+    positive: Label | None = EVENTS("CLASS", "The class that a single score is for. Default: 1.")  # noqa: RUF009
+    logits: bool = EVENTS("", "The scores are logits, and not probabilities.", False)
+    threshold: Threshold = EVENTS(  # noqa: RUF009
         "SCORE",
         "Events without a prediction are positive from this score on. Or by tag: spam=0.3,*=0.5.",
-        None,
     )
-    at_fpr: tuple[str | int | float, ...] = option(
-        "events", "SHARE", "Also give the recall at this false positive rate.", ()
+    at_fpr: tuple[str | int | float, ...] = EVENTS(
+        "SHARE", "Also give the recall at this false positive rate.", ()
     )
-    at_precision: tuple[str | int | float, ...] = option(
-        "events", "SHARE", "Also give the recall at this precision.", ()
+    at_precision: tuple[str | int | float, ...] = EVENTS(
+        "SHARE", "Also give the recall at this precision.", ()
     )
-    segment: tuple[str, ...] = option(
-        "events", "PATH", "Also give the metrics for each value of this field.", ()
+    segment: tuple[str, ...] = EVENTS(
+        "PATH", "Also give the metrics for each value of this field.", ()
     )
-    max_segment_values: int = option(
-        "events", "N", "Values per segment. Later ones fold into __other__.", DEFAULT_MAX_VALUES
+    max_segment_values: int = EVENTS(
+        "N", "Values per segment. Later ones fold into __other__.", DEFAULT_MAX_VALUES
     )
-    champion: str | None = option(
-        "events", "NAME", "Compare the other models or versions with this one.", None
+    champion: str | None = EVENTS("NAME", "Compare the other models or versions with this one.")
+    drift: bool = DRIFT("", "Raise drift alarms. --no-drift turns them off.", True)
+    drift_step: str | int | None = DRIFT(
+        "SPAN", "A step of the detector. Default: 10s, or 100 events without times."
     )
-    drift: bool = option("drift", "", "Raise drift alarms. --no-drift turns them off.", True)
-    drift_step: str | int | None = option(
-        "drift", "SPAN", "A step of the detector. Default: 10s, or 100 events without times.", None
+    baseline: str | None = DRIFT("FILE", "A test set's result, from evaluate --format json.")
+    baseline_events: int | None = DRIFT("N", "Learn the baseline from the first N events.")
+    baseline_period: str | None = DRIFT(
+        "SPAN", "Learn the baseline from the first stretch. Default: 7d."
     )
-    baseline: str | None = option(
-        "drift", "FILE", "A test set's result, from evaluate --format json.", None
+    baseline_tag: str | int = DRIFT(
+        "TEXT", "Any text, such as a version. A new one starts the baseline anew.", ""
     )
-    baseline_events: int | None = option(
-        "drift", "N", "Learn the baseline from the first N events.", None
-    )
-    baseline_period: str | None = option(
-        "drift", "SPAN", "Learn the baseline from the first stretch. Default: 7d.", None
-    )
-    baseline_tag: str | int = option(
-        "drift",
-        "TEXT",
-        "Any text, such as a version. A new one starts the baseline anew.",
-        "",
-    )
-    false_alarm_period: str = option(
-        "drift",
+    false_alarm_period: str = DRIFT(
         "SPAN",
         "A healthy model pages less often than once in this time.",
         DEFAULT_FALSE_ALARM_PERIOD,
     )
-    min_change: float | None = option(
-        "drift", "SHARE", "The least change of a rate that is an alarm: 0.02 is two points.", None
+    min_change: float | None = DRIFT(
+        "SHARE", "The least change of a rate that is an alarm: 0.02 is two points."
     )
-    min_accuracy: float | None = option(
-        "targets", "SHARE", "Alert when accuracy is surely below this.", None
+    min_accuracy: float | None = TARGETS("SHARE", "Alert when accuracy is surely below this.")
+    min_recall: float | None = TARGETS("SHARE", "Alert when a class's recall is surely below this.")
+    min_precision: float | None = TARGETS(
+        "SHARE", "Alert when a class's precision is surely below this."
     )
-    min_recall: float | None = option(
-        "targets", "SHARE", "Alert when a class's recall is surely below this.", None
+    alert_window: str | int | None = TARGETS(
+        "SPAN", "The window that targets are judged on. By default, every one."
     )
-    min_precision: float | None = option(
-        "targets", "SHARE", "Alert when a class's precision is surely below this.", None
+    every: str | int | None = FILES(
+        "SPAN", "Also give the metrics for each period, or each N events."
     )
-    alert_window: str | int | None = option(
-        "targets", "SPAN", "The window that targets are judged on. By default, every one.", None
+    fail_under: tuple[str, ...] = FILES(
+        "METRIC=MIN", "Exit with 1 below this, as in accuracy=0.9 or recall:cat=0.8.", ()
     )
-    every: str | int | None = option(
-        "files", "SPAN", "Also give the metrics for each period, or each N events.", None
+    fail_over: tuple[str, ...] = FILES("METRIC=MAX", "Exit with 1 above this.", ())
+    fail_if_worse: bool = FILES(
+        "", "Exit with 1 if a challenger is surely worse than its champion.", False
     )
-    fail_under: tuple[str, ...] = option(
-        "files", "METRIC=MIN", "Exit with 1 below this, as in accuracy=0.9 or recall:cat=0.8.", ()
-    )
-    fail_over: tuple[str, ...] = option("files", "METRIC=MAX", "Exit with 1 above this.", ())
-    fail_if_worse: bool = option(
-        "files", "", "Exit with 1 if a challenger is surely worse than its champion.", False
-    )
-    watch_class: tuple[Label, ...] = option(
-        "series", "CLASS", "A class that always has its series in every window.", ()
+    watch_class: tuple[Label, ...] = SERIES(
+        "CLASS", "A class that always has its series in every window.", ()
     )
     #: Only the config file has aliases. Those of a model's table add to the shared ones.
     aliases: dict[str, Label] = field(default_factory=dict)
@@ -148,6 +126,7 @@ class CountingConfig:
         return parsed("window", parse_windows, self.window)
 
     def step(self) -> Span:
+        """Return how much time, or how many events, the drift detector tests at once."""
         return span_of("drift_step", self.drift_step) or Span.parse(DEFAULT_STEP)
 
     def attributes(self) -> dict[Column, str]:
@@ -164,8 +143,8 @@ class CountingConfig:
             multi_label=self.multi_label,
             logits=self.logits,
             is_exact=self.exact_labels,
-            truth_aliases=_pairs("truth_alias", self.truth_alias),
-            prediction_aliases=_pairs("prediction_alias", self.prediction_alias),
+            truth_aliases=_parse_aliases("truth_alias", self.truth_alias),
+            prediction_aliases=_parse_aliases("prediction_alias", self.prediction_alias),
         ).with_threshold(self.threshold)
         drift = DriftSpec(
             self.step(),
@@ -188,7 +167,7 @@ class CountingConfig:
         )
 
 
-def _pairs(setting: str, texts: tuple[str, ...]) -> dict[str, str]:
+def _parse_aliases(setting: str, texts: tuple[str, ...]) -> dict[str, str]:
     if malformed := [text for text in texts if "=" not in text]:
         raise UsageError(f"{flag(setting)} {quote(malformed[0])}: write it like 0=cat")
-    return dict(text.rpartition("=")[::2] for text in texts)
+    return dict(text.rsplit("=", 1) for text in texts)

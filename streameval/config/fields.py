@@ -1,7 +1,8 @@
 """Works out from the settings which fields a decoder reads from an input (a topic or files).
 
 A field is *given* if a flag has its path, and *guessed* if it is looked for under common names. A
-*tried* path is used where it exists. An event without a *needed* field is rejected.
+*tried* path is used where it exists. An event without a *needed* field is rejected. With a *join*,
+predictions and true labels come as separate events, which are paired by id.
 """
 
 from collections.abc import Mapping
@@ -30,35 +31,33 @@ _MODEL_NAME_FIELDS = {loose("model_name"), loose("model_version")}
 
 def channel_of(config: Config, source: Input, model: str) -> SourceSettings:
     """Say how an input's events are routed. `model` is the fallback for those that name none."""
-    reading, wanted = source.reading, _filter(config, source)
-    return SourceSettings(
-        reading.default_model(model), source.route(), wanted, reading.tag_delimiter
-    )
+    reading, where = source.reading, _filter(config, source)
+    model = reading.default_model(model)
+    return SourceSettings(model, source.route(), where, reading.tag_delimiter)
 
 
 def fields_of(config: Config, source: Input, model: str = DEFAULT_MODEL) -> Fields:
     """Say which fields to read from an input. `model` is the fallback for events that name none."""
-    if not any(each.reading.score_field for each in config.inputs.values()):
+    if not any(other.reading.score_field for other in config.inputs.values()):
         for name in ("threshold", "at_fpr", "at_precision"):
             if getattr(config.counting, name) not in (None, ()):
                 raise UsageError(f"{flag(name)} needs the scores; name them with --score-field")
-    given, tried = source.numbers(), config.attributes()
-    if wanted := _filter(config, source):
-        given |= {column: column.name for column in wanted.columns}
+    given = source.optional_paths()
+    tried = config.attributes()
+    if where := _filter(config, source):
+        given |= {column: column.name for column in where.columns}
+    fields = _core_fields(source)
     if source.join is None:
-        fields, given = _pair_fields(source.reading), given | config.counting.attributes()
-    else:
-        fields = (
-            _prediction_fields(source) if source.has_predictions else _label_fields(source.reading)
-        )
+        given |= config.counting.attributes()
+    else:  # A weight or a value may come with either the prediction or the label.
         tried |= {name: given.pop(name) for name in AMOUNTS if name in given}
-    optional = _optional_guesses(config, source)
-    off = {name for name, path in source.reading.paths(*_BY_FLAG).items() if not path}
+    guessed = (*fields.guessed, *_optional_guesses(config, source))
+    turned_off = {name for name, path in source.reading.paths(*_BY_FLAG).items() if not path}
     # A field that the user has made a segment is not guessed to name a model or a version.
     unguessed = {loose(column.name) for column in config.attributes()} & _MODEL_NAME_FIELDS
     return replace(
         fields,
-        guessed=tuple(name for name in (*fields.guessed, *optional) if name not in off),
+        guessed=tuple(name for name in guessed if name not in turned_off),
         unguessed=_MODEL_NAME_FIELDS if source.keeps_names else unguessed,
         given={**fields.given, **given},
         tried={**fields.tried, **tried},
@@ -67,12 +66,33 @@ def fields_of(config: Config, source: Input, model: str = DEFAULT_MODEL) -> Fiel
     )
 
 
+def _core_fields(source: Input) -> Fields:
+    """Return the truth, prediction, id, time and model, as far as this kind of input has them."""
+    reading = source.reading
+    # From a score, the prediction can be derived.
+    output = Field.SCORE if reading.score_field else Field.PREDICTION
+    if source.join is None:
+        needed = (output,) if reading.allow_unlabelled else (Field.TRUTH, output)
+        return Fields(named_paths(reading, *LABELS, Field.TIME, Field.MODEL), needed)
+    if source.has_predictions:  # The topic of a join's predictions may have the labels too.
+        labels = LABELS if source.has_labels else (Field.PREDICTION,)
+        guessed = (*labels, Field.ID, Field.TIME, Field.MODEL)
+        needed = (Field.ID,) if source.has_labels else (output, Field.ID)
+        return Fields(named_paths(reading, *guessed), needed, guessed)
+    given = reading.paths(Field.TRUTH, Field.ID)
+    overrides = {Field.ID: reading.labels_id_field, Field.TIME: reading.labels_time_field}
+    given |= {field: path for field, path in overrides.items() if path is not None}
+    needed = (Field.TRUTH, Field.ID)
+    return Fields(given, needed, (*needed, Field.TIME), tried=named_paths(reading, Field.TIME))
+
+
 def diagnostics_of(
     config: Config, source: Input, seen: set[Column], forgets: bool
 ) -> InputDiagnostics:
     """Make the diagnostics of an input's fields, which warn of one that is named and missing.
 
     A segment, weight or value may be in any input, so all share `seen`, the fields found so far.
+    With `forgets`, the warnings go by the latest events only.
     """
     fields, shared = fields_of(config, source), config.counting.attributes()
     if source.join is not None:
@@ -80,14 +100,14 @@ def diagnostics_of(
     given = {column: path for column, path in fields.given.items() if column not in shared}
     if not source.reading.times and not config.has_topics:
         given.pop(Field.TIME, None)
+    # Each input of a join notes in `seen` that its side, truth or prediction, has been read.
     sides = {} if source.join is None else {side: Attribute(source.join, side) for side in LABELS}
     # In a join of files, only the labels' input reports a missing shared field. With topics, either
     # input may be read last, so both do.
     misses_shared = source.has_labels or config.has_topics
-    decided = source.reading.paths(*_BY_FLAG)
-    return InputDiagnostics(
-        fields, ExpectedFields(given, shared, seen, misses_shared, sides, decided), forgets
-    )
+    named = source.reading.paths(*_BY_FLAG)
+    expected = ExpectedFields(given, shared, seen, misses_shared, sides, decided=named)
+    return InputDiagnostics(fields, expected, forgets)
 
 
 def shown_fields(reading: ReadingConfig) -> Fields:
@@ -102,11 +122,8 @@ def shown_fields(reading: ReadingConfig) -> Fields:
 def check_topics(config: Config) -> None:
     """Check each `[topics.NAME]` table. An error names the table and the key."""
     for topic, table in config.topics.items():
-        blame_keys(
-            table_location(config.file, "topics", topic),
-            table,
-            partial(_check_topic, config, topic),
-        )
+        location = table_location(config.file, "topics", topic)
+        blame_keys(location, table, partial(_check_topic, config, topic))
 
 
 def _check_topic(config: Config, topic: str, table: Mapping[str, Any]) -> None:
@@ -124,65 +141,38 @@ def _check_topic(config: Config, topic: str, table: Mapping[str, Any]) -> None:
 
 def _optional_guesses(config: Config, source: Input) -> list[Field]:
     """List the optional fields to guess. Scores are guessed only if they can be probabilities."""
-    reading, names = source.reading, [Field.WEIGHT]
+    names = [Field.WEIGHT]
     if source.has_predictions:
         names.append(Field.VERSION)
-        labels = (spec.labels for spec in config.engine_spec.every)
-        if not (
-            reading.confidence_field or any(each.multi_label or each.logits for each in labels)
-        ):
+        specs = config.engine_spec.every
+        has_other_scores = any(spec.labels.multi_label or spec.labels.logits for spec in specs)
+        if not (source.reading.confidence_field or has_other_scores):
             names.append(Field.SCORE)
-    return [name for name in names if not reading.paths(name)]
+    return [name for name in names if not source.reading.paths(name)]
 
 
 def _multi_label_models(
     spec: EngineSpec, reading: ReadingConfig, model: str
 ) -> MultiLabelModels | None:
-    kinds = {each.labels.multi_label for each in spec.every}
-    if kinds == {False} and reading.tag_delimiter is not None:
-        raise UsageError("--tag-delimiter is for sets of tags; add --multi-label")
-    if len(kinds) == 1:
-        return MultiLabelModels() if True in kinds else None
-    is_multi_label = spec.of(reading.default_model(model)).labels.multi_label
+    """Tell a decoder which models are multi-label, or return None if none is."""
+    are_multi_label = [model_spec.labels.multi_label for model_spec in spec.every]
+    if not any(are_multi_label):
+        if reading.tag_delimiter is not None:
+            raise UsageError("--tag-delimiter is for sets of tags; add --multi-label")
+        return None
+    if all(are_multi_label):
+        return MultiLabelModels()
+    by_default = spec.of(reading.default_model(model)).labels.multi_label
 
-    def of_model(value: Any) -> bool:
+    def is_multi_label(raw_model: Any) -> bool:
         try:
-            return spec.of(model_name(value)).labels.multi_label
-        except RejectError:
-            return is_multi_label and not isinstance(value, list)
+            return spec.of(model_name(raw_model)).labels.multi_label
+        except RejectError:  # The event's model field is no valid name.
+            return by_default and not isinstance(raw_model, list)
 
-    return MultiLabelModels(of_model, of_labels=is_multi_label or reading.model is None)
+    return MultiLabelModels(is_multi_label, of_labels=by_default or reading.model is None)
 
 
 def _filter(config: Config, source: Input) -> Filter | None:
     texts = source.reading.where
     return Filter(texts, config.engine_spec.default.labels.spelling) if texts else None
-
-
-def _pair_fields(reading: ReadingConfig) -> Fields:
-    truth = () if reading.allow_unlabelled else (Field.TRUTH,)
-    return Fields(
-        named_paths(reading, *LABELS, Field.TIME, Field.MODEL),
-        needed=(*truth, _output_field(reading)),
-    )
-
-
-def _prediction_fields(source: Input) -> Fields:
-    """Return the fields of a join's predictions, whose topic may have the labels too."""
-    sides = LABELS if source.has_labels else (Field.PREDICTION,)
-    guessed = (*sides, Field.ID, Field.TIME, Field.MODEL)
-    needed = (Field.ID,) if source.has_labels else (_output_field(source.reading), Field.ID)
-    return Fields(named_paths(source.reading, *guessed), needed, guessed)
-
-
-def _label_fields(reading: ReadingConfig) -> Fields:
-    given = reading.paths(Field.TRUTH, Field.ID)
-    overrides = {Field.ID: reading.labels_id_field, Field.TIME: reading.labels_time_field}
-    given |= {field: path for field, path in overrides.items() if path is not None}
-    needed = (Field.TRUTH, Field.ID)
-    return Fields(given, needed, (*needed, Field.TIME), tried=named_paths(reading, Field.TIME))
-
-
-def _output_field(reading: ReadingConfig) -> Field:
-    """Return the field that a model must give. From a score, the prediction can be derived."""
-    return Field.SCORE if reading.score_field else Field.PREDICTION

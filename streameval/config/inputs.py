@@ -1,6 +1,11 @@
-"""Works out which topics are read, under which settings, and which of them are joined."""
+"""Works out which topics are read, under which settings, and which of them are joined.
 
-from collections.abc import Iterator, Mapping
+An *input* is a topic, or the files of a command. Either its events have both a prediction and the
+true label, or a *join* pairs them by id. A `[topics.NAME]` table of the config file overrides the
+*shared* settings for one topic.
+"""
+
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -14,6 +19,7 @@ from streameval.events.raw import AMOUNTS, Column, Field
 FILES, LABEL_FILES = "", " "
 #: For these fields, an empty path means that there is no such field, and none is to be guessed.
 _MAY_BE_OFF = (Field.TIME, Field.MODEL, Field.VERSION, Field.WEIGHT, Field.SCORE)
+#: Topics that share a topic of labels must agree on the join, and on how those labels are read.
 _JOIN_SETTINGS = ("labels_topic", "join_horizon", "join_max_events", "join_time", "default_label")
 _LABEL_SETTINGS = (
     "truth_field",
@@ -41,12 +47,13 @@ class Input(NamedTuple):
         path = self.reading.version_field
         return self.has_predictions and (not self.keeps_names if path is None else bool(path))
 
-    def numbers(self) -> dict[Column, str]:
+    def optional_paths(self) -> dict[Column, str]:
         """Return the paths that the user gave for optional fields, such as scores and weights."""
         outputs = Field.SCORE, Field.CONFIDENCE, Field.VERSION, Field.CHALLENGER
         return named_paths(self.reading, *outputs if self.has_predictions else (), *AMOUNTS)
 
     def route(self) -> Route:
+        """Return what the engine must know of this input, to count its events."""
         reading = self.reading
         # Where one topic has both sides of a join, a row without a prediction is a label.
         may_abstain = self.has_predictions and (self.join is None or not self.has_labels)
@@ -56,10 +63,11 @@ class Input(NamedTuple):
             has_versions=self.has_versions,
             challenger=reading.challenger() if self.has_predictions else None,
             counts_abstentions=reading.missing_prediction == "wrong" and may_abstain,
-            fields=frozenset(map(str, self.numbers())),
+            fields=frozenset(map(str, self.optional_paths())),
         )
 
     def horizon(self) -> int:
+        """Return how many seconds apart a prediction and its label may be, or 0 without a join."""
         return 0 if self.join is None else seconds_of("join_horizon", self.reading.join_horizon)
 
 
@@ -91,43 +99,47 @@ def inputs_of(shared: ReadingConfig, tables: Mapping[str, Mapping[str, Any]]) ->
     """Return the inputs by topic: first those with predictions, and then those of labels alone."""
     if not (shared.topic or tables):
         if not shared.labels:
-            return {FILES: Input(shared, None, True, True)}
-        labels = Input(replace(shared, where=()), FILES, False, True)
-        return {FILES: Input(shared, FILES, True, False), LABEL_FILES: labels}
+            return {FILES: Input(shared, None, has_predictions=True, has_labels=True)}
+        labels = Input(replace(shared, where=()), FILES, has_predictions=False, has_labels=True)
+        return {FILES: Input(shared, FILES, True, has_labels=False), LABEL_FILES: labels}
     readings = {name: replace(shared, **tables.get(name, {})) for name in (*shared.topic, *tables)}
     # The table of a topic of labels only says how those are read.
-    label_topics = {t for name in readings for t in readings[name].labels_topic if t != name}
+    label_topics: set[str] = set()
+    for name, reading in readings.items():
+        label_topics |= set(reading.labels_topic) - {name}
     inputs: dict[str, Input] = {}
     for name, reading in readings.items():
         if name in shared.topic or name not in label_topics:
-            has_labels = not reading.labels_topic or name in reading.labels_topic
-            inputs[name] = Input(reading, min(reading.labels_topic, default=None), True, has_labels)
-    for name, labels in list(_label_inputs(inputs, tables)):
-        if name in inputs and inputs[name].join != labels.join:
+            join = min(reading.labels_topic, default=None)
+            has_labels = join is None or name in reading.labels_topic
+            inputs[name] = Input(reading, join, True, has_labels)
+    for name, labels in _label_inputs(inputs, tables).items():
+        if inputs.setdefault(name, labels).join != labels.join:
             raise UsageError(f"topic {name} is read for whole pairs and for labels; choose one")
-        inputs.setdefault(name, labels)
     return {checked_topic(name): source for name, source in inputs.items()}
 
 
 def _label_inputs(
-    inputs: Mapping[str, Input], tables: Mapping[str, Mapping[str, Any]]
-) -> Iterator[tuple[str, Input]]:
-    firsts: dict[str, str] = {}
-    for topic, source in inputs.items():
+    predictions: Mapping[str, Input], tables: Mapping[str, Mapping[str, Any]]
+) -> dict[str, Input]:
+    """Return each topic of labels. It inherits the settings of the first topic that names it."""
+    labels: dict[str, Input] = {}
+    first_topics: dict[str, str] = {}
+    for topic, source in predictions.items():
         for name in source.reading.labels_topic:
-            first = firsts.setdefault(name, topic)
-            inherited = (key for key in _LABEL_SETTINGS if key not in tables.get(name, {}))
+            first = first_topics.setdefault(name, topic)
+            table = {"where": (), **tables.get(name, {})}
+            inherited = [key for key in _LABEL_SETTINGS if key not in table]
             for key in (*_JOIN_SETTINGS, *inherited):
-                if getattr(source.reading, key) != getattr(inputs[first].reading, key):
+                if getattr(source.reading, key) != getattr(predictions[first].reading, key):
                     raise UsageError(
                         f"[topics.{first}] and [topics.{topic}] share the labels of {name}, and "
                         f"differ in {key.replace('_', '-')}; make that the same"
                     )
-            if first == topic:
-                table = {"where": (), **tables.get(name, {})}
-                if misplaced := [
-                    key for key in _JOIN_SETTINGS if key in table and name not in inputs
-                ]:
-                    key = misplaced[0].replace("_", "-")
-                    raise UsageError(f"[topics.{name}] has labels; move {key} to [topics.{topic}]")
-                yield name, Input(replace(source.reading, **table), source.join, False, True)
+            misplaced = [key.replace("_", "-") for key in _JOIN_SETTINGS if key in table]
+            if misplaced and name not in predictions:
+                advice = f"move {misplaced[0]} to [topics.{topic}]"
+                raise UsageError(f"[topics.{name}] has labels; {advice}")
+            reading = replace(source.reading, **table)
+            labels.setdefault(name, Input(reading, source.join, False, has_labels=True))
+    return labels

@@ -1,9 +1,15 @@
-"""The `[models.NAME]` tables: which of them apply to a model, and the spec that they give it."""
+"""The `[models.KEY]` tables of the config file, which override the shared settings for some models.
+
+KEY is a model's name or a glob. All the tables that match a model apply, the most specific last:
+"spam-de" gets `[models."*"]`, then `[models."spam-*"]`, then `[models.spam-de]`. The result is the
+model's *spec*, the checked settings that the engine takes.
+"""
 
 import logging
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +20,21 @@ from streameval.engine.spec import ModelSpec
 from streameval.errors import UsageError, quote
 from streameval.events.labels import OTHER_TAGS
 from streameval.events.models import DEFAULT_MODEL, name_and_version
-from streameval.metrics.held_out import TestSet
 
 log = logging.getLogger(__name__)
+#: Each star in a glob multiplies the time that a failing match can take.
 MAX_STARS = 3
-_MAX_REMEMBERED = 20_000
+_MAX_CACHED_MODELS = 20_000
+_WILDCARDS = {"*": "(?s:.*)", "?": "(?s:.)"}
 _Keys = tuple[str, ...]
 
 
-def is_glob(key: str) -> bool:
+def _is_glob(key: str) -> bool:
     return "*" in key or "?" in key
+
+
+def _specificity(key: str) -> tuple[int, bool]:
+    return len(re.sub("[*?]", "", key)), not _is_glob(key)
 
 
 class ModelTables:
@@ -39,31 +50,29 @@ class ModelTables:
     ) -> None:
         self._shared, self.tables, self._file = shared, tables, file
         self._has_versions, self._challengers = has_versions, sorted(challengers)
-        if crowded := [key for key in tables if key.count("*") > MAX_STARS]:
-            raise UsageError(
-                f"{self.table_location(crowded[0])}: use up to {MAX_STARS} stars in a name"
-            )
-        #: The tables' names are ordered from the least specific to the most.
-        self.order = sorted(
-            tables, key=lambda key: (len(re.sub("[*?]", "", key)), not is_glob(key))
-        )
+        for key in tables:
+            if key.count("*") > MAX_STARS:
+                location = self.table_location(key)
+                raise UsageError(f"{location}: use up to {MAX_STARS} stars in a name")
+        self.order = sorted(tables, key=_specificity)
         self._patterns = {key: re.compile(self.pattern(key, re.escape)) for key in self.order}
-        self._test_sets: dict[str, dict[str, TestSet]] = {}
+        self._test_sets_in = cache(lambda path: read_test_sets(Path(path)) if path else {})
+        #: Models that have the same tables and the same test set (by its id) share one spec.
         self._specs: dict[tuple[_Keys, int], ModelSpec] = {}
-        self._by_model: dict[str, ModelSpec] = {}
+        self.spec_of = lru_cache(_MAX_CACHED_MODELS)(self._find_spec)
 
     def table_location(self, key: str) -> str:
         return table_location(self._file, "models", key)
 
     def is_literal(self, key: str) -> bool:
         """Tell whether a table applies only to the one model that has its name."""
-        return not (is_glob(key) or self._has_versions or self._challengers)
+        return not (_is_glob(key) or self._has_versions or self._challengers)
 
     def pattern(self, key: str, escape: Callable[[str], str]) -> str:
         """Return a regular expression for the models that a table applies to."""
 
         def translated(text: str) -> str:
-            return "".join({"*": "(?s:.*)", "?": "(?s:.)"}.get(c) or escape(c) for c in text)
+            return "".join(_WILDCARDS.get(letter) or escape(letter) for letter in text)
 
         name, version = name_and_version(key) if self._has_versions else (key, "")
         pattern = translated(name)
@@ -71,11 +80,15 @@ class ModelTables:
             pattern += f"(?:/(?:{'|'.join(map(escape, self._challengers))}))?"
         if version:
             return f"{pattern}@{translated(version)}"
-        return pattern + "(?:@[^@]+)?" * self._has_versions
+        return f"{pattern}(?:@[^@]+)?" if self._has_versions else pattern
 
     def keys_of(self, model: str) -> _Keys:
-        """Return the names of the tables that match a model's name, or another table's name."""
+        """Return the keys of the tables that match a model, the most specific last."""
         return tuple(key for key, pattern in self._patterns.items() if pattern.fullmatch(model))
+
+    def broader_than(self, key: str) -> list[str]:
+        """Return the keys of the other tables that match this table's key."""
+        return [other for other in self.keys_of(key) if other != key]
 
     def counting(
         self, keys: Sequence[str], last: Mapping[str, Any] | None = None
@@ -83,16 +96,14 @@ class ModelTables:
         """Apply these tables, and then `last`. Aliases add up, and so do tags' thresholds."""
         counting = self._shared
         for table in (*(self.tables[key] for key in keys), last or {}):
-            if table.keys() & {"baseline_events", "baseline_period"}:
-                counting = replace(counting, baseline_events=None, baseline_period=None)
-            aliases = counting.aliases | table.get("aliases", {})
-            if (
-                isinstance(table.get("threshold"), dict)
-                and (base := counting.threshold) is not None
-            ):
-                earlier = base if isinstance(base, dict) else {OTHER_TAGS: base}
-                table = {**table, "threshold": earlier | table["threshold"]}
-            counting = replace(counting, **{**table, "aliases": aliases})
+            changes = {**table, "aliases": counting.aliases | table.get("aliases", {})}
+            if table.keys() & {"baseline_events", "baseline_period"}:  # Either overrides both.
+                changes = {"baseline_events": None, "baseline_period": None} | changes
+            earlier = counting.threshold
+            if earlier is not None and isinstance(table.get("threshold"), dict):
+                by_tag = earlier if isinstance(earlier, dict) else {OTHER_TAGS: earlier}
+                changes["threshold"] = by_tag | table["threshold"]
+            counting = replace(counting, **changes)
         return counting
 
     def default(self) -> ModelSpec:
@@ -100,57 +111,51 @@ class ModelTables:
 
     def known(self) -> list[str]:
         """List the models that the settings and the shared baseline file name."""
-        shared = self._read(self._shared.baseline)
-        named = [] if shared.keys() == {DEFAULT_MODEL} else list(shared)
-        return [*named, *(key for key in self.tables if not is_glob(key))]
+        test_sets = self._test_sets_in(self._shared.baseline)
+        in_baseline = [] if test_sets.keys() == {DEFAULT_MODEL} else list(test_sets)
+        return [*in_baseline, *(key for key in self.tables if not _is_glob(key))]
 
     def checked(self, key: str) -> ModelSpec:
-        """Return a table's spec. An error names the table, and the key that caused it."""
-        keys = self.keys_of(key)
-        earlier = [other for other in keys if other != key]
+        """Return a table's spec. An error names the table, and the setting that caused it."""
 
-        def build(table: Mapping[str, Any]) -> ModelSpec:
+        def check(table: Mapping[str, Any]) -> None:
             if "multi_label" in table and self._has_versions and name_and_version(key)[1]:
                 raise UsageError("all versions are of one kind; move it to the model's own table")
-            counting = self.counting(earlier, table)
-            found = self._read(counting.baseline)
-            if "baseline" in table and not is_glob(key):
-                pick_test_set(Path(table["baseline"]), found, *self._names_of(key))
-            return counting.model_spec(None)
+            counting = self.counting(self.broader_than(key), table)
+            test_sets = self._test_sets_in(counting.baseline)
+            if "baseline" in table and not _is_glob(key):
+                pick_test_set(Path(table["baseline"]), test_sets, *self._baseline_names(key))
+            counting.model_spec(None)
 
-        blame_keys(self.table_location(key), self.tables[key], build)
-        return blame_keys(self.table_location(key), {}, lambda _: self._spec(keys, key))
+        location = self.table_location(key)
+        blame_keys(location, self.tables[key], check)
+        return blame_keys(location, {}, lambda _: self._spec(self.keys_of(key), key))
 
-    def spec_of(self, model: str) -> ModelSpec:
-        if len(self._by_model) > _MAX_REMEMBERED:
-            self._by_model.clear()
-        keys = () if model in self._by_model else self.keys_of(model)
-        while model not in self._by_model:
+    def _find_spec(self, model: str) -> ModelSpec:
+        """Apply a model's tables. While they conflict, leave the least specific one out."""
+        keys = self.keys_of(model)
+        while True:
             try:
-                self._by_model[model] = self._spec(keys, model)
-            except UsageError as error:  # Overlapping globs conflict, so drop the less specific.
-                location, keys = self.table_location(keys[0]), keys[1:]
+                return self._spec(keys, model)
+            except UsageError as error:
+                location = self.table_location(keys[0])
                 log.error("%s is left out for model %s: %s", location, quote(model), error)
-        return self._by_model[model]
+                keys = keys[1:]
 
     def _spec(self, keys: _Keys, model: str) -> ModelSpec:
         counting = self.counting(keys)
-        found = self._read(counting.baseline)
-        test_set = next((found[name] for name in self._names_of(model) if name in found), None)
+        test_sets = self._test_sets_in(counting.baseline)
+        names = self._baseline_names(model)
+        test_set = next((test_sets[name] for name in names if name in test_sets), None)
         # A baseline file with one result fits any model, if it names none or a table gives it.
         is_in_table = any("baseline" in self.tables[key] for key in keys)
-        if test_set is None and len(found) == 1 and (is_in_table or DEFAULT_MODEL in found):
-            (test_set,) = found.values()
+        if test_set is None and len(test_sets) == 1 and (is_in_table or DEFAULT_MODEL in test_sets):
+            (test_set,) = test_sets.values()
         if (keys, id(test_set)) not in self._specs:
-            self._specs[keys, id(test_set)] = replace(
-                counting.model_spec(test_set), shared_segments=self._shared.segment
-            )
+            spec = counting.model_spec(test_set)
+            self._specs[keys, id(test_set)] = replace(spec, shared_segments=self._shared.segment)
         return self._specs[keys, id(test_set)]
 
-    def _names_of(self, model: str) -> list[str]:
+    def _baseline_names(self, model: str) -> list[str]:
+        """List the names under which a baseline file may have a model: NAME@VERSION, then NAME."""
         return [model, name_and_version(model)[0]] if self._has_versions else [model]
-
-    def _read(self, path: str | None) -> dict[str, TestSet]:
-        if path and path not in self._test_sets:
-            self._test_sets[path] = read_test_sets(Path(path))
-        return self._test_sets[path] if path else {}

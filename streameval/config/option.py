@@ -1,8 +1,11 @@
-"""How a setting is declared, and how an error names the flag or the TOML key that caused it."""
+"""How a setting is declared, and how an error names the flag or the TOML key that caused it.
+
+A setting is a field of a dataclass. The field `max_classes` has the flag `--max-classes`.
+"""
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from streameval.counts.windows.span import Span, parse_duration
@@ -12,10 +15,16 @@ Label = str | int | float | bool
 T = TypeVar("T")
 
 
-def option(group: str, metavar: str, text: str, default: T) -> T:
-    """Declare a setting that has a flag. Each command takes the flags of some groups."""
-    metadata = {"group": group, "metavar": metavar, "help": text}
-    return field(default_factory=lambda: default, metadata=metadata)
+@dataclass(frozen=True)
+class FlagGroup:
+    """Related flags, such as those of "join". Call it to declare a setting in the group."""
+
+    name: str
+
+    def __call__(self, metavar: str, text: str, default: T = None) -> T:  # type: ignore[assignment]
+        """`metavar` is the value's placeholder in the help. A switch or a `Literal` has none."""
+        metadata = {"group": self.name, "metavar": metavar, "help": text}
+        return field(default_factory=lambda: default, metadata=metadata)
 
 
 def flag(name: str) -> str:
@@ -46,8 +55,9 @@ def table_location(file: str, kind: str, name: str) -> str:
     >>> print(table_location("fleet.toml", "models", "spam-*"))
     fleet.toml: [models."spam-*"]
     """
-    shown = name if re.fullmatch(r"[\w-]+", name) else f'"{quote(name)[1:].removesuffix(chr(39))}"'
-    return f"{file}: [{kind}.{shown}]"
+    if not re.fullmatch(r"[\w-]+", name):  # Change `quote`'s single quotes to TOML's double ones.
+        name = '"' + quote(name)[1:].removesuffix("'") + '"'
+    return f"{file}: [{kind}.{name}]"
 
 
 def blame_keys(

@@ -1,107 +1,100 @@
-"""The settings of how a topic or file is read: where its fields are, and how labels are joined."""
+"""The settings of how a topic or file is read: where its fields are, and how labels are joined.
+
+Each is declared as `GROUP(placeholder, help, default)`. A command takes the flags of some groups.
+"""
 
 import re
 from dataclasses import dataclass
 from typing import Literal
 
-from streameval.config.option import Label, option
+from streameval.config.option import FlagGroup, Label
 from streameval.errors import UsageError, quote
 from streameval.events.models import checked_model_name
 from streameval.events.raw import Column, Field
 from streameval.join.spec import DEFAULT_HORIZON, DEFAULT_MAX_EVENTS
+
+KAFKA, EVENTS, JOIN, FILES = map(FlagGroup, ("kafka", "events", "join", "files"))
 
 
 @dataclass(frozen=True, repr=False)  # A repr would show a password in the registry's URL.
 class ReadingConfig:
     """The settings that a `[topics.NAME]` table can override, and those for files."""
 
-    topic: tuple[str, ...] = option("kafka", "TOPIC", "A topic of events.", ())
-    labels_topic: tuple[str, ...] = option(
-        "kafka", "TOPIC", "A topic of true labels, to join with the predictions by id.", ()
+    topic: tuple[str, ...] = KAFKA("TOPIC", "A topic of events.", ())
+    labels_topic: tuple[str, ...] = KAFKA(
+        "TOPIC", "A topic of true labels, to join with the predictions by id.", ()
     )
-    schema_registry: str | None = option(
-        "kafka", "URL", "A Confluent-compatible registry, for Avro, Protobuf and JSON Schema.", None
+    schema_registry: str | None = KAFKA(
+        "URL", "A Confluent-compatible registry, for Avro, Protobuf and JSON Schema."
     )
-    proto: str | None = option(
-        "kafka", "FILE", "A .proto file, for Protobuf messages without a registry.", None
+    proto: str | None = KAFKA("FILE", "A .proto file, for Protobuf messages without a registry.")
+    proto_message: str | None = KAFKA("NAME", "The message in that file, if it has several.")
+    truth_field: str | None = EVENTS("PATH", "The field with the true label.")
+    prediction_field: str | None = EVENTS("PATH", "The field with the prediction.")
+    time_field: str | None = EVENTS("PATH", "The field with the event's time.")
+    model_field: str | None = EVENTS("PATH", "The field with the model's name.")
+    model: str | None = EVENTS("NAME", "The model of events that name none.")
+    version_field: str | None = EVENTS(
+        "PATH", "The field with the model's version. Each is a model, NAME@VERSION."
     )
-    proto_message: str | None = option(
-        "kafka", "NAME", "The message in that file, if it has several.", None
+    challenger_field: str | None = EVENTS(
+        "PATH", "A second prediction, to compare. It is the model NAME/PATH."
     )
-    truth_field: str | None = option("events", "PATH", "The field with the true label.", None)
-    prediction_field: str | None = option("events", "PATH", "The field with the prediction.", None)
-    time_field: str | None = option("events", "PATH", "The field with the event's time.", None)
-    model_field: str | None = option("events", "PATH", "The field with the model's name.", None)
-    model: str | None = option("events", "NAME", "The model of events that name none.", None)
-    version_field: str | None = option(
-        "events", "PATH", "The field with the model's version. Each is a model, NAME@VERSION.", None
+    where: tuple[str, ...] = EVENTS(
+        "FIELD=VALUE", "Ignore all other events. FIELD!=VALUE ignores these.", ()
     )
-    challenger_field: str | None = option(
-        "events", "PATH", "A second prediction, to compare. It is the model NAME/PATH.", None
+    score_field: str | None = EVENTS(
+        "PATH", "The positive class's probability; or each class's, as a list, a map or p_{class}."
     )
-    where: tuple[str, ...] = option(
-        "events", "FIELD=VALUE", "Ignore all other events. FIELD!=VALUE ignores these.", ()
+    confidence_field: str | None = EVENTS(
+        "PATH", "The field with the predicted class's probability."
     )
-    score_field: str | None = option(
-        "events",
-        "PATH",
-        "The positive class's probability; or each class's, as a list, a map or p_{class}.",
-        None,
+    weight_field: str | None = EVENTS("PATH", "The field with the event's weight.")
+    value_field: str | None = EVENTS(
+        "PATH", "The field with what is at stake, such as a payment's amount."
     )
-    confidence_field: str | None = option(
-        "events", "PATH", "The field with the predicted class's probability.", None
+    tag_delimiter: str | None = EVENTS(
+        "TEXT", "What separates tags in text. Default: a comma, semicolon or bar."
     )
-    weight_field: str | None = option("events", "PATH", "The field with the event's weight.", None)
-    value_field: str | None = option(
-        "events", "PATH", "The field with what is at stake, such as a payment's amount.", None
+    allow_unlabelled: bool = EVENTS(
+        "", "Count an event without a truth as a prediction, and watch it for shifts.", False
     )
-    tag_delimiter: str | None = option(
-        "events", "TEXT", "What separates tags in text. Default: a comma, semicolon or bar.", None
+    missing_prediction: Literal["reject", "wrong"] = EVENTS(
+        "", "What becomes of an event without a prediction.", "wrong"
     )
-    allow_unlabelled: bool = option(
-        "events",
-        "",
-        "Count an event without a truth as a prediction, and watch it for shifts.",
-        False,
+    example_field: tuple[str, ...] = EVENTS("PATH", "A field to show in an alarm's examples.", ())
+    id_field: str | None = JOIN("PATH", "The field to join on. Default: id.")
+    labels_id_field: str | None = JOIN("PATH", "The labels' id, if it differs.")
+    labels_time_field: str | None = JOIN("PATH", "The labels' time, if it differs.")
+    join_horizon: str = JOIN(
+        "SPAN", "How far apart a prediction and its label may be.", DEFAULT_HORIZON
     )
-    missing_prediction: Literal["reject", "wrong"] = option(
-        "events", "", "What becomes of an event without a prediction.", "wrong"
+    join_max_events: int = JOIN(
+        "N", "Events in the join's store. Past this, the oldest go.", DEFAULT_MAX_EVENTS
     )
-    example_field: tuple[str, ...] = option(
-        "events", "PATH", "A field to show in an alarm's examples.", ()
+    join_time: Literal["later", "prediction"] = JOIN(
+        "", "A pair's time: the later of its two, or the prediction's.", "later"
     )
-    id_field: str | None = option("join", "PATH", "The field to join on. Default: id.", None)
-    labels_id_field: str | None = option("join", "PATH", "The labels' id, if it differs.", None)
-    labels_time_field: str | None = option("join", "PATH", "The labels' time, if it differs.", None)
-    join_horizon: str = option(
-        "join", "SPAN", "How far apart a prediction and its label may be.", DEFAULT_HORIZON
+    default_label: Label | None = JOIN(  # noqa: RUF009
+        "CLASS", "The truth of a prediction that got no label within the horizon."
     )
-    join_max_events: int = option(
-        "join", "N", "Events in the join's store. Past this, the oldest go.", DEFAULT_MAX_EVENTS
+    labels: tuple[str, ...] = FILES(
+        "FILE", "A file of true labels, to join with the predictions by id.", ()
     )
-    join_time: Literal["later", "prediction"] = option(
-        "join", "", "A pair's time: the later of its two, or the prediction's.", "later"
+    encoding: str | None = FILES(
+        "NAME", "The files' encoding, if it is not UTF-8, UTF-16 or UTF-32."
     )
-    default_label: Label | None = option(
-        "join", "CLASS", "The truth of a prediction that got no label within the horizon.", None
+    delimiter: str | None = FILES(
+        "CHAR", "The separator, if it is not a comma, semicolon, tab or bar."
     )
-    labels: tuple[str, ...] = option(
-        "files", "FILE", "A file of true labels, to join with the predictions by id.", ()
+    header: Literal["auto", "yes", "no"] = FILES(
+        "", "Whether a table has a header. Without one, its fields are 0, 1, ...", "auto"
     )
-    encoding: str | None = option(
-        "files", "NAME", "The files' encoding, if it is not UTF-8, UTF-16 or UTF-32.", None
+    sheet: str | None = FILES("NAME", "The sheet to read, if several would do.")
+    date_order: Literal["auto", "day-first", "month-first"] = FILES(
+        "", "How to read 03/04/2026. auto takes it from the file's other dates.", "auto"
     )
-    delimiter: str | None = option(
-        "files", "CHAR", "The separator, if it is not a comma, semicolon, tab or bar.", None
-    )
-    header: Literal["auto", "yes", "no"] = option(
-        "files", "", "Whether a table has a header. Without one, its fields are 0, 1, ...", "auto"
-    )
-    sheet: str | None = option("files", "NAME", "The sheet to read, if several would do.", None)
-    date_order: Literal["auto", "day-first", "month-first"] = option(
-        "files", "", "How to read 03/04/2026. auto takes it from the file's other dates.", "auto"
-    )
-    times: bool = option("files", "", "Read the files' times. --no-times ignores them.", True)
+    times: bool = FILES("", "Read the files' times. --no-times ignores them.", True)
 
     def paths(self, *fields: Field) -> dict[Column, str]:
         """Return the paths of those of the fields that the user has named."""

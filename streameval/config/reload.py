@@ -16,7 +16,7 @@ _RELOADED = {
 
 def check_reloadable(before: Config, after: Config) -> None:
     """Refuse changes that need a restart. No value is shown, since some are secrets."""
-    fixed = (each.name for each in fields(ServiceConfig) if each.name not in _RELOADED)
+    fixed = (field.name for field in fields(ServiceConfig) if field.name not in _RELOADED)
     old, new = vars(before.service), vars(after.service)
     changed = [name.replace("_", "-") for name in fixed if old[name] != new[name]]
     if changed:

@@ -1,122 +1,105 @@
-"""The settings of how the process runs: its cluster, its state, its address and its limits."""
+"""The settings of how the process runs: its cluster, its state, its address and its limits.
+
+Each is declared as `GROUP(placeholder, help, default)`. A command takes the flags of some groups.
+"""
 
 import re
 from dataclasses import dataclass
 from typing import Literal
 
-from streameval.config.option import option, seconds_of
+from streameval.config.option import FlagGroup, seconds_of
 from streameval.diagnostics.rejects import MAX_REJECTED
 from streameval.engine.spec import DEFAULT_MAX_KEPT_MODELS, DEFAULT_MAX_MODELS
 from streameval.errors import UsageError
 from streameval.export.gauges.budget import DEFAULT_MATRIX_CLASSES, DEFAULT_SERIES_CLASSES
 
+KAFKA, SERVICE, READING, HTTP = map(FlagGroup, ("kafka", "service", "reading", "http"))
+STRETCH, EVENTS, TARGETS = map(FlagGroup, ("stretch", "events", "targets"))
+SERIES, LOG = map(FlagGroup, ("series", "log"))
 _ADDRESS = re.compile(r"(?:\[(?P<v6>[0-9a-fA-F:.]+)\]|(?P<host>[\w.-]*))(?::(?P<port>[0-9]{1,5}))?")
 _SIZE = re.compile(r"([0-9]{1,15}(?:\.[0-9]{1,9})?) ?([kmgt]i?|)b?")
-_BYTES = {"": 1} | {
-    letter + ending: base**power
-    for power, letter in enumerate("kmgt", 1)
-    for ending, base in (("", 1000), ("i", 1024))
-}
+_DECIMAL_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+_BYTES = _DECIMAL_UNITS | {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 
 
 @dataclass(frozen=True, repr=False)  # A repr would show passwords.
 class ServiceConfig:
     """The settings that hold for the whole process, and for no single model or topic."""
 
-    brokers: tuple[str, ...] = option("kafka", "HOST:PORT", "Kafka brokers to start from.", ())
-    client: Literal["auto", "librdkafka", "kafka-python"] = option(
-        "kafka", "", "The Kafka client. auto takes librdkafka where it is installed.", "auto"
+    brokers: tuple[str, ...] = KAFKA("HOST:PORT", "Kafka brokers to start from.", ())
+    client: Literal["auto", "librdkafka", "kafka-python"] = KAFKA(
+        "", "The Kafka client. auto takes librdkafka where it is installed.", "auto"
     )
-    kafka: dict[str, str] = option(
-        "kafka", "PROPERTY=VALUE", "A Kafka client property, by its standard name.", {}
+    kafka: dict[str, str] = KAFKA(  # noqa: RUF009
+        "PROPERTY=VALUE", "A Kafka client property, by its standard name.", {}
     )
-    kafka_config: str | None = option(
-        "kafka", "FILE", "A properties file of Kafka client properties. -X beats it.", None
+    kafka_config: str | None = KAFKA(
+        "FILE", "A properties file of Kafka client properties. -X beats it."
     )
-    state: bool = option(
-        "service", "", "Save counts, baselines and offsets. --no-state turns that off.", True
+    state: bool = SERVICE(
+        "", "Save counts, baselines and offsets. --no-state turns that off.", True
     )
-    state_dir: str | None = option(
-        "service", "DIR", "Where to save them. By default, under $XDG_STATE_HOME/streameval.", None
+    state_dir: str | None = SERVICE(
+        "DIR", "Where to save them. By default, under $XDG_STATE_HOME/streameval."
     )
-    checkpoint_interval: str = option("service", "SPAN", "How often the state is saved.", "5s")
-    resume_by_time: bool = option(
-        "service", "", "On another cluster or topic, keep the state and read on by time.", False
+    checkpoint_interval: str = SERVICE("SPAN", "How often the state is saved.", "5s")
+    resume_by_time: bool = SERVICE(
+        "", "On another cluster or topic, keep the state and read on by time.", False
     )
-    stall_timeout: str = option(
-        "reading",
+    stall_timeout: str = READING(
         "SPAN",
         "After so long without progress, run replaces its Kafka client, and evaluate fails.",
         "30s",
     )
-    tallies_topic: str | None = option(
-        "reading", "TOPIC", "Where tally workers write counts. run then reads only that.", None
+    tallies_topic: str | None = READING(
+        "TOPIC", "Where tally workers write counts. run then reads only that."
     )
-    group: str | None = option(
-        "reading", "GROUP", "The workers' consumer group. run only shows its offsets in one.", None
+    group: str | None = READING(
+        "GROUP", "The workers' consumer group. run only shows its offsets in one."
     )
-    start: Literal["window", "earliest", "latest"] = option(
-        "reading",
-        "",
-        "Where to begin without saved offsets. window rewinds by the longest one.",
-        "window",
+    start: Literal["window", "earliest", "latest"] = READING(
+        "", "Where to begin without saved offsets. window rewinds by the longest one.", "window"
     )
-    since: str | int | None = option(
-        "stretch",
+    since: str | int | None = STRETCH(
         "WHEN",
         "Read the topics' events from then on: a span back from now, such as 2d, or a time, "
         "such as 2026-04-25T02:00. Without a zone, it is UTC.",
-        None,
     )
-    until: str | int | None = option(
-        "stretch", "WHEN", "Read the events before then. By default, all that are there.", None
+    until: str | int | None = STRETCH(
+        "WHEN", "Read the events before then. By default, all that are there."
     )
-    max_delay: str | None = option(
-        "stretch",
-        "SPAN",
-        "Look for late events only this far past --until. By default, to the topics' ends.",
-        None,
+    max_delay: str | None = STRETCH(
+        "SPAN", "Look for late events only this far past --until. By default, to the topics' ends."
     )
-    listen: str = option("http", "HOST:PORT", "The address to serve HTTP on.", "127.0.0.1:8464")
-    max_rejected: float = option(
-        "events",
-        "SHARE",
-        "Past this share of unreadable events, numbers are withheld.",
-        MAX_REJECTED,
+    listen: str = HTTP("HOST:PORT", "The address to serve HTTP on.", "127.0.0.1:8464")
+    max_rejected: float = EVENTS(
+        "SHARE", "Past this share of unreadable events, numbers are withheld.", MAX_REJECTED
     )
-    max_models: int | None = option(
-        "events",
+    max_models: int | None = EVENTS(
         "N",
         "Models at a time. Junk and old versions make way for new ones. "
         f"Default: {DEFAULT_MAX_MODELS}, and {DEFAULT_MAX_KEPT_MODELS} in evaluate.",
-        None,
     )
-    max_state_size: str | int = option(
-        "events",
-        "SIZE",
-        "Memory for all models' counts. Past it, only evictions make room.",
-        "640MB",
+    max_state_size: str | int = EVENTS(
+        "SIZE", "Memory for all models' counts. Past it, only evictions make room.", "640MB"
     )
-    retire_after: str | None = option(
-        "events",
-        "SPAN",
-        "Evict a model, class or value after so long without events, even below its limit.",
-        None,
+    retire_after: str | None = EVENTS(
+        "SPAN", "Evict a model, class or value after so long without events, even below its limit."
     )
-    max_label_gap: str = option(
-        "targets", "SPAN", "Alert when a model's predictions get no label for this long.", "1h"
+    max_label_gap: str = TARGETS(
+        "SPAN", "Alert when a model's predictions get no label for this long.", "1h"
     )
-    max_matrix_classes: int = option(
-        "series", "N", "Export matrix cells up to this many classes.", DEFAULT_MATRIX_CLASSES
+    max_matrix_classes: int = SERIES(
+        "N", "Export matrix cells up to this many classes.", DEFAULT_MATRIX_CLASSES
     )
-    max_series_classes: int = option(
-        "series", "N", "Past this, per-class series keep to --class-window.", DEFAULT_SERIES_CLASSES
+    max_series_classes: int = SERIES(
+        "N", "Past this, per-class series keep to --class-window.", DEFAULT_SERIES_CLASSES
     )
-    class_window: str | int | None = option(
-        "series", "SPAN", "See --max-series-classes. By default, the longest window.", None
+    class_window: str | int | None = SERIES(
+        "SPAN", "See --max-series-classes. By default, the longest window."
     )
-    log_level: Literal["debug", "info", "warning", "error"] = option(
-        "log", "", "debug includes the Kafka client's own log.", "info"
+    log_level: Literal["debug", "info", "warning", "error"] = LOG(
+        "", "debug includes the Kafka client's own log.", "info"
     )
 
     def broker_list(self) -> str:
@@ -126,6 +109,7 @@ class ServiceConfig:
         return ",".join(f"[{h}]:{port}" if ":" in h else f"{h}:{port}" for h, port in addresses)
 
     def listen_address(self) -> tuple[str, int]:
+        """Return the host and port. `8464` alone is on loopback, and `:8464` on all interfaces."""
         text = f"127.0.0.1:{self.listen}" if self.listen.isdecimal() else self.listen
         return _address(f"0.0.0.0{text}" if text.startswith(":") else text, "--listen", 8464)
 

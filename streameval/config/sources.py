@@ -3,7 +3,7 @@
 import difflib
 import re
 import tomllib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -21,27 +21,31 @@ from streameval.errors import UsageError, quote
 from streameval.events.labels import OTHER_TAGS
 
 #: These settings have a flag, and so also an environment variable.
-FLAGS = {name: each for name, each in SETTINGS.items() if "group" in each.metadata}
-#: A `[models.NAME]` table may set these. There, two of the targets may also be given by class.
+FLAGS = {name: field for name, field in SETTINGS.items() if "group" in field.metadata}
+#: These are the settings of a `[models.NAME]` table, with their types. Two may be given by class.
 BY_MODEL: dict[str, Any] = {
-    each.name: each.type for each in fields(CountingConfig) if each.metadata.get("group") != "files"
+    field.name: field.type
+    for field in fields(CountingConfig)
+    if field.metadata.get("group") != "files"
 } | dict.fromkeys(("min_recall", "min_precision"), float | dict[str, float])
 BY_TOPIC: dict[str, Any] = {
-    each.name: each.type
-    for each in fields(ReadingConfig)
-    if each.metadata["group"] != "files" and each.name != "topic"
+    field.name: field.type
+    for field in fields(ReadingConfig)
+    if field.metadata["group"] != "files" and field.name != "topic"
 }
 _TABLES = {"models": BY_MODEL, "topics": BY_TOPIC}
-_KEYS = (*SETTINGS, *_TABLES)
+_TOP_LEVEL = {name: field.type for name, field in SETTINGS.items()} | _TABLES
 MAX_TABLES = 1000
 _BASELINE_LENGTH = {"baseline_events", "baseline_period"}
 _VARIABLE_PREFIX = "STREAMEVAL_"
+#: An error says in these words what a value of each type must be.
 _EXPECTED: dict[object, str] = {
     **dict.fromkeys((int, int | None), "a whole number"),
     **dict.fromkeys((float, float | None), "a number, such as 0.9"),
     Threshold: "a number, such as 0.9, or one for each tag, as in spam=0.3",
     bool: "true or false",
 }
+#: A value may have commas too, so these match only a comma that is followed by another `name=`.
 _NEXT_CONDITION = r",(?=[^,=]+=)"
 _NEXT_PROPERTY = re.compile(r",\s*(?=[a-z][a-z0-9_]*(?:\.[a-z0-9_]+)+=)")
 
@@ -50,15 +54,15 @@ def load(flags: Mapping[str, Any], environment: Mapping[str, str], path: str | N
     """Merge all the sources. `flags` holds only those given: text, tuples of text, or booleans."""
     path = path or environment.get(f"{_VARIABLE_PREFIX}CONFIG")
     layers = [_from_file(Path(path)) if path else {}, _from_variables(environment)]
-    layers.append({name: _typed(name, _split(name, v), flag(name)) for name, v in flags.items()})
+    layers.append({key: _typed(key, _split(key, text), flag(key)) for key, text in flags.items()})
     values: dict[str, Any] = {}
     for layer in layers:
         if layer.keys() & _BASELINE_LENGTH:  # Either key overrides both in the lower layers.
             values = {name: value for name, value in values.items() if name not in _BASELINE_LENGTH}
         values |= layer
     # Each Kafka property is a separate setting, so the layers merge property by property.
-    shared = Path(values["kafka_config"]) if values.get("kafka_config") else None
-    values["kafka"] = merged(shared, [layer.get("kafka", {}) for layer in layers], environment)
+    file = Path(values["kafka_config"]) if values.get("kafka_config") else None
+    values["kafka"] = merged(file, [layer.get("kafka", {}) for layer in layers], environment)
     if servers := values["kafka"].brokers:
         values.setdefault("brokers", tuple(_split("brokers", servers)))
     for table in (values, *values.get("topics", {}).values()):
@@ -84,59 +88,55 @@ def _from_file(path: Path) -> dict[str, Any]:
         document = _parse_toml(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from None
-    values: dict[str, Any] = {}
-    for key, name, value in _entries(document, _KEYS, f"{path}:"):
-        if name in _TABLES:
-            values[name] = _tables(name, value, path)
-        else:
-            values[name] = _value(name, value, SETTINGS[name].type, f"{path}: {key}", path)
-    return values
+    return _read_table(document, _TOP_LEVEL, f"{path}:", path)
 
 
 def _parse_toml(text: str) -> dict[str, Any]:
     """Parse TOML. `at-fpr` and `at-precision` stay text, since outputs show them as written."""
 
-    def with_points(table: dict[str, Any], as_written: dict[str, Any]) -> dict[str, Any]:
-        inner = {k: with_points(v, as_written[k]) for k, v in table.items() if isinstance(v, dict)}
-        points = {k: as_written[k] for k in table if _name(k) in ("at_fpr", "at_precision")}
-        return table | points | inner
+    def restore_text(table: dict[str, Any], as_written: dict[str, Any]) -> dict[str, Any]:
+        for key, value in table.items():
+            if isinstance(value, dict):
+                restore_text(value, as_written[key])
+            elif _name(key) in ("at_fpr", "at_precision"):
+                table[key] = as_written[key]
+        return table
 
-    return with_points(tomllib.loads(text), tomllib.loads(text, parse_float=str))
+    return restore_text(tomllib.loads(text), tomllib.loads(text, parse_float=str))
 
 
-def _tables(kind: str, tables: Any, path: Path) -> dict[str, dict[str, Any]]:
+def _read_table(table: Any, types: Mapping[str, Any], location: str, path: Path) -> dict[str, Any]:
+    """Read the file's top level, or one table in it. `types` has the settings allowed there."""
+    if not isinstance(table, dict):
+        raise UsageError(f"{location} must be a table; put that line above its keys")
+    values: dict[str, Any] = {}
+    for key, value in table.items():
+        name = _name(key)
+        if name not in types:
+            raise UsageError(f"{location} unknown key {quote(key)}; {_advice(name, value, types)}")
+        if name in values:
+            raise UsageError(f"{location} {quote(key)} is set twice, in two spellings; remove one")
+        if name in _TABLES:
+            values[name] = _read_named_tables(name, value, path)
+        elif value == "" and types is not _TOP_LEVEL and type(None) in get_args(types[name]):
+            values[name] = None  # An empty string unsets what the shared settings say.
+        else:
+            values[name] = _read_value(name, value, types[name], f"{location} {key}", path)
+    return values
+
+
+def _read_named_tables(kind: str, tables: Any, path: Path) -> dict[str, dict[str, Any]]:
     """Return the settings of each `[models.NAME]` or `[topics.NAME]` table, by its name."""
     if not isinstance(tables, dict) or len(tables) > MAX_TABLES:
         raise UsageError(f"{path}: {kind} takes up to {MAX_TABLES} tables, each [{kind}.NAME]")
-    found: dict[str, dict[str, Any]] = {}
-    for title, table in tables.items():
-        location, types = table_location(str(path), kind, title), _TABLES[kind]
-        if not isinstance(table, dict):
-            raise UsageError(f"{location} must be a table; put that line above its keys")
-        found[title] = {}
-        for key, name, value in _entries(table, types, location):
-            # An empty string unsets what the shared settings say.
-            is_unset = value == "" and type(None) in get_args(types[name])
-            kept = None if is_unset else _value(name, value, types[name], f"{location} {key}", path)
-            found[title][name] = kept
-    return found
+    return {
+        name: _read_table(table, _TABLES[kind], table_location(str(path), kind, name), path)
+        for name, table in tables.items()
+    }
 
 
-def _entries(
-    table: Mapping[str, Any], known: Collection[str], location: str
-) -> Iterator[tuple[str, str, Any]]:
-    """Yield each key of a table, the name of its setting, and its value."""
-    names = set()
-    for key, value in table.items():
-        if (name := _name(key)) not in known:
-            raise UsageError(f"{location} unknown key {quote(key)}; {_advice(name, value, known)}")
-        if name in names:
-            raise UsageError(f"{location} {quote(key)} is set twice, in two spellings; remove one")
-        names.add(name)
-        yield key, name, value
-
-
-def _value(name: str, value: Any, kind: Any, source: str, path: Path) -> Any:
+def _read_value(name: str, value: Any, kind: Any, source: str, path: Path) -> Any:
+    """Convert a value of the config file. A relative path in it starts at the file's folder."""
     if name == "kafka" and isinstance(value, dict):
         value = _flattened(value)
     elif name == "kafka" or not isinstance(value, list):
@@ -145,15 +145,12 @@ def _value(name: str, value: Any, kind: Any, source: str, path: Path) -> Any:
     if SETTINGS[name].metadata.get("metavar") not in ("FILE", "DIR"):
         return value
     if isinstance(value, tuple):
-        return tuple(_beside(path, each) for each in value)
-    return _beside(path, value)
-
-
-def _beside(config: Path, path: str) -> str:
-    return str(config.parent / Path(path).expanduser())
+        return tuple(str(path.parent / Path(file).expanduser()) for file in value)
+    return str(path.parent / Path(value).expanduser())
 
 
 def _name(key: str) -> str:
+    """Return the setting that a key or a variable names. `X` stands for `kafka`, as -X does."""
     name = key.lower().replace("-", "_")
     return "kafka" if name == "x" else name
 
@@ -190,22 +187,25 @@ def _split(name: str, value: Any) -> Any:
         return {key.strip(): text for key, _, text in pairs}
     if name == "threshold" and isinstance(value, str) and "=" in value:
         by_tag = (part.rpartition("=") for part in value.split(","))
-        return {tag.strip() or OTHER_TAGS: _with_zero(text.strip()) for tag, _, text in by_tag}
+        return {tag.strip() or OTHER_TAGS: _leading_zero(text.strip()) for tag, _, text in by_tag}
     if get_origin(SETTINGS[name].type) is tuple:
         comma = _NEXT_CONDITION if name == "where" else ","
-        items = (i for p in parts for i in (re.split(comma, p) if isinstance(p, str) else [p]))
+        items = []
+        for part in parts:
+            items += re.split(comma, part) if isinstance(part, str) else [part]
         return [item.strip() if isinstance(item, str) else item for item in items if item != ""]
     return value
 
 
-def _with_zero(number: str) -> str:
+def _leading_zero(number: str) -> str:
     return f"0{number}" if number.startswith(".") else number
 
 
 def _typed(name: str, value: Any, source: str, kind: Any = None) -> Any:
+    """Convert a value to the type `kind`, by default the setting's. An error names `source`."""
     kind = kind or SETTINGS[name].type
     if kind in (float, float | None, Threshold) and isinstance(value, str):
-        value = _with_zero(value)
+        value = _leading_zero(value)
     try:
         return msgspec.convert(value, kind, strict=False)
     except msgspec.ValidationError as error:

@@ -1,4 +1,8 @@
-"""Makes the alert targets from `--min-accuracy`, `--min-recall` and `--min-precision`."""
+"""Makes the alert targets from `--min-accuracy`, `--min-recall` and `--min-precision`.
+
+The shared settings apply to every model. A `[models.KEY]` table of the config file overrides them
+for the models that KEY matches, and may give a recall or precision for each class.
+"""
 
 from collections.abc import Mapping
 from functools import partial
@@ -6,14 +10,12 @@ from typing import Any
 
 from streameval.config.config import Config
 from streameval.config.counting import CountingConfig
-from streameval.config.option import blame_keys, flag
+from streameval.config.option import blame_keys
 from streameval.counts.windows.span import ALL, window_name
 from streameval.errors import UsageError, quote
 from streameval.events.labels import OTHER, LabelSpec
 from streameval.export.rules.promql import escaped
 from streameval.export.rules.targets import ClassTargets, ModelFilter, Targets
-
-_RATES = ("min_recall", "min_precision")
 
 
 def make_targets(config: Config) -> Targets:
@@ -21,39 +23,39 @@ def make_targets(config: Config) -> Targets:
     every_model = ModelFilter()
     windows = {every_model: _windows(shared)}
     accuracy = {every_model: _share(shared.min_accuracy, "--min-accuracy")}
-    shares = {name: ClassTargets({}, _share(getattr(shared, name), flag(name))) for name in _RATES}
-    rates = {name: {every_model: shares[name]} for name in _RATES}
-    for key in tables.order:
-        table, pattern = tables.tables[key], tables.pattern(key, escaped)
+    recall = {every_model: ClassTargets({}, _share(shared.min_recall, "--min-recall"))}
+    precision = {every_model: ClassTargets({}, _share(shared.min_precision, "--min-precision"))}
+
+    def add_table(key: str, table: Mapping[str, Any]) -> None:
+        pattern = tables.pattern(key, escaped)
         models = ModelFilter(key) if tables.is_literal(key) else ModelFilter(pattern=pattern)
-        read = partial(_table_targets, config, key)
-        in_windows, least, by_rate = blame_keys(tables.table_location(key), table, read)
-        if table.keys() & {"window", "alert_window"}:
-            windows[models] = in_windows
+        if "min_recall" in table:
+            recall[models] = _class_targets(config, key, "min_recall", table["min_recall"])
+        if "min_precision" in table:
+            precision[models] = _class_targets(config, key, "min_precision", table["min_precision"])
         if "min_accuracy" in table:
-            accuracy[models] = least
-        for name in table.keys() & _RATES:
-            rates[name][models] = by_rate[name]
-    return Targets(windows, accuracy, rates["min_recall"], rates["min_precision"])
+            accuracy[models] = _share(table["min_accuracy"], f"min_accuracy of model {quote(key)}")
+        judged_windows = _windows(tables.counting(tables.broader_than(key), table))
+        if table.keys() & {"window", "alert_window"}:
+            windows[models] = judged_windows
+
+    for key in tables.order:
+        blame_keys(tables.table_location(key), tables.tables[key], partial(add_table, key))
+    return Targets(windows, accuracy, recall, precision)
 
 
-def _table_targets(
-    config: Config, key: str, table: Mapping[str, Any]
-) -> tuple[tuple[str, ...], float | None, dict[str, ClassTargets]]:
-    """Return the windows, the least accuracy, and the class targets of one model's table."""
-    tables, source = config.tables, f"of model {quote(key)}"
-    covering = [each for each in tables.keys_of(key) if each != key]
-    rates = {}
-    for name in _RATES:
-        if isinstance(shares := table.get(name), dict):
-            others = (tables.tables[each].get(name) for each in covering)
-            rest = [getattr(config.counting, name), *(n for n in others if isinstance(n, float))]
-            labels = config.engine_spec.of(key).labels
-            rates[name] = ClassTargets(_by_class(labels, shares, f"{name} {source}"), rest[-1])
-        else:
-            rates[name] = ClassTargets({}, _share(shares, f"{name} {source}"))
-    accuracy = _share(table.get("min_accuracy"), f"min_accuracy {source}")
-    return _windows(tables.counting(covering, table)), accuracy, rates
+def _class_targets(
+    config: Config, key: str, setting: str, shares: float | dict[str, float] | None
+) -> ClassTargets:
+    """Read one table's least recall or precision. Classes that it doesn't name inherit theirs."""
+    source = f"{setting} of model {quote(key)}"
+    if not isinstance(shares, dict):
+        return ClassTargets({}, _share(shares, source))
+    inherited = getattr(config.counting, setting)
+    for broader in config.tables.broader_than(key):
+        if isinstance(share := config.tables.tables[broader].get(setting), float):
+            inherited = share
+    return ClassTargets(_by_class(config.engine_spec.of(key).labels, shares, source), inherited)
 
 
 def _share(share: float | None, source: str) -> float | None:

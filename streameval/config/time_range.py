@@ -28,8 +28,8 @@ class TimeRange:
     def of(cls, service: ServiceConfig, now: float) -> "TimeRange":
         if service.since is None:
             raise UsageError("say where the stretch begins, such as --since 2d; 0 takes all")
-        since = _time_of("since", service.since, now)
-        until = math.inf if service.until is None else _time_of("until", service.until, now)
+        since = _parse_time("since", service.since, now)
+        until = math.inf if service.until is None else _parse_time("until", service.until, now)
         if since > now:
             raise UsageError(
                 f"--since {shown(since)} is in the future: it is {shown(now)} now. "
@@ -48,10 +48,10 @@ def shown(time: float) -> str:
     return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
-def _time_of(name: str, value: str | int, now: float) -> float:
+def _parse_time(name: str, value: str | int, now: float) -> float:
     """Parse a span back from now, a date and time, or an epoch number, to epoch seconds.
 
-    >>> [_time_of("since", each, 1767312000) for each in ("1d", "2026-01-01", 1767225600000)]
+    >>> [_parse_time("since", when, 1767312000) for when in ("1d", "2026-01-01", 1767225600000)]
     [1767225600, 1767225600.0, 1767225600.0]
     """
     text = str(value).strip()

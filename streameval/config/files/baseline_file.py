@@ -34,20 +34,19 @@ def read_test_sets(path: Path) -> dict[str, TestSet]:
         raise UsageError(
             f"{path} is from a newer streameval; upgrade, or evaluate the test set again"
         )
-    models = report.models
-    windows = {name: model.windows.get(ALL) for name, model in models.items()} or {"": None}
-    try:
-        return {name: TestSet.of(window) for name, window in windows.items()}
+    windows = {name: model.windows.get(ALL) for name, model in report.models.items()}
+    try:  # A file without models is refused by `TestSet.of(None)`, which says how to make one.
+        return {name: TestSet.of(window) for name, window in (windows or {"": None}).items()}
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
 
 
-def pick_test_set(path: Path, found: Mapping[str, TestSet], *names: str) -> TestSet:
+def pick_test_set(path: Path, test_sets: Mapping[str, TestSet], *names: str) -> TestSet:
     """Pick the result under the first of `names` that the file has, or else its only result."""
-    if known := [name for name in names if name in found]:
-        return found[known[0]]
-    if len(found) > 1:
+    if known := [name for name in names if name in test_sets]:
+        return test_sets[known[0]]
+    if len(test_sets) > 1:
         raise UsageError(
             f"{path} has several models, and none is {quote(names[0])}; name one of them"
         )
-    return next(iter(found.values()))
+    return next(iter(test_sets.values()))

@@ -13,6 +13,7 @@ from streameval.config.files.properties_file import providers_of, read_propertie
 from streameval.errors import UsageError
 from streameval.kafka.security.harmless import is_harmless
 
+#: These properties affect how a consumer reads.
 _READING = re.compile(
     # The Java consumer has these, and so has librdkafka.
     r"bootstrap\.servers|check\.crcs|client\.(id|rack|dns\.lookup)|connections\.max\.idle\.ms"
@@ -67,8 +68,8 @@ def merged(
     given: dict[str, str] = {}
     for layer in layers:
         given = _without(given, layer) | dict(layer)
-    shared = {key: text for key, text in _without(in_file, given).items() if _is_set(key, text)}
-    kept = {key: text for key, text in shared.items() if _is_relevant(key, text, path)}
+    offered = {key: text for key, text in _without(in_file, given).items() if _is_set(key, text)}
+    kept = {key: text for key, text in offered.items() if _screen(key, text, path)}
     brokers = kept.pop("metadata.broker.list", "")
     brokers = kept.pop("bootstrap.servers", brokers)
 
@@ -77,7 +78,7 @@ def merged(
         if _is_set(key, text):
             properties[key] = with_secrets(text, environment, providers if key in kept else None)
     properties.brokers = with_secrets(brokers, environment, providers)
-    unused = shared.keys() - kept.keys() - {"bootstrap.servers", "metadata.broker.list"}
+    unused = offered.keys() - kept.keys() - {"bootstrap.servers", "metadata.broker.list"}
     properties.ignored = tuple(sorted(k for k in unused if not k.startswith("config.providers")))
     return properties
 
@@ -98,14 +99,15 @@ def _for_consumers(properties: dict[str, str]) -> dict[str, str]:
     return flat
 
 
-def _is_relevant(key: str, text: str, path: Path | None) -> bool:
+def _screen(key: str, text: str, path: Path | None) -> bool:
+    """Tell whether to keep a property. Refuse an unknown one that seems too important to ignore."""
     if _SECURITY.fullmatch(key):
         return not is_harmless(key.removeprefix("schema.registry."), text)
     if _READING.fullmatch(key):
         return not (key in _MINUS_ONE_IS_DEFAULT and text == "-1")
     if _FOR_OTHERS.fullmatch(key):
         return False
-    if close := difflib.get_close_matches(key.lower(), _VITAL, 1, 0.85):
+    if close := difflib.get_close_matches(key.lower(), _VITAL, n=1, cutoff=0.85):
         raise UsageError(f"{path}: {key} is no Kafka property; did you mean {close[0]}?")
     if _SOUNDS_LIKE_SECURITY.search(key):
         raise UsageError(

@@ -15,6 +15,7 @@ MAX_CONTINUED_LINES = 1000
 #: Java takes any line as a property. This is stricter, since a stray line may be part of a secret,
 #: which a message would then show as a property's name.
 _ENTRY = re.compile(r"\s*(?:[\w%-]+(?:\.[^\s.]+)+|[\w-]+\s*[=:].*)", re.DOTALL)
+#: A NUL or half a surrogate pair can only have come from a mistaken \u escape.
 _NO_TEXT = re.compile("[\0\ud800-\udfff]")
 _PLACEHOLDER = re.compile(r"\$\{([\w.-]+):([^}]+)\}")
 
@@ -79,13 +80,14 @@ def with_secrets(
     def fill(match: re.Match[str]) -> str:
         source, name = match.groups()
         provider = (providers or {}).get(source)
-        place, _, key = name.rpartition(":")
-        if provider == "FileConfigProvider" and place:
-            return _entry_of(Path(place), key)
+        path, _, key = name.rpartition(":")
+        if provider == "FileConfigProvider" and path:
+            values = {entry.key: entry.value for _, entry in _entries(Path(path))}
+            return _required(values, key, f"the property {key} from {Path(path)}, which lacks it")
         if provider == "DirectoryConfigProvider":
-            return read_text(Path(place, key)).rstrip("\n")
+            return read_text(Path(path, key)).rstrip("\n")
         if provider == "EnvVarConfigProvider" or source == "env":
-            return _variable(name, environment)
+            return _required(environment, name, f"the variable {name}, which is not set")
         if source == "file":
             return read_text(Path(name)).rstrip("\n")
         if provider is not None:
@@ -98,14 +100,7 @@ def with_secrets(
     return _PLACEHOLDER.sub(fill, text)
 
 
-def _variable(name: str, environment: Mapping[str, str]) -> str:
-    if name not in environment:
-        raise UsageError(f"a setting needs the variable {name}, which is not set")
-    return environment[name]
-
-
-def _entry_of(path: Path, key: str) -> str:
-    found = {entry.key: entry.value for _, entry in _entries(path)}
-    if key not in found:
-        raise UsageError(f"a setting needs the property {key} from {path}, which lacks it")
-    return found[key]
+def _required(values: Mapping[str, str], key: str, description: str) -> str:
+    if key not in values:
+        raise UsageError(f"a setting needs {description}")
+    return values[key]

@@ -18,7 +18,7 @@ def read_proto(file: str | None, message: str | None) -> Schema | None:
 
     path = Path(file)
     # An import's path begins at the root of its project, which is one of the folders above.
-    folders = [each for each in path.absolute().parents if not {":", "="} & set(str(each))]
+    folders = [folder for folder in path.absolute().parents if not {":", "="} & set(str(folder))]
     try:
         return compiled(read_text(path), {}, folders).named(message)
     except (InvalidProtoError, NotYetError) as error:
