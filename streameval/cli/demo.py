@@ -14,6 +14,7 @@ from streameval.config.config import Config
 from streameval.errors import UsageError
 from streameval.kafka.choice import has_librdkafka
 
+#: The models degrade for the middle third of each cycle.
 _CYCLE_SECONDS = 60
 
 
@@ -33,8 +34,8 @@ def demo(config: Config) -> None:
     serving = Serving(
         Config.of(
             brokers=(broker.address,),
-            topic=topics[:1],
-            labels_topic=topics[1:],
+            topic=(simulation.TOPIC,),
+            labels_topic=(simulation.LABELS_TOPIC,),
             join_horizon="20s",
             score_field="scores",
             value_field="amount",

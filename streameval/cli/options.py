@@ -17,6 +17,7 @@ from streameval.decode.suggest import Flags
 from streameval.runtime.logs import set_level
 
 Command = Callable[..., None]
+#: Under this key, click's `Context.meta` has the flags that were given, and the config file's path.
 _GIVEN = "streameval.given"
 #: The reference lists the groups of settings in this order.
 _GROUPS = (
@@ -34,12 +35,10 @@ def takes_config(*groups: str) -> Callable[[Command], Command]:
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
-        def with_config(path: str | None, **arguments: Any) -> None:
-            context = click.get_current_context()
-            source = context.get_parameter_source
+        def run(path: str | None, **arguments: Any) -> None:
             values = {name: arguments.pop(name) for name in names}
-            given = {n: v for n, v in values.items() if source(n) is ParameterSource.COMMANDLINE}
-            context.meta[_GIVEN] = given, path
+            given = {name: value for name, value in values.items() if _is_given(name)}
+            click.get_current_context().meta[_GIVEN] = given, path
             config = config_reader()()
             logging.basicConfig(
                 format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S"
@@ -48,9 +47,7 @@ def takes_config(*groups: str) -> Callable[[Command], Command]:
             command(config, **arguments)
 
         text = "A TOML file. Each flag is a key there, and a STREAMEVAL_* variable."
-        decorated: Command = click.option("--config", "path", metavar="FILE", help=text)(
-            with_config
-        )
+        decorated: Command = click.option("--config", "path", metavar="FILE", help=text)(run)
         for name in reversed(names):
             decorated = _option(name)(decorated)
         return decorated
@@ -61,8 +58,8 @@ def takes_config(*groups: str) -> Callable[[Command], Command]:
 def config_reader(*without: str, **more: str | None) -> Callable[[], Config]:
     """Return a function that loads this command's settings anew, `without` flags or with `more`."""
     given, path = click.get_current_context().meta[_GIVEN]
-    every = (given | more).items()
-    flags = {name: value for name, value in every if name not in without and value is not None}
+    flags = given | more
+    flags = {name: text for name, text in flags.items() if name not in without and text is not None}
     return functools.partial(load, flags, os.environ, path)
 
 
@@ -74,12 +71,13 @@ def command_line(more: Flags) -> str:
     """Return the command line with `more` flags. It hides no secrets, so the caller must check."""
     context = click.get_current_context()
     words = context.command_path.split()[1:]
-    for option in sorted(context.command.params, key=lambda each: isinstance(each, click.Option)):
+    arguments_first = sorted(context.command.params, key=lambda p: isinstance(p, click.Option))
+    for option in arguments_first:
         name = option.name or ""
-        if context.get_parameter_source(name) is ParameterSource.COMMANDLINE and name not in more:
+        if _is_given(name) and name not in more:
             value = context.params[name]
             for item in value if isinstance(value, tuple) else [value]:
-                if isinstance(item, bool):
+                if isinstance(item, bool):  # A switch is `opts`, and its --no- form is the other.
                     words.append((option.opts if item else option.secondary_opts)[0])
                 else:
                     words += [option.opts[0], item] if isinstance(option, click.Option) else [item]
@@ -88,8 +86,11 @@ def command_line(more: Flags) -> str:
 
 def given_flags(*groups: str) -> list[str]:
     """List the settings of these groups that are on the running command's line."""
-    given, _ = click.get_current_context().meta[_GIVEN]
-    return [name for name in _in_groups(*groups) if name in given]
+    return list(filter(_is_given, _in_groups(*groups)))
+
+
+def _is_given(name: str) -> bool:
+    return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE
 
 
 def describe(name: str) -> tuple[str, str]:

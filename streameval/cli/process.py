@@ -6,13 +6,13 @@ import os
 import signal
 import sys
 import threading
-import time
 from collections.abc import Callable
 from typing import NoReturn
 
 from streameval.errors import StartError, UsageError
 
 log = logging.getLogger(__name__)
+#: A job has this long to end after a signal, so that the process is gone within five seconds.
 _GRACE_SECONDS = 4.3
 
 
@@ -37,11 +37,11 @@ def run_until_signalled(job: Callable[[threading.Event], None]) -> NoReturn:
             log.exception("stopped by an unexpected error")
             exit_code = 1
 
-    signalled: list[float] = []
+    signalled: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         # Only a list is touched here: a handler that takes a lock can deadlock with its own thread.
-        signal.signal(number, lambda *_: signalled.append(time.monotonic()))
-    gc.freeze()
+        signal.signal(number, lambda received, _: signalled.append(received))
+    gc.freeze()  # The garbage collector needn't walk what was made at start-up again and again.
     worker = threading.Thread(target=work, name="job", daemon=True)
     worker.start()
     while worker.is_alive() and not signalled:

@@ -15,6 +15,7 @@ from streameval.errors import UsageError, quote
 from streameval.export.rules.document import rule_file, rule_groups
 from streameval.export.rules.promql import DEFAULT_JOB, RuleScope
 
+_LABEL_NAME = re.compile(r"(?!__)[a-zA-Z_][a-zA-Z0-9_]*")
 _RESERVED_LABELS = (
     *("alertname", "severity", "namespace", "job", "model", "champion"),
     *("class", "target", "topic", "setting", "code"),
@@ -64,9 +65,9 @@ def rules(
 ) -> None:
     """Print Prometheus alert rules for these settings."""
     label_gap = seconds_of("max_label_gap", config.service.max_label_gap)
-    spans = config.service.checkpoint_seconds(), label_gap
+    checkpoint_interval = config.service.checkpoint_seconds()
     scope = RuleScope(_checked_job(job), _checked_url("--page-url", page_url))
-    groups = rule_groups(scope, make_targets(config), *spans)
+    groups = rule_groups(scope, make_targets(config), checkpoint_interval, label_gap)
     runbook_url = _checked_url("--runbook-url", runbook_url)
     as_resource = form == "prometheusrule"
     text = rule_file(groups, _checked_name(name), _checked_labels(labels), runbook_url, as_resource)
@@ -85,9 +86,7 @@ def _checked_labels(texts: Sequence[str]) -> dict[str, str]:
     labels: dict[str, str] = {}
     for text in texts:
         key, _, value = text.partition("=")
-        if not (
-            re.fullmatch(r"(?!__)[a-zA-Z_][a-zA-Z0-9_]*", key) and value and value.isprintable()
-        ):
+        if not (_LABEL_NAME.fullmatch(key) and value and value.isprintable()):
             raise UsageError(f"--label {quote(text)}: write it like team=payments")
         if key in _RESERVED_LABELS or key in labels:
             raise UsageError(f"--label {quote(text)}: the alerts have {key} already; take another")

@@ -9,10 +9,8 @@ from streameval.cli.options import takes_config
 from streameval.cli.process import run_until_signalled
 from streameval.config.config import Config
 from streameval.counts.windows.span import parse_duration
-from streameval.errors import StartError
-from streameval.kafka.protocol import KafkaClientError
 from streameval.runtime.demo import simulation
-from streameval.runtime.wiring import make_librdkafka
+from streameval.runtime.wiring import explaining_kafka_errors, make_librdkafka
 
 log = logging.getLogger(__name__)
 
@@ -37,11 +35,9 @@ def simulate(config: Config, cycle: str) -> None:
     from streameval.kafka.creation import ensure_writable
     from streameval.runtime.demo.broker import DemoProducer
 
-    try:
+    with explaining_kafka_errors(config):
         for name in config.topic_list():
             ensure_writable(client, properties, name)
-    except KafkaClientError as error:
-        raise StartError(error.advice(config.service.broker_list())) from None
     producer = DemoProducer(properties)
     log.info("writing simulated events to %s at %s", topic, config.service.broker_list())
 

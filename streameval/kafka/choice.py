@@ -2,31 +2,17 @@
 
 import logging
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from streameval.errors import UsageError
 from streameval.kafka.deadline import DeadlineProxy
 from streameval.kafka.properties import standardise, switched_off
-from streameval.kafka.protocol import Client, Cluster, Partition, Position, Reader
+from streameval.kafka.protocol import Client
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(repr=False)  # A repr would show passwords.
-class _ClientWithDeadlines:
-    name: str
-    settings: dict[str, Any]
-    make_cluster: Callable[[dict[str, Any]], Cluster]
-    make_reader: Callable[[dict[str, Any], Mapping[Partition, Position]], Reader]
-
-    def cluster(self) -> Cluster:
-        return cast(Cluster, DeadlineProxy(lambda: self.make_cluster(self.settings)))
-
-    def reader(self, positions: Mapping[Partition, Position]) -> Reader:
-        return cast(Reader, DeadlineProxy(lambda: self.make_reader(self.settings, positions)))
+T = TypeVar("T")
 
 
 def has_librdkafka() -> bool:
@@ -48,8 +34,8 @@ def choose_client(
 
     settings = library.client_settings(_standard(brokers, properties, for_librdkafka=False))
     _log_unused(properties, [*ignored, *library.UNSUPPORTED_TUNING & properties.keys()])
-    cluster, reader = library.KafkaPythonCluster, library.KafkaPythonReader
-    return _ClientWithDeadlines("kafka-python", settings, cluster, reader)
+    cluster = _with_deadlines(library.KafkaPythonCluster, settings)
+    return Client("kafka-python", cluster, _with_deadlines(library.KafkaPythonReader, settings))
 
 
 def librdkafka_client(
@@ -60,8 +46,14 @@ def librdkafka_client(
 
     settings = library.client_settings(_standard(brokers, properties, for_librdkafka=True))
     _log_unused(properties, ignored)
-    cluster, reader = library.LibrdkafkaCluster, library.LibrdkafkaReader
-    return _ClientWithDeadlines("librdkafka", settings, cluster, reader), settings
+    cluster = _with_deadlines(library.LibrdkafkaCluster, settings)
+    reader = _with_deadlines(library.LibrdkafkaReader, settings)
+    return Client("librdkafka", cluster, reader), settings
+
+
+def _with_deadlines(kind: Callable[..., T], settings: dict[str, Any]) -> Callable[..., T]:
+    """Return a constructor of a cluster or a reader, whose calls raise `HangError` if they hang."""
+    return lambda *arguments: cast(T, DeadlineProxy(partial(kind, settings, *arguments)))
 
 
 def _standard(brokers: str, properties: Mapping[str, str], for_librdkafka: bool) -> dict[str, str]:
@@ -73,11 +65,11 @@ def _log_unused(properties: Mapping[str, str], ignored: Collection[str]) -> None
     if ignored:
         names = ", ".join(sorted(ignored))
         _log_once(logging.INFO, f"ignoring Kafka properties that have no bearing here: {names}")
-    if idle := switched_off(properties):
+    if unused := switched_off(properties):
         protocol = properties.get("security.protocol", "PLAINTEXT")
         _log_once(
             logging.WARNING,
-            f"security.protocol is {protocol}, so these have no effect: {', '.join(idle)}. "
+            f"security.protocol is {protocol}, so these have no effect: {', '.join(unused)}. "
             "SSL encrypts the connection, and SASL_SSL also signs in",
         )
 

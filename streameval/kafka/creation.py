@@ -20,18 +20,18 @@ def ensure_writable(
 ) -> None:
     """Create the topic, or check its ACL if it exists. -1 `partitions` is the broker's default."""
     with closing(client.cluster()) as cluster:
-        found = cluster.describe([name]).get(name)
-    if not found:
+        topic = cluster.describe([name]).get(name)
+    if not topic:
         within(DEADLINE, lambda: _create(properties, NewTopic(name, partitions), dry_run))
-    elif "Write" in found.denied:
+    elif "Write" in topic.denied:
         raise MissingAclError("Write", f"topic {name}")
 
 
 def _create(properties: Mapping[str, Any], topic: NewTopic, dry_run: bool) -> None:
     admin = AdminClient(dict(properties))
     try:
-        asked = admin.create_topics([topic], request_timeout=TIMEOUT, validate_only=dry_run)
-        asked[topic.topic].result()
+        futures = admin.create_topics([topic], request_timeout=TIMEOUT, validate_only=dry_run)
+        futures[topic.topic].result()
     except KafkaException as error:
         code = error.args[0].code()
         if code == KafkaError.TOPIC_AUTHORIZATION_FAILED:

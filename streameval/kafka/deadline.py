@@ -18,30 +18,27 @@ from streameval.kafka.protocol import HangError
 
 #: The caller stops waiting for a call after this many seconds.
 DEADLINE = 15.0
-_left_behind: list[threading.Thread] = []
-_lock = threading.Lock()
+#: A left-behind thread is known by this name.
+_LEFT_BEHIND = "left behind"
 
 
 def leave_behind(thread: threading.Thread) -> None:
     """Stop waiting for a thread that should end by itself."""
-    with _lock:
-        _left_behind.append(thread)
-    threads_left_behind()
+    thread.name = _LEFT_BEHIND
 
 
 def threads_left_behind() -> int:
     """Count the left-behind threads that still run. Each keeps a client's memory and sockets."""
-    with _lock:
-        _left_behind[:] = [thread for thread in _left_behind if thread.is_alive()]
-        return len(_left_behind)
+    return sum(thread.name == _LEFT_BEHIND for thread in threading.enumerate())
 
 
 @atexit.register
-def _let_them_end() -> None:
+def _wait_at_exit() -> None:
     """Wait briefly, since a client that is still closing may crash the interpreter as it exits."""
     deadline = time.monotonic() + 2
-    for thread in list(_left_behind):
-        thread.join(max(0.0, deadline - time.monotonic()))
+    for thread in threading.enumerate():
+        if thread.name == _LEFT_BEHIND:
+            thread.join(max(0.0, deadline - time.monotonic()))
 
 
 class DeadlineProxy:
@@ -58,14 +55,14 @@ class DeadlineProxy:
         self._closed = False
         self._thread = threading.Thread(target=self._serve, args=[make], daemon=True)
         self._thread.start()
-        self._answer()
+        self._wait_for_answer()  # Wait for `make`, and raise its error.
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
         def call(*arguments: Any, **keywords: Any) -> Any:
             if self._closed:
                 raise HangError("the Kafka client hangs: an earlier call did not return")
             self._calls.put(methodcaller(method, *arguments, **keywords))
-            return self._answer()
+            return self._wait_for_answer()
 
         return call
 
@@ -76,7 +73,7 @@ class DeadlineProxy:
             self._calls.put(None)
             leave_behind(self._thread)
 
-    def _answer(self) -> Any:
+    def _wait_for_answer(self) -> Any:
         try:
             result, error = self._answers.get(timeout=self._seconds)
         except queue.Empty:
@@ -94,7 +91,7 @@ class DeadlineProxy:
             self._answers.put((None, error))
             return
         self._answers.put((None, None))
-        while call := self._calls.get():
+        while call := self._calls.get():  # `close` sends None.
             try:
                 self._answers.put((call(subject), None))
             except Exception as error:

@@ -58,24 +58,17 @@ UNSUPPORTED_TUNING = {
     *("metadata.recovery.strategy", "metadata.recovery.rebootstrap.trigger.ms"),
     "socket.connection.setup.timeout.ms",
 }
+_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")
 _TOKEN_PROPERTIES = {
     *(sasl.TOKEN_URL, sasl.CLIENT_ID, sasl.CLIENT_SECRET, "https.ca.location", "https.ca.pem"),
     *(f"sasl.oauthbearer.{name}" for name in ("method", "scope", "extensions", "sub.claim.name")),
     *(sasl.AWS_PROFILE, sasl.AWS_ROLE, sasl.AWS_SESSION),
 }
+#: A poll asks for this many records at a time, so that it can stop near `POLL_BYTES`.
 _RECORDS_PER_CALL = 50
+#: These are the latest errors of first connections, which `_note_bootstrap_error` collects.
 _bootstrap_causes: deque[str] = deque(maxlen=16)
-_READING = {
-    "enable_auto_commit": False,
-    "auto_offset_reset": "none",
-    "metrics_enabled": False,
-}
-
-
-def _boolean(text: str) -> bool:
-    if text.lower() not in ("true", "false"):
-        raise ValueError(text)
-    return text.lower() == "true"
+_READING = {"enable_auto_commit": False, "auto_offset_reset": "none", "metrics_enabled": False}
 
 
 def _version(text: str) -> tuple[int, ...]:
@@ -83,6 +76,7 @@ def _version(text: str) -> tuple[int, ...]:
 
 
 def _one_of(*choices: str) -> Callable[[str], str]:
+    """Return a parser that takes a choice in any case, and raises `ValueError` for other text."""
     return lambda text: choices[[choice.lower() for choice in choices].index(text.lower())]
 
 
@@ -91,17 +85,14 @@ _OPTIONS: dict[str, tuple[str, Callable[[str], Any]]] = {
     **{key: (key.replace(".", "_"), int) for key in _NUMBERS},
     "bootstrap.servers": ("bootstrap_servers", lambda text: text.split(",")),
     "broker.version.fallback": ("api_version", _version),
-    "check.crcs": ("check_crcs", _boolean),
+    "check.crcs": ("check_crcs", lambda text: _one_of("true", "false")(text) == "true"),
     "client.id": ("client_id", str),
     "client.rack": ("client_rack", str),
     "client.dns.lookup": ("client_dns_lookup", str),
     "fetch.wait.max.ms": ("fetch_max_wait_ms", int),
     "isolation.level": ("isolation_level", _one_of("read_committed", "read_uncommitted")),
     "security.protocol": ("security_protocol", _one_of(*PROTOCOLS)),
-    "sasl.mechanism": (
-        "sasl_mechanism",
-        _one_of("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"),
-    ),
+    "sasl.mechanism": ("sasl_mechanism", _one_of(*_MECHANISMS)),
     "sasl.username": ("sasl_plain_username", str),
     "sasl.password": ("sasl_plain_password", str),
     "socket.receive.buffer.bytes": ("receive_buffer_bytes", int),
@@ -166,7 +157,7 @@ def client_settings(properties: Mapping[str, str]) -> dict[str, Any]:
 def _note_bootstrap_error(record: logging.LogRecord) -> bool:
     """Keep the error of a first connection, such as a wrong password. kafka-python only logs it."""
     if record.funcName == "_do_bootstrap":
-        causes = (each for each in record.args or () if isinstance(each, Exception))
+        causes = (part for part in record.args or () if isinstance(part, Exception))
         _bootstrap_causes.extend(map(str, causes))
     return logging.getLogger("kafka").isEnabledFor(record.levelno)
 
@@ -206,27 +197,25 @@ class KafkaPythonCluster:
                 cause += " during the SASL sign-in"
             raise KafkaClientError(cause) from None
 
+    @_translated_errors()
     def id(self) -> str | None:
-        with _translated_errors():
-            return self._admin.describe_cluster().get("cluster_id") or None
+        return self._admin.describe_cluster().get("cluster_id") or None
 
     def describe(self, topics: Collection[str]) -> dict[str, Topic]:
         with _translated_errors():
             answers = self._admin.describe_topics(list(topics))
-        found = {}
+        existing = {}
         for topic in answers:
             name, error = topic["name"], errors.for_code(topic["error_code"])
             if error is errors.NoError:
-                has_leader = {
-                    p["partition_index"]: p["leader_id"] >= 0 for p in topic["partitions"]
-                }
+                leaders = {p["partition_index"]: p["leader_id"] >= 0 for p in topic["partitions"]}
                 denied = denied_operations(topic.get("authorized_operations"))
-                found[name] = Topic(_id_text(topic.get("topic_id")), has_leader, denied)
+                existing[name] = Topic(_id_text(topic.get("topic_id")), leaders, denied)
             elif error is errors.TopicAuthorizationFailedError:
                 raise MissingAclError("Describe", f"topic {name}").of(name)
             elif error is not errors.UnknownTopicOrPartitionError:
                 raise KafkaClientError(f"topic {name}: {error.message}").of(name)
-        return found
+        return existing
 
     def offsets(self, partitions: Collection[Partition], at: int) -> dict[Partition, OffsetAndTime]:
         if not partitions:
@@ -242,8 +231,8 @@ class KafkaPythonCluster:
 
     def check_group(self, group: str) -> None:
         with _translated_errors(group):
-            found = self._admin.describe_groups([group], include_authorized_operations=True)
-        if "Read" in denied_operations(found[group].get("authorized_operations")):
+            groups = self._admin.describe_groups([group], include_authorized_operations=True)
+        if "Read" in denied_operations(groups[group].get("authorized_operations")):
             raise MissingAclError("Read", f"group {group}")
 
     def commit(self, group: str, offsets: Mapping[Partition, int]) -> None:
@@ -281,15 +270,16 @@ class KafkaPythonReader:
 
     def poll(self, limit: int, timeout: float) -> list[Records]:
         """Gather records in small calls, since each call unpacks only as many as it asks for."""
-        polled, size = dict[str, list[Any]](), 0
-        more = self._take(limit, timeout)
-        while more:
-            for at, messages in more.items():
-                polled.setdefault(at.topic, []).extend(messages)
+        by_topic: dict[str, list[Any]] = {}
+        size = 0
+        by_partition = self._take(limit, timeout)
+        while by_partition:
+            for partition, messages in by_partition.items():
+                by_topic.setdefault(partition.topic, []).extend(messages)
                 size += sum(map(attrgetter("serialized_value_size"), messages))
                 limit -= len(messages)
-            more = limit and size < POLL_BYTES and self._take(limit, None)
-        return [Records(topic, messages, _GETTERS) for topic, messages in polled.items()]
+            by_partition = self._take(limit, None) if limit and size < POLL_BYTES else {}
+        return [Records(topic, messages, _GETTERS) for topic, messages in by_topic.items()]
 
     def _take(self, limit: int, timeout: float | None) -> Any:
         """Return messages by partition. With no `timeout`, skip the costly poll for new ones."""

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -38,7 +37,7 @@ from streameval.kafka.protocol import (
 )
 from streameval.kafka.records import Getters, Records
 from streameval.kafka.security import sasl
-from streameval.kafka.security.tokens import TokenCache, msk_tokens
+from streameval.kafka.security.tokens import msk_tokens
 
 log = logging.getLogger(__name__)
 
@@ -80,6 +79,7 @@ _ALIASES = {
     "message.send.max.retries": "retries",
     "max.in.flight.requests.per.connection": "max.in.flight",
 }
+#: A poll is cut into this many calls, and checks after each how many bytes it has.
 _CALLS_PER_POLL = 5
 _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
 
@@ -117,15 +117,7 @@ def check_properties(kind: Callable[[dict[str, Any]], Any], properties: Mapping[
 
 
 def _denied(description: Any) -> frozenset[str]:
-    return denied_operations([each.name for each in description.authorized_operations or ()])
-
-
-def _by_topic(messages: list[Message], topics: Collection[str]) -> list[Records]:
-    if len(topics) == 1:
-        return [Records(topic, messages, _GETTERS) for topic in topics if messages]
-    return [
-        Records(str(topic), list(run), _GETTERS) for topic, run in groupby(messages, Message.topic)
-    ]
+    return denied_operations([acl.name for acl in description.authorized_operations or ()])
 
 
 def client_settings(properties: Mapping[str, str]) -> dict[str, Any]:
@@ -151,18 +143,17 @@ def _with_authentication(properties: Mapping[str, str]) -> dict[str, Any]:
         )
     if mechanism != sasl.MSK_IAM:
         return dict(properties)
-    callback = partial(_token, msk_tokens(properties))
+    tokens = msk_tokens(properties)
+
+    def oauth_callback(_: str | None) -> tuple[object, ...]:
+        try:
+            return tuple(tokens.current())
+        except KafkaClientError as error:
+            log.error("%s. Retrying.", error)  # librdkafka would only fall silent.
+            raise
+
     others = {key: text for key, text in properties.items() if not key.startswith("sasl.")}
-    return others | {"sasl.mechanism": "OAUTHBEARER", "oauth_cb": callback}
-
-
-def _token(tokens: TokenCache, _: str | None) -> tuple[str, float]:
-    try:
-        text, expiry = tokens.current()
-    except KafkaClientError as error:
-        log.error("%s. Retrying.", error)  # librdkafka would only fall silent.
-        raise
-    return text, expiry
+    return others | {"sasl.mechanism": "OAUTHBEARER", "oauth_cb": oauth_callback}
 
 
 def has_kerberos() -> bool:
@@ -189,7 +180,7 @@ class LibrdkafkaCluster:
         return self._id
 
     def describe(self, topics: Collection[str]) -> dict[str, Topic]:
-        found = {}
+        existing = {}
         has_controller = False
         for name in topics:
             metadata = self._metadata(name)
@@ -197,13 +188,14 @@ class LibrdkafkaCluster:
             has_controller = metadata.controller_id in metadata.brokers
             topic = metadata.topics[name]
             if topic.error is None:
-                found[name] = Topic(None, {n: p.leader >= 0 for n, p in topic.partitions.items()})
+                has_leader = {number: p.leader >= 0 for number, p in topic.partitions.items()}
+                existing[name] = Topic(None, has_leader)
             elif topic.error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
                 raise MissingAclError("Describe", f"topic {name}").of(name)
             elif topic.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
                 raise KafkaClientError(f"topic {name}: {topic.error.str()}").of(name)
         # Only `describe_topics` gives ids. It needs a controller, which the mock broker lacks.
-        return self._with_ids(found) if found and has_controller else found
+        return self._describe_with_ids(list(existing)) if existing and has_controller else existing
 
     def _metadata(self, topic: str) -> Any:
         """Fetch metadata. Until connected, use short tries: only `error_cb` hears of failures."""
@@ -224,57 +216,52 @@ class LibrdkafkaCluster:
         causes = [seen for seen in self._errors if seen.code() != KafkaError._ALL_BROKERS_DOWN]
         raise KafkaClientError((causes or [problem])[-1].str())
 
-    def _with_ids(self, found: Mapping[str, Topic]) -> dict[str, Topic]:
-        with translated_errors():
-            asked = self._admin.describe_topics(
-                TopicCollection([*found]),
-                include_authorized_operations=True,
-                request_timeout=TIMEOUT,
-            )
-            topics = {}
-            for name, answer in asked.items():
-                error = answer.exception()
-                if error is None or error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
-                    topic = answer.result()
-                    # As text, the id is in standard base64; Kafka's tools use the URL-safe kind.
-                    text = str(topic.topic_id).replace("+", "-").replace("/", "_")
-                    has_leader = {p.id: p.leader is not None for p in topic.partitions}
-                    topics[name] = Topic(
-                        text if text.strip("A") else None, has_leader, _denied(topic)
-                    )
-            return topics
+    @translated_errors()
+    def _describe_with_ids(self, names: list[str]) -> dict[str, Topic]:
+        futures = self._admin.describe_topics(
+            TopicCollection(names), include_authorized_operations=True, request_timeout=TIMEOUT
+        )
+        topics = {}
+        for name, future in futures.items():
+            error = future.exception()
+            if error is None or error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                topic = future.result()
+                # Kafka's tools write the id in URL-safe base64. All zeros, "AAA...", is no id.
+                text = str(topic.topic_id).replace("+", "-").replace("/", "_")
+                has_leader = {p.id: p.leader is not None for p in topic.partitions}
+                topics[name] = Topic(text if text.strip("A") else None, has_leader, _denied(topic))
+        return topics
 
+    @translated_errors()
     def offsets(self, partitions: Collection[Partition], at: int) -> dict[Partition, OffsetAndTime]:
         if not partitions:
             return {}
         specs: dict[int, Any] = {EARLIEST: OffsetSpec.earliest, LATEST: OffsetSpec.latest}
         spec = specs[at]() if at in specs else OffsetSpec.for_timestamp(at)
         level = IsolationLevel["READ_COMMITTED" if self._committed_only else "READ_UNCOMMITTED"]
-        with translated_errors():
-            asked = self._admin.list_offsets(
-                {TopicPartition(*partition): spec for partition in partitions},
-                isolation_level=level,
-                request_timeout=TIMEOUT,
-            )
-            answers = {Partition(p.topic, p.partition): f.result() for p, f in asked.items()}
-        return {
-            p: OffsetAndTime(a.offset, a.timestamp) for p, a in answers.items() if a.offset >= 0
-        }
+        request = {TopicPartition(*partition): spec for partition in partitions}
+        futures = self._admin.list_offsets(request, isolation_level=level, request_timeout=TIMEOUT)
+        offsets = {}
+        for asked, future in futures.items():
+            if (answer := future.result()).offset >= 0:
+                partition = Partition(asked.topic, asked.partition)
+                offsets[partition] = OffsetAndTime(answer.offset, answer.timestamp)
+        return offsets
 
     def check_group(self, group: str) -> None:
         with translated_errors(group):
-            asked = self._admin.describe_consumer_groups(
+            futures = self._admin.describe_consumer_groups(
                 [group], include_authorized_operations=True, request_timeout=TIMEOUT
             )
-            if "Read" in _denied(asked[group].result()):
+            if "Read" in _denied(futures[group].result()):
                 raise MissingAclError("Read", f"group {group}")
 
     def commit(self, group: str, offsets: Mapping[Partition, int]) -> None:
         partitions = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
         request = [ConsumerGroupTopicPartitions(group, partitions)]
         with translated_errors(group):
-            asked = self._admin.alter_consumer_group_offsets(request, request_timeout=TIMEOUT)
-            for partition in asked[group].result().topic_partitions:
+            futures = self._admin.alter_consumer_group_offsets(request, request_timeout=TIMEOUT)
+            for partition in futures[group].result().topic_partitions:
                 if partition.error:
                     raise translate_error(partition.error, partition.topic, group)
 
@@ -289,12 +276,14 @@ class LibrdkafkaReader:
         self._out_of_range: dict[Partition, int | None] = {}
         self._positions = dict(positions)
         self._topics = {partition.topic for partition in positions}
-        self._properties, self._fetch_size = {**properties, **_READING}, FetchSize()
+        self._properties = {**properties, **_READING}
+        self._fetch_size = FetchSize()
         with translated_errors():
             self._connect(paused=())
 
     def _connect(self, paused: Collection[Partition]) -> None:
-        self._fetch_bytes, partitions = self._fetch_size.bytes, len(self._positions)
+        self._fetch_bytes = self._fetch_size.bytes
+        partitions = len(self._positions)
         fetching = {
             "fetch.max.bytes": self._fetch_bytes,
             # A broker fills a fetch from its first partition on, so each gets only a share.
@@ -336,7 +325,10 @@ class LibrdkafkaReader:
             for message in filter(Message.error, messages):
                 self._handle_error(message)
             messages = [message for message in messages if not message.error()]
-        return _by_topic(messages, self._topics)
+        if len(self._topics) == 1:  # This saves asking each message for its topic.
+            return [Records(topic, messages, _GETTERS) for topic in self._topics if messages]
+        runs = groupby(messages, Message.topic)
+        return [Records(str(topic), list(run), _GETTERS) for topic, run in runs]
 
     def _handle_error(self, message: Any) -> None:
         error, partition = message.error(), Partition(message.topic(), message.partition())
@@ -355,11 +347,12 @@ class LibrdkafkaReader:
 
     def positions(self) -> dict[Partition, Position]:
         with translated_errors():
-            for at in self._consumer.position(list(self._assigned.values())):
-                self._advance(Partition(at.topic, at.partition), at.offset, at.leader_epoch)
+            for now in self._consumer.position(list(self._assigned.values())):
+                self._advance(Partition(now.topic, now.partition), now.offset, now.leader_epoch)
         return dict(self._positions)
 
     def _advance(self, partition: Partition, offset: int, epoch: int | None) -> None:
+        """Move a position only forward, as librdkafka gives a negative one before it reads."""
         known = self._positions[partition]
         newest_epoch = known.epoch if epoch is None else max(epoch, known.epoch)
         self._positions[partition] = Position(max(offset, known.offset), newest_epoch)

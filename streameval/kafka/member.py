@@ -21,6 +21,7 @@ _WRONG_SETTINGS = {
         "another worker has this group.instance.id; give each its own, or set none"
     ),
 }
+_Handler = Callable[[list[TopicPartition]], None]
 
 
 class GroupMember:
@@ -49,7 +50,7 @@ class GroupMember:
         self._callback_error: BaseException | None = None
         with translated_errors():
             self._consumer = Consumer(properties)
-            callbacks = map(self._guarded, (self._assigned, self._revoked, self._lost))
+            callbacks = map(self._callback, (self._on_assign, self._on_revoke, self._on_lost))
             self._consumer.subscribe(list(topics), *callbacks)
 
     def poll(self) -> bool:
@@ -81,46 +82,47 @@ class GroupMember:
                 return UsageError(advice)
         return translate_error(error, topic, self._group)
 
-    def _guarded(self, step: Callable[[list[Any]], None]) -> Callable[[Any, list[Any]], None]:
-        def callback(_: Any, partitions: list[Any]) -> None:
+    def _callback(self, handle: _Handler) -> Callable[[Consumer, list[TopicPartition]], None]:
+        def callback(_: Consumer, partitions: list[TopicPartition]) -> None:
             self._rebalanced = True
             try:
                 if not (self._closing or self._callback_error):
-                    step(partitions)
+                    handle(partitions)
             except Exception as error:  # `poll` raises it, once librdkafka has returned.
                 self._callback_error = error
 
         return callback
 
-    def _assigned(self, partitions: list[Any]) -> None:
+    def _on_assign(self, partitions: list[TopicPartition]) -> None:
         starts = {}
-        for each in self._committed(partitions) if partitions else ():
-            partition = Partition(each.topic, each.partition)
-            starts[partition] = self._start(partition, each.offset if each.offset >= 0 else None)
+        for committed in self._committed(partitions) if partitions else ():
+            partition = Partition(committed.topic, committed.partition)
+            offset = committed.offset if committed.offset >= 0 else None
+            starts[partition] = self._start(partition, offset)
         with translated_errors():  # This consumer must fetch nothing.
             self._consumer.incremental_assign([TopicPartition(*p, OFFSET_END) for p in starts])
             self._consumer.pause(partitions)
         self.positions |= starts
         self.joined = True
 
-    def _committed(self, partitions: list[Any]) -> list[Any]:
+    def _committed(self, partitions: list[TopicPartition]) -> list[TopicPartition]:
         """Wait for the committed offsets, which come once the last owner's transaction ends."""
         while True:
             try:
-                found: list[Any] = self._consumer.committed(partitions, 2)
+                offsets = self._consumer.committed(partitions, 2)
             except KafkaException as error:
                 if error.args[0].code() != KafkaError._TIMED_OUT:
                     raise self._translate(error.args[0]) from None
             else:
-                if not any(each.error for each in found):
-                    return found
+                if not any(offset.error for offset in offsets):
+                    return offsets
                 time.sleep(0.1)
             self._waiting()
 
-    def _revoked(self, partitions: list[Any]) -> None:
+    def _on_revoke(self, partitions: list[TopicPartition]) -> None:
         self._hand_over()
-        for each in partitions:
-            self.positions.pop(Partition(each.topic, each.partition), None)
+        for revoked in partitions:
+            self.positions.pop(Partition(revoked.topic, revoked.partition), None)
 
-    def _lost(self, _: list[Any]) -> None:
+    def _on_lost(self, _: list[TopicPartition]) -> None:
         raise KafkaClientError("the group gave this worker's partitions to others")

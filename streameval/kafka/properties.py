@@ -20,6 +20,7 @@ _RESERVED = {
     "allow.auto.create.topics": "streameval never creates a topic by reading it",
 }
 PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
+#: These are other names of a property, mostly Java's, and the name that is used here.
 _RENAMED = {
     "sasl.mechanisms": "sasl.mechanism",
     "fetch.max.wait.ms": "fetch.wait.max.ms",
@@ -36,7 +37,8 @@ _SECRET_NAME = re.compile(r"password|passphrase|secret|jaas|user\.info|key\.pem|
 
 
 def standardise(properties: Mapping[str, str], for_librdkafka: bool) -> dict[str, str]:
-    for key in _RESERVED.keys() & properties.keys():
+    """Check the properties, and return them under librdkafka's names, for either client."""
+    if key := next((key for key in properties if key in _RESERVED), None):
         raise UsageError(f"the Kafka property {key} can't be set: {_RESERVED[key]}")
     if properties.get("security.protocol", "PLAINTEXT").upper() not in PROTOCOLS:
         raise UsageError(f"security.protocol must be one of {', '.join(PROTOCOLS)}, unquoted")
@@ -46,7 +48,7 @@ def standardise(properties: Mapping[str, str], for_librdkafka: bool) -> dict[str
         if (uses_tls(properties) or not key.startswith("ssl.")) and not is_harmless(key, text)
     }
     standard = translate_sasl(standard)
-    for key in filter(_JAVA_ONLY.fullmatch, standard):
+    if key := next(filter(_JAVA_ONLY.fullmatch, standard), None):
         raise UsageError(
             f"the Kafka property {key} names a part that runs only in Java. If TLS with PEM files "
             f"and the standard ways to sign in will do, leave it out with -X {key}="

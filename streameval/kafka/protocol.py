@@ -1,6 +1,6 @@
 """The interface of a Kafka client, which librdkafka and kafka-python both have, and its errors."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple, Protocol, Self
 
 from streameval.engine.watermark import Partition as Partition
@@ -129,11 +129,9 @@ class Reader(Protocol):
     def close(self) -> None: ...
 
 
-class Client(Protocol):
-    """One of the client libraries, with the user's settings. It opens the connections."""
+class Client(NamedTuple):
+    """One of the client libraries, with the user's settings. Each call opens a new connection."""
 
     name: str
-
-    def cluster(self) -> Cluster: ...
-
-    def reader(self, positions: Mapping[Partition, Position]) -> Reader: ...
+    cluster: Callable[[], Cluster]
+    reader: Callable[[Mapping[Partition, Position]], Reader]

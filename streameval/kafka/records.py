@@ -44,7 +44,7 @@ class Records:
         values: Any = self.values
         try:
             return _numbers(map(len, values), len(values))
-        except TypeError:
+        except TypeError:  # A tombstone's value is None.
             return _numbers((len(value or b"") for value in values), len(values))
 
     @property
@@ -72,15 +72,15 @@ class Records:
 
     def offsets(self) -> Ints:
         """Return each record's offset. Asking each message is slow, so it is done only for gaps."""
-        offsets, offset_of = np.empty(len(self.messages), np.int64), self.get.offset
+        offsets = np.empty(len(self.messages), np.int64)
         indices = np.arange(len(offsets))
         for _, rows in groups(self.partitions):
             members = indices[rows]
-            first, last = (offset_of(self.messages[row]) for row in (members[0], members[-1]))
+            first, last = (self.get.offset(self.messages[row]) for row in (members[0], members[-1]))
             if last - first + 1 == len(members):
                 offsets[rows] = np.arange(first, last + 1)
             else:
-                offsets[rows] = [offset_of(self.messages[row]) for row in members.tolist()]
+                offsets[rows] = [self.get.offset(self.messages[row]) for row in members.tolist()]
         return offsets
 
     def key(self, index: int) -> bytes | None:

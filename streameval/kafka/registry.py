@@ -1,4 +1,8 @@
-"""A client of a Confluent-compatible Schema Registry."""
+"""A client of a Confluent-compatible Schema Registry.
+
+A *context*, such as `:.name:`, is the registry's namespace for subjects and schema ids. Where a
+look-up fails, `RejectError` skips the Kafka message, and `RegistryDownError` makes the reader wait.
+"""
 
 import base64
 import http.client
@@ -33,6 +37,12 @@ _CONTEXT = re.compile(r"(?:subject=(:\.[\w.-]*:))?")
 
 class RegistryDownError(NotYetError):
     """The registry can't answer now. That says nothing about the message, so the caller waits."""
+
+    def __init__(self, url: str, cause: object) -> None:
+        super().__init__(
+            f"can't use the schema registry at {url} ({cause}); check --schema-registry "
+            "and its credentials"
+        )
 
 
 class _RefusedError(RegistryDownError):
@@ -73,7 +83,7 @@ class _RegistryServer(NamedTuple):
     #: The password is left out, so that the URL can be shown.
     url: str
     user_info: str
-    #: This is a schema context such as `:.name:`, or empty for the default one.
+    #: This is empty for the default context.
     context: str
 
     @classmethod
@@ -102,9 +112,9 @@ class Registry:
         """
         self._servers = list(map(_RegistryServer.parse, _NEXT_URL.split(urls)))
         self._calls = threading.Semaphore(_MAX_CALLS)
-        self._context = next((each.context for each in self._servers if each.context), "")
+        self._context = next((server.context for server in self._servers if server.context), "")
         self._user_info = properties.get("basic.auth.user.info")
-        is_secure = any(each.url.startswith("https") for each in self._servers)
+        is_secure = any(server.url.startswith("https") for server in self._servers)
         has_files = any(key.startswith("ssl.") for key in properties)
         self._tls = _tls(properties) if is_secure or has_files else None
 
@@ -124,37 +134,39 @@ class Registry:
             try:
                 return answer.result(_DEADLINE)
             except (TimeoutError, RegistryDownError) as error:
-                problem = _down(server, "too slow") if isinstance(error, TimeoutError) else error
+                is_slow = isinstance(error, TimeoutError)
+                problem = RegistryDownError(server.url, "too slow") if is_slow else error
                 self._servers = sorted(self._servers, key=server.__eq__)  # It is now asked last.
         raise problem
 
     def _call(self, answer: Future[Any], server: _RegistryServer, path: str, subject: str) -> None:
         """Run one look-up. It has its own thread, so that `schema` can stop waiting for it."""
         try:
-            answer.set_result(self._with_references(server, path, subject))
+            answer.set_result(self._resolve(server, path, subject))
         except Exception as error:
             answer.set_exception(error)
         self._calls.release()
 
-    def _with_references(self, server: _RegistryServer, path: str, subject: str) -> _Resolved:
+    def _resolve(self, server: _RegistryServer, path: str, subject: str) -> _Resolved:
         root = self._root(server, f"/schemas/{path}", subject)
         context = self._context or _context_of(root.subject or "")
-        found: set[tuple[str, str, int]] = set()
+        seen: set[tuple[str, str, int]] = set()
         ordered: list[tuple[str, str]] = []
 
         def follow(schema: RegistrySchema) -> None:
             for reference in schema.references or ():
-                if (key := (reference.name, reference.subject, reference.version)) not in found:
-                    if len(found) >= MAX_REFERENCES:
-                        detail = f"has over {MAX_REFERENCES} schema references"
-                        raise RejectError("malformed", detail)
-                    found.add(key)
-                    prefix = "" if _context_of(reference.subject) else context
-                    name = _escaped(prefix + reference.subject)
-                    # Old messages still need a version that has since been soft-deleted.
-                    version = f"/subjects/{name}/versions/{reference.version}?deleted=true"
-                    follow(inner := self._get(server, version))
-                    ordered.append((reference.name, inner.schema))
+                key = reference.name, reference.subject, reference.version
+                if key in seen:
+                    continue
+                if len(seen) >= MAX_REFERENCES:
+                    raise RejectError("malformed", f"has over {MAX_REFERENCES} schema references")
+                seen.add(key)
+                prefix = "" if _context_of(reference.subject) else context
+                versions = f"/subjects/{_escaped(prefix + reference.subject)}/versions"
+                # Old messages still need a version that has since been soft-deleted.
+                referenced = self._get(server, f"{versions}/{reference.version}?deleted=true")
+                follow(referenced)
+                ordered.append((reference.name, referenced.schema))
 
         if root.schema_type != "JSON":  # JSON is decoded without its schema or references.
             follow(root)
@@ -189,11 +201,11 @@ class Registry:
                 )
                 raise _UnknownError("malformed", detail) from None
             kind = _RefusedError if error.code in _PERMANENT else RegistryDownError
-            raise _down(server, f"HTTP {error.code}", kind) from None
+            raise kind(server.url, f"HTTP {error.code}") from None
         except (OSError, http.client.HTTPException) as error:
-            raise _down(server, getattr(error, "reason", error)) from None
+            raise RegistryDownError(server.url, getattr(error, "reason", error)) from None
         except ValueError:
-            raise _down(server, "its answer is not a schema") from None
+            raise RegistryDownError(server.url, "its answer is not a schema") from None
 
 
 def _tls(properties: Mapping[str, str]) -> ssl.SSLContext:
@@ -207,16 +219,8 @@ def _tls(properties: Mapping[str, str]) -> ssl.SSLContext:
     return context
 
 
-def _down(
-    server: _RegistryServer, cause: object, kind: type[RegistryDownError] = RegistryDownError
-) -> RegistryDownError:
-    return kind(
-        f"can't use the schema registry at {server.url} ({cause}); check --schema-registry "
-        "and its credentials"
-    )
-
-
 def _context_of(subject: str) -> str:
+    """Return the `:.name:` of `:.name:orders-value`, or "" for a subject without a context."""
     return subject[: subject.find(":", 1) + 1] if subject.startswith(":.") else ""
 
 

@@ -13,9 +13,9 @@ _TIMEOUT_SECONDS = 15
 def newest(client: Client, topic: str, count: int) -> list[Records]:
     """Return up to `count` messages, oldest first, each in a separate `Records`."""
     with closing(client.cluster()) as cluster:
-        if not (found := cluster.describe([topic])):
+        if not (metadata := cluster.describe([topic]).get(topic)):
             raise StartError(f"topic {topic} does not exist; check its name")
-        partitions = [Partition(topic, n) for n, led in found[topic].partitions.items() if led]
+        partitions = [Partition(topic, n) for n, leader in metadata.partitions.items() if leader]
         lows, highs = cluster.offsets(partitions, EARLIEST), cluster.offsets(partitions, LATEST)
     # Start twice as far back, since each transaction's marker takes an offset too.
     starts = {p: Position(max(lows[p].offset, highs[p].offset - 2 * count)) for p in partitions}
@@ -23,10 +23,10 @@ def newest(client: Client, topic: str, count: int) -> list[Records]:
     deadline = time.monotonic() + _TIMEOUT_SECONDS
     with closing(client.reader(starts)) as reader:
         while time.monotonic() < deadline and any(
-            at.offset < highs[p].offset for p, at in reader.positions().items()
+            position.offset < highs[p].offset for p, position in reader.positions().items()
         ):
             for records in reader.poll(count, 0.1):
-                messages += [Records(topic, [each], records.get) for each in records.messages]
-            messages.sort(key=lambda each: (each.get.times(each.messages)[0], each.place(0)))
+                messages += [Records(topic, [one], records.get) for one in records.messages]
+            messages.sort(key=lambda one: (one.timestamps[0], one.place(0)))
             del messages[:-count]
     return messages

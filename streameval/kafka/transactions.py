@@ -18,8 +18,9 @@ from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 from streameval.errors import UsageError
 from streameval.kafka.protocol import KafkaClientError, MissingAclError, Partition
 
-_CALL_SECONDS = 2.0
-_RETRY_SECONDS = 20.0
+#: One call to librdkafka may wait for the first time, and is retried for up to the second.
+_CALL_SECONDS, _RETRY_SECONDS = 2.0, 20.0
+#: After a failed delivery, `produce` raises only `_STATE`, so that code allows an abort too.
 _ABORTABLE = (KafkaError._STATE, KafkaError.MSG_SIZE_TOO_LARGE)
 
 
@@ -41,7 +42,7 @@ class TransactionalProducer:
         `waiting` is called between retries, and may raise to end them.
         """
         self._topic, self._group, self._waiting = topic, group, waiting
-        self._failures: list[KafkaError] = []
+        self._delivery_errors: list[KafkaError] = []
         try:
             self._producer = Producer(properties)
             self._retry(self._producer.init_transactions)
@@ -57,21 +58,21 @@ class TransactionalProducer:
         self, values: Sequence[bytes], offsets: Mapping[Partition, int], member: Any
     ) -> None:
         """Write the values and commit the offsets. `member` is the consumer's group metadata."""
-        positions = [TopicPartition(*partition, at) for partition, at in offsets.items()]
-        self._failures.clear()
+        positions = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
+        self._delivery_errors.clear()
         try:
             self._producer.begin_transaction()
             for value in values:
                 self._produce(value)
             self._retry(self._producer.send_offsets_to_transaction, positions, member)
         except KafkaException as error:
-            raise self._give_up(error.args[0]) from None
+            raise self._abort(error.args[0]) from None
         try:
             self._retry(self._producer.commit_transaction)
         except KafkaException as error:
             cause = error.args[0]
-            if self._failures:  # A delivery failed, so the commit was never requested.
-                raise self._give_up(cause) from None
+            if self._delivery_errors:  # A delivery failed, so the commit was never requested.
+                raise self._abort(cause) from None
             # The broker may have committed after all. Only the group's offsets can tell.
             raise self._translate(cause) from None
 
@@ -80,31 +81,28 @@ class TransactionalProducer:
             self._producer.purge()
             self._producer.close()
 
-    def _give_up(self, cause: KafkaError) -> KafkaClientError:
+    def _abort(self, cause: KafkaError) -> KafkaClientError:
         """Abort the transaction if `cause` allows that, and return the error to raise."""
-        # After a failed delivery, `produce` raises only `_STATE`, so that code is abortable too.
         if not (cause.txn_requires_abort() or cause.code() in _ABORTABLE):
             return self._translate(cause)
         try:
             self._retry(self._producer.abort_transaction)
         except KafkaException as error:
             return self._missing_acl(cause) or KafkaClientError(error.args[0].str())
-        causes = [*self._failures, cause]
+        causes = [*self._delivery_errors, cause]
         aborted = AbortedError(causes[0].str())
-        aborted.too_large = any(each.code() == KafkaError.MSG_SIZE_TOO_LARGE for each in causes)
+        aborted.too_large = any(error.code() == KafkaError.MSG_SIZE_TOO_LARGE for error in causes)
         return next(filter(None, map(self._missing_acl, causes)), aborted)
 
     def _translate(self, error: KafkaError) -> KafkaClientError:
         return self._missing_acl(error) or KafkaClientError(error.str())
 
     def _missing_acl(self, error: KafkaError) -> MissingAclError | None:
+        ids = f"transactional id {self._group}-*"
         acls = {
             KafkaError.TOPIC_AUTHORIZATION_FAILED: ("Write", f"topic {self._topic}"),
             KafkaError.GROUP_AUTHORIZATION_FAILED: ("Read", f"group {self._group}"),
-            KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: (
-                "Write",
-                f"transactional id {self._group}-*",
-            ),
+            KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: ("Write", ids),
         }
         return MissingAclError(*acls[error.code()]) if error.code() in acls else None
 
@@ -117,7 +115,7 @@ class TransactionalProducer:
 
     def _delivered(self, error: KafkaError | None, _: object) -> None:
         if error:
-            self._failures.append(error)
+            self._delivery_errors.append(error)
 
     def _retry(self, call: Callable[..., None], *arguments: Any) -> None:
         """Repeat a call while its error is retriable, and raise it after `_RETRY_SECONDS`.

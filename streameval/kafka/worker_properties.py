@@ -17,7 +17,8 @@ _PRODUCER_DEFAULTS = {
 }
 _SESSION_MS = 15_000
 _LIBRDKAFKA_HEARTBEAT_MS = 3000
-_EXACT = {**MANUAL_OFFSETS, "partition.assignment.strategy": "cooperative-sticky"}
+#: The user can't override these, since counting each event once depends on them.
+_REQUIRED = {**MANUAL_OFFSETS, "partition.assignment.strategy": "cooperative-sticky"}
 
 
 class WorkerProperties(NamedTuple):
@@ -51,7 +52,7 @@ def worker_properties(
         # A consumer that hangs in a call keeps its partitions for this long.
         "max.poll.interval.ms": max(session, 1000 * stall_seconds),
     }
-    consumer = {**TUNING, **timeouts, **given, **_EXACT, "group.id": group}
+    consumer = {**TUNING, **timeouts, **given, **_REQUIRED, "group.id": group}
     producer = {**_PRODUCER_DEFAULTS, **given, "transactional.id": f"{group}-{worker}"}
     check_properties(Consumer, consumer)
     check_properties(Producer, producer)

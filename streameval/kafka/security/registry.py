@@ -43,8 +43,8 @@ def registry_properties(properties: Mapping[str, str]) -> dict[str, str]:
         given.pop(_USER_INFO, None)
     elif source != "USER_INFO":
         raise UsageError("basic.auth.credentials.source must be USER_INFO, URL or SASL_INHERIT")
-    harmless = _LAXER if TLS_1_2 in enabled_versions(given) else set()
-    for name in sorted(given.keys() - _APPLIED - harmless):
+    ignored = _LAXER if TLS_1_2 in enabled_versions(given) else set()
+    for name in sorted(given.keys() - _APPLIED - ignored):
         for start, advice in _REFUSED.items():
             if name.startswith(start):
                 raise UsageError(

@@ -1,4 +1,8 @@
-"""SASL: translates a Java client's login module and its options to librdkafka's properties."""
+"""SASL: translates a Java client's login module and its options to librdkafka's properties.
+
+In Java, `sasl.jaas.config=...PlainLoginModule required username="me" password="x";` signs in. Here
+that becomes `sasl.username=me` and `sasl.password=x`. What needs Java code to run is refused.
+"""
 
 import re
 import urllib.parse
@@ -49,6 +53,7 @@ _MODULES: dict[str, Mapping[str, str | None]] = {
 _HANDLERS = ("sasl.login.callback.handler.class", "sasl.client.callback.handler.class")
 _OAUTH_HANDLERS = {"OAuthBearerLoginCallbackHandler", "JaasClientOauthLoginCallbackHandler"}
 _AWS_HANDLERS = {"IAMClientCallbackHandler", "IAMOAuthBearerLoginCallbackHandler"}
+#: These prefixes are of other ways to sign in than OAuth's client secret.
 _NOT_FOR_A_SECRET = ("sasl.oauthbearer.assertion.", "sasl.kerberos.")
 _SUPPORTED = (
     "sign in with a password (PLAIN or SCRAM), OAuth's client credentials, Amazon's IAM, "
@@ -60,8 +65,8 @@ def translate_sasl(properties: Mapping[str, str]) -> dict[str, str]:
     standard = dict(properties)
     protocol = standard.get("security.protocol", "").upper()
     if not protocol.startswith("SASL"):
-        for key in sorted(standard.keys() & {"sasl.username", "sasl.jaas.config", CLIENT_ID}):
-            raise UsageError(f"{key} has no effect without -X security.protocol=SASL_SSL")
+        if sign_in := standard.keys() & {"sasl.username", "sasl.jaas.config", CLIENT_ID}:
+            raise UsageError(f"{min(sign_in)} has no effect without -X security.protocol=SASL_SSL")
         return {key: text for key, text in standard.items() if not key.startswith("sasl.")}
     handlers = {key: standard.pop(key).rpartition(".")[2] for key in _HANDLERS if key in standard}
     for key, handler in handlers.items():

@@ -1,4 +1,9 @@
-"""Certificates and keys: translates Java's stores and inline PEM to librdkafka's properties."""
+"""Certificates and keys: translates Java's stores and inline PEM to librdkafka's properties.
+
+TLS needs up to three *parts*: the trusted authorities ("ca"), and the client's certificate and key.
+Java keeps the first in a truststore and the others in a keystore. librdkafka has
+`ssl.PART.location` for a PEM file, and `ssl.PART.pem` for its text.
+"""
 
 import os
 import re
@@ -22,10 +27,10 @@ _SUPPLIES = {
     "ssl.keystore.key": ("key",),
     **PEM_PROPERTIES,
 }
-_BLOCK = re.compile(r"-----BEGIN ([A-Z0-9 ]+)-----(.*?)-----END \1-----", re.DOTALL)
-_JKS_MARKS = (b"\xfe\xed\xfe\xed", b"\xce\xce\xce\xce")
+_PEM_BLOCK = re.compile(r"-----BEGIN ([A-Z0-9 ]+)-----(.*?)-----END \1-----", re.DOTALL)
+_JKS_MAGIC = (b"\xfe\xed\xfe\xed", b"\xce\xce\xce\xce")
 #: PKCS #12 begins with a DER sequence whose length takes two or three bytes, or is left open.
-_PKCS12_MARKS = (b"\x30\x80", b"\x30\x82", b"\x30\x83")
+_PKCS12_MAGIC = (b"\x30\x80", b"\x30\x82", b"\x30\x83")
 
 
 def translate_stores(
@@ -64,8 +69,8 @@ def translate_stores(
 def _wrapped_pem(text: str, name: str) -> str:
     """Break PEM into the lines that OpenSSL needs. Java also accepts it all on one line."""
     blocks = []
-    for label, body in _BLOCK.findall(text.replace("\\n", "\n")):
-        has_headers = "Proc-Type:" in body
+    for label, body in _PEM_BLOCK.findall(text.replace("\\n", "\n")):
+        has_headers = "Proc-Type:" in body  # An encrypted key's header lines must stay whole.
         lines = [body.strip()] if has_headers else textwrap.wrap("".join(body.split()), 64)
         blocks += [f"-----BEGIN {label}-----", *lines, f"-----END {label}-----"]
     if not blocks or text.count("-----BEGIN ") != text.count("-----END "):
@@ -84,9 +89,9 @@ def _store_format(location: str, name: str) -> str:
             start = file.read(4)
     except OSError as error:
         raise UsageError(f"can't read {name}, {location}: {error.strerror}") from None
-    if start in _JKS_MARKS:
+    if start in _JKS_MAGIC:
         return "JKS"
-    return "PKCS #12" if start.startswith(_PKCS12_MARKS) else "PEM"
+    return "PKCS #12" if start.startswith(_PKCS12_MAGIC) else "PEM"
 
 
 def _how_to_convert(name: str, location: str, kind: str) -> str:
@@ -115,15 +120,14 @@ def as_files(properties: Mapping[str, str]) -> Iterator[dict[str, str]]:
     with ExitStack() as files:
         located = dict(properties)
         for part in _PARTS:
-            if f"ssl.{part}.location" not in located and (
-                text := located.pop(f"ssl.{part}.pem", None)
-            ):
-                located[f"ssl.{part}.location"] = files.enter_context(_file_of(text))
+            location = f"ssl.{part}.location"
+            if location not in located and (text := located.pop(f"ssl.{part}.pem", None)):
+                located[location] = files.enter_context(_temporary_file(text))
         yield located
 
 
 @contextmanager
-def _file_of(text: str) -> Iterator[str]:
+def _temporary_file(text: str) -> Iterator[str]:
     """Yield the path of a file with this text. On Linux it is in memory, and needs no disk."""
     if hasattr(os, "memfd_create"):
         with os.fdopen(os.memfd_create("pem"), "w") as file:

@@ -47,8 +47,8 @@ def translate_tls(properties: Mapping[str, str], can_set_versions: bool) -> dict
     standard.pop("ssl.enabled.protocols", None)
     suites = _listed(properties.get("ssl.cipher.suites", ""))
     if suites and all(map(_JAVA_SUITE.fullmatch, suites)):  # Otherwise the list is OpenSSL's.
-        older = [name for name in map(_openssl_name, suites) if name]
-        if not older:
+        suites_of_1_2 = [name for name in map(_openssl_name, suites) if name]
+        if not suites_of_1_2:
             versions.discard(TLS_1_2)
         if not set(suites) & set(_SUITES_OF_1_3):
             versions.discard(TLS_1_3)
@@ -59,7 +59,7 @@ def translate_tls(properties: Mapping[str, str], can_set_versions: bool) -> dict
             )
         if TLS_1_3 in versions or not can_set_versions:
             _require_all_of_1_3(suites)
-        standard["ssl.cipher.suites"] = ":".join(older) or _NO_SUITE_OF_1_2
+        standard["ssl.cipher.suites"] = ":".join(suites_of_1_2) or _NO_SUITE_OF_1_2
     if can_set_versions:
         standard["ssl.enabled.protocols"] = ",".join(sorted(versions))
     elif TLS_1_2 not in versions:
@@ -128,7 +128,7 @@ def ssl_context(properties: Mapping[str, str]) -> ssl.SSLContext:
 
 
 def _load_stores(context: ssl.SSLContext, properties: Mapping[str, str]) -> None:
-    name = "ssl.ca.location or ssl.truststore.*"
+    name = "ssl.ca.location or ssl.truststore.*"  # An error blames the properties in this name.
     try:
         with as_files(properties) as located:
             ca = located.get("ssl.ca.location")

@@ -1,4 +1,7 @@
-"""Simulated classifiers. Nothing here is a real model or real data."""
+"""Simulated classifiers. Nothing here is a real model or real data.
+
+Time runs in cycles. The middle third of each is an *incident*, during which some models degrade.
+"""
 
 import math
 import threading
@@ -24,7 +27,7 @@ class SimulatedModel:
 
     name: str
     events_per_second: int
-    #: For each class: its share of the traffic, and its signal in standard deviations of noise.
+    #: For each class: its share of the traffic, and how well the model tells it apart (d-prime).
     classes: Mapping[str, tuple[float, float]]
     #: During the incident, the first class is taken for the second with this probability.
     confusion: tuple[str, str, float] = ("", "", 0)
@@ -40,7 +43,8 @@ class SimulatedModel:
         victim, taken_for, probability = self.confusion
         shares = [share for share, _ in self.classes.values()]
         for truth in random.choices(names, shares, k=round(self.events_per_second * seconds)):
-            region, seen = random.choice(list(_NOISE_BY_REGION)), truth
+            region = random.choice(list(_NOISE_BY_REGION))
+            seen = truth  # The model's input looks like this class.
             if incident and truth == victim and random.random() < probability:
                 seen = taken_for
             if incident and region == self.broken_region:
@@ -53,14 +57,13 @@ class SimulatedModel:
     def _scores(self, random: Random, seen: str, noise: float) -> dict[str, float]:
         """Draw Gaussian evidence for each class, and return the posterior probabilities.
 
-        The mean is `signal` for the class `seen`, and 0 for the others. The exponential is the
+        The mean is the class's separation for `seen`, and 0 for the others. The exponential is the
         likelihood ratio of those two means, so the scores are calibrated when `noise` is 1.
         """
-        odds = {
-            name: share
-            * math.exp(signal * (random.gauss(signal * (name == seen), noise) - signal / 2))
-            for name, (share, signal) in self.classes.items()
-        }
+        odds = {}
+        for name, (share, separation) in self.classes.items():
+            evidence = random.gauss(separation if name == seen else 0, noise)
+            odds[name] = share * math.exp(separation * (evidence - separation / 2))
         total = sum(odds.values())
         return {name: round(value / total, 7) for name, value in odds.items()}
 
@@ -79,9 +82,9 @@ class SimulatedTagger:
     def events(self, random: Random, seconds: float, incident: bool) -> Iterator[dict[str, Any]]:
         for _ in range(round(self.events_per_second * seconds)):
             truth = [tag for tag, share in self.tags.items() if random.random() < share]
-            found = [tag for tag in self.tags if random.random() < (0.9 if tag in truth else 0.01)]
+            said = [tag for tag in self.tags if random.random() < (0.9 if tag in truth else 0.01)]
             region = random.choice(list(_NOISE_BY_REGION))
-            yield {"model": self.name, "y_true": truth, "y_pred": found, "region": region}
+            yield {"model": self.name, "y_true": truth, "y_pred": said, "region": region}
 
 
 MODELS = (
@@ -99,23 +102,14 @@ MODELS = (
         broken_region="asia",
     ),
 )
-
-
 #: This model runs only where labels have a topic to themselves.
 DELAYED = SimulatedModel(
     "churn", 100, {"stays": (0.8, 1.5), "leaves": (0.2, 1.5)}, delay=12, labelled=0.9
 )
-
-
 #: `simulate` leaves this model out, since a service must be told that it is multi-label.
 TAGGER = SimulatedTagger(
     "moderation", 100, {"spam": 0.2, "abuse": 0.1, "adult": 0.05, "scam": 0.03}
 )
-
-
-def is_incident(elapsed: float, cycle: float) -> bool:
-    """Tell whether it is the middle third of a cycle, during which the models degrade."""
-    return int(3 * elapsed / cycle) % 3 == 1
 
 
 def stream(
@@ -129,11 +123,13 @@ def stream(
 
     With a second topic, the true labels go there.
     """
-    (topic, labels_topic), random, start = topics, Random(0), time.monotonic()
+    topic, labels_topic = topics
+    random = Random(0)
+    start = time.monotonic()
     models: list[SimulatedModel | SimulatedTagger]
     models = [*MODELS, *([DELAYED] if labels_topic else []), *more]
     ids = count(time.time_ns() // 1000)  # A restart thus repeats no id.
-    labels: defaultdict[int, list[dict[str, Any]]] = defaultdict(list)
+    labels_by_tick: defaultdict[int, list[dict[str, Any]]] = defaultdict(list)
 
     def write(to: str, event: dict[str, Any]) -> None:
         send(to, msgspec.json.encode({**event, "timestamp": round(time.time(), 3)}))
@@ -141,16 +137,16 @@ def stream(
     for tick in count():
         if stop.wait(start + tick * _TICK_SECONDS - time.monotonic()):
             return
-        incident = is_incident(tick * _TICK_SECONDS, cycle)
+        thirds = int(3 * (tick * _TICK_SECONDS) / cycle)
         for model in models:
-            for event in model.events(random, _TICK_SECONDS, incident):
+            for event in model.events(random, _TICK_SECONDS, incident=thirds % 3 == 1):
                 if labels_topic:
                     event["id"], truth = next(ids), event.pop("y_true")
                     due = tick + round(random.uniform(0.2, 1) * model.delay / _TICK_SECONDS)
                     if random.random() < model.labelled:
-                        labels[due].append({"id": event["id"], "y_true": truth})
+                        labels_by_tick[due].append({"id": event["id"], "y_true": truth})
                 write(topic, event)
-        for label in labels.pop(tick, ()):
+        for label in labels_by_tick.pop(tick, ()):
             write(labels_topic or topic, label)
         if tick % _TICKS_PER_BAD_MESSAGE == 0:  # Any real topic has a few bad messages too.
             send(topic, b'{"model": "pets", "y_true": "dog", "y_pred": null}')

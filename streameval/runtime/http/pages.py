@@ -1,4 +1,8 @@
-"""The HTTP routes: metrics, the JSON report, the page and the probes."""
+"""The HTTP routes: metrics, the JSON report, the page and the probes.
+
+All answer from a `Status`: a snapshot of the counts and of the service's health, which the thread
+that reads Kafka publishes twice a second.
+"""
 
 import time
 from collections.abc import Callable
@@ -14,6 +18,7 @@ from streameval.export.status import Status
 from streameval.runtime.http.rendering import BusyError, SharedRenderer, StreamRenderer
 from streameval.runtime.http.server import Request, Response, Stream
 
+#: The probes fail once the latest status is older than this.
 STALE_SECONDS = 30
 _JSON = "application/json"
 _INDEX = "streameval\n\n/\n/metrics\n/api/v1/report\n/healthz\n/readyz"
@@ -28,11 +33,9 @@ class Pages:
         self._has_reports = reports
         self._scrape = prometheus.Scraper().render
         # Each renderer has its own thread, so that a scrape never waits for a large report.
-        self._scrapes, self._reports, self._feeds = (
-            SharedRenderer(),
-            StreamRenderer(),
-            SharedRenderer(),
-        )
+        self._scrapes = SharedRenderer()
+        self._reports = StreamRenderer()
+        self._page_data = SharedRenderer()
 
     async def __call__(self, request: Request) -> Response:
         try:
@@ -57,7 +60,7 @@ class Pages:
         if path == "/api/v1/report":
             return await self._report(request, status)
         if path == "/page.json":
-            return await self._feed(request, status)
+            return await self._page_json(request, status)
         if path == "/":
             headers = {"Content-Type": "text/html; charset=utf-8"}
             headers["Content-Security-Policy"] = document.policy()
@@ -70,18 +73,17 @@ class Pages:
             return Response.text(HTTPStatus.NOT_FOUND, f"there is no model {quote(model)}")
         rejects = status.pipeline.latest_rejects
         text = json_report.render(status.snapshot, model, latest_rejects=rejects)
-        body = self._reports.stream(
-            batches(gzipped(blocks(text)) if request.accepts_gzip else text)
-        )
+        chunks = batches(gzipped(blocks(text)) if request.accepts_gzip else text)
+        body = self._reports.stream(chunks)
         await anext(body)  # The first chunk is empty. Taking it raises any `BusyError` now.
         return _rendered(request, _JSON, body)
 
-    async def _feed(self, request: Request, status: Status) -> Response:
+    async def _page_json(self, request: Request, status: Status) -> Response:
         """Serve the page's data. Unlike the report, its form may change with any release."""
         # The cache's key is what the query matched, so made-up names in queries can't fill it.
         choice = feed.choose(status.snapshot, request.query)
         render = partial(feed.render, choice=choice)
-        body = await self._feeds.body(status, render, choice)
+        body = await self._page_data.body(status, render, choice)
         age = f"{time.monotonic() - status.published:.0f}"
         return _rendered(request, _JSON, body, **{"Report-Age": age})
 

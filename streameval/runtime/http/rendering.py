@@ -1,4 +1,7 @@
-"""Renders responses on other threads, so that the server's event loop never waits for one."""
+"""Renders responses on other threads, so that the server's event loop never waits for one.
+
+A response is rendered from a `Status`, which is a snapshot of the counts and the service's health.
+"""
 
 import asyncio
 from collections.abc import Callable, Hashable, Iterator
@@ -22,7 +25,6 @@ class BusyError(Exception):
 
 
 class _RenderJob(NamedTuple):
-    #: A snapshot of the counts and the service's health, from which the body is rendered.
     status: Status
     body: Future[Body]
 
@@ -62,12 +64,12 @@ class StreamRenderer:
 
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, "stream")
-        self._turns = asyncio.Semaphore(MAX_STREAMS)
+        self._slots = asyncio.Semaphore(MAX_STREAMS)
 
     async def stream(self, batches: Iterator[bytes]) -> Stream:
         """Yield b"", then the batches. The caller awaits b"" to see errors before any headers."""
         try:
-            await asyncio.wait_for(self._turns.acquire(), WAIT_SECONDS)
+            await asyncio.wait_for(self._slots.acquire(), WAIT_SECONDS)
         except TimeoutError:
             advice = "try again, and ask for one model at a time, with ?model=NAME"
             raise BusyError(f"{MAX_STREAMS} other reports are being sent; {advice}") from None
@@ -78,4 +80,4 @@ class StreamRenderer:
                 yield batch
                 batch = await asyncio.wrap_future(self._thread.submit(next, batches, b""))
         finally:
-            self._turns.release()
+            self._slots.release()

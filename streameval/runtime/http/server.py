@@ -11,8 +11,8 @@ import io
 import logging
 import os
 import socket
+import statistics
 import threading
-from collections import Counter
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
@@ -141,7 +141,7 @@ class Server:
 
     def _close_oldest(self) -> None:
         """Close the oldest connection of the most crowded stage, to spare the other stages."""
-        ((crowded, _),) = Counter(self._connections.values()).most_common(1)
+        crowded = statistics.mode(self._connections.values())
         oldest = next(writer for writer, stage in self._connections.items() if stage is crowded)
         del self._connections[oldest]
         oldest.transport.abort()
@@ -162,12 +162,13 @@ class Server:
     def _hold(self, writer: asyncio.StreamWriter, body: Body) -> None:
         """Note a body as being sent. If the others exceed `MAX_HELD_BYTES`, close the oldest."""
         while sum(held.gzipped_size for held in {*self._bodies.values()} - {body}) > MAX_HELD_BYTES:
-            del self._bodies[oldest := next(iter(self._bodies))]
+            oldest = next(iter(self._bodies))
+            del self._bodies[oldest]
             oldest.transport.abort()
         self._bodies[writer] = body
 
     def _set_stage(self, writer: asyncio.StreamWriter, stage: _Stage) -> None:
-        if writer in self._connections:
+        if writer in self._connections:  # `_close_oldest` may have dropped it.
             self._connections[writer] = stage
 
     async def _respond(self, request: Request | None) -> Response:
