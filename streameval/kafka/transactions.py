@@ -18,7 +18,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 from streameval.errors import UsageError
 from streameval.kafka.protocol import KafkaClientError, MissingAclError, Partition
 
-#: One call to librdkafka may wait for the first time, and is retried for up to the second.
+#: A call to librdkafka times out after `_CALL_SECONDS`, and is retried for `_RETRY_SECONDS`.
 _CALL_SECONDS, _RETRY_SECONDS = 2.0, 20.0
 #: After a failed delivery, `produce` raises only `_STATE`, so that code allows an abort too.
 _ABORTABLE = (KafkaError._STATE, KafkaError.MSG_SIZE_TOO_LARGE)
