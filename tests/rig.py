@@ -53,7 +53,8 @@ class Rig:
         return self
 
     def lags(self):
-        return self.progress.lags(self.service.watcher.metadata.ranges)
+        ranges, positions = self.service.watcher.metadata.ranges, self.progress.positions
+        return {p: max(0, ranges[p].high - at.offset) for p, at in positions.items() if p in ranges}
 
     def wait(self, seconds):
         """Let so much time pass, on both clocks."""

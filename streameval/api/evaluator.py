@@ -356,7 +356,7 @@ class Evaluator(ModelView):
             route = route._replace(has_versions=True, challenger=CHALLENGER)
         channel = SourceSettings(self._name, route, tag_delimiter=self._calls.tag_delimiter)
         for raw in in_batches(given):
-            checked = self._engine.check(raw, channel, now)
+            checked = self._pipeline.check(raw, channel, now)
             self._calls.note(raw, checked, self._has_tags)
             receipt = Receipt(self._name, rejected=checked.rejected)
             self._pipeline.count(Batch(checked.events, receipts=[receipt]))

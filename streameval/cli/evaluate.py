@@ -73,7 +73,7 @@ def evaluate(config: Config, files: Sequence[str], form: str | None, output: str
     causes = list(failures(gates, snapshot, result.config.engine_spec))
     causes += verdicts(snapshot) if counting.fail_if_worse else ()
     if gates or counting.fail_if_worse:
-        causes += [*reject_failures(gates, replay.rejected_ratio), *replay.objections]
+        causes += [*reject_failures(gates, replay.rejects.worst_ratio), *replay.objections]
     is_shown = form == "table" and output in (None, "-")
     warnings = [] if is_shown else [f"WARNING {caveat}" for caveat in snapshot.warnings]
     failed = [f"FAILED: {text}" for text in causes]

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from streameval.config.config import Config
@@ -18,7 +19,7 @@ from streameval.kafka.records import Records
 from streameval.kafka.sample import newest
 from streameval.runtime.advice import Command, advice
 from streameval.runtime.pipeline import Batch, Pipeline
-from streameval.runtime.reading.decoding import Poll
+from streameval.runtime.reading.decoding import Poll, TopicDecoder
 from streameval.runtime.reading.ledger import TopicQuality
 from streameval.runtime.wiring import make_decoders, start_temporary_joins
 
@@ -27,51 +28,64 @@ _NO_EVENT = "no event: a request, a deletion, a row without its label yet, or an
 _LEFT_OUT = "ignored: it does not match --where"
 
 
+@dataclass
+class NewestMessages:
+    """A `Source` of a few messages that were fetched before. Each is decoded by itself."""
+
+    by_topic: Mapping[str, Sequence[Records]]
+    polls: list[Poll] = field(default_factory=list)
+
+    def decode(self, topic: str, decoder: TopicDecoder) -> list[Poll]:
+        for records in self.by_topic[topic]:
+            self.polls.append(decoder.decode(records, time.time()))
+        return [poll for poll in self.polls if poll.topic == topic]
+
+    def batches(self) -> list[Batch]:
+        """Give the events of all topics that have been decoded."""
+        return [Batch.joined(poll.batch() for poll in self.polls)]
+
+
 def check_messages(config: Config, client: Client, count: int, command: Command) -> Iterator[str]:
     """Give the lines of the report. After the last, raise if a topic has only bad messages."""
-    of_topics = {topic: newest(client, topic, count) for topic in config.topic_list()}
+    source = NewestMessages({topic: newest(client, topic, count) for topic in config.topic_list()})
 
     def works(other: Config) -> bool:
-        return bool(list(_report(other, of_topics, [], MAX_REJECTED)))
+        return bool(list(_report(other, NewestMessages(source.by_topic), MAX_REJECTED)))
 
-    polls: list[Poll] = []
     try:
-        yield from _report(config, of_topics, polls)
+        yield from _report(config, source, limit=1)
     except UsageError:
-        fields = fields_of(config, config.inputs[next(iter(of_topics))])
-        first_events = [event for poll in polls for event in poll.first_events]
+        fields = fields_of(config, config.inputs[next(iter(source.by_topic))])
+        first_events = [event for poll in source.polls for event in poll.first_events]
         yield from advice(command, fields, [Sample(first_events)], works)
         raise
 
 
-def _report(
-    config: Config, of_topics: Mapping[str, Sequence[Records]], polls: list[Poll], limit: float = 1
-) -> Iterator[str]:
-    """Decode the messages into `polls`, and count them. Raise if the share `limit` is rejected."""
-    unreadable, quality = [], TopicQuality(time.monotonic, logs=False)
-    pipeline = Pipeline(config.engine_spec, quality.note)
+def _report(config: Config, source: NewestMessages, limit: float) -> Iterator[str]:
+    """Describe and count the messages. Raise if the share `limit` of a topic is rejected."""
+    pipeline, quality = Pipeline(config.engine_spec), TopicQuality(time.monotonic, logs=False)
     quality.configure(config)
-    decoders, joins = make_decoders(config, pipeline.engine, forgets=False), config.join_specs()
+    decoders, joins = make_decoders(config, pipeline, forgets=False), config.join_specs()
+    unreadable = []
     for topic, decoder in decoders.items():
-        messages = of_topics[topic]
-        polls += (decoder.decode(records, time.time()) for records in messages)
-        decoded = [poll for poll in polls if poll.topic == topic]
-        yield f"topic {topic}: " + (f"the newest {len(decoded)}" if decoded else "empty")
-        if formats := sorted(set(filter(None, map(decoder.format_of, messages)))):
-            yield f"  format: {'; '.join(formats)}"
-        for poll in decoded:
+        polls = source.decode(topic, decoder)
+        yield f"topic {topic}: " + (f"the newest {len(polls)}" if polls else "empty")
+        if formats := set(filter(None, map(decoder.format_of, source.by_topic[topic]))):
+            yield f"  format: {'; '.join(sorted(formats))}"
+        for poll in polls:
+            quality.note(poll.receipt)
             for line in _describe(poll):
                 yield f"  partition {poll.partitions[0]} offset {poll.offsets[0]}: {line}"
-        counted = sum(len(events) for poll in decoded for events in _counted(poll))
-        rejected = sum(len(poll.rejected) for poll in decoded)
-        ignored = sum(len(poll.ignored) for poll in decoded)
-        yield f"  events counted: {counted}, rejected: {rejected}" + (
-            f", ignored: {ignored}" * bool(ignored)
-        )
+        counted = sum(len(events) for poll in polls for events in _counted(poll))
+        rejected = sum(len(poll.rejected) for poll in polls)
+        ignored = sum(len(poll.ignored) for poll in polls)
+        totals = f"  events counted: {counted}, rejected: {rejected}"
+        yield f"{totals}, ignored: {ignored}" if ignored else totals
         if rejected and rejected >= limit * (rejected + counted):
             unreadable.append(topic)
     start_temporary_joins(pipeline.engine, joins)
-    pipeline.count(Batch.joined(poll.batch() for poll in polls))
+    for batch in source.batches():
+        pipeline.count(batch)
     if activity := pipeline.engine.joins.activity():
         yield from _describe_join(activity)
     pipeline.engine.finish()
@@ -99,11 +113,8 @@ def _counted(poll: Poll) -> list[Events]:
     kinds = {events.kind: events for events in poll.events if len(events)}
     kinds.pop(Kind.ABSTENTIONS, None)
     if Kind.PAIRS in kinds and Kind.PREDICTIONS in kinds:
-        kinds.pop(
-            Kind.PREDICTIONS
-            if len(kinds[Kind.PAIRS]) == len(kinds[Kind.PREDICTIONS])
-            else Kind.PAIRS
-        )
+        all_have_truths = len(kinds[Kind.PAIRS]) == len(kinds[Kind.PREDICTIONS])
+        del kinds[Kind.PREDICTIONS if all_have_truths else Kind.PAIRS]
     return list(kinds.values())
 
 
@@ -133,7 +144,7 @@ def _describe_event(events: Events, row: int) -> str:
     extras = events.extras
     for name, column in (*extras.by_name().items(), *extras.attributes.items()):
         value = column.item(row)
-        if value is not None and value == value:
+        if value is not None and value == value:  # NaN is unequal to itself.
             values.append((name, value))
     words = ", ".join(f"{name} {quote(value)}" for name, value in values)
     moment = datetime.fromtimestamp(events.time[row], UTC).isoformat(timespec="seconds")

@@ -1,13 +1,15 @@
-"""The pipeline that every command and the Python API count with.
+"""The pipeline that stands between the source and the output of every command and the Python API.
 
-    Source --Batch--> Pipeline.count --> Engine --> Pipeline.snapshot --> an output
+    Source --Batch--> Pipeline.count --> Pipeline.snapshot --> an output of metrics
+                  '-> Pipeline.record, and an output of the events themselves
 
-A source decodes its input, and has the pipeline's engine validate it. That counts nothing, so the
-source may still sort the events, or drop them and read them again, before it gives them as batches.
+A source decodes its input, and has `Pipeline.check` validate it. That counts nothing, so the source
+may still sort the events, or drop them and read them again, before it gives them as batches.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Protocol
 
@@ -16,13 +18,17 @@ from streameval.decode.receipt import Receipt, all_rejected
 from streameval.engine.engine import Engine
 from streameval.engine.snapshot import Snapshot
 from streameval.engine.spec import EngineSpec
+from streameval.errors import Reason
 from streameval.events.events import Events, Kind, Route, coalesce
+from streameval.events.raw import RawColumns
 from streameval.events.samples import Samples
 from streameval.events.times import Interval
+from streameval.events.validation import SourceSettings, Validated
 
 if TYPE_CHECKING:
     from streameval.tally.format import CheckedTally
 
+#: Each model costs time per batch, so batches are joined up to so many events a model, and in all.
 _EVENTS_PER_MODEL, _MAX_GATHERED_EVENTS = 20_000, 500_000
 
 
@@ -61,20 +67,47 @@ class Batch:
 
 
 class Source(Protocol):
-    """Where events come from: live topics, a time range of topics, or files."""
+    """Where events come from, such as live topics, a time range of topics, or files."""
 
     def batches(self) -> Iterable[Batch]:
         """Give batches in the order of time. A live source gives what is ready, and returns."""
 
 
-class Pipeline:
-    """Counts batches with an engine, and makes the snapshots that all outputs are rendered from."""
+class Ledger:
+    """The sums of some receipts: what became of the messages of each topic or file."""
 
-    def __init__(
-        self, spec: EngineSpec, on_receipt: Callable[[Receipt], None] = lambda _: None
-    ) -> None:
-        """`on_receipt` is called for each receipt of a batch, once the batch is counted."""
-        self.engine, self._on_receipt = Engine(spec), on_receipt
+    def __init__(self) -> None:
+        self.consumed: Counter[str] = Counter()
+        self.ignored: Counter[str] = Counter()
+        #: A message may hold several events. These two count events.
+        self.valid: Counter[str] = Counter()
+        self.rejected: Counter[tuple[str, Reason]] = Counter()
+
+    def add(self, receipt: Receipt) -> None:
+        self.consumed[receipt.topic] += receipt.messages
+        self.ignored[receipt.topic] += receipt.ignored
+        self.valid[receipt.topic] += receipt.events
+        for reason, count in receipt.rejected.items():
+            self.rejected[receipt.topic, reason] += count
+
+    def rejected_in(self, topic: str) -> Counter[Reason]:
+        return Counter({why: n for (name, why), n in self.rejected.items() if name == topic})
+
+
+class Pipeline:
+    """Validates and counts events, and makes the snapshots that all outputs are rendered from."""
+
+    def __init__(self, spec: EngineSpec, ledger: Ledger | None = None) -> None:
+        self.engine, self.ledger = Engine(spec), ledger or Ledger()
+
+    def check(self, raw: RawColumns, settings: SourceSettings, now: float) -> Validated:
+        """Tell valid events from invalid ones. Every source calls this, and it counts nothing."""
+        return self.engine.check(raw, settings, now)
+
+    def record(self, batch: Batch) -> None:
+        """Add a batch's receipts to the ledger. `count` does this too."""
+        for receipt in batch.receipts:
+            self.ledger.add(receipt)
 
     def count(self, batch: Batch, now: float | None = None) -> None:
         """Count a batch. `now` tells which events are late; by default, the newest event does."""
@@ -82,11 +115,10 @@ class Pipeline:
         self.engine.feed(events, all_rejected(batch.receipts), now, batch.watermark)
         if batch.samples:
             self.engine.add_samples(batch.samples)
-        for receipt in batch.receipts:
-            self._on_receipt(receipt)
+        self.record(batch)
 
     def wants_more(self, batches: Sequence[Batch]) -> bool:
-        """Tell whether to gather more before counting, since each model costs time per batch."""
+        """Tell whether counting would be quicker if these batches were joined with more."""
         models, size = len(self.engine.models), sum(batch.size for batch in batches)
         return models > 1 and 0 < size < min(_MAX_GATHERED_EVENTS, _EVENTS_PER_MODEL * models)
 

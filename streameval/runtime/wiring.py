@@ -28,6 +28,7 @@ from streameval.kafka.protocol import Client, KafkaClientError
 from streameval.kafka.registry import Registry
 from streameval.kafka.security.registry import REGISTRY_PREFIXES, registry_properties
 from streameval.kafka.security.stores import as_files
+from streameval.runtime.pipeline import Pipeline
 from streameval.runtime.reading.decoding import EventDecoder
 from streameval.state.join_store import SqliteEntryStore, temporary_database
 
@@ -72,7 +73,7 @@ def _registry(url: str, given: Mapping[str, str]) -> Registry:
 
 def make_decoders(
     config: Config,
-    engine: Engine,
+    pipeline: Pipeline,
     forgets: bool = True,
     keep_names: Collection[str] = (),
     blocks: bool = True,
@@ -105,7 +106,7 @@ def make_decoders(
         extractor = Extractor(fields_of(config, source, topic), framing)
         diagnostics = diagnostics_of(config, source, seen, forgets)
         decoders[topic] = EventDecoder(
-            extractor, engine, channel_of(config, source, topic), diagnostics, examples
+            extractor, pipeline, channel_of(config, source, topic), diagnostics, examples
         )
     return decoders
 

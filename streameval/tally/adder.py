@@ -123,8 +123,8 @@ class TallyAdder:
                 self._compare(tally.worker, model, spec, "added as they are, and may mislead")
                 self._engine.add_samples([_samples(model)] if model.wrong else [])
         for names, sums in zip(tally.comparisons, checked.comparisons, strict=True):
-            sides = map(self._engine.names.of_model, (names.champion, names.challenger))
-            self._engine.add_paired(next(sides), next(sides), sums)
+            known_as = self._engine.names.of_model
+            self._engine.add_paired(known_as(names.champion), known_as(names.challenger), sums)
         for source in tally.sources:
             self.workers.note(source, checked.written)
             receipts.append(_receipt(source))
@@ -139,8 +139,10 @@ class TallyAdder:
         self.caveats.pop(tally.name, None)
         ours = self._checksums[tally.name][1]
         differ = [key for key in COMPARED if tally.settings.get(key) not in (None, ours.get(key))]
-        differ += ["multi-label"] * (tally.multi_label != spec.labels.multi_label)
-        differ += ["window"] * any(window.seconds % tally.grain for window in spec.windows)
+        if tally.multi_label != spec.labels.multi_label:
+            differ.append("multi-label")
+        if any(window.seconds % tally.grain for window in spec.windows):  # slices straddle buckets
+            differ.append("window")
         for setting in differ:
             text = f"worker {quote(worker)} has another `{setting}`, so its counts are {fate}"
             text += "; give both one config file"
@@ -156,7 +158,8 @@ class TallyAdder:
 
 
 def _samples(tally: ModelTally) -> Samples:
-    wrong, places = tally.wrong, np.arange(len(tally.wrong))
+    """Turn a tally's examples of wrong predictions back into events. Each has its two labels."""
+    wrong, rows = tally.wrong, np.arange(len(tally.wrong))
     attributes = {
         name: np.array([one.segments.get(name, MISSING) for one in wrong], object)
         for name in tally.segments
@@ -167,8 +170,8 @@ def _samples(tally: ModelTally) -> Samples:
         models=[tally.name],
         time=np.array([one.time for one in wrong]),
         model=constant(0, len(wrong)),
-        truth=2 * places,
-        prediction=2 * places + 1,
+        truth=2 * rows,
+        prediction=2 * rows + 1,
         extras=Extras(attributes=attributes),
     )
     return Samples(pairs, [partial(_example, one) for one in wrong])

@@ -3,6 +3,7 @@
 Any change to the format needs a new `VERSION`, and a fixture of it in the tests. A tally of an
 earlier format lacks some of the keys that have a default here. A *segment* is an attribute,
 such as a region, by which counts are split. A *pair* is an event's true and predicted label.
+A *slice* is one model's counts for a short time, and *outputs* are its counts that need no truth.
 """
 
 import math
@@ -39,6 +40,7 @@ VERSION = 4
 #: A table of up to this many cells is quicker to add as an array, however empty it is.
 _FEW_CELLS = 512
 MAX_PARTITIONS = 100_000
+#: A tally has at most so many examples of wrong predictions for each model.
 MAX_WRONG = 8
 MAX_NAME = MAX_LABEL_LENGTH + 4
 
@@ -196,7 +198,8 @@ class ComparisonTally(msgspec.Struct):
 
     def read(self) -> Paired:
         sides = self.champion_classes.read(), self.challenger_classes.read()
-        if min(self.sums[:3]) < 0 or self.sums[1] + self.sums[2] > self.sums[0]:
+        events, wins, losses, *_ = self.sums
+        if min(events, wins, losses) < 0 or wins + losses > events:
             raise ValueError("a comparison has more wins and losses than events")
         return Paired(np.array(self.sums, np.float64), *sides)
 
@@ -241,7 +244,8 @@ class TallyFindings(msgspec.Struct, omit_defaults=True):
     def of(cls, found: Findings) -> "TallyFindings":
         caveats: list[tuple[str, str]]
         caveats = [(each.code, each.message[:2000]) for each in found.caveats[:_MAX_FINDINGS]]
-        guessed, named = ({k: bounded(v) for k, v in each.items()} for each in found[1:3])
+        guessed = {name: bounded(key) for name, key in found.guessed.items()}
+        named = {name: bounded(path) for name, path in found.named.items()}
         withholds = {str(each.code): each.withholds for each in found.caveats if each.withholds}
         models = None if found.models is None else sorted(found.models)[:MODEL_LIMIT]
         return cls(caveats, guessed, named, withholds, models)
@@ -339,6 +343,7 @@ def read_tally(value: bytes, now: float, written: float) -> CheckedTally:
 
 
 def _slices(model: ModelTally, now: float) -> list[Slice]:
+    """Decode a model's slices. Raise `ValueError` unless each has the tables that it should."""
     if any(names[0] != OTHER for names in (model.classes, *model.segments.values())):
         raise ValueError(f"its names must start with {OTHER}")
     sizes = Sizes(len(model.classes), {name: len(each) for name, each in model.segments.items()})

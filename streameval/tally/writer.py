@@ -5,6 +5,7 @@ A *slice* is the counts of events that are close enough in time to share every w
 and abstentions, in which drift is found without labels.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -48,8 +49,8 @@ from streameval.tally.format import (
 
 #: The largest tally, which is half of what a broker takes by default.
 MAX_BYTES = 500_000
-_MAX_SLICES = 200
-_EXAMPLES = 5
+#: A tally has at most so many slices of a model, and so many examples of a topic's rejects.
+_MAX_SLICES, _EXAMPLES = 200, 5
 
 
 class TallyWriter:
@@ -76,11 +77,10 @@ class TallyWriter:
                 for each in (events, compared.challengers) if compared else (events,):
                     for name, of_model, _ in each.by_model():
                         models.setdefault(name, []).append(of_model)
-                comparisons += (
-                    self._comparisons(compared) if compared and kind is Kind.PAIRS else ()
-                )
+                if compared and kind is Kind.PAIRS:
+                    comparisons += self._comparisons(compared)
         for name, parts in models.items():
-            yield from self._of_model(name, parts, wrong.get(name, []))
+            yield from self._encode(name, parts, wrong.get(name, []))
         for tally in comparisons:
             yield msgspec.json.encode(Tally(VERSION, self._worker, comparisons=[tally]))
         topics = dict.fromkeys([*progress, *(receipt.topic for receipt in receipts)])
@@ -89,22 +89,23 @@ class TallyWriter:
 
     def slices(self, batches: Sequence[Events]) -> set[int]:
         """Return an id for each (slice, model) of these events. Writing takes time for each."""
-        found: set[int] = set()
-        for events in batches:
+        ids: set[int] = set()
+        for events in batches:  # The model's code takes the lowest 24 bits.
             numbers = _slice_numbers(events.time, self._spec.default)
-            found.update(distinct(numbers << 24 | events.model).tolist())
-        return found
+            ids.update(distinct(numbers << 24 | events.model).tolist())
+        return ids
 
     def _comparisons(self, compared: PairedPredictions) -> Iterator[ComparisonTally]:
         indices = {}
-        for name, of_model, _ in (each for events in compared for each in events.by_model()):
-            indices[name] = Index(self._spec.of(name).index.with_headroom())
-            _numbered(indices[name], [of_model])
+        for events in compared:
+            for name, of_model, _ in events.by_model():
+                indices[name] = Index(self._spec.of(name).index.with_headroom())
+                _numbered(indices[name], [of_model])
         for names, found in paired(compared, lambda name: indices[name].classes):
             sides = ClassSums.of(found.champion), ClassSums.of(found.challenger)
             yield ComparisonTally(*names, found.sums.tolist(), *sides)
 
-    def _of_model(self, name: str, parts: list[Events], wrong: list[WrongEvent]) -> Iterator[bytes]:
+    def _encode(self, name: str, parts: list[Events], wrong: list[WrongEvent]) -> Iterator[bytes]:
         """Yield one tally, or if that would be too large, those of each half of the events."""
         spec = self._spec.of(name)
         numbers = np.concatenate([_slice_numbers(events.time, spec) for events in parts])
@@ -117,7 +118,7 @@ class TallyWriter:
         first, second = np.array_split(numbers.argsort(kind="stable"), 2)
         for half, examples in ((first, []), (second, wrong)):
             if len(half):
-                yield from self._of_model(name, _taken(parts, half), examples)
+                yield from self._encode(name, _taken(parts, half), examples)
 
     def _model_tally(
         self, name: str, spec: ModelSpec, parts: list[Events], wrong: list[WrongEvent]
@@ -192,8 +193,8 @@ def _taken(parts: Sequence[Events], rows: Ints) -> list[Events]:
 def _wrong_events(samples: Samples) -> list[WrongEvent]:
     """Pick a few examples, evenly spread, without those whose set of tags is too long to write."""
     size, attributes = len(samples.pairs), samples.pairs.extras.attributes
-    found = []
-    for row in reversed(range(size - 1, -1, -max(1, -(-size // MAX_WRONG)))):
+    stride, found = max(1, math.ceil(size / MAX_WRONG)), []
+    for row in range((size - 1) % stride, size, stride):  # The last row is among them.
         segments = {name: values[row] for name, values in attributes.items()}
         event = WrongEvent(**samples.example(row), segments=segments)  # type: ignore[misc]
         if max(len(event.true_class), len(event.predicted_class)) <= MAX_NAME:

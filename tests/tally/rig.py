@@ -1,7 +1,7 @@
 """What a worker writes for some events, and a service that adds such tallies up."""
 
 from streameval.config.config import Config
-from streameval.engine.engine import Engine
+from streameval.runtime.pipeline import Pipeline
 from streameval.runtime.wiring import make_decoders
 from streameval.tally.writer import TallyWriter
 from tests.fake_kafka import NOW, records
@@ -10,7 +10,7 @@ from tests.rig import Rig
 
 def tallied(events, max_bytes=None, now=NOW, progress=(), **settings):
     config = Config.of(topic=("events",), **settings)
-    decoder = make_decoders(config, Engine(config.engine_spec))["events"]
+    decoder = make_decoders(config, Pipeline(config.engine_spec))["events"]
     batch = decoder.decode(records("events", events), now).batch()
     writer = TallyWriter(config.engine_spec, "worker-1")
     writer.max_bytes = max_bytes or writer.max_bytes

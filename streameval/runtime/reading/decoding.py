@@ -1,9 +1,13 @@
-"""Polling Kafka topics, and decoding each poll's records into valid events or workers' tallies."""
+"""Polls Kafka topics, and decodes each poll's records into valid events, or into workers' counts.
+
+A *tally* is a message of such counts. A *sample* is a wrong prediction that an alarm may show as an
+example. *Findings* are the warnings about a topic, and the keys that were guessed for its fields.
+"""
 
 import logging
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -17,7 +21,6 @@ from streameval.decode.messages.examples import ExampleReader
 from streameval.decode.messages.extractor import Extractor
 from streameval.decode.messages.lookups import PendingError
 from streameval.decode.receipt import Receipt, Reject
-from streameval.engine.engine import Engine
 from streameval.engine.spec import MODEL_LIMIT
 from streameval.errors import NotYetError, Reason, RejectError
 from streameval.events.events import Events, Kind, counted
@@ -28,7 +31,7 @@ from streameval.events.validation import SourceSettings
 from streameval.kafka.protocol import POLL_BYTES, KafkaClientError, Partition, Position, Reader
 from streameval.kafka.records import Records
 from streameval.runtime.clock import Clock
-from streameval.runtime.pipeline import Batch
+from streameval.runtime.pipeline import Batch, Pipeline
 from streameval.runtime.reading.troubles import Trouble
 from streameval.tally.format import CheckedTally, read_tally
 
@@ -40,7 +43,7 @@ _POLL_MESSAGES = 4000
 _EXAMPLES_PER_REASON = 20
 _EVENTS_BEFORE_A_WARNING = 1000
 _FIRST_EVENTS = 10
-#: A sample keeps its message alive, or reads it again. In polls as large as this, many are slow.
+#: Fewer samples are taken from a poll this large, since each keeps or decodes its message again.
 _BUSY_MESSAGES, _BUSY_BYTES = 3000, 1 << 20
 #: Adding one time slice of a tally takes about as long as counting this many events.
 _EVENTS_PER_SLICE = 200
@@ -98,22 +101,29 @@ class Poll:
         scores = sum(len(vector.scores) for vector in vectors if vector is not None)
         return sum(map(len, self.events)) + _EVENTS_PER_SLICE * slices + scores // _SCORES_PER_EVENT
 
-    def part(self, wanted: Bools) -> "Poll":
-        """Keep only the content of some messages. Origins keep their meaning."""
-        kept = [wanted.take(origins).nonzero()[0] for origins in self.origins]
+    def part(self, messages: Bools, keeps: Callable[[Events, Ints], Bools] | None = None) -> "Poll":
+        """Keep only the content of some messages. Origins keep their meaning.
+
+        If `keeps` is given, it picks the events and samples instead, from them and their origins.
+        """
+
+        def rows_of(events: Events, origins: Ints) -> Ints:
+            return np.flatnonzero(keeps(events, origins) if keeps else messages.take(origins))
+
+        kept = list(map(rows_of, self.events, self.origins))
         return replace(
             self,
-            messages=int(wanted.sum()),
+            messages=int(messages.sum()),
             events=[events.take(rows) for events, rows in zip(self.events, kept, strict=True)],
             origins=[origins[rows] for origins, rows in zip(self.origins, kept, strict=True)],
-            tallies=[each for each in self.tallies if wanted[each[0]]],
-            ignored=[origin for origin in self.ignored if wanted[origin]],
-            rejected=[each for each in self.rejected if wanted[each[0]]],
-            examples=[each for each in self.examples if wanted[each[0]]],
+            tallies=[(origin, tally) for origin, tally in self.tallies if messages[origin]],
+            ignored=[origin for origin in self.ignored if messages[origin]],
+            rejected=[(origin, reason) for origin, reason in self.rejected if messages[origin]],
+            examples=[(origin, reject) for origin, reject in self.examples if messages[origin]],
             samples=[
                 (origins[rows], samples.take(rows))
                 for origins, samples in self.samples
-                if len(rows := wanted.take(origins).nonzero()[0])
+                if len(rows := rows_of(samples.pairs, origins))
             ],
         )
 
@@ -125,22 +135,19 @@ class TopicDecoder(Protocol):
         """Decode the records. After a `NotYetError` nothing has changed, so call it again."""
 
 
+@dataclass
 class EventDecoder:
     """Decodes and validates a topic's events, and keeps examples of its rejects and mistakes."""
 
-    def __init__(
-        self,
-        extractor: Extractor,
-        engine: Engine,
-        channel: SourceSettings,
-        diagnostics: InputDiagnostics,
-        examples: ExampleReader | None,
-    ) -> None:
-        #: How many events --where has left out. It is None once an event has passed.
-        self._only_ignored: int | None = 0
-        self._models: frozenset[str] = frozenset()
-        self._diagnostics, self._examples = diagnostics, examples
-        self._extractor, self._engine, self._channel = extractor, engine, channel
+    _extractor: Extractor
+    _pipeline: Pipeline
+    _settings: SourceSettings
+    _diagnostics: InputDiagnostics
+    #: This is None if no model has alarms, so that no samples are needed.
+    _examples: ExampleReader | None
+    #: How many events --where has left out. It is None once an event has passed.
+    _only_ignored: int | None = 0
+    _models: frozenset[str] = frozenset()
 
     def decode(self, records: Records, now: float) -> Poll:
         if self._examples and records.messages:
@@ -149,11 +156,10 @@ class EventDecoder:
         message_of_row = raw.origins
         raw.default_times = lambda: records.times()[message_of_row]
         if self._diagnostics.wants_first_events:
-            raw.first_events = self._extractor.first_events(
-                records, raw.origins[:_FIRST_EVENTS].tolist()
-            )
+            firsts = raw.origins[:_FIRST_EVENTS].tolist()
+            raw.first_events = self._extractor.first_events(records, firsts)
         self._diagnostics.note(raw)
-        events, origins, invalid, ignored = self._engine.check(raw, self._channel, now)
+        events, origins, invalid, ignored = self._pipeline.check(raw, self._settings, now)
         self._watch_filter(records.topic, len(raw), len(ignored.origins))
         times = np.full(len(records.messages), np.nan)
         times[ignored.origins] = ignored.times  # the watermark follows these too
@@ -273,7 +279,7 @@ class DecodingReader:
         self.reader: Reader | None = None
         self._undecoded: list[Records] = []
         self._waits: dict[str, _Retry] = {}
-        #: The time since which every poll of a topic has had to wait.
+        #: By topic: since when every poll has had to wait, and when Kafka last gave an error.
         self._slow_since: dict[str, float] = {}
         self._faulted_at: dict[str, float] = {}
 
@@ -290,11 +296,12 @@ class DecodingReader:
         """Pause a topic for a moment. During a retry, the last failure stays the cause."""
         now, seconds = self._clock.monotonic(), RETRY_SECONDS
         before = self._waits.get(topic, _Retry(cause, now, now))
-        if isinstance(cause, PendingError):
+        if isinstance(cause, PendingError):  # The schema registry is being asked right now.
             cause, seconds = before.cause, 0.001
         elif isinstance(cause, KafkaClientError):
-            is_repeat = now < self._faulted_at.get(topic, -math.inf) + 2 * _FAULT_SECONDS
-            seconds, self._faulted_at[topic] = _FAULT_SECONDS if is_repeat else seconds, now
+            if now < self._faulted_at.get(topic, -math.inf) + 2 * _FAULT_SECONDS:
+                seconds = _FAULT_SECONDS
+            self._faulted_at[topic] = now
         self._waits[topic] = _Retry(cause, before.since, now + seconds)
         self._slow_since.setdefault(topic, now)
 
@@ -330,10 +337,11 @@ class DecodingReader:
         self._paused = paused
         polled = self.reader.poll(self.limit, POLL_SECONDS)
         self.is_busy = sum(len(records.messages) for records in polled) >= self.limit
-        if polled:
+        if polled:  # Ask for more next time, as far as messages of this size fit in a poll.
             fitting = POLL_BYTES // (1 + max(each.size // len(each.values) for each in polled))
             self.limit = max(1, min(fitting, 4 * self.limit, _POLL_MESSAGES))
-        waiting, self._undecoded, polls = [*self._undecoded, *polled], [], []
+        waiting, self._undecoded = [*self._undecoded, *polled], []
+        polls = []
         for records in waiting:
             if records.topic not in resting and (poll := self._decode(records)):
                 polls.append(poll)

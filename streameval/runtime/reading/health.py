@@ -9,13 +9,15 @@ import logging
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import product
+from typing import NamedTuple
 
-from streameval.errors import NotYetError
+from streameval.errors import REASONS, NotYetError
 from streameval.export.status import PipelineHealth
 from streameval.kafka.deadline import threads_left_behind
 from streameval.kafka.protocol import Client, KafkaClientError, MissingAclError, Partition
 from streameval.runtime.clock import Clock
-from streameval.runtime.reading.ledger import Ledger
+from streameval.runtime.pipeline import Ledger
 from streameval.runtime.reading.metadata import ClusterMetadata
 from streameval.runtime.reading.troubles import Trouble, TroubleLog
 from streameval.tally.adder import Workers
@@ -31,9 +33,15 @@ BEHIND_SECONDS = 30.0
 MAX_LEFT_BEHIND = 32
 #: A longer gap between updates means that the process was suspended, so only this much is counted.
 _LONGEST_TICK = 2.0
-_MAX_MARKS = 64
+#: This bounds the memory for one partition's past end offsets.
+_MAX_PAST_ENDS = 64
 #: A partition is catching up if it moved within this many seconds, and is behind by more.
 _BUSY_SECONDS = 5.0
+
+
+class _PastEnd(NamedTuple):
+    time: float
+    offset: int
 
 
 @dataclass
@@ -43,8 +51,8 @@ class _PartitionLag:
     position: int
     #: All that was written before this time is counted.
     complete_until: float = -math.inf
-    #: Pairs of a past time and the end offset then, oldest first, that `position` has not reached.
-    marks: list[tuple[float, int]] = field(default_factory=list)
+    #: Where the partition ended at earlier times, oldest first, as far as `position` is behind.
+    past_ends: list[_PastEnd] = field(default_factory=list)
     moved_at: float = -math.inf
     #: The seconds for which messages have waited while `position` has not moved.
     stalled: float = 0
@@ -53,13 +61,13 @@ class _PartitionLag:
         if position != self.position:
             self.position, self.moved_at, self.stalled = position, now, 0
         if position >= end:
-            self.complete_until, self.marks, self.stalled = now, [], 0
+            self.complete_until, self.past_ends, self.stalled = now, [], 0
             return
-        while self.marks and position >= self.marks[0][1]:
-            self.complete_until = self.marks.pop(0)[0]
-        if len(self.marks) >= _MAX_MARKS:
-            del self.marks[1::2]  # Thin them out, by dropping every second one.
-        self.marks.append((now, end))
+        while self.past_ends and position >= self.past_ends[0].offset:
+            self.complete_until = self.past_ends.pop(0).time
+        if len(self.past_ends) >= _MAX_PAST_ENDS:
+            del self.past_ends[1::2]  # Thin them out, by dropping every second one.
+        self.past_ends.append(_PastEnd(now, end))
 
     def is_catching_up(self, now: float) -> bool:
         return self.complete_until < now - _BUSY_SECONDS < self.moved_at
@@ -92,7 +100,7 @@ class LagTracker:
         for partition, track in self._tracks.items():
             if partition not in ends or partition in held:
                 track.stalled = 0
-            elif track.marks:
+            elif track.past_ends:
                 track.stalled += elapsed
 
     def complete_until(self, now: float) -> float:
@@ -180,6 +188,7 @@ class Health:
         skipped: Mapping[Partition, int],
     ) -> PipelineHealth:
         """Give the health to publish. `partitions` are those that this process counts."""
+        consumed = dict(ledger.consumed)  # In a worker, another thread adds to the ledger.
         return PipelineHealth(
             client=client.name,
             kafka_up=self.kafka_up,
@@ -187,9 +196,9 @@ class Health:
             is_behind=self.is_behind,
             not_alive=self.not_alive,
             stalled=self.stalled,
-            consumed=dict(ledger.consumed),
-            ignored=dict(ledger.ignored),
-            rejected=dict(ledger.rejected),
+            consumed=consumed,
+            ignored={topic: ledger.ignored[topic] for topic in consumed},
+            rejected={key: ledger.rejected[key] for key in product(consumed, REASONS)},
             lag={partition: self.lags.get(partition) for partition in partitions},
             skipped={partition: skipped.get(partition, 0) for partition in (*partitions, *skipped)},
         )
@@ -223,8 +232,8 @@ class Health:
             self._absent += elapsed
         else:
             self._absent = 0
-            ends = {p: metadata.ranges[p].high for p in positions.keys() & metadata.ranges.keys()}
-            self.lags = {p: max(0, end - positions[p]) for p, end in ends.items()}
+            ends = metadata.ends()
+            self.lags = {p: max(0, ends[p] - at) for p, at in positions.items() if p in ends}
             self._tracker.note(positions, ends, held, now, elapsed)
         self.stalled = max([self._absent, *map(self._tracker.stalled, self._topics)])
 
@@ -267,7 +276,7 @@ def _topic_trouble(name: str, metadata: ClusterMetadata) -> Trouble | None:
         text = f"topic {name} does not exist; check its name, or create it. Waiting for it."
     elif "Read" in metadata.topics[name].denied:
         text = f"{MissingAclError('Read', f'topic {name}')}. Retrying."
-    elif not all(metadata.topics[name].partitions.values()):
+    elif metadata.leaderless(name):
         text = f"topic {name} has a partition without a leader; check the brokers. Waiting."
     else:
         return None

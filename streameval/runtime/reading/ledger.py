@@ -1,11 +1,15 @@
-"""The account of what became of each topic's messages, and the warnings that follow from it."""
+"""Judges how well each live topic is read, and logs its rejected messages and its warnings.
+
+A *receipt* says how many of some messages were valid, ignored or rejected. A *caveat* is a warning,
+and a *refusal* is one that withholds numbers from the reports. A topic is *misread* if the settings
+don't fit it, as when --truth-field names the wrong key. Once they are changed, it is read again.
+"""
 
 import logging
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import product
 
 from streameval.caveat import CLEAN_EVENTS, Caveat, Findings
 from streameval.config.config import Config
@@ -13,55 +17,48 @@ from streameval.config.inputs import Input
 from streameval.decode.receipt import Receipt, Reject
 from streameval.diagnostics.rejects import MAX_REJECTED, checked_limit, many_rejects
 from streameval.engine.spec import MODEL_LIMIT
-from streameval.errors import REASONS, Reason, quote
+from streameval.errors import Reason, quote
 from streameval.export.guesses import in_words
 from streameval.runtime.clock import Clock
+from streameval.runtime.pipeline import Ledger
 from streameval.state.format import SavedQuality
 
 log = logging.getLogger(__name__)
-#: Rejects are judged on the last two periods. Each ends at the first of these limits.
+#: The share of rejects is that of the last two periods. Each ends at the first of these limits.
 _PERIOD_SECONDS, _PERIOD_EVENTS = 300, 50_000
 _QUIET_SECONDS, _LOG_INTERVAL = 3600, 30.0
 LATEST_REJECTS, _MAX_TOPICS = 50, 1000
 #: So many events tell whether a topic is misread.
-_ENOUGH = 100
-#: These warnings may well show late, and no change in a model can cause them.
-_NEVER_THE_MODELS = ("repeated_rows", "two_components")
+_ENOUGH_EVENTS = 100
+#: These refusals may first show long after a start, and a model's behaviour can't cause them.
+_NEVER_INCIDENTS = ("repeated_rows", "two_components")
 
 
-class Ledger:
-    """Counts the messages that this process has read, ignored and rejected, and logs rejects."""
+class LiveLedger(Ledger):
+    """The ledger of a service or a worker. It also logs rejects, and feeds a `TopicQuality`."""
 
     def __init__(self, topics: Sequence[str], clock: Clock = time) -> None:
+        super().__init__()
         self.quality = TopicQuality(clock.monotonic)
-        self.consumed: dict[str, int] = {}
-        self.ignored: dict[str, int] = {}
-        self.rejected: dict[tuple[str, str], int] = {}
         self.latest: deque[Reject] = deque(maxlen=LATEST_REJECTS)
-        self._next_line: dict[tuple[str, str], float] = {}
-        self._logged: Counter[tuple[str, str]] = Counter()
-        self.follow(topics)
+        #: By topic and reason: when the next log line is due, and the rejects up to the last one.
+        self._next_line: dict[tuple[str, Reason], float] = {}
+        self._logged: Counter[tuple[str, Reason]] = Counter()
+        self.keep_only(topics)
 
-    def follow(self, topics: Sequence[str]) -> None:
-        """Keep these topics, and no others."""
-        self.consumed = {topic: self.consumed.get(topic, 0) for topic in topics}
-        self.ignored = {topic: self.ignored.get(topic, 0) for topic in topics}
-        self.rejected = {key: self.rejected.get(key, 0) for key in product(topics, REASONS)}
+    def keep_only(self, topics: Sequence[str]) -> None:
+        self.consumed = Counter({topic: self.consumed[topic] for topic in topics})
+        self.ignored = Counter({topic: self.ignored[topic] for topic in topics})
+        self.rejected = Counter({key: n for key, n in self.rejected.items() if key[0] in topics})
 
-    def note(self, receipt: Receipt) -> None:
-        if receipt.topic not in self.consumed:  # one that workers read
-            if len(self.consumed) >= _MAX_TOPICS:
-                return
-            self.consumed[receipt.topic] = self.ignored[receipt.topic] = 0
-            self.rejected |= dict.fromkeys(product([receipt.topic], REASONS), 0)
-        self.consumed[receipt.topic] += receipt.messages
-        self.ignored[receipt.topic] += receipt.ignored
-        for reason, count in receipt.rejected.items():
-            self.rejected[receipt.topic, reason] += count
-        self.quality.note(receipt)
-        self.latest += receipt.examples
-        for reject in receipt.examples:
-            self._log(reject)
+    def add(self, receipt: Receipt) -> None:
+        # Workers report on topics that no setting here names, so their number needs a limit.
+        if receipt.topic in self.consumed or len(self.consumed) < _MAX_TOPICS:
+            super().add(receipt)
+            self.quality.note(receipt)
+            self.latest += receipt.examples
+            for reject in receipt.examples:
+                self._log(reject)
 
     def _log(self, reject: Reject) -> None:
         """Log a reject, but at most one in 30 seconds for each topic and reason."""
@@ -86,12 +83,13 @@ class _Period:
 class TopicQuality:
     """Works out each topic's warnings from its recent receipts, and which topics were misread.
 
-    If a topic that was once read cleanly turns to junk, that only warns, and withholds no numbers.
+    If a topic that was once read cleanly turns to junk, the settings are not to blame. That is an
+    *incident*: it warns, and withholds no numbers.
     """
 
     def __init__(self, monotonic: Callable[[], float], logs: bool = True) -> None:
         self._monotonic, self._logs = monotonic, logs
-        self._max_rejected, self._settings = MAX_REJECTED, 0
+        self._max_rejected, self._checksum = MAX_REJECTED, 0
         self._periods: dict[str, tuple[_Period, _Period]] = {}
         self._examples: dict[str, dict[Reason, str]] = {}
         self._findings: dict[str, Findings] = {}
@@ -99,9 +97,8 @@ class TopicQuality:
         self._counted: Counter[str] = Counter()
         self._models: dict[str, set[str]] = {}
         self._read_cleanly: set[str] = set()
-        #: A refusal is a warning that withholds numbers. These are an earlier process's, by topic,
-        #: and they stand until there are enough new events to judge by.
-        self._saved: dict[str, list[Caveat]] = {}
+        #: Refusals from before a restart or a reload. They stand until new events can be judged.
+        self._standing: dict[str, list[Caveat]] = {}
         #: The topics that look misread under the present settings.
         self._suspect: set[str] = set()
         #: The topics that earlier settings misread, and the models that have suffered from that.
@@ -118,10 +115,10 @@ class TopicQuality:
         self._max_rejected = checked_limit(config.service.max_rejected)
         self._inputs = {} if config.service.tallies_topic else config.inputs
         self.to_read_again.intersection_update(self._inputs)
-        if self._settings != (checksum := config.reading_checksum):
+        if self._checksum != (checksum := config.reading_checksum):
             self.to_read_again |= self._inputs.keys() & {*self._suspect, *uncounted}
-            self._saved = {topic: self._refusals(topic) for topic in self.to_read_again}
-            self._periods, self._findings, self._settings = {}, {}, checksum
+            self._standing = {topic: self._refusals(topic) for topic in self.to_read_again}
+            self._periods, self._findings, self._checksum = {}, {}, checksum
 
     def note_caveats(self, caveats: Iterable[Caveat]) -> None:
         """Remember which topics and models look misread, by all the warnings of a snapshot."""
@@ -137,20 +134,19 @@ class TopicQuality:
                 of_topic = models_of.get(caveat.topic or "", ())
                 self.misread_models.update([caveat.model] if caveat.model else of_topic)
 
-    def note_read_again(self, topics: Collection[str], found: "TopicQuality | None" = None) -> None:
-        """Replace the refusals of these topics with those `found` in reading them anew."""
+    def note_read_again(self, topics: Collection[str], recount: "TopicQuality") -> None:
+        """Replace the judgement of these topics with the one that reading them again has given."""
         self.to_read_again.difference_update(topics)
-        self._read_cleanly.difference_update(topics)
+        self._read_cleanly = self._read_cleanly.difference(topics) | recount._read_cleanly
         for topic in topics:
-            self._saved[topic], self._counted[topic] = found._refusals(topic) if found else [], 0
-        if found:
-            self._read_cleanly |= found._read_cleanly
-            for topic, models in found._models.items():
-                self._models.setdefault(topic, set()).update(models)
+            self._standing[topic] = recount._refusals(topic)
+            self._counted[topic] = 0
+        for topic, models in recount._models.items():
+            self._models.setdefault(topic, set()).update(models)
 
     def dump(self) -> SavedQuality:
         return {
-            "settings": self._settings,
+            "settings": self._checksum,
             "read_cleanly": sorted(self._read_cleanly),
             "refusals": [caveat for caveat in self.caveats() if caveat.withholds],
             "models": {topic: sorted(models) for topic, models in self._models.items()},
@@ -161,46 +157,41 @@ class TopicQuality:
 
     def load(self, saved: SavedQuality) -> None:
         """Restore a saved state into a new object. `configure` must follow."""
-        self._settings, self._read_cleanly = saved["settings"], set(saved["read_cleanly"])
+        self._checksum, self._read_cleanly = saved["settings"], set(saved["read_cleanly"])
         self._models = {topic: set(models) for topic, models in saved["models"].items()}
         self._suspect, self.to_read_again = set(saved["in_doubt"]), set(saved["to_read_again"])
         self.misread_models = set(saved["misread_models"])
         for caveat in saved["refusals"]:
-            self._saved.setdefault(caveat.topic or "", []).append(caveat)
+            self._standing.setdefault(caveat.topic or "", []).append(caveat)
 
     def note(self, receipt: Receipt) -> None:
         topic, now = receipt.topic, self._monotonic()
-        if found := receipt.findings:
-            is_news = found.guessed and not (
-                topic in self._findings and self._findings[topic].guessed
-            )
-            if is_news and self._logs:
-                log.info("topic %s: %s", topic, in_words(found.guessed))
-            self._findings[topic] = found
-            if found.models is not None:
-                self._models.setdefault(topic, set()).update(found.models)
+        if findings := receipt.findings:
+            earlier = self._findings.get(topic)
+            if self._logs and findings.guessed and not (earlier and earlier.guessed):
+                log.info("topic %s: %s", topic, in_words(findings.guessed))
+            self._findings[topic] = findings
+            if findings.models is not None:
+                self._models.setdefault(topic, set()).update(findings.models)
         if not (receipt.events or receipt.rejected):
             return
         before, last = self._periods.get(topic) or (_Period(now), _Period(now))
-        if (
-            now > last.begun + _PERIOD_SECONDS
-            or last.counted + last.rejected.total() > _PERIOD_EVENTS
-        ):
+        events = last.counted + last.rejected.total()
+        if now > last.begun + _PERIOD_SECONDS or events > _PERIOD_EVENTS:
             before, last = last, _Period(now)
         last.counted += receipt.events
         last.rejected += receipt.rejected
         self._periods[topic] = before, last
-        self._examples.setdefault(topic, {}).update(
-            (reject.reason, reject.detail) for reject in receipt.examples
-        )
+        for reject in receipt.examples:
+            self._examples.setdefault(topic, {})[reject.reason] = reject.detail
         if topic in self.to_read_again:
             return
         self._counted[topic] += receipt.events
-        if self._counted[topic] >= _ENOUGH:
-            self._saved.pop(topic, None)
-        if self._counted[topic] >= CLEAN_EVENTS and topic not in self._read_cleanly:
-            is_withheld = any(caveat.withholds for caveat in self._of_topic(topic))
-            self._read_cleanly |= set() if is_withheld else {topic}
+        if self._counted[topic] >= _ENOUGH_EVENTS:
+            self._standing.pop(topic, None)
+        is_candidate = self._counted[topic] >= CLEAN_EVENTS and topic not in self._read_cleanly
+        if is_candidate and not any(caveat.withholds for caveat in self._recent_caveats(topic)):
+            self._read_cleanly.add(topic)
 
     def forget_evicted(self, kept: Collection[str]) -> None:
         """Forget all but the `kept` models of each topic that has had very many."""
@@ -211,44 +202,38 @@ class TopicQuality:
     def models(self) -> dict[str, frozenset[str]]:
         """Give the models that have had each topic's events, or for labels those of its join."""
         models = {topic: frozenset(names) for topic, names in self._models.items()}
-        of_joins: dict[str | None, frozenset[str]] = {}
+        by_join: dict[str | None, frozenset[str]] = {}
         for topic, source in self._inputs.items():
-            named = (
-                [source.reading.model] if source.reading.model and source.has_predictions else []
-            )
-            models[topic] = models.get(topic, frozenset()).union(named)
-            of_joins[source.join] = of_joins.get(source.join, frozenset()) | models[topic]
-        labels = (each for each in self._inputs.items() if not each[1].has_predictions)
-        return models | {topic: of_joins[source.join] for topic, source in labels}
+            models.setdefault(topic, frozenset())
+            if source.reading.model and source.has_predictions:
+                models[topic] |= {source.reading.model}
+            by_join[source.join] = by_join.get(source.join, frozenset()) | models[topic]
+        for topic, source in self._inputs.items():
+            if not source.has_predictions:
+                models[topic] = by_join[source.join]
+        return models
 
     def guessed(self) -> dict[str, Mapping[str, str]]:
-        return {
-            topic: found.guessed for topic, found in dict(self._findings).items() if found.guessed
-        }
+        """Give the keys that were guessed for fields which the user didn't name, by topic."""
+        return {topic: seen.guessed for topic, seen in self._findings.items() if seen.guessed}
 
     def caveats(self) -> Iterator[Caveat]:
         """Give all topics' warnings. In a worker, another thread calls `note` meanwhile."""
-        for topic in {**self._periods, **self._findings, **self._saved}:
-            found = {each.code: each for each in self._of_topic(topic)}
-            for caveat in (
-                found | {each.code: each for each in self._saved.get(topic, ())}
-            ).values():
-                is_incident = topic in self._read_cleanly and caveat.withholds == "all"
-                is_incident &= caveat.code not in _NEVER_THE_MODELS
-                yield replace(
-                    caveat, topic=topic, withholds=None if is_incident else caveat.withholds
-                )
+        for topic in {**self._periods, **self._findings, **self._standing}:
+            caveats = *self._recent_caveats(topic), *self._standing.get(topic, ())
+            for code, caveat in {caveat.code: caveat for caveat in caveats}.items():
+                is_incident = topic in self._read_cleanly and code not in _NEVER_INCIDENTS
+                withholds = None if is_incident and caveat.withholds == "all" else caveat.withholds
+                yield replace(caveat, topic=topic, withholds=withholds)
 
     def _refusals(self, topic: str) -> list[Caveat]:
         return [caveat for caveat in self.caveats() if caveat.topic == topic and caveat.withholds]
 
-    def _of_topic(self, topic: str) -> Iterator[Caveat]:
-        if periods := self._periods.get(topic):
-            counted = sum(period.counted for period in periods)
-            rejected = sum(
-                (Counter(dict(period.rejected)) for period in periods), Counter[Reason]()
-            )
-            examples = self._examples.get(topic, {})
+    def _recent_caveats(self, topic: str) -> Iterator[Caveat]:
+        if topic in self._periods:
+            before, last = self._periods[topic]
+            counted, examples = before.counted + last.counted, self._examples.get(topic, {})
+            rejected = before.rejected + last.rejected.copy()  # `note` may change it meanwhile
             yield from many_rejects(counted, rejected, examples, self._max_rejected)
         if findings := self._findings.get(topic):
             yield from findings.caveats
@@ -260,9 +245,8 @@ class TopicQuality:
                 if (theirs := findings.named.get(name, findings.guessed.get(name))) != path:
                     instead = "none" if theirs is None else quote(theirs)
                     text = f"this service has --{name}-field {quote(path)}, and a worker {instead}"
-                    yield Caveat(
-                        "worker_mismatch", f"{text}; give both one config file", topic=topic
-                    )
+                    text += "; give both one config file"
+                    yield Caveat("worker_mismatch", text, topic=topic)
 
 
 class WarningLog:

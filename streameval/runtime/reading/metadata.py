@@ -4,7 +4,7 @@ import logging
 import math
 import threading
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -74,6 +74,21 @@ class ClusterMetadata:
         """The topics that exist, and that the ACLs let this user read."""
         return {name for name, topic in self.topics.items() if "Read" not in topic.denied}
 
+    def partitions(self, topic: str) -> list[Partition]:
+        numbers = self.topics[topic].partitions if topic in self.topics else ()
+        return [Partition(topic, number) for number in numbers]
+
+    def leaderless(self, topic: str) -> list[Partition]:
+        """List a topic's partitions that no broker has given the offsets of."""
+        return [partition for partition in self.partitions(topic) if partition not in self.ranges]
+
+    def has_whole(self, topic: str) -> bool:
+        """Tell whether a topic exists, and the offsets of all its partitions are known."""
+        return bool(self.partitions(topic)) and not self.leaderless(topic)
+
+    def ends(self) -> dict[Partition, int]:
+        return {partition: bounds.high for partition, bounds in self.ranges.items()}
+
     def first_offsets(self) -> dict[Partition, int]:
         """Give the offset at which each partition is read if it has no saved position."""
         return {
@@ -140,6 +155,9 @@ class Offsets:
         #: How many messages were deleted before they were read.
         self.skipped: Counter[Partition] = Counter()
 
+    def offsets_of(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
+        return {partition: self.positions[partition].offset for partition in partitions}
+
     def lags(self, ranges: Mapping[Partition, OffsetRange]) -> dict[Partition, int]:
         """Give the lag of the partitions in `ranges` only, since a stale lag could look healthy."""
         return {
@@ -197,20 +215,17 @@ class MetadataWatcher:
         self._first_partitions: list[Partition] = []
         self._undescribed = set(topics)
         self._starts: dict[Partition, StartOffset] = {}
-        self._wanted = threading.Event()
+        #: Setting this asks for a fetch that begins afterward.
+        self.is_wanted = threading.Event()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="watcher", daemon=True)
 
     def start(self) -> None:
         self._thread.start()
 
-    def hurry(self) -> None:
-        """Ask for a fetch that begins after this call."""
-        self._wanted.set()
-
     def stop(self) -> None:
         self._stopping.set()
-        self._wanted.set()
+        self.is_wanted.set()
         if self._thread.is_alive():
             self._thread.join(0.5)
 
@@ -221,29 +236,31 @@ class MetadataWatcher:
                 # A new connection after each failure: it has no back-off and no stale addresses.
                 with closing(self._client.cluster()) as cluster:
                     while not self._stopping.is_set():
-                        self._wanted.clear()
+                        self.is_wanted.clear()
                         last = self.look(cluster, last)
-                        self._wanted.wait(_REFRESH_SECONDS)
+                        self.is_wanted.wait(_REFRESH_SECONDS)
             except Exception as error:
-                self._note_failure(error, first=last is not None)
+                self._note_failure(error, is_first=last is not None)
 
-    def _note_failure(self, error: Exception, first: bool) -> None:
+    def _note_failure(self, error: Exception, is_first: bool) -> None:
         problem = error if isinstance(error, KafkaClientError) else KafkaClientError(repr(error))
         log.debug("a survey failed: %s", error, exc_info=problem is not error)
-        # A leader change fails one fetch, so the `first` failure after a success isn't published.
-        if not first or isinstance(problem, HangError):
+        # A leader change fails one fetch, so the first failure after a success isn't published.
+        if not is_first or isinstance(problem, HangError):
             self.metadata = ClusterMetadata(self._clock.monotonic(), problem)
-        self._stopping.wait(_REFRESH_SECONDS / 2 if first else _REFRESH_SECONDS)
+        self._stopping.wait(_REFRESH_SECONDS / 2 if is_first else _REFRESH_SECONDS)
 
     def look(self, cluster: Cluster, last: ClusterMetadata | None = None) -> ClusterMetadata:
-        """Fetch and publish metadata. `last` is what the same connection gave before."""
+        """Fetch and publish metadata. `last` is what the same connection gave before.
+
+        A topic that the cluster refuses to describe is left out, so that the others can be read.
+        """
         asked, now = self._clock.monotonic(), self._clock.time()
         topic_errors: dict[str, KafkaClientError] = {}
         while True:
             try:
-                topics = cluster.describe(
-                    [name for name in self._topics if name not in topic_errors]
-                )
+                names = [name for name in self._topics if name not in topic_errors]
+                topics = cluster.describe(names)
                 break
             except KafkaClientError as problem:
                 if not problem.topic or len(topic_errors) + 1 == len(self._topics):

@@ -1,9 +1,10 @@
 """Reads many partitions in the order of event time.
 
-Each message gets a *turn*, which is its sort key: its event time, raised so that turns never fall
-within a partition. It waits until no unread message should have an earlier turn, and is then
-*released* to be counted. So a partition is always released up to some offset, and what waits can be
-dropped and read again. The *watermark* is the event time up to which reading is taken as complete.
+Each message gets a sort *key*: its event time, raised so that keys never fall within a partition.
+Times of 3, 5, 4, 6 give keys of 3, 5, 5, 6. A message waits until no unread one should have a lower
+key, and is then *released* to be counted. So a partition is always released up to some offset, and
+what waits can be dropped and read again. The *watermark* is the event time up to which reading is
+taken as complete. A *held* topic can't be read for now, and the others don't wait for it.
 """
 
 import logging
@@ -13,6 +14,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from operator import itemgetter
 
 import numpy as np
@@ -43,16 +45,44 @@ IDLE_SECONDS = 10.0
 PAUSE_MESSAGES = 250_000
 #: With fewer waiting, old events that were just written may wait for those of other partitions.
 _LINGER_MESSAGES = 90_000
-#: With more events waiting, the oldest are released before their turn.
+#: With more events waiting, the oldest are released too early.
 MAX_WAITING = 2_000_000
 #: Partitions are paused only between batches, so batches are smaller while some run far ahead.
 _BATCH_EVENTS, _SMALL_BATCH_EVENTS = 60_000, 20_000
-_MAX_CHUNKS, _LINGER_BATCHES = 2, 4
+#: Polling stops while so many chunks wait for `release`.
+_MAX_CHUNKS = 2
+#: Old events that were just written wait for the time of so many batches.
+_LINGER_BATCHES = 4
 _WARNING_SECONDS = 3600.0
 
 
+@dataclass
+class _WaitingPoll:
+    """A poll of which some messages have not been released."""
+
+    poll: Poll
+    #: The key of each message. It is NaN once the message is released.
+    keys: Floats
+
+    @property
+    def size(self) -> int:
+        """The number of events or messages that the poll keeps in memory."""
+        return max(len(self.keys), self.poll.work)
+
+    @cached_property
+    def remaining(self) -> list[tuple[Partition, int, int]]:
+        """Each partition that has messages waiting, their first offset and their size."""
+        waits = ~np.isnan(self.keys)
+        waiting_offsets, remaining = self.poll.offsets[waits], []
+        for number, rows in groups(self.poll.partitions[waits]):
+            offsets = waiting_offsets[rows]
+            size = len(offsets) * self.size // len(waits)
+            remaining.append((Partition(self.poll.topic, number), int(offsets[0]), size))
+        return remaining
+
+
 class ReorderBuffer:
-    """Holds polls until the turns of their messages come, and tells which partitions to pause."""
+    """Holds polls until their messages are due, and tells which partitions to pause."""
 
     def __init__(
         self,
@@ -71,26 +101,24 @@ class ReorderBuffer:
         self.positions, self._read = dict(positions), dict(positions)
         #: For each poll in the last release: the part that was taken, and its rows in the poll.
         self.released: list[tuple[Poll, Rows]] = []
-        #: Each partition's watermark, from which its messages get their turns.
-        self.paces: defaultdict[Partition, PartitionClock] = defaultdict(PartitionClock)
+        #: Each partition's event time, from which its messages get their keys.
+        self.clocks: defaultdict[Partition, PartitionClock] = defaultdict(PartitionClock)
         linger = linger if len(positions) > 1 else 0
-        self.clock = WatermarkTracker(min(IDLE_SECONDS, max_hold), patience, max_hold, linger)
+        self.tracker = WatermarkTracker(min(IDLE_SECONDS, max_hold), patience, max_hold, linger)
         self._ends: dict[Partition, int] = {}
-        #: The turn of each message of the waiting polls. It is NaN once the message is released.
-        self._turns: dict[Poll, Floats] = {}
-        self._cached_rests: dict[Poll, dict[Partition, tuple[int, int]]] = {}
+        self._waiting: list[_WaitingPoll] = []
 
     def add(self, polls: Iterable[Poll], positions: Mapping[Partition, Position]) -> None:
         """Take in some polls, after which the reader stands at `positions`."""
         for poll in polls:
-            turns = np.empty(len(poll.offsets))
+            keys = np.empty(len(poll.offsets))
             for number, rows in groups(poll.partitions):
-                partition = Partition(poll.topic, number)
-                last = self.paces[partition].last
-                turns[rows] = of_partition = self.paces[partition].turns(poll.times[rows])
-                if of_partition[0] < last:
-                    self._bring_forward(partition, float(of_partition[0]))
-            self._turns[poll] = turns
+                clock = self.clocks[Partition(poll.topic, number)]
+                last_key = clock.last
+                keys[rows] = new_keys = clock.turns(poll.times[rows])
+                if new_keys[0] < last_key:  # The last event's time has proved to be an outlier.
+                    self._lower_keys(poll.topic, number, float(new_keys[0]))
+            self._waiting.append(_WaitingPoll(poll, keys))
         self._read = dict(positions)
 
     def release(
@@ -101,119 +129,99 @@ class ReorderBuffer:
         is_busy: bool,
         held_topics: Collection[str] = (),
     ) -> Batch:
-        """Release the messages whose turn has come, without waiting for the `held_topics`.
+        """Release the messages that are due, without waiting for the `held_topics`.
 
         `ranges` must have been fetched after the last poll: at `now` on the monotonic clock, which
         is `present` on the wall clock. While the reader `is_busy`, no partition counts as stalled.
         """
-        size = sum(map(_size, self._turns))
-        self._ends |= {partition: span.high for partition, span in ranges.items()}
-        stands = {
-            partition: ReadPosition(
-                at.offset, self._ends.get(partition, 0), self.paces[partition].watermark
-            )
-            for partition, at in self._read.items()
-            if partition.topic not in held_topics
+        size = sum(waiting.size for waiting in self._waiting)
+        self._ends |= {partition: bounds.high for partition, bounds in ranges.items()}
+        read = {
+            p: ReadPosition(position.offset, self._ends.get(p, 0), self.clocks[p].watermark)
+            for p, position in self._read.items()
+            if p.topic not in held_topics
         }
-        excused = stands if is_busy else self.paused
-        until, watermark = self.clock.update(
-            stands, now, present, excused, may_linger=size < _LINGER_MESSAGES
-        )
+        excused = read if is_busy else self.paused
+        may_linger = size < _LINGER_MESSAGES
+        until, watermark = self.tracker.update(read, now, present, excused, may_linger=may_linger)
         self.is_overfull = size > MAX_WAITING
         if self.is_overfull:
-            until = max(until, self._turn_that_leaves(MAX_WAITING // 2))
+            until = max(until, self._key_that_leaves(MAX_WAITING // 2))
         batch = _merged_batch(self._take(until))
         batch.watermark = watermark
-        batch.held_topics = {*held_topics, *(each.topic for each in self.clock.stalled())}
+        batch.held_topics = {*held_topics, *(p.topic for p in self.tracker.stalled())}
         self._hold(until)
         return batch
 
     def _take(self, until: float) -> list[tuple[Poll, Floats]]:
-        """Remove the messages up to a turn, and give them by poll with that poll's turns."""
-        taken, self.released = [], []
-        for poll, turns in list(self._turns.items()):
-            if (is_due := turns <= until).any():
-                part, rows = (poll, slice(None)) if is_due.all() else (poll.part(is_due), is_due)
-                taken.append((part, turns))
-                self.released.append((part, rows))
-                self._cached_rests.pop(poll, None)
-                if (turns > until).any():
-                    self._turns[poll] = np.where(is_due, np.nan, turns)
-                else:
-                    del self._turns[poll]
+        """Remove the messages up to a key, and give them by poll, with that poll's keys."""
+        taken, still_waiting, self.released = [], [], []
+        for waiting in self._waiting:
+            poll, keys = waiting.poll, waiting.keys
+            if not (is_due := keys <= until).any():
+                still_waiting.append(waiting)
+                continue
+            part, rows = (poll, slice(None)) if is_due.all() else (poll.part(is_due), is_due)
+            taken.append((part, keys))
+            self.released.append((part, rows))
+            if (keys > until).any():
+                still_waiting.append(_WaitingPoll(poll, np.where(is_due, np.nan, keys)))
+        self._waiting = still_waiting
         return taken
 
     def _hold(self, until: float) -> None:
         """Move the positions up to what still waits, and pause partitions that are far ahead."""
         firsts: dict[Partition, int] = {}
-        counts: Counter[Partition] = Counter()
-        for poll in self._turns:
-            for partition, (first, count) in self._rest(poll).items():
-                firsts.setdefault(partition, first)
-                counts[partition] += count
+        sizes: Counter[Partition] = Counter()
+        for waiting in self._waiting:
+            for partition, offset, size in waiting.remaining:
+                firsts.setdefault(partition, offset)
+                sizes[partition] += size
         for partition, read in self._read.items():
             if partition not in firsts:
                 self.positions[partition] = read
             elif firsts[partition] != self.positions[partition].offset:
                 # The leader epoch here is known only if it is the same before and after.
-                is_known = read.epoch == self.positions[partition].epoch
-                self.positions[partition] = Position(
-                    firsts[partition], read.epoch if is_known else -1
-                )
+                epoch = read.epoch if read.epoch == self.positions[partition].epoch else -1
+                self.positions[partition] = Position(firsts[partition], epoch)
+        self.held, self.is_full = sizes.keys(), sizes.total() > PAUSE_MESSAGES
+        # A partition is paused once it has more than an even share, and resumed at half of that.
         share = PAUSE_MESSAGES / len(self._read)
-        self.is_full = is_full = counts.total() > PAUSE_MESSAGES
-        self.held = counts.keys()
         self.paused = frozenset(
             partition
-            for partition, count in counts.items()
-            if self.paces[partition].watermark > until
-            and (count > share / 2 if partition in self.paused else is_full and count > share)
+            for partition, size in sizes.items()
+            if self.clocks[partition].watermark > until
+            and (size > share / 2 if partition in self.paused else self.is_full and size > share)
         )
 
-    def _rest(self, poll: Poll) -> dict[Partition, tuple[int, int]]:
-        """Give for each partition a poll's first waiting offset, and the size of what waits."""
-        if poll not in self._cached_rests:
-            waits = ~np.isnan(self._turns[poll])
-            offsets, rest = poll.offsets[waits], {}
-            for number, rows in groups(poll.partitions[waits]):
-                size = len(offsets[rows]) * _size(poll) // len(waits)
-                rest[Partition(poll.topic, number)] = int(offsets[rows][0]), size
-            self._cached_rests[poll] = rest
-        return self._cached_rests[poll]
-
-    def _turn_that_leaves(self, size: int) -> float:
-        """Find the turn up to which to release, so that about `size` events still wait."""
-        left = 0
-        lasts = ((np.nanmax(turns), _size(poll)) for poll, turns in self._turns.items())
-        for last, events in sorted(lasts, reverse=True):
-            if (left := left + events) > size:
-                return float(last)
+    def _key_that_leaves(self, size: int) -> float:
+        """Find the key up to which to release, so that about `size` events still wait."""
+        polls = ((np.nanmax(waiting.keys), waiting.size) for waiting in self._waiting)
+        for last_key, events in sorted(polls, reverse=True):
+            size -= events
+            if size < 0:
+                return float(last_key)
         return math.inf
 
-    def _bring_forward(self, partition: Partition, turn: float) -> None:
-        """Lower a partition's waiting turns, since its last event time has proved an outlier."""
-        for poll, turns in self._turns.items():
-            if poll.topic == partition.topic:
-                np.minimum(turns, turn, out=turns, where=poll.partitions == partition.number)
-
-
-def _size(poll: Poll) -> int:
-    """Give the number of events or messages that a poll keeps in memory."""
-    return max(len(poll.offsets), poll.work)
+    def _lower_keys(self, topic: str, number: int, highest: float) -> None:
+        for waiting in self._waiting:
+            if waiting.poll.topic == topic:
+                in_partition = waiting.poll.partitions == number
+                np.minimum(waiting.keys, highest, out=waiting.keys, where=in_partition)
 
 
 def _merged_batch(due: list[tuple[Poll, Floats]]) -> Batch:
-    """Merge the events and tallies of some polls by their turns."""
-    by_kind: dict[tuple[Kind, Route], tuple[list[Events], list[Floats]]] = {}
-    for poll, turns in due:
+    """Merge the events of some polls by their messages' keys, and so too any workers' tallies."""
+    parts: defaultdict[tuple[Kind, Route], list[Events]] = defaultdict(list)
+    keys_of_parts: defaultdict[tuple[Kind, Route], list[Floats]] = defaultdict(list)
+    for poll, keys in due:
         for events, origins in zip(poll.events, poll.origins, strict=True):
             if len(events):
-                parts, their_turns = by_kind.setdefault((events.kind, events.route), ([], []))
-                parts.append(events)
-                their_turns.append(turns.take(origins))
-    tallies = [(turns[origin], tally) for poll, turns in due for origin, tally in poll.tallies]
+                parts[events.kind, events.route].append(events)
+                keys_of_parts[events.kind, events.route].append(keys.take(origins))
+    tallies = [(keys[origin], tally) for poll, keys in due for origin, tally in poll.tallies]
     batch = Batch.joined(poll.batch() for poll, _ in due)
-    batch.events = [events for alike in by_kind.values() for events in merged(*alike)]
+    batch.events = [events for kind in parts for events in merged(parts[kind], keys_of_parts[kind])]
     batch.tallies = [tally for _, tally in sorted(tallies, key=itemgetter(0))]
     return batch
 
@@ -225,6 +233,7 @@ class _Chunk:
     #: The monotonic time at which the chunk was begun or, once it is sealed (ended), was sealed.
     time: float
     polls: list[Poll] = field(default_factory=list)
+    #: The cost of counting the polls, in events.
     work: int = 0
     #: Whether the last poll was cut short, with more messages to read.
     is_busy: bool = False
@@ -312,7 +321,8 @@ class OrderedReader:
         if may_poll and not self.buffer and self._partitions:
             positions = {each: self._offsets.positions[each] for each in self._partitions}
             self.decoding.open(self._client.reader(positions))
-            linger, self._sealed_positions = _LINGER_BATCHES * self._batch_seconds, positions
+            self._sealed_positions = positions
+            linger = _LINGER_BATCHES * self._batch_seconds
             self.buffer = ReorderBuffer(positions, self.max_hold, linger, self._patience)
         if not (may_poll and self.buffer) or len(self._sealed) >= _MAX_CHUNKS:
             self._clock.sleep(0.005 if self._sealed else POLL_SECONDS)
@@ -334,7 +344,8 @@ class OrderedReader:
         The caller must count the batch, since `offsets` has moved past it.
         """
         assert self.buffer
-        is_busy, out_of_range = self._failure is not None, dict[Partition, int | None]()
+        is_busy = self._failure is not None
+        out_of_range: dict[Partition, int | None] = {}
         while self._sealed and self._sealed[0].time < before:
             chunk = self._sealed.popleft()
             self.buffer.add(chunk.polls, chunk.positions)
@@ -365,10 +376,8 @@ class OrderedReader:
         """End the open chunk, and tell whether it has anything new."""
         assert self.decoding.reader
         chunk, self._open = self._open, _Chunk(self._clock.monotonic())
-        chunk.positions, chunk.out_of_range = (
-            self.decoding.positions(),
-            self.decoding.reader.out_of_range(),
-        )
+        chunk.positions = self.decoding.positions()
+        chunk.out_of_range = self.decoding.reader.out_of_range()
         if chunk.positions == self._sealed_positions and not (chunk.out_of_range or chunk.polls):
             return False
         self._sealed_positions = chunk.positions

@@ -1,4 +1,8 @@
-"""One report of all the events of an input, counted as the service would count them."""
+"""Makes one report of all the events of an input, counted as the service would count them.
+
+A *replay* is such an input: some files, or a time range of topics. A *refusal* is a warning that
+withholds numbers. A *step* is the time, or number of events, that the drift tests take at once.
+"""
 
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
@@ -69,7 +73,7 @@ def evaluate_files(
     def works(other: Config) -> bool:
         sample = FileReplay(other, paths[:_FILES_TRIED], opener, Sorting.SAMPLE)
         trial = evaluate_replay(other, sample, trend=False)
-        return trial.replay.rejected_ratio <= MAX_REJECTED and not trial.snapshot.refusals
+        return trial.replay.rejects.worst_ratio <= MAX_REJECTED and not trial.snapshot.refusals
 
     def advised(samples: Sequence[Sample]) -> list[str]:
         fields = fields_of(config, config.inputs[FILES])
@@ -87,10 +91,10 @@ def evaluate_files(
 def evaluate_replay(config: Config, replay: Replay, trend: bool) -> Evaluation:
     """Count an input. With `trend`, the window `all` is split into periods even without --every."""
     every = span_of("every", config.counting.every)
-    pipeline = Pipeline(_keeping_models(config), replay.rejects.add)
+    pipeline = Pipeline(_keeping_models(config), replay.rejects)
     engine, notes = pipeline.engine, []
     targets = make_targets(config)
-    is_timed = replay.start(engine)
+    is_timed = replay.start(pipeline)
     if not is_timed:
         chosen = config.counting.window != DEFAULT_WINDOWS
         if chosen and any(window.seconds for window in config.windows()):
@@ -103,7 +107,9 @@ def evaluate_replay(config: Config, replay: Replay, trend: bool) -> Evaluation:
     engine.take_warnings()  # nothing was counted under the first settings
 
     try:
-        replay.count(pipeline)
+        for batch in replay.batches():
+            pipeline.count(batch)
+        replay.finish()
     except sqlite3.Error as error:
         raise StartError(f"the join's temporary file fails ({error}); free some space") from None
     if engine.rejected["too_many_models"] and config.service.max_models is None:
@@ -113,13 +119,14 @@ def evaluate_replay(config: Config, replay: Replay, trend: bool) -> Evaluation:
         )
     engine.finish()
     notes += [*replay.notes, *engine.take_warnings()]
-    warnings = [*replay.caveats, *_unused_tables(config, engine)]
+    about_input = replay.rejects.caveats(config.service.max_rejected)
+    warnings = [*replay.gaps, *about_input, *_unused_tables(config, engine)]
     guessed = {name: fields for name, fields in replay.guessed.items() if fields}
     snapshot = replace(
         pipeline.snapshot(replay.end, warnings, guessed, replay.observed),
         time=replay.time_range.end if replay.time_range else replay.end,
         timed=is_timed,
-        ignored=replay.rejects.ignored,
+        ignored=replay.rejects.ignored.total(),
         missed_target=targets.missed,
     )
     return Evaluation(snapshot, replay, notes, config)

@@ -1,4 +1,8 @@
-"""Evaluating files: of pairs, or of predictions that are joined with files of labels."""
+"""Evaluates files that have both labels in each row, or joins predictions with files of labels.
+
+The *watermark* is the event time up to which the input is taken as complete. A prediction that it
+leaves behind gets the --default-label. An *abstention* is a row without a prediction.
+"""
 
 import math
 import time
@@ -8,13 +12,11 @@ from itertools import chain
 
 from streameval.config.config import Config
 from streameval.config.inputs import FILES
-from streameval.engine.engine import Engine
 from streameval.errors import UsageError, quote
 from streameval.events.events import Events
 from streameval.events.raw import Column
 from streameval.events.times import running_watermark
 from streameval.files.opener import Opener, shown_name
-from streameval.join.spec import JoinSpec
 from streameval.runtime.pipeline import Batch, Pipeline
 from streameval.runtime.replay.rejects import Rejects
 from streameval.runtime.replay.sorting import Sorting
@@ -22,7 +24,9 @@ from streameval.runtime.replay.source import Replay, join_summary
 from streameval.runtime.replay.stream import FileStream
 from streameval.runtime.wiring import start_temporary_joins
 
+#: In files without times, a prediction waits this many seconds for its label.
 _FOR_EVER = 1e18
+_NAMES_SHOWN = 3
 _BATCH_EVENTS = 100_000
 
 
@@ -37,65 +41,54 @@ class FileReplay(Replay):
         self._join, self.rejects = config.join_specs().get(FILES), Rejects(are_rows=True)
         self.names = [shown_name(path) for path in (*paths, *self._labels)]
 
-    def start(self, engine: Engine) -> bool:
-        seen: set[Column] = set()
+    def start(self, pipeline: Pipeline) -> bool:
+        self._engine, seen = pipeline.engine, set[Column]()
+        #: The stream of predictions, and with a join also that of labels.
         self._streams = [
-            FileStream(self._config, engine, side, self.rejects, self._opener, seen, self._sorting)
-            for side in self._config.inputs
+            FileStream(self._config, pipeline, key, self.rejects, self._opener, seen, self._sorting)
+            for key in self._config.inputs
         ]
         self._streams[0].open(self._paths)
         return bool(self._streams[0].timed)
 
-    def count(self, pipeline: Pipeline) -> None:
-        streams, engine, self.notes = self._streams, pipeline.engine, []
-        if self._join:
-            streams[1].open(self._labels)
-            self.notes.append(_count_joined(self._join, pipeline, *streams))
-        else:
-            for batch in streams[0].batches():
-                pipeline.count(batch)
-        self.end = engine.newest if self._join else streams[0].newest
-        engine.feed([], self.rejects.counts)
-        self.notes += [note for stream in streams for note in stream.notes]
-        if self.rejects.ignored:
-            self.notes.append(f"ignored by --where: {self.rejects.ignored:,}")
-        self.rejects.findings = {stream.side: stream.findings() for stream in streams}
-        found = self.rejects.findings.values()
-        sides = (", ".join(map(shown_name, paths[:3])) for paths in (self._paths, self._labels))
-        self.guessed = {
-            side: each.guessed for side, each in zip(sides, found, strict=False) if each.guessed
-        }
-        self.caveats = list(self.rejects.caveats(self._config.service.max_rejected))
-        self.samples = streams[0].samples
+    def batches(self) -> Iterable[Batch]:
+        if not self._join:
+            return self._streams[0].batches()
+        predictions, labels = self._streams
+        labels.open(self._labels)
+        # The join has no size limit and lets nothing go before the end: files need not be in order.
+        spec, self._join_end = replace(self._join, max_events=math.inf), time.time()
+        batches: Iterable[Batch] = _by_time(predictions, labels)
+        if not (predictions.timed and labels.timed):
+            spec = replace(spec, horizon=_FOR_EVER, at_prediction=True, is_timed=False)
+            batches, self._join_end = chain(labels.batches(), predictions.batches()), math.inf
+        start_temporary_joins(self._engine, {FILES: spec})
+        return batches
 
+    def finish(self) -> None:
+        self.notes = [self._finish_join()] if self._join else []
+        self.end = self._engine.newest if self._join else self._streams[0].newest
+        self._engine.feed([], self.rejects.counts)
+        self.samples, self.guessed = self._streams[0].samples, {}
+        for stream, paths in zip(self._streams, (self._paths, self._labels), strict=False):
+            self.notes += stream.notes
+            self.rejects.findings[stream.side] = findings = stream.findings()
+            if findings.guessed:
+                self.guessed[", ".join(map(shown_name, paths[:_NAMES_SHOWN]))] = findings.guessed
+        if ignored := self.rejects.ignored.total():
+            self.notes.append(f"ignored by --where: {ignored:,}")
 
-def _count_joined(
-    spec: JoinSpec, pipeline: Pipeline, predictions: FileStream, labels: FileStream
-) -> str:
-    """Join and count two streams, and sum the join up in a line.
-
-    The join has no size limit and lets nothing go before the end, since files need not be in order.
-    """
-    engine, spec, end = pipeline.engine, replace(spec, max_events=math.inf), time.time()
-    batches: Iterable[Batch] = _by_time(predictions, labels)
-    if not (predictions.timed and labels.timed):
-        spec, end = replace(spec, horizon=_FOR_EVER, at_prediction=True, is_timed=False), math.inf
-        batches = chain(labels.batches(), predictions.batches())
-    start_temporary_joins(engine, {FILES: spec})
-    for batch in batches:
-        pipeline.count(batch)
-    engine.finish_join(end)
-    if not any(model.pairs for model in engine.models.values()):
-        ids = [
-            quote(side.first.id[0]) for side in (predictions, labels) if side.first.id is not None
-        ]
+    def _finish_join(self) -> str:
+        """Give the last default labels, and sum the join up in a line."""
+        self._engine.finish_join(self._join_end)
+        activity = self._engine.joins.activity()
+        if activity and any(model.pairs for model in self._engine.models.values()):
+            return join_summary(activity, has_all_predictions=True)
+        ids = [quote(side.first.id[0]) for side in self._streams if side.first.id is not None]
         raise UsageError(
             f"no prediction has a label. The first ids are {' and '.join(ids)}; "
             "check --id-field, and that the times are within --join-horizon"
         )
-    activity = engine.joins.activity()
-    assert activity
-    return join_summary(activity, has_all_predictions=True)
 
 
 def _by_time(*sides: FileStream) -> Iterator[Batch]:
@@ -104,33 +97,33 @@ def _by_time(*sides: FileStream) -> Iterator[Batch]:
     If both are in order, pairs are made and defaults given as the service would. Otherwise the
     watermark stays as far back as any event has been late, so that few defaults come too early.
     """
-    newest, lateness = [-math.inf] * len(sides), 0.0
+    newest, lateness = dict.fromkeys(sides, -math.inf), 0.0
     abstentions: list[Events] = []
 
     def parts(side: FileStream) -> Iterator[Events]:
+        """Give a side's events in parts of a bounded size, and note how late they are."""
+        nonlocal lateness
         for batch in side.batches():
-            abstentions.extend(batch.events[1:])
-            yield from batch.events[0].in_parts(_BATCH_EVENTS)
+            counted, *others = batch.events
+            abstentions.extend(others)
+            for events in counted.in_parts(_BATCH_EVENTS):
+                if len(events):
+                    running = running_watermark(events.time, newest[side])
+                    newest[side] = running[-1]
+                    lateness = max(lateness, (running - events.time).max())
+                yield events
 
     sources = list(map(parts, sides))
-
-    def read(side: int) -> Events | None:
-        nonlocal lateness
-        if events := next(sources[side], None):
-            running = running_watermark(events.time, newest[side])
-            newest[side], lateness = running[-1], max(lateness, (running - events.time).max())
-        return events
-
-    held = list(map(read, range(len(sides))))
-    while any(held):
-        until = min(events.time.max() for events in held if events)
+    heads = [next(source, None) for source in sources]
+    while any(heads):
+        until = min(events.time.max() for events in heads if events)
         ready = []
-        for side, events in enumerate(held):
+        for index, events in enumerate(heads):
             if events:
-                due = events.time <= until
-                ready.append(events.take(due))
-                held[side] = events.take(~due) or read(side)
+                is_due = events.time <= until
+                ready.append(events.take(is_due))
+                heads[index] = events.take(~is_due) or next(sources[index], None)
         ready += [part.take(part.time <= until) for part in abstentions]
         abstentions[:] = filter(len, [part.take(part.time > until) for part in abstentions])
-        yield Batch(ready, watermark=float(min(until, max(newest)) - lateness))
+        yield Batch(ready, watermark=float(min(until, max(newest.values())) - lateness))
     yield Batch(abstentions)

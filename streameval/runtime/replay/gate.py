@@ -1,4 +1,8 @@
-"""Quality gates: bounds that every model's metrics must keep."""
+"""Quality gates for `evaluate`: bounds that every model's metrics must keep, or it exits with 1.
+
+A *challenger* is a model that is compared with another, its *champion*. An *operating point* is the
+score threshold at which a given false positive rate, or a given precision, is reached.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -18,8 +22,9 @@ _NOTHING_COMPARED = "no model is compared with another; check --champion or --ch
 _REJECTED = "rejected_ratio"
 _AVERAGED = [field.name for field in fields(Average)]
 _TOP_K = {f"top_{k}_accuracy": str(k) for k in TOP_K}
-_OF_COMPARISON = [f"accuracy_difference{end}" for end in ("", "_lower_bound", "_upper_bound")]
-_OF_CLASS = [field.name for field in fields(ClassReport)]
+_COMPARISON_METRICS = [f"accuracy_difference{end}" for end in ("", "_lower_bound", "_upper_bound")]
+_MODEL_METRICS = [*OVERALL, *_TOP_K, *_COMPARISON_METRICS, _REJECTED]
+_CLASS_METRICS = [field.name for field in fields(ClassReport)]
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,8 @@ class Gate:
 
     @classmethod
     def parse(cls, text: str, least: bool) -> "Gate":
-        """
+        """Read the value of one of the two flags.
+
         >>> Gate.parse("recall:cat=0.8", least=True)
         Gate(metric='recall', label='cat', bound=0.8, least=True)
         """
@@ -53,7 +59,7 @@ class Gate:
             raise UsageError(f"{flag}: say which, as in macro_{metric} or {metric}:CLASS")
         if not colon and metric in POINTS:
             raise UsageError(f"{flag}: say at which rate, as in {metric}:0.01=0.8")
-        known = [*_OF_CLASS, *POINTS] if colon else [*OVERALL, *_TOP_K, *_OF_COMPARISON, _REJECTED]
+        known = [*_CLASS_METRICS, *POINTS] if colon else _MODEL_METRICS
         if (metric := metric.removeprefix("class_")) not in known:
             raise UsageError(f"{flag}: no such metric; use one of {', '.join(known)}")
         return cls(metric, label if colon else None, bound, least)
@@ -62,6 +68,10 @@ class Gate:
         # A mean of 0.7 and 0.1 comes out as 0.39999999999999997.
         return value >= self.bound - 1e-12 if self.least else value <= self.bound + 1e-12
 
+    @property
+    def failure(self) -> str:
+        return f"{'under' if self.least else 'over'} {self.bound:g}"
+
 
 def reject_failures(gates: Sequence[Gate], ratio: float) -> Iterator[str]:
     """Describe the failure if too many rows were rejected. A gate may say how many that is."""
@@ -69,16 +79,15 @@ def reject_failures(gates: Sequence[Gate], ratio: float) -> Iterator[str]:
     for gate in given or [Gate(_REJECTED, None, MOST, least=False)]:
         if not gate.passes(ratio):
             hint = "" if given else f"; --fail-over {_REJECTED}=X sets that line"
-            side = "under" if gate.least else "over"
-            yield f"{_REJECTED} is {ratio:.4g}, {side} {gate.bound:g}{hint}"
+            yield f"{_REJECTED} is {ratio:.4g}, {gate.failure}{hint}"
 
 
 def verdicts(snapshot: Snapshot) -> Iterator[str]:
     """Describe each challenger that fails `--fail-if-worse`."""
-    found = {name: m.comparison for name, m in snapshot.models.items() if m.comparison}
-    if not found:
+    comparisons = {name: m.comparison for name, m in snapshot.models.items() if m.comparison}
+    if not comparisons:
         yield _NOTHING_COMPARED
-    for name, comparison in found.items():
+    for name, comparison in comparisons.items():
         if math.isnan(comparison.accuracy_difference):
             yield f"model {quote(name)} has no events to compare with {quote(comparison.champion)}"
         elif comparison.verdict == "worse":
@@ -92,13 +101,13 @@ def failures(gates: Sequence[Gate], snapshot: Snapshot, spec: EngineSpec) -> Ite
     """Describe each gate that a model fails. An undefined value fails, since it proves nothing."""
     gates = [gate for gate in gates if gate.metric != _REJECTED]
     has_comparisons = any(model.comparison for model in snapshot.models.values())
-    if not has_comparisons and any(gate.metric in _OF_COMPARISON for gate in gates):
+    if not has_comparisons and any(gate.metric in _COMPARISON_METRICS for gate in gates):
         yield _NOTHING_COMPARED
     for name, model in snapshot.models.items() if gates else ():
         report = model.windows[ALL].report(0)
         for gate in gates:
             subject = f"model {quote(name)}: {gate.metric}"
-            if gate.metric in _OF_COMPARISON:
+            if gate.metric in _COMPARISON_METRICS:
                 if not model.comparison:
                     continue
                 value = getattr(model.comparison, gate.metric)
@@ -119,8 +128,7 @@ def failures(gates: Sequence[Gate], snapshot: Snapshot, spec: EngineSpec) -> Ite
             if math.isnan(value):
                 yield f"{subject} is undefined for these events"
             elif not gate.passes(value):
-                side = "under" if gate.least else "over"
-                yield f"{subject} is {value:.9g}, {side} {gate.bound:g}"
+                yield f"{subject} is {value:.9g}, {gate.failure}"
 
 
 def _at_point(report: Report, gate: Gate) -> float | None:

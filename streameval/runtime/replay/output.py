@@ -34,8 +34,8 @@ def render(form: str, evaluation: Evaluation) -> Iterable[bytes]:
 def _rejects(evaluation: Evaluation) -> Iterator[Sample]:
     """Count the rejected events. The topic is empty for files, and for models over the limit."""
     rest, rejects = Counter(evaluation.snapshot.rejected), evaluation.replay.rejects
-    for topic, counts in rejects.by_topic.items() if evaluation.config.has_topics else ():
-        for reason, count in counts.items():
+    for topic in rejects.valid if evaluation.config.has_topics else ():
+        for reason, count in rejects.rejected_in(topic).items():
             rest[reason] -= count
             yield "rejected_events_total", (topic, reason), count
     for why, count in (+rest).items():

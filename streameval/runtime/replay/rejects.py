@@ -1,15 +1,16 @@
-"""The account of an evaluation's rejected rows or events, and the warnings that follow from it."""
+"""The ledger of an evaluation, with examples of what was rejected, and the warnings about that."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from streameval.caveat import Caveat, Findings
 from streameval.decode.receipt import Receipt, Reject
-from streameval.diagnostics.rejects import many_rejects
+from streameval.diagnostics.rejects import many_rejects, rejected_ratio
 from streameval.errors import Reason
 from streameval.events.raw import Column, Field, Unit
 from streameval.events.validation import Validated
+from streameval.runtime.pipeline import Ledger
 
 _EXAMPLES_PER_REASON = 5
 
@@ -25,27 +26,30 @@ class RejectedRow:
     detail: str
 
 
-class Rejects:
-    """Counts all that is rejected or ignored, by reason, and keeps the first few as examples."""
+class Rejects(Ledger):
+    """Counts the valid, ignored and rejected events, and keeps the first rejects as examples."""
 
     def __init__(self, are_rows: bool = False) -> None:
-        """With `are_rows`, the input is files, and each side of a join stands for a topic."""
-        self.ignored = 0
+        """With `are_rows`, the files of predictions and those of labels each stand for a topic."""
+        super().__init__()
+        #: The rejects of all topics, by reason.
         self.counts: Counter[Reason] = Counter()
-        #: For each topic: its rejects, its valid events, and the warnings and guesses about it.
-        self.by_topic: defaultdict[str, Counter[Reason]] = defaultdict(Counter)
-        self.valid: Counter[str] = Counter()
+        #: The other warnings about each topic, and the keys that were guessed for its fields.
         self.findings: dict[str, Findings] = {}
         self.examples: list[RejectedRow | Reject] = []
         self._are_rows = are_rows
 
+    @property
+    def worst_ratio(self) -> float:
+        """The share that is rejected, of the topic that has the most."""
+        ratios = (rejected_ratio(n, self.rejected_in(topic)) for topic, n in self.valid.items())
+        return max(ratios, default=0.0)
+
     def add(self, receipt: Receipt) -> None:
-        self.ignored += receipt.ignored
-        self.valid[receipt.topic] += receipt.events
+        super().add(receipt)
         if receipt.findings:
             self.findings[receipt.topic] = receipt.findings
         self.counts += receipt.rejected
-        self.by_topic[receipt.topic] += receipt.rejected
         shown = Counter(reject.reason for reject in self.examples)
         for reject in receipt.examples:
             shown[reject.reason] += 1
@@ -53,11 +57,11 @@ class Rejects:
                 self.examples.append(reject)
 
     def add_rows(
-        self, side: str, file: str, checked: Validated, advice: Mapping[Column, str]
+        self, topic: str, file: str, checked: Validated, advice: Mapping[Column, str]
     ) -> None:
-        self.ignored += len(checked.ignored.origins)
-        self.valid[side] += len(checked.events[0])
-        self.by_topic[side] += checked.rejected
+        """Add some rows of a file. `advice` tells, by column, where a missing value may be."""
+        ignored, valid = len(checked.ignored.origins), len(checked.events[0])
+        super().add(Receipt(topic, ignored=ignored, rejected=checked.rejected, events=valid))
         for line, problem in sorted(checked.invalid):
             self.counts[problem.reason] += 1
             if self.counts[problem.reason] <= _EXAMPLES_PER_REASON:
@@ -74,9 +78,8 @@ class Rejects:
         for topic, findings in self.findings.items():
             name = None if self._are_rows else topic
             examples = [each for each in self.examples if vars(each).get("topic") == name]
-            # A warning quotes a reason's first example from files, and its last from a topic.
-            details = {each.reason: each.detail for each in (examples if name else examples[::-1])}
-            valid, rejected = self.valid[topic], self.by_topic[topic]
+            details = {each.reason: each.detail for each in reversed(examples)}  # the first stays
+            valid, rejected = self.valid[topic], self.rejected_in(topic)
             of_rejects = many_rejects(valid, rejected, details, limit, self._are_rows)
             yield from (replace(each, topic=name) for each in (*of_rejects, *findings.caveats))
 
@@ -86,7 +89,8 @@ class Rejects:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in self.counts.most_common())
         subject = ("row" if self._are_rows else "event") + (" was" if total == 1 else "s were")
         lines = [f"{total:,} {subject} rejected: {reasons}", *map(line_of, self.examples)]
-        return lines + [f"  and {total - len(self.examples):,} more"] * (total > len(self.examples))
+        unshown = total - len(self.examples)
+        return [*lines, f"  and {unshown:,} more"] if unshown > 0 else lines
 
 
 def line_of(reject: RejectedRow | Reject) -> str:

@@ -1,9 +1,12 @@
 """An external merge sort, which puts the events of files in order of time in bounded memory.
 
-Sorted runs go to a temporary file, in blocks. Merging them holds one block of each.
+Up to `RUN_EVENTS` at a time are sorted into a *run*, and written to a temporary file in *blocks* of
+a few thousand. Merging the runs needs only one block of each in memory. A *sample* is a wrong
+prediction that an alarm may show as an example.
 """
 
 import math
+import os
 import pickle
 import tempfile
 from collections import deque
@@ -25,6 +28,7 @@ from streameval.runtime.pipeline import Batch
 RUN_EVENTS, _BLOCK_EVENTS = 500_000, 4096
 #: While it is sorted, an example is kept as an attribute, under a name that no segment can have.
 _EXAMPLE = "\0"
+#: Describing a sample is slow, so no more than this many of a batch are kept.
 _SAMPLES_PER_BATCH = 1024
 
 
@@ -85,19 +89,19 @@ class _Spool:
         )
 
     def add_run(self, batches: list[Events]) -> None:
-        places: deque[int] = deque()
+        file_offsets: deque[int] = deque()
         for events in merged(batches, [events.time for events in batches]):
             for block in events.in_parts(_BLOCK_EVENTS):
-                places.append(self.file.seek(0, 2))
+                file_offsets.append(self.file.seek(0, os.SEEK_END))
                 pickle.dump(replace(block, labels=(), models=()), self.file)
-        self.runs.append(_Run(self._block(places.popleft()), places))
+        self.runs.append(_Run(self._block(file_offsets.popleft()), file_offsets))
 
     def next_events(self) -> list[Events]:
         """Take from each run all that no other can come before. Equal times keep their order."""
-        until, last = min((run.head.time[-1], place) for place, run in enumerate(self.runs))
+        until, last = min((run.head.time[-1], index) for index, run in enumerate(self.runs))
         due = []
-        for place, run in enumerate(self.runs):
-            if end := int(run.head.time.searchsorted(until, "right" if place <= last else "left")):
+        for index, run in enumerate(self.runs):
+            if end := int(run.head.time.searchsorted(until, "right" if index <= last else "left")):
                 due.append(run.head.take(slice(end)))
                 run.head = run.head.take(slice(end, None))
             if not len(run.head) and run.rest:
@@ -105,8 +109,8 @@ class _Spool:
         self.runs = [run for run in self.runs if len(run.head)]
         return due
 
-    def _block(self, place: int) -> Events:
-        self.file.seek(place)
+    def _block(self, file_offset: int) -> Events:
+        self.file.seek(file_offset)
         return self._named(pickle.load(self.file))
 
     def _named(self, events: Events) -> Events:
@@ -114,6 +118,7 @@ class _Spool:
 
 
 def in_order(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Sort by time. Each batch still begins with the input's first kind of `Events`."""
     try:
         with tempfile.TemporaryFile() as file:
             spool = _Spool(file)
@@ -146,8 +151,8 @@ def _write_runs(batches: Iterable[Batch], spool: _Spool) -> Events:
 def with_examples(pairs: Events, rows: Ints, describers: Sequence[Callable[[], Example]]) -> Events:
     """Attach examples to some rows of events that will be sorted, and so lose their places."""
     column = np.full(len(pairs), MISSING, object)
-    for place in range(0, len(rows), -(-len(rows) // _SAMPLES_PER_BATCH)):
-        column[rows[place]] = describers[place]()
+    for index in range(0, len(rows), math.ceil(len(rows) / _SAMPLES_PER_BATCH)):
+        column[rows[index]] = describers[index]()
     attributes = {**pairs.extras.attributes, _EXAMPLE: column}
     return replace(pairs, extras=replace(pairs.extras, attributes=attributes))
 
@@ -162,9 +167,8 @@ def _merged_batch(due: list[Events], nothing: Events) -> Batch:
         examples = attributes.pop(_EXAMPLE, np.zeros(0, object))
         by_kind[kind] = replace(events, extras=replace(events.extras, attributes=attributes))
         if len(rows := np.flatnonzero(examples != MISSING)):
-            samples.append(
-                Samples(by_kind[kind].take(rows), [each.copy for each in examples[rows]])
-            )
+            describers = [example.copy for example in examples[rows]]
+            samples.append(Samples(by_kind[kind].take(rows), describers))
     return Batch([by_kind.pop(nothing.kind, nothing), *by_kind.values()], samples)
 
 

@@ -1,4 +1,8 @@
-"""Files as one stream of validated events."""
+"""Reads files as one stream of validated events, and settles each row's time.
+
+Rows without a time get that of the row before. If the first rows have none, the stream is not
+*timed*, and each event's number stands for its time. *Origins* are the events' line numbers.
+"""
 
 import math
 import time
@@ -16,7 +20,6 @@ from streameval.config.config import Config
 from streameval.config.fields import channel_of, diagnostics_of, fields_of, shown_fields
 from streameval.decode.suggest import MisreadError, Sample
 from streameval.drift.spec import UNTIMED_STEP
-from streameval.engine.engine import Engine
 from streameval.errors import UsageError, quote
 from streameval.events import times
 from streameval.events.events import Events
@@ -27,12 +30,14 @@ from streameval.files.dates import with_dates, with_day_numbers
 from streameval.files.opener import Opener, shown_name
 from streameval.files.reader import read_file
 from streameval.files.workbook import MARKS
-from streameval.runtime.pipeline import Batch
+from streameval.runtime.pipeline import Batch, Pipeline
 from streameval.runtime.replay.rejects import Rejects
 from streameval.runtime.replay.sorting import Sorting, if_sorted, in_order, with_examples
 from streameval.runtime.wiring import make_dialect
 
+#: Examples for alarms are picked for each minute. Without times, so many events stand for one.
 _UNTIMED_MINUTE = 6 * UNTIMED_STEP
+#: Rows that are out of order by less than this, or than --drift-step, need no sorting.
 _SLACK_SECONDS = 10
 #: Fewer rows without a time than this are accidents.
 _SEVERAL = 10
@@ -52,7 +57,7 @@ class FileStream:
     def __init__(
         self,
         config: Config,
-        engine: Engine,
+        pipeline: Pipeline,
         side: str,
         rejects: Rejects,
         opener: Opener,
@@ -73,7 +78,7 @@ class FileStream:
         self._diagnostics = diagnostics_of(config, source, seen, forgets=False)
         self._caveats: dict[str, Caveat] = {}
         self._first_events: Sequence[Mapping[str, Any]] = ()
-        self._opener, self._engine, self._sorting = opener, engine, sorting
+        self._opener, self._pipeline, self._sorting = opener, pipeline, sorting
         #: The time of the newest event.
         self.newest = 0.0
         self._last_time: float | None = None
@@ -124,11 +129,12 @@ class FileStream:
         if self._rejects.valid[self.side]:
             return
         names = ", ".join(map(shown_name, paths))
-        if self._rejects.by_topic[self.side]:
+        if self._rejects.rejected_in(self.side):
             lines = [f"{names}: no row is usable", *self._rejects.summary()]
             lines += map(str, self._diagnostics.findings(self._caveats.values()).caveats)
             raise MisreadError("\n".join(lines), self.samples)
-        if self._config.inputs[self.side].reading.where and (ignored := self._rejects.ignored):
+        ignored = self._rejects.ignored.total()
+        if ignored and self._config.inputs[self.side].reading.where:
             raise UsageError(f"{names}: none of the {ignored:,} rows matches --where")
         raise UsageError(f"{names}: there are no rows, only a header or an empty list")
 
@@ -155,7 +161,7 @@ class FileStream:
         self._diagnostics.note(raw)
         self._caveats |= {caveat.code: caveat for caveat in raw.caveats}
         timed = self._fill_times(name, raw, now)
-        checked = self._engine.check(raw, self._channel, now)
+        checked = self._pipeline.check(raw, self._channel, now)
         kinds, origins, earlier = checked.events, checked.origins, self._rejects.valid[self.side]
         self._rejects.add_rows(self.side, name, checked, raw.advice)
         if not (earlier or len(kinds[0])):

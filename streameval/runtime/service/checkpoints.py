@@ -1,33 +1,27 @@
-"""Saving the state every few seconds, off the reading thread.
+"""Saves the counts and their Kafka positions every few seconds, without holding up the reading.
 
 The order is what makes counting exact:
 
-1. Between two batches, the owner thread copies what has changed, with the positions that match it.
-2. A writer thread commits both in one SQLite transaction, which also has all that a join has
-   stored since the last one. The join waits meanwhile.
+1. Between two batches, the reading thread copies what has changed, and the matching positions.
+2. A writer thread commits both in one SQLite transaction, which also has the predictions and labels
+   that a join has stored since the last one. The join waits meanwhile.
 3. Only then are the positions committed to the consumer group, which is never read back.
 
 After a crash at any point, the last transaction is whole, and reading resumes at its positions.
 """
 
 import logging
-import queue
 import sqlite3
 import threading
+from collections import deque
 from collections.abc import Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from streameval.engine.engine import Engine
-from streameval.kafka.protocol import (
-    Client,
-    Cluster,
-    KafkaClientError,
-    MissingAclError,
-    Partition,
-    Position,
-)
+from streameval.kafka.protocol import Client, Cluster, KafkaClientError, MissingAclError, Partition
 from streameval.runtime.clock import Clock
 from streameval.runtime.reading.troubles import Trouble, TroubleLog
+from streameval.runtime.service.default_state import DefaultState
 from streameval.runtime.service.join_stores import JoinStores
 from streameval.runtime.service.progress import Progress
 from streameval.state.checkpoint import Checkpoint, Written, restore
@@ -35,7 +29,7 @@ from streameval.state.format import Head
 from streameval.state.store import Store, cause_of
 
 log = logging.getLogger(__name__)
-Positions = Mapping[Partition, Position]
+Positions = Mapping[Partition, int]
 
 
 class Checkpoints:
@@ -44,25 +38,24 @@ class Checkpoints:
     def __init__(
         self,
         store: Store | None,
+        default: DefaultState | None,
         engine: Engine,
         progress: Progress,
-        joins: JoinStores,
         group: "GroupOffsets",
         clock: Clock,
     ) -> None:
-        """Load any saved state. `group` gets each checkpoint's positions, even with no store."""
-        self.failures = 0
-        #: Whether the last attempt failed.
-        self.has_failed = False
+        """Load any saved state. `default` is given if it was found without a --state-dir."""
+        self.joins = JoinStores(store, engine, progress, clock)
+        #: How many attempts have failed, and whether the last one has.
+        self.failures, self.has_failed = 0, False
         #: The time of the last checkpoint that was saved or restored, or else 0.
         self.last_success = 0.0
-        self._store, self._engine, self._progress = store, engine, progress
-        self._joins, self._group, self._clock = joins, group, clock
+        self._store, self._default, self._group, self._clock = store, default, group, clock
+        self._engine, self._progress = engine, progress
         self._written: Mapping[str, Written] = {}
-        self._writer = ThreadPoolExecutor(1, "checkpoint")
+        self._writer, self._troubles = ThreadPoolExecutor(1, "checkpoint"), TroubleLog()
         self._writing: Future[None] | None = None
-        self._troubles = TroubleLog()
-        self._begun = self._clock.monotonic()
+        self._begun = clock.monotonic()
         if store and (head := restore(store, engine)):
             progress.load(head["progress"])
             self.last_success = head["time"]
@@ -83,18 +76,17 @@ class Checkpoints:
     def close(self) -> bool:
         """Save for the last time, and tell whether that worked."""
         self.wait()
-        failures = self.failures
         self.begin().result()
         if self._store:
             self._store.close()
         self._group.close()
-        return self.failures == failures
+        return not self.has_failed
 
     def begin(self) -> Future[None]:
         self._begun = self._clock.monotonic()
-        positions = dict(self._progress.positions)
-        self._joins.flush()  # The joins' changes go into the open SQLite transaction.
-        if self._store and self._store.may_write:
+        positions = self._progress.offsets_of(self._progress.positions)
+        self.joins.flush()  # The joins' changes go into the open SQLite transaction.
+        if self._store and (not self._default or self._default.is_claimed):
             now = self._clock.time()
             head = Head(time=now, engine=self._engine.dump(), progress=self._progress.dump())
             checkpoint = Checkpoint(head, self._written)
@@ -109,10 +101,12 @@ class Checkpoints:
     ) -> None:
         try:
             checkpoint.write(store)
+            if self._default:
+                self._default.write_owner()
         except (sqlite3.Error, OSError) as error:
             self.failures += 1
             self.has_failed = True
-            if self._joins.opened:  # The joins were rolled back, and no longer match the counts.
+            if self.joins.opened:  # The joins were rolled back, and no longer match the counts.
                 raise
             trouble = (
                 f"can't save the state in {store.directory} ({cause_of(error, store.directory)}); "
@@ -133,36 +127,33 @@ class GroupOffsets:
     """
 
     def __init__(self, client: Client, group: str | None, topics: Collection[str]) -> None:
-        self._client, self._group, self.topics = client, group, topics
+        self._client, self.topics = client, topics
         self._cluster: Cluster | None = None
-        self._offers: queue.SimpleQueue[dict[Partition, int] | None] = queue.SimpleQueue()
+        #: The offsets to commit next. Newer ones take the place of any that still wait.
+        self._next: deque[dict[Partition, int]] = deque(maxlen=1)
+        self._has_work, self._is_closed = threading.Event(), False
         self._troubles = TroubleLog()
-        self._thread = threading.Thread(target=self._run, name="group", daemon=True)
-        if group:
-            self._thread.start()
+        self._thread = threading.Thread(target=self._run, args=[group], name="group", daemon=True)
+        self._thread.start()
 
-    def offer(self, positions: Mapping[Partition, Position]) -> None:
-        if self._group:
-            self._offers.put(
-                {p: at.offset for p, at in positions.items() if p.topic in self.topics}
-            )
+    def offer(self, positions: Positions) -> None:
+        if offsets := {p: offset for p, offset in positions.items() if p.topic in self.topics}:
+            self._next.append(offsets)
+            self._has_work.set()
 
     def close(self) -> None:
-        if self._group:
-            self._offers.put(None)
-            self._thread.join(1.5)
+        self._is_closed = True
+        self._has_work.set()
+        self._thread.join(1.5)
 
-    def _run(self) -> None:
-        while True:
-            offers = [self._offers.get()]
-            while not self._offers.empty():
-                offers.append(self._offers.get())
-            if self._group and (newest := next(filter(None, reversed(offers)), None)):
-                self._commit(self._group, newest)
-            if None in offers:
-                return
+    def _run(self, group: str | None) -> None:
+        while group and (not self._is_closed or self._next):
+            self._has_work.wait()
+            self._has_work.clear()
+            if self._next:
+                self._commit(group, self._next.pop())
 
-    def _commit(self, group: str, offsets: Mapping[Partition, int]) -> None:
+    def _commit(self, group: str, offsets: Positions) -> None:
         trouble = None
         try:
             self._cluster = self._cluster or self._client.cluster()

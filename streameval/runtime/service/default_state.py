@@ -4,18 +4,22 @@ All of a user's default states lie side by side. Each has a small file, the `Own
 service it belongs to, so that a restart finds it again and no other service takes it.
 """
 
+import os
 import zlib
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 import msgspec
 import platformdirs
 
 from streameval.config.config import Config
+from streameval.config.reading import ReadingConfig
 from streameval.errors import UsageError
 from streameval.runtime.reading.metadata import ClusterMetadata
-from streameval.state.store import OWNER_FILE, StateInUseError, Store, unwritable
+from streameval.state.store import StateInUseError, Store, unwritable
 
+_OWNER_FILE = "owner.json"
 #: A service that is told to stop has unlocked its state within this many seconds.
 _STOP_SECONDS = 6
 
@@ -43,9 +47,9 @@ class Owner(msgspec.Struct):
     def of(cls, config: Config, cluster_id: str | None) -> "Owner":
         service, file = config.service, Path(config.file)
         topics = {
-            topic: _checksum(sorted(reading.where), reading.model, reading.model_field)
-            for topic, (reading, _, has_predictions, *_) in config.inputs.items()
-            if has_predictions
+            topic: _checksum(source.reading)
+            for topic, source in config.inputs.items()
+            if source.has_predictions
         }
         return cls(
             cluster_id=cluster_id,
@@ -85,32 +89,46 @@ class DefaultState:
     """The state that fits a service best among those that are not in use, or else a new one.
 
     Kafka may be away at the start. So without a `cluster_id`, the brokers' addresses stand for the
-    cluster, and nothing may be written before `follow` has seen the metadata.
+    cluster, and nothing may be written before `claim` has seen the metadata.
     """
 
     def __init__(self, config: Config, cluster_id: str | None) -> None:
         self._home = platformdirs.user_state_path("streameval")
-        self._followed: tuple[Config, str | None] | None = None
+        #: The settings and the cluster's id for which the state was last claimed.
+        self._claim: tuple[Config, str | None] | None = None
         self._is_chosen_by_id = cluster_id is not None
+        self._owner = Owner.of(config, cluster_id)
         try:
             self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.store, self._owner = self._open(Owner.of(config, cluster_id))
+            self._open()
         except OSError as error:
             raise unwritable(self._home, error) from None
-        self.store.may_write = False
 
-    def follow(self, config: Config, metadata: ClusterMetadata) -> None:
-        """Claim the state for these settings and this cluster.
+    @property
+    def is_claimed(self) -> bool:
+        return self._claim is not None
+
+    def claim(self, config: Config, metadata: ClusterMetadata) -> None:
+        """Claim the state for these settings and this cluster, once the cluster has answered.
 
         The first answer raises `OtherStateError` if its cluster's id leads to another state.
         """
-        if not metadata.has_answer or self._followed == (config, metadata.cluster_id):
+        if not metadata.has_answer or self._claim == (config, metadata.cluster_id):
             return
         owner, cluster_id = Owner.of(config, metadata.cluster_id), metadata.cluster_id
-        if cluster_id and not (self._followed or self._is_chosen_by_id or self._fits(owner)):
+        if cluster_id and not (self.is_claimed or self._is_chosen_by_id or self._fits(owner)):
             raise OtherStateError(cluster_id)
-        self.store.owner, self.store.may_write = msgspec.json.encode(owner), True
-        self._followed = config, metadata.cluster_id
+        self._owner, self._claim = owner, (config, cluster_id)
+
+    def write_owner(self) -> None:
+        """Bring the owner's file up to date, in a way that a crash can't leave half done."""
+        path, content = self.store.directory / _OWNER_FILE, msgspec.json.encode(self._owner)
+        if not (path.exists() and path.read_bytes() == content):
+            draft = path.with_suffix(".new")
+            with draft.open("wb", buffering=0) as file:
+                file.write(content)
+                os.fsync(file.fileno())
+            draft.replace(path)
 
     def _fits(self, owner: Owner) -> bool:
         """Tell whether the open state is of this cluster, or is new while the cluster has none."""
@@ -118,31 +136,25 @@ class DefaultState:
             return self._owner.cluster_id == owner.cluster_id
         return not any(saved.cluster_id for saved in self._matching(owner).values())
 
-    def _open(self, owner: Owner) -> tuple[Store, Owner]:
-        for directory, saved in self._matching(owner).items():
+    def _open(self) -> None:
+        for directory, saved in self._matching(self._owner).items():
             # If a service with our address has the lock, it must be stopping, so wait for it.
-            timeout = _STOP_SECONDS if saved.listen == owner.listen else 0.2
+            timeout = _STOP_SECONDS if saved.listen == self._owner.listen else 0.2
             with suppress(StateInUseError):
-                return Store(directory, timeout), saved
-        store = Store(self._new_directory(min(owner.topics)))
-        store.owner = msgspec.json.encode(owner)
-        store.write_owner()
-        return store, owner
-
-    def _new_directory(self, topic: str) -> Path:
-        number = 1
-        while True:
-            try:
-                (directory := self._home / f"{topic:.100}-{number}").mkdir()
-            except FileExistsError:
-                number += 1
-            else:
-                return directory
+                self.store, self._owner = Store(directory, timeout), saved
+                return
+        for number in count(1):
+            directory = self._home / f"{min(self._owner.topics):.100}-{number}"
+            with suppress(FileExistsError):
+                directory.mkdir()
+                break
+        self.store = Store(directory)
+        self.write_owner()
 
     def _matching(self, owner: Owner) -> dict[Path, Owner]:
         """Find the states that a service may take. The best comes first."""
-        found = []
-        for path in sorted(self._home.glob(f"*/{OWNER_FILE}")):
+        owners = {}
+        for path in sorted(self._home.glob(f"*/{_OWNER_FILE}")):
             try:
                 saved = msgspec.json.decode(path.read_bytes(), type=Owner)
             except msgspec.DecodeError as error:
@@ -151,9 +163,10 @@ class DefaultState:
                     "directory as --state-dir; otherwise move it away"
                 ) from None
             if owner.may_take(saved):
-                found.append((path.parent, saved))
-        return dict(sorted(found, key=lambda each: owner.likeness(each[1]), reverse=True))
+                owners[path.parent] = saved
+        return dict(sorted(owners.items(), key=lambda item: owner.likeness(item[1]), reverse=True))
 
 
-def _checksum(*settings: object) -> int:
+def _checksum(reading: ReadingConfig) -> int:
+    settings = sorted(reading.where), reading.model, reading.model_field
     return zlib.crc32(ascii(settings).encode())

@@ -10,6 +10,7 @@ import sqlite3
 from collections import deque
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from streameval.config.config import Config
 from streameval.engine.engine import Engine
@@ -29,6 +30,11 @@ STORE_FAILED = (
 )
 
 
+class _StoreEnd(NamedTuple):
+    time: float
+    position: int
+
+
 class JoinStores:
     """Opens a store for each join, in the database of the saved state or else a temporary one."""
 
@@ -38,8 +44,8 @@ class JoinStores:
         self._state, self._engine, self._progress, self._clock = state, engine, progress, clock
         #: All the stores that this process has opened, by name.
         self.opened: dict[str, SqliteEntryStore] = {}
-        #: By store, pairs of (monotonic time, the store's end then). The first is past the grace.
-        self._ends: dict[str, deque[tuple[float, int]]] = {}
+        #: Where each store has recently ended. Only the first is older than `GRACE_SECONDS`.
+        self._ends: dict[str, deque[_StoreEnd]] = {}
         if state:
             state.on_reconnect = self._reconnect
 
@@ -86,8 +92,8 @@ class JoinStores:
         for join in labels.values():
             # After a move to a mirror, the topics may have other names.
             taken = {*names.values(), *(() if config.service.resume_by_time else known.values())}
-            free = (join + "+" * more for more in range(len(taken) + 1))
-            names.setdefault(join, next(name for name in ("", *free) if name not in taken))
+            candidates = ["", *(join + "+" * pluses for pluses in range(len(taken) + 1))]
+            names.setdefault(join, next(name for name in candidates if name not in taken))
         known |= {topic: names[join] for topic, join in labels.items()}
         return names
 
@@ -104,8 +110,8 @@ class JoinStores:
 
     def _settled_end(self, joiner: Joiner) -> float:
         now, seconds = self._clock.monotonic(), min(GRACE_SECONDS, joiner.spec.horizon)
-        ends = self._ends.setdefault(joiner.store.name, deque([(-math.inf, 0)]))
-        ends.append((now, joiner.store.end))
-        while ends[1][0] <= now - seconds:
+        ends = self._ends.setdefault(joiner.store.name, deque([_StoreEnd(-math.inf, 0)]))
+        ends.append(_StoreEnd(now, joiner.store.end))
+        while ends[1].time <= now - seconds:
             ends.popleft()
-        return math.inf if joiner.fullness > 1 else ends[0][1]  # a full store can't wait
+        return math.inf if joiner.fullness > 1 else ends[0].position  # a full store can't wait

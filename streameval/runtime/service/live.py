@@ -25,65 +25,72 @@ _SHOWN = 12
 
 
 class LiveTopics:
-    """A `Source` that never ends. It follows new partitions, replaced topics and mirrors."""
+    """A `Source` that never ends. It follows new partitions, replaced topics and their copies."""
 
     def __init__(
         self,
         reader: OrderedReader,
         watcher: MetadataWatcher,
         progress: Progress,
-        mirrors: MirrorGuard,
+        guard: MirrorGuard,
     ) -> None:
-        self.reader, self.watcher = reader, watcher
+        self._reader, self._watcher, self._progress, self._guard = reader, watcher, progress, guard
         #: The metadata that `progress` has been brought in line with.
         self.metadata = ClusterMetadata()
-        self._progress, self._mirrors, self._log = progress, mirrors, WatermarkLog()
-        #: The cluster's id and the topics that the positions are known to belong to.
-        self._verified: object = None
+        #: The cluster, topics and partitions that the positions belong to. None stops the reading.
+        self._layout: object = None
+        self._log = WatermarkLog()
 
     def batches(self) -> list[Batch]:
         """Read for a moment. The caller must count what is returned: `progress` includes it."""
         batches = []
-        with self.reader.retrying():
-            if self.watcher.metadata is not self.metadata:
-                self.metadata = self.watcher.metadata
+        with self._reader.retrying():
+            if self._watcher.metadata is not self.metadata:
+                self.metadata = self._watcher.metadata
                 self._follow(self.metadata)
-                if self.reader.buffer:
-                    batches.append(self._release(self.reader.buffer, self.metadata))
-            if self.reader.read(may_poll=self._verified is not None):
-                self.watcher.hurry()
+                if self._reader.buffer:
+                    batches.append(self._release(self._reader.buffer))
+            if self._reader.read(may_poll=self._layout is not None):
+                self._watcher.is_wanted.set()
         return batches
 
     def _follow(self, metadata: ClusterMetadata) -> None:
         """Bring the positions and the reader in line with new metadata."""
-        progress, verified, self._verified = self._progress, self._verified, None
+        before, self._layout = self._layout, None
         if metadata.problem:
-            self.reader.drop()
+            self._reader.drop()
             return
-        identity = metadata.cluster_id, metadata.topics
-        if identity != verified and self._mirrors.follow(metadata):
-            self.reader.drop()
-        self._verified = identity
+        layout = metadata.cluster_id, metadata.topics, metadata.ranges.keys()
+        if layout != before:
+            self._adapt(metadata)
+        self._layout = layout
+        self._progress.last_ranges |= metadata.ranges
+        self._reader.assign(self._partitions, metadata.ranges)
+
+    def _adapt(self, metadata: ClusterMetadata) -> None:
+        """Find what to read, and from where, after a change of cluster, topics or partitions."""
+        progress, readable = self._progress, metadata.readable_topics
+        if self._guard.follow(metadata):
+            self._reader.drop()
         for topic in progress.replaced(metadata):
             progress.restart(topic, metadata)
-            self.reader.drop()
-        progress.follow(metadata)
-        topics = metadata.readable_topics
-        partitions = [each for each in progress.readable(metadata) if each.topic in topics]
-        self.reader.assign(partitions, metadata.ranges)
+            self._reader.drop()
+        progress.add_partitions(metadata)
+        known = (p for p in partitions_of(metadata.topics) if p in progress.positions)
+        self._partitions = [partition for partition in known if partition.topic in readable]
+        self._held_topics = self._reader.decoding.decoders.keys() - readable
+        self._held_topics.update(filter(metadata.leaderless, metadata.topics))
 
-    def _release(self, buffer: ReorderBuffer, metadata: ClusterMetadata) -> Batch:
-        batch = self.reader.release(before=metadata.asked)
-        leaderless = partitions_of(metadata.topics) - metadata.ranges.keys()
-        batch.held_topics |= self.reader.decoding.decoders.keys() - metadata.readable_topics
-        batch.held_topics |= {partition.topic for partition in leaderless}
+    def _release(self, buffer: ReorderBuffer) -> Batch:
+        batch = self._reader.release(before=self.metadata.asked)
+        batch.held_topics |= self._held_topics
         for poll, messages in buffer.released:
             timestamps = poll.timestamps[messages]
             for number, rows in groups(poll.partitions[messages]):
                 self._progress.move_bookmark(Partition(poll.topic, number), timestamps[rows])
             if poll.work:
-                self._progress.last_read[poll.topic] = self.reader.read_at
-        self._log.note(buffer.clock, {each: pace.lateness for each, pace in buffer.paces.items()})
+                self._progress.last_read[poll.topic] = self._reader.read_at
+        self._log.note(buffer.tracker, {p: clock.lateness for p, clock in buffer.clocks.items()})
         return batch
 
 
@@ -93,17 +100,17 @@ class WatermarkLog:
     def __init__(self) -> None:
         self._next: dict[tuple[str, Partition], float] = {}
 
-    def note(self, clock: WatermarkTracker, lateness: Mapping[Partition, float]) -> None:
+    def note(self, tracker: WatermarkTracker, lateness: Mapping[Partition, float]) -> None:
         """Log what is new. `lateness` is how far out of order each partition's events are."""
-        if idle := self._due("idle", clock.idle(), math.inf):
+        if idle := self._due("idle", tracker.idle(), math.inf):
             log.info("%s: idle; event time goes on with the other partitions", _listed(idle))
-        if stalled := self._due("stalled", clock.stalled()):
+        if stalled := self._due("stalled", tracker.stalled()):
             log.warning(
                 "%s: its messages don't arrive; the other partitions are counted without waiting",
                 _listed(stalled),
             )
         behind = {name: late for name, late in lateness.items() if late > BEHIND_SECONDS}
-        behind |= clock.behind()
+        behind |= tracker.behind()
         if late := self._due("behind", behind):
             log.warning(
                 "%s: events are up to %.0f s behind the newest; event time goes on without them. "

@@ -14,7 +14,7 @@ from streameval.config.config import Config
 from streameval.errors import NotYetError, UsageError
 from streameval.kafka.protocol import Client, Cluster, Partition
 from streameval.runtime.clock import Clock
-from streameval.runtime.reading.metadata import ClusterMetadata, Rewind, find_starts, partitions_of
+from streameval.runtime.reading.metadata import ClusterMetadata, Rewind, find_starts
 from streameval.runtime.service.progress import Bookmark, Progress
 
 log = logging.getLogger(__name__)
@@ -74,16 +74,14 @@ class MirrorGuard:
         if elsewhere and progress.last_read:
             self._allow(f"is from cluster {progress.cluster_id}, and this is {metadata.cluster_id}")
             counted = list(progress.last_read)
-            moved = {
-                topic: [topic] if progress.bookmarks_of(topic) else counted
-                for topic in self._topics
-            }
-            void = list(progress.topic_ids)
+            moved = {t: [t] if progress.bookmarks_of(t) else counted for t in self._topics}
+            forgotten = list(progress.topic_ids)
         else:
             moved = {topic: [topic] for topic in self._copies(metadata)}
-            moved, void = moved | dict.fromkeys(self._new, self._left), self._left
+            moved |= dict.fromkeys(self._new, self._left)
+            forgotten = self._left
         if moved:
-            self._resume(moved, void, metadata)
+            self._resume(moved, forgotten, metadata)
         self._new, self._left = [], []
         self._unchecked -= metadata.topics.keys()
         progress.cluster_id = metadata.cluster_id or progress.cluster_id
@@ -103,11 +101,11 @@ class MirrorGuard:
         return copies
 
     def _resume(
-        self, moved: Mapping[str, Sequence[str]], void: Sequence[str], metadata: ClusterMetadata
+        self, moved: Mapping[str, list[str]], forgotten: list[str], metadata: ClusterMetadata
     ) -> None:
         """Set the positions in each `moved` topic to just after what was counted of its original.
 
-        `moved` maps a topic to those that it may be a copy of. The `void` topics are forgotten.
+        `moved` maps a topic to those that it may be a copy of.
         """
         progress, offsets = self._progress, dict[Partition, int]()
         since = {topic: max(map(progress.counted_until, olds)) for topic, olds in moved.items()}
@@ -115,20 +113,18 @@ class MirrorGuard:
         bookmarks: dict[Partition, Bookmark] = {}
         with closing(self._client.cluster()) as cluster:
             for topic, originals in moved.items():
-                ends = {
-                    each: metadata.ranges[each].high for each in _all_partitions(topic, metadata)
-                }
-                for marks in map(progress.bookmarks_of, originals):
-                    if found := _find_in_mirror(cluster, ends, marks):
-                        offsets |= found
-                        bookmarks |= {Partition(topic, n): mark for n, mark in marks.items()}
+                ends = {p: metadata.ranges[p].high for p in _all_partitions(topic, metadata)}
+                for of_original in map(progress.bookmarks_of, originals):
+                    if unread := _find_in_mirror(cluster, ends, of_original):
+                        offsets |= unread
+                        bookmarks |= {Partition(topic, n): at for n, at in of_original.items()}
                         break
-                else:
+                else:  # It mirrors none of them partition by partition, so go by time alone.
                     rewind, now = Rewind(since[topic]), self._clock.time()
                     starts = find_starts(cluster, metadata.ranges, ends, rewind, now)
                     offsets |= {partition: start.offset for partition, start in starts.items()}
                     bookmarks |= dict.fromkeys(ends, Bookmark(int(1000 * since[topic])))
-        progress.move([*void, *moved], offsets, metadata)
+        progress.move([*forgotten, *moved], offsets, metadata)
         progress.last_read |= last_read
         progress.bookmarks |= bookmarks
         for topic, time in since.items():
@@ -170,7 +166,6 @@ def _find_in_mirror(
 
 def _all_partitions(topic: str, metadata: ClusterMetadata) -> list[Partition]:
     """List a topic's partitions, or raise if any is missing: it would later be read from 0."""
-    partitions = [each for each in partitions_of(metadata.topics) if each.topic == topic]
-    if not partitions or not metadata.ranges.keys() >= set(partitions):
+    if not metadata.has_whole(topic):
         raise NotYetError(f"reading waits until all of topic {topic} is there")
-    return partitions
+    return metadata.partitions(topic)

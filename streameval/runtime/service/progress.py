@@ -1,4 +1,7 @@
-"""How far each partition has been counted. It changes only together with the counts."""
+"""How far the service has counted each partition. This changes only together with the counts.
+
+A *mirror* is a copy of a topic, often in another cluster, in which the offsets differ.
+"""
 
 import logging
 import math
@@ -11,7 +14,7 @@ from streameval.decode.receipt import Receipt
 from streameval.errors import Reason
 from streameval.kafka.protocol import Partition, Position
 from streameval.runtime.reading.ledger import TopicQuality
-from streameval.runtime.reading.metadata import ClusterMetadata, Offsets, StartOffset, partitions_of
+from streameval.runtime.reading.metadata import ClusterMetadata, OffsetRange, Offsets
 from streameval.state.format import SavedProgress
 
 log = logging.getLogger(__name__)
@@ -48,7 +51,8 @@ class Progress(Offsets):
     def __init__(self, quality: TopicQuality) -> None:
         super().__init__()
         self.quality = quality
-        #: The topics whose state was saved before `model_name` and `model_version` were guessed.
+        #: The topics in which keys called `model_name` or `model_version` must not be guessed to
+        #: name the model. A release without that guess began to count them, under other names.
         self.keep_names: list[str] = []
         #: The offset at which counting began. It is -1 after a move to another topic or cluster.
         self.first_offsets: dict[Partition, int] = {}
@@ -67,7 +71,8 @@ class Progress(Offsets):
         self.complete_since = 0.0
         #: The name of the join store of each topic of labels.
         self.joins: dict[str, str] = {}
-        self._highs: dict[Partition, int] = {}
+        #: Each partition's offsets as last seen, which tell what a deleted topic has lost.
+        self.last_ranges: dict[Partition, OffsetRange] = {}
 
     def dump(self) -> SavedProgress:
         return {
@@ -90,22 +95,22 @@ class Progress(Offsets):
     def load(self, saved: SavedProgress) -> None:
         self.cluster_id, self.topic_ids = saved["cluster_id"], saved["topic_ids"]
         self.topics, self.of_tallies = saved["topics"], saved["of_tallies"]
-        self.positions = {Partition(*row[:2]): Position(*row[2:]) for row in saved["positions"]}
-        self.first_offsets = {Partition(*row[:2]): row[2] for row in saved["first_offsets"]}
-        self.bookmarks = {Partition(*row[:2]): Bookmark(*row[2:]) for row in saved["bookmarks"]}
+        for topic, number, offset, epoch in saved["positions"]:
+            self.positions[Partition(topic, number)] = Position(offset, epoch)
+        for topic, number, offset in saved["first_offsets"]:
+            self.first_offsets[Partition(topic, number)] = offset
+        for topic, number, milliseconds, messages in saved["bookmarks"]:
+            self.bookmarks[Partition(topic, number)] = Bookmark(milliseconds, messages)
         self.rejected = {topic: Counter(counts) for topic, counts in saved["rejected"].items()}
         self.last_read, self.complete_since = saved["last_read"], saved["complete_since"]
         self.joins, self.has_counted = saved["joins"], saved["has_counted"]
         self.keep_names = saved["keep_names"]
         self.quality.load(saved["quality"])
 
-    def pass_on_names(self, topics: Collection[str]) -> list[str]:
-        """Return `keep_names`. If one of them is no longer read, first add all new `topics`."""
+    def pass_on_keep_names(self, topics: Collection[str]) -> None:
+        """If a topic of `keep_names` is no longer read, add the new `topics`, which replace it."""
         if any(topic in self.keep_names and topic not in topics for topic in self.topics):
-            self.keep_names += (
-                topic for topic in topics if topic not in {*self.topics, *self.keep_names}
-            )
-        return self.keep_names
+            self.keep_names += [t for t in topics if t not in {*self.topics, *self.keep_names}]
 
     def note(self, receipt: Receipt) -> None:
         """Add what the decoder accepted and rejected in one batch of a topic."""
@@ -121,9 +126,11 @@ class Progress(Offsets):
         for partition in [p for p in self.positions if p.topic == topic]:
             offset = self.positions.pop(partition).offset
             self.bookmarks.pop(partition, None)
-            self.skipped[partition] += max(0, self._highs.pop(partition, 0) - offset)
+            end = self.last_ranges.pop(partition, OffsetRange(0, 0)).high
+            self.skipped[partition] += max(0, end - offset)
         self.topic_ids[topic] = metadata.topics[topic].id
-        self._go_on_elsewhere({p: 0 for p in metadata.ranges if p.topic == topic})
+        for partition in (p for p in metadata.ranges if p.topic == topic):
+            self._start_at(partition, 0, first_offset=-1)
 
     def move(
         self,
@@ -137,13 +144,16 @@ class Progress(Offsets):
         for topic in forgotten:
             self.topic_ids.pop(topic, None)
             self.last_read.pop(topic, None)
-        self._go_on_elsewhere(offsets)
-        self.topic_ids |= {topic: metadata.topics[topic].id for topic, _ in offsets}
-
-    def _go_on_elsewhere(self, offsets: Mapping[Partition, int]) -> None:
         for partition, offset in offsets.items():
-            self.positions[partition], self.first_offsets[partition] = Position(offset), -1
-            self.bookmarks[partition] = Bookmark()
+            self._start_at(partition, offset, first_offset=-1)
+            self.topic_ids[partition.topic] = metadata.topics[partition.topic].id
+
+    def _start_at(
+        self, partition: Partition, offset: int, first_offset: int, since: float = 0
+    ) -> None:
+        self.positions[partition] = Position(offset)
+        self.first_offsets[partition] = first_offset
+        self.bookmarks[partition] = Bookmark(round(1000 * since))
 
     def move_bookmark(self, partition: Partition, timestamps: Ints) -> None:
         """Move a partition's bookmark past messages that have these timestamps."""
@@ -156,48 +166,40 @@ class Progress(Offsets):
         """Estimate the time before which a topic's messages are counted, over all partitions."""
         latest = max(self.bookmarks_of(topic).values(), default=Bookmark())
         # Half a millisecond more keeps the result from being rounded down to the one before.
-        following = (latest.milliseconds + bool(latest.messages) + 0.5) / 1000
-        return min(following, self.last_read.get(topic, math.inf))
+        following = latest.milliseconds + (1.5 if latest.messages else 0.5)
+        return min(following / 1000, self.last_read.get(topic, math.inf))
 
     def beginnings(
         self, topics: Collection[str], metadata: ClusterMetadata
     ) -> dict[Partition, int]:
         """Find where counting began in some topics, or where --start begins if that is earlier."""
         beginnings = {}
-        for partition, position in self.readable(metadata).items():
-            if partition.topic in topics and partition in metadata.ranges:
-                offset = self.first_offsets.get(partition, position.offset)
+        for partition, bounds in metadata.ranges.items():
+            if partition.topic in topics and partition in self.positions:
+                offset = self.first_offsets.get(partition, self.positions[partition].offset)
                 if start := metadata.starts.get(partition):
                     offset = min(offset, start.offset)
-                beginnings[partition] = max(offset, metadata.ranges[partition].low)
+                beginnings[partition] = max(offset, bounds.low)
         return beginnings
 
     def is_retained(self, topics: Collection[str], metadata: ClusterMetadata) -> bool:
         """Tell whether Kafka still has all that was counted from some topics."""
-        ranges = (each for each in metadata.ranges.items() if each[0].topic in topics)
-        return all(self.first_offsets.get(p, 0) >= bounds.low for p, bounds in ranges)
+        lows = {p: bounds.low for p, bounds in metadata.ranges.items() if p.topic in topics}
+        return all(self.first_offsets.get(p, 0) >= low for p, low in lows.items())
 
     def rewind(self, offsets: Mapping[Partition, int]) -> None:
         """Go back in partitions of which no event was counted."""
         for partition, offset in offsets.items():
-            self.positions[partition], self.first_offsets[partition] = Position(offset), offset
-            self.bookmarks[partition] = Bookmark()
+            self._start_at(partition, offset, first_offset=offset)
 
-    def follow(self, metadata: ClusterMetadata) -> None:
+    def add_partitions(self, metadata: ClusterMetadata) -> None:
         """Take on new partitions. One that appears later than its topic starts at its beginning."""
         for partition, bounds in metadata.ranges.items():
             if partition not in self.positions:
-                start = metadata.starts.get(partition)
-                if not start or partition.topic in self.topic_ids:
-                    start = StartOffset(0, 0)
-                self.positions[partition] = Position(start.offset)
-                self.first_offsets[partition] = max(start.offset, bounds.low)
-                self.bookmarks[partition] = Bookmark(round(1000 * start.complete_since))
-                self.complete_since = max(self.complete_since, start.complete_since)
-            self._highs[partition] = bounds.high
+                is_late = partition.topic in self.topic_ids or partition not in metadata.starts
+                offset, since = (0, 0.0) if is_late else metadata.starts[partition]
+                self._start_at(partition, offset, max(offset, bounds.low), since)
+                self.complete_since = max(self.complete_since, since)
         for name, topic in metadata.topics.items():
-            if all(Partition(name, number) in self.positions for number in topic.partitions):
+            if all(partition in self.positions for partition in metadata.partitions(name)):
                 self.topic_ids[name] = topic.id
-
-    def readable(self, metadata: ClusterMetadata) -> dict[Partition, Position]:
-        return {p: self.positions[p] for p in partitions_of(metadata.topics) if p in self.positions}

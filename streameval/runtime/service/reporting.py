@@ -1,4 +1,8 @@
-"""The service's snapshots, with what it knows of its topics, and log lines about what is new."""
+"""Makes the service's snapshots: the frozen counts, with the warnings about its topics.
+
+A *review* of a snapshot logs the warnings and guessed settings that are new. With --tallies-topic,
+the service reads no events, and a `TallyAdder` adds up the counts that workers have written.
+"""
 
 import logging
 import math
@@ -14,7 +18,7 @@ from streameval.events.raw import AMOUNTS, LABELS, Field
 from streameval.events.times import Interval
 from streameval.export.guesses import model_lines
 from streameval.runtime.pipeline import Pipeline
-from streameval.runtime.reading.ledger import Ledger, WarningLog
+from streameval.runtime.reading.ledger import WarningLog
 from streameval.runtime.service.progress import Progress
 from streameval.tally.adder import TallyAdder
 
@@ -22,32 +26,17 @@ log = logging.getLogger(__name__)
 #: Working out warnings is slow, so reviews are this many seconds apart for each model.
 _REVIEW_SECONDS = 0.1
 #: A service that adds up tallies warns if its workers read these from other fields.
-_COMPARED_FIELDS = (
-    *LABELS,
-    Field.TIME,
-    Field.MODEL,
-    Field.VERSION,
-    Field.CHALLENGER,
-    Field.SCORE,
-    Field.CONFIDENCE,
-    *AMOUNTS,
-)
+_NAMING_FIELDS = Field.MODEL, Field.VERSION, Field.CHALLENGER
+_COMPARED_FIELDS = *LABELS, Field.TIME, *_NAMING_FIELDS, Field.SCORE, Field.CONFIDENCE, *AMOUNTS
 
 
 class Reporter:
-    """Makes the service's snapshots, and reviews their warnings and guesses."""
+    """Makes and reviews the service's snapshots."""
 
-    def __init__(
-        self, pipeline: Pipeline, ledger: Ledger, progress: Progress, adder: TallyAdder | None
-    ) -> None:
+    def __init__(self, pipeline: Pipeline, progress: Progress, adder: TallyAdder | None) -> None:
         #: When the last review was, on the monotonic clock.
         self.reviewed_at = -math.inf
-        self._pipeline, self._ledger, self._progress, self._adder = (
-            pipeline,
-            ledger,
-            progress,
-            adder,
-        )
+        self._pipeline, self._progress, self._adder = pipeline, progress, adder
         self._warning_log, self._logged_guesses = WarningLog(), set[str]()
         #: For each model, how many events this process had counted, and when that last changed.
         self._counts: dict[str, int] = {}
@@ -56,10 +45,10 @@ class Reporter:
     def snapshot(
         self, config: Config, topics: Collection[str], now: float, observed: Interval | None = None
     ) -> Snapshot:
-        quality, warnings = self._ledger.quality, self._warnings(config, topics)
+        quality, warnings = self._progress.quality, self._warnings(config, topics)
         snapshot = self._pipeline.snapshot(now, warnings, quality.guessed(), observed)
         self._note_arrivals(snapshot)
-        ignored = sum(self._ledger.ignored.values())
+        ignored = self._pipeline.ledger.ignored.total()
         return replace(
             snapshot, arrivals=self._arrivals, ignored=ignored, models_of=quality.models()
         )
@@ -71,32 +60,27 @@ class Reporter:
         """Log the new warnings and guesses, and remember which topics look misread."""
         self.reviewed_at = monotonic
         self._warning_log.note(snapshot.caveats, monotonic)
-        self._ledger.quality.note_caveats(snapshot.caveats)
+        self._progress.quality.note_caveats(snapshot.caveats)
         for line in sorted(set(model_lines(snapshot)) - self._logged_guesses):
             self._logged_guesses.add(line)
             log.info("%s", line)
 
     def _note_arrivals(self, snapshot: Snapshot) -> None:
         """Note when each model last had an event counted. It is 0 until this process counts one."""
-        counts = {
-            name: model.evaluated + model.predicted for name, model in snapshot.counted.items()
-        }
-        self._arrivals = {
-            name: self._arrivals.get(name, 0)
-            if count == self._counts.get(name, 0)
-            else snapshot.time
-            for name, count in counts.items()
-        }
-        self._counts = counts
+        counts, arrivals = {}, {}  # New dicts, since earlier snapshots share the last ones.
+        for name, model in snapshot.counted.items():
+            counts[name] = model.evaluated + model.predicted
+            is_unchanged = counts[name] == self._counts.get(name, 0)
+            arrivals[name] = self._arrivals.get(name, 0) if is_unchanged else snapshot.time
+        self._counts, self._arrivals = counts, arrivals
 
     def _warnings(self, config: Config, topics: Collection[str]) -> Iterator[Caveat]:
         def named(topic: str) -> dict[str, str]:
             reading = config.inputs[topic].reading if topic in config.inputs else config.reading
-            return {
-                str(name): path for name, path in named_paths(reading, *_COMPARED_FIELDS).items()
-            }
+            paths = named_paths(reading, *_COMPARED_FIELDS)
+            return {str(name): path for name, path in paths.items()}
 
-        quality = self._ledger.quality
+        quality = self._progress.quality
         recent = list(quality.caveats())
         yield from recent
         rejecting = {caveat.topic for caveat in recent if caveat.code == "many_rejects"}

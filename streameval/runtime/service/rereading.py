@@ -1,9 +1,11 @@
-"""Reading topics again, once the settings that misread them have been changed.
+"""Reads topics again, once settings that misread them, such as a wrong --truth-field, are changed.
 
-A topic of which nothing was counted is simply rewound. Any other is counted anew on a thread of
-its own, while the service goes on. For the last messages the service stands still, so that both
-end at the same offsets, and then it takes the new counts in one step. A crash before that step
-loses nothing, since the saved state still says that the topics are to be read again.
+A topic of which nothing was counted is simply rewound. Any other is counted anew on a thread of its
+own, in *rounds*: each reads up to where the service stood when it began. For the last round the
+service stands still, so that both end at the same offsets, and then it takes the new counts. A
+crash before that loses nothing, since the saved state still lists the topics to be read again.
+
+A *join* pairs a topic of predictions with one of labels, and keeps what waits in a *store*.
 """
 
 import logging
@@ -20,15 +22,9 @@ from streameval.kafka.protocol import Client, KafkaClientError, Partition
 from streameval.runtime.clock import Clock
 from streameval.runtime.pipeline import Pipeline
 from streameval.runtime.reading.ledger import TopicQuality
-from streameval.runtime.reading.metadata import (
-    ClusterMetadata,
-    OffsetRange,
-    StartOffset,
-    partitions_of,
-)
-from streameval.runtime.replay.rejects import Rejects
+from streameval.runtime.reading.metadata import ClusterMetadata, OffsetRange, StartOffset
 from streameval.runtime.replay.topics.reader import TimeRangeReader
-from streameval.runtime.service.join_stores import JoinStores
+from streameval.runtime.service.checkpoints import Checkpoints
 from streameval.runtime.service.progress import Progress
 from streameval.runtime.wiring import make_decoders, start_temporary_joins
 
@@ -45,22 +41,24 @@ class Recount:
         self, config: Config, topics: Collection[str], store_names: Mapping[str, str], clock: Clock
     ) -> None:
         self.topics, self.is_cancelled = topics, False
-        self.quality, self.rejects = TopicQuality(clock.monotonic, logs=False), Rejects()
+        #: The offsets at which the latest round ends, and how many messages it has.
+        self.ends: Mapping[Partition, int] = {}
+        self.messages: int | None = None
+        self.pipeline = Pipeline(config.engine_spec)
+        self.quality = TopicQuality(clock.monotonic, logs=False)
         self.quality.configure(config)
         self._config, self._clock, self._is_first_round = config, clock, True
-        self._pipeline = Pipeline(config.engine_spec, self.rejects.add)
-        self.engine = self._pipeline.engine
         joins = {config.inputs[topic].join for topic in topics}
         specs = {
             join: replace(spec, saves_memory=True)
             for join, spec in config.join_specs().items()
             if join in joins
         }
-        self.stores = start_temporary_joins(self.engine, specs, store_names)
+        self.stores = start_temporary_joins(self.pipeline.engine, specs, store_names)
 
     def read(self, client: Client, metadata: ClusterMetadata, keep_names: Collection[str]) -> None:
         """Count the messages from the metadata's `starts` to the ends of its `ranges`."""
-        decoders = make_decoders(self._config, self.engine, keep_names=keep_names)
+        decoders = make_decoders(self._config, self.pipeline, keep_names=keep_names)
         decoders = {topic: decoders[topic] for topic in self.topics}
         timeout, now = self._config.service.stall_seconds(), self._clock.time()
         source = TimeRangeReader(
@@ -69,9 +67,9 @@ class Recount:
         for batch in source.batches():
             # The service may be behind, so the last message doesn't stand for the present.
             newest = max(seen.times.end for seen in source.filters.values())
-            batch.watermark, now = min(batch.watermark, newest), self._clock.time()
-            self._pipeline.count(batch, now)
-            self.engine.advance(batch.watermark, now)
+            batch.watermark = min(batch.watermark, newest)
+            self.pipeline.count(batch, now := self._clock.time())
+            self.pipeline.engine.advance(batch.watermark, now)
             if self._is_first_round:  # the service itself has judged the later messages
                 for receipt in batch.receipts:
                     self.quality.note(receipt)
@@ -86,25 +84,21 @@ class Rereading:
     """Decides which topics are read again, and moves their new counts into the service."""
 
     def __init__(
-        self, client: Client, engine: Engine, progress: Progress, stores: JoinStores, clock: Clock
+        self,
+        client: Client,
+        engine: Engine,
+        progress: Progress,
+        checkpoints: Checkpoints,
+        clock: Clock,
     ) -> None:
+        self._client, self._engine, self._clock = client, engine, clock
+        self._progress, self._quality, self._checkpoints = progress, progress.quality, checkpoints
         #: Whether the service must count nothing for now.
         self.holds_up = False
-        #: The job that is counting messages anew, up to the offsets in `_ends`.
+        #: The round that is under way.
         self.round: Future[None] | None = None
-        self._client, self._engine, self._stores, self._clock = client, engine, stores, clock
-        self._progress, self._quality = progress, progress.quality
-        self._thread = ThreadPoolExecutor(1, "rereading")
+        self._thread, self._retry_at = ThreadPoolExecutor(1, "rereading"), 0.0
         self._recount: Recount | None = None
-        self._ends: Mapping[Partition, int] = {}
-        self._topic_ids: Mapping[str, str | None] = {}
-        #: How many messages the latest round had.
-        self._messages: int | None = None
-        self._retry_at = 0.0
-        #: The models whose counts are replaced even if Kafka has lost some of their events.
-        self._withheld: set[str] = set()
-        #: The models that had events before the topics were read again.
-        self._known: set[str] = set()
 
     @property
     def topics(self) -> set[str]:
@@ -126,7 +120,7 @@ class Rereading:
     def step(self, metadata: ClusterMetadata, snapshot: Snapshot) -> bool:
         """Do what has become due, and tell whether the service's offsets or counts have changed.
 
-        All that the service has read must be counted, and no checkpoint may be under way.
+        All that the service has read must be counted.
         """
         if not (self._recount and self.round):
             return self._clock.monotonic() >= self._retry_at and self._begin(metadata, snapshot)
@@ -139,149 +133,154 @@ class Rereading:
             self._retry_at = self._clock.monotonic() + _RETRY_SECONDS
             self.cancel()
             return False
-        topics = self._recount.topics
-        is_readable = self._is_readable(topics, metadata, self._topic_ids)
-        if (
-            not is_readable
-            or self._progress.beginnings(topics, metadata).keys() != self._ends.keys()
-        ):
+        topics, ends = self._recount.topics, self._recount.ends
+        partitions = self._progress.beginnings(topics, metadata).keys()
+        if partitions != ends.keys() or not self._are_ready(topics, metadata):
             self.cancel()
-        elif self._offsets(self._ends) != self._ends:
-            self._read(self._recount, metadata, self._ends)
+        elif self._progress.offsets_of(partitions) != ends:
+            self._start_round(self._recount, metadata, starts=ends)
         else:
-            self._finish(self._recount)
+            self._take_counts(self._recount)
             return True
         return False
 
     def _begin(self, metadata: ClusterMetadata, snapshot: Snapshot) -> bool:
-        topic_ids = dict(self._progress.topic_ids)
-        if rewound := [t for t in self.topics if self._may_rewind(t, metadata, topic_ids)]:
-            self._rewind(rewound, metadata)
+        """Rewind the topics that allow it, and tell if any did. Otherwise, begin a recount."""
+        #: The topics' ids as the recount begins, and the models that have had each topic's events.
+        self._topic_ids, self._models = dict(self._progress.topic_ids), self._quality.models()
+        ready = [topic for topic in sorted(self.topics) if self._are_ready([topic], metadata)]
+        to_rewind = []
+        for topic in ready:
+            if self._progress.has_counted.get(topic):
+                continue
+            if self._has_starved_its_join(topic, metadata):
+                self._quality.misread_models |= self._models_of(self._topics_of_join(topic))
+            else:
+                to_rewind.append(topic)
+        if to_rewind:
+            self._rewind(to_rewind, metadata)
             return True
-        counted = [t for t in self.topics if self._is_readable([t], metadata, topic_ids)]
-        topics = self._connected(counted[:1])
-        if not topics or not self._is_readable(topics, metadata, topic_ids):
-            return False
+        for topics in (self._connected({topic}) for topic in ready):
+            if self._are_ready(topics, metadata):
+                self._begin_recount(topics, metadata, snapshot)
+                break
+        return False
+
+    def _has_starved_its_join(self, topic: str, metadata: ClusterMetadata) -> bool:
+        """Tell whether only the other side of a topic's join was counted, and Kafka still has it.
+
+        That side has expired unpaired, so a rewind of this one would not be enough.
+        """
+        inputs, joined = self._config.inputs, self._topics_of_join(topic)
+        sides = {inputs[name].has_labels for name in joined if self._progress.has_counted.get(name)}
+        is_other_side = sides == {not inputs[topic].has_labels}
+        return is_other_side and self._progress.is_retained(joined, metadata)
+
+    def _rewind(self, topics: Collection[str], metadata: ClusterMetadata) -> None:
+        self._checkpoints.wait()
+        self._progress.rewind(self._progress.beginnings(topics, metadata))
+        for topic in topics:
+            if self._progress.has_counted.pop(topic, None) is False:
+                log.info("the settings have changed, so topic %s is read again", topic)
+            self._replace_rejects(topic, Counter())
+        self._quality.note_read_again(topics, TopicQuality(self._clock.monotonic))
+
+    def _begin_recount(
+        self, topics: set[str], metadata: ClusterMetadata, snapshot: Snapshot
+    ) -> None:
         models = self._models_of(topics) & snapshot.counted.keys()
+        #: The models whose numbers are withheld as the recount begins, and those that have events.
         self._withheld = {name for name in models if snapshot.refusals_of(name)}
         self._known = set(filter(self._engine.has_events, models))
-        sound = {name for name in self._known if not snapshot.models[name].is_withheld}
-        if self._is_joined(topics) and sound and not self._progress.is_retained(topics, metadata):
+        has_good_counts = any(not snapshot.models[name].is_withheld for name in self._known)
+        is_joined = any(map(self._topics_of_join, topics))
+        if is_joined and has_good_counts and not self._progress.is_retained(topics, metadata):
             log.error(
                 "%s can't be read again: Kafka has deleted events that its join still needs. "
                 "To count all anew from what Kafka has, take a new --state-dir",
                 _listed(topics),
             )
             self._quality.to_read_again -= topics
-            return False
+            return
         log.info("the settings have changed, so %s is read again", _listed(topics))
-        self._topic_ids, self._messages = topic_ids, None
         stores = {join: joiner.store.name for join, joiner in self._engine.joins.joiners.items()}
         self._recount = Recount(self._config, topics, stores, self._clock)
-        self._read(self._recount, metadata, self._progress.beginnings(topics, metadata))
-        return False
+        self._start_round(self._recount, metadata, self._progress.beginnings(topics, metadata))
 
-    def _may_rewind(
-        self, topic: str, metadata: ClusterMetadata, topic_ids: Mapping[str, str | None]
-    ) -> bool:
-        """Tell whether it is enough to go back in a topic, and leave the counts as they are.
-
-        A join that had nothing of one side has let the other expire, so it needs all read again.
-        """
-        progress, inputs = self._progress, self._config.inputs
-        if progress.has_counted.get(topic) or not self._is_readable([topic], metadata, topic_ids):
-            return False
-        join, has_labels = inputs[topic].join, inputs[topic].has_labels
-        joined = [name for name in inputs if join is not None and inputs[name].join == join]
-        sides = {inputs[name].has_labels for name in joined if progress.has_counted.get(name)}
-        if sides != {not has_labels} or not progress.is_retained(joined, metadata):
-            return True
-        self._quality.misread_models |= self._models_of(joined)
-        return False
-
-    def _rewind(self, topics: Collection[str], metadata: ClusterMetadata) -> None:
-        self._progress.rewind(self._progress.beginnings(topics, metadata))
-        for topic in topics:
-            if self._progress.has_counted.pop(topic, None) is False:
-                log.info("the settings have changed, so topic %s is read again", topic)
-            self._replace_rejects(topic, Counter())
-        self._quality.note_read_again(topics)
-
-    def _read(
+    def _start_round(
         self, recount: Recount, metadata: ClusterMetadata, starts: Mapping[Partition, int]
     ) -> None:
-        """Begin a round of reading on the other thread, up to the service's present offsets."""
-        self._ends = ends = self._offsets(starts)
-        messages = sum(max(0, ends[each] - starts[each]) for each in starts)
-        # The first round may meet any trouble, which must not become that of other topics. If
-        # later ones don't get much shorter, the traffic is too heavy to be caught up with.
-        if self._messages is not None:
-            self.holds_up = messages <= LAST_MESSAGES or self._messages < 2 * messages
-        self._messages = messages
+        """Have the other thread read from `starts` up to the service's present offsets."""
+        recount.ends = ends = self._progress.offsets_of(starts)
+        messages = sum(max(0, ends[p] - starts[p]) for p in starts)
+        # The service never waits for the first round, whose troubles would hold up other topics.
+        # If a later round isn't half as long as the last, the traffic can't be caught up with.
+        if recount.messages is not None:
+            self.holds_up = messages <= LAST_MESSAGES or recount.messages < 2 * messages
+        recount.messages = messages
         bounded = replace(
             metadata,
             topics={topic: metadata.topics[topic] for topic in recount.topics},
-            ranges={each: OffsetRange(metadata.ranges[each].low, ends[each]) for each in starts},
-            starts={each: StartOffset(offset, 0) for each, offset in starts.items()},
+            ranges={p: OffsetRange(metadata.ranges[p].low, ends[p]) for p in starts},
+            starts={p: StartOffset(offset, 0) for p, offset in starts.items()},
         )
         keep_names = list(self._progress.keep_names)
         self.round = self._thread.submit(recount.read, self._client, bounded, keep_names)
 
-    def _offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]:
-        return {partition: self._progress.positions[partition].offset for partition in partitions}
+    def _take_counts(self, recount: Recount) -> None:
+        """Replace the models that have only these topics' events.
 
-    def _finish(self, recount: Recount) -> None:
-        """Take the new counts. A model that was read well keeps its own if those have more."""
-        engine, topics = self._engine, recount.topics
+        Kafka may have deleted some events since. So a model without a join that was read well
+        keeps its counts if those have more events.
+        """
+        self._checkpoints.wait()
+        self._models = self._quality.models()
+        ours, theirs, topics = self._engine, recount.pipeline.engine, recount.topics
         replaced = self._models_of(topics) - self._models_of(self._config.inputs.keys() - topics)
-        if not self._is_joined(topics):
-            pairs = {name: model.pairs for name, model in recount.engine.models.items()}
-            sound = (replaced - self._withheld) & engine.models.keys()
-            replaced -= {name for name in sound if engine.models[name].pairs > pairs.get(name, 0)}
-        replaced |= {name for name, model in engine.models.items() if model.is_empty}
-        clean = self._known - self._quality.misread_models
-        self._stores.take_entries(recount.stores)
-        engine.replace_models(recount.engine, replaced, engine.models.keys() - replaced, clean)
+        if not any(map(self._topics_of_join, topics)):
+            for name in (replaced - self._withheld) & ours.models.keys():
+                recounted = theirs.models[name].pairs if name in theirs.models else 0
+                if ours.models[name].pairs > recounted:
+                    replaced.remove(name)
+        replaced |= {name for name, model in ours.models.items() if model.is_empty}
+        with_good_baselines = self._known - self._quality.misread_models
+        self._checkpoints.joins.take_entries(recount.stores)
+        ours.replace_models(theirs, replaced, ours.models.keys() - replaced, with_good_baselines)
         for topic in topics:
-            self._replace_rejects(topic, recount.rejects.by_topic[topic])
-        self._progress.has_counted |= dict.fromkeys(+recount.rejects.valid, True)
+            self._replace_rejects(topic, recount.pipeline.ledger.rejected_in(topic))
+            if recount.pipeline.ledger.valid[topic]:
+                self._progress.has_counted[topic] = True
         self._quality.note_read_again(topics, recount.quality)
         log.info("%s has been read again, and its counts are replaced", _listed(topics))
         self.cancel()
 
     def _replace_rejects(self, topic: str, rejected: Counter[Reason]) -> None:
         self._engine.rejected.subtract(self._progress.rejected.get(topic, {}))
-        self._engine.rejected.update(rejected)
-        self._engine.rejected = +self._engine.rejected
+        self._engine.rejected += rejected  # This also drops the counts that are not positive.
         self._progress.rejected[topic] = rejected
 
-    def _connected(self, topics: Collection[str]) -> set[str]:
+    def _connected(self, topics: set[str]) -> set[str]:
         """Add the topics that share a model or a join with these, however indirectly."""
-        inputs, models = self._config.inputs, self._models_of(topics)
-        joins = {inputs[topic].join for topic in topics} - {None}
-        more = {t for t in inputs if inputs[t].join in joins or models & self._models_of([t])}
-        return set(topics) if more.issubset(topics) else self._connected(more.union(topics))
+        models = self._models_of(topics)
+        sharing = (topic for topic in self._config.inputs if models & self._models_of([topic]))
+        more = topics.union(sharing, *map(self._topics_of_join, topics))
+        return topics if more == topics else self._connected(more)
 
     def _models_of(self, topics: Collection[str]) -> set[str]:
-        models = self._quality.models()
-        return {name for topic in topics for name in models.get(topic, ())}
+        return {name for topic in topics for name in self._models.get(topic, ())}
 
-    def _is_joined(self, topics: Collection[str]) -> bool:
-        return any(self._config.inputs[topic].join is not None for topic in topics)
+    def _topics_of_join(self, topic: str) -> list[str]:
+        """List the topics of both sides of a topic's join, or none if it is in no join."""
+        inputs, join = self._config.inputs, self._config.inputs[topic].join
+        return [] if join is None else [name for name in inputs if inputs[name].join == join]
 
-    def _is_readable(
-        self,
-        topics: Collection[str],
-        metadata: ClusterMetadata,
-        topic_ids: Mapping[str, str | None],
-    ) -> bool:
-        """Tell whether the topics are there in whole, and are the ones that have these ids."""
-        found = {topic: metadata.topics[topic] for topic in topics if topic in metadata.topics}
-        known = metadata.ranges.keys() & self._progress.positions.keys()
-        return (
-            len(found) == len(topics)
-            and known.issuperset(partitions_of(found))
-            and all(topic.id == topic_ids.get(name) for name, topic in found.items())
+    def _are_ready(self, topics: Collection[str], metadata: ClusterMetadata) -> bool:
+        """Tell whether the topics are there in whole, and are those that the service has read."""
+        return all(
+            metadata.has_whole(topic)
+            and metadata.topics[topic].id == self._topic_ids.get(topic)
+            and self._progress.positions.keys() >= set(metadata.partitions(topic))
+            for topic in topics
         )
 
 

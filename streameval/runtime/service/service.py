@@ -1,4 +1,8 @@
-"""The service's loop. One thread owns all state, and publishes a frozen status twice a second."""
+"""The service's loop. One thread owns all state, and publishes a frozen status twice a second.
+
+The *watermark* is the event time up to which all has been read. With --tallies-topic, the topic has
+*tallies* in place of events: counts that workers have made, which the service only adds up.
+"""
 
 import logging
 import math
@@ -15,7 +19,6 @@ from streameval.config.reload import check_reloadable
 from streameval.config.tallies import shown_group, tallies_topic
 from streameval.config.targets import make_targets
 from streameval.decode.receipt import Receipt
-from streameval.engine.engine import Engine
 from streameval.engine.watermark import BEHIND_SECONDS
 from streameval.errors import StartError, UsageError
 from streameval.events.times import Interval
@@ -28,12 +31,12 @@ from streameval.runtime.logs import set_level
 from streameval.runtime.pipeline import Batch, Pipeline
 from streameval.runtime.reading.decoding import POLL_SECONDS, TallyDecoder, TopicDecoder
 from streameval.runtime.reading.health import Health
-from streameval.runtime.reading.ledger import Ledger
+from streameval.runtime.reading.ledger import LiveLedger
 from streameval.runtime.reading.metadata import MetadataWatcher
 from streameval.runtime.reading.ordering import BATCH_SECONDS, OrderedReader
 from streameval.runtime.service.checkpoints import Checkpoints, GroupOffsets
 from streameval.runtime.service.default_state import DefaultState
-from streameval.runtime.service.join_stores import STORE_FAILED, JoinStores
+from streameval.runtime.service.join_stores import STORE_FAILED
 from streameval.runtime.service.live import LiveTopics, WatermarkLog
 from streameval.runtime.service.mirrors import MirrorGuard
 from streameval.runtime.service.progress import Progress
@@ -54,15 +57,16 @@ Reloads = deque[Callable[[], Config]]
 class _Setup:
     """All that follows from the settings. Making it changes nothing, and refuses bad ones."""
 
-    def __init__(self, config: Config, engine: Engine, keep_names: Collection[str] = ()) -> None:
+    def __init__(self, config: Config, pipeline: Pipeline, keep_names: Collection[str]) -> None:
         self.decoders: Mapping[str, TopicDecoder]
         if tallies := tallies_topic(config):
             self.decoders = {tallies: TallyDecoder()}
         else:
-            self.decoders = make_decoders(config, engine, keep_names=keep_names, blocks=False)
+            self.decoders = make_decoders(config, pipeline, keep_names=keep_names, blocks=False)
         self.config, self.topics, self.joins = config, list(self.decoders), config.join_specs()
         self.checkpoint_seconds = config.service.checkpoint_seconds()
         self.budget, self.targets = config.budget(), make_targets(config)
+        #: A topic with a wrong clock holds the watermark back by so many seconds at most.
         self.max_hold = config.horizon or BEHIND_SECONDS
 
 
@@ -86,38 +90,38 @@ class Service:
         `cluster_id` is that of an `OtherStateError`, which `step` may raise once.
         """
         service = config.service
-        self._pipeline = Pipeline(config.engine_spec, self._note_receipt)
-        self.engine = self._pipeline.engine
-        self._setup = _Setup(config, self.engine)
-        self.ledger = Ledger(self.topics, clock)
-        self.progress = Progress(self.ledger.quality)
+        self.ledger = LiveLedger((), clock)
+        self._pipeline = Pipeline(config.engine_spec, self.ledger)
+        self.engine, self.progress = self._pipeline.engine, Progress(self.ledger.quality)
+        self._setup = _Setup(config, self._pipeline, keep_names=())
         self._client, self._clock, self._batch_seconds = client, clock, batch_seconds
         self._stall_timeout = service.stall_seconds()
 
-        self._default_state: DefaultState | None = None
+        self._default: DefaultState | None = None
         self._store: Store | None = None
         if service.state and service.state_dir:
             self._store = Store(Path(service.state_dir))
         elif service.state:
-            self._default_state = DefaultState(config, cluster_id)
-            self._store = self._default_state.store
+            self._default = DefaultState(config, cluster_id)
+            self._store = self._default.store
         self._group = GroupOffsets(client, shown_group(config), self.topics)
-        self._stores = JoinStores(self._store, self.engine, self.progress, clock)
         self.checkpoints = Checkpoints(
-            self._store, self.engine, self.progress, self._stores, self._group, clock
+            self._store, self._default, self.engine, self.progress, self._group, clock
         )
-        if self._default_state and self.progress.positions and service.start != "window":
+        self._stores = self.checkpoints.joins
+        if self._default and self.progress.positions and service.start != "window":
             log.info("--start applies only to topics that are new to it; --no-state begins anew")
+        self.progress.pass_on_keep_names(self.topics)
         # The first setup has refused bad settings before the state was touched.
-        if keep_names := self.progress.pass_on_names(self.topics):
-            self._setup = _Setup(config, self.engine, keep_names)
+        if self.progress.keep_names:
+            self._setup = _Setup(config, self._pipeline, self.progress.keep_names)
         mirrors = MirrorGuard(client, self.progress, self.topics, config, clock)
         self._stores.start(self.config, self._setup.joins)
         self._adder = TallyAdder(self.engine) if service.tallies_topic else None
         self._workers_log = WatermarkLog()
-        self.rereading = Rereading(client, self.engine, self.progress, self._stores, clock)
+        self.rereading = Rereading(client, self.engine, self.progress, self.checkpoints, clock)
         self.rereading.configure(config)
-        self._reporter = Reporter(self._pipeline, self.ledger, self.progress, self._adder)
+        self._reporter = Reporter(self._pipeline, self.progress, self._adder)
         self._start_reading(mirrors)
         self._recoveries, self._recovered_at = 0, -math.inf
         self._is_running, self._publish_every = False, _PUBLISH_SECONDS
@@ -141,6 +145,8 @@ class Service:
 
     def _start_reading(self, mirrors: MirrorGuard) -> None:
         setup, client, clock = self._setup, self._client, self._clock
+        self._group.topics = setup.topics
+        self.ledger.keep_only(setup.topics)
         self.watcher = MetadataWatcher(client, setup.topics, setup.config, clock)
         self._reader = OrderedReader(
             client, self.progress, setup.decoders, clock, setup.max_hold, self._batch_seconds
@@ -158,7 +164,7 @@ class Service:
         try:
             config = read()
             check_reloadable(before.config, config)
-            setup = _Setup(config, self.engine, self.progress.keep_names)
+            setup = _Setup(config, self._pipeline, self.progress.keep_names)
             mirrors = None
             if set(setup.topics) != set(before.topics):
                 mirrors = MirrorGuard(
@@ -177,8 +183,6 @@ class Service:
         self._stores.start(self.config, self._setup.joins)
         if mirrors:
             self.watcher.stop()
-            self._group.topics = setup.topics
-            self.ledger.follow(setup.topics)
             self._start_reading(mirrors)
             if self._is_running:
                 self.watcher.start()
@@ -203,8 +207,8 @@ class Service:
             self._review()
             self._reload(self.reloads.pop())
             self.publish()
-        if self._default_state:
-            self._default_state.follow(self.config, self.watcher.metadata)
+        if self._default:
+            self._default.claim(self.config, self.watcher.metadata)
         if self._is_waiting:
             self._clock.sleep(POLL_SECONDS)
         else:
@@ -233,10 +237,10 @@ class Service:
 
     @property
     def _is_waiting(self) -> bool:
-        return self.rereading.holds_up or bool(self._store and not self._store.may_write)
+        """Whether nothing may be read for now."""
+        return self.rereading.holds_up or bool(self._default and not self._default.is_claimed)
 
     def _read_again(self) -> None:
-        self.checkpoints.wait()
         if self.rereading.step(self._source.metadata, self.status.snapshot):
             self._reader.drop()
             self._stores.start(self.config, self._setup.joins)
@@ -245,6 +249,7 @@ class Service:
             self.publish()
 
     def _may_gather(self) -> bool:
+        """Tell whether the batches may wait for more, to be counted together on a backlog."""
         return (
             self._pipeline.wants_more(self._due)
             and self._clock.monotonic() < self.status.published + _GATHER_SECONDS
@@ -262,22 +267,21 @@ class Service:
         if self._adder:
             batch.receipts += self._adder.add(batch.tallies, now)
             self._workers_log.note(self._adder.workers.clock, {})
-        self._hold(batch.held_topics)
+        self._stop_time_for(batch.held_topics)
         self._pipeline.count(batch, now)
         if not self._adder:  # with tallies, the watermark is that of the workers' topics
             self._advance(batch.watermark, now)
-        for receipt in _of_refusals(self.engine.take_refused(), batch.receipts, self.topics[0]):
-            self._note_receipt(receipt)
+        over_limit = _as_receipts(self.engine.take_refused(), batch.receipts, self.topics[0])
+        self._pipeline.record(Batch(receipts=over_limit))
+        if not self._adder:
+            for receipt in (*batch.receipts, *over_limit):
+                self.progress.note(receipt)
         self.ledger.quality.forget_evicted(self.engine.models)
 
-    def _note_receipt(self, receipt: Receipt) -> None:
-        self.ledger.note(receipt)
-        if not self._adder:
-            self.progress.note(receipt)
-
-    def _hold(self, topics: Collection[str]) -> None:
+    def _stop_time_for(self, topics: Collection[str]) -> None:
         """Stop time for the joins and models of topics that can't be read for now."""
-        inputs, models = self._setup.config.inputs, self.ledger.quality.models() if topics else {}
+        inputs = self.config.inputs
+        models = self.ledger.quality.models() if topics else {}
         self.engine.held_joins = {inputs[topic].join for topic in topics if topic in inputs}
         self.engine.held_models = {name for topic in topics for name in models.get(topic, ())}
 
@@ -289,9 +293,8 @@ class Service:
         def is_patient() -> bool:
             return self._clock.monotonic() < deadline or any(join.fullness > 1 for join in joins)
 
-        self.engine.advance(
-            watermark, now, self._stores.settled_ends() if joins else {}, is_patient
-        )
+        settled_ends = self._stores.settled_ends() if joins else {}
+        self.engine.advance(watermark, now, settled_ends, is_patient)
 
     def _recover(self) -> None:
         """Replace a stuck client. One may go on answering, and never fetch a partition again."""
@@ -306,7 +309,7 @@ class Service:
         log_news(self.engine)
         now = self._clock.time()  # first, so that a service that has caught up covers all of it
         progress = self.progress
-        offsets = {p: at.offset for p, at in progress.positions.items() if p.topic in self.topics}
+        offsets = progress.offsets_of(p for p in progress.positions if p.topic in self.topics)
         workers = self._adder.workers if self._adder else None
         metadata, held = self._source.metadata, self._reader.held
         if self._is_waiting:
@@ -353,11 +356,15 @@ def _tally_gauges(adder: TallyAdder, now: float) -> Iterator[Sample]:
         yield "tally_silence_seconds", (), round(max(0.0, now - adder.workers.heard_at), 1)
 
 
-def _of_refusals(refused: Counter[str], receipts: list[Receipt], other: str) -> list[Receipt]:
-    """Charge the events of models over the limit to a topic that had them, or else to `other`."""
-    found = []
-    for receipt in receipts if refused else ():
-        models = (receipt.findings and receipt.findings.models) or ()
-        found.append((receipt.topic, sum(map(refused.pop, refused.keys() & models))))
-    found.append((other, refused.total()))
-    return [Receipt(topic, rejected=Counter({"too_many_models": n})) for topic, n in found if n]
+def _as_receipts(refused: Counter[str], receipts: list[Receipt], other: str) -> list[Receipt]:
+    """Reject the events of models that were `refused`, since there are too many models.
+
+    Each model is charged to the first of the receipts' topics that had it, or else to `other`.
+    """
+    charges = []
+    for receipt in receipts:
+        if refused and receipt.findings:
+            models = refused.keys() & (receipt.findings.models or ())
+            charges.append((receipt.topic, sum(refused.pop(model) for model in models)))
+    charges.append((other, refused.total()))
+    return [Receipt(topic, rejected=Counter({"too_many_models": n})) for topic, n in charges if n]

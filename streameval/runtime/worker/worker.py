@@ -1,4 +1,4 @@
-"""The tally worker. All its state is in Kafka.
+"""A worker, which counts its share of some topics for a service to add up. Its state is in Kafka.
 
 A session on another thread does the work. This thread makes no call to Kafka, so it can always
 tell how the session is doing, and replace one that has failed or is stuck.
@@ -21,6 +21,7 @@ from streameval.runtime.reading.troubles import Trouble
 from streameval.runtime.worker.session import GroupSession, WorkerContext
 
 _TICK_SECONDS = 0.25
+#: The pause between two sessions, and how long a worker that stops waits for its last commit.
 _PAUSE_SECONDS = 1.0
 _LAST_COMMIT_SECONDS = 3.5
 

@@ -109,3 +109,10 @@ def test_a_worker_that_never_gets_into_its_group(after):
 def test_too_many_calls_that_never_returned(after, monkeypatch):
     monkeypatch.setattr(health, "threads_left_behind", lambda: health.MAX_LEFT_BEHIND + 1)
     assert "never returned" in after(1, fixed(0, 0), fixed(0, 0)).not_alive
+
+
+def test_a_partition_whose_offsets_are_unknown_is_not_taken_as_read():
+    clock = SimpleNamespace(time=lambda: 1, monotonic=lambda: 1)
+    watched = health.Health("broker:9092", ["t"], stall_timeout=30, clock=clock)
+    watched.update(ClusterMetadata(1, None, TOPICS, ranges={}), {}, None)
+    assert "has a partition without a leader" in watched.not_ready

@@ -276,3 +276,32 @@ def test_a_wrong_field_and_then_the_right_one_on_real_kafka(kafka, service, clie
         assert run.stop() == 0
     run = service(topic, "--client", client, "--prediction-field", "answer").ready()
     assert (run.window(topic)["events"], run.window(topic)["accuracy"]) == (3000, accuracy_of(made))
+
+
+@pytest.mark.parametrize(("waiting", "free"), [("a", "b"), ("b", "a")])
+def test_a_missing_topic_does_not_keep_unrelated_ones_from_being_read_again(
+    start, monkeypatch, waiting, free
+):
+    made = events(300)
+    settings = {"topic": ("a", "a2", "b", "b2")}
+    settings["topics"] = {name: {"model": name[0]} for name in settings["topic"]}
+    with start(**settings) as rig:
+        for topic in settings["topic"]:
+            rig.send(*made, topic=topic)
+    describe = start.kafka.describe
+    monkeypatch.setattr(start.kafka, "describe", lambda names: describe({*names} - {waiting + "2"}))
+    with start(prediction_field="answer", **settings) as rig:
+        rig.wait(5)
+        assert rig.service.rereading.topics == {waiting, waiting + "2"}
+        assert rig.report(free).accuracy == pytest.approx(accuracy_of(made))
+
+
+def test_counting_does_not_wait_for_checkpoints_while_a_topic_is_missing(start, monkeypatch):
+    with start() as rig:
+        rig.send(*events(300))
+    monkeypatch.setattr(start.kafka, "describe", lambda names: {})
+    with start(prediction_field="answer") as rig:
+        with monkeypatch.context() as patch:
+            patch.setattr(rig.service.checkpoints, "wait", _fail)
+            rig.step()
+        assert rig.service.rereading.topics == {"events"}

@@ -17,13 +17,7 @@ from streameval.kafka.protocol import (
 from streameval.runtime.clock import Clock
 from streameval.runtime.pipeline import Batch
 from streameval.runtime.reading.decoding import TopicDecoder
-from streameval.runtime.reading.metadata import (
-    ClusterMetadata,
-    OffsetRange,
-    Offsets,
-    find_ranges,
-    partitions_of,
-)
+from streameval.runtime.reading.metadata import ClusterMetadata, OffsetRange, Offsets, find_ranges
 from streameval.runtime.reading.ordering import OrderedReader
 from streameval.runtime.replay.topics.time_filter import ALL_TIMES, TimeFilter, WantedTimes
 
@@ -54,16 +48,14 @@ class TimeRangeReader:
         #: When the ends were taken, on the wall clock.
         self.present = present
         self._client, self._clock, self._timeout, self._on_step = client, clock, timeout, on_step
-        self._ends = {partition: bounds.high for partition, bounds in metadata.ranges.items()}
+        self._ends = metadata.ends()
         wanted = wanted or dict.fromkeys(decoders, ALL_TIMES)
         self.filters = {
             topic: TimeFilter(decoder, wanted[topic], self._ends, self.present)
             for topic, decoder in decoders.items()
         }
         self.offsets = Offsets()
-        self.offsets.positions = {
-            each: Position(metadata.starts[each].offset) for each in self._ends
-        }
+        self.offsets.positions = {p: Position(metadata.starts[p].offset) for p in self._ends}
         self.offsets.topic_ids = {name: topic.id for name, topic in metadata.topics.items()}
         self._reader = OrderedReader(
             client, self.offsets, self.filters, clock, BEHIND_SECONDS, patience=math.inf
@@ -73,6 +65,7 @@ class TimeRangeReader:
         self._assign()
 
     def batches(self) -> Iterator[Batch]:
+        """Read to the ends. Whenever no progress is made, ask the cluster what has changed."""
         clock, furthest, fault = self._clock, -1, None
         moved_at = look_at = clock.monotonic()
         try:
@@ -173,6 +166,6 @@ def require_readable(metadata: ClusterMetadata, names: list[str]) -> None:
             raise StartError(f"topic {name} does not exist; check its name")
         if "Read" in metadata.topics[name].denied:
             raise MissingAclError("Read", f"topic {name}")
-    for topic, number in partitions_of(metadata.topics):
-        if Partition(topic, number) not in metadata.ranges:
-            raise StartError(f"topic {topic} partition {number} has no leader; check the brokers")
+    for name in metadata.topics:
+        for _, number in metadata.leaderless(name):
+            raise StartError(f"topic {name} partition {number} has no leader; check the brokers")

@@ -1,4 +1,8 @@
-"""Keeping only those events of a topic that a time range needs."""
+"""Keeps only those events of a topic that are needed to evaluate a time range.
+
+A message has two times: its event's, and its Kafka record's, which is when it was *written*. A
+join's *horizon* is the longest time for which a prediction and its label wait for each other.
+"""
 
 import math
 from dataclasses import replace
@@ -89,12 +93,19 @@ class TimeFilter:
         # One event of each poll is enough to show a producer's wrong clock or zone.
         first = int(np.isnan(times).argmin())
         self.ahead = float(np.fmax(self.ahead, times[first] - written[first]))
-        is_wanted, is_there = np.empty((2, len(times)), np.bool_)
+        is_wanted, is_before_end = np.empty((2, len(times)), np.bool_)
         for number, rows in groups(poll.partitions):
             partition = Partition(poll.topic, number)
-            is_there[rows] = self._is_before_end(partition, poll.offsets[rows], written[rows])
+            is_before_end[rows] = self._cut_at_end(partition, poll.offsets[rows], written[rows])
             is_wanted[rows] = self._wanted_messages(partition, times[rows], written[rows])
-        kept = self._kept(poll, is_there & is_wanted, is_there)
+
+        def keeps(events: Events, origins: Ints) -> Bools:
+            """Judge each event by its own time, since a message may have several."""
+            return self._is_wanted(events) & is_before_end.take(origins)
+
+        is_wanted &= is_before_end
+        is_whole = is_wanted.all() and all(map(np.all, map(keeps, poll.events, poll.origins)))
+        kept = poll if is_whole else poll.part(is_wanted, keeps)
         self.has_events = self.has_events or any(
             _within(events.time, self._wanted.time_range).any()
             for events in kept.events
@@ -102,13 +113,14 @@ class TimeFilter:
         )
         return kept
 
-    def _is_before_end(self, partition: Partition, offsets: Ints, written: Floats) -> Bools:
-        """Tell which messages come before the end, after lowering that if they are overdue."""
+    def _cut_at_end(self, partition: Partition, offsets: Ints, written: Floats) -> Bools:
+        """Lower a partition's end if its records are overdue, and mark those before the end."""
         self.decoded[partition] = max(self.decoded.get(partition, 0), offsets.item(-1) + 1)
         if self._wanted.overdue_from < math.inf:
-            places, before = np.arange(len(offsets)), -1 - self._overdue.get(partition, 0)
-            is_overdue = written >= self._wanted.overdue_from
-            in_a_row = places - np.maximum.accumulate(np.where(is_overdue, before, places))
+            rows, is_overdue = np.arange(len(offsets)), written >= self._wanted.overdue_from
+            # Each row's distance from the last that wasn't overdue, which may be an earlier poll's.
+            earlier_row = -1 - self._overdue.get(partition, 0)
+            in_a_row = rows - np.maximum.accumulate(np.where(is_overdue, earlier_row, rows))
             self._overdue[partition] = int(in_a_row[-1])
             if len(past := np.flatnonzero(in_a_row >= OVERDUE_RECORDS)):
                 self._ends[partition] = min(self._ends[partition], offsets.item(past[0]))
@@ -117,7 +129,7 @@ class TimeFilter:
     def _wanted_messages(self, partition: Partition, times: Floats, written: Floats) -> Bools:
         """Tell which messages are wanted. One without an event goes by its record's time.
 
-        Where wanted events were written after the end, it goes with the event before it.
+        It is also wanted if the event before it was *late*: wanted, but written after the range.
         """
         whole, is_timeless = self._wanted.whole, np.isnan(times)
         is_wanted = _within(times, whole)
@@ -131,34 +143,12 @@ class TimeFilter:
         is_on_time = _within(written, whole) | np.isnan(written)
         return np.where(is_timeless, is_on_time | follows_late, is_wanted)
 
-    def _kept(self, poll: Poll, is_wanted: Bools, is_there: Bools) -> Poll:
-        """Filter a poll. Each event goes by its own time, since a message may have several."""
-        kept = [
-            self._is_wanted(events) & is_there.take(origins)
-            for events, origins in zip(poll.events, poll.origins, strict=True)
-        ]
-        if is_wanted.all() and all(rows.all() for rows in kept):
-            return poll
-        batches = zip(poll.events, poll.origins, kept, strict=True)
-        parts = [(events.take(rows), origins[rows]) for events, origins, rows in batches]
-        return replace(
-            replace(poll, events=(), origins=(), samples=()).part(is_wanted),
-            events=[events for events, _ in parts],
-            origins=[origins for _, origins in parts],
-            samples=[
-                (origins[rows], samples.take(rows))
-                for origins, samples in poll.samples
-                if len(rows := np.flatnonzero(self._is_wanted(samples.pairs) & is_there[origins]))
-            ],
-        )
-
     def _is_wanted(self, events: Events) -> Bools:
         wanted = self._wanted
         if events.kind is Kind.ABSTENTIONS:
             return _within(events.time, wanted.time_range)
-        return _within(
-            events.time, wanted.labels if events.kind is Kind.LABELS else wanted.predictions
-        )
+        is_label = events.kind is Kind.LABELS
+        return _within(events.time, wanted.labels if is_label else wanted.predictions)
 
 
 def _within(times: Floats, interval: Interval) -> Bools:

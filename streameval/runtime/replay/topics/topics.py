@@ -1,4 +1,7 @@
-"""Evaluating a time range of topics. It joins no consumer group, and stores nothing."""
+"""Evaluates a time range of topics, which messages call a "stretch", and warns of gaps in it.
+
+It joins no consumer group, and stores nothing.
+"""
 
 import math
 import time
@@ -9,21 +12,14 @@ from dataclasses import replace
 from streameval.caveat import Caveat, Code
 from streameval.config.config import Config
 from streameval.config.time_range import TimeRange, shown
-from streameval.engine.engine import Engine
 from streameval.errors import UsageError
 from streameval.events.times import MAX_SECONDS_AHEAD, NEVER, Interval
 from streameval.join.activity import SIDES, JoinActivity
 from streameval.join.joiner import Joins
 from streameval.kafka.protocol import LATEST, Client, Cluster, Partition
 from streameval.runtime.clock import Clock
-from streameval.runtime.pipeline import Pipeline
-from streameval.runtime.reading.metadata import (
-    ClusterMetadata,
-    Rewind,
-    StartOffset,
-    find_starts,
-    partitions_of,
-)
+from streameval.runtime.pipeline import Batch, Pipeline
+from streameval.runtime.reading.metadata import ClusterMetadata, Rewind, StartOffset, find_starts
 from streameval.runtime.replay.rejects import Rejects, line_of
 from streameval.runtime.replay.source import Replay, join_summary
 from streameval.runtime.replay.topics.reader import (
@@ -43,6 +39,10 @@ _INCOMPLETE: Code = "incomplete_stretch"
 #: Windows end this much before `--until`, so that a bucket which begins there is in none.
 _INSTANT = 1e-6
 _PARTITIONS_SHOWN = 12
+_NO_PAIRS = (
+    "no pair falls in the stretch. --join-time prediction takes labels from after it too, and "
+    "`streameval check` shows the ids of both sides"
+)
 
 
 class TopicReplay(Replay):
@@ -67,8 +67,9 @@ class TopicReplay(Replay):
         self._joins = config.join_specs()
         self.names, self.rejects = list(self._wanted), Rejects()
 
-    def start(self, engine: Engine) -> bool:
-        decoders = make_decoders(self._config, engine, forgets=False)
+    def start(self, pipeline: Pipeline) -> bool:
+        self._pipeline = pipeline
+        decoders = make_decoders(self._config, pipeline, forgets=False)
         client, timeout = self._connect(self._config), self._config.service.stall_seconds()
         with explaining_kafka_errors(self._config), closing(client.cluster()) as cluster:
             metadata = fetch_metadata(cluster, self.names)
@@ -82,20 +83,36 @@ class TopicReplay(Replay):
         self._times = Interval(self._given_range.since, min(self._given_range.until, now))
         return True  # a record has a time, if its event has none
 
-    def count(self, pipeline: Pipeline) -> None:
-        engine = pipeline.engine
+    def batches(self) -> Iterator[Batch]:
+        engine = self._pipeline.engine
         engine.joins = Joins(self._times)
         start_temporary_joins(engine, self._joins)
         with explaining_kafka_errors(self._config):
-            for batch in pipeline.gathered(self._reader):
-                pipeline.count(batch)
+            for batch in self._pipeline.gathered(self._reader):
+                yield batch
                 # Only joins follow the watermark here, or alarms would depend on the batch sizes.
                 engine.finish_join(batch.watermark)
-            activity = engine.joins.activity()
-            gaps = list(self._gaps(activity))
-        if all(model.is_empty for model in engine.models.values()):
-            raise UsageError("\n".join(self._why_empty(gaps)))
-        self._sum_up(activity, gaps)
+
+    def finish(self) -> None:
+        activity = self._pipeline.engine.joins.activity()
+        with explaining_kafka_errors(self._config):
+            self.gaps = list(self._find_gaps(activity))
+        if all(model.is_empty for model in self._pipeline.engine.models.values()):
+            raise UsageError("\n".join(self._why_empty()))
+        self.notes = [f"read {', '.join(self.names)} {self._in_words}"]
+        if activity:
+            self.notes.append(join_summary(activity, has_all_predictions=False))
+            if not any(model.matches or model.defaults for model in activity.models.values()):
+                self.notes.append(_NO_PAIRS)
+        if ignored := self.rejects.ignored.total():
+            self.notes.append(f"ignored by --where, or for having no event: {ignored:,}")
+        silent = filter(self._is_silent, self.names)
+        self.objections = [f"topic {topic} has no event in the stretch" for topic in silent]
+        self.notes += self.objections
+        since, until = self.time_range = self._times
+        self.end = until - _INSTANT if until == self._given_range.until else until
+        self.guessed = {topic: found.guessed for topic, found in self.rejects.findings.items()}
+        self.observed = Interval(min(until, max([since, *self._shortened.values()])), until)
 
     def _find_starts(
         self, cluster: Cluster, metadata: ClusterMetadata, now: float
@@ -103,9 +120,8 @@ class TopicReplay(Replay):
         """Start a little early: Kafka goes by a record's time, and its event's may be ahead."""
         starts: dict[Partition, StartOffset] = {}
         for topic, wanted in self._wanted.items():
-            partitions = partitions_of({topic: metadata.topics[topic]})
             rewind = Rewind(max(0, wanted.whole.start - MAX_SECONDS_AHEAD))
-            starts |= find_starts(cluster, metadata.ranges, partitions, rewind, now)
+            starts |= find_starts(cluster, metadata.ranges, metadata.partitions(topic), rewind, now)
         return starts
 
     def _find_shortened(
@@ -121,7 +137,7 @@ class TopicReplay(Replay):
         """Find the partitions where one transaction was open all along, and hid wanted records."""
         service, first, last = self._config.service, self._reader.first, self._reader.last
         seeing = replace(service, kafka=service.kafka | {"isolation.level": "read_uncommitted"})
-        unmoved = _ends(first).items() & _ends(last).items()
+        unmoved = first.ends().items() & last.ends().items()
         with closing(self._connect(replace(self._config, service=seeing)).cluster()) as cluster:
             for topic, wanted in self._wanted.items():
                 ends = {each: end for each, end in unmoved if each.topic == topic}
@@ -134,37 +150,13 @@ class TopicReplay(Replay):
     def _in_words(self) -> str:
         return f"from {shown(self._times.start)} to {shown(self._times.end)}"
 
-    def _sum_up(self, activity: JoinActivity | None, gaps: list[Caveat]) -> None:
-        rejects, (since, until) = self.rejects, self._times
-        self.notes = [f"read {', '.join(self.names)} {self._in_words}"]
-        if activity:
-            self.notes += self._join_notes(activity)
-        if rejects.ignored:
-            self.notes.append(f"ignored by --where, or for having no event: {rejects.ignored:,}")
-        silent = filter(self._is_silent, self.names)
-        self.objections = [f"topic {topic} has no event in the stretch" for topic in silent]
-        self.notes += self.objections
-        self.end = until - _INSTANT if until == self._given_range.until else until
-        self.caveats = [*gaps, *rejects.caveats(self._config.service.max_rejected)]
-        self.guessed = {topic: found.guessed for topic, found in rejects.findings.items()}
-        self.time_range = self._times
-        self.observed = Interval(min(until, max([since, *self._shortened.values()])), until)
-
     def _is_silent(self, topic: str) -> bool:
         """Tell whether a topic gave no event. Labels count even if they lie around the range."""
         if self._config.inputs[topic].has_predictions:
             return not self._reader.filters[topic].has_events
         return not self.rejects.valid[topic]
 
-    def _join_notes(self, activity: JoinActivity) -> Iterator[str]:
-        yield join_summary(activity, has_all_predictions=False)
-        if not any(model.matches or model.defaults for model in activity.models.values()):
-            yield (
-                "no pair falls in the stretch. --join-time prediction takes labels from after it "
-                "too, and `streameval check` shows the ids of both sides"
-            )
-
-    def _gaps(self, activity: JoinActivity | None) -> Iterator[Caveat]:
+    def _find_gaps(self, activity: JoinActivity | None) -> Iterator[Caveat]:
         """Give each reason to think that the time range had more events than were counted."""
         skipped, hidden = self._reader.offsets.skipped, list(self._find_hidden())
         for topic, seen in self._reader.filters.items():
@@ -207,27 +199,27 @@ class TopicReplay(Replay):
     def _skips_records(self, topic: str) -> bool:
         """Tell whether the reading began after a partition's oldest record."""
         metadata = self._reader.first
-        starts = (pair for pair in metadata.starts.items() if pair[0].topic == topic)
-        return any(start.offset > metadata.ranges[each].low for each, start in starts)
+        partitions = metadata.partitions(topic)
+        return any(metadata.starts[p].offset > metadata.ranges[p].low for p in partitions)
 
-    def _why_empty(self, gaps: list[Caveat]) -> Iterator[str]:
+    def _why_empty(self) -> Iterator[str]:
         names = ", ".join(self._wanted)
         if self.rejects.counts:
             yield f"{names}: no event {self._in_words} is usable"
             yield from self.rejects.summary()
-        elif self.rejects.ignored:
+        elif ignored := self.rejects.ignored.total():
             yield (
-                f"{names}: all {self.rejects.ignored:,} messages {self._in_words} are left out by "
+                f"{names}: all {ignored:,} messages {self._in_words} are left out by "
                 "--where, or have no event"
             )
         else:
             yield f"{names}: there is no event {self._in_words}"
-            yield from self._instead()
+            yield from self._what_was_read()
         for findings in self.rejects.findings.values():
             yield from map(str, findings.caveats)
-        yield from map(str, gaps)
+        yield from map(str, self.gaps)
 
-    def _instead(self) -> Iterator[str]:
+    def _what_was_read(self) -> Iterator[str]:
         """Describe what the topics have around an empty time range."""
         for topic, seen in self._reader.filters.items():
             if seen.times != NEVER:
@@ -237,10 +229,6 @@ class TopicReplay(Replay):
                 yield f"  nothing later in {topic} is usable, such as\n{line_of(seen.reject)}"
             elif self._skips_records(topic):
                 yield f"  all records of {topic} are older"
-
-
-def _ends(metadata: ClusterMetadata) -> dict[Partition, int]:
-    return {partition: bounds.high for partition, bounds in metadata.ranges.items()}
 
 
 def _listed(partitions: list[Partition]) -> str:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.runtime.replay.topics.clusters import cluster, pair, written
+from tests.runtime.replay.topics.clusters import cluster, pair, warnings, written
 from tests.services.program import Scrape
 from tests.services.registry import record
 from tests.tally.rig import tallied
@@ -137,3 +137,15 @@ def test_without_since_a_topic_only_says_how_files_are_read(evaluate, save):
     only_shared = save('topic = "mail"', "shared.toml")
     outcome = evaluate("y_true,y_pred\n1,1\n", "--config", only_shared)
     assert outcome.report["models"].keys() == {"default"}
+
+
+def test_a_warning_quotes_the_first_reject_as_it_does_for_a_file(stretch, evaluate, lines):
+    made = [pair(50), pair(40, weight="first"), pair(30, weight="last"), pair(20)]
+    flags = "--weight-field", "weight"
+    made = [{"weight": 1} | event for event in made]
+    of_topic = warnings(stretch(cluster(events=made), "--since", "1m", *flags))
+    assert "first" in dict(of_topic)["many_rejects"]
+    assert (
+        dict(of_topic)["many_rejects"]
+        == dict(warnings(evaluate(lines(made), *flags)))["many_rejects"]
+    )
