@@ -115,19 +115,19 @@ def in_order(alarms: Iterable[Alarm]) -> list[Alarm]:
 def with_examples(alarm: Alarm, recent: Sequence[Samples], classes: ClassIndex) -> Alarm:
     """Return the alarm with the newest of a model's sampled wrong events that illustrate it."""
     since = alarm.examples[-1]["time"] if alarm.examples else -np.inf
-    found: list[Example] = []
+    examples: list[Example] = []
     for samples, row in _matches(alarm, recent, since, classes):
         example = samples.example(row)
         for side in ("true_class", "predicted_class"):
             names = _names(example[side], classes)
             example[side] = bounded(text_of(names)) if classes.spec.multi_label else names.pop()
-        found.append(example)
-        if len(found) == _MAX_EXAMPLES:
+        examples.append(example)
+        if len(examples) == _MAX_EXAMPLES:
             break
-    if not found:
+    if not examples:
         return alarm
-    found.sort(key=lambda example: example["time"])
-    return replace(alarm, examples=(*alarm.examples, *found)[-_MAX_EXAMPLES:])
+    examples.sort(key=lambda example: example["time"])
+    return replace(alarm, examples=(*alarm.examples, *examples)[-_MAX_EXAMPLES:])
 
 
 def _matches(

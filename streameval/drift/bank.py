@@ -1,4 +1,4 @@
-"""A bank of CUSUM tests: the tests of many signals, run side by side, with their alarms.
+"""A bank of CUSUM tests: the tests of many rates, run side by side, with their alarms.
 
 A *signal* is a rate of bad events, which is tested once in each *step*, a short tumbling window.
 While its normal rate, the *baseline*, is still learned, an alarm is *provisional* and only warns.
@@ -9,89 +9,86 @@ Many steps are tested at once, with the same result as one by one.
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, NamedTuple, TypedDict, TypeVar
 
 import numpy as np
 
-from streameval.arrays import Bools, Floats, padded
+from streameval.arrays import Bools, Floats, Numbers, padded
 from streameval.counts.remap import IndexMap, picked
 from streameval.drift.alarm import Alarm, Ending, in_order
-from streameval.drift.cusum import STEP_CAP, Cusums, Evidence, Observed, beyond, weigh
-from streameval.drift.signals import SignalSet
+from streameval.drift.cusum import STEP_CAP, STEPS, Cusums, Evidence, Observed, rounded, weigh
+from streameval.drift.signals import DriftSteps, SignalSet
 from streameval.drift.spec import INCIDENT_STEPS, DriftSpec
-from streameval.drift.steps import MAX_SPAN, DriftSteps
 
 SignalsT = TypeVar("SignalsT", bound=SignalSet[Any])
 CLEARED_ALARMS = 100
+#: An alarm takes this many steps. One step may count as up to so many; that number is its *span*.
+MAX_SPAN = 3
 #: Evidence that `SignalSet.confirms` rejects is given up at this many times its threshold.
 _GIVEN_UP = 3
 #: An alarm ends once its events have been missing from this many steps that should have had some.
 _SILENT_STEPS = 30
+#: A recovery is tested from a rate between those that these two of `cusum.TESTS` look for.
+_SMALL_TEST, _MEDIUM_TEST = 0, 2
 #: A provisional alarm pages at this much evidence that no weekend explains it. The sum has a head
 #: start (Lucas and Crosier 1982), since an incident mostly shows its size from its onset.
 _PAGE_AT, _HEAD_START = 15, 7.0
-#: (bad events, all events, the bad events that the baseline expects)
-EventSums = tuple[float, float, float]
+#: That evidence is summed for two odds ratios against the highest rate that a weekend explains.
+_PAGE_ODDS = np.array([1.35, 5])
+
+
+class EventSums(NamedTuple):
+    """Bad events, all events, and the bad events that the baseline expects."""
+
+    bad: float = 0
+    n: float = 0
+    expected: float = 0
+
+    def plus(self, bad: float, n: float, expected: float) -> "EventSums":
+        return EventSums(self.bad + bad, self.n + n, self.expected + expected)
+
+
+_NO_EVENTS = EventSums()
 
 
 @dataclass
 class ActiveAlarm:
-    """An alarm that hasn't cleared yet, with the reversed CUSUM test that will clear it.
-
-    Checkpoints store the fields by name.
-    """
+    """An alarm with the reversed CUSUM test that will clear it. Checkpoints store these fields."""
 
     alarm: Alarm
     #: The events of the steps in which the rate looked bad.
     during: EventSums
     is_fall: bool
     #: The events since the rate began to look normal, and the evidence that it is.
-    lately: EventSums = (0, 0, 0)
+    lately: EventSums = _NO_EVENTS
     recovery: float = 0.0
     #: The steps in a row that should have had some of its events, and had none.
     silence: float = 0.0
-    #: While it is provisional, the evidence that no weekend explains it, for two sizes of rise.
+    #: While it is provisional, the evidence that no weekend explains it, for both `_PAGE_ODDS`.
     excess: tuple[float, float] = _HEAD_START, _HEAD_START
 
-    def follow(self, terms: Floats) -> int | None:
-        """Test rows of `Evidence.terms` for recovery, and return the step that ends it, if any."""
-        for index, row in enumerate(terms.tolist()):
-            bad, n, expected, normal, design_effect, presence, low, high, threshold, span = row
-            # `worse` is capped, or a rate that fell from terrible to bad would count as recovered.
-            worse = min(max(self.during[0] / self.during[1], low), high, 1 - 1e-12)
-            gain = bad * math.log(normal / worse) + (n - bad) * math.log((1 - normal) / (1 - worse))
+    def follow(self, evidence: Evidence, spans: Floats) -> int | None:
+        """Test its signal's steps for recovery, and return the one that ends the alarm, if any."""
+        counts, worse = evidence.totals[:, :STEPS], evidence.worse[:, [_SMALL_TEST, _MEDIUM_TEST]]
+        columns = evidence.normal, evidence.design_effect, evidence.presence
+        rows = np.column_stack(
+            [counts, worse, *columns, evidence.threshold[:, _MEDIUM_TEST], spans]
+        )
+        for step, row in enumerate(rows.tolist()):
+            bad, n, expected, low, high, normal, design_effect, presence, threshold, span = row
+            # `rate` is capped, or a fall from terrible to bad would count as a recovery.
+            rate = min(max(self.during.bad / self.during.n, low), high, 1 - 1e-12)
+            gain = bad * math.log(normal / rate) + (n - bad) * math.log((1 - normal) / (1 - rate))
             gain = min(gain / design_effect, STEP_CAP * span * threshold)
             self.recovery = max(0.0, self.recovery + gain)
             self.silence = 0.0 if n else self.silence + presence
-            self.lately = _sum(self.lately, (bad, n, expected))
+            self.lately = self.lately.plus(bad, n, expected)
             if not self.recovery:
-                self.during, self.lately = _sum(self.during, self.lately), (0, 0, 0)
+                self.during, self.lately = self.during.plus(*self.lately), _NO_EVENTS
             if self.recovery >= threshold or self.silence >= _SILENT_STEPS:
-                return index
+                return step
         return None
-
-    def escalate(self, terms: Floats, ceiling: Floats, ends: Floats) -> None:
-        """Make the alarm page once its rate is surely above what a weekend could explain."""
-        bad, n, _, _, design_effect, *_, spans = terms.T[..., None]
-        gain = beyond(ceiling[:, None], bad / design_effect, n / design_effect)
-        path = Cusums(np.array(self.excess)).path(np.minimum(gain, STEP_CAP * _PAGE_AT * spans))
-        self.excess = tuple(path[-1].tolist())
-        if (is_sure := path.max(axis=1) >= _PAGE_AT).any():
-            self.alarm = replace(self.alarm, provisional=False, escalated=float(ends[is_sure][0]))
-
-    def resume(self, earlier: Alarm, during: EventSums) -> None:
-        """Continue an alarm that has just cleared, and add the events that it had."""
-        self.alarm = replace(
-            self.alarm,
-            onset=earlier.onset,
-            detected=earlier.detected,
-            examples=earlier.examples,
-            frozen=earlier.frozen,
-            provisional=self.alarm.provisional and earlier.provisional,
-            escalated=earlier.escalated,
-        )
-        self.during = _sum(self.during, during)
 
     def current(self) -> Alarm:
         """Return the alarm with its rates and counts since the onset."""
@@ -137,22 +134,22 @@ class _TestRun:
     steps: DriftSteps
     spans: Floats
     observed: Observed
-    #: By step, whether it had no alarm.
+    evidence: Evidence
+    #: The results: which steps had no alarm, whether any had one that pages, and what changed.
     calm: Bools
-    #: Whether any step had an alarm that isn't provisional.
     has_paged: bool = False
+    news: list[Alarm] = field(default_factory=list)
 
 
 class CusumBank(Generic[SignalsT]):
     """Tests one set of signals step by step, and keeps their active and cleared alarms."""
 
     def __init__(self, signals: SignalsT, spec: DriftSpec) -> None:
-        self.spec = spec
+        self.signals, self.spec = signals, spec
         #: By signal, the largest share of a threshold that its tests have reached.
         self.scores = np.zeros(0)
         #: Alarms as they started or cleared, for the caller to log and clear.
         self.news: deque[Alarm] = deque(maxlen=10_000)
-        self.signals = signals
         self._cusums = Cusums()
         self._steps = 0
         self._active: dict[int, ActiveAlarm] = {}
@@ -162,15 +159,15 @@ class CusumBank(Generic[SignalsT]):
     def add(self, steps: DriftSteps, spans: Floats, until_complete: bool = False) -> int:
         """Test steps, let the signals learn from them, and return how many were tested.
 
-        `spans` weights each step. With `until_complete`, stop once the baseline is complete.
+        With `until_complete`, stop once the baseline is complete.
         """
-        before = self._steps
+        steps, before = self.signals.adapted(steps), self._steps
         while True:
             length = self.signals.prepare(steps)
             part, calm = steps.part(0, length), np.ones(length, np.bool_)
             observed = self.signals.observe(part)
-            has_paged = observed and self._test(_TestRun(part, spans[:length], observed, calm))
-            self.signals.learn(part, observed, calm, bool(has_paged))
+            has_paged = observed is not None and self._test(part, spans[:length], observed, calm)
+            self.signals.learn(part, observed, calm, has_paged)
             self._steps += length
             if length == len(steps) or (until_complete and not self.signals.is_provisional):
                 return self._steps - before
@@ -192,10 +189,10 @@ class CusumBank(Generic[SignalsT]):
     def stop(self, numbers: Iterable[int], now: float, ending: Ending = "stopped") -> None:
         """End the alarms, and drop the evidence, of signals whose events have stopped for good."""
         ended, sources = [], np.arange(len(self.scores))
-        for signal in numbers:
-            sources[signal : signal + 1] = -1
-            self._resumable.pop(signal, None)
-            if active := self._active.pop(signal, None):
+        for number in numbers:
+            sources[number : number + 1] = -1  # A signal that was never tested lies past the end.
+            self._resumable.pop(number, None)
+            if active := self._active.pop(number, None):
                 ended.append(active.ended(now, ending))
         self._cusums, self.scores = self._cusums.picked(sources), picked(self.scores, sources)
         self._cleared += ended
@@ -225,7 +222,8 @@ class CusumBank(Generic[SignalsT]):
                 continue
             cause, signal = active.alarm.cause, self.signals.signal(target)
             if cause:
-                cause = renamed.get(cause[0], cause[0]), renamed.get(cause[1], cause[1])
+                truth, prediction = cause
+                cause = renamed.get(truth, truth), renamed.get(prediction, prediction)
             active.alarm = replace(
                 active.alarm, class_name=signal.class_name, segment=signal.segment, cause=cause
             )
@@ -248,101 +246,91 @@ class CusumBank(Generic[SignalsT]):
         self._active, self._cleared = saved["active"], saved["cleared"]
         self._resumable = saved["resting"]
 
-    def _test(self, run: _TestRun) -> bool:
-        """Raise and clear alarms, note in `calm` which steps had one, and return if any paged."""
+    def _test(self, steps: DriftSteps, spans: Floats, observed: Observed, calm: Bools) -> bool:
+        """Raise and clear alarms, unmark their steps in `calm`, and return whether any paged."""
         # Where steps are cut by count and not by time, each is taken to last ten seconds.
         steps_per_false_alarm = self.spec.false_alarm_seconds / (self.spec.step.seconds or 10)
-        evidence = weigh(run.observed, steps_per_false_alarm, run.spans)
+        evidence = weigh(observed, steps_per_false_alarm, spans)
+        run = _TestRun(steps, spans, observed, evidence, calm)
         before = self._cusums.widened(*evidence.totals.shape[1:])
         path = before.path(evidence.gain)
-        self._cusums = before.after(path, evidence.totals, run.steps.starts)
+        self._cusums = before.after(path, evidence.totals, steps.starts)
+        # The few signals that have an alarm, or come to a threshold, are then followed one by one.
         crossed = np.flatnonzero((path >= evidence.threshold).any(axis=(0, 1))).tolist()
-        news: list[Alarm] = []
         for group in dict.fromkeys(map(self.signals.group, sorted([*crossed, *self._active]))):
-            after = self._follow(group, before.of(group), evidence.of(group), run, news)
-            self._cusums.put(group, after)
+            columns = slice(group.start, group.stop)
+            sums, step = before.of(columns), 0
+            while step < len(steps):
+                if (number := self._active_in(group)) is None:
+                    sums, step = self._until_alarm(columns, sums, run, step)
+                else:
+                    sums, step = self._until_cleared(number, columns, sums, run, step)
+            self._cusums.put(columns, sums)
         self.scores = (self._cusums.level / evidence.threshold[-1]).max(axis=0).round(6)
-        if news:
-            self._add_news(news)
+        if run.news:
+            self._add_news(run.news)
         return run.has_paged
 
-    def _follow(
-        self, group: range, sums: Cusums, evidence: Evidence, run: _TestRun, news: list[Alarm]
-    ) -> Cusums:
-        """Raise and clear the alarms that a group of signals shares, and return its new sums."""
-        at, steps = 0, run.steps
-        while at < len(steps):
-            path, signal = sums.path(evidence.gain[at:]), None
-            if (number := self._active_in(group)) is not None:
-                place = number - group.start
-                terms = evidence.of(range(place, place + 1)).terms(run.spans)
-                found = self._active[number].follow(terms[at:])
-            else:
-                found, signal = self._crossing(sums, path, evidence, run.calm, at)
-            end = len(steps) if found is None else at + found + 1
-            sums = sums.after(path[: end - at], evidence.totals[at:end], steps.starts[at:end])
-            if number is not None:
-                run.calm[at:end] = False
-                if self._escalate(number, terms[at:end], run, slice(at, end)):
-                    news.append(self._active[number].current())
-                if found is not None:
-                    news.append(self._end(number, float(steps.ends[end - 1]), end))
-            elif signal is not None:
-                alone = range(signal, signal + 1)
-                test = int((sums.level / evidence.threshold[end - 1])[:, signal].argmax())
-                active = self._begin(group[signal], sums.of(alone), test, steps.part(0, end))
-                # Test for escalation on the totals since the onset, as one step of the top weight.
-                terms = evidence.of(alone).terms(run.spans)[end - 1 : end]
-                terms[0, :2], terms[0, -1] = sums.since[test, :2, signal], MAX_SPAN
-                self._escalate(group[signal], terms, run, slice(end - 1, end))
-                news.append(active.current())
-            if found is not None and signal is None:
-                sums = sums.zeroed()
-            at = end
-        return sums
+    def _until_alarm(
+        self, group: slice, sums: Cusums, run: _TestRun, start: int
+    ) -> tuple[Cusums, int]:
+        """Follow signals that share an alarm until it is raised. Return their sums and next step.
 
-    def _crossing(
-        self, sums: Cusums, path: Floats, evidence: Evidence, calm: Bools, at: int
-    ) -> tuple[int | None, int | None]:
-        """Return the first step from `at` on that raises an alarm, and its signal in the group.
-
-        If unconfirmed evidence is given up at that step instead, the signal is None.
+        It also stops where evidence that isn't confirmed is given up.
         """
-        shares = (path / evidence.threshold[at:]).reshape(len(path), -1)
-        crossed = np.flatnonzero((path >= evidence.threshold[at:]).any(axis=(1, 2)))
+        evidence, starts = run.evidence.of(slice(start, None), group), run.steps.starts[start:]
+        path = sums.path(evidence.gain)
+        crossed = np.flatnonzero((path >= evidence.threshold).any(axis=(1, 2)))
         if not len(crossed):
-            return None, None
-        test, signal = np.divmod(shares[crossed].argmax(axis=1), path.shape[2])
-        since = sums.sums_along(path, evidence.totals[at:], (crossed, test, signal))
+            return sums.after(path, evidence.totals, starts), len(run.steps)
+        # At each step over a threshold, the test and the signal that are furthest over decide.
+        shares = (path / evidence.threshold)[crossed].reshape(len(crossed), -1)
+        tests, members = np.divmod(shares.argmax(axis=1), path.shape[2])
+        since = sums.sums_along(path, evidence.totals, (crossed, tests, members))
         is_confirmed = self.signals.confirms(since)
-        is_decided = is_confirmed | (shares[crossed].max(axis=1) >= _GIVEN_UP)
-        first = int(is_decided.argmax()) if is_decided.any() else len(crossed)
-        calm[at + crossed[: first + 1]] = False
-        if first == len(crossed):
-            return None, None
-        return int(crossed[first]), int(signal[first]) if is_confirmed[first] else None
+        is_decided = is_confirmed | (shares.max(axis=1) >= _GIVEN_UP)
+        first = int(is_decided.argmax())
+        length = int(crossed[first]) + 1 if is_decided[first] else len(path)
+        run.calm[start + crossed[crossed < length]] = False
+        sums = sums.after(path[:length], evidence.totals[:length], starts[:length])
+        if is_confirmed[first]:
+            test, member = int(tests[first]), int(members[first])
+            since, onset = sums.since[test, :, member], float(sums.onset[test, member])
+            self._raise(group.start + member, since, onset, run, start + length)
+        elif is_decided[first]:
+            sums = sums.zeroed()
+        return sums, start + length
 
-    def _active_in(self, group: range) -> int | None:
-        return next((number for number in group if number in self._active), None)
-
-    def _escalate(self, number: int, terms: Floats, run: _TestRun, steps: slice) -> bool:
-        """Escalate if the output is stuck or no weekend explains the rate. Return if it did."""
+    def _until_cleared(
+        self, number: int, group: slice, sums: Cusums, run: _TestRun, start: int
+    ) -> tuple[Cusums, int]:
+        """Follow a signal's alarm until it clears. Return its group's sums, and the next step."""
         active = self._active[number]
-        before, is_frozen, ceiling = active.alarm, run.observed.is_frozen, run.observed.ceiling
-        if ceiling is not None and before.provisional:
-            active.escalate(terms, ceiling[steps, number], run.steps.ends[steps])
-        if is_frozen is not None and not before.frozen and is_frozen[steps, number].any():
-            active.alarm = replace(active.alarm, frozen=True, provisional=False)
-        run.has_paged |= not active.alarm.provisional
-        return active.alarm is not before
+        last = active.follow(run.evidence.of(slice(start, None), number), run.spans[start:])
+        rows = slice(start, len(run.steps) if last is None else start + last + 1)
+        run.calm[rows] = False
+        bad, n = run.observed.bad[rows, number], run.observed.n[rows, number]
+        if self._escalate(number, bad, n, run.spans[rows], run, rows):
+            run.news.append(active.current())
+        if last is None:
+            gain, totals = run.evidence.gain[rows, :, group], run.evidence.totals[rows, :, group]
+            return sums.after(sums.path(gain), totals, run.steps.starts[rows]), rows.stop
+        time = float(run.steps.ends[rows.stop - 1])
+        del self._active[number]
+        self._resumable[number] = _Resumable(self._steps + rows.stop, time, active.during)
+        ended = active.ended(time, "stopped" if active.silence >= _SILENT_STEPS else "recovered")
+        self._cleared.append(ended)
+        run.news.append(ended)
+        return sums.zeroed(), rows.stop
 
-    def _begin(self, number: int, sums: Cusums, test: int, steps: DriftSteps) -> ActiveAlarm:
-        bad, n, expected, length = sums.since[test, :4, 0].tolist()
-        signal = self.signals.signal(number)
+    def _raise(self, number: int, since: Floats, onset: float, run: _TestRun, end: int) -> None:
+        """Raise an alarm in the step before `end`. `since` sums `Evidence.totals` from `onset`."""
+        bad, n, expected, length, *_ = since.tolist()
+        signal, steps = self.signals.signal(number), run.steps.part(0, end)
         alarm = Alarm(
             signal=signal.kind,
             class_name=signal.class_name,
-            onset=float(sums.onset[test, 0]),
+            onset=onset,
             detected=float(steps.ends[-1]),
             cleared=None,
             provisional=self.signals.is_provisional,
@@ -352,12 +340,16 @@ class CusumBank(Generic[SignalsT]):
             segment=signal.segment,
             below=signal.below,
         )
-        active = self._active[number] = ActiveAlarm(alarm, (bad, n, expected), signal.is_fall)
+        active = self._active[number] = ActiveAlarm(
+            alarm, EventSums(bad, n, expected), signal.is_fall
+        )
         for other in self.signals.group(number):
             if paused := self._resumable.pop(other, None):
-                during = paused.during if other == number else (0.0, 0.0, 0.0)
-                self._resume(active, paused._replace(during=during), self._steps + len(steps))
-        return active
+                during = paused.during if other == number else _NO_EVENTS
+                self._resume(active, paused._replace(during=during), self._steps + end)
+        # It may page at once: all events since the onset are tested as one step of the top span.
+        self._escalate(number, bad, n, MAX_SPAN, run, slice(end - 1, end))
+        run.news.append(active.current())
 
     def _resume(self, active: ActiveAlarm, paused: _Resumable, steps: int) -> None:
         """Join a new alarm to one that cleared shortly before, since they are one incident."""
@@ -366,17 +358,43 @@ class CusumBank(Generic[SignalsT]):
         if steps - paused.steps > INCIDENT_STEPS or seconds > self.spec.incident_seconds:
             return
         wanted = alarm.signal, alarm.class_name, alarm.segment, paused.cleared
-        for place, earlier in enumerate(self._cleared):
+        for position, earlier in enumerate(self._cleared):
             if (earlier.signal, earlier.class_name, earlier.segment, earlier.cleared) == wanted:
-                active.resume(self._cleared.pop(place), paused.during)
+                del self._cleared[position]
+                active.during = active.during.plus(*paused.during)
+                active.alarm = replace(
+                    alarm,
+                    onset=earlier.onset,
+                    detected=earlier.detected,
+                    examples=earlier.examples,
+                    frozen=earlier.frozen,
+                    provisional=alarm.provisional and earlier.provisional,
+                    escalated=earlier.escalated,
+                )
                 return
 
-    def _end(self, number: int, time: float, steps: int) -> Alarm:
-        active = self._active.pop(number)
-        self._resumable[number] = _Resumable(self._steps + steps, time, active.during)
-        is_silent = active.silence >= _SILENT_STEPS
-        self._cleared.append(active.ended(time, "stopped" if is_silent else "recovered"))
-        return self._cleared[-1]
+    def _escalate(
+        self, number: int, bad: Numbers, n: Numbers, spans: Numbers, run: _TestRun, rows: slice
+    ) -> bool:
+        """Page if no weekend explains some steps, or the output is stuck. Return if that is new."""
+        active = self._active[number]
+        before, is_frozen, ceiling = active.alarm, run.observed.is_frozen, run.observed.ceiling
+        if ceiling is not None and before.provisional:
+            odds, design_effect = _PAGE_ODDS[:, None], run.evidence.design_effect[rows, number]
+            per_event = np.log(1 + (odds - 1) * ceiling[rows, number])
+            gain = rounded(bad / design_effect * np.log(odds) - n / design_effect * per_event)
+            gain = np.minimum(gain, STEP_CAP * _PAGE_AT * spans)
+            path = Cusums(np.array(active.excess)).path(gain.T)
+            active.excess = tuple(path[-1].tolist())
+            if len(sure := run.steps.ends[rows][path.max(axis=1) >= _PAGE_AT]):
+                active.alarm = replace(before, provisional=False, escalated=float(sure[0]))
+        if is_frozen is not None and not before.frozen and is_frozen[rows, number].any():
+            active.alarm = replace(active.alarm, frozen=True, provisional=False)
+        run.has_paged |= not active.alarm.provisional
+        return active.alarm is not before
+
+    def _active_in(self, group: range) -> int | None:
+        return next((number for number in group if number in self._active), None)
 
     def _add_news(self, news: list[Alarm]) -> None:
         self.news += sorted(in_order(news), key=_last_change)
@@ -385,7 +403,3 @@ class CusumBank(Generic[SignalsT]):
 
 def _last_change(alarm: Alarm) -> float:
     return alarm.cleared or alarm.escalated or alarm.detected
-
-
-def _sum(a: EventSums, b: EventSums) -> EventSums:
-    return a[0] + b[0], a[1] + b[1], a[2] + b[2]

@@ -1,6 +1,6 @@
-"""Binomial CUSUM tests, which detect that a rate has risen above its baseline.
+"""The statistics of drift: binomial CUSUM tests of a rate, and the noise that they must allow for.
 
-A *signal* is a monitored rate, its *baseline* is its usual value, and a *step* is a short tumbling
+A *signal* is a monitored rate, its *baseline* is its normal value, and a *step* is a short tumbling
 window with `bad` events of `n`. A test adds up the log-likelihood ratio of a worse rate against
 the highest normal one, never falls below 0, and raises an alarm when it reaches a threshold. Each
 signal has six tests, for rises of different sizes, and all signals are tested at once.
@@ -20,13 +20,14 @@ TESTS = np.array([1.0, 2, 4, 8, 16, 64])[:, None]
 #: No step counts for more than this share of a threshold, so an alarm takes three.
 STEP_CAP = 0.4
 MIN_THRESHOLD = 7.0
+#: A rate stays below this, so that its odds are finite.
+MAX_RATE = 1 - 1e-9
 #: However large the baseline, a rise by this share of the least that matters is still normal.
 _LEAST_MARGIN = 0.25
-QUANTITIES = 4
-#: The odds ratios by which a rate is tested for being above a ceiling.
-_BEYOND = np.array([1.35, 5])
-# Adding and subtracting this rounds to 2**-16. Sums are then exact, whatever the order of adding.
-_ROUNDER = 1.5 * 2.0**36
+#: The first quantities of `Evidence.totals`: bad events, all events, expected bad ones, and steps.
+BAD, N, EXPECTED, STEPS = QUANTITIES = range(4)
+#: The factor by which each new block of steps discounts the older ones in `Noise`'s recent sums.
+_FADE = 0.8
 
 
 class Tolerance(NamedTuple):
@@ -39,10 +40,11 @@ class Tolerance(NamedTuple):
     z_score: Floats
     #: The signal's share of the allowed false alarms. A smaller share raises its thresholds.
     share: Floats
-    #: The standard deviation of a healthy rate's slow changes, and its recent rise without alarm.
+    #: The standard deviation of a healthy rate's slow changes.
     wander: Floats
-    creep: Floats
-    #: The correlation of the events in a step, and the factor by which that inflates variances.
+    #: How far the rate has lately been above an unfinished baseline, without an alarm.
+    recent_rise: Floats
+    #: The correlation of the events in a step, and its factor on the variance of the baseline.
     correlation: Floats
     inflation: Floats
 
@@ -56,16 +58,15 @@ class Observed(NamedTuple):
     #: The baseline's rate, and its standard error.
     rate: Floats
     standard_error: Floats
-    #: The mean of `n` over all steps so far.
-    typical: Floats
+    mean_n: Floats
     #: The chance that such a step has any of the signal's events, if they still come as they did.
     presence: Floats
     tolerance: Tolerance
     #: Where it isn't NaN, this is the worst rate that is normal at this hour of the day.
     hourly: Floats | None = None
-    #: Whether the output that the signal is about has stopped varying.
+    #: Whether the model has been predicting only one class or one score.
     is_frozen: Bools | None = None
-    #: More quantities to sum since an onset, by step, quantity and signal.
+    #: More quantities to sum while a test rises, by step, quantity and signal.
     context: Floats | None = None
     #: While a week is learned, from its second day: the highest rate that a weekend could explain.
     ceiling: Floats | None = None
@@ -74,52 +75,46 @@ class Observed(NamedTuple):
 class Evidence(NamedTuple):
     """What each of some steps adds to the tests of each signal."""
 
-    #: By step, test and signal: the log-likelihood ratio, and the sum that raises an alarm.
+    #: By step, test and signal: the log-likelihood ratio, the sum of those that raises an alarm,
+    #: and the rate that the test looks for.
     gain: Floats
     threshold: Floats
-    #: By step, quantity and signal. Quantities: bad, all and expected bad events, and steps.
-    #: With a context: also the bad events that would still be normal, and then the context's.
+    worse: Floats
+    #: By step, quantity and signal. If there is an `Observed.context`, the `QUANTITIES` are
+    #: followed by the bad events that would still be normal, and then by the context.
     totals: Floats
-    #: By step and signal: the worst normal rate, the design effect (how many correlated events
-    #: count as one), and `Observed.presence`.
+    #: By step and signal: the worst normal rate, how many correlated events count as one, and
+    #: `Observed.presence`.
     normal: Floats
     design_effect: Floats
     presence: Floats
-    #: By step, test and signal: the rate that the test looks for.
-    worse: Floats
 
-    def of(self, signals: range) -> "Evidence":
-        return Evidence(*(each[..., signals.start : signals.stop] for each in self))
-
-    def terms(self, spans: Floats) -> Floats:
-        """Return one signal's numbers, with a row for each step.
-
-        Columns: bad, all and expected bad events, `normal`, `design_effect`, `presence`, the rates
-        that tests 0 and 2 look for, test 2's threshold, and `spans`.
-        """
-        counts = self.totals[:, :3, 0], self.normal, self.design_effect, self.presence
-        tests = self.worse[:, 0], self.worse[:, 2], self.threshold[:, 2]
-        return np.hstack([*counts, *tests, spans[:, None]])
+    def of(self, steps: slice, signals: slice | int) -> "Evidence":
+        return Evidence(*(array[steps, ..., signals] for array in self))
 
 
 def weigh(observed: Observed, steps_per_false_alarm: float, spans: Floats) -> Evidence:
     """Compute the gains and thresholds of some steps, which each count as `spans` steps."""
-    bad, n, rate, error, typical, presence, tolerance, hourly, _, context, _ = observed
+    bad, n, rate = observed.bad, observed.n, observed.rate
+    error, tolerance = observed.standard_error, observed.tolerance
+    # The least rise that matters is also one that the baseline is exact enough to show.
     room = np.minimum(rate, 1 - rate)
     matters = np.maximum(np.maximum(tolerance.relative * room, 3 * error), tolerance.floor)
     wander = np.minimum(3 * tolerance.wander, np.minimum(rate, (1 - rate) / 2))
-    normal = rate + tolerance.z_score * error + wander + tolerance.creep
-    if hourly is not None:
-        normal = np.where(np.isnan(hourly), normal, hourly)
+    normal = rate + tolerance.z_score * error + wander + tolerance.recent_rise
+    if observed.hourly is not None:
+        normal = np.where(np.isnan(observed.hourly), normal, observed.hourly)
     normal = np.maximum(normal, rate + _LEAST_MARGIN * np.minimum(matters, 1 - rate))
-    normal = np.minimum(normal, 1 - 1e-9)
+    normal = np.minimum(normal, MAX_RATE)
+    # A CUSUM climbs once the rate is about halfway to the one it looks for, so the rise is doubled.
     rise = np.minimum(2 * matters, 0.9 * (1 - normal))
     lift = TESTS * (rise / (normal * (1 - normal - rise)))[:, None]  # This is the odds ratio - 1.
     odds = 1 + lift * normal[:, None]
     per_bad, per_event = np.log(1 + lift), np.log(odds)
     worse = 1 - (1 - normal)[:, None] / odds
 
-    independent = typical / (1 + np.maximum(typical - 1, 0) * tolerance.correlation)
+    # A false alarm takes about exp(threshold) steps, over the mean gain of a step if that is small.
+    independent = observed.mean_n / (1 + np.maximum(observed.mean_n - 1, 0) * tolerance.correlation)
     steps = steps_per_false_alarm / tolerance.share
     chances = np.minimum((worse * per_bad - per_event) * (independent * steps)[:, None], steps)
     threshold = np.log(np.maximum(chances, math.exp(MIN_THRESHOLD)))
@@ -127,33 +122,23 @@ def weigh(observed: Observed, steps_per_false_alarm: float, spans: Floats) -> Ev
     design_effect = 1 + np.maximum(n - 1, 0) * tolerance.correlation
     gain = (bad / design_effect)[:, None] * per_bad - (n / design_effect)[:, None] * per_event
     gain = np.minimum(np.maximum(gain, -1e4), (STEP_CAP * spans)[:, None, None] * threshold)
-    totals = np.ones((len(n), QUANTITIES, n.shape[1]))
-    totals[:, 0], totals[:, 1], totals[:, 2] = bad, n, n * rate
-    if context is not None:
-        totals = np.concatenate([totals, normal[:, None] * n[:, None], context], axis=1)
+    totals = np.ones((len(n), len(QUANTITIES), n.shape[1]))
+    totals[:, BAD], totals[:, N], totals[:, EXPECTED] = bad, n, n * rate
+    if observed.context is not None:
+        totals = np.concatenate([totals, normal[:, None] * n[:, None], observed.context], axis=1)
     return Evidence(
-        gain + _ROUNDER - _ROUNDER, threshold, totals, normal, design_effect, presence, worse
+        rounded(gain), threshold, worse, totals, normal, design_effect, observed.presence
     )
 
 
-def beyond(ceiling: Floats, bad: Floats, n: Floats) -> Floats:
-    """Return, by step and for two sizes of rise, the evidence that a rate is above a ceiling."""
-    gain: Floats = bad * np.log(_BEYOND) - n * np.log(1 + (_BEYOND - 1) * ceiling)
-    return gain + _ROUNDER - _ROUNDER
+def rounded(gain: Floats) -> Floats:
+    """Round to a multiple of 2**-16, so that sums are exact in whatever order they are made."""
+    return gain + 1.5 * 2.0**36 - 1.5 * 2.0**36
 
 
 @dataclass(frozen=True)
 class Cusums:
     """The running sums of all the tests of some signals. Checkpoints store the fields by name.
-
-    `weigh` gives the gains to add and the thresholds to reach. Its parameters set the sensitivity:
-
-    observed
-        The counts and the baseline's rates. Its `tolerance` tells the least rise that matters.
-    steps_per_false_alarm
-        The wanted mean number of steps between false alarms. Thresholds grow with its logarithm.
-    spans
-        For how many steps each step counts. No one step gives more than 40% of a threshold.
 
     Here an error rate of 5% rises to 15% in step 10, and the third bad step raises the alarm:
 
@@ -161,11 +146,11 @@ class Cusums:
     >>> n, rate = np.full_like(bad, 100), np.full_like(bad, 0.05)
     >>> tolerance = Tolerance(
     ...     floor=0.005, relative=0.1, z_score=2, share=1,
-    ...     wander=0, creep=0, correlation=0, inflation=1,
+    ...     wander=0, recent_rise=0, correlation=0, inflation=1,
     ... )
-    >>> observed = Observed(bad, n, rate, 0 * rate, typical=n, presence=n > 0, tolerance=tolerance)
+    >>> observed = Observed(bad, n, rate, 0 * rate, mean_n=n, presence=n > 0, tolerance=tolerance)
     >>> evidence = weigh(observed, steps_per_false_alarm=100_000, spans=np.ones(20))
-    >>> path = Cusums().widened(QUANTITIES, signals=1).path(evidence.gain)
+    >>> path = Cusums().widened(len(QUANTITIES), signals=1).path(evidence.gain)
     >>> int((path >= evidence.threshold).any(axis=(1, 2)).argmax())
     12
 
@@ -176,12 +161,12 @@ class Cusums:
     level: Floats = field(default_factory=lambda: np.zeros((len(TESTS), 0)))
     onset: Floats = field(default_factory=lambda: np.zeros((len(TESTS), 0)))
     #: By test, quantity and signal: `Evidence.totals` since then.
-    since: Floats = field(default_factory=lambda: np.zeros((len(TESTS), QUANTITIES, 0)))
+    since: Floats = field(default_factory=lambda: np.zeros((len(TESTS), len(QUANTITIES), 0)))
 
     def widened(self, quantities: int, signals: int) -> "Cusums":
         if (quantities, signals) == self.since.shape[1:]:
             return self
-        level, onset = (padded(each, (len(TESTS), signals)) for each in (self.level, self.onset))
+        level, onset = (padded(array, (len(TESTS), signals)) for array in (self.level, self.onset))
         return Cusums(level, onset, padded(self.since, (len(TESTS), quantities, signals)))
 
     def zeroed(self) -> "Cusums":
@@ -189,15 +174,15 @@ class Cusums:
 
     def picked(self, sources: Ints) -> "Cusums":
         """Renumber the signals. `sources` has each one's old number, or -1 for a new signal."""
-        return Cusums(*(picked(each, sources) for each in vars(self).values()))
+        return Cusums(*(picked(array, sources) for array in vars(self).values()))
 
-    def of(self, signals: range) -> "Cusums":
-        return Cusums(*(each[..., signals.start : signals.stop] for each in vars(self).values()))
+    def of(self, signals: slice) -> "Cusums":
+        return Cusums(*(array[..., signals] for array in vars(self).values()))
 
-    def put(self, signals: range, sums: "Cusums") -> None:
+    def put(self, signals: slice, sums: "Cusums") -> None:
         """Overwrite some signals. Do so only on new sums, since a checkpoint shares the arrays."""
         for whole, part in zip(vars(self).values(), vars(sums).values(), strict=True):
-            whole[..., signals.start : signals.stop] = part
+            whole[..., signals] = part
 
     def path(self, gain: Floats) -> Floats:
         """Return the level after each step. S = max(0, S + gain) is a sum less its lowest point."""
@@ -225,8 +210,135 @@ class Cusums:
         if len(path) == 1:
             onset, since = starts[0], totals
         else:
-            rising = np.logical_and.accumulate(positive[::-1]).sum(axis=0).clip(1)
-            onset, backward = starts[-rising], np.cumsum(totals[::-1], axis=0)
-            since = backward[rising - 1, :, np.arange(rising.shape[1])].transpose(0, 2, 1)
+            steps_above_zero = np.logical_and.accumulate(positive[::-1]).sum(axis=0).clip(1)
+            onset, backward = starts[-steps_above_zero], np.cumsum(totals[::-1], axis=0)
+            since = backward[steps_above_zero - 1, :, np.arange(path.shape[2])].transpose(0, 2, 1)
         since = since + self.since * goes_on[:, None]
         return Cusums(path[-1].copy(), np.where(goes_on, self.onset, onset), since)
+
+
+class _StepSums(NamedTuple):
+    """By signal, sums over steps. They are stored as the rows of one array."""
+
+    bad: Floats
+    n: Floats
+    expected: Floats
+    #: n (n - 1), the ways to pick two events of one step.
+    event_pairs: Floats
+    steps_with_events: Floats
+    #: A *jump* is the change of a step's residual, (bad - expected) / sqrt(n), from the last step.
+    squared_jumps: Floats
+    jumps: Floats
+
+
+class _BlockSums(NamedTuple):
+    """By signal, sums over blocks of steps. The *excess* is bad events less expected ones."""
+
+    blocks: Floats
+    n: Floats
+    event_pairs_per_n: Floats
+    excess: Floats
+    squared_excess_per_n: Floats
+    #: These two fade with each new block, so that their ratio is a moving average.
+    recent_n: Floats
+    recent_excess: Floats
+
+
+#: Both `_StepSums` and `_BlockSums` have so many fields.
+_ROWS = 7
+
+
+@dataclass
+class BlockNoise:
+    """The `_StepSums` of a *block*: a run of about 30 steps, which a baseline learns together."""
+
+    sums: Floats = field(default_factory=lambda: np.zeros((_ROWS, 0)))
+    #: By signal, the latest step's residual, or NaN if it had no events.
+    last: Floats = field(default_factory=lambda: np.zeros(0))
+
+    def add(self, bad: Floats, n: Floats, rate: Floats) -> None:
+        """Add counts and the baseline's rates, each by step and signal."""
+        residuals = np.where(n > 0, _ratio(bad - n * rate, np.sqrt(n)), np.nan)
+        before = np.append(self.last, np.full(n.shape[1] - len(self.last), np.nan))
+        squares = np.diff(residuals, axis=0, prepend=before[None]) ** 2
+        rows = bad, n, n * rate, n * (n - 1).clip(0), n > 0, np.nan_to_num(squares), squares >= 0
+        self.sums = padded(self.sums, (_ROWS, n.shape[1])) + [row.sum(axis=0) for row in rows]
+        self.last = residuals[-1].copy()
+
+    def picked(self, sources: Ints) -> "BlockNoise":
+        return BlockNoise(picked(self.sums, sources), picked(self.last, sources, np.nan))
+
+
+@dataclass
+class Noise:
+    """How much each rate varied in healthy traffic. Checkpoints share the arrays: change none."""
+
+    #: The rows are `_StepSums` of all learned blocks, and `_BlockSums` of those of ordinary length.
+    steps: Floats = field(default_factory=lambda: np.zeros((_ROWS, 0)))
+    blocks: Floats = field(default_factory=lambda: np.zeros((_ROWS, 0)))
+
+    def add(self, block: BlockNoise, is_ordinary: bool, learned: bool) -> None:
+        """Add a block. `learned` is false if the expected rates came from a test set."""
+        shape = _ROWS, max(block.sums.shape[1], self.steps.shape[1])
+        earlier, new = _StepSums(*padded(self.steps, shape)), _StepSums(*padded(block.sums, shape))
+        self.steps = np.add(earlier, new)
+        if is_ordinary:
+            n, excess = new.n, new.bad - new.expected
+            squared = _ratio(excess**2, n)
+            if learned:  # Discount the error of the expectation, which earlier blocks gave.
+                squared *= _ratio(earlier.n, earlier.n + n)
+            old = _BlockSums(*padded(self.blocks, shape))
+            old = old._replace(
+                recent_n=_FADE * old.recent_n, recent_excess=_FADE * old.recent_excess
+            )
+            added = n > 0, n, _ratio(new.event_pairs, n), excess, squared, n, excess
+            self.blocks = np.add(old, np.array(added))
+
+    def picked(self, sources: Ints) -> "Noise":
+        return Noise(picked(self.steps, sources), picked(self.blocks, sources))
+
+    def regularity(self, signals: int) -> Floats:
+        """Return by signal the share of the steps that had any of its events, or 1 if unknown."""
+        steps = _StepSums(*padded(self.steps, (_ROWS, signals))).steps_with_events
+        return np.where(steps > 0, steps / max(1, steps.max()), 1)
+
+    def estimate(self, signals: int, learned: bool, is_learning: bool) -> tuple[Floats, ...]:
+        """Return a `Tolerance`'s `wander`, `recent_rise`, `correlation` and `inflation`.
+
+        At a rate p, a step's bad events have the variance n p (1 - p) (1 + (n - 1) correlation).
+        The correlation is estimated from the jumps, as in Laney's p' chart (2002). The wander comes
+        from the variance between blocks that this leaves unexplained. Both are lowered by two of
+        their standard errors, so that chance alone seldom gives any.
+        """
+        steps = _StepSums(*padded(self.steps, (_ROWS, signals)))
+        rate = _ratio(np.maximum(steps.bad, steps.expected), steps.n)
+        variance, mean_n = rate * (1 - rate), _ratio(steps.n, steps.steps_with_events)
+        margin = 2 * np.sqrt(_ratio(3 + _ratio(steps.steps_with_events, steps.bad), steps.jumps))
+        # For independent events this is 1, since a jump has twice the variance of one step.
+        spread = _ratio(steps.squared_jumps, 2 * steps.jumps * variance)
+        correlation = _ratio(spread - 1 - margin, mean_n - 1).clip(0, 1)
+
+        sums = _BlockSums(*padded(self.blocks, (_ROWS, signals)))
+        explained = variance * (sums.blocks + correlation * sums.event_pairs_per_n)
+        squared, freedom = sums.squared_excess_per_n, sums.blocks
+        if not learned:  # A steady gap to the test set is no wander.
+            squared, freedom = squared - _ratio(sums.excess**2, sums.n), freedom - 1
+        beyond = squared - explained * (1 + 2 * np.sqrt(_ratio(np.full(signals, 2.0), freedom)))
+        wander = np.sqrt(_ratio(beyond.clip(0), sums.n * (freedom > 0)))
+
+        # An unfinished baseline has seen only part of the day. Unless a slow nightly rise is
+        # excused, it raises an alarm, is never learned, and so alarms every night. A few blocks say
+        # little, so the rise is shrunk as if blocks without excess had come before them.
+        rise = _ratio(sums.recent_excess.clip(0) * (1 - _FADE**sums.blocks), sums.recent_n)
+        inflation = 1 + (mean_n - 1).clip(0) * correlation if learned else np.ones(signals)
+        return wander, rise if is_learning else np.zeros(signals), correlation, inflation
+
+
+def effective_size(weights: Floats, squares: Floats) -> Floats:
+    """Return how many unweighted events these sums of weights are worth (Kish 1965)."""
+    return np.round(weights**2 / np.where(squares > 0, squares, 1), 6)
+
+
+def _ratio(part: Floats, whole: Floats) -> Floats:
+    """Divide, and give 0 where the divisor isn't positive."""
+    return np.asarray(np.divide(part, whole, out=np.zeros(np.shape(part)), where=whole > 0))

@@ -1,8 +1,13 @@
-"""One model's drift detector, which monitors its mistakes, its outputs and each of its segments.
+"""One model's drift detector: it routes the model's events to monitors, and collects their alarms.
 
-*Pairs* are predictions with their true labels. *Outputs* are predictions alone, and a change in
-them is a *shift*. A *segment* is a field such as `region`. Each `Monitor` tests some rates, its
-*signals*, against their normal values, its *baseline*, in short tumbling windows called *steps*.
+A `Monitor` tests some rates, its *signals*, against their normal values, its *baseline*, in short
+tumbling windows called *steps*. There is one monitor for each of these:
+
+- the *mistakes* in *pairs*, which are predictions with their true labels;
+- the error rates of each *segment*, a field such as `region`;
+- the *outputs*, which are predictions alone. An alarm about those is a *shift*.
+
+An *abstention* is an event without a prediction.
 """
 
 from collections import deque
@@ -20,7 +25,7 @@ from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import IndexMap, Remap
 from streameval.drift.alarm import Alarm, with_examples
 from streameval.drift.mistakes.baseline import Baseline, origin_of
-from streameval.drift.mistakes.classes import Mistakes, SavedMistakes, signals_of
+from streameval.drift.mistakes.classes import Mistakes, SavedMistakes
 from streameval.drift.mistakes.tags import SavedTagMistakes, TagMistakes
 from streameval.drift.monitor import Monitor, SavedMonitor
 from streameval.drift.outputs import TABLES, SavedShifts, Shifts, only_abstentions, with_abstentions
@@ -39,8 +44,8 @@ from streameval.parts import Part
 Stage = Literal["pairs", "outputs"]
 #: An alarm comes some steps after its onset, so this many wrong events are kept as its examples.
 _KEPT_SAMPLES = 200
-_OfMistakes = Mistakes | TagMistakes
-_ByClass = TypeVar("_ByClass", bound=_OfMistakes | Shifts)
+_AnyMistakes = Mistakes | TagMistakes
+_ByClass = TypeVar("_ByClass", bound=_AnyMistakes | Shifts)
 
 
 class SavedDetector(TypedDict):
@@ -64,19 +69,20 @@ class SavedDetector(TypedDict):
 class Detector:
     """Raises one model's drift alarms, with one `Monitor` for each set of signals.
 
-    It uses the model's class indices, and further ones for classes that only its baseline has. An
-    abstention is an event without a prediction.
+    It uses the model's class indices, and further ones for classes that only its baseline has.
     """
 
     def __init__(self, spec: DriftSpec, index: Index, test_set: TestSet | None) -> None:
-        self._classes = index.classes
-        #: The version of the model's classes that was last followed, and how many it had.
-        self._followed: object = None
-        self._met = 1
-        self._snapshot: tuple[list[object], DriftSnapshot] | None = None
+        self._classes, self._values = index.classes, index.values
+        #: The model's classes when the monitors were last renumbered: their version and number.
+        self._classes_version: object = None
+        self._class_count = 1
+        #: A cache, and the versions of the monitors that it shows.
+        self._snapshot: DriftSnapshot | None = None
+        self._snapshot_versions: list[object] = []
         kind = TagMistakes if index.classes.spec.multi_label else Mistakes
         mistakes = kind.first(spec, origin_of(spec.tag, test_set), test_set, index.classes)
-        self._mistakes: Monitor[_OfMistakes] = Monitor(mistakes)
+        self._mistakes: Monitor[_AnyMistakes] = Monitor(mistakes)
         self._shifts = Monitor(Shifts(spec, self._mistakes.signals.names))
         self._segments: dict[str, Monitor[SegmentErrors]] = {}
         #: The latest wrong events. They aren't saved, unless an alarm has taken them as examples.
@@ -84,8 +90,7 @@ class Detector:
         #: Whether events without a prediction count as mistakes, as they did in the baseline.
         self._counts_abstentions = test_set is None or MISSING in test_set.classes
         #: This looks for a sorted test set, until times show that the events are a log.
-        self._order: Sortedness | None = Sortedness()
-        self._values = index.values
+        self._sortedness: Sortedness | None = Sortedness()
         self._follow_segments(spec, index)
 
     @property
@@ -100,8 +105,9 @@ class Detector:
     def add_pairs(self, pairs: IndexedEvents, counts: Counts | None, in_order: bool) -> None:
         """Add labelled events, with their total `counts` if known. `in_order` means by time."""
         self._follow_classes()
-        if order := self._order_with(pairs):
-            order.add_pairs(pairs)
+        self._note_times(pairs)
+        if self._sortedness:
+            self._sortedness.add_truths(pairs)
         if ignored := self._ignored_class():
             rows, classes = pairs.predicted
             abstentions = np.arange(len(pairs))[rows][classes == ignored]
@@ -124,19 +130,21 @@ class Detector:
         """Add predictions as they are made, and the times of the events that had none."""
         self._follow_classes()
         if events is None:
-            outputs = only_abstentions(abstentions, self._met)
+            outputs = only_abstentions(abstentions, self._class_count)
         else:
-            if order := self._order_with(events):
-                order.add_outputs(events, self._values)
+            self._note_times(events)
+            if self._sortedness:
+                self._sortedness.add_predictions(events, self._values)
             outputs = with_abstentions(events, self._classes.find(MISSING), abstentions)
         self._shifts.add(outputs, None, in_order=True)
 
     def add_slice(self, counts: Counts, times: Interval) -> None:
-        """Hold a worker's counts until the watermark reaches them. Abstentions come separately."""
+        """Hold a `tally` worker's counts of a short time range until the watermark reaches them."""
         self._follow_classes()
         if (ignored := self._ignored_class()) and SUMS in counts.tables:
             predicted = np.flatnonzero(dense(counts.tables[SUMS])[PREDICTED]).tolist()
-            counts = counts.only(TABLES) if predicted == [ignored] else counts
+            if predicted == [ignored]:  # A worker counts abstentions apart from other events.
+                counts = counts.only(TABLES)
         for segment in self._segments.values():
             segment.add_slice(counts, times)
         counts = folding.counts(counts) if (folding := self._folding()) else counts
@@ -171,27 +179,27 @@ class Detector:
     def stop_monitoring(self, classes: Ints) -> None:
         """End the alarms of classes that are about to be evicted."""
         self._follow_classes()
-        met = classes[classes < self._met]
-        self._mistakes.stop(lambda _: signals_of(met))
-        self._shifts.stop(lambda signals: signals.signals_of(met))
+        for monitor in (self._mistakes, self._shifts):
+            monitor.stop(classes[classes < self._class_count])
 
     def finish(self) -> None:
         """Close the open steps, as at the end of a file."""
         self._follow_classes()
         for monitor in self._monitors():
-            monitor.finish()
+            monitor.close_step()
         self._give_examples(self._samples)
 
     def take_news(self) -> list[Alarm]:
         """Return the alarms that have started, escalated or cleared since the last call."""
-        news = [alarm for monitor in self._monitors() for alarm in monitor.bank.news]
-        for monitor in self._monitors() if news else ():
+        news: list[Alarm] = []
+        for monitor in self._monitors():
+            news += monitor.bank.news
             monitor.bank.news.clear()
         return [] if news and self._is_sorted else news
 
     def take_over(self, earlier: "Detector") -> None:
         """Keep the alarms of a detector whose baseline is given up. Its active ones end."""
-        self._order = None
+        self._sortedness = None
         self._mistakes.take_over(earlier._mistakes)
         self._shifts.take_over(earlier._shifts)
         for name in self._segments.keys() & earlier._segments.keys():
@@ -205,11 +213,11 @@ class Detector:
         monitor = self._monitor_of(stage)
         alarms = active(monitor.bank.alarms()) if monitor.signals.is_provisional else []
         onsets = (alarm.onset for alarm in alarms)
-        return monitor.signals.is_usable, min([monitor.splitter.now, *onsets])
+        return monitor.signals.is_usable, min([monitor.now, *onsets])
 
     def first_waiting(self, stage: Stage) -> float:
         """Return the time of the oldest counts that wait for the watermark."""
-        return self._monitor_of(stage).splitter.pending.first
+        return min(self._monitor_of(stage).pending.slots, default=np.inf)
 
     def inherit(self, earlier: "Detector", name: str, stage: Stage) -> None:
         """Use the baseline of the model version `name`, unless this one has a test set."""
@@ -220,7 +228,8 @@ class Detector:
             return
         origin, monitor = self.origin, self._mistakes
         if monitor.signals.is_provisional and monitor.inherit(earlier._mistakes, name, self._adopt):
-            monitor.signals.origin, self._counts_abstentions = origin, earlier._counts_abstentions
+            monitor.signals.origin = origin
+            self._counts_abstentions = earlier._counts_abstentions
         if self._counts_abstentions == earlier._counts_abstentions:
             for segment in self._segments.keys() & earlier._segments.keys():
                 errors = self._segments[segment]
@@ -231,35 +240,36 @@ class Detector:
         self._follow_classes()
         classes = len(self._mistakes.signals.names)
         versions = [classes, *(monitor.version for monitor in self._monitors())]
-        if not self._snapshot or self._snapshot[0] != versions:
-            self._snapshot = versions, self._new_snapshot()
-        found = self._snapshot[1]
+        if not self._snapshot or self._snapshot_versions != versions:
+            self._snapshot, self._snapshot_versions = self._new_snapshot(), versions
         if self._is_sorted:
-            return replace(found, alarms=(), shifts=(), segment_alarms={}, scores=0 * found.scores)
-        return found
+            scores = 0 * self._snapshot.scores
+            return replace(self._snapshot, alarms=(), shifts=(), segment_alarms={}, scores=scores)
+        return self._snapshot
 
     def reconfigure(self, spec: DriftSpec, index: Index, remap: Remap) -> None:
         """Go on under other settings, and with the model's new index."""
         self._follow_classes()
         self._classes, self._values = index.classes, index.values
-        self._renumber(remap.classes.targets[: self._met].tolist())
+        self._renumber(remap.classes.targets[: self._class_count].tolist())
         self._follow_segments(spec, index)
         for name, monitor in self._segments.items():
             if (values := remap.segments.get(name)) and not values.is_identity():
-                monitor.stop(partial(SegmentErrors.evicted_by, values=values))
-                monitor.remap(remap, partial(SegmentErrors.remap, values=values), {})
-        for each in self._monitors():
-            each.configure(spec)
+                folded = np.flatnonzero(values.targets == 0)  # Index 0 is `__other__` itself.
+                monitor.stop(folded[folded > 0])
+                monitor.remap(remap, values, {})
+        for monitor in self._monitors():
+            monitor.configure(spec)
 
     def dump(self) -> SavedDetector:
         baselines = [
-            Part(bank.signals.baseline.version, bank.signals.baseline.copy)
+            Part(bank.signals.baseline_version, bank.signals.baseline)
             for bank in self._mistakes.banks
             if isinstance(bank.signals, Mistakes)
         ]
         return {
             "names": list(self._mistakes.signals.names),
-            "met": self._met,
+            "met": self._class_count,
             "tags": None if baselines else self._mistakes.dump(),
             "baseline": baselines[0] if baselines else None,
             "own_baseline": baselines[1] if len(baselines) > 1 else None,
@@ -271,36 +281,36 @@ class Detector:
 
     def load(self, saved: SavedDetector) -> None:
         """Restore a new detector. Its model must number the classes as it did when it was saved."""
-        self._mistakes.signals.names, self._met = saved["names"], saved["met"]
+        self._mistakes.signals.names, self._class_count = saved["names"], saved["met"]
         if monitor := saved["mistakes"] or saved["tags"]:
             self._mistakes.load(monitor)
         baselines = saved["baseline"], saved["own_baseline"]
         for bank, baseline in zip(self._mistakes.banks, baselines, strict=False):
             if baseline and isinstance(bank.signals, Mistakes):
-                bank.signals.baseline = baseline.read()
+                bank.signals.set_baseline(baseline.read())
         self._shifts.signals.names = saved["names"]
         if saved["shifts"]:
             self._shifts.load(saved["shifts"])
         for name, segment in saved["segments"].items():
             self._segments[name].load(segment)
-        if self._mistakes.signals.events or self._mistakes.splitter.now > -np.inf:
+        if self._mistakes.signals.events or self._mistakes.now > -np.inf:
             self._counts_abstentions = saved.get("judges_abstentions", True)
-        self._order = None
+        self._sortedness = None
 
     @property
     def _is_sorted(self) -> bool:
         """Whether its events are a sorted test set, in which nothing is an incident."""
-        return self._order is not None and self._order.is_sorted
+        return self._sortedness is not None and self._sortedness.is_sorted
 
-    def _order_with(self, events: IndexedEvents) -> Sortedness | None:
-        """Return the check for a sorted test set, or None once times show that it is a log."""
-        if self._order and self._shifts.signals.spec.is_timed:
+    def _note_times(self, events: IndexedEvents) -> None:
+        """Stop looking for a sorted test set once events have had more than one time."""
+        if self._sortedness and self._shifts.signals.spec.is_timed:
             times = events.interval
-            if times.start < times.end or self._shifts.splitter.now not in (times.end, -np.inf):
-                for monitor in self._monitors() if self._is_sorted else ():
-                    monitor.forget_alarms()
-                self._order = None
-        return self._order
+            if times.start < times.end or self._shifts.now not in (times.end, -np.inf):
+                if self._is_sorted:  # The alarms so far came from the order of the rows.
+                    for monitor in self._monitors():
+                        monitor.forget_alarms(monitor.signals)
+                self._sortedness = None
 
     def _ignored_class(self) -> int | None:
         """Return the class of the abstentions, if they don't count as mistakes."""
@@ -309,15 +319,15 @@ class Detector:
     def _monitors(self) -> tuple[Monitor[Any], ...]:
         return self._mistakes, *self._segments.values(), self._shifts
 
-    def _monitor_of(self, stage: Stage) -> Monitor[_OfMistakes] | Monitor[Shifts]:
+    def _monitor_of(self, stage: Stage) -> Monitor[_AnyMistakes] | Monitor[Shifts]:
         return self._mistakes if stage == "pairs" else self._shifts
 
-    def _adopt(self, signals: _OfMistakes | Shifts) -> None:
+    def _adopt(self, signals: _AnyMistakes | Shifts) -> None:
         """Move another version's signals to these class indices, adding the classes that it has."""
         occurs = np.flatnonzero(signals.occurs | signals.is_provisional)
         targets = np.zeros(len(signals.names), np.int64)
         names = [signals.names[index] for index in occurs.tolist()]
-        targets[occurs] = self._renumber(list(range(self._met)), names)
+        targets[occurs] = self._renumber(range(self._class_count), names)
         signals.names = self._mistakes.signals.names
         signals.remap(IndexMap(targets, len(signals.names)))
 
@@ -327,7 +337,7 @@ class Detector:
         return DriftSnapshot(
             alarms=self._mistakes.bank.alarms(),
             shifts=self._shifts.bank.alarms(),
-            segment_alarms={name: each.bank.alarms() for name, each in self._segments.items()},
+            segment_alarms={name: errors.bank.alarms() for name, errors in self._segments.items()},
             classes=names,
             scores=padded(self._mistakes.bank.scores, (1 + 2 * len(names),)),
             complete=not mistakes.is_provisional,
@@ -341,11 +351,12 @@ class Detector:
 
     def _give_examples(self, samples: Sequence[Samples]) -> None:
         """Update the examples of the alarms that have been active since these samples began."""
-        since = min((float(sample.pairs.time.min()) for sample in samples), default=np.inf)
-        give = partial(with_examples, recent=self._samples, classes=self._classes)
-        for monitor in self._monitors() if samples else ():
-            if monitor is not self._shifts and monitor.bank.amend(give, since):
-                monitor.changed()
+        if samples:
+            since = min(float(sample.pairs.time.min()) for sample in samples)
+            give = partial(with_examples, recent=self._samples, classes=self._classes)
+            for monitor in (self._mistakes, *self._segments.values()):
+                if monitor.bank.amend(give, since):
+                    monitor.changed()
 
     def _folding(self) -> Remap | None:
         """Return the remapping that folds the classes past the limit into `__other__`, if any."""
@@ -355,7 +366,9 @@ class Detector:
         return Remap(IndexMap(np.where(indices < MONITORED_CLASSES, indices, 0), MONITORED_CLASSES))
 
     def _follow_segments(self, spec: DriftSpec, index: Index) -> None:
-        earlier, self._segments, count = self._segments, {}, len(index.values)
+        """Have a monitor for each of the model's segments, and for no other."""
+        earlier, count = self._segments, len(index.values)
+        self._segments = {}
         for name, values in index.values.items():
             monitor = earlier.get(name) or Monitor(SegmentErrors(spec, name, values, count))
             self._segments[name] = monitor
@@ -363,28 +376,32 @@ class Detector:
                 bank.signals.follow(values, count)
 
     def _follow_classes(self) -> None:
-        if self._followed is not self._classes.version:
-            self._renumber(list(range(self._met)))
+        """Make room for the classes that the model has added."""
+        if self._classes_version is not self._classes.version:
+            self._renumber(range(self._class_count))
 
-    def _renumber(self, targets: list[int], more: Sequence[str] = ()) -> list[int]:
-        """Move each class that the model has met to its index in `targets`.
+    def _renumber(self, moved_to: Sequence[int], more: Sequence[str] = ()) -> list[int]:
+        """Move the model's former class i to `moved_to[i]`, or to `__other__` if past the limit.
 
-        It also makes room for `more` classes of a baseline, and returns their indices.
+        The classes that only a baseline has follow the model's. `more` are further such classes,
+        whose indices are returned.
         """
         classes, before = self._classes, self._mistakes.signals.names
-        met = min(len(classes), MONITORED_CLASSES)
-        targets = [index if index < met else 0 for index in targets]
-        names, awaited = list(map(classes.name, range(met))), dict[str, int]()
-        for name in (*before[self._met :], *more):
-            if (index := classes.find(name)) is None and len(awaited) < MONITORED_CLASSES:
-                targets.append(awaited.setdefault(classes.key_of(name), len(names)))
-                if targets[-1] == len(names):
-                    names.append(classes.spec.class_key(name))
-            else:
-                targets.append(index if index and index < met else 0)
+        count = min(len(classes), MONITORED_CLASSES)
+        names = list(map(classes.name, range(count)))
+        targets = [index if index < count else 0 for index in moved_to]
+        unseen: dict[str, int] = {}
+        for name in (*before[self._class_count :], *more):
+            if (index := classes.find(name)) is not None or len(unseen) >= MONITORED_CLASSES:
+                targets.append(index if index and index < count else 0)
+                continue
+            if (key := classes.key_of(name)) not in unseen:
+                unseen[key] = len(names)
+                names.append(classes.spec.class_key(name))
+            targets.append(unseen[key])
         _move(self._mistakes, targets[: len(before)], names)
         _move(self._shifts, targets[: len(before)], names)
-        self._met, self._followed = met, classes.version
+        self._class_count, self._classes_version = count, classes.version
         return targets[len(before) :]
 
 
@@ -396,4 +413,4 @@ def _move(monitor: Monitor[_ByClass], targets: list[int], names: Sequence[str]) 
     moves = IndexMap(np.array(targets), len(names))
     if not moves.is_identity() or names[: len(before)] != before:
         renamed = {old: names[target] for old, target in zip(before, targets, strict=True)}
-        monitor.remap(Remap(moves), lambda signals: signals.remap(moves), renamed)
+        monitor.remap(Remap(moves), moves, renamed)

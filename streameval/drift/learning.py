@@ -1,230 +1,349 @@
-"""Decides for how long a drift baseline is learned, and estimates how noisy healthy traffic is.
+"""Decides which traffic a drift baseline learns from, so that no incident is learned as normal.
 
-A *signal* is a monitored rate: `bad` events (such as wrong predictions) out of `n`. Its *baseline*
-is its normal rate, which is learned from a model's first traffic or given by a test set. A *step*
-is a short tumbling window, and is *calm* if it had no alarm. Steps are learned in runs called
-*blocks*, and a block that had an alarm is left out, so that no incident is learned as normal.
-
-Checkpoints store the dataclasses by field name, and share their arrays: change none in place.
+The *baseline* holds the normal values of some monitored rates, called *signals*, such as the error
+rate. Traffic comes in *steps*, tumbling windows of some seconds. A step is *calm* if no alarm was
+active in it. While the baseline is learned, an alarm only *warns*, unless it is so bad that it
+*pages*. `LearningPeriod` selects the traffic for the overall rates, and `Hours` for hourly ones.
 """
 
 import math
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from operator import is_not
+from typing import TYPE_CHECKING, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
 from streameval.arrays import Bools, Floats, Ints, padded
 from streameval.counts.remap import picked
 from streameval.counts.windows.span import Span
-from streameval.drift.cusum import Tolerance
-from streameval.drift.spec import HOUR
-from streameval.drift.steps import DriftSteps
+from streameval.drift.cusum import MAX_RATE, Observed, Tolerance
+from streameval.drift.hours import HourlyRates, HourlySums
+from streameval.drift.spec import DAY, HOUR, DriftSpec
+from streameval.drift.week import HOURS, WEEK, Week
+from streameval.parts import Part
 
-#: A whole block has this many steps. Slow changes of a rate are measured between whole blocks.
-_BLOCK_STEPS = 30
-#: The factor by which each new block discounts the older ones in `Noise`'s moving average.
-_FADE = 0.8
-#: A learned baseline is used from this many events on.
+if TYPE_CHECKING:
+    from streameval.drift.signals import DriftSteps
+
+#: A learned baseline raises alarms from this many events on.
 MIN_EVENTS = 500
-#: The first blocks end after so many steps in all, so that alarms needn't wait for a whole one.
+#: An amount of traffic is an array of three numbers, at these indices.
+_STEPS, _EVENTS, _SECONDS = range(3)
+#: An ordinary block of `LearningPeriod` has this many steps.
+_BLOCK_STEPS = 30
+#: The first blocks end after so many steps in all, so that the first alarms needn't wait for 30.
 _EARLY_ENDS = (1, 2, 4, 8, 16, _BLOCK_STEPS)
-#: A new model version prolongs the block by this many events, enough to detect 5% rising to 7%.
-_RELEASE_EVENTS = 10_000
-#: An incident usually raises its alarm within this many events, before such a block is learned.
+#: An incident usually raises its alarm within this many events, so before such a block is learned.
 _BLOCK_EVENTS = 1000
-#: A step with fewer events needs more evidence for an alarm.
+#: A new model version prolongs the block by this many events, enough to detect 5% rising to 7%.
+_NEW_VERSION_EVENTS = 10_000
+#: Where steps have fewer events than this, an alarm needs more evidence.
 _FULL_STEP = 50
 
 
 class EndedBlock(NamedTuple):
-    """A finished block. It is kept if calm, and whole if it had the ordinary number of steps."""
+    """A finished block of steps. The baseline learns it only if all its steps were calm."""
 
-    is_kept: bool
-    is_whole: bool
+    is_calm: bool
+    #: Whether it had the ordinary length. Only such blocks measure slow changes of a rate.
+    is_ordinary: bool
     events: float
 
 
 @dataclass
 class LearningPeriod:
-    """Tracks how much traffic a baseline has learned, and decides where its blocks end."""
+    """Groups steps into *blocks* that are learned or dropped whole, until enough are learned.
 
-    #: Both are [steps, events, seconds]: `done` of the kept blocks, `pending` of the open block.
+    An alarm comes some steps after its incident began, so those earlier steps must be dropped too.
+    Checkpoints store the fields by name and share the arrays, so none is changed in place.
+    """
+
+    #: The amount of traffic in the learned blocks, and in the open block.
     done: Floats = field(default_factory=lambda: np.zeros(3))
     pending: Floats = field(default_factory=lambda: np.zeros(3))
     #: Whether the period is over, and whether the open block has had an alarm.
     settled: bool = False
     spoiled: bool = False
+    #: The time at which the latest step ended.
     last_end: float = math.nan
-    #: The events that the open block must have before it ends.
+    #: After a new model version, the open block must have this many events before it ends.
     least: float = 0.0
-    #: `hours.Hours`, which learns a rate for each hour of the day, sets these. They aren't stored.
-    #: `learns_days`: several days are being learned. `is_hourly`: the first is over, so blocks last
-    #: an hour and don't count as whole, or a weekend's different rates would be taken for noise.
-    learns_days = is_hourly = False
+    #: `Hours` sets these, and they aren't stored. After the first of several days, blocks last an
+    #: hour and aren't ordinary, or a weekend's different rates would be taken for noise.
+    learns_days = is_past_first_day = False
 
-    def note_release(self) -> None:
-        """Prolong the open block for a new model version, so a worse one alarms before it is kept.
-
-        A block that has had an alarm already is discarded, and the caller drops its counts.
-        """
+    def note_new_version(self) -> None:
+        """Prolong the open block, so that a worse model version alarms before it is learned."""
         if self.spoiled:
-            self.pending, self.spoiled, self.least = np.zeros(3), False, 0.0
-        if not self.least and self.done[1] >= MIN_EVENTS:
-            self.least = float(self.pending[1]) + _RELEASE_EVENTS
+            self._start_block()
+        if not self.least and self.done[_EVENTS] >= MIN_EVENTS:
+            self.least = float(self.pending[_EVENTS]) + _NEW_VERSION_EVENTS
 
     def for_step_size(self, tolerance: Tolerance) -> Tolerance:
-        """Raise the alarm thresholds if steps have few events, by a factor set by simulation.
+        """Allow down to a twentieth of the false alarms if the learned steps had few events.
 
-        A large step dilutes a run of bad luck, but small steps count it several times.
-        `tolerance.share` is each signal's share of the false alarms: less means a higher threshold.
+        One large step dilutes a run of bad luck, but small steps count it several times. The
+        factor was set by simulation.
         """
-        fullness = (self.done[1] + 1) / (self.done[0] * _FULL_STEP + 1)
+        fullness = (self.done[_EVENTS] + 1) / (self.done[_STEPS] * _FULL_STEP + 1)
         return tolerance._replace(share=tolerance.share * np.clip(fullness**3, 1 / 20, 1))
 
-    def ends(self, steps: DriftSteps, span: Span) -> Bools:
-        """Return a mask whose first True is the step that ends the open block, or all of `span`."""
+    def block_ends(self, steps: "DriftSteps", span: Span) -> Bools:
+        """Return a mask whose first True is the step that would end the open block.
+
+        `span` is the length of the whole period, whose end also ends a block.
+        """
         if self.settled:
             return np.zeros(len(steps), np.bool_)
-        progress = self.pending + np.cumsum(self._progress(steps, span), axis=0)
-        return self._ends_block(progress) | _covers(self.done + progress, span)
+        pending = self.pending + np.cumsum(self._amounts(steps, span), axis=0)
+        return self._fills_block(pending) | _covers(self.done + pending, span)
 
-    def add(self, steps: DriftSteps, calm: Bools, span: Span) -> EndedBlock | None:
-        """Add steps, and return the block if they end it. Cut the steps where `ends` says."""
-        ended = None
+    def add(self, steps: "DriftSteps", calm: Bools, span: Span) -> EndedBlock | None:
+        """Add steps, of which only the last may end the open block. If so, return the block."""
+        block = None
         if not self.settled:
-            self.pending = self.pending + self._progress(steps, span).sum(axis=0)
+            pending = self.pending = self.pending + self._amounts(steps, span).sum(axis=0)
             self.spoiled |= not calm.all()
-            covered = bool(_covers(self.done + self.pending, span))
-            if covered or self._ends_block(self.pending):
-                is_whole = self.pending[0] >= _BLOCK_STEPS and not (self.least or self.is_hourly)
-                ended = EndedBlock(not self.spoiled, is_whole, float(self.pending[1]))
-                if ended.is_kept:
-                    self.done, self.settled = self.done + self.pending, covered
-                self.pending, self.spoiled, self.least = np.zeros(3), False, 0.0
+            is_covered = bool(_covers(self.done + pending, span))
+            if is_covered or self._fills_block(pending):
+                is_prolonged = self.least or self.is_past_first_day
+                is_ordinary = pending[_STEPS] >= _BLOCK_STEPS and not is_prolonged
+                block = EndedBlock(not self.spoiled, is_ordinary, float(pending[_EVENTS]))
+                if block.is_calm:
+                    self.done, self.settled = self.done + pending, is_covered
+                self._start_block()
         self.last_end = float(steps.ends[-1])
-        return ended
+        return block
 
-    def _ends_block(self, pending: Floats) -> Bools:
-        """Whether a block of these [steps, events, seconds] is long enough and large enough."""
-        steps = self.done[0]
-        end = next((n for n in _EARLY_ENDS if n > steps), steps + _BLOCK_STEPS)
-        is_full = pending[..., 2] >= HOUR if self.is_hourly else steps + pending[..., 0] >= end
-        least = max(self.least, self.learns_days * min(self.done[1] / 2, _BLOCK_EVENTS))
-        ends: Bools = is_full & (pending[..., 1] >= least)
-        return ends
+    def _start_block(self) -> None:
+        self.pending, self.spoiled, self.least = np.zeros(3), False, 0.0
 
-    def _progress(self, steps: DriftSteps, span: Span) -> Floats:
-        """Return a row of [1, events, seconds since the previous step] for each step."""
+    def _fills_block(self, amount: Floats) -> Bools:
+        """Whether an amount of traffic is long enough for a block, and has enough events."""
+        learned = self.done[_STEPS]
+        if self.is_past_first_day:
+            is_long = amount[..., _SECONDS] >= HOUR
+        else:
+            end = next((end for end in _EARLY_ENDS if end > learned), learned + _BLOCK_STEPS)
+            is_long = learned + amount[..., _STEPS] >= end
+        events = min(self.done[_EVENTS] / 2, _BLOCK_EVENTS) if self.learns_days else 0
+        return np.asarray(is_long & (amount[..., _EVENTS] >= max(self.least, events)))
+
+    def _amounts(self, steps: "DriftSteps", span: Span) -> Floats:
+        """Return each step's amount of traffic. Its seconds run from the previous step's end."""
         before = steps.starts[0] if math.isnan(self.last_end) else self.last_end
         # Gaps are capped, so that one stray event from last week doesn't count as a week learned.
         seconds = np.diff(steps.ends, prepend=before).clip(0, span.seconds / 4)
-        return np.column_stack([np.ones(len(steps)), steps.events, np.rint(seconds * 1024) / 1024])
+        seconds = np.rint(seconds * 1024) / 1024  # Sums of these are exact in any order.
+        return np.column_stack([np.ones(len(steps)), steps.events, seconds])
 
 
-def _covers(progress: Floats, span: Span) -> Bools:
-    """Whether these [steps, events, seconds] reach `span`, the traffic that is to be learned."""
-    events, seconds = progress[..., 1], progress[..., 2]
+def _covers(amount: Floats, span: Span) -> Bools:
+    """Whether an amount of traffic reaches `span`, the length of the learning period."""
+    events, seconds = amount[..., _EVENTS], amount[..., _SECONDS]
     return (events >= (span.events or MIN_EVENTS)) & (seconds >= span.seconds)
 
 
-@dataclass
-class BlockNoise:
-    """Sums over the steps of one block, by signal, from which the noise is estimated."""
+#: From fewer days, nothing tells how much an hour varies between days.
+SEVERAL_DAYS = 3
+#: Learning waits at most this much longer for doubtful hours to come again.
+_PATIENCE = 2 * DAY
+#: Alarms that last for more hours than these are no night, and no run of weekdays.
+_LONGEST_NIGHT, _LONGEST_WEEKDAYS = 20, 6 * HOURS
+#: After this many hours without an alarm, the next alarm belongs to another incident.
+_PAUSE = 4
+#: If a week is learned and the signals outnumber `max_signals`, only this many get hourly rates.
+_FEW_SIGNALS = 41
+#: A weekend may have this many times the errors of a weekday, or the other way round.
+_WEEKEND_FACTOR = 1.5
+_NEVER = 2**40
 
-    #: A column for each signal. Rows: 0 bad events; 1 all events, n; 2 the bad events that the
-    #: baseline expects; 3 n(n - 1), the pairs of events within a step; 4 steps that had events;
-    #: 5 squared jumps, which are the changes of `last` from step to step; 6 the number of jumps.
-    sums: Floats = field(default_factory=lambda: np.zeros((7, 0)))
-    #: By signal, the latest step's (bad - expected) / sqrt(n), or NaN if it had no events.
-    last: Floats = field(default_factory=lambda: np.zeros(0))
 
-    def add(self, bad: Floats, n: Floats, rate: Floats) -> None:
-        """Add counts and the baseline's rates, each of shape (steps, signals)."""
-        surprise = np.where(n > 0, _ratio(bad - n * rate, np.sqrt(n)), np.nan)
-        before = np.append(self.last, np.full(n.shape[1] - len(self.last), np.nan))
-        jumps = np.diff(surprise, axis=0, prepend=before[None]) ** 2
-        rows = bad, n, n * rate, n * (n - 1).clip(0), n > 0, np.nan_to_num(jumps), jumps >= 0
-        self.sums = padded(self.sums, (7, n.shape[1])) + [row.sum(axis=0) for row in rows]
-        self.last = surprise[-1].copy()
+class SavedHours(TypedDict):
+    """The stored form of `Hours`."""
 
-    def picked(self, sources: Ints) -> "BlockNoise":
+    visits: Part[HourlySums]
+    hour: int
+    open: Floats
+    steps: int
+    calm_steps: int
+    #: Despite its name, this is whether the open hour has paged.
+    is_frozen: bool
+    probation: NotRequired[int]
+    week: NotRequired[Part[Week] | None]
+    #: `Hours._max_signals`, `Hours._first`, and the start and the stop of `Hours._alarmed`.
+    marks: NotRequired[tuple[int, int, int, int]]
+
+
+class Hours:
+    """Learns the first `max_signals` signals by hour of the day, so that nights raise no alarm.
+
+    A calm hour is learned. An hour with an alarm may be an incident, and is not. But if that time
+    of day has no rates yet, the alarm may just be the night, so the hour is kept as *doubtful*: the
+    next day's is tested against it, and replaces it if calm. An hour that only warned may also be
+    the weekend. It waits in a `Week` until learning ends. A signal takes up to five kilobytes.
+    """
+
+    def __init__(self, max_signals: int) -> None:
+        self._max_signals = max_signals
+        self._learned = HourlySums()
+        #: A cache of the hourly rates, and the objects that they were computed from.
+        self._rates: HourlyRates | None = None
+        self._rates_inputs: tuple[object, ...] = ()
+        #: The open hour, counted from the epoch, and two rows by signal: its bad and all events.
+        self._hour, self._open = -1, np.zeros((2, 0))
+        self._steps = self._calm_steps = 0
+        self._has_paged = False
+        #: How many more calm hours it takes before one with an alarm may be taken for the night.
+        self._probation = 0
+        #: There is a week only while several days are learned.
+        self._week: Week | None = None
+        #: Counted from the epoch: the first hour, and the latest run of hours with alarms.
+        self._first, self._alarmed = _NEVER, range(-_NEVER, -_NEVER)
+
+    def note_new_version(self) -> None:
+        """Take no alarm for the night until a new model version has had a whole calm hour."""
+        self._probation = 2
+
+    def learning_span(self, wanted: Span | None) -> Span:
+        """Return for how long to learn, as things stand. Hours that only warned count too."""
+        seconds = wanted.seconds if wanted else WEEK * HOUR
+        if self._week and (self._is_alarmed or len(self._week.missed) > HOURS // 2):
+            return Span(seconds=2 * seconds)
+        seconds -= len(self._week.warned) * HOUR if self._week else 0
+        return Span(seconds=max(seconds, DAY) + (_PATIENCE if self._learned.doubtful else 0))
+
+    def move_to(self, hour: int, spec: DriftSpec, period: LearningPeriod) -> None:
+        """Go on to the hour of the next step, and tell `period` how far the days have come."""
+        if not learns_days(spec, SEVERAL_DAYS):
+            self._week = None
+        elif not self._week:  # What was learned without a week stays, but its seconds don't count.
+            self._week, period.done = Week(), np.append(period.done[:_SECONDS], 0)
+        if hour != self._hour:
+            self._end_hour()
+            self._hour = hour
+        period.learns_days, period.is_past_first_day = bool(self._week), self._is_past_first_day
+
+    def learn(self, observed: Observed, calm: Bools, has_paged: bool) -> None:
+        counts = np.array([observed.bad.sum(axis=0), observed.n.sum(axis=0)])
+        self._open = padded(self._open, counts.shape) + padded(counts, self._open.shape)
+        self._steps += len(calm)
+        self._calm_steps += int(calm.sum())
+        self._first = min(self._first, self._hour)
+        self._has_paged |= has_paged
+
+    def finish(self) -> None:
+        """End the learning: drop the doubtful hours, and look for a weekend."""
+        self._end_hour()
+        learned = self._learned.without(set(self._learned.doubtful))
+        self._learned = learned.with_week(self._week.lasting()) if self._week else learned
+        self._week = None
+
+    def apply(self, observed: Observed, starts: Floats) -> Observed:
+        """Give steps that start at these times the rates of their hours, where those differ."""
+        tolerance = observed.tolerance
+        if self._is_past_first_day:  # The daily cycle is known, so no slow rise is excused.
+            ceiling = self._ceiling(observed.rate + tolerance.z_score * observed.standard_error)
+            tolerance = tolerance._replace(recent_rise=0 * tolerance.recent_rise)
+            observed = observed._replace(tolerance=tolerance, ceiling=ceiling)
+        if not self._learned.sums.size:
+            return observed
+        inputs = self._learned, tolerance.inflation  # Each is a new object once it has changed.
+        if not self._rates or any(map(is_not, inputs, self._rates_inputs)):
+            self._rates = self._learned.rates(tolerance, is_learning=bool(self._week))
+            self._rates_inputs = inputs
+        return self._rates.apply(observed, (starts // HOUR).astype(np.int64), self._ceiling)
+
+    def remap(self, sources: Ints) -> None:
         """Renumber the signals. `sources` has each one's old number, or -1 for a new signal."""
-        return BlockNoise(picked(self.sums, sources), picked(self.last, sources, np.nan))
+        self._open = picked(self._open, sources)
+        self._pick(sources[: self._max_signals])
+
+    def dump(self) -> SavedHours:
+        learned, week = self._learned, self._week
+        return {
+            "visits": Part(learned, lambda: learned),
+            "hour": self._hour,
+            "open": self._open,
+            "steps": self._steps,
+            "calm_steps": self._calm_steps,
+            "is_frozen": self._has_paged,
+            "probation": self._probation,
+            "week": Part(week, lambda: week) if week else None,
+            "marks": (self._max_signals, self._first, self._alarmed.start, self._alarmed.stop),
+        }
+
+    @classmethod
+    def load(cls, saved: SavedHours, max_signals: int) -> "Hours":
+        hours = cls(max_signals)
+        hours._learned = saved["visits"].read()
+        hours._hour, hours._open = saved["hour"], saved["open"]
+        hours._steps, hours._calm_steps = saved["steps"], saved["calm_steps"]
+        hours._has_paged, hours._probation = saved["is_frozen"], saved.get("probation", 0)
+        hours._week = week.read() if (week := saved.get("week")) else None
+        if "marks" in saved:
+            hours._max_signals, hours._first, start, stop = saved["marks"]
+            hours._alarmed = range(start, stop)
+        return hours
+
+    @property
+    def _is_past_first_day(self) -> bool:
+        return self._week is not None and self._hour >= self._first + HOURS
+
+    @property
+    def _is_alarmed(self) -> bool:
+        return self._hour < self._alarmed.stop + _PAUSE
+
+    @property
+    def _is_overdue(self) -> bool:
+        """Whether alarms have gone on for longer than either a weekend or the weekdays do."""
+        return self._is_alarmed and len(self._alarmed) >= _LONGEST_WEEKDAYS
+
+    def _ceiling(self, normal: Floats) -> Floats:
+        """Return the highest rate that a weekend could explain, beside this normal rate."""
+        highest = normal + (_WEEKEND_FACTOR - 1) * np.minimum(normal, 1 - normal)
+        return np.zeros_like(highest) if self._is_overdue else np.minimum(highest, MAX_RATE)
+
+    def _pick(self, sources: Ints) -> None:
+        """Keep these signals, in this order."""
+        if self._learned.sums.size:
+            self._learned = self._learned.picked(sources)
+        if self._week and self._week.counts.size:
+            self._week = replace(self._week, counts=picked(self._week.counts, sources))
+
+    def _end_hour(self) -> None:
+        _, events = self._open
+        if self._week and events[self._max_signals :].any() and self._max_signals > _FEW_SIGNALS:
+            self._max_signals = _FEW_SIGNALS
+            self._pick(np.arange(_FEW_SIGNALS))
+        counts = self._open[:, : self._max_signals]
+        if self._calm_steps < self._steps:
+            self._end_alarmed_hour(counts)
+        elif self._steps:
+            self._learned = self._learned.plus(self._hour % HOURS, counts, is_doubtful=False)
+            self._week = self._week and self._week.plus(self._hour, counts, has_warned=False)
+            self._probation = max(0, self._probation - 1)
+        self._open, self._steps, self._calm_steps, self._has_paged = np.zeros((2, 0)), 0, 0, False
+
+    def _end_alarmed_hour(self, counts: Floats) -> None:
+        """Keep an hour that had an alarm as doubtful, or drop it with its whole incident."""
+        learned, week, hour = self._learned, self._week, self._hour % HOURS
+        is_known = learned.is_known(hour)
+        start = self._alarmed.start if self._is_alarmed else self._hour
+        self._alarmed = range(start, self._hour + 1)
+        is_incident = self._has_paged or self._is_overdue or len(learned.doubtful) > _LONGEST_NIGHT
+        if is_incident or (is_known and not week and not self._calm_steps):
+            alarmed = {alarmed_hour % HOURS for alarmed_hour in self._alarmed[-HOURS:]}
+            self._learned = learned.without(alarmed.intersection(learned.doubtful))
+        elif not is_known and not self._probation:
+            self._learned = learned.plus(hour, counts, is_doubtful=True)
+        if week and is_incident:
+            self._week = week.without(self._alarmed)
+        elif week and (not is_known or learned.may_be_weekend(hour, counts)):
+            self._week = week.plus(self._hour, counts, has_warned=True)
 
 
-@dataclass
-class Noise:
-    """How much each signal's rate varied in the blocks that a baseline has kept."""
-
-    #: The total of the blocks' `BlockNoise.sums`, with the same rows.
-    steps: Floats = field(default_factory=lambda: np.zeros((7, 0)))
-    #: Sums over whole blocks, by signal, where the excess is bad events less expected ones. Rows:
-    #: 0 blocks; 1 events, n; 2 pairs / n; 3 excess; 4 excess² / n; 5 and 6 n and excess again,
-    #: discounted by `_FADE`, so that their ratio is a moving average.
-    blocks: Floats = field(default_factory=lambda: np.zeros((7, 0)))
-
-    def add(self, block: BlockNoise, whole: bool, learned: bool) -> None:
-        """Add a block. `learned` is false if the expected rates came from a test set."""
-        width = max(block.sums.shape[1], self.steps.shape[1])
-        sums, earlier = padded(block.sums, (7, width)), padded(self.steps, (7, width))
-        self.steps = earlier + sums
-        if whole:
-            bad, n, expected, pairs = sums[:4]
-            squared = _ratio((bad - expected) ** 2, n)
-            if learned:  # Discount the error of the expectation, which earlier blocks gave.
-                squared *= _ratio(earlier[1], earlier[1] + n)
-            rows = n > 0, n, _ratio(pairs, n), bad - expected, squared, n, bad - expected
-            kept = np.array([1, 1, 1, 1, 1, _FADE, _FADE])[:, None]
-            self.blocks = kept * padded(self.blocks, (7, width)) + np.array(rows)
-
-    def picked(self, sources: Ints) -> "Noise":
-        return Noise(picked(self.steps, sources), picked(self.blocks, sources))
-
-    def regularity(self, width: int) -> Floats:
-        """Return by signal the share of the steps that had any of its events, or 1 if unknown."""
-        steps = padded(self.steps, (7, width))[4]
-        return np.where(steps > 0, steps / max(1, steps.max()), 1)
-
-    def estimate(self, width: int, learned: bool, is_provisional: bool) -> tuple[Floats, ...]:
-        """Return by signal the `wander`, `creep`, `correlation` and `inflation` of a `Tolerance`.
-
-        At a rate p, a step's bad events have the variance n p (1 - p) (1 + (n - 1) correlation).
-        The correlation is estimated from the jumps, as in Laney's p' chart (2002). The wander is
-        the standard deviation of p between blocks, from the variance that this leaves unexplained.
-        Both are lowered by two of their standard errors, so that chance alone seldom gives any.
-        The creep is how far recent blocks lay above the baseline, and is 0 unless `is_provisional`
-        (still learning). The inflation is the factor on the variance of a learned baseline's rate.
-        """
-        bad, n, expected, _, steps, jumps, pairs = padded(self.steps, (7, width))
-        rate, size = _ratio(np.maximum(bad, expected), n), _ratio(n, steps)
-        variance = rate * (1 - rate)
-        margin = 2 * np.sqrt(_ratio(3 + _ratio(steps, bad), pairs))
-        # For independent events this is 1, since a jump has twice the variance of one step.
-        spread = _ratio(jumps, 2 * pairs * variance)
-        correlation = _ratio(spread - 1 - margin, size - 1).clip(0, 1)
-
-        blocks, events, crowding, excess, squared = padded(self.blocks, (7, width))[:5]
-        explained = variance * (blocks + correlation * crowding)
-        if not learned:  # A steady gap to the test set is no wander.
-            squared, blocks = squared - _ratio(excess**2, events), blocks - 1
-        beyond = squared - explained * (1 + 2 * np.sqrt(_ratio(np.full(width, 2.0), blocks)))
-        wander = np.sqrt(_ratio(beyond.clip(0), events * (blocks > 0)))
-
-        # An unfinished baseline has seen only part of the day. Without the creep, a slow nightly
-        # rise would raise an alarm, never be learned, and so alarm every night. A few blocks say
-        # little, so 1 - _FADE**blocks shrinks the creep as if blocks without excess came before.
-        blocks, *_, events, excess = padded(self.blocks, (7, width))
-        creep = _ratio(excess.clip(0) * (1 - _FADE**blocks), events) * is_provisional
-        return wander, creep, correlation, 1 + learned * (size - 1).clip(0) * correlation
-
-
-def effective_size(weights: Floats, squares: Floats) -> Floats:
-    """Return how many unweighted events these sums of weights are worth (Kish 1965)."""
-    sizes: Floats = (weights**2 / np.where(squares > 0, squares, 1)).round(6)
-    return sizes
-
-
-def _ratio(part: Floats, whole: Floats) -> Floats:
-    result: Floats = np.divide(part, whole, out=np.zeros(np.shape(part)), where=whole > 0)
-    return result
+def learns_days(spec: DriftSpec, days: int) -> bool:
+    """Whether the baseline is learned from at least so many days. The default is a week."""
+    span = spec.baseline_span
+    return spec.is_timed and (span is None or span.seconds >= days * DAY)

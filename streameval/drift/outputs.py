@@ -1,15 +1,15 @@
 """Shifts in a model's outputs, which need no labels: its classes, its scores and its abstentions.
 
-An abstention is an event without a prediction, and signal 0 is their share. Then come two signals,
-a rise and a fall, for the share of the scores below each decile, and two for each predicted class.
-A *signal* is a share that is tested against its *baseline*, its normal value, in each *step*, a
-short tumbling window. An output is *frozen* if it is stuck on one class or one score.
+An *abstention* is an event without a prediction. A *signal* is a share that is tested for a rise
+above its *baseline*, its normal value, in each *step*, a short tumbling window. Signal 0 is the
+share of abstentions. Then come two signals, a rise and a fall, for the share of the scores below
+each decile, and two for each predicted class. A fall is tested as a rise of all other events.
 """
 
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Self, TypedDict
+from typing import NamedTuple, Self, TypedDict
 
 import numpy as np
 
@@ -21,9 +21,9 @@ from streameval.counts.tables import Axis, Sizes, TableSpec
 from streameval.drift.alarm import Alarm, Signal
 from streameval.drift.cusum import Observed
 from streameval.drift.learning import MIN_EVENTS
-from streameval.drift.signals import SavedTableSignals, SignalSums, TableSignals
+from streameval.drift.pooling import FEW_CLASSES, Pooling
+from streameval.drift.signals import SavedTableSignals, SignalSums, Tables, TableSignals, TableSteps
 from streameval.drift.spec import MONITORED_CLASSES, DriftSpec
-from streameval.drift.steps import FEW_CLASSES, Pooling, Tables, TableSteps
 from streameval.events.events import Kind
 from streameval.metrics.bins import RANKING_BINS, Bins
 
@@ -39,13 +39,24 @@ TABLES = (CLASSES, SCORES, ABSTENTIONS, ANSWERS)
 NO_TIMES = np.zeros(0)
 #: This index stands for no class, or for no bin of scores.
 _NONE = -1
+#: The deciles cut the scores at nine points.
 _CUTS = 9
-_OF_SCORES, _FIRST_CLASS = range(1, 1 + 2 * _CUTS), 1 + 2 * _CUTS
+_SCORE_SIGNALS, _FIRST_CLASS = range(1, 1 + 2 * _CUTS), 1 + 2 * _CUTS
+_RISES, _FALLS = slice(1, None, 2), slice(2, None, 2)
 #: Abstentions, scores and classes each have this share of the false alarms.
 _SHARE = 0.8
-#: An output is frozen after 100 equal values in a row, if that run's chance is under exp(-14).
+#: An output is *frozen* after 100 equal values in a row, if that run's chance is under exp(-14).
 _FROZEN_EVENTS, _FROZEN_SURPRISE = 100, 14
-_NO_RUN = _NONE, 0
+
+
+class _EqualRun(NamedTuple):
+    """The one class, bin of scores or set of tags that the latest events all had."""
+
+    value: int
+    events: float
+
+
+_NO_RUN = _EqualRun(_NONE, 0)
 
 
 def only_abstentions(times: Floats, classes: int) -> IndexedEvents:
@@ -69,17 +80,18 @@ def with_abstentions(
     if not len(times):
         return events
     times, clock = np.sort(times), np.maximum.accumulate(events.time)
+    # The abstentions from `start` to `end` have the same time as the events from `first` to `last`.
     first, last = clock.searchsorted(times), clock.searchsorted(times, "right")
     start, end = times.searchsorted(times), times.searchsorted(times, "right")
-    places = first + (last - first) * (np.arange(len(times)) - start + 1) // (end - start)
+    positions = first + (last - first) * (np.arange(len(times)) - start + 1) // (end - start)
     # The new rows begin as copies of the first event, and then lose its prediction and its scores.
-    copied = np.insert(np.arange(len(events)), places, _NONE)
+    copied = np.insert(np.arange(len(events)), positions, _NONE)
     merged = events.take(copied.clip(0))
     for name in ("score", "confidence", "margin") if merged.scores else ():
         if (column := getattr(merged.scores, name)) is not None:
             column[copied == _NONE] = np.nan
-    prediction = np.insert(events.prediction.astype(np.int64), places, _NONE)
-    return replace(merged, time=np.insert(events.time, places, times), prediction=prediction)
+    prediction = np.insert(events.prediction.astype(np.int64), positions, _NONE)
+    return replace(merged, time=np.insert(events.time, positions, times), prediction=prediction)
 
 
 def count_outputs(events: IndexedEvents, max_classes: int | None = None) -> Counts:
@@ -93,21 +105,22 @@ def _count_by_step(
 ) -> dict[TableSpec, Floats]:
     steps = np.repeat(np.arange(len(lengths)), lengths) if len(lengths) > 1 else None
 
-    def table(places: Ints, width: int, rows: Rows = slice(None)) -> Floats:
-        """Count indices by step. The first column is that of `_NONE`."""
-        places = places + 1 if steps is None else places + 1 + steps[rows] * (width + 1)
-        sums = np.bincount(places, minlength=len(lengths) * (width + 1))
-        return sums.reshape(len(lengths), -1).astype(np.float64)
+    def count(indices: Ints, width: int, rows: Rows = slice(None)) -> tuple[Floats, Floats]:
+        """Return by step how often `_NONE` occurs, and how often each other index does."""
+        cells = indices + 1 if steps is None else indices + 1 + steps[rows] * (width + 1)
+        sums = np.bincount(cells, minlength=len(lengths) * (width + 1))
+        table = sums.reshape(len(lengths), -1).astype(np.float64)
+        return table[:, :1], table[:, 1:]
 
     (rows, predicted), width = events.predicted, events.sizes.classes
     if max_classes and width > max_classes:
         predicted, width = predicted * (predicted < max_classes), max_classes
     if events.tags:
-        answers = table(np.minimum(events.prediction, 0), 1)
-        tags = table(np.where(events.prediction[rows] == _NONE, _NONE, predicted), width, rows)
-        return {CLASSES: tags[:, 1:], ABSTENTIONS: answers[:, :1], ANSWERS: answers[:, 1:]}
-    classes = table(predicted, width)
-    tables = {CLASSES: classes[:, 1:], ABSTENTIONS: classes[:, :1]}
+        abstentions, answers = count(np.minimum(events.prediction, 0), 1)
+        _, tags = count(np.where(events.prediction[rows] == _NONE, _NONE, predicted), width, rows)
+        return {CLASSES: tags, ABSTENTIONS: abstentions, ANSWERS: answers}
+    abstentions, classes = count(predicted, width)
+    tables = {CLASSES: classes, ABSTENTIONS: abstentions}
     if scores := events.scores:
         score = scores.score
         if (lacking := np.isnan(score)).any():
@@ -118,7 +131,7 @@ def _count_by_step(
             bins = np.where(lacking, _NONE, SCORE_BINS.of(np.nan_to_num(score)))
         else:
             bins = SCORE_BINS.of(score)
-        tables[SCORES] = table(bins, len(SCORE_BINS))[:, 1:]
+        _, tables[SCORES] = count(bins, len(SCORE_BINS))
     return tables
 
 
@@ -128,13 +141,14 @@ class SavedShifts(TypedDict):
     counted: SavedTableSignals
     cuts: list[int]
     predicted: Floats
-    runs: dict[str, tuple[int, float]]
+    runs: dict[str, _EqualRun]
 
 
 class Shifts(TableSignals):
     """The signals of a model's outputs. They also tell when an output has frozen on one value."""
 
-    MIN_SIZE, LATE_TABLE, LATE_EVENTS = MIN_EVENTS, SCORES.name, MIN_EVENTS
+    OVERALL, NAMED_TABLE, LATE_TABLE = _FIRST_CLASS, CLASSES.name, SCORES.name
+    MIN_SIZE = LATE_EVENTS = MIN_EVENTS
     HOURLY_DAYS, HOURLY_SIGNALS = 1, _FIRST_CLASS + 2 * FEW_CLASSES
 
     def __init__(self, spec: DriftSpec, names: Sequence[str]) -> None:
@@ -143,8 +157,8 @@ class Shifts(TableSignals):
         self._cuts: list[int] = []
         #: By class, how often it has been predicted.
         self._predicted = np.zeros(0)
-        #: By table: the one value that the latest events all had, and how many they are.
-        self._runs: dict[str, tuple[int, float]] = {}
+        #: The runs, by the name of the table that counts their values.
+        self._runs: dict[str, _EqualRun] = {}
 
     @property
     def width(self) -> int:
@@ -153,14 +167,13 @@ class Shifts(TableSignals):
     @property
     def occurs(self) -> Bools:
         """By class, whether the baseline has it."""
-        occurs: Bools = padded(self._totals.get(CLASSES.name), (1, len(self.names)))[0] > 0
-        return occurs
+        return np.asarray(padded(self._totals.get(CLASSES.name), (1, len(self.names)))[0] > 0)
 
     def blank(self) -> Self:
         return type(self)(self.spec, self.names)
 
-    def forget_traffic(self) -> None:
-        super().forget_traffic()
+    def note_new_version(self) -> None:
+        super().note_new_version()
         self._runs = {}
 
     def yields_to(self, successor: Self, alarms: Sequence[Alarm]) -> bool:
@@ -185,37 +198,31 @@ class Shifts(TableSignals):
         if (observed := super().observe(steps)) is None:
             return None
         is_frozen = np.zeros(observed.n.shape, np.bool_)
-        is_frozen[:, 1:_FIRST_CLASS] = self._is_frozen(SCORES.name, steps)[:, None]
-        is_frozen[:, _FIRST_CLASS:] = self._is_frozen(CLASSES.name, steps)[:, None]
+        is_frozen[:, 1:_FIRST_CLASS] = self._track_freezing(SCORES.name, steps)[:, None]
+        is_frozen[:, _FIRST_CLASS:] = self._track_freezing(CLASSES.name, steps)[:, None]
         return observed._replace(is_frozen=is_frozen)
 
     def signal(self, number: int) -> Signal:
         if not number:
             return Signal("abstention")
-        place, is_fall = divmod(number - 1, 2)
-        if number in _OF_SCORES:
-            below = float(SCORE_BINS.edges[self._cuts[place]])
+        index, is_fall = divmod(number - 1, 2)
+        if number in _SCORE_SIGNALS:
+            below = float(SCORE_BINS.edges[self._cuts[index]])
             return Signal("score", below=below, is_fall=bool(is_fall))
-        return Signal("prediction_share", self.names[place - _CUTS], is_fall=bool(is_fall))
+        return Signal("prediction_share", self.names[index - _CUTS], is_fall=bool(is_fall))
 
     def group(self, number: int) -> range:
         if number < _FIRST_CLASS:
-            return _OF_SCORES if number else range(1)
+            return _SCORE_SIGNALS if number else range(1)
         rise = number - (number - 1) % 2
         return range(rise, rise + 2)
 
-    def signals_of(self, classes: Ints) -> list[int]:
-        return [_FIRST_CLASS + 2 * index + fall for index in classes.tolist() for fall in (0, 1)]
-
-    def remap(self, classes: IndexMap) -> IndexMap:
-        """Renumber the classes, and return how that moves the signals."""
-        targets = np.array([*range(_FIRST_CLASS), *self.signals_of(classes.targets)])
-        signals = IndexMap(targets, _FIRST_CLASS + 2 * classes.size)
-        self._remap(CLASSES.name, classes, signals)
-        self._predicted = classes.summed(self._predicted, 0)
-        place, length = self._runs.get(CLASSES.name, _NO_RUN)
-        self._runs[CLASSES.name] = int(classes.targets[place]) if place >= 0 else _NONE, length
-        return signals
+    def remap(self, indices: IndexMap) -> IndexMap:
+        self._predicted = indices.summed(self._predicted, 0)
+        run = self._runs.get(CLASSES.name, _NO_RUN)
+        index = _NONE if run.value == _NONE else int(indices.targets[run.value])
+        self._runs[CLASSES.name] = _EqualRun(index, run.events)
+        return super().remap(indices)
 
     def dump(self) -> SavedShifts:
         return {
@@ -241,8 +248,7 @@ class Shifts(TableSignals):
 
     def _answers(self, tables: Tables) -> Floats:
         """Return the number of predictions in each step."""
-        answers: Floats = tables.get(ANSWERS.name, tables[CLASSES.name]).sum(axis=1, keepdims=True)
-        return answers
+        return np.asarray(tables.get(ANSWERS.name, tables[CLASSES.name]).sum(axis=1, keepdims=True))
 
     def _sums(self, tables: Tables) -> SignalSums:
         by_class, abstentions = self._by_class(tables), tables[ABSTENTIONS.name]
@@ -250,33 +256,35 @@ class Shifts(TableSignals):
         answers = self._answers(tables)
         bad[:, :1], n[:, :1] = abstentions, answers + abstentions
         if self._cuts and SCORES.name in tables:
-            running, end = tables[SCORES.name].cumsum(axis=1), 1 + 2 * len(self._cuts)
-            bad[:, 1:end:2], n[:, 1:end] = running[:, np.array(self._cuts) - 1], running[:, -1:]
+            up_to_bin, used = tables[SCORES.name].cumsum(axis=1), slice(1, 1 + 2 * len(self._cuts))
+            bad[:, used][:, ::2] = up_to_bin[:, np.array(self._cuts) - 1]
+            n[:, used] = up_to_bin[:, -1:]
         bad[:, _FIRST_CLASS::2], n[:, _FIRST_CLASS:] = np.minimum(by_class, answers), answers
-        bad[:, 2::2] = n[:, 2::2] - bad[:, 1::2]
+        bad[:, _FALLS] = n[:, _FALLS] - bad[:, _RISES]
         return bad, n, n
 
     def _late_sizes(self, table: Floats) -> Floats:
-        sizes: Floats = table.sum(axis=1, keepdims=True)
-        return sizes
+        return np.asarray(table.sum(axis=1, keepdims=True))
 
     def _sensitivity(self, is_monitored: Bools) -> tuple[Floats, Floats, Floats]:
         classes = max(1, int(np.count_nonzero(self._totals[CLASSES.name])))
         ones = np.ones(len(is_monitored))
         share = ones * (_SHARE / (2 * classes))
-        share[0], share[1:_FIRST_CLASS] = _SHARE, _SHARE / len(_OF_SCORES)
+        share[0], share[1:_FIRST_CLASS] = _SHARE, _SHARE / len(_SCORE_SIGNALS)
         return ones * (self.spec.min_change or 0.005), ones * 0.2, share
 
-    def _has_appeared(self, steps: TableSteps) -> Bools:
+    def _note_appearances(self, steps: TableSteps) -> Bools:
         running = self._by_class(steps.tables).cumsum(axis=0)
         running += padded(self._predicted, running.shape[1:])
         self._predicted = running[-1].copy()
         has_appeared = np.ones((len(steps), _FIRST_CLASS + 2 * len(self.names)), np.bool_)
         has_appeared[:, _FIRST_CLASS:] = (running > 0).repeat(2, axis=1)
+        # Once the limit of classes is reached, the share of `__other__` depends on their order.
         has_appeared[:, self.group(_FIRST_CLASS)] &= len(self.names) < MONITORED_CLASSES
         return has_appeared
 
     def _baseline_changed(self) -> None:
+        """Once the baseline has enough scores, cut them at the bins' edges nearest the deciles."""
         super()._baseline_changed()
         scores = self._totals.get(SCORES.name)
         if self._cuts or scores is None or scores.sum() < MIN_EVENTS:
@@ -286,8 +294,8 @@ class Shifts(TableSignals):
         deciles = np.arange(1, _CUTS + 1) / (_CUTS + 1)
         self._cuts = np.unique(edges[abs(below[edges] - deciles[:, None]).argmin(axis=1)]).tolist()
 
-    def _is_frozen(self, name: str, steps: TableSteps) -> Bools:
-        """Mark the steps by which a table has had one class, score or set of tags for too long."""
+    def _track_freezing(self, name: str, steps: TableSteps) -> Bools:
+        """Extend a table's run of equal values, and mark the steps after which it is frozen."""
         table, baseline = steps.tables.get(name), self._totals.get(name)
         if table is None or baseline is None or not baseline.any():
             return np.zeros(len(steps), np.bool_)
@@ -304,24 +312,26 @@ class Shifts(TableSignals):
             return is_constant
         if has_tags:  # The tags are taken to be independent.
             checksums = [zlib.crc32(np.flatnonzero(tags).tobytes()) for tags in has_tag]
-            _, lengths = self._follow_run(name, sizes, np.where(is_constant, checksums, _NONE))
+            _, lengths = self._extend_run(name, sizes, np.where(is_constant, checksums, _NONE))
             shares = self._by_class(self._totals)[0] / self._totals[name].sum()
             chances = np.where(has_tag, shares, 1 - shares).clip(1e-9)
             surprises = -np.log(chances).sum(axis=1) * (sizes > 0)
         else:
             values = np.where(is_constant, table.argmax(axis=1), _NONE)
-            values, lengths = self._follow_run(name, sizes, values)
+            values, lengths = self._extend_run(name, sizes, values)
             chances = (padded(baseline[0], (values.max() + 1,)) + 0.5) / (baseline[0].sum() + 0.5)
             surprises = -np.log(chances[values])
-        is_frozen: Bools = (lengths >= _FROZEN_EVENTS) & (lengths * surprises >= _FROZEN_SURPRISE)
-        return is_frozen
+        is_unlikely = lengths * surprises >= _FROZEN_SURPRISE
+        return np.asarray(is_unlikely & (lengths >= _FROZEN_EVENTS))
 
-    def _follow_run(self, name: str, sizes: Floats, values: Ints) -> tuple[Ints, Floats]:
-        """Return the value and the length of the run of equal outputs after each step."""
+    def _extend_run(self, name: str, sizes: Floats, values: Ints) -> tuple[Ints, Floats]:
+        """Add steps with these events and values. Return the run's value and length after each."""
         runs, run = [], self._runs.get(name, _NO_RUN)
         for size, value in zip(sizes.tolist(), values.tolist(), strict=True):
-            if size:
-                run = _NO_RUN if value < 0 else (value, size + (run[1] if value == run[0] else 0))
+            if size and value == _NONE:
+                run = _NO_RUN
+            elif size:
+                run = _EqualRun(value, size + (run.events if value == run.value else 0))
             runs.append(run)
         self._runs[name] = run
-        return np.array([value for value, _ in runs]), np.array([size for _, size in runs], float)
+        return np.array([run.value for run in runs]), np.array([run.events for run in runs], float)

@@ -17,15 +17,15 @@ from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import IndexMap, picked
 from streameval.counts.tables import EVENTS
 from streameval.drift.alarm import Signal
-from streameval.drift.cusum import Observed
-from streameval.drift.learning import effective_size
-from streameval.drift.signals import SavedTableSignals, SignalSums, TableSignals
+from streameval.drift.cusum import MAX_RATE, Observed, effective_size
+from streameval.drift.signals import SavedTableSignals, SignalSums, Tables, TableSignals, TableSteps
 from streameval.drift.spec import DriftSpec
-from streameval.drift.steps import Tables, TableSteps
 from streameval.metrics.families.confusion import TOTALS
 
 #: All segments together have this share of the false alarms.
 _SHARE = 0.5
+#: A rise matters from two points, and from a fifth of the rate.
+_LEAST_RISE, _LEAST_RELATIVE = 0.02, 0.2
 #: An alarm needs this log-likelihood ratio against the rate that the other values' rise explains.
 _CLEARLY = 7
 
@@ -40,7 +40,10 @@ class SavedSegmentErrors(TypedDict):
 class SegmentErrors(TableSignals):
     """Each value's error rate. `TOTALS` has three rows: right weight, all weight, and squares."""
 
-    MIN_SIZE, LATE_TABLE, LATE_EVENTS = 30, TOTALS.name, 200
+    OVERALL, PER_NAME = 0, 1
+    #: A value is monitored from 30 events in the baseline, or from 200 that came after it.
+    MIN_SIZE, LATE_EVENTS = 30, 200
+    NAMED_TABLE = LATE_TABLE = TOTALS.name
     HOURLY_SIGNALS = 256
 
     def __init__(self, spec: DriftSpec, segment: str, values: Sequence[str], segments: int) -> None:
@@ -64,11 +67,14 @@ class SegmentErrors(TableSignals):
         signals.follow(self.names, self._segments)
 
     def adapted(self, steps: TableSteps) -> TableSteps:
+        """Move the counts to the indices of an inherited baseline's list of values."""
+        if not self.is_inherited:
+            return steps
         if self.is_provisional:
             self._inherited = list(dict.fromkeys([*self._monitored, *self.names]))[:VALUE_LIMIT]
         table = padded(steps.tables[TOTALS.name], (len(steps), 3, self.width))
-        places = {value: place for place, value in enumerate(self.names)}
-        sources = np.array([places.get(value, -1) for value in self._monitored])
+        indices = {value: index for index, value in enumerate(self.names)}
+        sources = np.array([indices.get(value, -1) for value in self._monitored])
         return replace(steps, tables={TOTALS.name: picked(table, sources)})
 
     def count(self, events: IndexedEvents) -> Counts:
@@ -92,30 +98,28 @@ class SegmentErrors(TableSignals):
     def confirms(self, sums: Floats) -> Bools:
         """Name a value only if it is worse than the others, since all may degrade at once."""
         bad, n, _, _, normal_bad, rest_bad, rest, rest_expected = sums.T
-        normal = np.minimum(normal_bad / n, 1 - 1e-9)
+        normal = np.minimum(normal_bad / n, MAX_RATE)
         rest_baseline = (rest_expected + 0.5) / (rest + 1)
-        found = np.clip((rest_bad + np.sqrt(rest_bad + 1)) / (rest + 1), rest_baseline, 1 - 1e-9)
+        rest_rate = np.clip(
+            (rest_bad + np.sqrt(rest_bad + 1)) / (rest + 1), rest_baseline, MAX_RATE
+        )
         # Carry the others' rise over to this value, as a factor on the odds or on the accuracy.
-        odds = _odds(normal) * _odds(found) / _odds(rest_baseline)
-        by_accuracy = 1 - (1 - normal) * (1 - found) / (1 - rest_baseline)
+        odds = _odds(normal) * _odds(rest_rate) / _odds(rest_baseline)
+        by_accuracy = 1 - (1 - normal) * (1 - rest_rate) / (1 - rest_baseline)
         explained = np.maximum(odds / (1 + odds), by_accuracy)
-        explained += np.maximum(0.02, 0.2 * np.minimum(explained, 1 - explained))
-        explained, rate = np.minimum(explained, 1 - 1e-9), np.clip(bad / n, 1e-12, 1 - 1e-12)
+        explained += np.maximum(_LEAST_RISE, _LEAST_RELATIVE * np.minimum(explained, 1 - explained))
+        explained, rate = np.minimum(explained, MAX_RATE), np.clip(bad / n, 1e-12, 1 - 1e-12)
         divergence = rate * np.log(rate / explained)
         divergence += (1 - rate) * np.log((1 - rate) / (1 - explained))
-        is_worse: Bools = (rate > explained) & (n * divergence >= _CLEARLY)
-        return is_worse
+        return np.asarray((rate > explained) & (n * divergence >= _CLEARLY))
 
-    def evicted_by(self, values: IndexMap) -> list[int]:
-        """Return the signals of the values that this renumbering folds into `__other__`."""
-        return [] if self._inherited else np.flatnonzero(values.targets == 0)[1:].tolist()
+    def signals_of(self, indices: Ints) -> list[int]:
+        return [] if self._inherited else super().signals_of(indices)
 
-    def remap(self, values: IndexMap) -> IndexMap:
-        """Renumber the values, and return how that moves the signals."""
+    def remap(self, indices: IndexMap) -> IndexMap:
         if self._inherited:
             return IndexMap(np.arange(len(self._inherited)), len(self._inherited))
-        self._remap(TOTALS.name, values, values)
-        return values
+        return super().remap(indices)
 
     def dump(self) -> SavedSegmentErrors:
         return {"counted": self._dump(), "inherited": self._inherited}
@@ -132,14 +136,14 @@ class SegmentErrors(TableSignals):
         return {TOTALS.name: dense(counts.tables[self._table]).T}
 
     def _tabulate(self, events: IndexedEvents, lengths: Ints) -> Tables:
-        places, steps = events.segments[self._segment], len(lengths)
+        cells, steps = events.segments[self._segment], len(lengths)
         if steps > 1:
-            places = places + np.repeat(np.arange(steps) * self.width, lengths)
+            cells = cells + np.repeat(np.arange(steps) * self.width, lengths)
         size, weight = steps * self.width, events.weight
-        total = np.bincount(places, weight, size)
+        total = np.bincount(cells, weight, size)
         wrong = np.flatnonzero(~events.right)
-        right = total - np.bincount(places[wrong], None if weight is None else weight[wrong], size)
-        squares = total if weight is None else np.bincount(places, weight * weight, size)
+        right = total - np.bincount(cells[wrong], None if weight is None else weight[wrong], size)
+        squares = total if weight is None else np.bincount(cells, weight * weight, size)
         rows = np.array([right.clip(0), total, squares], np.float64)
         return {TOTALS.name: rows.reshape(3, steps, self.width).transpose(1, 0, 2)}
 
@@ -149,12 +153,13 @@ class SegmentErrors(TableSignals):
         return (total - right).clip(0), total, squares
 
     def _late_sizes(self, table: Floats) -> Floats:
-        return effective_size(table[:, 1], table[:, 2])
+        _, weights, squares = table.transpose(1, 0, 2)
+        return effective_size(weights, squares)
 
     def _sensitivity(self, is_monitored: Bools) -> tuple[Floats, Floats, Floats]:
         ones = np.ones(len(is_monitored))
         share = _SHARE / self._segments / max(1, is_monitored.sum())
-        return ones * (self.spec.min_change or 0.02), ones * 0.2, ones * share
+        return ones * (self.spec.min_change or _LEAST_RISE), ones * _LEAST_RELATIVE, ones * share
 
 
 def _odds(rate: Floats) -> Floats:

@@ -1,9 +1,14 @@
-"""An immutable view of a model's drift alarms and baseline, for any thread to read."""
+"""An immutable view of a model's drift alarms, for any thread to read.
+
+The *baseline* is the healthy traffic, or the test set, that the model is compared with. A *segment*
+is a field such as `region`, and *tags* are the classes of a multi-label model.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 from streameval.arrays import Floats
 from streameval.drift.alarm import Alarm
@@ -25,7 +30,7 @@ def active(alarms: Sequence[Alarm]) -> list[Alarm]:
 class DriftSnapshot:
     """What a model's drift detector has found so far, and the baseline that it compares with."""
 
-    #: The alarms of the whole model's mistakes, of its outputs, and of each segment.
+    #: The alarms of the whole model's mistakes, of changes in what it predicts, and of segments.
     alarms: Sequence[Alarm]
     shifts: Sequence[Alarm]
     segment_alarms: Mapping[str, Sequence[Alarm]]
@@ -40,7 +45,7 @@ class DriftSnapshot:
     sets: Floats | None
     #: Whether the user has listed the classes.
     are_declared: bool
-    #: Whether the baseline of the outputs, which needs no labels, is complete.
+    #: Whether the baseline of the predictions, which needs no labels, is complete.
     shifts_complete: bool
     #: The version whose baseline its mistakes are tested against, until it has learned one.
     inherited_from: str | None = None
@@ -52,21 +57,20 @@ class DriftSnapshot:
     @property
     def pages(self) -> bool:
         """Whether the model or any of its segments has an active alarm beyond a mere warning."""
-        kinds = self.alarms, *self.segment_alarms.values()
-        return any(not alarm.provisional for alarms in kinds for alarm in active(alarms))
+        alarms = active([*chain(self.alarms, *self.segment_alarms.values())])
+        return any(not alarm.provisional for alarm in alarms)
 
     @property
     def every_alarm(self) -> list[Alarm]:
-        of_segments = (alarm for alarms in self.segment_alarms.values() for alarm in alarms)
-        return [*self.alarms, *of_segments, *self.shifts]
+        return list(chain(self.alarms, *self.segment_alarms.values(), self.shifts))
 
     def by_value(self, segment: str) -> dict[str, list[Alarm]]:
         """Group a segment's alarms by the segment's value."""
-        found: dict[str, list[Alarm]] = {}
+        by_value: dict[str, list[Alarm]] = {}
         for alarm in self.segment_alarms.get(segment, ()):
             assert alarm.segment
-            found.setdefault(alarm.segment[1], []).append(alarm)
-        return found
+            by_value.setdefault(alarm.segment[1], []).append(alarm)
+        return by_value
 
     @cached_property
     def confusion(self) -> Confusion:

@@ -1,8 +1,9 @@
 """Detects a test set that is sorted, whose changes from top to bottom are not drift.
 
 A file that is sorted by class or by score looks like a model that changes abruptly. Where events
-have no times, only the order of the rows can tell such a file from a log of real traffic. A
-*segment* is a field that metrics are split by, such as `region`.
+have no times, only the order of the rows can tell such a file from a log of real traffic. The
+columns checked are the true class, the predicted class, the scores, and each *segment*: a field
+that metrics are split by, such as `region`.
 """
 
 import re
@@ -11,21 +12,22 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from streameval.arrays import Ints, padded
+from streameval.arrays import Floats, Ints, padded
 from streameval.counts.indexed import IndexedEvents
-from streameval.events.tags.sets import Marks
 
 #: A segment whose values begin with a year is ignored, since a real log is sorted by date too.
 _DATE = re.compile(r"(19|20)\d\d")
-#: A multi-label event's set of tags is hashed to a number below this, which stands for its class.
-_SETS = 4093
+#: A multi-label event has a set of classes, which is hashed to a number below this.
+_SET_HASHES = 4093
 
 
-class _ColumnRuns:
-    """Counts how often each index occurs in a column, and how often it changes between rows."""
+class _CategoryColumn:
+    """Follows a column of indices. It is sorted if it has long runs, as in 0 0 0 0 2 2 2 1 1 1."""
 
     def __init__(self) -> None:
-        self._counts, self._changes, self._last = np.zeros(0), -1, -1
+        self._counts = np.zeros(0)
+        #: The first row differs from the made-up `_last` one, which makes 0 changes.
+        self._last = self._changes = -1
 
     def add(self, column: Ints) -> None:
         counts = np.bincount(column, minlength=len(self._counts))
@@ -40,47 +42,59 @@ class _ColumnRuns:
         The second limit spares a model that varies and then sticks on one value, which is real
         drift: such a column has over half of the changes that it would have if shuffled.
         """
-        by_chance = self._counts.sum() - (self._counts**2).sum() / self._counts.sum()
-        return bool(self._changes < min(4 * np.count_nonzero(self._counts), by_chance / 3))
+        rows = self._counts.sum()
+        if_shuffled = rows - (self._counts**2).sum() / rows
+        return bool(self._changes < min(4 * np.count_nonzero(self._counts), if_shuffled / 3))
 
 
-class Sortedness:
-    """Tells whether a model's events so far are sorted by a class, a score or a segment's value."""
+class _ScoreColumn:
+    """Follows a column of scores. It is sorted if it has moved at least twice, and only one way."""
 
     def __init__(self) -> None:
-        self._runs = defaultdict[str, _ColumnRuns](_ColumnRuns)
-        #: By score column: (latest score, rises, falls). A sorted one moves only one way.
-        self._scores: dict[str, tuple[float, int, int]] = {}
+        self._last = np.nan
+        self._rises = self._falls = 0
 
-    def add_pairs(self, pairs: IndexedEvents) -> None:
-        """Follow the true classes of pairs, which are predictions that have their true label."""
-        self._runs["truth"].add(_labels(pairs.true, len(pairs)))
-
-    def add_outputs(self, events: IndexedEvents, values: Mapping[str, Sequence[str]]) -> None:
-        """Follow the columns that need no label. `values` lists each segment's values by index."""
-        self._runs["prediction"].add(_labels(events.predicted, len(events)))
-        for name, column in events.segments.items():
-            if not _DATE.match(values[name][-1]):
-                self._runs[f"segment {name}"].add(column)
-        for name in ("score", "confidence", "truth_score") if events.scores else ():
-            last, rises, falls = self._scores.get(name, (np.nan, 0, 0))
-            scores = getattr(events.scores, name)
-            steps = np.diff(scores, prepend=last)
-            self._scores[name] = scores[-1], rises + (steps > 0).sum(), falls + (steps < 0).sum()
+    def add(self, column: Floats) -> None:
+        changes, self._last = np.diff(column, prepend=self._last), column[-1]
+        self._rises += int(np.count_nonzero(changes > 0))
+        self._falls += int(np.count_nonzero(changes < 0))
 
     @property
     def is_sorted(self) -> bool:
-        return any(runs.is_sorted for runs in self._runs.values()) or any(
-            rises + falls > 1 and not (rises and falls) for _, rises, falls in self._scores.values()
-        )
+        return self._rises + self._falls > 1 and not (self._rises and self._falls)
 
 
-def _labels(marks: Marks, events: int) -> Ints:
-    """Return each event's class, or a hash of its tags.
+class Sortedness:
+    """Tells whether a model's events so far are sorted by any column."""
 
-    `marks` lists (row, class) in two columns. Its `rows` is a slice if each event has one class.
-    """
-    if isinstance(marks.rows, slice):
-        return marks.classes
-    sums = np.bincount(marks.rows, np.sqrt(marks.classes + 0.5), events)
-    return (sums * _SETS).astype(np.int64) % _SETS
+    def __init__(self) -> None:
+        self._categories = defaultdict[str, _CategoryColumn](_CategoryColumn)
+        self._scores = defaultdict[str, _ScoreColumn](_ScoreColumn)
+
+    def add_truths(self, events: IndexedEvents) -> None:
+        self._categories["truth"].add(_labels(*events.true, len(events)))
+
+    def add_predictions(self, events: IndexedEvents, values: Mapping[str, Sequence[str]]) -> None:
+        """Follow all the other columns. `values` lists each segment's values so far."""
+        self._categories["prediction"].add(_labels(*events.predicted, len(events)))
+        for segment, column in events.segments.items():
+            newest_value = values[segment][-1]
+            if not _DATE.match(newest_value):
+                self._categories[f"segment {segment}"].add(column)
+        if events.scores:
+            for name in ("score", "confidence", "truth_score"):
+                self._scores[name].add(getattr(events.scores, name))
+
+    @property
+    def is_sorted(self) -> bool:
+        is_by_category = any(column.is_sorted for column in self._categories.values())
+        return is_by_category or any(column.is_sorted for column in self._scores.values())
+
+
+def _labels(rows: Ints | slice, classes: Ints, events: int) -> Ints:
+    """Return each event's class. If events have several, `rows` has the event of each class."""
+    if isinstance(rows, slice):
+        return classes
+    # Different sets of classes seldom have the same fraction in their sum of square roots.
+    sums = np.bincount(rows, np.sqrt(classes + 0.5), events)
+    return (sums * _SET_HASHES).astype(np.int64) % _SET_HASHES

@@ -20,6 +20,7 @@ class ShareOfOnes:
 
     is_provisional = False
     group, confirms, cause = SignalSet.group, SignalSet.confirms, SignalSet.cause
+    adapted = SignalSet.adapted
 
     def prepare(self, steps):
         return len(steps)

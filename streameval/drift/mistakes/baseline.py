@@ -1,12 +1,12 @@
 """The confusion counts of recent traffic, and those of the baseline that it is tested against.
 
-The *baseline* is a model's normal confusion matrix. A *step* is a short tumbling window, *pairs*
-are labelled predictions, and class 0 is `__other__`, which holds the classes that aren't kept.
+The *baseline* is a model's normal confusion matrix. A *step* is a short tumbling window, and a
+*pair* is a prediction with its true label. Class 0 is `__other__`, which holds the classes that
+aren't kept, so it alone can have wrong pairs on the diagonal.
 """
 
 import zlib
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -17,8 +17,8 @@ from streameval.counts.classes import ClassIndex
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import IndexMap
 from streameval.counts.tables import EVENTS
-from streameval.drift.learning import Noise, effective_size
-from streameval.drift.steps import DriftSteps
+from streameval.drift.cusum import Noise, effective_size
+from streameval.drift.signals import DriftSteps
 from streameval.events.times import Interval
 from streameval.metrics.families.confusion import CELLS, RIGHT, SQUARES, SUMS, TRUE
 from streameval.metrics.held_out import TestSet
@@ -53,12 +53,13 @@ class ConfusionSteps(DriftSteps):
             return sums.reshape(-1, size).astype(np.float64)
 
         support, missed = by_class(weight), np.flatnonzero(~pairs.right)
-        places = rows[missed] * size + pairs.prediction[missed]
-        order = places.argsort(kind="stable")
-        places = places[order]
-        firsts = np.flatnonzero(np.append(True, places[1:] != places[:-1])[: len(places)])
-        weights = np.ones(len(places)) if weight is None else weight[missed[order]]
-        step, truth, prediction = np.unravel_index(places[firsts], (len(lengths), size, size))
+        # Sort the wrong pairs by their cell of (step, truth, prediction), and sum each cell's run.
+        cells = rows[missed] * size + pairs.prediction[missed]
+        order = cells.argsort(kind="stable")
+        cells = cells[order]
+        firsts = np.flatnonzero(np.append(True, cells[1:] != cells[:-1])[: len(cells)])
+        weights = np.ones(len(cells)) if weight is None else weight[missed[order]]
+        step, truth, prediction = np.unravel_index(cells[firsts], (len(lengths), size, size))
         return cls(
             starts=clock[cuts[:-1]],
             ends=clock[cuts[1:] - 1],
@@ -79,7 +80,7 @@ class ConfusionSteps(DriftSteps):
         squares = padded(tables.get(SQUARES, sums), (3, size))
         truth, prediction = np.divmod(cells.places, cells.shape[1])
         wrong = cells.values - np.where(truth == prediction, sums[RIGHT, truth], 0)
-        # Only `__other__` can have wrong pairs on the diagonal; elsewhere it is rounding error.
+        # With weights, the diagonal keeps rounding errors.
         kept = (truth != prediction) | ((truth == 0) & (wrong > 1e-9 * sums[TRUE, 0]))
         return cls(
             starts=np.array([times.start]),
@@ -98,7 +99,7 @@ class ConfusionSteps(DriftSteps):
         truth, prediction = classes.targets[self.truth], classes.targets[self.prediction]
         support, squares = classes.summed(self.support, 1), classes.summed(self.squares, 1)
         moved = replace(self, support=support, squares=squares, truth=truth, prediction=prediction)
-        return moved._with_cells((truth != prediction) | (truth == 0))
+        return moved._keeping((truth != prediction) | (truth == 0))
 
     def part(self, start: int, end: int) -> "ConfusionSteps":
         if start <= 0 and end >= len(self):
@@ -118,9 +119,9 @@ class ConfusionSteps(DriftSteps):
         kept = np.ones(len(self.step), np.bool_)
         for _, rows in groups(self.step):
             kept[rows][np.argsort(-self.wrong[rows], kind="stable")[most:]] = False
-        return self._with_cells(kept)
+        return self._keeping(kept)
 
-    def _with_cells(self, kept: Bools) -> Self:
+    def _keeping(self, kept: Bools) -> Self:
         cells = ("step", "truth", "prediction", "wrong")
         return replace(self, **{name: getattr(self, name)[kept] for name in cells})
 
@@ -157,6 +158,18 @@ class ClassTotals:
         """Return each class's effective number of events."""
         return effective_size(*self.support)
 
+    def known(self, size: int) -> Bools:
+        """Mark which of `size` classes have enough events for rates of their own."""
+        return padded(self.sizes(), (size,)) >= MIN_CLASS_EVENTS
+
+    def sums(self) -> Floats:
+        """Return three rows by class: the right, the true and the predicted events."""
+        (true, _), wrong = self.support, MatrixCells.of(self.wrong)
+        right = (true - np.bincount(wrong.truth, wrong.weight, len(true))).clip(0)
+        return np.array(
+            [right, true, right + np.bincount(wrong.prediction, wrong.weight, len(true))]
+        )
+
     def add(self, steps: ConfusionSteps, wanted: Bools) -> None:
         """Add the counts that `wanted` marks, by step and true class."""
         added = [(part * wanted).sum(axis=0) for part in (steps.support, steps.squares)]
@@ -182,13 +195,9 @@ class ClassTotals:
         return ClassTotals(classes.summed(self.support, 1), wrong)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Baseline:
-    """The confusion counts and the noise of a model while it was healthy.
-
-    It changes only between blocks of steps, so it is the same however the stream was batched.
-    Checkpoints store the fields by name.
-    """
+    """A healthy model's confusion counts, and how much its rates varied, stored by these names."""
 
     #: This identifies the settings that it was made under.
     origin: str
@@ -200,38 +209,6 @@ class Baseline:
     noise: Noise = field(default_factory=Noise)
     #: Classes that joined after the baseline was complete, so their false positives are unknown.
     latecomers: list[int] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        #: This object is replaced whenever the baseline changes.
-        self.version = object()
-
-    def known(self, size: int) -> Bools:
-        """Mark the classes that have enough events for a separate baseline."""
-        return padded(self.totals.sizes(), (size,)) >= MIN_CLASS_EVENTS
-
-    @cached_property
-    def sums(self) -> Floats:
-        """The right, true and predicted events, by class."""
-        true, wrong = self.totals.support[0], MatrixCells.of(self.totals.wrong)
-        right = (true - np.bincount(wrong.truth, wrong.weight, len(true))).clip(0)
-        taken = np.bincount(wrong.prediction, wrong.weight, len(true))
-        return np.array([right, true, right + taken])
-
-    def changed(self) -> None:
-        self.version = object()
-        vars(self).pop("sums", None)
-
-    def remap(self, classes: IndexMap, signal_sources: Ints) -> None:
-        founders = self.known(len(classes.targets))
-        founders[self.latecomers] = False
-        latecomers = np.setdiff1d(classes.targets[self.latecomers], classes.targets[founders])
-        self.latecomers = latecomers.tolist()
-        self.totals, self.noise = self.totals.remapped(classes), self.noise.picked(signal_sources)
-        self.changed()
-
-    def copy(self) -> "Baseline":
-        totals, noise = replace(self.totals), replace(self.noise)
-        return replace(self, totals=totals, noise=noise, latecomers=list(self.latecomers))
 
 
 def origin_of(tag: str, test_set: TestSet | None) -> str:

@@ -3,10 +3,12 @@
 A *signal* is a rate that is tested against its *baseline*, its normal value, in each *step*, a
 short tumbling window. Signal 0 is the error rate. Then come each class's misses and false
 positives. A step's expected rates follow its mix of true classes, so a harder mix raises no alarm.
+A baseline is learned in *blocks* of steps, from those that were *calm*: without an alarm.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Self, TypedDict
 
 import numpy as np
@@ -18,10 +20,9 @@ from streameval.counts.classes import ClassIndex
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import IndexMap
 from streameval.counts.tables import EVENTS
-from streameval.drift.alarm import Alarm, Signal
-from streameval.drift.cusum import Observed, Tolerance
-from streameval.drift.hours import Hours, SavedHours
-from streameval.drift.learning import BlockNoise, EndedBlock, LearningPeriod
+from streameval.drift.alarm import Signal
+from streameval.drift.cusum import BlockNoise, Observed, Tolerance
+from streameval.drift.learning import EndedBlock, Hours, LearningPeriod, SavedHours
 from streameval.drift.mistakes.baseline import (
     NEW_CLASS_EVENTS,
     Baseline,
@@ -30,9 +31,9 @@ from streameval.drift.mistakes.baseline import (
     MatrixCells,
     index_test_set,
 )
+from streameval.drift.pooling import FEW_CLASSES, Pooling
 from streameval.drift.signals import SignalSet, SignalSums
 from streameval.drift.spec import MONITORED_CLASSES, DriftSpec
-from streameval.drift.steps import FEW_CLASSES, Pooling
 from streameval.events.labels import OTHER
 from streameval.events.times import Interval
 from streameval.metrics.families import confusion
@@ -70,21 +71,13 @@ def signal_at(number: int, names: Sequence[str]) -> Signal:
     return Signal("false_positive" if is_false_positive else "miss", names[index])
 
 
-def signals_of(classes: Ints) -> list[int]:
-    return [number for index in classes.tolist() for number in (1 + 2 * index, 2 + 2 * index)]
-
-
-def moved_signals(classes: IndexMap) -> IndexMap:
-    """Return how the signals move when their classes are renumbered."""
-    return IndexMap(np.array([0, *signals_of(classes.targets)]), 1 + 2 * classes.size)
-
-
 def least_rises(
     right: Floats, spurious: Floats, negatives: Floats, min_change: float | None
 ) -> tuple[Floats, Floats]:
     """Return by signal the `floor` and `relative` of a `Tolerance`, from counts by class.
 
-    False positives matter once they would cost a class two points of its precision.
+    The error rate matters from half a point and a tenth of itself, misses from two points and a
+    fifth, and false positives once they would cost a class two points of its precision.
     """
     size, precision = len(right), right / np.where(right > 0, right + spurious, 1)
     lower = np.maximum(precision - _PRECISION_POINTS, precision / 2)
@@ -99,13 +92,12 @@ class Expectation:
     """The rates that a baseline of `size` classes expects, for any mix of true classes."""
 
     def __init__(self, baseline: Baseline, size: int, min_change: float | None) -> None:
-        self.made_for = baseline.version, size, min_change
-        self.known = known = baseline.known(size)
+        self.known = known = baseline.totals.known(size)
         self.unknown = np.flatnonzero(~known)
         # Only the classes that were there from the start have a baseline of false positives.
-        self._founders = known.copy()
-        self._founders[baseline.latecomers] = False
-        self.monitored = by_signal(1, known, self._founders, size)
+        self._originals = known.copy()
+        self._originals[baseline.latecomers] = False
+        self.monitored = by_signal(1, known, self._originals, size)
         weights, squares = padded(baseline.totals.support, (2, size))
         wrong = MatrixCells.of(baseline.totals.wrong)
         sizes = padded(baseline.totals.sizes(), (size,))
@@ -116,12 +108,12 @@ class Expectation:
         # Each class has half an error more than it had, so that no rate is 0.
         self.overall = (missed.sum() / (weights.sum() or 1) * total + 0.5) / (total + 1)
         # Classes with few events may well be the hard ones, as fraud is, so they share a rate.
-        few = sizes[~known].sum()
-        of_few = ((missed * scale)[~known].sum() + self.overall) / (few + 1)
-        is_hard = ~known & (sizes > 0) & (of_few > 2 * self.overall)
-        unknown = np.where(is_hard, of_few, self.overall)
+        rare = sizes[~known].sum()
+        rare_rate = ((missed * scale)[~known].sum() + self.overall) / (rare + 1)
+        is_hard = ~known & (sizes > 0) & (rare_rate > 2 * self.overall)
+        unknown = np.where(is_hard, rare_rate, self.overall)
         self._miss = np.where(known, (missed * scale + 0.5) / (sizes + 1), unknown)
-        self._inverse_sizes = 1 / (np.where(known, sizes, np.where(is_hard, few, total)) + 1)
+        self._inverse_sizes = 1 / (np.where(known, sizes, np.where(is_hard, rare, total)) + 1)
         self._others = max(1, int(known.sum()) - 1)
         per_event = known * self._inverse_sizes
 
@@ -141,16 +133,15 @@ class Expectation:
 
         right, taken = weights - missed, np.bincount(wrong.prediction, wrong.weight, size)
         classes = max(1, known.sum())
-        self.tolerance = Tolerance(
-            *least_rises(right, taken.astype(np.float64), weights.sum() - weights, min_change),
-            by_signal(1.8, 2.4, 2, size),
-            # The shares of the false alarms sum to over 1, since the thresholds take a healthy rate
-            # to sit at the worst normal one, and it sits lower. They were set by simulation.
-            by_signal(3, 1.5 / classes, 0.25 / classes, size),
-            *baseline.noise.estimate(1 + 2 * size, baseline.learned, not baseline.complete),
-        )
+        rises = least_rises(right, taken.astype(np.float64), weights.sum() - weights, min_change)
+        z_score = by_signal(1.8, 2.4, 2, size)
+        # The shares of the false alarms sum to over 1, since the thresholds take a healthy rate to
+        # sit at the worst normal one, and it sits lower. They were set by simulation.
+        share = by_signal(3, 1.5 / classes, 0.25 / classes, size)
+        noise = baseline.noise.estimate(1 + 2 * size, baseline.learned, not baseline.complete)
+        self.tolerance = Tolerance(*rises, z_score, share, *noise)
         self.regularity = baseline.noise.regularity(1 + 2 * size)
-        self.of_all_events = self._sizes / (total + 1)
+        self.event_share = self._sizes / (total + 1)
 
     def error_rate(self, support: Floats) -> float:
         """Return the error rate that is expected of so many events of each true class."""
@@ -173,25 +164,27 @@ class Expectation:
         taken = np.bincount(rows + steps.prediction, expectable, count * size).reshape(count, size)
         bad = by_signal(missed.sum(axis=1, keepdims=True), missed, taken, count, size)
         bad *= self.monitored
-        n = squares = self._spread(steps.support)
+        n = squares = self._signal_events(steps.support)
         if not (steps.squares is steps.support or (steps.squares == steps.support).all()):
-            squares = self._spread(steps.squares)
-        rate = self._weigh(steps.support) / (n + _TINY)
+            squares = self._signal_events(steps.squares)
+        rate = self._expected_bad(steps.support) / (n + _TINY)
         rate = np.minimum(np.maximum(rate, 1e-12), 1 - 1e-12)
         # If one class dominates a step, the error is that of this class's smaller baseline sample.
-        pairs = (steps.support * steps.support - steps.squares) * self._inverse_sizes
-        room = n * n - squares
-        leaning = self._weigh(pairs) * (room > 1e-9 * squares) / (np.abs(room) + _TINY)
-        variance = np.maximum(leaning, rate / self._sizes) * (1 - rate) + self._least_variance
+        # A class's part in the variance goes by its share of the ways to pick two of the events.
+        picks = (steps.support * steps.support - steps.squares) * self._inverse_sizes
+        all_picks = n * n - squares
+        has_two = all_picks > 1e-9 * squares
+        by_mix = self._expected_bad(picks) * has_two / (np.abs(all_picks) + _TINY)
+        variance = np.maximum(by_mix, rate / self._sizes) * (1 - rate) + self._least_variance
         return (bad, n, squares), rate, np.sqrt(variance * self.tolerance.inflation)
 
-    def _spread(self, by_class: Floats) -> Floats:
+    def _signal_events(self, by_class: Floats) -> Floats:
         """Turn events by step and true class into the events of each signal."""
         known = by_class * self.known
-        others = (known.sum(axis=1, keepdims=True) - known) * self._founders
+        others = (known.sum(axis=1, keepdims=True) - known) * self._originals
         return by_signal(by_class.sum(axis=1, keepdims=True), known, others, *known.shape)
 
-    def _weigh(self, by_class: Floats) -> Floats:
+    def _expected_bad(self, by_class: Floats) -> Floats:
         """Turn events by step and true class into the bad events expected of each signal."""
         missed = by_class * self._miss
         error = missed.sum(axis=1, keepdims=True)
@@ -227,14 +220,16 @@ class Mistakes(SignalSet[ConfusionSteps]):
     """The error rate, and each class's misses and false positives, with their baseline."""
 
     def __init__(self, spec: DriftSpec, baseline: Baseline, names: Sequence[str]) -> None:
-        self.baseline = baseline
+        super().__init__(spec, names, is_given=not baseline.learned)
+        self.set_baseline(baseline)
         #: These counts wait to join the baseline.
         self._waiting = ClassTotals()
         #: The latest steps, in which an alarm's cause is sought, and whether the last had no alarm.
         self._recent: list[ConfusionSteps] = []
         self._is_calm = True
+        #: A cache, and the baseline's version, the classes and the setting that it is for.
         self._fitted: Expectation | None = None
-        super().__init__(spec, names)
+        self._fitted_for: object = None
 
     @classmethod
     def first(
@@ -250,44 +245,36 @@ class Mistakes(SignalSet[ConfusionSteps]):
         baseline = Baseline(origin, learned=False, complete=True, events=events, totals=totals)
         return cls(spec, baseline, names)
 
-    @property
-    def is_provisional(self) -> bool:
-        return not self.baseline.complete
+    def baseline(self) -> Baseline:
+        """Return a copy of the baseline, which shares its arrays."""
+        copies = replace(self._totals), replace(self._noise), list(self._latecomers)
+        return Baseline(
+            self.origin, not self._is_given, not self.is_provisional, self.events, *copies
+        )
 
-    @property
-    def events(self) -> float:  # type: ignore[override]
-        return self.baseline.events
-
-    @property
-    def origin(self) -> str:
-        return self.baseline.origin
-
-    @origin.setter
-    def origin(self, origin: str) -> None:
-        self.baseline.origin = origin
+    def set_baseline(self, baseline: Baseline) -> None:
+        self.origin, self.events = baseline.origin, baseline.events
+        self._is_given, self.is_provisional = not baseline.learned, not baseline.complete
+        self._totals, self._noise = baseline.totals, baseline.noise
+        self._latecomers = baseline.latecomers
+        self._baseline_changed()
 
     def baseline_tables(self) -> tuple[Floats, None]:
         """Return the baseline's table `SUMS`. Only a multi-label model also has `SETS`."""
-        return padded(self.baseline.sums, (3, self.width)), None
+        return padded(self._sums, (3, self.width)), None
 
     @property
     def occurs(self) -> Bools:
         """By class, whether the baseline has it."""
-        occurs: Bools = padded(self.baseline.sums, (3, self.width)).sum(axis=0) > 0
-        return occurs
+        return np.asarray(padded(self._sums, (3, self.width)).sum(axis=0) > 0)
 
     def blank(self) -> Self:
-        baseline = Baseline(self.baseline.origin, learned=True, complete=False)
+        baseline = Baseline(self.origin, learned=True, complete=False)
         return type(self)(self.spec, baseline, self.names)
 
-    def forget_traffic(self) -> None:
-        super().forget_traffic()
+    def note_new_version(self) -> None:
+        super().note_new_version()
         self._recent, self._is_calm = [], True
-
-    def yields_to(self, successor: Self, alarms: Sequence[Alarm]) -> bool:
-        right, true, _ = successor.baseline.sums
-        new_rate = float(1 - right.sum() / (true.sum() or 1))
-        return self._is_no_worse(successor, new_rate, self._expectation().error_rate(true), alarms)
 
     def count(self, events: IndexedEvents) -> Counts:
         return self.select(_METRIC_SET.count(events.plain(self.width)))
@@ -295,8 +282,8 @@ class Mistakes(SignalSet[ConfusionSteps]):
     def select(self, counts: Counts) -> Counts:
         return counts.only(_TABLES if EVENTS in counts.tables else ())
 
-    def cut(self, events: IndexedEvents, clock: Floats, cuts: Ints) -> ConfusionSteps:
-        return ConfusionSteps.of_pairs(events, clock, cuts, self.width)
+    def cut(self, events: IndexedEvents, times: Floats, cuts: Ints) -> ConfusionSteps:
+        return ConfusionSteps.of_pairs(events, times, cuts, self.width)
 
     def as_step(self, counts: Counts, times: Interval) -> ConfusionSteps:
         return ConfusionSteps.of_counts(counts, times, self.width)
@@ -319,13 +306,13 @@ class Mistakes(SignalSet[ConfusionSteps]):
         """Return the signal's cell with the largest Poisson deviance above the baseline."""
         recent, size = self._latest(steps, length), len(self.names)
         support = np.sum([padded(part.support.sum(axis=0), (size,)) for part in recent], axis=0)
-        places = np.concatenate([part.truth * size + part.prediction for part in recent])
+        keys = np.concatenate([part.truth * size + part.prediction for part in recent])
         wrong = np.concatenate([part.wrong for part in recent])
         wanted = wrong > 0
         if number:
             index, is_false_positive = divmod(number - 1, 2)
-            wanted &= (places % size if is_false_positive else places // size) == index
-        cells, which = np.unique(places[wanted], return_inverse=True)
+            wanted &= (keys % size if is_false_positive else keys // size) == index
+        cells, which = np.unique(keys[wanted], return_inverse=True)
         truth, prediction = np.divmod(cells, size)
         seen = np.bincount(which, wrong[wanted], len(cells))
         expected = support[truth] * self._expectation().cells(truth, prediction)
@@ -335,13 +322,17 @@ class Mistakes(SignalSet[ConfusionSteps]):
         best = np.flatnonzero(deviance >= deviance.max() * (1 - 1e-9)).tolist()
         return min((self.names[truth[cell]], self.names[prediction[cell]]) for cell in best)
 
-    def remap(self, classes: IndexMap) -> IndexMap:
-        """Renumber the classes, and return how that moves the signals."""
-        signals = moved_signals(classes)
-        self.baseline.remap(classes, self._move_signals(signals))
-        self._waiting = self._waiting.remapped(classes)
-        self._recent = [steps.remapped(classes) for steps in self._recent]
-        return signals
+    def remap(self, indices: IndexMap) -> IndexMap:
+        # A latecomer that merges with a class that was there from the start is late no more.
+        is_original, targets = self._totals.known(len(indices.targets)), indices.targets
+        is_original[self._latecomers] = False
+        self._latecomers = np.setdiff1d(targets[self._latecomers], targets[is_original]).tolist()
+        self._totals, self._waiting = (
+            self._totals.remapped(indices),
+            self._waiting.remapped(indices),
+        )
+        self._recent = [steps.remapped(indices) for steps in self._recent]
+        return super().remap(indices)
 
     def dump(self) -> SavedMistakes:
         period, block, totals = replace(self._period), replace(self._block), replace(self._waiting)
@@ -361,61 +352,60 @@ class Mistakes(SignalSet[ConfusionSteps]):
         self._is_calm = saved["is_calm"]
 
     def _compare(self, steps: ConfusionSteps) -> Observed | None:
-        if not self.baseline.events:
+        if not self.events:
             return None
         expected = self._expectation()
         sums, rate, error = expected.rates(steps)
-        bad, n, typical = self._effective(sums, expected.monitored)
-        if self.width >= MONITORED_CLASSES:
+        bad, n, mean_n = self._unweight(sums, expected.monitored)
+        if self.width >= MONITORED_CLASSES:  # What `__other__` holds then depends on chance.
             bad[:, FALSE_POSITIVE.start] = n[:, FALSE_POSITIVE.start] = 0
-        presence = np.minimum(n[:, ERROR] * expected.of_all_events, expected.regularity)
+        presence = np.minimum(n[:, ERROR] * expected.event_share, expected.regularity)
         tolerance = self._period.for_step_size(expected.tolerance)
-        return Observed(bad, n, rate, error, typical, presence, tolerance)
+        return Observed(bad, n, rate, error, mean_n, presence, tolerance)
+
+    def _error_rates(self, successor: Self) -> tuple[float, float]:
+        right, true, _ = successor._sums
+        return self._expectation().error_rate(true), float(1 - right.sum() / (true.sum() or 1))
 
     def _collect(self, steps: ConfusionSteps, calm: Bools) -> None:
-        baseline, waiting = self.baseline, self._waiting
-        if not baseline.complete:
-            waiting.add(steps, np.ones(steps.support.shape, np.bool_))
+        if self.is_provisional:
+            self._waiting.add(steps, np.ones(steps.support.shape, np.bool_))
         elif len(new := self._new_classes(steps)):
             wanted = np.zeros(steps.support.shape, np.bool_)
             wanted[:, new] = calm[:, None]
-            waiting.add(steps, wanted)
-            if (is_enough := waiting.sizes() >= NEW_CLASS_EVENTS).any():
-                baseline.events += float(waiting.sizes()[is_enough].sum().round())
-                waiting.move_to(baseline.totals, is_enough)
-                baseline.latecomers += np.flatnonzero(is_enough).tolist()
-                baseline.changed()
+            self._waiting.add(steps, wanted)
+            sizes = self._waiting.sizes()
+            if (is_enough := sizes >= NEW_CLASS_EVENTS).any():
+                self.events += float(sizes[is_enough].sum().round())
+                self._waiting.move_to(self._totals, is_enough)
+                self._latecomers += np.flatnonzero(is_enough).tolist()
+                self._baseline_changed()
 
-    def _end_block(self, block: EndedBlock) -> None:
-        baseline, is_learning = self.baseline, self.is_provisional
-        if block.is_kept:
-            baseline.noise.add(self._block, block.is_whole, baseline.learned)
-            wrong = baseline.totals.wrong
-            is_full = self._period.is_hourly and len(MatrixCells.of(wrong).weight) > _MAX_CELLS
-            if is_learning and not is_full:
-                self._waiting.move_to(baseline.totals, np.ones_like(self._waiting.support[0], bool))
-                baseline.events += block.events
-            baseline.complete |= self._period.settled
-            baseline.changed()
-        if is_learning:
-            self._drop_waiting()
-
-    def _drop_waiting(self) -> None:
+    def _end_block(self, block: EndedBlock | None) -> None:
+        if block and not self.is_provisional:  # What waits are new classes, and not the block.
+            return
+        if block and block.is_calm and not self._is_full:
+            self._waiting.move_to(self._totals, np.ones(self._waiting.support.shape[1], np.bool_))
+            self.events += block.events
         self._waiting = ClassTotals()
 
+    def _baseline_changed(self) -> None:
+        self.baseline_version = object()
+        vars(self).pop("_sums", None)
+
     def _latecomer_ends(self, steps: ConfusionSteps) -> Bools | bool:
-        if not self.baseline.complete or not len(new := self._new_classes(steps)):
+        if self.is_provisional or not len(new := self._new_classes(steps)):
             return False
         weights, squares = padded(self._waiting.support, (2, steps.support.shape[1]))[:, new]
         weights = weights + np.cumsum(steps.support[:, new], axis=0)
         squares = squares + np.cumsum(steps.squares[:, new], axis=0)
-        ends: Bools = (weights**2 > (NEW_CLASS_EVENTS - 1e-6) * squares).any(axis=1)
-        return ends
+        return np.asarray((weights**2 > (NEW_CLASS_EVENTS - 1e-6) * squares).any(axis=1))
 
     def _expectation(self) -> Expectation:
-        terms = len(self.names), self.spec.min_change
-        if not self._fitted or self._fitted.made_for != (self.baseline.version, *terms):
-            self._fitted = Expectation(self.baseline, *terms)
+        wanted = self.baseline_version, self.width, self.spec.min_change
+        if not self._fitted or self._fitted_for != wanted:
+            self._fitted = Expectation(self.baseline(), self.width, self.spec.min_change)
+            self._fitted_for = wanted
         return self._fitted
 
     def _new_classes(self, steps: ConfusionSteps) -> Ints:
@@ -433,7 +423,16 @@ class Mistakes(SignalSet[ConfusionSteps]):
             extra, first = extra - len(parts[first]), first + 1
         return [parts[first].part(extra, len(parts[first])), *parts[first + 1 :]]
 
+    @cached_property
+    def _sums(self) -> Floats:
+        return self._totals.sums()
+
+    @property
+    def _is_full(self) -> bool:
+        wrong = self._totals.wrong
+        return self._period.is_past_first_day and len(MatrixCells.of(wrong).weight) > _MAX_CELLS
+
     @property
     def _classes(self) -> int:
         """The number of classes in the baseline, which doesn't depend on how events are batched."""
-        return int(np.count_nonzero(self.baseline.sums[TRUE]))
+        return int(np.count_nonzero(self._sums[TRUE]))

@@ -7,7 +7,7 @@ misses and false positives. Each tag is a separate binary problem, independent o
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Self, TypedDict
+from typing import NamedTuple, Self, TypedDict
 
 import numpy as np
 
@@ -18,19 +18,12 @@ from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import IndexMap
 from streameval.counts.tables import EVENTS
 from streameval.drift.alarm import Signal
-from streameval.drift.cusum import Observed
-from streameval.drift.learning import effective_size
+from streameval.drift.cusum import Observed, effective_size
 from streameval.drift.mistakes.baseline import MIN_CLASS_EVENTS, NEW_CLASS_EVENTS, index_test_set
-from streameval.drift.mistakes.classes import (
-    ERROR,
-    by_signal,
-    least_rises,
-    moved_signals,
-    signal_at,
-)
-from streameval.drift.signals import SavedTableSignals, SignalSums, TableSignals
+from streameval.drift.mistakes.classes import ERROR, by_signal, least_rises, signal_at
+from streameval.drift.pooling import FEW_CLASSES, Pooling
+from streameval.drift.signals import SavedTableSignals, SignalSums, Tables, TableSignals, TableSteps
 from streameval.drift.spec import DriftSpec
-from streameval.drift.steps import FEW_CLASSES, Pooling, Tables, TableSteps
 from streameval.events.labels import OTHER
 from streameval.events.tags.sets import FOUND, MISSED, OUTCOME_BITS, SPURIOUS
 from streameval.metrics.families import tags
@@ -39,13 +32,23 @@ from streameval.metrics.families.tags import MATCHES, RATES, SETS
 from streameval.metrics.held_out import TestSet
 from streameval.metrics.metric_set import MetricSet
 
-#: The rows of this table: 0 the weight of wrong events, 1 that of all, 2 all squared weights.
+#: This table has three rows: the weight of wrong events, that of all, and all squared weights.
 _EVENTS = "events"
-#: The rows of this table, by tag: 0 to 2 the weights of its missed, spurious and true events; 3 the
-#: true ones' squared weights; 4 and 5 its *exposure*, the weights and squared weights of all events
-#: since the tag first appeared. Earlier events don't count as its negatives.
+#: This table has the rows of `_TagRows`.
 _TAGS = "tags"
 _METRIC_SET = MetricSet([tags.FAMILY])
+
+
+class _TagRows(NamedTuple):
+    """Sums of weights, each by step and tag. A spurious tag is predicted and not true."""
+
+    missed: Floats
+    spurious: Floats
+    true: Floats
+    true_squares: Floats
+    #: All events since the tag first appeared. Earlier events don't count as its negatives.
+    exposure: Floats
+    exposure_squares: Floats
 
 
 class SavedTagMistakes(TypedDict):
@@ -59,11 +62,12 @@ class SavedTagMistakes(TypedDict):
 class TagMistakes(TableSignals):
     """The share of inexact sets, and each tag's misses and false positives, with their baseline."""
 
-    MIN_SIZE, LATE_TABLE, LATE_EVENTS = MIN_CLASS_EVENTS, _TAGS, NEW_CLASS_EVENTS
+    MIN_SIZE, LATE_EVENTS = MIN_CLASS_EVENTS, NEW_CLASS_EVENTS
+    NAMED_TABLE = LATE_TABLE = _TAGS
     ERRORS = ERROR
 
-    def __init__(self, spec: DriftSpec, origin: str, names: Sequence[str]) -> None:
-        super().__init__(spec, names)
+    def __init__(self, spec: DriftSpec, origin: str, names: Sequence[str], is_given: bool) -> None:
+        super().__init__(spec, names, is_given)
         #: This identifies the settings that the baseline is made under.
         self.origin = origin
         #: By tag, this is above 0 once the tag has been true or predicted.
@@ -75,33 +79,32 @@ class TagMistakes(TableSignals):
     ) -> "TagMistakes":
         """Start with a test set as the baseline, or else with an empty one."""
         if test_set is None or test_set.sets is None:
-            return cls(spec, origin, [OTHER])
+            return cls(spec, origin, [OTHER], is_given=False)
         moves, names = index_test_set(test_set, like)
-        signals = cls(spec, origin, names)
+        signals = cls(spec, origin, names, is_given=True)
         table = moves.summed(np.array([*test_set.wrong, test_set.support, test_set.squares]), 1)
         signals._appeared = table.sum(axis=0)
         exposure = test_set.sets[1:, None] * table.any(axis=0)
         by_tag = np.concatenate([table, exposure])
         signals._totals = {_EVENTS: test_set.sets[None, :, None], _TAGS: by_tag[None]}
-        signals.events, signals._is_given, signals._hours = test_set.events, True, None
+        signals.events = test_set.events
         return signals
 
     @property
     def occurs(self) -> Bools:
         """By tag, whether the baseline has it."""
-        occurs: Bools = self._by_tag(self._totals)[:, 0].sum(axis=0) > 0
-        return occurs
+        return np.asarray(np.any(self._by_tag(self._totals), axis=(0, 1)))
 
     def baseline_tables(self) -> tuple[Floats, Floats]:
         """Return the baseline's tables `SUMS` and `SETS`."""
-        missed, spurious, true = self._by_tag(self._totals)[:3, 0]
+        missed, spurious, true, *_ = np.concatenate(self._by_tag(self._totals))
         wrong, weight, squares = self._totals.get(_EVENTS, np.zeros(3)).ravel()
         found = (true - missed).clip(0)
         sets = padded(np.array([weight - wrong, weight, squares]), (RATES.stop,))
         return np.array([found, true, found + spurious]), sets
 
     def blank(self) -> Self:
-        return type(self)(self.spec, self.origin, self.names)
+        return type(self)(self.spec, self.origin, self.names, is_given=False)
 
     def count(self, events: IndexedEvents) -> Counts:
         return self.select(_METRIC_SET.count(events.plain(self.width)))
@@ -113,28 +116,29 @@ class TagMistakes(TableSignals):
         count = int(np.count_nonzero(self.occurs)) if self.width > FEW_CLASSES else 0
         return Pooling(count, None) if count > FEW_CLASSES else None
 
-    def prepare(self, steps: TableSteps) -> int:
-        return super().prepare(self._exposed(steps))
-
-    def observe(self, steps: TableSteps) -> Observed | None:
-        return super().observe(self._exposed(steps))
+    def adapted(self, steps: TableSteps) -> TableSteps:
+        """Fill in each tag's exposure."""
+        rows = self._by_tag(steps.tables)
+        has_appeared = np.logical_or.accumulate(np.any(rows, axis=0))
+        has_appeared |= padded(self._appeared, (self.width,)) > 0
+        _, weight, squares = steps.tables[_EVENTS].transpose(1, 0, 2) * has_appeared
+        table = np.array(rows._replace(exposure=weight, exposure_squares=squares))
+        return replace(steps, tables=steps.tables | {_TAGS: table.transpose(1, 0, 2)})
 
     def learn(
         self, steps: TableSteps, observed: Observed | None, calm: Bools, has_paged: bool
     ) -> None:
-        super().learn(self._exposed(steps), observed, calm, has_paged)
-        seen = self._by_tag(steps.tables).any(axis=(0, 1))
+        super().learn(steps, observed, calm, has_paged)
+        *counts, _, _ = self._by_tag(steps.tables)
+        seen = np.any(counts, axis=(0, 1))
         self._appeared = np.maximum(padded(self._appeared, seen.shape), seen)
 
     def signal(self, number: int) -> Signal:
         return signal_at(number, self.names)
 
-    def remap(self, classes: IndexMap) -> IndexMap:
-        """Renumber the tags, and return how that moves the signals."""
-        signals = moved_signals(classes)
-        self._remap(_TAGS, classes, signals)
-        self._appeared = classes.summed(self._appeared, 0)
-        return signals
+    def remap(self, indices: IndexMap) -> IndexMap:
+        self._appeared = indices.summed(self._appeared, 0)
+        return super().remap(indices)
 
     def dump(self) -> SavedTagMistakes:
         return {"counted": self._dump(), "origin": self.origin, "has_come": self._appeared}
@@ -147,10 +151,10 @@ class TagMistakes(TableSignals):
         assert events.tags
         weights, sets = events.weights, events.tags.sets
         steps, size = np.arange(len(lengths)).repeat(lengths), self.width << OUTCOME_BITS
-        places = steps.take(sets.rows) * size + sets.items
+        cells = steps.take(sets.rows) * size + sets.items
 
         def by_outcome(amounts: Floats) -> Floats:
-            sums = np.bincount(places, amounts.take(sets.rows), len(lengths) * size)
+            sums = np.bincount(cells, amounts.take(sets.rows), len(lengths) * size)
             return sums.reshape(len(lengths), self.width, -1).transpose(2, 0, 1).astype(np.float64)
 
         sums = by_outcome(weights)
@@ -171,17 +175,9 @@ class TagMistakes(TableSignals):
         totals = np.array([weight - right, weight, all_squares]).clip(0)
         return {_TAGS: by_tag[None], _EVENTS: totals[None]}
 
-    def _exposed(self, steps: TableSteps) -> TableSteps:
-        """Fill in the exposure, which is the last two rows of `_TAGS`."""
-        by_tag = self._by_tag(steps.tables).copy()
-        has_appeared = np.logical_or.accumulate(by_tag.any(axis=0))
-        has_appeared |= padded(self._appeared, (self.width,)) > 0
-        by_tag[4:] = steps.tables[_EVENTS].transpose(1, 0, 2)[1:] * has_appeared
-        return replace(steps, tables=steps.tables | {_TAGS: by_tag.transpose(1, 0, 2)})
-
-    def _by_tag(self, tables: Tables) -> Floats:
-        """Return the table `_TAGS` by row, step and tag."""
-        return padded(tables.get(_TAGS), (1, 6, self.width)).transpose(1, 0, 2)
+    def _by_tag(self, tables: Tables) -> _TagRows:
+        table = padded(tables.get(_TAGS), (1, len(_TagRows._fields), self.width))
+        return _TagRows(*table.transpose(1, 0, 2))
 
     def _sums(self, tables: Tables) -> SignalSums:
         missed, spurious, true, true_squares, exposure, squares = self._by_tag(tables)
@@ -194,10 +190,11 @@ class TagMistakes(TableSignals):
         )
 
     def _late_sizes(self, table: Floats) -> Floats:
-        return effective_size(table[:, 2], table[:, 3])
+        rows = _TagRows(*table.transpose(1, 0, 2))
+        return effective_size(rows.true, rows.true_squares)
 
     def _sensitivity(self, is_monitored: Bools) -> tuple[Floats, Floats, Floats]:
-        missed, spurious, true, _, exposure, _ = self._by_tag(self._totals)[:, 0]
+        missed, spurious, true, _, exposure, _ = np.concatenate(self._by_tag(self._totals))
         found, count = (true - missed).clip(0), max(1, int(np.count_nonzero(self.occurs)))
         floor, relative = least_rises(found, spurious, exposure - true, self.spec.min_change)
         return floor, relative, by_signal(1, 1 / count, 0.25 / count, self.width)
