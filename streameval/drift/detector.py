@@ -179,8 +179,9 @@ class Detector:
     def stop_monitoring(self, classes: Ints) -> None:
         """End the alarms of classes that are about to be evicted."""
         self._follow_classes()
-        for monitor in (self._mistakes, self._shifts):
-            monitor.stop(classes[classes < self._class_count])
+        monitored = classes[classes < self._class_count]
+        self._mistakes.stop(monitored)
+        self._shifts.stop(monitored)
 
     def finish(self) -> None:
         """Close the open steps, as at the end of a file."""
@@ -309,7 +310,7 @@ class Detector:
             if times.start < times.end or self._shifts.now not in (times.end, -np.inf):
                 if self._is_sorted:  # The alarms so far came from the order of the rows.
                     for monitor in self._monitors():
-                        monitor.forget_alarms(monitor.signals)
+                        monitor.restart(monitor.signals)
                 self._sortedness = None
 
     def _ignored_class(self) -> int | None:
@@ -354,8 +355,8 @@ class Detector:
         if samples:
             since = min(float(sample.pairs.time.min()) for sample in samples)
             give = partial(with_examples, recent=self._samples, classes=self._classes)
-            for monitor in (self._mistakes, *self._segments.values()):
-                if monitor.bank.amend(give, since):
+            for monitor in self._monitors():
+                if monitor is not self._shifts and monitor.bank.amend(give, since):
                     monitor.changed()
 
     def _folding(self) -> Remap | None:

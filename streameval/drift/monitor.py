@@ -194,11 +194,11 @@ class Monitor(Generic[SignalsT]):
         signals.spec, signals.is_inherited = spec, True
         signals.note_new_version()
         self._start_successor(copy.successor.inherited_from if copy.successor else name, -math.inf)
-        self.forget_alarms(signals)
+        self.restart(signals)
         self.bank.take_over(replaced, self.now)
         return True
 
-    def forget_alarms(self, signals: SignalsT) -> None:
+    def restart(self, signals: SignalsT) -> None:
         """Test these signals from now on, starting without evidence and without alarms."""
         self._use(CusumBank(signals, signals.spec))
         self.changed()
