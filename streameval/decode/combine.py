@@ -1,8 +1,13 @@
-"""Combines columns that make one field together: scores with their classes, a date with a time."""
+"""Combines raw columns that make one field together.
+
+The columns `p_cat` and `p_dog`, or a list of scores and a list of class names beside it, become
+one column of maps such as {"cat": 0.9, "dog": 0.1}. A date and a time of day become one time.
+"""
 
 import re
 from contextlib import suppress
 from datetime import time
+from math import isnan
 from typing import Any
 
 import numpy as np
@@ -28,7 +33,7 @@ _CLOCK = re.compile(r"\s*([0-9]{1,2}):[0-9]{2}[^/]{0,24}")
 #: This matches an item of a list as Python or numpy print it: quoted text, or a number.
 _ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|(?<![\w.])(-?[0-9][-+.0-9e]*)""")
 #: After this many predictions, `ProbabilityGuess` keeps its decision.
-_ENOUGH = 100
+_DECIDING_PREDICTIONS = 100
 #: Rounded probabilities may add up to 1 plus or minus this.
 _ROUNDING = 0.021
 #: The tolerated shares of events that are improper (the scores are not probabilities that include
@@ -73,8 +78,8 @@ def _items(value: Any) -> list[Any]:
     value = fields.unpacked(value)
     if isinstance(value, str) and "[" in value:
         with suppress(ValueError):
-            found = _ITEM.findall(value[value.index("[") : value.rindex("]")])
-            return [float(number) if number else "".join(quoted) for *quoted, number in found]
+            matches = _ITEM.findall(value[value.index("[") : value.rindex("]")])
+            return [float(number) if number else "".join(quoted) for *quoted, number in matches]
     items = list(value) if isinstance(value, list | tuple) else []
     return [] if any(isinstance(item, list | dict) for item in items) else items
 
@@ -84,7 +89,7 @@ def _by_class(scores: Floats, names: list[str]) -> Values:
     if not np.isnan(scores).any():
         return NumberMatrix(scores, names)
     return [
-        {name: score for name, score in zip(names, row, strict=True) if score == score} or None
+        {name: score for name, score in zip(names, row, strict=True) if not isnan(score)} or None
         for row in scores.tolist()
     ]
 
@@ -98,6 +103,7 @@ def _is_time_of_day(value: object) -> bool:
 
 
 def _date_with_time(day: Any, clock: Any) -> Any:
+    """Join a date and a time of day as text. A `clock` that is no time of day stays as it is."""
     if _is_blank(day) or not (_is_blank(clock) or _is_time_of_day(clock)):
         return clock
     date = compact_date(day) or re.sub(r"[ T]00:00:00.*", "", str(day).strip())
@@ -115,29 +121,31 @@ class ProbabilityGuess:
     def __init__(self) -> None:
         #: The accepted keys as `--score-field` would name them, such as `prob_{class}`.
         self.template: str | None = None
-        self.is_undecided, self._predictions = True, 0
+        self.is_undecided = True
+        self._predictions = 0
         #: For each template, three counts: [events with scores, proper ones, overruled ones].
         self._evidence: dict[str, Ints] = {}
 
     def apply(self, raw: RawColumns) -> None:
         """Remove the columns that may be probabilities, and if they are, add them as the scores."""
-        groups: dict[str, dict[str, Values]] = {}
+        groups: dict[str, dict[str, Values]] = {}  # Each template has a column for each class.
         for column in sorted(name for name in raw.columns if isinstance(name, Attribute)):
             if column.flag == fields.CANDIDATE and (match := PROBABILITY.fullmatch(column.name)):
-                groups.setdefault(match[1] + CLASS, {})[match[2]] = raw.columns.pop(column)
-        is_open = self.is_undecided
-        if Field.PREDICTION not in raw.columns or not (is_open or self.template in groups):
+                prefix, class_name = match.groups()
+                groups.setdefault(prefix + CLASS, {})[class_name] = raw.columns.pop(column)
+        may_change = self.is_undecided
+        if Field.PREDICTION not in raw.columns or not (may_change or self.template in groups):
             return
         labels = Vocabulary(LabelRules().spell)
         predicted = labels.encode(raw.columns[Field.PREDICTION])
         self._predictions += int(np.count_nonzero(predicted != BAD))
-        self.is_undecided = self._predictions < _ENOUGH
+        self.is_undecided = self._predictions < _DECIDING_PREDICTIONS
         for template, columns in groups.items():
             scores = np.column_stack([numbers(values) for values in columns.values()])
             classes = labels.encode(list(columns))
             is_predicted = (predicted[:, None] == classes) & (classes != BAD)
             is_proper = _are_probabilities(scores) & is_predicted.any(axis=1)
-            if is_open and self.template in (None, template):
+            if may_change and self.template in (None, template):
                 are_distinct = len(set(classes.tolist())) == len(classes)
                 does_fit = self._weigh(template, scores, is_predicted, is_proper)
                 self.template = template if are_distinct and does_fit else None
@@ -152,12 +160,13 @@ class ProbabilityGuess:
         counts = np.sum([~np.isnan(scores).all(axis=1), is_proper, is_overruled], axis=1)
         self._evidence[template] = counts + self._evidence.get(template, 0)
         events, proper, overruled = self._evidence[template].tolist()
+        # The terms 2 and events**0.5 allow for chance while there are few events.
         are_proper = events - proper < min(proper, 2 + _IMPROPER * events)
         return bool(are_proper and overruled < _OVERRULED * events + events**0.5)
 
 
 def _are_probabilities(scores: Floats) -> Bools:
     """Tell for each row whether its scores add up to 1, where a blank cell counts as 0."""
-    known = np.nan_to_num(scores).clip(-1, 2)
+    known = np.nan_to_num(scores).clip(-1, 2)  # Huge values would overflow in the sum.
     is_whole = abs(known.sum(axis=1) - 1) <= _ROUNDING
     return is_whole & ((known >= 0) & (known <= 1)).all(axis=1)  # type: ignore[no-any-return]

@@ -1,12 +1,14 @@
 """Diagnostics of the input: which fields were guessed, and warnings that it may be misread.
 
 A field is guessed when no flag names it and a common key, such as `y_true`, is used. A `Caveat` is
-a warning, which may withhold (hide) the metrics. `FEW` is a share small enough to ignore.
+a warning, which may withhold (hide) the metrics. `FEW` is a share small enough to ignore. With late
+labels, predictions and labels come separately, and are the two sides of a join.
 """
 
+import math
 import re
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +27,8 @@ from streameval.kafka.records import Records
 
 #: A field may be rare, so it is reported as missing only after so many events of a topic.
 _GRACE_EVENTS = 100
-_KEYS_SHOWN = 12
+#: A warning lists so many of the paths in the first events, of which so many are remembered.
+_KEYS_SHOWN, _MAX_PATHS = 12, 1000
 #: If one of these fields is missing, some metrics are absent, but the others are still right.
 _DISPENSABLE = (Field.TRUTH, Field.SCORE, Field.CONFIDENCE, Field.CHALLENGER)
 _DISPENSABLE_FLAGS = {*(name.flag for name in _DISPENSABLE), "--segment"}
@@ -40,6 +43,7 @@ _POSSIBLE_KEYS = {
 }
 #: A list of more labels than this is no set of tags.
 _MOST_TAGS = 64
+#: `LabelLists` remembers so many distinct labels, and halves its counts after so many messages.
 _MAX_LABELS, _MAX_MESSAGES = 2000, 200_000
 #: Lists count as one-hot if this share of them look it. By chance, at most half would.
 _NEARLY_ALL = 0.9
@@ -72,9 +76,10 @@ class InputDiagnostics:
 
     def __init__(self, fields: Fields, expected: ExpectedFields, forgets: bool) -> None:
         self._fields, self._expected, self._forgets = fields, expected, forgets
-        self._found: set[Column] = set()
-        given = fields.given
-        self._named = {str(name): given[name] for name in given if isinstance(name, Field)}
+        #: These are the required fields for which some event has had a value.
+        self._seen_here: set[Column] = set()
+        #: The report says under which key each field was read, and which keys seem to be unused.
+        self._named = {str(n): path for n, path in fields.given.items() if isinstance(n, Field)}
         self._guessed: dict[str, str] = {}
         self._unused: dict[Field, str] = {}
         self._probabilities = ProbabilityGuess()
@@ -99,14 +104,14 @@ class InputDiagnostics:
         if not len(raw):
             return
         self._events += len(raw)
-        expected, seen, columns = self._expected, self._expected.seen, raw.columns
-        for wanted, found in ((expected.required, self._found), (expected.shared, seen)):
-            found.update(name for name in wanted.keys() - found if _has_value(columns.get(name)))
-        for side, mark in expected.sides.items() if self._has_enough_events else ():
+        expected, columns = self._expected, raw.columns
+        for wanted, seen in (expected.required, self._seen_here), (expected.shared, expected.seen):
+            seen.update(name for name in wanted.keys() - seen if _has_value(columns.get(name)))
+        for side, marker in expected.sides.items() if self._has_enough_events else ():
             names = [side] if side is Field.TRUTH else [side, Field.SCORE]
-            if mark not in seen and any(_has_value(columns.get(name)) for name in names):
-                seen.add(mark)
-        for event in raw.first_events if len(self._paths) < 1000 else ():
+            if marker not in expected.seen and any(map(_has_value, map(columns.get, names))):
+                expected.seen.add(marker)
+        for event in raw.first_events if len(self._paths) < _MAX_PATHS else ():
             self._note_keys(event)
         for name in (Field.VERSION, Field.WEIGHT):  # These may be absent from the first events.
             if name in columns and name in self._fields.guessed:
@@ -126,8 +131,8 @@ class InputDiagnostics:
 
     def findings(self, more: Iterable[Caveat] = ()) -> Findings:
         """Return the guessed fields and the warnings so far, with `more` from the decoder."""
-        of_values = {caveat.code: caveat for caveat in (*self._value_warnings, *more)}.values()
-        caveats = [*self._never_found(), *of_values]
+        by_code = {caveat.code: caveat for caveat in (*self._value_warnings, *more)}.values()
+        caveats = [*self._missing_field_warnings(), *by_code]
         guessed = dict(self._guessed)
         if self._probabilities.template:
             guessed[str(Field.SCORE)] = encodable(self._probabilities.template)
@@ -149,16 +154,15 @@ class InputDiagnostics:
                     if key not in used and re.fullmatch(pattern, loose(key)):
                         self._unused.setdefault(name, f"{name.flag} {quote(key)}")
 
-    def _never_found(self) -> Iterator[Caveat]:
+    def _missing_field_warnings(self) -> Iterator[Caveat]:
         expected = self._expected
         has_both_sides = expected.seen.issuperset(expected.sides.values())
         # A topic that has both sides of a join may begin with nothing but labels.
         if not self._has_enough_events or (self._fields.labels == LABELS and not has_both_sides):
             return
-        missed = {name: path for name, path in expected.required.items() if name not in self._found}
-        for name, path in expected.shared.items():
-            if expected.misses_shared and has_both_sides and name not in expected.seen:
-                missed[name] = path
+        missed = {n: path for n, path in expected.required.items() if n not in self._seen_here}
+        if expected.misses_shared and has_both_sides:
+            missed |= {n: path for n, path in expected.shared.items() if n not in expected.seen}
         for name, path in missed.items():
             text = f"no event has had a value for {name.flag} {encodable(path)}".rstrip()
             # A filter may well ask for a field that is there to be empty.
@@ -186,64 +190,76 @@ def _has_value(values: Any) -> bool:
     )
 
 
+@dataclass
 class LabelLists:
     """Weighs whether lists of labels are several events, one-hot vectors, or sets of tags.
 
-    `counts` has the number of `messages` and of `lists` among them; of lists that are one-hot in
-    the truth (`hot_truths`) or on both sides (`hot`); of lists that can't be sets (`no_sets`), or
-    whose sides differ in length or order (`unaligned`); and of `pairs` of labels within a list. All
-    are halved now and then, so that older messages count for less.
+    The counts are halved now and then, so that older messages count for less.
     """
 
-    def __init__(self) -> None:
-        #: The decoder adds how many events it read `as_one_hot`, and from lists (`in_batches`).
-        self.counts: Counter[str] = Counter()
-        self._labels: set[object] = set()
+    messages: int = 0
+    #: So many events had lists for labels. The next four count some of those.
+    lists: int = 0
+    one_hot_truths: int = 0
+    both_one_hot: int = 0
+    #: These can't be sets: they are one-hot, too long or nested, or they repeat a label.
+    no_sets: int = 0
+    #: In these, the truth and the prediction differ in length or in the position of a label.
+    unaligned: int = 0
+    #: A list of n labels adds n (n - 1) / 2, each of which is a chance to repeat a label.
+    label_pairs: int = 0
+    #: The decoder counts how many events it has read as one-hot, and how many by splitting lists.
+    one_hot_events: int = 0
+    split_events: int = 0
+
+    def __post_init__(self) -> None:
+        self._label_hashes: set[int] = set()
 
     def note(self, sides: Sequence[list[Any]], may_be_one_hot: bool) -> bool:
         """Note the truth's and the prediction's list, and tell whether both are one-hot."""
-        seen, first, last = self.counts, sides[0], sides[-1]
-        has_hot_truth = may_be_one_hot and hot_place(first) is not None
-        is_hot = has_hot_truth and hot_place(last) is not None
-        seen["lists"] += 1
-        seen["hot_truths"] += has_hot_truth
-        seen["hot"] += is_hot
+        truth, prediction = sides[0], sides[-1]  # One side of a join has only one of them.
+        has_hot_truth = may_be_one_hot and hot_place(truth) is not None
+        is_hot = has_hot_truth and hot_place(prediction) is not None
+        self.lists += 1
+        self.one_hot_truths += int(has_hot_truth)
+        self.both_one_hot += int(is_hot)
         if is_hot or not all(map(_may_be_set, sides)):
-            seen["no_sets"] += 1
+            self.no_sets += 1
             return is_hot
-        # A label that is at different positions in the truth and the prediction suggests sets.
-        places = {label: place for place, label in enumerate(last)}
-        has_moved = any(places.get(label, place) != place for place, label in enumerate(first))
-        seen["unaligned"] += has_moved or len(first) != len(last)
-        seen["pairs"] += len(first) * (len(first) - 1) // 2
-        if len(self._labels) < _MAX_LABELS:
-            self._labels.update(map(hash, first))
+        positions = {label: at for at, label in enumerate(prediction)}
+        has_moved = any(positions.get(label, at) != at for at, label in enumerate(truth))
+        self.unaligned += int(has_moved or len(truth) != len(prediction))
+        self.label_pairs += math.comb(len(truth), 2)
+        if len(self._label_hashes) < _MAX_LABELS:
+            self._label_hashes.update(map(hash, truth))
         return False
 
     @property
     def are_one_hot(self) -> bool:
-        return self.counts["hot"] >= _NEARLY_ALL * self.counts["lists"]
+        return self.both_one_hot >= _NEARLY_ALL * self.lists
 
     def count_messages(self, messages: int) -> None:
-        self.counts["messages"] += messages
-        if messages and self.counts["messages"] > _MAX_MESSAGES:
-            self.counts = Counter({name: count // 2 for name, count in self.counts.items()})
+        self.messages += messages
+        if messages and self.messages > _MAX_MESSAGES:
+            for name, count in asdict(self).items():
+                setattr(self, name, count // 2)
 
     def caveats(self) -> Iterator[Caveat]:
-        seen, lists = self.counts, self.counts["lists"]
-        if lists <= FEW * seen["messages"]:
+        lists, labels = self.lists, len(self._label_hashes)
+        if lists <= FEW * self.messages:
             return
-        # If the lists were events, about this many pairs within a list would be the same label.
-        by_chance = seen["pairs"] / (len(self._labels) or 1)
-        lack_repeats = by_chance > 20 * (1 + seen["no_sets"]) and len(self._labels) < _MAX_LABELS
-        are_unaligned = lists > 1 and seen["unaligned"] > 0.02 * lists
-        if seen["no_sets"] <= FEW * lists and (are_unaligned or lack_repeats):
+        # Lists of several events would be aligned, and would repeat a label about this often.
+        by_chance = self.label_pairs / (labels or 1)
+        lack_repeats = by_chance > 20 * (1 + self.no_sets) and labels < _MAX_LABELS
+        are_unaligned = lists > 1 and self.unaligned > 0.02 * lists
+        if self.no_sets <= FEW * lists and (are_unaligned or lack_repeats):
             evidence = f"{lists:,} messages have lists, hardly any with a label twice"
             yield checks.multi_label(evidence)
-        fewer, more = sorted((seen["as_one_hot"], seen["in_batches"]))
-        has_hot_truths = lists >= 20 and seen["hot_truths"] >= _NEARLY_ALL * lists
-        if fewer > FEW * more or (has_hot_truths and seen["in_batches"] > seen["as_one_hot"]):
-            evidence = f"of {lists:,} messages with lists, only {seen['hot']:,} are one-hot"
+        # Lists that are read in two ways, or are split despite one-hot truths, may be 0/1 tags.
+        fewer, more = sorted((self.one_hot_events, self.split_events))
+        has_hot_truths = lists >= 20 and self.one_hot_truths >= _NEARLY_ALL * lists
+        if fewer > FEW * more or (has_hot_truths and self.split_events > self.one_hot_events):
+            evidence = f"of {lists:,} messages with lists, only {self.both_one_hot:,} are one-hot"
             yield checks.multi_label(evidence)
 
 
@@ -282,26 +298,30 @@ class RepeatedRows:
     """Warns if Debezium reports a table's rows again, from a sample chosen by the keys' hashes."""
 
     def __init__(self) -> None:
-        #: Each is (hash of the key, hash of the offset and value), so rereading adds no repeat.
-        self._changes: set[tuple[int, int]] = set()
+        #: A row is in the sample if its key's hash is a multiple of this.
         self._every = 1
         self._rows: set[int] = set()
+        #: Each is (hash of the key, hash of the offset and value), so rereading adds no repeat.
+        self._changes: set[tuple[int, int]] = set()
 
     def note(self, records: Records, origins: Ints) -> None:
-        """Note the messages that have given events."""
-        indices, keys = distinct(origins), list(map(records.get.key, records.messages))
+        """Note the messages that have given events, whose indices in `records` are `origins`."""
+        keys = list(map(records.get.key, records.messages))
         for index, key in enumerate(keys) if None in keys else ():
             if not key:  # As in a file, the row's id stands in for the key.
-                keys[index] = (found := _ROW_ID.search(records.values[index] or b"")) and found[1]
+                match = _ROW_ID.search(records.values[index] or b"")
+                keys[index] = match[1] if match else None
+        indices = distinct(origins)
         hashes = np.fromiter(map(hash, keys), np.int64, len(keys))[indices]
         for index in indices[hashes % self._every == 0].tolist():
             if keys[index] is not None:
-                self._rows.add(row := hash(keys[index]))
+                row = hash(keys[index])
+                self._rows.add(row)
                 self._changes.add((row, hash((records.place(index), records.values[index]))))
         while len(self._changes) > MAX_CHANGES and self._every < 2**62:
             self._every *= 2
-            self._changes = {change for change in self._changes if change[0] % self._every == 0}
-            self._rows = {row for row, _ in self._changes}
+            self._rows = {row for row in self._rows if row % self._every == 0}
+            self._changes = {(row, change) for row, change in self._changes if row in self._rows}
 
     def caveats(self) -> Iterator[Caveat]:
         if (share := 1 - len(self._rows) / (len(self._changes) or 1)) > FEW and self._rows:

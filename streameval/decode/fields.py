@@ -1,7 +1,8 @@
 """Finds each field in an event: at the path that a flag gives, or by guessing from the keys.
 
 A field is something that streameval reads, such as the truth or the time. A path is a tuple of keys
-into nested data. To guess is to try the common key names in `GUESSES`, in order.
+into nested data. To guess is to try the common key names in `GUESSES`, in order. A field's values
+are a column, and a column that is no `Field` is an `Attribute`, such as a segment.
 """
 
 import re
@@ -45,7 +46,8 @@ GUESSES = {
 }
 #: Most events have none of these fields.
 OPTIONAL = (Field.VERSION, Field.WEIGHT, Field.SCORE)
-#: A key with such a prefix before a class may hold its probability. Only the values can tell.
+#: Keys such as `prob_cat`, `p.cat` and `p3` may hold a class's probability; only the values can
+#: tell. The two groups are the prefix and the class.
 PROBABILITY = re.compile(
     r"((?:(?:y_|pred_|predict_|predicted_)?prob(?:a|s|ability|abilities)?|p|\.pred)[_. ]|p(?=\d+$))"
     r"(.+)",
@@ -60,8 +62,8 @@ NAME_KEYS = ("labels", "classes")
 EVENT_ID = "@header.ce_id"
 #: In `--score-field`, this stands for the name of each class.
 CLASS = "{class}"
-MAX_KEYS = 1024
-_MAX_KEY_LENGTH = 256
+#: Nothing is cached for an event with more or longer keys than these.
+_MAX_KEYS, _MAX_KEY_LENGTH = 1024, 256
 _UNUSABLE_IN_KEY = re.compile('[\\\\"\x00-\x1f\ud800-\udfff]')  # msgspec can't match these.
 _KEYS_SHOWN = 30
 #: More keys like `p_1` than this are taken for features, which are not worth reading.
@@ -71,7 +73,7 @@ _OUTSIDE = re.compile(r"@key(\.|$)|@header\.")
 _SEPARATORS = re.compile(r"[\s_-]+")
 
 
-def can_cache(keys: Collection[str], limit: int = MAX_KEYS) -> bool:
+def can_cache(keys: Collection[str], limit: int = _MAX_KEYS) -> bool:
     """Tell whether it is possible, and worth it, to cache a plan or a decoder for these keys."""
     return len(keys) <= limit and not any(
         len(key) > _MAX_KEY_LENGTH or _UNUSABLE_IN_KEY.search(key) for key in keys
@@ -84,7 +86,7 @@ def loose(name: str) -> str:
 
 
 class _NamesPath(Path):
-    """A path to the names of the scores' classes, whose list is not several events."""
+    """A path to the scores' class names. `find` gives them as a tuple, since a list is split."""
 
 
 class _GuessedPath(Path):
@@ -150,23 +152,25 @@ class Fields:
             spellings.setdefault(loose(key), []).append(key)
 
         def matches(name: str) -> list[str]:
+            """Return the keys that are a spelling of a name, the exact one first."""
             return sorted(spellings.get(loose(name), ()), key=lambda key: key != name)
 
         plan: Plan = {}
         for name, path in {**self.tried, **self.given}.items():
+            # `a.b` is the key "a.b", or the key "b" inside "a". An exact spelling comes first.
             head, *rest = path.split(".")
-            nested = [(key, *rest) for key in matches(head)] if rest else []
-            inside = [*((key,) for key in matches(path)), *nested]
-            inside.sort(key=lambda steps: ".".join(steps) != path)
-            plan[name] = () if _OUTSIDE.match(path) else tuple(inside)
+            paths: list[Path] = [(key,) for key in matches(path)]
+            paths += [(key, *rest) for key in matches(head)] if rest else []
+            paths.sort(key=lambda option: ".".join(option) != path)
+            plan[name] = () if _OUTSIDE.match(path) else tuple(paths)
         # A key that a flag has taken is never guessed too: `label` may be the prediction.
-        claims = (paths for name, paths in plan.items() if isinstance(name, Field))
-        taken = {path[0] for paths in claims for path in paths}
+        taken = {path[0] for name in plan if isinstance(name, Field) for path in plan[name]}
         for name in self.guessed:
             if name not in self.given or (name, self.given[name]) == (Field.ID, EVENT_ID):
                 guesses = (guess for guess in GUESSES[name] if loose(guess) not in self.unguessed)
-                found = (key for guess in guesses for key in matches(guess) if key not in taken)
-                plan[name] = (*plan.get(name, ()), *(_GuessedPath([key]) for key in found))
+                free = (key for guess in guesses for key in matches(guess) if key not in taken)
+                plan[name] = (*plan.get(name, ()), *(_GuessedPath([key]) for key in free))
+        # A key named `time` may have only the time of day, with the day in a key named `date`.
         if any(loose(path[-1]) == "time" for path in plan.get(Field.TIME, ())[:1]):
             plan[Field.DATE] = tuple((key,) for key in matches("date") if key not in taken)
         if CLASS in self.given.get(Field.SCORE, ""):
@@ -196,7 +200,7 @@ class Fields:
         )
 
     def lacking_keys(self, found: Collection[Column]) -> list[str]:
-        """Return the two commonest spellings of each optional field that is not yet found."""
+        """Return the usual key, in snake and camel case, of each optional field not yet found."""
         names = [name for name in OPTIONAL if name in self.guessed and name not in found]
         keys = [key for name in names for key in GUESSES[name][:1]]
         return [*keys, *(re.sub("_(.)", lambda match: match[1].upper(), key) for key in keys)]
@@ -219,10 +223,11 @@ class Fields:
 
 def nearest(path: str, paths: Collection[str]) -> str | None:
     """Return the path that the user most likely meant: the same key further in, or one like it."""
-    by_looks, wanted = {loose(key): key for key in sorted(paths)}, loose(path.replace(CLASS, ""))
-    inside = [key for key in by_looks if key.rpartition(".")[2] == wanted]
-    close = inside or get_close_matches(wanted, by_looks, 1)
-    return by_looks[close[0]] if close else None
+    originals = {loose(key): key for key in sorted(paths)}
+    wanted = loose(path.replace(CLASS, ""))
+    further_in = [key for key in originals if key.rpartition(".")[2] == wanted]
+    close = further_in or get_close_matches(wanted, originals, 1)
+    return originals[close[0]] if close else None
 
 
 def is_class_score(column: Column) -> bool:
@@ -234,29 +239,27 @@ def is_class_names(column: Column) -> bool:
     return column.flag in (NAMES, NAMES_OR_TRUTH)
 
 
-def is_list_of_lists(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and isinstance(value[0], list)
-
-
 def _candidates(keys: Collection[str]) -> Plan:
     """Find keys that may each hold a class's probability. At least two must share a prefix."""
-    pairs = [match.group(0, 1) for key in keys if (match := PROBABILITY.fullmatch(key))]
-    repeats, sizes = Counter(key for key, _ in pairs), Counter(prefix for _, prefix in pairs)
-    return {
-        Attribute(key, CANDIDATE): ((key,),)
-        for key, prefix in pairs
-        if repeats[key] == 1 < sizes[prefix]
-        and (len(prefix) > 2 or sizes[prefix] <= _MAX_SHORT_CANDIDATES)
-    }
+    matches = list(filter(None, map(PROBABILITY.fullmatch, keys)))
+    key_counts = Counter(match.string for match in matches)
+    prefix_counts = Counter(match[1] for match in matches)
+    plan: Plan = {}
+    for key, prefix in (match.group(0, 1) for match in matches):
+        are_features = len(prefix) <= 2 and prefix_counts[prefix] > _MAX_SHORT_CANDIDATES
+        if key_counts[key] == 1 and prefix_counts[prefix] > 1 and not are_features:
+            plan[Attribute(key, CANDIDATE)] = ((key,),)
+    return plan
 
 
 def _class_names(keys: Collection[str], plan: Plan) -> Plan:
     """Find lists beside the scores that may name their classes, as zero-shot models write.
 
+    They write {"labels": ["cat", "dog"], "scores": [0.9, 0.1]}, where `labels` is not the truth.
     `keys` has only the top-level keys, so for nested scores such lists are tried only if the
     scores' key is a plural, such as `output.scores`.
     """
-    found: Plan = {}
+    columns: Plan = {}
     for key in NAME_KEYS:
         beside = (path for path in plan[Field.SCORE] if path[-1] != key)
         paths = tuple(
@@ -265,16 +268,19 @@ def _class_names(keys: Collection[str], plan: Plan) -> Plan:
             if (path[-1].endswith("s") if path[1:] else list(keys).count(key) == 1)
         )
         is_truth = paths[:1] == plan.get(Field.TRUTH, ())[:1]
-        if paths and not (is_truth and not isinstance(plan[Field.TRUTH][0], _GuessedPath)):
-            found[Attribute(key, NAMES_OR_TRUTH if is_truth else NAMES)] = paths
-    return found
+        if paths and (not is_truth or isinstance(plan[Field.TRUTH][0], _GuessedPath)):
+            columns[Attribute(key, NAMES_OR_TRUTH if is_truth else NAMES)] = paths
+    return columns
 
 
 def _class_scores(template: str, keys: Collection[str], plan: Plan) -> Plan:
-    """Find the keys that fit a template and are no other field. `out.{class}` is the map `out`."""
+    """Find the keys that fit a template such as `p_{class}`, and are no other field.
+
+    If none fits, `out.{class}` means the map under the key `out`.
+    """
     before, after = template.split(CLASS)
     taken = {paths[0][0] for name, paths in plan.items() if paths and name is not Field.SCORE}
-    found: Plan = {
+    columns: Plan = {
         Attribute(key[len(before) : len(key) - len(after)], Field.SCORE.flag): ((key,),)
         for key in keys
         if key.startswith(before)
@@ -282,46 +288,50 @@ def _class_scores(template: str, keys: Collection[str], plan: Plan) -> Plan:
         and len(key) > len(before + after)
         and key not in taken
     }
-    if not found and not after and before.endswith(".") and before.split(".")[0] in keys:
+    if not columns and not after and before.endswith(".") and before.split(".")[0] in keys:
         return {Field.SCORE: (tuple(before[:-1].split(".")),)}
-    return found | {Field.SCORE: next(iter(found.values()), ())}
+    return columns | {Field.SCORE: next(iter(columns.values()), ())}
 
 
 class LazyValue:
     """A part of a message that is decoded only if it is used, so unused damage does no harm."""
 
     def __init__(self, read: Callable[[], Any]) -> None:
-        self._read = read
+        self.read = read
 
     def __repr__(self) -> str:
         return "…"
 
-    @staticmethod
-    def resolve(value: Any) -> Any:
-        try:
-            return value._read() if isinstance(value, LazyValue) else value
-        except RecursionError:
-            raise RejectError("malformed", "is nested too deeply") from None
+
+def resolve(value: Any) -> Any:
+    try:
+        return value.read() if isinstance(value, LazyValue) else value
+    except RecursionError:
+        raise RejectError("malformed", "is nested too deeply") from None
+
+
+def resolve_or(value: Any, if_damaged: Any) -> Any:
+    with suppress(RejectError):
+        return resolve(value)
+    return if_damaged
 
 
 def flattened(event: Mapping[str, Any]) -> Iterator[tuple[Path, Any]]:
-    """Yield the plain values and their paths, up to four keys deep and up to 200 at each depth."""
-    level: list[tuple[Path, Any]] = [((), event)]
+    """Yield the plain values and their paths, up to four keys deep and up to 200 at each depth.
+
+    >>> dict(flattened({"a": 1, "b": {"c": [2, 3]}}))  # A list gives only its first item.
+    {('a',): 1, ('b', 'c', '0'): 2}
+    """
+    parents: list[tuple[Path, Any]] = [((), event)]
     for _ in range(4):
-        below = (
-            ((*path, str(key)), _readable(item))
-            for path, value in level
+        children = (
+            ((*path, str(key)), unpacked(resolve_or(item, None)))
+            for path, value in parents
             for key, item in (value.items() if isinstance(value, dict) else enumerate(value[:1]))
         )
-        found = list(islice(below, 200))
-        level = [(path, value) for path, value in found if isinstance(value, dict | list)]
-        yield from ((path, value) for path, value in found if not isinstance(value, dict | list))
-
-
-def _readable(value: Any) -> Any:
-    with suppress(RejectError):
-        return unpacked(LazyValue.resolve(value))
-    return None
+        level = list(islice(children, 200))
+        parents = [(path, value) for path, value in level if isinstance(value, dict | list)]
+        yield from ((path, value) for path, value in level if not isinstance(value, dict | list))
 
 
 def unpacked(value: Any) -> Any:
@@ -352,6 +362,7 @@ def find(event: Any, paths: tuple[Path, ...]) -> Any:
 
 
 def _is_zero_shot(event: Mapping[str, Any]) -> bool:
+    """Tell whether an event's `labels` only names the classes of its `scores`."""
     lists = [key for key, value in event.items() if type(value) is list and key != "labels"]
     return lists == ["scores"] and is_ranking(event["labels"], event["scores"])
 
@@ -372,18 +383,18 @@ def follow(value: Any, path: Path) -> Any:
     >>> follow({"a": [{"b": 7}]}, ("a", "0", "b"))
     7
     """
-    for step in path:
+    for key in path:
         value = unpacked(value)
         if isinstance(value, dict):
-            value = value.get(step, ABSENT)
+            value = value.get(key, ABSENT)
             if isinstance(value, LazyValue):
-                value = LazyValue.resolve(value)
-        elif isinstance(value, list) and is_position(step) and int(step) < len(value):
-            value = value[int(step)]
+                value = resolve(value)
+        elif isinstance(value, list) and is_position(key) and int(key) < len(value):
+            value = value[int(key)]
         else:
             return ABSENT
     return value
 
 
-def is_position(step: str) -> bool:
-    return step.isascii() and step.isdigit() and len(step) < 10
+def is_position(key: str) -> bool:
+    return key.isascii() and key.isdigit() and len(key) < 10

@@ -38,6 +38,7 @@ class Receipt:
 
 
 def all_rejected(receipts: Iterable[Receipt]) -> Counter[Reason]:
+    """Add up how many events were rejected for each reason."""
     rejected: Counter[Reason] = Counter()
     for receipt in receipts:
         rejected.update(receipt.rejected)

@@ -1,8 +1,8 @@
 """Proposes flags that might read events whose fields have unusual names.
 
+For a file with the columns `gold` and `guess`, that is --truth-field gold --prediction-field guess.
 A column's leaning says what its name suggests: positive for the truth, negative for the prediction.
-Two columns' fit says how alike their values are. The caller tries each proposal before it shows it
-to the user.
+Two columns' fit says how alike their values are. The caller tries each proposal before showing it.
 """
 
 import re
@@ -23,7 +23,8 @@ _TRUTH_WORDS = re.compile("true|truth|actual|target|gold|expected|review|feedbac
 _PREDICTION_WORDS = re.compile("pred|output|guess|result|response")
 _NEUTRAL_WORDS = re.compile("label|class|answer|score|prob|^id$")
 _NUMBER = re.compile(r"[-+]?\.?[0-9][-+.0-9eE]*")
-_LEAST_FIT = 0.3
+#: Two columns are proposed only above this fit. Each name that suits its role adds `_NAME_BONUS`.
+_LEAST_FIT, _NAME_BONUS = 0.3, 0.2
 
 
 class Sample(NamedTuple):
@@ -52,10 +53,10 @@ class _Proposal(NamedTuple):
 def candidates(fields: Fields, samples: Sequence[Sample]) -> list[list[Flags]]:
     """Return the proposed flags in groups that are equally likely, the likeliest group first."""
     usable = [sample for sample in samples if sample.events and fields.labels == LABELS]
-    found = [candidate for sample in usable for candidate in _proposals(fields, sample)]
-    found.sort(key=lambda candidate: (-candidate.named, -candidate.fit))
-    groups = groupby(found, lambda candidate: candidate.named)
-    return [[candidate.flags for candidate in group] for _, group in groups]
+    proposals = [proposal for sample in usable for proposal in _proposals(fields, sample)]
+    proposals.sort(key=lambda proposal: (-proposal.named, -proposal.fit))
+    groups = groupby(proposals, lambda proposal: proposal.named)
+    return [[proposal.flags for proposal in group] for _, group in groups]
 
 
 def look_like_data(cells: Collection[str], values: Collection[str]) -> bool:
@@ -75,46 +76,52 @@ def _proposals(fields: Fields, sample: Sample) -> Iterator[_Proposal]:
     scores = [path for path, values in columns.items() if _are_probabilities(values)]
     leanings = {path: _leaning(path) for path in columns if path not in scores}
     plan = fields.plan(sample.events[0])
-    found = {name: ".".join(paths[0]) for name, paths in plan.items() if paths}
-    truth, prediction = (found[name] if found.get(name) in leanings else "" for name in LABELS)
+    read_from = {name: ".".join(paths[0]) for name, paths in plan.items() if paths}
+    # These are the label columns that are already known, or else "".
+    truth, prediction = (read_from[n] if read_from.get(n) in leanings else "" for n in LABELS)
     if not prediction and Field.TRUTH not in fields.given and loose(truth) in ("label", "labels"):
         truth = ""  # Many tools call their prediction `label`.
-    leanings |= {path: side for path, side in ((truth, 2), (prediction, -2)) if path}
+    leanings |= {path: leaning for path, leaning in ((truth, 2), (prediction, -2)) if path}
 
+    # Try each two columns, `first` as the truth and `second` as the prediction.
     for first, second in permutations(leanings, 2):
+        keeps_known = truth in ("", first) and prediction in ("", second)
+        is_in_order = leanings[first] > leanings[second] or leanings[first] == leanings[second] == 0
+        if not (keeps_known and is_in_order):
+            continue
         a, b = columns[first], columns[second]
-        named = (leanings[first] > 0) + (leanings[second] < 0)
-        if (
-            (first, second) == (truth or first, prediction or second)
-            and (leanings[first] > leanings[second] or leanings[first] == leanings[second] == 0)
-            and (fit := _fit(a, b, named)) > _LEAST_FIT
-            and (sample.flags.get("header") != "no" or look_like_data((a[0], b[0]), a[1:] + b[1:]))
+        named = [leanings[first] > 0, leanings[second] < 0].count(True)
+        is_first_line_data = sample.flags.get("header") == "no"
+        if (fit := _fit(a, b, named)) > _LEAST_FIT and (
+            not is_first_line_data or look_like_data((a[0], b[0]), a[1:] + b[1:])
         ):
-            paths = _of_all_rows(first, second)
-            sides = zip(LABELS, paths, (truth, prediction), strict=True)
+            sides = zip(LABELS, _without_position(first, second), (truth, prediction), strict=True)
             flags = {f"{name}_field": path for name, path, known in sides if path != known}
             yield _Proposal(named, fit, {**sample.flags, **flags})
+    if prediction:
+        return
 
-    for first in [] if prediction else [truth] if truth else leanings:
-        if (classes := len(set(columns[first]) - {""})) == 2 or classes == 1 <= leanings[first]:
-            for score in [found[Field.SCORE]] if Field.SCORE in found else scores:
-                is_prediction = score == found.get(Field.PREDICTION)
-                more: Flags = {
-                    **({} if truth else {"truth_field": first}),
-                    **({"prediction_field": None} if is_prediction else {}),
-                    "score_field": score,
-                    "threshold": "0.5",
-                }
-                is_whole = _of_all_rows(first, score) == (first, score)
-                if is_whole and "conf" not in loose(score):  # A confidence is no class's score.
-                    named = (leanings[first] > 0) + is_prediction
-                    yield _Proposal(named, 0, {**sample.flags, **more})
+    # Try each binary column as the truth, with a threshold on each column of probabilities.
+    for first in [truth] if truth else leanings:
+        classes = len(set(columns[first]) - {""})
+        if not (classes == 2 or (classes == 1 and leanings[first] > 0)):
+            continue
+        for score in [read_from[Field.SCORE]] if Field.SCORE in read_from else scores:
+            is_in_list = _without_position(first, score) != (first, score)
+            if is_in_list or "conf" in loose(score):  # A confidence is no class's score.
+                continue
+            is_prediction = score == read_from.get(Field.PREDICTION)
+            more: dict[str, str | None] = {} if truth else {"truth_field": first}
+            more |= {"prediction_field": None} if is_prediction else {}
+            more |= {"score_field": score, "threshold": "0.5"}
+            named = [leanings[first] > 0, is_prediction].count(True)
+            yield _Proposal(named, 0, {**sample.flags, **more})
 
 
-def _of_all_rows(first: str, second: str) -> tuple[str, ...]:
+def _without_position(first: str, second: str) -> tuple[str, ...]:
     """Drop the position from two paths into lists, whose first item is only one of many events.
 
-    >>> _of_all_rows("y.0", "guess.0"), _of_all_rows("rows.0.y", "rows.0.guess")
+    >>> _without_position("y.0", "guess.0"), _without_position("rows.0.y", "rows.0.guess")
     (('y', 'guess'), ('y', 'guess'))
     """
     parts = [f"{path}.".partition(".0.") for path in (first, second)]
@@ -131,14 +138,16 @@ def _fit(a: Sequence[str], b: Sequence[str], named: int) -> float:
         return 0
     shared = len(first & second - {""}) / len(first | second)
     agreement = sum(x == y != "" for x, y in zip(a, b, strict=True)) / len(a) if shared else 0
-    return (shared + agreement) / (2 if len(first | second) > 1 else 8) + 0.2 * named
+    weight = 1 if len(first | second) > 1 else 0.25  # Two constant columns agree too easily.
+    return weight * (shared + agreement) / 2 + _NAME_BONUS * named
 
 
 def _leaning(path: str) -> int:
     """Return 1 for a name of a truth, -1 for one of a prediction, or 0. Inner keys come first."""
     for key in map(loose, reversed(path.split("."))):
-        if leaning := bool(_TRUTH_WORDS.search(key)) - bool(_PREDICTION_WORDS.search(key)):
-            return leaning
+        is_truth = bool(_TRUTH_WORDS.search(key))
+        if is_truth != bool(_PREDICTION_WORDS.search(key)):
+            return 1 if is_truth else -1
     return 0
 
 

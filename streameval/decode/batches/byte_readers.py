@@ -1,5 +1,6 @@
 """Reads many binary messages in lockstep with numpy: each operation advances in all of them.
 
+A varint is an integer written seven bits to a byte, and a word is eight bytes read as one number.
 A message that goes wrong is only marked as failed. Its reader may then point anywhere, and reads
 nonsense that is never used.
 """
@@ -17,17 +18,20 @@ from streameval.events.raw import Coded, Values
 Bits = NDArray[np.uint64]
 #: An offset beyond the end of any message. A failed reader is moved here.
 FAR = 1 << 30
-#: A step is one vectorised read, and takes some microseconds however few the messages. So fewer
-#: than `_FEW_ROWS` messages still in a loop after `_STRAGGLING_STEPS` are left to be decoded one by
-#: one, and so is a whole batch that takes over `_MAX_STEPS`.
-_FEW_ROWS, _STRAGGLING_STEPS, _MAX_STEPS = 8, 256, 20_000
-_MORE = np.uint64(0x8080_8080_8080_8080)
+#: A vectorised read takes some microseconds however few the messages. So if a loop has run over
+#: `_LONG_LOOP` times, and has fewer than `_FEW_ROWS` messages left, those are marked as failed. A
+#: batch that takes over `_MAX_READS` is given up. Both are then decoded one by one.
+_FEW_ROWS, _LONG_LOOP, _MAX_READS = 8, 256, 20_000
+#: A varint's byte has its high bit set if more bytes follow.
+_HIGH_BITS = np.uint64(0x8080_8080_8080_8080)
 #: Entry n is the mask for the n low bytes of a 64-bit word.
 _LOW_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
 #: Longer texts are cut out one by one.
 _LONGEST_TEXT = 64
+#: These zeros follow the last message, so that any text can be read as whole words.
 _PADDING = bytes(_LONGEST_TEXT + 16)
 _NO_SPANS: Any = np.zeros((3, 0), np.int64)
+#: Multiplying by this odd number, 2**64 over the golden ratio, spreads a word's bits upwards.
 _MIXER = np.uint64(0x9E37_79B9_7F4A_7C15)
 
 
@@ -35,7 +39,8 @@ class JoinedMessages:
     """A batch of messages, end to end in one buffer, with a mask of those that have failed."""
 
     def __init__(self, messages: Sequence[Any]) -> None:
-        self.failed, self.steps = np.zeros(len(messages), np.bool_), 0
+        self.failed = np.zeros(len(messages), np.bool_)
+        self.reads = 0
         try:
             self.data = b"".join([*messages, _PADDING])
         except TypeError:  # A message is None.
@@ -43,10 +48,6 @@ class JoinedMessages:
             self.failed[[message is None for message in messages]] = True
         self.bytes = np.frombuffer(self.data, np.uint8)
         self._last = len(self.data) - 8
-
-    def readers(self, lengths: Ints) -> "ByteReaders":
-        ends = lengths.cumsum()
-        return ByteReaders(self, ends - lengths, ends, np.arange(len(ends)))
 
     def numbers(self, at: Ints, code: str) -> Array:
         """Return the little-endian numbers of a `struct` type code that begin at these offsets."""
@@ -65,44 +66,50 @@ class ValueSpans(NamedTuple):
 class ByteReaders:
     """Many readers, as arrays: each has its position, its end, and the index of its message."""
 
-    def __init__(self, joined: JoinedMessages, at: Ints, end: Ints, message: Ints) -> None:
-        self.joined, self.at, self.end, self.message = joined, at, end, message
+    def __init__(self, buffer: JoinedMessages, at: Ints, end: Ints, message: Ints) -> None:
+        self.buffer, self.at, self.end, self.message = buffer, at, end, message
+
+    @classmethod
+    def of(cls, messages: Sequence[Any], lengths: Ints) -> "ByteReaders":
+        ends = lengths.cumsum()
+        return cls(JoinedMessages(messages), ends - lengths, ends, np.arange(len(ends)))
 
     def __len__(self) -> int:
         return len(self.at)
 
     def __getitem__(self, rows: Rows) -> "ByteReaders":
         """Select some readers. Unless `rows` is a slice, they are copies that move separately."""
-        return ByteReaders(self.joined, self.at[rows], self.end[rows], self.message[rows])
+        return ByteReaders(self.buffer, self.at[rows], self.end[rows], self.message[rows])
 
     def fail(self, rows: Rows = slice(None)) -> None:
-        self.joined.failed[self.message[rows]] = True
+        self.buffer.failed[self.message[rows]] = True
         self.at[rows] = FAR
 
     def fail_where(self, wrong: Bools) -> None:
         if wrong.any():
             self.fail(wrong)
 
-    def count_step(self, steps_in_loop: int = 0) -> None:
-        self.joined.steps += 1
-        if self.joined.steps > _MAX_STEPS:
+    def count_read(self, loop_rounds: int = 0) -> None:
+        """Count one vectorised read, and give up where decoding one by one would be faster."""
+        self.buffer.reads += 1
+        if self.buffer.reads > _MAX_READS:
             raise UnsupportedError
-        if steps_in_loop > _STRAGGLING_STEPS and len(self) < _FEW_ROWS:
+        if loop_rounds > _LONG_LOOP and len(self) < _FEW_ROWS:
             self.fail()
 
     def begin_with(self, prefix: bytes) -> Bools:
         same = self.end - self.at >= len(prefix)
         for start in range(0, len(prefix), 8):
             part = prefix[start : start + 8]
-            words = self.joined.numbers(self.at + start, "Q") & _LOW_BYTES[len(part)]
+            words = self.buffer.numbers(self.at + start, "Q") & _LOW_BYTES[len(part)]
             same &= words == int.from_bytes(part, "little")
         return same
 
     def next_bytes(self) -> NDArray[np.uint8]:
-        return self.joined.bytes.take(self.at, mode="clip")
+        return self.buffer.bytes.take(self.at, mode="clip")
 
     def fixed(self, code: str) -> Array:
-        values = self.joined.numbers(self.at, code)
+        values = self.buffer.numbers(self.at, code)
         self.at += values.itemsize
         return values
 
@@ -131,14 +138,14 @@ class ByteReaders:
 
     def _long_varints(self) -> tuple[Bits, Ints, Array]:
         """Return (the first 8 bytes of each varint, the rows with more, their bits 56 to 63)."""
-        words = self.joined.numbers(self.at, "Q")
-        stops = ~words & _MORE
+        words = self.buffer.numbers(self.at, "Q")
+        stops = ~words & _HIGH_BITS
         used = stops ^ (stops - 1)  # This masks up to the first stop, or all if there is none.
         self.at += np.bitwise_count(used) >> 3
         if stops.all():
             return words & used, np.zeros(0, np.int64), np.zeros(0, np.uint64)
-        rows = np.flatnonzero(stops == 0)
-        rest = self.joined.numbers(self.at[rows], "H").astype(np.uint64)
+        rows = np.flatnonzero(stops == 0)  # These have a ninth byte, and perhaps a tenth.
+        rest = self.buffer.numbers(self.at[rows], "H").astype(np.uint64)
         has_tenth = (rest & 0x80) > 0
         tenth = (rest >> 8) * has_tenth
         self.at[rows] += 1 + has_tenth
@@ -152,12 +159,12 @@ class ByteReaders:
         if (wrong := (ends < starts) | (ends > self.end)).any():
             self.fail(wrong)
             ends[wrong] = starts[wrong]
-        return ByteReaders(self.joined, starts, ends, self.message)
+        return ByteReaders(self.buffer, starts, ends, self.message)
 
     def items(self, rows: Ints, width: int) -> ValueSpans:
         """Split the remaining bytes into items of one width, which belong to these rows."""
         counts, spare = np.divmod(self.end - self.at, width)
-        self.joined.failed[self.message[spare > 0]] = True
+        self.buffer.failed[self.message[spare > 0]] = True
         before = counts.cumsum() - counts
         starts = (self.at - before * width).repeat(counts) + width * np.arange(counts.sum())
         return ValueSpans(rows.repeat(counts), starts, starts + width)
@@ -168,11 +175,11 @@ class ByteReaders:
         if (rows[1:] < rows[:-1]).any():
             order = rows.astype(np.min_scalar_type(len(self))).argsort(kind="stable")
             rows, at, end = rows.take(order), at.take(order), end.take(order)
-        return rows, ByteReaders(self.joined, at, end, self.message.take(rows))
+        return rows, ByteReaders(self.buffer, at, end, self.message.take(rows))
 
     def blobs(self) -> list[bytes]:
         """Return the remaining bytes of each reader."""
-        data, spans = self.joined.data, zip(self.at.tolist(), self.end.tolist(), strict=True)
+        data, spans = self.buffer.data, zip(self.at.tolist(), self.end.tolist(), strict=True)
         return [data[start:end] for start, end in spans]
 
     def texts(self) -> Values:
@@ -180,11 +187,12 @@ class ByteReaders:
         lengths = self.end - self.at
         if not len(self) or (longest := int(lengths.max())) > _LONGEST_TEXT:
             return _decoded(self.blobs())
-        is_even = lengths.min() == longest
-        parts = [] if is_even else [lengths.astype(np.uint64)]
+        # Each text is hashed from its length and its words, of which `parts` has a column each.
+        same_length = lengths.min() == longest
+        parts = [] if same_length else [lengths.astype(np.uint64)]
         for start in range(0, longest, 8):
-            used = min(8, longest - start) if is_even else (lengths - start).clip(0, 8)
-            parts.append(self.joined.numbers(self.at + start, "Q") & _LOW_BYTES.take(used))
+            used = min(8, longest - start) if same_length else (lengths - start).clip(0, 8)
+            parts.append(self.buffer.numbers(self.at + start, "Q") & _LOW_BYTES.take(used))
         if all((part == part[0]).all() for part in parts):
             return repeated(_decoded(self[:1].blobs())[0], len(self))
         hashes = parts[0] * _MIXER
@@ -201,6 +209,7 @@ class ByteReaders:
 
 
 def unzigzag(bits: Bits) -> Ints:
+    """Undo the encoding that writes 0, -1, 1, -2 as 0, 1, 2, 3."""
     return (bits >> 1).view(np.int64) ^ -(bits & 1).view(np.int64)
 
 
@@ -220,7 +229,7 @@ def _squeezed(words: Array) -> Array:
 def _numbered(hashes: Any) -> tuple[Ints, Ints]:
     """Return a code for each row, the same for equal hashes, and one row for each code."""
     known = distinct(hashes)
-    # Few hashes nearly always differ in their high bits, and a table is faster than a search.
+    # Few hashes nearly always differ in their top 14 bits, and a table is faster than a search.
     high = known >> 50
     if (high[1:] != high[:-1]).all():
         table = np.empty(1 << 14, np.int32)

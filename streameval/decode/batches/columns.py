@@ -5,10 +5,9 @@ values), or a `NumberMatrix` (a matrix whose rows stand for lists or maps of num
 """
 
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import accumulate
 from operator import eq, itemgetter
 from typing import Any
 
@@ -21,6 +20,7 @@ from streameval.events.raw import ABSENT, Coded, NumberMatrix, Values
 
 #: Each path has a column, with the value that each message has there.
 ByPath = dict[Path, Values]
+#: Equal values of these types are interchangeable, unlike 1, 1.0 and True.
 _REPEATABLE = {str, bytes, int, type(None)}
 _LAST_SECOND = 253_402_300_799  # It ends the year 9999.
 
@@ -45,13 +45,27 @@ def where(values: Values, test: Callable[[Any], bool]) -> Bools:
     return np.fromiter(map(test, as_list(values)), np.bool_, len(values))
 
 
-def where_is(values: Values, marker: object) -> Bools:
-    """Return where a column has a marker that is no number and no container, such as None."""
+def where_is(values: Values, *markers: object) -> Bools:
+    """Return where a column has any of some markers, such as None. No marker is a number."""
     if isinstance(values, Coded):
-        return where_is(values.distinct, marker).take(values.codes)
-    if isinstance(values, np.ndarray | NumberMatrix) or marker not in values:
-        return np.zeros(len(values), np.bool_)
-    return where(values, partial(eq, marker))
+        return where_is(values.distinct, *markers).take(values.codes)
+    is_marker = np.zeros(len(values), np.bool_)
+    if isinstance(values, np.ndarray | NumberMatrix):
+        return is_marker
+    if len(markers) > 1:  # One pass finds the markers that occur, which are mostly none.
+        with suppress(TypeError):  # A list or a map is among the values.
+            markers = tuple(set(markers).intersection(values))
+    for marker in filter(values.__contains__, markers):
+        is_marker |= where(values, partial(eq, marker))
+    return is_marker
+
+
+def where_all_absent(several: Iterable[Values]) -> Bools:
+    first, *others = several
+    is_absent = where_is(first, ABSENT)
+    for values in others if is_absent.any() else ():
+        is_absent &= where_is(values, ABSENT)
+    return is_absent
 
 
 def where_list(values: Values) -> Bools:
@@ -66,23 +80,25 @@ def where_list(values: Values) -> Bools:
 def coded(values: Values) -> Values:
     """Dictionary-encode a column that is looked at several times. True and 1 become the same."""
     if isinstance(values, list) and len(values) > 1:
-        with suppress(TypeError):
+        with suppress(TypeError):  # itemgetter and struct are the fastest way to an array.
             codes = {value: code for code, value in enumerate(set(values))}
             numbers = struct.pack(f"{len(values)}i", *itemgetter(*values)(codes))
             return Coded(np.frombuffer(numbers, np.intc), list(codes))
     return values
 
 
-def first_present(choices: Sequence[Values]) -> Values:
+def first_present(choices: Sequence[Values], missing: tuple[object, ...] = (ABSENT,)) -> Values:
+    """Return for each row the value of the first of these columns in which it is not missing."""
     column = choices[0]
     for later in choices[1:]:
-        if where_is(column, ABSENT).any():
-            pairs = zip(as_list(column), as_list(later), strict=True)
-            column = [second if first is ABSENT else first for first, second in pairs]
+        if (is_missing := where_is(column, *missing)).any():
+            rows = zip(is_missing.tolist(), as_list(column), as_list(later), strict=True)
+            column = [second if is_gap else first for is_gap, first, second in rows]
     return column
 
 
 def mapped(values: Values, convert: Converter | None) -> Values:
+    """Convert each value. Where values repeat, each distinct one is converted once."""
     if convert is None:
         return values
     if isinstance(values, Coded):
@@ -122,33 +138,35 @@ def followed(values: Values, path: Path) -> Values:
     return mapped(values, lambda value: follow(value, path)) if path else values
 
 
-def scattered(parts: Sequence[tuple[Rows, Values]], size: int, blank: Any = ABSENT) -> Values:
-    """Join columns that each have some of the rows, in rising order. Other rows are `blank`."""
-    parts = [(rows, values) for rows, values in parts if len(values)]
-    if len(parts) == 1 and len(parts[0][1]) == size:
-        return parts[0][1]
-    coded = [values for _, values in parts if isinstance(values, Coded)]
-    if len(coded) == len(parts):
-        codes = np.zeros(size, np.int64)
-        firsts = accumulate((len(part.distinct) for part in coded), initial=1)
-        for (rows, _), part, first in zip(parts, coded, firsts, strict=False):
-            codes[rows] = part.codes + first
-        return Coded(codes, [blank, *(value for part in coded for value in part.distinct)])
-    kind, *others = (_numeric_type(values) for _, values in parts)
-    arrays: list[Any] = [getattr(values, "numbers", values) for _, values in parts]
-    if kind and all(other == kind for other in others) and sum(map(len, arrays)) == size:
-        whole = np.empty((size, *arrays[0].shape[1:]), arrays[0].dtype)
-        for (rows, _), array in zip(parts, arrays, strict=True):
-            whole[rows] = array
-        return (
-            NumberMatrix(whole, parts[0][1].keys)
-            if isinstance(parts[0][1], NumberMatrix)
-            else whole
-        )
+def scattered(parts: Iterable[tuple[Rows, Values]], size: int, blank: Any = ABSENT) -> Values:
+    """Join columns that each have some of the rows, in rising order. Other rows are `blank`.
+
+    >>> scattered([(np.array([0, 3]), ["a", "b"]), (np.array([1]), ["c"])], 4, blank=None)
+    ['a', 'c', None, 'b']
+    """
+    pieces: list[tuple[Rows, Any]] = [(rows, values) for rows, values in parts if len(values)]
+    is_complete = sum(len(values) for _, values in pieces) == size
+    if len(pieces) == 1 and is_complete:
+        return pieces[0][1]  # type: ignore[no-any-return]
+    if all(isinstance(values, Coded) for _, values in pieces):
+        codes, distinct = np.zeros(size, np.int64), [blank]
+        for rows, values in pieces:
+            codes[rows] = values.codes + len(distinct)
+            distinct += values.distinct
+        return Coded(codes, distinct)
+    _, first = pieces[0]
+    kind = _numeric_type(first)
+    if kind and is_complete and all(_numeric_type(values) == kind for _, values in pieces):
+        is_matrix = isinstance(first, NumberMatrix)
+        like = first.numbers if is_matrix else first
+        whole = np.empty((size, *like.shape[1:]), like.dtype)
+        for rows, values in pieces:
+            whole[rows] = values.numbers if is_matrix else values
+        return NumberMatrix(whole, first.keys) if is_matrix else whole
     objects = np.full(size, blank, object)
-    for rows, values in parts:
+    for rows, values in pieces:
         objects[rows] = np.fromiter(as_list(values), object, len(values))
-    return objects.tolist()  # type: ignore[no-any-return]
+    return as_list(objects)
 
 
 def _numeric_type(values: Values) -> object:
@@ -158,21 +176,24 @@ def _numeric_type(values: Values) -> object:
     return (values.dtype, values.shape[1:]) if isinstance(values, np.ndarray) else None
 
 
-def records(fields: Mapping[str, Values], size: int) -> list[dict[str, Any]]:
+def as_dicts(fields: Mapping[Any, Values], size: int) -> list[dict[Any, Any]]:
     rows = zip(*map(as_list, fields.values()), strict=True) if fields else [()] * size
     return [dict(zip(fields, row, strict=True)) for row in rows]
 
 
 def containers(owners: Ints, items: Values, keys: Values | None, size: int) -> Values:
-    """Group items into a list for each row, or with `keys` a map. `owners` is each item's row."""
+    """Make a list of items for each of `size` rows, or with `keys` a map.
+
+    `owners` has each item's row, in rising order.
+    """
     counts = np.bincount(owners, minlength=size)
     are_numbers = isinstance(items, np.ndarray) and items.dtype == np.float64
     if are_numbers and len(items) and (counts == counts[0]).all():
         numbers = np.reshape(items, (size, -1))
         if keys is None:
             return NumberMatrix(numbers, None)
-        if isinstance(keys, Coded) and (grid := _by_key(numbers, keys)):
-            return grid
+        if isinstance(keys, Coded) and (matrix := _by_key(numbers, keys)):
+            return matrix
     ends, values = counts.cumsum().tolist(), as_list(items)
     spans = list(map(slice, [0, *ends], ends))
     if keys is None:

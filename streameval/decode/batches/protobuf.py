@@ -1,7 +1,15 @@
-"""Decodes some fields of many Protobuf messages at once, with numpy, and skips the others."""
+"""Decodes some fields of many Protobuf messages at once, with numpy, and skips the others.
+
+A message is a run of fields, each after its tag: `field number << 3 | wire type`. `readers` has a
+position in every message. A first walk notes where the wanted fields are, and then each is read as
+a column. A path is a tuple of field names, and `ByPath` has a column for each wanted path.
+
+Protobuf's own parser is slower, since its values must be fetched one message at a time.
+"""
 
 from collections import defaultdict
 from functools import lru_cache
+from itertools import count
 
 import numpy as np
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
@@ -16,8 +24,9 @@ from streameval.decode.schemas.logical_types import MICROS, EpochTime
 from streameval.decode.schemas.protobuf import DELIMITED, VARINT, WIDTHS, ProtoMessage, scalar_of
 from streameval.events.raw import ABSENT, Coded, Values
 
+#: The empty path asks for a value as a whole.
 _WHOLE: Path = ()
-#: Maps (field number, wire type) to its spans. A tag is `field number << 3 | wire type`.
+#: Maps (field number, wire type) to where the messages have such a field.
 _FieldSpans = defaultdict[tuple[int, int], list[ValueSpans]]
 _WIRE_TYPES = (VARINT, DELIMITED, *WIDTHS)
 
@@ -25,8 +34,8 @@ _WIRE_TYPES = (VARINT, DELIMITED, *WIDTHS)
 def keys_at(schema: ProtoMessage, path: Path) -> list[str]:
     """Return the field names at a path, which must hold a single, ordinary message."""
     message = schema.descriptor
-    for step in path:
-        if not (field := message.fields_by_name.get(step)):
+    for key in path:
+        if not (field := message.fields_by_name.get(key)):
             return []
         if field.is_repeated or not (message := field.message_type):
             raise UnsupportedError
@@ -45,13 +54,13 @@ def _read_fields(message: Descriptor, readers: ByteReaders, paths: Paths) -> ByP
     wanted = [field for field in message.fields if field.name in heads]
     numbers = frozenset(other.number for field in wanted for other in _oneof_fields(field))
     on_wire = _walk(readers, numbers)
-    found: ByPath = dict.fromkeys(paths, columns.repeated(ABSENT, len(readers)))
+    by_path: ByPath = dict.fromkeys(paths, columns.repeated(ABSENT, len(readers)))
     for field in wanted:
         below = [path[1:] for path in paths if path[0] == field.name]
         read_field = _read_repeated if field.is_repeated else _read_single
         for path, values in read_field(field, readers, on_wire, below).items():
-            found[field.name, *path] = values
-    return found
+            by_path[field.name, *path] = values
+    return by_path
 
 
 def _oneof_fields(field: FieldDescriptor) -> list[FieldDescriptor]:
@@ -61,41 +70,42 @@ def _oneof_fields(field: FieldDescriptor) -> list[FieldDescriptor]:
 
 def _walk(readers: ByteReaders, numbers: frozenset[int]) -> _FieldSpans:
     """Go through each message, field by field, and note where it has those with these numbers."""
-    found: _FieldSpans = defaultdict(list)
+    on_wire: _FieldSpans = defaultdict(list)
     rows = np.flatnonzero(readers.at < readers.end)
-    active, steps = readers[rows], 0
+    active, rounds = readers[rows], count(1)
     while len(rows):
-        active.count_step(steps := steps + 1)
+        active.count_read(next(rounds))
         tags = _short_varints(active)
-        tag = int(tags[0])
-        if tag < 8 or not (tags == tag).all():
-            _skip_mixed_fields(active, rows, tags, numbers, found)
-            _skip_unused(active, _unused_lengths(numbers))
-        elif tag >> 3 in numbers:
-            found[tag >> 3, tag & 7].append(ValueSpans(rows, *_skip_value(active, tag & 7)))
+        number, wire = divmod(int(tags[0]), 8)
+        is_one_field = number != 0 and (tags == tags[0]).all()
+        if is_one_field and number in numbers:
+            on_wire[number, wire].append(ValueSpans(rows, *_skip_value(active, wire)))
         else:
-            _skip_value(active, tag & 7)
+            if is_one_field:
+                _skip_value(active, wire)
+            else:
+                _skip_mixed_fields(active, rows, tags, numbers, on_wire)
             _skip_unused(active, _unused_lengths(numbers))
         if not (goes_on := active.at < active.end).all():
             active.fail_where(active.at > active.end)
-            left = np.flatnonzero(goes_on)
-            rows, active = rows[left], active[left]
-    return found
+            unfinished = np.flatnonzero(goes_on)
+            rows, active = rows[unfinished], active[unfinished]
+    return on_wire
 
 
 def _skip_mixed_fields(
-    readers: ByteReaders, rows: Ints, tags: Ints, numbers: frozenset[int], found: _FieldSpans
+    readers: ByteReaders, rows: Ints, tags: Ints, numbers: frozenset[int], on_wire: _FieldSpans
 ) -> None:
     """Advance past one field of each message, where those are not all the same field."""
-    readers.fail_where(tags < 8)
+    readers.fail_where(tags < 8)  # No field has the number 0.
     for wire, group in groups(tags & 7):
         part = readers[group]
         starts, ends = _skip_value(part, wire)
         readers.at[group] = part.at
         number, owners = tags[group] >> 3, rows[group]
         for wanted in numbers:
-            if len(has := np.flatnonzero(number == wanted)):
-                found[wanted, wire].append(ValueSpans(owners[has], starts[has], ends[has]))
+            if len(hits := np.flatnonzero(number == wanted)):
+                on_wire[wanted, wire].append(ValueSpans(owners[hits], starts[hits], ends[hits]))
 
 
 def _short_varints(readers: ByteReaders) -> Ints:
@@ -119,10 +129,10 @@ def _skip_value(readers: ByteReaders, wire: int) -> tuple[Ints, Ints]:
 def _skip_unused(readers: ByteReaders, lengths: Array) -> None:
     """Skip unused fields whose first two bytes give their length, while over 1 in 8 are at one."""
     while True:
-        readers.count_step()
-        steps = lengths.take(readers.joined.numbers(readers.at, "H")) * (readers.at < readers.end)
-        readers.at += steps
-        if 8 * np.count_nonzero(steps) <= len(steps):
+        readers.count_read()
+        jumps = lengths.take(readers.buffer.numbers(readers.at, "H")) * (readers.at < readers.end)
+        readers.at += jumps
+        if 8 * np.count_nonzero(jumps) <= len(jumps):
             return
 
 
@@ -130,7 +140,8 @@ def _skip_unused(readers: ByteReaders, lengths: Array) -> None:
 def _unused_lengths(used: frozenset[int]) -> Array:
     """Map a field's first two bytes to its length, or to 0 if it is used or they don't tell."""
     second, first = np.divmod(np.arange(1 << 16), 256)
-    has_short_tag, wire = first < 0x80, first & 7
+    has_short_tag = first < 0x80  # Then the second byte begins the value, or is its length.
+    wire = first & 7
     number = np.where(has_short_tag, first, first & 0x7F | second << 7) >> 3
     lengths = np.zeros(1 << 16, np.uint8)
     for fixed, width in WIDTHS.items():
@@ -156,6 +167,7 @@ def _occurrences(
 def _read_single(
     field: FieldDescriptor, readers: ByteReaders, on_wire: _FieldSpans, paths: Paths
 ) -> ByPath:
+    """Read a field that isn't repeated. A message fails if it sets it, or its oneof, twice."""
     rows, values = _occurrences(field, readers, on_wire, scalar_of(field).wire)
     for other in _oneof_fields(field):
         for wire in _WIRE_TYPES if other.number != field.number else ():
@@ -167,7 +179,7 @@ def _read_single(
     size = len(readers)
     if len(rows) < size and not field.has_presence:  # An empty value reads as the default.
         none = np.zeros(size, np.int64)
-        everywhere = ByteReaders(readers.joined, none, none.copy(), readers.message)
+        everywhere = ByteReaders(readers.buffer, none, none.copy(), readers.message)
         everywhere.at[rows], everywhere.end[rows] = values.at, values.end
         return _read_values(field, everywhere, paths)
     unset = protobuf.when_unset(field)
@@ -212,14 +224,14 @@ def _read_values(field: FieldDescriptor, values: ByteReaders, paths: Paths) -> B
 def _whole_message(message: Descriptor, readers: ByteReaders) -> Values:
     if any(field.message_type or field.is_repeated for field in message.fields):
         raise UnsupportedError
-    found = _read_fields(message, readers, [(field.name,) for field in message.fields])
+    by_path = _read_fields(message, readers, [(field.name,) for field in message.fields])
     if protobuf.is_wrapper(message):
-        return found["value",]
+        return by_path["value",]
     if message.full_name == protobuf.TIMESTAMP:
-        seconds, nanos = np.asarray(found["seconds",]), np.asarray(found["nanos",])
-        readers.fail_where((seconds < 0) | (seconds > 2**36))
+        seconds, nanos = np.asarray(by_path["seconds",]), np.asarray(by_path["nanos",])
+        readers.fail_where((seconds < 0) | (seconds > 2**36))  # Others may overflow below.
         return columns.mapped(seconds * MICROS + nanos // 1000, EpochTime(MICROS))
-    whole = columns.records({path[0]: column for path, column in found.items()}, len(readers))
+    whole = columns.as_dicts({path[0]: column for path, column in by_path.items()}, len(readers))
     return columns.mapped(whole, protobuf.converter_of(message))
 
 

@@ -1,23 +1,24 @@
 """Takes events out of the envelopes of Kafka Connect, Debezium and SageMaker.
 
 A change is Debezium's report on one database row, with the row `before` and `after` it. Its `op` is
-c(reate), r(ead in a snapshot), u(pdate), d(elete), t(runcate) or m(essage).
+c(reate), r(ead in a snapshot), u(pdate), d(elete), t(runcate) or m(essage). Debezium's
+flattening transform replaces a change by its row, with a column `__deleted` added.
 """
 
 import base64
 from collections.abc import Collection
+from contextlib import suppress
 from enum import Enum
 from typing import Any, NamedTuple
 
 from streameval.decode.fields import MAX_PATH_DEPTH, Fields, Path, follow, unpacked
-from streameval.decode.schemas.connect import ConnectTypes
+from streameval.decode.schemas import connect
 from streameval.decode.schemas.logical_types import MILLIS, EpochTime
 from streameval.errors import RejectError
 from streameval.events.labels import UNAVAILABLE
 from streameval.events.raw import ABSENT, Field
 
 _CONNECT = frozenset({"schema", "payload"})
-#: Debezium's flattening transform adds this to each row.
 DELETED = "__deleted"
 #: These keys mark a CloudEvent and a change in MongoDB, which no batch decoder reads.
 ONE_BY_ONE_KEYS = ("specversion", "updateDescription")
@@ -61,8 +62,8 @@ def needs_one_by_one(keys: Collection[str]) -> bool:
 
 def envelope_keys(known: Collection[str]) -> list[str]:
     """Return the keys that, beside the known ones, could make a message an envelope."""
-    of_change = ("after", "before") if "op" in known else ("op",)
-    return [*of_change, "payload" if "schema" in known else "schema", "specversion", DELETED]
+    change_keys = ("after", "before") if "op" in known else ("op",)
+    return [*change_keys, "payload" if "schema" in known else "schema", "specversion", DELETED]
 
 
 def envelope_of(keys: Collection[str]) -> Envelope:
@@ -82,7 +83,7 @@ def unwrap_connect(data: Any) -> Any:
         return data
     if (payload := follow(data, ("payload",))) is None:
         raise RejectError("tombstone", "has a null payload")
-    payload = ConnectTypes.of(data["schema"]).read(payload)
+    payload = connect.converted(connect.types_of(data["schema"]), payload)
     # The key `payload` is kept too, so that a flag may say either `payload.y` or `y`.
     return {"payload": payload, **payload} if isinstance(payload, dict) else payload
 
@@ -100,11 +101,20 @@ def decode_capture(data: Any) -> Any:
 
 
 def deciding_labels(fields: Fields) -> tuple[Field, ...]:
-    """Return the label fields of which a changed row must have one to count as an event."""
+    """Return the fields of which a changed row must have one to be an event: mostly the truth."""
     return tuple(name for name in fields.labels if name in fields.needed)[:1] or fields.labels
 
 
+def changed_row_or(event: dict[str, Any]) -> dict[str, Any]:
+    """Return the new row if this is a change that has one, or else the event itself."""
+    with suppress(RejectError):
+        if (change := as_change(event)) and change.after:
+            return change.after
+    return event
+
+
 def as_change(event: dict[str, Any]) -> RowChange | None:
+    """Read an object as a change, or return None if it is none."""
     envelope = envelope_of(event)
     if envelope is Envelope.FLATTENED:
         return RowChange(None, None if follow(event, (DELETED,)) in ("true", True) else event)
@@ -117,6 +127,7 @@ def as_change(event: dict[str, Any]) -> RowChange | None:
     before = _earlier_row(event, after) if event["op"] == UPDATE else None
 
     def with_outer_paths(row: dict[str, Any]) -> dict[str, Any]:
+        """Let a flag name a column as `y`, `after.y` or `payload.after.y`."""
         outer = {"source": event.get("source", ABSENT), "after": row}
         return {"payload": outer, **outer, **row}
 

@@ -1,24 +1,27 @@
-"""Recognises the wire format of a Kafka value or key: JSON, or a schema from the registry.
+"""Recognises the wire format of a Kafka value or key, and parses it: JSON, Avro or Protobuf.
 
 In the Confluent wire format, a schema id is the byte 0 and a 4-byte number, or the byte 1 and a
-16-byte GUID. It comes before the body or in a header. A frame is that id with its schema.
+16-byte GUID. It comes before the body or in a header, and the schema registry has its schema.
 """
 
 import re
 import shlex
 import threading
 import uuid
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 from typing import Any, NamedTuple, Protocol
 
 from streameval.decode.fields import Path
+from streameval.decode.messages import envelopes, kserve
+from streameval.decode.messages.envelopes import Envelope, envelope_of
 from streameval.decode.messages.json_text import parse_json
 from streameval.decode.messages.lookups import SchemaCache
 from streameval.decode.schemas.connect import NullDefault
 from streameval.errors import NotYetError, RejectError
+from streameval.kafka.records import Headers
 from streameval.kafka.registry import Registry
 
 ID_HEADER = "__value_schema_id"
@@ -52,6 +55,7 @@ _NO_SCHEMA = (
     "is binary, and names no schema. If it is Protobuf, give its schema with --proto FILE and "
     "--proto-message NAME; Avro needs a registry's serializer"
 )
+#: A value is binary if it has a control character, and doesn't begin as JSON or UTF-16 text does.
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _TEXT = re.compile(rb"\s*[\[{]|\xff\xfe|\xfe\xff|\xef\xbb\xbf|\x00")
 
@@ -67,20 +71,48 @@ class Schema(Protocol):
         """Return what Kafka Connect's converter may write at this path in place of null."""
 
 
-class Frame(NamedTuple):
-    """What names a message's schema, and that schema. Messages with equal frames are read alike."""
+class WireFormat(NamedTuple):
+    """A message's schema, and the prefix or header that names it. JSON has no schema."""
 
     prefix: bytes = b""
     id_header: bytes | None = None
-    #: JSON has no schema.
     schema: Schema | None = None
+
+    @property
+    def is_protobuf(self) -> bool:
+        return hasattr(self.schema, "descriptor")
 
     def read(self, data: bytes) -> Any:
         body = data[len(self.prefix) :]
         return self.schema.read(body) if self.schema else parse_json(body)
 
 
-_PLAIN = Frame()
+class ParsedMessage(NamedTuple):
+    """A message's value at each stage, from its bytes to its data."""
+
+    value: bytes
+    wire_format: WireFormat
+    #: This is what the bytes decode to. It `is_wrapped` if it is Connect's schema and payload.
+    outer: Any
+    is_wrapped: bool
+    #: This is the payload with any second encoding undone, and with its logical types converted.
+    data: Any
+
+    @property
+    def payload(self) -> Any:
+        return self.outer["payload"] if self.is_wrapped else self.outer
+
+    def describe(self) -> str:
+        """Name the format in words, such as "Avro with Debezium"."""
+        schema, data = self.wire_format.schema, self.data
+        name = schema.name if schema else "JSON Schema" if self.wire_format.prefix else "JSON"
+        is_change = isinstance(data, dict) and envelope_of(data) is not Envelope.NONE
+        name += " with Connect's wrapper" if self.is_wrapped else ""
+        name += " with KServe" if kserve.in_value(data) else ""
+        return f"{name} with Debezium" if is_change else name
+
+
+_PLAIN_JSON = WireFormat()
 #: Given the bytes after a schema id, this returns the schema, and how many of those bytes are
 #: Protobuf message indexes, which choose a type in the .proto file.
 _SchemaChooser = Callable[[bytes], tuple[Schema | None, int]]
@@ -96,9 +128,10 @@ def lacking_extra(extra: str) -> str | None:
 
 
 class Framing:
-    """Finds the frame of each message of a topic.
+    """Parses the values and keys of one topic, each by its own wire format.
 
-    `unnamed` is the schema of binary values that have no schema id, as given by --proto.
+    `unnamed` is the schema of binary values that have no schema id, as given by --proto. `blocks`
+    says whether to wait for the registry, rather than raise an error that asks to be called again.
     """
 
     def __init__(
@@ -109,34 +142,51 @@ class Framing:
         blocks: bool = True,
     ) -> None:
         self.registry, self._topic, self.unnamed = registry, topic, unnamed
-        self.lookups = SchemaCache(self._look_up, blocks)
+        self.schemas = SchemaCache(self._look_up, blocks)
 
-    def is_framed(self, data: bytes, id_header: bytes | None) -> bool:
-        # Neither JSON nor Protobuf starts with a zero byte. UTF-16 may, which is no JSON here.
-        return bool(id_header) or (len(data) >= 5 and data[0] == 0)
+    def parse(self, value: bytes, headers: Headers) -> ParsedMessage:
+        id_header = headers.get(ID_HEADER)
+        try:
+            wire_format = self._wire_format(value, id_header, "value")
+            data = outer = wire_format.read(value)
+        except RejectError as error:
+            detail = None if id_header else self._unsupported_format(value, headers)
+            raise RejectError(error.reason, detail or error.detail) from None
+        if isinstance(outer, str) and outer.lstrip().startswith(("{", "[")):
+            data = parse_json(outer.encode(errors="surrogatepass"))  # It was encoded twice.
+        data = envelopes.decode_capture(envelopes.unwrap_connect(data))
+        return ParsedMessage(value, wire_format, outer, envelopes.is_wrapper(outer), data)
 
-    def frame(self, data: bytes, id_header: bytes | None, part: str = "value") -> Frame:
-        """Return the frame of a value or key, given the header with its schema id, if any."""
-        if not self.is_framed(data, id_header):
+    def parse_key(self, key: bytes, headers: Headers, otherwise: bytes) -> Any:
+        """Parse a key that is JSON or has a schema id. For any other, return `otherwise`."""
+        id_header = headers.get("__key_schema_id")
+        if key[:1] in b'{["' or id_header or _has_schema_id(key):
+            with suppress(RejectError):
+                return envelopes.unwrap_connect(self._wire_format(key, id_header, "key").read(key))
+        return otherwise
+
+    def _wire_format(self, data: bytes, id_header: bytes | None, part: str) -> WireFormat:
+        """Find the wire format of a message's `part`, which is "key" or "value"."""
+        if not (id_header or _has_schema_id(data)):
             is_binary = self.unnamed and part == "value" and not _is_json(data)
-            return Frame(schema=self.unnamed) if is_binary else _PLAIN
+            return WireFormat(schema=self.unnamed) if is_binary else _PLAIN_JSON
         if not self.registry:
             if id_header and data.lstrip()[:1] == b"{":
-                return Frame(id_header=id_header)
+                return WireFormat(id_header=id_header)
             raise RejectError("malformed", "has a schema id; set --schema-registry URL to read it")
-        named = id_header or data
-        schema_id = named[: 17 if named[0] == 1 else 5]
+        source = id_header or data
+        schema_id = source[: 17 if source[0] == 1 else 5]
         if (schema_id[0], len(schema_id)) not in ((0, 5), (1, 17)):
             raise RejectError("malformed", "has a schema id header of an unknown form")
         # Ids are Java's int. A registry can't parse a larger one, and so never calls it unknown.
         if schema_id[0] == 0 and schema_id[1] >= 0x80:
             raise RejectError("malformed", "has a negative schema id")
-        schema, more = self.lookups.get((schema_id, part))(named[len(schema_id) :])
-        if id_header:
-            return Frame(b"", id_header, schema)
-        return Frame(data[: len(schema_id) + more], None, schema)
+        choose_schema = self.schemas.get((schema_id, part))
+        schema, index_bytes = choose_schema(source[len(schema_id) :])
+        prefix = b"" if id_header else data[: len(schema_id) + index_bytes]
+        return WireFormat(prefix, id_header or None, schema)
 
-    def explain_unreadable(self, value: bytes, headers: Collection[str]) -> str | None:
+    def _unsupported_format(self, value: bytes, headers: Headers) -> str | None:
         """Return the rest of a sentence about a message, if its unsupported format is known."""
         if any(name in headers for name in _APICURIO_HEADERS):
             return _IN_HEADERS
@@ -171,6 +221,11 @@ class Framing:
                 return partial(compiled(schema.schema, dict(references)).indexed, self.unnamed)
         except InvalidProtoError as error:
             raise RejectError("malformed", f"has an invalid Protobuf schema ({error})") from None
+
+
+def _has_schema_id(data: bytes) -> bool:
+    """Neither JSON nor Protobuf starts with a zero byte. UTF-16 may, but that isn't read."""
+    return len(data) >= 5 and data[0] == 0
 
 
 def _is_json(data: bytes) -> bool:

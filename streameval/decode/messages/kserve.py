@@ -1,4 +1,9 @@
-"""Reads KServe's inference logger, which writes a CloudEvent for each request and each response."""
+"""Reads KServe's inference logger, which writes a CloudEvent for each request and each response.
+
+A CloudEvent's attributes, such as its id and type, are in the Kafka headers or in the value. They
+name the service and its component: the predictor (the model), a transformer around it, or an
+explainer. A row maps each field, such as the prediction or the time, to its raw value.
+"""
 
 import base64
 import math
@@ -28,11 +33,12 @@ _CLASS_KEYS = (("label",), ("class",), ("classes",))
 #: A flag with one of these paths shows that the user picks the component, or the namespace.
 _COMPONENT = ("component", "@header.ce_component")
 _NAMESPACE = ("namespace", "@header.ce_namespace", "service")
-_MAX_SERVICES = 10_000
+#: These bound the memory that junk names can take.
+_MAX_SERVICES, _MAX_COUNTS_PER_SERVICE = 10_000, 100
 
 Attributes = dict[str, Any]
 _Row = dict[Column, Any]
-_Read = Callable[[dict[str, Any]], _Row]
+_FindFields = Callable[[dict[str, Any]], _Row]
 #: (name, namespace)
 _Service = tuple[str, str]
 
@@ -78,49 +84,51 @@ class InferenceLog:
 
     def __init__(self, fields: Fields) -> None:
         self._fields = fields
-        self._is_chosen_by_user = any(path in _COMPONENT for path in fields.given.values())
+        self._user_chooses = any(path in _COMPONENT for path in fields.given.values())
         self._tells_namespaces_apart = any(path in _NAMESPACE for path in fields.given.values())
         self._transformed: set[_Service] = set()
         #: For each service name, its responses counted by (namespace, is from the predictor).
         self.responses: dict[str, Counter[tuple[str, bool]]] = {}
 
     def note_component(self, attributes: Attributes) -> None:
-        is_news = attributes.get("component") == "transformer" and not self._is_chosen_by_user
-        if is_news and len(self._transformed) < _MAX_SERVICES:
+        is_relevant = attributes.get("component") == "transformer" and not self._user_chooses
+        if is_relevant and len(self._transformed) < _MAX_SERVICES:
             self._transformed.add(_service_of(attributes))
 
     def accept(self, attributes: Attributes) -> bool:
         """Note a message of the logger, and tell whether it has predictions that count."""
         self.note_component(attributes)
-        component, (name, namespace) = attributes.get("component"), _service_of(attributes)
-        is_inner = component == "predictor" and (name, namespace) in self._transformed
-        is_left_out = is_inner or (component == "explainer" and not self._is_chosen_by_user)
-        if attributes["type"] != _TYPE + "response" or is_left_out:
+        name, namespace = _service_of(attributes)
+        is_predictor = attributes.get("component") == "predictor"
+        is_inner = is_predictor and (name, namespace) in self._transformed
+        is_explainer = attributes.get("component") == "explainer" and not self._user_chooses
+        if attributes["type"] != _TYPE + "response" or is_inner or is_explainer:
             return False
         if name in self.responses or len(self.responses) < _MAX_SERVICES:
-            counted = self.responses.setdefault(name, Counter())
-            if (key := (namespace, component == "predictor")) in counted or len(counted) < 100:
-                counted[key] += 1
+            counts, key = self.responses.setdefault(name, Counter()), (namespace, is_predictor)
+            if key in counts or len(counts) < _MAX_COUNTS_PER_SERVICE:
+                counts[key] += 1
         return True
 
     def caveats(self) -> Iterator[Caveat]:
-        for name, counted in self.responses.items():
-            common = [key for key, count in counted.items() if count > FEW * counted.total()]
+        for name, counts in self.responses.items():
+            common = [key for key, count in counts.items() if count > FEW * counts.total()]
             namespaces = sorted({namespace for namespace, _ in common})
+            predictors = [namespace for namespace, is_predictor in common if is_predictor]
             if len(namespaces) > 1 and not self._tells_namespaces_apart:
                 text = (
                     f"the service {quote(name)} is in the namespaces {quote(namespaces)}; add "
                     "--model-field service for a model each, or --where namespace=NAME for one"
                 )
                 yield Caveat("two_components", text, withholds="all")
-            elif any(early and (name, space) in self._transformed for space, early in common):
+            elif any((name, namespace) in self._transformed for namespace in predictors):
                 text = (
                     f"responses of the predictor of {quote(name)} were counted before its "
                     "transformer was known; add --where component=transformer, or =predictor"
                 )
                 yield Caveat("two_components", text, withholds="all")
 
-    def row(self, attributes: Attributes, body: Any, read: _Read) -> _Row:
+    def row(self, attributes: Attributes, body: Any, read: _FindFields) -> _Row:
         """Return a response's fields, with a list for those that differ between its predictions."""
         if not isinstance(body, dict):
             raise RejectError("malformed", "is a KServe response whose body is not an object")
@@ -128,9 +136,11 @@ class InferenceLog:
             body = body | {"outputs": list(map(_shaped, outputs))}
         event = {"data": body, "service": ".".join(filter(None, _service_of(attributes)))}
         event |= {key: attributes.get(key) for key in ("component", "namespace")} | body
-        row, output = read(event), find(body, _OUTPUTS)
+        row = read(event)
+        output = find(body, _OUTPUTS)
         if _is_list_of(dict, output):
-            output = _from_objects(output, row, read)
+            output = _add_item_fields(output, row, read)
+        # KServe's protocol implies these fields. They are used where no flag has found another.
         implied = {Field.MODEL: body.get("model_name", ABSENT), Field.PREDICTION: output}
         implied |= {name: attributes[key] for name, key in _ATTRIBUTES.items() if key in attributes}
         if _is_scores(output, may_be_whole=not self._fields.multi_label) or (
@@ -142,13 +152,13 @@ class InferenceLog:
         for name, value in implied.items():
             # A V2 body has an `id` too, but labels mostly refer to the event's.
             is_flagged = self._fields.given.get(name, "id") not in ("id", EVENT_ID)
-            is_open = row.get(name, ABSENT) is ABSENT or not is_flagged
-            if is_open and name in self._fields.guessed:
+            may_fill = row.get(name, ABSENT) is ABSENT or not is_flagged
+            if may_fill and name in self._fields.guessed:
                 row[name] = value
         return row
 
 
-def _from_objects(items: list[dict[str, Any]], row: _Row, read: _Read) -> list[Any]:
+def _add_item_fields(items: list[dict[str, Any]], row: _Row, read: _FindFields) -> list[Any]:
     """Add to a row the fields that only its items have, and return the items' predictions."""
     rows = [read({"predictions": item, **item}) for item in items]
     for name in {name for item_row in rows for name in item_row} - {Field.TRUTH}:

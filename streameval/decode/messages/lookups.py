@@ -1,4 +1,8 @@
-"""Caches what the schema registry says about schema ids, and asks it on other threads."""
+"""Caches what the schema registry says about schema ids, and asks it on other threads.
+
+A batch with new ids is read twice. The first reading only collects those ids, so that they can all
+be looked up at once, and its result is thrown away.
+"""
 
 import math
 import threading
@@ -15,7 +19,9 @@ R = TypeVar("R")
 #: A schema id's bytes, and the part of the message that has it: "key" or "value".
 Id = tuple[bytes, str]
 
-MAX_SCHEMAS, _MAX_REFUSALS, _REMEMBER_REFUSALS = 1000, 10_000, 300.0
+_MAX_SCHEMAS, _MAX_REJECTED_IDS = 1000, 10_000
+#: An id that the registry lacks is asked for again after so many seconds.
+_ASK_AGAIN_SECONDS = 300.0
 #: The most lookups that run at once, and the number of unknown ids that counts as a flood.
 _THREADS = _FLOOD = 32
 _UNASKED = RejectError(
@@ -37,30 +43,30 @@ class SchemaCache(Generic[T]):
 
     def __init__(self, look_up: Callable[[bytes, str], T], blocks: bool) -> None:
         self._look_up, self._blocks = look_up, blocks
-        self._found: dict[Id, T] = {}
-        #: Ids whose lookup was rejected: (error, monotonic expiry). None expires within a batch.
-        self._refused: dict[Id, tuple[RejectError, float]] = {}
-        self._missed: Counter[Id] = Counter()
+        self._schemas: dict[Id, T] = {}
+        #: Each id whose lookup failed has its error, and the monotonic time when that expires.
+        self._rejected: dict[Id, tuple[RejectError, float]] = {}
+        self._new_ids: Counter[Id] = Counter()
         self._threads: list[threading.Thread] = []
         self._failure: Exception | None = None
 
     def get(self, schema_id: Id) -> T:
         """Return an id's schema. A new id is noted, and its message is rejected for now."""
-        if found := self._found.get(schema_id):
-            return found
-        if schema_id not in self._refused:
-            self._missed[schema_id] += 1
-        refusal, _ = self._refused.get(schema_id, (_UNASKED, 0))
-        raise RejectError(refusal.reason, refusal.detail)
+        if schema := self._schemas.get(schema_id):
+            return schema
+        if schema_id not in self._rejected:
+            self._new_ids[schema_id] += 1
+        rejection, _ = self._rejected.get(schema_id, (_UNASKED, 0))
+        raise RejectError(rejection.reason, rejection.detail)
 
     def with_schemas(self, read: Callable[[], R]) -> R:
         """Read a batch. If that meets new ids, look them up and read the batch again."""
-        if not self._threads:
+        if not self._threads:  # Nothing is forgotten between two readings of one batch.
             self._evict()
         while True:
             self._await_answers()
             result = read()
-            if not self._missed:
+            if not self._new_ids:
                 self._threads = []
                 return result
             self._ask()
@@ -81,13 +87,13 @@ class SchemaCache(Generic[T]):
         and all different. In such a flood, `_FLOOD` of the ids that occur once are looked up, and
         if those are rejected, so are the rest, without asking.
         """
-        missed, self._missed = self._missed, Counter()
-        suspects = [key for key, count in missed.items() if count == 1 and _is_huge(key)]
-        if len(suspects) > _FLOOD and not any(map(_is_huge, self._found)):
-            if sum(map(_is_huge, self._refused)) >= _FLOOD:
-                self._refused |= dict.fromkeys(suspects, (_UNASKED, -math.inf))
-            missed -= Counter(suspects[_FLOOD:])
-        queue = deque(missed.keys() - self._refused.keys() - self._found.keys())
+        new_ids, self._new_ids = self._new_ids, Counter()
+        suspects = [key for key, count in new_ids.items() if count == 1 and _is_huge(key)]
+        if len(suspects) > _FLOOD and not any(map(_is_huge, self._schemas)):
+            if sum(map(_is_huge, self._rejected)) >= _FLOOD:
+                self._rejected |= dict.fromkeys(suspects, (_UNASKED, -math.inf))
+            new_ids -= Counter(suspects[_FLOOD:])
+        queue = deque(new_ids.keys() - self._rejected.keys() - self._schemas.keys())
         self._threads = [
             threading.Thread(target=self._work, args=[queue], name="registry", daemon=True)
             for _ in range(min(len(queue), _THREADS))
@@ -100,19 +106,21 @@ class SchemaCache(Generic[T]):
             while not self._failure:
                 schema_id = queue.popleft()
                 try:
-                    self._found[schema_id] = self._look_up(*schema_id)
+                    self._schemas[schema_id] = self._look_up(*schema_id)
                 except RejectError as error:
-                    refusal = RejectError(error.reason, error.detail)  # Drops the traceback.
-                    self._refused[schema_id] = refusal, time.monotonic() + _REMEMBER_REFUSALS
+                    rejection = RejectError(error.reason, error.detail)  # Drops the traceback.
+                    self._rejected[schema_id] = rejection, time.monotonic() + _ASK_AGAIN_SECONDS
                 except Exception as error:
                     self._failure = error
 
     def _evict(self) -> None:
-        now, refused = time.monotonic(), list(self._refused.items())[-_MAX_REFUSALS:]
-        self._refused = {key: refusal for key, refusal in refused if refusal[1] > now}
-        self._found = dict(list(self._found.items())[-MAX_SCHEMAS:])
+        newest = list(self._rejected.items())[-_MAX_REJECTED_IDS:]
+        now = time.monotonic()
+        self._rejected = {key: (error, expiry) for key, (error, expiry) in newest if expiry > now}
+        self._schemas = dict(list(self._schemas.items())[-_MAX_SCHEMAS:])
 
 
 def _is_huge(schema_id: Id) -> bool:
     """Tell whether an id is over 16 million. Registries count up from 1, or from 100,001."""
-    return len(schema_id[0]) == 5 and schema_id[0][1] > 0
+    id_bytes, _ = schema_id
+    return len(id_bytes) == 5 and int.from_bytes(id_bytes) >= 2**24

@@ -61,6 +61,7 @@ class AvroType:
     convert: Converter | None = None
     #: The size of a value in bytes, or None if it varies.
     width: int | None = None
+    #: How many values that take no bytes, such as nulls, one value of this type always has.
     empty_values: int = 0
     fields: dict[str, "AvroType"] = field(default_factory=dict)
     #: A union's branches, or the one type of an array's or a map's items.
@@ -78,6 +79,7 @@ class AvroSchema:
     def __init__(self, text: str, references: Sequence[str]) -> None:
         self._named: dict[str, Any] = {}
         self._types: dict[str, AvroType] = {}
+        #: A record that is named while its own fields are being parsed makes the schema recursive.
         self._unfinished: set[str] = set()
         self._is_recursive = False
         try:
@@ -110,8 +112,8 @@ class AvroSchema:
     def null_default(self, path: Path, is_change: bool) -> NullDefault | None:
         """Return the column's default, which Connect's converter writes in place of null."""
         branches = self.root.inner or [self.root]
-        for step in path:
-            types = [branch.fields[step] for branch in branches if step in branch.fields]
+        for key in path:
+            types = [branch.fields[key] for branch in branches if key in branch.fields]
             branches = [branch for kind in types for branch in kind.inner or [kind]]
         defaults = [branch.default for branch in branches if branch.default is not None]
         if defaults and any(branch.kind == "null" for branch in branches):

@@ -1,70 +1,67 @@
-"""Reads the schema that Kafka Connect's JSON converter puts beside each payload."""
+"""Reads the schema that Kafka Connect's JSON converter puts beside each payload.
+
+A message is then {"schema": ..., "payload": ...}. A logical type is a value that the schema says
+is something else than it looks: a decimal written in base64, or a date as a count of days.
+"""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 from streameval.decode.fields import MAX_PATH_DEPTH, Path
 from streameval.decode.schemas.logical_types import Converter, connect_converter
 
-
-@dataclass(frozen=True)
-class ConnectTypes:
-    """The parts of a payload that have logical types, such as a decimal written in base64."""
-
-    convert: Converter | None = None
-    #: For a struct, this has the fields that contain a logical type at any depth.
-    fields: dict[str, "ConnectTypes"] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, schema: Any, depth: int = 0) -> "ConnectTypes":
-        """Find the logical types in a schema. Anything that is no schema has none."""
-        if not isinstance(schema, dict) or depth > MAX_PATH_DEPTH:
-            return AS_WRITTEN
-        if convert := connect_converter(schema.get("name"), schema.get("parameters")):
-            return cls(convert)
-        inner = cls.of(schema.get("items") or schema.get("values"), depth + 1)
-        keys = schema.get("keys")
-        if isinstance(keys, dict) and keys.get("type") != "string":
-            return cls(inner.read_pairs)
-        if inner is not AS_WRITTEN:
-            return cls(inner.read_each)
-        fields = {name: cls.of(part, depth + 1) for name, part in _fields_of(schema).items()}
-        fields = {name: part for name, part in fields.items() if part is not AS_WRITTEN}
-        return cls(fields=fields) if fields else AS_WRITTEN
-
-    def read(self, value: Any) -> Any:
-        if self.convert:
-            return self.convert(value)
-        if not (self.fields and isinstance(value, dict)):
-            return value
-        return value | {
-            key: types.read(value[key]) for key, types in self.fields.items() if key in value
-        }
-
-    def read_each(self, values: Any) -> Any:
-        if isinstance(values, dict):
-            return {key: self.read(value) for key, value in values.items()}
-        return list(map(self.read, values)) if isinstance(values, list) else values
-
-    def read_pairs(self, pairs: Any) -> Any:
-        """Convert a map whose keys aren't text, which is written as a list of pairs."""
-        if isinstance(pairs, list):
-            with suppress(TypeError, ValueError):
-                return {str(key): self.read(value) for key, value in pairs}
-        return pairs
-
-    def along(self, path: Path) -> tuple[Path, Converter | None]:
-        """Return the prefix of `path` whose value must be converted whole, and its converter."""
-        types = self
-        for depth, step in enumerate(path):
-            if types.convert:
-                return path[:depth], types.convert
-            types = types.fields.get(step, AS_WRITTEN)
-        return path, types.read if types.fields else types.convert
+#: A value's logical types: its converter, or for a struct the fields that have any. {} has none.
+ConnectTypes = Converter | dict[str, "ConnectTypes"]
 
 
-AS_WRITTEN = ConnectTypes()
+def types_of(schema: Any, depth: int = 0) -> ConnectTypes:
+    """Find the logical types in a schema. Anything that is no schema has none."""
+    if not isinstance(schema, dict) or depth > MAX_PATH_DEPTH:
+        return {}
+    if converter := connect_converter(schema.get("name"), schema.get("parameters")):
+        return converter
+    item_types = types_of(schema.get("items") or schema.get("values"), depth + 1)
+    keys = schema.get("keys")
+    if isinstance(keys, dict) and keys.get("type") != "string":
+        return partial(_convert_pairs, item_types)
+    if item_types:
+        return partial(_convert_items, item_types)
+    fields = {name: types_of(part, depth + 1) for name, part in _fields_of(schema).items()}
+    return {name: types for name, types in fields.items() if types}
+
+
+def converted(types: ConnectTypes, value: Any) -> Any:
+    if callable(types):
+        return types(value)
+    if not (types and isinstance(value, dict)):
+        return value
+    return value | {key: converted(types[key], value[key]) for key in types if key in value}
+
+
+def _convert_items(types: ConnectTypes, items: Any) -> Any:
+    if isinstance(items, dict):
+        return {key: converted(types, item) for key, item in items.items()}
+    return [converted(types, item) for item in items] if isinstance(items, list) else items
+
+
+def _convert_pairs(types: ConnectTypes, pairs: Any) -> Any:
+    """Convert a map whose keys aren't text, which is written as a list of pairs."""
+    if isinstance(pairs, list):
+        with suppress(TypeError, ValueError):
+            return {str(key): converted(types, value) for key, value in pairs}
+    return pairs
+
+
+def converter_along(types: ConnectTypes, path: Path) -> tuple[Path, Converter | None]:
+    """Return the start of `path` whose value must be converted whole, and its converter."""
+    for depth, key in enumerate(path):
+        if callable(types):
+            return path[:depth], types
+        types = types.get(key, {})
+    if callable(types):
+        return path, types
+    return path, partial(converted, types) if types else None
 
 
 class NullDefault(NamedTuple):
@@ -76,8 +73,8 @@ class NullDefault(NamedTuple):
 
 def null_default(schema: Any, path: Path) -> NullDefault | None:
     """Return the default of a column that may be null, which the JSON converter writes for null."""
-    for step in path:
-        schema = _fields_of(schema).get(step)
+    for key in path:
+        schema = _fields_of(schema).get(key)
     if isinstance(schema, dict) and schema.get("optional") and schema.get("default") is not None:
         return NullDefault(schema["default"], "replace.null.with.default=false")
     return None

@@ -6,17 +6,17 @@ message for damage in an unused field, and would read a field of the wrong type 
 
 import re
 import struct
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache, lru_cache, partial
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from google.protobuf.descriptor import Descriptor, FieldDescriptor, FileDescriptor
+from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from streameval.decode.fields import LazyValue, Path
+from streameval.decode.fields import LazyValue, Path, resolve
 from streameval.decode.schemas.connect import NullDefault
 from streameval.decode.schemas.logical_types import (
     NANOS,
@@ -25,7 +25,7 @@ from streameval.decode.schemas.logical_types import (
     self_scaled,
     time_of_day,
 )
-from streameval.errors import RejectError, UsageError, quote
+from streameval.errors import RejectError
 
 #: A repeated field is too large if its messages have more fields than this in all.
 MAX_VALUES = 200_000
@@ -36,12 +36,12 @@ TIMESTAMP = "google.protobuf.Timestamp"
 _WRAPPERS = "google/protobuf/wrappers.proto"
 #: These default message names and options show that Kafka Connect's converter wrote a schema.
 _CONNECTS = re.compile(rb"ConnectDefault\d|connect\.(type|decimal)")
-_MAX_NESTING = 32
-_Indexes = tuple[int, ...]
 _64_BITS = 2**64 - 1
 
 
 class ScalarType(NamedTuple):
+    """How a field's type is written: its wire type, and for a number the meaning of its bits."""
+
     wire: int
     #: The `struct` and numpy type code that reads the value's bits; empty if it is not a number.
     code: str = ""
@@ -131,8 +131,8 @@ class ProtoMessage:
             return None
         if any(map(_keeps_null, message.fields)):  # Nulls are kept, so a zero is a real zero.
             return None
-        for step in path:
-            field = message.fields_by_name.get(step) if message else None
+        for key in path:
+            field = message.fields_by_name.get(key) if message else None
             message = field and field.message_type
         if not field or field.is_repeated or field.has_presence or not scalar_of(field).code:
             return None
@@ -141,72 +141,6 @@ class ProtoMessage:
 
 def _keeps_null(field: FieldDescriptor) -> bool:
     return is_wrapper(field.message_type) if field.message_type else bool(field.has_presence)
-
-
-class ProtoFile:
-    """A compiled .proto file, in which a message type is found by its indexes or its name.
-
-    In the Confluent wire format, message indexes follow the schema id: (1, 0) is the first type
-    nested in the file's second message. protoc adds a hidden nested type for each map field, which
-    only some serializers count, so there are two numberings. `orders` has the file's
-    `FileDescriptorProto` for each: first with the hidden types, then without.
-    """
-
-    def __init__(self, descriptor: FileDescriptor, orders: Sequence[Any]) -> None:
-        self._numberings = [dict(_numbered(file.message_type, file.package)) for file in orders]
-        find = descriptor.pool.FindMessageTypeByName
-        # Batch decoders are matched to messages by schema object, so each name must give only one.
-        self._by_name = cache(lambda name: ProtoMessage(find(name)))
-
-    def indexed(self, preferred: Any, body: bytes) -> tuple[ProtoMessage, int]:
-        """Return the type named by the indexes that begin `body`, and their length in bytes.
-
-        If the two numberings disagree, `preferred`, the type from --proto-message, decides.
-        """
-        try:
-            count, at = _varint(body, 0)
-            indexes = []
-            for _ in range(min(_unzigzag(count), _MAX_NESTING)):
-                index, at = _varint(body, at)
-                indexes.append(_unzigzag(index))
-            if len(indexes) != _unzigzag(count):
-                raise IndexError
-            key = tuple(indexes or [0])
-            names = {numbering[key] for numbering in self._numberings if key in numbering}
-            first, *others = [self._by_name(name) for name in sorted(names)]
-        except (IndexError, ValueError):
-            raise RejectError("malformed", "names no message of its Protobuf schema") from None
-        if not others:
-            return first, at
-        if preferred and preferred.name in (first.name, others[0].name):
-            return (first if first.name == preferred.name else others[0]), at
-        raise RejectError(
-            "malformed",
-            f"is a {first.name} or a {others[0].name}, since serializers number the messages after "
-            "a map in two ways; say which with --proto FILE and --proto-message NAME",
-        )
-
-    def named(self, name: str | None) -> ProtoMessage:
-        """Find a type by name, with or without its package. A file with only one needs no name."""
-        numbering, wanted = self._numberings[0], (name or "").lstrip(".")
-        names = [numbering[indexes] for indexes in sorted(numbering, key=len)]
-        found = [wanted] if wanted in names else [n for n in names if n.endswith(f".{wanted}")]
-        if not name and (1,) not in numbering:
-            found = names[:1]
-        if not names:
-            raise UsageError("the file of --proto has no message; name the one with the events")
-        if len(found) != 1:
-            asked = f"--proto-message {quote(name)}: choose" if name else "set --proto-message to"
-            raise UsageError(f"{asked} one of {', '.join((found or names)[:20])}")
-        return self._by_name(found[0])
-
-
-def _numbered(messages: Any, scope: str, outer: _Indexes = ()) -> Iterator[tuple[_Indexes, str]]:
-    """Yield the indexes and the full name of each message that can be sent, at any depth."""
-    for index, message in enumerate(messages):
-        if not message.options.map_entry:
-            yield (*outer, index), (name := f"{scope}.{message.name}".lstrip("."))
-            yield from _numbered(message.nested_type, name, (*outer, index))
 
 
 class _FieldDecoder:
@@ -219,33 +153,34 @@ class _FieldDecoder:
         self._field, self._value = field, _reader_of(field)
         self._is_plain = not (field.is_repeated or field.message_type)
 
-    def read(self, found: Sequence[Any]) -> Any:
+    def read(self, occurrences: Sequence[Any]) -> Any:
         """Return the field's value, given all its occurrences on the wire."""
-        if self._is_plain and len(found) == 1 and found[0].wire_type == self.wire:
-            return self._value(found[0].data)
+        if self._is_plain and len(occurrences) == 1 and occurrences[0].wire_type == self.wire:
+            return self._value(occurrences[0].data)
         if self._field.is_repeated:
-            return LazyValue(partial(self._repeated, found))
-        if not found:
+            return LazyValue(partial(self._repeated, occurrences))
+        if not occurrences:
             zero = b"" if self.wire == DELIMITED else 0
             return when_unset(self._field) if self._field.has_presence else self._value(zero)
-        is_good = self._is_plain and all(part.wire_type == self.wire for part in found)
-        return self._single(found) if is_good else LazyValue(partial(self._single, found))
+        if self._is_plain and all(part.wire_type == self.wire for part in occurrences):
+            return self._single(occurrences)
+        return LazyValue(partial(self._single, occurrences))
 
-    def _single(self, found: Sequence[Any]) -> Any:
+    def _single(self, occurrences: Sequence[Any]) -> Any:
         """Return the last of several occurrences, or for messages all of them merged."""
-        parts = list(map(self._checked, found))
+        parts = list(map(self._checked, occurrences))
         return self._value(parts[-1] if self._is_plain else b"".join(parts))
 
-    def _repeated(self, found: Sequence[Any]) -> Any:
-        field, items = self._field, list[Any]()
-        if field.message_type and len(found) * len(field.message_type.fields) > MAX_VALUES:
+    def _repeated(self, occurrences: Sequence[Any]) -> Any:
+        field = self._field
+        items: list[Any] = []
+        if field.message_type and len(occurrences) * len(field.message_type.fields) > MAX_VALUES:
             raise RejectError("too_large", f"has over {MAX_VALUES:,} values in {field.name}")
-        for part in found:
+        for part in occurrences:
             is_packed = part.wire_type == DELIMITED != self.wire
             items += _unpacked(field, part.data) if is_packed else [self._checked(part)]
         values = list(map(self._value, items))
         if is_map(field):
-            resolve = LazyValue.resolve
             return {str(resolve(entry["key"])): resolve(entry["value"]) for entry in values}
         return values
 
@@ -270,25 +205,27 @@ def _message(message: Descriptor, body: bytes) -> Any:
     except DecodeError:
         detail = f"is no Protobuf message {message.name}: it is cut short, or of another format"
         raise RejectError("malformed", detail) from None
-    (fields, defaults), found = _fields_of(message), dict[int, list[Any]]()
+    fields, defaults = _fields_of(message)
+    occurrences: dict[int, list[Any]] = {}
     for part in on_wire:
         if field := fields.get(number := part.field_number):
-            found.setdefault(number, []).append(part)
+            occurrences.setdefault(number, []).append(part)
             for other in field.oneof_others:  # In a oneof, the last field on the wire wins.
-                found.pop(other, None)
-    values = defaults | {fields[n].name: fields[n].read(parts) for n, parts in found.items()}
+                occurrences.pop(other, None)
+    values = defaults | {fields[n].name: fields[n].read(parts) for n, parts in occurrences.items()}
     if convert := converter_of(message):
-        return convert({name: LazyValue.resolve(value) for name, value in values.items()})
+        return convert({name: resolve(value) for name, value in values.items()})
     return values
 
 
 def _unpacked(field: FieldDescriptor, data: bytes) -> list[int]:
+    """Split a packed list of numbers into the bits of each."""
     items, at = [], 0
     try:
         if width := WIDTHS.get(scalar_of(field).wire):
             return [bits for (bits,) in struct.iter_unpack("<Q" if width == 8 else "<I", data)]
         while at < len(data):
-            item, at = _varint(data, at)
+            item, at = read_varint(data, at)
             items.append(item)
     except (struct.error, IndexError):
         raise RejectError("malformed", f"is cut short in the field {field.name}") from None
@@ -313,7 +250,7 @@ def _reader_of(field: FieldDescriptor) -> Callable[[Any], Any]:
         return lambda bits: enum_name(field, number(bits))
     if field.type == field.TYPE_BOOL:
         return lambda bits: number(bits) != 0
-    return (lambda bits: _unzigzag(number(bits))) if scalar.is_zigzag else number
+    return (lambda bits: from_zigzag(number(bits))) if scalar.is_zigzag else number
 
 
 def enum_name(field: FieldDescriptor, number: int) -> str | int:
@@ -322,15 +259,15 @@ def enum_name(field: FieldDescriptor, number: int) -> str | int:
     return known.name if known else number
 
 
-def _varint(data: bytes, at: int) -> tuple[int, int]:
+def read_varint(data: bytes, at: int) -> tuple[int, int]:
     """Return a varint's value, and where it ends."""
     value = 0
-    for place in range(10):
-        value |= (data[at + place] & 0x7F) << 7 * place
-        if data[at + place] < 0x80:
-            return value, at + place + 1
+    for index in range(10):
+        value |= (data[at + index] & 0x7F) << 7 * index
+        if data[at + index] < 0x80:
+            return value, at + index + 1
     raise IndexError
 
 
-def _unzigzag(number: int) -> int:
+def from_zigzag(number: int) -> int:
     return (number >> 1) ^ -(number & 1)
