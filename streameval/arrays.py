@@ -15,6 +15,7 @@ Objects = NDArray[np.object_]
 Numbers = Any
 #: A choice of rows: a slice, their indices, or a mask.
 Rows = slice | Array
+#: numpy's stable sort merges sorted runs, and is the quicker one up to this many of them.
 _FEW_RUNS = 64
 
 
@@ -73,7 +74,9 @@ def padded(array: Floats | None, shape: tuple[int, ...]) -> Floats:
     """Return the array with zeros added wherever it is smaller than `shape`."""
     if array is None:
         return np.zeros(shape)
-    if shape == array.shape or (shape := tuple(map(max, array.shape, shape))) == array.shape:
+    if shape != array.shape:
+        shape = tuple(map(max, array.shape, shape))
+    if shape == array.shape:
         return array
     larger = np.zeros(shape)
     larger[tuple(map(slice, array.shape))] = array

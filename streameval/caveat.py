@@ -58,10 +58,15 @@ class Caveat:
         return {key: getattr(self, key) for key in keys}
 
     def __str__(self) -> str:
-        about = (
-            f"model {self.model!r}: " if self.model else f"topic {self.topic}: " * bool(self.topic)
-        )
-        return f"{self.code}: {about}{self.message}"
+        if self.model:
+            return f"{self.code}: model {self.model!r}: {self.message}"
+        topic = f"topic {self.topic}: " if self.topic else ""
+        return f"{self.code}: {topic}{self.message}"
+
+
+def refusal(code: Code, message: str) -> Caveat:
+    """Return a caveat that withholds all metrics."""
+    return Caveat(code, message, withholds="all")
 
 
 class Findings(NamedTuple):

@@ -36,6 +36,7 @@ from streameval.metrics.held_out import TestSet
 from streameval.metrics.report import Report
 
 _ARGUMENTS: dict[Column, str] = {Field.TRUTH: "y_true", Field.PREDICTION: "y_pred"}
+#: The row numbers of any batch, made only once.
 _ROWS = np.arange(BATCH_SIZE)
 
 
@@ -48,9 +49,8 @@ def extras(
     known: Sequence[str],
 ) -> dict[Column, Any]:
     """Return the optional arguments that are given, by column. `known` names the segments."""
-    given: dict[Column, Any]
-    given = {Field.SCORE: score, Field.CONFIDENCE: confidence, Field.WEIGHT: weight}
-    given[Field.VALUE] = value
+    given: dict[Column, Any] = {Field.SCORE: score, Field.CONFIDENCE: confidence}
+    given |= {Field.WEIGHT: weight, Field.VALUE: value}
     for name, values in (segments or {}).items():
         if name not in known:
             raise UsageError(
@@ -96,7 +96,7 @@ def in_batches(columns: Mapping[Column, Values]) -> Iterator[RawColumns]:
     scores = columns.get(Field.SCORE)
     matrix = scores.numbers if isinstance(scores, NumberMatrix) else scores
     width = max((1, *getattr(matrix, "shape", ())[1:]))
-    step = min(BATCH_SIZE, 1 + 8 * BATCH_SIZE // width)
+    step = min(BATCH_SIZE, 1 + 8 * BATCH_SIZE // width)  # about 8 scores for each row of a batch
     size = len(columns[Field.PREDICTION])
     for start in range(0, size, step):
         part = {column: values[start : start + step] for column, values in columns.items()}
@@ -168,6 +168,7 @@ def sequence(values: Any, name: str, matrix: bool = False) -> Values:
 
 
 def read_baseline(baseline: object, model: str) -> TestSet:
+    """Read a model's results on its test set, from a `Report`, its dictionary, or a file."""
     if isinstance(baseline, str | PathLike):
         from streameval.config.files.baseline_file import pick_test_set, read_test_sets
 
@@ -210,7 +211,8 @@ def _matrix(values: Any) -> Any:
     if hasattr(values, "__array__"):
         matrix = np.asarray(values)
         if matrix.ndim == 2 and matrix.dtype == object:  # A data frame of mixed types gives this.
-            return found if (found := _matrix(matrix.tolist())) is not None else matrix
+            indicators = _matrix(matrix.tolist())
+            return matrix if indicators is None else indicators
         return matrix if matrix.ndim == 2 else None
     first = values[0] if isinstance(values, list | tuple) and values else None
     if isinstance(first, list | tuple | np.ndarray) and len(first) > 1:

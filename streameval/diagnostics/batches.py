@@ -1,6 +1,6 @@
 """The diagnostics that look at each batch as it arrives: odd labels, and odd or unsorted times.
 
-To *refuse* is to yield a `Caveat` that withholds metrics. Any other `Caveat` is only a warning.
+A `refusal` withholds all metrics, and says why. A plain `Caveat` is only a warning.
 """
 
 import math
@@ -11,28 +11,29 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.arrays import Floats
-from streameval.caveat import Caveat
+from streameval.caveat import Caveat, refusal
 from streameval.events import times
 from streameval.events.labels import hot_place
 from streameval.events.raw import AMOUNTS, LABELS, Coded, Field, RawColumns
 from streameval.events.times import Interval, running_watermark
 
+#: How many of a batch's first values are searched for base64.
 _LOOKED_AT = 32
 _BASE64 = re.compile(
     r"([A-Za-z0-9+/]{4}){0,3}[A-Za-z0-9+/]([AQgw]==|[A-Za-z0-9+/][AEIMQUYcgkosw048]=)"
 )
 _EPOCH_DAYS = range(10_957, 47_482)  # the years 2000 to 2099
+#: An event is *far older* if it lags by more than both this many seconds and this many steps.
 _FAR_SECONDS, _FAR_STEPS = 300, 30
 #: A pile-up needs `_ENOUGH` events, and also either this share of all events or very many.
 _ENOUGH, _SHARE, _VERY_MANY = 100, 0.2, 1_000_000
 
 
 def multi_label(evidence: str) -> Caveat:
-    return Caveat(
+    return refusal(
         "looks_multi_label",
         f"the labels look like sets of tags: {evidence}. If they are, add --multi-label; if each "
         "list in a message is a batch of events, add --exact-labels",
-        withholds="all",
     )
 
 
@@ -52,11 +53,10 @@ def day_like_times(raw: RawColumns) -> Iterator[Caveat]:
     values = raw.columns.get(Field.TIME)
     first = values[0] if values is not None and len(raw) else None
     if isinstance(first, int | np.integer) and int(first) in _EPOCH_DAYS:
-        yield Caveat(
+        yield refusal(
             "doubtful_times",
             f"times such as {first} are read as seconds since 1970, and may be days, as Debezium "
             "writes a DATE; send them with their schema, or name another --time-field",
-            withholds="all",
         )
 
 
@@ -66,11 +66,10 @@ def date_like_times(raw: RawColumns) -> Iterator[Caveat]:
     if values is None or not len(raw) or not (unit := times.unit_of(values[0])):
         return
     if all(times.compact_date(value) for value in values[:100]):
-        yield Caveat(
+        yield refusal(
             "doubtful_times",
             f"times such as {values[0]!s:.20} look like dates, and are read as {unit} since 1970; "
             "write them like 2026-04-25, or name another --time-field",
-            withholds="all",
         )
 
 
@@ -107,13 +106,15 @@ class TimeOrder(NamedTuple):
 
     def after(self, times: Floats, interval: Interval, step: float) -> "TimeOrder":
         """Return the state after a batch with these times. `step` is a step's length in seconds."""
-        events, far = self.events + len(times), max(_FAR_SECONDS, _FAR_STEPS * step)
+        events = self.events + len(times)
+        far = max(_FAR_SECONDS, _FAR_STEPS * step)
         newest = max(self.newest, float(interval.end))
         is_sorted = interval.start >= self.newest - far and not (times[1:] < times[:-1]).any()
         if interval.start >= newest - far or is_sorted:
             current = self.current if newest == self.newest else 0
             return TimeOrder(events, newest, current, self.largest, self.ended)
         watermark = running_watermark(times, self.newest)
+        # A new run begins wherever the newest time advances. Count each run's far older events.
         runs = np.cumsum(watermark > np.append(self.newest, watermark[:-1]))
         piles = np.bincount(runs, times < watermark - far).astype(np.int64)
         piles[0] += self.current
@@ -133,4 +134,5 @@ class TimeOrder(NamedTuple):
 
     @property
     def _is_recent(self) -> bool:
+        """Whether the largest pile-up still matters: four times its size has not come since."""
         return self.events - self.ended <= 4 * min(self.largest, _VERY_MANY)

@@ -1,16 +1,15 @@
 """Diagnostics of a model's classes: placeholders, unsplit sets of tags, and cardinality limits.
 
-To *refuse* is to yield a `Caveat` that withholds metrics. `pairs` counts labelled predictions.
+A `refusal` withholds all metrics, and says why. `pairs` counts labelled predictions.
 """
 
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from streameval.caveat import FEW, Caveat
+from streameval.caveat import FEW, Caveat, refusal
 from streameval.counts.bucket import dense
 from streameval.counts.index import CLASS_LIMIT, IndexSpec
 from streameval.counts.tables import CLASSES, EVENTS
@@ -23,7 +22,7 @@ from streameval.metrics.families.predictions import PREDICTIONS
 
 _SHOWN = 3
 _A_SET = re.compile(r"[\[({].*[\])}]", re.DOTALL)
-_A_MARK = re.compile("[,;|]")
+_A_DELIMITER = re.compile("[,;|]")
 
 
 def odd_names(counts: CountsView, spec: LabelSpec) -> Iterator[Caveat]:
@@ -31,41 +30,39 @@ def odd_names(counts: CountsView, spec: LabelSpec) -> Iterator[Caveat]:
     if spec.classes or spec.multi_label or not counts.pairs:
         return
     names = "".join(counts.classes)  # a quick look, since most models have no odd name
-    has_marks = any(mark in names for mark in "[({,;|")
-    if not (has_marks or placeholder_labels(counts) or PADDING in counts.classes):
+    has_punctuation = any(mark in names for mark in "[({,;|")
+    if not (has_punctuation or placeholder_labels(counts) or PADDING in counts.classes):
         return
     right, true, predicted = counts.get_or_zeros(SUMS)
     shares = dict(zip(counts.classes, (true / (true.sum() or 1)).tolist(), strict=True))
     sets = _like_sets([name for name, share in shares.items() if share])
     if sum(map(shares.__getitem__, sets)) > FEW:
-        yield Caveat(
+        yield refusal(
             "looks_multi_label",
             f"the truths look like sets of tags: {listed(sets)}. If they are, add --multi-label; "
             "if each is one class, add --exact-labels",
-            withholds="all",
         )
     blanks = [name for name in placeholder_labels(counts) if shares[name]]
     if PADDING in shares and not np.allclose(right, true):
         at = counts.classes.index(PADDING)  # -100 is padding if both sides always agree on it
-        blanks += [PADDING] * bool(right[at] == true[at] == predicted[at])
+        if right[at] == true[at] == predicted[at]:
+            blanks.append(PADDING)
     if (share := sum(map(shares.__getitem__, blanks))) > FEW:
         flags = " ".join(shlex.quote(f"--truth-alias={name}=") for name in blanks)
-        yield Caveat(
+        yield refusal(
             "missing_as_class",
             f"{share:.0%} of the truths are {listed(blanks)}, which may stand for no label. If so, "
             f"add {flags}; if that is a class, add --exact-labels",
-            withholds="all",
         )
 
 
 def misjudged(total: CountsView, pairs: int) -> Iterator[Caveat]:
     """Refuse if many events were counted with two spellings as one class, which proved wrong."""
     if pairs > FEW * total.pairs:
-        yield Caveat(
+        yield refusal(
             "disjoint_classes",
             f"{pairs:,} events were counted with two spellings as one class, which later events "
             "have told apart; count them again with --exact-labels, or with both in --classes",
-            withholds="all",
         )
 
 
@@ -74,7 +71,7 @@ def _like_sets(names: Sequence[str]) -> list[str]:
     lists = [name for name in names if _A_SET.fullmatch(name)]
     if 2 * len(lists) > len(names) and any(re.search(r"^.['\"]|^\[\]$", name) for name in lists):
         return lists
-    split = {name: tags_in(name) for name in names if _A_MARK.search(name)}
+    split = {name: tags_in(name) for name in names if _A_DELIMITER.search(name)}
     # A hierarchy such as "a|b" has delimiters too, but its "b" never comes first or alone.
     firsts = {*names, *(tags[0] for name, tags in split.items() if tags and "," not in name)}
     return [name for name, tags in split.items() if len(tags) > 1 and firsts.issuperset(tags)]
@@ -93,20 +90,21 @@ def classes_folded(counts: CountsView, spec: IndexSpec, is_closed: bool) -> Iter
     evicted = counts.layout.evicted
     is_full = is_closed or CLASSES in evicted or len(counts.classes) > spec.max_classes
     if is_full and not spec.labels.classes and counts.classes[-1:] == [OTHER]:
-        made = counts.get_or_zeros(PREDICTIONS)
-        sides = [*counts.get_or_zeros(SUMS)[[TRUE, PREDICTED]], made]
-        if share := max((side[-1] / side.sum() for side in sides if side.any()), default=0):
-            what = f"the classes of {100 * share:.3g}% of the events"
-            found = caveat(what, f"--max-classes {spec.max_classes}")
-            if spec.max_classes == CLASS_LIMIT and sides[0][-1] > FEW * sides[0].sum():
-                text = (
-                    f"{what} fold into {OTHER}, past the memory for classes. Check the label "
-                    "fields, or raise --max-state-size; with --max-classes N, averages are of the "
-                    "first N"
-                )
-                found = replace(found, message=text, withholds="averages")
-            yield found
+        # These are the events by class, and the last class is `__other__`.
+        true, predicted = counts.get_or_zeros(SUMS)[[TRUE, PREDICTED]]
+        sides = true, predicted, counts.get_or_zeros(PREDICTIONS)
+        share = max((side[-1] / side.sum() for side in sides if side.any()), default=0)
+        what = f"the classes of {100 * share:.3g}% of the events"
+        if share and spec.max_classes == CLASS_LIMIT and true[-1] > FEW * true.sum():
+            text = (
+                f"{what} fold into {OTHER}, past the memory for classes. Check the label fields, "
+                "or raise --max-state-size; with --max-classes N, averages are of the first N"
+            )
+            yield Caveat("classes_folded", text, withholds="averages")
+        elif share:
+            yield caveat(what, f"--max-classes {spec.max_classes}")
     for name, values in counts.layout.values.items():
+        # A segment's first value is `__other__`. That and `__missing__` are beyond the limit.
         is_full = is_closed or name in evicted or len(values) >= spec.max_segment_values + 2
         table = counts.counts.tables.get(EVENTS.by(name)) if is_full else None
         if table is not None and (events := int(dense(table)[0, 0])):
@@ -115,4 +113,5 @@ def classes_folded(counts: CountsView, spec: IndexSpec, is_closed: bool) -> Iter
 
 
 def listed(names: Sequence[str]) -> str:
-    return ", ".join(quote(name, 30) for name in names[:_SHOWN]) + ", ..." * (len(names) > _SHOWN)
+    text = ", ".join(quote(name, 30) for name in names[:_SHOWN])
+    return f"{text}, ..." if len(names) > _SHOWN else text

@@ -1,8 +1,11 @@
-"""Warnings for cost settings, `--value-field` and `--at-fpr`, if events lack what these need."""
+"""Warnings for cost settings, `--value-field` and `--at-fpr`, if events lack what these need.
+
+A `CountsView` has one model's counts in a window, and its `pairs` is the number of labelled events.
+"""
 
 from collections.abc import Iterator
 
-from streameval.caveat import Caveat
+from streameval.caveat import FEW, Caveat
 from streameval.counts.view import CountsView
 from streameval.errors import quote
 from streameval.events.labels import MISSING
@@ -10,9 +13,9 @@ from streameval.metrics.families.ranking import RANKING
 from streameval.metrics.families.values import VALUED
 from streameval.metrics.spec import MetricSpec
 
-_MANY = 0.01
 #: A class that has costs may well be rare, so its absence is reported only after this many events.
 _PATIENCE = 10_000
+#: That no event has had a score is reported after this many events.
 _ENOUGH = 100
 
 
@@ -21,7 +24,7 @@ def invalid_values(counts: CountsView) -> Iterator[Caveat]:
     if not counts.all_time().get_or_zeros(VALUED).any():
         return
     lacking = counts.pairs - int(counts.get_or_zeros(VALUED)[0])
-    if lacking > _MANY * counts.pairs:
+    if lacking > FEW * counts.pairs:
         yield Caveat(
             "invalid_values",
             f"{lacking:,} of {counts.pairs:,} events count without a value, since theirs is "

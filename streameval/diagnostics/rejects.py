@@ -4,9 +4,10 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from streameval.caveat import Caveat
+from streameval.caveat import Caveat, Withheld
 from streameval.errors import Reason, UsageError
 
+#: The default of `--max-rejected`: the share of events that may be unreadable.
 MAX_REJECTED = 0.01
 #: Fewer rejects than this are accidents, and no sign that a kind of event is misread.
 _SEVERAL = 10
@@ -61,22 +62,21 @@ def many_rejects(
     """
     lost = Counter[Reason]({why: count for why, count in rejected.items() if why != "tombstone"})
     reasons = (*_UNREADABLE, "malformed", "too_large") if are_rows else _UNREADABLE
-    unread = +Counter[Reason]({why: lost[why] for why in reasons})
+    unread = Counter[Reason]({why: lost[why] for why in reasons if lost[why] > 0})
     is_refused = unread.total() >= _SEVERAL and rejected_ratio(counted, unread) > limit
     lost = unread if is_refused else lost
     if (ratio := rejected_ratio(counted, lost)) > min(limit, MAX_REJECTED):
-        ((reason, _),), total = lost.most_common(1), lost.total()
+        reason = max(lost, key=lost.__getitem__)
         example = f" ({examples[reason]:.300})" if reason in examples else ""
-        allowed = math.ceil(100 * ratio) / 100
-        yield Caveat(
-            "many_rejects",
-            f"{total:,} of {total + counted:,} events are rejected ({ratio:.1%}), and are in no "
-            f"metric; mostly {reason}{example}; {_FIXES.get(reason, _DEFAULT_FIX)}"
-            + f". To score the rest as it is, add --max-rejected {allowed:g}"
-            * is_refused,
-            is_grave=ratio > MOST,
-            withholds="all" if is_refused and counted else None,
+        text = (
+            f"{lost.total():,} of {lost.total() + counted:,} events are rejected ({ratio:.1%}), "
+            f"and are in no metric; mostly {reason}{example}; {_FIXES.get(reason, _DEFAULT_FIX)}"
         )
+        if is_refused:
+            allowed = math.ceil(100 * ratio) / 100
+            text += f". To score the rest as it is, add --max-rejected {allowed:g}"
+        withholds: Withheld | None = "all" if is_refused and counted else None
+        yield Caveat("many_rejects", text, is_grave=ratio > MOST, withholds=withholds)
 
 
 def only_rejects(topic: str) -> Caveat:

@@ -1,6 +1,7 @@
 """Diagnostics for scores that are invalid, or contradict the model's own predictions.
 
 No check depends on how good the model is. A *margin* is a score outside 0 to 1, such as a logit.
+A `CountsView` has one model's counts in a window, and its `pairs` is the number of labelled events.
 """
 
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from streameval.metrics.families.margins import CALIBRATION, CONFIDENCES, MARGIN
 from streameval.metrics.families.ranking import RANKING, Ranking
 from streameval.metrics.families.top_k import RANKS
 
+#: The fewest events that are judged: in all, and of the rarer prediction (positive or not).
 _ENOUGH, _ENOUGH_OF_EACH = 20, 5
 
 
@@ -29,9 +31,7 @@ def score_disagrees(counts: CountsView, positive: str) -> Iterator[Caveat]:
     scores. One that only this window shows is taken for a real incident, and is only a warning.
     """
     for caveat in _problems(counts, positive):
-        is_misread = any(
-            ever.code == caveat.code for ever in _problems(counts.all_time(), positive)
-        )
+        is_misread = caveat.code in (ever.code for ever in _problems(counts.all_time(), positive))
         yield replace(caveat, withholds="scores") if is_misread else caveat
 
 
@@ -43,11 +43,11 @@ def _problems(counts: CountsView, positive: str) -> Iterator[Caveat]:
             f"it has scores, but no class {quote(positive)}; say with --positive which class they "
             "are the probability of, or give them as --confidence-field",
         )
-    elif (share := _order_of_scores(counts)) is not None:
+    elif (auc := _suspicious_auc(counts)) is not None:
         yield Caveat(
             "score_disagrees",
             f"the scores don't fit the predictions: one of {quote(positive)} has a higher score "
-            f"than another in only {share:.0%} of the cases. If they are the predicted class's "
+            f"than another in only {auc:.0%} of the cases. If they are the predicted class's "
             "probability, use --confidence-field; if another class's, name that with --positive",
         )
     else:
@@ -57,8 +57,9 @@ def _problems(counts: CountsView, positive: str) -> Iterator[Caveat]:
 def _invalid_scores(counts: CountsView) -> Iterator[Caveat]:
     shares, margins = ScoreShares.of(counts), counts.used_bins(MARGINS)
     # If all margins fall in one bin beside many probabilities, they may mean "no score", like -1.
-    is_mark = margins and len(margins[0]) == 1 and counts.get_or_zeros(RANKING).any(0).sum() > 2
-    is_ranked = ScoreShares.of(counts.all_time()).are_margins and not is_mark
+    in_one_bin = margins and len(margins[0]) == 1
+    is_placeholder = in_one_bin and counts.get_or_zeros(RANKING).any(axis=0).sum() > 2
+    is_ranked = ScoreShares.of(counts.all_time()).are_margins and not is_placeholder
     if (lost := shares.invalid if is_ranked else sum(shares)) > FEW:
         yield Caveat(
             "invalid_scores",
@@ -68,27 +69,28 @@ def _invalid_scores(counts: CountsView) -> Iterator[Caveat]:
         )
 
 
-def _order_of_scores(counts: CountsView) -> float | None:
+def _suspicious_auc(counts: CountsView) -> float | None:
     """Return the ROC AUC of the scores against the predictions, if it is suspiciously low.
 
     The positive class's score gives 1 at any threshold, and the other class's gives 0. Scores of
     one half or more even for predicted negatives suggest that they are the predicted class's.
     """
-    if (found := _by_prediction(counts)) is None:
+    if (histogram := _by_prediction(counts)) is None:
         return None
-    weights, scores, half = found
+    weights, scores, half = histogram
     events = counts.pairs or weights.sum()
     if events < _ENOUGH or not weights.any(axis=1).all():
         return None
     levels, indices = np.unique(scores.round(9), return_inverse=True)
     rows = zip(indices.reshape(2, -1), weights, strict=True)
-    share = Ranking.of(np.array([np.bincount(*row, len(levels)) for row in rows])).roc_auc()
-    if weights[0] @ ((half <= scores[0]) & (scores[0] <= 2 * half)) > 0.99 * weights[0].sum():
-        return share if share < 0.98 else None
-    fewer = events * weights.sum(axis=1).min() / weights.sum()
+    auc = Ranking.of(np.array([np.bincount(*row, len(levels)) for row in rows])).roc_auc()
+    negatives, their_scores = weights[0], scores[0]
+    if negatives @ ((half <= their_scores) & (their_scores <= 2 * half)) > 0.99 * negatives.sum():
+        return auc if auc < 0.98 else None
+    rarer = events * weights.sum(axis=1).min() / weights.sum()  # events of the rarer prediction
     if len(set(counts.classes) - {MISSING}) > 2:
-        return share if share < 0.8 and round(fewer) >= _ENOUGH_OF_EACH else None
-    return share if share < 0.4 - 0.7 / fewer**0.5 else None  # far beyond chance
+        return auc if auc < 0.8 and round(rarer) >= _ENOUGH_OF_EACH else None
+    return auc if auc < 0.4 - 0.7 / rarer**0.5 else None  # under 0.5 by far more than chance
 
 
 def _by_prediction(counts: CountsView) -> tuple[Floats, Floats, float] | None:
@@ -97,13 +99,16 @@ def _by_prediction(counts: CountsView) -> tuple[Floats, Floats, float] | None:
     In both arrays, row 0 is for predicted negatives and row 1 for predicted positives.
     """
     if ScoreShares.of(counts.all_time()).are_margins:
-        if not (found := counts.used_bins(MARGINS)):
+        if not (margins := counts.used_bins(MARGINS)):
             return None
-        scores = list(map(MARGIN_BINS.edge, found[0].tolist()))
-        return found[1][::2] + found[1][1::2], np.array([scores, scores]), 50
-    if (table := counts.get(CALIBRATION)) is None and (table := counts.get(CONFIDENCES)) is None:
+        bins, table = margins  # the table's axes are (prediction, truth, bin), the first two as one
+        scores = list(map(MARGIN_BINS.edge, bins.tolist()))
+        return table.reshape(2, 2, -1).sum(axis=1), np.array([scores, scores]), 50  # percentages
+    confidences = counts.get(CALIBRATION)
+    if confidences is None and (confidences := counts.get(CONFIDENCES)) is None:
         return None
-    weights, sums = table[:2].reshape(2, 2, -1)
+    # Both tables begin with the weights and the summed confidences, by prediction and then by bin.
+    weights, sums = confidences[:2].reshape(2, 2, -1)
     others, positives = sums / np.where(weights > 0, weights, 1)
     return weights, np.array([1 - others, positives]), 0.5
 
@@ -113,9 +118,10 @@ def _misplaced_scores(counts: CountsView) -> Iterator[Caveat]:
     if counts.pairs < _ENOUGH or (ranks := counts.get(RANKS)) is None:
         return
     right, true = counts.get_or_zeros(SUMS)[[RIGHT, TRUE]].sum(axis=1)
-    if ranks.sum() >= _ENOUGH * true / counts.pairs > 0:
+    if ranks.sum() >= _ENOUGH * true / counts.pairs > 0:  # `true` is the weight of all events
         accuracy, top = right / true, ranks[0] / ranks.sum()
-        if accuracy - top > 0.2 + (true / counts.pairs / ranks.sum()) ** 0.5:
+        noise = (true / counts.pairs / ranks.sum()) ** 0.5  # 1 / sqrt(events that have scores)
+        if accuracy - top > 0.2 + noise:
             yield Caveat(
                 "score_disagrees",
                 f"the predictions are {accuracy:.0%} right, and the highest scores only {top:.0%}; "

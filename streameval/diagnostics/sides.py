@@ -1,6 +1,6 @@
 """Diagnostics for truths and predictions, the two *sides*, that name the classes differently.
 
-To *refuse* is to yield a `Caveat` that withholds metrics. The model's quality plays no part: one
+A `refusal` withholds all metrics, and says why. The model's quality plays no part: one
 that predicts only true classes is never refused. `pairs` counts the labelled predictions.
 """
 
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.caveat import FEW, Caveat
+from streameval.caveat import FEW, Caveat, refusal
 from streameval.counts.view import CountsView
 from streameval.diagnostics.classes import listed
 from streameval.errors import quote
@@ -23,8 +23,9 @@ from streameval.metrics.families.confusion import CELLS, PREDICTED, SUMS, TRUE, 
 _ENOUGH = 20
 #: This many events are enough if the label always comes with the same label on the other side.
 _SEVERAL = 5
+#: With more classes, the confusion matrix is too large to search for a renamed class.
 _MOST_MATRIX_CLASSES = 100
-_MARKS = re.compile(r"[\W_]+")
+_PUNCTUATION = re.compile(r"[\W_]+")
 
 
 class _Marginals(NamedTuple):
@@ -66,21 +67,19 @@ def mismatches(
     now = ever if counts.pairs == total.pairs else _Marginals.of(counts)
     if now.truths and not now.predictions and counts.pairs >= _ENOUGH and not spec.multi_label:
         text = "no event has had a prediction, only null or the like; check --prediction-field"
-        yield Caveat("field_never_found", f"{text}, or add --exact-labels", withholds="all")
+        yield refusal("field_never_found", f"{text}, or add --exact-labels")
     elif evidence := _evidence(counts, now, ever, spec):
         example = shlex.quote(f"--prediction-alias={ever.only_predicted[0]:.30}=CLASS")
-        yield Caveat(
+        yield refusal(
             "disjoint_classes",
             f"{evidence}. Say which class each prediction stands for, as in {example}, or check "
             "the fields; if those predictions are simply wrong, add --exact-labels",
-            withholds="all",
         )
     elif len(total.classes) == 1 and respelled and not spec.classes and not spec.multi_label:
-        yield Caveat(
+        yield refusal(
             "disjoint_classes",
             f"its only labels are {listed([*total.classes, *respelled])}. If they are one class, "
             "name it in --classes; if they are not, add --exact-labels",
-            withholds="all",
         )
 
 
@@ -100,7 +99,7 @@ def lookalikes(counts: CountsView) -> Iterator[Caveat]:
 
 
 def _letters(name: str) -> str:
-    return _MARKS.sub("", name).casefold() or name
+    return _PUNCTUATION.sub("", name).casefold() or name
 
 
 def _has_one_sided_classes(total: CountsView) -> bool:
@@ -110,13 +109,12 @@ def _has_one_sided_classes(total: CountsView) -> bool:
 
 
 def _evidence(counts: CountsView, now: _Marginals, ever: _Marginals, spec: LabelSpec) -> str | None:
-    """Describe the sign that the two sides name the classes differently, if there is one."""
+    """Describe a sign that the sides name the classes differently, in the window `now`, or None."""
     undeclared = [name for name in ever.only_predicted if name not in spec.declared.values()]
     if not (ever.only_true and undeclared and now.truths and now.predictions):
         return None
-    sides = (
-        f"the truths are {listed([*now.truths])}, and the predictions {listed([*now.predictions])}"
-    )
+    truths, predictions = listed([*now.truths]), listed([*now.predictions])
+    sides = f"the truths are {truths}, and the predictions {predictions}"
     if now.truths.keys().isdisjoint(now.predictions):
         return f"no class is on both sides: {sides}" if _is_no_chance(counts.pairs, now) else None
     if spec.multi_label or OTHER in now.truths:
@@ -132,6 +130,7 @@ def _is_no_chance(pairs: int, sides: _Marginals) -> bool:
     A small sample of many classes may have no overlap, and one of a single class may be all wrong.
     """
     fewer, more = sorted(map(len, sides))
+    # The sides are unlike if one has only numbers, and the other only words.
     kinds = [{bool(DECIMAL.fullmatch(name)) for name in side} for side in sides]
     are_unlike = kinds[0].isdisjoint(kinds[1]) or OTHER in sides.predictions
     if fewer > 1:
@@ -141,7 +140,7 @@ def _is_no_chance(pairs: int, sides: _Marginals) -> bool:
 
 def _has_two_codes(pairs: int, sides: _Marginals) -> bool:
     """Tell whether each side has two classes and they share just one, as with 0/1 and -1/1."""
-    if [len(side) for side in (*sides, sides.only_true)] != [2, 2, 1]:
+    if not (len(sides.truths) == len(sides.predictions) == 2 and len(sides.only_true) == 1):
         return False
     odd = min(sides.truths[sides.only_true[0]], sides.predictions[sides.only_predicted[0]])
     are_numbers = all(DECIMAL.fullmatch(name) for side in sides for name in side)
@@ -150,17 +149,16 @@ def _has_two_codes(pairs: int, sides: _Marginals) -> bool:
 
 def _is_shifted(counts: CountsView, sides: _Marginals) -> bool:
     """Tell whether one side numbers the classes from 0, and the other from 1."""
-    if not all(name.isdecimal() for other in sides for name in other):
+    if not all(name.isdecimal() for side in sides for name in side):
         return False
     if len(sides.truths) < 3 or (cells := counts.get(CELLS)) is None:
         return False
     indices = {name: index for index, name in enumerate(counts.classes)}
 
     def right(shift: int) -> float:
-        others = ((name, str(int(name) + shift)) for name in sides.truths)
-        return sum(
-            cells.item(indices[name], indices[other]) for name, other in others if other in indices
-        )
+        """Count the events whose prediction is their truth plus `shift`."""
+        pairs = ((indices[name], indices.get(str(int(name) + shift))) for name in sides.truths)
+        return sum(cells.item(row, column) for row, column in pairs if column is not None)
 
     return max(right(1), right(-1)) > max(cells.sum() / 2, 2 * right(0))
 
@@ -171,6 +169,7 @@ def _renamed_class(
     """Describe a class that is never predicted, and mostly taken for one that is never true."""
     if len(counts.classes) > _MOST_MATRIX_CLASSES or (cells := counts.get(CELLS)) is None:
         return None
+    # `odd` keeps the cells of those classes. Each is set against its row's or column's larger sum.
     odd = cells * np.isin(counts.classes, truths)[:, None] * np.isin(counts.classes, predictions)
     most = np.maximum(cells.sum(axis=1, keepdims=True), cells.sum(axis=0))
     events = odd * counts.pairs / cells.sum()

@@ -1,4 +1,8 @@
-"""`Events`, a batch of valid events as columns, and ways to slice, concatenate and sort batches."""
+"""`Events`, a batch of valid events as columns, and ways to slice, concatenate and sort batches.
+
+Labels and models are integer *codes*: indices into a batch's lists of names. Predictions and labels
+that arrive apart are paired by id in a *join*. A multi-label model's label is a set of *tags*.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,6 +21,7 @@ from streameval.events.vectors import Vectors
 BATCH_SIZE = 32_768
 #: `take` drops unused sets of tags if the batch lists over this many sets for each event taken.
 _FEW = 16
+#: The fields of `Events` that have a value for each event, besides the `extras`.
 _COLUMNS = ("time", "model", "truth", "prediction", "id", "challenger")
 
 
@@ -81,19 +86,6 @@ class Extras:
         columns = vars(self).items()
         return {name: data for name, data in columns if data is not None and name != "attributes"}
 
-    def filled_like(self, others: Sequence["Extras"], size: int) -> "Extras":
-        """Add a blank column of this size for each column that only the others have."""
-        no_number = np.broadcast_to(np.nan, size)
-        no_text = np.broadcast_to(np.array(MISSING, object), size)
-        columns: dict[str, Any] = {
-            name: Vectors.blank(size) if name == "vector" else no_number
-            for other in others
-            for name in other.by_name()
-        }
-        attributes = {name: no_text for other in others for name in other.attributes}
-        columns |= self.by_name()
-        return Extras(**columns, attributes={**attributes, **self.attributes})
-
 
 NO_EXTRAS = Extras()
 
@@ -129,9 +121,9 @@ class Events:
 
     def by_model(self) -> Iterator[tuple[str, "Events", Rows]]:
         """Yield each model's name, its events, and their rows in this batch."""
-        found = list(groups(self.model))
-        for code, rows in found:
-            yield self.models[code], self if len(found) == 1 else self.take(rows), rows
+        models = list(groups(self.model))
+        for code, rows in models:
+            yield self.models[code], self if len(models) == 1 else self.take(rows), rows
 
     def in_parts(self, size: int) -> Iterator["Events"]:
         for start in range(0, len(self), size):
@@ -185,7 +177,8 @@ def plain_names(labels: Sequence[str]) -> Sequence[str]:
 
 def _with_one_table(parts: list[Events]) -> list[Events]:
     """Recode batches that each number their own sets of tags, to one table of the sets in use."""
-    names, sets, recoded = plain_names(parts[0].labels), [], []
+    names = plain_names(parts[0].labels)
+    sets, recoded = [], []
     next_code = len(names)
     for events in parts:
         columns: dict[str, Any] = {}
@@ -194,7 +187,8 @@ def _with_one_table(parts: list[Events]) -> list[Events]:
                 codes = columns[side] = getattr(events, side).astype(np.int32)
                 rows = np.flatnonzero(codes >= events.labels.first)
                 sets.append(events.labels.sets[codes.take(rows) - events.labels.first])
-                codes[rows] = np.arange(next_code, next_code := next_code + len(rows))
+                codes[rows] = next_code + np.arange(len(rows))
+                next_code += len(rows)
         recoded.append((events, columns))
     labels = SetLabels(names, Sets.joined(sets))
     return [replace(events, labels=labels, **columns) for events, columns in recoded]
@@ -212,24 +206,26 @@ def _joined(run: list[Events]) -> Events:
 
 def _combined(parts: Sequence[Events], combine: Callable[[list[Any]], Any]) -> Events:
     """Build a batch in which each column is `combine` of that column in all the parts."""
-    columns, extras = dict(vars(parts[0])), [part.extras for part in parts]
+    first, columns = parts[0], dict(vars(parts[0]))
     for name in _COLUMNS:
         if columns[name] is not None:
             columns[name] = combine([getattr(part, name) for part in parts])
-    optional: dict[str, Any] = {"attributes": {}}
-    for name in extras[0].by_name():
-        optional[name] = combine([getattr(each, name) for each in extras])
-    for name in extras[0].attributes:
-        optional["attributes"][name] = combine([each.attributes[name] for each in extras])
-    columns["extras"] = Extras(**optional)
+    optional, attributes = {}, {}
+    for name in first.extras.by_name():
+        optional[name] = combine([getattr(part.extras, name) for part in parts])
+    for name in first.extras.attributes:
+        attributes[name] = combine([part.extras.attributes[name] for part in parts])
+    columns["extras"] = Extras(**optional, attributes=attributes)
     return Events(**columns)
 
 
-def merged(batches: Sequence[Events], turns: Sequence[Floats]) -> Iterator[Events]:
-    """Merge batches of one kind, sorted by `turns`, which has a sort key for each event."""
-    turn, start = np.concatenate(turns), 0
-    for events in coalesce(_with_the_same_columns(batches), len(turn)):
-        keys = turn[start : start + len(events)]
+def merged(batches: Sequence[Events], sort_keys: Sequence[Floats]) -> Iterator[Events]:
+    """Merge batches of one kind into sorted ones. `sort_keys` has a key for each event."""
+    if not all(events.is_like(batches[0]) for events in batches):
+        batches = list(_with_the_same_extras(batches))
+    all_keys, start = np.concatenate(sort_keys), 0
+    for events in coalesce(batches, len(all_keys)):
+        keys = all_keys[start : start + len(events)]
         start += len(events)
         if (keys[1:] < keys[:-1]).any():
             order = keys.argsort(kind="stable")
@@ -238,12 +234,19 @@ def merged(batches: Sequence[Events], turns: Sequence[Floats]) -> Iterator[Event
             yield from events.in_parts(BATCH_SIZE)
 
 
-def _with_the_same_columns(batches: Sequence[Events]) -> Sequence[Events]:
-    if all(events.is_like(batches[0]) for events in batches):
-        return batches
-    extras = (part.extras for part in batches)
-    others = list({(*each.by_name(), None, *each.attributes): each for each in extras}.values())
-    return [replace(part, extras=part.extras.filled_like(others, len(part))) for part in batches]
+def _with_the_same_extras(batches: Sequence[Events]) -> Iterator[Events]:
+    """Give each batch a blank column for each optional one that only other batches have."""
+    names = {name for events in batches for name in events.extras.by_name()}
+    attributes = dict.fromkeys(name for events in batches for name in events.extras.attributes)
+    for events in batches:
+        columns: dict[str, Any] = dict.fromkeys(names, np.broadcast_to(np.nan, len(events)))
+        if "vector" in names:
+            columns["vector"] = Vectors.blank(len(events))
+        texts = dict.fromkeys(attributes, np.broadcast_to(np.array(MISSING, object), len(events)))
+        columns |= events.extras.by_name()
+        yield replace(
+            events, extras=Extras(**columns, attributes={**texts, **events.extras.attributes})
+        )
 
 
 class PairedPredictions(NamedTuple):

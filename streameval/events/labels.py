@@ -21,14 +21,7 @@ import numpy as np
 
 from streameval.arrays import Ints
 from streameval.errors import RejectError, UsageError, quote
-from streameval.events.raw import (
-    ABSENT,
-    Field,
-    InvalidEvent,
-    InvalidRows,
-    Values,
-    bad_rows,
-)
+from streameval.events.raw import ABSENT, Field, InvalidRows, Values, bad_rows
 
 #: The class or segment value into which those past a cardinality limit are folded.
 OTHER = "__other__"
@@ -53,7 +46,9 @@ _NUMBER = re.compile(r"[01](?:\.0*)?")
 _NUMBERS = rf"\s*(?:{_NUMBER.pattern}[\s,]+)+{_NUMBER.pattern}\s*"
 #: Zeros and ones as JSON, Python, numpy or PostgreSQL write them. `(0, 1]` is an interval.
 INDICATORS = re.compile(rf"\[{_NUMBERS}\]|\({_NUMBERS}\)|\{{{_NUMBERS}\}}")
-OTHER_TAGS, _DEFAULT_THRESHOLD = "*", 0.5
+#: In a map of thresholds by tag, this key stands for all the tags that are not listed.
+OTHER_TAGS = "*"
+_DEFAULT_THRESHOLD = 0.5
 
 
 def plain_name(name: str) -> str:
@@ -225,7 +220,7 @@ def reject_blanks(values: Values, side: Field, codes: Ints, invalid: InvalidRows
     """Reject the rows whose label is still blank, as when no score could supply a prediction."""
     for row in bad_rows(codes):
         if row not in invalid:
-            invalid[row] = InvalidEvent.of(missing_error(values[row]), side)
+            invalid.reject(row, side, missing_error(values[row]))
 
 
 @dataclass(frozen=True)
@@ -348,20 +343,24 @@ class LabelSpec:
 
     @cached_property
     def side_aliases(self) -> tuple[dict[str, str], dict[str, str]]:
-        """The aliases of truths and those of predictions, by key. An empty one means no value."""
-        truths, predictions = (
-            {
-                self.key(label): "" if to in ("", None) else self.key(to)
-                for label, to in side.items()
+        """The aliases of truths and those of predictions, by key.
+
+        An empty alias means no value: it stays empty for a truth, and is `MISSING` otherwise.
+        """
+
+        def by_key(aliases: Mapping[Any, Any], empty: str) -> dict[str, str]:
+            key = self.key
+            return {
+                key(old): empty if new in ("", None) else key(new) for old, new in aliases.items()
             }
-            for side in (self.truth_aliases, self.prediction_aliases)
-        )
-        return truths, {label: to or MISSING for label, to in predictions.items()}
+
+        return by_key(self.truth_aliases, ""), by_key(self.prediction_aliases, MISSING)
 
     def is_no_label(self, truth: str) -> bool:
         """Tell whether a truth means no label: by an alias, or as padding that isn't declared."""
-        if truth in self.side_aliases[0]:
-            return not self.side_aliases[0][truth]
+        aliases, _ = self.side_aliases
+        if truth in aliases:
+            return not aliases[truth]
         return truth == PADDING and not self.is_exact and truth not in self.rules.declared
 
     def shown(self, label: object) -> str:
@@ -371,7 +370,8 @@ class LabelSpec:
 
     @cached_property
     def positive_key(self) -> str:
-        default = self.side_aliases[1].get("1", 1)
+        _, prediction_aliases = self.side_aliases
+        default = prediction_aliases.get("1", 1)
         return self.class_key(self.key(default if self.positive is None else self.positive))
 
     @cached_property

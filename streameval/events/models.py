@@ -1,4 +1,8 @@
-"""The names of models and their versions, and reading them from a batch's columns."""
+"""The names of models and their versions, and reading them from a batch's columns.
+
+Each version counts as a model of its own, whose *full name* is like `fraud@v7`. So does a
+*challenger*, which is the source of an event's second prediction.
+"""
 
 from collections.abc import Iterable, Sequence
 from operator import countOf
@@ -8,24 +12,18 @@ import numpy as np
 
 from streameval.arrays import Ints, constant, distinct
 from streameval.errors import RejectError, UsageError
-from streameval.events.labels import MAX_LABEL_LENGTH, LabelRules, plain_name
-from streameval.events.raw import (
-    ABSENT,
-    BAD,
-    Field,
-    InvalidEvent,
-    InvalidRows,
-    RawColumns,
-    Vocabulary,
-    bad_rows,
-)
+from streameval.events.labels import MAX_LABEL_LENGTH, LabelRules, is_missing, plain_name
+from streameval.events.raw import BAD, Field, InvalidRows, RawColumns, Vocabulary, bad_rows
 
 if TYPE_CHECKING:
     from streameval.events.events import Route
 
 DEFAULT_MODEL = "default"
+#: These bound the memory of `ModelNames`: the names that it can match, and the variants it lists.
 _MAX_REMEMBERED, _MAX_LISTED = 30_000, 100
-TOO_LONG = f"makes the model's name over {MAX_LABEL_LENGTH} characters"
+_TOO_LONG = RejectError(
+    "invalid_label", f"makes the model's name over {MAX_LABEL_LENGTH} characters"
+)
 
 #: Model names are kept as they are written: `007` and `1.0` are not numbers there.
 model_name = LabelRules(text_labels=True).spell
@@ -65,6 +63,17 @@ def challenger_of(model: str, route: "Route") -> str:
     return versioned(name, version) if version else name
 
 
+def drop_long_challengers(
+    challenger: Ints, models: Ints, names: Sequence[str], route: "Route", invalid: InvalidRows
+) -> None:
+    """Blank and reject the challenger predictions whose model would get too long a name."""
+    for model in distinct(models).tolist():
+        if len(challenger_of(names[model], route)) > MAX_LABEL_LENGTH:
+            for row in np.flatnonzero((models == model) & (challenger >= 0)).tolist():
+                challenger[row] = BAD
+                invalid.reject(row, Field.CHALLENGER, _TOO_LONG)
+
+
 class ModelNames:
     """Maps names that differ only in case or stray punctuation to the first of them.
 
@@ -81,17 +90,19 @@ class ModelNames:
 
     def configure(self, known: Iterable[str], is_exact: bool) -> None:
         """Set the `known` models, whose names are never merged. With `is_exact`, no name is."""
-        self._is_exact, self._known = is_exact, {name_and_version(model)[0] for model in known}
+        self._is_exact = is_exact
+        self._known = {name for name, _ in map(name_and_version, known)}
         if len(self._by_plain_name) >= _MAX_REMEMBERED:
             self._by_plain_name = {}
-        self._by_plain_name |= {
-            plain_name(name): name for name in sorted(self._known, reverse=True)
-        }
-        if is_exact or len(self.respelled) >= _MAX_LISTED:
-            listed = {} if is_exact else self.respelled
-            self.respelled = {key: name for key, name in listed.items() if name in self._known}
+        for name in sorted(self._known, reverse=True):  # so the first in sorted order wins
+            self._by_plain_name[plain_name(name)] = name
+        if is_exact:
+            self.respelled = {}
+        elif len(self.respelled) >= _MAX_LISTED:
+            self.respelled = {old: new for old, new in self.respelled.items() if new in self._known}
 
     def of(self, spelling: str) -> str:
+        """Return the name to count a spelling under, and remember the spelling if it is new."""
         if self._is_exact or spelling in self._known:
             return spelling
         if len(self._by_plain_name) < _MAX_REMEMBERED:
@@ -124,26 +135,23 @@ class ModelReader:
         """Return each row's code, and the names that the codes stand for."""
         codes = _encoded(raw, Field.MODEL, self.models, invalid)
         if len(codes) and codes.min() == BAD:
-            lacks_all = Field.MODEL not in raw.columns
-            code = self.models.code(default)
-            codes = constant(code, len(raw)) if lacks_all else np.where(codes == BAD, code, codes)
+            code, has_column = self.models.code(default), Field.MODEL in raw.columns
+            codes = np.where(codes == BAD, code, codes) if has_column else constant(code, len(raw))
         if not (has_versions and Field.VERSION in raw.columns):
             return codes, self.models.names
-        return self._with_versions(raw, codes, invalid), self._versioned.names
-
-    def _with_versions(self, raw: RawColumns, models: Ints, invalid: InvalidRows) -> Ints:
         versions = _encoded(raw, Field.VERSION, self._versions, invalid)
+        # One integer for each pair of a model and a version. The 1 added makes `BAD` a 0.
         width = len(self._versions.names) + 1
-        both = models.astype(np.int64) * width + (versions + 1)
-        used, codes = distinct(both), []
-        for key in used.tolist():
-            name, version = self.models.names[key // width], key % width - 1
-            whole = name if version == BAD else versioned(name, self._versions.names[version])
-            if len(whole) > MAX_LABEL_LENGTH:
-                for row in np.flatnonzero(both == key).tolist():
-                    invalid.setdefault(row, InvalidEvent("invalid_label", Field.VERSION, TOO_LONG))
-            codes.append(self._versioned.code(whole))
-        return np.array(codes, np.int32).take(used.searchsorted(both))
+        pairs = codes.astype(np.int64) * width + (versions + 1)
+        used, full_codes = distinct(pairs), []
+        for pair in used.tolist():
+            name, version = self.models.names[pair // width], pair % width - 1
+            full_name = name if version == BAD else versioned(name, self._versions.names[version])
+            if len(full_name) > MAX_LABEL_LENGTH:
+                for row in np.flatnonzero(pairs == pair).tolist():
+                    invalid.reject(row, Field.VERSION, _TOO_LONG)
+            full_codes.append(self._versioned.code(full_name))
+        return np.array(full_codes, np.int32).take(used.searchsorted(pairs)), self._versioned.names
 
 
 def _encoded(raw: RawColumns, field: Field, names: Vocabulary, invalid: InvalidRows) -> Ints:
@@ -152,15 +160,15 @@ def _encoded(raw: RawColumns, field: Field, names: Vocabulary, invalid: InvalidR
     if values is None:
         return constant(BAD, size)
     ends_alike = isinstance(values, list) and size > 1 and values[0] == values[-1]
-    if ends_alike and countOf(values, values[0]) == size:
+    if ends_alike and countOf(values, values[0]) == size:  # one name in all rows is looked up once
         codes = names.encode(values[:1]).repeat(size)
     else:
         codes = names.encode(values)
     for row in bad_rows(codes):
-        if (value := values[row]) is not None and value is not ABSENT:
+        if not is_missing(values[row]):
             try:
-                model_name(value)
+                model_name(values[row])
             except RejectError as error:
                 if error.reason != "missing_field":
-                    invalid.setdefault(row, InvalidEvent.of(error, field))
+                    invalid.reject(row, field, error)
     return codes

@@ -5,15 +5,15 @@ and describes each row that it rejects with an `InvalidEvent`.
 """
 
 import struct
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from operator import itemgetter
+from operator import countOf, itemgetter
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 import numpy as np
 
-from streameval.arrays import Array, Floats, Ints
+from streameval.arrays import Array, Bools, Floats, Ints
 from streameval.caveat import Caveat
 from streameval.errors import Reason, RejectError
 
@@ -25,6 +25,7 @@ Values = Sequence[Any] | Array
 BAD = -1
 #: Past this many entries a vocabulary should be replaced, so that junk can't fill memory.
 CROWDED = 30_000
+#: A longer raw text is not cached, which bounds the memory of each entry.
 _MAX_REMEMBERED_TEXT = 300
 
 
@@ -67,6 +68,7 @@ class Attribute(NamedTuple):
 
 Column = Field | Attribute
 LABELS = (Field.TRUTH, Field.PREDICTION)
+#: For a multi-label model, each of these fields holds a set of classes.
 MAY_BE_SETS = (*LABELS, Field.CHALLENGER)
 #: In a join, either the prediction or the label may carry these fields.
 AMOUNTS = (Field.WEIGHT, Field.VALUE)
@@ -145,8 +147,21 @@ class InvalidEvent(NamedTuple):
         return self.reason == "missing_field" and self.subject in fields
 
 
-#: The invalid rows of a batch. A row is rejected for the first problem that is found in it.
-InvalidRows = dict[int, InvalidEvent]
+class InvalidRows(dict[int, InvalidEvent]):
+    """The rejected rows of a batch, each with the first problem that was found in it."""
+
+    def reject(self, row: int, field: Field, error: RejectError) -> None:
+        self.setdefault(row, InvalidEvent.of(error, field))
+
+    def reject_all(self, rows: Iterable[int], field: Field, error: RejectError) -> None:
+        self.update(dict.fromkeys(rows, InvalidEvent.of(error, field)) | self)
+
+    def lacking(self, field: Field) -> list[int]:
+        """Return the rows that are rejected because this field is missing."""
+        return [row for row, problem in self.items() if problem.lacks(field)]
+
+    def valid_rows(self, size: int) -> Ints:
+        return np.delete(np.arange(size), list(self))
 
 
 @dataclass
@@ -183,6 +198,7 @@ class RawColumns:
 
 
 def taken(values: Values, rows: Ints) -> Values:
+    """Return these rows of a column, in the same form as the column."""
     if isinstance(values, Coded):
         return Coded(values.codes[rows], values.distinct)
     if isinstance(values, NumberMatrix):
@@ -190,6 +206,19 @@ def taken(values: Values, rows: Ints) -> Values:
     if isinstance(values, np.ndarray):
         return values[rows]
     return list(map(values.__getitem__, rows.tolist()))
+
+
+def are_blank(values: Values) -> Bools:
+    """Tell for each row whether its value is absent or null."""
+    if isinstance(values, Coded):
+        return are_blank(values.distinct).take(values.codes)
+    if isinstance(values, np.ndarray) and values.dtype != object:
+        return np.zeros(len(values), np.bool_)
+    return np.frombuffer(bytes([value is ABSENT or value is None for value in values]), np.bool_)
+
+
+def is_all_absent(values: Values) -> bool:
+    return isinstance(values, list) and countOf(map(id, values), id(ABSENT)) == len(values)
 
 
 class Vocabulary:
@@ -233,14 +262,16 @@ class Vocabulary:
             if values.dtype.kind in "biuf" and len(values):
                 return self._encode_numbers(values)
             values = values.tolist()
-        if len(values) < 2:  # itemgetter would not give a tuple
-            return self._array([self._learn(value) for value in values])
         try:
-            return self._array(itemgetter(*values)(self._seen))
+            # With fewer than two values, itemgetter would not give a tuple.
+            codes = itemgetter(*values)(self._seen) if len(values) > 1 else map(self._learn, values)
         except (KeyError, TypeError):  # a new value, or one that can't be a key, such as a list
-            return self._array(list(map(self._learn, values)))
+            codes = map(self._learn, values)
+        # struct is twice as fast as any of numpy's own ways to read a list.
+        return np.frombuffer(struct.pack(f"{len(values)}i", *codes), np.intc).copy()
 
     def _encode_numbers(self, values: Ints) -> Ints:
+        """Encode each distinct number once. Integers of a small range need no sorting for that."""
         if np.can_cast(values.dtype, np.int64):
             low, high = int(values.min()), int(values.max())
             if high - low < min(len(values), CROWDED // 2):
@@ -263,11 +294,6 @@ class Vocabulary:
         if remember:
             self._seen[value] = code
         return code
-
-    @staticmethod
-    def _array(codes: Sequence[int]) -> Ints:
-        # Twice as fast as any of numpy's own ways to read a list.
-        return np.frombuffer(struct.pack(f"{len(codes)}i", *codes), np.intc).copy()
 
 
 def bad_rows(codes: Ints) -> list[int]:

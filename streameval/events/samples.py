@@ -1,5 +1,6 @@
 """Sampling a batch's misclassified events, so that an alarm can show examples and their source."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypedDict
 
@@ -13,6 +14,7 @@ from streameval.events.tags.sets import SetLabels
 
 #: A batch gives at most this many samples for each minute that it spans.
 _PER_MINUTE = 16
+#: With `sparing`, a batch earns one more sample for each time that it has this many events.
 _EVENTS_PER_SAMPLE = 2000
 #: The longest text that is kept of the id, and of each field that the user has asked for.
 MAX_TEXT = 256
@@ -37,6 +39,7 @@ class Example(TypedDict, total=False):
 class Samples(NamedTuple):
     """Some misclassified events, each with a lazy way to look up where it came from."""
 
+    #: The events, each a pair of a truth and a prediction.
     pairs: Events
     #: For each pair, a function that reads its offset, id and fields. It is slow and seldom called.
     describers: Sequence[Callable[[], Example]]
@@ -58,9 +61,11 @@ class Samples(NamedTuple):
 
 def by_model(batches: Sequence[Samples]) -> Iterator[tuple[str, Samples]]:
     """Yield each model's samples in the order of time. A model may come more than once."""
-    describers, start = [describer for batch in batches for describer in batch.describers], 0
+    describers = [describer for batch in batches for describer in batch.describers]
+    start = 0
     for pairs in coalesce((batch.pairs for batch in batches), len(describers)):
-        samples = Samples(pairs, describers[start : (start := start + len(pairs))])
+        samples = Samples(pairs, describers[start : start + len(pairs)])
+        start += len(pairs)
         samples = samples.take(pairs.time.argsort(kind="stable"))
         for code, rows in groups(samples.pairs.model):
             yield pairs.models[code], samples.take(np.arange(len(pairs))[rows])
@@ -76,13 +81,15 @@ def sampled_rows(events: Events, minute: float = 60, sparing: bool = False) -> I
     if isinstance(events.labels, SetLabels):
         checksums = events.labels.checksums()
         wrong = np.flatnonzero(checksums.take(events.truth) != checksums.take(events.prediction))
-    elif 2 * len(wrong := np.flatnonzero(events.truth != events.prediction)) > len(events):
-        wrong = wrong[_differ_in_plain_form(events.take(wrong))]
+    else:
+        wrong = np.flatnonzero(events.truth != events.prediction)
+        if 2 * len(wrong) > len(events):  # perhaps the two sides only spell the classes differently
+            wrong = wrong[_differ_in_plain_form(events.take(wrong))]
     minutes = abs(events.time[-1] - events.time[0]) / minute
     most = _PER_MINUTE * (1 + int(minutes))
     if sparing:
         most = min(most, 1 + int(_PER_MINUTE * minutes) + len(events) // _EVENTS_PER_SAMPLE)
-    return wrong[:: max(1, -(-len(wrong) // most))]
+    return wrong[:: max(1, math.ceil(len(wrong) / most))]
 
 
 def _differ_in_plain_form(pairs: Events) -> Bools:

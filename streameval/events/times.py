@@ -4,7 +4,7 @@ import math
 import re
 import struct
 from bisect import bisect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval.arrays import Floats, Ints
-from streameval.errors import quote
+from streameval.errors import RejectError, quote
 from streameval.events.labels import is_missing
-from streameval.events.raw import Coded, Field, InvalidEvent, InvalidRows, RawColumns, Values
+from streameval.events.raw import Coded, Field, InvalidRows, RawColumns, Values
 
 MISSING = math.nan
 UNREADABLE = -math.inf
@@ -33,7 +33,9 @@ _LEAP_SECOND = re.compile(r"(?<=:59:)60")
 _UNIT_BOUNDS = (1e11, 1e14, 1e17)
 _UNITS = (1.0, 1e3, 1e6, 1e9)
 _UNIT_NAMES = ("seconds", "milliseconds", "microseconds", "nanoseconds")
-_SMALLEST_SPLIT = 16
+#: A column of mixed forms is cut into this many parts, down to parts of this many values.
+_SPLIT = 16
+#: A time further ahead of the clock is rejected. One that is less far ahead counts as now.
 MAX_SECONDS_AHEAD = 300
 #: An outlier is an event that is further ahead than this of nearly all the events just after it.
 OUTLIER_SECONDS = 300
@@ -54,6 +56,7 @@ class Interval(NamedTuple):
         return Interval(min(self.start, other.start), max(self.end, other.end))
 
 
+#: The empty interval. Including another in it gives that other.
 NEVER = Interval(math.inf, -math.inf)
 
 
@@ -79,19 +82,19 @@ def _read(values: Sequence[Any]) -> Floats:
     """Parse in bulk where all values have one form, and else split the column and try again."""
     with suppress(ValueError, TypeError, OverflowError, IndexError, struct.error):
         if isinstance(values[0], str):
-            return _texts(values)
+            return _read_texts(values)
         numbers = np.frombuffer(struct.pack(f"{len(values)}d", *values))
         if numbers.min() > 1:  # so no boolean has passed for a number
             return _scaled(numbers)
-    if len(values) <= _SMALLEST_SPLIT:
-        return _floats(one_time, values)
-    step = max(_SMALLEST_SPLIT, len(values) // 16)
+    if len(values) <= _SPLIT:
+        return np.fromiter(map(one_time, values), np.float64, len(values))
+    step = max(_SPLIT, len(values) // _SPLIT)
     return np.concatenate([_read(values[at : at + step]) for at in range(0, len(values), step)])
 
 
-def _texts(values: Sequence[str]) -> Floats:
+def _read_texts(values: Sequence[str]) -> Floats:
     if all(map(_NUMBER.fullmatch, values)):
-        return _scaled(_floats(float, values))
+        return _scaled(np.fromiter(map(float, values), np.float64, len(values)))
     epoch = _EPOCH
     if datetime.fromisoformat(values[0]).tzinfo is None:
         # fromisoformat would take some epoch numbers for dates without hyphens.
@@ -103,6 +106,7 @@ def _texts(values: Sequence[str]) -> Floats:
 
 
 def one_time(value: Any) -> float:
+    """Return one time in epoch seconds, or `MISSING` or `UNREADABLE`. The default zone is UTC."""
     try:
         if isinstance(value, str):
             value = _parse(value.strip().upper())
@@ -157,11 +161,8 @@ def _parse(text: str) -> float | datetime | None:
     return moment
 
 
-def _floats(read: Callable[[Any], float], values: Sequence[Any]) -> Floats:
-    return np.fromiter(map(read, values), np.float64, len(values))
-
-
 def _scaled(numbers: Floats) -> Floats:
+    """Convert epoch numbers to seconds, each from the unit that its size suggests."""
     if not len(numbers) or numbers.max() < _UNIT_BOUNDS[0]:
         return numbers
     units: Floats = np.take(_UNITS, np.searchsorted(_UNIT_BOUNDS, numbers, side="right"))
@@ -188,10 +189,10 @@ def read_times(raw: RawColumns, now: float, invalid: InvalidRows) -> Floats:
         value = epochs[row] if values is None else values[row]
         shown = f"a {type(value).__name__}" if isinstance(value, list | dict) else quote(value)
         detail = f"{shown} is not RFC 3339 text or an epoch number from 1970 on"
-        invalid.setdefault(row, InvalidEvent("invalid_time", Field.TIME, detail))
+        invalid.reject(row, Field.TIME, RejectError("invalid_time", detail))
     for row in np.flatnonzero(epochs > now + MAX_SECONDS_AHEAD).tolist():
         detail = f"is {epochs[row] - now:.0f} s ahead; check the producer's clock and time zone"
-        invalid.setdefault(row, InvalidEvent("future_time", Field.TIME, detail))
+        invalid.reject(row, Field.TIME, RejectError("future_time", detail))
     return np.fmin(epochs, now)
 
 
@@ -207,11 +208,8 @@ def running_watermark(
     """
     if (times[1:] < times[:-1]).any():
         running = np.maximum.accumulate(times)
-        if (
-            skips_outliers
-            and len(times) >= 2 * _VOTES
-            and (running - times).max() > OUTLIER_SECONDS
-        ):
+        may_skip = skips_outliers and len(times) >= 2 * _VOTES
+        if may_skip and (running - times).max() > OUTLIER_SECONDS:
             running = np.maximum.accumulate(_without_outliers(times))
         times = running
     return np.maximum(times, before) if len(times) and times[0] < before else times

@@ -72,6 +72,7 @@ class Vectors:
             kept = matrix[rows] if isinstance(rows, slice) else matrix.take(rows, axis=0)
             return Vectors(headings, heading, kept.ravel())
         sizes = self.sizes[rows]
+        # Each score's new index, plus the distance by which its event has moved, is its old index.
         indices = (self.starts[rows] - sizes.cumsum() + sizes).repeat(sizes)
         indices += np.arange(len(indices))
         return Vectors(headings, heading, self.scores.take(indices))

@@ -1,4 +1,7 @@
-"""Converting Arrow's columns, from CSV or Parquet, into the values of raw columns."""
+"""Converting Arrow's columns, from CSV or Parquet, into columns that validation reads.
+
+Pyarrow has no type annotations, so its arrays and batches are `Any`.
+"""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -15,11 +18,14 @@ from streameval.decode.messages.examples import shown
 from streameval.events.raw import AMOUNTS, Attribute, Coded, Column, Field, Values
 from streameval.events.samples import Example
 from streameval.files.dialect import Dialect
+from streameval.files.header import FieldColumn
 
 _NUMBERS = (Field.SCORE, Field.CONFIDENCE, *AMOUNTS)
 _DECIMAL_COMMA = re.compile(r"\s*-?(0|[1-9][0-9]*),[0-9]+([eE][+-]?[0-9]+)?\s*")
+#: A number like `1,000`, whose comma may be either a decimal one or a thousands separator.
 _THOUSANDS = re.compile(r"\s*-?[1-9][0-9]{0,2},[0-9]{3}\s*")
 _SPACERS = " \xa0\u202f'"
+#: A number with thousands separators and a decimal point, and the same with a decimal comma.
 _GROUPED = [
     re.compile(rf"\s*-?([0-9]+|[1-9][0-9]{{0,2}}([{group}][0-9]{{3}})+)([{point}][0-9]+)?\s*")
     for group, point in ((f",{_SPACERS}", "."), (f".{_SPACERS}", ","))
@@ -39,7 +45,7 @@ def from_text(name: Column, column: Any, delimiter: str, dialect: Dialect) -> Va
         return column.to_pylist()  # type: ignore[no-any-return]
     values = _coded(column)
     is_attribute = isinstance(name, Attribute) and not is_number
-    is_label = is_attribute or name in REPEATING
+    is_label = is_attribute or name in REPEATING  # the fields that have few distinct values
     if name in (Field.MODEL, Field.VERSION) or (is_label and dialect.commas_in_labels):
         return values
     texts = values.distinct
@@ -59,12 +65,9 @@ def from_typed(name: Column, column: Any, keys: Path) -> Values:
     if keys or pa.types.is_nested(kind):
         return [follow(row, keys) for row in column.to_pylist(maps_as_pydicts="lossy")]
     is_time = pa.types.is_timestamp(kind) and name == Field.TIME
+    is_whole = pa.types.is_integer(kind) and not column.null_count
     # A float keeps its width, since a float32's 0.7 is less than a float64's. Null becomes NaN.
-    if (
-        is_time
-        or pa.types.is_floating(kind)
-        or (pa.types.is_integer(kind) and not column.null_count)
-    ):
+    if is_time or is_whole or pa.types.is_floating(kind):
         return column.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
     try:
         return _coded(column)
@@ -79,16 +82,21 @@ def first_events_of(batch: Any) -> list[dict[str, Any]]:
 
 
 def describer_of(
-    origins: Ints, columns: Mapping[Column, tuple[Any, Path]]
+    origins: Ints, arrays: Mapping[int, Any], columns: Mapping[Column, FieldColumn]
 ) -> Callable[[int], Callable[[], Example]]:
-    """Return a lazy lookup of a row's id and fields, for the examples that alarms show."""
+    """Return a lazy lookup of a row's id and fields by its line, for the examples of alarms.
 
-    def tell(origin: int) -> Example:
+    `origins` has each row's line, and `arrays` has the batch's columns by their numbers.
+    """
+    kept = {name: (arrays[number], keys) for name, (number, keys) in columns.items()}
+
+    def describe(origin: int) -> Example:
         row = int(origins.searchsorted(origin))
-        cells = {name: follow(_value(array, row), keys) for name, (array, keys) in columns.items()}
-        return shown(cells)
+        return shown(
+            {name: follow(_value(array, row), keys) for name, (array, keys) in kept.items()}
+        )
 
-    return lambda origin: partial(tell, origin)
+    return lambda origin: partial(describe, origin)
 
 
 def _coded(column: Any) -> Coded:
@@ -134,8 +142,11 @@ def _without_thousands(texts: Sequence[str]) -> Sequence[str]:
     (['1000', '2.5'], ['1000', '1.000', '2.5'])
     """
     with_point, with_comma = (set(filter(form.fullmatch, texts)) for form in _GROUPED)
-    fitting, group = (with_comma, ".") if with_point < with_comma else (with_point, ",")
-    if not with_comma < with_point and not with_point < with_comma:
-        fitting = {text for text in with_point & with_comma if group not in text}
-    marks = str.maketrans(",", ".", group + _SPACERS)
-    return [text.translate(marks) if text in fitting else text for text in texts]
+    if with_point < with_comma:
+        readable, separator = with_comma, "."
+    elif with_comma < with_point:
+        readable, separator = with_point, ","
+    else:  # the column shows neither, so only spaces and apostrophes are removed
+        readable, separator = {text for text in with_point & with_comma if "," not in text}, ","
+    table = str.maketrans(",", ".", separator + _SPACERS)
+    return [text.translate(table) if text in readable else text for text in texts]

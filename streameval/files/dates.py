@@ -27,6 +27,7 @@ _MONTHS = (
     *("january", "february", "march", "april", "may", "june", "july"),
     *("august", "september", "october", "november", "december"),
 )
+#: A month's number by its name, in full or cut to three or four letters.
 _NUMBERS = {name[:n]: at for at, name in enumerate(_MONTHS, 1) for n in (3, 4, len(name))}
 _YEAR = r"(?P<year>\d{4}|\d\d)"
 _DATES = (
@@ -41,6 +42,7 @@ _CLOCK = (
     r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)? ?(?P<zone>[+-]\d\d(?::?\d\d)?)?)?"
 )
 _PATTERNS = [re.compile(_WEEKDAY + date + _CLOCK, re.ASCII) for date in _DATES]
+#: Spreadsheets number their days from this one.
 _DAY_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
 
 
@@ -88,7 +90,7 @@ def _moment(parts: dict[str, str], month: int, day: int) -> datetime | None:
     if len(parts["year"]) == 2:
         year += 2000 if year < 70 else 1900
     if parts["half"] and hour <= 12:
-        hour = hour % 12 + 12 * (parts["half"] == "pm")
+        hour = hour % 12 + (12 if parts["half"] == "pm" else 0)
     clock = f"{hour:02}:{parts['minute'] or '00'}{parts['seconds'] or ''}{parts['zone'] or ''}"
     try:
         moment = datetime.fromisoformat(f"{year:04}-{month:02}-{day:02}T{clock}")
@@ -109,15 +111,16 @@ def with_day_numbers(
     for raw in batches:
         column = raw.columns.get(Field.TIME)
         if column is not None and not is_settled and (first := _first_times(column)):
-            is_settled, numbers = True, list(filter(times.unit_of, first))
+            is_settled = True
+            numbers = list(filter(times.unit_of, first))
             if numbers and all(map(compact_date, numbers)):
                 read = compact_date
             elif numbers and all(map(serial_date, numbers)) and are_days(raw):
                 read = serial_date
         if read and column is not None:
-            once = lru_cache(4096)(read)
+            cached = lru_cache(4096)(read)
             raw.columns[Field.TIME] = [
-                (isinstance(cell, Hashable) and once(cell)) or cell for cell in column
+                (isinstance(cell, Hashable) and cached(cell)) or cell for cell in column
             ]
         yield raw
 
@@ -135,10 +138,9 @@ def serial_date(value: Any) -> datetime | None:
 
 
 def _first_times(column: Values) -> list[Any]:
-    values = (
-        cell for cell in column if not is_missing(cell) and cell == cell and str(cell).strip()
-    )
-    return list(islice(values, 100))
+    """Return the first 100 cells that are not null, NaN or blank."""
+    cells = (cell for cell in column if not is_missing(cell) and cell == cell and str(cell).strip())
+    return list(islice(cells, 100))
 
 
 def with_dates(batches: Iterable[RawColumns], order: DateOrder | None) -> Iterator[RawColumns]:
@@ -151,12 +153,11 @@ def with_dates(batches: Iterable[RawColumns], order: DateOrder | None) -> Iterat
         for raw in batches:
             readings = _readings(raw.columns.get(Field.TIME, ()))
             if order is None:
-                order = next(filter(None, (each.shows for each in readings.values())), None)
-                ambiguous = ambiguous or next((t for t, (a, b) in readings.items() if a != b), None)
+                order = next((date.shows for date in readings.values() if date.shows), None)
+                unclear = (text for text, (one, other) in readings.items() if one != other)
+                ambiguous = ambiguous or next(unclear, None)
             if ambiguous and order is None:
-                raw.describer = (
-                    None  # It can't be pickled, so these rows' examples lack their fields.
-                )
+                raw.describer = None  # It can't be pickled, so these rows' examples lack fields.
                 pickle.dump((raw, readings), spool)
                 waiting += 1
                 continue
@@ -191,5 +192,5 @@ def _dated(raw: RawColumns, readings: dict[str, ParsedDate], order: DateOrder | 
     if readings and isinstance(column := raw.columns[Field.TIME], Coded):
         raw.columns[Field.TIME] = Coded(column.codes, list(map(read, column.distinct)))
     elif readings:
-        raw.columns[Field.TIME] = list(map(read, raw.columns[Field.TIME]))
+        raw.columns[Field.TIME] = list(map(read, column))
     return raw

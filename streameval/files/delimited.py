@@ -28,43 +28,50 @@ from streameval.files.opener import MAX_LINE, TOO_LARGE, Text
 _UNCLOSED = InvalidEvent("malformed", Unit.ROW, "has a quote that is not closed")
 _SUMS = InvalidEvent("malformed", Unit.ROW, "looks like a row of totals")
 TOTAL = re.compile(r'"?(grand )?(total|sum)s?:?"?[,;\t|]', re.IGNORECASE)
+_CODED = pa.dictionary(pa.int32(), pa.string())
+#: A row's cells, or why it is invalid.
+_Row = list[str] | InvalidEvent
 
 csv.field_size_limit(8 * MAX_LINE)  # Larger than any block, so `MAX_LINE` is hit first.
 
 
 def read_delimited(text: Text, fields: Fields, dialect: Dialect) -> Iterator[RawColumns]:
+    """Find the header, and yield a batch for each block below it."""
     block = text.lines()
-    lines = block.split("\n", 2 * MAX_LINES_ABOVE + 2)[:-1]
-    above, header = find_header(lines, fields, dialect)
+    first_lines = block.split("\n", 2 * MAX_LINES_ABOVE + 2)[:-1]
+    above, header = find_header(first_lines, fields, dialect)
     text.unread(block.split("\n", above)[-1])
-    rest, open_quote, first_events = "", None, header.first_events
+    first_events = header.first_events
+    rest = ""  # the lines of a row that the last block ended in
+    stray_line = None  # the line of the last quote that was taken for stray at the size limit
     while True:
-        first, more = text.line - rest.count("\n"), text.lines()
+        first_line = text.line - rest.count("\n")
+        more = text.lines()
         if not (block := rest + more):
             return
-        if open_quote and '"' in (plain := block.replace('""', "")):
-            _refuse_closing(plain, header.delimiter, open_quote)
-            open_quote = None
-        if not rest and (cells := _parse_with_arrow(block, text.line - first, header, fields)):
-            raw = RawColumns({}, np.arange(first, text.line))
+        if stray_line and '"' in (unescaped := block.replace('""', "")):
+            _refuse_closing(unescaped, header.delimiter, stray_line)
+            stray_line = None
+        if not rest and (
+            arrays := _parse_with_arrow(block, text.line - first_line, header, fields)
+        ):
+            raw = RawColumns({}, np.arange(first_line, text.line))
         else:
-            rows = RowParser(block, header, last=not more)
-            cells, raw = _parse_by_row(rows, first, header)
-            rest = rows.rest
-            if rows.stray_quote is not None:
-                open_quote = first + rows.stray_quote
-        for name, index in header.columns.items():
-            if keys := header.inside.get(name):
-                raw.columns[name] = [follow(text, keys) for text in cells[index].to_pylist()]
-                raw.advice[name] = fields.advice(
-                    name, next(iter(header.first_events), {}), "columns"
-                )
+            parser = RowParser(block, header, is_last=not more)
+            arrays, raw = parser.parse(first_line)
+            rest = parser.rest
+            if parser.stray_quote is not None:
+                stray_line = first_line + parser.stray_quote
+        for name, (number, keys) in header.columns.items():
+            if keys:  # the field is inside a cell of JSON
+                raw.columns[name] = [follow(cell, keys) for cell in arrays[number].to_pylist()]
+                first_event = next(iter(header.first_events), {})
+                raw.advice[name] = fields.advice(name, first_event, "columns")
             else:
-                raw.columns[name] = from_text(name, cells[index], header.delimiter, dialect)
+                raw.columns[name] = from_text(name, arrays[number], header.delimiter, dialect)
         combine_columns(raw)
-        shown = {name: (cells[index], keys) for name, (index, keys) in header.shown.items()}
-        raw.describer, raw.first_events = describer_of(raw.origins, shown), first_events
-        first_events = []
+        raw.describer = describer_of(raw.origins, arrays, header.shown)
+        raw.first_events, first_events = first_events, []
         yield raw
 
 
@@ -83,21 +90,28 @@ def _refuse_closing(block: str, delimiter: str, opened: int) -> None:
 def _parse_with_arrow(
     block: str, lines: int, header: Header, fields: Fields
 ) -> dict[int, Any] | None:
-    """Return the used columns by index, or None if `RowParser` might read the block differently."""
-    last = block.rfind("\n", 0, -1)
-    if len(block) - last > MAX_LINE or block.startswith("\ufeff") or TOTAL.match(block, last + 1):
-        return None
-    if '"' in block and (
-        f'{header.delimiter} "' in block or '  "' in block or '\n "' in f"\n{block}"
+    """Return the used columns by number, or None if `RowParser` might read them differently."""
+    last_line = block.rfind("\n", 0, -1) + 1
+    if (
+        len(block) - last_line >= MAX_LINE
+        or block.startswith("\ufeff")
+        or TOTAL.match(block, last_line)
     ):
+        return None
+    spaced_quotes = (f'{header.delimiter} "', '  "', '\n "')
+    if '"' in block and (block.startswith(' "') or any(text in block for text in spaced_quotes)):
         return None  # Arrow takes a quote after a space for text
-    width, columns = header.widths[0], header.columns
-    spare = [str(index) for index in range(len(header.names), width)]
-    nested = {columns[name] for name in header.inside}
-    few = pa.dictionary(pa.int32(), pa.string())
-    types = {str(at): pa.string() for at in header.used}
-    types |= {
-        str(at): few for name, at in columns.items() if name in REPEATING and at not in nested
+    width = header.widths[0]
+    surplus = [str(number) for number in range(len(header.names), width)]  # these must be empty
+    nested = {column.number for column in header.columns.values() if column.keys}
+    # The fields with few distinct values, such as labels, are dictionary-encoded.
+    coded = {
+        name: at
+        for name, (at, _) in header.columns.items()
+        if name in REPEATING and at not in nested
+    }
+    types = {
+        str(number): _CODED if number in coded.values() else pa.string() for number in header.used
     }
     # An empty row is appended, so that a quote left open on the last line changes the row count.
     data = (block + header.delimiter * (width - 1) + "\n").encode()
@@ -108,8 +122,8 @@ def _parse_with_arrow(
             arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
             arrow_csv.ParseOptions(delimiter=header.delimiter),
             arrow_csv.ConvertOptions(
-                column_types=types | dict.fromkeys(spare, pa.null()),
-                include_columns=[*types, *spare],
+                column_types=types | dict.fromkeys(surplus, pa.null()),
+                include_columns=[*types, *surplus],
                 null_values=[""],
                 check_utf8=False,
             ),
@@ -118,57 +132,55 @@ def _parse_with_arrow(
         return None
     if table.num_rows != lines + 1:
         return None
-    cells = {at: table[str(at)].combine_chunks()[:lines] for at in header.used}
-    labels = [name for name in fields.needed if name in REPEATING and columns[name] not in nested]
-    # Blank rows and repeated headers need `RowParser`, and show in every label's column. In
+    arrays = {number: table[str(number)].combine_chunks()[:lines] for number in header.used}
+    # Blank rows and repeated headers need `RowParser`, and would show in every label's column. In
     # multi-label data an empty cell is also an empty set, so there the text is searched too.
-    blank = [""] if not fields.multi_label or _has_blank_row(block, header.delimiter) else []
-    odd = (
-        _has_any(blank + header.repeated[columns[name] :][:1], cells[columns[name]])
-        for name in labels
-    )
-    return None if all(odd) else cells
-
-
-def _has_blank_row(block: str, delimiter: str) -> bool:
-    return bool(re.search(f'\n[ \t\r"{re.escape(delimiter)}]*\n', "\n" + block))
-
-
-def _has_any(texts: list[str], column: Any) -> bool:
-    used = column.dictionary.to_pylist()[: column.indices.to_numpy().max() + 1]
-    return not set(texts).isdisjoint(cleaned(used))
+    blank_row = f'\n[ \t\r"{re.escape(header.delimiter)}]*\n'
+    blank = {""} if not fields.multi_label or re.search(blank_row, "\n" + block) else set()
+    for number in (coded[name] for name in fields.needed if name in coded):
+        column = arrays[number]
+        labels = column.dictionary.to_pylist()[: column.indices.to_numpy().max() + 1]
+        if blank.union(header.repeated[number : number + 1]).isdisjoint(cleaned(labels)):
+            return arrays
+    return None
 
 
 class RowParser:
-    """Parses the rows of one block. A row whose quoted cell goes on is left in `rest`."""
+    """Parses one block with Python's `csv`. A row whose quoted cell goes on is left in `rest`."""
 
-    def __init__(self, block: str, header: Header, last: bool) -> None:
+    def __init__(self, block: str, header: Header, is_last: bool) -> None:
         self.rest = ""
         #: The index of a line whose quote was still open at the limit, and so was taken for stray.
         self.stray_quote: int | None = None
         self._lines = [line + "\n" for line in block[:-1].split("\n")]
-        self._header, self._last = header, last
+        self._header, self._is_last = header, is_last
 
-    def __iter__(self) -> Iterator[tuple[int, list[str] | InvalidEvent]]:
-        """Yield each row's line index, and its cells or why it is invalid. Skip blank rows."""
+    def parse(self, first_line: int) -> tuple[dict[int, Any], RawColumns]:
+        """Return the used columns by number, and a batch with only lines and invalid rows."""
         header = self._header
-        column = min(header.columns.values())
+        column = min(number for number, _ in header.columns.values())
+        rows, lines, invalid = [], [], []
         for index, row in self._split():
             if isinstance(row, InvalidEvent):
-                yield index, row
+                invalid.append((first_line + index, row))
             elif not "".join(row).strip() and not (header.has_blank_events and len(row) > 1):
                 continue
             elif len(row) not in header.widths or any(map(str.strip, row[len(header.names) :])):
                 detail = f"has {len(row)} fields, and the header has {len(header.names)}"
-                yield index, InvalidEvent("malformed", Unit.ROW, detail)
+                invalid.append((first_line + index, InvalidEvent("malformed", Unit.ROW, detail)))
             elif index == len(self._lines) - 1 and self._is_total(row):
-                yield index, _SUMS
-            # Files that were joined with `cat` repeat their header.
+                invalid.append((first_line + index, _SUMS))
+            # Files that were joined with `cat` repeat their header. One cell is a quick first test.
             elif header.names[column] not in row[column] or cleaned(row) != header.repeated:
-                yield index, row
+                rows.append(row)
+                lines.append(first_line + index)
+        arrays = {at: pa.array([row[at] for row in rows], pa.string()) for at in header.used}
+        return arrays, RawColumns({}, np.array(lines, np.int64), invalid)
 
-    def _split(self) -> Iterator[tuple[int, list[str] | InvalidEvent]]:
-        lines, mark, at = self._lines, self._header.delimiter, 0
+    def _split(self) -> Iterator[tuple[int, _Row]]:
+        """Yield each row with the index of its first line. After a bad quote, `csv` starts anew."""
+        lines, mark = self._lines, self._header.delimiter
+        at = 0  # the next row is `lines[at:end]`
         while at < len(lines):
             start = at
             # The extra line is read only by a row that is still open at the end of the block.
@@ -185,24 +197,23 @@ class RowParser:
                         break
                     if end > at + 1 and self._are_rows(lines[at:end]):
                         yield from enumerate(map(self._unquoted, lines[at:end]), at)
-                        at = end
-                        continue
-                    size = len(lines[at]) if end == at + 1 else sum(map(len, lines[at:end]))
-                    yield at, row if size <= MAX_LINE + 1 else TOO_LARGE
+                    else:
+                        size = len(lines[at]) if end == at + 1 else sum(map(len, lines[at:end]))
+                        yield at, row if size <= MAX_LINE + 1 else TOO_LARGE
                     at = end
             except csv.Error:
                 end = start + reader.line_num
-            if end > len(lines) and not self._last:
+            if end > len(lines) and not self._is_last:
                 if sum(map(len, lines[at:])) <= MAX_LINE:
                     self.rest = "".join(lines[at:])
                     return
                 self.stray_quote = at
             # A stray quote has swallowed lines. The last of them may open a proper field.
             end = max(at + 1, min(end - 1, len(lines)))
-            yield from enumerate(map(self._alone, lines[at:end]), at)
+            yield from enumerate(map(self._parse_alone, lines[at:end]), at)
             at = end
 
-    def _alone(self, line: str) -> list[str] | InvalidEvent:
+    def _parse_alone(self, line: str) -> _Row:
         """Parse one line alone. Between tabs or spaces a quote may be text, as quoting is rare."""
         if len(line) > MAX_LINE + 1:
             return TOO_LARGE
@@ -222,14 +233,14 @@ class RowParser:
         if not (labels[0] and labels[-1]):
             return False
         is_tsv = self._header.delimiter == "\t"
-        fitting = [
-            cells for cells in labels if cells and (is_tsv or cells & self._known_labels.keys())
+        rows = [
+            cells for cells in labels if cells and (is_tsv or cells & self._label_counts.keys())
         ]
-        return 2 * len(fitting) > len(labels)
+        return 2 * len(rows) > len(labels)
 
     def _is_total(self, row: list[str]) -> bool:
         """Tell whether the last row begins with `Total`, and has a label that no other has."""
-        counts = (self._known_labels[row[index]] for index in self._header.needed)
+        counts = (self._label_counts[row[number]] for number in self._header.needed)
         return bool(TOTAL.match(self._lines[-1])) and 1 in counts
 
     def _unquoted(self, line: str) -> list[str]:
@@ -239,23 +250,12 @@ class RowParser:
         """Return a line's required cells, with quotes read as text, if it is then a whole row."""
         if len(row := self._unquoted(line)) not in self._header.widths:
             return set()
-        cells = {row[index] for index in self._header.needed}
+        cells = {row[number] for number in self._header.needed}
         return cells if all(cell.strip() and '"' not in cell for cell in cells) else set()
 
     @cached_property
-    def _known_labels(self) -> Counter[str]:
+    def _label_counts(self) -> Counter[str]:
+        """For each label, the number of the block's rows that have it."""
         header, rows = self._header, csv.reader(self._lines, delimiter=self._header.delimiter)
         whole = (row for row in rows if len(row) in header.widths)
         return Counter(chain.from_iterable({row[at] for at in header.needed} for row in whole))
-
-
-def _parse_by_row(rows: RowParser, first: int, header: Header) -> tuple[dict[int, Any], RawColumns]:
-    good, lines, invalid = [], [], []
-    for index, row in rows:
-        if isinstance(row, InvalidEvent):
-            invalid.append((first + index, row))
-        else:
-            good.append(row)
-            lines.append(first + index)
-    cells = {at: pa.array([row[at] for row in good], pa.string()) for at in header.used}
-    return cells, RawColumns({}, np.array(lines, np.int64), invalid)

@@ -87,7 +87,8 @@ class Opener(ExitStack):
                 f"{name}: there is too little memory to read it; allow more, or split the file"
             ) from None
         except OSError as error:
-            fix = "; set TMPDIR to a directory with more room" * (error.errno == errno.ENOSPC)
+            is_full = error.errno == errno.ENOSPC
+            fix = "; set TMPDIR to a directory with more room" if is_full else ""
             raise UsageError(f"can't read {name}: {error.strerror or error}{fix}") from None
         except UsageError as error:
             error.args = (f"{name}: {error}",)
@@ -130,7 +131,8 @@ class Text:
         text = self.read()
         if not text or text.endswith("\n"):
             return text
-        text += self._checked(rest := self._read(MAX_LINE + 1, line=True), self.line)
+        rest = self._read(MAX_LINE + 1, line=True)
+        text += self._checked(rest, self.line)
         while rest and not rest.endswith("\n"):
             rest = self._read(MAX_LINE, line=True)
         self.line += 1
@@ -147,6 +149,7 @@ class Text:
             raise self._misencoded("it") from None
 
     def _checked(self, text: str, first: int) -> str:
+        """Fail on undecodable bytes, which were read as surrogates. `first` is the first line."""
         try:
             if not text.isascii():
                 text.encode()

@@ -46,22 +46,22 @@ def read_parquet(
 
 
 def _batches(table: parquet.ParquetFile, fields: Fields) -> Iterator[RawColumns]:
-    every = table.schema_arrow.names
+    names = table.schema_arrow.names
     try:
-        paths, shown = choose_columns(every, fields), shown_columns(every, fields)
-    except MisreadError as error:
-        head = table.iter_batches(FIRST_EVENTS, columns=every[:MOST_COLUMNS], use_threads=False)
+        chosen, shown = choose_columns(names, fields), shown_columns(names, fields)
+    except MisreadError as error:  # flags are suggested from the first rows
+        head = table.iter_batches(FIRST_EVENTS, columns=names[:MOST_COLUMNS], use_threads=False)
         error.samples = [Sample(first_events_of(batch)) for batch in islice(head, 1)]
         raise
-    first, names = 1, sorted({path[0] for path in (*paths.values(), *shown.values())})
-    for batch in table.iter_batches(BATCH_SIZE, columns=names, use_threads=False):
-        columns = {name: from_typed(name, batch[at[0]], at[1:]) for name, at in paths.items()}
-        raw = RawColumns(columns, np.arange(first, first + len(batch)))
-        raw.describer = describer_of(
-            raw.origins, {n: (batch[at[0]], at[1:]) for n, at in shown.items()}
-        )
+    used = {names[number]: number for number, _ in (*chosen.values(), *shown.values())}
+    first_row = 1
+    for batch in table.iter_batches(BATCH_SIZE, columns=sorted(used), use_threads=False):
+        arrays = {number: batch[name] for name, number in used.items()}
+        columns = {name: from_typed(name, arrays[at], keys) for name, (at, keys) in chosen.items()}
+        raw = RawColumns(columns, np.arange(first_row, first_row + len(batch)))
+        raw.describer = describer_of(raw.origins, arrays, shown)
         combine_columns(raw)
-        rows = first_events_of(batch[:FIRST_EVENTS]) if first == 1 else [{}]
-        raw.first_events = [dict.fromkeys(every, "") | row for row in rows]
-        first += len(batch)
+        rows = first_events_of(batch[:FIRST_EVENTS]) if first_row == 1 else [{}]
+        raw.first_events = [dict.fromkeys(names, "") | row for row in rows]
+        first_row += len(batch)
         yield raw

@@ -37,8 +37,7 @@ def read_file(
         raise UsageError("it is empty")
     if _ARFF.match(head):
         raise UsageError("it is ARFF, which is not read; save it as CSV, as Weka's CSVSaver does")
-    if source.suffix in (".json", ".jsonl", ".ndjson") or (
-        source.suffix not in (".csv", ".tsv") and head.startswith(("{", "[", '"{\\"'))
-    ):
+    looks_like_json = source.suffix not in (".csv", ".tsv") and head.startswith(("{", "[", '"{\\"'))
+    if looks_like_json or source.suffix in (".json", ".jsonl", ".ndjson"):
         return read_json(text, fields)
     return read_delimited(text, fields, dialect)

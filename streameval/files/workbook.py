@@ -27,6 +27,7 @@ from streameval.files.opener import OpenFile, Text
 MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 #: The size is limited because a sheet is held in memory whole.
 MAX_MIB, MAX_UNPACKED_MIB, MAX_CELLS = 100, 1024, 30_000_000
+#: In .xlsx, a sheet begins with its range of cells. This captures the last column and row.
 _DIMENSION = re.compile(rb'<dimension ref="[A-Z]+[0-9]+:([A-Z]{1,3})([0-9]{1,9})"')
 _SAVE = "save the table as CSV"
 
@@ -39,9 +40,8 @@ def read_workbook(source: OpenFile, fields: Fields, dialect: Dialect) -> Iterato
         try:
             _check_size(data)
             workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
-            _write_rows(
-                _chosen(workbook, fields, dialect).iter_rows(), codecs.getwriter("utf-8")(file)
-            )
+            sheet = _choose_sheet(workbook, fields, dialect)
+            _write_rows(sheet.iter_rows(), codecs.getwriter("utf-8")(file))
         except (UsageError, KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:  # a panic of the library's Rust code is no Exception
@@ -62,32 +62,35 @@ def _check_size(data: bytes) -> None:
             raise UsageError(f"it unpacks to over {MAX_UNPACKED_MIB} MiB; {_SAVE}")
         for name in (path for path in archive.namelist() if path.startswith("xl/worksheets/")):
             with archive.open(name) as part:
-                if found := _DIMENSION.search(part.read(4096)):
-                    letters = enumerate(reversed(found[1]))
-                    columns = sum((letter - 64) * 26**at for at, letter in letters)
-                    if columns * int(found[2]) > MAX_CELLS:
-                        raise UsageError(f"a sheet spans over {MAX_CELLS:,} cells; {_SAVE}")
+                dimension = _DIMENSION.search(part.read(4096))
+            if dimension:
+                letters = enumerate(reversed(dimension[1]))  # base 26, with A (byte 65) as 1
+                columns = sum((letter - 64) * 26**power for power, letter in letters)
+                if columns * int(dimension[2]) > MAX_CELLS:
+                    raise UsageError(f"a sheet spans over {MAX_CELLS:,} cells; {_SAVE}")
 
 
-def _chosen(workbook: CalamineWorkbook, fields: Fields, dialect: Dialect) -> CalamineSheet:
+def _choose_sheet(workbook: CalamineWorkbook, fields: Fields, dialect: Dialect) -> CalamineSheet:
     """Return the one sheet that has the fields, or else the first with any cells."""
     names, name = workbook.sheet_names, dialect.sheet
     if name is not None and name not in names:
         raise UsageError(f"it has no sheet {quote(name)}; its sheets are {_listed(names)}")
-    found, first = {}, None
+    first = None
+    usable = {}
     for title in names if name is None else [name]:
         if (sheet := workbook.get_sheet_by_name(title)).end is None:
             continue
-        first, head = first or sheet, io.StringIO()
+        first = first or sheet
+        head = io.StringIO()
         _write_rows(islice(sheet.iter_rows(), 2 * MAX_LINES_ABOVE), head)
         with suppress(UsageError):
             find_header(head.getvalue().split("\n")[:-1], fields, dialect)
-            found[title] = sheet
-    if len(found) > 1:
-        raise UsageError(f"the sheets {_listed(found)} all have the fields; name one with --sheet")
+            usable[title] = sheet
+    if len(usable) > 1:
+        raise UsageError(f"the sheets {_listed(usable)} all have the fields; name one with --sheet")
     if first is None:
         raise UsageError("it is empty")
-    return next(iter(found.values()), first)
+    return next(iter(usable.values()), first)
 
 
 def _listed(names: Iterable[str]) -> str:

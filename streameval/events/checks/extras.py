@@ -1,25 +1,25 @@
-"""Validating an event's optional fields: its confidence, weight, value and text attributes."""
+"""Validating an event's optional fields: its confidence, weight, value and attributes.
 
-from typing import Any
+The *value* is the amount at stake. An *attribute* is any other named field, and is kept as text.
+"""
 
 import numpy as np
 
 from streameval.arrays import Objects
 from streameval.errors import RejectError, quote
 from streameval.events.checks.numbers import MAX_WEIGHT, numbers
+from streameval.events.events import Extras
 from streameval.events.labels import BOOLEANS, MISSING, OTHER, LabelRules
 from streameval.events.raw import (
     Attribute,
     Coded,
     Field,
-    InvalidEvent,
     InvalidRows,
     RawColumns,
     Values,
     Vocabulary,
 )
 
-_NUMBERS = (Field.CONFIDENCE, Field.WEIGHT, Field.VALUE)
 _spell = LabelRules(text_labels=True).spell
 
 
@@ -27,38 +27,38 @@ class ExtrasReader:
     """Reads the optional columns of batches. Only a bad weight makes an event invalid."""
 
     def __init__(self) -> None:
-        self._attribute_values: dict[str, Vocabulary] = {}
+        self._vocabularies: dict[str, Vocabulary] = {}
 
-    def read(self, raw: RawColumns, invalid: InvalidRows) -> dict[str, Any]:
-        """Return keyword arguments for `Extras`: arrays of floats, and the dict `attributes`."""
-        columns = raw.columns
-        found: dict[str, Any] = {
-            str(name): numbers(columns[name]) for name in _NUMBERS if name in columns
-        }
-        if (weights := found.get("weight")) is not None:
-            for row in np.flatnonzero((weights < 0) | (weights > MAX_WEIGHT)).tolist():
-                given = columns[Field.WEIGHT][row]
-                given = given.item() if isinstance(given, np.generic) else given
-                is_nested = isinstance(given, list | dict | np.ndarray)
-                shown = "a list or object" if is_nested else quote(given)
-                detail = f"{shown} is not a number from 0 to 1e30"
-                invalid.setdefault(row, InvalidEvent("invalid_weight", Field.WEIGHT, detail))
-        if "value" in found:  # a bad value is marked as negative, and its event still counts
-            found["value"] = np.where(abs(found["value"]) > MAX_WEIGHT, -1, found["value"])
-        found["attributes"] = {
+    def read(self, raw: RawColumns, invalid: InvalidRows) -> Extras:
+        confidence, weight, value = (
+            numbers(raw.columns[field]) if field in raw.columns else None
+            for field in (Field.CONFIDENCE, Field.WEIGHT, Field.VALUE)
+        )
+        if weight is not None:
+            for row in np.flatnonzero((weight < 0) | (weight > MAX_WEIGHT)).tolist():
+                invalid.reject(row, Field.WEIGHT, _weight_error(raw.columns[Field.WEIGHT][row]))
+        if value is not None:  # a bad value is marked as negative, and its event still counts
+            value = np.where(abs(value) > MAX_WEIGHT, -1, value)
+        attributes = {
             column.name: self._read_attribute(column.name, values)
-            for column, values in columns.items()
+            for column, values in raw.columns.items()
             if isinstance(column, Attribute)
         }
-        return found
+        return Extras(confidence=confidence, weight=weight, value=value, attributes=attributes)
 
     def _read_attribute(self, name: str, values: Values) -> Objects:
-        if name not in self._attribute_values or self._attribute_values[name].crowded:
-            self._attribute_values[name] = Vocabulary(_attribute_text)
-        vocabulary = self._attribute_values[name]
+        if name not in self._vocabularies or self._vocabularies[name].crowded:
+            self._vocabularies[name] = Vocabulary(_attribute_text)
+        vocabulary = self._vocabularies[name]
         codes = vocabulary.encode(_with_booleans_as_text(values))
         # A null has the code -1, and so takes the last name.
         return np.array([*vocabulary.names, MISSING], object).take(codes)
+
+
+def _weight_error(weight: object) -> RejectError:
+    weight = weight.item() if isinstance(weight, np.generic) else weight
+    shown = "a list or object" if isinstance(weight, list | dict | np.ndarray) else quote(weight)
+    return RejectError("invalid_weight", f"{shown} is not a number from 0 to 1e30")
 
 
 def _attribute_text(value: object) -> str:

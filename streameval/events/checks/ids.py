@@ -1,4 +1,7 @@
-"""Normalising the ids on which predictions and labels are joined, so that `7` matches `"7.0"`."""
+"""Normalising the ids on which predictions and labels are joined, so that `7` matches `"7.0"`.
+
+An id's *key* is the text by which it is matched.
+"""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +16,7 @@ import numpy as np
 from streameval.arrays import Objects
 from streameval.errors import RejectError, quote
 from streameval.events.labels import is_missing, missing_error, type_error
-from streameval.events.raw import Field, InvalidEvent, InvalidRows, RawColumns, Values
+from streameval.events.raw import Field, InvalidRows, RawColumns, Values
 
 MAX_ID_LENGTH = 256
 _WHOLE = re.compile(r"(-?[0-9]+)\.0+")
@@ -46,6 +49,7 @@ def id_key(value: object) -> str:
 
 
 def _is_exact(number: Any) -> bool:
+    """Tell whether a float is whole, and too small for another integer to round to it."""
     return bool(abs(number) < 2 ** (np.finfo(type(number)).nmant + 1) and number == int(number))
 
 
@@ -58,20 +62,14 @@ def plain_ids(values: Values) -> Sequence[str] | None:
     if countOf(map(type, items), kind) < len(items):
         return None
     keys = items if kind is str else list(map(str, items))
-    if (lines := "\n".join(keys)).isascii():
-        return keys if _are_plain(lines, len(keys)) else None
-    joined = "".join(keys)
-    plain = joined.isprintable() and " " not in joined and "." not in joined and all(keys)
-    return keys if plain and max(map(len, keys)) <= MAX_ID_LENGTH else None
-
-
-def _are_plain(lines: str, count: int) -> bool:
-    """Tell whether no line of ASCII ids needs normalising. Checking the bytes is far quicker."""
-    ends = np.flatnonzero(np.frombuffer(lines.encode(), np.uint8) <= ord(" "))
-    if len(ends) >= count or "." in lines or "\x7f" in lines:
-        return False
-    lengths = np.diff(ends, prepend=-1, append=len(lines)) - 1
-    return bool(lengths.min() > 0 and lengths.max() <= MAX_ID_LENGTH)
+    lines = "\n".join(keys)
+    if "." in lines or "\x7f" in lines or not (lines.isascii() or "".join(keys).isprintable()):
+        return None
+    # Looking at the bytes is far quicker. A space or a control character is a line end too many.
+    data = np.frombuffer(lines.encode(), np.uint8)
+    lengths = np.diff(np.flatnonzero(data <= ord(" ")), prepend=-1, append=len(data)) - 1
+    are_plain = len(lengths) == len(keys) and 0 < lengths.min() <= lengths.max() <= MAX_ID_LENGTH
+    return keys if are_plain else None
 
 
 def read_ids(raw: RawColumns, invalid: InvalidRows) -> Objects:
@@ -89,7 +87,7 @@ def read_ids(raw: RawColumns, invalid: InvalidRows) -> Objects:
             try:
                 keys[row] = id_key(value)
             except RejectError as error:
-                invalid.setdefault(row, InvalidEvent.of(error, Field.ID))
+                invalid.reject(row, Field.ID, error)
     for row, position in enumerate(raw.columns.get(Field.POSITION, ())):
         if isinstance(position, tuple) and row not in invalid:
             index, length = position

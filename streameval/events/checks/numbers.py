@@ -1,6 +1,7 @@
 """Parsing scores and weights, from single numbers to a score for each class in any notation.
 
-A missing number is NaN, and one that can't be read is `UNREADABLE`.
+A missing number is NaN, and one that can't be read is `UNREADABLE`. A *vector* is an event's scores
+by class, its *heading* lists those classes, and a *grid* is a matrix with a vector in each row.
 """
 
 import ast
@@ -29,17 +30,18 @@ from streameval.events.vectors import Heading
 UNREADABLE = -math.inf
 #: The largest weight. Its fourth power, which the Matthews correlation needs, is still finite.
 MAX_WEIGHT = 1e30
+#: The most classes that one event may have scores for.
 MAX_VECTOR = 100_000
 #: A larger score is invalid. The sum of many squares of this one is still finite.
 MAX_SCORE = 1e100
 _PLAIN_NUMBERS = {float, int, np.float64}
 _MISSING_WORDS = {"", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n"}
 #: These match a number or an array as numpy and PyTorch print it.
-_SCALAR = re.compile(r"(?:np|numpy)\.[a-z_]+[0-9]*\(([^()]*)\)")
+NUMPY_SCALAR = re.compile(r"(?:np|numpy)\.[a-z_]+[0-9]*\(([^()]*)\)")
 _ONE_ITEM = re.compile(r"(?:array\(|tensor\()?\[+([^][,]+)\]+[^]]*")
+_ARRAY = re.compile(r"(?:array|tensor)\((\[[^\]]*\])[^\]]*\)")
 #: In a list like [{"label": "a", "score": 0.9}], the possible keys of the class and the score.
 _ENTRY_NAMES = ("label", "key", "name", "class"), ("score", "value", "probability", "confidence")
-_ARRAY = re.compile(r"(?:array|tensor)\((\[[^\]]*\])[^\]]*\)")
 
 
 def numbers(values: Values) -> Floats:
@@ -70,9 +72,8 @@ def as_grid(values: Values) -> NumberMatrix | None:
     if isinstance(values, NumberMatrix):
         return values
     if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
-        return (
-            NumberMatrix(values.astype(np.float64, copy=False), None) if values.ndim == 2 else None
-        )
+        is_grid = values.ndim == 2
+        return NumberMatrix(values.astype(np.float64, copy=False), None) if is_grid else None
     if not len(values) or (kind := type(values[0])) not in (dict, list, np.ndarray):
         return None
     with suppress(KeyError, TypeError, ValueError, struct.error):
@@ -112,7 +113,7 @@ def _number(value: Any) -> float:
         return UNREADABLE
     if is_missing(value) or (isinstance(value, str) and value.strip().lower() in _MISSING_WORDS):
         return math.nan
-    for wrapper in (_ONE_ITEM, _SCALAR) if isinstance(value, str) else ():
+    for wrapper in (_ONE_ITEM, NUMPY_SCALAR) if isinstance(value, str) else ():
         value = inner[1] if (inner := wrapper.fullmatch(value)) else value
     if isinstance(value, Real | Decimal) or (isinstance(value, str) and "_" not in value):
         with suppress(ValueError, OverflowError):
@@ -128,7 +129,8 @@ def _plain(value: Any) -> Any:
     >>> _plain([[{"key": "a", "value": 0.25}, {"key": "b", "value": 0.75}]])
     {'a': 0.25, 'b': 0.75}
     """
-    if isinstance(value, Mapping) and value.get("type") in (0, 1) and "values" in value:  # Spark's
+    # Spark's vector is sparse if its type is 0, and dense if that is 1.
+    if isinstance(value, Mapping) and value.get("type") in (0, 1) and "values" in value:
         if value["type"]:
             return list(value["values"])
         given = dict(zip(value["indices"], value["values"], strict=True))
@@ -154,10 +156,15 @@ def _parsed(text: str) -> Any:
     """
     with suppress(ValueError):
         return json.loads(text)
-    text = _SCALAR.sub(r"\1", text.strip())
+    text = NUMPY_SCALAR.sub(r"\1", text.strip())
     text = array[1] if (array := _ARRAY.fullmatch(text)) else text
     if text[:1] + text[-1:] == "[]" and "{" not in text and "(" not in text:
         return list(map(float, text[1:-1].replace(",", " ").split()))
+    return python_literal(text)
+
+
+def python_literal(text: str) -> Any:
+    """Parse a Python literal without printing warnings. A syntax error is a `ValueError`."""
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.literal_eval(text)
@@ -169,17 +176,19 @@ class VectorReader:
     """Reads a score for each class: a list, a map, a list of entries, or Spark's vector."""
 
     def __init__(self, spec: LabelSpec) -> None:
-        self._declared, self._aliases = list(spec.declared), spec.alias_keys
-        self._spell = spec.spelling.spell
-        self._key_of = lru_cache(8192)(lambda name: self.key(self._spell(name)))
+        self._declared = list(spec.declared)
+        self._aliases = spec.alias_keys
+        #: Normalises a class's name, and applies the aliases.
+        self._key_of = lru_cache(8192)(lambda name: self._aliased(spec.spelling.spell(name)))
+        #: Gives the classes 0, 1, ... that the items of a list of some size stand for.
         self._positions = lru_cache(4)(lambda size: dict.fromkeys(map(self._key_of, range(size))))
 
-    def key(self, label: str) -> str:
+    def _aliased(self, label: str) -> str:
         return self._aliases.get(label, label)
 
-    def has_place(self, prediction: str, size: int) -> bool:
+    def is_index(self, prediction: str, size: int) -> bool:
         """Tell whether the predicted class is one of the indices of a list of this size."""
-        return self.key(prediction) in self._positions(size)
+        return self._aliased(prediction) in self._positions(size)
 
     def order_of(self, grid: NumberMatrix) -> tuple[Heading, Ints] | None:
         """Return the matrix's classes and the column of each, or None if they are invalid."""
@@ -213,8 +222,7 @@ class VectorReader:
         if not isinstance(value, list | tuple | Mapping) or not 0 < len(value) <= MAX_VECTOR:
             raise ValueError
         if isinstance(value, Mapping):
-            pairs = sorted(zip(map(self._key_of, value), value.values(), strict=True))
-            vector = dict(pairs)
+            vector = dict(sorted(zip(map(self._key_of, value), value.values(), strict=True)))
         else:
             vector = dict(zip(self._order(len(value), prediction), value, strict=True))
         scores = vector.values()
@@ -224,12 +232,13 @@ class VectorReader:
         return dict(zip(vector, map(float, scores), strict=True))
 
     def _order(self, size: int, prediction: str | None) -> Iterable[str]:
+        """Return the classes of a list's items: the declared ones, or else 0, 1, ..."""
         if self._declared:
             if size != len(self._declared):
                 detail = f"has {size} items, for {len(self._declared)} classes in --classes"
                 raise RejectError("invalid_score", detail)
             return self._declared
-        if prediction is not None and not self.has_place(prediction, size):
+        if prediction is not None and not self.is_index(prediction, size):
             detail = "is a list, and the classes aren't 0, 1, ...; give its order with --classes"
             raise RejectError("invalid_score", detail)
         return self._positions(size)

@@ -13,16 +13,7 @@ from streameval.arrays import Bools, Floats, Ints, Rows, distinct, groups, numbe
 from streameval.errors import RejectError
 from streameval.events.checks.numbers import MAX_SCORE, UNREADABLE, VectorReader, as_grid, numbers
 from streameval.events.labels import LabelSpec, SpecOf
-from streameval.events.raw import (
-    BAD,
-    Field,
-    InvalidEvent,
-    InvalidRows,
-    NumberMatrix,
-    Values,
-    Vocabulary,
-    taken,
-)
+from streameval.events.raw import BAD, Field, InvalidRows, NumberMatrix, Values, Vocabulary, taken
 from streameval.events.vectors import Vectors
 
 _NO_THRESHOLD = "is missing; --threshold 0.5 would derive it from a probability, or 0 from a margin"
@@ -67,15 +58,15 @@ class ScoreReader:
         # A row of several scores is no single number, so it has been read as -inf.
         several = np.flatnonzero(abs(scores) > MAX_SCORE)
         scores[several] = np.nan
-        bad, vectors = InvalidRows(), None
-        if len(several):
-            if len(several) < len(scores):
-                grid = as_grid(taken(values, several))
-            parts = [] if grid is None else list(self._read_grid(grid, several))
-            if len(rest := _others(several, parts, len(scores))):
-                parts.append(self._read_each(values, rest, bad))
-            vectors = _in_order(parts, len(scores))
-        return scores, vectors, bad
+        bad = InvalidRows()
+        if not len(several):
+            return scores, None, bad
+        if len(several) < len(scores):
+            grid = as_grid(taken(values, several))
+        parts = [] if grid is None else list(self._read_grid(grid, several))
+        if len(rest := _rows_left(several, parts, len(scores))):
+            parts.append(self._read_each(values, rest, bad))
+        return scores, _in_order(parts, len(scores)), bad
 
     def _read_grid(self, grid: NumberMatrix, rows: Ints) -> Iterator[_Part]:
         """Read a matrix's valid rows in bulk. `_read_each` says what is wrong with the rest."""
@@ -86,7 +77,7 @@ class ScoreReader:
                 continue
             heading, columns = order
             if grid.keys is None and not spec.declared:
-                wanted = wanted & self._has_place(reader, len(heading), rows[group])
+                wanted = wanted & self._predicts_an_index(reader, len(heading), rows[group])
             kept = group if wanted.all() else np.arange(len(rows))[group][wanted]
             yield rows[kept], Vectors.alike(heading, scores[kept].take(columns, axis=1))
 
@@ -100,15 +91,15 @@ class ScoreReader:
                 try:
                     vectors[row] = reader.read(values[row], prediction)
                 except RejectError as error:
-                    bad[row] = InvalidEvent.of(error, Field.SCORE)
+                    bad.reject(row, Field.SCORE, error)
         return np.fromiter(vectors, np.int64), Vectors.of(list(vectors.values()))
 
     def _predict_by_threshold(self, scores: Floats, invalid: InvalidRows) -> None:
-        rows = self._derivable(~np.isnan(scores), invalid)
+        rows = self._take_derivable(~np.isnan(scores), invalid)
         for spec, group in self._by_spec(rows):
             if spec.threshold is None:
-                problem = InvalidEvent("missing_field", Field.PREDICTION, _NO_THRESHOLD)
-                invalid |= dict.fromkeys(rows[group].tolist(), problem)
+                error = RejectError("missing_field", _NO_THRESHOLD)
+                invalid.reject_all(rows[group].tolist(), Field.PREDICTION, error)
             else:
                 codes = map(self.labels.code, (spec.positive_key, spec.negative_key))
                 is_positive = reaches(scores[rows[group]], spec.threshold, spec.logits)
@@ -116,10 +107,11 @@ class ScoreReader:
 
     def _predict_the_highest(self, vectors: Vectors, invalid: InvalidRows) -> None:
         """Predict the class with the highest score, and of equal scores the first."""
-        if not len(rows := self._derivable(vectors.sizes > 0, invalid)):
+        if not len(rows := self._take_derivable(vectors.sizes > 0, invalid)):
             return
         chosen = vectors if len(rows) == len(vectors) else vectors[rows]
         widest = int(chosen.widths.max())
+        # A class is numbered `heading * widest + column`, so that each is looked up only once.
         highest = chosen.heading.astype(np.int64) * widest
         for part, scores in chosen.blocks():
             highest[part] += scores.argmax(axis=1)
@@ -127,7 +119,7 @@ class ScoreReader:
         codes = [self.labels.code(chosen.headings[n // widest][n % widest]) for n in used.tolist()]
         self.predictions[rows] = np.take(codes, which)
 
-    def _derivable(self, has_score: Bools, invalid: InvalidRows) -> Ints:
+    def _take_derivable(self, has_score: Bools, invalid: InvalidRows) -> Ints:
         """Return the rows that have a score and lack only a prediction, and make them valid."""
         wanted = has_score & (self.predictions == BAD)
         rows = np.fromiter(invalid, np.int64, len(invalid))
@@ -138,18 +130,20 @@ class ScoreReader:
                 wanted[row] = False
         return np.flatnonzero(wanted)
 
-    def _has_place(self, reader: VectorReader, size: int, rows: Ints) -> Bools:
+    def _predicts_an_index(self, reader: VectorReader, size: int, rows: Ints) -> Bools:
         """Tell for each row whether its prediction, if any, is an index of a list of this size."""
         codes, names = self.predictions[rows], self.labels.names
         table = np.ones(len(names) + 1, np.bool_)  # `BAD` takes the last
         for code in distinct(codes[codes != BAD]).tolist():
-            table[code] = reader.has_place(names[code], size)
+            table[code] = reader.is_index(names[code], size)
         return table.take(codes)
 
     def _by_spec(self, rows: Ints) -> Iterator[tuple[LabelSpec, Rows]]:
         """Group rows by their models' label settings, and yield each group's indices in `rows`."""
-        models, table = self.models[rows], np.zeros(self.models.max(initial=0) + 1, np.int64)
+        models = self.models[rows]
         specs = {code: self.spec_of(code) for code in distinct(models)}
+        # `table` maps each model to the first one that has the same settings.
+        table = np.zeros(self.models.max(initial=0) + 1, np.int64)
         first: dict[int, int] = {}
         for code, spec in specs.items():
             table[code] = first.setdefault(id(spec), code)
@@ -172,9 +166,9 @@ def reaches(scores: Floats, threshold: float | Floats, are_logits: bool) -> Bool
     """
     with np.errstate(all="ignore"):
         cutoff = np.log(np.divide(threshold, 1 - threshold)) if are_logits else threshold
-        narrow = np.asarray(cutoff, np.float32).astype(np.float64)
-        slack = _FLOAT32_DIGITS * abs(narrow) * (narrow < cutoff)
-        is_reached: Bools = (scores >= cutoff) | (abs(scores - narrow) < slack)
+        rounded = np.asarray(cutoff, np.float32).astype(np.float64)
+        slack = np.where(rounded < cutoff, _FLOAT32_DIGITS * abs(rounded), 0)
+        is_reached: Bools = (scores >= cutoff) | (abs(scores - rounded) < slack)
     return is_reached
 
 
@@ -185,7 +179,8 @@ def _rows_in_range(scores: Floats) -> Bools:
     return is_good
 
 
-def _others(rows: Ints, parts: Sequence[_Part], size: int) -> Ints:
+def _rows_left(rows: Ints, parts: Sequence[_Part], size: int) -> Ints:
+    """Return those of the `rows` that are in no part, in a batch of this size."""
     is_other = np.ones(size, np.bool_)
     for done, _ in parts:
         is_other[done] = False
@@ -194,7 +189,7 @@ def _others(rows: Ints, parts: Sequence[_Part], size: int) -> Ints:
 
 def _in_order(parts: Sequence[_Part], size: int) -> Vectors:
     """Combine the parts into one column for all rows. A row that is in no part has no scores."""
-    if len(lacking := _others(np.arange(size), parts, size)):
+    if len(lacking := _rows_left(np.arange(size), parts, size)):
         parts = [*parts, (lacking, Vectors.blank(len(lacking)))]
     rows = np.concatenate([rows for rows, _ in parts])
     vectors = parts[0][1] if len(parts) == 1 else Vectors.joined([part for _, part in parts])

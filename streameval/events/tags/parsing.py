@@ -1,11 +1,12 @@
-"""Parsing sets of tags from lists, maps and text, and writing a set as canonical text."""
+"""Parsing sets of tags from lists, maps and text, and writing a set as canonical text.
 
-import ast
+*Tags* are the classes of a multi-label model, of which an event may have any number.
+"""
+
 import json
 import math
 import re
 import struct
-import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import reduce
@@ -15,8 +16,9 @@ from typing import Any
 
 import numpy as np
 
-from streameval.arrays import Ints
+from streameval.arrays import Array, Ints
 from streameval.errors import RejectError
+from streameval.events.checks.numbers import NUMPY_SCALAR, python_literal
 from streameval.events.labels import is_missing, type_error
 from streameval.events.raw import Coded, NumberMatrix, Values
 
@@ -29,7 +31,6 @@ _BRACKETS = ("[]", "{}", "()")
 _BRACKET = re.compile(r"[\[\]{}()]")
 _BETWEEN_QUOTES = re.compile(r"""(?<=['"])\s+(?=['"])""")
 _NUMBERS = re.compile(r"[0-9.\s]+|(\s*(True|False))+\s*")
-_NUMPY = re.compile(r"(?:np|numpy)\.[a-z_]+[0-9]*\(([^()]*)\)")
 #: A label of one of these types is taken for a set even before its model is known.
 SET_TYPES = (list, tuple, set, frozenset)
 #: The rows that have no set of tags, each with the reason, or with None if it is only blank.
@@ -81,13 +82,12 @@ def _split(text: str, delimiter: str | None) -> list[Any]:
 def _literal(text: str) -> list[Any] | dict[Any, Any] | None:
     with suppress(ValueError, RecursionError):
         return json.loads(text)  # type: ignore[no-any-return]
-    # numpy puts no commas between texts, and Python would then join them.
-    code = _BETWEEN_QUOTES.sub(",", _NUMPY.sub(r"\1", text)) if len(text) <= _MAX_PYTHON else ""
-    unreadable = ValueError, TypeError, SyntaxError, RecursionError, MemoryError
-    with suppress(*unreadable), warnings.catch_warnings(action="ignore"):
-        found = ast.literal_eval(code)
-        if isinstance(found, list | tuple | set | dict):
-            return found if isinstance(found, dict) else list(found)
+    if len(text) <= _MAX_PYTHON:
+        with suppress(ValueError, TypeError, RecursionError):
+            # numpy puts no commas between texts, and Python would then join them.
+            value = python_literal(_BETWEEN_QUOTES.sub(",", NUMPY_SCALAR.sub(r"\1", text)))
+            if isinstance(value, list | tuple | set | dict):
+                return value if isinstance(value, dict) else list(value)
     return None
 
 
@@ -101,19 +101,20 @@ def raw_sets(values: Values, delimiter: str | None) -> tuple[Ints, Values, NoSet
         values = list(Coded(values.codes, [_tags(value, delimiter) for value in values.distinct]))
     else:
         with suppress(TypeError):  # not all of them are lists
-            return _of_lists(values, {})
+            return _flattened(values, {})
         values = [_tags(value, delimiter) for value in values]
     lacking = {row: value for row, value in enumerate(values) if type(value) is not list}
-    return _of_lists([value if type(value) is list else [] for value in values], lacking)
+    return _flattened([value if type(value) is list else [] for value in values], lacking)
 
 
-def _of_lists(lists: Values, lacking: NoSet) -> tuple[Ints, Values, NoSet]:
+def _flattened(lists: Values, lacking: NoSet) -> tuple[Ints, Values, NoSet]:
     # Each of these is about twice as fast as numpy's and itertools' own way.
     sizes = np.frombuffer(struct.pack(f"{len(lists)}q", *map(list.__len__, lists)), np.int64)
     return sizes, reduce(iadd, lists, list[Any]()), lacking
 
 
-def are_indicators(matrix: Any) -> bool:
+def are_indicators(matrix: Array) -> bool:
+    """Tell whether a matrix has only zeros and ones."""
     kind = matrix.dtype.kind
     return bool(kind == "b" or (kind in "iuf" and ((matrix == 0) | (matrix == 1)).all()))
 
@@ -131,12 +132,12 @@ def _tags(value: Any, delimiter: str | None) -> list[Any] | RejectError | None:
     if isinstance(value, SET_TYPES):
         return list(value)
     if isinstance(value, Mapping):
-        return _marked(value)
+        return _flagged_tags(value)
     is_blank = is_missing(value) or (isinstance(value, float) and math.isnan(value))
     return None if is_blank else [value]
 
 
-def _marked(flags: Mapping[Any, Any]) -> list[Any] | RejectError:
+def _flagged_tags(flags: Mapping[Any, Any]) -> list[Any] | RejectError:
     """Return the tags of a map that has a 0 or 1 for each tag."""
     if not all(isinstance(flag, Real | np.bool_) for flag in flags.values()):
         return type_error(dict(flags), "a list of tags")

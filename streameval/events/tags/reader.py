@@ -14,16 +14,7 @@ from streameval.arrays import Bools, Ints, groups
 from streameval.errors import RejectError
 from streameval.events.checks.scores import ScoreReader, reaches
 from streameval.events.labels import SpecOf, reject_blanks
-from streameval.events.raw import (
-    BAD,
-    Field,
-    InvalidEvent,
-    InvalidRows,
-    RawColumns,
-    Values,
-    Vocabulary,
-    taken,
-)
+from streameval.events.raw import BAD, Field, InvalidRows, RawColumns, Values, Vocabulary, taken
 from streameval.events.tags.parsing import MAX_TAGS, SET_TYPES, NoSet, raw_sets
 from streameval.events.tags.sets import SetLabels, Sets
 from streameval.events.vectors import Vectors
@@ -80,8 +71,8 @@ class TagReader:
             codes[:] = self._read_plain(self._untagged(values), field, invalid, True)
         tagged = taken(values, self._rows) if self._is_mixed else values
         sets, lacking = self._read_sets(tagged, field)
-        if rows_as_tags := self._indicated(sets, lacking):
-            rewritten = [rows_as_tags.get(*pair) for pair in enumerate(tagged)]
+        if tags_by_row := self._read_indicators(sets, lacking):
+            rewritten = [tags_by_row.get(row, value) for row, value in enumerate(tagged)]
             sets, more = self._read_sets(rewritten, field)
             lacking |= more
         self._put(codes, self._rows, sets, lacking, field, invalid)
@@ -122,21 +113,25 @@ class TagReader:
             lacking.setdefault(sets.rows.item(item), error)
         return (sets.where(sets.items != BAD) if bad_tags else sets), lacking
 
-    def _indicated(self, sets: Sets, lacking: NoSet) -> dict[int, list[str]]:
-        """Return the tags of the rows that have a 0 or 1 for each declared tag."""
+    def _read_indicators(self, sets: Sets, lacking: NoSet) -> dict[int, list[str]]:
+        """Return the tags of rows like `[1, 0, 1]`, which have a 0 or 1 for each declared tag.
+
+        A row of another length is added to `lacking`, unless it can be the set of tags 0 and 1.
+        """
         zero, one = map(self._vocabulary.find, "01")
         if not (is_flag := (sets.items == zero) | (sets.items == one)).any():
             return {}
-        found, are_flags = {}, (sets.where(is_flag).sizes == sets.sizes) & (sets.sizes > 1)
-        for row in set(np.flatnonzero(are_flags).tolist()) - lacking.keys():
+        tags_by_row = {}
+        has_only_flags = (sets.where(is_flag).sizes == sets.sizes) & (sets.sizes > 1)
+        for row in set(np.flatnonzero(has_only_flags).tolist()) - lacking.keys():
             declared = self._spec_of(self._models.item(self._rows[row])).declared
             flags = [code == one for code in sets.item(row)]
             may_be_a_set = len(set(flags)) == len(flags)
             if len(flags) == len(declared) and not (may_be_a_set and {"0", "1"} == set(declared)):
-                found[row] = list(compress(declared, flags))
+                tags_by_row[row] = list(compress(declared, flags))
             elif not may_be_a_set:
                 lacking[row] = _NO_ORDER
-        return found
+        return tags_by_row
 
     def _predicted(self, values: Values, rows: Ints, reader: ScoreReader) -> tuple[Sets, NoSet]:
         """Return for each row the tags whose scores reach their thresholds."""
@@ -152,22 +147,27 @@ class TagReader:
             else:
                 lacking[row] = None if np.isnan(single[row]) else _ONE_SCORE
         names = [name for heading in vectors.headings for name in heading]
-        headings = Sets(vectors.widths, np.arange(len(names)))[vectors.heading]
+        # For each row: the index in `names` of each score's tag, and each score's own index.
+        tags = Sets(vectors.widths, np.arange(len(names)))[vectors.heading]
+        score_indices = Sets(vectors.sizes, np.arange(len(vectors.scores)))
         is_reached = np.zeros(len(vectors.scores), np.bool_)
         for code, group in groups(models):
-            spec, indices = self._spec_of(code), np.arange(len(rows))[group]
+            spec = self._spec_of(code)
             if spec.threshold is None:
-                lacking = dict.fromkeys(indices.tolist(), _NO_THRESHOLD) | lacking
+                lacking = (
+                    dict.fromkeys(np.arange(len(rows))[group].tolist(), _NO_THRESHOLD) | lacking
+                )
                 continue
-            thresholds = np.array(list(map(spec.threshold_of, names)))
-            items = Sets(vectors.sizes, np.arange(len(is_reached)))[group].items
-            scores, needed = vectors.scores[items], thresholds.take(headings.items[items])
-            is_reached[items] = reaches(scores, needed, spec.logits)
-            if not spec.logits:  # a threshold such as 0.5 is then meant for probabilities
-                is_odd = (abs(scores - 0.5) > 0.501) & (needed > 0) & (needed < 1)
-                lacking |= dict.fromkeys(headings.rows[items[is_odd]].tolist(), _NO_PROBABILITY)
+            indices = score_indices[group].items
+            scores = vectors.scores[indices]
+            thresholds = np.array(list(map(spec.threshold_of, names))).take(tags.items[indices])
+            is_reached[indices] = reaches(scores, thresholds, spec.logits)
+            if not spec.logits:  # a threshold between 0 and 1 is then meant for probabilities
+                is_outside = abs(scores - 0.5) > 0.501  # outside 0 to 1, by more than rounding
+                is_odd = is_outside & (thresholds > 0) & (thresholds < 1)
+                lacking |= dict.fromkeys(tags.rows[indices[is_odd]].tolist(), _NO_PROBABILITY)
         codes = np.fromiter(map(self._vocabulary.code, names), np.int32, len(names))
-        return headings.where(is_reached).mapped(codes), lacking
+        return tags.where(is_reached).mapped(codes), lacking
 
     def _put(
         self,
@@ -187,4 +187,4 @@ class TagReader:
         for index, error in lacking.items():
             codes[rows[index]] = BAD
             if error:
-                invalid.setdefault(rows.item(index), InvalidEvent.of(error, field))
+                invalid.reject(rows.item(index), field, error)

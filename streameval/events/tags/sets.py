@@ -18,6 +18,7 @@ from streameval.events.tags.parsing import tags_in, text_of
 #: A tag's outcome: false negative, false positive, true positive. As bits, 1 is true, 2 predicted.
 MISSED, SPURIOUS, FOUND = 1, 2, 3
 OUTCOME_BITS = 2
+#: 2**64 over the golden ratio. Multiplying by it hashes consecutive integers far apart.
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -54,6 +55,7 @@ class Sets:
         if isinstance(rows, slice) and rows.step is None:
             first = int(self.starts[rows][:1].sum())
             return Sets(sizes, self.items[first : first + int(sizes.sum())])
+        # Each item's new index, plus the distance by which its event has moved, is its old index.
         indices = (self.starts[rows] - sizes.cumsum() + sizes).repeat(sizes)
         indices += np.arange(len(indices))
         return Sets(sizes, self.items.take(indices))
@@ -105,19 +107,20 @@ class Tags:
     @classmethod
     def of(cls, truth: Sets, prediction: Sets) -> "Tags":
         """Compare true and predicted sets. Their items are class indices, and may repeat."""
-        most = max(truth.items.max(initial=0), prediction.items.max(initial=0))
-        bits = int(most).bit_length() + OUTCOME_BITS
-        sides = (truth, MISSED), (prediction, SPURIOUS)
-        keys = [sets.rows << bits | (sets.items << OUTCOME_BITS | side) for sets, side in sides]
+        highest = max(truth.items.max(initial=0), prediction.items.max(initial=0))
+        # A key packs (row, class, outcome) into one integer, the last two in its low `bits`.
+        bits = int(highest).bit_length() + OUTCOME_BITS
+        true = truth.rows << bits | (truth.items << OUTCOME_BITS | MISSED)
+        predicted = prediction.rows << bits | (prediction.items << OUTCOME_BITS | SPURIOUS)
         kind = np.int32 if len(truth) << bits < 2**31 else np.int64  # int32 sorts twice as fast
-        marks = distinct(np.concatenate(keys, dtype=kind))
-        # Keys sort by (row, class, side), so a tag on both sides is two neighbours. Merge those.
-        is_repeat = np.zeros(len(marks), np.bool_)
-        is_repeat[1:] = marks[1:] ^ marks[:-1] == FOUND
-        marks[:-1] |= is_repeat[1:] * np.int8(FOUND)
-        marks = marks.compress(~is_repeat)
-        sizes = np.bincount(marks >> bits, minlength=len(truth))
-        return cls(Sets(sizes, (marks & (1 << bits) - 1).astype(np.int32)))
+        keys = distinct(np.concatenate([true, predicted], dtype=kind))
+        # Once sorted, a tag on both sides is two neighbours. The first becomes `FOUND`, and stays.
+        is_second = np.zeros(len(keys), np.bool_)
+        is_second[1:] = (keys[1:] ^ keys[:-1]) == FOUND
+        keys[:-1] |= is_second[1:] * np.int8(FOUND)
+        keys = keys.compress(~is_second)
+        sizes = np.bincount(keys >> bits, minlength=len(truth))
+        return cls(Sets(sizes, (keys & ((1 << bits) - 1)).astype(np.int32)))
 
     def __getitem__(self, rows: Rows) -> "Tags":
         return Tags(self.sets[rows])
