@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 from streameval.arrays import stable_order
-from streameval.events.checks.ids import id_key, plain_ids
+from streameval.decode.schemas.logical_types import decimal
+from streameval.events.checks.ids import id_key, plain_ids, read_ids
+from streameval.events.raw import Field, InvalidRows, RawColumns
 from streameval.state.join_format import keys_of
 
 
@@ -43,6 +45,26 @@ def test_an_odd_id_gets_a_closer_look(odd, place):
     ids = ["a", "b"]
     ids.insert(place, odd)
     assert plain_ids(ids) is None
+
+
+def test_oversized_decimals_are_rejected_and_never_share_an_id():
+    ids = [
+        decimal(0, b"\1" * 200),
+        decimal(0, b"\7"),
+        decimal(0, b"\2" * 200),
+        decimal(5000, b"\3"),
+    ]
+    invalid = InvalidRows()
+    keys = read_ids(RawColumns({Field.ID: ids}, np.arange(4)), invalid)
+    assert keys.tolist() == [None, "7", None, None]
+    assert [invalid[row].reason for row in (0, 2, 3)] == ["invalid_label"] * 3
+
+
+@pytest.mark.parametrize(
+    ("scale", "digits", "key"), [(10, 0, "0"), (-2, 1, "100"), (1, 70, "7"), (7, 1, "0.0000001")]
+)
+def test_a_decimal_matches_its_number_at_any_scale(scale, digits, key):
+    assert id_key(decimal(scale, bytes([digits]))) == key
 
 
 def test_equal_times_keep_their_order():

@@ -49,7 +49,7 @@ class Filter:
             passes |= np.array(
                 [all(map(is_missing, row)) for row in zip(*outputs, strict=True)], bool
             )
-        only_time = {name: values for name, values in columns.items() if name == Field.TIME}
+        only_time = {name: columns[name] for name in columns.keys() & [Field.TIME]}
         left_out = replace(raw, columns=only_time).take(np.flatnonzero(~passes))
         invalid = InvalidRows()
         times = read_times(left_out, now, invalid).copy()

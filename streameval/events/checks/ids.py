@@ -38,6 +38,10 @@ def id_key(value: object) -> str:
         raise type_error(value, "text or a whole number")
     if isinstance(value, float | np.floating) and not _is_exact(value):
         raise RejectError("invalid_label", f"{quote(value)} may be rounded; send it as text")
+    if isinstance(value, Decimal):
+        if value.is_infinite():  # a decoder gives this for any decimal that is too large to convert
+            raise RejectError("invalid_label", "is infinite or too large; send it as text")
+        value = format(value, "f")  # `str` would write 0E-10 for 0, or 1E+2 for 100
     text = str(int(value) if isinstance(value, Integral | float | np.floating) else value)
     if not (key := text.strip()):
         raise RejectError("missing_field", "is empty")
