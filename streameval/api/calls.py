@@ -22,6 +22,7 @@ from streameval.events.validation import Validated
 class Calls:
     """An evaluator's settings for reading its arguments, and the warnings about those so far."""
 
+    #: Whether an event without a prediction counts as wrong, or else is rejected.
     counts_abstentions: bool
     tag_delimiter: str | None = None
     max_rejected: float = MAX_REJECTED
@@ -46,14 +47,10 @@ class Calls:
         They do if they are declared, or are the numbers 0, 1 and so on.
         """
         scores = given.get(Field.SCORE, ())
-        if (
-            spec.classes
-            or spec.multi_label
-            or not len(scores)
-            or not isinstance(scores[0], list | np.ndarray)
-        ):
+        if spec.classes or spec.multi_label or not len(scores):
             return given
-        if (width := len(scores[0])) < 2 or isinstance(scores[0][0], dict | list | tuple):
+        width = len(scores[0]) if isinstance(scores[0], list | np.ndarray) else 0
+        if width < 2 or isinstance(scores[0][0], dict | list | tuple):
             return given
         labels = _labels(given, spec)
         if self.score_classes is None:

@@ -61,8 +61,9 @@ from streameval.runtime.pipeline import Batch, Pipeline
 if TYPE_CHECKING:
     from prometheus_client import Metric
 
+#: The events of `update` are counted in bulk, once 2048 wait. Each takes four items of a list.
 _MAX_WAITING = 4 * 2048
-_OF_RELEASES = {Field.VERSION, Field.CHALLENGER}
+_RELEASE_FIELDS = {Field.VERSION, Field.CHALLENGER}
 _Pickled = tuple[str, dict[str, Model], Comparisons, Calls, Counter[str], float | None, bool]
 
 
@@ -116,9 +117,8 @@ class Evaluator(ModelView):
     ) -> None:
         if missing_prediction not in ("reject", "wrong"):
             raise UsageError("missing_prediction must be 'reject' or 'wrong'")
-        self._calls = Calls(
-            missing_prediction == "wrong", tag_delimiter, checked_limit(max_rejected)
-        )
+        counts_abstentions = missing_prediction == "wrong"
+        self._calls = Calls(counts_abstentions, tag_delimiter, checked_limit(max_rejected))
         name = checked_model_name(model)
         detection = DriftSpec(
             Span.parse(drift_step),
@@ -155,17 +155,16 @@ class Evaluator(ModelView):
     def _start(self, name: str, spec: ModelSpec, retire_after: float | None) -> None:
         self._name, self._spec, self._has_tags = name, spec, spec.labels.multi_label
         seconds = spec.drift.step.seconds if spec.drift else None
-        self._pipeline = Pipeline(
-            EngineSpec(
-                spec,
-                {name: spec},
-                max_models=DEFAULT_MAX_KEPT_MODELS,
-                evicts_models=False,
-                has_versions=True,
-                steps=StepSpec(seconds) if seconds else StepSpec(),
-                retire_after=retire_after,
-            )
+        engine_spec = EngineSpec(
+            spec,
+            {name: spec},
+            max_models=DEFAULT_MAX_KEPT_MODELS,
+            evicts_models=False,
+            has_versions=True,
+            steps=StepSpec(seconds) if seconds else StepSpec(),
+            retire_after=retire_after,
         )
+        self._pipeline = Pipeline(engine_spec)
         self._engine = self._pipeline.engine
         #: Four items for each event of `update`: its truth, prediction, time and other columns.
         self._waiting: list[Any] = []
@@ -257,10 +256,8 @@ class Evaluator(ModelView):
             raise UsageError("evaluators can be added only if they have the same windows")
         if not ours.labels.reads_like(theirs.labels):
             raise UsageError("evaluators can be added only if they read labels the same way")
-        if (ours.labels.positive_key, set(ours.index.segments)) != (
-            theirs.labels.positive_key,
-            set(theirs.index.segments),
-        ):
+        has_same_segments = set(ours.index.segments) == set(theirs.index.segments)
+        if ours.labels.positive_key != theirs.labels.positive_key or not has_same_segments:
             raise UsageError(
                 "evaluators can be added only with the same positive class and segments"
             )
@@ -281,9 +278,8 @@ class Evaluator(ModelView):
         from streameval.export.gauges.samples import one_by_one, quality_series
 
         with self._counted() as engine:
-            warnings = [
-                replace(each, topic=self._name) for each in self._calls.caveats(engine.rejected)
-            ]
+            caveats = self._calls.caveats(engine.rejected)
+            warnings = [replace(caveat, topic=self._name) for caveat in caveats]
             snapshot = self._pipeline.snapshot(wall_clock(), warnings, guessed={})
         # There is no topic here, so the model's name stands in for it.
         rejects = [
@@ -342,7 +338,7 @@ class Evaluator(ModelView):
         if not (waiting := self._waiting[:]):
             return
         del self._waiting[: len(waiting)]
-        truth, prediction, time, more = (waiting[place::4] for place in range(4))
+        truth, prediction, time, more = (waiting[item::4] for item in range(4))
         given: dict[Column, Values]
         given = {Field.TRUTH: truth, Field.PREDICTION: prediction, Field.TIME: time}
         for column in set().union(*filter(None, more)):
@@ -352,7 +348,7 @@ class Evaluator(ModelView):
     def _count(self, given: Mapping[Column, Values]) -> None:
         now = wall_clock()
         route = Route(counts_abstentions=self._calls.counts_abstentions)
-        if _OF_RELEASES & given.keys():
+        if _RELEASE_FIELDS & given.keys():
             route = route._replace(has_versions=True, challenger=CHALLENGER)
         channel = SourceSettings(self._name, route, tag_delimiter=self._calls.tag_delimiter)
         for raw in in_batches(given):

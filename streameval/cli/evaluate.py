@@ -57,9 +57,9 @@ def evaluate(config: Config, files: Sequence[str], form: str | None, output: str
     gates = [Gate.parse(text, least=True) for text in counting.fail_under]
     gates += [Gate.parse(text, least=False) for text in counting.fail_over]
     if config.service.since is None and config.service.until is None:
-        result = _of_files(files, output, trend=form == "html")
+        result = _evaluate_files(files, output, trend=form == "html")
     else:
-        result = _of_topics(config, files, trend=form == "html")
+        result = _evaluate_topics(config, files, trend=form == "html")
     snapshot, replay = result.snapshot, result.replay
     refusals = [f"streameval: {caveat}" for caveat in snapshot.refusals] + [*result.advice]
     if refusals and all(model.is_withheld for model in snapshot.models.values()):
@@ -93,7 +93,7 @@ def _format_of(output: str | None) -> str:
     return ending if ending in _FORMATS else _ENDINGS.get(ending, "table")
 
 
-def _of_files(files: Sequence[str], output: str | None, trend: bool) -> Evaluation:
+def _evaluate_files(files: Sequence[str], output: str | None, trend: bool) -> Evaluation:
     for name in given_flags("kafka", "stretch", "stall_timeout"):
         if name != "topic":
             fix = "drop it" if files else "say from when, such as --since 2d"
@@ -103,7 +103,7 @@ def _of_files(files: Sequence[str], output: str | None, trend: bool) -> Evaluati
             "name a file, as in: streameval evaluate predictions.csv; "
             "or a stretch, as in: --brokers localhost:9092 --topic predictions --since 2d"
         )
-    command = Command(partial(_for_files, has_files=bool(files)), command_line)
+    command = Command(partial(_config_for_files, has_files=bool(files)), command_line)
     config, files = command.config_with({}), files or [STANDARD_INPUT]
     if [*files, *config.reading.labels].count(STANDARD_INPUT) > 1:
         raise UsageError("standard input is named twice; give one of the two as a file")
@@ -117,7 +117,7 @@ def _of_files(files: Sequence[str], output: str | None, trend: bool) -> Evaluati
         )
 
 
-def _for_files(more: Flags, has_files: bool) -> Config:
+def _config_for_files(more: Flags, has_files: bool) -> Config:
     """Make the settings for files. Here --topic picks a topic's table, and reads no topic."""
     config = config_reader(**more)()
     if not given_flags("topic"):
@@ -132,7 +132,7 @@ def _for_files(more: Flags, has_files: bool) -> Config:
         raise UsageError(f"{error}{hint}") from None
 
 
-def _of_topics(config: Config, files: Sequence[str], trend: bool) -> Evaluation:
+def _evaluate_topics(config: Config, files: Sequence[str], trend: bool) -> Evaluation:
     if files:
         raise UsageError("--since and --until are for reading a topic; drop them, or the files")
     for name in given_flags(*_ONLY_FOR_FILES):

@@ -1,4 +1,7 @@
-"""`check`: how the newest messages of some topics would be read."""
+"""`check`: how the newest messages of some topics would be read.
+
+A *pair* is an event with both a true and a predicted label. A *refusal* withholds some metrics.
+"""
 
 import math
 import time
@@ -70,8 +73,9 @@ def _report(config: Config, source: NewestMessages, limit: float) -> Iterator[st
     for topic, decoder in decoders.items():
         polls = source.decode(topic, decoder)
         yield f"topic {topic}: " + (f"the newest {len(polls)}" if polls else "empty")
-        if formats := set(filter(None, map(decoder.format_of, source.by_topic[topic]))):
-            yield f"  format: {'; '.join(sorted(formats))}"
+        formats = {decoder.extractor.format_of(records, 0) for records in source.by_topic[topic]}
+        if names := sorted(filter(None, formats)):
+            yield f"  format: {'; '.join(names)}"
         for poll in polls:
             quality.note(poll.receipt)
             for line in _describe(poll):

@@ -66,11 +66,6 @@ def _connection(config: Config) -> tuple[str, dict[str, str], tuple[str, ...]]:
     )
 
 
-def _registry(url: str, given: Mapping[str, str]) -> Registry:
-    with as_files(registry_properties(given)) as properties:
-        return Registry(url, properties)
-
-
 def make_decoders(
     config: Config,
     pipeline: Pipeline,
@@ -91,7 +86,10 @@ def make_decoders(
     @cache
     def registry_at(url: str | None) -> Registry | None:
         """Make a registry's client. Only the shared registry gets the shared credentials."""
-        return _registry(url, given if shared_url == url else {}) if url else None
+        if not url:
+            return None
+        with as_files(registry_properties(given if shared_url == url else {})) as properties:
+            return Registry(url, properties)
 
     proto_of = cache(read_proto)
     has_alarms = any(model.drift for model in config.engine_spec.every)

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+from msgspec.structs import asdict
 
 from streameval.arrays import constant
 from streameval.caveat import Caveat
@@ -37,6 +38,7 @@ HEARTBEAT_SECONDS = 5.0
 #: How long the watermark waits for a partition that has no worker, as after one is killed.
 _PATIENCE_SECONDS = 120.0
 log = logging.getLogger(__name__)
+#: This bounds the memory for the models' checksums, and for what has been logged.
 _MAX_REMEMBERED = 10_000
 
 
@@ -187,11 +189,9 @@ def _example(event: WrongEvent) -> Example:
 
 
 def _receipt(source: TopicTally) -> Receipt:
-    examples = [
-        Reject(source.topic, each.partition, each.offset, each.reason, each.detail)
-        for each in source.examples
-    ]
+    examples = [Reject(source.topic, **asdict(example)) for example in source.examples]
     rejected = Counter(source.rejected)
+    # A tally of an earlier format doesn't say how many events were valid.
     events = max(0, source.messages - source.ignored - rejected.total())
     return Receipt(
         *(source.topic, source.messages, source.ignored, rejected, examples),

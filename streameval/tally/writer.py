@@ -126,23 +126,24 @@ class TallyWriter:
         index, metric_set = Index(spec.index.with_headroom()), metrics_for(spec.measuring)
         numbered = _numbered(index, parts)
         missing = index.classes.find(MISSING)
+        # By slice number: the counts of some events, with those events' times.
         slices: dict[int, list[tuple[Counts, Floats]]] = {}
         for events, indexed in zip(parts, numbered, strict=True):
-            of_outputs = Kind.PREDICTIONS if events.route.allows_unlabelled else Kind.PAIRS
+            kind_with_outputs = Kind.PREDICTIONS if events.route.allows_unlabelled else Kind.PAIRS
             # Abstentions that count as wrong get slices of their own, with odd numbers.
             numbers = 2 * _slice_numbers(events.time, spec)
             if indexed and missing:
                 numbers += with_abstentions(indexed, missing).prediction < 0
             for number, rows in groups(numbers):
-                found, times = slices.setdefault(number, []), events.time[rows]
+                in_slice, times = slices.setdefault(number, []), events.time[rows]
                 if indexed is None:
                     outputs = only_abstentions(times, len(index.classes))
                 else:
                     part = replace(indexed.take(rows), sizes=index.sizes)
-                    found.append((metric_set.count(part), times))
+                    in_slice.append((metric_set.count(part), times))
                     outputs = with_abstentions(part, missing)
-                if spec.drift and events.kind in (of_outputs, Kind.ABSTENTIONS):
-                    found.append((count_outputs(outputs), times))
+                if spec.drift and events.kind in (kind_with_outputs, Kind.ABSTENTIONS):
+                    in_slice.append((count_outputs(outputs), times))
         return ModelTally(
             name,
             **index.names(),

@@ -45,7 +45,7 @@ _EVENTS_BEFORE_A_WARNING = 1000
 _FIRST_EVENTS = 10
 #: Fewer samples are taken from a poll this large, since each keeps or decodes its message again.
 _BUSY_MESSAGES, _BUSY_BYTES = 3000, 1 << 20
-#: Adding one time slice of a tally takes about as long as counting this many events.
+#: Adding a slice (a tally's counts of one model and second) costs as much as this many events.
 _EVENTS_PER_SLICE = 200
 #: So many scores take the memory and the time of one event.
 _SCORES_PER_EVENT = 8
@@ -79,15 +79,15 @@ class Poll:
 
     @classmethod
     def of(cls, records: Records, times: Floats, **content: Any) -> "Poll":
-        places = records.partitions, records.offsets(), records.timestamps
-        return cls(records.topic, len(times), *places, times, **content)
+        columns = records.partitions, records.offsets(), records.timestamps, times
+        return cls(records.topic, len(times), *columns, **content)
 
     @property
     def receipt(self) -> Receipt:
         rejected = Counter(reason for _, reason in self.rejected)
         examples = [reject for _, reject in self.examples]
-        sizes = self.messages, len(self.ignored), rejected
-        return Receipt(self.topic, *sizes, examples, counted(self.events), self.findings)
+        ignored, valid = len(self.ignored), counted(self.events)
+        return Receipt(self.topic, self.messages, ignored, rejected, examples, valid, self.findings)
 
     def batch(self) -> Batch:
         """Give the events in the order in which they were read."""
@@ -139,7 +139,7 @@ class TopicDecoder(Protocol):
 class EventDecoder:
     """Decodes and validates a topic's events, and keeps examples of its rejects and mistakes."""
 
-    _extractor: Extractor
+    extractor: Extractor
     _pipeline: Pipeline
     _settings: SourceSettings
     _diagnostics: InputDiagnostics
@@ -152,12 +152,12 @@ class EventDecoder:
     def decode(self, records: Records, now: float) -> Poll:
         if self._examples and records.messages:
             self._examples.meet_keys(records)
-        raw = self._extractor.extract(records)
+        raw = self.extractor.extract(records)
         message_of_row = raw.origins
         raw.default_times = lambda: records.times()[message_of_row]
         if self._diagnostics.wants_first_events:
             firsts = raw.origins[:_FIRST_EVENTS].tolist()
-            raw.first_events = self._extractor.first_events(records, firsts)
+            raw.first_events = self.extractor.first_events(records, firsts)
         self._diagnostics.note(raw)
         events, origins, invalid, ignored = self._pipeline.check(raw, self._settings, now)
         self._watch_filter(records.topic, len(raw), len(ignored.origins))
@@ -165,7 +165,7 @@ class EventDecoder:
         times[ignored.origins] = ignored.times  # the watermark follows these too
         for of_kind, messages in zip(events, origins, strict=True):
             times[messages] = of_kind.time
-        findings = self._diagnostics.findings(self._extractor.caveats())
+        findings = self._diagnostics.findings(self.extractor.caveats())
         return Poll.of(
             records,
             times,
@@ -178,10 +178,6 @@ class EventDecoder:
             findings=findings._replace(models=self._models_so_far(events)),
             first_events=raw.first_events,
         )
-
-    def format_of(self, records: Records) -> str | None:
-        """Name the format of the first message."""
-        return self._extractor.format_of(records, 0)
 
     def _models_so_far(self, batches: Sequence[Events]) -> frozenset[str] | None:
         """Give the models that have had this topic's events, or None for a poll of labels."""
@@ -232,7 +228,7 @@ class EventDecoder:
                 shown[problem.reason] += 1
                 detail = f"the {problem.subject} {problem.detail}"
                 if problem.misplaced and isinstance(problem.subject, Field):
-                    detail += ": " + self._extractor.advice(records, index, problem.subject)
+                    detail += ": " + self.extractor.advice(records, index, problem.subject)
                 reject = Reject(records.topic, *records.place(index), problem.reason, detail)
                 examples.append((index, reject))
         return examples[::-1]
@@ -242,7 +238,8 @@ class TallyDecoder:
     """Decodes workers' tallies. They are ordered by when they were written, not by event time."""
 
     def decode(self, records: Records, now: float) -> Poll:
-        tallies, rejects, times = [], [], np.fmin(records.times(), now)
+        tallies, rejects = [], []
+        times = np.fmin(records.times(), now)
         for index, value in enumerate(records.values):
             try:
                 tallies.append((index, read_tally(value or b"", now, times.item(index))))
@@ -250,13 +247,9 @@ class TallyDecoder:
                 detail = f"the message {error.detail}"
                 reject = Reject(records.topic, *records.place(index), error.reason, detail)
                 rejects.append((index, reject))
-        return Poll.of(
-            records,
-            times,
-            tallies=tallies,
-            rejected=[(index, reject.reason) for index, reject in rejects],
-            examples=rejects[-_EXAMPLES_PER_REASON:],
-        )
+        rejected = [(index, reject.reason) for index, reject in rejects]
+        examples = rejects[-_EXAMPLES_PER_REASON:]
+        return Poll.of(records, times, tallies=tallies, rejected=rejected, examples=examples)
 
 
 class _Retry(NamedTuple):
@@ -325,6 +318,7 @@ class DecodingReader:
         return Trouble(text, outside=True, topics=causes.keys(), cause=cause)
 
     def poll(self, paused: Collection[Partition] = ()) -> list[Poll]:
+        """Read all but the `paused` partitions and waiting topics, and decode what can be."""
         assert self.reader
         now, undecoded = self._clock.monotonic(), {records.topic for records in self._undecoded}
         for topic in self._waits.keys() - undecoded:

@@ -77,8 +77,8 @@ class LagTracker:
     """Tells how far in time counting is behind the partitions' ends, and if it moves at all."""
 
     def __init__(self) -> None:
-        self._tracks: dict[Partition, _PartitionLag] = {}
-        #: Unlike `_tracks`, this keeps partitions lost in a rebalance, so their stalls add up.
+        self._lags: dict[Partition, _PartitionLag] = {}
+        #: Unlike `_lags`, this keeps partitions lost in a rebalance, so that their stalls add up.
         self._known: dict[Partition, _PartitionLag] = {}
 
     def note(
@@ -90,26 +90,26 @@ class LagTracker:
         elapsed: float,
     ) -> None:
         """Compare the positions with the ends. The `held` partitions wait on purpose."""
-        self._tracks = {p: self._known.get(p) or _PartitionLag(at) for p, at in positions.items()}
-        self._known |= self._tracks
+        self._lags = {p: self._known.get(p) or _PartitionLag(at) for p, at in positions.items()}
+        self._known |= self._lags
         for partition in positions.keys() & ends.keys():
-            self._tracks[partition].follow(positions[partition], ends[partition], now)
-        # On a backlog a client may serve one partition for long, while the others wait their turn.
-        if any(track.is_catching_up(now) for track in self._tracks.values()):
+            self._lags[partition].follow(positions[partition], ends[partition], now)
+        # On a backlog a client may serve one partition for long, which is no stall of the others.
+        if any(lag.is_catching_up(now) for lag in self._lags.values()):
             return
-        for partition, track in self._tracks.items():
+        for partition, lag in self._lags.items():
             if partition not in ends or partition in held:
-                track.stalled = 0
-            elif track.past_ends:
-                track.stalled += elapsed
+                lag.stalled = 0
+            elif lag.past_ends:
+                lag.stalled += elapsed
 
     def complete_until(self, now: float) -> float:
         """Give the time before which all is counted. It is -inf during the first backlog."""
-        return min((track.complete_until for track in self._tracks.values()), default=now)
+        return min((lag.complete_until for lag in self._lags.values()), default=now)
 
     def stalled(self, topic: str) -> float:
         """Give the most seconds for which a partition has had messages, and has not moved."""
-        return max((lag.stalled for p, lag in self._tracks.items() if p.topic == topic), default=0)
+        return max((lag.stalled for p, lag in self._lags.items() if p.topic == topic), default=0)
 
 
 class Health:
@@ -156,7 +156,8 @@ class Health:
 
         A service that adds up the counts of `workers` is at least as far behind as they are.
         """
-        now, before, self._updated = self._clock.time(), self._updated, self._clock.monotonic()
+        now = self._clock.time()
+        before, self._updated = self._updated, self._clock.monotonic()
         elapsed = min(self._updated - before, _LONGEST_TICK)
         troubles = self._find_troubles(metadata, read_trouble)
         self.lags, self.is_behind = {}, False

@@ -91,7 +91,7 @@ def evaluate_files(
 def evaluate_replay(config: Config, replay: Replay, trend: bool) -> Evaluation:
     """Count an input. With `trend`, the window `all` is split into periods even without --every."""
     every = span_of("every", config.counting.every)
-    pipeline = Pipeline(_keeping_models(config), replay.rejects)
+    pipeline = Pipeline(_spec_without_eviction(config), replay.rejects)
     engine, notes = pipeline.engine, []
     targets = make_targets(config)
     is_timed = replay.start(pipeline)
@@ -103,7 +103,7 @@ def evaluate_replay(config: Config, replay: Replay, trend: bool) -> Evaluation:
     periods = Periods(every, fitted=False) if every else None
     if trend and not periods:
         periods = Periods(Span(seconds=1) if is_timed else Span(events=10), fitted=True)
-    engine.reconfigure(_for_a_replay(config, periods, is_timed), now=0)
+    engine.reconfigure(_replay_spec(config, periods, is_timed), now=0)
     engine.take_warnings()  # nothing was counted under the first settings
 
     try:
@@ -159,13 +159,13 @@ def _without_times(config: Config) -> Config:
     return replace(config, service=replace(config.service, class_window=None))
 
 
-def _keeping_models(config: Config) -> EngineSpec:
+def _spec_without_eviction(config: Config) -> EngineSpec:
     """Give a spec that evicts no model, since a replay reports on finished versions too."""
     most = config.service.max_models or DEFAULT_MAX_KEPT_MODELS
     return replace(config.engine_spec, max_models=most, evicts_models=False)
 
 
-def _for_a_replay(config: Config, periods: Periods | None, is_timed: bool) -> EngineSpec:
+def _replay_spec(config: Config, periods: Periods | None, is_timed: bool) -> EngineSpec:
     """Adapt the spec. Without times there are no time windows, and a step is so many events."""
 
     def step_of(span: Span) -> Span:
@@ -178,6 +178,6 @@ def _for_a_replay(config: Config, periods: Periods | None, is_timed: bool) -> En
         windows = tuple(window for window in model.windows if is_timed or window.events)
         return replace(model, periods=periods, drift=drift, windows=windows)
 
-    spec = _keeping_models(config)
+    spec = _spec_without_eviction(config)
     length = spec.steps.length if is_timed else step_of(config.counting.step()).events
     return replace(spec.mapped(changed), steps=StepSpec(length, is_timed, _OPEN_STEPS))

@@ -18,9 +18,8 @@ from streameval.events.raw import Column
 from streameval.events.times import running_watermark
 from streameval.files.opener import Opener, shown_name
 from streameval.runtime.pipeline import Batch, Pipeline
-from streameval.runtime.replay.rejects import Rejects
 from streameval.runtime.replay.sorting import Sorting
-from streameval.runtime.replay.source import Replay, join_summary
+from streameval.runtime.replay.source import Rejects, Replay, join_summary
 from streameval.runtime.replay.stream import FileStream
 from streameval.runtime.wiring import start_temporary_joins
 

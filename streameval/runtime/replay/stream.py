@@ -31,8 +31,8 @@ from streameval.files.opener import Opener, shown_name
 from streameval.files.reader import read_file
 from streameval.files.workbook import MARKS
 from streameval.runtime.pipeline import Batch, Pipeline
-from streameval.runtime.replay.rejects import Rejects
 from streameval.runtime.replay.sorting import Sorting, if_sorted, in_order, with_examples
+from streameval.runtime.replay.source import Rejects
 from streameval.runtime.wiring import make_dialect
 
 #: Examples for alarms are picked for each minute. Without times, so many events stand for one.
@@ -74,7 +74,7 @@ class FileStream:
         self._fields = fields_of(config, source)
         if source.join is None and any(model.drift for model in config.engine_spec.every):
             self._fields = replace(self._fields, shown=shown_fields(source.reading))
-        self._channel = channel_of(config, source, DEFAULT_MODEL)
+        self._settings = channel_of(config, source, DEFAULT_MODEL)
         self._diagnostics = diagnostics_of(config, source, seen, forgets=False)
         self._caveats: dict[str, Caveat] = {}
         self._first_events: Sequence[Mapping[str, Any]] = ()
@@ -87,8 +87,9 @@ class FileStream:
 
     def open(self, paths: Sequence[str]) -> None:
         """Read up to the `first` events, which settle whether the stream is `timed`."""
-        first = next(rest := self._read(paths))
-        self.first, self._unsorted = first.events[0], chain([first], rest)
+        batches = self._read(paths)
+        first = next(batches)
+        self.first, self._unsorted = first.events[0], chain([first], batches)
 
     def batches(self) -> Iterator[Batch]:
         if self.timed and self._sorting is Sorting.SORT:
@@ -161,8 +162,9 @@ class FileStream:
         self._diagnostics.note(raw)
         self._caveats |= {caveat.code: caveat for caveat in raw.caveats}
         timed = self._fill_times(name, raw, now)
-        checked = self._pipeline.check(raw, self._channel, now)
-        kinds, origins, earlier = checked.events, checked.origins, self._rejects.valid[self.side]
+        checked = self._pipeline.check(raw, self._settings, now)
+        kinds, origins = checked.events, checked.origins
+        earlier = self._rejects.valid[self.side]
         self._rejects.add_rows(self.side, name, checked, raw.advice)
         if not (earlier or len(kinds[0])):
             return
@@ -183,13 +185,13 @@ class FileStream:
 
     def _add_samples(self, batch: Batch, file: str, raw: RawColumns, origins: list[Ints]) -> None:
         """Pick some wrong predictions as examples for alarms."""
-        for place, (events, lines) in enumerate(zip(batch.events, origins, strict=True)):
+        for index, (events, lines) in enumerate(zip(batch.events, origins, strict=True)):
             if len(rows := sampled_rows(events, 60 if self.timed else _UNTIMED_MINUTE)):
                 describers = [
                     partial(_example, file, raw.describer, row) for row in lines[rows].tolist()
                 ]
                 if self.timed and self._sorting is Sorting.SORT:
-                    batch.events[place] = with_examples(events, rows, describers)
+                    batch.events[index] = with_examples(events, rows, describers)
                 else:
                     batch.samples.append(Samples(events.take(rows), describers))
                 return
@@ -214,8 +216,8 @@ class FileStream:
         if missing.any():
             self.notes[f"{name}: rows without a time have that of the row before them"] = None
             before = self._last_time or (seconds[known[0]] if len(known) else now)
-            places = known.searchsorted(np.flatnonzero(missing))
-            seconds[missing] = np.append(before, seconds[known])[places]
+            known_before = known.searchsorted(np.flatnonzero(missing))
+            seconds[missing] = np.append(before, seconds[known])[known_before]
         if len(known):
             self._last_time = float(seconds[known[-1]])
             if self._last_time < _FIRST_YEAR:

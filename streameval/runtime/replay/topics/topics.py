@@ -20,8 +20,7 @@ from streameval.kafka.protocol import LATEST, Client, Cluster, Partition
 from streameval.runtime.clock import Clock
 from streameval.runtime.pipeline import Batch, Pipeline
 from streameval.runtime.reading.metadata import ClusterMetadata, Rewind, StartOffset, find_starts
-from streameval.runtime.replay.rejects import Rejects, line_of
-from streameval.runtime.replay.source import Replay, join_summary
+from streameval.runtime.replay.source import Rejects, Replay, join_summary, line_of
 from streameval.runtime.replay.topics.reader import (
     TimeRangeReader,
     fetch_metadata,
