@@ -190,7 +190,6 @@ class GroupSession:
             self._hand_over,
             self._while_waiting,
         )
-        self._source.positions = self._member.positions  # The member adds and removes partitions.
         return clients.enter_context(closing(self._member))
 
     def _work(self, member: GroupMember) -> None:
@@ -211,6 +210,7 @@ class GroupSession:
             self._source.decoding.close()
         self._heartbeat()
         if member.positions:
+            self._source.positions = member.positions  # The source moves these on, in place.
             self._uncommitted += self._source.batches()
         else:
             self._stop.wait(POLL_SECONDS)
