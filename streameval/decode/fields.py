@@ -86,7 +86,7 @@ def loose(name: str) -> str:
 
 
 class _NamesPath(Path):
-    """A path to the scores' class names. `find` gives them as a tuple, since a list is split."""
+    """A path to class names. `find` gives them as a tuple, since a list means several events."""
 
 
 class _GuessedPath(Path):

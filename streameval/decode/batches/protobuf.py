@@ -76,8 +76,8 @@ def _walk(readers: ByteReaders, numbers: frozenset[int]) -> _FieldSpans:
     while len(rows):
         active.count_read(next(rounds))
         tags = _short_varints(active)
-        number, wire = divmod(int(tags[0]), 8)
-        is_one_field = number != 0 and (tags == tags[0]).all()
+        number, wire = divmod(tag := int(tags[0]), 8)
+        is_one_field = number != 0 and (tags == tag).all()
         if is_one_field and number in numbers:
             on_wire[number, wire].append(ValueSpans(rows, *_skip_value(active, wire)))
         else:
