@@ -40,14 +40,16 @@ _ARGUMENTS = {
 class ModelView:
     """The reports, state and alarms of one model. `Evaluator` is one for its main model."""
 
-    _name: str
+    def __init__(self, name: str, main: "ModelView") -> None:
+        """Make a view of a version or a challenger, which shares the `main` model's engine."""
+        self._name, self._main = name, main
 
     def _counted(self) -> AbstractContextManager[Engine]:
         """Return a context that locks the engine, counts any buffered events, and gives it."""
-        raise NotImplementedError
+        return self._main._counted()
 
     def _source_caveats(self) -> list[Caveat]:
-        raise NotImplementedError
+        return self._main._source_caveats()
 
     def report(self, window: str | int = ALL, *, now: object = None) -> Report:
         """The metrics of one window, as of `now` or else the wall clock.
@@ -55,7 +57,7 @@ class ModelView:
         It raises `ValueError` if the numbers are withheld because the events may have been misread.
         """
         model, name = self._model(window, now), window_name(window)
-        warnings = self._warnings(model, name)
+        warnings = self._raise_if_withheld(model, name)
         return replace(model.windows[name].report(), warnings=warnings)
 
     def segment_reports(
@@ -63,7 +65,7 @@ class ModelView:
     ) -> dict[str, Report]:
         """The report of one window for each value of a segment."""
         model, name = self._model(window, now), window_name(window)
-        self._warnings(model, name)
+        self._raise_if_withheld(model, name)
         if segment not in (counts := model.windows[name]).segments:
             raise UsageError(f"no segment {quote(segment)} is kept")
         return {value: part.report() for value, part in counts.segment(segment).items()}
@@ -103,29 +105,30 @@ class ModelView:
         """How this model compares with its champion, or else how its challenger does with it."""
         with self._counted() as engine:
             for name in (self._name, self._challenger_name()):
-                if found := engine.comparisons.comparison(name):
-                    sides = [engine.models[side].snapshot(0) for side in (name, found.champion)]
+                if comparison := engine.comparisons.comparison(name):
+                    names = name, comparison.champion
+                    sides = [engine.models[side].snapshot(0) for side in names]
                     break
             else:
                 return None
         for model in sides:
-            self._warnings(model, ALL, of_scores=False)
-        return found
+            self._raise_if_withheld(model, ALL, of_scores=False)
+        return comparison
 
     @property
     def challenger(self) -> "ModelView":
         """The model of the second predictions."""
         return self._view(self._challenger_name())
 
-    def _warnings(self, model: ModelSnapshot, window: str, of_scores: bool = True) -> list[Caveat]:
-        """List the warnings about a window, or raise an error if any numbers are withheld."""
+    def _raise_if_withheld(
+        self, model: ModelSnapshot, window: str, of_scores: bool = True
+    ) -> list[Caveat]:
+        """Raise an error if any numbers of a window are withheld. Return its warnings otherwise."""
         of_model = (replace(caveat, model=self._name) for caveat in model.diagnosis.of(window))
         caveats = [*self._source_caveats(), *of_model]
-        refusals = [
-            each for each in caveats if each.withholds and (of_scores or each.withholds == "all")
-        ]
-        if refusals:
-            raise UsageError("\n".join(with_arguments(str(each)) for each in refusals))
+        reasons = [c for c in caveats if c.withholds == "all" or (c.withholds and of_scores)]
+        if reasons:
+            raise UsageError("\n".join(with_arguments(str(caveat)) for caveat in reasons))
         return caveats
 
     def _challenger_name(self) -> str:
@@ -138,7 +141,7 @@ class ModelView:
         with self._counted() as engine:
             if name not in engine.models:
                 raise UsageError(f"{quote(name)} has had no event")
-        return _OtherModel(name, self)
+        return ModelView(name, self)
 
     def _drift(self) -> DriftSnapshot | None:
         with self._counted() as engine:
@@ -157,19 +160,6 @@ class ModelView:
         if window_name(window) not in (windows := snapshot.windows):
             raise UsageError(f"no window {quote(window)} is kept; use one of {', '.join(windows)}")
         return snapshot
-
-
-class _OtherModel(ModelView):
-    """A version or a challenger, which shares the engine of its evaluator."""
-
-    def __init__(self, name: str, whole: ModelView) -> None:
-        self._name, self._whole = name, whole
-
-    def _counted(self) -> AbstractContextManager[Engine]:
-        return self._whole._counted()
-
-    def _source_caveats(self) -> list[Caveat]:
-        return self._whole._source_caveats()
 
 
 def with_arguments(advice: str) -> str:

@@ -32,30 +32,30 @@ def log_news(engine: Engine) -> None:
 def describe(alarm: Alarm, timed: bool = True, with_counts: bool = True) -> str:
     """Describe an alarm in a sentence. `timed` is false where event numbers stand for times."""
     subject, counted, cause = _words(alarm)
-    shares = alarm.expected, alarm.observed
-    if alarm.signal in ("error", "miss"):
-        shares = 1 - alarm.expected, 1 - alarm.observed
-    is_rise = alarm.signal not in ("error", "miss") and shares[1] >= shares[0]
-    verb = "rose" if is_rise else "fell"
+    before, after = alarm.expected, alarm.observed
+    verb = "rose" if after >= before else "fell"
+    if alarm.signal in ("error", "miss"):  # These are told as the accuracy and the recall.
+        before, after, verb = 1 - before, 1 - after, "fell"
     # Use the fewest decimals, from 2 to 6, at which the shares differ by 3 in the last digit.
-    places = next((n for n in range(2, 6) if abs(shares[0] - shares[1]) >= 3 * 10**-n), 6)
-    before, after = (f"{share:.{places}f}" for share in shares)
+    decimals = next((n for n in range(2, 6) if abs(before - after) >= 3 * 10**-n), 6)
+    change = f"{verb} from {before:.{decimals}f} to {after:.{decimals}f}"
     onset = _moment(alarm.onset, alarm.cleared or alarm.detected, timed)
     if alarm.cleared is None:
-        text = f"{subject} {verb} from {before} to {after} since {onset}"
+        text = f"{subject} {change} since {onset}"
     else:
         end = _moment(alarm.cleared, alarm.onset, timed)
         ending = _ENDINGS[alarm.ending or "recovered"]
-        text = f"{subject} {ending}; it {verb} from {before} to {after} between {onset} and {end}"
+        text = f"{subject} {ending}; it {change} between {onset} and {end}"
     text += f"; mostly {cause}" if alarm.cause else ""
     if with_counts and alarm.events:
         text += f"; {alarm.count:,.0f}{counted} of {alarm.events:,.0f}"
-    text += f"; the output {'is' if alarm.cleared is None else 'was'} frozen" * alarm.frozen
+    if alarm.frozen:
+        text += f"; the output {'is' if alarm.cleared is None else 'was'} frozen"
     if alarm.escalated is not None:
-        text += (
-            f"; no weekend could explain it as of {_moment(alarm.escalated, alarm.onset, timed)}"
-        )
-        text += ", so it pages" * (alarm.cleared is None and alarm.signal in MISTAKE_KINDS)
+        escalated = _moment(alarm.escalated, alarm.onset, timed)
+        text += f"; no weekend could explain it as of {escalated}"
+        if alarm.cleared is None and alarm.signal in MISTAKE_KINDS:
+            text += ", so it pages"
     return text + (" (provisional: the baseline is incomplete)" if alarm.provisional else "")
 
 
@@ -87,6 +87,7 @@ def _score(score: float) -> str:
 
 
 def _moment(time: float, beside: float, timed: bool) -> str:
+    """Format a time, without its date if the time `beside` it has the same."""
     if not timed:
         return f"event {time:,.0f}"
     same_day = time // 86400 == beside // 86400

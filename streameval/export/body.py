@@ -25,8 +25,10 @@ class Body:
     """The compressed body of an HTTP response. Iterating over it gives the plain text."""
 
     def __init__(self, parts: Iterable[bytes | Deflated]) -> None:
+        self.blocks: list[Deflated] = []
         runs: Iterable[tuple[bool, Any]] = groupby(parts, lambda part: isinstance(part, Deflated))
-        self.blocks = [each for is_done, run in runs for each in (run if is_done else blocks(run))]
+        for is_deflated, run in runs:
+            self.blocks += run if is_deflated else blocks(run)
         self.size = sum(block.size for block in self.blocks)
         self.gzipped_size = sum(map(len, gzipped([]))) + sum(len(b.deflated) for b in self.blocks)
 

@@ -27,22 +27,23 @@ def render(snapshot: Snapshot) -> bytes:
     writer.writeheader()
     for name, model in snapshot.models.items():
         for window, counts in model.windows.items():
-            writer.writerows(_rows({"model": name, "window": window}, counts.report(0)))
+            of_window = {"model": name, "window": window}
+            writer.writerows(_rows(of_window, counts.report(0)))
             for segment in counts.segments:
                 for value, part in counts.segment(segment).items():
-                    place = {"model": name, "window": window, "segment": segment}
-                    writer.writerows(_rows({**place, "segment_value": value}, part.report(0)))
+                    of_value = {"segment": segment, "segment_value": value}
+                    writer.writerows(_rows(of_window | of_value, part.report(0)))
         for period, report in model.windows[ALL].trend():
             start, end = (moment(at, snapshot.timed) for at in (period.start, period.end))
-            place = {"model": name, "window": "period", "start": start, "end": end}
-            writer.writerows(_rows(place, report))
+            first_cells = {"model": name, "window": "period", "start": start, "end": end}
+            writer.writerows(_rows(first_cells, report))
     return text.getvalue().encode()
 
 
-def _rows(place: dict[str, str], report: Report) -> Iterator[dict[str, Any]]:
+def _rows(first_cells: dict[str, str], report: Report) -> Iterator[dict[str, Any]]:
     classes = ({"class": name, **vars(row)} for name, row in report.per_class.items())
     for values in (overall(report) | at_points(report), *classes):
-        yield {column: _cell(value) for column, value in {**place, **values}.items()}
+        yield {column: _cell(value) for column, value in {**first_cells, **values}.items()}
 
 
 def _cell(value: Any) -> Any:

@@ -1,14 +1,16 @@
 """Words for what was assumed about the input for lack of a setting, such as the positive class."""
 
 from collections.abc import Iterator, Mapping
+from itertools import islice
 
 from streameval.counts.windows.span import ALL
-from streameval.engine.snapshot import ModelSnapshot, Snapshot
+from streameval.engine.snapshot import Snapshot
 from streameval.errors import quote
 from streameval.metrics.families.confusion import placeholder_labels
 from streameval.metrics.families.margins import has_margins
 from streameval.metrics.families.ranking import has_single_scores
 
+#: The most labels of one model that the JSON report lists, and that a sentence names.
 _LISTED, _SHOWN = 100, 5
 
 
@@ -48,8 +50,12 @@ def guessed_margins(snapshot: Snapshot) -> list[str]:
 
 def guessed_labels(snapshot: Snapshot) -> dict[str, dict[str, str | None]]:
     """Give by model the class that each label was taken for. None stands for no class at all."""
-    found = {name: _of_model(model) for name, model in snapshot.models.items()}
-    return {name: dict(list(labels.items())[:_LISTED]) for name, labels in found.items() if labels}
+    guesses = {}
+    for name, model in snapshot.models.items():
+        no_class = dict.fromkeys(placeholder_labels(model.windows[ALL].view))
+        if labels := {**no_class, **model.diagnosis.respelled}:
+            guesses[name] = dict(islice(labels.items(), _LISTED))
+    return guesses
 
 
 def guess_lines(snapshot: Snapshot) -> Iterator[str]:
@@ -71,16 +77,9 @@ def model_lines(snapshot: Snapshot) -> Iterator[str]:
         yield f"model {quote(model)}: {guess}; if they are logits, --logits gives all metrics"
 
 
-def _of_model(model: ModelSnapshot) -> dict[str, str | None]:
-    return {
-        **dict.fromkeys(placeholder_labels(model.windows[ALL].view)),
-        **model.diagnosis.respelled,
-    }
-
-
 def _spellings_in_words(guesses: dict[str, str | None]) -> str:
     shown = [
         f"{quote(spelling)} is {'no class' if name is None else quote(name)}"
         for spelling, name in list(guesses.items())[:_SHOWN]
     ]
-    return ", ".join(shown) + " and more" * (len(guesses) > _SHOWN) + "; see --exact-labels"
+    return f"{', '.join(shown)}{' and more' if len(guesses) > _SHOWN else ''}; see --exact-labels"

@@ -1,4 +1,8 @@
-"""The JSON report. It may take gigabytes, so it is worked out piece by piece as it is written."""
+"""The JSON report. It may take gigabytes, so it is worked out piece by piece as it is written.
+
+A *segment* is an attribute of events, such as their region, and a *period* a part of a file's time.
+An *alarm* is a rise in a model's mistakes, and a *shift* a change in its predictions or scores.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -17,6 +21,7 @@ from streameval.metrics.report import Report, class_rows, plain
 
 #: A report can be read back as a baseline. Raise this only if an earlier release would misread it.
 REPORT_VERSION = 1
+#: A segment's values have a confusion matrix only up to this many classes.
 _SEGMENT_CELL_CLASSES = 100
 
 
@@ -32,31 +37,10 @@ def render(snapshot: Snapshot, model: str | None = None, **more: object) -> Iter
     """Write the report of all models or of one, with `more` keys at its end."""
     names = snapshot.counted if model is None else [model]
     models = _Lazy((name, _Lazy(_model(name, snapshot).items())) for name in names)
-    head = {"version": REPORT_VERSION, "time": snapshot.time, "models": models}
-    yield from _pieces(_Lazy((head | _rest(snapshot) | more).items()))
-
-
-def document(snapshot: Snapshot) -> dict[str, Any]:
-    return msgspec.json.decode(b"".join(render(snapshot)), type=dict)
-
-
-def _pieces(lazy: _Lazy) -> Iterator[bytes]:
-    yield lazy.brackets[:1]
-    for place, member in enumerate(lazy.members):
-        head, value = b"," if place else b"", member
-        if lazy.brackets == b"{}":
-            head, value = head + msgspec.json.encode(member[0]) + b":", member[1]
-        if isinstance(value, _Lazy):
-            yield head
-            yield from _pieces(value)
-        else:
-            yield head + msgspec.json.encode(value)
-    yield lazy.brackets[1:]
-
-
-def _rest(snapshot: Snapshot) -> dict[str, Any]:
-    join = {"join": join_totals(snapshot.join)} if snapshot.join else {}
-    return {
+    report = {
+        "version": REPORT_VERSION,
+        "time": snapshot.time,
+        "models": models,
         "rejected": dict(snapshot.rejected),
         "ignored": snapshot.ignored,
         "warnings": [caveat.to_dict() for caveat in snapshot.caveats],
@@ -67,8 +51,27 @@ def _rest(snapshot: Snapshot) -> dict[str, Any]:
             "labels": guessed_labels(snapshot),
             "models": dict(snapshot.respelled_models),
         },
-        **join,
+        **({"join": join_totals(snapshot.join)} if snapshot.join else {}),
     }
+    yield from _pieces(_Lazy((report | more).items()))
+
+
+def document(snapshot: Snapshot) -> dict[str, Any]:
+    return msgspec.json.decode(b"".join(render(snapshot)), type=dict)
+
+
+def _pieces(lazy: _Lazy) -> Iterator[bytes]:
+    yield lazy.brackets[:1]
+    for index, member in enumerate(lazy.members):
+        head, value = b"," if index else b"", member
+        if lazy.brackets == b"{}":
+            head, value = head + msgspec.json.encode(member[0]) + b":", member[1]
+        if isinstance(value, _Lazy):
+            yield head
+            yield from _pieces(value)
+        else:
+            yield head + msgspec.json.encode(value)
+    yield lazy.brackets[1:]
 
 
 def join_totals(join: JoinActivity) -> dict[str, Any]:
@@ -141,7 +144,8 @@ def _segment(model: ModelSnapshot, name: str, timed: bool) -> Iterator[tuple[str
 
 def _baseline(drift: DriftSnapshot) -> _Lazy:
     overall, by_class = drift.baseline
-    found = {"complete": drift.complete, "events": drift.events, **plain(overall)}
-    found["per_class"] = _Lazy(by_class.items())
-    inherited = {"inherited_from": drift.inherited_from} if drift.inherited_from else {}
-    return _Lazy((found | inherited).items())
+    members = {"complete": drift.complete, "events": drift.events, **plain(overall)}
+    members["per_class"] = _Lazy(by_class.items())
+    if drift.inherited_from:
+        members["inherited_from"] = drift.inherited_from
+    return _Lazy(members.items())

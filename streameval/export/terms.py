@@ -1,10 +1,12 @@
 """The words that the terminal and the page share, and which metrics they show in what order."""
 
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from streameval.engine.model_state import STATES
-from streameval.metrics.families import METRICS, metrics_of
-from streameval.metrics.families.confusion import macro
+from streameval.metrics.families import METRICS, metrics_of, tags
 from streameval.metrics.family import Group, Metric
 
 
@@ -33,6 +35,8 @@ RATES = (
 )
 #: By a model's state, its colour on the page and in Grafana.
 TONES = dict(zip(STATES, ("bad", "bad", "warn", "plain", "info", "good"), strict=True))
+#: The words before the limit of an operating point, by the field of `Report` that holds it.
+LIMITS = {"recall_at_fpr": "false positive rate up to", "recall_at_precision": "precision at least"}
 WEIGHTED = "Events have weights, so support, the four counts and the matrix are sums of weights."
 
 
@@ -46,22 +50,41 @@ def threshold_of(metric: Metric) -> str | None:
     return name if (name := f"{metric.name}_threshold") in METRICS else None
 
 
-def under_cost(metric: Metric) -> str:
-    """Word a metric for a table whose heading says "cost" already."""
-    return metric.words.replace("cost", "").strip() or "in all"
+def defined(metrics: Iterable[Metric], numbers: Mapping[str, float]) -> list[Metric]:
+    """Leave out the metrics that are NaN among `numbers`."""
+    return [metric for metric in metrics if not math.isnan(numbers[metric.name])]
 
 
-#: `Report` has this as `macro.f1`. It is declared here to be shown beside the other metrics.
-MACRO_F1 = Metric(
-    "macro_f1",
-    lambda confusion: macro(confusion).f1,
-    "Precision and recall in one number, averaged over classes.",
-    "macro F1",
-    is_key=True,
-)
+def cost_rows(numbers: Mapping[str, float]) -> dict[str, Metric]:
+    """Give the rows of a table that is headed "cost". One that needs scores may be left out."""
+    return {
+        metric.words.replace("cost", "").strip() or "in all": metric
+        for metric in OF_COSTS
+        if not (threshold_of(metric) and math.isnan(numbers[metric.name]))
+    }
+
+
+def _f1(average: str, about: str, is_key: bool = False) -> Metric:
+    """Declare a number that `Report` has as `macro.f1` or the like, to show it beside metrics."""
+    compute: Callable[[Any], Any] = tags.FAMILY.parts[average]
+    name, words = f"{average}_f1", f"{average} F1"
+    return Metric(name, lambda confusion: compute(confusion).f1, about, words, is_key=is_key)
+
+
+MACRO_F1 = _f1("macro", "Precision and recall in one number, averaged over classes.", is_key=True)
+SAMPLES_F1 = _f1("samples", "The same, averaged over events.")
 #: The accuracy comes first, and is shown with its interval.
 ACCURACY, *OF_LABELS = titled("labels")
 HEADLINE = [ACCURACY, OF_LABELS[0], MACRO_F1, *OF_LABELS[1:]]
 #: The metrics of scores. Estimates come first, since only they are known until labels come.
 OF_SCORES = sorted(titled("scores"), key=lambda metric: not metric.is_estimate)
 OF_TAGS, OF_COSTS = titled("tags"), titled("costs")
+_EXACT_MATCH = "The share of events whose tags are all right, with none missing."
+#: A multi-label model, whose labels are sets of *tags*, has these in place of `HEADLINE`.
+TAG_HEADLINE = [
+    replace(ACCURACY, words="exact match", about=_EXACT_MATCH),
+    _f1("micro", "Precision and recall in one number, over all tags together."),
+    _f1("macro", "The same, averaged over tags: a rare one counts as much as a common one."),
+    SAMPLES_F1,
+    *OF_TAGS,
+]

@@ -96,6 +96,7 @@ def _edges(log_odds: Floats) -> Floats:
     return np.unique([0.0, *(float(f"{edge:.15g}") for edge in 1 / (1 + np.exp(-log_odds)))])
 
 
+#: Log-odds from 16 to 34, in tenths. Nearer to 0, the ranking's bins are 1/80 wide.
 _TAIL = np.arange(160, 340) / 10
 #: The bins for ROC curves. Around a score of 0.5 they are 0.003 wide.
 RANKING_BINS = Bins(

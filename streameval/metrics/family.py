@@ -88,8 +88,6 @@ class Family:
     #: The fields of `Report` that are not single numbers. A brief report leaves the curves out.
     parts: Mapping[str, Callable[[Any], object]] = field(default_factory=dict)
     curves: Mapping[str, Callable[[Any], object]] = field(default_factory=dict)
-    #: The fields of `ClassReport` that it adds. Each function gives an array by class.
-    class_metrics: Mapping[str, Callable[[Any], Floats]] = field(default_factory=dict)
     metrics: dict[str, Metric] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -109,5 +107,7 @@ class Family:
 
 def known(column: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Return a column with 0 for each NaN, and the weights with 0 for those events."""
-    has = ~np.isnan(column)
-    return (column, weights) if has.all() else (np.where(has, column, 0), weights * has)
+    is_known = ~np.isnan(column)
+    if is_known.all():
+        return column, weights
+    return np.where(is_known, column, 0), weights * is_known

@@ -42,7 +42,12 @@ class TestSet:
             if not window["events"]:
                 raise UsageError("the baseline holds no events; evaluate a test set that has some")
             rows = [window["per_class"][name] for name in classes]
-            support, wrong = _of_tags(rows) if has_tags else _of_matrix(rows, cells)
+            if has_tags:
+                support = _column(rows, "support")
+                wrong = np.array([_column(rows, "fn"), _column(rows, "fp")])
+            else:
+                matrix = np.array(cells, np.float64).reshape(len(rows), len(rows))
+                support, wrong = matrix.sum(axis=1), matrix - np.diag(_column(rows, "tp"))
             sizes = np.array([row.get("effective_support") or 0 for row in rows], np.float64)
             squares = np.divide(support**2, sizes, out=support.copy(), where=sizes > 0)
             if not (np.isfinite(wrong).all() and wrong.min() > -1e-9 * support.sum() < 0):
@@ -50,9 +55,8 @@ class TestSet:
             if (bins := window.get("confidence_bins")) is not None:
                 bins = np.nan_to_num(np.array(bins, np.float64).reshape(3, CALIBRATION_BINS))
             sets = _sets(window, rows[0]) if has_tags else None
-            return cls(
-                classes, float(window["events"]), support, squares, wrong.clip(0), bins, sets
-            )
+            events = float(window["events"])
+            return cls(classes, events, support, squares, wrong.clip(0), bins, sets)
         except UsageError:
             raise
         except (LookupError, TypeError, ValueError, AttributeError):
@@ -62,16 +66,8 @@ class TestSet:
             ) from None
 
 
-def _of_matrix(rows: list[Any], cells: Any) -> tuple[Floats, Floats]:
-    matrix = np.array(cells, np.float64).reshape(len(rows), len(rows))
-    return matrix.sum(axis=1), matrix - np.diag([float(row["tp"]) for row in rows])
-
-
-def _of_tags(rows: list[Any]) -> tuple[Floats, Floats]:
-    support, *wrong = (
-        np.array([float(row[key]) for row in rows]) for key in ("support", "fn", "fp")
-    )
-    return support, np.array(wrong)
+def _column(rows: list[Any], key: str) -> Floats:
+    return np.array([float(row[key]) for row in rows])
 
 
 def _sets(window: Any, row: Any) -> Floats:

@@ -21,6 +21,7 @@ def wilson(share: Floats, size: Floats, level: float) -> tuple[Floats, Floats]:
     [0.3968, 0.8922]
     """
     z = NormalDist().inv_cdf((1 + level) / 2)
+    # How hard the centre is pulled from the share toward one half: z² / n.
     pull = ratio(np.full(np.shape(size), z * z), size)
     centre = (share + pull / 2) / (1 + pull)
     radius = np.sqrt(pull * np.maximum(share * (1 - share), 0) + pull * pull / 4) / (1 + pull)

@@ -1,4 +1,8 @@
-"""Counts events and computes metrics for a model's *families*: metrics that share their counts."""
+"""Counts events and computes metrics for a model's *families*: metrics that share their counts.
+
+A *stack* is a view of the counts for many values of an attribute, such as regions, at once. Its
+arrays have one more axis, of the shape `depth`, and it can be split into a *layer* for each value.
+"""
 
 import math
 from collections.abc import Sequence
@@ -13,6 +17,7 @@ from streameval.counts.tables import TableSpec
 from streameval.counts.view import CountsView
 from streameval.metrics.families import FAMILIES, METRICS
 from streameval.metrics.families.confusion import ClassReport
+from streameval.metrics.families.values import by_class as values_by_class
 from streameval.metrics.family import Context, Family, Metric
 from streameval.metrics.report import Report, class_rows
 from streameval.metrics.spec import MetricSpec
@@ -56,25 +61,21 @@ class MetricSet:
         return {"events": counts.pairs, "coverage": coverage, **values}
 
     def numbers(self, counts: CountsView, context: Context) -> dict[str, Numbers]:
-        """Compute the scalar metrics. For counts split by region or such, each is an array."""
-        found: dict[str, Numbers] = {}
+        """Compute the scalar metrics. For a stack, each is an array."""
+        numbers: dict[str, Numbers] = {}
         for family in self.families:
             metrics = family.metrics.values()
             at_once = [metric for metric in metrics if metric.is_vectorized or not counts.depth]
             if at_once and (summary := family.read(counts, context)) is not None:
-                found |= {metric.name: metric.function(summary) for metric in at_once}
+                numbers |= {metric.name: metric.function(summary) for metric in at_once}
             if len(at_once) < len(metrics):
                 rest = [metric for metric in metrics if not metric.is_vectorized]
-                found |= _value_by_value(family, rest, counts, context)
-        return {name: value for name, value in found.items() if value is not None}
+                numbers |= _value_by_value(family, rest, counts, context)
+        return {name: value for name, value in numbers.items() if value is not None}
 
     def class_numbers(self, counts: CountsView, context: Context) -> dict[str, Floats]:
         """Compute the metrics by class that only some models have."""
-        found: dict[str, Floats] = {}
-        for family in self.families:
-            if family.class_metrics and (summary := family.read(counts, context)) is not None:
-                found |= {name: metric(summary) for name, metric in family.class_metrics.items()}
-        return found
+        return values_by_class(counts, context)
 
     def __reduce__(self) -> tuple[object, tuple[MetricSpec | None]]:
         return metrics_for, (self._spec,)  # so that a pickled model doesn't hold the functions
@@ -91,12 +92,12 @@ def _value_by_value(
     """Compute metrics that are not vectorized, for one value of a segment at a time."""
     if family.tables and not family.is_vectorized and not any(map(stack.has, family.tables)):
         return {}
-    found = {metric.name: np.full(stack.depth, np.nan) for metric in metrics}
+    numbers = {metric.name: np.full(stack.depth, np.nan) for metric in metrics}
     for index, layer in enumerate(stack.layers()):
         if (summary := family.read(layer, context)) is not None:
             for metric in metrics:
-                found[metric.name][index] = metric.function(summary)
-    return found
+                numbers[metric.name][index] = metric.function(summary)
+    return numbers
 
 
 #: Every family, whichever models have it.

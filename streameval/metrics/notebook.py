@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from streameval.metrics.families.confusion import AVERAGES
 from streameval.metrics.families.operating_points import POINTS
+from streameval.metrics.families.values import OF_VALUES
 
 if TYPE_CHECKING:
     import pandas
@@ -14,7 +15,6 @@ _MAX_ROWS, _MAX_MATRIX_CLASSES = 50, 20
 _CLASS_COLUMNS = (
     *("support", "tp", "fp", "fn", "tn", "precision", "recall", "f1"),
     *("specificity", "false_positive_rate", "false_negative_rate"),
-    *("total_value", "missed_value", "false_positive_value"),
 )
 
 
@@ -29,7 +29,7 @@ def frame(report: Mapping[str, Any]) -> "pandas.DataFrame":
     rows = [
         {k: float("nan") if v is None else v for k, v in row.items()} for row in classes.values()
     ]
-    columns = None if rows else _CLASS_COLUMNS[:-3]  # without the three `*_value` columns
+    columns = None if rows else _CLASS_COLUMNS
     return pandas.DataFrame(rows, pandas.Index(list(classes), name="class"), columns)
 
 
@@ -58,10 +58,8 @@ def _classes(rows: Mapping[str, Mapping[str, Any]]) -> str:
     if len(names) > _MAX_ROWS:
         caption = f"The {_MAX_ROWS} of {len(names):,} classes with the most mistakes"
         names = sorted(names, key=lambda name: -rows[name]["fn"] - rows[name]["fp"])[:_MAX_ROWS]
-    shown = {
-        name: {key: rows[name][key] for key in _CLASS_COLUMNS if key in rows[name]}
-        for name in names
-    }
+    keys = *_CLASS_COLUMNS, *OF_VALUES
+    shown = {name: {key: rows[name][key] for key in keys if key in rows[name]} for name in names}
     return _records(caption, shown)
 
 

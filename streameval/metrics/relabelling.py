@@ -4,8 +4,10 @@ A *pair* is an event's truth and prediction, which are its two *sides*. If "Cat"
 "cat", pairs that confused the two become right. A `Remap` only renumbers classes, so this finds
 such pairs in the confusion matrix, and corrects the tables of counts that follow from it.
 Class 0 is `__other__`, which holds many classes, so a pair within it stays right or wrong.
+A *segment* is an attribute, such as region, whose values each have their own copy of the tables.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -74,9 +76,9 @@ class Relabelling:
         moved = self.remap.counts(counts)
         tables = dict(moved.tables)
         for segment in (None, *self.remap.segments):
-            if _of(CELLS, segment) in counts.tables:
-                changes = self._changes(counts.tables[_of(CELLS, segment)], segment)
-                tables |= _mended(moved, segment, *changes) if len(changes[0].weight) else {}
+            if _split(CELLS, segment) in counts.tables:
+                before, after = self._changes(counts.tables[_split(CELLS, segment)], segment)
+                tables |= _mended(moved, segment, before, after) if len(before.weight) else {}
             elif self.is_strict:
                 tables = {
                     spec: table
@@ -118,9 +120,9 @@ class Relabelling:
 def relabelling(remap: Remap, truths: Ints, predictions: Ints) -> Move:
     """Return the remap itself, unless it merges classes or the two sides move in different ways."""
     targets = remap.classes.targets
-    placed = targets[targets > 0].tolist()
+    kept = targets[targets > 0].tolist()
     is_alike = all(side is targets or (side == targets).all() for side in (truths, predictions))
-    if is_alike and len(set(placed)) == len(placed):
+    if is_alike and len(set(kept)) == len(kept):
         return remap
     return Relabelling(remap, truths, predictions)
 
@@ -149,14 +151,14 @@ class SideNames(NamedTuple):
 
 
 def side_names(names: list[str], total: Counts, old: LabelSpec, new: LabelSpec) -> SideNames:
-    """Apply the aliases of one side that are new to these classes, whose counts are `total`."""
+    """Rename classes by any new aliases for truths or predictions only. `total` is their counts."""
     if old.side_aliases == new.side_aliases or SUMS not in total.tables:
         return SideNames(names, names, [])
     truths, predictions = (
-        [name if name in {*before, *before.values()} else now.get(name, name) for name in names]
+        _aliased(names, before, now)
         for before, now in zip(old.side_aliases, new.side_aliases, strict=True)
     )
-    is_true, is_predicted = padded(dense(total.tables[SUMS]), (3, len(names)))[1:] > 0
+    _, is_true, is_predicted = padded(dense(total.tables[SUMS]), (3, len(names))) > 0
     unlabelled = [index for index, name in enumerate(truths) if not name and is_true[index]]
     for index in range(len(names)):  # a class that one side lacks goes where the other's does
         if is_true[index] and not is_predicted[index]:
@@ -166,7 +168,13 @@ def side_names(names: list[str], total: Counts, old: LabelSpec, new: LabelSpec) 
     return SideNames(truths, predictions, unlabelled)
 
 
-def _of(spec: TableSpec, segment: str | None) -> TableSpec:
+def _aliased(names: list[str], before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    """Rename classes by the aliases `now`, except those that the aliases `before` had touched."""
+    touched = {*before, *before.values()}
+    return [name if name in touched else now.get(name, name) for name in names]
+
+
+def _split(spec: TableSpec, segment: str | None) -> TableSpec:
     return spec if segment is None else spec.by(segment)
 
 
@@ -183,15 +191,15 @@ def _mended(
 
     A cell has only a sum of weights, so its events and squared weights are estimated from averages.
     """
-    events, sums = (dense(moved.tables[_of(spec, segment)]) for spec in (EVENTS, SUMS))
-    squares = dense(moved.tables.get(_of(SQUARES, segment), sums))
+    events, sums = (dense(moved.tables[_split(spec, segment)]) for spec in (EVENTS, SUMS))
+    squares = dense(moved.tables.get(_split(SQUARES, segment), sums))
     weight = sums[..., TRUE, :].sum()
     factors = float(ratio(events.sum(), weight)), float(ratio(squares[..., TRUE, :].sum(), weight))
     tables: dict[TableSpec, Table] = {}
     for spec in (EVENTS, CELLS, SUMS, SQUARES, TOTALS):
-        if (table := moved.tables.get(split := _of(spec, segment))) is not None:
+        if (table := moved.tables.get(key := _split(spec, segment))) is not None:
             gone, new = (_table(spec, table.shape, cells, *factors) for cells in (before, after))
-            tables[split] = subtracted(FrozenTable.of(table, new), gone)
+            tables[key] = subtracted(FrozenTable.of(table, new), gone)
     return tables
 
 
@@ -206,7 +214,8 @@ def _table(
     elif spec is CELLS:
         additions = [((truth, prediction), weight)]
     elif spec is TOTALS:
-        additions = [((0, 0), weight * right), ((1, 0), weight), ((2, 0), weight * squares)]
+        rows = weight * right, weight, weight * squares
+        additions = [((row, 0), amounts) for row, amounts in enumerate(rows)]
     else:
         weight = weight * squares if spec is SQUARES else weight
         additions = [((RIGHT, truth), weight * right), ((TRUE, truth), weight)]

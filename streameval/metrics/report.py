@@ -19,11 +19,12 @@ if TYPE_CHECKING:
     import pandas
 
 _Class = TypeVar("_Class", bound=type)
+#: Classes are turned into Python objects this many at a time, which bounds the memory.
 _ROWS = 1000
 
 
-def _with_metrics(report: _Class) -> _Class:
-    """Add a field for each declared metric, in the place that it has in the JSON report."""
+def _add_metric_fields(report: _Class) -> _Class:
+    """Add a field for each declared metric, after the field that precedes it in the JSON report."""
     after = {
         "confusion": metrics_of("labels"),
         "per_class": metrics_of("weights", "scores"),
@@ -40,7 +41,7 @@ def _with_metrics(report: _Class) -> _Class:
 
 
 @dataclass(frozen=True, eq=False)
-@_with_metrics
+@_add_metric_fields
 class Report:
     """The metrics of one window. An undefined value is NaN.
 
@@ -102,9 +103,9 @@ OVERALL = (*_SINGLE, *_AVERAGED)
 def class_rows(
     classes: Sequence[str], columns: Mapping[str, NDArray[Any]]
 ) -> Iterator[tuple[str, dict[str, float]]]:
-    """Give each class with the fields of its `ClassReport`, making `_ROWS` at a time."""
+    """Give each class with the fields of its `ClassReport`, less any `OF_VALUES` that it lacks."""
     known = {key for key in columns if key not in OF_VALUES or not np.isnan(columns[key]).all()}
-    keys = [each.name for each in fields(ClassReport) if each.name in known]
+    keys = [column.name for column in fields(ClassReport) if column.name in known]
     for start in range(0, len(classes), _ROWS):
         rows = zip(*(columns[key][start : start + _ROWS].tolist() for key in keys), strict=True)
         for name, row in zip(classes[start : start + _ROWS], rows, strict=True):
@@ -119,13 +120,18 @@ def overall(report: Report) -> dict[str, float]:
     }
 
 
+def operating_points(report: Report) -> Iterator[tuple[str, str, OperatingPoint]]:
+    """Yield the field that holds each operating point, the user's limit for it, and the point."""
+    for name in POINTS:
+        yield from ((name, limit, point) for limit, point in (getattr(report, name) or {}).items())
+
+
 def at_points(report: Report) -> dict[str, float]:
     """Return the operating points, by flat names such as `recall_at_fpr:0.01`."""
-    found: dict[str, float] = {}
-    for name in POINTS:
-        for text, point in (getattr(report, name) or {}).items():
-            found |= {f"{name}:{text}": point.recall, f"{name}_threshold:{text}": point.threshold}
-    return found
+    numbers: dict[str, float] = {}
+    for name, limit, point in operating_points(report):
+        numbers |= {f"{name}:{limit}": point.recall, f"{name}_threshold:{limit}": point.threshold}
+    return numbers
 
 
 def plain(value: Any) -> Any:
@@ -135,7 +141,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return value.tolist()
     if isinstance(value, Average | ClassReport | OperatingPoint):
-        items = vars(value).items()
+        items = vars(value).items()  # Only NaN differs from itself.
         return {k: v if v == v else None for k, v in items if v == v or k not in OF_VALUES}
     if isinstance(value, dict):
         return {name: plain(item) for name, item in value.items()}

@@ -7,6 +7,7 @@ from streameval.counts.costs import Costs
 from streameval.errors import UsageError, quote
 
 MAX_OPERATING_POINTS = 10
+#: A limit becomes a label of a gauge as it was typed, so its length is bounded.
 _MAX_TEXT = 32
 
 
@@ -23,7 +24,8 @@ class MetricSpec(NamedTuple):
 
 
 def operating_points(values: Iterable[object], setting: str) -> tuple[str, ...]:
-    """
+    """Check the limits, such as false positive rates, at which the user wants the recall.
+
     >>> operating_points(["1e-3", 0.01, "0.01"], "--at-fpr")
     ('1e-3', '0.01')
     """

@@ -73,9 +73,9 @@ def test_a_large_segment_is_read_in_batches_with_the_same_result(scores, monkeyp
 def test_a_scrape_works_out_only_what_has_changed(monkeypatch):
     made, original = [], samples.window_grids
 
-    def watched(scope, *more):
-        made.append(scope.labels)
-        return original(scope, *more)
+    def watched(labels, *more):
+        made.append(labels)
+        return original(labels, *more)
 
     monkeypatch.setattr(samples, "window_grids", watched)
     rig = Rig(window=("5m",)).send(*({"y_true": 1, "y_pred": 1, "model": name} for name in "mn"))

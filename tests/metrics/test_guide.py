@@ -76,19 +76,21 @@ def outputs(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("name", "title", "page_key", "expected"),
+    ("name", "title", "expected"),
     [
         (
-            *("macro_jaccard", "Macro Jaccard", "metrics"),
+            "macro_jaccard",
+            "Macro Jaccard",
             metrics.jaccard_score(TRUTH, PREDICTION, average="macro"),
         ),
         (
-            *("mean_absolute_error", "Absolute error", "scores"),
+            "mean_absolute_error",
+            "Absolute error",
             metrics.mean_absolute_error(TRUTH, SCORE),
         ),
     ],
 )
-def test_a_new_metric_is_in_every_output(outputs, name, title, page_key, expected):
+def test_a_new_metric_is_in_every_output(outputs, name, title, expected):
     added, _ = outputs
 
     def found(output, pattern):
@@ -105,7 +107,7 @@ def test_a_new_metric_is_in_every_output(outputs, name, title, page_key, expecte
         found("service gauges", rf'^streameval_segment_{name}{{.*"5m".*}} (\S+)'),
         found(f"gate {name}", rf"{name} is (\S+), under 2"),
         found("report", rf"{name}=([\d.]+)"),
-        page["views"][0][page_key][name],
+        page["views"][0]["metrics"][name],
     ]
     assert list(map(float, values)) == pytest.approx([expected] * len(values))
     assert found("terminal", rf"(?i){title} +(\S+)") == f"{expected:.4f}"

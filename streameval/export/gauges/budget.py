@@ -1,6 +1,6 @@
 """Cardinality limits for Prometheus series, which would grow with the square of the classes."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
 from streameval.counts.view import Layout
@@ -9,6 +9,8 @@ from streameval.counts.windows.span import longest, parse_windows
 DEFAULT_MATRIX_CLASSES = 20
 DEFAULT_SERIES_CLASSES = 100
 MAX_SERIES_CLASSES = 1000
+#: The values of each attribute, such as region, by which metrics are split.
+_Segments = Mapping[str, Collection[str]]
 
 
 @dataclass(frozen=True)
@@ -37,3 +39,9 @@ class SeriesBudget:
         most = max(MAX_SERIES_CLASSES, self.series_classes) if window == self.class_window else -1
         classes = zip(layout.classes, layout.order.tolist(), strict=True)
         return [name for name, index in classes if index <= most or name in watched]
+
+    def segments(self, window: str, segments: _Segments) -> _Segments:
+        """Pick the segments that have series in a window. Their values count as classes do."""
+        if sum(map(len, segments.values())) > self.series_classes and window != self.class_window:
+            return {}
+        return {name: values for name, values in segments.items() if values}

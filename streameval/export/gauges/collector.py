@@ -15,11 +15,11 @@ _FAMILIES = {"counter": CounterMetricFamily, "gauge": GaugeMetricFamily}
 
 def families(samples: Iterable[Sample]) -> Iterator[Metric]:
     """Group the samples by metric, in the order of the catalogue."""
-    made = {
+    by_name = {
         name: _FAMILIES[metric.kind](PREFIX + name, metric.help, labels=metric.labels)
         for name, metric in CATALOGUE.items()
         if metric.kind in _FAMILIES
     }
     for name, labels, value in samples:
-        made[name].add_metric(labels, value)
-    return (family for family in made.values() if family.samples)
+        by_name[name].add_metric(labels, value)
+    return (family for family in by_name.values() if family.samples)

@@ -1,4 +1,8 @@
-"""Lists a snapshot's Prometheus series as (name, label values, number), within `SeriesBudget`."""
+"""Lists a snapshot's Prometheus series as (name, label values, number), within `SeriesBudget`.
+
+A `Caveat` is a warning about the input, or a reason to withhold numbers. The *join* pairs
+predictions with their late labels. A *segment* is an attribute of events, such as their region.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -7,27 +11,21 @@ from functools import cache, partial
 from itertools import accumulate
 from typing import NamedTuple
 
-import numpy as np
-
 from streameval.caveat import Caveat
 from streameval.counts.windows.span import ALL
-from streameval.drift.snapshot import DriftSnapshot
 from streameval.engine.model_state import STATES
 from streameval.engine.snapshot import ModelSnapshot, Snapshot, WindowSnapshot
 from streameval.events.times import DELAY_BOUNDS
-from streameval.export.catalogue import HISTOGRAM, Sample, SampleGrid
+from streameval.export.catalogue import CATALOGUE, HISTOGRAM, Sample, SampleGrid
 from streameval.export.gauges.budget import SeriesBudget
-from streameval.export.gauges.drift import drift_samples, segment_samples, shift_samples
-from streameval.export.gauges.window import OptionalSeries, SeriesScope, window_grids
+from streameval.export.gauges.drift import drift_series
+from streameval.export.gauges.window import OptionalSeries, window_grids
 from streameval.export.status import PipelineHealth
-from streameval.join.activity import JoinActivity, ModelActivity
+from streameval.join.activity import ModelActivity
 from streameval.releases.verdict import VERDICTS, Comparison
 from streameval.version import __version__
 
-_OF_COMPARISON = (
-    *("paired", "wins", "losses", "events", "accuracy_difference"),
-    *("accuracy_difference_lower_bound", "accuracy_difference_upper_bound"),
-)
+_SEGMENT_COVERAGE = "segment_window_coverage_ratio"
 _DELAY_BOUNDS = (*(f"{bound}.0" for bound in DELAY_BOUNDS), "+Inf")
 
 
@@ -49,30 +47,33 @@ def quality_series(snapshot: Snapshot, budget: SeriesBudget) -> Iterator[Series]
             yield "model_state", (name, state), int(state == snapshot.states[name].state)
         yield from _model_series(name, model, budget.among(model.windows))
         if snapshot.join and model.has_predictions:
-            yield from _model_join_samples(name, snapshot.join.of(name))
-    if snapshot.join:
-        yield from _join_samples(snapshot.join)
-    active = _labels_of(snapshot.caveats)
-    yield from (("warning_active", labels, 1) for labels in active)
+            yield from _join_samples(name, snapshot.join.of(name))
+    if join := snapshot.join:
+        yield "join_stored_events", (), join.stored
+        yield from (("join_pending_events", (side,), n) for side, n in join.pending.items())
+        yield from (("join_dropped_events_total", labels, n) for labels, n in join.dropped.items())
+    warnings = _labels_of(snapshot.caveats)
+    yield from (("warning_active", labels, 1) for labels in warnings)
     yield from (("numbers_withheld", labels, 1) for labels in _labels_of(snapshot.refusals))
     if snapshot.budget < math.inf:  # `Evaluator`s have none, and would clash on these series
-        yield "warnings", (), len(active)
+        yield "warnings", (), len(warnings)
         yield "state_budget_bytes", (), snapshot.budget
         yield "state_budget_exceeded", (), int(snapshot.is_over_budget)
 
 
 def _labels_of(caveats: Iterable[Caveat]) -> list[tuple[str, str, str]]:
-    return list(dict.fromkeys((each.code, each.model or "", each.topic or "") for each in caveats))
+    labels = ((caveat.code, caveat.model or "", caveat.topic or "") for caveat in caveats)
+    return list(dict.fromkeys(labels))
 
 
-def one_by_one(series: Iterable[Series]) -> Iterator[Sample]:
-    for each in series:
-        if isinstance(each, Section):
-            yield from one_by_one(each.make())
-        elif isinstance(each, SampleGrid):
-            yield from each.samples()
+def one_by_one(all_series: Iterable[Series]) -> Iterator[Sample]:
+    for series in all_series:
+        if isinstance(series, Section):
+            yield from one_by_one(series.make())
+        elif isinstance(series, SampleGrid):
+            yield from series.samples()
         else:
-            yield each
+            yield series
 
 
 def _model_series(name: str, model: ModelSnapshot, budget: SeriesBudget) -> Iterator[Series]:
@@ -89,79 +90,49 @@ def _model_series(name: str, model: ModelSnapshot, budget: SeriesBudget) -> Iter
     if model.last_event is not None:
         yield "last_event_timestamp_seconds", (name,), model.last_event
     total = model.windows[ALL]
-    counted = replace(total, view=model.diagnosis.views[ALL])  # with any withheld numbers
-    optional = cache(partial(OptionalSeries.of, counted))
-    for span, window in model.windows.items():
-        scopes = _scopes(name, span, window, budget)
-        for scope in scopes:
-            yield scope.grid("window_coverage_ratio", window.coverage)
-        make = partial(_window_series, scopes, window, budget, optional, model.has_predictions)
-        yield Section((name, span), (window.view,), make)
+    # Only a window whose text isn't cached needs this. Withheld numbers count for it too.
+    optional = cache(partial(OptionalSeries.of, replace(total, view=model.diagnosis.views[ALL])))
+    for window_name, window in model.windows.items():
+        labels = name, window_name
+        yield "window_coverage_ratio", labels, window.coverage
+        for segment, values in budget.segments(window_name, window.segments).items():
+            coverages = [float(window.coverage)] * len(values)
+            yield SampleGrid(_SEGMENT_COVERAGE, (*labels, segment), (tuple(values),), coverages)
+        make = partial(_window_series, labels, window, budget, optional, model.has_predictions)
+        yield Section(labels, (window.view,), make)
     if model.drift:
         classes = budget.classes(name, "", total.view.layout)
-        make_drift = partial(_drift_series, name, model.drift, classes, total)
+        make_drift = partial(drift_series, name, model.drift, classes, total.segments)
         yield Section((name,), (model.drift, total.view), make_drift)
 
 
-def _drift_series(
-    name: str, drift: DriftSnapshot, classes: list[str], total: WindowSnapshot
-) -> Iterator[Sample | SampleGrid]:
-    yield from drift_samples(name, drift, classes)
-    yield from shift_samples(name, drift, classes)
-    yield from segment_samples(name, drift, total.segments)
-
-
-def _scopes(
-    name: str, span: str, window: WindowSnapshot, budget: SeriesBudget
-) -> list[SeriesScope]:
-    """List the whole model, and then each segment that has series in this window."""
-    segments = window.segments
-    if sum(map(len, segments.values())) > budget.series_classes and span != budget.class_window:
-        segments = {}
-    parts = [
-        SeriesScope((name, span, key), tuple(values)) for key, values in segments.items() if values
-    ]
-    return [SeriesScope((name, span)), *parts]
-
-
 def _window_series(
-    scopes: list[SeriesScope],
+    labels: tuple[str, str],
     window: WindowSnapshot,
     budget: SeriesBudget,
     optional: Callable[[], OptionalSeries],
     has_predictions: bool,
 ) -> Iterator[Sample | SampleGrid]:
-    whole, *segments = scopes
-    (name, span), every_class = whole.labels, window.view.classes
-    classes = budget.classes(name, span, window.view.layout)
-    yield from _shown(
-        window_grids(whole, window, classes, budget.matrix_classes, optional()), window
-    )
-    if has_predictions and (made := window.predictions()):
-        yield "join_labelled_ratio", whole.labels, made.labelled_ratio
-        counts = [made.per_class[label] for label in classes]
-        yield whole.grid("window_predictions", counts, tuple(classes))
+    model_name, window_name = labels
+    classes = budget.classes(model_name, window_name, window.view.layout)
+    yield from window_grids(labels, window, optional(), classes, budget.matrix_classes)
+    if has_predictions and (predictions := window.predictions()):
+        yield "join_labelled_ratio", labels, predictions.labelled_ratio
+        counts: list[float] = [predictions.per_class[name] for name in classes]
+        yield SampleGrid("window_predictions", labels, (tuple(classes),), counts)
     # All segment values together get only as many class and matrix series as one model may have.
-    values = sum(map(len, window.segments.values()))
-    for scope in segments:
-        classes = every_class if values * len(every_class) <= budget.series_classes else []
-        matrix = int(budget.matrix_classes / math.sqrt(values))
-        for names, stack in window.stacks(scope.labels[-1]):
-            grids = window_grids(
-                SeriesScope(scope.labels, names), stack, classes, matrix, optional()
-            )
-            yield from _shown(grids, stack)
-
-
-def _shown(grids: Iterable[SampleGrid], window: WindowSnapshot) -> Iterator[SampleGrid]:
-    """Leave out the numbers that are withheld. One that is only undefined stays, as NaN."""
-    return (grid for grid in grids if not (window.view.withheld and np.isnan(grid.values).all()))
+    size, all_classes = sum(map(len, window.segments.values())), window.view.classes
+    classes = all_classes if size * len(all_classes) <= budget.series_classes else []
+    for segment in budget.segments(window_name, window.segments):
+        matrix = int(budget.matrix_classes / math.sqrt(size))
+        for values, stack in window.stacks(segment):
+            yield from window_grids((*labels, segment), stack, optional(), classes, matrix, values)
 
 
 def _comparison_samples(model: str, comparison: Comparison) -> Iterator[Sample]:
     labels = model, comparison.champion
-    for name in _OF_COMPARISON:
-        if (value := getattr(comparison, name)) is not None:
+    for name, value in vars(comparison).items():
+        if value is not None and name != "verdict" and f"comparison_{name}" in CATALOGUE:
             yield f"comparison_{name}", labels, int(value) if isinstance(value, bool) else value
     for verdict in VERDICTS:
         yield "comparison_verdict", (*labels, verdict), int(verdict == comparison.verdict)
@@ -169,15 +140,7 @@ def _comparison_samples(model: str, comparison: Comparison) -> Iterator[Sample]:
         yield "comparison_class_recall_difference", (*labels, row.class_name), row.recall_difference
 
 
-def _join_samples(join: JoinActivity) -> Iterator[Sample]:
-    yield "join_stored_events", (), join.stored
-    for side, count in join.pending.items():
-        yield "join_pending_events", (side,), count
-    for labels, count in join.dropped.items():
-        yield "join_dropped_events_total", labels, count
-
-
-def _model_join_samples(model: str, joins: ModelActivity) -> Iterator[Sample]:
+def _join_samples(model: str, joins: ModelActivity) -> Iterator[Sample]:
     for name in ("predictions", "matches", "corrections", "defaults"):
         yield f"join_{name}_total", (model,), getattr(joins, name)
     for bound, count in zip(_DELAY_BOUNDS, accumulate(joins.delays), strict=True):

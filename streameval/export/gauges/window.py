@@ -1,8 +1,12 @@
-"""A window's Prometheus series: for a model, and by each *segment* (an attribute like region)."""
+"""The Prometheus series of one window: of the whole model, and of each value of its segments.
+
+A *segment* is an attribute of events, such as their region. Many of its values are computed at
+once, in a *stack*: a window in which every array has one more axis, the last, for those values.
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +16,9 @@ from streameval.engine.snapshot import WindowSnapshot
 from streameval.export.catalogue import CATALOGUE, DECLARED, SEGMENT_PREFIX, SampleGrid
 from streameval.metrics.families import confusion, operating_points, tags, top_k
 
-_CLASS_METRICS = {name: name.removeprefix("class_") for name in CATALOGUE if name[:6] == "class_"}
 _OUTCOMES = ("tp", "fp", "fn", "tn")
+#: A metric's name, an array of its numbers, and for each axis the values of one label.
+_Array = tuple[str, Numbers, tuple[tuple[str, ...], ...]]
 
 
 class OptionalSeries(NamedTuple):
@@ -33,88 +38,82 @@ class OptionalSeries(NamedTuple):
         return cls(gauges, tuple(_top_k(total)))
 
 
-class SeriesScope(NamedTuple):
-    """Whose series these are: a window's, or those of all values of one of its segments."""
-
-    labels: tuple[str, ...]
-    values: tuple[str, ...] | None = None
-
-    def grid(self, name: str, numbers: Numbers, *axes: tuple[str, ...]) -> SampleGrid:
-        """Make a series of each number. `axes` label the array; a segment's values come last."""
-        if self.values is None:
-            return SampleGrid(name, self.labels, axes, np.ravel(numbers).tolist())
-        stacked = np.broadcast_to(numbers, (*map(len, axes), len(self.values)))
-        by_value = np.moveaxis(stacked, -1, 0).ravel().tolist()
-        return SampleGrid(SEGMENT_PREFIX + name, self.labels, (self.values, *axes), by_value)
-
-
 def window_grids(
-    scope: SeriesScope,
+    labels: tuple[str, ...],
     window: WindowSnapshot,
-    classes: Sequence[str],
-    matrix: int,
     optional: OptionalSeries,
+    classes: Sequence[str],
+    matrix_classes: int,
+    segment_values: tuple[str, ...] = (),
 ) -> Iterator[SampleGrid]:
-    """List a window's series, with those of `classes`, and a matrix of up to `matrix` classes."""
+    """List the series of a window, or of a stack of `segment_values`.
+
+    Only `classes` get series of their own, and the matrix is left out above `matrix_classes`.
+    """
+    for name, numbers, axes in _arrays(window, optional, classes, matrix_classes):
+        if window.view.withheld and np.isnan(numbers).all():
+            continue  # A withheld number has no series. One that is only undefined is NaN.
+        if segment_values:
+            stacked = np.broadcast_to(numbers, (*map(len, axes), len(segment_values)))
+            by_value = np.moveaxis(stacked, -1, 0).ravel().tolist()
+            yield SampleGrid(SEGMENT_PREFIX + name, labels, (segment_values, *axes), by_value)
+        else:
+            yield SampleGrid(name, labels, axes, np.ravel(numbers).tolist())
+
+
+def _arrays(
+    window: WindowSnapshot, optional: OptionalSeries, classes: Sequence[str], matrix_classes: int
+) -> Iterator[_Array]:
     view, numbers = window.view, window.numbers()
-    yield scope.grid("window_events", view.get_or_zeros(EVENTS)[0].astype(np.int64))
+    yield "window_events", view.get_or_zeros(EVENTS)[0].astype(np.int64), ()
     is_withheld = "all" in view.withheld
     for gauge in optional.gauges:
         if not (is_withheld and DECLARED[gauge].group == "weights"):
-            yield scope.grid(gauge, numbers.get(DECLARED[gauge].name, math.nan))
+            yield gauge, numbers.get(DECLARED[gauge].name, math.nan), ()
     if is_withheld:
         return
     if optional.top_k:
         by_k, undefined = _top_k(window), np.full(view.depth, np.nan)
-        shares = np.array([by_k.get(k, undefined) for k in optional.top_k])
-        yield scope.grid("top_k_accuracy", shares, optional.top_k)
-    yield from _operating_points(scope, window)
-    summary = window.confusion(matrix)
+        yield "top_k_accuracy", [by_k.get(k, undefined) for k in optional.top_k], (optional.top_k,)
+    if operating_points.FAMILY.is_wanted(window.context.spec):
+        yield from _operating_points(window)
+    summary = window.confusion(matrix_classes)
     parts = (tags if isinstance(summary, tags.TagConfusion) else confusion).FAMILY.parts
     averages = {name: vars(parts[name](summary)) for name in confusion.AVERAGES if name in parts}
     for rate in ("precision", "recall", "f1"):
-        yield scope.grid(
-            rate, np.array([rates[rate] for rates in averages.values()]), tuple(averages)
-        )
+        yield rate, [rates[rate] for rates in averages.values()], (tuple(averages),)
     if summary.classes and classes:
-        yield from _class_grids(scope, summary, window.class_numbers(), classes)
+        columns = {**summary.columns, **window.class_numbers()}
+        yield from _by_class(columns, summary.classes, tuple(classes))
     if (cells := summary.matrix) is not None:
-        names = tuple(summary.classes)
-        yield scope.grid("window_confusion_events", cells, names, names)
+        yield "window_confusion_events", cells, (tuple(summary.classes),) * 2
 
 
-def _class_grids(
-    scope: SeriesScope,
-    summary: confusion.Confusion,
-    more: Mapping[str, Numbers],
-    classes: Sequence[str],
-) -> Iterator[SampleGrid]:
-    columns: Mapping[str, Numbers] = {**summary.columns, **more}
-    if len(classes) < len(summary.classes):
-        index = {name: row for row, name in enumerate(summary.classes)}
-        rows = [index[name] for name in classes]
+def _by_class(
+    columns: Mapping[str, Numbers], all_classes: Sequence[str], classes: tuple[str, ...]
+) -> Iterator[_Array]:
+    if len(classes) < len(all_classes):
+        row_of = {name: row for row, name in enumerate(all_classes)}
+        rows = [row_of[name] for name in classes]
         columns = {key: column[rows] for key, column in columns.items()}
-    names = tuple(classes)
-    for name, key in _CLASS_METRICS.items():
-        if key in columns:
-            yield scope.grid(name, columns[key], names)
+    for key, column in columns.items():
+        if f"class_{key}" in CATALOGUE:
+            yield f"class_{key}", column, (classes,)
     outcomes = np.stack([columns[outcome] for outcome in _OUTCOMES], axis=1)
-    yield scope.grid("window_class_outcomes", outcomes, names, _OUTCOMES)
+    yield "window_class_outcomes", outcomes, (classes, _OUTCOMES)
 
 
-def _operating_points(scope: SeriesScope, window: WindowSnapshot) -> Iterator[SampleGrid]:
-    view, family = window.view, operating_points.FAMILY
-    if not family.is_wanted(window.context.spec):
-        return
-    layers = view.layers() if view.depth else [view]
-    curves = [operating_points.read(layer, window.context) for layer in layers]
-    for name, part in family.parts.items():
-        found: list[Any] = list(map(part, curves))
-        for suffix, key in (("", "recall"), ("_threshold", "threshold")) if found[0] else ():
-            numbers = np.array(
-                [[getattr(points[text], key) for points in found] for text in found[0]]
-            )
-            yield scope.grid(name + suffix, numbers, tuple(found[0]))
+def _operating_points(window: WindowSnapshot) -> Iterator[_Array]:
+    """Give the recall and threshold at each of the user's limits, one segment value at a time."""
+    views = window.view.layers() if window.view.depth else [window.view]
+    curves = [operating_points.read(view, window.context) for view in views]
+    for name, points_of in operating_points.POINTS.items():
+        by_view = [points_of(curve) or {} for curve in curves]
+        if limits := tuple(by_view[0]):
+            points = [by_limit[limit] for limit in limits for by_limit in by_view]
+            for gauge, field in ((name, "recall"), (f"{name}_threshold", "threshold")):
+                numbers = np.array([getattr(point, field) for point in points])
+                yield gauge, numbers.reshape(len(limits), -1), (limits,)
 
 
 def _top_k(window: WindowSnapshot) -> dict[str, Numbers]:

@@ -16,6 +16,7 @@ from streameval.export.page.trend import MAX_POINTS, timeline
 MAX_DETAILED = 1000
 #: The classes' history charts share `_POINTS` points, but each may have `_FEWEST_POINTS`.
 _POINTS, _FEWEST_POINTS = 10_000, 12
+#: The most classes that are listed as confused with one, and that get a chart for their alarms.
 _CONFUSIONS, _AT_FAULT = 10, 2
 
 
@@ -33,36 +34,35 @@ def details(
     model: ModelSnapshot, window: str, snapshot: Snapshot, names: Sequence[str]
 ) -> dict[str, Any]:
     """Give these classes' histories and confusions. The more classes, the coarser a history."""
-    known = {name: place for place, name in enumerate(model.windows[ALL].view.classes)}
+    index_of = {name: index for index, name in enumerate(model.windows[ALL].view.classes)}
+    indices = [index_of[name] for name in names]
     most = min(MAX_POINTS, max(_FEWEST_POINTS, _POINTS // len(names)))
-    axis, parts = timeline(model, window, snapshot, most)
-    places, keys = [known[name] for name in names], [term.key for term in terms.COUNTS]
-    summaries = (counts.confusion(brief=0) for _, counts in parts)
-    # By period, count and class. Only these classes are kept, since there may be 100,000.
-    history = np.array([[getattr(summary, key)[places] for key in keys] for summary in summaries])
+    axis, periods = timeline(model, window, snapshot, most)
+    # For each count, an array by class and period. Only these classes: there may be 100,000.
+    history = {term.key: np.zeros((len(names), len(periods))) for term in terms.COUNTS}
+    for column, (_, counts) in enumerate(periods):
+        summary = counts.confusion(brief=0)
+        for key, table in history.items():
+            table[:, column] = getattr(summary, key)[indices]
     cells_window, cells = _cells(model, window)
-
-    def detail(name: str, place: int, column: int) -> dict[str, Any]:
-        return {
-            "name": name,
-            **{key: _short(history[:, at, column]) if parts else [] for at, key in enumerate(keys)},
-            "taken_for": None if cells is None else _largest(cells[place], place),
-            "taken_from": None if cells is None else _largest(cells[:, place], place),
+    classes = [
+        {
+            "name": names[row],
+            **{key: _short(table[row]) for key, table in history.items()},
+            "taken_for": None if cells is None else _largest(cells[index], index),
+            "taken_from": None if cells is None else _largest(cells[:, index], index),
         }
-
-    points = [{"start": float(part.start), "end": float(part.end)} for part, _ in parts]
-    return {
-        "trend": axis | {"points": points},
-        "cells_window": cells_window,
-        "classes": list(map(detail, names, places, range(len(names)))),
-    }
+        for row, index in enumerate(indices)
+    ]
+    points = [{"start": float(period.start), "end": float(period.end)} for period, _ in periods]
+    return {"trend": axis | {"points": points}, "cells_window": cells_window, "classes": classes}
 
 
 def most_mistaken(model: ModelSnapshot, window: str) -> list[str]:
     """List the classes with the most mistakes, as many as a saved report has room for."""
     summary = model.windows[window].confusion(brief=0)
     order = np.argsort(-(summary.fn + summary.fp), kind="stable")[:MAX_DETAILED]
-    return [summary.classes[place] for place in order.tolist()]
+    return [summary.classes[index] for index in order.tolist()]
 
 
 def _cells(model: ModelSnapshot, window: str) -> tuple[str, Floats | None]:
@@ -76,8 +76,8 @@ def _cells(model: ModelSnapshot, window: str) -> tuple[str, Floats | None]:
 
 def _largest(line: Floats, index: int) -> dict[str, Any]:
     """Find the largest mistakes in a class's row or column. Classes are given by their index."""
-    others = [place for place in np.flatnonzero(line).tolist() if place != index]
-    others.sort(key=lambda place: -line[place])
+    others = [other for other in np.flatnonzero(line).tolist() if other != index]
+    others.sort(key=lambda other: -line[other])
     return {
         "total": line.sum().item(),
         "places": others[:_CONFUSIONS],

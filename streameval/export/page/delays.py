@@ -57,16 +57,16 @@ def delays(model: ModelSnapshot, window: str, snapshot: Snapshot) -> list[dict[s
         return []
     reach, buckets = _ages(model, window, snapshot)
     rows = []
-    for place, bound in enumerate((*DELAY_BOUNDS, None)):
-        if not whole.delays[place] and bound != _DAY:
+    for delay_bin, bound in enumerate((*DELAY_BOUNDS, None)):
+        if not whole.delays[delay_bin] and bound != _DAY:
             continue
-        row = {"up_to": bound, "share": whole.share(place), "old": None, "share_of_old": None}
+        row = {"up_to": bound, "share": whole.share(delay_bin), "old": None, "share_of_old": None}
         if bound is not None and bound <= reach:
             old = whole
             for end, cohort in buckets:
                 if end > snapshot.time - bound:
                     old = old.without(cohort)
-            row |= {"old": max(0, old.made), "share_of_old": old.share(place)}
+            row |= {"old": max(0, old.made), "share_of_old": old.share(delay_bin)}
         rows.append(row)
     return rows
 

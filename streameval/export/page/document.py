@@ -46,11 +46,10 @@ def policy(connect: str = "'self'") -> str:
     )
 
 
-def _document(data: str, rules: str, content: str) -> bytes:
+def _document(data: str, security_policy: str, content: str) -> bytes:
     """Fill in the page's template. The `content` is shown until the script replaces it."""
-    parts = {"policy": rules, "style": _style(), "script": _script(), "data": data}
-    parts["content"] = content
-    return _asset("page.html").format_map(parts).encode()
+    parts = {"style": _style(), "script": _script(), "data": data, "content": content}
+    return _asset("page.html").format(policy=security_policy, **parts).encode()
 
 
 @cache
@@ -66,6 +65,7 @@ def _script() -> str:
         "weighted": terms.WEIGHTED,
         "tones": terms.TONES,
         "headline": _described(terms.HEADLINE),
+        "tagHeadline": _described(terms.TAG_HEADLINE),
         "tags": _described(terms.OF_TAGS),
         "scores": _described(terms.OF_SCORES),
         "costs": _described(terms.OF_COSTS),

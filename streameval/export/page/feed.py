@@ -1,5 +1,6 @@
 """The JSON that the live page polls: one model or all (the *fleet*), and the service's health."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -11,7 +12,12 @@ from streameval.export.page.fleet import encodable, fleet, overview, windows_of
 from streameval.export.page.view import view
 from streameval.export.status import PipelineHealth, Status
 
-_PARTITIONS = 10
+_MOST_PARTITIONS = 10
+#: The fields of `PipelineHealth` that the page gets as they are.
+_PLAIN_FIELDS = (
+    *("client", "kafka_up", "is_behind", "not_alive"),
+    *("is_saving_failed", "last_checkpoint", "checkpoint_failures"),
+)
 
 
 class Choice(NamedTuple):
@@ -50,24 +56,19 @@ def render(status: Status, choice: Choice) -> Body:
 
 
 def _health(pipeline: PipelineHealth) -> dict[str, Any]:
-    known = {place: lag for place, lag in pipeline.lag.items() if lag is not None}
-    behind = sorted((place for place in known if known[place]), key=lambda place: -known[place])
+    lags = {partition: lag for partition, lag in pipeline.lag.items() if lag is not None}
+    behind = Counter(lags).most_common(_MOST_PARTITIONS)
     return {
-        "client": pipeline.client,
-        "kafka_up": pipeline.kafka_up,
+        **{name: getattr(pipeline, name) for name in _PLAIN_FIELDS},
         "not_ready": encodable(pipeline.not_ready),
-        "is_behind": pipeline.is_behind,
-        "is_saving_failed": pipeline.is_saving_failed,
-        "not_alive": pipeline.not_alive,
         "consumed": sum(pipeline.consumed.values()),
         "ignored": sum(pipeline.ignored.values()),
         "skipped": sum(pipeline.skipped.values()),
         # If any partition's lag is unknown, give no total: a partial sum would look complete.
-        "lag": sum(known.values()) if known and len(known) == len(pipeline.lag) else None,
+        "lag": sum(lags.values()) if lags and len(lags) == len(pipeline.lag) else None,
         "behind": [
-            {"topic": place.topic, "partition": place.number, "lag": known[place]}
-            for place in behind[:_PARTITIONS]
+            {"topic": topic, "partition": number, "lag": lag}
+            for (topic, number), lag in behind
+            if lag
         ],
-        "last_checkpoint": pipeline.last_checkpoint,
-        "checkpoint_failures": pipeline.checkpoint_failures,
     }

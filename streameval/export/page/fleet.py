@@ -1,4 +1,8 @@
-"""The page's data about all models (the *fleet*): every page's overview, and a table of models."""
+"""The page's data about all models (the *fleet*): every page's overview, and a table of models.
+
+An *alarm* is a rise in a model's mistakes above its *baseline*, which is its usual quality. A
+*shift* is a change in its predictions or scores. `guesses` says what was assumed about the input.
+"""
 
 import math
 from collections import Counter
@@ -18,21 +22,18 @@ def overview(
     snapshot: Snapshot, sources: Sequence[str], latest_rejects: Sequence[Mapping[str, object]]
 ) -> dict[str, Any]:
     """Gather what is shown whichever model is chosen. `sources` names the files or topics."""
+    rejected = Counter(snapshot.rejected).most_common()
     return {
         "time": snapshot.time,
         "timed": snapshot.timed,
         "sources": [encodable(source) for source in sources],
         "models": [_state_and_reason(name, snapshot) for name in snapshot.models],
-        "warnings": [each.to_dict() | {"grave": each.is_grave} for each in snapshot.caveats],
+        "warnings": [caveat.to_dict() | {"grave": caveat.is_grave} for caveat in snapshot.caveats],
         "counted": sum(map(_counted, snapshot.models.values())),
         "waiting_labels": snapshot.join.pending["label"] if snapshot.join else 0,
         "is_over_budget": snapshot.is_over_budget,
         "guesses": list(guess_lines(snapshot)),
-        "rejected": [
-            {"reason": reason, "count": count}
-            for reason, count in sorted(snapshot.rejected.items(), key=lambda pair: -pair[1])
-            if count
-        ],
+        "rejected": [{"reason": reason, "count": count} for reason, count in rejected if count],
         "latest_rejects": [
             {key: encodable(value) for key, value in reject.items()} for reject in latest_rejects
         ],
@@ -76,8 +77,8 @@ def _row(name: str, window: str, warnings: int, snapshot: Snapshot) -> dict[str,
     model = snapshot.models[name]
     window = window if window in model.windows else next(iter(model.windows))
     counts, drift = model.windows[window], model.drift
-    shifts = len(active(drift.shifts)) if drift else 0  # alarms about predictions, not mistakes
-    made = counts.predictions() if model.has_predictions else None
+    shifts = len(active(drift.shifts)) if drift else 0
+    predictions = counts.predictions() if model.has_predictions else None
     times = [time for time in (model.last_event, model.last_output) if time is not None]
     return {
         **_state_and_reason(name, snapshot),
@@ -89,7 +90,7 @@ def _row(name: str, window: str, warnings: int, snapshot: Snapshot) -> dict[str,
         "accuracy": counts.confusion(brief=0).accuracy,
         "baseline": drift.baseline[0]["accuracy"] if drift and drift.complete else math.nan,
         "events": counts.view.pairs,
-        "predictions": made.events if made else None,
+        "predictions": predictions.events if predictions else None,
         "newest": max(times, default=None),
     }
 

@@ -43,10 +43,6 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]], texts: int = 1
     return element("div.scroller", element("table.rows", head, body))
 
 
-def is_known(value: float | None) -> bool:
-    return value is not None and not math.isnan(value)
-
-
 def ratio(value: float | None) -> str:
     """Format with three decimals, but don't let rounding turn 0.9999 into 1, or 0.0001 into 0."""
     if value is None or math.isnan(value):
@@ -56,16 +52,13 @@ def ratio(value: float | None) -> str:
     return "<0.001" if 1e-12 < value < 0.0005 else f"{value:z.3f}"
 
 
-def count(value: float | None) -> str:
+def count(value: float) -> str:
     """Format a count. It need not be whole, since it may be a sum of weights."""
-    if value is None:
-        return UNDEFINED
     return f"{value:,.0f}" if value % 1 == 0 or value >= 100 else f"{value:.3g}"
 
 
-def moment(time: float | None, timed: bool) -> str:
-    if time is None:
-        return UNDEFINED
+def moment(time: float, timed: bool) -> str:
+    """Format a time. If the input has no times, an event's number stands for one."""
     if not timed:
         return f"event {time:,.0f}"
     return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC"

@@ -1,4 +1,7 @@
-"""The data of a saved HTML report: every model and window that its reader may choose."""
+"""The data of a saved HTML report: every model and window that its reader may choose.
+
+A report is sent to others, so it names its input files without the folders that they were in.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -14,8 +17,19 @@ from streameval.export.page.view import view
 def saved_data(
     snapshot: Snapshot, sources: Sequence[str], latest_rejects: Sequence[Mapping[str, object]]
 ) -> dict[str, Any]:
-    names = ShortNames(sources)
-    guessed = {names.of_list(paths): fields for paths, fields in snapshot.guessed.items()}
+    names = short_names(sources)
+
+    def shortened(record: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Shorten the path in a rejected event, or in an alarm's example."""
+        if (path := record.get("file")) is None:
+            return record
+        return {**record, "file": names.get(path) or PurePath(path).name}
+
+    guessed = {}
+    for paths, guesses in snapshot.guessed.items():  # A key may name several files.
+        for path in sorted(names, key=len, reverse=True):
+            paths = paths.replace(path, names[path])
+        guessed[paths] = guesses
     snapshot = replace(snapshot, guessed=guessed)
     views = [
         view(snapshot, name, window, most_mistaken(model, window))
@@ -24,50 +38,28 @@ def saved_data(
     ]
     for page in views:
         for alarm in (*page["alarms"], *page["segment_alarms"], *page["shifts"]):
-            alarm["examples"] = list(map(names.in_record, alarm["examples"]))
-    rejects = list(map(names.in_record, latest_rejects))
+            alarm["examples"] = list(map(shortened, alarm["examples"]))
+    rejects = list(map(shortened, latest_rejects))
     return {
-        **overview(snapshot, list(map(names.of, sources)), rejects),
+        **overview(snapshot, [names[path] for path in sources], rejects),
         "fleets": [fleet(snapshot, window) for window in windows_of(snapshot)],
         "views": views,
     }
 
 
-class ShortNames:
-    """Names files without their folders, since a saved report is sent to others.
+def short_names(paths: Sequence[str]) -> dict[str, str]:
+    """Name files without folders, but for those that tell files of one name apart.
 
-    Files of one name keep as many folders as tell them apart.
-
-    >>> names = ShortNames(["/data/may/part.csv", "/data/june/part.csv", "/data/labels.csv"])
-    >>> names.of("/data/may/part.csv"), names.of("/data/labels.csv")
-    ('may/part.csv', 'labels.csv')
+    >>> list(short_names(["/data/may/part.csv", "/data/june/part.csv", "/data/x.csv"]).values())
+    ['may/part.csv', 'june/part.csv', 'x.csv']
     """
-
-    def __init__(self, paths: Sequence[str]) -> None:
-        namesakes: dict[str, set[str]] = {}
-        for path in paths:
-            namesakes.setdefault(PurePath(path).name, set()).add(path)
-        self._short: dict[str, str] = {}
-        for group in namesakes.values():
-            self._short |= _told_apart(group)
-
-    def of(self, path: str) -> str:
-        return self._short.get(path) or PurePath(path).name
-
-    def of_list(self, paths: str) -> str:
-        """Shorten each path in a text that has commas between them."""
-        for path in sorted(self._short, key=len, reverse=True):
-            paths = paths.replace(path, self._short[path])
-        return paths
-
-    def in_record(self, record: Mapping[str, Any]) -> dict[str, Any]:
-        """Shorten the path in a rejected event, or in an alarm's example."""
-        return {key: self.of(value) if key == "file" else value for key, value in record.items()}
-
-
-def _told_apart(paths: set[str]) -> dict[str, str]:
-    parts = {path: PurePath(path).parts for path in paths}
-    kept = 1
-    while len({steps[-kept:] for steps in parts.values()}) < len(set(parts.values())):
-        kept += 1
-    return {path: PurePath(*steps[-kept:]).as_posix() for path, steps in parts.items()}
+    namesakes: dict[str, dict[str, tuple[str, ...]]] = {}
+    for path in paths:
+        namesakes.setdefault(PurePath(path).name, {})[path] = PurePath(path).parts
+    names: dict[str, str] = {}
+    for group in namesakes.values():
+        kept = 1
+        while len({parts[-kept:] for parts in group.values()}) < len(set(group.values())):
+            kept += 1
+        names |= {path: PurePath(*parts[-kept:]).as_posix() for path, parts in group.items()}
+    return names

@@ -16,8 +16,8 @@ MAX_POINTS = 200
 
 
 def trend(model: ModelSnapshot, window: str, snapshot: Snapshot) -> dict[str, Any]:
-    axis, parts = timeline(model, window, snapshot, MAX_POINTS)
-    return axis | {"points": [_point(period, counts) for period, counts in parts]}
+    axis, periods = timeline(model, window, snapshot, MAX_POINTS)
+    return axis | {"points": [_point(period, counts) for period, counts in periods]}
 
 
 def timeline(
@@ -51,10 +51,12 @@ def _merged(periods: Sequence[Period], most: int) -> Sequence[Period]:
         return periods
     first = periods[0].start
     typical = median(period.end - period.start for period in periods) or 1
+    # The fewest typical periods per group with which `most` groups span them all.
     width = typical * (math.floor((periods[-1].start - first) / typical / most) + 1)
     merged = []
     for _, group in groupby(periods, lambda period: (period.start - first) // width):
-        parts, total = list(group), Bucket(Detail(matrix_classes=0))
+        parts = list(group)
+        total = Bucket(Detail(matrix_classes=0))
         for part in parts:
             total.add(part.counts)
         merged.append(Period(parts[0].start, max(part.end for part in parts), total.counts))

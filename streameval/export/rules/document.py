@@ -1,18 +1,21 @@
 """Writes all alert rules as a rule file, or as a resource for the Prometheus Operator."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from importlib.resources import files
 from typing import Any
 
 import yaml
 
 from streameval.counts.windows.span import format_duration
-from streameval.export.rules.pipeline import pipeline_rules
 from streameval.export.rules.promql import Rule, RuleScope, string, while_serving
 from streameval.export.rules.quality import drift_rules, worse_rule
 from streameval.export.rules.targets import Targets, target_rules
 
 Groups = Mapping[str, Sequence[Rule]]
 _HEADER = "# Made by `streameval rules`. The runbook is docs/alerts.md.\n"
+#: Finds a metric's name in PromQL, and its label matchers if it has any.
+_SERIES = re.compile(r"streameval_(\w+)(?:\{(.*?)\})?")
 
 
 def rule_groups(
@@ -21,8 +24,18 @@ def rule_groups(
     quality = [*drift_rules(scope), *target_rules(scope, targets), worse_rule(scope)]
     return {
         "quality": [while_serving(scope, rule) for rule in quality],
-        "pipeline": pipeline_rules(scope, checkpoint_seconds, label_gap),
+        "pipeline": list(_pipeline_rules(scope, checkpoint_seconds, label_gap)),
     }
+
+
+def _pipeline_rules(scope: RuleScope, checkpoint_seconds: int, label_gap: int) -> Iterator[Rule]:
+    text = files(__package__).joinpath("pipeline.yaml").read_text("utf-8")
+    text = text.replace("<stale_seconds>", str(max(300, 2 * checkpoint_seconds)))
+    for entry in yaml.safe_load(text.replace("<gap>", format_duration(label_gap))):
+        expr = _SERIES.sub(lambda match: scope.series(*filter(None, match.groups())), entry["expr"])
+        skips_stopped = entry.pop("skips_stopped_versions", False)
+        rule = Rule(**entry | {"expr": expr.replace("<up>", scope.up)})
+        yield while_serving(scope, rule) if skips_stopped else rule
 
 
 def rule_file(

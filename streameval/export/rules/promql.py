@@ -59,7 +59,13 @@ def matcher(label: str, value: str, *, equal: bool = True) -> str:
 
 
 def series(name: str, *matchers: str) -> str:
+    """Write a selector. It raises `KeyError` for a metric that is not exported."""
     return PREFIX + CATALOGUE[name].name + (f"{{{', '.join(matchers)}}}" if matchers else "")
+
+
+def own_latest(name: str, *matchers: str) -> str:
+    """Select, within a query of `per_result`, the last value of the alert's own series."""
+    return latest(series(name, "%s", *matchers))
 
 
 def latest(selector: str) -> str:
@@ -92,14 +98,14 @@ def while_serving(scope: RuleScope, rule: Rule) -> Rule:
 
 
 def bind(*labels: str) -> str:
-    """Start a summary that uses `each`, so that `%s` there matches these labels of the alert."""
+    """Start a summary by setting `$own` to matchers for the alert's service and these labels."""
     names = [*SERVICE.split(", "), *labels]
     matchers = ",".join(f"{name}=%+q" for name in names)
     values = " ".join(f"$labels.{name}" for name in names)
     return f'{{{{ $own := printf "{matchers}" {values} }}}}'
 
 
-def each(query: str, text: str, matchers: str = "$own") -> str:
-    """Write a template that shows `text` for each result of `query`, and nothing without one."""
+def per_result(query: str, text: str, matchers: str = "$own") -> str:
+    """Write a template that shows `text` for each result of `query`, whose `%s` is `matchers`."""
     pattern = query.replace("%s", "%[1]s")
     return f"{{{{ range query (printf `{pattern}` {matchers}) }}}}{text}{{{{ end }}}}"

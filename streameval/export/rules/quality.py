@@ -1,142 +1,113 @@
-"""The alerts for drift, and for a *challenger* model that is worse than its *champion*.
+"""The alerts for drift, and for a new model (a *challenger*) that is worse than its *champion*.
 
-A *signal* is a rate that is tested for drift. A model gets one alert however many signals alarm. It
-is critical (*firm*) if the model's state is `degraded`, and otherwise a warning (*provisional*).
+A *signal* is a rate that is tested for drift, such as the misses of a class. A model gets one alert
+however many signals alarm. A *segment* is an attribute of events, such as their region.
+The summaries are Go templates, which Prometheus fills in when an alert fires.
 """
 
-from functools import partial
+from collections.abc import Iterator
 
 from streameval.drift.spec import DriftSpec
-from streameval.export.rules.promql import SERVICE, Rule, RuleScope, bind, each, latest, series
+from streameval.export.rules import promql
+from streameval.export.rules.promql import SERVICE, Rule, RuleScope, latest, own_latest, per_result
 
-_NAME, _SEGMENT_NAME = "StreamevalDriftDetected", "StreamevalSegmentDrift"
-_CLASSES_NAMED = 3
+#: A summary tells of at most this many classes of each signal, or values of each segment.
+_MOST_NAMED = 3
 #: An alarm that returns within this time is the same incident, and must not page again.
 _HOLD = int(DriftSpec().incident_seconds)
-_LEARNING = " The baseline is still being learned."
+#: By the prefix of an alarm's metrics: the two labels that tell what it is about.
+_LABELS = {
+    "drift": ("signal", "class"),
+    "segment_drift": ("segment", "segment_value"),
+    "shift": ("signal", "class"),
+}
+#: By the same prefix: how a sentence on one alarm begins.
+_CHANGES = {
+    "drift": '{{ if eq .Labels.signal "error" }}Errors{{ else }}'
+    '{{ if eq .Labels.signal "miss" }}Misses{{ else }}False positives{{ end }}'
+    ' of "{{ .Labels.class }}"{{ end }} rose',
+    "segment_drift": 'Errors for {{ .Labels.segment }} "{{ .Labels.segment_value }}" rose',
+    "shift": '{{ if eq .Labels.signal "score" }}Scores below a cut point{{ else }}'
+    '{{ if eq .Labels.signal "abstention" }}Events without a prediction{{ else }}'
+    'Predictions of "{{ .Labels.class }}"{{ end }}{{ end }} went',
+}
 
 
-def drift_rules(scope: RuleScope) -> list[Rule]:
-    firm, provisional = _by_state(scope, "drift_active", "signal, class")
-    firm_segment, provisional_segment = _by_state(
-        scope, "segment_drift_active", "segment, segment_value"
+def drift_rules(scope: RuleScope) -> Iterator[Rule]:
+    cause = promql.series("drift_cause_info", "%s")
+    mistake = per_result(
+        f"topk(1, {cause} or 0 * {latest(cause)})",  # an earlier cause serves while scrapes fail
+        ' The mistake that grew most: "{{ .Labels.true_class }}"'
+        ' predicted as "{{ .Labels.predicted_class }}".',
     )
-    drifted, end = _summary(), _ending(scope, "drift")
-    segment, segment_end = _segment_summary(), _ending(scope, "segment_drift")
-    frozen, shifted = (
-        f"max by ({SERVICE}, model) ({latest(scope.series(name))} == 1)"
-        for name in ("shift_frozen", "shift_active")
-    )
-    rule = partial(Rule, hold=_HOLD)
-    return [
-        rule(_NAME, "critical", firm, drifted + end),
-        rule(_NAME, "warning", provisional, drifted + _LEARNING + end),
-        rule(_SEGMENT_NAME, "critical", firm_segment, segment + segment_end),
-        rule(_SEGMENT_NAME, "warning", provisional_segment, segment + _LEARNING + segment_end),
-        rule("StreamevalOutputFrozen", "critical", frozen, _shift_summary(scope, "is frozen")),
-        rule(
-            "StreamevalOutputShifted",
-            "warning",
-            f"{shifted}\nunless\n{frozen}",
-            _shift_summary(scope, "has shifted"),
-        ),
-    ]
+    drifted = promql.bind("model") + 'Model "{{ $labels.model }}" has drifted'
+    summary = f"{drifted}.{_changes('drift')}{mistake}"
+    yield from _critical_if_degraded(scope, "StreamevalDriftDetected", "drift", summary)
+    summary = f"{drifted} in a segment.{_changes('segment_drift')}"
+    yield from _critical_if_degraded(scope, "StreamevalSegmentDrift", "segment_drift", summary)
+
+    frozen = f"max by ({SERVICE}, model) ({latest(scope.series('shift_frozen'))} == 1)"
+    shifted = f"max by ({SERVICE}, model) ({latest(scope.series('shift_active'))} == 1)"
+    output = promql.bind("model") + 'The output of model "{{ $labels.model }}"'
+    end = _changes("shift") + _onset_and_link(scope, "shift")
+    summary = f"{output} is frozen.{end}"
+    yield Rule("StreamevalOutputFrozen", "critical", frozen, summary, hold=_HOLD)
+    expr, summary = f"{shifted}\nunless\n{frozen}", f"{output} has shifted.{end}"
+    yield Rule("StreamevalOutputShifted", "warning", expr, summary, hold=_HOLD)
 
 
 def worse_rule(scope: RuleScope) -> Rule:
     worse = latest(scope.series("comparison_verdict", 'verdict="worse"'))
-    events, predictions = (
-        scope.series(f"{name}_total") for name in ("evaluated_events", "predictions")
-    )
+    events, predictions = scope.series("evaluated_events_total"), scope.series("predictions_total")
     # The verdict outlasts a challenger that is shut down, so the alert also requires recent events.
     expr = f"""\
 max by ({SERVICE}, model, champion) ({worse} == 1)
 and on ({SERVICE}, model) (increase({events}[1h]) > 0 or increase({predictions}[1h]) > 0)"""
-    difference = latest(series("comparison_accuracy_difference", "%s"))
+    points = f"100 * min({own_latest('comparison_accuracy_difference')})"
     summary = (
-        bind("model", "champion")
+        promql.bind("model", "champion")
         + 'Model "{{ $labels.model }}" is worse than its champion "{{ $labels.champion }}".'
-        + each(
-            f"100 * min({difference})",
-            ' Its accuracy differs by {{ printf "%.2f" .Value }} points.',
-        )
+        + per_result(points, ' Its accuracy differs by {{ printf "%.2f" .Value }} points.')
     )
     return Rule("StreamevalChallengerWorse", "warning", expr, summary)
 
 
-def _by_state(scope: RuleScope, name: str, labels: str) -> tuple[str, str]:
-    """Write two conditions: for the degraded models with such an alarm, and for the others."""
-    active = f"{latest(scope.series(name))} == 1"
+def _critical_if_degraded(scope: RuleScope, name: str, prefix: str, summary: str) -> Iterator[Rule]:
+    """Make two rules of one name: one pages for degraded models, and one warns for the others."""
+    active = f"{latest(scope.series(f'{prefix}_active'))} == 1"
     degraded = latest(scope.series("model_state", 'state="degraded"')) + " == 1"
-    # Each replica is matched alone, so a provisional alarm can't borrow another replica's state.
-    both = f"{active}\n  and ignoring ({labels}, state) {degraded}"
-    firm = f"max by ({SERVICE}, model) (\n  {both}\n)"
-    return firm, f"max by ({SERVICE}, model) ({active})\nunless\n{firm}"
+    # Each replica is matched alone, so that its alarm can't borrow another replica's state.
+    both = f"{active}\n  and ignoring ({', '.join(_LABELS[prefix])}, state) {degraded}"
+    critical = f"max by ({SERVICE}, model) (\n  {both}\n)"
+    others = f"max by ({SERVICE}, model) ({active})\nunless\n{critical}"
+    end = _onset_and_link(scope, prefix)
+    yield Rule(name, "critical", critical, summary + end, hold=_HOLD)
+    summary += " The baseline is still being learned."
+    yield Rule(name, "warning", others, summary + end, hold=_HOLD)
 
 
-def _ending(scope: RuleScope, prefix: str) -> str:
+def _onset_and_link(scope: RuleScope, prefix: str) -> str:
     """Write the end of a summary: when the alarm began, and a link to the model's page."""
-    active, onset = (
-        latest(series(f"{prefix}_{name}", "%s")) for name in ("active", "onset_timestamp_seconds")
-    )
-    text = each(
-        f"floor(min({onset} and {active} == 1))", " It began at {{ humanizeTimestamp .Value }}."
-    )
+    active = own_latest(f"{prefix}_active")
+    onset = f"floor(min({own_latest(f'{prefix}_onset_timestamp_seconds')} and {active} == 1))"
+    text = per_result(onset, " It began at {{ humanizeTimestamp .Value }}.")
     model = "#model={{ urlquery $labels.model }}"
     if scope.page_url:
         return f"{text} See {scope.page_url}{model}"
     instance = f"topk(1, max by (instance) ({active}))"
-    return text + each(instance, " See http://{{ .Labels.instance }}/" + model)
+    return text + per_result(instance, " See http://{{ .Labels.instance }}/" + model)
 
 
-def _changes(prefix: str, labels: tuple[str, str], subject: str, verb: str) -> str:
-    """Write a summary of the largest few changes. `subject` is a template of the two labels."""
-    active, expected, observed = (
-        latest(series(f"{prefix}_{name}", "%s"))
-        for name in ("active", "expected_ratio", "observed_ratio")
-    )
-    first, second = labels
-    before = each(
-        f"max({expected})",
+def _changes(prefix: str) -> str:
+    """Write sentences on the largest changes, such as: Misses of "cat" rose from 10% to 60%."""
+    kind, name = _LABELS[prefix]
+    before = per_result(
+        f"max({own_latest(f'{prefix}_expected_ratio')})",
         " from {{ humanizePercentage .Value }}",
-        f'(printf "%s,{first}=%+q,{second}=%+q" $own .Labels.{first} .Labels.{second})',
+        f'(printf "%s,{kind}=%+q,{name}=%+q" $own .Labels.{kind} .Labels.{name})',
     )
-    alarms = f"max by ({first}, {second}) ({observed} and {active} == 1)"
-    return each(
-        f"sort_desc(topk by ({first}) ({_CLASSES_NAMED}, {alarms}))",
-        f" {subject} {verb}{before} to " + "{{ humanizePercentage .Value }}.",
-    )
-
-
-def _segment_summary() -> str:
-    subject = 'Errors for {{ .Labels.segment }} "{{ .Labels.segment_value }}"'
-    changes = _changes("segment_drift", ("segment", "segment_value"), subject, "rose")
-    start = bind("model") + 'Model "{{ $labels.model }}" has drifted in a segment.'
-    return start + changes
-
-
-def _shift_summary(scope: RuleScope, state: str) -> str:
-    subject = (
-        '{{ if eq .Labels.signal "score" }}Scores below a cut point{{ else }}'
-        '{{ if eq .Labels.signal "abstention" }}Events without a prediction{{ else }}'
-        'Predictions of "{{ .Labels.class }}"{{ end }}{{ end }}'
-    )
-    start = bind("model") + 'The output of model "{{ $labels.model }}" ' + f"{state}."
-    return start + _changes("shift", ("signal", "class"), subject, "went") + _ending(scope, "shift")
-
-
-def _summary() -> str:
-    signal = (
-        '{{ if eq .Labels.signal "error" }}Errors{{ else }}'
-        '{{ if eq .Labels.signal "miss" }}Misses{{ else }}False positives{{ end }}'
-        ' of "{{ .Labels.class }}"{{ end }}'
-    )
-    changes = _changes("drift", ("signal", "class"), signal, "rose")
-    cause = series("drift_cause_info", "%s")
-    mistake = each(
-        # An earlier cause serves only while the scrape fails.
-        f"topk(1, {cause} or 0 * {latest(cause)})",
-        ' The mistake that grew most: "{{ .Labels.true_class }}"'
-        ' predicted as "{{ .Labels.predicted_class }}".',
-    )
-    return bind("model") + 'Model "{{ $labels.model }}" has drifted.' + changes + mistake
+    observed, active = own_latest(f"{prefix}_observed_ratio"), own_latest(f"{prefix}_active")
+    alarms = f"max by ({kind}, {name}) ({observed} and {active} == 1)"
+    largest = f"sort_desc(topk by ({kind}) ({_MOST_NAMED}, {alarms}))"
+    after = " to {{ humanizePercentage .Value }}."
+    return per_result(largest, f" {_CHANGES[prefix]}{before}{after}")

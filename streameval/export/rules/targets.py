@@ -1,4 +1,7 @@
-"""Targets for accuracy, recall and precision, and alerts for when an upper bound misses them."""
+"""The user's targets for accuracy, recall and precision, and the alerts for missing them.
+
+A target counts as missed only when the upper end of the metric's confidence interval is below it.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,17 +12,8 @@ from typing import NamedTuple, TypeVar
 from streameval.counts.windows.span import ALL
 from streameval.engine.snapshot import ModelSnapshot
 from streameval.errors import quote
-from streameval.export.rules.promql import (
-    SERVICE,
-    Rule,
-    RuleScope,
-    bind,
-    each,
-    latest,
-    matcher,
-    series,
-    string,
-)
+from streameval.export.rules import promql
+from streameval.export.rules.promql import SERVICE, Rule, RuleScope, latest, matcher, string
 
 T = TypeVar("T")
 
@@ -102,9 +96,9 @@ def target_rules(scope: RuleScope, targets: Targets) -> Iterator[Rule]:
             conditions.append(f'label_replace(\n  {below},\n  "target", "{share}", "", ""\n)')
         if conditions:
             summary = (
-                f"{bind(*labels)}{name} of {subject}"
+                f"{promql.bind(*labels)}{name} of {subject}"
                 'model "{{ $labels.model }}" is at most {{ printf "%.3f" $value }},'
-                " below the target of {{ $labels.target }}." + _estimate(metric, any_window)
+                " below the target of {{ $labels.target }}." + _measured(metric, any_window)
             )
             expr = "\nor\n".join(conditions)
             yield Rule(f"Streameval{name}BelowTarget", "critical", expr, summary, wait=120)
@@ -131,9 +125,8 @@ def _by_class(entries: Mapping[ModelFilter, ClassTargets]) -> Iterator[tuple[lis
             yield [*matchers, matcher("class", label)], share
 
 
-def _estimate(metric: str, windows: str) -> str:
-    worst = f"bottomk(1, {latest(series(f'{metric}_upper_bound', '%s', windows))} >= 0)"
-    return each(
-        f"{latest(series(metric, '%s'))} and {worst}",
-        ' It measures {{ printf "%.3f" .Value }} in window {{ .Labels.window }}.',
-    )
+def _measured(metric: str, windows: str) -> str:
+    """Write the end of a summary: the metric itself, in the window with the lowest upper bound."""
+    worst = f"bottomk(1, {promql.own_latest(f'{metric}_upper_bound', windows)} >= 0)"
+    text = ' It measures {{ printf "%.3f" .Value }} in window {{ .Labels.window }}.'
+    return promql.per_result(f"{promql.own_latest(metric)} and {worst}", text)

@@ -1,7 +1,7 @@
 """Text, numbers and tables for a terminal, with the overview and the alarms of all models."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 from rich import box
@@ -14,13 +14,16 @@ from streameval.export.alarm_text import describe
 from streameval.export.terms import HEADLINE
 from streameval.metrics.report import overall
 
+Cell = str | Text
+Row = Sequence[Cell]
+
 
 def plain(text: str) -> Text:
     """Escape a user's text, so that it is taken neither for markup nor for terminal commands."""
     return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in text))
 
 
-def number(value: float, places: int = 3) -> str:
+def number(value: float, places: int = 4) -> str:
     return "-" if math.isnan(value) else f"{value:.{places}f}"
 
 
@@ -29,13 +32,15 @@ def moment(time: float, timed: bool) -> str:
     return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%SZ}" if timed else f"{time:.0f}"
 
 
-def grid(text: Sequence[str], numbers: Sequence[str | Text]) -> Table:
-    """Make an empty table with these headings for columns of text, and then of numbers."""
+def grid(text: Sequence[str], numbers: Sequence[Cell], rows: Iterable[Row] = ()) -> Table:
+    """Make a table with these headings for columns of text, and then for columns of numbers."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for heading in text:
-        table.add_column(plain(heading), overflow="fold")
-    for other in numbers:
-        table.add_column(other, justify="right", overflow="fold")
+    for words in text:
+        table.add_column(plain(words), overflow="fold")
+    for heading in numbers:
+        table.add_column(heading, justify="right", overflow="fold")
+    for row in rows:
+        table.add_row(*row)
     return table
 
 
@@ -52,14 +57,15 @@ def overview(snapshot: Snapshot) -> Table:
                 plain("" if row else name),
                 window,
                 f"{report.events:,}",
-                *(number(overall(report)[metric.name]) for metric in metrics),
+                *(number(overall(report)[metric.name], 3) for metric in metrics),
                 plain("{:.2f} {}".format(*min(recalls)) if recalls else "-"),
                 end_section=row == len(model.windows) - 1,
             )
     return table
 
 
-def _state(alarm: Alarm) -> tuple[str, str]:
+def _badge(alarm: Alarm) -> tuple[str, str]:
+    """Return a word for the alarm's state, and that word's style."""
     if alarm.cleared is not None:
         return "cleared ", "green"
     if alarm.signal in SHIFT_KINDS:
@@ -69,10 +75,11 @@ def _state(alarm: Alarm) -> tuple[str, str]:
 
 def alarm_lines(snapshot: Snapshot, most: int, timed: bool = True) -> list[Text]:
     """List the active alarms, and then the newest of those that cleared."""
-    alarms = [(n, a) for n, m in snapshot.models.items() if m.drift for a in m.drift.every_alarm]
-    alarms.sort(key=lambda pair: (pair[1].cleared is not None, -(pair[1].cleared or 0)))
+    drifts = {name: model.drift for name, model in snapshot.models.items() if model.drift}
+    alarms = [(alarm, name) for name, drift in drifts.items() for alarm in drift.every_alarm]
+    alarms.sort(key=lambda pair: -math.inf if pair[0].cleared is None else -pair[0].cleared)
     lines = [
-        Text.assemble(_state(alarm), plain(f"{name}: {describe(alarm, timed)}"))
-        for name, alarm in alarms[:most]
+        Text.assemble(_badge(alarm), plain(f"{name}: {describe(alarm, timed)}"))
+        for alarm, name in alarms[:most]
     ]
-    return lines + [Text(f"and {len(alarms) - most} more")] * (len(alarms) > most)
+    return lines if len(alarms) <= most else [*lines, Text(f"and {len(alarms) - most} more")]

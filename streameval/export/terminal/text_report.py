@@ -1,7 +1,11 @@
-"""The report of `streameval evaluate` for a terminal: each model's tables, alarms and warnings."""
+"""The report of `streameval evaluate` for a terminal: each model's tables, alarms and warnings.
+
+A *segment* is an attribute of events, such as their region. A multi-label model's classes are its
+*tags*, and only its report has the average `samples`. A *challenger* is compared with a *champion*.
+"""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from rich.console import Console, RenderableType
 from rich.table import Table
@@ -12,226 +16,157 @@ from streameval.engine.snapshot import ModelSnapshot, Snapshot
 from streameval.export import terms
 from streameval.export.digits import amount, threshold
 from streameval.export.guesses import guess_lines
-from streameval.export.terminal.table import alarm_lines, grid, moment, number, plain
+from streameval.export.terminal.table import Row, alarm_lines, grid, moment, number, plain
 from streameval.export.terminal.worst_segments import worst_segments
-from streameval.metrics.families.confusion import ClassReport, worst_confusions
+from streameval.metrics.families.confusion import worst_confusions
 from streameval.metrics.family import Metric
-from streameval.metrics.report import Report, overall
+from streameval.metrics.report import Report, operating_points, overall
 from streameval.releases.verdict import Comparison
 
-_MAX_CLASSES = 20
-_WORST = 10
+#: With more classes than `_MAX_ROWS`, a table of classes or confusions has only the `_WORST`.
+_MAX_ROWS, _WORST = 20, 10
+_MAX_ALARMS = 50
+_TAG_AVERAGES = ("micro", "macro", "weighted", "samples")
 
 
 def show(snapshot: Snapshot, console: Console) -> None:
     for name, model in snapshot.models.items():
-        if model.is_withheld:
-            console.print(plain(f"{name}: its numbers are withheld\n"))
-            continue
         for part in _model(name, model, snapshot.timed, console):
             console.print(part)
-    for line in alarm_lines(snapshot, 50, snapshot.timed):
+    for line in alarm_lines(snapshot, _MAX_ALARMS, snapshot.timed):
         console.print(line)
     for text in guess_lines(snapshot):
         console.print(plain(text), style="dim", soft_wrap=True)
     for caveat in snapshot.warnings:
-        console.print(
-            Text.assemble(("WARNING ", "bold yellow"), plain(str(caveat))), soft_wrap=True
-        )
-
-
-def count(value: float) -> str:
-    """Format a count. It need not be whole, since it may be a sum of weights."""
-    return f"{value:,.0f}" if value % 1 == 0 or value >= 100_000 else f"{value:,.6g}"
+        warning = Text.assemble(("WARNING ", "bold yellow"), plain(str(caveat)))
+        console.print(warning, soft_wrap=True)
 
 
 def _model(
     name: str, model: ModelSnapshot, timed: bool, console: Console
 ) -> Iterator[RenderableType]:
+    if model.is_withheld:
+        yield plain(f"{name}: its numbers are withheld\n")
+        return
     counts = model.windows[ALL]
     report = counts.report()
-    events, classes = report.events, len(report.classes)
-    size = f": {events:,} event{'s' * (events != 1)}, {classes:,} {_noun(report, classes)}"
-    yield Text.assemble("model ", plain(name), size, style="bold")
-    if not report.events and (made := counts.predictions()) and made.events:
-        yield f"{made.events:,} predictions, and none has a label"
+    events = "1 event" if report.events == 1 else f"{report.events:,} events"
+    classes = f"{len(report.classes):,} {_noun(report, len(report.classes))}"
+    yield Text.assemble("model ", plain(name), f": {events}, {classes}", style="bold")
+    if not report.events and (predictions := counts.predictions()) and predictions.events:
+        yield f"{predictions.events:,} predictions, and none has a label"
         return
-    yield _overall(report, counts.context.confidence_level)
+    interval_heading = f"{100 * counts.context.confidence_level:g}% interval"
+    yield _overall(report, interval_heading)
     if report.confusion is not None:
-        yield _matrix(report, report.confusion.tolist(), console) or _worst(
-            report, counts.is_weighted
-        )
-    yield _classes(report)
-    yield _outcomes(report)
-    yield from _meanings(counts.is_weighted)
+        yield _confusions(report, counts.is_weighted, console)
+    yield from _classes(report)
+    yield from _legend(counts.is_weighted)
     if not math.isnan(report.cost):
-        yield _costs(report)
+        numbers = overall(report)
+        yield grid(["cost"], ["value"], _metric_rows(terms.cost_rows(numbers), numbers))
     if not math.isnan(report.events_without_value):
         yield _values(report)
-    if report.recall_at_fpr or report.recall_at_precision:
-        yield _points(report)
+    if points := list(_point_rows(report)):
+        headings = "recall", "threshold", "precision", "false positive rate"
+        yield grid(["operating point"], headings, points)
     if model.comparison:
-        yield from _comparison(name, model.comparison, counts.context.confidence_level)
+        yield from _comparison(name, model.comparison, interval_heading)
     for segment in counts.segments:
-        yield _series(f"{segment}, worst first", worst_segments(counts, segment)[:_MAX_CLASSES])
-    if rolling := [(w, part.report(0)) for w, part in model.windows.items() if w != ALL]:
-        yield _series("window at the end", rolling)
+        yield _key_metrics(f"{segment}, worst first", worst_segments(counts, segment)[:_MAX_ROWS])
+    if rolling := [(key, window.report(0)) for key, window in model.windows.items() if key != ALL]:
+        yield _key_metrics("window at the end", rolling)
     if periods := [(moment(period.start, timed), part) for period, part in counts.trend()]:
-        yield _series("from" if timed else "from event", periods)
+        yield _key_metrics("from" if timed else "from event", periods)
 
 
 def _noun(report: Report, how_many: int = 1) -> str:
-    return (("tag", "tags") if report.samples else ("class", "classes"))[how_many != 1]
+    singular, plural = ("tag", "tags") if report.samples else ("class", "classes")
+    return singular if how_many == 1 else plural
 
 
-def _overall(report: Report, level: float) -> Table:
-    table = grid(["metric"], ["value"])
-    table.add_column(f"{100 * level:g}% interval")
-    bounds = report.accuracy_lower_bound, report.accuracy_upper_bound
+def _count(value: float) -> str:
+    """Format a count. It need not be whole, since it may be a sum of weights."""
+    return f"{value:,.0f}" if value % 1 == 0 or value >= 100_000 else f"{value:,.6g}"
+
+
+def _score_metric(value: float) -> str:
+    """Format a metric of scores, such as the log loss, which may be tiny."""
+    return f"{value:.2g}" if 0 < value < 0.001 else number(value)
+
+
+def _formatted(metric: Metric, value: float) -> str:
+    if metric.group == "scores":
+        return _score_metric(value)
+    return amount(value) if metric.unit == "amount" else number(value)
+
+
+def _metric_rows(by_title: Mapping[str, Metric], numbers: Mapping[str, float]) -> Iterator[Row]:
+    for title, metric in by_title.items():
+        yield title, _formatted(metric, numbers[metric.name])
+        if name := terms.threshold_of(metric):
+            yield "... at the threshold", threshold(numbers[name])
+
+
+def _overall(report: Report, interval_heading: str) -> Table:
+    table, numbers = grid(["metric"], ["value"]), overall(report)
+    table.add_column(interval_heading)
     title = "accuracy (exact match)" if report.samples else "accuracy"
-    table.add_row(title, number(report.accuracy, 4), " to ".join(number(b, 4) for b in bounds))
-    for metric in terms.OF_TAGS if report.samples else terms.OF_LABELS:
-        table.add_row(metric.words, _shown(metric, getattr(report, metric.name)))
-    for metric in terms.OF_SCORES:
-        if not math.isnan(value := getattr(report, metric.name)):
-            table.add_row(metric.words, _score(value))
-            _add_threshold(table, metric, report)
+    interval = f"{number(report.accuracy_lower_bound)} to {number(report.accuracy_upper_bound)}"
+    table.add_row(title, number(report.accuracy), interval)
+    of_labels = terms.OF_TAGS if report.samples else terms.OF_LABELS
+    metrics = *of_labels, *terms.defined(terms.OF_SCORES, numbers)
+    for row in _metric_rows({metric.words: metric for metric in metrics}, numbers):
+        table.add_row(*row)
     for k, value in (report.top_k_accuracy or {}).items():
         if not math.isnan(value):
-            table.add_row(f"top-{k} accuracy", _score(value))
+            table.add_row(f"top-{k} accuracy", _score_metric(value))
     return table
 
 
-def _shown(metric: Metric, value: float) -> str:
-    return amount(value) if metric.unit == "amount" else number(value, 4)
-
-
-def _score(value: float) -> str:
-    return f"{value:.2g}" if 0 < value < 0.001 else number(value, 4)
-
-
-def _add_threshold(table: Table, metric: Metric, report: Report) -> None:
-    if name := terms.threshold_of(metric):
-        table.add_row("... at the threshold", threshold(getattr(report, name)))
-
-
-def _costs(report: Report) -> Table:
-    table = grid(["cost"], ["value"])
-    for metric in terms.OF_COSTS:
-        value = getattr(report, metric.name)
-        if not (terms.threshold_of(metric) and math.isnan(value)):
-            table.add_row(terms.under_cost(metric), _shown(metric, value))
-            _add_threshold(table, metric, report)
-    return table
-
-
-def _values(report: Report) -> Table:
-    rows, heading = list(report.per_class.items()), "class"
-    if len(rows) > _MAX_CLASSES:
-        rows = sorted(rows, key=lambda pair: -pair[1].missed_value)[:_MAX_CLASSES]
-        heading = "classes of most missed value"
-    table = grid([heading], ["total value", "missed value", "wrongly flagged value"])
-    for name, row in rows:
-        values = row.total_value, row.missed_value, row.false_positive_value
-        table.add_row(plain(name), *map(amount, values))
-    if report.events_without_value:
-        table.caption = f"events without a usable value: {report.events_without_value:,}"
-    return table
-
-
-def _points(report: Report) -> Table:
-    table = grid(["operating point"], ["recall", "threshold", "precision", "false positive rate"])
-    for name, points in (
-        ("false positive rate up to", report.recall_at_fpr),
-        ("precision at least", report.recall_at_precision),
-    ):
-        for text, point in (points or {}).items():
-            rate = point.false_positive_rate
-            cells = number(point.recall, 4), threshold(point.threshold), number(point.precision, 4)
-            table.add_row(f"{name} {text}", *cells, "-" if math.isnan(rate) else f"{rate:.3g}")
-    return table
-
-
-def _comparison(name: str, found: Comparison, level: float) -> Iterator[RenderableType]:
-    how = f"{found.wins:,} wins, {found.losses:,} losses" if found.paired else "unpaired"
-    yield Text.assemble(
-        "against ", plain(found.champion), f": {found.verdict} ({how})", style="bold"
-    )
-    if math.isnan(found.accuracy_difference):
-        yield "no step has events of both; a longer --drift-step may help"
-        return
-    table = grid([""], [plain(found.champion), plain(name), "difference"])
-    table.add_column(f"{100 * level:g}% interval")
-    table.add_row("events", f"{found.champion_events:,}", f"{found.events:,}")
-    bounds = found.accuracy_difference_lower_bound, found.accuracy_difference_upper_bound
-    sides = (number(side, 4) for side in (found.champion_accuracy, found.accuracy))
-    interval = " to ".join(f"{bound:+.4f}" for bound in bounds)
-    table.add_row("accuracy", *sides, f"{found.accuracy_difference:+.4f}", interval)
-    for row in found.classes:
-        sides = (number(each, 4) for each in (row.champion_recall, row.recall))
-        table.add_row(plain(f"recall of {row.class_name}"), *sides, f"{row.recall_difference:+.4f}")
-    yield table
-
-
-def _matrix(report: Report, cells: list[list[float]], console: Console) -> Table | None:
-    """Make the table of the confusion matrix, or return None if it is too large to read."""
-    if len(cells) > _MAX_CLASSES:
-        return None
-    table = grid(["true \\ predicted"], [plain(name) for name in report.classes])
-    for row, (name, values) in enumerate(zip(report.classes, cells, strict=True)):
-        styles = ("bold" if n == row else "" if value else "dim" for n, value in enumerate(values))
-        table.add_row(plain(name), *map(Text, map(count, values), styles))
-    natural = console.measure(table, options=console.options.update_width(100_000)).maximum
-    return table if natural <= console.width else None
-
-
-def _worst(report: Report, is_weighted: bool) -> Table:
-    table = grid(["worst confusions: true", "predicted"], ["weight" if is_weighted else "count"])
+def _confusions(report: Report, is_weighted: bool, console: Console) -> Table:
+    """Make the confusion matrix, or a table of its worst cells if it is too large to read."""
     assert report.confusion is not None
-    for *sides, value in worst_confusions(report.confusion, _WORST):
-        table.add_row(*(plain(report.classes[int(side)]) for side in sides), count(value))
-    return table
+    names = report.classes
+    if len(names) <= _MAX_ROWS:
+        table = grid(["true \\ predicted"], list(map(plain, names)))
+        for row, cells in enumerate(report.confusion.tolist()):
+            styles = ["" if cell else "dim" for cell in cells]
+            styles[row] = "bold"
+            table.add_row(plain(names[row]), *map(Text, map(_count, cells), styles))
+        unlimited = console.options.update_width(100_000)
+        if console.measure(table, options=unlimited).maximum <= console.width:
+            return table
+    worst = worst_confusions(report.confusion, _WORST)
+    rows = ((plain(names[row]), plain(names[column]), _count(cell)) for row, column, cell in worst)
+    unit = "weight" if is_weighted else "count"
+    return grid(["worst confusions: true", "predicted"], [unit], rows)
 
 
-def _shown_classes(report: Report) -> tuple[str, list[tuple[str, ClassReport]]]:
-    """Return a heading and all classes, or only the worst classes if there are many."""
-    rows = list(report.per_class.items())
-    if len(rows) <= _MAX_CLASSES:
-        return _noun(report), rows
-    seen = (pair for pair in rows if pair[1].support or pair[1].fp)
-    worst = sorted(seen, key=lambda pair: pair[1].f1)[:_WORST]
-    return f"{_noun(report, _WORST)} of lowest F1", worst
-
-
-def _classes(report: Report) -> Table:
-    heading, rows = _shown_classes(report)
-    table = grid([heading], ["precision", "recall", "F1", "support"])
-    for name, row in rows:
-        rates = (number(rate, 4) for rate in (row.precision, row.recall, row.f1))
-        table.add_row(plain(name), *rates, count(row.support))
-    table.add_section()
-    for name in (
-        ("micro", "macro", "weighted", "samples") if report.samples else ("macro", "weighted")
-    ):
-        averages = vars(getattr(report, name)).values()
-        table.add_row(f"{name} average", *(number(rate, 4) for rate in averages))
-    return table
-
-
-def _outcomes(report: Report) -> Table:
-    """Make the table of the four counts, and of the rates that `_classes` has no room for."""
-    _, rows = _shown_classes(report)
-    table = grid(
-        [_noun(report)], [*(term.short for term in terms.COUNTS), "specificity", "FPR", "FNR"]
-    )
-    for name, row in rows:
-        counts = (count(getattr(row, term.key)) for term in terms.COUNTS)
+def _classes(report: Report) -> tuple[Table, Table]:
+    """Make scikit-learn's classification report, and a table of the four counts and other rates."""
+    heading, classes = _noun(report), report.per_class
+    names = list(classes)
+    if len(names) > _MAX_ROWS:
+        heading = f"{_noun(report, _WORST)} of lowest F1"
+        occurring = (name for name in names if classes[name].support or classes[name].fp)
+        names = sorted(occurring, key=lambda name: classes[name].f1)[:_WORST]
+    first = grid([heading], ["precision", "recall", "F1", "support"])
+    second = grid([_noun(report)], ["TP", "FN", "FP", "TN", "specificity", "FPR", "FNR"])
+    for name in names:
+        row = classes[name]
+        rates = row.precision, row.recall, row.f1
+        first.add_row(plain(name), *map(number, rates), _count(row.support))
+        counts = row.tp, row.fn, row.fp, row.tn
         rates = row.specificity, row.false_positive_rate, row.false_negative_rate
-        table.add_row(plain(name), *counts, *(number(rate, 4) for rate in rates))
-    return table
+        second.add_row(plain(name), *map(_count, counts), *map(number, rates))
+    first.add_section()
+    for name in _TAG_AVERAGES if report.samples else ("macro", "weighted"):
+        first.add_row(f"{name} average", *map(number, vars(getattr(report, name)).values()))
+    return first, second
 
 
-def _meanings(is_weighted: bool) -> Iterator[Text]:
+def _legend(is_weighted: bool) -> Iterator[Text]:
     for term in (*terms.COUNTS, *terms.RATES):
         name = "" if term.name == term.short else f"{term.name.lower()}: "
         short = term.short if term.short.isupper() else term.short.lower()
@@ -241,8 +176,51 @@ def _meanings(is_weighted: bool) -> Iterator[Text]:
     yield Text()
 
 
-def _series(heading: str, reports: list[tuple[str, Report]]) -> Table:
-    """Make a table with a row of the key metrics for each segment value, window or period."""
+def _values(report: Report) -> Table:
+    """Make the table of the events' values, such as the amounts of payments, summed by class."""
+    heading, names = "class", report.classes
+    if len(names) > _MAX_ROWS:
+        heading = "classes of most missed value"
+        names = sorted(names, key=lambda name: -report.per_class[name].missed_value)[:_MAX_ROWS]
+    table = grid([heading], ["total value", "missed value", "wrongly flagged value"])
+    for name in names:
+        row = report.per_class[name]
+        values = row.total_value, row.missed_value, row.false_positive_value
+        table.add_row(plain(name), *map(amount, values))
+    if report.events_without_value:
+        table.caption = f"events without a usable value: {report.events_without_value:,}"
+    return table
+
+
+def _point_rows(report: Report) -> Iterator[Row]:
+    for kind, limit, point in operating_points(report):
+        rate = "-" if math.isnan(point.false_positive_rate) else f"{point.false_positive_rate:.3g}"
+        cells = number(point.recall), threshold(point.threshold), number(point.precision), rate
+        yield f"{terms.LIMITS[kind]} {limit}", *cells
+
+
+def _comparison(name: str, result: Comparison, interval_heading: str) -> Iterator[RenderableType]:
+    how = f"{result.wins:,} wins, {result.losses:,} losses" if result.paired else "unpaired"
+    champion = plain(result.champion)
+    yield Text.assemble("against ", champion, f": {result.verdict} ({how})", style="bold")
+    if math.isnan(result.accuracy_difference):
+        yield "no step has events of both; a longer --drift-step may help"
+        return
+    table = grid([""], [champion, plain(name), "difference"])
+    table.add_column(interval_heading)
+    table.add_row("events", f"{result.champion_events:,}", f"{result.events:,}")
+    bounds = result.accuracy_difference_lower_bound, result.accuracy_difference_upper_bound
+    interval = " to ".join(f"{bound:+.4f}" for bound in bounds)
+    sides = number(result.champion_accuracy), number(result.accuracy)
+    table.add_row("accuracy", *sides, f"{result.accuracy_difference:+.4f}", interval)
+    for row in result.classes:
+        sides = number(row.champion_recall), number(row.recall)
+        table.add_row(plain(f"recall of {row.class_name}"), *sides, f"{row.recall_difference:+.4f}")
+    yield table
+
+
+def _key_metrics(heading: str, reports: list[tuple[str, Report]]) -> Table:
+    """Make a table with a row for each named report: of a segment's value, a window or a period."""
     metrics = terms.HEADLINE
     if any(report.samples for _, report in reports):
         metrics = [terms.ACCURACY, terms.MACRO_F1, *terms.OF_TAGS]
@@ -251,7 +229,7 @@ def _series(heading: str, reports: list[tuple[str, Report]]) -> Table:
     metrics = [metric for metric in metrics if metric.is_key]
     table = grid([heading], ["events", *(metric.words for metric in metrics)])
     for name, report in reports:
-        values = overall(report)
-        cells = (_shown(metric, values[metric.name]) for metric in metrics)
+        numbers = overall(report)
+        cells = (_formatted(metric, numbers[metric.name]) for metric in metrics)
         table.add_row(plain(name), f"{report.events:,}", *cells)
     return table

@@ -6,7 +6,7 @@ into class 0, `__other__`. Arrays may have an extra last axis, for the values of
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -30,8 +30,9 @@ CELLS = TableSpec("cells", (Axis.CLASS, Axis.CLASS))
 SQUARES = TableSpec("squares", (3, Axis.CLASS), stand_in=SUMS)
 #: True and predicted events of weight 0. Their classes still count in a macro average.
 WEIGHTLESS = TableSpec("weightless", (2, Axis.CLASS))
-#: Rows: right weight, all weight, all squared weight. They give the accuracy if `SUMS` isn't kept.
+#: Sums over all events. They give the accuracy if `SUMS` isn't kept.
 TOTALS = TableSpec("totals", (3, 1), is_fallback=True)
+RIGHT_WEIGHT, ALL_WEIGHT, SQUARED_WEIGHT = range(3)
 #: The fields of a report that are an `Average`. Only a multi-label model has the last.
 AVERAGES = ("macro", "micro", "weighted", "samples")
 
@@ -102,9 +103,10 @@ def count_whole(events: IndexedEvents) -> dict[TableSpec, Table] | None:
     sums = np.empty((3, size))
     cells: Table
     if CELLS.is_kept(ROLLING_DETAIL, size - 1):
-        places = truth.astype(np.int64, copy=False) * size
-        places += prediction
-        cells = np.bincount(places, minlength=size * size).reshape(size, size).astype(np.float64)
+        # A cell's position counts through the matrix row by row.
+        positions = truth.astype(np.int64, copy=False) * size
+        positions += prediction
+        cells = np.bincount(positions, minlength=size * size).reshape(size, size).astype(np.float64)
         sums[:] = cells.diagonal(), cells.sum(axis=1), cells.sum(axis=0)
         if cells[0, 0]:  # a pair inside `__other__` may be wrong
             sums[RIGHT, 0] = np.count_nonzero(events.right[truth == 0])
@@ -115,10 +117,10 @@ def count_whole(events: IndexedEvents) -> dict[TableSpec, Table] | None:
         sums[TRUE] = np.bincount(truth, minlength=size)
         sums[RIGHT] = sums[TRUE] - np.bincount(missed, minlength=size)
         sums[PREDICTED] = sums[RIGHT] + np.bincount(mistaken, minlength=size)
-        places = np.append(np.arange(size) * (size + 1), missed * size + mistaken)
-        values = np.ones(len(places), np.min_scalar_type(len(events)))
+        positions = np.append(np.arange(size) * (size + 1), missed * size + mistaken)
+        values = np.ones(len(positions), np.min_scalar_type(len(events)))
         values[:size] = sums[RIGHT]
-        cells = Sparse((size, size), places.astype(np.min_scalar_type(size * size)), values)
+        cells = Sparse((size, size), positions.astype(np.min_scalar_type(size * size)), values)
     return {EVENTS: np.array([float(len(events))]), SUMS: sums, CELLS: cells}
 
 
@@ -135,15 +137,15 @@ def unused_classes(parts: Iterable[Counts], size: int) -> set[int]:
 
 def worst_confusions(cells: Array, most: int) -> list[tuple[int, int, float]]:
     """List the row, column and value of the largest cells off the diagonal."""
-    places = np.flatnonzero(cells.ravel() != 0)
-    places = places[places % (len(cells) + 1) != 0]
-    counts = cells.ravel()[places]
+    positions = np.flatnonzero(cells.ravel() != 0)
+    positions = positions[positions % (len(cells) + 1) != 0]  # off the diagonal
+    counts = cells.ravel()[positions]
     if len(counts) > most:
         large = counts >= np.partition(counts, -most)[-most]
-        places, counts = places[large], counts[large]
+        positions, counts = positions[large], counts[large]
     # A stable sort, so that equal cells don't trade places between updates.
-    top = places[np.argsort(-counts, kind="stable")[:most]].tolist()
-    return [(*divmod(place, len(cells)), cells.ravel()[place].item()) for place in top]
+    top = positions[np.argsort(-counts, kind="stable")[:most]].tolist()
+    return [(*divmod(position, len(cells)), cells.ravel()[position].item()) for position in top]
 
 
 class Confusion:
@@ -168,15 +170,14 @@ class Confusion:
         self.classes, self.cells, self.confidence_level = classes, cells, confidence_level
         right, true, predicted = sums
         wrongly_predicted = predicted - right
-        total = true.sum(axis=0) if totals is None else totals[1]
+        total = true.sum(axis=0) if totals is None else totals[ALL_WEIGHT]
         rest = np.array([wrongly_predicted, true - right, total - true - wrongly_predicted])
         # Sums of weights leave a trace of rounding where there should be nothing.
         scale = np.array([predicted, true, np.broadcast_to(total, true.shape)])
         rest[(rest < 1e-12 * scale) & (rest != rest.round())] = 0
         self.tp: Floats = right
-        self.fp: Floats = rest[0]
-        self.fn: Floats = rest[1]
-        self.tn: Floats = rest[2].clip(0)  # tags that were merged may count twice in an event
+        self.fp, self.fn, tn = rest
+        self.tn: Floats = tn.clip(0)  # tags that were merged may count twice in an event
         self.support = self.tp + self.fn
         #: 1 for each class among the truths or the predictions.
         self.occurs = (self.support + self.fp > 0).astype(np.float64)
@@ -196,8 +197,8 @@ class Confusion:
             total_squares = None if squares is None else squares[TRUE].sum(axis=0)
             self.size = numbers(effective(total, total_squares))
         else:
-            self.accuracy = numbers(ratio(totals[0], totals[1]))
-            self.size = numbers(effective(totals[1], totals[2]))
+            self.accuracy = numbers(ratio(totals[RIGHT_WEIGHT], totals[ALL_WEIGHT]))
+            self.size = numbers(effective(totals[ALL_WEIGHT], totals[SQUARED_WEIGHT]))
             self.count_type = self.count_type if len(classes) else np.float64
 
     def leave_out(self, names: Collection[str]) -> None:
@@ -222,22 +223,18 @@ class Confusion:
     def columns(self) -> dict[str, Array]:
         """An array by class for each field that every `ClassReport` has."""
         rates, sizes, level = self.rates, self.sizes, self.confidence_level
-        outcomes = self.support, self.tp, self.fp, self.fn, self.tn
-        columns = (
-            *(outcome.astype(self.count_type) for outcome in outcomes),
-            *rates.values(),
-            *wilson(rates["precision"], sizes[PREDICTED], level),
-            *wilson(rates["recall"], sizes[TRUE], level),
-            sizes[TRUE].astype(self.count_type),
-        )
-        names = (field.name for field in fields(ClassReport) if field.default is MISSING)
-        return dict(zip(names, columns, strict=True))
+        counts = {"support": self.support, "effective_support": sizes[TRUE]}
+        counts |= {"tp": self.tp, "fp": self.fp, "fn": self.fn, "tn": self.tn}
+        columns = {name: array.astype(self.count_type) for name, array in counts.items()} | rates
+        for rate, row in (("precision", PREDICTED), ("recall", TRUE)):
+            lower, upper = wilson(rates[rate], sizes[row], level)
+            columns |= {f"{rate}_lower_bound": lower, f"{rate}_upper_bound": upper}
+        return columns
 
     @cached_property
     def accuracy_interval(self) -> tuple[Numbers, Numbers]:
-        lower, upper = wilson(
-            np.asarray(self.accuracy), np.asarray(self.size), self.confidence_level
-        )
+        accuracy, size = np.asarray(self.accuracy), np.asarray(self.size)
+        lower, upper = wilson(accuracy, size, self.confidence_level)
         return numbers(lower), numbers(upper)
 
     @property
@@ -264,15 +261,21 @@ class Confusion:
         """
         if self.is_averaged.all():
             return Average(self.accuracy, self.accuracy, self.accuracy)
-        outcomes = self.tp, self.fp, self.fn
-        tp, fp, fn = ((by_class * self.is_averaged).sum(axis=0) for by_class in outcomes)
-        rates = (ratio(tp, whole) for whole in (tp + fp, tp + fn, tp + (fp + fn) / 2))
-        return Average(
-            *(numbers(np.where(np.isnan(each) & (fp + fn > 0), 0, each)) for each in rates)
-        )
+        tp, fp, fn = self.summed_outcomes()
+        rates = (ratio(tp, whole) for whole in denominators(tp, fp, fn))
+        return Average(*(numbers(np.where(np.isnan(r) & (fp + fn > 0), 0, r)) for r in rates))
+
+    def summed_outcomes(self) -> list[Floats]:
+        """Sum TP, FP and FN over the classes that are in the averages."""
+        return [(array * self.is_averaged).sum(axis=0) for array in (self.tp, self.fp, self.fn)]
 
     def averages(self, weights: Floats) -> Average:
         return Average(*(self.average(rate, weights) for rate in ("precision", "recall", "f1")))
+
+
+def denominators(tp: Floats, fp: Floats, fn: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return what `tp` is divided by to give the precision, the recall and the F1."""
+    return tp + fp, tp + fn, tp + (fp + fn) / 2
 
 
 def leave_out_non_classes(confusion: Confusion, counts: CountsView) -> None:

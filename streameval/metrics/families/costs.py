@@ -52,9 +52,11 @@ class Spending(NamedTuple):
             + fp * cells.get((negative, positive), 0)
             + (fp[-1] - fp) * cells.get((negative, negative), 0)
         )
-        edges, place = np.append(RANKING_BINS.edges, math.nextafter(1, 2)), totals.argmin()
-        number = np.append(bins[0] + 1, bins).item(place)  # at place 0, no score is positive
-        return float(totals[place]), threshold_of(number, edges.item)
+        best = totals.argmin()
+        edges = np.append(RANKING_BINS.edges, math.nextafter(1, 2))
+        # The first total is for a threshold just above the highest score's bin.
+        threshold_bin = np.append(bins[0] + 1, bins).item(best)
+        return float(totals[best]), threshold_of(threshold_bin, edges.item)
 
 
 def read(counts: CountsView, context: Context) -> Spending | None:
@@ -72,11 +74,11 @@ def read(counts: CountsView, context: Context) -> Spending | None:
 def _by_the_matrix(counts: CountsView, costs: Costs) -> tuple[Numbers, Numbers]:
     if (cells := counts.get(CELLS)) is None:
         return math.nan, math.nan
-    places = {name: place for place, name in enumerate(counts.classes)}
+    index_of = {name: index for index, name in enumerate(counts.classes)}
     return cells.sum(axis=(0, 1)), sum(
-        cost * cells[places[truth], places[prediction]]
+        cost * cells[index_of[truth], index_of[prediction]]
         for (truth, prediction), cost in costs.cells.items()
-        if truth in places and prediction in places
+        if truth in index_of and prediction in index_of
     )
 
 
@@ -116,9 +118,9 @@ def cost_per_event(spending: Spending) -> Numbers:
     is_vectorized=False,
 )
 def best_cost(spending: Spending) -> float | None:
-    return found[0] if (found := spending.cheapest()) else None
+    return cheapest[0] if (cheapest := spending.cheapest()) else None
 
 
 @FAMILY.metric("The threshold that gives best_cost.", unit="threshold", is_vectorized=False)
 def best_cost_threshold(spending: Spending) -> float | None:
-    return found[1] if (found := spending.cheapest()) else None
+    return cheapest[1] if (cheapest := spending.cheapest()) else None

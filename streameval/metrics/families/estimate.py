@@ -91,6 +91,7 @@ FAMILY = Family(
 def estimated_accuracy(estimate: Estimate) -> Numbers:
     if estimate.confidences is None:
         return math.nan
-    weight, confidence = estimate.confidences[:2]
+    weight, confidence, *_ = estimate.confidences
+    # The transposes let corrections by bin apply to arrays that have a further axis.
     expected = (confidence + (weight.T * estimate.corrections).T).clip(0, weight)
     return numbers(ratio(expected.sum(axis=0), weight.sum(axis=0)))

@@ -30,6 +30,7 @@ OUTSIDE_PREDICTIONS = TableSpec("outside_predictions", (3,), Kind.PREDICTIONS, o
 #: The weights of negatives and of positives by the bin of their margin. The rows come twice: the
 #: second time for predictions of the positive class.
 MARGINS = TableSpec("margins", (4, len(MARGIN_BINS)), of_scores=True)
+#: A window with this many labelled events can tell by itself that its scores are probabilities.
 _ENOUGH = 100
 
 
@@ -38,11 +39,11 @@ def count(events: IndexedEvents) -> Iterator[Addition]:
         return
     is_paired, is_margin = events.kind is Kind.PAIRS, np.isfinite(scores.margin)
     table, weights = (OUTSIDE, events.weights) if is_paired else (OUTSIDE_PREDICTIONS, events.ones)
-    for place, has in enumerate(
-        (is_margin, scores.margin == MARGIN_LIST, scores.margin == INVALID)
-    ):
-        yield Addition(table, (place,), weights * has)
+    masks = is_margin, scores.margin == MARGIN_LIST, scores.margin == INVALID
+    for index, mask in enumerate(masks):
+        yield Addition(table, (index,), weights * mask)
     if is_paired and len(rows := np.flatnonzero(is_margin)):
+        # `alert` is true for a prediction of the positive class, and `positive` for such a truth.
         at = (2 * scores.alert + scores.positive)[rows], MARGIN_BINS.of(scores.margin[rows])
         yield Addition(MARGINS, at, weights[rows], rows)
 

@@ -54,16 +54,19 @@ class Curve(NamedTuple):
     edge: Callable[[int], float]
 
     def best(self, is_allowed: Bools) -> OperatingPoint:
-        """Find the highest of the allowed thresholds that has the most recall."""
+        """Find the highest of the allowed thresholds that has the most recall.
+
+        Index 0 of `tp` and `fp` is for a threshold above all scores, which finds nothing.
+        """
         fp, tp, bins = self.ranking
         if not tp[-1]:
             return _UNDEFINED
-        place = int(np.append(0, tp[1:] * is_allowed).argmax())
+        index = int(np.append(0, tp[1:] * is_allowed).argmax())
         return OperatingPoint(
-            recall=float(tp[place] / tp[-1]),
-            threshold=threshold_of(bins.item(place - 1), self.edge) if place else math.nan,
-            precision=float(ratio(tp[place], tp[place] + fp[place])),
-            false_positive_rate=float(ratio(fp[place], fp[-1])),
+            recall=float(tp[index] / tp[-1]),
+            threshold=threshold_of(bins.item(index - 1), self.edge) if index else math.nan,
+            precision=float(ratio(tp[index], tp[index] + fp[index])),
+            false_positive_rate=float(ratio(fp[index], fp[-1])),
         )
 
 
@@ -80,25 +83,25 @@ def read(counts: CountsView, context: Context) -> Curve:
 def recall_at_fpr(curve: Curve) -> dict[str, OperatingPoint] | None:
     fp = curve.ranking.fp
     return {
-        text: curve.best(fp[1:] <= (float(text) + _SLACK) * fp[-1]) if fp[-1] else _UNDEFINED
-        for text in curve.spec.at_fpr
+        limit: curve.best(fp[1:] <= (float(limit) + _SLACK) * fp[-1]) if fp[-1] else _UNDEFINED
+        for limit in curve.spec.at_fpr
     } or None
 
 
 def recall_at_precision(curve: Curve) -> dict[str, OperatingPoint] | None:
     precisions = curve.ranking.precisions()
     return {
-        text: curve.best(precisions >= float(text) - _SLACK) for text in curve.spec.at_precision
+        limit: curve.best(precisions >= float(limit) - _SLACK) for limit in curve.spec.at_precision
     } or None
 
 
+#: The fields of a report that hold operating points, and how each is computed.
+POINTS = {"recall_at_fpr": recall_at_fpr, "recall_at_precision": recall_at_precision}
 FAMILY = Family(
     [FINE_RANKING],
     count,
     read,
     is_wanted=lambda spec: bool(spec.at_fpr or spec.at_precision),
     needs="scores",
-    parts={"recall_at_fpr": recall_at_fpr, "recall_at_precision": recall_at_precision},
+    parts=POINTS,
 )
-#: The fields of a report that hold operating points.
-POINTS = tuple(FAMILY.parts)

@@ -32,7 +32,9 @@ CLASS_RANKINGS = TableSpec(
     max_classes=RANKED_CLASS_LIMIT,
     of_scores=True,
 )
+#: A report's curve keeps one point each time that recall plus FPR grows by one over this.
 _CURVE_STEPS = 100
+#: From this size on, a batch is counted a class at a time.
 _MANY_EVENTS = 2048
 #: In a ranking, the bins of margins above 1 are numbered from here on, and negative ones below 0.
 _ABOVE = len(FINE_BINS)
@@ -92,19 +94,20 @@ class Ranking(NamedTuple):
         if shares.margin_lists > FEW:
             return cls.of(table[:, :0])
         used, margins = counts.used_bins(MARGINS) or (np.zeros(0, np.int64), np.zeros((4, 0)))
-        outside = used - MARGIN_BINS.MIDDLE
+        outside = used - MARGIN_BINS.MIDDLE  # negative for margins below 0
         inside = np.arange(table.shape[1]) if bins is None else bins
         # The lowest bin also has the scores that are a rounding error below 0.
         numbers = np.r_[outside + _ABOVE * (outside >= 0), np.where(inside, inside, -1)]
         order = numbers.argsort(kind="stable")
+        # `MARGINS` has both rows twice, once for each predicted class.
         return cls.of(np.c_[margins[:2] + margins[2:], table][:, order], numbers[order])
 
     def roc_auc(self) -> float:
-        return self._of_pairs(np.diff(self.fp) @ (self.tp[1:] + self.tp[:-1]) / 2)
+        return self._share_of_pairs(np.diff(self.fp) @ (self.tp[1:] + self.tp[:-1]) / 2)
 
     def roc_auc_error_bound(self) -> float:
         """Bound the error from ties: a positive and a negative in one bin count 1/2, not 0 or 1."""
-        return self._of_pairs(np.diff(self.fp) @ np.diff(self.tp) / 2)
+        return self._share_of_pairs(np.diff(self.fp) @ np.diff(self.tp) / 2)
 
     def average_precision(self) -> float:
         positives = self.tp[-1]
@@ -120,7 +123,8 @@ class Ranking(NamedTuple):
         scores = 2 * self.tp[1:] / (self.tp[1:] + self.fp[1:] + self.tp[-1])
         return float(scores.max()), threshold_of(self.bins.item(scores.argmax()))
 
-    def _of_pairs(self, weight: Floats) -> float:
+    def _share_of_pairs(self, weight: Floats) -> float:
+        """Divide by the weight of all pairs of one positive and one negative."""
         pairs = self.fp[-1] * self.tp[-1]
         return float(weight / pairs) if pairs else math.nan
 
@@ -138,10 +142,10 @@ class Rankings(NamedTuple):
     #: The positive class's curve, if the model is binary.
     binary: Ranking | None
     #: The curves to average: `binary`, or one per true class. Empty if some scores are missing.
-    each: list[Ranking]
+    averaged: list[Ranking]
 
     def mean(self, metric: Callable[[Ranking], float]) -> float:
-        return float(np.mean(list(map(metric, self.each)))) if self.each else math.nan
+        return float(np.mean(list(map(metric, self.averaged)))) if self.averaged else math.nan
 
 
 def read(counts: CountsView, _: Context) -> Rankings | None:
@@ -151,8 +155,10 @@ def read(counts: CountsView, _: Context) -> Rankings | None:
         return Rankings(binary, [binary])
     if tables is None or has_margins(counts):
         return None
-    occurring = tables[tables[:, 1].any(axis=1)]
-    totals = [tables[:, 1].sum(), *occurring.sum(axis=(1, 2))]
+    positives = tables[:, 1]
+    occurring = tables[positives.any(axis=1)]
+    # If every event had a score for each true class, all these equal the weight in `LOSSES`.
+    totals = [positives.sum(), *occurring.sum(axis=(1, 2))]
     is_whole = np.allclose(totals, counts.get_or_zeros(LOSSES)[0, 0], 1e-9, 0)
     return Rankings(None, list(map(Ranking.of, occurring)) if is_whole else [])
 

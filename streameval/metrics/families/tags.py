@@ -33,7 +33,7 @@ def count(events: IndexedEvents) -> Iterator[Addition]:
 
     matches = weights * events.right, weights, squares
     found, missed, spurious = tags.numbers[[FOUND, MISSED, SPURIOUS]].astype(np.float64)
-    wholes = found + spurious, found + missed, found + (missed + spurious) / 2
+    wholes = confusion.denominators(found, spurious, missed)
     rates = (found / np.maximum(whole, 0.5) for whole in wholes)  # 0/0 counts as 0
     others = (weights * column for column in (found, missed, spurious, *rates))
     for row, amounts in enumerate((*matches, *others)):
@@ -42,13 +42,16 @@ def count(events: IndexedEvents) -> Iterator[Addition]:
         yield Addition(TOTALS, (row, 0), amounts)
 
     rows, classes, outcomes = tags.sets.rows, tags.classes, tags.outcomes
-    of_tags = weights.take(rows)
-    for row, has in enumerate((outcomes == FOUND, outcomes != SPURIOUS, outcomes != MISSED)):
-        yield Addition(SUMS, (row, classes), amounts := of_tags * has, rows)
+    tag_weights = weights.take(rows)
+    masks = outcomes == FOUND, outcomes != SPURIOUS, outcomes != MISSED
+    for row, mask in enumerate(masks):  # the rows of `SUMS`: right, true and predicted
+        amounts = tag_weights * mask
+        yield Addition(SUMS, (row, classes), amounts, rows)
         if events.weight is not None:
-            yield Addition(SQUARES, (row, classes), amounts * of_tags, rows)
-            if row and not weights.all():
-                yield Addition(WEIGHTLESS, (row - 1, classes), 1.0 * has * (of_tags == 0), rows)
+            yield Addition(SQUARES, (row, classes), amounts * tag_weights, rows)
+            if row != confusion.RIGHT and not weights.all():  # `WEIGHTLESS` lacks that row
+                is_weightless = mask & (tag_weights == 0)
+                yield Addition(WEIGHTLESS, (row - 1, classes), is_weightless.astype(float), rows)
 
 
 class TagConfusion(Confusion):
@@ -67,7 +70,7 @@ class TagConfusion(Confusion):
     ) -> None:
         """`sets` is the table `SETS`. The model has `columns` tags, even if `tags` is empty."""
         super().__init__(tags, sums, squares, weightless, None, sets[MATCHES], confidence_level)
-        self.sets, self.width, self.weight = sets, columns, sets[1]
+        self.sets, self.width, self.weight = sets, columns, sets[confusion.ALL_WEIGHT]
         if are_declared:  # they count in a macro average, as a matrix's empty columns do
             self.occurs[[name != OTHER for name in tags]] = self.weight > 0
 
@@ -78,11 +81,8 @@ class TagConfusion(Confusion):
     def pooled(self) -> confusion.Average:
         found, missed, spurious = self.sets[OUTCOMES]
         if not self.is_averaged.all():
-            outcomes = self.tp, self.fn, self.fp
-            found, missed, spurious = (
-                (by_tag * self.is_averaged).sum(axis=0) for by_tag in outcomes
-            )
-        wholes = found + spurious, found + missed, found + (missed + spurious) / 2
+            found, spurious, missed = self.summed_outcomes()
+        wholes = confusion.denominators(found, spurious, missed)
         return confusion.Average(*(self._or_zero(ratio(found, whole)) for whole in wholes))
 
     def _or_zero(self, rate: Numbers) -> Numbers:

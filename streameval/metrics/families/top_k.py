@@ -27,7 +27,7 @@ def read(counts: CountsView, _: Context) -> Floats | None:
         return None
     shares, classes = ratio(ranks.cumsum(axis=0), ranks.sum(axis=0)), len(counts.classes)
     # Past the number of classes every share is 1, unless some scores left the truth out.
-    if not counts.depth:
+    if not counts.depth:  # Otherwise there is a last axis, for the values of an attribute.
         return shares if ranks[classes:].any() else shares[:classes]
     shares[classes:, ~ranks[classes:].any(axis=0)] = np.nan
     return shares

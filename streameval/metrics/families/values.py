@@ -1,8 +1,6 @@
 """Sums by class of each event's *value*, such as a payment's amount: in all, and of mistakes."""
 
 from collections.abc import Iterator
-from operator import attrgetter
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +13,8 @@ from streameval.metrics.family import Context, Family
 
 #: By class, the weighted values of its events, of the missed ones, and of others taken for it.
 VALUES = TableSpec("values", (3, Axis.CLASS))
+#: The fields of `ClassReport` for those three rows. JSON has them only for a model with values.
+OF_VALUES = ("total_value", "missed_value", "false_positive_value")
 #: The number of events with a usable value, and the number with any value, usable or not.
 VALUED = TableSpec("valued", (2,))
 
@@ -30,38 +30,23 @@ def count(events: IndexedEvents) -> Iterator[Addition]:
         yield Addition(VALUES, (row, classes), amounts[rows], rows)
 
 
-class Values(NamedTuple):
-    """The rows of the table `VALUES`, and how many events had no usable value."""
-
-    total_value: Floats
-    missed_value: Floats
-    false_positive_value: Floats
-    lacking: Floats
-
-
-def read(counts: CountsView, _: Context) -> Values | None:
+def read(counts: CountsView, _: Context) -> CountsView | None:
     """Return None for a model that has never had a value, as others on its topic may have."""
-    if not counts.all_time().get_or_zeros(VALUED).any():
-        return None
-    lacking = counts.get_or_zeros(EVENTS)[0] - counts.get_or_zeros(VALUED)[0]
-    by_class = counts.get_or_zeros(VALUES)
-    good, given = counts.get_or_zeros(VALUED)
+    return counts if counts.all_time().get_or_zeros(VALUED).any() else None
+
+
+def by_class(counts: CountsView, context: Context) -> dict[str, Floats]:
+    """Give an array by class for each name in `OF_VALUES`, if the model has values."""
+    if read(counts, context) is None:
+        return {}
+    usable, given = counts.get_or_zeros(VALUED)
     # If more than a few values are unusable, such as "$12" or "-5", the sums are too low: give NaN.
-    is_known = counts.keeps(VALUES) & (given - good <= FEW * given)
-    total, missed, false_positive = np.where(is_known, by_class, np.nan)
-    return Values(total, missed, false_positive, lacking)
+    is_known = counts.keeps(VALUES) & (given - usable <= FEW * given)
+    sums = np.where(is_known, counts.get_or_zeros(VALUES), np.nan)
+    return dict(zip(OF_VALUES, sums, strict=True))
 
 
-#: The JSON report has these fields of a class only for a model with values.
-OF_VALUES = Values._fields[:3]
-FAMILY = Family(
-    [VALUES, VALUED],
-    count,
-    read,
-    needs="value",
-    group="values",
-    class_metrics={name: attrgetter(name) for name in OF_VALUES},
-)
+FAMILY = Family([VALUES, VALUED], count, read, needs="value", group="values")
 
 
 @FAMILY.metric(
@@ -69,6 +54,7 @@ FAMILY = Family(
     better="lower",
     unit="events",
 )
-def events_without_value(values: Values) -> Numbers:
+def events_without_value(counts: CountsView) -> Numbers:
     """Count the events without a usable value. They still count in all other metrics."""
-    return values.lacking if np.ndim(values.lacking) else int(values.lacking)
+    lacking = counts.get_or_zeros(EVENTS)[0] - counts.get_or_zeros(VALUED)[0]
+    return lacking if np.ndim(lacking) else int(lacking)

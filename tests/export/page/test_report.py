@@ -56,6 +56,19 @@ def test_without_scripts_a_long_table_says_that_it_is_cut(preview):
     expect(page.locator("h3").first).to_have_text("Classes: the worst 50 of 300")
 
 
+def test_without_scripts_many_alarms_are_cut_to_the_most_recent():
+    snapshot = incident(healthy_again=30).snapshot(NOW)
+    model = snapshot.models["pets"]
+    ended = next(alarm for alarm in model.drift.alarms if alarm.cleared)
+    alarms = [replace(ended, onset=NOW - 60 * n, detected=NOW - 60 * n) for n in range(60)]
+    model = replace(model, drift=replace(model.drift, alarms=alarms, shifts=[]))
+    html = standalone(replace(snapshot, counted={"pets": model}), ["events.csv"], []).decode()
+    assert "<h3>Alarms and shifts: the most recent 50 of 60</h3>" in html
+    newest, oldest = (datetime.fromtimestamp(alarms[n].onset, UTC) for n in (0, -1))
+    assert f">{newest:%Y-%m-%d %H:%M:%S} UTC<" in html
+    assert f">{oldest:%Y-%m-%d %H:%M:%S} UTC<" not in html
+
+
 def test_with_scripts_the_plain_tables_make_way(show, page):
     show(textbook())
     expect(page.locator("#accuracy")).to_be_visible()

@@ -14,6 +14,16 @@ def test_scores_and_segments(page, show):
         expect(page.locator(f"#{curve} svg")).to_be_visible()
 
 
+def test_margins_have_their_auc_but_no_metric_of_probabilities(page, show):
+    rows = [(0, 0, -3), (0, 1, 2), (1, 0, -1), (1, 1, 4)] * 5
+    events = ({"y_true": truth, "y_pred": said, "p": p} for truth, said, p in rows)
+    file = show(Rig(score_field="p").send(*events))
+    expect(page.locator("#roc_auc .value")).to_have_text("0.750")
+    expect(page.locator("#roc svg")).to_be_visible()
+    expect(page.locator("#log_loss, #estimated_accuracy, #reliability")).to_have_count(0)
+    assert 'ROC AUC</td><td class="number">0.750' in file.read_text()
+
+
 def rare_positives():
     """Three regions with 1% positives. `deaf` finds none of them, and is the most accurate."""
     events = []

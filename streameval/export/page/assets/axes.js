@@ -3,6 +3,7 @@
 const DAY = 86400;
 const TIME_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600,
   43200, ...[1, 2, 7, 14, 28, 91, 182, 364].map((days) => days * DAY)];
+// An axis has at most this many gaps between ticks. The 1e-9 below allows for rounding errors.
 const MAX_STEPS = 6;
 const MONTH_DAY = new Intl.DateTimeFormat("en", { month: "short", day: "numeric", timeZone: "UTC" });
 

@@ -1,7 +1,8 @@
 // A line chart. The drawing stretches to its box and the text is HTML, so nothing is measured.
 
 const EXTENT = 1000;
-const place = (axis, value) => (value - axis.min) / (axis.max - axis.min);
+/** How far along an axis a value is, from 0 to 1. */
+const shareOf = (axis, value) => (value - axis.min) / (axis.max - axis.min);
 
 /**
  * - `x`, `y`: from numberAxis or timeAxis.
@@ -14,7 +15,7 @@ const place = (axis, value) => (value - axis.min) / (axis.max - axis.min);
  */
 function lineChart({ id, label, x, y, points, lines, guides = [], spans = [], caption, showsX }) {
   const at = (a, b) =>
-    `${(EXTENT * place(x, a)).toFixed(1)},${(EXTENT * (1 - place(y, b))).toFixed(1)}`;
+    `${(EXTENT * shareOf(x, a)).toFixed(1)},${(EXTENT * (1 - shareOf(y, b))).toFixed(1)}`;
   // Not an index, since points come and go with each update. Several may share an x, as in a ROC curve.
   const [cursor, setCursor] = choice(`${id}.cursor`, null);
   const chosen = cursor && (alike(points, cursor.x)[cursor.rank] ?? alike(points, cursor.x)[0]);
@@ -46,9 +47,9 @@ function lineChart({ id, label, x, y, points, lines, guides = [], spans = [], ca
       h("path.guide", { d: guides.map(({ from, to }) => `M${at(...from)} ${at(...to)}`).join("") }),
       lines.map((line, index) => drawLine(line, index, points, at)).reverse()),
     h("div", { "aria-hidden": true },
-      y.ticks.map(([value, text]) => h("span.tick.y", { vars: { y: place(y, value) } }, text))),
+      y.ticks.map(([value, text]) => h("span.tick.y", { vars: { y: shareOf(y, value) } }, text))),
     h("div", { "aria-hidden": true },
-      x.ticks.map(([value, text]) => h("span.tick.x", { vars: { x: place(x, value) } }, text))),
+      x.ticks.map(([value, text]) => h("span.tick.x", { vars: { x: shareOf(x, value) } }, text))),
     h("div", { "aria-live": "polite" },
       chosen && readout(chosen, lines, x, y, caption(chosen), showsX)));
   const keys = (kind, items) => [...new Set(items.map((item) => item.label))].map((text) =>
@@ -69,8 +70,8 @@ function nearest(points, read, value) {
 
 /** The points whose x is nearest to this one. */
 function alike(points, x) {
-  const found = nearest(points, (point) => point.x, x);
-  return points.filter((point) => point.x === found.x);
+  const closest = nearest(points, (point) => point.x, x);
+  return points.filter((point) => point.x === closest.x);
 }
 
 function drawLine(line, index, points, at) {
@@ -91,10 +92,10 @@ function drawLine(line, index, points, at) {
 }
 
 function readout(point, lines, x, y, heading, showsX) {
-  const share = place(x, point.x);
+  const share = shareOf(x, point.x);
   return h("div.cursor", { vars: { x: share } },
     lines.map((line, index) => line.y(point) != null &&
-      h(`i.marker.series-${index}`, { vars: { y: place(y, line.y(point)) } })),
+      h(`i.marker.series-${index}`, { vars: { y: shareOf(y, line.y(point)) } })),
     h("div.readout", null,
       h("p", null, heading),
       showsX && h("p", null, `${x.title} `, h("b", null, x.format(point.x))),

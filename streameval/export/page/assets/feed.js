@@ -10,7 +10,7 @@ function loadEmbedded() {
   const { models, views, fleets } = embedded;
   const asked = selection();
   const model = models.length === 1 ? models[0] : models.find(({ name }) => name === asked.get("model"));
-  const view = model && inWindow(views.filter((each) => each.model === model.name), asked.get("window"));
+  const view = model && inWindow(views.filter((other) => other.model === model.name), asked.get("window"));
   state.data = { ...embedded, view, fleet: model ? null : inWindow(fleets, asked.get("window")) };
   state.answered = asked;
   render();

@@ -12,17 +12,17 @@ function troubles(data) {
   }
   if (!data) return [];
   const { pipeline, warnings } = data;
-  const rejected = sum(data.rejected.filter(({ reason }) => reason !== "tombstone").map((each) => each.count));
-  const grave = warnings.filter((each) => each.grave && !each.withholds);
+  const rejected = sum(data.rejected.filter(({ reason }) => reason !== "tombstone").map((reject) => reject.count));
+  const grave = warnings.filter((warning) => warning.grave && !warning.withholds);
   return [
     state.reportAge > STUCK_SECONDS && trouble("bad", "Stuck", "The service is stuck.",
       `It has made no report since ${moment(data.time, true)} UTC. Restart it.`),
     pipeline?.not_alive && trouble("bad", "Stuck", "The service is stuck.", sentence(pipeline.not_alive), "."),
     pipeline?.not_ready && trouble("bad", ...whyNotReady(pipeline), sentence(pipeline.not_ready)),
-    ...grave.map((each) => trouble("bad", "Rejecting",
-      each.code === "only_rejects" ? "Earlier events were rejected." : "Most events are rejected.",
-      each.topic !== null && ["Topic ", named(each.topic), ": "], each.message, ". ",
-      pipeline && each.code !== "only_rejects" && READING_AGAIN)),
+    ...grave.map((warning) => trouble("bad", "Rejecting",
+      warning.code === "only_rejects" ? "Earlier events were rejected." : "Most events are rejected.",
+      warning.topic !== null && ["Topic ", named(warning.topic), ": "], warning.message, ". ",
+      pipeline && warning.code !== "only_rejects" && READING_AGAIN)),
     !grave.length && rejected > data.counted && trouble("warn", "Incomplete", "Most events so far were rejected.",
       `They are in no metric: ${count(rejected)}, against ${count(data.counted)} counted. `, pipeline && READING_AGAIN),
     pipeline?.skipped > 0 && trouble("warn", "Incomplete", "Events were lost.",

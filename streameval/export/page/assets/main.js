@@ -1,23 +1,28 @@
-// What each of the three pages is made of, from top to bottom. The files in sections/ have the parts.
+// What each page is made of, from top to bottom: the list of all models (the fleet), a model, and a class.
+// A section, from sections/, is a function of the data, whose `view` has one window of one model.
 
 const FLEET_PAGE = [bannerSection, warningsSection, fleetSection, rejectsSection, pipelineSection];
 const CLASS_PAGE = [bannerSection, classSections];
+/** These sections are left out while the window has no labelled events. */
+const ifEvents = (...sections) => sections.map((section) => (data) => data.view.events > 0 && section(data));
 const MODEL_SECTIONS = [
-  headlineSection, comparisonSections, versionsSection, trendSection, matrixSection, alarmsSection,
-  atFaultSections, shiftsSection, textbookSection, costsSection, valuesSection, pointsSection,
-  classesSection, segmentSections, scoresSection, curveSections, predictedSection, joinSection,
-  delaysSection,
+  ...ifEvents(headlineSection), comparisonSections, versionsSection, ...ifEvents(trendSection, matrixSection),
+  alarmsSection, atFaultSections, shiftsSection,
+  ...ifEvents(twoClassesSection, costsSection, valuesSection, pointsSection, classesSection),
+  segmentSections, scoresSection, curveSections, predictedSection, joinSection, delaysSection,
 ];
 const MODEL_PAGE = [
   bannerSection, withheldSection, incidentsSection, warningsSection, welcomeSection, ...MODEL_SECTIONS,
   rejectsSection, pipelineSection,
 ];
+const EMPTY_PAGE = [bannerSection, warningsSection, welcomeSection, rejectsSection, pipelineSection];
 const WITHHELD_PAGE = [bannerSection, withheldSection, warningsSection, rejectsSection, pipelineSection];
 
 function sectionsOf({ fleet, view }) {
   if (fleet) return FLEET_PAGE;
+  if (!view) return EMPTY_PAGE;
   if (isWithheld(view)) return WITHHELD_PAGE;
-  return view && selection().has("class") ? CLASS_PAGE : MODEL_PAGE;
+  return selection().has("class") ? CLASS_PAGE : MODEL_PAGE;
 }
 
 function content(data) {
@@ -29,7 +34,7 @@ function content(data) {
 /** A printed report has each model after the list of them. */
 function everyModel(data) {
   return data.fleet.rows.map(({ name, window }) => {
-    const view = data.views.find((each) => each.model === name && each.window === window);
+    const view = data.views.find((other) => other.model === name && other.window === window);
     return h("div.sheet", { key: name }, h("h1", null, named(name)),
       [withheldSection, ...(isWithheld(view) ? [] : [welcomeSection, ...MODEL_SECTIONS])]
         .map((section) => section({ ...data, view })));

@@ -1,4 +1,4 @@
-// The pieces that sections are made of.
+// The pieces that sections are made of. `h` describes an element, and `view` is one window of one model.
 
 /** `size` is "full"; or "wide" and "narrow", or "third", which share a row where there is room. */
 function card({ id, title, about, size = "full", controls }, ...content) {
@@ -32,21 +32,25 @@ function scroller(label, content) {
   return h("div.scroller", { tabindex: 0, role: "group", "aria-label": label }, content);
 }
 
-/** `columns` have a `title`, a `cell` function of the row, and perhaps a `class`. */
-function table(label, columns, rows) {
+/**
+ * Each column has a `title`, a `cell` function of the row, and perhaps a `class`. With `isHeading`, its
+ * cells name their rows. With `sorting`, a pair from `choice`, a column that has a `key` can be sorted.
+ */
+function table(label, columns, rows, sorting) {
+  const heading = (column) => (column.key ? sortHeading(column, ...sorting) : h("th", { scope: "col", class: column.class }, column.title));
+  const cell = (column, row) => (column.isHeading ? h("th", { scope: "row" }, column.cell(row))
+    : h("td", { key: column.key, class: column.class, "data-title": column.title }, column.cell(row)));
   return scroller(label, h("table.rows", null,
-    h("thead", null, h("tr", null,
-      columns.map((column) => h("th", { scope: "col", class: column.class }, column.title)))),
-    h("tbody", null, rows.map((row) => h("tr", null,
-      columns.map((column) =>
-        h("td", { class: column.class, "data-title": column.title }, column.cell(row))))))));
+    h("thead", null, h("tr", null, columns.map(heading))),
+    h("tbody", null, rows.map((row) => h("tr", { key: sorting && (row.name ?? row.value) }, columns.map((column) => cell(column, row)))))));
 }
 
-/** From `{ a: [1, 2] }` to `[{ place: 0, a: 1 }, { place: 1, a: 2 }]`. */
+const numberColumn = (title, cell) => ({ title, class: "number", cell });
+
+/** From `{ a: [1, 2] }` to `[{ index: 0, a: 1 }, { index: 1, a: 2 }]`. */
 function rowsOf(columns) {
-  const all = Object.entries(columns);
-  return all[0][1].map((_, place) =>
-    Object.fromEntries([["place", place], ...all.map(([key, values]) => [key, values[place]])]));
+  const keys = Object.keys(columns);
+  return columns[keys[0]].map((_, index) => ({ index, ...Object.fromEntries(keys.map((key) => [key, columns[key][index]])) }));
 }
 
 /** A comparison of rows for `{ key, order }`. Undefined values go last in either order. */
@@ -70,12 +74,17 @@ function shortened(name, rows, limit) {
 
 /** A share of 0 to 1 as a bar. */
 const meter = (value) => h("span.meter", { "aria-hidden": true, vars: { value: value ?? 0 } });
+const mistakesColumn = (title, share) => ({ title, class: "number mistakes", cell: (row) => [percent(share(row)), meter(share(row))] });
 
 function tile({ id, title, value, detail, about }) {
   return h("div.tile", { id },
     h("h2", null, title), h("p.value", null, value), h("p.detail", null, detail),
     h("p.about", null, about));
 }
+
+const tiles = (id, label, ...content) => h("section.full.tiles", { key: id, id, "aria-label": label }, ...content);
+/** `metric` is one of the declarations in TERMS. */
+const metricTile = (metric, view, detail) => tile({ ...metric, detail, value: FORMATS[metric.unit](view.metrics[metric.id]) });
 
 /** An entry of a `dl.facts`. */
 const fact = (title, about, value) =>

@@ -1,8 +1,15 @@
 // The drift alarms of the model and of its segments: active ones first, then the newest.
+// An alarm's `signal` is the rate that rose above the baseline: "error", "miss" or "false_positive".
+
+/** Errors and misses are shares of bad events, but are shown as the accuracy and the recall. */
+const CHANGE_COLUMN = numberColumn("Baseline → seen", ({ signal, expected, observed }) => {
+  const shown = (share) => ratio(["error", "miss"].includes(signal) ? 1 - share : share);
+  return [`${shown(expected)} → `, h("b", null, shown(observed))];
+});
 
 function alarmsSection(data) {
   const { view } = data;
-  if (!view || view.last_event === null) return null;
+  if (view.last_event === null) return null;
   const about = "An alarm says that the model is worse than its baseline, by more than chance and by enough to matter.";
   const sorted = newestFirst([...view.alarms, ...view.segment_alarms]);
   const [rows, more] = shortened("alarms", sorted, 6);
@@ -17,11 +24,11 @@ function alarmTable(alarms, data) {
   return table("Alarms", [
     { title: "State", cell: alarmBadge },
     { title: "What got worse", cell: (alarm) => alarmSubject(alarm, view) },
-    { title: "Baseline → seen", class: "number", cell: alarmChange },
+    CHANGE_COLUMN,
     { title: "Main cause", cell: alarmCause },
     ...timeColumns(data),
     // With weights, an alarm counts as many events of equal weight as would be as certain.
-    { title: view.weighted ? "Wrong (effective)" : "Wrong", class: "number", cell: alarmCount },
+    numberColumn(view.weighted ? "Wrong (effective)" : "Wrong", alarmCount),
   ], alarms);
 }
 
@@ -33,8 +40,8 @@ function timeColumns(data) {
     ? ["still going", h("small", null, state.live ? `for ${since(alarm, data.time)}` : `at ${when(data.time, data)}`)]
     : [when(alarm.cleared, data), h("small", null, `after ${since(alarm, alarm.cleared)}`)]);
   return [
-    { title: data.timed ? "Began (UTC)" : "Began", class: "number", cell: began },
-    { title: "Ended", class: "number", cell: ended },
+    numberColumn(data.timed ? "Began (UTC)" : "Began", began),
+    numberColumn("Ended", ended),
   ];
 }
 
@@ -42,17 +49,17 @@ const alarmCount = (alarm) => alarm.events === null ? UNDEFINED : `${count(alarm
 
 function examples(alarm, data) {
   if (!alarm) return null;
-  const place = ({ topic, partition, offset, file, row }) =>
+  const origin = ({ topic, partition, offset, file, row }) =>
     topic ? `${topic}, partition ${partition}, offset ${offset}` : file ? [named(file), `, row ${row}`] : UNDEFINED;
   const fields = (example) => Object.entries(example.fields ?? {}).map(([name, text]) => `${name}: ${text}`).join(", ");
   return h("div", { id: "examples" },
     h("p.about", null, "Wrong events from the newest alarm that has any: ", alarmSubject(alarm, data.view), "."),
     table("Examples", [
       { title: "Id", cell: ({ id }) => id === undefined ? UNDEFINED : named(id) },
-      { title: "Where", cell: place },
+      { title: "Where", cell: origin },
       { title: "Truth", cell: (example) => named(example.true_class) },
       { title: "Prediction", cell: (example) => named(example.predicted_class) },
-      { title: "Time", class: "number", cell: (example) => when(example.time, data) },
+      numberColumn("Time", (example) => when(example.time, data)),
       ...alarm.examples.some(fields) ? [{ title: "Fields", cell: (example) => named(fields(example)) }] : [],
     ], alarm.examples));
 }
@@ -81,12 +88,6 @@ function alarmSubject(alarm, view) {
   if (alarm.segment) return ["Accuracy for ", named(alarm.segment[0]), " ", h("b", null, named(alarm.segment[1]))];
   if (alarm.signal === "error") return "Accuracy";
   return [alarm.signal === "miss" ? "Recall of " : "False positive rate of ", h("b", null, classLink(view, alarm.class))];
-}
-
-/** An alarm holds shares of bad events, while accuracy and recall are shares of good ones. */
-function alarmChange({ signal, expected, observed }) {
-  const shown = (share) => ratio(signal === "false_positive" ? share : 1 - share);
-  return [`${shown(expected)} → `, h("b", null, shown(observed))];
 }
 
 function alarmCause({ cause }) {

@@ -1,4 +1,4 @@
-// The states, where they can't be missed: this model's with its reason, and which others need attention.
+// The banner at the top: this model's state, such as "degraded", with its reason, and which others need attention.
 
 const MAX_LINKED_MODELS = 8;
 const MAX_TOLD_INCIDENTS = 3;
@@ -22,7 +22,7 @@ function bannerSection({ view, fleet, models }) {
 
 /** A report is about the past, so what has ended belongs at its top too. */
 function incidentsSection({ view }) {
-  const ended = state.live || !view ? [] : everyAlarm(view).filter((alarm) => !isActive(alarm));
+  const ended = state.live ? [] : everyAlarm(view).filter((alarm) => !isActive(alarm));
   const excess = (alarm) => Math.abs(alarm.observed - alarm.expected);
   return ended.length > 0 && h("section.full.notice.warn", { key: "incidents", id: "incidents" },
     h("p", null, h("b", null, `${plural(ended.length, "alarm or shift has", "alarms and shifts have")} ended.`)),

@@ -11,7 +11,7 @@ const CONFUSIONS = [
 function classSections(data) {
   const { view } = data;
   const name = selection().get("class");
-  const row = rowsOf(view.classes).find((each) => each.name === name);
+  const row = rowsOf(view.classes).find((other) => other.name === name);
   const heading = h("nav.full.crumbs", { key: "crumbs", id: "crumbs" },
     modelLink(view.model), " › ", h("h1", null, h("bdi", null, name)));
   if (!row) return [heading, h("section.card.full", null, nothing(`This model has no such ${noun(view)}.`))];
@@ -20,7 +20,7 @@ function classSections(data) {
   const lacking = state.live ? "Loading…" : "This file has room only for the classes with the most mistakes.";
   return [
     heading,
-    card({ id: "rates", title: "Counts and rates", size: "narrow", about: textbookAbout(view) }, textbook(view, [row])),
+    card({ id: "rates", title: "Counts and rates", size: "narrow", about: ratesAbout(view) }, ratesTable(view, [row])),
     card({ id: "history", title: "History", size: "wide", about: historyAbout(view, detail) },
       detail ? classHistory("history", detail, ["recall", "precision"], data) : nothing(lacking)),
     !view.multi_label && detail && CONFUSIONS.map((side) => confusions(side, detail, view)),
@@ -28,24 +28,22 @@ function classSections(data) {
   ];
 }
 
+/** A class's history and confusions, with the time axis that it shares with others. A saved file may lack it. */
 function detailOf(view, name) {
-  for (const { classes, ...shared } of view.details) {
-    const found = classes.find((detail) => detail.name === name);
-    if (found) return { ...shared, ...found };
-  }
-  return null;
+  const group = view.details.find(({ classes }) => classes.some((detail) => detail.name === name));
+  return group && { ...group, ...group.classes.find((detail) => detail.name === name) };
 }
 
 /** With two classes, either may be the reader's positive, so they stand side by side. */
-function textbookSection({ view }) {
-  if (!view?.events || !hasTwoClasses(view)) return null;
-  return card({ id: "textbook", title: "Counts and rates", about: `Each class as the positive one. ${textbookAbout(view)}` },
-    textbook(view, rowsOf(view.classes)));
+function twoClassesSection({ view }) {
+  if (!hasTwoClasses(view)) return null;
+  return card({ id: "textbook", title: "Counts and rates", about: `Each class as the positive one. ${ratesAbout(view)}` },
+    ratesTable(view, rowsOf(view.classes)));
 }
 
-const textbookAbout = (view) => (view.weighted ? TERMS.weighted : `Recall and precision have ${level(view)} intervals.`);
+const ratesAbout = (view) => (view.weighted ? TERMS.weighted : `Recall and precision have ${level(view)} intervals.`);
 
-function textbook(view, classes) {
+function ratesTable(view, classes) {
   const lines = [
     ...TERMS.counts.map((term) => ({ ...term, format: count })),
     ...TERMS.rates.map((term) => ({ ...term, format: rateFormat(term) })),
@@ -62,7 +60,7 @@ function textbook(view, classes) {
 
 /** The history of each class that an alarm names. */
 function atFaultSections(data) {
-  return data.view?.at_fault.map(({ name, signal }, at) => {
+  return data.view.at_fault.map(({ name, signal }, at) => {
     const detail = detailOf(data.view, name);
     const [rate, words] = signal === "miss" ? ["recall", "Recall of "] : ["false_positive_rate", "False positive rate of "];
     return detail.trend.points.length > 0 && card({
@@ -97,6 +95,7 @@ function classHistory(id, detail, rates, { view, time }) {
   });
 }
 
+/** Add up neighbouring periods, so that each point of the chart has about EVENTS_PER_POINT events. */
 function classPoints({ trend: { points }, ...counts }) {
   const wanted = Math.max(FEWEST_POINTS, (sum(counts.tp) + sum(counts.fn)) / EVENTS_PER_POINT);
   const width = Math.max(1, Math.floor(points.length / wanted));
@@ -110,17 +109,16 @@ function classPoints({ trend: { points }, ...counts }) {
 }
 
 function confusions({ id, title, about, shareTitle }, detail, view) {
-  const found = detail[id];
+  const mistakes = detail[id];
   const borrowed = detail.cells_window !== view.window && " With so many classes, this is kept only for all events, so it is of those.";
   const show = (...content) => card({ id, title, about: [about, borrowed], size: "third" }, ...content);
-  if (!found) return show(nothing("With so many classes, no pairs of them are kept."));
-  if (!found.places.length) return show(nothing("There is no such mistake."));
-  const share = (row) => row.counts / found.total;
+  if (!mistakes) return show(nothing("With so many classes, no pairs of them are kept."));
+  if (!mistakes.places.length) return show(nothing("There is no such mistake."));
   return show(
     table(title, [
       { title: "Class", cell: (row) => classLink(view, view.classes.name[row.places]) },
-      { title: view.weighted ? "Weight" : "Events", class: "number", cell: (row) => count(row.counts) },
-      { title: shareTitle, class: "number mistakes", cell: (row) => [percent(share(row)), meter(share(row))] },
-    ], rowsOf({ places: found.places, counts: found.counts })),
-    found.more > 0 && h("p.about", null, `And ${plural(found.more, "rarer one")}.`));
+      numberColumn(view.weighted ? "Weight" : "Events", (row) => count(row.counts)),
+      mistakesColumn(shareTitle, (row) => row.counts / mistakes.total),
+    ], rowsOf({ places: mistakes.places, counts: mistakes.counts })),
+    mistakes.more > 0 && h("p.about", null, `And ${plural(mistakes.more, "rarer one")}.`));
 }

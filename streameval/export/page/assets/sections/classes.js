@@ -36,19 +36,18 @@ function matching(rows, text) {
 }
 
 function classesSection({ view }) {
-  if (!view?.events) return null;
   const total = view.classes.name.length;
   const many = total > CLASS_ROWS;
-  const [sort, setSort] = choice("classes.sort", many ? { key: "fn", order: -1 } : { key: "place", order: 1 });
+  const [sort, setSort] = choice("classes.sort", many ? { key: "fn", order: -1 } : { key: "index", order: 1 });
   const [search, setSearch] = choice("classes.search", "");
-  const found = matching(rowsOf(view.classes).sort(inOrder(sort)), many ? search.trim() : "");
-  const [rows, more] = shortened("classes", found, CLASS_ROWS);
-  const columns = classColumns(view);
+  const matches = matching(rowsOf(view.classes).sort(inOrder(sort)), many ? search.trim() : "");
+  const [rows, more] = shortened("classes", matches, CLASS_ROWS);
   const alarmed = new Set(view.alarms.filter(isActive).map((alarm) => alarm.class));
   const openFirst = (event) => {
-    if (event.key === "Enter" && found.length) select({ model: view.model, class: found[0].name });
+    if (event.key === "Enter" && matches.length) select({ model: view.model, class: matches[0].name });
   };
-  const first = { key: "place", title: sentence(noun(view)), about: `${count(total)} in all`, order: 1 };
+  const nameCell = ({ name }) => [classLink(view, name), alarmed.has(name) && badge("bad", "Alarm")];
+  const first = { key: "index", title: sentence(noun(view)), about: `${count(total)} in all`, order: 1, isHeading: true, cell: nameCell };
   return card({
     id: "classes", title: view.multi_label ? "Tags" : "Classes",
     about: [
@@ -60,11 +59,7 @@ function classesSection({ view }) {
       oninput: (event) => setSearch(event.target.value), onkeydown: openFirst,
     }),
   },
-    scroller("Classes", h("table.rows", null,
-      h("thead", null, h("tr", null, [first, ...columns].map((column) => sortHeading(column, sort, setSort)))),
-      h("tbody", null, rows.map((row) => h("tr", { key: row.name },
-        h("th", { scope: "row" }, classLink(view, row.name), alarmed.has(row.name) && badge("bad", "Alarm")),
-        columns.map((column) => h("td.number", null, column.cell(row)))))))),
+    table("Classes", [first, ...classColumns(view)], rows, [sort, setSort]),
     !rows.length && nothing(`No ${noun(view)} has that in its name.`),
     more,
     !hasTwoClasses(view) && h("ul.meanings", null,

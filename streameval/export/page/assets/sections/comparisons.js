@@ -1,11 +1,11 @@
-// A challenger and its champion, side by side.
+// A new model (the challenger) beside the one that it would replace (the champion).
 
 const VERDICT_TONES = { better: "good", worse: "bad", undecided: "plain" };
 
 const signed = (value) => (value > 0 ? `+${ratio(value)}` : ratio(value));
 
 function comparisonSections({ view }) {
-  return view?.comparisons.map((result, at) => comparison(view, result, at));
+  return view.comparisons.map((result, at) => comparison(view, result, at));
 }
 
 function comparison(view, result, at) {
@@ -27,7 +27,7 @@ function comparison(view, result, at) {
     controls: badge(VERDICT_TONES[result.verdict], sentence(result.verdict)),
   },
     result.events
-      ? table("Comparison", titles.map((title, place) =>
-        ({ title, class: place ? "number" : null, cell: (row) => row[place] })), rows)
+      ? table("Comparison", titles.map((title, index) =>
+        ({ title, class: index ? "number" : null, cell: (row) => row[index] })), rows)
       : nothing("The two have had no labelled events at the same time."));
 }

@@ -1,10 +1,7 @@
 // Every model in one table. The service has put the worst first.
 
 function fleetSection({ fleet, time, timed }) {
-  const { rows } = fleet;
-  const tally = (key, title) => ({
-    title, class: "number", cell: (row) => (row[key] ? h("b", null, count(row[key])) : h("span.zero", null, "0")),
-  });
+  const tally = (key, title) => numberColumn(title, (row) => (row[key] ? h("b", null, count(row[key])) : h("span.zero", null, "0")));
   const newest = ({ newest }) => {
     if (newest === null) return UNDEFINED;
     return state.live ? `${duration(time - newest)} ago` : moment(newest, timed);
@@ -17,11 +14,11 @@ function fleetSection({ fleet, time, timed }) {
     { title: "Model", cell: (row) => [modelLink(row.name), row.window !== fleet.window && h("small", null, `window ${windowName(row.window)}`)] },
     { title: "State", class: "prose", cell: (row) => [stateBadge(row), row.reason && h("small", null, sentence(row.reason))] },
     tally("alarms", "Alarms"), tally("shifts", "Shifts"), tally("warnings", "Warnings"),
-    { title: "Accuracy", class: "number", cell: (row) => [ratio(row.accuracy), h("small", null, againstBaseline(row.accuracy, row.baseline))] },
-    { title: "Baseline", class: "number", cell: (row) => ratio(row.baseline) },
-    { title: "Events", class: "number", cell: traffic },
-    { title: state.live || !timed ? "Newest" : "Newest (UTC)", class: "number", cell: newest },
-  ], rows));
+    numberColumn("Accuracy", (row) => [ratio(row.accuracy), h("small", null, againstBaseline(row.accuracy, row.baseline))]),
+    numberColumn("Baseline", (row) => ratio(row.baseline)),
+    numberColumn("Events", traffic),
+    numberColumn(state.live || !timed ? "Newest" : "Newest (UTC)", newest),
+  ], fleet.rows));
 }
 
 function traffic({ events, predictions }) {

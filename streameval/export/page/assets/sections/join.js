@@ -1,7 +1,7 @@
-// Predictions and their late labels.
+// Predictions, and the join that pairs them by id with their late labels. `made` counts a window's predictions.
 
 function predictedSection({ view }) {
-  if (!view?.join) return null;
+  if (!view.join) return null;
   const { made } = view.join;
   const predicted = (made?.per_class ?? [])
     .map((n, at) => ({ name: view.classes.name[at], count: n }))
@@ -13,8 +13,8 @@ function predictedSection({ view }) {
   },
     rows.length ? table("Predicted classes", [
       { title: "Predicted", cell: (row) => classLink(view, row.name) },
-      { title: "Count", class: "number", cell: (row) => count(row.count) },
-      { title: "Share", class: "number", cell: (row) => shareCell(row.count / made.events) },
+      numberColumn("Count", (row) => count(row.count)),
+      numberColumn("Share", (row) => shareCell(row.count / made.events)),
     ], rows) : nothing(made ? "No predictions in this window." : "A count window holds only pairs."),
     more);
 }
@@ -22,7 +22,7 @@ function predictedSection({ view }) {
 const shareCell = (share) => [percent(share), " ", meter(share)];
 
 function delaysSection({ view }) {
-  if (!view?.delays.length) return null;
+  if (!view.delays.length) return null;
   const knowsAges = view.delays.some(({ old }) => old !== null);
   const ofOld = ({ old, share_of_old: share }) => (old === 0 ? "none is that old" : old === null ? UNDEFINED : shareCell(share));
   return card({
@@ -31,16 +31,16 @@ function delaysSection({ view }) {
       knowsAges && " A young prediction may still get one in time, so the last columns leave those out."],
   }, table("Label delay", [
     { title: "Labelled within", cell: ({ up_to: bound }) => (bound === null ? "any time" : span(bound)) },
-    { title: "Of all, so far", class: "number", cell: (row) => shareCell(row.share) },
+    numberColumn("Of all, so far", (row) => shareCell(row.share)),
     ...knowsAges ? [
-      { title: "Of those at least that old", class: "number", cell: ofOld },
-      { title: "That old", class: "number", cell: (row) => count(row.old) },
+      numberColumn("Of those at least that old", ofOld),
+      numberColumn("That old", (row) => count(row.old)),
     ] : [],
   ], view.delays));
 }
 
 function joinSection({ view }) {
-  if (!view?.join) return null;
+  if (!view.join) return null;
   const { made, pending, dropped, corrections, defaults } = view.join;
   const both = (counts) => `${shortCount(counts.prediction)} / ${shortCount(counts.label)}`;
   const gone = (why) => both({ prediction: dropped.prediction[why], label: dropped.label[why] });

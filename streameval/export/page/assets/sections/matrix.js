@@ -1,13 +1,12 @@
-// The confusion matrix as a heat map, or for many classes its largest mistakes. Tags have none.
+// The confusion matrix as a heat map, or for many classes its largest mistakes. A multi-label model has averages instead.
 
 const MAX_NARROW_CLASSES = 6;
 // About how many letters fit across all the columns, in a narrow card and in a full one.
 const [NARROW_LETTERS, FULL_LETTERS] = [46, 130];
 
 function matrixSection({ view }) {
-  if (!view?.events) return null;
   const { matrix, classes } = view;
-  if (view.multi_label) return averages(view.averages);
+  if (view.multi_label) return averages(view.metrics);
   if (matrix.cells) return heatMap(view);
   const about = `With ${count(classes.name.length)} classes, a grid can’t be read. These mistakes are the most frequent.`;
   return card({ id: "matrix", title: "Worst confusions", size: "narrow", about },
@@ -19,13 +18,11 @@ function matrixSection({ view }) {
 /** Chinese, Japanese and Korean characters are twice as wide as letters. */
 const letters = (name) => name.length + (name.match(/[\u2e80-\ud7ff]/g)?.length ?? 0);
 
-function averages(rows) {
+function averages(metrics) {
   const about = "Micro pools all tags. Macro averages them, weighted does so by their support, and samples averages events.";
-  const rate = (key, title) => ({ title, class: "number", cell: (row) => ratio(row[key]) });
-  return card({ id: "averages", title: "Averages", size: "narrow", about }, table("Averages", [
-    { title: "Average", cell: (row) => sentence(row.name) },
-    rate("precision", "Precision"), rate("recall", "Recall"), rate("f1", "F1"),
-  ], rows));
+  const rates = ["precision", "recall", "f1"].map((rate) => numberColumn(sentence(rate), (name) => ratio(metrics[`${name}_${rate}`])));
+  return card({ id: "averages", title: "Averages", size: "narrow", about },
+    table("Averages", [{ title: "Average", cell: sentence }, ...rates], ["micro", "macro", "weighted", "samples"]));
 }
 
 function heatMap(view) {
@@ -61,12 +58,11 @@ function heatMap(view) {
 function worstConfusions(view) {
   const [{ worst }, { name, support }] = [view.matrix, view.classes];
   if (!worst.length) return nothing("No class was taken for another in this window.");
-  const share = (pair) => pair.count / support[pair.truth];
   const [rows, more] = shortened("matrix", worst, 8);
   return [table("Worst confusions", [
     { title: "True", cell: (pair) => classLink(view, name[pair.truth]) },
     { title: "Predicted", cell: (pair) => classLink(view, name[pair.prediction]) },
-    { title: view.weighted ? "Weight" : "Count", class: "number", cell: (pair) => count(pair.count) },
-    { title: "Of true class", class: "number mistakes", cell: (pair) => [percent(share(pair)), meter(share(pair))] },
+    numberColumn(view.weighted ? "Weight" : "Count", (pair) => count(pair.count)),
+    mistakesColumn("Of true class", (pair) => pair.count / support[pair.truth]),
   ], rows), more];
 }

@@ -1,28 +1,23 @@
-// What the mistakes cost, what was at stake, and what other thresholds would find.
+// What the mistakes cost, what was at stake (the sum of a value such as each payment's amount), and what other thresholds would find.
 
 function costsSection({ view }) {
-  if (!view?.events || view.metrics.cost === null) return null;
-  const values = { ...view.metrics, ...view.money };
-  const shown = TERMS.costs.filter(({ id, thresholdId }) => !thresholdId || values[id] !== null);
-  return h("section.full.tiles", { key: "costs", id: "costs", "aria-label": "Costs" },
-    shown.map(({ id, title, about, unit, thresholdId }) => tile({
-      id, title, about, value: FORMATS[unit](values[id]),
-      detail: thresholdId ? `at the threshold ${threshold(values[thresholdId])}` : undefined,
-    })));
+  if (view.metrics.cost === null) return null;
+  const shown = TERMS.costs.filter(({ id, thresholdId }) => !thresholdId || view.metrics[id] !== null);
+  return tiles("costs", "Costs", shown.map((metric) =>
+    metricTile(metric, view, metric.thresholdId && `at the threshold ${threshold(view.metrics[metric.thresholdId])}`)));
 }
 
 function valuesSection({ view }) {
-  if (!view?.events || !view.classes.total_value) return null;
-  const { classes, money: { events_without_value: lacking } } = view;
-  const places = classes.name.map((_, place) => place).sort((a, b) => classes.missed_value[b] - classes.missed_value[a]);
-  const [rows, more] = shortened("values", places, 8);
-  const column = (key, title) => ({ title, class: "number", cell: (place) => amount(classes[key][place]) });
+  if (!view.classes.total_value) return null;
+  const lacking = view.metrics.events_without_value;
+  const [rows, more] = shortened("values", rowsOf(view.classes).sort((a, b) => b.missed_value - a.missed_value), 8);
+  const column = (key, title) => numberColumn(title, (row) => amount(row[key]));
   return card({ id: "values", title: "Value", about: "What was at stake, with the most missed first." },
     table("Value", [
-      { title: view.multi_label ? "Tag" : "Class", cell: (place) => named(classes.name[place]) },
+      { title: view.multi_label ? "Tag" : "Class", cell: (row) => named(row.name) },
       column("total_value", "Total"),
       column("missed_value", "Missed"),
-      { title: "Share missed", class: "number", cell: (at) => percent(classes.missed_value[at] / classes.total_value[at]) },
+      numberColumn("Share missed", (row) => percent(row.missed_value / row.total_value)),
       column("false_positive_value", "Wrongly flagged"),
     ], rows),
     more,
@@ -30,16 +25,15 @@ function valuesSection({ view }) {
 }
 
 function pointsSection({ view }) {
-  if (!view?.events || !view.money.points.length) return null;
-  const limits = { fpr: "False positive rate up to", precision: "Precision at least" };
+  if (!view.points.length) return null;
   return card({
     id: "points", title: "Operating points",
     about: "The most that any threshold would have found within each limit.",
   }, table("Operating points", [
-    { title: "Limit", cell: (point) => `${limits[point.kind]} ${point.at}` },
-    { title: "Recall", class: "number", cell: (point) => [ratio(point.recall), " ", meter(point.recall)] },
-    { title: "Threshold", class: "number", cell: (point) => threshold(point.threshold) },
-    { title: "Precision", class: "number", cell: (point) => ratio(point.precision) },
-    { title: "False positive rate", class: "number", cell: (point) => probability(point.false_positive_rate) },
-  ], view.money.points));
+    { title: "Limit", cell: (point) => point.limit },
+    numberColumn("Recall", (point) => [ratio(point.recall), " ", meter(point.recall)]),
+    numberColumn("Threshold", (point) => threshold(point.threshold)),
+    numberColumn("Precision", (point) => ratio(point.precision)),
+    numberColumn("False positive rate", (point) => probability(point.false_positive_rate)),
+  ], view.points));
 }

@@ -22,6 +22,6 @@ function pipelineSection({ pipeline, view, time }) {
       failures > 0 && fact("Failed saves", "the log has the cause", count(failures))),
     behind[0]?.lag >= NOTABLE_LAG && table("Partitions that are behind", [
       { title: "Furthest behind", cell: ({ topic, partition }) => [named(topic), `, partition ${partition}`] },
-      { title: "Lag", class: "number", cell: (row) => count(row.lag) },
+      numberColumn("Lag", (row) => count(row.lag)),
     ], behind));
 }

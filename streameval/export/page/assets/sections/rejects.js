@@ -28,7 +28,7 @@ function rejectsSection({ rejected, latest_rejects: latest, guesses }) {
     rejected.length ? table("Rejects by reason", [
       { title: "Reason", cell: ({ reason }) => code(reason) },
       { title: "Meaning", class: "prose", cell: ({ reason }) => REASONS[reason] },
-      { title: "Count", class: "number", cell: (row) => count(row.count) },
+      numberColumn("Count", (row) => count(row.count)),
     ], rejected) : nothing("Nothing was rejected."),
     rows.length > 0 && table("Examples of rejects", [
       { title: state.live ? "Latest" : "Examples", cell: rejectPlace },

@@ -3,8 +3,8 @@
 const pointsOf = (curve, x) => rowsOf(curve).map((point) => ({ ...point, x: point[x] }));
 
 function scoresSection({ view }) {
-  const scores = view?.scores;
-  const shown = TERMS.scores.filter(({ id, thresholdId }) => !thresholdId && scores?.[id] != null);
+  const scores = view.metrics;
+  const shown = TERMS.scores.filter(({ id, thresholdId }) => !thresholdId && scores[id] != null);
   if (!shown.length) return null;
   const details = {
     estimated_accuracy: view.events ? `measured: ${ratio(view.metrics.accuracy)}` : "none measured yet",
@@ -13,15 +13,15 @@ function scoresSection({ view }) {
       && `best F1 ${ratio(scores.best_f1)} at ${threshold(scores.best_f1_threshold)}`,
   };
   const top = Object.entries(scores.top_k_accuracy ?? {}).filter(([k]) => k > 1 && k < view.classes.name.length);
-  return h("section.full.tiles", { key: "scores", id: "scores", "aria-label": "Metrics of scores" },
-    shown.map(({ id, title, about, unit }) => tile({ id, title, about, value: FORMATS[unit](scores[id]), detail: details[id] })),
+  return tiles("scores", "Metrics of scores",
+    shown.map((metric) => metricTile(metric, view, details[metric.id])),
     top.map(([k, value]) => tile({
       id: `top-${k}`, title: `Top-${k} accuracy`, value: ratio(value), about: `The truth is among the ${k} highest scores.`,
     })));
 }
 
 function curveSections({ view }) {
-  const { threshold_curve: sweep, reliability_curve: reliability } = view?.scores ?? {};
+  const { threshold_curve: byThreshold, reliability_curve: reliability } = view.metrics;
   const atThreshold = (point) => `At the threshold ${threshold(point.threshold)}`;
   const curve = ({ x, y, points, caption = atThreshold, guide, ...rest }) => card({ ...rest, size: "third" },
     lineChart({
@@ -30,14 +30,14 @@ function curveSections({ view }) {
       guides: guide ? [{ label: guide, from: [0, 0], to: [1, 1] }] : [],
     }));
   return [
-    sweep && curve({
+    byThreshold && curve({
       id: "roc", title: "ROC curve", about: "What each threshold finds, against its false alarms.",
       x: { label: "False positive rate" }, y: { label: "Recall", y: (point) => point.recall }, guide: "Chance",
-      points: [{ x: 0, recall: 0, threshold: Infinity }, ...pointsOf(sweep, "false_positive_rate")],
+      points: [{ x: 0, recall: 0, threshold: Infinity }, ...pointsOf(byThreshold, "false_positive_rate")],
     }),
-    sweep && curve({
+    byThreshold && curve({
       id: "precision-recall", title: "Precision and recall", about: "What finding more of the positives costs.",
-      x: { label: "Recall" }, y: { label: "Precision", y: (point) => point.precision }, points: pointsOf(sweep, "recall"),
+      x: { label: "Recall" }, y: { label: "Precision", y: (point) => point.precision }, points: pointsOf(byThreshold, "recall"),
     }),
     reliability?.score.length > 0 && curve({
       id: "reliability", title: "Reliability", about: "How often each probability comes true.",

@@ -1,29 +1,31 @@
-// Where the model does worst, by any metric.
+// For each segment, which is an attribute of events such as their region: where the model does worst.
 
 const SEGMENT_ROWS = 8;
 // Where one class has more of the events than this, always predicting it is already that accurate.
 const DOMINANT_SHARE = 0.9;
 
-/** All that a segment may have. The `order` puts the worst on top. */
+/** Every column that a segment may have. `order` puts the worst on top. `rarer` is the rarer of two classes. */
 function segmentMetrics({ class: rarer }) {
-  const of = (words) => `${words} of ${rarer}`;
-  const declared = ({ id, title, better, unit, isKey }) => [id, title, better === "higher" ? 1 : -1, FORMATS[unit], isKey];
+  const declared = ({ id, title, better, unit, isKey }) => column(id, title, better === "higher" ? 1 : -1, FORMATS[unit], isKey);
+  const column = (key, title, order, format, isKey) =>
+    ({ key, order, isKey, ...numberColumn(title, (row) => [format(row[key]), h("small", null, interval(row, key))]) });
   return [
-    ["events", "Events", -1, count, true],
+    column("events", "Events", -1, count, true),
     ...[...TERMS.headline, ...TERMS.tags].map(declared),
-    ["recall", of("Recall"), 1, ratio, true], ["precision", of("Precision"), 1, ratio, true],
-    ["false_positive_rate", of("FPR"), -1, probability, false],
+    column("recall", `Recall of ${rarer}`, 1, ratio, true),
+    column("precision", `Precision of ${rarer}`, 1, ratio, true),
+    column("false_positive_rate", `FPR of ${rarer}`, -1, probability, false),
     ...[...TERMS.scores, ...TERMS.costs].map(declared),
-  ].map(([key, title, order, format, isKey]) => ({ key, title, order, format, isKey, class: "number" }));
+  ];
 }
 
 function segmentSections({ view }) {
-  return view?.segments.filter(({ columns }) => columns.value.length).map((segment, at) => segmentCard(view, segment, at));
+  return view.segments.filter(({ columns }) => columns.value.length).map((segment, at) => segmentCard(view, segment, at));
 }
 
 function segmentCard(view, segment, at) {
   const metrics = segmentMetrics(segment).filter(({ key }) => key in segment.columns);
-  const metric = (key) => metrics.find((each) => each.key === key);
+  const metric = (key) => metrics.find((column) => column.key === key);
   const isSkewed = !view.multi_label && Math.max(...view.classes.support) > DOMINANT_SHARE * sum(view.classes.support);
   const initial = (isSkewed && metric("balanced_accuracy")) || metric("accuracy") || metrics[0];
   const [chosen, setSort] = choice(`segment.${segment.name}.sort`, initial);
@@ -33,7 +35,7 @@ function segmentCard(view, segment, at) {
   const sorted = rowsOf(segment.columns).sort(inOrder(bySurety ? { key: "accuracy_upper_bound", order: 1 } : sort));
   const [rows, more] = shortened(`segment.${segment.name}`, sorted, SEGMENT_ROWS);
   const columns = metrics.filter(({ key, isKey }) => isKey || key === sort.key);
-  const lacksAuc = view.scores?.roc_auc != null && !metric("roc_auc") && view.window !== "all";
+  const lacksAuc = view.metrics.roc_auc != null && !metric("roc_auc") && view.window !== "all";
   return card({
     id: `segment-${at}`, title: ["By ", named(segment.name)],
     about: [
@@ -45,10 +47,6 @@ function segmentCard(view, segment, at) {
       h("select", { value: sort.key, onchange: (event) => setSort(metric(event.target.value)) },
         metrics.map(({ key, title }) => h("option", { key, value: key }, title)))),
   },
-    scroller("Segments", h("table.rows", null,
-      h("thead", null, h("tr", null, h("th", { scope: "col" }, "Value"), columns.map((column) => sortHeading(column, sort, setSort)))),
-      h("tbody", null, rows.map((row) => h("tr", { key: row.value },
-        h("th", { scope: "row" }, named(row.value)),
-        columns.map(({ key, format }) => h("td.number", { key }, format(row[key]), h("small", null, interval(row, key))))))))),
+    table("Segments", [{ title: "Value", isHeading: true, cell: (row) => named(row.value) }, ...columns], rows, [sort, setSort]),
     more);
 }

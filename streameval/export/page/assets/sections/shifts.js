@@ -1,8 +1,8 @@
-// Changes in what the model gives. They need no labels.
+// Shifts: changes in the model's predictions or scores. Finding them needs no labels.
 
 function shiftsSection(data) {
   const { view } = data;
-  if (!view?.baseline || (view.last_event === null && !view.predictions)) return null;
+  if (!view.baseline || (view.last_event === null && !view.predictions)) return null;
   const about = "A shift says that the model's output has changed. That needs no labels, and is no proof that it got worse.";
   const [rows, more] = shortened("shifts", newestFirst(view.shifts), 6);
   const controls = !view.shifts_complete && badge("plain", "Baseline incomplete");
@@ -10,8 +10,8 @@ function shiftsSection(data) {
     rows.length ? table("Shifts", [
       { title: "State", cell: shiftBadge },
       { title: "Share of", cell: shiftSubject },
-      { title: "Baseline → seen", class: "number", cell: (shift) => [`${ratio(shift.expected)} → `, h("b", null, ratio(shift.observed))] },
-      { title: "Events", class: "number", cell: alarmCount },
+      CHANGE_COLUMN,
+      numberColumn("Events", alarmCount),
       ...timeColumns(data),
     ], rows) : nothing("No shifts."),
     more);

@@ -5,7 +5,6 @@ const MIN_TREND_RANGE = 0.05;
 const MAX_F1_TREND_CLASSES = 20;
 
 function trendSection({ view, time }) {
-  if (!view?.events) return null;
   const { trend } = view;
   const about = [
     `Each point is one part of the window; the band is the ${level(view)} interval of its accuracy.`,
@@ -32,8 +31,9 @@ function trendChart({ trend, baseline, alarms, classes }, now) {
 function historyChart({ id, label, trend, now, alarms, lines, baseline, size }) {
   // The newest period is still open, and the axis must not run into the future.
   const end = trend.timed ? Math.min(trend.end, now) : trend.end;
+  // The line breaks where a period is missing: a pause of nearly the median period's length.
   const widths = trend.points.map(({ start, end }) => end - start).sort((a, b) => a - b);
-  const slack = Math.max(0.9 * widths[widths.length >> 1], trend.timed ? 0 : 1);
+  const slack = Math.max(0.9 * widths[Math.floor(widths.length / 2)], trend.timed ? 0 : 1);
   const points = trend.points.map((point, index, all) => ({
     ...point,
     x: (point.start + Math.min(point.end, end)) / 2,

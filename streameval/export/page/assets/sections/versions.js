@@ -1,7 +1,7 @@
 // All versions of the model that is on show.
 
 function versionsSection({ view, timed, time }) {
-  if (!view?.versions.length) return null;
+  if (!view.versions.length) return null;
   const newest = [...view.versions].sort((a, b) => b.last_event - a.last_event);
   const [rows, more] = shortened("versions", newest, 6);
   const about = "A new version is judged by the baseline of the one before it, until its own has proved no worse.";
@@ -10,12 +10,9 @@ function versionsSection({ view, timed, time }) {
       { title: "Model", cell: (row) => modelLink(row.model) },
       { title: "State", cell: (row) => row.serving ? badge("good", "Serving") : badge("plain", "Stopped") },
       { title: "Baseline", cell: (row) => row.inherited_from ? ["of ", named(row.inherited_from)] : "its own" },
-      { title: "All events", class: "number", cell: (row) => count(row.events) },
-      { title: "Accuracy", class: "number", cell: (row) => ratio(row.accuracy) },
-      {
-        title: timed ? "Newest (UTC)" : "Newest", class: "number",
-        cell: (row) => row.last_event === null ? UNDEFINED : when(row.last_event, { timed, time }),
-      },
+      numberColumn("All events", (row) => count(row.events)),
+      numberColumn("Accuracy", (row) => ratio(row.accuracy)),
+      numberColumn(timed ? "Newest (UTC)" : "Newest", (row) => row.last_event === null ? UNDEFINED : when(row.last_event, { timed, time })),
     ], rows),
     more);
 }

@@ -1,4 +1,4 @@
-// Why numbers are withheld, and the warnings about the input. Those of other models come last.
+// The reasons why numbers are withheld (`refusals`), and the warnings about the input. Those of other models come last.
 
 const WITHHELD = {
   all: "The numbers are withheld.",
@@ -6,12 +6,10 @@ const WITHHELD = {
   averages: "The averages over the classes are withheld.",
 };
 
-function isWithheld(view) {
-  return Boolean(view?.refusals.some((warning) => warning.withholds === "all"));
-}
+const isWithheld = (view) => view.refusals.some((warning) => warning.withholds === "all");
 
 function withheldSection({ view }) {
-  if (!view?.refusals.length) return null;
+  if (!view.refusals.length) return null;
   return h("section.full.notice.bad", { key: "withheld", id: "withheld" },
     view.refusals.map((warning) => h("p", null, h("b", null, WITHHELD[warning.withholds]), " ",
       sentence(warning.message), ". ", code(warning.code))),
