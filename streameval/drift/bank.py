@@ -376,7 +376,7 @@ class CusumBank(Generic[SignalsT]):
     def _escalate(
         self, number: int, bad: Numbers, n: Numbers, spans: Numbers, run: _TestRun, rows: slice
     ) -> bool:
-        """Page if no weekend explains some steps, or the output is stuck. Return if that is new."""
+        """Page if no weekend explains some steps, or predictions never vary. Return if it did."""
         active = self._active[number]
         before, is_frozen, ceiling = active.alarm, run.observed.is_frozen, run.observed.ceiling
         if ceiling is not None and before.provisional:

@@ -89,7 +89,11 @@ def least_rises(
 
 
 class Expectation:
-    """The rates that a baseline of `size` classes expects, for any mix of true classes."""
+    """The rates that a baseline of `size` classes expects, for any mix of true classes.
+
+    A class is *known* if the baseline has enough of its events for rates of its own. `sizes` and
+    `total` are effective numbers of events, which equal the plain counts if there are no weights.
+    """
 
     def __init__(self, baseline: Baseline, size: int, min_change: float | None) -> None:
         self.known = known = baseline.totals.known(size)
@@ -114,15 +118,15 @@ class Expectation:
         unknown = np.where(is_hard, rare_rate, self.overall)
         self._miss = np.where(known, (missed * scale + 0.5) / (sizes + 1), unknown)
         self._inverse_sizes = 1 / (np.where(known, sizes, np.where(is_hard, rare, total)) + 1)
-        self._others = max(1, int(known.sum()) - 1)
+        self._other_classes = max(1, int(known.sum()) - 1)
         per_event = known * self._inverse_sizes
 
         # The share of a true class that is taken for another class is what the baseline has seen,
         # plus a floor. With many classes most cells have only the floor, so no matrix is kept.
         seen = wrong._replace(weight=wrong.weight * (scale * per_event)[wrong.truth])
-        self._places, self._shares = seen.table(size).places.astype(np.int32), seen.weight
-        self._floor, self._matrix = per_event * 0.5 / self._others, None
-        if size <= _DENSE_CLASSES or len(self._places) > size * size // 4:
+        self._seen_cells, self._shares = seen.table(size).places.astype(np.int32), seen.weight
+        self._floor, self._matrix = per_event * 0.5 / self._other_classes, None
+        if size <= _DENSE_CLASSES or len(self._seen_cells) > size * size // 4:
             self._matrix = dense(seen.table(size)) + self._floor[:, None]
             np.fill_diagonal(self._matrix, 0)
 
@@ -134,6 +138,7 @@ class Expectation:
         right, taken = weights - missed, np.bincount(wrong.prediction, wrong.weight, size)
         classes = max(1, known.sum())
         rises = least_rises(right, taken.astype(np.float64), weights.sum() - weights, min_change)
+        # The baseline's rates may be off by this many standard errors.
         z_score = by_signal(1.8, 2.4, 2, size)
         # The shares of the false alarms sum to over 1, since the thresholds take a healthy rate to
         # sit at the worst normal one, and it sits lower. They were set by simulation.
@@ -150,10 +155,10 @@ class Expectation:
     def cells(self, truth: Ints, prediction: Ints) -> Floats:
         """Return the share of each true class's events that is expected to get that prediction."""
         wanted = truth * len(self._floor) + prediction
-        found = self._places.searchsorted(wanted)
-        is_seen = np.append(self._places, -1)[found] == wanted
-        shares: Floats = self._floor[truth] + np.append(self._shares, 0)[found] * is_seen
-        return np.where(self.known[truth], shares, self.overall / self._others)
+        position = self._seen_cells.searchsorted(wanted)
+        is_seen = np.append(self._seen_cells, -1)[position] == wanted
+        shares: Floats = self._floor[truth] + np.append(self._shares, 0)[position] * is_seen
+        return np.where(self.known[truth], shares, self.overall / self._other_classes)
 
     def rates(self, steps: ConfusionSteps) -> tuple[SignalSums, Floats, Floats]:
         """Return by step and signal the counts, the expected rate, and its standard error."""
@@ -190,7 +195,7 @@ class Expectation:
         error = missed.sum(axis=1, keepdims=True)
         if self._matrix is not None:
             return by_signal(error, missed, by_class @ self._matrix, *by_class.shape)
-        truth, prediction = np.divmod(self._places.astype(np.intp), len(self._floor))
+        truth, prediction = np.divmod(self._seen_cells.astype(np.intp), len(self._floor))
         shares = self._shares * (truth != prediction)
         seen = [np.bincount(prediction, row.take(truth) * shares, len(row)) for row in by_class]
         floors = by_class * self._floor
@@ -247,10 +252,9 @@ class Mistakes(SignalSet[ConfusionSteps]):
 
     def baseline(self) -> Baseline:
         """Return a copy of the baseline, which shares its arrays."""
+        learned, complete = not self._is_given, not self.is_provisional
         copies = replace(self._totals), replace(self._noise), list(self._latecomers)
-        return Baseline(
-            self.origin, not self._is_given, not self.is_provisional, self.events, *copies
-        )
+        return Baseline(self.origin, learned, complete, self.events, *copies)
 
     def set_baseline(self, baseline: Baseline) -> None:
         self.origin, self.events = baseline.origin, baseline.events
@@ -418,10 +422,11 @@ class Mistakes(SignalSet[ConfusionSteps]):
         count = min(count, _RECENT_STEPS if self._classes <= FEW_CLASSES else _RECENT_LARGE_STEPS)
         latest = steps.part(len(steps) - count, len(steps)).sample(_RECENT_CELLS)
         parts = [*self._recent, latest]
-        extra, first = sum([len(part.starts) for part in parts]) - count, 0
-        while extra >= len(parts[first]):
-            extra, first = extra - len(parts[first]), first + 1
-        return [parts[first].part(extra, len(parts[first])), *parts[first + 1 :]]
+        extra = sum([len(part.starts) for part in parts]) - count
+        while extra >= len(parts[0]):
+            extra -= len(parts.pop(0))
+        oldest, *rest = parts
+        return [oldest.part(extra, len(oldest)), *rest]
 
     @cached_property
     def _sums(self) -> Floats:
