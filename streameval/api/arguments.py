@@ -76,9 +76,7 @@ def columns(given: Mapping[Column, Any], time: object) -> dict[Column, Values]:
     }
     if given[Field.PREDICTION] is None and Field.SCORE in given:
         shared[Field.PREDICTION] = ABSENT  # The prediction is derived from the score later.
-    raw = {
-        column: _column(values, column) for column, values in given.items() if column not in shared
-    }
+    raw = {name: _column(values, name) for name, values in given.items() if name not in shared}
     size = len(next(iter(raw.values())))
     raw |= {column: [value] * size for column, value in shared.items()}
     if _is_single(time):
@@ -138,6 +136,7 @@ def _names(values: Any) -> list[Any]:
 
 
 def _column(values: Any, column: Column) -> Values:
+    """Convert one argument. A data frame's columns name the classes of scores or one-hot rows."""
     if isinstance(values, NumberMatrix):
         return values
     if column is Field.SCORE and len(names := _names(values)) > 1:
@@ -190,6 +189,7 @@ def columns_of(given: Mapping[Column, Any]) -> Sequence[Any]:
 
 
 def _sets(values: Any, side: str, names: Sequence[Any]) -> Values:
+    """Convert the truths or the predictions. `names` are the tags, if a matrix has no others."""
     matrix = _matrix(values)
     if matrix is None:
         return sequence(values, side)

@@ -244,9 +244,8 @@ def _with_the_same_extras(batches: Sequence[Events]) -> Iterator[Events]:
             columns["vector"] = Vectors.blank(len(events))
         texts = dict.fromkeys(attributes, np.broadcast_to(np.array(MISSING, object), len(events)))
         columns |= events.extras.by_name()
-        yield replace(
-            events, extras=Extras(**columns, attributes={**texts, **events.extras.attributes})
-        )
+        texts |= events.extras.attributes
+        yield replace(events, extras=Extras(**columns, attributes=texts))
 
 
 class PairedPredictions(NamedTuple):

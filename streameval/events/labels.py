@@ -1,7 +1,8 @@
 """Deciding which labels are the same class, so that `1`, `"1.0"` and `true` count as one.
 
 `LabelRules` normalises a label to its *key*, the text that stands for its class. `LabelSpec` adds
-the user's settings for one model: its classes, aliases, positive class and thresholds.
+the user's settings for one model: its classes, aliases, positive class and thresholds. For a
+multi-label model, a label is a set of classes, which are called *tags*.
 """
 
 import math
@@ -40,6 +41,7 @@ WORDS_FOR_NOTHING = frozenset(
     ("-1", "-999", "?", "NA", "<NA>", "N/A", "n/a", "#N/A", "None", "null", "NULL", "\\N")
 )
 _WORDS_FOR_NUMBERS = BOOLEANS | {"yes": "1", "no": "0"}
+#: Text in straight or curly quotes. Whichever group matches last has the text inside.
 _QUOTED = re.compile(r"""(["'`])(.+)\1|\u201c(.+)\u201d|\u2018(.+)\u2019""", re.DOTALL)
 _NUMBERED = re.compile("label_([0-9]+)")
 _NUMBER = re.compile(r"[01](?:\.0*)?")
@@ -349,9 +351,9 @@ class LabelSpec:
         """
 
         def by_key(aliases: Mapping[Any, Any], empty: str) -> dict[str, str]:
-            key = self.key
             return {
-                key(old): empty if new in ("", None) else key(new) for old, new in aliases.items()
+                self.key(label): empty if target in ("", None) else self.key(target)
+                for label, target in aliases.items()
             }
 
         return by_key(self.truth_aliases, ""), by_key(self.prediction_aliases, MISSING)
@@ -398,6 +400,5 @@ SpecOf = Callable[[int], LabelSpec]
 
 def loosest(specs: Sequence[LabelSpec]) -> LabelRules:
     """Return the rules that keep apart any two labels that some model keeps apart."""
-    return LabelRules(
-        all(spec.ignore_case for spec in specs), any(spec.text_labels for spec in specs)
-    )
+    ignore_case = all(spec.ignore_case for spec in specs)
+    return LabelRules(ignore_case, text_labels=any(spec.text_labels for spec in specs))

@@ -134,9 +134,8 @@ class ModelLimit:
             return
         rows = invalid.valid_rows(len(codes))
         models, first_rows = np.unique(codes[rows], return_index=True)
-        refused = [
-            code for code in models[first_rows.argsort()].tolist() if not self.admit(names[code])
-        ]
+        in_order = models[first_rows.argsort()].tolist()
+        refused = [code for code in in_order if not self.admit(names[code])]
         for row in rows[np.isin(codes[rows], refused)].tolist():
             detail = self.why_not(names[codes[row]])
             invalid[row] = InvalidEvent("too_many_models", Field.MODEL, detail)
@@ -183,10 +182,8 @@ class Validator:
             events, invalid, bad_challengers = self._read(kind, raw, source, now)
             if kind is Kind.PAIRS and source.route.allows_unlabelled:
                 valid = invalid.valid_rows(len(raw))
-                parts.append(
-                    (replace(events, kind=Kind.PREDICTIONS, truth=unknown(len(raw))), valid)
-                )
-                parts.append((events, valid[events.truth[valid] >= 0]))
+                predictions = replace(events, kind=Kind.PREDICTIONS, truth=unknown(len(raw)))
+                parts += [(predictions, valid), (events, valid[events.truth[valid] >= 0])]
             else:
                 parts.append((events, invalid.valid_rows(len(raw)) if invalid else slice(None)))
             invalid_by_kind.append(invalid)
@@ -196,9 +193,7 @@ class Validator:
             parts.append(_abstentions(events, sorted(abstained)))
         invalid |= bad_challengers
         problems = zip(raw.origins[list(invalid)].tolist(), invalid.values(), strict=True)
-        batches = [
-            events if isinstance(rows, slice) else events.take(rows) for events, rows in parts
-        ]
+        batches = [part if isinstance(rows, slice) else part.take(rows) for part, rows in parts]
         kept_origins = [raw.origins[rows] for _, rows in parts]
         return Validated(batches, kept_origins, [*raw.invalid, *problems], ignored)
 
@@ -209,10 +204,8 @@ class Validator:
         columns, route = raw.columns, source.route
         has_predictions = kind is not Kind.LABELS
         invalid = InvalidRows()
-        truth = prediction = no_codes = unknown(len(raw))
-        models, names = (
-            self._read_models(raw, source, invalid) if has_predictions else (no_codes, ())
-        )
+        truth = prediction = unknown(len(raw))
+        models, names = self._read_models(kind, raw, source, invalid)
 
         def spec_of(model: int) -> LabelSpec:
             return self._spec_of(source.model if model < 0 else names[model])
@@ -238,11 +231,12 @@ class Validator:
                 scores = tags.predict(scores, prediction, reader, invalid) if tags else scores
                 score, vector = (None, None) if scores is None else reader.read(scores, invalid)
                 reject_blanks(predicted, Field.PREDICTION, prediction, invalid)
-        if not tags and (blanked := self._blank_placeholders(truth, prediction, models, spec_of)):
-            invalid.update({} if route.allows_unlabelled else blanked)
-        more = NO_EXTRAS if _BASIC_FIELDS.issuperset(columns) else self._extras.read(raw, invalid)
-        confidence = more.confidence if has_predictions else None
-        extras = Extras(score, vector, confidence, more.weight, more.value, None, more.attributes)
+        blanked = {} if tags else self._blank_placeholders(truth, prediction, models, spec_of)
+        if not route.allows_unlabelled:
+            invalid |= blanked
+        rest = NO_EXTRAS if _BASIC_FIELDS.issuperset(columns) else self._extras.read(raw, invalid)
+        confidence = rest.confidence if has_predictions else None
+        extras = Extras(score, vector, confidence, rest.weight, rest.value, None, rest.attributes)
         if route.counts_abstentions and has_predictions:
             self._accept_abstentions(prediction, score, models, names, source.model, invalid)
         time = read_times(raw, now, invalid)
@@ -250,10 +244,12 @@ class Validator:
         if has_predictions and self._limit:
             self._limit.enforce(models, names, invalid)
 
-        challenger = no_codes if route.challenger is not None and has_predictions else None
+        challenger = unknown(len(raw)) if route.challenger is not None and has_predictions else None
         problems = InvalidRows()
         if challenger is not None and Field.CHALLENGER in columns:
-            challenger = read(columns[Field.CHALLENGER], Field.CHALLENGER, problems, True)
+            challenger = read(
+                columns[Field.CHALLENGER], Field.CHALLENGER, problems, may_be_blank=True
+            )
             drop_long_challengers(challenger, models, names, route, problems)
         bad_challengers = {
             row: problem
@@ -267,15 +263,14 @@ class Validator:
         return events, invalid, bad_challengers
 
     def _read_models(
-        self, raw: RawColumns, source: SourceSettings, invalid: InvalidRows
+        self, kind: Kind, raw: RawColumns, source: SourceSettings, invalid: InvalidRows
     ) -> tuple[Ints, Sequence[str]]:
         """Return a code for each row's model, and the names that the codes stand for."""
+        if kind is Kind.LABELS:
+            return unknown(len(raw)), ()
         models = self._models.models
-        if (
-            len(raw)
-            and not models.crowded
-            and raw.columns.keys().isdisjoint((Field.MODEL, Field.VERSION))
-        ):
+        names_models = Field.MODEL in raw.columns or Field.VERSION in raw.columns
+        if len(raw) and not names_models and not models.crowded:  # a shortcut for the usual case
             return constant(models.code(source.model), len(raw)), models.names
         if self._models.crowded:
             self._models = ModelReader(self._history.names)

@@ -92,9 +92,8 @@ def describer_of(
 
     def describe(origin: int) -> Example:
         row = int(origins.searchsorted(origin))
-        return shown(
-            {name: follow(_value(array, row), keys) for name, (array, keys) in kept.items()}
-        )
+        cells = {name: follow(_value(array, row), keys) for name, (array, keys) in kept.items()}
+        return shown(cells)
 
     return lambda origin: partial(describe, origin)
 

@@ -52,9 +52,8 @@ def read_delimited(text: Text, fields: Fields, dialect: Dialect) -> Iterator[Raw
         if stray_line and '"' in (unescaped := block.replace('""', "")):
             _refuse_closing(unescaped, header.delimiter, stray_line)
             stray_line = None
-        if not rest and (
-            arrays := _parse_with_arrow(block, text.line - first_line, header, fields)
-        ):
+        arrays = None if rest else _parse_with_arrow(block, text.line - first_line, header, fields)
+        if arrays:
             raw = RawColumns({}, np.arange(first_line, text.line))
         else:
             parser = RowParser(block, header, is_last=not more)
@@ -110,9 +109,7 @@ def _parse_with_arrow(
         for name, (at, _) in header.columns.items()
         if name in REPEATING and at not in nested
     }
-    types = {
-        str(number): _CODED if number in coded.values() else pa.string() for number in header.used
-    }
+    types = {str(at): _CODED if at in coded.values() else pa.string() for at in header.used}
     # An empty row is appended, so that a quote left open on the last line changes the row count.
     data = (block + header.delimiter * (width - 1) + "\n").encode()
     names = [str(index) for index in range(width)]
@@ -184,10 +181,8 @@ class RowParser:
         while at < len(lines):
             start = at
             # The extra line is read only by a row that is still open at the end of the block.
-            following = chain(map(lines.__getitem__, range(at, len(lines))), "\n")
-            reader = csv.reader(
-                following, delimiter=mark, skipinitialspace=mark != " ", strict=True
-            )
+            source = chain(map(lines.__getitem__, range(at, len(lines))), "\n")
+            reader = csv.reader(source, delimiter=mark, skipinitialspace=mark != " ", strict=True)
             try:
                 for row in reader:
                     if at == len(lines):
@@ -233,9 +228,7 @@ class RowParser:
         if not (labels[0] and labels[-1]):
             return False
         is_tsv = self._header.delimiter == "\t"
-        rows = [
-            cells for cells in labels if cells and (is_tsv or cells & self._label_counts.keys())
-        ]
+        rows = [row for row in labels if row and (is_tsv or row & self._label_counts.keys())]
         return 2 * len(rows) > len(labels)
 
     def _is_total(self, row: list[str]) -> bool:

@@ -46,9 +46,8 @@ class Filter:
         passes, columns = self._passes(raw), raw.columns
         if {Field.ID, Field.TRUTH, Field.PREDICTION} <= columns.keys():
             outputs = [columns[name] for name in (Field.PREDICTION, Field.SCORE) if name in columns]
-            passes |= np.array(
-                [all(map(is_missing, row)) for row in zip(*outputs, strict=True)], bool
-            )
+            is_label = [all(map(is_missing, row)) for row in zip(*outputs, strict=True)]
+            passes |= np.array(is_label, bool)
         only_time = {name: columns[name] for name in columns.keys() & [Field.TIME]}
         left_out = replace(raw, columns=only_time).take(np.flatnonzero(~passes))
         invalid = InvalidRows()

@@ -121,12 +121,12 @@ def _number(value: Any) -> float:
     return UNREADABLE
 
 
-def _plain(value: Any) -> Any:
+def _as_list_or_map(value: Any) -> Any:
     """Turn the other ways to write a score for each class into a list or a map.
 
-    >>> _plain({"type": 0, "size": 3, "indices": [1], "values": [0.5]})
+    >>> _as_list_or_map({"type": 0, "size": 3, "indices": [1], "values": [0.5]})
     [0.0, 0.5, 0.0]
-    >>> _plain([[{"key": "a", "value": 0.25}, {"key": "b", "value": 0.75}]])
+    >>> _as_list_or_map([[{"key": "a", "value": 0.25}, {"key": "b", "value": 0.75}]])
     {'a': 0.25, 'b': 0.75}
     """
     # Spark's vector is sparse if its type is 0, and dense if that is 1.
@@ -140,7 +140,7 @@ def _plain(value: Any) -> Any:
         return value
     if isinstance(value[0], list) and not isinstance(value[0][0], str):
         (only,) = value  # a batch of one event
-        return _plain(only)
+        return _as_list_or_map(only)
     if isinstance(value[0], Mapping):
         keys = {str(key).lower(): key for key in value[0]}
         names = [keys[min(keys.keys() & known, key=known.index)] for known in _ENTRY_NAMES]
@@ -218,7 +218,7 @@ class VectorReader:
         raise RejectError("invalid_score", detail)
 
     def _read(self, value: Any, prediction: str | None) -> dict[str, float]:
-        value = _plain(_parsed(value) if isinstance(value, str) else value)
+        value = _as_list_or_map(_parsed(value) if isinstance(value, str) else value)
         if not isinstance(value, list | tuple | Mapping) or not 0 < len(value) <= MAX_VECTOR:
             raise ValueError
         if isinstance(value, Mapping):

@@ -75,7 +75,7 @@ class TagReader:
             rewritten = [tags_by_row.get(row, value) for row, value in enumerate(tagged)]
             sets, more = self._read_sets(rewritten, field)
             lacking |= more
-        self._put(codes, self._rows, sets, lacking, field, invalid)
+        self._assign_codes(codes, self._rows, sets, lacking, field, invalid)
         if not may_be_blank:
             reject_blanks(values, field, codes, invalid)
         return codes
@@ -89,7 +89,7 @@ class TagReader:
         if len(rows := np.flatnonzero(is_wanted)):
             wanted = scores if is_wanted.all() else taken(scores, rows)
             sets, lacking = self._predicted(wanted, rows, reader)
-            self._put(prediction, rows, sets, lacking, Field.SCORE, invalid)
+            self._assign_codes(prediction, rows, sets, lacking, Field.SCORE, invalid)
         return self._untagged(scores) if self._is_mixed else None
 
     def finish(self, *columns: Ints | None) -> Sequence[str]:
@@ -154,9 +154,8 @@ class TagReader:
         for code, group in groups(models):
             spec = self._spec_of(code)
             if spec.threshold is None:
-                lacking = (
-                    dict.fromkeys(np.arange(len(rows))[group].tolist(), _NO_THRESHOLD) | lacking
-                )
+                of_model = np.arange(len(rows))[group].tolist()
+                lacking = dict.fromkeys(of_model, _NO_THRESHOLD) | lacking
                 continue
             indices = score_indices[group].items
             scores = vectors.scores[indices]
@@ -169,7 +168,7 @@ class TagReader:
         codes = np.fromiter(map(self._vocabulary.code, names), np.int32, len(names))
         return tags.where(is_reached).mapped(codes), lacking
 
-    def _put(
+    def _assign_codes(
         self,
         codes: Ints,
         rows: Ints,
