@@ -2,6 +2,8 @@
 
 import pytest
 
+_SCALARS = {float, int, str, bool, type(None)}
+
 
 def differences(now, then, tolerance=0, reworded=(), path="report"):
     """Where `now` lacks something of `then`, or has another value. It may have more keys.
@@ -13,13 +15,19 @@ def differences(now, then, tolerance=0, reworded=(), path="report"):
         for key, value in then.items():
             if key not in now:
                 yield f"{path}.{key} is missing"
-            elif key not in reworded:
+            elif key not in reworded and not _is_same_scalar(now[key], value):
                 yield from differences(now[key], value, tolerance, reworded, f"{path}.{key}")
     elif isinstance(then, list) and isinstance(now, list) and len(now) == len(then):
         for place, pair in enumerate(zip(now, then, strict=True)):
-            yield from differences(*pair, tolerance, reworded, f"{path}[{place}]")
+            if not _is_same_scalar(*pair):
+                yield from differences(*pair, tolerance, reworded, f"{path}[{place}]")
     elif now != (pytest.approx(then, rel=tolerance, abs=0) if isinstance(then, float) else then):
         yield f"{path} is {now!r:.80}, and was {then!r:.80}"
+
+
+def _is_same_scalar(now, then):
+    """Most values are, and this is far quicker than `pytest.approx`."""
+    return type(now) is type(then) and type(now) in _SCALARS and now == then
 
 
 def without_examples(value):
