@@ -4,7 +4,7 @@ import subprocess
 import tarfile
 from pathlib import Path
 
-from tests.services.maven import can_run, fetched
+from tests.services.maven import JAVA, can_run, fetched
 from tests.services.waiting import free_port, wait_for
 
 
@@ -26,14 +26,13 @@ class Apicurio:
         with tarfile.open(archive) as files:
             files.extractall(self._directory, filter="data")
         (jar,) = self._directory.glob("*-runner.jar")
-        options = ["-Xmx384m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
         settings = [
             "-Dquarkus.http.host=127.0.0.1",
             f"-Dquarkus.http.port={self._port}",
             "-Dquarkus.oidc.tenant-enabled=false",
         ]
         with self.log.open("w") as log:
-            command = ["java", *options, *settings, "-jar", jar]
+            command = [*JAVA, "-Xmx384m", *settings, "-jar", jar]
             self._process = subprocess.Popen(command, stdout=log, stderr=log, cwd=self._directory)
         wait_for(self._started, 120, self.log.read_text)
         return self

@@ -4,15 +4,16 @@
 """
 
 import base64
+import fcntl
 import os
 import signal
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from signal import SIGKILL
+from signal import SIGKILL, SIGTERM
 
-from tests.services.maven import NEEDS, can_run, classpath
+from tests.services.maven import JAVA, NEEDS, can_run, classpath, fetched
 from tests.services.waiting import free_port, is_listening, wait_for
 
 #: For a broker from the jars or in a container. Kafka's own defaults need three nodes.
@@ -38,10 +39,44 @@ def new_cluster_id():
     return base64.urlsafe_b64encode(b"s" + os.urandom(15)).decode().rstrip("=")
 
 
+def _class_archive():
+    """Kafka's classes as Java holds them in memory, which halves the work of each start.
+
+    The first call makes it, from one run of a broker. Java ignores an archive that is missing, or
+    that is from another version of Java.
+    """
+    archive = fetched("kafka") / "classes.jsa"
+    with archive.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not archive.exists():
+            draft = archive.with_suffix(".draft")  # so that an interrupted one is never used
+            with tempfile.TemporaryDirectory() as directory:
+                broker = Broker(directory, java_options=[])
+                broker.java_options = [f"-XX:ArchiveClassesAtExit={draft}"]
+                try:
+                    broker.start()
+                finally:
+                    broker.stop(SIGTERM)
+            draft.touch()  # if this Java can't make one, that is not tried again
+            draft.rename(archive)
+    return archive
+
+
 class Broker:
     """One node with both roles. It keeps its data across `stop` and `start`."""
 
-    def __init__(self, directory, port=None, settings=None, cluster_id=None, controller=None):
+    def __init__(
+        self,
+        directory,
+        port=None,
+        settings=None,
+        cluster_id=None,
+        controller=None,
+        java_options=None,
+    ):
+        if java_options is None:
+            java_options = [f"-XX:SharedArchiveFile={_class_archive()}"]
+        self.java_options = java_options
         self.port = port or free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.log = Path(directory) / "broker.log"
@@ -69,9 +104,9 @@ class Broker:
             raise RuntimeError(f"Kafka needs {NEEDS}. It said:\n{self.log.read_text()[-2000:]}")
 
     def _java(self, *arguments):
-        options = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
+        options = ["-Xms256m", "-Xmx512m", *self.java_options]
         with self.log.open("a") as log:
-            command = ["java", *options, "-cp", classpath("kafka"), *arguments]
+            command = [*JAVA, *options, "-cp", classpath("kafka"), *arguments]
             return subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
 
     def start(self):
@@ -99,7 +134,7 @@ def main(port):
         sys.exit(f"A real broker needs {NEEDS}.")
     if is_listening(port):
         sys.exit(f"Port {port} is in use. Choose another: make kafka KAFKA_PORT={port + 1}")
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in (SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     with tempfile.TemporaryDirectory() as directory:
         broker = Broker(directory, port)

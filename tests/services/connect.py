@@ -9,7 +9,7 @@ import json
 import subprocess
 from pathlib import Path
 
-from tests.services.maven import can_run, classpath
+from tests.services.maven import JAVA, can_run, classpath
 
 
 def can_start():
@@ -46,9 +46,8 @@ def _text(value):
 
 class JsonConverter:
     def __init__(self):
-        options = ["-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
         source = Path(__file__).with_name("Convert.java")
-        command = ["java", *options, "-cp", classpath("connect"), source]
+        command = [*JAVA, "-Xmx256m", "-cp", classpath("connect"), source]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
     def write(self, columns, rows, schemas=True, decimal_format="BASE64", null_is_default=True):

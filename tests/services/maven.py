@@ -9,6 +9,15 @@ from pathlib import Path
 
 CACHE = Path(__file__).parents[2] / ".cache"
 NEEDS = "Java 17 or later and Maven (Debian: apt-get install default-jdk-headless maven)"
+#: These programs live for minutes at most, so Java is set to spend little on starting them.
+JAVA = [
+    "java",
+    "-XX:+UseSerialGC",
+    "-XX:TieredStopAtLevel=1",
+    "-XX:-UsePerfData",
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-BytecodeVerificationRemote",
+]
 
 
 def _list_of(program):
