@@ -95,7 +95,7 @@ class Trial:
     def _wait_for(self, program, events):
         def counted():
             time.sleep(0.5)  # a scrape of a thousand classes takes time from the counting
-            return program.scrape().total("window_events", window="all") >= events
+            return program.total("window_events", window="all") >= events
 
         program.wait(counted, 180)
 

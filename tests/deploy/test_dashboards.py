@@ -182,7 +182,7 @@ def shown_with(query):
 def test_every_query_returns_numbers_from_the_demo(launch, prometheus):
     demo = launch("demo").listening()
     server = prometheus(demo)
-    demo.wait(lambda: demo.scrape().total("drift_active", model="pets"), timeout=100)
+    demo.wait(lambda: demo.total("drift_active", model="pets"), timeout=100)
     empty = {query for board in BOARDS.values() for query in queries(board)}
 
     def all_answered():

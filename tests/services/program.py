@@ -90,12 +90,17 @@ class Program:
     def log(self):
         return self._log.read_text()
 
-    def wait(self, condition, timeout=40):
+    def wait(self, condition, timeout=40, is_promised=False):
         def holds():
             assert self.process.poll() is None, f"it exited:\n{self.log()}"
             return condition()
 
-        return wait_for(holds, timeout, lambda: self.log()[-3000:])
+        return wait_for(holds, timeout, lambda: self.log()[-3000:], is_promised)
+
+    def exit_code(self, timeout=30):
+        """Wait until it ends by itself."""
+        wait_for(lambda: self.process.poll() is not None, timeout, lambda: self.log()[-3000:])
+        return self.process.returncode
 
     def listening(self):
         self.wait(lambda: is_listening(self.port))
@@ -111,8 +116,16 @@ class Program:
     def scrape(self):
         return Scrape(fetch(self.url + "/metrics")[1].decode())
 
+    def total(self, name, **labels):
+        """As that of a scrape, but it parses only this name's lines, so it is cheap to poll."""
+        lines = fetch(self.url + "/metrics")[1].decode().split("\n")
+        wanted = (line for line in lines if line.startswith(f"streameval_{name}"))
+        return Scrape("\n".join(wanted)).total(name, **labels)
+
     def report(self):
-        return json.loads(fetch(self.listening().url + "/api/v1/report")[1])
+        status, body = fetch(self.listening().url + "/api/v1/report")
+        assert status == 200, (body, self.log()[-3000:])
+        return json.loads(body)
 
     def window(self, model, window="all"):
         return self.report()["models"].get(model, {}).get("windows", {}).get(window, {})
@@ -126,9 +139,9 @@ class Program:
 
     def saved(self):
         """Wait until this process has counted something, and a checkpoint has begun since."""
-        self.wait(lambda: self.scrape().total("evaluated_events_total"), 90)
+        self.wait(lambda: self.total("evaluated_events_total"), 90)
         since = time.time()
-        self.wait(lambda: self.scrape().total("checkpoint_last_success_timestamp_seconds") > since)
+        self.wait(lambda: self.total("checkpoint_last_success_timestamp_seconds") > since)
 
     def stop(self, how=signal.SIGTERM):
         """The exit code. The service promises to take no more than five seconds."""

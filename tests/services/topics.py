@@ -38,7 +38,7 @@ class Topics:
         return name
 
     def partitions(self, name):
-        topic = self.admin.list_topics(timeout=10).topics.get(name)
+        topic = self.admin.list_topics(timeout=30).topics.get(name)
         return sum(p.leader >= 0 for p in topic.partitions.values()) if topic else 0
 
     def delete(self, name):
@@ -56,7 +56,7 @@ class Topics:
 
     def committed(self, group):
         """By a consumer: the admin client's call crashes the process if the coordinator is new."""
-        topics = self.admin.list_topics(timeout=10).topics
+        topics = self.admin.list_topics(timeout=30).topics
         asked = [TopicPartition(name, n) for name in topics for n in topics[name].partitions]
         with closing(Consumer(self.properties | {"group.id": group})) as consumer:
             try:

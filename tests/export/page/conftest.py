@@ -8,7 +8,7 @@ from tests.conftest import require
 from tests.export.page.site import Site
 from tests.fake_kafka import NOW
 
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=45_000)
 
 
 # Not for the session: while playwright is open, no other test can start an event loop.

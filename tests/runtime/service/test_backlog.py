@@ -74,8 +74,12 @@ def test_workers_give_the_alarms_of_a_replay(kafka, launch, events, replayed):
     reader.counted("m", len(events), 90)
     reader.wait(lambda: judged(reader.report())[1] == replayed[1])
     assert reader.report()["models"]["m"]["baseline"] == replayed[0]
-    lags = reader.scrape().find("kafka_consumer_lag_messages", topic=topic)
-    assert [lag.value for lag in lags] == [0] * 12
+
+    def lags():
+        found = reader.scrape().find("kafka_consumer_lag_messages", topic=topic)
+        return [lag.value for lag in found]
+
+    reader.wait(lambda: lags() == [0] * 12)  # a worker's offsets may come after its counts
 
 
 def test_600_partitions(kafka, service, replayed, events):

@@ -71,8 +71,8 @@ def test_the_broker_is_late_stops_and_comes_back(broker, launch, tmp_path):
         runs[0].wait(lambda: counted_here(runs[0]) > 100_000)
         broker.stop(signal.SIGKILL)
         for run in runs:
-            run.wait(lambda run=run: run.status("/readyz") == 503, 30)
-            run.wait(lambda run=run: run.scrape().value("kafka_up") == 0, 30)
+            run.wait(lambda run=run: run.status("/readyz") == 503, 30, is_promised=True)
+            run.wait(lambda run=run: run.scrape().value("kafka_up") == 0, 30, is_promised=True)
             assert np.isnan(run.scrape().total("kafka_consumer_lag_messages"))
             assert run.status("/healthz") == 200
         broker.start()
@@ -95,7 +95,7 @@ def test_a_broker_that_hangs(broker, launch):
     broker.signal(signal.SIGSTOP)
     try:
         for run in runs:
-            run.wait(lambda run=run: run.scrape().value("kafka_up") == 0, 30)
+            run.wait(lambda run=run: run.scrape().value("kafka_up") == 0, 30, is_promised=True)
             assert run.status("/readyz") == 503
     finally:
         broker.signal(signal.SIGCONT)

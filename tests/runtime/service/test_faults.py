@@ -97,7 +97,7 @@ def test_a_second_process_on_one_state(kafka, saving):
     topic = kafka.create()
     saving(topic).ready()
     second = saving(topic)
-    assert second.process.wait(20) == 1
+    assert second.exit_code() == 1
     assert "another streameval is using" in second.log()
 
 
@@ -135,6 +135,7 @@ def test_reading_waits_for_the_registry(kafka, service, registry, failure):
     registry.failure = failure
     run = service(topic, "--schema-registry", registry.url).listening()
     run.wait(lambda: len(registry.requests) >= 3)
+    run.wait(lambda: run.total("kafka_consumer_lag_messages") > 0)  # it is published now and then
     assert (run.status("/readyz"), run.status("/healthz")) == (503, 200)
     assert run.scrape().value("kafka_consumer_lag_messages") == 4
     registry.failure = None

@@ -90,7 +90,7 @@ def test_a_full_disk_stops_the_join_and_loses_nothing(kafka, launch, tmp_path):
     flags += ["--state-dir", tmp_path / "state", "--checkpoint-interval", "1s"]
     small_disk = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (2**20, 2**20))
     run = launch("run", *flags, preexec_fn=small_disk)
-    assert run.process.wait(60) == 1
+    assert run.exit_code(60) == 1
     assert "check the disk's free space" in run.log()
     assert launch("run", *flags).ready().window(topic)["events"] == 50_000
 

@@ -46,7 +46,7 @@ def mirror(cluster, name):
 
 def assert_stops_and_can_go_on(start, cluster, topic, words):
     refused = start(cluster, topic)
-    assert refused.process.wait(30) == 2
+    assert refused.exit_code() == 2
     assert words in refused.log()
     assert "--state-dir" in refused.log()
     assert "--resume-by-time" in refused.log()
@@ -58,7 +58,7 @@ def assert_stops_and_can_go_on(start, cluster, topic, words):
 
 def test_another_cluster(kafka, other, start, counted):
     assert_stops_and_can_go_on(start, other, mirror(other, counted), "is from cluster")
-    assert start(kafka, counted).process.wait(30) == 2
+    assert start(kafka, counted).exit_code() == 2
 
 
 def test_a_mirror_under_another_name(kafka, start, counted):
@@ -72,7 +72,7 @@ def test_a_topic_that_was_made_again_from_a_copy(kafka, start, counted):
 
 
 def test_a_refusal_leaves_the_state_good_for_its_own_cluster(kafka, other, start, counted):
-    assert start(other, counted).process.wait(30) == 2
+    assert start(other, counted).exit_code() == 2
     kafka.send(counted, NEW)
     assert start(kafka, counted).ready().window("m")["events"] == 8
 
@@ -95,7 +95,7 @@ def test_a_released_state_adopts_the_cluster_that_it_meets(kafka, other, launch,
     state = shutil.copytree(RELEASES[0] / case.name, tmp_path / "state")
     use.fill(other, case, case.after)
     assert use.start(launch, case, state, other.address).ready().stop() == 0
-    assert use.start(launch, case, state, kafka.address).process.wait(30) == 2
+    assert use.start(launch, case, state, kafka.address).exit_code() == 2
 
 
 def test_the_address_leads_to_another_cluster_while_it_runs(own_broker, launch, tmp_path):
@@ -113,7 +113,7 @@ def test_the_address_leads_to_another_cluster_while_it_runs(own_broker, launch, 
         by_default.process.send_signal(signal.SIGSTOP)  # until the mirror has caught up
         mirror(elsewhere, topic)
         by_default.process.send_signal(signal.SIGCONT)
-        assert [run.process.wait(60) for run in saving] == [2, 2]
+        assert [run.exit_code(60) for run in saving] == [2, 2]
         assert by_default.counted(topic, 8)["confusion"] == [[5, 0], [0, 3]]
     finally:
         second.stop()

@@ -3,6 +3,7 @@
 import time
 
 from tests.oracle import TEXTBOOK, close
+from tests.services.program import fetch
 from tests.services.topics import pairs
 
 GOOD = {"y_true": 1, "y_pred": 1}
@@ -86,6 +87,7 @@ def test_a_missing_topic_gets_one_line_and_is_read_once_it_exists(kafka, service
     topic = kafka.new_name()
     run = service(topic, "--start", "latest").listening()
     run.wait(lambda: "does not exist; check its name" in run.log())
+    run.wait(lambda: b"does not exist" in fetch(run.url + "/readyz")[1])  # the log is ahead of it
     assert (run.status("/readyz"), run.scrape().value("kafka_up")) == (503, 1)
     assert kafka.partitions(topic) == 0
     kafka.send(kafka.create(topic), [GOOD] * 3)

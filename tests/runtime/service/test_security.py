@@ -115,7 +115,7 @@ def test_mutual_tls(connect):
     connect("MUTUAL", *mine, f"ssl.key.password={PASSWORD}").counted("events", 2)
     assert_refused(connect("MUTUAL"), "can't use Kafka")
     wrong = connect("MUTUAL", *mine, f"ssl.key.password={WRONG}")
-    assert wrong.process.wait(20) == 2
+    assert wrong.exit_code() == 2
     assert ("ssl.key" in wrong.log(), WRONG in wrong.log()) == (True, False)
 
 

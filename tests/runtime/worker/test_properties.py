@@ -38,7 +38,7 @@ def test_the_reader_refuses_uncommitted_tallies():
 @pytest.mark.parametrize("given", ["transaction.timeout.ms=9000000", "session.timeout.ms=1000"])
 def test_what_only_the_broker_can_refuse(kafka, worker, given):
     working = worker(kafka.create(), "-X", given)
-    assert working.process.wait(40) == 2
+    assert working.exit_code(40) == 2
     assert f"the broker refuses this {given.partition('=')[0]}" in working.log()
 
 
@@ -46,6 +46,6 @@ def test_two_workers_with_one_instance_id(kafka, worker):
     topic, shared = kafka.create(), ["-X", "group.instance.id=same"]
     first = worker(topic, *shared).ready()
     second = worker(topic, *shared)
-    assert first.process.wait(40) == 2
+    assert first.exit_code(40) == 2
     assert "another worker has this group.instance.id" in first.log()
     second.ready()

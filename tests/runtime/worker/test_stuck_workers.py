@@ -29,7 +29,7 @@ def test_a_call_that_blocks_loses_nothing_and_doubles_nothing(
     kafka.send(topic, pairs("a" * 50, "b" * 50))
     working.wait(lambda: "planted" in working.log())
     reading.counted(topic, 150)
-    assert working.ready().scrape().value("stall_recoveries_total") >= 1
+    working.ready().wait(lambda: working.scrape().value("stall_recoveries_total") >= 1)
 
     trigger.unlink()  # the call goes on after all, long after it was given up
     kafka.send(topic, pairs("b" * 25, "b" * 25))

@@ -70,7 +70,7 @@ def test_workers_come_stop_hang_and_die_in_mid_stream(kafka, launch, worker, tmp
         )
     assert 0 < reader.window(topic, "5m")["events"] < events
     reader.wait(lambda: reader.report()["rejected"] == {"malformed": events // 600})
-    assert not second.scrape().find("accuracy")
+    assert not second.ready().scrape().find("accuracy")
     assert [second.status(path) for path in ("/healthz", "/readyz", "/api/v1/report")] == [
         200,
         200,
@@ -102,7 +102,7 @@ def test_a_fenced_worker_and_a_broker_that_dies(own_broker, launch, worker):
     topics.producer({"transactional.id": f"{topic}-{name}"}).init_transactions(30)
     topics.send(topic, pairs("a" * 100, "b" * 100))
     reader.counted(topic, 200, 90)
-    assert working.scrape().value("tally_failed_transactions_total") > 0
+    working.wait(lambda: working.scrape().value("tally_failed_transactions_total") > 0)
     topics.send(topic, pairs("b" * 100, "b" * 100))
     broker.stop(signal.SIGKILL)
     working.wait(lambda: working.status("/readyz") == 503)
