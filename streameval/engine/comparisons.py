@@ -8,13 +8,13 @@ model's labelled prediction, numbered in order of arrival. The statistics are in
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypedDict
 
 import numpy as np
 
-from streameval.arrays import Ints, groups
+from streameval.arrays import Floats, Ints, groups
 from streameval.counts.classes import ClassIndex
 from streameval.engine.model import Model, Slice
 from streameval.engine.spec import EngineSpec
@@ -24,13 +24,71 @@ from streameval.events.labels import OTHER
 from streameval.events.models import name_and_version, versioned
 from streameval.join.joiner import Changes
 from streameval.parts import Part
-from streameval.releases.comparison import BothSeries, ComparisonState
 from streameval.releases.outcomes import Outcomes
 from streameval.releases.paired import NONE_PAIRED, Paired
-from streameval.releases.unpaired import TERMS, ComparisonSeries, StepSpec
-from streameval.releases.verdict import Comparison
+from streameval.releases.unpaired import ComparisonSeries, StepSpec, shared_steps, summed_steps
+from streameval.releases.verdict import Comparison, Evidence, class_differences
 
 _PAIRS_BEFORE_A_WARNING = 1000
+#: The champion's series, and the challenger's. All tuples of two here are in that order.
+BothSeries = tuple[ComparisonSeries, ComparisonSeries]
+
+
+@dataclass(eq=False)
+class ComparisonState:
+    """All that is kept of one comparison. Its fields are stored in checkpoints."""
+
+    champion: str
+    #: Whether the challenger is a second prediction in the champion's own events.
+    is_tied: bool
+    #: Each model numbers its labelled events. An id is compared if either has reached this number.
+    since: tuple[int, int]
+    #: The checksums of both models' settings.
+    fingerprints: tuple[int, int]
+    #: The events that each series had when the comparison began.
+    earlier: tuple[float, float]
+    paired: Paired
+    #: The `Evidence` of the steps that can't change any more, and the start of the last of them.
+    folded: Floats
+    folded_until: float
+
+    def __post_init__(self) -> None:
+        #: This token is replaced with each change, so a reader can tell that its copy is stale.
+        self.version = object()
+
+    def add(self, paired: Paired) -> None:
+        self.paired, self.version = self.paired.plus(paired), object()
+
+    def close_steps(self, both: BothSeries, until: float) -> None:
+        """Add the steps up to this time to the totals, so that the series can drop them."""
+        if until > self.folded_until:
+            self.folded = self.folded + summed_steps(*shared_steps(*both, self.folded_until, until))
+            self.folded_until, self.version = until, object()
+
+    def result(
+        self, both: BothSeries | None, is_timed: bool, level: float, name_of: Callable[[str], str]
+    ) -> Comparison:
+        """Compare on paired events, unless those are under half of the smaller model's events."""
+        events, wins, losses = self.paired.counts
+        if both:
+            champion, challenger = both
+            fewer = min(champion.events - self.earlier[0], challenger.events - self.earlier[1])
+            if 2 * events < max(1, fewer):
+                evidence = self._unpaired_evidence(champion, challenger, is_timed)
+                classes = class_differences(champion.classes, challenger.classes, name_of)
+                return evidence.judge(self.champion, level, classes if evidence.size else ())
+        classes = class_differences(self.paired.champion, self.paired.challenger, name_of)
+        return self.paired.evidence().judge(self.champion, level, classes, wins, losses)
+
+    def _unpaired_evidence(
+        self, champion: ComparisonSeries, challenger: ComparisonSeries, is_timed: bool
+    ) -> Evidence:
+        theirs, ours = shared_steps(champion, challenger, self.folded_until)
+        steps = theirs.shape[1]
+        if not is_timed and steps <= 1 and champion.has_weight and challenger.has_weight:
+            # A file without times may list one model after the other, so all of it is one step.
+            theirs, ours = (side.sums.sum(axis=1, keepdims=True) for side in (champion, challenger))
+        return Evidence(*(self.folded + summed_steps(theirs, ours)).tolist())
 
 
 class SavedComparisons(TypedDict):
@@ -75,10 +133,11 @@ class Comparisons:
         }
         before, self._states = self._states, {}
         for name in models:
-            state, champion = before.get(name), next(self._candidates(name), name)
+            champion = next(self._candidates(name), name)
+            state = before.get(name)
             if state and state.champion in models and (state.is_tied or state.champion == champion):
                 new = self._new_state(state.champion, name)
-                if state.fingerprints != new.fingerprints:
+                if state.fingerprints != new.fingerprints:  # earlier pairs can't be corrected
                     state = replace(state, since=new.since, fingerprints=new.fingerprints)
                 self._states[name] = state
             elif champion != name:
@@ -123,16 +182,17 @@ class Comparisons:
     def add_join_output(self, changes: Changes) -> None:
         """Add a join's new pairs, its corrections, and the ids that two models have predicted."""
         if self.series:
-            before, after, numbers, made = changes.corrections
-            self.add_pairs(replace(changes.pairs, time=changes.made))
-            self.add_pairs(replace(before, time=made), -1, numbers)
-            self.add_pairs(replace(after, time=made), 1, numbers)
+            before, after, numbers, predicted_at = changes.corrections
+            self.add_pairs(replace(changes.pairs, time=changes.predicted_at))
+            self.add_pairs(replace(before, time=predicted_at), -1, numbers)
+            self.add_pairs(replace(after, time=predicted_at), 1, numbers)
         totals: dict[str, Paired] = {}
-        for name, sign, pairs, both in changes.comparisons:
+        for name, sign, their_pairs, our_pairs, their_numbers, our_numbers in changes.comparisons:
             if state := self._states.get(name):
-                rows = np.flatnonzero((both[0] >= state.since[0]) | (both[1] >= state.since[1]))
-                theirs = Outcomes.of(pairs[0].take(rows), self._models[state.champion].classes)
-                ours = Outcomes.of(pairs[1].take(rows), self._models[name].classes)
+                their_first, our_first = state.since
+                rows = np.flatnonzero((their_numbers >= their_first) | (our_numbers >= our_first))
+                theirs = Outcomes.of(their_pairs.take(rows), self._models[state.champion].classes)
+                ours = Outcomes.of(our_pairs.take(rows), self._models[name].classes)
                 totals[name] = totals.get(name, NONE_PAIRED).plus(Paired.of(theirs, ours), sign)
         for name, total in totals.items():
             self._states[name].add(total)
@@ -153,9 +213,9 @@ class Comparisons:
 
     def add_slices(self, name: str, classes: Sequence[str], slices: Sequence[Slice]) -> None:
         """Add a worker's counts, whose indices stand for these classes, to a model's series."""
-        if name in self.series and (slices := [each for each in slices if each.counts.pairs]):
-            starts = self._steps.starts(np.array([each.times.start for each in slices]))
-            self.series[name].add_counts(starts, [each.counts for each in slices], classes)
+        if name in self.series and (slices := [part for part in slices if part.counts.pairs]):
+            starts = self._steps.starts(np.array([part.times.start for part in slices]))
+            self.series[name].add_counts(starts, [part.counts for part in slices], classes)
 
     def close_old_steps(self) -> None:
         """Bound the length of the series. Call this only when all models have got equally far."""
@@ -170,12 +230,13 @@ class Comparisons:
             if (state := self._states.get(ours)) and state.champion == champion:
                 state.add(theirs.paired)
                 if their_series := other._series_of(name):
-                    theirs, until = replace(theirs), max(state.folded_until, theirs.folded_until)
-                    theirs.close_steps(their_series, until)
-                    state.close_steps(
-                        self._series_of(ours) or (ComparisonSeries.empty(0),) * 2, until
-                    )
-                    state.folded = state.folded + theirs.folded
+                    # Both close their steps up to the same time, so that none counts twice.
+                    until = max(state.folded_until, theirs.folded_until)
+                    empty = ComparisonSeries.empty(0)
+                    state.close_steps(self._series_of(ours) or (empty, empty), until)
+                    closed = replace(theirs)
+                    closed.close_steps(their_series, until)
+                    state.folded = state.folded + closed.folded
         for name, more in other.series.items():
             if series := self.series.get(renamed(name)):
                 events = series.events + more.events
@@ -193,10 +254,11 @@ class Comparisons:
             key, declared = spec.labels.class_key(label), spec.labels.declared
             return declared.get(key, OTHER) if declared else key
 
-        if name not in self._results or self._results[name][0] != versions:
+        cached_versions, result = self._results.get(name, (None, None))
+        if cached_versions != versions:
             result = state.result(both, self._steps.is_timed, spec.confidence_level, name_of)
             self._results[name] = versions, result
-        return self._results[name][1]
+        return result
 
     def take_warnings(self, final: bool) -> Iterator[str]:
         """Warn once of each champion that has had no event, while its challenger has had enough."""
@@ -231,13 +293,18 @@ class Comparisons:
 
     def _new_state(self, champion: str, challenger: str, is_tied: bool = False) -> ComparisonState:
         theirs, ours = self._models[champion], self._models[challenger]
-        since = theirs.next_number, ours.next_number
-        settings = theirs.fingerprint, ours.fingerprint
         earlier: tuple[float, float] = 0, 0
         if champion in self.series and challenger in self.series:
             earlier = self.series[champion].events, self.series[challenger].events
         return ComparisonState(
-            champion, is_tied, since, settings, earlier, NONE_PAIRED, np.zeros(TERMS), -math.inf
+            champion,
+            is_tied,
+            since=(theirs.next_number, ours.next_number),
+            fingerprints=(theirs.fingerprint, ours.fingerprint),
+            earlier=earlier,
+            paired=NONE_PAIRED,
+            folded=np.zeros(len(Evidence._fields)),
+            folded_until=-math.inf,
         )
 
     def _series_of(self, challenger: str) -> BothSeries | None:

@@ -24,13 +24,14 @@ class Diagnosis:
 
     views: Mapping[str, CountsView]
     spec: ModelSpec
+    #: How far its events have come in the order of their times.
     order: TimeOrder
     is_over_budget: bool
     #: Maps each variant spelling of a label to the class that it is counted as.
     respelled: Mapping[str, str]
     #: How many events were counted with two spellings as one class, which later proved to be two.
     misjudged: int
-    _found: dict[str, list[Caveat]] = field(default_factory=dict)
+    _by_window: dict[str, list[Caveat]] = field(default_factory=dict)
 
     def of(self, window: str) -> list[Caveat]:
         """Return the warnings about a window's events, and the refusals of its numbers."""
@@ -40,7 +41,8 @@ class Diagnosis:
         """Return all refusals, and the warnings of the smallest window that has enough events."""
         sizes = {name: view.pairs for name, view in self.views.items() if view.pairs}
         sizes.pop(ALL, None)
-        enough, by_size = [name for name in sizes if sizes[name] >= _ENOUGH], sizes.__getitem__
+        by_size = sizes.__getitem__
+        enough = [name for name in sizes if sizes[name] >= _ENOUGH]
         recent = min(enough, key=by_size) if enough else max(sizes, key=by_size, default=ALL)
         return [*self._warnings(recent, is_final=False), *self.refusals(ALL)]
 
@@ -50,26 +52,26 @@ class Diagnosis:
         So a model that was long read correctly keeps its numbers when its output turns bad. A
         window with enough events is shown again as soon as it no longer has the problem itself.
         """
-        found = [caveat for caveat in self._check(ALL) if caveat.withholds]
-        if not found or self.views[window].pairs < _ENOUGH:
-            return found
+        caveats = [caveat for caveat in self._check(ALL) if caveat.withholds]
+        if not caveats or self.views[window].pairs < _ENOUGH:
+            return caveats
         codes = {caveat.code for caveat in self._check(window) if caveat.withholds}
-        return [caveat for caveat in found if caveat.code in codes]
+        return [caveat for caveat in caveats if caveat.code in codes]
 
     def _check(self, window: str) -> list[Caveat]:
-        if window not in self._found:
-            counts, index, found = self.views[window], self.spec.index, list[Caveat]()
-            labels = index.labels
+        if window not in self._by_window:
+            counts, labels = self.views[window], self.spec.labels
+            caveats: list[Caveat] = []
             if not labels.is_exact:
                 mismatches = list(sides.mismatches(counts, labels, self.respelled))
-                found += mismatches or sides.lookalikes(counts)
-                found += classes.odd_names(counts, labels)
-                found += classes.misjudged(self.views[ALL], self.misjudged)
-            found += classes.classes_folded(counts, index, self.is_over_budget)
-            found += scores.score_disagrees(counts, labels.shown(labels.positive_key))
-            found += money.invalid_values(counts)
-            self._found[window] = found
-        return self._found[window]
+                caveats += mismatches or sides.lookalikes(counts)
+                caveats += classes.odd_names(counts, labels)
+                caveats += classes.misjudged(self.views[ALL], self.misjudged)
+            caveats += classes.classes_folded(counts, self.spec.index, self.is_over_budget)
+            caveats += scores.score_disagrees(counts, labels.shown(labels.positive_key))
+            caveats += money.invalid_values(counts)
+            self._by_window[window] = caveats
+        return self._by_window[window]
 
     def _warnings(self, window: str, is_final: bool) -> Iterator[Caveat]:
         """Yield the warnings. Unless `is_final`, those of unused settings wait for more events."""

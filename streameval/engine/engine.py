@@ -7,7 +7,6 @@ event time before which no more events are expected. A `Slice` has a worker proc
 """
 
 import math
-from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -22,20 +21,19 @@ from streameval.drift.alarm import Alarm
 from streameval.drift.outputs import NO_TIMES
 from streameval.engine import versions
 from streameval.engine.comparisons import SavedComparisons
-from streameval.engine.eviction.policy import Cause, Waitlist
+from streameval.engine.eviction.policy import Waitlist
 from streameval.engine.model import Arrival, Model, SavedModel, Slice
 from streameval.engine.registry import ModelRegistry
 from streameval.engine.snapshot import Snapshot
 from streameval.engine.spec import EngineSpec
 from streameval.errors import Reason
 from streameval.events.events import Events, Kind, coalesce, split_challengers
-from streameval.events.models import challenger_of
 from streameval.events.raw import RawColumns
 from streameval.events.samples import Samples, by_model
-from streameval.events.times import Interval, running_watermark
+from streameval.events.times import Interval
 from streameval.events.validation import SourceSettings, Validated, Validator
 from streameval.join.entries import EntryStore
-from streameval.join.joiner import Changes, Joiner
+from streameval.join.joiner import Changes
 from streameval.join.pairs import SavedTiming
 from streameval.join.spec import JoinSpec
 from streameval.metrics.families.predictions import PREDICTIONS
@@ -129,14 +127,14 @@ class Engine(ModelRegistry):
         now: float,
     ) -> bool:
         """Add a worker's counts of one model. Return whether the model has taken them."""
-        events = sum(each.events for each in slices)
+        events = sum(part.events for part in slices)
         if name not in self.models and not events:  # abstentions alone are rejects: no new model
             return False
-        watermark = max([self._watermark, *(each.times.end for each in slices)])
+        watermark = max([self._watermark, *(part.times.end for part in slices)])
         if cause := self._add_to_waitlist(name, watermark, 1, events):
             self._evict(cause, watermark, 1)
         if model := self.admit(name):
-            self.has_predictions |= any(PREDICTIONS in each.counts.tables for each in slices)
+            self.has_predictions |= any(PREDICTIONS in part.counts.tables for part in slices)
             model.add_slices(names, spellings, slices, now, watermark)
             self.comparisons.add_slices(name, names["classes"], slices)
         else:
@@ -155,7 +153,7 @@ class Engine(ModelRegistry):
         stored_before: Mapping[str, float] | None = None,
         is_patient: Callable[[], bool] = lambda: True,
     ) -> None:
-        """Give default labels, close drift steps, and evict what is idle, up to the watermark.
+        """Give default labels, run the drift tests, and evict what is idle, up to the watermark.
 
         `stored_before` has for each join the position in its store from which nothing may expire.
         If `is_patient` turns false, this returns early, and the next call does the rest.
@@ -163,7 +161,7 @@ class Engine(ModelRegistry):
         for name, join in self.joins.joiners.items():
             time = -math.inf if name in self.held_joins else watermark
             for changes in join.add([], time):
-                self._count_join_output(join, changes, now, -math.inf)
+                self._count_join_output(name, changes, now)
                 if not is_patient():
                     return
             while join.expire(time, (stored_before or {}).get(name, math.inf)) and is_patient():
@@ -184,9 +182,9 @@ class Engine(ModelRegistry):
 
     def finish_join(self, time: float) -> None:
         """Note that no more labels come up to this time, which may be long after the last event."""
-        for join in self.joins.joiners.values():
+        for name, join in self.joins.joiners.items():
             for changes in join.add([], time):
-                self._count_join_output(join, changes, None, -math.inf)
+                self._count_join_output(name, changes, None)
             while join.expire(time, math.inf):
                 pass
             join.make_room()
@@ -203,17 +201,19 @@ class Engine(ModelRegistry):
 
     def snapshot(self, now: float, observed: Interval | None = None) -> Snapshot:
         """Freeze all counts. `observed` is when the stream was read: by default, all along."""
-        of_versions = versions.versions_of(self.models) if self.spec.has_versions else {}
-        announced = {route.has_predictions for route in self.spec.routes}
-        may_have = self.has_predictions or True in announced
+        version_of = versions.versions_of(self.models) if self.spec.has_versions else {}
+        # Whether the settings of any topic, or of all, say that predictions come before labels.
+        announced = [route.has_predictions for route in self.spec.routes]
+        may_have = self.has_predictions or any(announced)
+        all_have = any(announced) and all(announced)
         models = {}
         for name, model in sorted(self.models.items()):
-            version = of_versions.get(name)
+            version = version_of.get(name)
             if version and not version.version and model.is_empty:
                 continue  # the settings name it, and mean its versions
             models[name] = replace(
                 model.snapshot(now, observed),
-                has_predictions=announced == {True} or (may_have and model.has_predictions),
+                has_predictions=all_have or (may_have and model.has_predictions),
                 version=version,
                 comparison=self.comparisons.comparison(name),
             )
@@ -304,25 +304,22 @@ class Engine(ModelRegistry):
         self._watermark, self._waitlist = saved["time"], saved.get("waitlist", Waitlist())
         self.reconfigure(self.spec, saved_at)
 
-    def _watermarks(self, events: Events, at_least: float = -math.inf) -> Floats:
-        """Return the watermark at each of these events."""
-        return running_watermark(events.time, max(self._watermark, at_least))
-
     def _feed_between_idle_checks(
         self, batches: Sequence[Events], now: float | None, watermark: float
     ) -> None:
         """Count events, and stop at each event time at which something may have become idle."""
-        marks: list[Floats] = []
+        # For each batch, the watermark at each event. It rises through all batches of one kind.
+        watermarks: list[Floats] = []
         ends: dict[object, float] = {}
-        for events in batches:  # `marks` gets each event's watermark, rising within a stream
+        for events in batches:
             stream = events.kind, events.route
-            marks.append(np.maximum(self._watermarks(events), ends.get(stream, 0)))
-            ends[stream] = marks[-1][-1]
+            watermarks.append(np.maximum(self._watermarks(events), ends.get(stream, 0)))
+            ends[stream] = watermarks[-1][-1]
         while True:
-            stops = [int(times.searchsorted(self._next_idle_check)) for times in marks]
+            stops = [int(times.searchsorted(self._next_idle_check)) for times in watermarks]
             due, batches = _split(batches, stops)
-            marks = [times[stop:] for times, stop in zip(marks, stops, strict=True)]
-            following = [times[0] for times in marks if len(times)]
+            watermarks = [times[stop:] for times, stop in zip(watermarks, stops, strict=True)]
+            following = [times[0] for times in watermarks if len(times)]
             time = float(min(following, default=max(ends.values(), default=-math.inf)))
             self._feed_between_evictions(list(filter(len, due)), now, min(watermark, time), time)
             self._evict_idle(time)
@@ -336,44 +333,19 @@ class Engine(ModelRegistry):
 
         Labels and repeated events bring no new model, so they are only cut at the same times.
         """
-        ready, followers = [], [events for events in batches if not _may_add_models(events)]
+        ready: list[Events] = []
+        followers = [events for events in batches if not _may_add_models(events)]
         for events in filter(_may_add_models, batches):
             while eviction := self._admit_until_eviction(events):
                 row, cause, time, needed = eviction
                 ready.append(self._without_refused(events.take(slice(row))))
-                stops = [int(self._watermarks(each).searchsorted(time)) for each in followers]
+                stops = [int(self._watermarks(batch).searchsorted(time)) for batch in followers]
                 due, followers = _split(followers, stops)
                 self._route([*ready, *due], now, min(watermark, time), min(batch_end, time))
                 self._evict(cause, time, needed)
                 ready, events = [], events.take(slice(row, None))
             ready.append(self._without_refused(events))
         self._route([*ready, *followers], now, watermark, batch_end)
-
-    def _admit_until_eviction(self, events: Events) -> tuple[int, Cause, float, int] | None:
-        """Admit new models and their challengers, up to the first that calls for an eviction.
-
-        Return that event's row, the cause, the watermark there, and how many models it brings.
-        """
-        if not (new := self._limit.lacking(events.model, events.models)):
-            return None
-        watermarks = self._watermarks(events)
-        for row in np.flatnonzero(np.isin(events.model, new)).tolist():
-            names = [events.models[events.model.item(row)]]
-            if events.challenger is not None and events.challenger.item(row) >= 0:
-                names.append(challenger_of(names[0], events.route))
-            if cause := self._add_to_waitlist(names[0], watermarks.item(row), len(names), 1):
-                return row, cause, watermarks.item(row), len(names)
-            for name in names:
-                self._limit.admit(name)
-        return None
-
-    def _without_refused(self, events: Events) -> Events:
-        if not (refused := self._limit.lacking(events.model, events.models)):
-            return events
-        is_refused = np.isin(events.model, refused)
-        for code, count in Counter(events.model[is_refused].tolist()).items():
-            self._refuse(events.models[code], count)
-        return events.take(~is_refused)
 
     def _route(
         self, batches: Sequence[Events], now: float | None, watermark: float, batch_end: float
@@ -393,7 +365,7 @@ class Engine(ModelRegistry):
         for name, sides in to_join.items():
             join = self.joins.joiners[name]
             for changes in join.add(sides, -math.inf if name in self.held_joins else watermark):
-                self._count_join_output(join, changes, now, batch_end)
+                self._count_join_output(name, changes, now, batch_end)
         if self.comparisons.series:
             self.comparisons.close_old_steps()
         for name, times in self._abstentions.items():
@@ -403,14 +375,12 @@ class Engine(ModelRegistry):
 
     def _count_unjoined(self, events: Events, now: float | None) -> None:
         """Count events that need no join, and their second predictions as those of challengers."""
-        are_pairs, is_plain = events.kind is Kind.PAIRS, not events.route.has_predictions
-        self.has_predictions |= is_plain and not are_pairs
-        arrival = Arrival(
-            now,
-            events.route.counts_abstentions,
-            are_outputs=not are_pairs or (is_plain and not self.has_predictions),
-            are_repeats=are_pairs and not is_plain,
-        )
+        are_pairs = events.kind is Kind.PAIRS
+        if not (are_pairs or events.route.has_predictions):
+            self.has_predictions = True
+        are_repeats = are_pairs and events.route.has_predictions
+        are_outputs = not (are_repeats or (are_pairs and self.has_predictions))
+        arrival = Arrival(now, events.route.counts_abstentions, are_outputs, are_repeats)
         both = None if events.challenger is None else split_challengers(events)
         for side in (events, both.challengers) if both else (events,):
             self._count(side, arrival)
@@ -430,16 +400,16 @@ class Engine(ModelRegistry):
         return [events, both.challengers]
 
     def _count_join_output(
-        self, join: Joiner, changes: Changes, now: float | None, batch_end: float
+        self, join: str, changes: Changes, now: float | None, batch_end: float = -math.inf
     ) -> None:
         """Count the predictions, pairs and corrections that a join has made from one batch.
 
         A pair that is timed by its prediction may be days old, so with `--retire-after` its model
         counts as last seen at `batch_end`.
         """
-        joiners, in_order = self.joins.joiners, not join.spec.at_prediction
-        routes = (route for route in self.spec.routes if joiners.get(route.join or "") is join)
+        routes = (route for route in self.spec.routes if (route.join or "") == join)
         counts_abstentions = all(route.counts_abstentions for route in routes)
+        in_order = not self.joins.joiners[join].spec.at_prediction
         for events in (changes.predictions, changes.pairs, changes.labelled):
             are_new = events is changes.predictions
             arrival = Arrival(now, counts_abstentions, are_new, not are_new, in_order)
@@ -456,7 +426,8 @@ class Engine(ModelRegistry):
         if not len(events):
             return
         watermarks = self._watermarks(events, seen_at)
-        arrival = arrival._replace(needs_exact_times=bool(self.spec.retire_after))
+        if self.spec.retire_after:
+            arrival = arrival._replace(needs_exact_times=True)
         if self.spec.has_versions and any("@" in name for name in events.models):
             for rows in versions.inherit_within(events, arrival, self.models, self.admit):
                 self._count_by_model(events.take(rows), arrival, watermarks[rows])
@@ -466,11 +437,8 @@ class Engine(ModelRegistry):
     def _count_by_model(self, events: Events, arrival: Arrival, watermarks: Floats) -> None:
         for name, of_model, rows in events.by_model():
             if model := self.admit(name):
-                abstentions = NO_TIMES
-                if arrival.are_outputs and (times := self._abstentions.get(name)) is not None:
-                    is_due = times <= of_model.time.max()
-                    abstentions, self._abstentions[name] = times[is_due], times[~is_due]
-                model.add(of_model, arrival, abstentions, watermarks[rows])
+                waiting = self._abstentions.get(name, NO_TIMES)
+                self._abstentions[name] = model.add(of_model, arrival, waiting, watermarks[rows])
             elif _is_new(events):
                 self._refuse(name, len(of_model))
         self._enforce_budget()

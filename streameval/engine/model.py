@@ -1,60 +1,53 @@
-"""All that is counted of one classifier: its classes, its windows and its drift detector.
+"""All that is counted of one classifier: its windows, its drift detector and its diagnostics.
 
 A *pair* is an event with both a true and a predicted label, and an *abstention* is one without a
-prediction. *Outputs* are predictions, labelled or not. An *axis* is the classes, or the values of
-one segment (a field such as region). A name that doesn't fit its axis's cardinality limit is
-*folded* into `__other__`. The *watermark* is the event time that the stream has reached.
+prediction. *Outputs* are predictions, labelled or not. A class or segment value that is evicted, or
+doesn't fit its cardinality limit, is *folded*: its events count as `__other__`. The *watermark* is
+the event time that the stream has reached. A *worker* is a process that counts part of a topic.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
-from streameval.arrays import Bools, Floats, Ints
+from streameval.arrays import Floats
 from streameval.caveat import FEW
 from streameval.counts.bucket import Counts
-from streameval.counts.classes import ClassIndex
-from streameval.counts.index import STORED_DEFAULT_CLASSES, Index, Names, SavedIndex, by_axis, only
+from streameval.counts.index import STORED_DEFAULT_CLASSES, Index, Names, SavedIndex
 from streameval.counts.indexed import IndexedEvents
-from streameval.counts.remap import Remap
 from streameval.counts.spellings import Group
-from streameval.counts.tables import CLASSES, Sizes
+from streameval.counts.tables import CLASSES
 from streameval.counts.view import CountsView, Layout
-from streameval.counts.windows.count_window import CountWindow
 from streameval.counts.windows.span import ALL, parse_windows
-from streameval.counts.windows.time_window import AllTime, TimeWindow
-from streameval.counts.windows.window import SavedWindow, Window
+from streameval.counts.windows.time_window import TimeWindow
+from streameval.counts.windows.window import SavedWindow
 from streameval.diagnostics.batches import TimeOrder
 from streameval.drift import outputs
-from streameval.drift.detector import Detector, SavedDetector, Stage
-from streameval.drift.mistakes.baseline import origin_of
+from streameval.drift.detector import SavedDetector, Stage
 from streameval.drift.spec import DriftSpec
 from streameval.engine import respelling
 from streameval.engine.diagnosis import Diagnosis
-from streameval.engine.eviction.names import Eviction, NameUsage, SavedUsage, events_in, in_use
-from streameval.engine.eviction.policy import RARE, Sightings
+from streameval.engine.eviction.names import Eviction, SavedUsage
+from streameval.engine.model_counts import ModelCounts
 from streameval.engine.snapshot import ModelSnapshot, WindowSnapshot
 from streameval.engine.spec import ModelSpec
 from streameval.events.events import Events, Kind
 from streameval.events.labels import OTHER
 from streameval.events.samples import Samples
 from streameval.events.times import NEVER, Interval
-from streameval.metrics.families.confusion import CELLS, PREDICTED, SUMS
+from streameval.metrics.families.confusion import CELLS
 from streameval.metrics.families.predictions import PREDICTIONS, predictions_in
-from streameval.metrics.families.ranking import has_single_scores, scored_only
+from streameval.metrics.families.ranking import has_single_scores
 from streameval.metrics.family import Context
-from streameval.metrics.held_out import TestSet
-from streameval.metrics.metric_set import metrics_for
-from streameval.metrics.relabelling import Relabelling, relabelling, side_names
+from streameval.metrics.relabelling import relabelling
 from streameval.parts import Part
 
 #: The bytes that the objects of a model take, besides its tables and names.
 _BASE_BYTES = 30_000
-_NAMES_SHOWN = 5
 #: Every this many events, a model checks whether it can stop tracking names until the next hour.
 _PAUSE_CHECK_EVENTS = 1000
 #: An eviction renumbers the names, so the rest of a batch is indexed in parts, from this size up.
@@ -94,7 +87,7 @@ class Arrival(NamedTuple):
 
 
 class SavedModel(TypedDict):
-    """A model in a checkpoint. `tenure` is `Model._usage`, and the rest is named much as there."""
+    """A model in a checkpoint. `tenure` has the use of its names, by which they are evicted."""
 
     index: SavedIndex
     tenure: SavedUsage
@@ -111,25 +104,11 @@ class SavedModel(TypedDict):
     order: dict[str, Any]
 
 
-class Model:
-    """Counts one classifier's events into its windows, and passes them to its drift detector.
-
-    Tables are indexed by class and by segment value. When those change, as with an eviction or
-    with new settings, `_renumber` moves the windows and the detector to a new index together.
-    """
+class Model(ModelCounts):
+    """Counts one classifier's events into its windows, and passes them to its drift detector."""
 
     def __init__(self, spec: ModelSpec, index: Index | None = None, first_number: int = 0) -> None:
-        #: While the state is over its memory budget, the sizes past which new names are folded.
-        self._closed_at: Sizes | None = None
-        #: These four are caches, which `_changed` clears.
-        self._nbytes: int | None = None
-        self._layout: Layout | None = None
-        self._views: dict[str, CountsView] = {}
-        self._diagnosis: Diagnosis | None = None
-        self._start(spec, index or Index(spec.index))
-        self._usage = NameUsage(self._index)
-        self.detector: Detector | None = None
-        self._restart_detector(spec.test_set)
+        super().__init__(spec, index or Index(spec.index), first_number)
         #: The times of the oldest and the newest pair.
         self.times = NEVER
         #: The watermark at its last event, or NaN if that isn't known.
@@ -140,32 +119,18 @@ class Model:
         self.may_inherit: set[Stage] = set()
         #: This process's counts of pairs, of those too old for any window, and of predictions.
         self.evaluated = self.late = self.predicted = 0
-        #: Pairs are numbered, so that a correction finds its pair and no evicted model's.
-        self._first_number = first_number
-        #: A checksum of the settings, and the number of the first pair that was counted under them.
-        #: Earlier pairs can't be taken out again.
-        self.fingerprint, self.correctable_from = spec.fingerprint(), first_number
-        self._warnings: list[str] = []
+        #: A checksum of the settings that decide where events count.
+        self.fingerprint = spec.fingerprint()
         self._order = TimeOrder()
-        self._respelled = respelling.RespelledPairs()
 
-    def _start(self, spec: ModelSpec, index: Index) -> None:
-        self.spec, self._index, self._metric_set = spec, index, metrics_for(spec.measuring)
-        index.classes.keep_apart(spec.test_set.classes if spec.test_set else ())
-        self._windows: dict[str, Window] = {}
-        self._time_windows: dict[str, TimeWindow] = {}
-        for span in spec.windows:
-            if span.seconds:
-                window = self._time_windows[span.name] = TimeWindow(self._metric_set, span.seconds)
-                self._windows[span.name] = window
-            else:
-                self._windows[span.name] = CountWindow(self._metric_set, span.events)
-        self._all_time = self._windows[ALL] = AllTime(self._metric_set, spec.periods)
-        self._changed()
-
-    @property
-    def pairs(self) -> int:
-        return self._all_time.bucket.counts.pairs
+    def _changed(self) -> None:
+        self._version = object()
+        self._nbytes: int | None = None
+        self._layout: Layout | None = None
+        self._views: dict[str, CountsView] = {}
+        self._diagnosis: Diagnosis | None = None
+        if self._closed_at:  # over the budget, names folded now may get an index later
+            self._usage.note_room(self.next_number)
 
     @property
     def events(self) -> int:
@@ -173,19 +138,11 @@ class Model:
         return max(self.pairs, predictions_in(self._all_time.bucket.counts))
 
     @property
-    def next_number(self) -> int:
-        return self._first_number + self.pairs
-
-    @property
     def nbytes(self) -> int:
         if self._nbytes is None:
             parts = (self._index, self.detector, *self._windows.values())
             self._nbytes = _BASE_BYTES + sum(part.nbytes for part in parts if part is not None)
         return self._nbytes
-
-    @property
-    def classes(self) -> ClassIndex:
-        return self._index.classes
 
     @property
     def has_predictions(self) -> bool:
@@ -202,29 +159,19 @@ class Model:
         first = np.fmin.reduce(self._usage.of(CLASSES).first, initial=min(self.times.start, last))
         return self.events, max(0, first), max(0, last)
 
-    def has_predicted(self, label: str) -> bool:
-        if not (index := self.classes.find(label)):
-            return False
-        layout = self._index.layout(total := self._all_time.bucket.frozen(), trusts_scores=False)
-        view = CountsView(total, layout, self._all_time.detail)
-        made = view.get_or_zeros(SUMS)[PREDICTED] + view.get_or_zeros(PREDICTIONS)
-        return bool(made[layout.order == index].any())
-
     def add(
         self, events: Events, arrival: Arrival, abstentions: Floats, watermarks: Floats
-    ) -> None:
+    ) -> Floats:
         """Count one or more events, and stop to evict wherever a new name calls for that.
 
-        `abstentions` are the times of the events in between that had no prediction. `watermarks`
-        has the watermark at each event.
+        `watermarks` has the watermark at each event. The times of `abstentions` are counted with
+        the outputs of their time; those that are later than all of these events are returned.
         """
         classes = self.classes
         events = classes.aliased(events)
-        if not classes.spec.is_exact and (
-            classes.spellings.groups or not classes.knows_all(events)
-        ):
+        if classes.spellings.groups or not (classes.spec.is_exact or classes.knows_all(events)):
             respelling.observe(classes, events, self._all_time.bucket.counts)
-        self._settle_spellings()
+            self._settle_spellings()
         if watermarks.item(0) < self.last_seen:
             watermarks = np.maximum(watermarks, self.last_seen)
         self.last_seen = watermarks.item(-1)
@@ -235,15 +182,17 @@ class Model:
             indexed = self._index.number(part)
             if eviction := self._track_names(part, indexed, arrival, watermarks[rows]):
                 part, indexed = part.take(slice(eviction.row)), indexed.take(slice(eviction.row))
-            start, size = start + len(part), _EVENTS_AFTER_EVICTION if eviction else 2 * size
-            if start == len(events):
-                self._count(part, indexed, arrival, abstentions)
-            elif len(part):
+            if len(part) and len(abstentions) and arrival.are_outputs:
                 is_due = abstentions <= part.time.max()
                 self._count(part, indexed, arrival, abstentions[is_due])
                 abstentions = abstentions[~is_due]
+            elif len(part):
+                self._count(part, indexed, arrival, abstentions)
+            start += len(part)
+            size = _EVENTS_AFTER_EVICTION if eviction else 2 * size
             if eviction:
                 self._evict(eviction, watermarks.item(start))
+        return abstentions
 
     def _track_names(
         self, events: Events, indexed: IndexedEvents, arrival: Arrival, watermarks: Floats
@@ -308,18 +257,20 @@ class Model:
         watermark: float,
     ) -> None:
         """Add a worker's counts, whose indices stand for these names."""
-        parts = [each.counts for each in slices]
+        parts = [part.counts for part in slices]
         self._learn_spellings(names["classes"], parts, spellings)
         self.last_seen = float(np.fmax(self.last_seen, watermark))
         remap = self._adopt(names, parts, watermark)
         move = relabelling(remap, remap.classes.targets, remap.classes.targets)
-        self.predicted += sum(each.events for each in slices if PREDICTIONS in each.counts.tables)
+        self.predicted += sum(predictions_in(part) for part in parts if PREDICTIONS in part.tables)
         for theirs, times, counts_abstentions in slices:
-            counts, self.last_output = move.counts(theirs), max(self.last_output, times.end)
+            counts = move.counts(theirs)
+            self.last_output = max(self.last_output, times.end)
             if self.detector:
                 self.detector.add_slice(counts, times)
                 if not counts_abstentions:
                     self.detector.note_rejecting()
+            # The tables of outputs are only for the detector.
             measured = counts.only(counts.tables.keys() - outputs.TABLES)
             for window in self._windows.values() if measured.tables else ():
                 window.add_slice(measured, times.start)
@@ -329,30 +280,8 @@ class Model:
                 self.times = self.times.including(times)
         self._changed()
 
-    def correct(self, before: Events, after: Events, numbers: Ints) -> None:
-        """Replace counted pairs by their corrections. `numbers` are their numbers in this model.
-
-        The drift detector keeps what it saw first: a sequential test can't be taken back.
-        """
-        rows = np.flatnonzero(numbers >= self.correctable_from)
-        if not len(rows):
-            return
-        numbers = numbers[rows]
-        before, after = (self.classes.aliased(pairs.take(rows)) for pairs in (before, after))
-        old, new = self._index.number(before), self._index.number(after)
-        if self.classes.spellings.groups:
-            self._respelled.remove(numbers)
-            self._respelled.add(self.classes, after, new, numbers)
-        self._replace(old, new, numbers)
-
-    def _replace(self, old: IndexedEvents, new: IndexedEvents, numbers: Ints) -> None:
-        old, new = (self._usage.as_counted(pairs, numbers) for pairs in (old, new))
-        self.classes.has_other |= not (new.true.classes.all() and new.predicted.classes.all())
-        for window in self._windows.values():
-            window.correct(old, new, self.next_number - numbers)
-        self._changed()
-
     def advance(self, time: float) -> None:
+        """Run the drift tests on the events up to this watermark."""
         if self.detector and self.detector.advance(time):
             self._version, self._nbytes = object(), None
 
@@ -381,24 +310,25 @@ class Model:
         self._first_number += pairs - self.pairs  # so that no number is given twice
         self._warnings += self._index.losses(index, remap)
         if index.classes.has_other and len(index.classes) > STORED_DEFAULT_CLASSES:
-            self._usage.note_room(self._index.sizes, self.next_number)  # the limit may have risen
+            self._usage.note_room(self.next_number)  # the limit may have risen
         for name in windows.keys() - self._windows.keys():
             self._warnings.append(f"the window {name} is no longer set, so its counts are dropped")
         for name in self._windows.keys() - windows.keys():
             self._warnings.append(
                 f"the window {name} is new: it starts empty, and fills from here on"
             )
-            if name in self._time_windows:
-                self._time_windows[name].kept_since = now
+            if isinstance(window := self._windows[name], TimeWindow):
+                window.kept_since = now
         self._reconfigure_detector(remap)
         if spec.fingerprint() != self.fingerprint:
             self.fingerprint, self.correctable_from = spec.fingerprint(), self.next_number
         if share <= FEW:
             return False
         self._warnings.append(f"{share:.0%} of the saved pairs were misread, and are judged anew")
-        for window in self._time_windows.values():
+        for window in self._time_windows:  # without a matrix, its pairs can't be judged anew
             if not CELLS.is_kept(window.detail, len(index.classes) - 1):
                 window.kept_since = now
+        # Restart if the accuracy now beats the baseline by over half of the changed share.
         if self.snapshot(now).windows[ALL].confusion(0).accuracy > baseline + share / 2:
             self._warnings.append("its baseline was learned from those, so it starts anew")
             self._restart_detector(spec.test_set)
@@ -408,31 +338,21 @@ class Model:
         """Fold the names last seen by `since`. Return the earliest last-seen time that is left."""
         if math.isnan(self.last_seen):
             self.last_seen = now
-        if gone := self._fold(self._usage.unseen(since, now)):
+        axes = self._index.sizes.by_axis()
+        for axis in axes:
+            self._usage.of(axis).date_unknown(now)
+        if gone := self._fold({axis: self._usage.of(axis).last <= since for axis in axes}):
             self._warnings.append(f"{gone} had no event for --retire-after, and fold into {OTHER}")
         self._version = object()
-        return min(self._usage.oldest(since), self.last_seen if self.last_seen > since else now)
-
-    def make_room(self, now: float, evicts_rare: bool) -> None:
-        """Evict the classes and values that are gone, since another model needs the memory."""
-        for axis, size in self._index.sizes.by_axis().items():
-            seen = self._usage.of(axis, size)
-            victims = seen.are_gone(now) | (seen.are_rare() & evicts_rare)
-            self._evict(Eviction(0, axis, victims), now)
+        times = np.concatenate([self._usage.of(axis).last for axis in axes])
+        newest = self.last_seen if self.last_seen > since else now
+        return float(times.min(where=times > since, initial=newest))
 
     def close(self, is_closed: bool) -> None:
-        """Stop the axes from growing, or let them again. Evictions still make room on them."""
-        self._closed_at, self._diagnosis = self._index.sizes if is_closed else None, None
+        """Fold all new names, or stop doing so. Evictions still make room for them."""
+        self._closed_at = self._index.sizes if is_closed else None
+        self._diagnosis = None
         self._index.close(self._closed_at)
-
-    def shrink(self, drops_details: bool) -> None:
-        """Pack all tables to save memory. With `drops_details`, drop the detail tables too."""
-        for window in self._windows.values():
-            for bucket in window.buckets():
-                if drops_details:
-                    bucket.drop_details()
-                bucket.pack()
-        self._changed()
 
     def copy_detector(self, other: "Model") -> None:
         """Copy the baseline and alarms of `other`, whose counts this model must already include."""
@@ -461,7 +381,9 @@ class Model:
             total = self._all_time.bucket
             lacks_positive = has_single_scores(total.counts) and self.classes.lacks_positive()
             layout = self._index.layout(total.frozen(), trusts_scores=not lacks_positive)
-            self._layout = replace(layout, evicted=self._usage.axes_with_evictions())
+            waitlists = self._usage.waitlists.items()
+            evicted = frozenset(axis for axis, queue in waitlists if queue.evicted_at > -math.inf)
+            self._layout = replace(layout, evicted=evicted)
         shared = Context(self.spec.confidence_level, self.spec.test_set, spec=self.spec.measuring)
         windows = {}
         for name, window in self._windows.items():
@@ -475,14 +397,13 @@ class Model:
                 self._metric_set, self._views[name], context, periods, coverage, all_periods
             )
         if not self._diagnosis:
-            spellings = self.classes.spellings
             self._diagnosis = Diagnosis(
                 dict(self._views),
                 self.spec,
                 self._order,
                 is_over_budget=bool(self._closed_at),
-                respelled=dict(spellings.merged()),
-                misjudged=spellings.misjudged,
+                respelled=dict(self.classes.spellings.merged()),
+                misjudged=self.classes.spellings.misjudged,
             )
         return ModelSnapshot(
             windows,
@@ -539,155 +460,16 @@ class Model:
             model.detector.load(saved["detector"])
         model.times = Interval(saved["oldest"], saved["newest"])
         model.last_seen, model.last_output = saved["last_seen"], saved["last_output"]
-        total = model._all_time.bucket.counts
-        model._usage.load(saved["tenure"], total, model.last_output)
+        model._usage.load(saved["tenure"], model._all_time.bucket.counts, model.last_output)
         model.may_inherit = set(saved["may_inherit"])
         model.fingerprint = saved["fingerprint"]
         model.correctable_from = saved["correctable_from"]
         model._order = TimeOrder(**saved["order"])
         return model
 
-    def _changed(self) -> None:
-        """Forget what is cached, and have the next checkpoint write this model again."""
-        self._version, self._nbytes, self._layout, self._views = object(), None, None, {}
-        self._diagnosis = None
-        if self._closed_at:  # over the budget, names folded now may get an index later
-            self._usage.note_room(self._index.sizes, self.next_number)
-
-    def _adopt(self, names: Names, parts: Sequence[Counts], now: float) -> Remap:
-        """Index the names of a worker's counts. After an eviction, frequent names go first."""
-        sizes = Sizes(len(names["classes"]), {k: len(v) for k, v in names["segments"].items()})
-        events, only_scored = events_in(parts, sizes), scored_only(parts, sizes.classes)
-        remap = self._index.adopt(names, only_scored)
-        for axis in remap.by_axis():
-            labels, move = by_axis(names)[axis], remap.by_axis()[axis]
-            if eviction := self._usage.add_counts(axis, labels, move, events[axis], now):
-                self._evict(eviction, now)
-                self._index.adopt(only(names, axis, events[axis] > RARE))
-                remap = self._index.adopt(names, only_scored)
-                untracked = events[axis] * (move.targets == 0)
-                self._usage.add(axis, remap.by_axis()[axis], Sightings.at(now, untracked))
-        return remap
-
-    def _evict(self, eviction: Eviction, now: float) -> None:
-        """Fold or demote the victims, except for those that an alarm or a baseline needs."""
-        _, axis, victims, only_demotes = eviction
-        names, needed = self._index.names(), set[str | None]()
-        if self.detector:
-            needed = in_use(self.detector.snapshot(), axis, bool(self.spec.test_set))
-        labels = by_axis(names)[axis]
-        spared = [at for at in np.flatnonzero(victims).tolist() if labels[at] in needed]
-        self._usage.spare(axis, spared, now)
-        victims[spared] = False
-        if only_demotes:
-            self._renumber(names, first=only(names, axis, ~victims))
-            return
-        gone = self._fold({axis: victims})
-        if gone and self._usage.waitlists[axis].note_eviction(now):
-            text = f"{gone} are rare or long gone, and fold into {OTHER} to make room"
-            self._warnings.append(text)
-
-    def _fold(self, victims: Mapping[str, Bools]) -> str:
-        """Move the victims' counts to `__other__`, and name some of them if there are any."""
-        names, gone = self._index.names_without(victims)
-        if gone:
-            if self.detector:
-                self.detector.stop_monitoring(
-                    np.flatnonzero(np.array(names["classes"]) == OTHER)[1:]
-                )
-            self._renumber(names)
-            self._usage.note_room(self._index.sizes, self.next_number)
-        more = f" and {len(gone) - _NAMES_SHOWN} more" if len(gone) > _NAMES_SHOWN else ""
-        return ", ".join(gone[:_NAMES_SHOWN]) + more
-
-    def _settle_spellings(self) -> None:
-        """Split or merge the classes whose spellings call for that, in past counts too."""
-        changed = self.classes.decide()
-        if parted := [spelling for spelling in changed if spelling.is_apart]:
-            for old, new, numbers in self._respelled.renumbered(self._index, parted):
-                self._replace(old, new, numbers)
-            pairs = sum(spelling.counted for spelling in parted)
-            if pairs and not self._respelled.is_whole:
-                self.classes.spellings.misjudged += pairs
-                self.correctable_from = self.next_number
-        if len(parted) < len(changed):
-            self._renumber(self._index.names())
-
-    def _learn_spellings(
-        self, names: Sequence[str], parts: Sequence[Counts], spellings: Sequence[Group]
-    ) -> None:
-        """Note how the classes are spelled in counts that were made elsewhere."""
-        respelling.learn(self.classes, names, parts, spellings, self._all_time.bucket.counts)
-        self._respelled.is_whole &= not self.classes.spellings.groups
-        self._settle_spellings()
-        self.classes.spellings.misjudged += respelling.misjudged(self.classes, spellings)
-
-    def _renumber(self, names: Names, first: Names | None = None) -> None:
-        """Move the windows and the detector to a new index, in which `names` replace the old."""
-        remap, _ = self._rebuild(self.spec, names, first)
-        self._reconfigure_detector(remap)
-
-    def _rebuild(
-        self, spec: ModelSpec, names: Names, first: Names | None = None
-    ) -> tuple[Remap, float]:
-        """Start a new index and new windows, and `_absorb` the old ones into them."""
-        index, windows, closed_at = self._index, self._windows, self._closed_at
-        self._closed_at, self._respelled = None, respelling.RespelledPairs()
-        self._start(spec, Index(spec.index))
-        remap, share = self._absorb(names, index, windows, first)
-        self._usage, self._closed_at = self._usage.remapped(remap, self._index), closed_at
-        self._index.close(closed_at)
-        return remap, share
-
-    def _absorb(
-        self, names: Names, index: Index, windows: Mapping[str, Window], first: Names | None = None
-    ) -> tuple[Remap, float]:
-        """Add the windows of another index. The names in `first` get the lowest indices.
-
-        Return where each index has moved, and the share of pairs that have changed between right
-        and wrong, as they do when two labels become one class.
-        """
-        total, theirs = windows[ALL].contents(0).counts, index.classes
-        sides = side_names(names["classes"], total, theirs.spec, self.spec.labels)
-        known = [*sides.truths, *sides.predictions, *theirs.uncounted]
-        self._learn_spellings(known, [total], theirs.groups_of(known))
-        self.classes.spellings.misjudged += theirs.spellings.misjudged
-        if first:
-            self._index.adopt(first)
-        if sides.differ:
-            self.classes.add_labels(
-                [name for name in known[: 2 * len(sides.truths)] if name != OTHER]
-            )
-        remap = self._index.adopt(names | {"classes": sides.truths})
-        move = relabelling(remap, *sides.targets(remap, self.classes, names["has_other"]))
-        share = move.changed_share(total) if isinstance(move, Relabelling) else 0.0
-        is_new_reading = theirs.spec is not self.spec.labels
-        if isinstance(move, Relabelling) and is_new_reading and (sides.differ or share > FEW):
-            move = move.strict()
-        for name in self._windows.keys() & windows.keys():
-            self._windows[name].absorb(windows[name], move)
-        return remap, share
-
-    def _reconfigure_detector(self, remap: Remap) -> None:
-        drift, test_set = self.spec.drift, self.spec.test_set
-        if self.detector and drift and self.detector.origin == origin_of(drift.tag, test_set):
-            self.detector.reconfigure(drift, self._index, remap)
-            return
-        if self.detector and drift:
-            self._warnings.append("the baseline's source or tag is new, so it starts anew")
-        elif self.detector:
-            self._warnings.append("drift alarms are off now, so its baseline is dropped")
-        self._restart_detector(test_set)
-
-    def _restart_detector(self, test_set: TestSet | None) -> None:
-        earlier, drift = self.detector, self.spec.drift
-        self.detector = Detector(drift, self._index, test_set) if drift else None
-        if earlier and self.detector:
-            self.detector.take_over(earlier)
-
     def _count_late(self, times: Floats, interval: Interval, now: float | None) -> int:
         """Count the times too old for every window at `now`, or else at the newest pair."""
         if not self._time_windows:
             return 0
-        longest = max(self._time_windows.values(), key=lambda window: window.seconds)
+        longest = max(self._time_windows, key=lambda window: window.seconds)
         return longest.count_late(times, interval, self.times.end if now is None else now)

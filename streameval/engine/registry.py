@@ -3,7 +3,8 @@
 `--max-models` limits their number, `--max-state-size` their memory, and `--retire-after` the time
 that one may go without an event. Eviction goes by the *watermark*, the event time that the stream
 has reached, so a replay evicts the same models as live traffic. A *junk* model has had hardly any
-events, and one that is *gone* has long been silent or was replaced by a newer version.
+events, and one that is *gone* has long been silent or was replaced by a newer version. A
+*challenger* is compared with its *champion*, and a *baseline* has a model's normal error rates.
 """
 
 import math
@@ -13,6 +14,7 @@ from itertools import compress
 
 import numpy as np
 
+from streameval.arrays import Floats
 from streameval.drift.snapshot import active
 from streameval.engine.comparisons import Comparisons
 from streameval.engine.eviction.policy import Cause, Sightings, Waitlist
@@ -20,7 +22,9 @@ from streameval.engine.model import Model
 from streameval.engine.spec import EngineSpec
 from streameval.engine.versions import superseded
 from streameval.errors import quote
-from streameval.events.models import ModelNames, name_and_version
+from streameval.events.events import Events
+from streameval.events.models import ModelNames, challenger_of, name_and_version
+from streameval.events.times import running_watermark
 from streameval.events.validation import ModelLimit
 from streameval.join.joiner import Joins
 
@@ -144,6 +148,36 @@ class ModelRegistry:
             self._has_warned_of_refusal = True
             self._warnings.append(f"the model {self._limit.why_not(model)}")
 
+    def _watermarks(self, events: Events, at_least: float = -math.inf) -> Floats:
+        """Return the watermark at each of these events."""
+        return running_watermark(events.time, max(self._watermark, at_least))
+
+    def _admit_until_eviction(self, events: Events) -> tuple[int, Cause, float, int] | None:
+        """Admit new models and their challengers, up to the first that calls for an eviction.
+
+        Return that event's row, the cause, the watermark there, and how many models it brings.
+        """
+        if not (new := self._limit.lacking(events.model, events.models)):
+            return None
+        watermarks = self._watermarks(events)
+        for row in np.flatnonzero(np.isin(events.model, new)).tolist():
+            names = [events.models[events.model.item(row)]]
+            if events.challenger is not None and events.challenger.item(row) >= 0:
+                names.append(challenger_of(names[0], events.route))
+            if cause := self._add_to_waitlist(names[0], watermarks.item(row), len(names), 1):
+                return row, cause, watermarks.item(row), len(names)
+            for name in names:
+                self._limit.admit(name)
+        return None
+
+    def _without_refused(self, events: Events) -> Events:
+        if not (refused := self._limit.lacking(events.model, events.models)):
+            return events
+        is_refused = np.isin(events.model, refused)
+        for code, count in Counter(events.model[is_refused].tolist()).items():
+            self._refuse(events.models[code], count)
+        return events.take(~is_refused)
+
     def _add_to_waitlist(self, name: str, now: float, needed: int, events: int) -> Cause | None:
         """Note a new model if `needed` more don't fit. If that calls for an eviction, say why."""
         limit = self._limit
@@ -175,13 +209,14 @@ class ModelRegistry:
         compared with it or uses its baseline.
         """
         models = self.models
-        rows = {name: model.sightings() for name, model in models.items()}
-        seen = Sightings(*np.array([*rows.values()]).reshape(-1, 3).T)
+        sightings = {name: model.sightings() for name, model in models.items()}
+        seen = Sightings(*np.array([*sightings.values()]).reshape(-1, 3).T)
         is_rare, is_victim = seen.are_rare(), self._waitlist.review(cause, seen, now)
         junk = list(compress(models, is_victim & is_rare))
-        junk = [name for name in junk if cause != "version" or name_and_version(name)[1]]
-        gone = {*compress(models, is_victim & ~is_rare)}
-        gone |= superseded(models, dict(compress(rows.items(), ~is_rare)))
+        if cause == "version":
+            junk = [name for name in junk if name_and_version(name)[1]]
+        gone = set(compress(models, is_victim & ~is_rare))
+        gone |= superseded(models, dict(compress(sightings.items(), ~is_rare)))
         kept, champions = {*self.spec.named, *self.held_models}, self.comparisons.champions()
         for name, model in models.items():
             drift = model.detector.snapshot() if model.detector else None
@@ -189,8 +224,9 @@ class ModelRegistry:
                 kept.add(name)
             if name in kept or not (name in gone or name in junk):
                 kept |= {champions.get(name, ""), (drift and drift.inherited_from) or ""}
-        by_age = sorted(gone - kept, key=lambda name: (rows[name][2], rows[name][0], name))
-        return [name for name in junk if name not in kept], by_age
+        by_age = sorted(zip(seen.last.tolist(), seen.events.tolist(), models, strict=True))
+        gone -= kept
+        return [name for name in junk if name not in kept], [n for *_, n in by_age if n in gone]
 
     def _evict_idle(self, watermark: float) -> None:
         """Raise the watermark, and evict what has had no event for `--retire-after`."""
@@ -201,7 +237,8 @@ class ModelRegistry:
         # Checks fall on the multiples of a power of two, since those are exact.
         period = 2.0 ** math.floor(math.log2(after * _IDLE_SLACK))
         now = period * math.floor(watermark / period)
-        since, kept = now - after, {*self.spec.named, *self.held_models}
+        since = now - after
+        kept = {*self.spec.named, *self.held_models}
         idle = [name for name, model in self.models.items() if model.last_seen <= since]
         if idle := [name for name in idle if name not in kept]:
             self._warnings.append(_about(idle, "dropped, after no event for --retire-after"))

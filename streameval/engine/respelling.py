@@ -1,10 +1,12 @@
 """Tracks how a model's labels are spelled, to decide whether `Cat` and `cat.` are one class.
 
 Spellings that differ only in case or punctuation form a *group*. They count as one class until the
-model's pairs of a true and a predicted label show that they are two.
+model's *pairs* (of a true and a predicted label) show that they are two. This file gathers that
+evidence, and `Spellings` decides. A label's *code* is its position in a batch's list of labels.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +47,7 @@ class EventLabels(NamedTuple):
     def first_rows(self) -> dict[int, int]:
         """Map each label code in use to its first row, in order of first appearance."""
         first = np.full(len(self.labels), never := np.iinfo(np.int64).max)
-        for side in (0, 1):
+        for side in (0, 1):  # an event's truth comes at 2 * row, just before its prediction
             np.minimum.at(first, self.codes[side], 2 * self.rows[side].astype(np.int64) + side)
         used = np.flatnonzero(first < never)
         used = used[first[used].argsort(kind="stable")]
@@ -56,15 +58,17 @@ class EventLabels(NamedTuple):
 
         `groups` has the group of each code, or else -1.
         """
-        (rows, _), (truths, predictions) = self.rows, self.codes
+        (true_rows, predicted_rows), (truths, predictions) = self.rows, self.codes
         true, predicted = groups.take(truths), groups.take(predictions)
-        if rows is self.rows[1]:
-            positions = np.flatnonzero((true >= 0) & (true == predicted))
-            return positions, truths[positions], predictions[positions]
-        keys = [len(groups) * side.astype(np.int64) for side in self.rows]
-        found = np.intersect1d(keys[0] + true, keys[1] + predicted, return_indices=True)
-        at_true, at_predicted = (positions[true[found[1]] >= 0] for positions in found[1:])
-        return rows[at_true], truths[at_true], predictions[at_predicted]
+        if true_rows is predicted_rows:  # each event has one label on each side
+            rows = np.flatnonzero((true >= 0) & (true == predicted))
+            return rows, truths[rows], predictions[rows]
+        # Sets of tags are matched by one number for each (row, group).
+        true_keys = len(groups) * true_rows.astype(np.int64) + true
+        predicted_keys = len(groups) * predicted_rows.astype(np.int64) + predicted
+        _, at_true, at_predicted = np.intersect1d(true_keys, predicted_keys, return_indices=True)
+        at_true, at_predicted = at_true[true[at_true] >= 0], at_predicted[true[at_true] >= 0]
+        return true_rows[at_true], truths[at_true], predictions[at_predicted]
 
 
 def observe(classes: ClassIndex, events: Events, total: Counts) -> None:
@@ -75,9 +79,7 @@ def observe(classes: ClassIndex, events: Events, total: Counts) -> None:
     sides = EventLabels.of(events, classes.spec.multi_label)
     first_rows, correct_of = sides.first_rows(), _correct_by_class(total)
     names = {code: classes.spec.class_key(sides.labels[code]) for code in first_rows}
-    new = {
-        code: found for code, name in names.items() if (found := classes.spell(name, correct_of))
-    }
+    new_spellings = {code: classes.spell(name, correct_of) for code, name in names.items()}
     if not spellings.groups:
         return
     forms: dict[str, int] = {}
@@ -86,18 +88,19 @@ def observe(classes: ClassIndex, events: Events, total: Counts) -> None:
         if (form := spellings.plain(name)) in spellings.groups:
             groups[code] = forms.setdefault(form, len(forms))
     rows, truths, predictions = sides.within(groups)
-    positions = np.sort(groups[truths] * len(events) + rows) if new else rows
-    for code, spelling in new.items():
-        start = groups[code] * len(events)
-        earlier = np.diff(positions.searchsorted([start, start + first_rows[code]])).item()
-        earlier += pairs_of(spellings.groups[spellings.plain(spelling.name)])
-        if not earlier:
-            classes.prefer(spelling)
-        elif total.pairs + first_rows[code] >= CLEAN_EVENTS:
-            spelling.late_by = earlier
+    for code, spelling in new_spellings.items():
+        if spelling:
+            is_earlier = (groups[truths] == groups[code]) & (rows < first_rows[code])
+            group = spellings.groups[spellings.plain(spelling.name)]
+            earlier = pairs_of(group) + int(is_earlier.sum())
+            if not earlier:
+                classes.prefer(spelling)
+            elif total.pairs + first_rows[code] >= CLEAN_EVENTS:
+                spelling.late_by = earlier
     cells, which = numbered(truths.astype(np.int64) * len(groups) + predictions, len(groups) ** 2)
     for cell, size in zip(cells.tolist(), np.bincount(which).tolist(), strict=True):
-        spellings.count(names[cell // len(groups)], names[cell % len(groups)], size)
+        truth, prediction = divmod(cell, len(groups))
+        spellings.count(names[truth], names[prediction], size)
 
 
 def learn(
@@ -112,15 +115,15 @@ def learn(
     `groups` were noted with those counts. Other spellings are read from their confusion matrices.
     """
     spellings, spec, correct_of = classes.spellings, classes.spec, _correct_by_class(total)
-    noted = [each.name for group in groups for each in group]
-    passed_over = {each.name for group in groups for each in group[1:]}
+    noted = [spelling.name for group in groups for spelling in group]
+    passed_over = {spelling.name for _, *others in groups for spelling in others}
     for name in map(spec.class_key, dict.fromkeys([*noted, *names])):
         if new := classes.spell(name, correct_of):
             earlier = pairs_of(spellings.groups[spellings.plain(name)])
             new.late_by = earlier if total.pairs >= CLEAN_EVENTS else 0
             if not earlier and name not in passed_over:
                 classes.prefer(new)
-    for theirs in (each for group in groups for each in group):
+    for theirs in chain.from_iterable(groups):
         spellings.absorb(theirs)
     if not spellings.groups:
         return
@@ -136,20 +139,11 @@ def learn(
 def misjudged(classes: ClassIndex, groups: Sequence[Group]) -> int:
     """Count the pairs of these groups that were taken for one class, where `classes` has two."""
     return sum(
-        min(each.pairs, first.pairs)
+        min(other.pairs, first.pairs)
         for first, *others in groups
-        for each in others
-        if not each.is_apart and classes.key_of(each.name) != classes.key_of(first.name)
+        for other in others
+        if not other.is_apart and classes.key_of(other.name) != classes.key_of(first.name)
     )
-
-
-class _Respelled(NamedTuple):
-    pairs: Events
-    as_counted: IndexedEvents
-    numbers: Ints
-
-    def take(self, rows: Ints) -> "_Respelled":
-        return _Respelled(self.pairs.take(rows), self.as_counted.take(rows), self.numbers[rows])
 
 
 class RespelledPairs:
@@ -161,7 +155,8 @@ class RespelledPairs:
     def __init__(self) -> None:
         #: Whether every such pair is kept here.
         self.is_whole = True
-        self._parts: list[_Respelled] = []
+        #: Some pairs, the indices that they were counted at, and their numbers: -1 once removed.
+        self._parts: list[tuple[Events, IndexedEvents, Ints]] = []
         self._room = _MAX_RESPELLED_PAIRS
 
     def add(
@@ -173,24 +168,24 @@ class RespelledPairs:
         rows = _rows_with(pairs, classes.is_respelled)
         self.is_whole &= len(rows) <= self._room
         if len(rows := rows[: self._room]):
-            self._parts.append(_Respelled(pairs, counted, numbers).take(rows))
+            self._parts.append((pairs.take(rows), counted.take(rows), numbers[rows]))
             self._room -= len(rows)
 
     def remove(self, numbers: Ints) -> None:
         """Forget the pairs of these numbers, which have been corrected."""
-        rest = (part.take(np.flatnonzero(~np.isin(part.numbers, numbers))) for part in self._parts)
-        self._parts = [part for part in rest if len(part.numbers)]
+        for _, _, kept_numbers in self._parts:
+            kept_numbers[np.isin(kept_numbers, numbers)] = -1
 
     def renumbered(
-        self, index: Index, parted: Sequence[Spelling]
+        self, index: Index, split_off: Sequence[Spelling]
     ) -> Iterator[tuple[IndexedEvents, IndexedEvents, Ints]]:
         """Remove the pairs with these spellings, and yield old indices, new indices and numbers."""
-        names, class_key = {each.name for each in parted}, index.spec.labels.class_key
-        for position, part in enumerate(self._parts):
-            if len(rows := _rows_with(part.pairs, lambda label: class_key(label) in names)):
-                pairs, as_counted, numbers = part.take(rows)
-                self._parts[position] = part.take(np.delete(np.arange(len(part.numbers)), rows))
-                yield as_counted, index.number(pairs), numbers
+        names = {spelling.name for spelling in split_off}
+        for pairs, counted, numbers in self._parts:
+            rows = _rows_with(pairs, lambda label: index.spec.labels.class_key(label) in names)
+            if len(rows := rows[numbers[rows] >= 0]):
+                yield counted.take(rows), index.number(pairs.take(rows)), numbers[rows]
+                numbers[rows] = -1
 
 
 def _rows_with(pairs: Events, is_wanted: Callable[[str], bool]) -> Ints:
@@ -210,14 +205,12 @@ def _correct_by_class(total: Counts) -> Callable[[int], int]:
 
 def _cells(counts: Counts) -> Iterator[tuple[int, int, int]]:
     """Yield (truth, prediction, pairs) by confusion cell; without a matrix, only the diagonal."""
-    if CELLS not in counts.tables:
-        correct_of, size = (
-            _correct_by_class(counts),
-            counts.tables[SUMS].shape[1] if SUMS in counts.tables else 0,
-        )
-        return ((index, index, correct_of(index)) for index in range(size))
-    shape, positions, weights = filled(counts.tables[CELLS])
-    sizes = np.rint(weights * counts.pairs / max(weights.sum(), 1e-300)).astype(np.int64)
-    return zip(
-        *(column.tolist() for column in (*np.divmod(positions, shape[1]), sizes)), strict=True
-    )
+    if CELLS in counts.tables:
+        (_, classes), positions, weights = filled(counts.tables[CELLS])
+        sizes = np.rint(weights * counts.pairs / max(weights.sum(), 1e-300)).astype(np.int64)
+        for position, size in zip(positions.tolist(), sizes.tolist(), strict=True):
+            yield *divmod(position, classes), size
+    elif SUMS in counts.tables:
+        correct_of = _correct_by_class(counts)
+        for index in range(counts.tables[SUMS].shape[1]):
+            yield index, index, correct_of(index)

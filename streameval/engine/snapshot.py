@@ -7,7 +7,7 @@ A *period* is a time range within a window, and a *segment* a field, such as reg
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -134,17 +134,16 @@ class ModelSnapshot:
     version: ModelVersion | None = None
     comparison: Comparison | None = None
 
-    def withholding(self, of_sources: Sequence[Caveat]) -> "ModelSnapshot":
-        """Withhold the numbers that its diagnostics, or those of its input, put in doubt.
+    def withholding(self, refusals: Callable[[str], Sequence[Caveat]]) -> "ModelSnapshot":
+        """Withhold the numbers that are in doubt. `refusals` gives the reasons for each window.
 
         A baseline and its alarms are made of the same events, so they go when all else does.
         """
-        if not (of_sources or self.diagnosis.refusals(ALL)):
+        if not refusals(ALL):
             return self
         windows = {}
         for name, window in self.windows.items():
-            caveats = (*of_sources, *self.diagnosis.refusals(name))
-            withheld = frozenset(caveat.withholds for caveat in caveats if caveat.withholds)
+            withheld = frozenset(caveat.withholds for caveat in refusals(name) if caveat.withholds)
             windows[name] = replace(window, view=window.view.without(withheld))
         model = replace(self, windows=windows)
         return replace(model, drift=None) if model.is_withheld else model
@@ -194,7 +193,7 @@ class Snapshot:
     def models(self) -> dict[str, ModelSnapshot]:
         """The models, without the numbers that are in doubt."""
         models = {
-            name: model.withholding(self._refusals_of_sources(name))
+            name: model.withholding(partial(self.refusals_of, name))
             for name, model in self.counted.items()
         }
         hidden = {name for name, model in models.items() if model.is_withheld}
@@ -208,8 +207,8 @@ class Snapshot:
         """All diagnostics: first the refusals, which withhold numbers, and then the warnings."""
         caveats = list(self.source_caveats)
         for name, model in self.counted.items():
-            found = model.diagnosis.of(ALL) if self.is_final else model.diagnosis.current()
-            for caveat in found:
+            diagnosed = model.diagnosis.of(ALL) if self.is_final else model.diagnosis.current()
+            for caveat in diagnosed:
                 withholds = None if self._is_unasked(caveat, name) else caveat.withholds
                 caveats.append(replace(caveat, model=name, withholds=withholds))
         return sorted(caveats, key=lambda caveat: not caveat.withholds)
@@ -224,15 +223,14 @@ class Snapshot:
 
     def refusals_of(self, model: str, window: str = ALL) -> list[Caveat]:
         """Return why some numbers of a model's window are withheld."""
-        return [*self._refusals_of_sources(model), *self.counted[model].diagnosis.refusals(window)]
+        of_sources = [caveat for caveat in self._source_caveats(model) if caveat.withholds]
+        return [*of_sources, *self.counted[model].diagnosis.refusals(window)]
 
     def misreadings_of(self, model: str) -> list[Caveat]:
         """Return a model's refusals, and any warning that most of its topic is rejected."""
         refusals = self.counted[model].diagnosis.refusals(ALL)
-        return [
-            *(caveat for caveat in refusals if not self._is_unasked(caveat, model)),
-            *(caveat for caveat in self._of_sources(model) if caveat.withholds or caveat.is_grave),
-        ]
+        asked = [caveat for caveat in refusals if not self._is_unasked(caveat, model)]
+        return asked + [c for c in self._source_caveats(model) if c.withholds or c.is_grave]
 
     def _is_unasked(self, caveat: Caveat, model: str) -> bool:
         """Return whether a caveat is about a score field that was guessed, and not asked for."""
@@ -241,10 +239,7 @@ class Snapshot:
             for source, guessed in self.guessed.items()
         )
 
-    def _refusals_of_sources(self, model: str) -> list[Caveat]:
-        return [caveat for caveat in self._of_sources(model) if caveat.withholds]
-
-    def _of_sources(self, model: str) -> list[Caveat]:
+    def _source_caveats(self, model: str) -> list[Caveat]:
         return [
             caveat
             for caveat in self.source_caveats

@@ -1,7 +1,8 @@
 """The versions of a model, named NAME@VERSION: which still serve, and what a new one inherits.
 
-A new version has no drift baseline yet, so it *inherits* that of the version before it. It does so
-for each *stage*: "outputs" is the baseline of predictions, and "pairs" that of labelled events.
+Drift alarms need a *baseline*, a model's normal rates. A new version has none yet, so it *inherits*
+that of the version before it, once for each *stage*: "outputs" is the baseline of predictions, and
+"pairs" that of labelled events.
 """
 
 import math
@@ -30,33 +31,33 @@ def inherit_within(
     """Yield slices of rows for the caller to count. Between two, a new version inherits."""
     stages: list[Stage] = ["outputs"] if arrival.are_outputs else []
     stages += ["pairs"] if events.kind is Kind.PAIRS else []
-    names = (events.models[code] for code in distinct(events.model).tolist())
-    new = {
-        name
-        for name in names
-        if name_and_version(name)[1]
-        and (name not in models or not models[name].may_inherit.isdisjoint(stages))
-    }
+    first_rows = []
+    for code in distinct(events.model).tolist():
+        model = models.get(events.models[code])
+        may_inherit = not model or model.may_inherit.intersection(stages)
+        if may_inherit and name_and_version(events.models[code])[1]:
+            first_rows.append(int(np.argmax(events.model == code)))
     start = 0
-    if new:
-        codes, firsts = np.unique(events.model, return_index=True)
-        for row, code in sorted(zip(firsts.tolist(), codes.tolist(), strict=True)):
-            if events.models[code] in new and admit(events.models[code]):
-                yield slice(start, start := row)
-                for stage in stages:
-                    _inherit(events.models[code], stage, models)
+    for row in sorted(first_rows):
+        if admit(name := events.models[events.model.item(row)]):
+            yield slice(start, row)
+            start = row
+            for stage in stages:
+                _inherit(name, stage, models)
     yield slice(start, len(events))
 
 
 def inherit_before(time: float, models: Models) -> None:
     """Let each new version inherit if its first counts from workers are due by `time`."""
-    waiting = (
+    waiting = [
         (model.detector.first_waiting(stage), name, stage)
         for name, model in models.items()
         for stage in model.may_inherit
         if model.detector
-    )
-    for first, name, stage in sorted(entry for entry in waiting if entry[0] <= min(time, 1e18)):
+    ]
+    for first, name, stage in sorted(waiting):
+        if first > time or first == math.inf:  # infinite if no counts wait
+            return
         for other in _other_versions(name, models):
             models[other].advance(math.nextafter(first, -math.inf))
         _inherit(name, stage, models)
@@ -78,13 +79,15 @@ def versions_of(models: Models) -> dict[str, ModelVersion]:
 
 def superseded(models: Models, sightings: dict[str, tuple[float, float, float]]) -> set[str]:
     """Find stopped versions with a successor. `sightings` has (events, first time, last time)."""
-    found, begun, versions = set(), dict[str, float](), versions_of(models)
-    for model, (_, first, last) in reversed(sightings.items()):
+    versions, stopped = versions_of(models), set()
+    successor_began: dict[str, float] = {}
+    for model, (_, first, last) in reversed(sightings.items()):  # the newest model first
         if version := versions.get(model):
-            if version.name in begun and (last <= begun[version.name] or not version.is_serving):
-                found.add(model)
-            begun[version.name] = max(first, begun.get(version.name, -math.inf))
-    return found
+            began = successor_began.get(version.name)
+            if began is not None and (last <= began or not version.is_serving):
+                stopped.add(model)
+            successor_began[version.name] = first if began is None else max(first, began)
+    return stopped
 
 
 def _is_serving(model: Model, newest: float) -> bool:
@@ -101,7 +104,8 @@ def _inherit(name: str, stage: Stage, models: Models) -> None:
     """Inherit from the most recent version with a baseline, unless the baseline tag has changed."""
     if stage not in (model := models[name]).may_inherit:
         return
-    drift, candidates = model.spec.drift or DriftSpec(), []
+    drift = model.spec.drift or DriftSpec()
+    candidates = []
     # In a file without times, versions are separate test sets, not successive releases.
     is_release = drift.is_timed or (drift.baseline_span or Span()).events
     for other in _other_versions(name, models) if is_release else ():

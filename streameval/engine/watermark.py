@@ -5,6 +5,7 @@ before. The *watermark* is the time that no message should come before, even one
 drift steps close, joins expire and idle models are evicted by it. It may go back, as when someone
 writes old events.
 
+A *backfill* writes old events, faster than the clock and perhaps to one partition after another.
 `now` is on any steady clock, and `present` on the wall clock.
 """
 
@@ -41,18 +42,19 @@ class PartitionClock:
         self.last, self.lateness = -math.inf, 0.0
 
     def turns(self, times: Floats) -> Floats:
-        """Return a *turn*, a sort key that never falls, for each message. NaN means no event."""
-        known = times if not math.isnan(times.min()) else times[~np.isnan(times)]
+        """Return a sort key that never falls for each message. A time of NaN means no event."""
+        known = times[~np.isnan(times)] if math.isnan(times.min()) else times
         if not len(known):
             return np.full(len(times), self.last)
-        turns = running_watermark(known, self.watermark)
-        self.lateness = 0.0 if turns is known else float((turns - known).max())
-        before = float(turns[-2]) if len(turns) > 1 else min(self.last, float(turns[0]))
-        self.last = float(turns[-1])
-        self.watermark = before if 0 <= before < self.last - OUTLIER_SECONDS else self.last
-        if known is not times:
-            turns = turns.take(np.cumsum(~np.isnan(times)) - 1, mode="clip")
-        return turns
+        keys = running_watermark(known, self.watermark)
+        self.lateness = 0.0 if keys is known else float((keys - known).max())
+        before_last = float(keys[-2]) if len(keys) > 1 else min(self.last, float(keys[0]))
+        self.last = float(keys[-1])
+        is_leap = 0 <= before_last < self.last - OUTLIER_SECONDS
+        self.watermark = before_last if is_leap else self.last
+        if known is not times:  # a message without an event gets the key of the one before it
+            keys = keys.take(np.cumsum(~np.isnan(times)) - 1, mode="clip")
+        return keys
 
 
 class ReadPosition(NamedTuple):
@@ -77,26 +79,27 @@ class _PartitionState:
     moved_at: float
     excused_at: float
     #: While it has unread messages: an end offset that it had, and the stream's newest time then.
-    mark: tuple[int, float] | None = None
-    #: The time of the last `mark` that it was read past. Other partitions may count up to that
-    #: time, so a producer with a slow clock can't hold them up for long.
+    goal_offset: int | None = None
+    goal_time: float = -math.inf
+    #: The `goal_time` of the last goal that it was read up to. Other partitions may count up to
+    #: that time, so a producer with a slow clock can't hold them up for long.
     passed: float = -math.inf
 
     @property
     def bound(self) -> float:
         """The time up to which the events of other partitions needn't wait for this one."""
-        return math.inf if self.mark is None else max(self.position.watermark, self.passed)
+        return math.inf if self.goal_offset is None else max(self.position.watermark, self.passed)
 
     def follow(self, position: ReadPosition, newest: float, now: float) -> None:
         if position.offset != self.position.offset:
             self.moved_at = self.excused_at = now
         self.position = position
         if position.offset >= position.end:
-            self.mark, self.passed, self.excused_at = None, -math.inf, now
-        elif self.mark is None:
-            self.mark = position.end, newest
-        elif position.offset >= self.mark[0]:
-            self.mark, self.passed = (position.end, newest), self.mark[1]
+            self.goal_offset, self.excused_at = None, now
+            self.goal_time = self.passed = -math.inf
+        elif self.goal_offset is None or position.offset >= self.goal_offset:
+            self.passed = self.goal_time
+            self.goal_offset, self.goal_time = position.end, newest
 
 
 @dataclass
@@ -105,17 +108,21 @@ class _TopicState:
     time: float = -math.inf
     changed_at: float = -math.inf
     written_at: float = -math.inf
+    #: Whether its time runs over twice as fast as the clock, and the last measurement of that.
     is_gaining: bool = True
-    #: (`now`, event time) when `is_gaining`, whether it outruns the clock, was last measured.
-    measured: tuple[float, float] | None = None
+    measured_at: float | None = None
+    measured_time: float = -math.inf
 
     def follow(self, time: float, now: float, is_active: bool) -> None:
         if time != self.time:
             self.time, self.changed_at = time, now
-        if not is_active or self.measured is None:
-            self.is_gaining, self.measured = True, (now, time)
-        elif (elapsed := now - self.measured[0]) >= _GAIN_SECONDS:
-            self.is_gaining, self.measured = time > self.measured[1] + 2 * elapsed, (now, time)
+        if not is_active or self.measured_at is None:
+            self.is_gaining = True
+        elif (elapsed := now - self.measured_at) >= _GAIN_SECONDS:
+            self.is_gaining = time > self.measured_time + 2 * elapsed
+        else:
+            return
+        self.measured_at, self.measured_time = now, time
 
 
 class WatermarkTracker:
@@ -132,9 +139,12 @@ class WatermarkTracker:
         self._idle, self._patience, self._max_hold, self._linger = idle, patience, max_hold, linger
         self._partitions: dict[Partition, _PartitionState] = {}
         self._topics: dict[str, _TopicState] = {}
-        self._now = self._lingered = -math.inf
+        self._now = -math.inf
         #: While waiting for a backfill: when the wait ends, and the newest time read at its start.
-        self._lingering: tuple[float, float] | None = None
+        self._wait_ends: float | None = None
+        self._newest_at_wait = -math.inf
+        #: The events up to this time have already waited once.
+        self._waited_until = -math.inf
 
     def update(
         self,
@@ -170,8 +180,8 @@ class WatermarkTracker:
     def idle(self) -> list[Partition]:
         """Return the partitions that have been silent for a while, though others have not."""
         since = max((state.moved_at for state in self._partitions.values()), default=0) - self._idle
-        states = self._partitions.items()
-        return [name for name, state in states if state.mark is None and state.moved_at < since]
+        silent = [name for name, state in self._partitions.items() if state.moved_at < since]
+        return [name for name in silent if self._partitions[name].goal_offset is None]
 
     def behind(self) -> dict[Partition, float]:
         """Return by how many seconds partitions lag in event time, though they are being read."""
@@ -179,7 +189,7 @@ class WatermarkTracker:
         return {
             partition: newest - state.position.watermark
             for partition, state in self._partitions.items()
-            if (state.mark is None or state.passed > -math.inf)
+            if (state.goal_offset is None or state.passed > -math.inf)
             and state.moved_at > self._now - self._idle
             and 0 <= state.position.watermark < newest - BEHIND_SECONDS
         }
@@ -190,27 +200,27 @@ class WatermarkTracker:
     def _linger_bound(self, newest: float, present: float, may_linger: bool) -> float:
         """Wait for a backfill, which may write to one partition well before the next."""
         if not (self._linger and may_linger):
-            self._lingering = None
+            self._wait_ends = None
             return math.inf
-        if self._lingering is None or self._now >= self._lingering[0]:
-            since = self._lingering[0] - self._linger if self._lingering else self._now - 1e-9
-            self._lingered = self._lingering[1] if self._lingering else -math.inf
-            self._lingering = None
-            if self._is_backfilled(since, present):
-                self._lingering = self._now + self._linger, newest
-        if self._lingering is None:
+        if self._wait_ends is None:
+            self._waited_until = -math.inf
+            self._wait_if_backfilled(self._now - 1e-9, newest, present)
+        elif self._now >= self._wait_ends:
+            self._waited_until = self._newest_at_wait
+            self._wait_if_backfilled(self._wait_ends - self._linger, newest, present)
+        if self._wait_ends is None:
             return math.inf
         times = (state.position.watermark for state in self._partitions.values())
-        return max(self._lingered, min(times, default=-math.inf))
+        return max(self._waited_until, min(times, default=-math.inf))
 
-    def _is_backfilled(self, since: float, present: float) -> bool:
-        moved = [
-            state.position.watermark
-            for state in self._partitions.values()
-            if state.moved_at > since
-        ]
-        is_written = any(self._is_active(topic) for topic in self._topics.values())
-        return is_written and 0 <= max(moved, default=-1) < present - _OLD_SECONDS
+    def _wait_if_backfilled(self, since: float, newest: float, present: float) -> None:
+        """Start a wait if producers are writing, and only old events were read after `since`."""
+        moved = (state for state in self._partitions.values() if state.moved_at > since)
+        latest = max((state.position.watermark for state in moved), default=-1)
+        is_written = any(map(self._is_active, self._topics.values()))
+        is_backfill = is_written and 0 <= latest < present - _OLD_SECONDS
+        self._wait_ends = self._now + self._linger if is_backfill else None
+        self._newest_at_wait = newest
 
     def _is_active(self, topic: _TopicState) -> bool:
         return self._now - topic.written_at < self._idle
@@ -225,10 +235,9 @@ class WatermarkTracker:
             topic.follow(times[name], self._now, self._is_active(topic))
         topics = [topic for topic in self._topics.values() if topic.time > -math.inf]
         if not (active := list(filter(self._is_active, topics))):
-            moved_at = max(
-                (state.moved_at for state in self._partitions.values()), default=self._now
-            )
-            return present if self._now - moved_at >= self._idle else newest
+            moves = [state.moved_at for state in self._partitions.values()]
+            return present if self._now - max(moves, default=self._now) >= self._idle else newest
+        # The furthest topic's time, carried on by the clock since it last changed.
         leading = min(present, max(topic.time + self._now - topic.changed_at for topic in topics))
         return min(
             topic.time if topic.is_gaining else max(topic.time, leading - self._max_hold)

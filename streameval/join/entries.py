@@ -29,11 +29,13 @@ class Queue(Enum):
 
 
 class _Column:
-    def __init__(self, array: str, place: int) -> None:
-        self._array, self._place = array, place
+    """Gives a column of one of the matrices of `Entries` a name. It can be written to."""
+
+    def __init__(self, array: str, column: int) -> None:
+        self._array, self._column = array, column
 
     def __get__(self, entries: "Entries", _: type) -> NDArray[Any]:
-        return getattr(entries, self._array)[:, self._place]  # type: ignore[no-any-return]
+        return getattr(entries, self._array)[:, self._column]  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True)
@@ -89,9 +91,8 @@ class Entries:
         """Return each entry's time in a queue, which is infinite if it isn't in that queue."""
         if queue is Queue.DEFAULT:
             return np.where(self.awaits_label, self.time, np.inf)
-        due_times: Floats = np.fmax(
-            self.time, abs(self.last) if queue is Queue.EXPIRY else self.last
-        )
+        last = abs(self.last) if queue is Queue.EXPIRY else self.last
+        due_times: Floats = np.fmax(self.time, last)
         return due_times
 
     @classmethod
@@ -101,7 +102,9 @@ class Entries:
     @classmethod
     def joined(cls, parts: Sequence["Entries"]) -> "Entries":
         parts = [cls.blank(np.zeros((0, 2), np.int64)), *parts]
-        return cls(*(np.concatenate([vars(p)[name] for p in parts]) for name in vars(parts[0])))
+        keys = np.concatenate([part.keys for part in parts])
+        numbers = np.concatenate([part.numbers for part in parts])
+        return cls(keys, numbers, np.concatenate([part.texts for part in parts]))
 
 
 def new_texts() -> Vocabulary:

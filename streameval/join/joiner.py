@@ -46,7 +46,7 @@ class Corrections(NamedTuple):
     after: Events
     #: Each pair's number, and the time of its prediction.
     numbers: Ints
-    made: Floats
+    predicted_at: Floats
 
 
 class PairedEventsUpdate(NamedTuple):
@@ -55,8 +55,10 @@ class PairedEventsUpdate(NamedTuple):
     challenger: str
     #: -1 subtracts the pairs' old state from the comparison, and 1 adds their new state.
     sign: int
-    pairs: tuple[Events, Events]
-    numbers: tuple[Ints, Ints]
+    champion_pairs: Events
+    challenger_pairs: Events
+    champion_numbers: Ints
+    challenger_numbers: Ints
 
 
 class Changes(NamedTuple):
@@ -67,7 +69,7 @@ class Changes(NamedTuple):
     pairs: Events
     labelled: Events
     #: The time of each new pair's prediction.
-    made: Floats
+    predicted_at: Floats
     comparisons: list[PairedEventsUpdate]
     corrections: Corrections
     samples: list[Samples]
@@ -97,11 +99,14 @@ class Joiner:
         New pairs of either kind come in the order in which they became complete.
         """
         texts = new_texts()
-        new, due = entries_of(batches, self.store, texts), self._horizon_before(watermark)
+        new = entries_of(batches, self.store, texts)
         if self.spec.default_label is None:
             for part in self._in_parts(new):
                 yield self._match(part, part.keys, -math.inf, texts, batches)
             return
+        # The store lists its overdue predictions a few at a time. Each round also takes the new
+        # entries that may still pair with those, so that a real label comes before the default.
+        due = self._horizon_before(watermark)
         while True:
             unlabelled, until = self.store.unlabelled(due)
             is_first = new.time <= (until + self.spec.horizon if until < due else math.inf)
@@ -130,7 +135,7 @@ class Joiner:
     def _in_parts(self, new: Entries) -> Iterator[Entries]:
         """Split a large batch. Labels may read the whole store, so their parts grow with it."""
         most = max(_PART, self.store.size // 64 if (new.model == 0).any() else 0)
-        count = -(-len(new) // most) if self.spec.saves_memory else min(1, len(new))
+        count = math.ceil(len(new) / most) if self.spec.saves_memory else min(1, len(new))
         for part in range(count):
             yield new[len(new) * part // count : len(new) * (part + 1) // count]
 
@@ -152,35 +157,38 @@ class Joiner:
             due = np.flatnonzero(entries.awaits_label & (entries.time <= until))
             entries.truth[due] = texts.code(self.spec.default_label)
             entries.first[due] = entries.time[due] + self.spec.horizon
-            entries.last[due], changed[due] = -entries.first[due], True
+            entries.last[due] = -entries.first[due]  # the sign marks a default label
+            changed[due] = True
         changed &= kept
-        predicted = changed & (entries.model > 0)
-        counted_before = ~np.isnan(entries.number)
 
-        made = entries[len(old) + np.flatnonzero(predicted[len(old) :])]
-        complete = np.flatnonzero(predicted & ~counted_before & (entries.truth > 0))
+        # A changed prediction is new, has become a pair, or is a counted pair with another label.
+        is_prediction = changed & (entries.model > 0)
+        was_counted = ~np.isnan(entries.number)
+        predicted = entries[len(old) + np.flatnonzero(is_prediction[len(old) :])]
+        complete = np.flatnonzero(is_prediction & ~was_counted & (entries.truth > 0))
         paired = self._number(entries, complete, texts)
-        amended = np.flatnonzero(predicted & counted_before)
+        amended = np.flatnonzero(is_prediction & was_counted)
         before, after = old[amended], entries[amended]
         labelled = Entries.joined([paired[~paired.has_default], after[before.has_default]])
         corrected = before[before.truth != after.truth]
-        self._count_activity(made, labelled, corrected, paired[paired.has_default], texts)
+        self._count_activity(predicted, labelled, corrected, paired[paired.has_default], texts)
 
+        # The store is append-only, so a changed entry is removed and added again.
         replaced = (changed | ~kept)[: len(old)]
         self.store.remove(old[replaced], positions[replaced])
         stored = np.flatnonzero(changed)
         order = stable_order(entries.due_times(Queue.EXPIRY)[stored])
         self.store.append(entries[stored[order]], texts)
 
-        sides = self._pairs(before, texts), self._pairs(after, texts)
+        pairs, old_pairs, new_pairs = (self._pairs(rows, texts) for rows in (paired, before, after))
         delays = self._delays(labelled)
         return Changes(
-            predictions=self._in_range(predictions_of(made, self.store, texts)),
-            pairs=(pairs := self._pairs(paired, texts)),
+            predictions=self._in_range(predictions_of(predicted, self.store, texts)),
+            pairs=pairs,
             labelled=self._in_range(labelled_of(labelled, delays, self.store, texts)),
-            made=paired.time,
+            predicted_at=paired.time,
             comparisons=list(self._compare(old, entries, kept, texts)),
-            corrections=Corrections(*sides, before.number.astype(np.int64), before.time),
+            corrections=Corrections(old_pairs, new_pairs, before.number.astype(int), before.time),
             samples=samples_of(pairs, paired, batches, self.store),
         )
 
@@ -189,21 +197,22 @@ class Joiner:
     ) -> Iterator[PairedEventsUpdate]:
         """Yield the paired events of each challenger and its champion, before and after a match."""
         for challenger, champion in self.champions().items():
-            codes = texts.code(champion), texts.code(challenger)
-            if not (entries.model == codes[1]).any():
+            their_code, our_code = texts.code(champion), texts.code(challenger)
+            if not (entries.model == our_code).any():
                 continue
             for sign, state in ((-1, old), (1, entries[kept])):
-                if found := shared_ids(state, *codes, self.spec.horizon):
-                    base, other = found
-                    pairs = self._pairs(base, texts), self._pairs(other, texts)
-                    numbers = base.number.astype(np.int64), other.number.astype(np.int64)
-                    yield PairedEventsUpdate(challenger, sign, pairs, numbers)
+                if sides := shared_ids(state, their_code, our_code, self.spec.horizon):
+                    theirs, ours = sides
+                    pairs = self._pairs(theirs, texts), self._pairs(ours, texts)
+                    numbers = theirs.number.astype(np.int64), ours.number.astype(np.int64)
+                    yield PairedEventsUpdate(challenger, sign, *pairs, *numbers)
 
     def _number(self, entries: Entries, rows: Ints, texts: Vocabulary) -> Entries:
         """Number some new pairs, and return them in the order in which they became complete."""
         if self.time_range.start > -math.inf:
             is_early = pair_times(entries[rows], self.timing, texts) < self.time_range.start
-            entries.number[rows[is_early]], rows = _UNCOUNTED, rows[~is_early]
+            entries.number[rows[is_early]] = _UNCOUNTED
+            rows = rows[~is_early]
         rows = rows[stable_order(np.fmax(entries.time[rows], entries.first[rows]))]
         for code, of_model in groups(entries.model[rows]):
             first = self.next_number(texts.names[code])
@@ -222,16 +231,17 @@ class Joiner:
         return (paired.first - paired.time).clip(0) if self.spec.is_timed else None
 
     def _count_activity(
-        self, made: Entries, paired: Entries, changed: Entries, defaults: Entries, texts: Vocabulary
+        self, new: Entries, paired: Entries, changed: Entries, defaults: Entries, texts: Vocabulary
     ) -> None:
         def by_model(entries: Entries) -> Iterator[tuple[ModelActivity, Rows, int]]:
             for code, rows in groups(entries.model):
                 activity = self.activity.models.setdefault(texts.names[code], ModelActivity())
                 yield activity, rows, len(entries.time[rows])
 
-        for activity, _, count in by_model(made.where(made.time >= self.time_range.start)):
+        for activity, _, count in by_model(new.where(new.time >= self.time_range.start)):
             activity.predictions += count
-        delays = self._delays(paired := paired.where(paired.number >= 0))
+        paired = paired.where(paired.number >= 0)  # a negative number means "not counted"
+        delays = self._delays(paired)
         for activity, rows, count in by_model(paired):
             activity.matches += count
             if delays is not None:
@@ -242,7 +252,7 @@ class Joiner:
             activity.defaults += count
 
     def _count_dropped(self, gone: Entries, reason: str) -> None:
-        models = gone.model[np.isnan(gone.number)]
+        models = gone.model[np.isnan(gone.number)]  # of the unmatched entries; a label has 0
         self.activity.dropped["prediction", reason] += int(np.count_nonzero(models))
         self.activity.dropped["label", reason] += int(np.count_nonzero(models == 0))
 
@@ -290,8 +300,8 @@ class Joins:
         if not (stores := [joiner.store for joiner in self.joiners.values()]):
             return None
         self._activity.stored = sum(store.size for store in stores)
-        for place, side in enumerate(SIDES):
-            self._activity.pending[side] = sum(store.waiting.item(place) for store in stores)
+        waiting = np.sum([store.waiting for store in stores], axis=0).tolist()
+        self._activity.pending = dict(zip(SIDES, waiting, strict=True))
         return deepcopy(self._activity)
 
     def keep_only(self, models: Collection[str]) -> None:

@@ -24,13 +24,15 @@ def match(old: Entries, new: Entries, horizon: float) -> tuple[Entries, Bools, B
     new or changed; and the counts [duplicate predictions, duplicate labels].
     """
     entries = Entries.joined([old, new])
-    (ids, order), kept = numbered_ids(entries.keys), np.ones(len(entries), np.bool_)
-    again = _duplicate_predictions(entries, ids, len(old), horizon)
+    ids, order = numbered_ids(entries.keys)
+    repeated = _duplicate_predictions(entries, ids, len(old), horizon)
     duplicates, needless = _duplicate_labels(entries, ids, len(old), horizon)
-    kept[again + needless] = False
+    kept = np.ones(len(entries), np.bool_)
+    kept[repeated + needless] = False
     entries.number[duplicates] = 0  # a duplicate waits for nothing
+    counts = [len(repeated), len(duplicates)]
 
-    changed, counts = np.arange(len(entries)) >= len(old), [len(again), len(duplicates)]
+    changed = np.arange(len(entries)) >= len(old)
     is_label = entries.model == 0
     if not (kept & is_label).any():
         return entries, kept, changed, counts
@@ -39,16 +41,17 @@ def match(old: Entries, new: Entries, horizon: float) -> tuple[Entries, Bools, B
     labels = order.compress((kept & is_label).take(order))
     labels, starts, ends = _within(horizon, predictions, labels, ids, entries.time.copy())
     if not (has_label := starts < ends).all():
-        predictions, starts, ends = (each[has_label] for each in (predictions, starts, ends))
+        predictions, starts, ends = predictions[has_label], starts[has_label], ends[has_label]
     changed[_relabel(entries, predictions, labels[starts], labels[ends - 1])] = True
     # A label is used if it lies in some prediction's range: more ranges have begun than ended.
-    edges = (np.bincount(at, minlength=len(labels) + 1) for at in (starts, ends))
-    used = labels[np.flatnonzero(np.subtract(*edges).cumsum())]
+    begun, ended = (np.bincount(edges, minlength=len(labels) + 1) for edges in (starts, ends))
+    used = labels[np.flatnonzero((begun - ended).cumsum())]
     used = used[np.isnan(entries.number[used])]
     # A used label expires with its id's newest entry, so that rows stored together leave together.
     newest = np.zeros(len(entries))
     np.maximum.at(newest, ids, entries.time)
-    entries.number[used], entries.last[used], changed[used] = 0, newest[ids[used]], True
+    entries.number[used], entries.last[used] = 0, newest[ids[used]]
+    changed[used] = True
     return entries, kept, changed, counts
 
 
@@ -60,26 +63,27 @@ def _within(
     `labels` must already be in the order of their ids.
     """
     # numpy orders complex numbers by their real part first: here by id, and then by time.
-    places = np.empty(len(labels), np.complex128)
-    places.real, places.imag = ids.take(labels), times.take(labels)
+    sort_keys = np.empty(len(labels), np.complex128)
+    sort_keys.real, sort_keys.imag = ids.take(labels), times.take(labels)
     counts = np.bincount(ids.take(labels), minlength=len(ids))
     if counts.max() > 1:
-        order = places.argsort(kind="stable")
-        labels, places = labels.take(order), places.take(order)
+        order = sort_keys.argsort(kind="stable")
+        labels, sort_keys = labels.take(order), sort_keys.take(order)
     wanted, time = ids.take(predictions), times.take(predictions)
     ends = counts.cumsum().take(wanted)
     starts = ends - counts.take(wanted)
     # Usually all the labels of a prediction's id are within its horizon. Search only for the rest.
-    first, last = (places.imag.take(at, mode="clip") for at in (starts, ends - 1))
+    first, last = (sort_keys.imag.take(at, mode="clip") for at in (starts, ends - 1))
     rows = np.flatnonzero((starts < ends) & ((first < time - horizon) | (last > time + horizon)))
-    starts[rows] = places.searchsorted(wanted[rows] + 1j * (time[rows] - horizon), "left")
-    ends[rows] = places.searchsorted(wanted[rows] + 1j * (time[rows] + horizon), "right")
+    starts[rows] = sort_keys.searchsorted(wanted[rows] + 1j * (time[rows] - horizon), "left")
+    ends[rows] = sort_keys.searchsorted(wanted[rows] + 1j * (time[rows] + horizon), "right")
     return labels, starts, ends
 
 
 def _relabel(entries: Entries, rows: Ints, first: Ints, last: Ints) -> Ints:
     """Give the predictions at `rows` their first and newest label. Return the rows that changed."""
-    had_first, had_last, newest = entries.first[rows], entries.last[rows], entries.time[last]
+    had_first, had_last = entries.first[rows], entries.last[rows]
+    newest = entries.time[last]
     entries.first[rows] = earliest = np.fmin(had_first, entries.time[first])
     differs = earliest != had_first
     if (is_older := newest < had_last).any():  # the label that it had has expired
@@ -98,7 +102,8 @@ def numbered_ids(keys: Ints) -> tuple[Ints, Ints]:
     # Putting each row's index in the low bits of its key and sorting is quicker than `argsort`.
     bits = len(keys).bit_length()
     marked = np.sort((keys[:, 0] >> bits << bits) | np.arange(len(keys)))
-    order, is_new = marked & ((1 << bits) - 1), np.diff(marked >> bits) != 0
+    order = marked & ((1 << bits) - 1)
+    is_new = np.diff(marked >> bits) != 0
     same = np.flatnonzero(~is_new)
     if (keys.take(order[same], axis=0) != keys.take(order[same + 1], axis=0)).any():
         order = np.lexsort(keys.T)  # two different keys share their high bits
@@ -164,17 +169,19 @@ def shared_ids(entries: Entries, champion: int, challenger: int, horizon: float)
 
     The models are given as codes. Of several entries with one id, the nearest in time is taken.
     """
-    base, other = (entries[entries.model == code] for code in (champion, challenger))
-    if not (len(base) and len(other)):
+    theirs, ours = (entries[entries.model == code] for code in (champion, challenger))
+    if not (len(theirs) and len(ours)):
         return []
-    ids, _ = numbered_ids(np.concatenate([base.keys, other.keys]))
-    base_ids, other_ids = ids[: len(base)], ids[len(base) :]
+    ids, _ = numbered_ids(np.concatenate([theirs.keys, ours.keys]))
+    their_ids, our_ids = ids[: len(theirs)], ids[len(theirs) :]
     # numpy orders complex numbers by their real part first: here by id, and then by time.
-    order = (base_ids + 1j * base.time).argsort()
-    after = (base_ids + 1j * base.time)[order].searchsorted(other_ids + 1j * other.time)
+    sort_keys = their_ids + 1j * theirs.time
+    order = sort_keys.argsort()
+    after = sort_keys[order].searchsorted(our_ids + 1j * ours.time)
+    # For each of the challenger's entries, row 0 has the champion's before it, and row 1 after it.
     near = order.take([after - 1, after], mode="clip")
-    gaps = np.where(base_ids[near] == other_ids, abs(base.time[near] - other.time), np.inf)
-    partners = base[np.where(gaps[0] <= gaps[1], *near)]
-    wanted = (gaps.min(axis=0) <= horizon) & (partners.truth > 0) & (other.truth > 0)
-    wanted &= (partners.number >= 0) & (other.number >= 0)  # only pairs that were counted
-    return [partners[wanted], other[wanted]] if wanted.any() else []
+    gaps = np.where(their_ids[near] == our_ids, abs(theirs.time[near] - ours.time), np.inf)
+    partners = theirs[np.where(gaps[0] <= gaps[1], *near)]
+    wanted = (gaps.min(axis=0) <= horizon) & (partners.truth > 0) & (ours.truth > 0)
+    wanted &= (partners.number >= 0) & (ours.number >= 0)  # only pairs that were counted
+    return [partners[wanted], ours[wanted]] if wanted.any() else []

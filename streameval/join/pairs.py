@@ -1,6 +1,7 @@
 """Converts between batches of events and the entries (rows) that a join stores.
 
 A *pair* is a prediction with its label. *Extras* are optional fields, such as a score or a weight.
+An entry holds its model, its labels and its extras as codes in the vocabulary `texts`.
 """
 
 from collections.abc import Sequence
@@ -24,10 +25,12 @@ _TRIED = 256
 
 def entries_of(batches: Sequence[Events], store: EntryStore, texts: Vocabulary) -> Entries:
     """Convert batches of predictions and labels to entries, in the order of their times."""
-    entries, end = Entries.blank(np.empty((sum(map(len, batches)), 2), np.int64)), 0
-    for part in (part for events in batches for part in events.in_parts(_PART_EVENTS)):
-        start, end = end, end + len(part)
-        _fill(entries[start:end], part, store, texts)
+    entries = Entries.blank(np.empty((sum(map(len, batches)), 2), np.int64))
+    start = 0
+    for events in batches:
+        for part in events.in_parts(_PART_EVENTS):
+            _fill(entries[start : start + len(part)], part, store, texts)
+            start += len(part)
     is_sorted = (entries.time[1:] >= entries.time[:-1]).all()
     return entries if is_sorted else entries[stable_order(entries.time)]
 
@@ -133,6 +136,7 @@ def samples_of(
         return []
     known = dict(zip(map(bytes, store.keys_of(candidates)), candidates, strict=True))
     ids = [known.get(bytes(key)) for key in entries.keys[rows]]
-    found = {at: text.replace("\t", " item ") for at, text in enumerate(ids) if text is not None}
-    examples = [partial(Example, id=bounded(text)) for text in found.values()]
-    return [Samples(pairs.take(rows[list(found)]), examples)] if found else []
+    recovered = [at for at, text in enumerate(ids) if text is not None]
+    shown = [text.replace("\t", " item ") for text in ids if text is not None]
+    examples = [partial(Example, id=bounded(text)) for text in shown]
+    return [Samples(pairs.take(rows[recovered]), examples)] if recovered else []

@@ -11,7 +11,9 @@ import numpy as np
 
 from streameval.arrays import Floats
 from streameval.releases.outcomes import NO_CLASSES, ByClass, Outcomes
+from streameval.releases.verdict import Evidence
 
+#: The length of `Paired.sums`.
 SUMS = 7
 
 
@@ -19,8 +21,7 @@ SUMS = 7
 class Paired:
     """The sums of paired events, as checkpoints store them."""
 
-    #: 0 events; 1 wins; 2 losses; 3 and 4 the weights of all events, and their squares; 5 the
-    #: weights of wins less those of losses; 6 the squared weights of wins and losses.
+    #: The numbers that `of` lists, in that order.
     sums: Floats
     champion: ByClass
     challenger: ByClass
@@ -28,15 +29,18 @@ class Paired:
     @classmethod
     def of(cls, champion: Outcomes, challenger: Outcomes) -> "Paired":
         """Sum the outcomes of the same events. Each has the weight that the challenger gave it."""
-        weight, champion = challenger.weight, champion._replace(weight=challenger.weight)
-        wins, losses = challenger.right & ~champion.right, champion.right & ~challenger.right
-        won, lost = weight[wins], weight[losses]
-        sums = [
-            *(len(weight), len(won), len(lost)),
-            *(weight.sum(), np.square(weight).sum()),
-            *(won.sum() - lost.sum(), np.square(won).sum() + np.square(lost).sum()),
-        ]
-        return cls(np.array(sums, np.float64), champion.by_class(), challenger.by_class())
+        weight = challenger.weight
+        won = weight[challenger.right & ~champion.right]
+        lost = weight[champion.right & ~challenger.right]
+        lead, variance = won.sum() - lost.sum(), np.square(won).sum() + np.square(lost).sum()
+        squares = np.square(weight).sum()
+        sums = np.array([len(weight), len(won), len(lost), weight.sum(), squares, lead, variance])
+        return cls(sums, champion._replace(weight=weight).by_class(), challenger.by_class())
+
+    @property
+    def counts(self) -> list[int]:
+        """The numbers of events, of wins and of losses."""
+        return [int(count) for count in self.sums[:3]]
 
     def plus(self, other: "Paired", sign: int = 1) -> "Paired":
         return Paired(
@@ -45,13 +49,15 @@ class Paired:
             self.challenger.plus(other.challenger.names, sign * other.challenger.sums),
         )
 
-    def terms(self) -> tuple[float, float, float]:
-        """Return the challenger's lead, its variance and the total weight, in RMS weights."""
+    def evidence(self) -> Evidence:
+        """Return the sums for a verdict, with the root mean square of the weights as one event."""
         events, _, _, weight, squares, lead, variance = self.sums.tolist()
-        if events < 1 or squares <= 0:
-            return 0, 0, 0
-        scale = math.sqrt(squares / events)
-        return lead / scale, variance / scale**2, weight / scale
+        statistic = [0.0, 0.0, 0.0]
+        if events >= 1 and squares > 0:
+            scale = math.sqrt(squares / events)
+            statistic = [lead / scale, variance / scale**2, weight / scale]
+        theirs, ours = self.champion.sums.sum(axis=1), self.challenger.sums.sum(axis=1)
+        return Evidence(*statistic, events, *theirs, events, *ours)
 
 
 NONE_PAIRED = Paired(np.zeros(SUMS), NO_CLASSES, NO_CLASSES)

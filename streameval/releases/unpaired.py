@@ -1,7 +1,8 @@
 """Compares two models that predict different events, as in a canary, in short steps of time.
 
 The challenger is the new model, and the champion the present one. Plain totals would blame a
-challenger whose share of the traffic grows while the traffic gets harder.
+challenger whose share of the traffic grows while the traffic gets harder. So each model keeps
+its sums by step, and only sums of the same step are compared.
 """
 
 import math
@@ -17,8 +18,8 @@ from streameval.metrics.families.confusion import RIGHT, SQUARES, SUMS, TRUE
 from streameval.metrics.families.tags import MATCHES, SETS
 from streameval.releases.outcomes import NO_CLASSES, ByClass, Outcomes
 
-#: `terms` has the three sums of `by_step`, and then rows 0 to 2 of each model's series.
-TERMS = 9
+#: The rows of `ComparisonSeries.sums`. `_WRONG` is the weight of the wrong events.
+_EVENTS, _WEIGHT, _WRONG, _SQUARED_WEIGHTS = range(4)
 KEPT_STEPS = 4096
 
 
@@ -32,7 +33,9 @@ class StepSpec(NamedTuple):
     kept: int = KEPT_STEPS
 
     def starts(self, times: Floats) -> Floats:
-        starts: Floats = np.floor((times - (not self.is_timed)) / self.length) * self.length
+        """Return the start of each time's step. Events without times are numbered from 1."""
+        origin = 0 if self.is_timed else 1
+        starts: Floats = np.floor((times - origin) / self.length) * self.length
         return starts
 
 
@@ -41,7 +44,7 @@ class ComparisonSeries:
     """One model's sums in its latest steps. Its fields are stored. No array changes in place."""
 
     starts: Floats
-    #: A column for each step. Rows: 0 events, 1 their weight, 2 wrong weight, 3 squared weights.
+    #: A column for each of the steps, which begin at `starts`.
     sums: Floats
     #: These two cover all steps, the dropped ones too.
     classes: ByClass
@@ -58,9 +61,14 @@ class ComparisonSeries:
     def empty(cls, since: int) -> "ComparisonSeries":
         return cls(np.zeros(0), np.zeros((4, 0)), NO_CLASSES, 0.0, -math.inf, since)
 
+    @property
+    def has_weight(self) -> bool:
+        return bool(self.sums[_WEIGHT].any())
+
     def add(self, starts: Floats, outcomes: Outcomes, sign: int = 1) -> None:
         weight, classes = outcomes.weight, outcomes.by_class()
-        amounts = np.array([np.ones(len(weight)), weight, weight * ~outcomes.right, weight**2])
+        wrong = np.where(outcomes.right, 0, weight)
+        amounts = np.array([np.ones(len(weight)), weight, wrong, weight**2])
         self.add_sums(starts, sign * amounts, ByClass(classes.names, sign * classes.sums))
 
     def add_counts(self, starts: Floats, parts: Sequence[Counts], classes: Sequence[str]) -> None:
@@ -70,7 +78,7 @@ class ComparisonSeries:
             sums = padded(dense(counts.tables[SUMS]), (3, len(classes)))
             squares = dense(counts.tables.get(SQUARES, sums))[TRUE].sum()
             by_class = np.array([sums[TRUE], (sums[TRUE] - sums[RIGHT]).clip(0)])
-            if SETS in counts.tables:
+            if SETS in counts.tables:  # a multi-label event is right only if all its tags are
                 right, weight, squares = dense(counts.tables[SETS])[MATCHES, 0]
                 amounts.append([counts.pairs, weight, max(0, weight - right), squares])
             else:
@@ -81,7 +89,7 @@ class ComparisonSeries:
     def add_sums(self, starts: Floats, amounts: Floats, classes: ByClass) -> None:
         """Add `amounts`, which has the rows of `sums`, and a column for each of `starts`."""
         self.classes = self.classes.plus(classes.names, classes.sums)
-        self.events += float(amounts[0].sum())
+        self.events += float(amounts[_EVENTS].sum())
         is_open = starts > self.dropped_until
         amounts = np.concatenate([self.sums, amounts[:, is_open]], axis=1)
         self.starts, steps = np.unique(np.append(self.starts, starts[is_open]), return_inverse=True)
@@ -98,26 +106,32 @@ def shared_steps(
     champion: ComparisonSeries, challenger: ComparisonSeries, after: float, until: float = math.inf
 ) -> tuple[Floats, Floats]:
     """Return each model's sums in those steps of a time range in which both have events."""
-    starts, first, second = np.intersect1d(champion.starts, challenger.starts, True, True)
-    sides = champion.sums[:, first], challenger.sums[:, second]
+    starts, at_theirs, at_ours = np.intersect1d(
+        champion.starts, challenger.starts, assume_unique=True, return_indices=True
+    )
+    theirs, ours = champion.sums[:, at_theirs], challenger.sums[:, at_ours]
     wanted = (starts > after) & (starts <= until)
-    for side in sides:
-        wanted &= (side[0] > 0) & (side[1] > 0) & (side[3] > 0)
-    return sides[0][:, wanted], sides[1][:, wanted]
+    for side in (theirs, ours):
+        wanted &= (side[[_EVENTS, _WEIGHT, _SQUARED_WEIGHTS]] > 0).all(axis=0)
+    return theirs[:, wanted], ours[:, wanted]
 
 
-def terms(champion: Floats, challenger: Floats) -> Floats:
-    """Sum the steps that `shared_steps` gives into `TERMS` numbers."""
-    rows = *by_step(champion, challenger), *champion[:3], *challenger[:3]
+def summed_steps(champion: Floats, challenger: Floats) -> Floats:
+    """Sum the steps that `shared_steps` gives into the fields of an `Evidence`."""
+    totals = [_EVENTS, _WEIGHT, _WRONG]
+    rows = *by_step(champion, challenger), *champion[totals], *challenger[totals]
     return np.array([row.sum() for row in rows])
 
 
 def by_step(champion: Floats, challenger: Floats) -> tuple[Floats, Floats, Floats]:
-    """Return each step's Mantel-Haenszel terms: the challenger's lead, its variance, its weight.
-
-    With weighted events, a step has its effective number of events (Kish 1965).
-    """
-    n1, n2 = (np.maximum(side[1] ** 2 / side[3], 1) for side in (champion, challenger))
-    x1, x2 = n1 * champion[2] / champion[1], n2 * challenger[2] / challenger[1]
+    """Return each step's Mantel-Haenszel terms: the challenger's lead, its variance, its weight."""
+    n1, x1 = _events_and_mistakes(champion)
+    n2, x2 = _events_and_mistakes(challenger)
     n, x = n1 + n2, x1 + x2
     return (x1 * n2 - x2 * n1) / n, n1 * n2 * x * (n - x) / (n * n * (n - 1)), n1 * n2 / n
+
+
+def _events_and_mistakes(sums: Floats) -> tuple[Floats, Floats]:
+    """With weights, these are the effective numbers (Kish 1965)."""
+    events = np.maximum(sums[_WEIGHT] ** 2 / sums[_SQUARED_WEIGHTS], 1)
+    return events, events * sums[_WRONG] / sums[_WEIGHT]

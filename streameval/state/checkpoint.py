@@ -35,14 +35,14 @@ class Checkpoint:
         #: The keys of the rows to delete, since their parts no longer exist.
         self._gone: list[str] = []
         self._is_first = not written
-        self._changed[HEAD] = self._with_keys(head, (), written, self.parts)
+        self._changed[HEAD] = self._replace_parts(head, (), written, self.parts)
         self._note_gone(written, self.parts)
 
     def write(self, store: Store) -> None:
         rows = ((key, pack(value)) for key, value in self._changed.items())
         store.write(rows, None if self._is_first else self._gone)
 
-    def _with_keys(
+    def _replace_parts(
         self,
         value: object,
         path: tuple[object, ...],
@@ -51,14 +51,14 @@ class Checkpoint:
     ) -> object:
         """Replace each part in a value by the key of its row, and record it in `parts`."""
         if isinstance(value, dict):
-            return {k: self._with_keys(v, (*path, k), before, parts) for k, v in value.items()}
+            return {k: self._replace_parts(v, (*path, k), before, parts) for k, v in value.items()}
         if not isinstance(value, Part):
             return value
         key = msgspec.json.encode(path).decode()
         parts[key] = written = before.get(key, Written(None, {}))
         if written.version is not value.version:
             inner: dict[str, Written] = {}
-            self._changed[key] = self._with_keys(value.read(), path, written.parts, inner)
+            self._changed[key] = self._replace_parts(value.read(), path, written.parts, inner)
             self._note_gone(written.parts, inner)
             parts[key] = Written(value.version, inner)
         return key

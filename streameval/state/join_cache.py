@@ -19,6 +19,7 @@ from streameval.join.spec import MAX_CACHE_BYTES
 #: A cached entry without its extras. `model` and `label` are codes in `_names`. `label` is the
 #: prediction or the truth, or 0 if the entry is already matched.
 _ENTRY = np.dtype([("keys", "i8", 2), ("time", "f8"), ("model", "u2"), ("label", "u2")])
+#: The memory for one name in `_names`.
 _NAME_BYTES = 300
 #: A block may be evicted after this many calls of `find` without it. With plain LRU, labels that
 #: range over more blocks than fit would evict each block just before its next use.
@@ -54,29 +55,32 @@ class BlockCache:
 
     def find(self, positions: Ints, texts: Vocabulary) -> tuple[Entries, Bools]:
         """Return the entries at these sorted positions, and which are missing and left blank."""
-        self._searches, self._idle = self._searches + 1, None
+        self._searches += 1
+        self._idle = None
         if not self._slots:
             blank = Entries.blank(np.zeros((len(positions), 2), np.int64))
             return blank, np.ones(len(positions), np.bool_)
-        numbers, places = np.divmod(positions, self._block)
-        starts = np.flatnonzero(np.diff(numbers, prepend=-1))
+        numbers, offsets = np.divmod(positions, self._block)
+        starts = np.flatnonzero(np.diff(numbers, prepend=-1))  # look up each block only once
         slots = np.fromiter(map(self._slots.get, numbers[starts].tolist(), repeat(-1)), np.int64)
         self._needed_at[slots[slots >= 0]] = self._searches
         slots = slots.repeat(np.diff(starts, append=len(numbers)))
-        found = self._entries.ravel().take(slots * self._block + places, mode="clip")
-        is_missing = (slots < 0) | (found["label"] == 0)
-        found[is_missing] = 0
+        cached = self._entries.ravel().take(slots * self._block + offsets, mode="clip")
+        is_missing = (slots < 0) | (cached["label"] == 0)
+        cached[is_missing] = 0
 
-        entries = Entries.blank(found["keys"].copy())
-        entries.time[:] = found["time"]
-        model, label = (recoded(found[key], self._names.names, texts) for key in ("model", "label"))
+        entries = Entries.blank(cached["keys"].copy())
+        entries.time[:] = cached["time"]
+        model, label = (
+            recoded(cached[key], self._names.names, texts) for key in ("model", "label")
+        )
         _set_sides(entries.prediction, entries.truth, model, label)
         entries.model[:] = model
         if self._extras:
-            rows = zip(numbers.tolist(), places.tolist(), found["label"].tolist(), strict=True)
+            rows = zip(numbers.tolist(), offsets.tolist(), cached["label"].tolist(), strict=True)
             extras = [
-                self._extras[number][0][place] if is_held and number in self._extras else ""
-                for number, place, is_held in rows
+                self._extras[number][0][offset] if is_held and number in self._extras else ""
+                for number, offset, is_held in rows
             ]
             _set_sides(entries.prediction_extra, entries.truth_extra, model, texts.encode(extras))
         return entries, is_missing
@@ -91,8 +95,9 @@ class BlockCache:
         if not self._make_room(0):
             return
         waits = np.isnan(block.number)
-        sides = np.stack([block.model, block.prediction + block.truth]) * waits
-        extras = (block.prediction_extra + block.truth_extra) * waits
+        # A waiting entry has a prediction or a truth, and 0 for the other, so the sum is its code.
+        sides = np.where(waits, [block.model, block.prediction + block.truth], 0)
+        extras = np.where(waits, block.prediction_extra + block.truth_extra, 0)
         used, which = numbered(sides.ravel(), len(names))
         used_names = [names[code] for code in used.tolist()]
         extras_bytes = 8 * len(block) + sum(map(sys.getsizeof, names)) if extras.any() else 0
@@ -103,9 +108,8 @@ class BlockCache:
         entries["label"][len(block) :] = 0
         entries = entries[: len(block)]
         entries["keys"], entries["time"] = block.keys, block.time
-        entries["model"], entries["label"] = (
-            self._names.encode(used_names).take(which).reshape(2, -1)
-        )
+        codes = self._names.encode(used_names).take(which)
+        entries["model"], entries["label"] = codes.reshape(sides.shape)
         if extras_bytes:
             self._extras[number] = [names[code] for code in extras.tolist()], extras_bytes
             self._extras_bytes += extras_bytes
@@ -159,5 +163,6 @@ class BlockCache:
 
 
 def _set_sides(of_predictions: Ints, of_labels: Ints, model: Ints, codes: Ints) -> None:
-    of_predictions[:] = codes * (model > 0)
-    of_labels[:] = codes * (model == 0)
+    """Write each code to the first column if its entry is a prediction, or else to the second."""
+    of_predictions[:] = np.where(model > 0, codes, 0)
+    of_labels[:] = np.where(model > 0, 0, codes)

@@ -11,11 +11,12 @@ from streameval.arrays import Array, Ints, distinct, groups
 from streameval.state.join_format import RUN
 
 #: The mask of the low bits that hold an entry's offset within its `Run`.
-_PLACE = RUN - 1
+_OFFSET = RUN - 1
 #: The first 20 bits of a hash choose a byte of a run's Bloom filter, and the next 3 a bit there.
 _BYTE_SHIFT, _BIT_SHIFT = 44, 41
 #: An array in `Run.parts` that is longer than this is merged no further while its run fills.
 _LARGE = RUN // 8
+#: For fewer hashes than this, numpy's own binary search is quicker than `_search`'s.
 _MANY_HASHES = 400
 
 
@@ -24,6 +25,7 @@ class Run:
 
     def __init__(self) -> None:
         self.current = np.zeros(RUN, np.bool_)
+        #: Whether `current` has changed since it was stored.
         self.changed = False
         #: Sorted arrays of hashes, each with its entry's offset in the run in its low bits.
         self.parts: list[Ints] = []
@@ -41,19 +43,20 @@ class Run:
         """Merge the last `count` parts into one, without the entries that are no longer current."""
         hashes = np.concatenate(self.parts[-count:])
         if np.count_nonzero(self.current) < sum(map(len, self.parts)):
-            hashes = hashes.compress(self.current.take(hashes & _PLACE))
+            hashes = hashes.compress(self.current.take(hashes & _OFFSET))
         hashes.sort()
         self.parts[-count:] = [hashes]
 
     def find(self, wanted: Ints) -> list[Ints]:
+        """Return the offsets of the current entries that have these hashes."""
         found = []
         for part in filter(len, self.parts):
             hashes, at = wanted, _search(part, wanted)
-            while len(hashes):
+            while len(hashes):  # equal hashes are neighbours, so step on until they differ
                 there = part.take(at, mode="clip")
-                hit = ((there & ~_PLACE) == hashes) & (at < len(part))
-                hashes, at, places = hashes[hit], at[hit] + 1, there[hit] & _PLACE
-                found.append(places[self.current[places]])
+                hit = ((there & ~_OFFSET) == hashes) & (at < len(part))
+                hashes, at, offsets = hashes[hit], at[hit] + 1, there[hit] & _OFFSET
+                found.append(offsets[self.current[offsets]])
         return found
 
 
@@ -85,28 +88,30 @@ class EntryIndex:
         for number, rows in groups(positions // RUN):
             if (full := self.runs.get(number - 1)) and full.parts[1:]:
                 full.merge(len(full.parts))
-            self.runs[number].add((keys[rows, 0] & ~_PLACE) | (positions[rows] & _PLACE))
+            self.runs[number].add((keys[rows, 0] & ~_OFFSET) | (positions[rows] & _OFFSET))
 
     def mark(self, positions: Ints, current: bool) -> None:
         for number, rows in groups(positions // RUN):
             run = self.runs[number] = self.runs.get(number) or Run()
-            run.current[positions[rows] & _PLACE], run.changed = current, True
+            run.current[positions[rows] & _OFFSET] = current
+            run.changed = True
 
     def current(self, start: int, count: int) -> NDArray[np.bool_]:
         """Tell which of `count` positions are current. They must lie within one run."""
-        run, place = self.runs.get(start // RUN), start & _PLACE
-        return run.current[place : place + count] if run else np.zeros(count, np.bool_)
+        run, offset = self.runs.get(start // RUN), start & _OFFSET
+        return run.current[offset : offset + count] if run else np.zeros(count, np.bool_)
 
     def find(self, keys: Ints) -> Ints:
         """Return the sorted positions of these keys, and rarely of one with the same high bits."""
-        hashes, found = distinct(keys[:, 0] & ~_PLACE), [np.zeros(0, np.int64)]
+        hashes, found = distinct(keys[:, 0] & ~_OFFSET), [np.zeros(0, np.int64)]
         at, bits = _bloom_bits(hashes)
         for number, run in self.runs.items():
             wanted = hashes.compress((run.bloom.take(at) & bits) > 0)
-            found += [number * RUN + places for places in run.find(wanted)]
+            found += [number * RUN + offsets for offsets in run.find(wanted)]
         return np.sort(np.concatenate(found))
 
     def tidy(self) -> None:
+        """Drop empty runs, and merge the parts of those that are full or a quarter stale."""
         newest = max(self.runs, default=0)
         for number, run in list(self.runs.items()):
             if not (count := np.count_nonzero(run.current)):

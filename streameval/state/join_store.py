@@ -22,6 +22,7 @@ from streameval.state.join_format import BLOCK
 from streameval.state.join_index import EntryIndex, Run
 from streameval.state.store import PAGE_SIZE
 
+#: One call reads at most this many blocks of a queue, which bounds its time and memory.
 _BLOCKS_AT_ONCE = 32
 
 
@@ -59,11 +60,12 @@ class SqliteEntryStore:
         for number, data in blocks:
             block = form.unpack_block(data)[0]
             rows = np.flatnonzero(self._index.current(number * BLOCK, len(block)))
-            self.end, current = number * BLOCK + len(block), block[rows]
+            self.end = number * BLOCK + len(block)
+            current = block[rows]
             self._index.add(current.keys, number * BLOCK + rows)
             for queue, times in self._first_due.items():
                 times[number] = current.due_times(queue).min(initial=math.inf)
-            if not len(current):
+            if not len(current):  # so that the next expiry deletes the block
                 self._first_due[Queue.EXPIRY][number] = -math.inf
             self._count(current, 1)
 
@@ -77,14 +79,14 @@ class SqliteEntryStore:
         positions = self._index.find(keys)
         if not len(positions):
             return Entries.joined([]), positions
-        found, is_missing = self.cache.find(positions, texts)
+        entries, is_missing = self.cache.find(positions, texts)
         if len(missing := np.flatnonzero(is_missing)):
-            found.put(missing, Entries.joined(list(self._read(positions[missing], texts))))
-        return found, positions
+            entries.put(missing, Entries.joined(list(self._read(positions[missing], texts))))
+        return entries, positions
 
     def append(self, entries: Entries, texts: Vocabulary) -> None:
         if self.end // BLOCK not in self._first_due[Queue.EXPIRY]:
-            self.end += -self.end % BLOCK
+            self.end += -self.end % BLOCK  # the last block was deleted, so begin a new one
         positions = self.end + np.arange(len(entries))
         self._note_due_times(positions, entries)
         for number, rows in groups(positions // BLOCK):
@@ -118,18 +120,18 @@ class SqliteEntryStore:
         blocks, sure_until = self._due_blocks(queue, until, end)
         if not blocks:
             return None
-        parts, places = zip(*map(self._current, blocks), strict=True)
-        found, positions = Entries.joined(parts), np.concatenate(places)
-        times = found.due_times(queue)
+        parts, positions_by_block = zip(*map(self._current, blocks), strict=True)
+        entries, positions = Entries.joined(parts), np.concatenate(positions_by_block)
+        times = entries.due_times(queue)
         if most < math.inf:
             until = sure_until  # past this time, unread blocks may hold older entries
         rows = np.flatnonzero((times <= until) & (positions < end))
         rows = rows[times[rows].argsort(kind="stable")][: int(min(most, len(rows)))]
-        self.remove(taken := found[rows], positions[rows])
+        self.remove(taken := entries[rows], positions[rows])
         times[rows] = math.inf
         ends = np.cumsum([len(part) for part in parts])
-        for number, of_block in zip(blocks, np.split(times, ends[:-1]), strict=True):
-            self._first_due[queue][number] = of_block.min(initial=math.inf)
+        for number, block_times in zip(blocks, np.split(times, ends[:-1]), strict=True):
+            self._first_due[queue][number] = block_times.min(initial=math.inf)
             if self._first_due[queue][number] == math.inf:
                 self._delete(number)
         return taken if len(taken) or len(blocks) == _BLOCKS_AT_ONCE else None
@@ -184,10 +186,10 @@ class SqliteEntryStore:
 
     def _read(self, positions: Ints, texts: Vocabulary) -> Iterator[Entries]:
         """Read entries, and cache blocks with unmatched ones, whose neighbours are needed soon."""
-        places = positions % BLOCK
+        offsets = positions % BLOCK
         for number, rows in groups(positions // BLOCK):
             block, names = self._block(number)
-            wanted = block[places[rows]]
+            wanted = block[offsets[rows]]
             if np.isnan(wanted.number).any():
                 self.cache.offer(number, block, names)
             yield _recoded(wanted, names, texts)

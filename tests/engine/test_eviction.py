@@ -9,6 +9,7 @@ import pytest
 from sklearn.metrics import accuracy_score
 
 from streameval import Evaluator
+from streameval.engine.eviction.policy import Sightings, Waitlist
 from streameval.parts import Part
 from streameval.runtime.replay import evaluation
 from tests.engine.driver import Driver
@@ -355,3 +356,12 @@ def test_new_aliases_give_the_accuracy_of_the_merged_counts(reloads, tmp_path):
     driver.close()
     for report in (windows["all"].report(), windows["1h"].report()):
         assert (report.accuracy, report.confusion.tolist()) == (0.91, [[41, 9], [0, 50]])
+
+
+def test_a_long_axis_is_not_examined_while_nothing_may_be_demoted(monkeypatch):
+    monkeypatch.setattr(Waitlist, "has_token", lambda *_: False)
+    driver = in_batches(timed(junk("y_true", 1200)), 1200, drift=False)
+    examined, are_rare = [], Sightings.are_rare
+    monkeypatch.setattr(Sightings, "are_rare", lambda seen: examined.append(1) or are_rare(seen))
+    driver.send("events", timed(having("y_true", REAL * 200), START + 100), NOW)
+    assert (counts_of(driver.engine, "y_true")["a"], examined) == (1800, [])

@@ -13,14 +13,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from streameval.arrays import Bools, Floats
+from streameval.arrays import Bools, Floats, Ints
 
 #: A name is rare with up to `RARE` events, and frequent with at least `FREQUENT`.
 RARE, FREQUENT = 2, 10
 HOUR = 3600
 #: A name that isn't rare is gone after a silence of 3 times the mean gap between its events,
 #: clipped to 8-35 days. The gap is computed as if it had had at most `FREQUENT` events.
-_GONE_GAPS, _GONE_HOURS = 3, (8 * 24, 35 * 24)
+_GONE_GAPS, _LEAST_GONE_HOURS, _MOST_GONE_HOURS = 3, 8 * 24, 35 * 24
 #: A *flood* is `_FLOOD` waiting names that are all rare. The waitlist holds up to `_MAX_WAITING`.
 _FLOOD, _MAX_WAITING = 1000, 5000
 #: Reviews are slow, so a token bucket of size `_TOKENS` limits them. It regains one token every
@@ -35,7 +35,7 @@ Cause = Literal["frequent", "flood", "version", "hourly"]
 
 
 class Sightings(NamedTuple):
-    """How many events have had each name, and the watermarks at the first and the last of them.
+    """How many events have had each name, and the event times of the first and the last of them.
 
     Of a frequent name, it matters only that it is frequent, and in which hour it was last seen.
     """
@@ -48,15 +48,40 @@ class Sightings(NamedTuple):
     def at(cls, time: float, events: Floats) -> "Sightings":
         return cls(events, *np.full((2, len(events)), time))
 
+    def add(self, indices: Ints, other: "Sightings") -> None:
+        """Add the sightings of other names, which have these indices here."""
+        np.add.at(self.events, indices, other.events)
+        np.fmin.at(self.first, indices, other.first)
+        np.fmax.at(self.last, indices, other.last)
+
+    def spare(self, indices: list[int], now: float) -> None:
+        """Count names that must not be evicted as frequent and just seen."""
+        self.events[indices] = np.maximum(self.events[indices], FREQUENT)
+        self.last[indices] = now
+
+    def date_unknown(self, now: float) -> None:
+        """Take the names whose last time is unknown to have been seen now."""
+        self.last[np.isnan(self.last)] = now
+
     def are_rare(self) -> Bools:
         """A name that has come back after an hour is not rare, however few events it has."""
         return (self.events <= RARE) & ~(self.last - self.first >= HOUR)
 
     def are_gone(self, now: float) -> Bools:
-        first, last = np.floor(self.first / HOUR), np.floor(self.last / HOUR)
-        gap = (last - first) / (self.events.clip(2, FREQUENT) - 1)
-        longest = np.nan_to_num(_GONE_GAPS * gap).clip(*_GONE_HOURS)
-        return np.where(self.are_rare(), now - self.last >= HOUR, now / HOUR - last >= longest)
+        return np.where(self.are_rare(), now - self.last >= HOUR, self._are_silent_for_days(now))
+
+    def are_junk(self, now: float) -> Bools:
+        """Mark the names that are rare or gone."""
+        return self.are_rare() | self._are_silent_for_days(now)
+
+    def _are_silent_for_days(self, now: float) -> Bools:
+        last_hour = np.floor(self.last / HOUR)
+        silence = now / HOUR - last_hour
+        is_silent: Bools = silence >= _LEAST_GONE_HOURS
+        if is_silent.any():
+            gap = (last_hour - np.floor(self.first / HOUR)) / (self.events.clip(2, FREQUENT) - 1)
+            is_silent &= silence >= np.nan_to_num(_GONE_GAPS * gap).clip(max=_MOST_GONE_HOURS)
+        return is_silent
 
 
 @dataclass
@@ -101,11 +126,12 @@ class Waitlist:
         """Return a mask of the names to evict. `seen` has the held names in order of arrival."""
         victims, rare = seen.are_gone(now), np.flatnonzero(seen.are_rare())
         if cause == "frequent":
-            victims[rare], self.waiting, self.has_only_rare = True, {}, True
+            victims[rare] = True
+            self.waiting, self.has_only_rare = {}, True
         elif cause != "hourly":  # spare the newer half: real names start out rare too
-            victims[rare[: len(rare) - len(rare) // 2]] = True
+            victims[rare[: math.ceil(len(rare) / 2)]] = True
         self.next_review = now + HOUR
-        self.spend(now, 1 + len(victims) // _NAMES_PER_TOKEN * (cause == "flood"))
+        self.spend(now, 1 + len(victims) // _NAMES_PER_TOKEN if cause == "flood" else 1)
         return victims
 
     def note_eviction(self, now: float) -> bool:
