@@ -2,8 +2,9 @@
 
 It reads no clock, does no I/O, and belongs to one thread. A *pair* is an event with both a true and
 a predicted label, and an *abstention* is one without a prediction. A *join* pairs predictions with
-later labels by id. A *challenger* is a model that is compared with another. The *watermark* is the
-event time before which no more events are expected. A `Slice` has a worker process's counts.
+later labels by id, or with a default label if none comes. A *challenger* is a model that is
+compared with another. The *watermark* is the event time before which no more events are expected.
+A *route* has the settings of a batch's topic or file, and a `Slice` has a worker process's counts.
 """
 
 import math
@@ -64,7 +65,7 @@ class Engine(ModelRegistry):
 
     def __init__(self, spec: EngineSpec) -> None:
         super().__init__(spec)
-        #: Whether bare predictions have come outside a join. Later pairs are taken to repeat those.
+        #: Whether unlabelled predictions have come outside a join. Later pairs then repeat those.
         self.has_predictions = False
         #: The joins of topics that can't be read for now. Nothing in them expires or defaults.
         self.held_joins: Collection[str | None] = ()
@@ -128,7 +129,7 @@ class Engine(ModelRegistry):
     ) -> bool:
         """Add a worker's counts of one model. Return whether the model has taken them."""
         events = sum(part.events for part in slices)
-        if name not in self.models and not events:  # abstentions alone are rejects: no new model
+        if name not in self.models and not events:  # rejected events alone make no new model
             return False
         watermark = max([self._watermark, *(part.times.end for part in slices)])
         if cause := self._add_to_waitlist(name, watermark, 1, events):
@@ -331,7 +332,7 @@ class Engine(ModelRegistry):
     ) -> None:
         """Count events, and stop to evict wherever a new model calls for that.
 
-        Labels and repeated events bring no new model, so they are only cut at the same times.
+        Labels and repeated events bring no new model. They follow, cut at the same event times.
         """
         ready: list[Events] = []
         followers = [events for events in batches if not _may_add_models(events)]

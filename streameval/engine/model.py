@@ -231,9 +231,7 @@ class Model(ModelCounts):
                 self.detector.add_pairs(indexed, counts, arrival.in_order)
             if self.spec.drift and (step := self.spec.drift.step.seconds) and arrival.in_order:
                 self._order = self._order.after(indexed.time, indexed.interval, step)
-            self.evaluated += len(indexed)
-            self.late += self._count_late(indexed.time, indexed.interval, arrival.now)
-            self.times = self.times.including(indexed.interval)
+            self._note_pairs(1, indexed.time, indexed.interval, arrival.now)
         self._changed()
 
     def add_abstentions(self, times: Floats) -> None:
@@ -274,10 +272,8 @@ class Model(ModelCounts):
             measured = counts.only(counts.tables.keys() - outputs.TABLES)
             for window in self._windows.values() if measured.tables else ():
                 window.add_slice(measured, times.start)
-            if pairs := counts.pairs:
-                self.evaluated += pairs
-                self.late += pairs * self._count_late(np.array([times.start]), times, now)
-                self.times = self.times.including(times)
+            if counts.pairs:
+                self._note_pairs(counts.pairs, np.array([times.start]), times, now)
         self._changed()
 
     def advance(self, time: float) -> None:
@@ -467,9 +463,11 @@ class Model(ModelCounts):
         model._order = TimeOrder(**saved["order"])
         return model
 
-    def _count_late(self, times: Floats, interval: Interval, now: float | None) -> int:
-        """Count the times too old for every window at `now`, or else at the newest pair."""
-        if not self._time_windows:
-            return 0
-        longest = max(self._time_windows, key=lambda window: window.seconds)
-        return longest.count_late(times, interval, self.times.end if now is None else now)
+    def _note_pairs(self, size: int, times: Floats, interval: Interval, now: float | None) -> None:
+        """Note the times of new pairs, of which there are `size` for each of `times`."""
+        self.evaluated += size * len(times)
+        if self._time_windows:
+            longest = max(self._time_windows, key=lambda window: window.seconds)
+            clock = self.times.end if now is None else now
+            self.late += size * longest.count_late(times, interval, clock)
+        self.times = self.times.including(interval)

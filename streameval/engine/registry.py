@@ -45,10 +45,12 @@ class ModelRegistry:
     def __init__(self, spec: EngineSpec) -> None:
         self.spec = spec
         self.models: dict[str, Model] = {}
+        #: Maps variant spellings of a model's name to that model.
         self.names = ModelNames()
         #: The number of invalid or refused events, by reason.
         self.rejected: Counter[str] = Counter()
-        self.joins, self.comparisons = Joins(), Comparisons(self.models)
+        self.joins = Joins()
+        self.comparisons = Comparisons(self.models)
         #: The models of topics that can't be read for now. They are never evicted.
         self.held_models: Collection[str] = ()
         #: The limit is closed to new models for as long as the state is over its memory budget.
@@ -107,7 +109,8 @@ class ModelRegistry:
                 f"there are {len(self.models)} models, and --max-models is {spec.max_models}. "
                 "They are all kept and counted, and no new model gets in"
             )
-        self._limit.places, self._limit.admitted = spec.max_models, set(self.models)
+        self._limit.places = spec.max_models
+        self._limit.admitted = set(self.models)
         self.names.configure(self.models, spec.default.labels.is_exact)
         self._next_idle_check = -math.inf
         self._enforce_budget()
@@ -225,8 +228,8 @@ class ModelRegistry:
             if name in kept or not (name in gone or name in junk):
                 kept |= {champions.get(name, ""), (drift and drift.inherited_from) or ""}
         by_age = sorted(zip(seen.last.tolist(), seen.events.tolist(), models, strict=True))
-        gone -= kept
-        return [name for name in junk if name not in kept], [n for *_, n in by_age if n in gone]
+        junk = [name for name in junk if name not in kept]
+        return junk, [name for *_, name in by_age if name in gone and name not in kept]
 
     def _evict_idle(self, watermark: float) -> None:
         """Raise the watermark, and evict what has had no event for `--retire-after`."""

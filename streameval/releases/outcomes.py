@@ -38,11 +38,11 @@ class Outcomes(NamedTuple):
         weight = np.ones(len(pairs)) if weight is None else np.nan_to_num(weight, nan=1.0)
         if index.spec.multi_label:
             labels, true, predicted = sets_in(pairs.labels, pairs.truth, pairs.prediction)
-            classes, table = _identities(labels, true.items, predicted.items, index)
+            classes, table = _classes_in_use(labels, true.items, predicted.items, index)
             tags = Tags.of(true.mapped(table), predicted.mapped(table))
             return cls(classes, tags.true, tags.having(MISSED), tags.right, weight)
         pairs = index.aliased(pairs)
-        classes, table = _identities(pairs.labels, pairs.truth, pairs.prediction, index)
+        classes, table = _classes_in_use(pairs.labels, pairs.truth, pairs.prediction, index)
         truth = table.take(pairs.truth)
         right = truth == table.take(pairs.prediction)
         return cls(classes, Marks(slice(None), truth), Marks(~right, truth[~right]), right, weight)
@@ -53,7 +53,7 @@ class Outcomes(NamedTuple):
         return NO_CLASSES.plus(self.classes, np.array(sums, np.float64))
 
 
-def _identities(
+def _classes_in_use(
     labels: Sequence[str], truth: Ints, prediction: Ints, index: ClassIndex
 ) -> tuple[list[str], Ints]:
     """Return the classes of the label codes in use, and for each code its class's position."""

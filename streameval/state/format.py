@@ -116,14 +116,14 @@ def _from_numpy(value: Array | FrozenTable | np.generic) -> object:
 
 
 def _to_table(stored: Any) -> FrozenTable:
-    if len(stored) == 2:
+    if len(stored) == 2:  # a column
         return FrozenTable.of(_to_numpy(stored))
-    shape, places, values = tuple(stored[0]), _to_numpy(stored[1]), _to_numpy(stored[2])
-    return FrozenTable.of(Sparse(shape, places, values)).merged()
+    shape, places, values = stored
+    return FrozenTable.of(Sparse(tuple(shape), _to_numpy(places), _to_numpy(values))).merged()
 
 
 def _to_numpy(stored: Any) -> Array:
-    if len(stored) == 2:
+    if len(stored) == 2:  # a column
         kind, data = stored
         return np.frombuffer(data, kind).copy()
     shape, places, values = stored[0], _to_numpy(stored[1]), _to_numpy(stored[2])

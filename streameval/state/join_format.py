@@ -7,6 +7,7 @@ stored as a bit for each that tells whether its entry is still current.
 """
 
 import hashlib
+import math
 import sqlite3
 import zlib
 from collections.abc import Iterator, Sequence
@@ -52,6 +53,7 @@ def keys_of(ids: Sequence[str], salt: bytes) -> Ints:
 
 def _words(ids: Sequence[str]) -> Array:
     """Return a row of 32-bit words for each id, padded with zeros. No id contains a zero."""
+    # Ids of one length, the usual case, are quickest to pad by joining them.
     length = len(ids[0].encode()) if ids else 0
     size, padding = length // 4 + 1, "\0" * (4 - length % 4)
     if len(data := (padding.join(ids) + padding).encode()) == 4 * size * len(ids):
@@ -59,11 +61,11 @@ def _words(ids: Sequence[str]) -> Array:
         if not (words[:, -1] >> 8 * (length % 4)).any():  # so all are equally long
             return words
     try:
-        text = np.array(ids, np.bytes_)
+        padded = np.array(ids, np.bytes_)
     except UnicodeError:
-        text = np.array([each.encode() for each in ids], np.bytes_)
-    width = -(-text.itemsize // 4)
-    return text.astype(f"S{4 * width}").view("<u4").reshape(-1, width)
+        padded = np.array([text.encode() for text in ids], np.bytes_)
+    width = math.ceil(padded.itemsize / 4)
+    return padded.astype(f"S{4 * width}").view("<u4").reshape(-1, width)
 
 
 def pack_extras(extras: Extras) -> Iterator[str]:

@@ -131,7 +131,7 @@ def _counts(old: dict[str, Any], segments: Collection[str]) -> dict[str, Any]:
     if "sums" in old and "cells" not in old:
         dropped.append("cells")
     if "predictions" in old:  # format 4 didn't split these tables by segment
-        dropped += [f"{each}/{table}" for each in segments for table in ("predictions", "labelled")]
+        dropped += [f"{name}/{table}" for name in segments for table in ("predictions", "labelled")]
     tables = {name: table for name, table in old.items() if not name.endswith("!")}
     return {"tables": tables, "dropped": dropped}
 

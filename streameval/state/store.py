@@ -18,7 +18,8 @@ FILE, OWNER_FILE, _LOCK = "state.db", "owner.json", "lock"
 PAGE_SIZE = 32_768
 _APPLICATION_ID = int.from_bytes(b"SEvl")
 #: These errors come from the disk or from permissions, and say nothing of the file's content.
-_OF_THE_SYSTEM = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY")
+_SYSTEM_ERRORS = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY")
+#: With less free space than this, any error is put down to a full disk.
 _LEAST_FREE_BYTES = 1 << 20
 
 
@@ -78,7 +79,7 @@ class Store:
 
     def unusable(self, cause: object) -> UsageError:
         """Return the error for a state that can't be opened: a disk fault, or else damage."""
-        if getattr(cause, "sqlite_errorname", "").startswith(_OF_THE_SYSTEM):
+        if getattr(cause, "sqlite_errorname", "").startswith(_SYSTEM_ERRORS):
             return unwritable(self.directory, cause)
         return UsageError(
             f"the state in {self.directory} is damaged ({cause}), and was left as it is. Restore "
