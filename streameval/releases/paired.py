@@ -52,12 +52,13 @@ class Paired:
     def evidence(self) -> Evidence:
         """Return the sums for a verdict, with the root mean square of the weights as one event."""
         events, _, _, weight, squares, lead, variance = self.sums.tolist()
-        statistic = [0.0, 0.0, 0.0]
-        if events >= 1 and squares > 0:
-            scale = math.sqrt(squares / events)
-            statistic = [lead / scale, variance / scale**2, weight / scale]
-        theirs, ours = self.champion.sums.sum(axis=1), self.challenger.sums.sum(axis=1)
-        return Evidence(*statistic, events, *theirs, events, *ours)
+        their_weight, their_wrong = self.champion.sums.sum(axis=1)
+        our_weight, our_wrong = self.challenger.sums.sum(axis=1)
+        totals = events, their_weight, their_wrong, events, our_weight, our_wrong
+        if events < 1 or squares <= 0:
+            return Evidence(0, 0, 0, *totals)
+        scale = math.sqrt(squares / events)
+        return Evidence(lead / scale, variance / scale**2, weight / scale, *totals)
 
 
 NONE_PAIRED = Paired(np.zeros(SUMS), NO_CLASSES, NO_CLASSES)
