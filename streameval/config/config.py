@@ -14,7 +14,7 @@ from typing import Any
 
 from streameval.config.counting import CountingConfig
 from streameval.config.files.text_file import read_text
-from streameval.config.inputs import FILES, Input, check_table, inputs_of, not_events
+from streameval.config.inputs import FILES, Input, check_table, explain_no_time_range, inputs_of
 from streameval.config.models import ModelTables
 from streameval.config.option import blame_keys, table_location
 from streameval.config.reading import ReadingConfig
@@ -82,7 +82,7 @@ class Config:
         """
         tallies, tables = self.service.tallies_topic, self.topics
         if tallies is not None and (tallies in self.inputs or not self.has_topics):
-            raise UsageError(not_events(tallies))
+            raise UsageError(explain_no_time_range(tallies))
         if only_named:
             wanted = set(self.reading.topic)
             for topic in self.reading.topic:

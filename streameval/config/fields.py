@@ -29,7 +29,7 @@ _BY_FLAG = (Field.TIME, Field.MODEL, Field.VERSION, Field.SCORE, Field.CONFIDENC
 _MODEL_NAME_FIELDS = {loose("model_name"), loose("model_version")}
 
 
-def channel_of(config: Config, source: Input, model: str) -> SourceSettings:
+def source_settings_of(config: Config, source: Input, model: str) -> SourceSettings:
     """Say how an input's events are routed. `model` is the fallback for those that name none."""
     reading, where = source.reading, _filter(config, source)
     model = reading.default_model(model)
@@ -131,7 +131,7 @@ def _check_topic(config: Config, topic: str, table: Mapping[str, Any]) -> None:
     reading = replace(config.reading, **table)
     source = source._replace(reading=reading, join=source.join if reading.labels_topic else None)
     fields_of(config, source)
-    channel_of(config, source, topic)
+    source_settings_of(config, source, topic)
     shown_fields(reading)
     if source.has_predictions and source.join is not None:
         config.join_spec(source)

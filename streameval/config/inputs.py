@@ -87,7 +87,7 @@ def check_table(shared: ReadingConfig, table: Mapping[str, Any]) -> None:
         checked_topic(name)
 
 
-def not_events(tallies: str) -> str:
+def explain_no_time_range(tallies: str) -> str:
     """Explain why a time range can't be read from a topic of tallies."""
     return (
         f"topic {tallies} has workers' tallies, which can't be cut at a time; "

@@ -21,10 +21,10 @@ from streameval.counts.bucket import Bucket, Counts, SavedCounts, deep_size, den
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import IndexMap, Remap
 from streameval.drift.bank import MAX_SPAN, CusumBank, SavedBank, SignalsT
+from streameval.drift.pending import DETAIL, PendingSlices, SavedStepSlot
 from streameval.drift.pooling import FEW_CLASSES, Pooling
 from streameval.drift.signals import DriftSteps
 from streameval.drift.spec import DriftSpec
-from streameval.drift.steps import DETAIL, PendingSlices, SavedStepSlot
 from streameval.events.times import Interval, running_watermark
 from streameval.metrics.families.confusion import RIGHT, SUMS, TRUE
 from streameval.parts import Part

@@ -14,7 +14,7 @@ from pyarrow import compute
 
 from streameval.arrays import Ints
 from streameval.decode.fields import REPEATING, Path, follow, is_class_score
-from streameval.decode.messages.examples import shown
+from streameval.decode.messages.extractor import shown
 from streameval.events.raw import AMOUNTS, Attribute, Coded, Column, Field, Values
 from streameval.events.samples import Example
 from streameval.files.dialect import Dialect

@@ -17,8 +17,7 @@ from typing import Any
 import numpy as np
 
 from streameval.decode.fields import Fields
-from streameval.decode.messages.examples import ExampleReader
-from streameval.decode.messages.extractor import Extractor
+from streameval.decode.messages.extractor import ExampleReader, Extractor
 from streameval.decode.messages.framing import Framing
 from streameval.decode.messages.json_text import parse_json
 from streameval.decode.suggest import FIRST_EVENTS

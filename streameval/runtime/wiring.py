@@ -7,16 +7,15 @@ from typing import Any
 
 from streameval.config.config import Config
 from streameval.config.fields import (
-    channel_of,
     check_topics,
     diagnostics_of,
     fields_of,
     shown_fields,
+    source_settings_of,
 )
 from streameval.config.files.client_file import MergedProperties
 from streameval.config.files.proto_file import read_proto
-from streameval.decode.messages.examples import ExampleReader
-from streameval.decode.messages.extractor import Extractor
+from streameval.decode.messages.extractor import ExampleReader, Extractor
 from streameval.decode.messages.framing import Framing
 from streameval.engine.engine import Engine
 from streameval.errors import StartError, UsageError
@@ -104,7 +103,7 @@ def make_decoders(
         extractor = Extractor(fields_of(config, source, topic), framing)
         diagnostics = diagnostics_of(config, source, seen, forgets)
         decoders[topic] = EventDecoder(
-            extractor, pipeline, channel_of(config, source, topic), diagnostics, examples
+            extractor, pipeline, source_settings_of(config, source, topic), diagnostics, examples
         )
     return decoders
 

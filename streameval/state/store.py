@@ -2,7 +2,6 @@
 
 import errno
 import logging
-import os
 import shutil
 import sqlite3
 from collections.abc import Callable, Iterable
@@ -13,7 +12,7 @@ from streameval.errors import StartError, UsageError
 from streameval.state.format import FORMATS, VERSION
 
 log = logging.getLogger(__name__)
-FILE, OWNER_FILE, _LOCK = "state.db", "owner.json", "lock"
+FILE, _LOCK = "state.db", "lock"
 #: Pages are large, since a join stores and reads about a thousand events in each row.
 PAGE_SIZE = 32_768
 _APPLICATION_ID = int.from_bytes(b"SEvl")
@@ -35,10 +34,6 @@ class Store:
 
     def __init__(self, directory: Path, lock_timeout: float = 1) -> None:
         self.directory = directory
-        #: False while it isn't sure that the state belongs to this service.
-        self.may_write = True
-        #: The content of the `OWNER_FILE`, which tells whose state this is, if there is to be one.
-        self.owner: bytes | None = None
         #: Called with the new connection after deleted state files have been written anew.
         self.on_reconnect: Callable[[sqlite3.Connection], None] = lambda _: None
         self._path = directory / FILE
@@ -128,16 +123,6 @@ class Store:
             connection.executemany("REPLACE INTO parts VALUES (?, ?)", changed)
             connection.execute(f"PRAGMA user_version = {VERSION}")
         self._restore_deleted_files()
-        self.write_owner()
-
-    def write_owner(self) -> None:
-        path, owner = self.directory / OWNER_FILE, self.owner
-        if owner and not (path.exists() and path.read_bytes() == owner):
-            draft = path.with_suffix(".new")
-            with draft.open("wb", buffering=0) as file:
-                file.write(owner)
-                os.fsync(file.fileno())
-            draft.replace(path)
 
     def _restore_deleted_files(self) -> None:
         """Write the state anew if its files are gone, which SQLite itself doesn't notice."""

@@ -2,10 +2,10 @@
 
 from streameval.config.config import Config
 from streameval.decode.receipt import all_rejected
-from streameval.engine.engine import Engine
 from streameval.export import json_report
 from streameval.join.spec import MAX_CACHE_BYTES
 from streameval.kafka.protocol import Position
+from streameval.runtime.pipeline import Pipeline
 from streameval.runtime.reading.ledger import TopicQuality
 from streameval.runtime.reading.metadata import OffsetRange
 from streameval.runtime.reading.ordering import ReorderBuffer
@@ -27,7 +27,8 @@ class Driver:
 
     def __init__(self, settings, directory=None, cache_bytes=MAX_CACHE_BYTES):
         config = Config.of(topic=("events",), **settings)
-        self.engine = Engine(config.engine_spec)
+        self._pipeline = Pipeline(config.engine_spec)
+        self.engine = self._pipeline.engine
         self.engine.joins.cache_bytes = cache_bytes
         self._store = Store(directory) if directory else None
         self._written, self._entries = {}, None
@@ -39,7 +40,7 @@ class Driver:
         self._wire(config)
 
     def _wire(self, config):
-        self._decoders = make_decoders(config, self.engine)
+        self._decoders = make_decoders(config, self._pipeline)
         if self._entries:
             specs = config.join_specs().items()
             self.engine.start_joins({name: (spec, self._entries) for name, spec in specs})

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from streameval.drift import steps as pending
+from streameval.drift import pending
 from streameval.tally.format import PartitionProgress
 from tests.fake_kafka import NOW, Message
 from tests.rig import Rig

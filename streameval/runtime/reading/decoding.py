@@ -17,8 +17,7 @@ import numpy as np
 from streameval.arrays import Bools, Floats, Ints, distinct
 from streameval.caveat import Findings
 from streameval.decode.diagnostics import InputDiagnostics
-from streameval.decode.messages.examples import ExampleReader
-from streameval.decode.messages.extractor import Extractor
+from streameval.decode.messages.extractor import ExampleReader, Extractor
 from streameval.decode.messages.lookups import PendingError
 from streameval.decode.receipt import Receipt, Reject
 from streameval.engine.spec import MODEL_LIMIT

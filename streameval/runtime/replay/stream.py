@@ -17,7 +17,7 @@ import numpy as np
 from streameval.arrays import Ints
 from streameval.caveat import Caveat, Findings
 from streameval.config.config import Config
-from streameval.config.fields import channel_of, diagnostics_of, fields_of, shown_fields
+from streameval.config.fields import diagnostics_of, fields_of, shown_fields, source_settings_of
 from streameval.decode.suggest import MisreadError, Sample
 from streameval.drift.spec import UNTIMED_STEP
 from streameval.errors import UsageError, quote
@@ -74,7 +74,7 @@ class FileStream:
         self._fields = fields_of(config, source)
         if source.join is None and any(model.drift for model in config.engine_spec.every):
             self._fields = replace(self._fields, shown=shown_fields(source.reading))
-        self._settings = channel_of(config, source, DEFAULT_MODEL)
+        self._settings = source_settings_of(config, source, DEFAULT_MODEL)
         self._diagnostics = diagnostics_of(config, source, seen, forgets=False)
         self._caveats: dict[str, Caveat] = {}
         self._first_events: Sequence[Mapping[str, Any]] = ()

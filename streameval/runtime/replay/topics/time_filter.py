@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.arrays import Bools, Floats, Ints, groups
-from streameval.config.inputs import Input, not_events
+from streameval.config.inputs import Input, explain_no_time_range
 from streameval.config.time_range import TimeRange
 from streameval.decode.receipt import Reject
 from streameval.errors import UsageError
@@ -162,4 +162,4 @@ def _least(times: Floats) -> float:
 def _refuse_tallies(records: Records, now: float) -> None:
     """Raise an error if the topic holds workers' tallies instead of events."""
     if TallyDecoder().decode(replace(records, messages=records.messages[:1]), now).tallies:
-        raise UsageError(not_events(records.topic))
+        raise UsageError(explain_no_time_range(records.topic))
