@@ -4,6 +4,7 @@ A dump is dictionaries, lists, text, numbers and arrays, and a `TypedDict` whose
 `Saved` says which. Any change to one needs a new `VERSION` in `state/format.py`, and a migration.
 """
 
+import zlib
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
@@ -18,3 +19,8 @@ class Part(Generic[T]):
         self.version = version
         #: Returns the piece. Call it before its owner changes again.
         self.read = read
+
+
+def checksum(settings: object) -> int:
+    """Return a checksum of how some settings print. It is stored, so their form must not change."""
+    return zlib.crc32(ascii(settings).encode())

@@ -5,7 +5,6 @@ with labels that come separately, at most its *horizon* apart. *Tallies* are wor
 """
 
 import math
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache, partial
@@ -22,11 +21,12 @@ from streameval.config.service import ServiceConfig
 from streameval.counts.windows.span import ALL, Span, window_name
 from streameval.engine.spec import DEFAULT_MAX_MODELS, EngineSpec
 from streameval.errors import UsageError, quote
-from streameval.events.labels import LabelRules, LabelSpec, loosest
+from streameval.events.labels import LabelRules, LabelSpec, least_merging
 from streameval.events.models import checked_model_name
 from streameval.events.raw import Column
 from streameval.export.gauges.budget import SeriesBudget
 from streameval.join.spec import JoinSpec
+from streameval.parts import checksum
 from streameval.releases.unpaired import KEPT_STEPS, StepSpec
 
 _PARTS = ReadingConfig, CountingConfig, ServiceConfig
@@ -157,7 +157,7 @@ class Config:
         schemas = [read_text(Path(path)) for path in paths if path and Path(path).is_file()]
         registry = service.kafka.get("schema.registry.url")
         settings = vars(self.reading), self.topics, labels, limits, schemas, registry
-        return zlib.crc32(ascii(settings).encode())
+        return checksum(settings)
 
     def windows(self) -> set[Span]:
         """Return the windows that any model has."""
@@ -173,7 +173,7 @@ class Config:
     @property
     def spelling(self) -> LabelRules:
         """The rules for spelling a label whose model isn't known."""
-        return loosest([spec.labels for spec in self.engine_spec.every])
+        return least_merging([spec.labels for spec in self.engine_spec.every])
 
     @property
     def horizon(self) -> int:

@@ -57,9 +57,9 @@ class CountingConfig:
     max_classes: int = EVENTS(
         "N", "Classes per model. Later ones fold into __other__.", CLASS_LIMIT
     )
-    positive: Label | None = EVENTS("CLASS", "The class that a single score is for. Default: 1.")  # noqa: RUF009
+    positive: Label | None = EVENTS("CLASS", "The class that a single score is for. Default: 1.")
     logits: bool = EVENTS("", "The scores are logits, and not probabilities.", False)
-    threshold: Threshold = EVENTS(  # noqa: RUF009
+    threshold: Threshold = EVENTS(
         "SCORE",
         "Events without a prediction are positive from this score on. Or by tag: spam=0.3,*=0.5.",
     )

@@ -75,7 +75,7 @@ class ReadingConfig:
     join_time: Literal["later", "prediction"] = JOIN(
         "", "A pair's time: the later of its two, or the prediction's.", "later"
     )
-    default_label: Label | None = JOIN(  # noqa: RUF009
+    default_label: Label | None = JOIN(
         "CLASS", "The truth of a prediction that got no label within the horizon."
     )
     labels: tuple[str, ...] = FILES(

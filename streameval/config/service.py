@@ -30,7 +30,7 @@ class ServiceConfig:
     client: Literal["auto", "librdkafka", "kafka-python"] = KAFKA(
         "", "The Kafka client. auto takes librdkafka where it is installed.", "auto"
     )
-    kafka: dict[str, str] = KAFKA(  # noqa: RUF009
+    kafka: dict[str, str] = KAFKA(
         "PROPERTY=VALUE", "A Kafka client property, by its standard name.", {}
     )
     kafka_config: str | None = KAFKA(

@@ -1,6 +1,5 @@
 """The cost matrix: what the user has said that each kind of mistake costs."""
 
-import zlib
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from numbers import Real
@@ -13,6 +12,7 @@ from streameval.errors import UsageError, quote
 from streameval.events.checks.numbers import MAX_WEIGHT
 from streameval.events.events import Events
 from streameval.events.labels import MISSING, OTHER, LabelSpec
+from streameval.parts import checksum
 
 MAX_PRICED_CLASSES = 1000
 _FORM = "costs map a true class to a cost for each predicted one, as in fraud = { ok = 100 }"
@@ -46,7 +46,7 @@ class Costs:
     @cached_property
     def checksum(self) -> str:
         """A checksum of the costs, which is stored with the counts that were made under them."""
-        return f"{zlib.crc32(ascii(sorted(self.cells.items())).encode()):08x}"
+        return f"{checksum(sorted(self.cells.items())):08x}"
 
     def of(self, pairs: Events, key_of: Callable[[str], str]) -> Floats:
         """Return the cost of each pair, even if its classes are counted as `__other__`."""

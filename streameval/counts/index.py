@@ -248,7 +248,7 @@ class Index:
         for axis, is_evicted in evicted.items():
             labels = by_axis(names)[axis]
             for index in np.setdiff1d(np.flatnonzero(is_evicted), self.fixed(axis)).tolist():
-                gone.append(f"{axis or 'class'} {quote(labels[index])}")
+                gone.append(f"{'class' if axis == CLASSES else axis} {quote(labels[index])}")
                 labels[index] = OTHER
         return names, gone
 
@@ -284,8 +284,8 @@ class Index:
         order = self.classes.order()
         values = {name: tuple(segment.values) for name, segment in self._segments.items()}
         names, labels = list(map(self.classes.name, order.tolist())), self.spec.labels
-        is_settled = labels.is_exact or labels.classes or labels.multi_label
-        words = frozenset() if is_settled else WORDS_FOR_NOTHING.intersection(names)
+        takes_as_classes = labels.is_exact or labels.classes or labels.multi_label
+        words = frozenset() if takes_as_classes else WORDS_FOR_NOTHING.intersection(names)
         return Layout(names, order, values, total, trusts_scores, words)
 
     def losses(self, before: "Index", remap: Remap) -> Iterator[str]:
@@ -301,10 +301,11 @@ class Index:
         for name in remap.new_segments:
             yield f"the segment {quote(name)} is new, and starts empty"
         targets, size = remap.classes
-        if folded := np.flatnonzero(targets == 0)[1:].tolist():
+        if folded := np.flatnonzero(targets == 0)[1:].tolist():  # The first is `__other__` itself.
             shown = ", ".join(quote(before.classes.name(n)) for n in folded[:_CLASSES_SHOWN])
             yield f"{len(folded)} saved classes fold into {OTHER} now: {shown}"
-        if before.classes.has_other and size > len(distinct(targets)):
+        has_new_classes = size > len(distinct(targets))
+        if before.classes.has_other and has_new_classes:
             yield f"what was counted as {OTHER} stays there"
 
     def dump(self) -> SavedIndex:

@@ -27,7 +27,7 @@ from streameval.parts import Part
 from streameval.releases.outcomes import Outcomes
 from streameval.releases.paired import NONE_PAIRED, Paired
 from streameval.releases.unpaired import ComparisonSeries, StepSpec, shared_steps, summed_steps
-from streameval.releases.verdict import Comparison, Evidence, class_differences
+from streameval.releases.verdict import Comparison, VerdictSums, class_differences
 
 _PAIRS_BEFORE_A_WARNING = 1000
 #: The champion's series, and the challenger's. All tuples of two here are in that order.
@@ -48,7 +48,7 @@ class ComparisonState:
     #: The events that each series had when the comparison began.
     earlier: tuple[float, float]
     paired: Paired
-    #: The `Evidence` of the steps that can't change any more, and the start of the last of them.
+    #: The `VerdictSums` of the steps that can't change any more, and the start of the last of them.
     folded: Floats
     folded_until: float
 
@@ -82,13 +82,13 @@ class ComparisonState:
 
     def _unpaired_evidence(
         self, champion: ComparisonSeries, challenger: ComparisonSeries, is_timed: bool
-    ) -> Evidence:
+    ) -> VerdictSums:
         theirs, ours = shared_steps(champion, challenger, self.folded_until)
         steps = theirs.shape[1]
         if not is_timed and steps <= 1 and champion.has_weight and challenger.has_weight:
             # A file without times may list one model after the other, so all of it is one step.
             theirs, ours = (side.sums.sum(axis=1, keepdims=True) for side in (champion, challenger))
-        return Evidence(*(self.folded + summed_steps(theirs, ours)).tolist())
+        return VerdictSums(*(self.folded + summed_steps(theirs, ours)).tolist())
 
 
 class SavedComparisons(TypedDict):
@@ -303,7 +303,7 @@ class Comparisons:
             fingerprints=(theirs.fingerprint, ours.fingerprint),
             earlier=earlier,
             paired=NONE_PAIRED,
-            folded=np.zeros(len(Evidence._fields)),
+            folded=np.zeros(len(VerdictSums._fields)),
             folded_until=-math.inf,
         )
 

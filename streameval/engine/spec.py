@@ -1,7 +1,6 @@
 """The settings of an engine and of its models, in the form in which the counting uses them."""
 
 import math
-import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -15,6 +14,7 @@ from streameval.events.labels import LabelSpec
 from streameval.metrics.held_out import TestSet
 from streameval.metrics.intervals import DEFAULT_CONFIDENCE_LEVEL
 from streameval.metrics.spec import MetricSpec
+from streameval.parts import checksum
 from streameval.releases.unpaired import StepSpec
 
 DEFAULT_MAX_MODELS = 100
@@ -69,7 +69,7 @@ class ModelSpec:
     def fingerprint(self) -> int:
         """Return a checksum, for checkpoints, of the settings that decide where events count."""
         windows = sorted(window.name for window in self.windows)
-        return zlib.crc32(ascii((windows, *self.index.terms())).encode())
+        return checksum((windows, *self.index.terms()))
 
 
 @dataclass(frozen=True)

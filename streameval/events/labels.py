@@ -2,7 +2,8 @@
 
 `LabelRules` normalises a label to its *key*, the text that stands for its class. `LabelSpec` adds
 the user's settings for one model: its classes, aliases, positive class and thresholds. For a
-multi-label model, a label is a set of classes, which are called *tags*.
+multi-label model, a label is a set of classes, which are called *tags*. `plain_form` goes further
+than a key, and only finds the labels that *may* be one class, such as `Spam` and `spam.`.
 """
 
 import math
@@ -373,7 +374,7 @@ class LabelSpec:
     @cached_property
     def positive_key(self) -> str:
         _, prediction_aliases = self.side_aliases
-        default = prediction_aliases.get("1", 1)
+        default = prediction_aliases.get("1", 1)  # With the alias 1=fraud, the default is `fraud`.
         return self.class_key(self.key(default if self.positive is None else self.positive))
 
     @cached_property
@@ -398,7 +399,7 @@ class LabelSpec:
 SpecOf = Callable[[int], LabelSpec]
 
 
-def loosest(specs: Sequence[LabelSpec]) -> LabelRules:
+def least_merging(specs: Sequence[LabelSpec]) -> LabelRules:
     """Return the rules that keep apart any two labels that some model keeps apart."""
     ignore_case = all(spec.ignore_case for spec in specs)
     return LabelRules(ignore_case, text_labels=any(spec.text_labels for spec in specs))

@@ -30,7 +30,7 @@ from streameval.events.labels import (
     LabelSpec,
     SpecOf,
     label_of,
-    loosest,
+    least_merging,
     missing_error,
     reject_blanks,
 )
@@ -365,9 +365,9 @@ class _LabelReader:
         default = specs[0]
         declared = frozenset().union(*(spec.rules.declared for spec in specs))
         #: The rules for a label that awaits a join. Its model, not yet known, reads it again.
-        self._any_model = replace(loosest(specs), declared=declared)
+        self._any_model = replace(least_merging(specs), declared=declared)
         self.vocabulary = Vocabulary(default.rules.key)
-        others = {loosest(specs), *(spec.spelling for spec in specs)} - {default.spelling}
+        others = {least_merging(specs), *(spec.spelling for spec in specs)} - {default.spelling}
         #: For any other rules than the default's, a vocabulary that shares the default's codes.
         self._by_spelling = {rules: self.vocabulary.sibling(rules.key) for rules in others}
 
@@ -422,7 +422,7 @@ class _LabelReader:
         """Encode again the rows of the models whose spelling rules differ from the default's."""
         by_spelling: dict[LabelRules, list[int]] = {}
         for model in distinct(models).tolist():
-            spelling = loosest(self._specs) if model < 0 else spec_of(model).spelling
+            spelling = least_merging(self._specs) if model < 0 else spec_of(model).spelling
             by_spelling.setdefault(spelling, []).append(model)
         for spelling, group in by_spelling.items():
             if spelling != self._specs[0].spelling:

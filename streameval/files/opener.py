@@ -26,6 +26,8 @@ TOO_LARGE = InvalidEvent("too_large", Unit.ROW, "is over the limit of 1 MiB")
 
 
 class OpenFile(NamedTuple):
+    """An input file that is open for reading, with what tells its format."""
+
     stream: IO[bytes]
     #: The file's first bytes, after any decompression.
     head: bytes

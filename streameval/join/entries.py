@@ -55,7 +55,7 @@ class Entries:
     #: The times of a pair's first and newest label. A default label has a negative `last`, so that
     #: any real label is newer. For a used label, `last` is the time of its id's newest entry.
     first, last = _Column("numbers", 2), _Column("numbers", 3)
-    #: A label has the code 0 in both, so `model > 0` selects the predictions.
+    #: A label has the code 0 in both.
     model, prediction = _Column("texts", 0), _Column("texts", 1)
     truth = _Column("texts", 2)
     #: The prediction's and the label's optional fields (score, weight and so on), as JSON.
@@ -78,14 +78,27 @@ class Entries:
         self.keys[rows], self.numbers[rows], self.texts[rows] = vars(entries).values()
 
     @property
+    def is_prediction(self) -> Bools:
+        return self.model > 0
+
+    @property
+    def has_truth(self) -> Bools:
+        return self.truth > 0
+
+    @property
     def has_default(self) -> Bools:
         has: Bools = self.last < 0
         return has
 
     @property
     def awaits_label(self) -> Bools:
-        awaits: Bools = (self.model > 0) & (self.truth == 0)
-        return awaits
+        return self.is_prediction & ~self.has_truth
+
+    def give_default(self, rows: Ints, code: int, horizon: float) -> None:
+        """Give some predictions the default label, which counts as given one horizon after each."""
+        self.truth[rows] = code
+        self.first[rows] = self.time[rows] + horizon
+        self.last[rows] = -self.first[rows]
 
     def due_times(self, queue: Queue) -> Floats:
         """Return each entry's time in a queue, which is infinite if it isn't in that queue."""

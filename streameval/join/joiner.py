@@ -104,22 +104,24 @@ class Joiner:
             for part in self._in_parts(new):
                 yield self._match(part, part.keys, -math.inf, texts, batches)
             return
-        # The store lists its overdue predictions a few at a time. Each round also takes the new
-        # entries that may still pair with those, so that a real label comes before the default.
+        # The store lists its overdue predictions a few at a time, each time up to a later `until`.
+        # Each round also takes the new entries that may still pair with those, so that a real label
+        # comes before the default.
         due = self._horizon_before(watermark)
         while True:
             unlabelled, until = self.store.unlabelled(due)
-            is_first = new.time <= (until + self.spec.horizon if until < due else math.inf)
-            first, new = new[is_first], new[~is_first]
-            if len(keys := np.concatenate([first.keys, unlabelled])):
-                yield self._match(first, keys, until, texts if len(first) else new_texts(), batches)
+            may_pair = new.time <= (until + self.spec.horizon if until < due else math.inf)
+            taken, new = new[may_pair], new[~may_pair]
+            if len(keys := np.concatenate([taken.keys, unlabelled])):
+                # A round without new entries needs none of their texts, so these don't pile up.
+                yield self._match(taken, keys, until, texts if len(taken) else new_texts(), batches)
             if until == due and not len(new) and not len(unlabelled):
                 return
 
     def expire(self, watermark: float, stored_before: float) -> bool:
         """Delete some of the entries that can't pair any more, and tell whether there were any."""
         until = self._horizon_before(watermark)
-        if (gone := self.store.take(Queue.EXPIRY, until, stored_before, math.inf)) is None:
+        if (gone := self.store.take(Queue.EXPIRY, until, stored_before, most=math.inf)) is None:
             return False
         # Count only the entries that, with a default label, would have counted in `time_range`.
         waited = 0 if self.spec.at_prediction else self.spec.horizon
@@ -129,12 +131,12 @@ class Joiner:
     def make_room(self) -> None:
         """Evict the oldest entries while the store has more than its limit."""
         while (excess := self.store.size - self.spec.max_events) > 0:
-            if gone := self.store.take(Queue.EVICTION, math.inf, math.inf, excess):
+            if gone := self.store.take(Queue.EVICTION, until=math.inf, end=math.inf, most=excess):
                 self._count_dropped(gone, "capacity")
 
     def _in_parts(self, new: Entries) -> Iterator[Entries]:
         """Split a large batch. Labels may read the whole store, so their parts grow with it."""
-        most = max(_PART, self.store.size // 64 if (new.model == 0).any() else 0)
+        most = max(_PART, self.store.size // 64 if not new.is_prediction.all() else 0)
         count = math.ceil(len(new) / most) if self.spec.saves_memory else min(1, len(new))
         for part in range(count):
             yield new[len(new) * part // count : len(new) * (part + 1) // count]
@@ -150,22 +152,21 @@ class Joiner:
     ) -> Changes:
         """Update the entries of these ids. Predictions up to `until` may get the default label."""
         old, positions = self.store.find(keys, texts)
+        # `entries` is `old` and then `new`. The masks say which stay stored, and which changed.
         entries, kept, changed, duplicates = match(old, new, self.spec.horizon)
         for side, count in zip(SIDES, duplicates, strict=True):
             self.activity.dropped[side, "duplicate"] += count
         if self.spec.default_label is not None:
             due = np.flatnonzero(entries.awaits_label & (entries.time <= until))
-            entries.truth[due] = texts.code(self.spec.default_label)
-            entries.first[due] = entries.time[due] + self.spec.horizon
-            entries.last[due] = -entries.first[due]  # the sign marks a default label
+            entries.give_default(due, texts.code(self.spec.default_label), self.spec.horizon)
             changed[due] = True
         changed &= kept
 
         # A changed prediction is new, has become a pair, or is a counted pair with another label.
-        is_prediction = changed & (entries.model > 0)
+        is_prediction = changed & entries.is_prediction
         was_counted = ~np.isnan(entries.number)
         predicted = entries[len(old) + np.flatnonzero(is_prediction[len(old) :])]
-        complete = np.flatnonzero(is_prediction & ~was_counted & (entries.truth > 0))
+        complete = np.flatnonzero(is_prediction & ~was_counted & entries.has_truth)
         paired = self._number(entries, complete, texts)
         amended = np.flatnonzero(is_prediction & was_counted)
         before, after = old[amended], entries[amended]
@@ -282,6 +283,8 @@ class Joins:
         self.joiners = {}
         for name, (spec, store) in joins.items():
             timing = self._timings.setdefault(store.name, {"at_prediction": None, "changes": {}})
+            # Pairs count at their prediction's time, or else when complete. If that setting is new,
+            # note from which pair on, so that a correction still finds an older pair's bucket.
             if timing["at_prediction"] not in (None, spec.at_prediction):
                 for model, number in numbers.items():
                     timing["changes"].setdefault(model, []).append(number)

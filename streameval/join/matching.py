@@ -1,7 +1,7 @@
 """Gives each prediction the newest label that has its id and is within the join's horizon.
 
 The *horizon* is the longest time between a prediction and its label. The result depends on event
-times alone, never on which event was read first. In `Entries`, a row with `model == 0` is a label,
+times alone, never on which event was read first. In `Entries`, a row is a prediction or a label,
 `number` is NaN until the row is matched, and `first` and `last` are the times of its labels.
 """
 
@@ -33,7 +33,7 @@ def match(old: Entries, new: Entries, horizon: float) -> tuple[Entries, Bools, B
     counts = [len(repeated), len(duplicates)]
 
     changed = np.arange(len(entries)) >= len(old)
-    is_label = entries.model == 0
+    is_label = ~entries.is_prediction
     if not (kept & is_label).any():
         return entries, kept, changed, counts
 
@@ -145,7 +145,7 @@ def _duplicate_labels(
 
     A duplicate with a different time is kept, since a label between the two may be yet to come.
     """
-    rows, duplicates, needless = np.flatnonzero(entries.model == 0), [], []
+    rows, duplicates, needless = np.flatnonzero(~entries.is_prediction), [], []
     time, truth = entries.time.item, entries.truth.item
     for group in _rows_by_key(rows, ids[rows]):
         kept = sorted((row for row in group if row < old), key=time)
@@ -182,6 +182,6 @@ def shared_ids(entries: Entries, champion: int, challenger: int, horizon: float)
     near = order.take([after - 1, after], mode="clip")
     gaps = np.where(their_ids[near] == our_ids, abs(theirs.time[near] - ours.time), np.inf)
     partners = theirs[np.where(gaps[0] <= gaps[1], *near)]
-    wanted = (gaps.min(axis=0) <= horizon) & (partners.truth > 0) & (ours.truth > 0)
+    wanted = (gaps.min(axis=0) <= horizon) & partners.has_truth & ours.has_truth
     wanted &= (partners.number >= 0) & (ours.number >= 0)  # only pairs that were counted
     return [partners[wanted], ours[wanted]] if wanted.any() else []

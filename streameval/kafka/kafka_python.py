@@ -1,4 +1,7 @@
-"""The `Cluster` and `Reader` on kafka-python, which runs where librdkafka has no wheels."""
+"""The `Cluster` and `Reader` on kafka-python, which runs where librdkafka has no wheels.
+
+It uses some of that library's private names. tests/kafka runs them at the lowest version allowed.
+"""
 
 import base64
 import logging
@@ -185,6 +188,7 @@ class KafkaPythonCluster:
         self._isolation = settings["isolation_level"]
         known = {key: settings[key] for key in settings.keys() & KafkaAdminClient.DEFAULT_CONFIG}
         _bootstrap_causes.clear()
+        # The object is made in two steps, so that it can be closed if the second fails.
         self._admin = KafkaAdminClient.__new__(KafkaAdminClient)
         try:
             self._admin.__init__(**{**known, "request_timeout_ms": TIMEOUT * 1000})
@@ -301,6 +305,7 @@ class KafkaPythonReader:
         return {}
 
     def pause(self, partitions: Collection[Partition]) -> None:
+        """Pause exactly these partitions and those that are out of range, and resume the others."""
         paused = {TopicPartition(*partition) for partition in (*partitions, *self._out_of_range)}
         self._consumer.resume(*self._consumer.paused() - paused)
         self._consumer.pause(*paused)

@@ -11,7 +11,7 @@ import numpy as np
 
 from streameval.arrays import Floats
 from streameval.releases.outcomes import NO_CLASSES, ByClass, Outcomes
-from streameval.releases.verdict import Evidence
+from streameval.releases.verdict import VerdictSums
 
 #: The length of `Paired.sums`.
 SUMS = 7
@@ -49,16 +49,16 @@ class Paired:
             self.challenger.plus(other.challenger.names, sign * other.challenger.sums),
         )
 
-    def evidence(self) -> Evidence:
+    def evidence(self) -> VerdictSums:
         """Return the sums for a verdict, with the root mean square of the weights as one event."""
         events, _, _, weight, squares, lead, variance = self.sums.tolist()
         their_weight, their_wrong = self.champion.sums.sum(axis=1)
         our_weight, our_wrong = self.challenger.sums.sum(axis=1)
         totals = events, their_weight, their_wrong, events, our_weight, our_wrong
         if events < 1 or squares <= 0:
-            return Evidence(0, 0, 0, *totals)
+            return VerdictSums(0, 0, 0, *totals)
         scale = math.sqrt(squares / events)
-        return Evidence(lead / scale, variance / scale**2, weight / scale, *totals)
+        return VerdictSums(lead / scale, variance / scale**2, weight / scale, *totals)
 
 
 NONE_PAIRED = Paired(np.zeros(SUMS), NO_CLASSES, NO_CLASSES)

@@ -117,7 +117,7 @@ def shared_steps(
 
 
 def summed_steps(champion: Floats, challenger: Floats) -> Floats:
-    """Sum the steps that `shared_steps` gives into the fields of an `Evidence`."""
+    """Sum the steps that `shared_steps` gives into the fields of an `VerdictSums`."""
     totals = [_EVENTS, _WEIGHT, _WRONG]
     rows = *by_step(champion, challenger), *champion[totals], *challenger[totals]
     return np.array([row.sum() for row in rows])

@@ -66,10 +66,11 @@ class Comparison:
         return {**plain(vars(self) | {"classes": None}), "classes": classes}
 
 
-class Evidence(NamedTuple):
+class VerdictSums(NamedTuple):
     """The sums that a verdict is drawn from. Checkpoints store them as an array in this order.
 
-    >>> result = Evidence(60 - 20, 60 + 20, 1000, 1000, 1000, 90, 1000, 1000, 50).judge("m", 0.95)
+    >>> sums = VerdictSums(60 - 20, 60 + 20, 1000, 1000, 1000, 90, 1000, 1000, 50)
+    >>> result = sums.judge("m", 0.95)
     >>> result.accuracy_difference, round(result.accuracy_difference_lower_bound, 4), result.verdict
     (0.04, 0.0121, 'better')
     """

@@ -40,7 +40,8 @@ class Checkpoint:
 
     def write(self, store: Store) -> None:
         rows = ((key, pack(value)) for key, value in self._changed.items())
-        store.write(rows, None if self._is_first else self._gone)
+        # The first checkpoint doesn't know which rows are there, so it replaces them all.
+        store.write(rows, gone=None if self._is_first else self._gone)
 
     def _replace_parts(
         self,

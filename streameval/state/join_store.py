@@ -203,7 +203,7 @@ class SqliteEntryStore:
     def _count(self, entries: Entries, sign: int) -> None:
         self.size += sign * len(entries)
         waits = np.isnan(entries.number)
-        predictions = np.count_nonzero(waits & (entries.model > 0))
+        predictions = np.count_nonzero(waits & entries.is_prediction)
         self.waiting += sign * np.array([predictions, np.count_nonzero(waits) - predictions])
 
 

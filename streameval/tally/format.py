@@ -7,7 +7,6 @@ A *slice* is one model's counts for a short time, and *outputs* are its counts t
 """
 
 import math
-import zlib
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple, cast
 
@@ -32,6 +31,7 @@ from streameval.events.times import MAX_SECONDS_AHEAD, Interval
 from streameval.metrics.families.confusion import CELLS, SUMS, TOTALS
 from streameval.metrics.families.tags import SETS
 from streameval.metrics.metric_set import ALL_METRICS
+from streameval.parts import checksum
 from streameval.releases.outcomes import MAX_CLASSES, ByClass
 from streameval.releases.paired import SUMS as _N_SUMS
 from streameval.releases.paired import Paired
@@ -311,7 +311,7 @@ def checksums(spec: ModelSpec) -> dict[str, str]:
         values["classes"] = sorted(labels.declared)
     if labels.predicts_negatives and labels.negative_key == labels.unnamed_key:
         values["threshold"] = True
-    return {name: f"{zlib.crc32(ascii(value).encode()):08x}" for name, value in values.items()}
+    return {name: f"{checksum(value):08x}" for name, value in values.items()}
 
 
 class CheckedTally(NamedTuple):

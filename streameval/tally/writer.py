@@ -106,7 +106,10 @@ class TallyWriter:
             yield ComparisonTally(*names, found.sums.tolist(), *sides)
 
     def _encode(self, name: str, parts: list[Events], wrong: list[WrongEvent]) -> Iterator[bytes]:
-        """Yield one tally, or if that would be too large, those of each half of the events."""
+        """Yield one tally, or if that would be too large, those of each half of the events.
+
+        A single event that is still too large is sent without its examples of `wrong` predictions.
+        """
         spec = self._spec.of(name)
         numbers = np.concatenate([_slice_numbers(events.time, spec) for events in parts])
         if np.ptp(numbers) < _MAX_SLICES or len(distinct(numbers)) <= _MAX_SLICES:
@@ -129,11 +132,13 @@ class TallyWriter:
         # By slice number: the counts of some events, with those events' times.
         slices: dict[int, list[tuple[Counts, Floats]]] = {}
         for events, indexed in zip(parts, numbered, strict=True):
+            # Drift counts each prediction once: when it is made, or else with its label.
             kind_with_outputs = Kind.PREDICTIONS if events.route.allows_unlabelled else Kind.PAIRS
             # Abstentions that count as wrong get slices of their own, with odd numbers.
             numbers = 2 * _slice_numbers(events.time, spec)
             if indexed and missing:
-                numbers += with_abstentions(indexed, missing).prediction < 0
+                is_abstention = with_abstentions(indexed, missing).prediction < 0
+                numbers[is_abstention] += 1
             for number, rows in groups(numbers):
                 in_slice, times = slices.setdefault(number, []), events.time[rows]
                 if indexed is None:
@@ -162,7 +167,7 @@ def _numbered(index: Index, parts: Sequence[Events]) -> list[IndexedEvents | Non
     classes = index.classes
     aliased = [None if part.kind is Kind.ABSTENTIONS else classes.aliased(part) for part in parts]
     for events in filter(None, aliased):
-        respelling.observe(classes, events, Counts({}))
+        respelling.observe(classes, events, Counts({}))  # The new index has no counts yet.
     classes.decide()
     return [None if part is None else index.number(part) for part in aliased]
 
@@ -204,6 +209,7 @@ def _wrong_events(samples: Samples) -> list[WrongEvent]:
 
 
 def _slice_numbers(times: Floats, spec: ModelSpec) -> Ints:
+    """Number the slices since 1970. One lasts `grain / BUCKETS` seconds, which is at most 1."""
     return np.floor(times * BUCKETS / grain(spec)).astype(np.int64)
 
 

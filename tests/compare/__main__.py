@@ -8,6 +8,7 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from itertools import groupby
 from operator import methodcaller
 from pathlib import Path
 from unittest.mock import patch
@@ -138,9 +139,11 @@ def main():
             read_topics(commits, folder, stack)
     before, after = (commit.outputs for commit in commits)
     found = {name: list(differences(before[name], after[name], name)) for name in before}
-    for lines in found.values():
-        for line in lines[:_SHOWN]:
-            print(line)
+    every = (line for lines in found.values() for line in lines)
+    # Each output has its own share of the lines, so that one that differs much hides no other.
+    for _, of_output in groupby(every, lambda line: line.partition(": ")[0].split(" > ")[:2]):
+        lines = list(of_output)
+        print(*lines[:_SHOWN], sep="\n")
         if len(lines) > _SHOWN:
             print(f"  and {len(lines) - _SHOWN} more")
     print(f"{sum(map(bool, found.values()))} of {len(found)} cases differ")

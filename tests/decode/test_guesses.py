@@ -255,8 +255,10 @@ def test_a_saved_state_keeps_its_models_names(tmp_path, version):
 def test_a_topic_that_takes_anothers_place_keeps_its_names():
     progress = Rig().progress
     progress.topics, progress.keep_names = ["events", "other"], ["events"]
-    assert progress.pass_on_names(["events", "other", "added"]) == ["events"]
-    assert progress.pass_on_names(["mirror.events", "other"]) == ["events", "mirror.events"]
+    progress.pass_on_keep_names(["events", "other", "added"])
+    assert progress.keep_names == ["events"]
+    progress.pass_on_keep_names(["mirror.events", "other"])
+    assert progress.keep_names == ["events", "mirror.events"]
 
 
 @pytest.mark.parametrize(

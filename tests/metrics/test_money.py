@@ -248,3 +248,10 @@ def test_costs_of_a_class_that_never_comes_are_warned_of(evaluate, save):
     config = save("costs = { Fraud = { ok = 100 } }", "money.toml")
     (warning,) = evaluate(FILE, "--config", config).report["warnings"]
     assert (warning["code"], "'Fraud'" in warning["message"]) == ("unused_setting", True)
+
+
+def test_withheld_numbers_do_not_look_like_missing_values():
+    events = ({"y_true": "ab"[n % 2], "y_pred": "xy"[n % 2], "amount": 5} for n in range(400))
+    scrape = Rig(value_field="amount").send(*events).scrape()
+    assert scrape.total("numbers_withheld") > 0
+    assert not scrape.find("events_without_value")

@@ -52,7 +52,7 @@ def where_is(values: Values, *markers: object) -> Bools:
     is_marker = np.zeros(len(values), np.bool_)
     if isinstance(values, np.ndarray | NumberMatrix):
         return is_marker
-    if len(markers) > 1:  # One pass finds the markers that occur, which are mostly none.
+    if len(markers) > 1:  # Usually no marker occurs, which a single pass can show.
         with suppress(TypeError):  # A list or a map is among the values.
             markers = tuple(set(markers).intersection(values))
     for marker in filter(values.__contains__, markers):
@@ -79,8 +79,9 @@ def where_list(values: Values) -> Bools:
 
 def coded(values: Values) -> Values:
     """Dictionary-encode a column that is looked at several times. True and 1 become the same."""
+    # itemgetter and struct are the fastest way to an array. The first needs two items for a tuple.
     if isinstance(values, list) and len(values) > 1:
-        with suppress(TypeError):  # itemgetter and struct are the fastest way to an array.
+        with suppress(TypeError):  # A list or a map is among the values, and can't be hashed.
             codes = {value: code for code, value in enumerate(set(values))}
             numbers = struct.pack(f"{len(values)}i", *itemgetter(*values)(codes))
             return Coded(np.frombuffer(numbers, np.intc), list(codes))
@@ -139,7 +140,7 @@ def followed(values: Values, path: Path) -> Values:
 
 
 def scattered(parts: Iterable[tuple[Rows, Values]], size: int, blank: Any = ABSENT) -> Values:
-    """Join columns that each have some of the rows, in rising order. Other rows are `blank`.
+    """Join parts of a column. Each has its rows in rising order, and other rows are `blank`.
 
     >>> scattered([(np.array([0, 3]), ["a", "b"]), (np.array([1]), ["c"])], 4, blank=None)
     ['a', 'c', None, 'b']

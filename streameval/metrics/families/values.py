@@ -32,7 +32,8 @@ def count(events: IndexedEvents) -> Iterator[Addition]:
 
 def read(counts: CountsView, _: Context) -> CountsView | None:
     """Return None for a model that has never had a value, as others on its topic may have."""
-    return counts if counts.all_time().get_or_zeros(VALUED).any() else None
+    has_values = counts.all_time().get_or_zeros(VALUED).any()
+    return counts if has_values and counts.keeps(VALUED) else None
 
 
 def by_class(counts: CountsView, context: Context) -> dict[str, Floats]:

@@ -94,6 +94,7 @@ def evaluate_replay(config: Config, replay: Replay, trend: bool) -> Evaluation:
     pipeline = Pipeline(_spec_without_eviction(config), replay.rejects)
     engine, notes = pipeline.engine, []
     targets = make_targets(config)
+    # The source needs the pipeline to read its first events, which show whether there are times.
     is_timed = replay.start(pipeline)
     if not is_timed:
         chosen = config.counting.window != DEFAULT_WINDOWS
@@ -101,7 +102,7 @@ def evaluate_replay(config: Config, replay: Replay, trend: bool) -> Evaluation:
             notes.append("the events have no times, so there are no time windows")
         config = _without_times(config)
     periods = Periods(every, fitted=False) if every else None
-    if trend and not periods:
+    if trend and not periods:  # Fitted periods begin narrow, and widen to suit the input.
         periods = Periods(Span(seconds=1) if is_timed else Span(events=10), fitted=True)
     engine.reconfigure(_replay_spec(config, periods, is_timed), now=0)
     engine.take_warnings()  # nothing was counted under the first settings

@@ -5,7 +5,6 @@ service it belongs to, so that a restart finds it again and no other service tak
 """
 
 import os
-import zlib
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -16,6 +15,7 @@ import platformdirs
 from streameval.config.config import Config
 from streameval.config.reading import ReadingConfig
 from streameval.errors import UsageError
+from streameval.parts import checksum
 from streameval.runtime.reading.metadata import ClusterMetadata
 from streameval.state.store import StateInUseError, Store, unwritable
 
@@ -169,4 +169,4 @@ class DefaultState:
 
 def _checksum(reading: ReadingConfig) -> int:
     settings = sorted(reading.where), reading.model, reading.model_field
-    return zlib.crc32(ascii(settings).encode())
+    return checksum(settings)
