@@ -41,7 +41,7 @@ class Checkpoint:
     def write(self, store: Store) -> None:
         rows = ((key, pack(value)) for key, value in self._changed.items())
         # The first checkpoint doesn't know which rows are there, so it replaces them all.
-        store.write(rows, gone=None if self._is_first else self._gone)
+        store.write(rows, None if self._is_first else self._gone)
 
     def _replace_parts(
         self,
