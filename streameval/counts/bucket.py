@@ -17,7 +17,7 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from streameval.arrays import Array, Floats, Ints, padded
+from streameval.arrays import Array, Floats, Ints, groups, padded
 from streameval.counts.tables import EVENTS, Detail, TableSpec, table_named
 from streameval.parts import Part
 
@@ -177,6 +177,25 @@ def subtracted(total: Table, table: Table) -> Sparse:
     rest = entries.values[in_total] - gone.values[in_gone]
     entries.values[in_total] = np.where(rest < _ROUNDING * gone.values[in_gone], 0, rest)
     return entries
+
+
+def unstacked(table: Table) -> Iterator[tuple[int, Table]]:
+    """Split a table along its first axis. Yield the index and the table of each non-empty part.
+
+    Large parts of whole numbers come compacted, since that is far quicker for all at once.
+    """
+    shape = table.shape[1:]
+    size = math.prod(shape)
+    if size < _WORTH_PACKING:
+        array = dense(table)
+        for index in np.flatnonzero(array.reshape(-1, size).any(axis=1)).tolist():
+            yield index, array[index]
+        return
+    _, places, values = filled(table)
+    values = narrowed(values)
+    for index, rows in groups(places // size):
+        part = _smaller_form(shape, places[rows] - index * size, values[rows].copy())
+        yield index, FrozenTable(shape, [part], 0 if values.dtype.kind == "f" else size_of(part))
 
 
 def narrowed(values: Array) -> Array:

@@ -5,7 +5,7 @@ multi-label model. `Marks` lists (event, class) entries as two columns, `rows` a
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval.arrays import Array, Bools, Floats, Ints, Rows
-from streameval.counts.bucket import SMALL, Sparse, Table
+from streameval.counts.bucket import SMALL, Sparse, Table, unstacked
 from streameval.counts.scores import NO_SCORE, Scores
 from streameval.counts.tables import Sizes, TableSpec
 from streameval.events.events import Kind
@@ -181,19 +181,48 @@ def tabulate(
     `whole` has the tables for all the events, if those were made in a quicker way.
     """
     tables = dict(whole or {})
-    if whole and not events.segments:
-        return tables
+    if events.segments or not whole:
+        for spec, parts in _by_table(additions, events):
+            if spec.segment or not whole:
+                tables[spec] = _sum(spec.shape(events.sizes), parts)
+    return tables
+
+
+def tabulate_by(
+    keys: Ints, additions: Iterable[Addition], events: IndexedEvents
+) -> Iterator[tuple[int, TableSpec, Table]]:
+    """Do as `tabulate` for each group of events, such as those of each time bucket.
+
+    `keys` numbers each event's group from 0. The key is one more axis of every table, so many
+    groups take hardly longer than one. The result has each non-empty table with its key.
+    """
+    groups = int(keys.max()) + 1
+    for spec, parts in _by_table(additions, events):
+        table = _sum((groups, *spec.shape(events.sizes)), _with_first_axis(keys, parts))
+        for key, of_group in unstacked(table):
+            yield key, spec, of_group
+
+
+def _by_table(
+    additions: Iterable[Addition], events: IndexedEvents
+) -> Iterator[tuple[TableSpec, list[Addition]]]:
+    """Yield each table with its additions, and then the same table split by each segment."""
     by_table: dict[TableSpec, list[Addition]] = {}
     for addition in additions:
         by_table.setdefault(addition.table, []).append(addition)
     for spec, parts in by_table.items():
-        if not whole and not spec.is_fallback:
-            tables[spec] = _sum(spec.shape(events.sizes), parts)
+        if not spec.is_fallback:
+            yield spec, parts
         for segment, values in events.segments.items() if spec.can_be_split else ():
-            split = spec.by(segment)
-            by_value = [Addition(split, (values[p.rows], *p.at), p.amounts) for p in parts]
-            tables[split] = _sum(split.shape(events.sizes), by_value)
-    return tables
+            yield spec.by(segment), _with_first_axis(values, parts)
+
+
+def _with_first_axis(indices: Ints, additions: Iterable[Addition]) -> list[Addition]:
+    """Put one more axis in front, along which each event has one of the `indices`."""
+    return [
+        Addition(table, (indices[rows], *at), amounts, rows)
+        for table, at, amounts, rows in additions
+    ]
 
 
 def _sum(shape: tuple[int, ...], additions: Sequence[Addition]) -> Table:

@@ -5,14 +5,14 @@ arrays have one more axis, of the shape `depth`, and it can be split into a *lay
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from streameval.arrays import Floats, Numbers
+from streameval.arrays import Floats, Ints, Numbers, numbered
 from streameval.counts.bucket import Counts, Table
-from streameval.counts.indexed import IndexedEvents, tabulate
+from streameval.counts.indexed import IndexedEvents, tabulate, tabulate_by
 from streameval.counts.tables import TableSpec
 from streameval.counts.view import CountsView
 from streameval.metrics.families import FAMILIES, METRICS
@@ -32,12 +32,29 @@ class MetricSet:
 
     def count(self, events: IndexedEvents) -> Counts:
         tables: dict[TableSpec, Table] = {}
+        for family in self._counting(events):
+            whole = family.count_whole(events) if family.count_whole else None
+            tables |= tabulate(family.count(events), events, whole)
+        return Counts(tables)
+
+    def count_by(self, events: IndexedEvents, keys: Ints) -> dict[int, Counts]:
+        """Count the events of each key, such as a time bucket's number, in order of the keys."""
+        first = int(keys.min())
+        used, groups = numbered(keys - first, int(keys.max()) - first + 1)
+        if len(used) == 1:
+            return {first: self.count(events)}
+        tables: list[dict[TableSpec, Table]] = [{} for _ in used]
+        for family in self._counting(events):
+            for group, spec, table in tabulate_by(groups, family.count(events), events):
+                tables[group][spec] = table
+        return dict(zip((used + first).tolist(), map(Counts, tables), strict=True))
+
+    def _counting(self, events: IndexedEvents) -> Iterator[Family]:
+        """Yield the families that have something to count in these events."""
         for family in self.families:
             has_input = not family.needs or getattr(events, family.needs) is not None
             if has_input and events.kind in family.kinds:
-                whole = family.count_whole(events) if family.count_whole else None
-                tables |= tabulate(family.count(events), events, whole)
-        return Counts(tables)
+                yield family
 
     def report(self, counts: CountsView, context: Context, coverage: float) -> Report:
         values = self.values(counts, context, coverage)

@@ -69,18 +69,21 @@ class TimeWindow:
         if first == last or last <= expired:
             self._add(last, counts)
             return
-        for number, rows in groups(np.maximum(self._numbers(events.time), expired)):
-            if number > expired:
-                self._add(number, self._counter.count(events.take(rows)))
+        numbers = self._numbers(events.time)
+        if first <= expired:
+            rows = np.flatnonzero(numbers > expired)
+            events, numbers = events.take(rows), numbers[rows]
+        for number, of_bucket in self._counter.count_by(events, numbers).items():
+            self._add(number, of_bucket)
 
     def add_slice(self, counts: Counts, time: float) -> None:
         self._add(self._number(time), counts)
 
     def correct(self, before: IndexedEvents, after: IndexedEvents, ages: Ints) -> None:
         self.add(after, self._counter.count(after))
-        for number, rows in groups(self._numbers(before.time)):
+        for number, counts in self._counter.count_by(before, self._numbers(before.time)).items():
             if number in self._buckets:
-                self._buckets[number].subtract(self._counter.count(before.take(rows)))
+                self._buckets[number].subtract(counts)
                 self._changed(number)
 
     def absorb(self, other: "TimeWindow", move: Move) -> None:
@@ -189,20 +192,21 @@ class Timeline:
         places = pairs.time if self._by_time else numbers
         if self._fitted:
             self._fit(float(places.min()), float(places.max()))
+        periods = (places // self._width).astype(np.int64)
+        rows_of = dict(groups(periods))
         most = min(MAX_PERIODS, MAX_CLASS_PERIODS // pairs.sizes.classes)
-        for number, rows in groups((places // self._width).astype(np.int64)):
-            part = pairs.take(rows)
-            self._add(number, self._counter.count(part), part.interval)
-            if not self._fitted and len(self._periods) > most:
-                raise UsageError(
-                    f"--every gives over {len(self._periods) - 1} periods; use longer ones"
-                )
+        if not self._fitted and len(self._periods) + len(rows_of.keys() - self._periods) > most:
+            raise UsageError(f"--every gives over {most} periods; use longer ones")
+        for number, counts in self._counter.count_by(pairs, periods).items():
+            times = pairs.time[rows_of[number]]
+            self._add(number, counts, Interval(float(times.min()), float(times.max())))
 
     def subtract(self, pairs: IndexedEvents, numbers: Ints) -> None:
         places = pairs.time if self._by_time else numbers
-        for number, rows in groups((places // self._width).astype(np.int64)):
+        periods = (places // self._width).astype(np.int64)
+        for number, counts in self._counter.count_by(pairs, periods).items():
             bucket, _ = self._periods[number]
-            bucket.subtract(self._counter.count(pairs.take(rows)))
+            bucket.subtract(counts)
 
     def absorb(self, other: "Timeline", move: Move) -> None:
         """Copy another timeline into this one, which must be new."""

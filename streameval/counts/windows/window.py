@@ -20,6 +20,9 @@ class EventCounter(Protocol):
 
     def count(self, events: IndexedEvents) -> Counts: ...
 
+    def count_by(self, events: IndexedEvents, keys: Ints) -> dict[int, Counts]:
+        """Count the events of each key, such as a bucket's number. The keys come in order."""
+
 
 class Period(NamedTuple):
     """The counts between two times, or for a count window between two event numbers."""
