@@ -8,7 +8,7 @@ in a batch's list of labels. A *vector* is one event's scores, with a score for 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
-from itertools import islice, repeat
+from itertools import chain, islice, repeat
 
 import numpy as np
 
@@ -235,8 +235,9 @@ class ClassIndex:
         """
         is_settled = np.ones(len(scored), np.bool_)
         known = self._index.keys()
+        wanted = {*truth, *prediction, *chain.from_iterable(set(scored))}
         for row, (true, predicted, keys) in enumerate(zip(truth, prediction, scored, strict=True)):
-            if len(self) > min(self._cap, RANKED_CLASS_LIMIT + 1):
+            if len(self) > min(self._cap, RANKED_CLASS_LIMIT + 1) or wanted <= known:
                 break
             if true not in known or predicted not in known:
                 self._indices([true, predicted])

@@ -163,7 +163,13 @@ class ModelRegistry:
         if not (new := self._limit.lacking(events.model, events.models)):
             return None
         watermarks = self._watermarks(events)
-        for row in np.flatnonzero(np.isin(events.model, new)).tolist():
+        rows = np.flatnonzero(np.isin(events.model, new))
+        kinds, most = 2 * events.model[rows].astype(np.int64), len(new)
+        if events.challenger is not None:
+            kinds, most = kinds + (events.challenger[rows] >= 0), 2 * len(new)
+        if most <= self._limit.free:  # All fit, so only the first event of each kind matters.
+            rows = np.sort(rows[np.unique(kinds, return_index=True)[1]])
+        for row in rows.tolist():
             names = [events.models[events.model.item(row)]]
             if events.challenger is not None and events.challenger.item(row) >= 0:
                 names.append(challenger_of(names[0], events.route))

@@ -114,6 +114,20 @@ def test_a_quicker_way_to_count_gives_the_same(shape):
             assert_same({spec: tables[spec] for spec in slowly}, slowly)
 
 
+@pytest.mark.parametrize("buckets", [1, 3, 200])
+def test_counting_all_buckets_at_once_gives_the_counts_of_each(events, buckets):
+    keys = 10**9 + 7 * np.random.default_rng(0).integers(0, buckets, SIZE)
+    by_key = families_of(events).count_by(events, keys)
+    assert list(by_key) == sorted(set(keys))
+    for key in list(by_key)[:10]:
+        alone = families_of(events).count(events.take(keys == key))
+        assert_same(*(without_empty(counts.tables) for counts in (by_key[key], alone)))
+
+
+def without_empty(tables):
+    return {spec: table for spec, table in tables.items() if dense(table).any()}
+
+
 def test_every_table_is_declared(events):
     for spec in families_of(events).count(events).tables:
         assert ALL_METRICS.tables[spec.name].kind is events.kind
