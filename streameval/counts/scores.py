@@ -5,7 +5,7 @@ or a confidence. A vector's *heading* lists its classes. A *margin* is a score o
 `Vectors.blocks` yields vectors of equal length as (event rows, matrix of scores by event).
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, groupby
 from typing import Any
@@ -30,6 +30,8 @@ _LAST_RANK = 127
 _ROUNDING = 1e-3
 #: In `Scores.margin`, these stand for a vector that has margins, and for an invalid score.
 MARGIN_LIST, INVALID = np.inf, -np.inf
+#: While a batch's new classes are added, this often it is checked whether any are left.
+_EVENTS_BETWEEN_CHECKS = 256
 
 
 @dataclass(frozen=True)
@@ -87,8 +89,15 @@ def scores_of(events: Events, truth: Ints, classes: ClassIndex) -> Scores:
             few = (names for names in extras.vector.headings if len(names) <= RANKED_CLASS_LIMIT)
             classes.introduce(chain.from_iterable(few))
             headings = np.fromiter([*vectors.headings, ()], object)
-            scored = headings[np.where(is_ranked, vectors.heading, -1)]
-            is_ranked &= classes.add_scored(keys[truth], keys[events.prediction], scored)
+            wanted = set(keys[used]).union(*vectors.headings)
+            # Classes are added event by event, which is slow, and the first events bring them all.
+            for start in range(0, len(events), _EVENTS_BETWEEN_CHECKS):
+                rows = slice(start, start + _EVENTS_BETWEEN_CHECKS)
+                scored = headings[np.where(is_ranked[rows], vectors.heading[rows], -1)]
+                pairs = keys[truth[rows]], keys[events.prediction[rows]]
+                is_ranked[rows] &= classes.add_scored(*pairs, scored)
+                if classes.has_all(wanted):
+                    break
         if is_ranked.any() and len(classes) - 1 <= RANKED_CLASS_LIMIT:
             scores = replace(scores, class_scores=_by_class(vectors, is_ranked, classes))
     if extras.confidence is not None:
@@ -182,41 +191,53 @@ def _fill_in(
     for rows, block in vectors.blocks():
         # With the classes first, a sum over them is a few long passes, and not many short ones.
         values = block.T.copy()
+        width, size = values.shape
         true, predicted = true_at[rows], predicted_at[rows]
-        truth_score = _score_at(values, true)
-        places = np.arange(len(values))[:, None]
-        # As in scikit-learn, of two equal scores the later class comes first.
-        is_ahead = (values > truth_score) | ((values == truth_score) & (places > true))
-        rank = np.minimum(is_ahead.sum(axis=0, dtype=np.int32), _LAST_RANK)
-        # A true class that the vector lacks has a score of 0, and so adds an error of 1.
-        squared_error = np.square(values - (places == true)).sum(axis=0) + (true < 0)
-        # Two scores that sum to 1 are binary: use the positive class's, or else the second.
-        is_binary = (len(values) == 2) & (abs(values[0] + values[-1] - 1) < 1e-6)
-        is_first = is_binary & starts_positive.take(vectors.heading[rows])
-        chosen = np.where(is_first, 0, len(values) - 1)
-
-        scores.score[rows] = np.where(is_binary, _score_at(values, chosen), np.nan)
-        scores.positive[rows] = true == chosen
         scores.confidence[rows] = _score_at(values, predicted)
-        scores.alert[rows] = is_binary & (predicted == chosen)
-        scores.truth_score[rows] = truth_score
+        scores.truth_score[rows] = truth_score = _score_at(values, true)
+        scores.rank[rows] = _rank(values, true, truth_score)
+        # Two scores that sum to 1 are binary: use the positive class's, or else the second.
+        is_binary = np.zeros(size, np.bool_)
+        if width == 2:
+            is_binary = abs(values[0] + values[1] - 1) < 1e-6
+            is_first = is_binary & starts_positive.take(vectors.heading[rows])
+            chosen = np.where(is_first, 0, 1)
+            scores.score[rows] = np.where(is_binary, _score_at(values, chosen), np.nan)
+            scores.positive[rows] = true == chosen
+            scores.alert[rows] = is_binary & (predicted == chosen)
+        else:
+            scores.score[rows], scores.alert[rows] = np.nan, False
+            scores.positive[rows] = true == width - 1
+        # The scores become errors. A true class that the vector lacks adds an error of 1.
+        values.ravel()[true * size + np.arange(size)] -= true >= 0
+        squared_error = np.square(values, out=values).sum(axis=0) + (true < 0)
         scores.brier[rows] = np.where(is_binary, squared_error / 2, squared_error)
-        scores.rank[rows] = np.where(true < 0, _LAST_RANK, rank)
-        is_ranked[rows] = ~is_binary & (len(values) <= RANKED_CLASS_LIMIT)
+        is_ranked[rows] = ~is_binary & (width <= RANKED_CLASS_LIMIT)
     return is_ranked
 
 
-def _places(vectors: Vectors, columns: Sequence[Ints], keys: Objects) -> Iterator[Ints]:
-    """For each column of codes in `keys`, yield where each event's vector has that class, or -1."""
+def _rank(values: Floats, true: Ints, truth_score: Floats) -> Ints:
+    """Count the classes that rank above each truth. `values` are by position and event."""
+    # Comparing and adding up are several times as fast in the smallest type that will do.
+    small = np.min_scalar_type(-len(values))
+    is_later = np.arange(len(values), dtype=small)[:, None] > true.astype(small)
+    # As in scikit-learn, of two equal scores the later class comes first.
+    is_ahead = (values > truth_score) | ((values == truth_score) & is_later)
+    ahead = is_ahead.view(np.int8).sum(axis=0, dtype=small)
+    return np.where(true < 0, _LAST_RANK, np.minimum(ahead, _LAST_RANK))
+
+
+def _places(vectors: Vectors, columns: Sequence[Ints], keys: Objects) -> Ints:
+    """For each column of codes in `keys`, tell where each event's vector has that class, or -1."""
     # The events are many, and the pairs of a heading and a class among them are usually few.
-    for codes in columns:
-        both = vectors.heading.astype(np.int64) * len(keys) + codes
-        used, which = numbered(both, len(vectors.headings) * len(keys))
-        places = []
-        for code, numbers in groupby(used.tolist(), lambda number: number // len(keys)):
-            place_of = {key: place for place, key in enumerate(vectors.headings[code])}
-            places += [place_of.get(keys[number % len(keys)], -1) for number in numbers]
-        yield np.take(places, which)
+    both = np.array(columns, np.int64)
+    both += vectors.heading.astype(np.int64) * len(keys)
+    used, which = numbered(both.ravel(), len(vectors.headings) * len(keys))
+    places = []
+    for code, numbers in groupby(used.tolist(), lambda number: number // len(keys)):
+        place_of = {key: place for place, key in enumerate(vectors.headings[code])}
+        places += [place_of.get(keys[number % len(keys)], -1) for number in numbers]
+    return np.array(places).take(which).reshape(both.shape)
 
 
 def _score_at(values: Floats, places: Ints) -> Floats:
@@ -227,15 +248,21 @@ def _score_at(values: Floats, places: Ints) -> Floats:
 
 def _by_class(vectors: Vectors, is_ranked: Bools, classes: ClassIndex) -> Floats:
     """Return a matrix of scores by event and class index. `__other__` has no score."""
+    by_class = np.full((len(classes), len(vectors)), np.nan)
+    if len(vectors.headings) == 1 and is_ranked.all():  # a shortcut for the usual case
+        indices = classes.indices_of(vectors.headings[0])
+        for rows, block in vectors.blocks():
+            by_class[indices, rows] = block.T
+        by_class[0] = np.nan
+        return by_class.T
     places = np.full((len(classes), len(vectors.headings) + 1), -1)  # by class and heading
     heading = np.where(is_ranked, vectors.heading, -1).astype(np.int64)
     for code in numbered(vectors.heading[is_ranked], len(vectors.headings))[0].tolist():
         keys = vectors.headings[code]
         places[classes.indices_of(keys), code] = np.arange(len(keys))
-    by_class = np.empty((len(classes), len(vectors)))
-    by_class[0] = np.nan
     for scores, by_heading in zip(by_class[1:], places[1:], strict=True):
         place = by_heading.take(heading)
-        vectors.scores.take(vectors.starts + place, out=scores, mode="clip")
-        scores[place < 0] = np.nan
+        np.copyto(
+            scores, vectors.scores.take(vectors.starts + place, mode="clip"), where=place >= 0
+        )
     return by_class.T

@@ -85,6 +85,8 @@ class Vectors:
     @cached_property
     def sizes(self) -> Ints:
         """The number of scores of each event."""
+        if self._matrix is not None:
+            return constant(self._matrix.shape[1], len(self))
         return self.widths.take(self.heading)
 
     @cached_property
@@ -119,6 +121,5 @@ class Vectors:
     @cached_property
     def _matrix(self) -> Floats | None:
         """The scores with a row for each event, or None unless all events have equally many."""
-        if len(self.widths) and self.widths.min() == self.widths.max():
-            return self.scores.reshape(len(self), self.widths[0])
-        return None
+        widths = set(map(len, self.headings))
+        return self.scores.reshape(len(self), *widths) if len(widths) == 1 else None
