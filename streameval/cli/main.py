@@ -1,23 +1,38 @@
 """The entry point. It exits with 1 for a missed limit or failed run, 2 for bad usage or input."""
 
+import atexit
 import gc
+import os
 import sys
+from collections.abc import Iterator, Mapping
+from importlib import import_module
 
 import click
 
-from streameval.cli.check import check
-from streameval.cli.demo import demo
-from streameval.cli.evaluate import evaluate
-from streameval.cli.rules import rules
-from streameval.cli.run import run
-from streameval.cli.simulate import simulate
-from streameval.cli.tally import tally
 from streameval.errors import StartError, UsageError
 from streameval.version import __version__
 
 
+class _LazyCommands(Mapping[str, click.Command]):
+    """The commands by name. Each is imported from the module of its name when it is looked up."""
+
+    _NAMES = ("check", "demo", "evaluate", "rules", "run", "simulate", "tally")
+
+    def __getitem__(self, name: str) -> click.Command:
+        if name not in self._NAMES:
+            raise KeyError(name)
+        command: click.Command = getattr(import_module(f"streameval.cli.{name}"), name)
+        return command
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._NAMES)
+
+    def __len__(self) -> int:
+        return len(self._NAMES)
+
+
 @click.group(
-    commands=[demo, run, check, evaluate, rules, tally, simulate],
+    commands=_LazyCommands(),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="streameval")
@@ -26,13 +41,17 @@ def commands() -> None:
 
 
 def tune_memory() -> None:
-    # Reading makes thousands of objects that form no cycles, so collect garbage less often.
+    # Importing and reading make thousands of objects that are no garbage, so collect less often.
     gc.set_threshold(50_000)
     # Allocate and free 8 MiB. After that, glibc keeps the memory of one poll for the next.
     bytes(8 << 20)
+    # At exit, Python would search all objects for garbage several times. It skips frozen ones.
+    atexit.register(gc.freeze)
 
 
 def main() -> None:
+    # Importing numpy starts a busy thread for each core, and no matrix here is worth sharing out.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     tune_memory()
     try:
         commands(prog_name="streameval")

@@ -9,10 +9,11 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from streameval.arrays import Ints
+from streameval.arrays import Array, Ints
 from streameval.decode.fields import REPEATING, Path, follow, is_class_score
 from streameval.decode.messages.extractor import shown
 from streameval.events.raw import AMOUNTS, Attribute, Coded, Column, Field, Values
@@ -68,11 +69,20 @@ def from_typed(name: Column, column: Any, keys: Path) -> Values:
     is_whole = pa.types.is_integer(kind) and not column.null_count
     # A float keeps its width, since a float32's 0.7 is less than a float64's. Null becomes NaN.
     if is_time or is_whole or pa.types.is_floating(kind):
-        return column.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
+        return as_numpy(column)
     try:
         return _coded(column)
     except pa.ArrowNotImplementedError:  # an extension type, such as a tensor
         return column.to_pylist()  # type: ignore[no-any-return]
+
+
+def as_numpy(column: Any) -> Array:
+    """Convert numbers or times. If pandas is installed, `to_numpy` takes long to import it."""
+    if column.null_count or not len(column):
+        return column.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
+    kind, (_, data) = column.type, column.buffers()
+    dtype = f"datetime64[{kind.unit}]" if pa.types.is_timestamp(kind) else kind.to_pandas_dtype()
+    return np.frombuffer(data, dtype, len(column), column.offset * kind.byte_width)
 
 
 def first_events_of(batch: Any) -> list[dict[str, Any]]:
@@ -104,7 +114,7 @@ def _coded(column: Any) -> Coded:
     if codes.null_count:
         codes = compute.fill_null(codes.cast(pa.int32()), len(distinct))
         distinct.append(None)
-    return Coded(codes.to_numpy(), distinct)
+    return Coded(as_numpy(codes), distinct)
 
 
 def _value(column: Any, row: int) -> object:
@@ -118,7 +128,7 @@ def _cast(column: Any, kinds: tuple[Any, ...]) -> Values | None:
     for kind in kinds:
         with suppress(pa.ArrowInvalid):
             column[:1].cast(kind)  # One value first, since failing on a whole column is slow.
-            return column.cast(kind).to_numpy()  # type: ignore[no-any-return]
+            return as_numpy(column.cast(kind))
     return None
 
 

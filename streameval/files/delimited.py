@@ -20,7 +20,7 @@ from streameval.decode.combine import combine_columns
 from streameval.decode.fields import REPEATING, Fields, follow
 from streameval.errors import UsageError
 from streameval.events.raw import InvalidEvent, RawColumns, Unit
-from streameval.files.cells import describer_of, from_text
+from streameval.files.cells import as_numpy, describer_of, from_text
 from streameval.files.dialect import Dialect
 from streameval.files.header import MAX_LINES_ABOVE, Header, cleaned, find_header, split
 from streameval.files.opener import MAX_LINE, TOO_LARGE, Text
@@ -136,7 +136,7 @@ def _parse_with_arrow(
     blank = {""} if not fields.multi_label or re.search(blank_row, "\n" + block) else set()
     for number in (coded[name] for name in fields.needed if name in coded):
         column = arrays[number]
-        labels = column.dictionary.to_pylist()[: column.indices.to_numpy().max() + 1]
+        labels = column.dictionary.to_pylist()[: as_numpy(column.indices).max() + 1]
         if blank.union(header.repeated[number : number + 1]).isdisjoint(cleaned(labels)):
             return arrays
     return None

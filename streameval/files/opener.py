@@ -18,6 +18,8 @@ from streameval.errors import UsageError, encodable
 from streameval.events.raw import InvalidEvent, Unit
 
 STANDARD_INPUT = "-"
+#: The first bytes of a zip file (.xlsx, .ods) and of an OLE file (.xls).
+WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _BUFFER = 1 << 16
 #: Text is read in blocks of as many characters as a line may have, so only the line that crosses
 #: the end of a block can be too long.

@@ -1,4 +1,7 @@
-"""Detecting a file's format, and handing the file to the reader for that format."""
+"""Detecting a file's format, and handing the file to the reader for that format.
+
+A reader is imported only for a file of its format, since their libraries are slow to load.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -6,12 +9,8 @@ from collections.abc import Callable, Iterator
 from streameval.decode.fields import Fields
 from streameval.errors import UsageError
 from streameval.events.raw import RawColumns
-from streameval.files.delimited import read_delimited
 from streameval.files.dialect import Dialect
-from streameval.files.json_file import read_json
-from streameval.files.opener import OpenFile, Text
-from streameval.files.parquet import read_parquet
-from streameval.files.workbook import MARKS, read_workbook
+from streameval.files.opener import WORKBOOK_MARKS, OpenFile, Text
 
 #: The first bytes of formats that are refused: xz, zstd and bzip2; then Avro and Arrow.
 _UNREAD = {
@@ -26,8 +25,12 @@ def read_file(
 ) -> Iterator[RawColumns]:
     """Return a file's rows in batches. Parquet reports its progress to `advance`, in bytes."""
     if source.head.startswith(b"PAR1\x15"):  # Parquet's magic bytes, and a Thrift header's first.
+        from streameval.files.parquet import read_parquet
+
         return read_parquet(source, fields, advance)
-    if source.head.startswith(MARKS):  # A zip or OLE file: .xlsx, .ods or .xls.
+    if source.head.startswith(WORKBOOK_MARKS):
+        from streameval.files.workbook import read_workbook
+
         return read_workbook(source, fields, dialect)
     for marks, what in _UNREAD.items():
         if source.head.startswith(marks):
@@ -39,5 +42,9 @@ def read_file(
         raise UsageError("it is ARFF, which is not read; save it as CSV, as Weka's CSVSaver does")
     looks_like_json = source.suffix not in (".csv", ".tsv") and head.startswith(("{", "[", '"{\\"'))
     if looks_like_json or source.suffix in (".json", ".jsonl", ".ndjson"):
+        from streameval.files.json_file import read_json
+
         return read_json(text, fields)
+    from streameval.files.delimited import read_delimited
+
     return read_delimited(text, fields, dialect)

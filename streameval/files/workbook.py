@@ -21,10 +21,8 @@ from streameval.events.raw import RawColumns
 from streameval.files.delimited import read_delimited
 from streameval.files.dialect import Dialect
 from streameval.files.header import MAX_LINES_ABOVE, find_header
-from streameval.files.opener import OpenFile, Text
+from streameval.files.opener import WORKBOOK_MARKS, OpenFile, Text
 
-#: The first bytes of a zip file (.xlsx, .ods) and of an OLE file (.xls).
-MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 #: The size is limited because a sheet is held in memory whole.
 MAX_MIB, MAX_UNPACKED_MIB, MAX_CELLS = 100, 1024, 30_000_000
 #: In .xlsx, a sheet begins with its range of cells. This captures the last column and row.
@@ -55,7 +53,7 @@ def read_workbook(source: OpenFile, fields: Fields, dialect: Dialect) -> Iterato
 
 
 def _check_size(data: bytes) -> None:
-    if not data.startswith(MARKS[0]):
+    if not data.startswith(WORKBOOK_MARKS[0]):
         return
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_MIB << 20:

@@ -135,7 +135,7 @@ def test_a_registry_exports_several_models():
 
 
 def test_importing_is_light():
-    code = "import streameval, sys; print(*sys.modules)"
+    code = "from streameval import Evaluator; import sys; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     heavy = {"kafka", "confluent_kafka", "prometheus_client", "msgspec", "rich", "click", "sqlite3"}
     assert "numpy" in loaded

@@ -12,7 +12,7 @@ from pyarrow import parquet
 
 from streameval.events.raw import Field
 from streameval.files import opener
-from streameval.files.cells import from_typed
+from streameval.files.cells import as_numpy, from_typed
 
 TABLE = pd.DataFrame(
     {
@@ -64,6 +64,15 @@ def test_parquet_keeps_a_floats_width_and_gives_plain_containers():
     assert from_typed(Field.SCORE, maps, ()) == [{"a": 0.5}, None]
     for rows in [[0.5, 0.5], None], [{"size": 2, "values": [0.5]}, None]:
         assert from_typed(Field.SCORE, pa.array(rows), ()) == rows
+
+
+@pytest.mark.parametrize(
+    "kind", [pa.int8(), pa.uint64(), pa.float32(), pa.timestamp("ms"), pa.timestamp("ns", "CET")]
+)
+def test_numbers_are_converted_as_arrow_converts_them(kind):
+    column = pa.array([None, 1, 2, 3], kind)
+    for part in column, column[1:], column[2:3], column[4:]:
+        np.testing.assert_array_equal(as_numpy(part), part.to_numpy(False), strict=True)
 
 
 def test_a_flipped_bit_in_a_parquet_page(evaluate):

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-
-import javaproperties
+from typing import TYPE_CHECKING
 
 from streameval.config.files.text_file import read_text
 from streameval.errors import UsageError
+
+if TYPE_CHECKING:
+    import javaproperties
 
 MAX_CHARACTERS = 1 << 20
 #: The parser's time grows with the square of the number of continued lines.
@@ -35,8 +37,10 @@ def read_properties(path: Path) -> dict[str, str]:
     return properties
 
 
-def _entries(path: Path) -> Iterator[tuple[int, javaproperties.KeyValue]]:
+def _entries(path: Path) -> Iterator[tuple[int, "javaproperties.KeyValue"]]:
     """Yield each entry with the number of its first line."""
+    import javaproperties  # It is slow to load, and few commands are given such a file.
+
     text, number = read_text(path, MAX_CHARACTERS), 1
     if text.count("\\\n") > MAX_CONTINUED_LINES:
         raise UsageError(

@@ -28,6 +28,7 @@ from streameval.files.opener import Opener
 from streameval.releases.unpaired import StepSpec
 from streameval.runtime.advice import Command, advice
 from streameval.runtime.pipeline import Pipeline
+from streameval.runtime.replay.files import FileReplay
 from streameval.runtime.replay.sorting import Sorting, UnsortedError
 from streameval.runtime.replay.source import Replay
 
@@ -60,8 +61,6 @@ def evaluate_files(
 
     `advance` is told of the bytes that are read. With `command`, a refusal comes with advice.
     """
-    # Arrow is slow to load, and topics have no use for its memory.
-    from streameval.runtime.replay.files import FileReplay
 
     def read() -> Evaluation:
         with suppress(UnsortedError):

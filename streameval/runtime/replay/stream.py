@@ -27,9 +27,8 @@ from streameval.events.models import DEFAULT_MODEL
 from streameval.events.raw import ABSENT, Column, Field, RawColumns
 from streameval.events.samples import Example, Samples, bounded, sampled_rows
 from streameval.files.dates import with_dates, with_day_numbers
-from streameval.files.opener import Opener, shown_name
+from streameval.files.opener import WORKBOOK_MARKS, Opener, shown_name
 from streameval.files.reader import read_file
-from streameval.files.workbook import MARKS
 from streameval.runtime.pipeline import Batch, Pipeline
 from streameval.runtime.replay.sorting import Sorting, if_sorted, in_order, with_examples
 from streameval.runtime.replay.source import Rejects
@@ -122,7 +121,7 @@ class FileStream:
             with self._opener.open(path) as source:
                 batches = read_file(source, self._fields, dialect, self._opener.advance)
                 if self._config.reading.times:
-                    are_days = partial(self._are_days, source.head.startswith(MARKS))
+                    are_days = partial(self._are_days, source.head.startswith(WORKBOOK_MARKS))
                     batches = with_dates(with_day_numbers(batches, are_days), dialect.date_order)
                 for raw in islice(batches, 1 if self._sorting is Sorting.SAMPLE else None):
                     self._first_events = self._first_events or raw.first_events
