@@ -27,6 +27,9 @@ from streameval.files.opener import MAX_LINE, TOO_LARGE, Text
 
 _UNCLOSED = InvalidEvent("malformed", Unit.ROW, "has a quote that is not closed")
 _SUMS = InvalidEvent("malformed", Unit.ROW, "looks like a row of totals")
+_UNITS = InvalidEvent("malformed", Unit.ROW, "looks like a row of units")
+#: What a row of units has under a label or a score, such as `-`, `[-]` or `%`.
+_NO_UNIT = re.compile(r"\s*[\[(]?[-\u2013\u2014%]+[\])]?\s*")
 TOTAL = re.compile(r'"?(grand )?(total|sum)s?:?"?[,;\t|]', re.IGNORECASE)
 _CODED = pa.dictionary(pa.int32(), pa.string())
 #: A row's cells, or why it is invalid.
@@ -40,7 +43,12 @@ def read_delimited(text: Text, fields: Fields, dialect: Dialect) -> Iterator[Raw
     block = text.lines()
     first_lines = block.split("\n", 2 * MAX_LINES_ABOVE + 2)[:-1]
     above, header = find_header(first_lines, fields, dialect)
-    text.unread(block.split("\n", above)[-1])
+    body = block.split("\n", above)[-1]
+    text.unread(body)
+    units = []
+    if above and _begins_with_units(body, header):
+        units.append((text.line, _UNITS))
+        text.unread(text.read().partition("\n")[2])
     first_events = header.first_events
     rest = ""  # the lines of a row that the last block ended in
     stray_line = None  # the line of the last quote that was taken for stray at the size limit
@@ -71,7 +79,25 @@ def read_delimited(text: Text, fields: Fields, dialect: Dialect) -> Iterator[Raw
         combine_columns(raw)
         raw.describer = describer_of(raw.origins, arrays, header.shown)
         raw.first_events, first_events = first_events, []
+        raw.invalid, units = [*units, *raw.invalid], []
         yield raw
+
+
+def _begins_with_units(block: str, header: Header) -> bool:
+    """Tell whether the first row gives the columns' units, with only a dash for each label.
+
+    A dash may be a class. It is taken for one if its row has a number, or if any other row of the
+    block has a label without letters and digits, such as `+`.
+    """
+    rows = (split(line, header.delimiter) for line in block.split("\n"))
+    first = next(rows)
+    if len(first) not in header.widths or any(cell[:1].isdigit() for cell in first):
+        return False
+    if not all(_NO_UNIT.fullmatch(first[number]) for number in header.needed):
+        return False
+    labels = {row[at].strip() for row in rows if len(row) in header.widths for at in header.needed}
+    labels.discard("")
+    return bool(labels) and all(any(map(str.isalnum, label)) for label in labels)
 
 
 def _refuse_closing(block: str, delimiter: str, opened: int) -> None:

@@ -21,7 +21,7 @@ from streameval.decode.messages.extractor import ExampleReader, Extractor
 from streameval.decode.messages.framing import Framing
 from streameval.decode.messages.json_text import parse_json
 from streameval.decode.suggest import FIRST_EVENTS
-from streameval.errors import RejectError, UsageError
+from streameval.errors import RejectError, UsageError, quote
 from streameval.events.events import BATCH_SIZE
 from streameval.events.raw import ABSENT, RawColumns
 from streameval.events.samples import Example
@@ -117,11 +117,19 @@ def _may_be_one_value(head: str) -> bool:
 def _is_lines(head: str) -> bool:
     """Tell whether a file is JSON Lines: one of its first 20 lines is an object, or it is junk."""
     head = head.lstrip()
-    for line in () if head.startswith("[") else head.split("\n", 20)[:20]:
+    lines = head.split("\n", 20)[:20]
+    for line in () if head.startswith("[") else lines:
         with suppress(RejectError):
             if line.startswith("{") and parse_json(line.encode()):
                 return True
-    return not head.startswith(("[", "{"))
+    is_junk = not head.startswith(("[", "{"))
+    # A line with only an opening brace shows that each event is spread over several lines.
+    if is_junk and any(line.strip(" \t[") == "{" for line in lines):
+        raise UsageError(
+            f"it begins with {quote(lines[0])}, which is not JSON; remove what stands before and "
+            "after the JSON, such as a Markdown fence or a comment"
+        )
+    return is_junk
 
 
 def _lines(text: Text) -> Iterator[list[_Value]]:

@@ -17,6 +17,7 @@ _UNREAD = {
     (b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh9"): "compressed, but not by gzip; pipe it in unpacked",
     (b"Obj\x01", b"ARROW1"): "an Avro or Arrow file; convert it to Parquet",
 }
+_JSON_STARTS = ("{", "[", '"{\\"', "```json")
 _ARFF = re.compile(r"(?:%.*+\s*+)*+@relation\s", re.IGNORECASE)
 
 
@@ -40,7 +41,7 @@ def read_file(
         raise UsageError("it is empty")
     if _ARFF.match(head):
         raise UsageError("it is ARFF, which is not read; save it as CSV, as Weka's CSVSaver does")
-    looks_like_json = source.suffix not in (".csv", ".tsv") and head.startswith(("{", "[", '"{\\"'))
+    looks_like_json = source.suffix not in (".csv", ".tsv") and head.startswith(_JSON_STARTS)
     if looks_like_json or source.suffix in (".json", ".jsonl", ".ndjson"):
         from streameval.files.json_file import read_json
 

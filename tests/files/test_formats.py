@@ -96,6 +96,19 @@ def test_a_huge_line_is_given_no_false_size(evaluate):
     assert "the row is over the limit of 1 MiB" in done.stderr
 
 
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [("a.json", "```json\n{}\n```"), ("a.md", "```json\n{}\n```"), ("a.json", "// exported\n{}")],
+)
+def test_text_before_indented_json_is_named(evaluate, name, form):
+    outcome = evaluate(form.format(TABLE.to_json(indent=2, **RECORDS)), name=name)
+    assert outcome.code == 2
+    assert f"begins with {form.splitlines()[0]!r}, which is not JSON" in outcome.stderr
+    # With an event on each line, only the other lines are lost.
+    lines = form.format(TABLE.dropna().to_json(lines=True, **RECORDS))
+    assert evaluate(lines, "--max-rejected", "1", name=name).all["events"] == 15
+
+
 def test_json_rejects_have_their_lines(evaluate):
     good = '{"y_true": 1, "y_pred": 1, "other": NaN}'
     lines = evaluate(f'{{oops\n{good},\n\n{{"gold": 1, "y_pred": 1}}\n', name="a.jsonl")

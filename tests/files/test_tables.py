@@ -126,6 +126,30 @@ def test_a_row_of_totals_is_no_event(evaluate):
     assert evaluate(rows + "total,1,1\n").all["events"] == 4
 
 
+@pytest.mark.parametrize("units", ["-,-,,$", "[-],[-],[-],[EUR]", "\u2013, \u2013,text,ms"])
+def test_a_row_of_units_is_no_event(evaluate, units):
+    done = evaluate(f"Results\ntrue,pred,note,cost\n{units}\n1,1,,5\n,1,,5\n0,1,,7\n")
+    assert done.all["classes"] == ["0", "1"]
+    assert done.rejects == [(3, "malformed"), (5, "missing_field")]
+    assert "row of units" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "-,-,\n+,+,\n",
+        "-,-,\n" + "a,a,\n" * 500 + "a,-,\n",
+        "-,-,5\na,a,7\n",
+        "-,a,\na,a,\n",
+        "-,-,\n",
+    ],
+    ids=["signs", "rare", "with a number", "one side", "alone"],
+)
+def test_a_dash_may_be_a_class(evaluate, rows):
+    done = evaluate("true,pred,cost\n" + rows)
+    assert (done.all["events"], done.rejects) == (rows.count("\n"), [])
+
+
 def test_a_score_is_never_a_thousand(evaluate):
     done = evaluate("true\tp\n1\t1,000\n0\t0,250\n", "--score-field", "p", "--threshold", "0.5")
     assert (done.all["events"], done.all["roc_auc"]) == (2, 1)

@@ -107,6 +107,7 @@ def test_a_cell_that_a_column_lacks_costs_only_its_row(evaluate):
     assert (done.all["events"], done.all["accuracy"], len(done.rejects)) == (2, 1, 1)
 
 
+@pytest.mark.filterwarnings("error:.*load_merged_cells")
 def test_two_sheets_that_fit_need_a_choice(evaluate):
     book = workbook(train=cells(LABELS), test=cells(LABELS[:7]))
     assert "--sheet" in evaluate(book, name="e.xlsx").stderr
