@@ -81,7 +81,10 @@ def as_numpy(column: Any) -> Array:
     if column.null_count or not len(column):
         return column.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
     kind, (_, data) = column.type, column.buffers()
-    dtype = f"datetime64[{kind.unit}]" if pa.types.is_timestamp(kind) else kind.to_pandas_dtype()
+    if pa.types.is_timestamp(kind):
+        dtype = f"datetime64[{kind.unit}]"
+    else:  # Arrow and numpy call integers alike, but Arrow's `float` has only 32 bits.
+        dtype = f"float{kind.bit_width}" if pa.types.is_floating(kind) else str(kind)
     return np.frombuffer(data, dtype, len(column), column.offset * kind.byte_width)
 
 
