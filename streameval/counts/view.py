@@ -2,11 +2,12 @@
 
 A view covers all events, or those with one value of a segment (an attribute such as a region). A
 *stack* covers all values of a segment at once: its tables have one more axis, the last, with a
-*layer* for each value. Reading a stack takes hardly longer than reading one layer.
+*layer* for each value. Reading a stack takes hardly longer than reading one layer. The periods of a
+window can be read as a stack too.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -14,7 +15,16 @@ import numpy as np
 
 from streameval.arrays import Floats, Ints, distinct, padded
 from streameval.caveat import Withheld
-from streameval.counts.bucket import SMALL, Counts, Sparse, dense, filled
+from streameval.counts.bucket import (
+    SMALL,
+    Counts,
+    Sparse,
+    add_to,
+    common_shape,
+    dense,
+    filled,
+    summed,
+)
 from streameval.counts.tables import EVENTS, FULL_DETAIL, Detail, Sizes, TableSpec
 from streameval.events.events import Kind
 
@@ -75,6 +85,8 @@ class CountsView:
     _cache: dict[TableSpec, Floats | None] = field(default_factory=dict)
     #: The sorted non-zero cells of a segment's large tables, which those views share too.
     _entries: dict[TableSpec, Sparse] = field(default_factory=dict)
+    #: The counts of each layer, for a stack that is not of a segment. `counts` is their sum.
+    _parts: Sequence[Counts] = ()
 
     @property
     def classes(self) -> list[str]:
@@ -88,7 +100,9 @@ class CountsView:
     @property
     def depth(self) -> tuple[int, ...]:
         """The shape that a stack adds to each table. It is empty for any other view."""
-        return np.shape(self._within[1]) if self._within else ()
+        if self._parts:
+            return (len(self._parts),)
+        return getattr(self._within[1], "shape", ()) if self._within else ()
 
     def has(self, spec: TableSpec) -> bool:
         return self.keeps(spec) and self._split_spec(spec) in self.counts.tables
@@ -105,7 +119,7 @@ class CountsView:
 
     def get(self, spec: TableSpec) -> Floats | None:
         """Return a table with its classes in the order of `classes`, or None if it is absent."""
-        read = self._segment_part if self._within else self._dense
+        read = self._segment_part if self._within else self._stacked if self._parts else self._dense
         if not self.keeps(spec) or (found := read(self._split_spec(spec))) is None:
             return None
         table = np.moveaxis(found, 0, -1) if self.depth else found
@@ -160,6 +174,13 @@ class CountsView:
         indices = np.array(list(self.layout.segments[segment].values()), np.int64)
         return replace(self, _within=(segment, indices), _cache={}, _entries={})
 
+    def stacks_of(self, parts: Sequence[Counts]) -> Iterator["CountsView"]:
+        """Yield stacks whose tables are small, with a layer for each of these counts in turn."""
+        size = max(1, _BATCH_CELLS // self.layout.size)
+        for start in range(0, len(parts), size):
+            batch = parts[start : start + size]
+            yield replace(self.of(summed(batch)), _parts=batch)
+
     def layers(self) -> list["CountsView"]:
         """Split a stack into a view for each of its values."""
         assert self._within
@@ -189,6 +210,18 @@ class CountsView:
             part = slice(*places.searchsorted([first, first + size]))
             layer[places[part] - first] = values[part]
         return layers.reshape(self.depth + shape[1:])
+
+    def _stacked(self, spec: TableSpec) -> Floats | None:
+        """Return the tables of `_parts` as one array, with a first axis for the parts."""
+        if spec not in self.counts.tables:
+            return None
+        stand_in = spec.stand_in or spec
+        tables = [part.tables.get(spec, part.tables.get(stand_in)) for part in self._parts]
+        found = {layer: table for layer, table in enumerate(tables) if table is not None}
+        stack = np.zeros(self.depth + common_shape(*found.values()))
+        for layer, table in found.items():
+            add_to(stack[layer], table)
+        return stack
 
     def _dense(self, spec: TableSpec) -> Floats | None:
         if spec in self._cache:

@@ -89,6 +89,12 @@ class WindowSnapshot:
         for _, stack in self.stacks(name):
             yield from (replace(stack, view=view) for view in stack.view.layers())
 
+    def segment_values(self, name: str, brief: int) -> Iterator[dict[str, Any]]:
+        """Yield the `values` of each of the `layers`, in a small part of the time."""
+        context = self.context._replace(brief=brief)
+        for view in self.view.stack(name).batches():
+            yield from self.metric_set.values_by_layer(view, context, self.coverage)
+
     def stacks(self, name: str) -> Iterator[tuple[tuple[str, ...], "WindowSnapshot"]]:
         """Yield (values, window) for many segment values at once. Use only `numbers` on these."""
         values = iter(self.segments[name])
@@ -98,6 +104,11 @@ class WindowSnapshot:
     def during(self, period: Period) -> "WindowSnapshot":
         view = self.view.of(period.counts)
         return replace(self, view=view, periods=(), coverage=1.0)
+
+    def confusions(self, periods: Sequence[Period]) -> Iterator[Confusion]:
+        """Yield the `confusion` of many periods at once. Its arrays have a last axis for them."""
+        for view in self.view.stacks_of([period.counts for period in periods]):
+            yield replace(self, view=view).confusion(brief=0)
 
     def trend(self) -> Iterator[tuple[Period, Report]]:
         return ((period, self.during(period).report()) for period in self.periods)

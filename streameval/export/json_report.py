@@ -4,7 +4,9 @@ A *segment* is an attribute of events, such as their region, and a *period* a pa
 An *alarm* is a rise in a model's mistakes, and a *shift* a change in its predictions or scores.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from dataclasses import fields
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import msgspec
@@ -17,12 +19,17 @@ from streameval.events.times import DELAY_BOUNDS
 from streameval.export.alarm_text import with_messages
 from streameval.export.guesses import guessed_labels, guessed_margins, guessed_positives
 from streameval.join.activity import DROP_REASONS, SIDES, JoinActivity, ModelActivity
+from streameval.metrics.families.predictions import Predictions
 from streameval.metrics.report import Report, class_rows, plain
 
 #: A report can be read back as a baseline. Raise this only if an earlier release would misread it.
 REPORT_VERSION = 1
 #: A segment's values have a confusion matrix only up to this many classes.
 _SEGMENT_CELL_CLASSES = 100
+#: A window of up to this many classes is small enough to be written in one piece.
+_FEW_CLASSES = 100
+#: The keys of a window in their order, with the value of those that a model may lack.
+_WINDOW = dict.fromkeys(field.name for field in fields(Report) if field.name != "warnings")
 
 
 class _Lazy(NamedTuple):
@@ -90,13 +97,17 @@ def _model(name: str, snapshot: Snapshot) -> dict[str, Any]:
     drift, timed, join = model.drift, snapshot.timed, snapshot.join
     total = model.windows[ALL]
     periods = (
-        _Lazy(({"start": period.start, "end": period.end} | _metrics(total.during(period))).items())
+        _window(total.during(period).values(), None, start=period.start, end=period.end)
         for period in total.periods
+    )
+    windows = (
+        (span, _window(window.values(), window.predictions() if model.has_predictions else None))
+        for span, window in model.windows.items()
     )
     segments = ((segment, _Lazy(_segment(model, segment, timed))) for segment in total.segments)
     return {
         "state": snapshot.states[name].state,
-        "windows": _windows(model.windows, model),
+        "windows": _Lazy(windows),
         "alarms": with_messages(drift.alarms if drift else (), timed),
         "shifts": with_messages(drift.shifts if drift else (), timed),
         "baseline": model.drift and _baseline(model.drift),
@@ -112,32 +123,34 @@ def _version(version: ModelVersion) -> dict[str, Any]:
     return {"name": version.name, "version": version.version, "serving": version.is_serving}
 
 
-def _metrics(window: WindowSnapshot, brief: int | None = None) -> dict[str, Any]:
-    """Give what `Report.to_dict` does, but make the large parts only as they are written."""
-    values = window.values(brief)
-    values["per_class"] = _Lazy(class_rows(values["classes"], values["per_class"]))
-    if values["confusion"] is not None:
-        values["confusion"] = _Lazy(map(np.ndarray.tolist, values["confusion"]), b"[]")
-    return Report(**values).to_dict()
+def _window(values: dict[str, Any], made: Predictions | None, **first: float) -> object:
+    """Give what `Report.to_dict` does for these `values`, after the keys in `first`.
 
-
-def _windows(
-    windows: Mapping[str, WindowSnapshot], model: ModelSnapshot, brief: int | None = None
-) -> _Lazy:
-    def members(window: WindowSnapshot) -> Iterator[tuple[str, Any]]:
-        yield from _metrics(window, brief).items()
-        if model.has_predictions and (made := window.predictions()):
-            yield "predictions", plain(made._asdict())
-
-    return _Lazy((name, _Lazy(members(window))) for name, window in windows.items())
+    msgspec writes NaN as null, and a dataclass as an object, so those need no conversion.
+    """
+    window = first | _WINDOW | values
+    if made:
+        window["predictions"] = made._asdict()
+    rows, cells = class_rows(values["classes"], values["per_class"]), values["confusion"]
+    if len(values["classes"]) <= _FEW_CLASSES:
+        window["per_class"] = dict(rows)
+        window["confusion"] = None if cells is None else cells.tolist()
+        return window
+    window["per_class"] = _Lazy(rows)
+    window["confusion"] = None if cells is None else _Lazy(map(np.ndarray.tolist, cells), b"[]")
+    return _Lazy(window.items())
 
 
 def _segment(model: ModelSnapshot, name: str, timed: bool) -> Iterator[tuple[str, _Lazy]]:
+    def by_value(window: WindowSnapshot) -> Iterator[object]:
+        made = (layer.predictions() for layer in window.layers(name))
+        values = window.segment_values(name, _SEGMENT_CELL_CLASSES)
+        return map(_window, values, made if model.has_predictions else repeat(None))
+
     alarms = model.drift.by_value(name) if model.drift else {}
-    layers = (counts.layers(name) for counts in model.windows.values())
-    for value, *parts in zip(model.windows[ALL].segments[name], *layers, strict=True):
-        by_window = dict(zip(model.windows, parts, strict=True))
-        windows = _windows(by_window, model, _SEGMENT_CELL_CLASSES)
+    by_window = map(by_value, model.windows.values())
+    for value, *parts in zip(model.windows[ALL].segments[name], *by_window, strict=True):
+        windows = _Lazy(zip(model.windows, parts, strict=True))
         messages = with_messages(alarms.get(value, ()), timed)
         yield value, _Lazy([("windows", windows), ("alarms", messages)])
 

@@ -5,7 +5,8 @@ arrays have one more axis, of the shape `depth`, and it can be split into a *lay
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,10 @@ import numpy as np
 from streameval.arrays import Floats, Ints, Numbers, numbered
 from streameval.counts.bucket import Counts, Table
 from streameval.counts.indexed import IndexedEvents, tabulate, tabulate_by
-from streameval.counts.tables import TableSpec
+from streameval.counts.tables import EVENTS, TableSpec
 from streameval.counts.view import CountsView
 from streameval.metrics.families import FAMILIES, METRICS
-from streameval.metrics.families.confusion import ClassReport
+from streameval.metrics.families.confusion import SUMS, Average, ClassReport
 from streameval.metrics.families.values import by_class as values_by_class
 from streameval.metrics.family import Context, Family, Metric
 from streameval.metrics.report import Report, class_rows
@@ -77,6 +78,30 @@ class MetricSet:
         values["per_class"] = values["per_class"] | self.class_numbers(counts, context)
         return {"events": counts.pairs, "coverage": coverage, **values}
 
+    def values_by_layer(
+        self, stack: CountsView, context: Context, coverage: float
+    ) -> Iterator[dict[str, Any]]:
+        """Yield the `values` of each layer's brief report. Most are computed for all at once."""
+        layers = stack.layers()
+        if not stack.keeps(SUMS):
+            # Only the layers without events then have classes, so one array can't hold them all.
+            yield from (self.values(layer, context, coverage) for layer in layers)
+            return
+        arrays: dict[str, Any] = dict.fromkeys(METRICS, math.nan)
+        arrays |= {"events": stack.get_or_zeros(EVENTS)[0].astype(np.int64), "coverage": coverage}
+        arrays |= self.numbers(stack, context._replace(brief=0))
+        one_by_one = []
+        for family in self.families:
+            if "per_class" in family.parts:
+                arrays |= _parts(family, stack, context)
+            elif family.parts:
+                one_by_one.append(family)
+        arrays["per_class"] = arrays["per_class"] | self.class_numbers(stack, context)
+        for layer, values in zip(layers, _unstacked(arrays), strict=True):
+            for family in one_by_one:
+                values |= _parts(family, layer, context)
+            yield values
+
     def numbers(self, counts: CountsView, context: Context) -> dict[str, Numbers]:
         """Compute the scalar metrics. For a stack, each is an array."""
         numbers: dict[str, Numbers] = {}
@@ -101,6 +126,25 @@ class MetricSet:
 def metrics_for(spec: MetricSpec) -> MetricSet:
     """Pick the families that a model with these settings has."""
     return MetricSet([family for family in FAMILIES if family.is_wanted(spec)], spec)
+
+
+def _parts(family: Family, counts: CountsView, context: Context) -> dict[str, object]:
+    if (summary := family.read(counts, context)) is None:
+        return {}
+    return {name: part(summary) for name, part in family.parts.items()}
+
+
+def _unstacked(value: Any) -> Iterable[Any]:
+    """Split a result of a stack into that of each layer. What has no array is the same for all."""
+    if isinstance(value, np.ndarray):
+        layers: Iterable[Any] = value.tolist() if value.ndim == 1 else np.moveaxis(value, -1, 0)
+        return layers
+    if isinstance(value, Average):
+        return map(Average, *map(_unstacked, vars(value).values()))
+    if isinstance(value, dict):
+        rows = zip(*map(_unstacked, value.values()), strict=False)
+        return (dict(zip(value, row, strict=True)) for row in rows)
+    return repeat(value)
 
 
 def _value_by_value(

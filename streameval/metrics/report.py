@@ -98,14 +98,18 @@ _AVERAGED = {
 _SINGLE = ("events", "coverage", *METRICS)
 #: The flat names of a report's single numbers, such as `macro_f1`.
 OVERALL = (*_SINGLE, *_AVERAGED)
+CLASS_FIELDS = tuple(column.name for column in fields(ClassReport))
 
 
 def class_rows(
     classes: Sequence[str], columns: Mapping[str, NDArray[Any]]
 ) -> Iterator[tuple[str, dict[str, float]]]:
     """Give each class with the fields of its `ClassReport`, less any `OF_VALUES` that it lacks."""
-    known = {key for key in columns if key not in OF_VALUES or not np.isnan(columns[key]).all()}
-    keys = [column.name for column in fields(ClassReport) if column.name in known]
+    keys = [
+        key
+        for key in CLASS_FIELDS
+        if key in columns and not (key in OF_VALUES and np.isnan(columns[key]).all())
+    ]
     for start in range(0, len(classes), _ROWS):
         rows = zip(*(columns[key][start : start + _ROWS].tolist() for key in keys), strict=True)
         for name, row in zip(classes[start : start + _ROWS], rows, strict=True):

@@ -69,7 +69,8 @@ def _arrays(
     is_withheld = "all" in view.withheld
     for gauge in optional.gauges:
         if not (is_withheld and DECLARED[gauge].group == "weights"):
-            yield gauge, numbers.get(DECLARED[gauge].name, math.nan), ()
+            number = numbers.get(DECLARED[gauge].name, math.nan)
+            yield gauge, np.asarray(number, np.float64) if view.depth else number, ()
     if is_withheld:
         return
     if optional.top_k:

@@ -37,24 +37,24 @@ def details(
     index_of = {name: index for index, name in enumerate(model.windows[ALL].view.classes)}
     indices = [index_of[name] for name in names]
     most = min(MAX_POINTS, max(_FEWEST_POINTS, _POINTS // len(names)))
-    axis, periods = timeline(model, window, snapshot, most)
-    # For each count, an array by class and period. Only these classes: there may be 100,000.
-    history = {term.key: np.zeros((len(names), len(periods))) for term in terms.COUNTS}
-    for column, (_, counts) in enumerate(periods):
-        summary = counts.confusion(brief=0)
-        for key, table in history.items():
-            table[:, column] = getattr(summary, key)[indices]
+    axis, periods, summaries = timeline(model, window, snapshot, most)
+    # For each count, arrays by class and period. Only these classes: there may be 100,000.
+    arrays = {term.key: [np.zeros((len(names), 0))] for term in terms.COUNTS}
+    for summary in summaries:
+        for key, parts in arrays.items():
+            parts.append(getattr(summary, key)[indices])
+    history = {key: np.hstack(parts).tolist() for key, parts in arrays.items()}
     cells_window, cells = _cells(model, window)
     classes = [
         {
             "name": names[row],
-            **{key: _short(table[row]) for key, table in history.items()},
+            **{key: _short(rows[row]) for key, rows in history.items()},
             "taken_for": None if cells is None else _largest(cells[index], index),
             "taken_from": None if cells is None else _largest(cells[:, index], index),
         }
         for row, index in enumerate(indices)
     ]
-    points = [{"start": float(period.start), "end": float(period.end)} for period, _ in periods]
+    points = [{"start": float(period.start), "end": float(period.end)} for period in periods]
     return {"trend": axis | {"points": points}, "cells_window": cells_window, "classes": classes}
 
 
@@ -76,17 +76,18 @@ def _cells(model: ModelSnapshot, window: str) -> tuple[str, Floats | None]:
 
 def _largest(line: Floats, index: int) -> dict[str, Any]:
     """Find the largest mistakes in a class's row or column. Classes are given by their index."""
-    others = [other for other in np.flatnonzero(line).tolist() if other != index]
-    others.sort(key=lambda other: -line[other])
+    others = line.nonzero()[0]
+    counts = dict(zip(others.tolist(), line[others].tolist(), strict=True))
+    counts.pop(index, None)
+    places = sorted(counts, key=counts.__getitem__, reverse=True)[:_CONFUSIONS]
     return {
         "total": line.sum().item(),
-        "places": others[:_CONFUSIONS],
-        "counts": _short(line[others[:_CONFUSIONS]]),
-        "more": max(0, len(others) - _CONFUSIONS),
+        "places": places,
+        "counts": _short([counts[place] for place in places]),
+        "more": len(counts) - len(places),
     }
 
 
-def _short(counts: Floats) -> list[float]:
+def _short(counts: list[float]) -> Sequence[float]:
     """Write counts as whole numbers if they are, since those take less room in JSON."""
-    values: list[float] = (counts if (counts % 1).any() else counts.astype(np.int64)).tolist()
-    return values
+    return list(map(int, counts)) if all(map(float.is_integer, counts)) else counts

@@ -1,8 +1,8 @@
 """A window's metrics over time, with a point for each *period*: a time range and its counts."""
 
 import math
-from collections.abc import Sequence
-from itertools import groupby
+from collections.abc import Iterator, Sequence
+from itertools import chain, groupby
 from statistics import median
 from typing import Any
 
@@ -10,20 +10,27 @@ from streameval.counts.bucket import Bucket
 from streameval.counts.tables import Detail
 from streameval.counts.windows.span import ALL, longest, parse_windows
 from streameval.counts.windows.window import Period
-from streameval.engine.snapshot import ModelSnapshot, Snapshot, WindowSnapshot
+from streameval.engine.snapshot import ModelSnapshot, Snapshot
+from streameval.metrics.families.confusion import Confusion
 
 MAX_POINTS = 200
 
 
 def trend(model: ModelSnapshot, window: str, snapshot: Snapshot) -> dict[str, Any]:
-    axis, periods = timeline(model, window, snapshot, MAX_POINTS)
-    return axis | {"points": [_point(period, counts) for period, counts in periods]}
+    axis, periods, summaries = timeline(model, window, snapshot, MAX_POINTS)
+    points: list[dict[str, float]] = [
+        {"start": float(period.start), "end": float(period.end), "events": period.counts.pairs}
+        for period in periods
+    ]
+    for point, numbers in zip(points, chain.from_iterable(map(_numbers, summaries)), strict=True):
+        point |= numbers
+    return axis | {"points": points}
 
 
 def timeline(
     model: ModelSnapshot, window: str, snapshot: Snapshot, most: int
-) -> tuple[dict[str, Any], list[tuple[Period, WindowSnapshot]]]:
-    """Return what a chart's axis needs, and up to `most` periods of the window.
+) -> tuple[dict[str, Any], Sequence[Period], Iterator[Confusion]]:
+    """Return what a chart's axis needs, up to `most` periods of the window, and their `confusions`.
 
     The service keeps no periods for the window `all`, so those of the longest window are used.
     """
@@ -42,7 +49,7 @@ def timeline(
         "fits_alarms": not by_count,
         "end": max(ends, default=None),
     }
-    return axis, [(period, counts.during(period)) for period in periods]
+    return axis, periods, counts.confusions(periods)
 
 
 def _merged(periods: Sequence[Period], most: int) -> Sequence[Period]:
@@ -63,16 +70,8 @@ def _merged(periods: Sequence[Period], most: int) -> Sequence[Period]:
     return merged
 
 
-def _point(period: Period, window: WindowSnapshot) -> dict[str, float]:
-    # A whole report for each period would make a row for every class, each second.
-    summary = window.confusion(brief=0)
-    lower, upper = summary.accuracy_interval
-    return {
-        "start": float(period.start),
-        "end": float(period.end),
-        "events": period.counts.pairs,
-        "accuracy": summary.accuracy,
-        "lower": lower,
-        "upper": upper,
-        "macro_f1": summary.average("f1", summary.occurs),
-    }
+def _numbers(summary: Confusion) -> Iterator[dict[str, float]]:
+    """Yield the metrics of each of the periods that a summary has."""
+    columns = summary.accuracy, *summary.accuracy_interval, summary.average("f1", summary.occurs)
+    for accuracy, lower, upper, f1 in zip(*(column.tolist() for column in columns), strict=True):
+        yield {"accuracy": accuracy, "lower": lower, "upper": upper, "macro_f1": f1}

@@ -16,7 +16,16 @@ from streameval.engine.snapshot import ModelSnapshot, Snapshot
 from streameval.export import terms
 from streameval.export.digits import amount, threshold
 from streameval.export.guesses import guess_lines
-from streameval.export.terminal.table import Row, alarm_lines, grid, moment, number, plain
+from streameval.export.terminal.table import (
+    Row,
+    alarm_lines,
+    full_width,
+    grid,
+    moment,
+    number,
+    plain,
+    unstyled,
+)
 from streameval.export.terminal.worst_segments import worst_segments
 from streameval.metrics.families.confusion import worst_confusions
 from streameval.metrics.family import Metric
@@ -30,9 +39,13 @@ _TAG_AVERAGES = ("micro", "macro", "weighted", "samples")
 
 
 def show(snapshot: Snapshot, console: Console) -> None:
+    is_plain = not (console.is_terminal or console.options.ascii_only)
     for name, model in snapshot.models.items():
         for part in _model(name, model, snapshot.timed, console):
-            console.print(part)
+            if is_plain and isinstance(part, Table) and (text := unstyled(part, console.width)):
+                console.file.write(text)
+            else:
+                console.print(part)
     for line in alarm_lines(snapshot, _MAX_ALARMS, snapshot.timed):
         console.print(line)
     for text in guess_lines(snapshot):
@@ -134,8 +147,7 @@ def _confusions(report: Report, is_weighted: bool, console: Console) -> Table:
             styles = ["" if cell else "dim" for cell in cells]
             styles[row] = "bold"
             table.add_row(plain(names[row]), *map(Text, map(_count, cells), styles))
-        unlimited = console.options.update_width(100_000)
-        if console.measure(table, options=unlimited).maximum <= console.width:
+        if full_width(table) <= console.width:
             return table
     worst = worst_confusions(report.confusion, _WORST)
     rows = ((plain(names[row]), plain(names[column]), _count(cell)) for row, column, cell in worst)

@@ -7,7 +7,11 @@ from streameval.metrics.report import Report
 
 
 def worst_segments(counts: WindowSnapshot, name: str) -> list[tuple[str, Report]]:
-    """Sort by the accuracy's upper bound, so that a value with two unlucky events doesn't lead."""
-    reports = [(value, part.report(0)) for value, part in counts.segment(name).items()]
+    """Sort by the accuracy's upper bound, so that a value with two unlucky events doesn't lead.
+
+    The reports' `per_class` has columns, as in `WindowSnapshot.values`.
+    """
+    by_value = zip(counts.segments[name], counts.segment_values(name, brief=0), strict=True)
+    reports = [(value, Report(**values)) for value, values in by_value]
     known = (pair for pair in reports if not math.isnan(pair[1].accuracy))
     return sorted(known, key=lambda pair: pair[1].accuracy_upper_bound)

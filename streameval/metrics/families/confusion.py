@@ -148,6 +148,15 @@ def worst_confusions(cells: Array, most: int) -> list[tuple[int, int, float]]:
     return [(*divmod(position, len(cells)), cells.ravel()[position].item()) for position in top]
 
 
+def class_sum(array: Floats) -> Floats:
+    """Sum over the first axis, and round alike whether or not there is a further one.
+
+    numpy adds in pairs only along an axis that is contiguous in memory, and else one by one.
+    """
+    total: Floats = np.add.reduce(np.asfortranarray(array))
+    return total
+
+
 class Confusion:
     """Each class against the rest. `tp`, `fp`, `fn`, `tn` and `support` are arrays by class.
 
@@ -170,7 +179,7 @@ class Confusion:
         self.classes, self.cells, self.confidence_level = classes, cells, confidence_level
         right, true, predicted = sums
         wrongly_predicted = predicted - right
-        total = true.sum(axis=0) if totals is None else totals[ALL_WEIGHT]
+        total = class_sum(true) if totals is None else totals[ALL_WEIGHT]
         rest = np.array([wrongly_predicted, true - right, total - true - wrongly_predicted])
         # Sums of weights leave a trace of rounding where there should be nothing.
         scale = np.array([predicted, true, np.broadcast_to(total, true.shape)])
@@ -193,8 +202,8 @@ class Confusion:
         #: Without weights, counts are shown as whole numbers.
         self.count_type = np.int64 if squares is None else np.float64
         if totals is None:
-            self.accuracy = numbers(ratio(self.tp.sum(axis=0), self.support.sum(axis=0)))
-            total_squares = None if squares is None else squares[TRUE].sum(axis=0)
+            self.accuracy = numbers(ratio(class_sum(self.tp), class_sum(self.support)))
+            total_squares = None if squares is None else class_sum(squares[TRUE])
             self.size = numbers(effective(total, total_squares))
         else:
             self.accuracy = numbers(ratio(totals[RIGHT_WEIGHT], totals[ALL_WEIGHT]))
@@ -245,14 +254,14 @@ class Confusion:
     def covariance(self) -> Floats:
         # Equal to the textbook's n * right - sum(true * predicted), whose two terms cancel
         # to noise once a single cell holds billions.
-        covariance = (self.tp * self.tn - self.fp * self.fn).sum(axis=0)
+        covariance = class_sum(self.tp * self.tn - self.fp * self.fn)
         return np.asarray(covariance if self.is_whole else covariance * np.nan)
 
     def average(self, rate: str, weights: Floats) -> Numbers:
         """Average a rate. NaN counts as 0, or a model would gain by never predicting a class."""
         rates = np.where(np.isnan(self.rates[rate]), 0, self.rates[rate])
         weights = weights * self.is_averaged
-        return numbers(ratio((rates * weights).sum(axis=0), weights.sum(axis=0)))
+        return numbers(ratio(class_sum(rates * weights), class_sum(weights)))
 
     def pooled(self) -> Average:
         """Give the micro average: a mistake is one false positive and one false negative.
@@ -267,7 +276,7 @@ class Confusion:
 
     def summed_outcomes(self) -> list[Floats]:
         """Sum TP, FP and FN over the classes that are in the averages."""
-        return [(array * self.is_averaged).sum(axis=0) for array in (self.tp, self.fp, self.fn)]
+        return [class_sum(array * self.is_averaged) for array in (self.tp, self.fp, self.fn)]
 
     def averages(self, weights: Floats) -> Average:
         return Average(*(self.average(rate, weights) for rate in ("precision", "recall", "f1")))
@@ -371,7 +380,7 @@ def balanced_accuracy(confusion: Confusion) -> Numbers:
 def mcc(confusion: Confusion) -> Numbers:
     """Matthews correlation for many classes (Gorodkin 2004); 0 if either side is constant."""
     tp, fp, fn, tn = confusion.tp, confusion.fp, confusion.fn, confusion.tn
-    spread = np.sqrt(((tp + fn) * (tn + fp)).sum(axis=0) * ((tp + fp) * (tn + fn)).sum(axis=0))
+    spread = np.sqrt(class_sum((tp + fn) * (tn + fp)) * class_sum((tp + fp) * (tn + fn)))
     is_constant = confusion.support.any(axis=0) & (spread == 0)
     return numbers(np.where(is_constant, 0, ratio(confusion.covariance, spread)))
 
@@ -383,7 +392,7 @@ def mcc(confusion: Confusion) -> Numbers:
 )
 def cohen_kappa(confusion: Confusion) -> Numbers:
     """Agreement beyond chance (Cohen 1960); NaN if chance alone explains it all."""
-    room = (confusion.support * (confusion.tn + confusion.fn)).sum(axis=0)
+    room = class_sum(confusion.support * (confusion.tn + confusion.fn))
     return numbers(ratio(confusion.covariance, room))
 
 
@@ -393,5 +402,5 @@ def cohen_kappa(confusion: Confusion) -> Numbers:
     group="weights",
 )
 def effective_events(confusion: Confusion) -> Numbers:
-    is_whole = confusion.count_type is np.int64 and isinstance(confusion.size, float)
-    return int(confusion.size) if is_whole else confusion.size
+    size = np.asarray(confusion.size, confusion.count_type)
+    return size if size.ndim else size.item()

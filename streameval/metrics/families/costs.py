@@ -13,7 +13,7 @@ from streameval.counts.tables import EVENTS, TableSpec
 from streameval.counts.view import CountsView
 from streameval.events.labels import MISSING
 from streameval.metrics.bins import RANKING_BINS
-from streameval.metrics.families.confusion import CELLS
+from streameval.metrics.families.confusion import CELLS, class_sum
 from streameval.metrics.families.ranking import RANKING, Ranking, threshold_of
 from streameval.metrics.family import Context, Family, known
 
@@ -75,7 +75,7 @@ def _by_the_matrix(counts: CountsView, costs: Costs) -> tuple[Numbers, Numbers]:
     if (cells := counts.get(CELLS)) is None:
         return math.nan, math.nan
     index_of = {name: index for index, name in enumerate(counts.classes)}
-    return cells.sum(axis=(0, 1)), sum(
+    return class_sum(cells.reshape(-1, *counts.depth)), sum(
         cost * cells[index_of[truth], index_of[prediction]]
         for (truth, prediction), cost in costs.cells.items()
         if truth in index_of and prediction in index_of

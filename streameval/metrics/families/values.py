@@ -58,4 +58,4 @@ FAMILY = Family([VALUES, VALUED], count, read, needs="value", group="values")
 def events_without_value(counts: CountsView) -> Numbers:
     """Count the events without a usable value. They still count in all other metrics."""
     lacking = counts.get_or_zeros(EVENTS)[0] - counts.get_or_zeros(VALUED)[0]
-    return lacking if np.ndim(lacking) else int(lacking)
+    return lacking.astype(np.int64) if np.ndim(lacking) else int(lacking)

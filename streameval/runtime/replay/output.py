@@ -23,7 +23,7 @@ def render(form: str, evaluation: Evaluation) -> Iterable[bytes]:
             more["stretch"] = {"since": replay.time_range.start, "until": replay.time_range.end}
         return batches(chain(json_report.render(snapshot, **more), [b"\n"]))
     if form == "csv":
-        return [csv_report.render(snapshot)]
+        return batches(csv_report.render(snapshot))
     if form == "html":
         return [standalone(snapshot, replay.names, examples)]
     samples = one_by_one(quality_series(snapshot, evaluation.config.budget()))
