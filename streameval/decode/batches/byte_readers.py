@@ -26,8 +26,8 @@ _FEW_ROWS, _LONG_LOOP, _MAX_READS = 8, 256, 20_000
 _HIGH_BITS = np.uint64(0x8080_8080_8080_8080)
 #: Entry n is the mask for the n low bytes of a 64-bit word.
 _LOW_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
-#: Longer texts are cut out one by one.
-_LONGEST_TEXT = 64
+#: Texts are cut out one by one if any is longer than this, or if there are fewer than that.
+_LONGEST_TEXT, _MANY_TEXTS = 64, 150
 #: These zeros follow the last message, so that any text can be read as whole words.
 _PADDING = bytes(_LONGEST_TEXT + 16)
 _NO_SPANS: Any = np.zeros((3, 0), np.int64)
@@ -108,6 +108,11 @@ class ByteReaders:
     def next_bytes(self) -> NDArray[np.uint8]:
         return self.buffer.bytes.take(self.at, mode="clip")
 
+    def next_pairs(self) -> NDArray[np.uint16]:
+        """Return the next two bytes as a number. Two aligned reads beat one that is unaligned."""
+        second = self.buffer.bytes[1:].take(self.at, mode="clip").astype(np.uint16)
+        return second << 8 | self.next_bytes()
+
     def fixed(self, code: str) -> Array:
         values = self.buffer.numbers(self.at, code)
         self.at += values.itemsize
@@ -185,7 +190,7 @@ class ByteReaders:
     def texts(self) -> Values:
         """Return the remaining bytes as UTF-8 text. Each distinct text is decoded once."""
         lengths = self.end - self.at
-        if not len(self) or (longest := int(lengths.max())) > _LONGEST_TEXT:
+        if len(self) < _MANY_TEXTS or (longest := int(lengths.max())) > _LONGEST_TEXT:
             return _decoded(self.blobs())
         # Each text is hashed from its length and its words, of which `parts` has a column each.
         same_length = lengths.min() == longest

@@ -130,7 +130,7 @@ def _skip_unused(readers: ByteReaders, lengths: Array) -> None:
     """Skip unused fields whose first two bytes give their length, while over 1 in 8 are at one."""
     while True:
         readers.count_read()
-        jumps = lengths.take(readers.buffer.numbers(readers.at, "H")) * (readers.at < readers.end)
+        jumps = lengths.take(readers.next_pairs()) * (readers.at < readers.end)
         readers.at += jumps
         if 8 * np.count_nonzero(jumps) <= len(jumps):
             return
