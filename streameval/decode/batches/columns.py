@@ -7,8 +7,7 @@ values), or a `NumberMatrix` (a matrix whose rows stand for lists or maps of num
 import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
-from operator import eq, itemgetter
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -39,25 +38,29 @@ def as_list(values: Values) -> list[Any]:
     return values if isinstance(values, list) else list(values)
 
 
+def as_mask(flags: Iterable[bool]) -> Bools:
+    """Make an array of Python's booleans. Going through bytes is faster than `np.fromiter`."""
+    return np.frombuffer(bytearray(flags), np.bool_)
+
+
 def where(values: Values, test: Callable[[Any], bool]) -> Bools:
     if isinstance(values, Coded):
         return where(values.distinct, test).take(values.codes)
-    return np.fromiter(map(test, as_list(values)), np.bool_, len(values))
+    return as_mask(map(test, as_list(values)))
 
 
 def where_is(values: Values, *markers: object) -> Bools:
     """Return where a column has any of some markers, such as None. No marker is a number."""
     if isinstance(values, Coded):
         return where_is(values.distinct, *markers).take(values.codes)
-    is_marker = np.zeros(len(values), np.bool_)
-    if isinstance(values, np.ndarray | NumberMatrix):
-        return is_marker
-    if len(markers) > 1:  # Usually no marker occurs, which a single pass can show.
-        with suppress(TypeError):  # A list or a map is among the values.
-            markers = tuple(set(markers).intersection(values))
-    for marker in filter(values.__contains__, markers):
-        is_marker |= where(values, partial(eq, marker))
-    return is_marker
+    wanted = set(markers)
+    try:
+        # Usually no marker occurs, which is quicker to show than where one does.
+        if isinstance(values, np.ndarray | NumberMatrix) or wanted.isdisjoint(values):
+            return np.zeros(len(values), np.bool_)
+        return where(values, wanted.__contains__)
+    except TypeError:  # A list or a map is among the values, and can't be hashed.
+        return where(values, markers.__contains__)
 
 
 def where_all_absent(several: Iterable[Values]) -> Bools:

@@ -152,9 +152,11 @@ class Projection:
             is_gone = where_is(operations, *envelopes.OTHER_OPERATIONS)
             if is_gone.any():
                 is_gone &= ~where_all_absent(before.values())
-            if (is_update := where_is(operations, envelopes.UPDATE)).any():
-                is_same = np.all([_where_equal(before[name], after[name]) for name in labels], 0)
-                is_ignored |= is_update & is_same
+            is_needless_update = where_is(operations, envelopes.UPDATE)
+            for name in labels:
+                if is_needless_update.any():
+                    is_needless_update &= _where_equal(before[name], after[name])
+            is_ignored |= is_needless_update
         is_row &= ~where_all_absent(after.values())  # Without label keys, it may not be a row.
         is_odd = ~(is_row | is_gone)
         for values in after.values():  # These are placeholders for a value that is unchanged.
@@ -174,5 +176,4 @@ def _first_present(choices: dict[Column, list[Path]], by_path: ByPath) -> dict[C
 
 
 def _where_equal(first: Values, second: Values) -> Bools:
-    same = map(eq, columns.as_list(first), columns.as_list(second))
-    return np.fromiter(same, np.bool_, len(first))
+    return columns.as_mask(map(eq, columns.as_list(first), columns.as_list(second)))
