@@ -122,6 +122,8 @@ class ProbabilityGuess:
         #: The accepted keys as `--score-field` would name them, such as `prob_{class}`.
         self.template: str | None = None
         self.is_undecided = True
+        #: Whether there are such keys, though it has been decided that none holds a probability.
+        self.are_features = False
         self._predictions = 0
         #: For each template, three counts: [events with scores, proper ones, overruled ones].
         self._evidence: dict[str, Ints] = {}
@@ -134,6 +136,7 @@ class ProbabilityGuess:
                 prefix, class_name = match.groups()
                 groups.setdefault(prefix + CLASS, {})[class_name] = raw.columns.pop(column)
         may_change = self.is_undecided
+        self.are_features = bool(groups) and not (may_change or self.template)
         if Field.PREDICTION not in raw.columns or not (may_change or self.template in groups):
             return
         labels = Vocabulary(LabelRules().spell)

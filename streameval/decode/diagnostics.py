@@ -9,11 +9,12 @@ import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streameval.arrays import Ints, distinct
+from streameval.arrays import Ints
 from streameval.caveat import FEW, Caveat, Findings, Withheld
 from streameval.decode.combine import ProbabilityGuess
 from streameval.decode.fields import GUESSES, Fields, flattened, loose, nearest
@@ -50,7 +51,7 @@ _NEARLY_ALL = 0.9
 #: When `RepeatedRows` holds more changes than this, it halves its sample of rows.
 MAX_CHANGES = 10_000
 #: This matches a row's column `id`, but not the id of a transaction, which has a colon.
-_ROW_ID = re.compile(rb'"id": ?([^,:}]{1,100})[,}]')
+_ROW_ID = re.compile(rb'"id": ?([^,:}]{1,100}+)[,}]')
 
 
 class ExpectedFields(NamedTuple):
@@ -90,6 +91,11 @@ class InputDiagnostics:
     @property
     def wants_first_events(self) -> bool:
         return self._events < _GRACE_EVENTS
+
+    @property
+    def has_ruled_out_scores(self) -> bool:
+        """Whether the latest batch had keys such as `p_a` that need not have been read."""
+        return self._probabilities.are_features
 
     @property
     def _has_enough_events(self) -> bool:
@@ -301,27 +307,24 @@ class RepeatedRows:
         #: A row is in the sample if its key's hash is a multiple of this.
         self._every = 1
         self._rows: set[int] = set()
-        #: Each is (hash of the key, hash of the offset and value), so rereading adds no repeat.
-        self._changes: set[tuple[int, int]] = set()
+        #: This maps a change's hash to its row's. It includes the offset, so rereading adds none.
+        self._changes: dict[int, int] = {}
 
     def note(self, records: Records, origins: Ints) -> None:
         """Note the messages that have given events, whose indices in `records` are `origins`."""
         keys = list(map(records.get.key, records.messages))
-        for index, key in enumerate(keys) if None in keys else ():
-            if not key:  # As in a file, the row's id stands in for the key.
-                match = _ROW_ID.search(records.values[index] or b"")
-                keys[index] = match[1] if match else None
-        indices = distinct(origins)
-        hashes = np.fromiter(map(hash, keys), np.int64, len(keys))[indices]
-        for index in indices[hashes % self._every == 0].tolist():
+        if not all(keys) and None in keys:  # As in a file, the row's id stands in for the key.
+            keys = _keys_or_row_ids(keys, records.values)
+        hashes = np.fromiter(map(hash, keys), np.int64, len(keys))[origins]
+        for index in origins[hashes % self._every == 0].tolist():
             if keys[index] is not None:
                 row = hash(keys[index])
                 self._rows.add(row)
-                self._changes.add((row, hash((records.place(index), records.values[index]))))
+                self._changes[hash((row, records.place(index), records.values[index]))] = row
         while len(self._changes) > MAX_CHANGES and self._every < 2**62:
             self._every *= 2
             self._rows = {row for row in self._rows if row % self._every == 0}
-            self._changes = {(row, change) for row, change in self._changes if row in self._rows}
+            self._changes = {key: row for key, row in self._changes.items() if row in self._rows}
 
     def caveats(self) -> Iterator[Caveat]:
         if (share := 1 - len(self._rows) / (len(self._changes) or 1)) > FEW and self._rows:
@@ -332,3 +335,14 @@ class RepeatedRows:
                 "--labels-topic too (a file as --labels), and name the row's key with --id-field",
                 withholds="all",
             )
+
+
+def _keys_or_row_ids(keys: list[bytes | None], values: list[Any]) -> list[bytes | None]:
+    """Give each message that has no key the first `id` in its JSON, if there is one."""
+    # Connect's schema is most of a message, and is the same in most, so it is searched only once.
+    schema, payload_key, _ = (values[0] or b"").partition(b'"payload":')
+    texts: Iterable[bytes] = values if all(values) else [value or b"" for value in values]
+    if payload_key and b'"id":' not in schema:
+        texts = map(bytes.removeprefix, texts, repeat(schema + payload_key))
+    matches = map(_ROW_ID.search, texts)
+    return [key or (match and match[1]) for key, match in zip(keys, matches, strict=True)]

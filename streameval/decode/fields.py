@@ -384,7 +384,8 @@ def follow(value: Any, path: Path) -> Any:
     7
     """
     for key in path:
-        value = unpacked(value)
+        if isinstance(value, str):
+            value = unpacked(value)
         if isinstance(value, dict):
             value = value.get(key, ABSENT)
             if isinstance(value, LazyValue):

@@ -68,7 +68,7 @@ def outcomes(raw, size):
     return found
 
 
-def batch(random, writers):
+def batch(random, writers, sizes=(40, 120)):
     def message():
         value, luck = random.choice(writers)(), random.random()
         if luck < 0.1:
@@ -77,7 +77,7 @@ def batch(random, writers):
             )
         return None if luck < 0.11 else value
 
-    return records("events", [Message(message()) for _ in range(random.choice([40, 120]))])
+    return records("events", [Message(message()) for _ in range(random.choice(sizes))])
 
 
 @pytest.mark.slow
@@ -90,6 +90,8 @@ def test_the_decoders_agree(registry, monkeypatch, form):
         return read(self, *arguments)
 
     monkeypatch.setattr(MessageDecoder, "decode", counted_read)
+    # These batches are small, and their texts are to be hashed as those of large ones are.
+    monkeypatch.setattr("streameval.decode.batches.byte_readers._MANY_TEXTS", 30)
     messages = quick = 0
     for seed in range(RUNS * (2 if form == "json" else 1)):
         random = Random(seed)
@@ -101,7 +103,7 @@ def test_the_decoders_agree(registry, monkeypatch, form):
             fast = Extractor(fields, framing)
             for poll in batches:
                 size = len(poll.messages)
-                # A new extractor has cached no layout, so it decodes one by one.
+                # A new extractor has cached no layout, so it decodes a small batch one by one.
                 one_by_one = Extractor(fields, framing).extract(poll)
                 counts.clear()
                 found = outcomes(fast.extract(poll), size)
@@ -110,3 +112,30 @@ def test_the_decoders_agree(registry, monkeypatch, form):
                 messages, quick = messages + size, quick + size - counts.total()
     print(f"{quick} of {messages} messages were decoded in batches")
     assert quick > 0.2 * messages  # or else the test would show little
+
+
+@pytest.mark.parametrize("form", WRITERS)
+def test_a_large_first_batch_is_read_as_if_one_by_one(registry, monkeypatch, form):
+    for seed in range(RUNS // 2):
+        random = Random(seed)
+        poll = batch(random, [WRITERS[form](random, registry)], sizes=[300])
+        fields, framing = random_fields(random), Framing(Registry(registry.url, {}))
+        found = Extractor(fields, framing).extract(poll)
+        with monkeypatch.context() as patch:
+            patch.setattr("streameval.decode.messages.extractor._LARGE_BATCH", 301)
+            expected = Extractor(fields, framing).extract(poll)
+        assert outcomes(found, 300) == outcomes(expected, 300), seed
+
+
+def test_only_the_start_of_a_large_first_batch_and_its_odd_messages_go_one_by_one(monkeypatch):
+    slow, read = [], MessageDecoder.decode
+    monkeypatch.setattr(MessageDecoder, "decode", lambda *args: slow.append(args[2]) or read(*args))
+    event = {"y_true": "a", "y_pred": "a", "timestamp": 1e9, "model": "m"}
+    event |= {f"x{number}": 1 for number in range(20)}
+    messages = [Message(event)] * 300
+    messages[100] = Message(event | {"Model Version": 2})
+    messages[200] = Message(event, headers=[("ce_type", b"org.kubeflow.serving.inference.request")])
+    fields = Fields(guessed=(*LABELS, Field.TIME, Field.MODEL, Field.VERSION))
+    raw = Extractor(fields, Framing()).extract(records("events", messages))
+    assert slow == [*range(64), 100, 200]
+    assert (len(raw), raw.columns[Field.VERSION][100], raw.ignored) == (299, 2, [200])

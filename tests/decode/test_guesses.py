@@ -9,8 +9,13 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
+from streameval.decode.diagnostics import ExpectedFields, InputDiagnostics
+from streameval.decode.fields import Fields
+from streameval.decode.messages.extractor import Extractor
+from streameval.decode.messages.framing import Framing
 from streameval.decode.messages.message_decoder import MessageDecoder
-from streameval.events.raw import Field
+from streameval.events.raw import LABELS, Field
+from tests.fake_kafka import records
 from tests.join.rig import JoinRig
 from tests.rig import Rig
 from tests.state import fixtures
@@ -233,6 +238,20 @@ def test_wide_messages_are_decoded_in_batches_and_lose_no_field(
     batch = [event(0, "b") | more, event(0)][:: -1 if next(iter(more))[0].isupper() else 1]
     assert rig.send(*batch).report(model).accuracy == accuracy
     assert {"version", "weight"} & rig.status().snapshot.guessed["events"].keys()
+
+
+def test_features_that_are_named_like_probabilities_are_skipped_once_that_is_known():
+    event = {"y_true": "a", "y_pred": "a", "model": "m", "timestamp": 1e9, "p_a": 7, "p_b": 9}
+    fields = Fields(guessed=(*LABELS, Field.TIME, Field.MODEL, Field.SCORE))
+    extractor = Extractor(fields, Framing())
+    diagnostics = InputDiagnostics(fields, ExpectedFields({}, {}, set()), forgets=True)
+    for is_known in (False, True):
+        diagnostics.note(extractor.extract(records("events", [event] * 100)))
+        assert diagnostics.has_ruled_out_scores == is_known
+    extractor.stop_guessing_scores()
+    for _ in range(2):  # The first batch shows the layout again.
+        raw = extractor.extract(records("events", [event] * 100))
+    assert set(raw.columns) == {*LABELS, Field.TIME, Field.MODEL}
 
 
 @pytest.mark.parametrize("version", [4, 8])

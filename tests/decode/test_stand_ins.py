@@ -181,6 +181,13 @@ def test_so_they_are_in_a_file(evaluate, save):
     assert evaluate(file, "--labels", file).all["events"] == 20
 
 
+@pytest.mark.parametrize("schema", [{}, {"fields": [{"field": "id"}]}])
+def test_without_keys_rows_are_followed_by_their_ids_after_any_schema(schema):
+    changes = [change(op, None, GOOD | {"id": number}) for op in "cu" for number in range(20)]
+    wrapped = [{"schema": schema, "payload": each} for each in changes[:30]]
+    assert "50% of the events" in refusals(Rig().send(*wrapped, *changes[30:]))["repeated_rows"]
+
+
 def test_a_row_that_gets_its_label_in_an_update_is_no_repeat():
     rig = Rig().send(*rows("c", range(50), truth=None)).send(*rows("u", range(50)))
     assert (rig.report().events, refusals(rig)) == (50, {})

@@ -69,20 +69,16 @@ class JsonBatchDecoder:
         for event in (payload.get("after"), payload.get("before")) if is_change else (payload,):
             if isinstance(event, dict) and not event.keys() <= self._keys.keys():
                 self._learn_keys(event)
+        root_depth = len(self._envelope.root)
         for path in self._projection.paths if self._projection else ():
-            for depth in range(len(self._envelope.root) + 1, len(path)):
+            for depth in range(root_depth + 1, len(path)):
                 outer = path[:depth]
                 value = None if outer in layout.json_strings else follow(payload, outer)
                 if isinstance(value, str) and isinstance(unpacked(value), dict):
                     layout.json_strings.add(outer)
                     self._attempts = None
-        for row in rows if self._text_rebuilds_left else ():
-            for name, value in row.items():
-                is_set = self._fields.multi_label and type(value) is list and name in MAY_BE_SETS
-                for text in value[:MAX_TAGS] if is_set else (value,):
-                    if type(text) is str and text not in layout.texts and has_few_values(name):
-                        layout.texts.add(text)
-                        self._attempts = None
+        if rows and self._text_rebuilds_left:
+            self._learn_texts(rows)
         return True
 
     def attempts(self) -> list[Attempt]:
@@ -114,6 +110,17 @@ class JsonBatchDecoder:
                     )
                     self._keys, self._attempts = keys, None
                     return
+
+    def _learn_texts(self, rows: Sequence[Row]) -> None:
+        """Learn the labels and names in one message's rows, which all have the same fields."""
+        for name in filter(has_few_values, rows[0]):
+            may_be_set = self._fields.multi_label and name in MAY_BE_SETS
+            for row in rows:
+                value = row[name]
+                for text in value[:MAX_TAGS] if may_be_set and type(value) is list else (value,):
+                    if type(text) is str and text not in self._layout.texts:
+                        self._layout.texts.add(text)
+                        self._attempts = None
 
     def _learn_classes(self, scores: Any) -> None:
         """Learn the classes of scores that came as maps, if the first and the last agree."""

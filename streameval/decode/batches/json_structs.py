@@ -25,7 +25,7 @@ from streameval.decode.fields import Path, can_cache, is_class_names, is_class_s
 from streameval.decode.messages.envelopes import ONE_BY_ONE_KEYS, Envelope, envelope_keys
 from streameval.decode.schemas.connect import ConnectTypes, converter_along
 from streameval.events import raw
-from streameval.events.raw import ABSENT, Attribute, Column, Field, NumberMatrix, Values
+from streameval.events.raw import ABSENT, Column, Field, NumberMatrix, Values
 
 _SCALAR: Any = str | int | float | bool | None
 #: No message has a value of this type, so a member that has it makes its key forbidden.
@@ -38,8 +38,7 @@ _define = partial(msgspec.defstruct, "Event", kw_only=True, gc=False)
 
 
 def has_few_values(column: Column) -> bool:
-    is_attribute = isinstance(column, Attribute) and not is_class_score(column)
-    return is_attribute or column in fields.REPEATING
+    return column in fields.REPEATING if type(column) is Field else not is_class_score(column)
 
 
 @dataclass

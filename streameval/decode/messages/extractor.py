@@ -8,8 +8,9 @@ A message may hold any number of events, so each row has an origin: the index of
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,6 +35,16 @@ from streameval.kafka.records import Records
 _MAX_LAYOUTS = 32
 #: An example's message over this size is decoded at once, so that its bytes need not be kept.
 _KEPT_BYTES = 2048
+#: If a topic or file begins with a large batch, so many messages of it are decoded one by one.
+_LARGE_BATCH, _FIRST_MESSAGES = 256, 64
+
+
+class _Results(NamedTuple):
+    """What the messages that were decoded one by one have given, each with its origin."""
+
+    rows: list[tuple[int, Row]]
+    invalid: list[tuple[int, InvalidEvent]]
+    ignored: list[int]
 
 
 class Extractor:
@@ -43,6 +54,7 @@ class Extractor:
         self._fields, self._framing = fields, framing
         self._single = MessageDecoder(fields, framing)
         self._repeats = RepeatedRows()
+        self._batch_fields = fields
         self._batch_decoders: list[JsonBatchDecoder | BinaryBatchDecoder] = []
 
     def extract(self, records: Records) -> RawColumns:
@@ -57,6 +69,13 @@ class Extractor:
         if self._single.kserve.responses:
             yield from self._single.kserve.caveats()
         yield from self._repeats.caveats()
+
+    def stop_guessing_scores(self) -> None:
+        """Let the batch decoders skip keys such as `p_a`, which have proved to be no scores."""
+        if Field.SCORE in self._batch_fields.guessed:
+            guessed = tuple(name for name in self._fields.guessed if name is not Field.SCORE)
+            self._batch_fields = replace(self._fields, guessed=guessed)
+            self._batch_decoders = []
 
     def first_events(self, records: Records, origins: Sequence[int]) -> list[dict[str, Any]]:
         """Return the first event, with all its keys, of each of these decoded messages."""
@@ -76,11 +95,7 @@ class Extractor:
 
     def _extract(self, records: Records) -> RawColumns:
         fields, single = self._fields, self._single
-        parts, remaining = self._decode_in_batches(records)
-        single.lists.count_messages(len(records.values))
-        if len(remaining):
-            parts.append(self._decode_one_by_one(records, remaining.tolist()))
-        raw = self._merged(parts)
+        raw = self._merged(self._decode(records))
         for name, path in fields.outside.items():
             self._add_key_or_header(records, name, path, raw)
         has_guessed_ids = Field.ID in raw.columns and Field.ID not in fields.given
@@ -96,21 +111,44 @@ class Extractor:
             combine_columns(raw)
         return raw
 
-    def _decode_in_batches(self, records: Records) -> tuple[list[RawColumns], Ints]:
-        """Return what the batch decoders have read, and the indices of the other messages."""
-        values, lengths, id_headers = records.values, records.lengths, self._id_headers(records)
+    def _decode(self, records: Records) -> list[RawColumns]:
+        """Decode as many messages as possible in batches, and the others one by one."""
+        single, results = self._single, _Results([], [], [])
+        is_new = not self._batch_decoders
+        parts, remaining = self._decode_in_batches(records, np.arange(len(records.values)))
+        single.lists.count_messages(len(records.values))
+        if not len(remaining):
+            return parts
+        single.find_transformers(records, remaining.tolist())
+        if is_new and len(remaining) >= _LARGE_BATCH:  # Its first messages show the layout.
+            self._decode_one_by_one(records, remaining[:_FIRST_MESSAGES], results)
+            remaining = remaining[_FIRST_MESSAGES:]
+            if not single.defaults.suspected:  # Only the one-by-one decoder notes every null.
+                parts, remaining = self._decode_in_batches(records, remaining, is_new=True)
+        self._decode_one_by_one(records, remaining, results)
+        raw = _as_columns(results.rows, single.resolve_one_hot)
+        invalid = results.invalid + raw.invalid
+        return [*parts, RawColumns(raw.columns, raw.origins, invalid, results.ignored)]
+
+    def _decode_in_batches(
+        self, records: Records, remaining: Ints, is_new: bool = False
+    ) -> tuple[list[RawColumns], Ints]:
+        """Return what the batch decoders read of some messages, and the indices of the others.
+
+        If the layouts are new, they rest on few messages. So no header and no key is overlooked.
+        """
+        values, lengths = records.values, records.lengths
+        id_headers = self._id_headers(records, is_new)
         if (is_too_long := lengths > MAX_MESSAGE_BYTES).any():  # No batch decoder takes a None.
             lengths = np.where(is_too_long, 0, lengths)
             values = [value if len(value or b"") <= MAX_MESSAGE_BYTES else None for value in values]
         parts: list[RawColumns] = []
-        remaining = np.arange(len(values))
-        is_remaining = np.ones(len(values), np.bool_)
         for rank, decoder in enumerate(list(self._batch_decoders)):
             id_header = decoder.wire_format.id_header
             if id_header and not id_headers:
                 continue
-            offered = len(remaining)
-            for decode in decoder.attempts():
+            offered, attempts = len(remaining), decoder.attempts()
+            for decode in attempts[-1:] if is_new else attempts:  # The last one is the strictest.
                 tried = remaining
                 if id_headers:
                     tried = tried[[id_headers[index] == id_header for index in tried.tolist()]]
@@ -118,41 +156,37 @@ class Extractor:
                     break
                 some = values if len(tried) == len(values) else [values[i] for i in tried.tolist()]
                 if (raw := decode(some, lengths[tried])) is not None:
-                    raw.origins, raw.ignored = tried[raw.origins], tried[raw.ignored].tolist()
+                    raw.origins = tried[raw.origins]
+                    raw.ignored = tried[raw.ignored].tolist() if raw.ignored else []
                     parts.append(raw)
-                    is_remaining[raw.origins] = is_remaining[raw.ignored] = False
-                    remaining = np.flatnonzero(is_remaining)
+                    remaining = _not_decoded(remaining, raw)
             if len(remaining) < offered / 2:  # This decoder took most, so it goes first next time.
                 self._batch_decoders.insert(0, self._batch_decoders.pop(rank))
         return parts, remaining
 
-    def _id_headers(self, records: Records) -> list[object]:
+    def _id_headers(self, records: Records, is_new: bool) -> list[object]:
         """Return each message's schema id header, or True for KServe, which no decoder matches.
 
-        Headers are slow to get, so the list is empty unless they matter on this topic.
+        Headers are slow to get, so the list is empty unless they may matter on this topic.
         """
-        do_matter = self._single.has_seen_headers or self._framing.unnamed
+        do_matter = is_new or self._single.has_seen_headers or self._framing.unnamed
         if not (do_matter and self._batch_decoders and records.has_headers):
             return []
         every = map(records.headers, range(len(records.messages)))
         return [kserve.is_logged(headers) or headers.get(ID_HEADER) or None for headers in every]
 
-    def _decode_one_by_one(self, records: Records, indices: list[int]) -> RawColumns:
-        rows: list[tuple[int, Row]] = []
-        invalid: list[tuple[int, InvalidEvent]] = []
-        ignored: list[int] = []
-        self._single.find_transformers(records, indices)
-        for index in indices:
-            results, message = self._single.decode(records, index)
-            if not results:
-                ignored.append(index)
-            valid = [row for row in results if isinstance(row, dict)]
-            rows += [(index, row) for row in valid]
-            invalid += [(index, error) for error in results if isinstance(error, InvalidEvent)]
+    def _decode_one_by_one(self, records: Records, indices: Ints, results: _Results) -> None:
+        for index in indices.tolist():
+            events, message = self._single.decode(records, index)
+            if not events:
+                results.ignored.append(index)
+            for event in events:
+                if isinstance(event, dict):
+                    results.rows.append((index, event))
+                else:
+                    results.invalid.append((index, event))
             if message and (message.wire_format.schema or isinstance(message.payload, dict)):
-                self._cache_layout(message, valid)
-        raw = _as_columns(rows, self._single.resolve_one_hot)
-        return RawColumns(raw.columns, raw.origins, invalid + raw.invalid, ignored)
+                self._cache_layout(message, [row for row in events if isinstance(row, dict)])
 
     def _cache_layout(self, message: ParsedMessage, rows: Sequence[Row]) -> None:
         for decoder in self._batch_decoders:
@@ -160,7 +194,7 @@ class Extractor:
                 return
         kind = BinaryBatchDecoder if message.wire_format.schema else JsonBatchDecoder
         with suppress(columns.UnsupportedError):
-            decoder = kind(self._fields, self._single.defaults, message)
+            decoder = kind(self._batch_fields, self._single.defaults, message)
             decoder.learn(message, rows)
             self._batch_decoders[_MAX_LAYOUTS - 1 :] = [decoder]
 
@@ -226,6 +260,15 @@ class Extractor:
         return RawColumns(merged, origins, invalid, ignored)
 
 
+def _not_decoded(indices: Ints, raw: RawColumns) -> Ints:
+    """Return those of some messages that a batch decoder has neither read nor ignored."""
+    if len(raw) + len(raw.ignored) == len(indices):
+        return indices[:0]
+    is_left = np.ones(indices[-1] + 1, np.bool_)
+    is_left[raw.origins] = is_left[raw.ignored] = False
+    return indices[is_left[indices]]
+
+
 def _as_columns(
     rows: Iterable[tuple[int, Row]], split: Callable[[Row], Iterable[Row]]
 ) -> RawColumns:
@@ -235,10 +278,11 @@ def _as_columns(
     invalid = []
     for origin, row in rows:
         try:
-            events += list(split(row))
+            for event in tuple(split(row)):  # A row that is rejected gives none of its events.
+                events.append(event)
+                origins.append(origin)
         except RejectError as error:
             invalid.append((origin, InvalidEvent.of(error, Unit.MESSAGE)))
-        origins += [origin] * (len(events) - len(origins))
     names: set[Column] = set().union(*events)
     by_name: dict[Column, Any] = {name: [row.get(name, ABSENT) for row in events] for name in names}
     return RawColumns(by_name, np.array(origins, np.int64), invalid)

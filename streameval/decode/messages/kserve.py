@@ -7,7 +7,7 @@ explainer. A row maps each field, such as the prediction or the time, to its raw
 
 import base64
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -86,9 +86,11 @@ class InferenceLog:
         self._fields = fields
         self._user_chooses = any(path in _COMPONENT for path in fields.given.values())
         self._tells_namespaces_apart = any(path in _NAMESPACE for path in fields.given.values())
+        # A V2 body has an `id` too, but labels mostly refer to the event's.
+        self._flagged = {n for n, path in fields.given.items() if path not in ("id", EVENT_ID)}
         self._transformed: set[_Service] = set()
         #: For each service name, its responses counted by (namespace, is from the predictor).
-        self.responses: dict[str, Counter[tuple[str, bool]]] = {}
+        self.responses: dict[str, Counter[tuple[str, bool]]] = defaultdict(Counter)
 
     def note_component(self, attributes: Attributes) -> None:
         is_relevant = attributes.get("component") == "transformer" and not self._user_chooses
@@ -105,7 +107,7 @@ class InferenceLog:
         if attributes["type"] != _TYPE + "response" or is_inner or is_explainer:
             return False
         if name in self.responses or len(self.responses) < _MAX_SERVICES:
-            counts, key = self.responses.setdefault(name, Counter()), (namespace, is_predictor)
+            counts, key = self.responses[name], (namespace, is_predictor)
             if key in counts or len(counts) < _MAX_COUNTS_PER_SERVICE:
                 counts[key] += 1
         return True
@@ -135,8 +137,9 @@ class InferenceLog:
         if isinstance(outputs := body.get("outputs"), list):
             body = body | {"outputs": list(map(_shaped, outputs))}
         event = {"data": body, "service": ".".join(filter(None, _service_of(attributes)))}
-        event |= {key: attributes.get(key) for key in ("component", "namespace")} | body
-        row = read(event)
+        event["component"] = attributes.get("component")
+        event["namespace"] = attributes.get("namespace")
+        row = read(event | body)
         output = find(body, _OUTPUTS)
         if _is_list_of(dict, output):
             output = _add_item_fields(output, row, read)
@@ -150,9 +153,7 @@ class InferenceLog:
             if row.get(Field.SCORE, ABSENT) is ABSENT:
                 row[Field.SCORE] = output
         for name, value in implied.items():
-            # A V2 body has an `id` too, but labels mostly refer to the event's.
-            is_flagged = self._fields.given.get(name, "id") not in ("id", EVENT_ID)
-            may_fill = row.get(name, ABSENT) is ABSENT or not is_flagged
+            may_fill = name not in self._flagged or row.get(name, ABSENT) is ABSENT
             if may_fill and name in self._fields.guessed:
                 row[name] = value
         return row
@@ -179,7 +180,9 @@ def _service_of(attributes: Attributes) -> _Service:
 
 
 def _is_list_of(kind: type, items: Any) -> bool:
-    return isinstance(items, list) and bool(items) and all(isinstance(x, kind) for x in items)
+    if not (isinstance(items, list) and items and isinstance(items[0], kind)):
+        return False
+    return all(isinstance(item, kind) for item in items)
 
 
 def _is_scores(output: Any, may_be_whole: bool) -> bool:

@@ -19,13 +19,14 @@ from streameval.decode.messages.framing import ID_HEADER, Framing, ParsedMessage
 from streameval.decode.schemas import connect
 from streameval.errors import RejectError
 from streameval.events.raw import ABSENT, LABELS, MAY_BE_SETS, Column, Field, InvalidEvent, Unit
-from streameval.kafka.records import Records
+from streameval.kafka.records import Headers, Records
 
 MAX_MESSAGE_BYTES = 1 << 20
 MAX_EVENTS = 100_000
 _MAX_CACHED_PLANS = 64
 #: A list under a key holds events if one of its first so many items is an event.
 _ITEMS_PROBED = 9
+_PLAIN_TYPES = frozenset({str, int, float, bool})
 
 #: A row has the raw value of each field that an event has.
 Row = dict[Column, Any]
@@ -56,11 +57,12 @@ class MessageDecoder:
         There are no rows if the message rightly carries no event, such as a row's deletion.
         """
         try:
-            if attributes := kserve.in_headers(records.headers(index)):
+            headers = records.headers(index)
+            if attributes := headers and kserve.in_headers(headers):
                 self.has_seen_headers = True
                 if not self.kserve.accept(attributes):  # The value may be huge, or no JSON.
                     return [], None
-            message = self.parse(records, index)
+            message = self._parse(records.values[index], headers)
             data = message.data
             if not attributes and (attributes := kserve.in_value(data)):
                 if not self.kserve.accept(attributes):
@@ -81,12 +83,13 @@ class MessageDecoder:
             return [InvalidEvent.of(error, Unit.MESSAGE)], None
 
     def parse(self, records: Records, index: int) -> ParsedMessage:
-        value = records.values[index]
+        return self._parse(records.values[index], records.headers(index))
+
+    def _parse(self, value: bytes | None, headers: Headers) -> ParsedMessage:
         if value is None:
             raise RejectError("tombstone", "has a null value")
         if len(value) > MAX_MESSAGE_BYTES:
             raise RejectError("too_large", f"has {len(value)} bytes, over the limit of 1 MiB")
-        headers = records.headers(index)
         if headers.get(ID_HEADER):
             self.has_seen_headers = True
         message = self._framing.parse(value, headers)
@@ -249,7 +252,7 @@ class MessageDecoder:
             return (row,)
         size = len(labels[0])
         arrays = {name: value for name, value in row.items() if isinstance(value, list)}
-        if len(set(map(len, arrays.values()))) > 1:
+        if len(arrays) > 1 and len(set(map(len, arrays.values()))) > 1:
             lengths = ", ".join(f"{name} has {len(value)}" for name, value in arrays.items())
             raise RejectError("malformed", f"has arrays of different lengths: {lengths}")
         _check_count(size)
@@ -261,15 +264,23 @@ class MessageDecoder:
 
     def _listed_labels(self, row: Row) -> list[list[Any]]:
         """Return the row's labels if all are lists, and otherwise none."""
-        names = (name for name in self._fields.labels if name in row or name in self._fields.needed)
-        labels = [row.get(name, ABSENT) for name in names]
-        return labels if all(isinstance(label, list) for label in labels) else []
+        labels = []
+        for name in self._fields.labels:
+            if isinstance(label := row.get(name), list):
+                labels.append(label)
+            elif name in row or name in self._fields.needed:
+                return []
+        return labels
 
     def _row(self, event: dict[str, Any]) -> Row:
-        row = {name: find(event, paths) for name, paths in self._plan(event).items()}
-        for label in LABELS:
-            if row.get(label, ABSENT) is None:
-                self.defaults.note_null(label)
+        row = {}
+        for name, paths in self._plan(event).items():
+            # Mostly the first path is one key with a plain value, which needs no search.
+            if len(paths[0]) > 1 or type(value := event.get(paths[0][0])) not in _PLAIN_TYPES:
+                value = find(event, paths)
+                if value is None and name in LABELS:
+                    self.defaults.note_null(name)
+            row[name] = value
         return row
 
     def _plan(self, event: dict[str, Any]) -> Plan:
