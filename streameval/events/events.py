@@ -4,7 +4,7 @@ Labels and models are integer *codes*: indices into a batch's lists of names. Pr
 that arrive apart are paired by id in a *join*. A multi-label model's label is a set of *tags*.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any, NamedTuple
@@ -86,6 +86,20 @@ class Extras:
         columns = vars(self).items()
         return {name: data for name, data in columns if data is not None and name != "attributes"}
 
+    def take(self, rows: Rows) -> "Extras":
+        if self is NO_EXTRAS:
+            return self
+        columns: dict[str, Any] = {name: data[rows] for name, data in self.by_name().items()}
+        attributes = {name: texts[rows] for name, texts in self.attributes.items()}
+        return Extras(**columns, attributes=attributes)
+
+    def is_like(self, other: "Extras") -> bool:
+        """Tell whether both have the same columns."""
+        return self is other or (
+            self.by_name().keys() == other.by_name().keys()
+            and self.attributes.keys() == other.attributes.keys()
+        )
+
 
 NO_EXTRAS = Extras()
 
@@ -114,7 +128,19 @@ class Events:
         return len(self.time)
 
     def take(self, rows: Rows) -> "Events":
-        events = _combined([self], lambda columns: columns[0][rows])
+        events = Events(
+            self.kind,
+            self.labels,
+            self.models,
+            self.time[rows],
+            self.model[rows],
+            self.truth[rows],
+            self.prediction[rows],
+            None if self.id is None else self.id[rows],
+            self.extras.take(rows),
+            self.route,
+            None if self.challenger is None else self.challenger[rows],
+        )
         if isinstance(self.labels, SetLabels) and _FEW * len(events) < len(self.labels.sets):
             (events,) = _with_one_table([events])  # so that the unused sets can be freed
         return events
@@ -127,7 +153,7 @@ class Events:
 
     def in_parts(self, size: int) -> Iterator["Events"]:
         for start in range(0, len(self), size):
-            yield self.take(slice(start, start + size))
+            yield self if len(self) <= size else self.take(slice(start, start + size))
 
     def is_like(self, other: "Events") -> bool:
         """Tell whether the two batches have the same columns and codes, and can be concatenated."""
@@ -136,8 +162,7 @@ class Events:
             and self.route == other.route
             and plain_names(self.labels) is plain_names(other.labels)
             and self.models is other.models
-            and self.extras.by_name().keys() == other.extras.by_name().keys()
-            and self.extras.attributes.keys() == other.extras.attributes.keys()
+            and self.extras.is_like(other.extras)
         )
 
 
@@ -194,34 +219,32 @@ def _with_one_table(parts: list[Events]) -> list[Events]:
     return [replace(events, labels=labels, **columns) for events, columns in recoded]
 
 
-def _joined(run: list[Events]) -> Events:
-    def concatenated(parts: list[Any]) -> Array | Vectors:
-        return Vectors.joined(parts) if isinstance(parts[0], Vectors) else np.concatenate(parts)
-
-    if len(run) == 1:
-        return run[0]
-    has_sets = any(isinstance(events.labels, SetLabels) for events in run)
-    return _combined(_with_one_table(run) if has_sets else run, concatenated)
-
-
-def _combined(parts: Sequence[Events], combine: Callable[[list[Any]], Any]) -> Events:
-    """Build a batch in which each column is `combine` of that column in all the parts."""
+def _joined(parts: list[Events]) -> Events:
+    """Concatenate batches that are alike."""
+    if len(parts) == 1:
+        return parts[0]
+    if any(isinstance(events.labels, SetLabels) for events in parts):
+        parts = _with_one_table(parts)
     first, columns = parts[0], dict(vars(parts[0]))
     for name in _COLUMNS:
         if columns[name] is not None:
-            columns[name] = combine([getattr(part, name) for part in parts])
-    optional, attributes = {}, {}
+            columns[name] = np.concatenate([getattr(part, name) for part in parts])
+    optional: dict[str, Any] = {}
     for name in first.extras.by_name():
-        optional[name] = combine([getattr(part.extras, name) for part in parts])
-    for name in first.extras.attributes:
-        attributes[name] = combine([part.extras.attributes[name] for part in parts])
-    columns["extras"] = Extras(**optional, attributes=attributes)
+        concatenate = Vectors.joined if name == "vector" else np.concatenate
+        optional[name] = concatenate([getattr(part.extras, name) for part in parts])
+    attributes = {
+        name: np.concatenate([part.extras.attributes[name] for part in parts])
+        for name in first.extras.attributes
+    }
+    if optional or attributes:
+        columns["extras"] = Extras(**optional, attributes=attributes)
     return Events(**columns)
 
 
 def merged(batches: Sequence[Events], sort_keys: Sequence[Floats]) -> Iterator[Events]:
     """Merge batches of one kind into sorted ones. `sort_keys` has a key for each event."""
-    if not all(events.is_like(batches[0]) for events in batches):
+    if not all(events.is_like(batches[0]) for events in batches[1:]):
         batches = list(_with_the_same_extras(batches))
     all_keys, start = np.concatenate(sort_keys), 0
     for events in coalesce(batches, len(all_keys)):

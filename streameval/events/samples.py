@@ -66,9 +66,9 @@ def by_model(batches: Sequence[Samples]) -> Iterator[tuple[str, Samples]]:
     for pairs in coalesce((batch.pairs for batch in batches), len(describers)):
         samples = Samples(pairs, describers[start : start + len(pairs)])
         start += len(pairs)
-        samples = samples.take(pairs.time.argsort(kind="stable"))
-        for code, rows in groups(samples.pairs.model):
-            yield pairs.models[code], samples.take(np.arange(len(pairs))[rows])
+        by_time = pairs.time.argsort(kind="stable")
+        for code, rows in groups(pairs.model.take(by_time)):
+            yield pairs.models[code], samples.take(by_time[rows])
 
 
 def sampled_rows(events: Events, minute: float = 60, sparing: bool = False) -> Ints:
@@ -85,7 +85,7 @@ def sampled_rows(events: Events, minute: float = 60, sparing: bool = False) -> I
         wrong = np.flatnonzero(events.truth != events.prediction)
         if 2 * len(wrong) > len(events):  # perhaps the two sides only spell the classes differently
             wrong = wrong[_differ_in_plain_form(events.take(wrong))]
-    minutes = abs(events.time[-1] - events.time[0]) / minute
+    minutes = abs(events.time.item(-1) - events.time.item(0)) / minute
     most = _PER_MINUTE * (1 + int(minutes))
     if sparing:
         most = min(most, 1 + int(_PER_MINUTE * minutes) + len(events) // _EVENTS_PER_SAMPLE)

@@ -21,7 +21,7 @@ from streameval.events.checks.filter import Filter
 from streameval.events.checks.ids import read_ids
 from streameval.events.checks.numbers import VectorReader
 from streameval.events.checks.scores import ScoreReader
-from streameval.events.events import NO_EXTRAS, PLAIN_ROUTE, Events, Extras, Kind, Route, unknown
+from streameval.events.events import NO_EXTRAS, PLAIN_ROUTE, Events, Kind, Route, unknown
 from streameval.events.labels import (
     INDICATORS,
     MISSING,
@@ -234,9 +234,11 @@ class Validator:
         blanked = {} if tags else self._blank_placeholders(truth, prediction, models, spec_of)
         if not route.allows_unlabelled:
             invalid |= blanked
-        rest = NO_EXTRAS if _BASIC_FIELDS.issuperset(columns) else self._extras.read(raw, invalid)
-        confidence = rest.confidence if has_predictions else None
-        extras = Extras(score, vector, confidence, rest.weight, rest.value, None, rest.attributes)
+        extras = NO_EXTRAS if _BASIC_FIELDS.issuperset(columns) else self._extras.read(raw, invalid)
+        if score is not None or vector is not None:
+            extras = replace(extras, score=score, vector=vector)
+        if not has_predictions:
+            extras = replace(extras, confidence=None)
         if route.counts_abstentions and has_predictions:
             self._accept_abstentions(prediction, score, models, names, source.model, invalid)
         time = read_times(raw, now, invalid)
@@ -389,9 +391,10 @@ class _LabelReader:
 
         With `may_be_blank`, an absent or null label is `BAD` but doesn't make its row invalid.
         """
-        codes = self.vocabulary.encode(values)
-        if self._by_spelling:
-            codes = self._respelled(values, codes, models, spec_of)
+        if self._by_spelling and len(models):
+            codes = self._encode_by_model(values, models, spec_of)
+        else:
+            codes = self.vocabulary.encode(values)
         if not len(codes) or codes.min() != BAD:
             return codes
         is_bad = codes == BAD
@@ -418,16 +421,22 @@ class _LabelReader:
             return rules.key(value)
         return rules.key(label_of(value, first.classes))
 
-    def _respelled(self, values: Values, codes: Ints, models: Ints, spec_of: SpecOf) -> Ints:
-        """Encode again the rows of the models whose spelling rules differ from the default's."""
+    def _encode_by_model(self, values: Values, models: Ints, spec_of: SpecOf) -> Ints:
+        """Encode each row under the spelling rules of its own model."""
         by_spelling: dict[LabelRules, list[int]] = {}
         for model in distinct(models).tolist():
             spelling = least_merging(self._specs) if model < 0 else spec_of(model).spelling
             by_spelling.setdefault(spelling, []).append(model)
-        for spelling, group in by_spelling.items():
-            if spelling != self._specs[0].spelling:
-                if spelling not in self._by_spelling:
-                    self._by_spelling[spelling] = self.vocabulary.sibling(spelling.key)
-                theirs = self._by_spelling[spelling].encode(values)
-                codes = np.where(np.isin(models, group), theirs, codes)
+        (first, _), *others = by_spelling.items()
+        codes = self._vocabulary_for(first).encode(values)
+        for spelling, group in others:
+            theirs = self._vocabulary_for(spelling).encode(values)
+            codes = np.where(np.isin(models, group), theirs, codes)
         return codes
+
+    def _vocabulary_for(self, spelling: LabelRules) -> Vocabulary:
+        if spelling == self._specs[0].spelling:
+            return self.vocabulary
+        if spelling not in self._by_spelling:
+            self._by_spelling[spelling] = self.vocabulary.sibling(spelling.key)
+        return self._by_spelling[spelling]

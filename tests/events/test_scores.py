@@ -1,12 +1,13 @@
 """A score for each class gives the same, whether it is read as a grid or row by row."""
 
 import tracemalloc
+from dataclasses import replace
 from random import Random
 
 import numpy as np
 import pytest
 
-from streameval.counts.index import IndexSpec
+from streameval.counts.index import Index, IndexSpec
 from streameval.engine.engine import Engine
 from streameval.engine.spec import EngineSpec, ModelSpec
 from streameval.events.checks import scores
@@ -173,3 +174,23 @@ def test_memory_follows_the_number_of_scores(rows, megabytes):
 def test_an_array_of_other_things_is_a_bad_score(rows):
     columns = {Field.TRUTH: [0], Field.PREDICTION: [0], Field.SCORE: rows}
     assert checked(engine_of(LabelSpec()), columns).events[0].extras.score.tolist() == [-np.inf]
+
+
+@pytest.mark.parametrize("max_classes", [2, 1000])
+def test_scores_by_class_are_the_same_with_one_heading_as_with_several(max_classes):
+    random, size = np.random.default_rng(0), 20_000
+    columns = {
+        Field.TRUTH: random.choice(["fox", "cat", "dog", "owl"], size),
+        Field.PREDICTION: random.choice(["fox", "cat"], size),
+        Field.SCORE: NumberMatrix(random.dirichlet([1, 1, 1], size), ["fox", "cat", "dog"]),
+    }
+    raw = RawColumns(columns, np.arange(size))
+    (events,) = engine_of(LabelSpec()).check(raw, SourceSettings("a"), NOW).events
+    vector = events.extras.vector
+    unused_heading = replace(vector, headings=[*vector.headings, ("cat",)])
+    several = replace(events, extras=replace(events.extras, vector=unused_heading))
+    quick, general = (
+        Index(IndexSpec(LabelSpec(), max_classes)).number(each).scores for each in (events, several)
+    )
+    assert quick.class_scores is not None
+    np.testing.assert_equal(vars(quick), vars(general))

@@ -64,6 +64,8 @@ class ScoreReader:
         if len(several) < len(scores):
             grid = as_grid(taken(values, several))
         parts = [] if grid is None else list(self._read_grid(grid, several))
+        if parts and len(parts[0][0]) == len(scores):  # the usual case: one part has every row
+            return scores, parts[0][1], bad
         if len(rest := _rows_left(several, parts, len(scores))):
             parts.append(self._read_each(values, rest, bad))
         return scores, _in_order(parts, len(scores)), bad
@@ -141,7 +143,10 @@ class ScoreReader:
     def _by_spec(self, rows: Ints) -> Iterator[tuple[LabelSpec, Rows]]:
         """Group rows by their models' label settings, and yield each group's indices in `rows`."""
         models = self.models[rows]
-        specs = {code: self.spec_of(code) for code in distinct(models)}
+        specs = {code: self.spec_of(code) for code in distinct(models).tolist()}
+        if len(set(map(id, specs.values()))) == 1:
+            yield specs[models.item(0)], slice(None)
+            return
         # `table` maps each model to the first one that has the same settings.
         table = np.zeros(self.models.max(initial=0) + 1, np.int64)
         first: dict[int, int] = {}
