@@ -1,6 +1,7 @@
 """The `Cluster` and `Reader` on confluent-kafka (librdkafka), which is the faster library."""
 
 import logging
+import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import groupby
@@ -81,6 +82,8 @@ _ALIASES = {
 }
 #: A poll is cut into this many calls, and checks after each how many bytes it has.
 _CALLS_PER_POLL = 5
+#: Fetching goes on during a call, so a longer one could return any number of bytes.
+_CALL_SECONDS = 0.01
 _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
 
 
@@ -172,6 +175,8 @@ class LibrdkafkaCluster:
         self._committed_only = properties.get("isolation.level") != "read_uncommitted"
         self._connected = False
         self._id: str | None = None
+        #: The topics that the last `describe_topics` request found.
+        self._described: set[str] = set()
         settings: dict[str, Any] = {**properties, "error_cb": self._errors.append}
         with translated_errors():
             self._admin = AdminClient(settings)
@@ -194,6 +199,9 @@ class LibrdkafkaCluster:
                 raise MissingAclError("Describe", f"topic {name}").of(name)
             elif topic.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
                 raise KafkaClientError(f"topic {name}: {topic.error.str()}").of(name)
+            if has_controller and self._described == set(topics):
+                # They were all there last time, so one request can describe the others too.
+                return self._describe_with_ids(list(topics))
         # Only `describe_topics` gives ids. It needs a controller, which the mock broker lacks.
         return self._describe_with_ids(list(existing)) if existing and has_controller else existing
 
@@ -218,6 +226,7 @@ class LibrdkafkaCluster:
 
     @translated_errors()
     def _describe_with_ids(self, names: list[str]) -> dict[str, Topic]:
+        self._described = set()  # After an error, asking for each topic tells which one has it.
         futures = self._admin.describe_topics(
             TopicCollection(names), include_authorized_operations=True, request_timeout=TIMEOUT
         )
@@ -230,6 +239,7 @@ class LibrdkafkaCluster:
                 text = str(topic.topic_id).replace("+", "-").replace("/", "_")
                 has_leader = {p.id: p.leader is not None for p in topic.partitions}
                 topics[name] = Topic(text if text.strip("A") else None, has_leader, _denied(topic))
+        self._described = set(topics)
         return topics
 
     @translated_errors()
@@ -314,12 +324,7 @@ class LibrdkafkaReader:
                 paused = self.positions().keys() - self._assigned.keys()
                 self.close()
                 self._connect(paused)
-            # Fetching goes on during a call, so a long one could return any number of bytes.
-            messages: list[Message] = []
-            for _ in range(_CALLS_PER_POLL):
-                messages += self._consumer.consume(limit - len(messages), timeout / _CALLS_PER_POLL)
-                if len(messages) == limit or sum(map(len, messages)) > POLL_BYTES:
-                    break
+            messages = self._consume(limit, timeout)
         # Errors are tested for truth, since comparing one with None raises SystemError.
         if any(map(Message.error, messages)):
             for message in filter(Message.error, messages):
@@ -327,8 +332,22 @@ class LibrdkafkaReader:
             messages = [message for message in messages if not message.error()]
         if len(self._topics) == 1:  # This saves asking each message for its topic.
             return [Records(topic, messages, _GETTERS) for topic in self._topics if messages]
-        runs = groupby(messages, Message.topic)
-        return [Records(str(topic), list(run), _GETTERS) for topic, run in runs]
+        by_topic: dict[str, list[Message]] = {}
+        for topic, run in groupby(messages, Message.topic):
+            by_topic.setdefault(str(topic), []).extend(run)
+        return [Records(topic, of_topic, _GETTERS) for topic, of_topic in by_topic.items()]
+
+    def _consume(self, limit: int, timeout: float) -> list[Message]:
+        """Gather messages. A long poll mostly sleeps, since each message would wake a call up."""
+        seconds = min(_CALL_SECONDS, timeout / _CALLS_PER_POLL)
+        pause = (timeout - _CALLS_PER_POLL * seconds) / (_CALLS_PER_POLL - 1)
+        messages = self._consumer.consume(limit, seconds)
+        for _ in range(_CALLS_PER_POLL - 1):
+            if len(messages) == limit or sum(map(len, messages)) > POLL_BYTES:
+                break
+            time.sleep(max(0.0, pause))
+            messages += self._consumer.consume(limit - len(messages), seconds)
+        return messages
 
     def _handle_error(self, message: Any) -> None:
         error, partition = message.error(), Partition(message.topic(), message.partition())

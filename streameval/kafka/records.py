@@ -1,7 +1,6 @@
 """A batch of Kafka records, from either client library."""
 
-import struct
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -43,9 +42,9 @@ class Records:
         """The length of each value, in bytes."""
         values: Any = self.values
         try:
-            return _numbers(map(len, values), len(values))
+            return np.fromiter(map(len, values), np.int64, len(values))
         except TypeError:  # A tombstone's value is None.
-            return _numbers((len(value or b"") for value in values), len(values))
+            return np.fromiter((len(value or b"") for value in values), np.int64, len(values))
 
     @property
     def size(self) -> int:
@@ -58,7 +57,7 @@ class Records:
     @cached_property
     def timestamps(self) -> Ints:
         """Each record's time in epoch milliseconds. It is negative where a record has none."""
-        return _numbers(self.get.times(self.messages), len(self.messages))
+        return np.fromiter(self.get.times(self.messages), np.int64, len(self.messages))
 
     def times(self) -> Floats:
         """Return each record's time in epoch seconds, or NaN where it has none."""
@@ -66,7 +65,7 @@ class Records:
 
     @cached_property
     def partitions(self) -> Ints:
-        numbers = _numbers(map(self.get.partition, self.messages), len(self.messages))
+        numbers = np.fromiter(map(self.get.partition, self.messages), np.int64, len(self.messages))
         is_constant = len(numbers) and (numbers == numbers[0]).all()
         return constant(numbers[0], len(numbers)) if is_constant else numbers
 
@@ -94,8 +93,3 @@ class Records:
         """Return the partition and offset of one record."""
         message = self.messages[index]
         return self.get.partition(message), self.get.offset(message)
-
-
-def _numbers(numbers: Iterable[int], count: int) -> Ints:
-    """Make an array from an iterable. Packing is faster than numpy's constructors."""
-    return np.frombuffer(struct.pack(f"{count}q", *numbers), np.int64)

@@ -45,6 +45,40 @@ def test_describe_creates_nothing_and_both_clients_give_one_id(kafka, connection
     assert kafka.partitions(absent) == 0
 
 
+def test_describing_several_topics_again_sees_each_change(kafka, connection):
+    first, second = topics = [kafka.create(), kafka.create()]
+    with closing(connection.cluster()) as cluster:
+        found = cluster.describe(topics)
+        assert cluster.describe(topics) == found
+        kafka.grow(second, 2)
+        assert cluster.describe(topics)[second].partitions == {0: True, 1: True}
+        grown = Partition(second, 1)
+        assert cluster.offsets([grown], LATEST)[grown].offset == 0
+        kafka.delete(second)
+        assert cluster.describe(topics) == {first: found[first]}
+        assert kafka.partitions(second) == 0
+        kafka.create(second)
+        assert cluster.describe(topics)[second].id != found[second].id
+
+
+def test_a_long_poll_gathers_each_topics_messages_in_order(kafka, connection):
+    sent = {kafka.create(): [] for _ in range(2)}
+    with closing(connection.reader({Partition(name, 0): Position(0) for name in sent})) as reader:
+        for number, topic in enumerate([*sent] * 3):
+            sent[topic].append(b"%d" % number)
+            kafka.send(topic, sent[topic][-1:])
+        found = {topic: [] for topic in sent}
+
+        def has_all():
+            polled = reader.poll(100, 0.5)
+            assert len(polled) == len({records.topic for records in polled})
+            for records in polled:
+                found[records.topic] += records.values
+            return found == sent
+
+        wait_for(has_all)
+
+
 def test_reading_a_deleted_topic_does_not_make_it_again(kafka, connection):
     topic, absent = kafka.create(), kafka.new_name()
     kafka.send(topic, [b"x"])

@@ -316,8 +316,11 @@ class DecodingReader:
         text = f"topic {', '.join(sorted(causes))} waits, and nothing is rejected: {cause}"
         return Trouble(text, outside=True, topics=causes.keys(), cause=cause)
 
-    def poll(self, paused: Collection[Partition] = ()) -> list[Poll]:
-        """Read all but the `paused` partitions and waiting topics, and decode what can be."""
+    def poll(self, paused: Collection[Partition] = (), seconds: float = POLL_SECONDS) -> list[Poll]:
+        """Read all but the `paused` partitions and waiting topics, and decode what can be.
+
+        The poll may take so many `seconds`, unless messages or a topic's retry are waiting.
+        """
         assert self.reader
         now, undecoded = self._clock.monotonic(), {records.topic for records in self._undecoded}
         for topic in self._waits.keys() - undecoded:
@@ -328,7 +331,9 @@ class DecodingReader:
         if paused != self._paused:
             self.reader.pause(paused)
         self._paused = paused
-        polled = self.reader.poll(self.limit, POLL_SECONDS)
+        if self.is_busy or self._waits:
+            seconds = min(seconds, POLL_SECONDS)
+        polled = self.reader.poll(self.limit, seconds)
         self.is_busy = sum(len(records.messages) for records in polled) >= self.limit
         if polled:  # Ask for more next time, as far as messages of this size fit in a poll.
             fitting = POLL_BYTES // (1 + max(each.size // len(each.values) for each in polled))

@@ -229,6 +229,13 @@ class MetadataWatcher:
         if self._thread.is_alive():
             self._thread.join(0.5)
 
+    def refresh(self, timeout: float) -> None:
+        """Ask for a fetch that begins now, and wait up to `timeout` seconds for its result."""
+        begun = self._clock.monotonic()
+        self.is_wanted.set()
+        while self.metadata.asked < begun and self._clock.monotonic() < begun + timeout:
+            self._clock.sleep(0.005)
+
     def _run(self) -> None:
         while not self._stopping.is_set():
             last = None

@@ -53,6 +53,8 @@ _BATCH_EVENTS, _SMALL_BATCH_EVENTS = 60_000, 20_000
 _MAX_CHUNKS = 2
 #: Old events that were just written wait for the time of so many batches.
 _LINGER_BATCHES = 4
+#: No poll is longer, so that a signal to stop or to reload is soon acted on.
+_LONGEST_POLL_SECONDS = 0.5
 _WARNING_SECONDS = 3600.0
 
 
@@ -315,8 +317,12 @@ class OrderedReader:
         except NotYetError as error:
             self._back_off(str(error), error)
 
-    def read(self, may_poll: bool = True) -> bool:
-        """Poll once, or else sleep a moment. Tell whether there is a new chunk for `release`."""
+    def read(self, may_poll: bool = True, deadline: float | None = None) -> bool:
+        """Poll once, or else sleep a moment. Tell whether there is a new chunk for `release`.
+
+        With a `deadline` on the monotonic clock, the chunk ends only then, and the poll may last
+        until then. Each poll and each chunk has a fixed cost, which is most of a slow stream's.
+        """
         may_poll = may_poll and self._clock.monotonic() >= self._retry_at
         if may_poll and not self.buffer and self._partitions:
             positions = {each: self._offsets.positions[each] for each in self._partitions}
@@ -327,16 +333,19 @@ class OrderedReader:
         if not (may_poll and self.buffer) or len(self._sealed) >= _MAX_CHUNKS:
             self._clock.sleep(0.005 if self._sealed else POLL_SECONDS)
             return False
-        chunk = self._open
-        for poll in self.decoding.poll(self.buffer.paused):
+        chunk, seconds = self._open, POLL_SECONDS
+        if deadline is None:
+            deadline = chunk.time + self._batch_seconds
+        elif not self._sealed:
+            seconds = min(max(0.0, deadline - self._clock.monotonic()), _LONGEST_POLL_SECONDS)
+        for poll in self.decoding.poll(self.buffer.paused, seconds):
             chunk.polls.append(poll)
             chunk.work += max(poll.messages, poll.work)
         chunk.is_busy = self.decoding.is_busy
         if self._failure and (chunk.polls or not any(self._offsets.lags(self._ranges).values())):
             self._failure = None
         is_full = chunk.work >= (_SMALL_BATCH_EVENTS if self.buffer.is_full else _BATCH_EVENTS)
-        is_due = self._clock.monotonic() >= chunk.time + self._batch_seconds
-        return (is_full or is_due) and self._seal()
+        return (is_full or self._clock.monotonic() >= deadline) and self._seal()
 
     def release(self, before: float) -> Batch:
         """Give what is due of the chunks that were sealed `before` a time on the monotonic clock.

@@ -22,6 +22,10 @@ from streameval.runtime.service.progress import Progress
 log = logging.getLogger(__name__)
 _LOG_SECONDS = 3600.0
 _SHOWN = 12
+#: More unread messages than this are a backlog.
+_BACKLOG_MESSAGES = 10_000
+#: Without a backlog, the reading waits this long for the metadata that releases its events.
+_METADATA_SECONDS = 0.25
 
 
 class LiveTopics:
@@ -37,21 +41,37 @@ class LiveTopics:
         self._reader, self._watcher, self._progress, self._guard = reader, watcher, progress, guard
         #: The metadata that `progress` has been brought in line with.
         self.metadata = ClusterMetadata()
+        self.has_backlog = False
         #: The cluster, topics and partitions that the positions belong to. None stops the reading.
         self._layout: object = None
         self._log = WatermarkLog()
 
-    def batches(self) -> list[Batch]:
-        """Read for a moment. The caller must count what is returned: `progress` includes it."""
-        batches = []
+    def batches(self, deadline: float | None = None) -> list[Batch]:
+        """Read for a moment. The caller must count what is returned: `progress` includes it.
+
+        A `deadline` on the monotonic clock says when the events are needed. Unless there is a
+        backlog, they are then gathered until that time, and released at once.
+        """
+        batches: list[Batch] = []
         with self._reader.retrying():
-            if self._watcher.metadata is not self.metadata:
-                self.metadata = self._watcher.metadata
-                self._follow(self.metadata)
-                if self._reader.buffer:
-                    batches.append(self._release(self._reader.buffer))
-            if self._reader.read(may_poll=self._layout is not None):
-                self._watcher.is_wanted.set()
+            batches += self._take_metadata()
+            if self.has_backlog:
+                deadline = None
+            if self._reader.read(self._layout is not None, deadline):
+                self._watcher.refresh(0 if deadline is None else _METADATA_SECONDS)
+            if deadline is not None:
+                batches += self._take_metadata()
+        return batches
+
+    def _take_metadata(self) -> list[Batch]:
+        """If there is new metadata, follow it, and release what was read before it."""
+        if self._watcher.metadata is self.metadata:
+            return []
+        self.metadata = self._watcher.metadata
+        self._follow(self.metadata)
+        batches = [self._release(self._reader.buffer)] if self._reader.buffer else []
+        lags = self._progress.lags(self.metadata.ranges)
+        self.has_backlog = sum(lags.values()) > _BACKLOG_MESSAGES
         return batches
 
     def _follow(self, metadata: ClusterMetadata) -> None:

@@ -48,8 +48,8 @@ from streameval.tally.adder import TallyAdder
 
 log = logging.getLogger(__name__)
 _PUBLISH_SECONDS = 0.5
-#: Batches are gathered only on a backlog of this size, and for so long after publishing.
-_BACKLOG_MESSAGES, _GATHER_SECONDS = 10_000, 1.5
+#: On a backlog, batches are gathered for so long after publishing.
+_GATHER_SECONDS = 1.5
 #: Functions that read new settings. Appending takes no lock, so a signal's handler may do it.
 Reloads = deque[Callable[[], Config]]
 
@@ -195,13 +195,16 @@ class Service:
         self.watcher.start()
         try:
             while not stop.is_set():
-                self.step()
+                self.step(deadline=self.status.published + self._publish_every)
             self.close()  # not after an error: the counts might then be half-way through a batch
         except sqlite3.Error as error:
             raise StartError(STORE_FAILED % error) from None
 
-    def step(self) -> None:
-        """Read and count for a moment, and do what has become due."""
+    def step(self, deadline: float | None = None) -> None:
+        """Read and count for a moment, and do what has become due.
+
+        Events may be gathered up to a `deadline`, before which no status would show them anyway.
+        """
         if self.reloads:
             self._count_due()
             self._review()
@@ -212,7 +215,7 @@ class Service:
         if self._is_waiting:
             self._clock.sleep(POLL_SECONDS)
         else:
-            self._due += self._source.batches()
+            self._due += self._source.batches(deadline)
         if self._may_gather():
             return
         self._count_due()
@@ -253,7 +256,7 @@ class Service:
         return (
             self._pipeline.wants_more(self._due)
             and self._clock.monotonic() < self.status.published + _GATHER_SECONDS
-            and sum(self.progress.lags(self._source.metadata.ranges).values()) > _BACKLOG_MESSAGES
+            and self._source.has_backlog
         )
 
     def _count_due(self) -> None:
