@@ -41,7 +41,7 @@ class FileReplay(Replay):
         self.names = [shown_name(path) for path in (*paths, *self._labels)]
 
     def start(self, pipeline: Pipeline) -> bool:
-        self._engine, seen = pipeline.engine, set[Column]()
+        self._pipeline, self._engine, seen = pipeline, pipeline.engine, set[Column]()
         #: The stream of predictions, and with a join also that of labels.
         self._streams = [
             FileStream(self._config, pipeline, key, self.rejects, self._opener, seen, self._sorting)
@@ -52,7 +52,7 @@ class FileReplay(Replay):
 
     def batches(self) -> Iterable[Batch]:
         if not self._join:
-            return self._streams[0].batches()
+            return self._pipeline.gathered(self._streams[0])
         predictions, labels = self._streams
         labels.open(self._labels)
         # The join has no size limit and lets nothing go before the end: files need not be in order.

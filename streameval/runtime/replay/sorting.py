@@ -150,7 +150,8 @@ def _write_runs(batches: Iterable[Batch], spool: _Spool) -> Events:
 
 def with_examples(pairs: Events, rows: Ints, describers: Sequence[Callable[[], Example]]) -> Events:
     """Attach examples to some rows of events that will be sorted, and so lose their places."""
-    column = np.full(len(pairs), MISSING, object)
+    # Given plain text, `np.full` would make a copy of it for each row.
+    column = np.full(len(pairs), np.array(MISSING, object))
     for index in range(0, len(rows), math.ceil(len(rows) / _SAMPLES_PER_BATCH)):
         column[rows[index]] = describers[index]()
     attributes = {**pairs.extras.attributes, _EXAMPLE: column}
