@@ -30,6 +30,8 @@ def score_disagrees(counts: CountsView, positive: str) -> Iterator[Caveat]:
     A problem that the all-time counts show too means misread input, and withholds the metrics of
     scores. One that only this window shows is taken for a real incident, and is only a warning.
     """
+    if counts.layout.trusts_scores and not any(spec.of_scores for spec in counts.counts.tables):
+        return
     for caveat in _problems(counts, positive):
         is_misread = caveat.code in (ever.code for ever in _problems(counts.all_time(), positive))
         yield replace(caveat, withholds="scores") if is_misread else caveat

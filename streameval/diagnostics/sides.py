@@ -86,6 +86,8 @@ def mismatches(
 def lookalikes(counts: CountsView) -> Iterator[Caveat]:
     """Warn of a frequent prediction, like `**spam**`, that is a true class but for punctuation."""
     is_true = counts.all_time().get_or_zeros(SUMS)[TRUE] > 0
+    if is_true.all():
+        return
     predicted = counts.get_or_zeros(SUMS)[PREDICTED]
     is_odd = ~is_true & (predicted > FEW * predicted.sum())
     odd = [name for name in compress(counts.classes, is_odd) if name not in (MISSING, OTHER)]

@@ -11,7 +11,6 @@ from functools import cached_property, partial
 from itertools import islice
 from typing import Any, NamedTuple
 
-from streameval.arrays import Floats, Numbers
 from streameval.caveat import Caveat
 from streameval.counts.view import CountsView
 from streameval.counts.windows.span import ALL
@@ -52,10 +51,6 @@ class WindowSnapshot:
         """Return the fields of the report, with columns for `per_class`."""
         return self.metric_set.values(self.view, self.context._replace(brief=brief), self.coverage)
 
-    def numbers(self) -> dict[str, Numbers]:
-        """Return the scalar metrics that the window has, if only as NaN."""
-        return self.metric_set.numbers(self.view, self.context._replace(brief=0))
-
     def confusion(self, brief: int) -> Confusion:
         """Count each class against the rest, with a matrix only up to `brief` classes."""
         family = tags if self.context.spec.multi_label else confusion
@@ -66,10 +61,6 @@ class WindowSnapshot:
     def is_weighted(self) -> bool:
         """Whether its counts by class are sums of weights, and not numbers of events."""
         return self.view.has(confusion.SQUARES)
-
-    def class_numbers(self) -> dict[str, Floats]:
-        """Return the metrics by class that only some models have."""
-        return self.metric_set.class_numbers(self.view, self.context)
 
     def predictions(self) -> Predictions | None:
         """Count all predictions, labelled or not. A window of the last N events has none."""
@@ -96,7 +87,7 @@ class WindowSnapshot:
             yield from self.metric_set.values_by_layer(view, context, self.coverage)
 
     def stacks(self, name: str) -> Iterator[tuple[tuple[str, ...], "WindowSnapshot"]]:
-        """Yield (values, window) for many segment values at once. Use only `numbers` on these."""
+        """Yield (values, window) for many segment values at once. Their numbers are arrays."""
         values = iter(self.segments[name])
         for view in self.view.stack(name).batches():
             yield tuple(islice(values, *view.depth)), replace(self, view=view, periods=())

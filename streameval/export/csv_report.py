@@ -49,7 +49,7 @@ def _rows(first_cells: str, values: dict[str, Any], points: Collection[str]) -> 
     arrays, unknown = values["per_class"], [math.nan] * len(report.classes)
     columns = (arrays[key].tolist() if key in arrays else unknown for key in CLASS_FIELDS)
     gap = "," * len(numbers)
-    for name, row in zip(report.classes, zip(*columns, strict=True), strict=True):
+    for name, *row in zip(report.classes, *columns, strict=False):
         lines.append(f"{first_cells},{_text(name)},{gap}{_numbers(row)}\r\n")
     return "".join(lines)
 

@@ -92,6 +92,8 @@ class Family:
 
     def __post_init__(self) -> None:
         self.kinds = {table.kind for table in self.tables}
+        #: Each model has one such family, which gives its classes and their confusions.
+        self.is_of_labels = "per_class" in self.parts
 
     def metric(self, help: str, words: str = "", **more: Any) -> Callable[[Function], Function]:
         """Declare a function as the `Metric` of the same name."""

@@ -22,8 +22,9 @@ def wilson(share: Floats, size: Floats, level: float) -> tuple[Floats, Floats]:
     """
     z = NormalDist().inv_cdf((1 + level) / 2)
     # How hard the centre is pulled from the share toward one half: z² / n.
-    pull = ratio(np.full(np.shape(size), z * z), size)
+    pull = z * z / np.where(size > 0, size, np.nan)
     centre = (share + pull / 2) / (1 + pull)
     radius = np.sqrt(pull * np.maximum(share * (1 - share), 0) + pull * pull / 4) / (1 + pull)
     # At a share of 0 or 1, rounding could leave the share itself just outside.
-    return np.clip(centre - radius, 0, share), np.clip(centre + radius, share, 1)
+    lower, upper = np.maximum(centre - radius, 0), np.maximum(centre + radius, share)
+    return np.minimum(lower, share), np.minimum(upper, 1)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from streameval.arrays import Floats, Ints, Numbers, numbered
+from streameval.arrays import Floats, Ints, numbered
 from streameval.counts.bucket import Counts, Table
 from streameval.counts.indexed import IndexedEvents, tabulate, tabulate_by
 from streameval.counts.tables import EVENTS, TableSpec
@@ -64,60 +64,37 @@ class MetricSet:
         return Report(**values)
 
     def values(self, counts: CountsView, context: Context, coverage: float) -> dict[str, Any]:
-        """Compute a report's fields. `per_class` has columns, which are far smaller than rows."""
+        """Compute a report's fields. `per_class` has columns, which are far smaller than rows.
+
+        For a stack, each number is an array, and only the family of labels gives its `parts`.
+        """
         values: dict[str, Any] = dict.fromkeys(METRICS, math.nan)
+        events = counts.get_or_zeros(EVENTS)[0].astype(np.int64) if counts.depth else counts.pairs
+        values |= {"events": events, "coverage": coverage, "confusion": None}
         for family in self.families:
-            if not (family.metrics or family.parts):
-                continue
-            if (summary := family.read(counts, context)) is not None:
-                for name, metric in family.metrics.items():
-                    if (value := metric.function(summary)) is not None:
-                        values[name] = value
-                parts = {**family.parts, **(family.curves if context.brief is None else {})}
-                values |= {name: part(summary) for name, part in parts.items()}
-        values["per_class"] = values["per_class"] | self.class_numbers(counts, context)
-        return {"events": counts.pairs, "coverage": coverage, **values}
+            values |= _fields(family, counts, context)
+        values["per_class"] = values["per_class"] | values_by_class(counts, context)
+        return values
 
     def values_by_layer(
         self, stack: CountsView, context: Context, coverage: float
     ) -> Iterator[dict[str, Any]]:
         """Yield the `values` of each layer's brief report. Most are computed for all at once."""
-        layers = stack.layers()
         if not stack.keeps(SUMS):
             # Only the layers without events then have classes, so one array can't hold them all.
-            yield from (self.values(layer, context, coverage) for layer in layers)
+            yield from (self.values(layer, context, coverage) for layer in stack.layers())
             return
-        arrays: dict[str, Any] = dict.fromkeys(METRICS, math.nan)
-        arrays |= {"events": stack.get_or_zeros(EVENTS)[0].astype(np.int64), "coverage": coverage}
-        arrays |= self.numbers(stack, context._replace(brief=0))
-        one_by_one = []
-        for family in self.families:
-            if "per_class" in family.parts:
-                arrays |= _parts(family, stack, context)
-            elif family.parts:
-                one_by_one.append(family)
-        arrays["per_class"] = arrays["per_class"] | self.class_numbers(stack, context)
-        for layer, values in zip(layers, _unstacked(arrays), strict=True):
-            for family in one_by_one:
-                values |= _parts(family, layer, context)
+        others = [family for family in self.families if family.parts and not family.is_of_labels]
+        by_layer = _unstacked(self.values(stack, context, coverage))
+        for layer, values in zip(stack.layers(), by_layer, strict=True):
+            for family in others:
+                values |= _fields(family, layer, context)
             yield values
 
-    def numbers(self, counts: CountsView, context: Context) -> dict[str, Numbers]:
-        """Compute the scalar metrics. For a stack, each is an array."""
-        numbers: dict[str, Numbers] = {}
+    def field_names(self, counts: CountsView, context: Context) -> Iterator[str]:
+        """Name the metrics that these counts have, if only as NaN, and some other fields."""
         for family in self.families:
-            metrics = family.metrics.values()
-            at_once = [metric for metric in metrics if metric.is_vectorized or not counts.depth]
-            if at_once and (summary := family.read(counts, context)) is not None:
-                numbers |= {metric.name: metric.function(summary) for metric in at_once}
-            if len(at_once) < len(metrics):
-                rest = [metric for metric in metrics if not metric.is_vectorized]
-                numbers |= _value_by_value(family, rest, counts, context)
-        return {name: value for name, value in numbers.items() if value is not None}
-
-    def class_numbers(self, counts: CountsView, context: Context) -> dict[str, Floats]:
-        """Compute the metrics by class that only some models have."""
-        return values_by_class(counts, context)
+            yield from family.metrics if family.is_of_labels else _fields(family, counts, context)
 
     def __reduce__(self) -> tuple[object, tuple[MetricSpec | None]]:
         return metrics_for, (self._spec,)  # so that a pickled model doesn't hold the functions
@@ -128,10 +105,17 @@ def metrics_for(spec: MetricSpec) -> MetricSet:
     return MetricSet([family for family in FAMILIES if family.is_wanted(spec)], spec)
 
 
-def _parts(family: Family, counts: CountsView, context: Context) -> dict[str, object]:
-    if (summary := family.read(counts, context)) is None:
-        return {}
-    return {name: part(summary) for name, part in family.parts.items()}
+def _fields(family: Family, counts: CountsView, context: Context) -> dict[str, Any]:
+    """Compute those of a family's fields of a report that these counts have."""
+    metrics = family.metrics.values()
+    functions = {m.name: m.function for m in metrics if m.is_vectorized or not counts.depth}
+    rest = [metric for metric in metrics if metric.name not in functions]
+    fields: dict[str, Any] = _value_by_value(family, rest, counts, context) if rest else {}
+    if family.is_of_labels or not counts.depth:
+        functions |= {**family.parts, **(family.curves if context.brief is None else {})}
+    if functions and (summary := family.read(counts, context)) is not None:
+        fields |= {name: function(summary) for name, function in functions.items()}
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _unstacked(value: Any) -> Iterable[Any]:

@@ -94,13 +94,13 @@ def _text(series: Sample | SampleGrid) -> tuple[str, bytes]:
         series = series.name, series.labels, series.values[0]
     name, labels, value = series
     metric, label_names = _METRIC_AND_LABELS[name]
-    braces = f"{{{','.join(map(_label, label_names, labels))}}}" if labels else ""
+    braces = f"{{{_labels(label_names, labels)}}}" if labels else ""
     return metric, f"{PREFIX}{name}{braces} {value if value == value else 'NaN'}\n".encode()
 
 
 def _grid_text(grid: SampleGrid) -> bytes:
     label_names = CATALOGUE[grid.name].labels
-    start = f"{PREFIX}{grid.name}{{{','.join(map(_label, label_names, grid.labels))},".encode()
+    start = f"{PREFIX}{grid.name}{{{_labels(label_names, grid.labels)},".encode()
     # Each line has three parts: the name with the shared labels, the last labels, and the number.
     parts = [b"\n" + start] * (3 * len(grid.values) + 1)
     parts[0], parts[-1] = start, b"\n"
@@ -114,6 +114,11 @@ def _grid_text(grid: SampleGrid) -> bytes:
 def _last_labels(names: tuple[str, ...], axes: tuple[tuple[str, ...], ...]) -> list[bytes]:
     by_axis = ([_label(name, v) for v in axis] for name, axis in zip(names, axes, strict=True))
     return [(",".join(labels) + "} ").encode() for labels in product(*by_axis)]
+
+
+@lru_cache(maxsize=64)  # since the series of one window or class come together
+def _labels(names: tuple[str, ...], values: tuple[str, ...]) -> str:
+    return ",".join(map(_label, names, values))
 
 
 def _label(name: str, value: str) -> str:

@@ -4,17 +4,15 @@ A *segment* is an attribute of events, such as their region. Many of its values 
 once, in a *stack*: a window in which every array has one more axis, the last, for those values.
 """
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from streameval.arrays import Numbers
-from streameval.counts.tables import EVENTS
 from streameval.engine.snapshot import WindowSnapshot
 from streameval.export.catalogue import CATALOGUE, DECLARED, SEGMENT_PREFIX, SampleGrid
-from streameval.metrics.families import confusion, operating_points, tags, top_k
+from streameval.metrics.families import confusion, operating_points, top_k
 
 _OUTCOMES = ("tp", "fp", "fn", "tn")
 #: A metric's name, an array of its numbers, and for each axis the values of one label.
@@ -29,11 +27,11 @@ class OptionalSeries(NamedTuple):
 
     @classmethod
     def of(cls, total: WindowSnapshot) -> "OptionalSeries":
-        numbers = total.numbers()
+        names = set(total.metric_set.field_names(total.view, total.context._replace(brief=0)))
         gauges = [
             gauge
             for gauge, metric in DECLARED.items()
-            if metric.name in numbers and (metric.group != "weights" or total.is_weighted)
+            if metric.name in names and (metric.group != "weights" or total.is_weighted)
         ]
         return cls(gauges, tuple(_top_k(total)))
 
@@ -58,18 +56,18 @@ def window_grids(
             by_value = np.moveaxis(stacked, -1, 0).ravel().tolist()
             yield SampleGrid(SEGMENT_PREFIX + name, labels, (segment_values, *axes), by_value)
         else:
-            yield SampleGrid(name, labels, axes, np.ravel(numbers).tolist())
+            yield SampleGrid(name, labels, axes, np.asarray(numbers).ravel().tolist())
 
 
 def _arrays(
     window: WindowSnapshot, optional: OptionalSeries, classes: Sequence[str], matrix_classes: int
 ) -> Iterator[_Array]:
-    view, numbers = window.view, window.numbers()
-    yield "window_events", view.get_or_zeros(EVENTS)[0].astype(np.int64), ()
+    view, values = window.view, window.values(matrix_classes)
+    yield "window_events", values["events"], ()
     is_withheld = "all" in view.withheld
     for gauge in optional.gauges:
         if not (is_withheld and DECLARED[gauge].group == "weights"):
-            number = numbers.get(DECLARED[gauge].name, math.nan)
+            number = values[DECLARED[gauge].name]
             yield gauge, np.asarray(number, np.float64) if view.depth else number, ()
     if is_withheld:
         return
@@ -78,16 +76,13 @@ def _arrays(
         yield "top_k_accuracy", [by_k.get(k, undefined) for k in optional.top_k], (optional.top_k,)
     if operating_points.FAMILY.is_wanted(window.context.spec):
         yield from _operating_points(window)
-    summary = window.confusion(matrix_classes)
-    parts = (tags if isinstance(summary, tags.TagConfusion) else confusion).FAMILY.parts
-    averages = {name: vars(parts[name](summary)) for name in confusion.AVERAGES if name in parts}
+    averages = {name: vars(values[name]) for name in confusion.AVERAGES if name in values}
     for rate in ("precision", "recall", "f1"):
         yield rate, [rates[rate] for rates in averages.values()], (tuple(averages),)
-    if summary.classes and classes:
-        columns = {**summary.columns, **window.class_numbers()}
-        yield from _by_class(columns, summary.classes, tuple(classes))
-    if (cells := summary.matrix) is not None:
-        yield "window_confusion_events", cells, (tuple(summary.classes),) * 2
+    if values["classes"] and classes:
+        yield from _by_class(values["per_class"], values["classes"], tuple(classes))
+    if values["confusion"] is not None:
+        yield "window_confusion_events", values["confusion"], (tuple(values["classes"]),) * 2
 
 
 def _by_class(

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from streameval.counts.tables import EVENTS
 from streameval.counts.windows.span import ALL
 from streameval.drift.snapshot import DriftSnapshot
 from streameval.engine.snapshot import Snapshot, WindowSnapshot
@@ -102,7 +101,7 @@ def _versions(snapshot: Snapshot, name: str) -> list[dict[str, Any]]:
             "model": model,
             "serving": other.version.is_serving,
             "events": other.windows[ALL].view.pairs,
-            "accuracy": other.windows[ALL].numbers().get("accuracy"),
+            "accuracy": other.windows[ALL].confusion(brief=0).accuracy,
             "last_event": other.last_event,
             "inherited_from": other.drift.inherited_from if other.drift else None,
         }
@@ -131,10 +130,10 @@ def _segment(counts: WindowSnapshot, name: str) -> dict[str, Any]:
     shown: dict[str, list[Any]] = {"value": [], "events": []}
     metrics: dict[str, list[float]] = {key: [] for key in _BY_SEGMENT}
     for values, stack in counts.stacks(name):  # Each number of a stack is an array by value.
-        events, summary = stack.view.get_or_zeros(EVENTS)[0], stack.confusion(brief=0)
-        numbers = {**stack.numbers(), "macro_f1": terms.MACRO_F1.function(summary)}
-        if rarer is not None and summary.classes:
-            numbers |= {rate: summary.rates[rate][rarer] for rate in _RATES}
+        numbers = stack.values(brief=0)
+        events, numbers["macro_f1"] = numbers["events"].astype(np.float64), numbers["macro"].f1
+        if rarer is not None and numbers["classes"]:
+            numbers |= {rate: numbers["per_class"][rate][rarer] for rate in _RATES}
         used = np.flatnonzero(events)
         shown["value"] += [values[index] for index in used.tolist()]
         shown["events"] += events[used].tolist()

@@ -3,10 +3,8 @@
 import math
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
-from itertools import chain
 
 from rich import box
-from rich.cells import cell_len
 from rich.table import Table
 from rich.text import Text
 
@@ -44,36 +42,6 @@ def grid(text: Sequence[str], numbers: Sequence[Cell], rows: Iterable[Row] = ())
     for row in rows:
         table.add_row(*row)
     return table
-
-
-def full_width(table: Table) -> int:
-    """Measure a `grid` in which no cell is wrapped. It has three spaces between its columns."""
-    widths = (max(map(cell_len, texts)) for texts in _columns(table))
-    return sum(widths) + 3 * len(table.columns) - 1
-
-
-def unstyled(table: Table, width: int) -> str | None:
-    """Write a `grid` as rich would without styles, in a twentieth of the time.
-
-    Return None for a table that needs more than padding its cells, which is left to rich.
-    """
-    columns = _columns(table)
-    is_simple = all(text.isascii() and text == text.strip() for text in chain(*columns))
-    if not is_simple or table.caption or (total := full_width(table)) > width:
-        return None
-    for column, texts in zip(table.columns, columns, strict=True):
-        pad, size = str.rjust if column.justify == "right" else str.ljust, max(map(len, texts))
-        texts[:] = [pad(text, size) for text in texts]
-    heading, *rows = (f" {'   '.join(texts)} " for texts in zip(*columns, strict=True))
-    blank, rule = " " * total, "\N{BOX DRAWINGS LIGHT HORIZONTAL}" * (total - 2)
-    lines = [blank, heading, f" {rule} "]
-    for text, row in zip(rows, table.rows, strict=True):
-        lines += [text, blank] if row.end_section and row is not table.rows[-1] else [text]
-    return "\n".join([*lines, blank, ""])
-
-
-def _columns(table: Table) -> list[list[str]]:
-    return [[str(cell) for cell in (column.header, *column.cells)] for column in table.columns]
 
 
 def overview(snapshot: Snapshot) -> Table:

@@ -6,7 +6,9 @@ A *segment* is an attribute of events, such as their region. A multi-label model
 
 import math
 from collections.abc import Iterator, Mapping
+from itertools import chain
 
+from rich.cells import cell_len
 from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
@@ -16,16 +18,7 @@ from streameval.engine.snapshot import ModelSnapshot, Snapshot
 from streameval.export import terms
 from streameval.export.digits import amount, threshold
 from streameval.export.guesses import guess_lines
-from streameval.export.terminal.table import (
-    Row,
-    alarm_lines,
-    full_width,
-    grid,
-    moment,
-    number,
-    plain,
-    unstyled,
-)
+from streameval.export.terminal.table import Row, alarm_lines, grid, moment, number, plain
 from streameval.export.terminal.worst_segments import worst_segments
 from streameval.metrics.families.confusion import worst_confusions
 from streameval.metrics.family import Metric
@@ -42,7 +35,7 @@ def show(snapshot: Snapshot, console: Console) -> None:
     is_plain = not (console.is_terminal or console.options.ascii_only)
     for name, model in snapshot.models.items():
         for part in _model(name, model, snapshot.timed, console):
-            if is_plain and isinstance(part, Table) and (text := unstyled(part, console.width)):
+            if is_plain and isinstance(part, Table) and (text := _unstyled(part, console.width)):
                 console.file.write(text)
             else:
                 console.print(part)
@@ -53,6 +46,36 @@ def show(snapshot: Snapshot, console: Console) -> None:
     for caveat in snapshot.warnings:
         warning = Text.assemble(("WARNING ", "bold yellow"), plain(str(caveat)))
         console.print(warning, soft_wrap=True)
+
+
+def _full_width(table: Table) -> int:
+    """Measure a `grid` in which no cell is wrapped. It has three spaces between its columns."""
+    widths = (max(map(cell_len, texts)) for texts in _columns(table))
+    return sum(widths) + 3 * len(table.columns) - 1
+
+
+def _unstyled(table: Table, width: int) -> str | None:
+    """Write a `grid` as rich would without styles, in a small part of the time.
+
+    Return None for a table that needs more than padding its cells, which is left to rich.
+    """
+    columns = _columns(table)
+    is_simple = all(text.isascii() and text == text.strip() for text in chain(*columns))
+    if not is_simple or table.caption or (total := _full_width(table)) > width:
+        return None
+    for column, texts in zip(table.columns, columns, strict=True):
+        pad, size = str.rjust if column.justify == "right" else str.ljust, max(map(len, texts))
+        texts[:] = [pad(text, size) for text in texts]
+    heading, *rows = (f" {'   '.join(texts)} " for texts in zip(*columns, strict=True))
+    blank, rule = " " * total, "\N{BOX DRAWINGS LIGHT HORIZONTAL}" * (total - 2)
+    lines = [blank, heading, f" {rule} "]
+    for text, row in zip(rows, table.rows, strict=True):
+        lines += [text, blank] if row.end_section and row is not table.rows[-1] else [text]
+    return "\n".join([*lines, blank, ""])
+
+
+def _columns(table: Table) -> list[list[str]]:
+    return [[str(cell) for cell in (column.header, *column.cells)] for column in table.columns]
 
 
 def _model(
@@ -147,7 +170,7 @@ def _confusions(report: Report, is_weighted: bool, console: Console) -> Table:
             styles = ["" if cell else "dim" for cell in cells]
             styles[row] = "bold"
             table.add_row(plain(names[row]), *map(Text, map(_count, cells), styles))
-        if full_width(table) <= console.width:
+        if _full_width(table) <= console.width:
             return table
     worst = worst_confusions(report.confusion, _WORST)
     rows = ((plain(names[row]), plain(names[column]), _count(cell)) for row, column, cell in worst)

@@ -182,11 +182,12 @@ class Confusion:
         total = class_sum(true) if totals is None else totals[ALL_WEIGHT]
         rest = np.array([wrongly_predicted, true - right, total - true - wrongly_predicted])
         # Sums of weights leave a trace of rounding where there should be nothing.
-        scale = np.array([predicted, true, np.broadcast_to(total, true.shape)])
-        rest[(rest < 1e-12 * scale) & (rest != rest.round())] = 0
+        if (is_fraction := rest != rest.round()).any():
+            scale = np.array([predicted, true, np.broadcast_to(total, true.shape)])
+            rest[is_fraction & (rest < 1e-12 * scale)] = 0
         self.tp: Floats = right
         self.fp, self.fn, tn = rest
-        self.tn: Floats = tn.clip(0)  # tags that were merged may count twice in an event
+        self.tn: Floats = np.maximum(tn, 0)  # tags that were merged may count twice in an event
         self.support = self.tp + self.fn
         #: 1 for each class among the truths or the predictions.
         self.occurs = (self.support + self.fp > 0).astype(np.float64)
@@ -218,15 +219,19 @@ class Confusion:
     @cached_property
     def rates(self) -> dict[str, Floats]:
         tp, fp, fn, tn = self.tp, self.fp, self.fn, self.tn
-        return {
-            "precision": ratio(tp, tp + fp),
-            "recall": ratio(tp, tp + fn),
-            "f1": ratio(2 * tp, 2 * tp + fp + fn),
-            "specificity": ratio(tn, tn + fp),
-            "false_positive_rate": ratio(fp, tn + fp),
-            "false_negative_rate": ratio(fn, tp + fn),
-            "negative_predictive_value": ratio(tn, tn + fn),
+        positives, negatives = tp + fn, tn + fp
+        fractions = {
+            "precision": (tp, tp + fp),
+            "recall": (tp, positives),
+            "f1": (2 * tp, 2 * tp + fp + fn),
+            "specificity": (tn, negatives),
+            "false_positive_rate": (fp, negatives),
+            "false_negative_rate": (fn, positives),
+            "negative_predictive_value": (tn, tn + fn),
         }
+        # With few classes, a call of numpy costs far more than its arithmetic, so one divides all.
+        parts, wholes = np.array(list(fractions.values())).swapaxes(0, 1)
+        return dict(zip(fractions, ratio(parts, wholes), strict=True))
 
     @cached_property
     def columns(self) -> dict[str, Array]:
@@ -235,15 +240,15 @@ class Confusion:
         counts = {"support": self.support, "effective_support": sizes[TRUE]}
         counts |= {"tp": self.tp, "fp": self.fp, "fn": self.fn, "tn": self.tn}
         columns = {name: array.astype(self.count_type) for name, array in counts.items()} | rates
-        for rate, row in (("precision", PREDICTED), ("recall", TRUE)):
-            lower, upper = wilson(rates[rate], sizes[row], level)
+        shares = np.array([rates["precision"], rates["recall"]])
+        bounds = wilson(shares, sizes[[PREDICTED, TRUE]], level)
+        for rate, lower, upper in zip(("precision", "recall"), *bounds, strict=True):
             columns |= {f"{rate}_lower_bound": lower, f"{rate}_upper_bound": upper}
         return columns
 
     @cached_property
     def accuracy_interval(self) -> tuple[Numbers, Numbers]:
-        accuracy, size = np.asarray(self.accuracy), np.asarray(self.size)
-        lower, upper = wilson(accuracy, size, self.confidence_level)
+        lower, upper = wilson(self.accuracy, self.size, self.confidence_level)
         return numbers(lower), numbers(upper)
 
     @property
@@ -259,7 +264,7 @@ class Confusion:
 
     def average(self, rate: str, weights: Floats) -> Numbers:
         """Average a rate. NaN counts as 0, or a model would gain by never predicting a class."""
-        rates = np.where(np.isnan(self.rates[rate]), 0, self.rates[rate])
+        rates = np.fmax(self.rates[rate], 0)
         weights = weights * self.is_averaged
         return numbers(ratio(class_sum(rates * weights), class_sum(weights)))
 
