@@ -313,7 +313,7 @@ def placeholder_labels(counts: CountsView) -> list[str]:
 
 def read(counts: CountsView, context: Context) -> Confusion:
     level = context.confidence_level
-    if counts.pairs and not counts.keeps(SUMS):
+    if not counts.keeps(SUMS) and counts.pairs:
         totals = counts.get_or_zeros(TOTALS)[:, 0]
         return Confusion([], np.zeros((3, 0, *counts.depth)), totals=totals, confidence_level=level)
     cells = None
