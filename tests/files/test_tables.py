@@ -4,12 +4,14 @@ import csv
 import gzip
 import io
 from collections import Counter
+from unittest.mock import patch
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from streameval.files import opener
+from streameval.runtime.pipeline import Pipeline
 
 CLEAN = "y_true,y_pred\ncat,cat\ncat,é\né,é\n1,1\n"
 SAVED = {
@@ -239,3 +241,13 @@ def test_a_stray_quote_in_a_large_file_costs_one_row(evaluate):
     rows = f"a,{'x' * 44},b\n" * 60_000
     outcome = evaluate(f'true,note,pred\na,"5 inch,a\n{rows}b,"quoted",b\n')
     assert (outcome.all["events"], outcome.rejects) == (60_001, [(2, "malformed")])
+
+
+def test_the_blocks_of_several_models_are_counted_together(evaluate, monkeypatch):
+    rows = (f"{1_750_000_000 + n},m{n % 3},{n % 2},{n % 5 % 2}\n" for n in range(600))
+    content = "ts,model,true,pred\n" + "".join(rows)
+    expected = evaluate(content).report["models"]
+    monkeypatch.setattr(opener, "BLOCK", len(content) // 10)
+    with patch.object(Pipeline, "count", autospec=True, side_effect=Pipeline.count) as count:
+        assert evaluate(content).report["models"] == expected
+    assert count.call_count <= 2
