@@ -15,16 +15,7 @@ import numpy as np
 
 from streameval.arrays import Floats, Ints, distinct, padded
 from streameval.caveat import Withheld
-from streameval.counts.bucket import (
-    SMALL,
-    Counts,
-    Sparse,
-    add_to,
-    common_shape,
-    dense,
-    filled,
-    summed,
-)
+from streameval.counts.bucket import SMALL, Counts, Sparse, add_to, dense, filled, summed
 from streameval.counts.tables import EVENTS, FULL_DETAIL, Detail, Sizes, TableSpec
 from streameval.events.events import Kind
 
@@ -102,7 +93,7 @@ class CountsView:
         """The shape that a stack adds to each table. It is empty for any other view."""
         if self._parts:
             return (len(self._parts),)
-        return getattr(self._within[1], "shape", ()) if self._within else ()
+        return np.shape(self._within[1]) if self._within else ()
 
     def has(self, spec: TableSpec) -> bool:
         return self.keeps(spec) and self._split_spec(spec) in self.counts.tables
@@ -119,7 +110,7 @@ class CountsView:
 
     def get(self, spec: TableSpec) -> Floats | None:
         """Return a table with its classes in the order of `classes`, or None if it is absent."""
-        read = self._segment_part if self._within else self._stacked if self._parts else self._dense
+        read = self._segment_part if self._within else self._dense
         if not self.keeps(spec) or (found := read(self._split_spec(spec))) is None:
             return None
         table = np.moveaxis(found, 0, -1) if self.depth else found
@@ -218,12 +209,14 @@ class CountsView:
         stand_in = spec.stand_in or spec
         tables = [part.tables.get(spec, part.tables.get(stand_in)) for part in self._parts]
         found = {layer: table for layer, table in enumerate(tables) if table is not None}
-        stack = np.zeros(self.depth + common_shape(*found.values()))
+        stack = np.zeros(self.depth + max(table.shape for table in found.values()))
         for layer, table in found.items():
             add_to(stack[layer], table)
         return stack
 
     def _dense(self, spec: TableSpec) -> Floats | None:
+        if self._parts:
+            return self._stacked(spec)
         if spec in self._cache:
             return self._cache[spec]
         table = self.counts.tables.get(spec)
