@@ -314,10 +314,12 @@ class ExampleReader:
         return read if len(records.values[index] or b"") <= _KEPT_BYTES else read().copy
 
     def _read(self, message: Records, place: Example) -> Example:
+        values = dict.fromkeys([*self._shown.tried, *self._shown.given], ABSENT)  # in this order
         try:
             data = self._decoder.parse(message, 0).data
             event = envelopes.changed_row_or(data) if isinstance(data, dict) else {}
-            values = {name: find(event, paths) for name, paths in self._shown.plan(event).items()}
+            for name, paths in self._decoder.plan(event).items():
+                values[name] = find(event, paths)
         except RejectError:
             return place
         for name, path in ({Field.ID: EVENT_ID} | self._shown.outside).items():

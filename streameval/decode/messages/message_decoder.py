@@ -131,7 +131,7 @@ class MessageDecoder:
         data, schema = message.data, message.wire_format.schema
         envelope, change = envelope_of(data), as_change(data)
         row = (change.after or follow(data, ("before",))) if change else None
-        plan = self._plan(row if row and isinstance(row, dict) else data)
+        plan = self.plan(row if row and isinstance(row, dict) else data)
         for label in () if self._fields.exact_labels else self._fields.labels:
             if label not in plan:
                 continue
@@ -172,7 +172,7 @@ class MessageDecoder:
     def _is_event(self, data: Any) -> bool:
         if not isinstance(data, dict):
             return False
-        plan = self._plan(data)
+        plan = self.plan(data)
         return all(find(data, plan.get(name, ())) is not ABSENT for name in self._needed_inside)
 
     def _rows_of_array(self, events: list[Any]) -> _Results:
@@ -274,7 +274,7 @@ class MessageDecoder:
 
     def _row(self, event: dict[str, Any]) -> Row:
         row = {}
-        for name, paths in self._plan(event).items():
+        for name, paths in self.plan(event).items():
             # Mostly the first path is one key with a plain value, which needs no search.
             if len(paths[0]) > 1 or type(value := event.get(paths[0][0])) not in _PLAIN_TYPES:
                 value = find(event, paths)
@@ -283,7 +283,8 @@ class MessageDecoder:
             row[name] = value
         return row
 
-    def _plan(self, event: dict[str, Any]) -> Plan:
+    def plan(self, event: dict[str, Any]) -> Plan:
+        """Return the paths to try for each field that this event may have."""
         keys = tuple(event)
         if (plan := self._plans.get(keys)) is None:
             plan = {name: paths for name, paths in self._fields.plan(keys).items() if paths}

@@ -13,11 +13,13 @@ from streameval.decode.schemas.logical_types import Converter, connect_converter
 
 #: A value's logical types: its converter, or for a struct the fields that have any. {} has none.
 ConnectTypes = Converter | dict[str, "ConnectTypes"]
+#: A schema without any of these keys is that of a plain value, as most are.
+_TELLING_KEYS = frozenset({"name", "items", "values", "keys", "fields"})
 
 
 def types_of(schema: Any, depth: int = 0) -> ConnectTypes:
     """Find the logical types in a schema. Anything that is no schema has none."""
-    if not isinstance(schema, dict) or depth > MAX_PATH_DEPTH:
+    if not isinstance(schema, dict) or _TELLING_KEYS.isdisjoint(schema) or depth > MAX_PATH_DEPTH:
         return {}
     if converter := connect_converter(schema.get("name"), schema.get("parameters")):
         return converter
