@@ -85,6 +85,7 @@ class InputDiagnostics:
         self._unused: dict[Field, str] = {}
         self._probabilities = ProbabilityGuess()
         self._paths: dict[str, None] = {}
+        self._latest_keys: list[str] | None = None
         self._events = 0
         self._value_warnings: list[Caveat] = []
 
@@ -148,6 +149,9 @@ class InputDiagnostics:
 
     def _note_keys(self, event: Mapping[str, Any]) -> None:
         self._paths |= dict.fromkeys([*event, *(".".join(path) for path, _ in flattened(event))])
+        if list(event) == self._latest_keys:  # They would give the same guesses again.
+            return
+        self._latest_keys = list(event)
         plan = self._fields.plan(event)
         for name, paths in plan.items():
             if paths and name in self._fields.guessed and name not in self._fields.given:

@@ -9,6 +9,7 @@ import base64
 from collections.abc import Collection
 from contextlib import suppress
 from enum import Enum
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from streameval.decode.fields import MAX_PATH_DEPTH, Fields, Path, follow, unpacked
@@ -42,7 +43,7 @@ class Envelope(Enum):
     CHANGE = ("after",)
     FLATTENED = ()
 
-    @property
+    @cached_property
     def root(self) -> Path:
         return self.value or ()
 

@@ -12,7 +12,7 @@ from itertools import dropwhile
 from typing import Any
 
 from streameval.decode.diagnostics import LabelLists, NullDefaults
-from streameval.decode.fields import Fields, Plan, can_cache, find, follow, resolve_or
+from streameval.decode.fields import Fields, LazyValue, Plan, can_cache, find, follow, resolve_or
 from streameval.decode.messages import envelopes, kserve
 from streameval.decode.messages.envelopes import Envelope, RowChange, as_change, envelope_of
 from streameval.decode.messages.framing import ID_HEADER, Framing, ParsedMessage
@@ -27,6 +27,7 @@ _MAX_CACHED_PLANS = 64
 #: A list under a key holds events if one of its first so many items is an event.
 _ITEMS_PROBED = 9
 _PLAIN_TYPES = frozenset({str, int, float, bool})
+_MAY_BE_LISTS = frozenset({list, LazyValue})
 
 #: A row has the raw value of each field that an event has.
 Row = dict[Column, Any]
@@ -151,7 +152,9 @@ class MessageDecoder:
         Each event also gets the object's other fields, such as the model's name. If no one list
         has events, this returns None, or [] if an empty list might have been the one.
         """
-        if not isinstance(data, dict) or self._is_event(data) or as_change(data):
+        if not isinstance(data, dict) or _MAY_BE_LISTS.isdisjoint(map(type, data.values())):
+            return None
+        if self._is_event(data) or as_change(data):
             return None
         values = {key: resolve_or(value, value) for key, value in data.items()}
         lists = {key: value for key, value in values.items() if isinstance(value, list)}
