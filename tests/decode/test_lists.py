@@ -115,3 +115,9 @@ def test_sets_are_noticed_beside_a_model_that_has_tags():
     events = pairs([(["a", "b"], ["b", "a"]), (["c"], ["c"])])
     rig = Rig(models={"tagger": {"multi_label": True}}).send(*events)
     assert "looks_multi_label" in refusals(rig)
+
+
+def test_a_list_of_junk_does_not_hide_the_events_in_later_lists():
+    rig = Rig().send({"events": [{"oops": 1}]})
+    assert rig.send({"events": [{"y_true": "a", "y_pred": "a"}] * 2}).report().events == 2
+    assert rig.rejected == {"missing_field": 1}

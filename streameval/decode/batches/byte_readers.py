@@ -108,7 +108,7 @@ class ByteReaders:
     def next_bytes(self) -> NDArray[np.uint8]:
         return self.buffer.bytes.take(self.at, mode="clip")
 
-    def next_pairs(self) -> NDArray[np.uint16]:
+    def next_pairs(self) -> Array:
         """Return the next two bytes as a number. Two aligned reads beat one that is unaligned."""
         second = self.buffer.bytes[1:].take(self.at, mode="clip").astype(np.uint16)
         return second << 8 | self.next_bytes()

@@ -78,7 +78,7 @@ class MessageDecoder:
             is_new_schema = message.wire_format.schema not in (None, self._last_noted_schema)
             if is_new_schema or message.is_wrapped:
                 self._note_null_defaults(message)
-            # A layout that was cached from an empty list would miss the events in the next one.
+            # A layout that was cached from a list without events would miss those in the next one.
             return [*rows], message if listed is None else None
         except RejectError as error:
             return [InvalidEvent.of(error, Unit.MESSAGE)], None
@@ -150,7 +150,7 @@ class MessageDecoder:
         """Return the events of an object that has them in exactly one of its lists.
 
         Each event also gets the object's other fields, such as the model's name. If no one list
-        has events, this returns None, or [] if an empty list might have been the one.
+        has events, this returns None, or [] if it has a list that might have been the one.
         """
         if not isinstance(data, dict) or _MAY_BE_LISTS.isdisjoint(map(type, data.values())):
             return None
@@ -161,7 +161,7 @@ class MessageDecoder:
         probes = {key: self._under_key(key, items[:_ITEMS_PROBED]) for key, items in lists.items()}
         keys = [key for key, items in probes.items() if any(map(self._is_event, items))]
         if len(keys) != 1:
-            return None if all(lists.values()) else []
+            return [] if lists else None
         shared = {key: value for key, value in values.items() if key not in lists}
         items = self._under_key(keys[0], lists[keys[0]])
         return [shared | item if isinstance(item, dict) else item for item in items]
