@@ -93,13 +93,6 @@ class Extras:
         attributes = {name: texts[rows] for name, texts in self.attributes.items()}
         return Extras(**columns, attributes=attributes)
 
-    def is_like(self, other: "Extras") -> bool:
-        """Tell whether both have the same columns."""
-        return self is other or (
-            self.by_name().keys() == other.by_name().keys()
-            and self.attributes.keys() == other.attributes.keys()
-        )
-
 
 NO_EXTRAS = Extras()
 
@@ -162,7 +155,8 @@ class Events:
             and self.route == other.route
             and plain_names(self.labels) is plain_names(other.labels)
             and self.models is other.models
-            and self.extras.is_like(other.extras)
+            and self.extras.by_name().keys() == other.extras.by_name().keys()
+            and self.extras.attributes.keys() == other.extras.attributes.keys()
         )
 
 
