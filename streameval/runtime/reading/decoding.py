@@ -38,7 +38,8 @@ log = logging.getLogger(__name__)
 POLL_SECONDS, RETRY_SECONDS = 0.05, 2.0
 #: A Kafka error closes the client that all topics share, so one that recurs is retried less often.
 _FAULT_SECONDS = 20.0
-_POLL_MESSAGES = 4000
+#: A poll asks for so many messages at most. One that gets half of that has met a backlog.
+_POLL_MESSAGES = 8000
 _EXAMPLES_PER_REASON = 20
 _EVENTS_BEFORE_A_WARNING = 1000
 _FIRST_EVENTS = 10
@@ -334,7 +335,8 @@ class DecodingReader:
         if self.is_busy or self._waits:
             seconds = min(seconds, POLL_SECONDS)
         polled = self.reader.poll(self.limit, seconds)
-        self.is_busy = sum(len(records.messages) for records in polled) >= self.limit
+        messages = sum(len(records.messages) for records in polled)
+        self.is_busy = messages >= min(self.limit, _POLL_MESSAGES // 2)
         if polled:  # Ask for more next time, as far as messages of this size fit in a poll.
             fitting = POLL_BYTES // (1 + max(each.size // len(each.values) for each in polled))
             self.limit = max(1, min(fitting, 4 * self.limit, _POLL_MESSAGES))
