@@ -33,7 +33,7 @@ lint: .venv/.installed-dev
 kafka: .venv/.installed  ## A throwaway Apache Kafka on loopback, until Ctrl-C
 	@exec $(BIN)/python -m tests.services.broker $(KAFKA_PORT)
 
-bench: .venv/.installed-dev  ## ARGS="speed memory" for some sections
+bench: .venv/.installed-dev  ## Fails on a regression; ARGS="payloads --record" for one section
 	$(BIN)/python -m benchmarks $(ARGS)
 
 compare: .venv/.installed-dev  ## This checkout's outputs against those of the commit BASE

@@ -3,10 +3,12 @@
 from contextlib import ExitStack
 from itertools import chain
 
-from benchmarks import memory
 from benchmarks.payloads import MAX_MEGABYTES
+from benchmarks.sizes import sized
 
-COLUMNS = ("kafka-python", "A worker")
+COLUMNS = ("librdkafka", "kafka-python")
+#: Unpacked, this many large messages are twice the limit.
+LARGE, SMALL = sized(20_000), sized(100_000)
 _SMALL = b'{"y_true":1,"y_pred":1}'
 
 
@@ -14,12 +16,11 @@ def padded(count, size=20_000):
     return (b'{"y_true":%d,"y_pred":1,"text":"%s"}' % (n % 2, b"x" * size) for n in range(count))
 
 
-def peak(bench, topics, events, *flags, command="run"):
-    more = [word for topic in topics[1:] for word in ("--topic", topic)]
-    with bench.service(topics[0], *more, *flags, command=command) as program:
-        size = memory.peak_while(bench, program, lambda: " ready: " in program.log())
-        assert program.ready().scrape().total("consumed_messages_total") == events
-    return size
+def peak(bench, topics, events, client):
+    flags = [word for topic in topics[1:] for word in ("--topic", topic)]
+    peaks = []
+    bench.service_rate(topics[0], events, *flags, "--no-state", "--client", client, peaks=peaks)
+    return peaks[0]
 
 
 def row(bench, name, codec, *of_topics, plain=0):
@@ -35,35 +36,17 @@ def row(bench, name, codec, *of_topics, plain=0):
             bench.kafka.send(topic, [_SMALL] * plain, {"linger.ms": 50, "batch.size": 16_384})
             bench.fill(topic, values, codec)
             events += plain + count
-        worker = "--tallies-topic", f"{topic}-tallies", "--group", topic
-        sizes = (
-            peak(bench, topics, events, "--no-state"),
-            peak(bench, topics, events, "--no-state", "--client", "kafka-python"),
-            peak(bench, topics, events, *worker, command="tally"),
-        )
+        sizes = [peak(bench, topics, events, client) for client in COLUMNS]
     target = None if plain else MAX_MEGABYTES  # `FetchSize` tells why it can't bound that case
-    bench.row(name, sizes[0], "MB", at_most=target, beside=sizes[1:])
-    if target and max(sizes[1:]) > target:
-        bench.row("... the largest of those", max(sizes), "MB", at_most=MAX_MEGABYTES)
+    bench.row(name, max(sizes), "MB", at_most=target, beside=sizes)
 
 
 def run(bench):
     for codec in ("gzip", "snappy", "lz4", "zstd"):
-        row(bench, f"Peak size, 40,000 messages of 20 KB, {codec}", codec, (padded(40_000), 40_000))
-    small = [_SMALL] * 100_000
-    row(
-        bench,
-        "... beside a topic of small ones",
-        "zstd",
-        (padded(40_000), 40_000),
-        (small, 100_000),
-    )
-    row(
-        bench,
-        "... after uncompressed ones, which is not bounded",
-        "zstd",
-        (padded(40_000), 40_000),
-        plain=600_000,
-    )
-    after = chain(small, padded(4000, 200_000))
-    row(bench, "... 4,000 of 200 KB, after small ones", "zstd", (after, 104_000))
+        row(bench, f"20,000 messages of 20 KB, {codec}", codec, (padded(LARGE), LARGE))
+    small = [_SMALL] * SMALL
+    row(bench, "... beside a topic of small ones", "zstd", (padded(LARGE), LARGE), (small, SMALL))
+    measure = "... after uncompressed ones, which is not bounded"
+    row(bench, measure, "zstd", (padded(LARGE), LARGE), plain=6 * SMALL)
+    after = chain(small, padded(LARGE // 10, 200_000))
+    row(bench, "... 2,000 of 200 KB, after small ones", "zstd", (after, SMALL + LARGE // 10))

@@ -8,6 +8,7 @@ import numpy as np
 from river.drift import ADWIN
 
 from benchmarks import scenarios as s
+from benchmarks.sizes import sized
 from streameval import Evaluator
 
 DAY, HOUR = 86_400, 3600
@@ -141,6 +142,8 @@ def adwin(values):
     return found
 
 
-def adwin_pages(traffic, seed, series, days=2):
-    """In a month."""
-    return len(adwin(series(traffic.draw(np.random.default_rng(seed), 0, days * DAY)))) * 30 / days
+def adwin_pages(traffic, seed, series):
+    """In a month, scaled up from two days."""
+    seconds = sized(2 * DAY)
+    events = traffic.draw(np.random.default_rng(seed), 0, seconds)
+    return len(adwin(series(events))) * 30 * DAY / seconds

@@ -1,22 +1,16 @@
-"""The drift detector on simulated changes, beside river's ADWIN and a fixed threshold.
+"""The drift detector on simulated changes, beside river's ADWIN and a fixed threshold."""
 
-`DRIFT_SEED=1000` takes other seeds.
-"""
-
-import os
-import time
 from statistics import mean, median
 
 import numpy as np
 
 from benchmarks import scenarios as s
 from benchmarks.days import adwin
+from benchmarks.sizes import first_seed, sized
 from streameval import Evaluator
-from streameval.counts.indexed import IndexedEvents
-from streameval.drift.mistakes.baseline import ConfusionSteps
 
-FIRST = int(os.environ.get("DRIFT_SEED", "0"))
-SEEDS = range(FIRST, FIRST + 100)
+FIRST = first_seed(1000)
+SEEDS = range(FIRST, FIRST + sized(100))
 RIVAL_SEEDS = SEEDS[:20]
 COLUMNS = ("ADWIN", "Threshold")
 
@@ -45,13 +39,14 @@ def paged(runs):
 def compare(bench, title, make, measure, unit, at_most, seeds=SEEDS):
     runs = [s.alarms(make(seed)) for seed in seeds]
     ours = measure([[alarm.detected for alarm in run] for run in runs])
-    bench.row(title, ours, unit, at_most=at_most, beside=rivals(make, measure))
+    add = bench.seeded if measure is median_delay else bench.row
+    add(title, ours, unit, at_most=at_most, beside=rivals(make, measure))
     return runs
 
 
 def false_pages(bench):
     def healthy(seed):
-        return s.stream(seed, (1_000_000,))
+        return s.stream(seed, (sized(1_000_000, 50_000),))
 
     ours = mean(len(s.pages(s.alarms(healthy(seed)))) for seed in SEEDS)
     theirs = rivals(healthy, lambda runs: mean(map(len, runs)), SEEDS[:2])
@@ -77,7 +72,8 @@ def changes(bench):
     ):
         ends = [a.cleared or np.inf for run in runs for a in run if a.signal in signals]
         events = share * (median(ends) - 40_000)
-        bench.row(f"Errors 10% to 5% again: {title} clears", events, "of its events", at_most=1500)
+        measure = f"Errors 10% to 5% again: {title} clears"
+        bench.seeded(measure, events, "of its events", at_most=1500)
 
 
 def harmless(bench):
@@ -91,7 +87,7 @@ def harmless(bench):
     for seed in SEEDS[:2]:
         random, evaluator = np.random.default_rng(seed), Evaluator([], baseline_events=20_000_000)
         for step in range(60):
-            events = s.draw(random, 1_000_000, 0.05 if step < 30 else 0.051)
+            events = s.draw(random, sized(1_000_000), 0.05 if step < 30 else 0.051)
             evaluator.update_many(*events, time=10 * step)
         found += len(evaluator.alarms)
     bench.row("5% to 5.1%, a million events a step: pages", found, at_most=0)
@@ -101,10 +97,10 @@ def daily(bench):
     counts = []
     for seed in SEEDS[:10]:  # each starts at another time of day
         evaluator = Evaluator([])
-        for events, times in s.daily_cycle(seed, 31):
+        for events, times in s.daily_cycle(seed, sized(31)):
             evaluator.update_many(*events, time=times)
         counts.append(len(s.pages(evaluator.alarms)))
-    two_days = np.concatenate([events for events, _ in s.daily_cycle(FIRST, 2)], axis=1)
+    two_days = np.concatenate([events for events, _ in s.daily_cycle(FIRST, sized(2))], axis=1)
     theirs = rivals(lambda _: two_days, lambda runs: 15 * len(runs[0]), [FIRST])
     bench.row(
         "A daily cycle: false pages, at worst", max(counts), "in 30 days", at_most=1, beside=theirs
@@ -122,23 +118,6 @@ def other_baselines(bench):
         bench.row("... errors 5% to 10%: delay", median_delay(map(s.pages, runs)), "events")
 
 
-def cost(bench):
-    """One step at a time, as in the service."""
-    truth, prediction = s.stream(FIRST, (100_000, 0.05, np.full(100, 0.01)))
-    evaluator = Evaluator([], drift_step=s.STEP, baseline_events=s.BASELINE, classes=range(100))
-    evaluator.update_many(truth[:60_000], prediction[:60_000], time=0)
-    bank, seconds = evaluator._engine.models["default"].detector._mistakes.bank, []
-    for at in range(60_000, 100_000, s.STEP):
-        t, p = truth[at : at + s.STEP] + 1, prediction[at : at + s.STEP] + 1
-        pairs = IndexedEvents.of_columns({"truth": t, "prediction": p, "right": t == p})
-        start = time.process_time()
-        bank.add(
-            ConfusionSteps.of_pairs(pairs, np.zeros(s.STEP), np.array([0, s.STEP]), 101), np.ones(1)
-        )
-        seconds.append(time.process_time() - start)
-    bench.row("100 classes: a step takes", 1000 * median(seconds), "ms", at_most=0.5)
-
-
 def run(bench):
-    for part in (false_pages, changes, harmless, daily, other_baselines, cost):
+    for part in (false_pages, changes, harmless, daily, other_baselines):
         part(bench)

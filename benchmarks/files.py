@@ -9,7 +9,11 @@ from statistics import median
 
 import numpy as np
 
-MILLION = 1_000_000
+from benchmarks import models, scenarios
+from benchmarks.bench import in_turn, median_ratio
+from benchmarks.sizes import sized
+
+MILLION = sized(1_000_000, 1000)
 USUAL = """
 import sys, pandas, sklearn.metrics
 table = pandas.read_csv(sys.argv[1])
@@ -40,7 +44,7 @@ def measure(*command):
     start = time.perf_counter()
     done = subprocess.run([sys.executable, "-c", METER, *command], capture_output=True, check=True)
     unit = 1 if os.uname().sysname == "Darwin" else 1024
-    return time.perf_counter() - start, int(done.stderr.split()[-1]) * unit / MILLION, done.stdout
+    return time.perf_counter() - start, int(done.stderr.split()[-1]) * unit / 1e6, done.stdout
 
 
 def ours(bench, path, millions):
@@ -52,13 +56,30 @@ def ours(bench, path, millions):
 def run(bench):
     path = write(bench.directory / "events.csv", 10)
     rounds = [
-        (*ours(bench, path, 10), measure(sys.executable, "-c", USUAL, path)[0]) for _ in range(3)
+        (*ours(bench, path, 10), measure(sys.executable, "-c", USUAL, path)[0])
+        for _ in range(sized(3, 1))
     ]
     seconds, size, _ = map(median, zip(*rounds, strict=True))
     bench.row("`evaluate`, 10 million CSV rows", seconds, "s")
     share = median(ours / usual for ours, _, usual in rounds)
-    bench.row("... of the time of `read_csv` and `classification_report`", share, "x", at_most=0.5)
+    bench.ratio("... of the time of `read_csv` and `classification_report`", share, at_most=0.5)
     bench.row("... peak size", size, "MB", at_most=400)
-    larger = ours(bench, write(path, 30), 30)[1]
-    bench.row("... more for 30 million", 100 * (larger / size - 1), "%", at_most=5)
+    larger = ours(bench, write(path, 20), 20)[1]
+    bench.row("... more for 20 million", 100 * (larger / size - 1), "%", at_most=5)
     path.unlink()
+    _thin_steps(bench)
+
+
+def _thin_steps(bench):
+    """Drift has the most to do for each event when there are many classes and few events."""
+    path, count = bench.directory / "thin.csv", sized(models.DAY)
+    truth, guess = scenarios.stream(0, (count, 0.05, np.full(1000, 0.001)))
+    rows = np.column_stack([truth, guess, models.START + np.arange(count)])
+    np.savetxt(path, rows, "%d", ",", header="y_true,y_pred,ts", comments="")
+    seconds = in_turn(
+        3,
+        alarms=lambda: models.cpu_seconds(bench.program, path),
+        none=lambda: models.cpu_seconds(bench.program, path, "--no-drift"),
+    )
+    measure = "1,000 classes, a row a second for a day: CPU time against no alarms"
+    bench.ratio(measure, median_ratio(seconds["alarms"], seconds["none"]), at_most=2)

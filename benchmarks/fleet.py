@@ -3,8 +3,10 @@
 from datetime import UTC, datetime
 
 from benchmarks import traffic
-from benchmarks.speed import EVENTS, ratios
+from benchmarks.bench import in_turn, median_ratio
+from benchmarks.sizes import sized
 
+EVENTS = sized(2_000_000)
 MODELS = """
 [models."t1-*"]
 window = ["15m", "6h"]
@@ -42,7 +44,7 @@ TOPICS = [
     (lambda e: e | {"region": f"region-{e['id'] % 20}"}, ""),
     (lambda e: e | {"env": "prod" if e["id"] % 10 else "test"}, 'where = "env=prod"'),
     (lambda e: e | {"model": "t6", "v": e["id"] % 3}, 'version-field = "v"'),
-    (lambda e: e | {"p": e["id"] % 97 / 97}, 'confidence-field = "p"'),
+    (lambda e: e | {"p": e["id"] * 7919 % 1_000_003 / 1_000_003}, 'confidence-field = "p"'),
     (
         lambda e: renamed(e, model="service", timestamp="at"),
         'model-field = "service"\ntime-field = "at"',
@@ -66,8 +68,10 @@ def prepare(bench):
 
 def run(bench):
     clean, (topic, path) = bench.topic("clean", EVENTS), prepare(bench)
-    ratio = ratios(
-        lambda: bench.service_rate(clean, EVENTS),
+    rates = in_turn(
+        5,
+        one=lambda: bench.service_rate(clean, EVENTS),
         fleet=lambda: bench.service_rate(topic, EVENTS, "--config", path),
     )
-    bench.row("Thirty models on ten topics, against one on one", ratio["fleet"], "x", at_least=0.7)
+    ratio = median_ratio(rates["fleet"], rates["one"])
+    bench.ratio("Thirty models on ten topics, against one on one", ratio, at_least=0.7)

@@ -1,12 +1,5 @@
-"""Alarms over days: false pages, hours, late batches of labels, shifts and segments.
+"""Alarms over days: false pages, hours, late batches of labels, shifts and segments."""
 
-`DRIFT_SEED` chooses the seeds, and `ONLY=PATTERN` the parts, by their functions' names.
-"""
-
-import os
-import re
-import subprocess
-import time
 from operator import attrgetter
 from statistics import mean
 
@@ -15,11 +8,12 @@ import numpy as np
 from benchmarks import days as d
 from benchmarks import scenarios as s
 from benchmarks.days import DAY, HOUR, Traffic
-from benchmarks.drift import FIRST
+from benchmarks.sizes import first_seed, sized
 from streameval import Evaluator
 from tests.services import data
 
 COLUMNS = ("ADWIN",)
+FIRST = first_seed(2000)
 ALARMS, SHIFTS = attrgetter("alarms"), attrgetter("shifts")
 #: In the Zipf shares, these have 1% and 5% of the events.
 SMALL, LARGE = 18, 3
@@ -47,7 +41,7 @@ def month(bench, title, pages, days, rival):
 
 def default_settings(bench):
     traffic, kinds = Traffic(mean_confidence=0.86, regions={}), (ALARMS, SHIFTS, d.of_segments)
-    found = sum(d.pages(traffic, FIRST + seed, 0, 50, kinds) for seed in range(4))
+    found = sum(d.pages(traffic, FIRST + seed, 0, sized(50), kinds) for seed in range(sized(4)))
     title = "No change, default settings, 200 days: pages, shifts and segments included"
     month(bench, title, found.sum(), 200, d.adwin_pages(traffic, FIRST, wrong))
     month(bench, "... shifts alone", found[1], 200, d.adwin_pages(traffic, FIRST, confidence))
@@ -56,7 +50,7 @@ def default_settings(bench):
 def nightly(bench):
     for title, bad in (("one night has 50% errors", [9]), ("all from the fourth on", range(3, 20))):
         found = []
-        for seed in range(FIRST, FIRST + 20):
+        for seed in range(FIRST, FIRST + sized(20)):
             evaluator, random = Evaluator([]), np.random.default_rng(seed)
             for night in range(bad[0] + 1):
                 times = night * DAY + seed % 10 + np.linspace(0, 5, 10_000)
@@ -67,34 +61,15 @@ def nightly(bench):
         bench.row(title, 100 * mean(found), "% of runs", at_least=100)
 
 
-def many_classes(bench):
-    path, (truth, guess) = (
-        bench.directory / "thin.csv",
-        s.stream(FIRST, (86_400, 0.05, np.full(1000, 0.001))),
-    )
-    rows = np.column_stack([truth, guess, int(time.time()) - 2 * DAY + np.arange(86_400)])
-    np.savetxt(path, rows, "%d", ",", header="y_true,y_pred,ts", comments="")
-
-    def seconds(*flags):
-        before = sum(os.times()[2:4])
-        subprocess.run([*bench.program, "evaluate", path, *flags], check=True, capture_output=True)
-        return sum(os.times()[2:4]) - before
-
-    ratio = np.median([seconds() / seconds("--no-drift") for _ in range(5)])
-    bench.row(
-        "1,000 classes, a row a second for a day: time against no alarms", ratio, "x", at_most=2
-    )
-
-
 def hours(bench):
     traffic = Traffic(cycle=True)
-    starts = d.changes(traffic, range(FIRST, FIRST + 4), 7 * DAY + HOUR, 24)
+    starts = d.changes(traffic, range(FIRST, FIRST + sized(4)), sized(7) * DAY + HOUR, sized(24))
     for points, target in ((5, 1200), (2, 7500)):
         ours, theirs = d.delays(
             starts, traffic, traffic.but(errors=0.05 + points / 100), ALARMS, wrong
         )
         title = f"A cycle, seven days learned, errors +{points} points: delay"
-        bench.row(title, ours, "events", at_most=target, beside=[theirs])
+        bench.seeded(title, ours, "events", at_most=target, beside=[theirs])
     factors = np.random.default_rng(FIRST).normal(1, 0.1, 100)
 
     def by_day(factor):
@@ -111,7 +86,7 @@ def hours(bench):
         "each day off by a random 10%": by_day(factors.take),
     }.items():
         changed = traffic.but(errors=errors)
-        (found,) = d.pages(changed, FIRST, 8, 30, [ALARMS])
+        (found,) = d.pages(changed, FIRST, sized(8, 0), sized(30), [ALARMS])
         month(bench, f"... {title}: pages", found, 30, d.adwin_pages(changed, FIRST, wrong))
 
 
@@ -135,19 +110,21 @@ def shifts(bench):
                 after = change["positives"] / 0.03
                 change = {"positives": lambda times, b=before, a=after: a * b.positives(times)}
             if usual.positives not in starts:
-                seeds = range(FIRST, FIRST + 3)
-                starts[usual.positives] = d.changes(before, seeds, DAY + 2 * HOUR, 8)
+                seeds = range(FIRST, FIRST + sized(3))
+                starts[usual.positives] = d.changes(before, seeds, DAY + 2 * HOUR, sized(8))
             most = max(3000, 4 * targets[cycle])
             ours, theirs = d.delays(
                 starts[usual.positives], before, before.but(**change), SHIFTS, series, most
             )
             title = f"A shift{' in a cycle' * cycle}, {title}: delay"
-            bench.row(title, ours, "events", at_most=targets[cycle], beside=[theirs])
+            bench.seeded(title, ours, "events", at_most=targets[cycle], beside=[theirs])
 
 
 def quiet_shifts(bench):
     traffic = Traffic(cycle=True, positives=lambda times: 0.03 - 0.01 * d.wave(times))
-    found = sum(d.pages(traffic, FIRST + seed, 0, 30, [SHIFTS])[0] for seed in range(4))
+    found = sum(
+        d.pages(traffic, FIRST + seed, 0, sized(30), [SHIFTS])[0] for seed in range(sized(4))
+    )
     month(
         bench,
         "A cycle in the class mix: shifts",
@@ -157,13 +134,13 @@ def quiet_shifts(bench):
     )
     random, evaluator = np.random.default_rng(FIRST), Evaluator([], baseline_events=20_000_000)
     for step in range(60):
-        guesses = random.random(1_000_000) < (0.03 if step < 30 else 0.0309)
+        guesses = random.random(sized(1_000_000)) < (0.03 if step < 30 else 0.0309)
         evaluator.add_predictions(guesses.astype(int), time=10 * step)
     bench.row("Positives 3% to 3.09%, a million a step: shifts", len(evaluator.shifts), at_most=0)
 
 
 def segments(bench):
-    usual, seeds = Traffic(regions={SMALL: 0.02}), range(FIRST, FIRST + 4)
+    usual, seeds = Traffic(regions={SMALL: 0.02}), range(FIRST, FIRST + sized(4))
     faults = (
         ("a 1% segment, 0.93 to 0.47", SMALL, 0.48, 3300, 4400),
         ("a 5% segment, 0.95 to 0.85", LARGE, 0.1, 5700, 10_000),
@@ -173,7 +150,7 @@ def segments(bench):
     ):
         starts = d.changes(
             usual,
-            seeds if learned == DAY else range(FIRST, FIRST + 16),
+            seeds if learned == DAY else range(FIRST, FIRST + sized(16)),
             learned + 600,
             6 if learned == DAY else 2,
             **settings,
@@ -189,7 +166,7 @@ def segments(bench):
                 lambda events, value=value: wrong(events)[events["segments"]["region"] == value],
             )
             title = f"A baseline of {name}, {title}: delay"
-            bench.row(title, ours, "events", at_most=targets[place], beside=[theirs])
+            bench.seeded(title, ours, "events", at_most=targets[place], beside=[theirs])
         named = []
         for evaluator, now, seed in starts[::3]:
             doubled = usual.but(errors=0.1, regions={SMALL: 0.04})
@@ -202,7 +179,7 @@ def segments(bench):
         ("in a cycle", usual.but(cycle=True)),
         ("whose events err together", usual.but(correlation=0.1)),
     ):
-        (found,) = d.pages(traffic, FIRST, 0, 30, [d.of_segments])
+        (found,) = d.pages(traffic, FIRST, 0, sized(30), [d.of_segments])
         month(bench, f"Segments {title}: pages", found, 30, d.adwin_pages(traffic, FIRST, wrong))
 
 
@@ -219,7 +196,7 @@ def census(bench):
 
     onsets = [shift.onset for shift in found(np.arange(len(guesses)))]
     nearest = min((abs(onset - 202_700) for onset in onsets), default=np.inf)
-    bench.row(
+    bench.seeded(
         "The census log without its truth: a shift's onset from row 202,700",
         nearest,
         "rows",
@@ -230,15 +207,5 @@ def census(bench):
 
 
 def run(bench):
-    for part in (
-        default_settings,
-        nightly,
-        many_classes,
-        hours,
-        shifts,
-        quiet_shifts,
-        segments,
-        census,
-    ):
-        if re.search(os.environ.get("ONLY", ""), part.__name__):
-            part(bench)
+    for part in (default_settings, nightly, hours, shifts, quiet_shifts, segments, census):
+        part(bench)

@@ -2,28 +2,25 @@
 
 import shutil
 import time
-import uuid
 from random import Random
 from statistics import median
 
-import psutil
+from benchmarks import rivals, traffic
+from benchmarks.bench import in_turn, median_ratio, peak_megabytes
+from benchmarks.sizes import sized
 
-from benchmarks import memory, rivals, traffic
-from benchmarks.speed import ratios
-
-WAITING, PAIRS = 2_000_000, 1_000_000
-
-
-def ids(numbers):
-    return (str(uuid.UUID(int=n * 0x9E3779B97F4A7C15F39CC0605CEDC835 % 2**128)) for n in numbers)
+WAITING, PAIRS = sized(2_000_000), sized(1_000_000)
+STEADY_SECONDS = sized(40, 2)
 
 
 def predictions(numbers):
-    return (traffic.encode({"id": key, "model": "m", "y_pred": "class-1"}) for key in ids(numbers))
+    template = '{"id":"%s","model":"m","y_pred":"class-1"}'
+    return ((template % key).encode() for key in traffic.uuids(numbers))
 
 
 def labels(numbers):
-    return (traffic.encode({"id": key, "y_true": "class-1"}) for key in ids(numbers))
+    template = '{"id":"%s","y_true":"class-1"}'
+    return ((template % key).encode() for key in traffic.uuids(numbers))
 
 
 def megabytes(directory):
@@ -55,17 +52,11 @@ def prepare(bench, peaks=None):
         shutil.rmtree(state, ignore_errors=True)
         with bench.service(topic, *flags, shutil.copytree(filled, state)) as program:
             start = time.monotonic()
-            process, sizes = psutil.Process(program.process.pid), []
-
-            def is_ready():
-                sizes.append(process.memory_info().rss / 1e6)
-                return " ready: " in program.log()
-
-            spent = bench.cpu_until(program, is_ready)
+            spent = bench.cpu_until(program)
             seconds = time.monotonic() - start
             assert program.ready().window("m")["events"] == PAIRS
-        if peaks is not None:
-            peaks.append(max(sizes))
+            if peaks is not None:
+                peaks.append(peak_megabytes(program))
         return PAIRS / spent, PAIRS / seconds
 
     return [topic, other], rates
@@ -83,18 +74,20 @@ def _speed(bench):
     def loop():
         return rivals.rate(rivals.librdkafka_loop, bench.kafka.address, topics, 2 * PAIRS) / 2
 
-    ratio = ratios(loop, join=rate)["join"]
-    bench.row("Pairs, with 2 million waiting", median(by_the_clock), "a second", at_least=50_000)
-    bench.row("... against a loop that only reads both topics", ratio, "x", at_least=0.25)
+    found = in_turn(3, join=rate, loop=loop)
+    ratio = median_ratio(found["join"], found["loop"])
+    bench.timed("Pairs, with 2 million waiting", median(by_the_clock), "a second", at_least=50_000)
+    bench.ratio("... against a loop that only reads both topics", ratio, at_least=0.25)
     bench.row("... peak size", max(peaks), "MB")
 
 
 def _size(bench):
     topic, other = (bench.kafka.create(partitions=4) for _ in range(2))
-    state, waiting = bench.directory / "large", 5 * WAITING
+    state, waiting = bench.directory / f"large-{topic}", 5 * WAITING
     bench.fill(topic, predictions(range(waiting)))
     with bench.service(topic, "--labels-topic", other, "--state-dir", state) as program:
-        peak = memory.peak_while(bench, program, lambda: " ready: " in program.log())
+        bench.cpu_until(program)
+        peak = peak_megabytes(program)
         assert program.ready().scrape().total("join_pending_events") == waiting
     bench.row("Peak size, with 10 million waiting", peak, "MB", at_most=300)
     bench.row("... on disk", megabytes(state), "MB")
@@ -105,16 +98,17 @@ def _size(bench):
 
 
 def _steady(bench):
-    """10,000 predictions a second, half of them labelled, for twelve horizons."""
+    """10,000 predictions a second, half of them labelled, for eight horizons."""
     topic, other = (bench.kafka.create(partitions=4) for _ in range(2))
-    state, sizes = bench.directory / "steady", []
+    state, sizes = bench.directory / f"steady-{topic}", []
     flags = ["--labels-topic", other, "--state-dir", state, "--checkpoint-interval", "1s"]
     with bench.service(topic, *flags, "--join-horizon", "5s") as program:
         start = program.ready() and time.monotonic()
-        for second in range(1, 61):
+        for second in range(1, STEADY_SECONDS + 1):
             bench.fill(topic, predictions(range(second * 10_000, (second + 1) * 10_000)))
             bench.fill(other, labels(range((second - 1) * 10_000, second * 10_000, 2)))
             time.sleep(max(0, start + second - time.monotonic()))
             sizes.append(megabytes(state))
-    growth = 100 * (sizes[-1] / sizes[29] - 1)
-    bench.row("The file's growth in the second half of a steady minute", growth, "%", at_most=5)
+    growth = 100 * (sizes[-1] / sizes[STEADY_SECONDS // 2 - 1] - 1)
+    measure = "The file's growth in the second half of 40 steady seconds"
+    bench.row(measure, growth, "%", at_most=5)

@@ -7,9 +7,10 @@ import numpy as np
 from river import metrics, utils
 from sklearn.metrics import confusion_matrix
 
+from benchmarks.sizes import sized
 from streameval import Evaluator
 
-EVENTS = 1_000_000
+EVENTS = sized(1_000_000)
 
 
 def best(work):
@@ -36,9 +37,9 @@ def one_by_one(pairs, counter):
 def run(bench):
     for classes in (10, 1000):
         measure = f"`update_many` against `confusion_matrix`, {classes:,} classes"
-        bench.row(measure, in_bulk(classes), "x", at_least=5)
+        bench.ratio(measure, in_bulk(classes), at_least=5)
     pairs = np.column_stack(labels(10, EVENTS // 5)).tolist()
     ours = best(lambda: one_by_one(pairs, Evaluator()).report())
     with warnings.catch_warnings(action="ignore"):
         theirs = best(lambda: one_by_one(pairs, utils.Rolling(metrics.ConfusionMatrix(), 1000)))
-    bench.row("`update` against river's rolling matrix", theirs / ours, "x", at_least=1)
+    bench.ratio("`update` against river's rolling matrix", theirs / ours, at_least=1)

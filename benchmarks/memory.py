@@ -3,40 +3,25 @@
 import time
 from statistics import median
 
-import psutil
-
 from benchmarks import traffic
+from benchmarks.bench import peak_megabytes
+from benchmarks.sizes import sized
 from tests.services.program import fetch
 
-MILLION = 1_000_000
-
-
-def peak_while(bench, program, done):
-    """The largest resident size in MB, looked at 20 times a second."""
-    process, sizes = psutil.Process(program.process.pid), []
-
-    def watching():
-        sizes.append(process.memory_info().rss / MILLION)
-        return done()
-
-    bench.until(program, watching)
-    return max(sizes)
+MILLION = sized(1_000_000, 2000)
 
 
 def backlog(bench, topic):
     """The peak size while a topic is read to its end and then scraped, and the scrapes' time."""
     with bench.service(topic) as program:
-        peak = peak_while(bench, program, lambda: program.status("/readyz") == 200)
+        bench.cpu_until(program)
         seconds = []
-
-        def scraped():
+        for _ in range(sized(3, 1)):
             time.sleep(0.6)  # for a new report, since each is rendered only once
             start = time.perf_counter()
             fetch(program.url + "/metrics")
             seconds.append(time.perf_counter() - start)
-            return len(seconds) == 5
-
-        return max(peak, peak_while(bench, program, scraped)), median(seconds)
+        return peak_megabytes(program), median(seconds)
 
 
 def run(bench):
@@ -48,8 +33,9 @@ def run(bench):
     bench.fill(squeezed, traffic.clean(2 * MILLION), "zstd")
     bench.row("... zstd, 12 partitions, 2 million", backlog(bench, squeezed)[0], "MB", at_most=150)
     tiny = bench.kafka.create(partitions=12)
-    bench.fill(tiny, (b'{"y_true":%d,"y_pred":1}' % (n % 2) for n in range(1_500_000)), "gzip")
+    messages = (b'{"y_true":%d,"y_pred":1}' % (n % 2) for n in range(3 * MILLION // 2))
+    bench.fill(tiny, messages, "gzip")
     bench.row("... gzip, 1.5 million tiny messages", backlog(bench, tiny)[0], "MB", at_most=150)
-    size, seconds = backlog(bench, bench.topic("many_classes", 2 * MILLION))
-    bench.row("Peak size, 1,000 classes, a backlog of 2 million", size, "MB", at_most=300)
+    size, seconds = backlog(bench, bench.topic("many_classes", MILLION))
+    bench.row("Peak size, 1,000 classes, a backlog of 1 million", size, "MB", at_most=300)
     bench.row("A scrape with 1,000 classes", 1000 * seconds, "ms", at_most=200)

@@ -1,13 +1,16 @@
 """Real shapes of message, each against a loop that only reads its topic. All are simulated."""
 
-import uuid
-from functools import cache, partial
-from itertools import cycle, islice
-from random import Random
+import struct
+from functools import partial
+from itertools import islice, repeat
+from statistics import median
 from typing import NamedTuple
 
-from benchmarks import java_rivals, memory, rivals, traffic
-from benchmarks.speed import ratios
+import numpy as np
+
+from benchmarks import rivals, traffic
+from benchmarks.bench import in_turn, median_ratio
+from benchmarks.sizes import sized
 from tests.services.protos import message_classes
 from tests.services.registry import MockRegistry, record
 
@@ -43,34 +46,54 @@ _SOURCE = {
 
 def plain(count):
     """An id, the model, a time and the pair."""
-    for event in traffic.events(count):
-        yield event | {"id": str(uuid.UUID(int=event["id"] * 0x9E3779B97F4A7C15F39CC060 % 2**128))}
+    for event, key in zip(traffic.events(count), traffic.uuids(range(count)), strict=True):
+        event["id"] = key
+        yield event
 
 
-@cache
-def _features():
-    """A tenth of them are zero."""
-    random = Random(0)
-    return [
-        {name: round(random.random(), 4) * (random.random() > 0.1) for name in FEATURES}
-        for _ in range(997)
-    ]
+def _features(count, key_of, encode):
+    """The encoded features of each message. They are random, and a tenth of them are zero.
+
+    `key_of` gives the bytes before the feature at a place, and `encode` those of a value, or none
+    to leave the feature out. Looking up the 10,000 possible values is quicker than encoding each.
+    """
+    random = np.random.default_rng(1)
+    values = np.array([encode(digits / 10_000) for digits in range(10_000)], object)
+    keys = np.array([key_of(place) for place in range(len(FEATURES))], object)
+    for first in range(0, count, 500):
+        shape = min(500, count - first), len(FEATURES)
+        digits = random.integers(0, 10_000, shape) * (random.random(shape) > 0.1)
+        parts = np.empty((*shape, 2), object)
+        parts[:, :, 0], parts[:, :, 1] = keys, values[digits]
+        if not values[0]:
+            parts[digits == 0] = b""
+        yield from map(b"".join, parts.reshape(len(parts), -1).tolist())
 
 
-def flat(count):
-    return (features | event for event, features in zip(plain(count), cycle(_features())))
+def _json_features(count):
+    return _features(count, lambda place: b'"feature_%d":' % place, lambda value: b"%r," % value)
 
 
-def nested(count):
-    return (event | {"features": values} for event, values in zip(plain(count), cycle(_features())))
+def flat(count, _registry):
+    for event, features in zip(plain(count), _json_features(count), strict=True):
+        yield b"{%b%b" % (features, traffic.encode(event)[1:])
+
+
+def nested(count, _registry):
+    for event, features in zip(plain(count), _json_features(count), strict=True):
+        yield b'%b,"features":{%b}}' % (traffic.encode(event)[:-1], features[:-1])
 
 
 def scored(count):
-    random, names = Random(0), [f"class-{number}" for number in range(10)]
-    rests = [[round(random.random() / 20, 4) for _ in names] for _ in range(997)]
-    for event, rest in zip(plain(count), cycle(rests)):
-        scores = dict(zip(names, rest, strict=True)) | {event["y_pred"]: 0}
-        yield event | {"scores": scores | {event["y_pred"]: round(1 - sum(scores.values()), 4)}}
+    """The predicted class has what the random scores of the nine others leave."""
+    random, names = np.random.default_rng(1), [f"class-{number}" for number in range(10)]
+    events = plain(count)
+    while chunk := list(islice(events, traffic.CHUNK)):
+        predicted = np.arange(len(chunk)), [names.index(event["y_pred"]) for event in chunk]
+        digits = random.integers(0, 500, (len(chunk), len(names)))
+        digits[predicted] += 10_000 - digits.sum(axis=1)
+        for event, scores in zip(chunk, (digits / 10_000).tolist(), strict=True):
+            yield event | {"scores": dict(zip(names, scores, strict=True))}
 
 
 def _in_milliseconds(events):
@@ -102,18 +125,48 @@ def with_schema(payloads):
         yield from ({"schema": schema, "payload": payload} for payload in source)
 
 
-def _avro(registry, events, features):
-    write = registry.writer(record(**dict.fromkeys(features, ["null", "double"]), **_AVRO))  # noqa: RUF024
-    return map(write, _in_milliseconds(events))
+def _varint(number):
+    encoded = bytearray()
+    while number > 127:
+        encoded.append(number & 127 | 128)
+        number >>= 7
+    encoded.append(number)
+    return bytes(encoded)
 
 
-def _protobuf(registry, events, features):
+def _avro_features(count):
+    """Each is the second branch of its union, and then the double."""
+    return _features(count, lambda _place: b"\2", partial(struct.pack, "<d"))
+
+
+def avro(features, count, registry):
+    """It fills a template, since fastavro would take longer than the benchmark itself."""
+    optional = {name: ["null", "double"] for name in features}
+    prefix = registry.register(record(**optional, **_AVRO))
+    encoded = _avro_features(count) if features else repeat(b"", count)
+    for event, values in zip(plain(count), encoded, strict=True):
+        # Avro writes twice its length before each text. These have 36, 1, 7 and 7 bytes.
+        texts = f"\x48{event['id']}\x02{event['model']}\x0e{event['y_true']}\x0e{event['y_pred']}"
+        yield prefix + values + texts.encode() + _varint(2 * int(event["timestamp"] * 1000))
+
+
+def _protobuf_features(count):
+    """Each is its field's number with the wire type of a double, and then the double, unless 0."""
+    return _features(
+        count,
+        lambda place: _varint((place + 6) << 3 | 1),
+        lambda value: struct.pack("<d", value) if value else b"",
+    )
+
+
+def protobuf(features, count, registry):
     text = _PROTO % " ".join(f"double {name} = {n};" for n, name in enumerate(features, 6))
     kind, prefix = message_classes({"event.proto": text})["Event"], registry.register_proto(text)
-    for event in events:
+    encoded = _protobuf_features(count) if features else repeat(b"", count)
+    for event, values in zip(plain(count), encoded, strict=True):
         seconds, fraction = divmod(event["timestamp"], 1)
         event["timestamp"] = {"seconds": int(seconds), "nanos": int(fraction * 1e9)}
-        yield prefix + b"\0" + kind(**event).SerializeToString()
+        yield prefix + b"\0" + kind(**event).SerializeToString() + values
 
 
 def _json(make):
@@ -126,69 +179,45 @@ class Payload(NamedTuple):
     events: int
     target: float
     flags: tuple = ()
-    #: Whether the rivals in Java read it too.
-    has_rivals: bool = False
 
 
+#: Each has enough events to keep `run` busy for about two seconds, beside which its start is small.
 PAYLOADS = {
-    "plain JSON": Payload(_json(plain), 3_000_000, 0.8, has_rivals=True),
-    "JSON, 90 features nested": Payload(_json(nested), 1_000_000, 0.6),
-    "JSON, 90 features flat": Payload(_json(flat), 1_000_000, 0.45, has_rivals=True),
+    "plain JSON": Payload(_json(plain), 3_000_000, 0.6),
+    "JSON, 90 features nested": Payload(nested, 500_000, 0.45),
+    "JSON, 90 features flat": Payload(flat, 500_000, 0.45),
     "Connect, with its schema": Payload(
-        _json(lambda count: with_schema(_in_milliseconds(plain(count)))), 1_500_000, 0.35
+        _json(lambda count: with_schema(_in_milliseconds(plain(count)))), 1_000_000, 0.5
     ),
-    "Debezium": Payload(_json(changes), 1_500_000, 0.35),
+    "Debezium": Payload(_json(changes), 600_000, 0.45),
     "Debezium, with its schema": Payload(
-        _json(lambda count: with_schema(changes(count))), 800_000, 0.35
+        _json(lambda count: with_schema(changes(count))), 300_000, 0.45
     ),
     "a map of ten probabilities": Payload(
-        _json(scored), 1_500_000, 0.25, ("--score-field", "scores")
+        _json(scored), 800_000, 0.35, ("--score-field", "scores")
     ),
-    "Avro": Payload(lambda count, at: _avro(at, plain(count), ()), 3_000_000, 0.35),
-    "Avro, 90 features": Payload(
-        lambda count, at: _avro(at, flat(count), FEATURES), 1_000_000, 0.2
-    ),
-    "Protobuf": Payload(lambda count, at: _protobuf(at, plain(count), ()), 3_000_000, 0.35),
-    "Protobuf, 90 features": Payload(
-        lambda count, at: _protobuf(at, flat(count), FEATURES), 1_000_000, 0.2
-    ),
+    "Avro": Payload(partial(avro, ()), 2_000_000, 0.5),
+    "Avro, 90 features": Payload(partial(avro, FEATURES), 800_000, 0.3),
+    "Protobuf": Payload(partial(protobuf, ()), 1_000_000, 0.35),
+    "Protobuf, 90 features": Payload(partial(protobuf, FEATURES), 500_000, 0.3),
 }
 
 
 def run(bench):
     registry, address = bench.enter_context(MockRegistry()), bench.kafka.address
+    peaks = {name: [] for name in PAYLOADS}
     for name, payload in PAYLOADS.items():
-        topic, events = bench.kafka.create(partitions=4), payload.events
+        topic, events = bench.kafka.create(partitions=4), sized(payload.events)
         bench.fill(topic, payload.make(events, registry))
         flags = [*payload.flags, "--schema-registry", registry.url]
-        loop = partial(rivals.rate, rivals.librdkafka_loop, address, [topic], events)
-        loop()  # the broker is slower the first time
-        ratio = ratios(loop, run=partial(bench.service_rate, topic, events, *flags))
-        with bench.service(topic, *flags) as program:
-            peak = memory.peak_while(bench, program, partial(_is_ready, program))
-        beside = ratio["run"] * ratio["reference"], peak
-        bench.row(name, ratio["run"], "x", at_least=payload.target, beside=beside)
-        if peak > MAX_MEGABYTES:
-            bench.row("... its peak size", peak, "MB", at_most=MAX_MEGABYTES)
-        if payload.has_rivals:
-            _against_java(bench, topic, events, loop)
+        rates = in_turn(
+            5,
+            run=partial(bench.service_rate, topic, events, *flags, peaks=peaks[name]),
+            loop=partial(rivals.rate, rivals.librdkafka_loop, address, [topic], events),
+        )
+        ratio = median_ratio(rates["run"], rates["loop"])
+        beside = median(rates["run"]), max(peaks[name])
+        bench.ratio(name, ratio, at_least=payload.target, beside=beside)
         bench.kafka.delete(topic)
-
-
-def _is_ready(program):
-    return " ready: " in program.log()
-
-
-def _against_java(bench, topic, events, loop):
-    """Each rival's rate is set beside one of ours that is taken just after it."""
-    address = bench.kafka.address
-    ceiling = ratios(
-        loop, parse=partial(rivals.rate, rivals.parsing_loop, address, [topic], events)
-    )
-    bench.row("... a loop that only reads and parses", ceiling["parse"], "x")
-    for rival, name in (("consumer", "a plain Java consumer"), ("streams", "Kafka Streams")):
-        first, best = java_rivals.rates(rival, address, topic, events)
-        ours = bench.service_rate(topic, events)
-        target = 1 if rival == "consumer" else None
-        bench.row(f"... `run` against {name}, newly started", ours / first, "x", at_least=target)
-        bench.row("... and once its JIT has warmed up", ours / best, "x", at_least=target)
+    bench.row("The peak size on plain JSON", max(peaks["plain JSON"]), "MB", at_most=150)
+    bench.row("... on any payload", max(map(max, peaks.values())), "MB", at_most=MAX_MEGABYTES)

@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from benchmarks import traffic
+from benchmarks.sizes import sized
 from tests.services.program import fetch
 
-MODELS, SCRAPERS, STALLED, SECONDS = 8, 16, 600, 15
+MODELS, SCRAPERS, STALLED, SECONDS = 8, 16, 600, sized(5, 1)
 
 
 def slowest_probe(program, route, stalled):
@@ -39,7 +40,7 @@ def slowest_probe(program, route, stalled):
 
 def run(bench):
     topic = bench.kafka.create(partitions=4)
-    events = enumerate(traffic.events(400_000, 1000))
+    events = enumerate(traffic.events(sized(400_000), 1000))
     bench.fill(topic, (traffic.encode(each | {"model": f"m{n % MODELS}"}) for n, each in events))
     loads = {
         f"The slowest `/healthz` while {SCRAPERS} clients scrape": ("/metrics", 0),

@@ -13,12 +13,22 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from benchmarks import files, join, memory, production, tallies, traffic
-from benchmarks.speed import EVENTS, SLOW_EVENTS, VARIANTS, ratios
+from benchmarks import files, join, memory, speed, tallies, traffic
+from benchmarks.bench import in_turn, median_ratio, peak_megabytes
+from benchmarks.sizes import sized
 from tests.golden import ROOT
 from tests.released import RELEASES
 from tests.services.registry import MockRegistry, record
 
+EVENTS, SLOW_EVENTS = sized(2_000_000), sized(300_000)
+NESTED = ["--truth-field", "review.label", "--prediction-field", "output.top.label"]
+VARIANTS = {
+    "1% bad messages": ("one_percent_bad", []),
+    "RFC 3339 times": ("rfc3339", []),
+    "nested fields": ("nested", NESTED),
+    "20 models interleaved": ("twenty_models", []),
+    "scores and a segment of 20 values": ("scored", speed.SCORED),
+}
 #: It runs in either environment, and so needs nothing but streameval and numpy.
 LIBRARY = """
 import sys, time, timeit, numpy, streameval
@@ -64,10 +74,9 @@ def run(bench):
             return
         with running(bench, released):  # so that both can read the states and tallies
             measure = prepare(bench)
-        ratio = ratios(running(bench, released)(measure), now=running(bench, current)(measure))[
-            "now"
-        ]
-        bench.row(name, ratio, "x", **target)
+        old, new = running(bench, released)(measure), running(bench, current)(measure)
+        found = in_turn(3, old=old, new=new)
+        bench.row(name, median_ratio(found["new"], found["old"]), "x", **target)
 
     for name, prepare in RATES.items():
         compare(name, prepare, at_least=0.95)
@@ -105,7 +114,7 @@ def _avro(bench):
 
 
 def saving(bench):
-    return partial(production.saving, bench, bench.topic("many_classes", EVENTS))
+    return partial(speed.saving, bench, bench.topic("many_classes", EVENTS), EVENTS)
 
 
 def joining(bench):
@@ -121,7 +130,7 @@ def worker(kind, bench):
 
 def reader(kind, bench):
     second, flags = tallies.one_second(bench, kind, tallies.BUSY), tallies.FLAGS.get(kind, [])
-    return partial(tallies.replay, bench, second, tallies.REPLAYED[kind] // 2, tallies.BUSY, *flags)
+    return partial(tallies.replay, bench, second, tallies.REPLAYED[kind], tallies.BUSY, *flags)
 
 
 def library(method, classes, count, bench):
@@ -154,7 +163,8 @@ def join_size(bench):
 
     def size():
         with bench.service(topic, "--labels-topic", other) as program:
-            return memory.peak_while(bench, program, lambda: " ready: " in program.log())
+            bench.cpu_until(program)
+            return peak_megabytes(program)
 
     return size
 

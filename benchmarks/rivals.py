@@ -10,7 +10,6 @@ from datetime import UTC, datetime, timedelta
 
 import confluent_kafka
 import kafka
-import msgspec
 from prometheus_client import Gauge
 
 from streameval.cli.main import tune_memory
@@ -25,7 +24,7 @@ def rate(rival, address, topics, events):
         return events / pool.submit(rival, address, topics, events).result()
 
 
-def librdkafka_loop(address, topics, events, use=len):
+def librdkafka_loop(address, topics, events):
     """Only reads, with the same tuning of the client and of memory as the service."""
     gc.freeze()
     tune_memory()
@@ -34,27 +33,10 @@ def librdkafka_loop(address, topics, events, use=len):
     consumer = confluent_kafka.Consumer({**TUNING, **settings, "enable.auto.offset.store": False})
     consumer.assign([confluent_kafka.TopicPartition(t, n, 0) for t in topics for n in PARTITIONS])
     while events > 0:
-        events -= use(consumer.consume(2000, 0.05))
+        events -= len(consumer.consume(2000, 0.05))
     spent = time.process_time() - start
     consumer.close()
     return spent
-
-
-class _Event(msgspec.Struct, gc=False):
-    y_true: str
-    y_pred: str
-    model: str
-    timestamp: float
-
-
-def parsing_loop(address, topics, events):
-    """It also parses four fields, and checks and counts nothing. `run` can't be faster."""
-    decode = msgspec.json.Decoder(_Event).decode
-
-    def parse(messages):
-        return len(list(map(decode, map(confluent_kafka.Message.value, messages))))
-
-    return librdkafka_loop(address, topics, events, parse)
 
 
 def _kafka_python(address, topics, **settings):

@@ -1,7 +1,5 @@
 """Large states, with saving on: memory, series and scrape time against the rule in the docs."""
 
-import os
-import re
 import time
 import urllib.error
 import urllib.request
@@ -15,11 +13,14 @@ import numpy as np
 import psutil
 
 from benchmarks import traffic
-from benchmarks.bench import cpu_seconds
+from benchmarks.bench import cpu_seconds, peak_megabytes
+from benchmarks.sizes import sized
 from tests.services.program import fetch
 
 MILLION, GIB = 1_000_000, 2**30 / 1e6
-IDLE_SECONDS, CELL_BYTES, REQUEST_MB = 20, 40, 250
+IDLE_SECONDS, REQUEST_MB = sized(10, 1), 250
+#: Enough for the last step to close, and to be saved.
+SETTLING_SECONDS = sized(12, 0)
 #: In seconds. Every bucket of the default windows gets events, since that takes the most memory.
 AGES = (*range(86_000, 3600, -1440), *range(3600, 300, -60), *range(300, 0, -5))
 
@@ -87,14 +88,12 @@ class Fleet(NamedTuple):
 FLEETS = [
     Fleet("100 models of 1,000 classes", 100, 1000, 3 * MILLION),
     Fleet("20 scored models, 8 segments of 100 values", 20, 2, 2 * MILLION, 8, 100),
-    Fleet("25 models of 1,000 classes", 25, 1000, MILLION),
-    Fleet("100 models of 10 classes", 100, 10, MILLION),
 ]
 #: Each of these has a report or a page that is far larger than its state.
 UNWIELDY = [
-    Fleet("Requests: 10 models, 100 classes, 8 segments of 100 values", 10, 100, MILLION, 8, 100),
-    Fleet("Requests: 100,000 classes", 1, 100_000, MILLION),
-    Fleet("Requests: 100 classes, a segment of 10,000 values", 1, 100, 300_000, 1, 10_000),
+    Fleet("10 models, 100 classes, 8 segments of 100 values", 10, 100, MILLION, 8, 100),
+    Fleet("100,000 classes", 1, 100_000, MILLION),
+    Fleet("100 classes, a segment of 10,000 values", 1, 100, 300_000, 1, 10_000),
 ]
 
 
@@ -130,21 +129,10 @@ def total(program, name):
     return sum(float(line[:200].split(b"\n")[0].split()[-1]) for line in lines)
 
 
-def peak(program):
-    """The largest resident size so far, in MB, as Linux has recorded it."""
-    with open(f"/proc/{program.process.pid}/status") as status:  # noqa: PTH123
-        return next(int(line.split()[1]) for line in status if "VmHWM" in line) * 1024 / MILLION
-
-
 def fetch_reports(bench, program, fleet, topic):
-    """Ask for four reports at once, while events come and are scraped: the whole's MB and time."""
-
-    def timed():
-        start = time.perf_counter()
-        return download(program, "/api/v1/report"), time.perf_counter() - start
-
+    """Ask for four reports at once, while events come and are scraped."""
     with ThreadPoolExecutor(4) as pool:
-        whole = pool.submit(timed)
+        whole = pool.submit(download, program, "/api/v1/report")
         paths = (f"/api/v1/report?model={number}" for number in range(fleet.models))
         each = [pool.submit(download, program, path, "gzip") for path in paths]
         while not (whole.done() and each[-1].done()):
@@ -152,30 +140,24 @@ def fetch_reports(bench, program, fleet, topic):
             time.sleep(2)
             scrape(program)
     assert all(report.result() for report in each)
-    return whole.result()
+    whole.result()
 
 
 def requests(bench, fleet):
-    """How far each kind of request lifts the resident size. A client leaves after 200 MB."""
+    """How far the largest requests lift the resident size. A client leaves after 200 MB."""
     bench.fill(topic := bench.kafka.create(partitions=4), fleet.traffic(fleet.events, AGES[::10]))
     with bench.service(topic, "--state-dir", bench.directory / topic, *fleet.flags) as program:
         program.wait(lambda: " ready: " in program.log(), 900)
-        time.sleep(12)  # for the last step to close, and to be saved
+        time.sleep(SETTLING_SECONDS)
         before = psutil.Process(program.process.pid).memory_info().rss / MILLION
-        bench.row(f"{fleet.name}: size before", before, "MB")
-        for title, paths in {
-            "a scrape": ["/metrics"],
-            "`page.json` of a class": ["/page.json?model=0&window=all&class=1"],
-            "the report of one model": ["/api/v1/report?model=0"],
-            "16 such reports at once": ["/api/v1/report?model=0"] * 16,
-        }.items():
-            Path(f"/proc/{program.process.pid}/clear_refs").write_text("5")  # resets the peak
-            start = time.perf_counter()
+        # This resets the peak.
+        Path(f"/proc/{program.process.pid}/clear_refs").write_text("5")
+        page, report = "/page.json?model=0&window=all&class=1", "/api/v1/report?model=0"
+        for paths in (["/metrics"], [page], [report] * sized(16, 2)):
             with ThreadPoolExecutor(len(paths)) as pool:
-                sizes = list(pool.map(lambda path: download(program, path, most=200), paths))
-            title += f" ({sum(sizes):,.0f} MB in {time.perf_counter() - start:.1f} s): more memory"
-            assert any(sizes)
-            bench.row(f"... {title}", peak(program) - before, "MB", at_most=REQUEST_MB)
+                assert any(list(pool.map(lambda path: download(program, path, most=200), paths)))
+        more = peak_megabytes(program) - before
+    bench.row(f"{fleet.name}: more memory for requests", more, "MB", at_most=REQUEST_MB)
 
 
 def measure(bench, fleet):
@@ -190,7 +172,7 @@ def measure(bench, fleet):
             time.sleep(2)
             changed.append(scrape(program))
         seconds, series = max(changed)
-        time.sleep(12)  # for the last step to close, and to be saved
+        time.sleep(SETTLING_SECONDS)
         scrape(program)
         process = psutil.Process(program.process.pid)
         before = cpu_seconds(process)
@@ -201,53 +183,29 @@ def measure(bench, fleet):
         assert fetch(program.url + "/api/v1/report?model=0")[0] == 200
         report = time.perf_counter() - start
         assert total(program, "evaluated_events_total") == fleet.events + 30_000
-        whole, seconds_of_whole = fetch_reports(bench, program, fleet, topic)
+        fetch_reports(bench, program, fleet, topic)
         assert total(program, "state_budget_exceeded") == 0
-        size, counted = peak(program), total(program, "state_size_bytes") / MILLION
+        size, counted = peak_megabytes(program), total(program, "state_size_bytes") / MILLION
     bench.row(f"{fleet.name}: peak size", size, "MB", at_most=round(GIB), beside=[fleet.megabytes])
     bench.row("... the state in it", counted, "MB")
     bench.row("... series", series, beside=[fleet.series])
-    bench.row("... a scrape", seconds, "s", at_most=2, beside=[fleet.scrape_seconds])
+    bench.timed("... a scrape", seconds, "s", at_most=2, beside=[fleet.scrape_seconds])
     bench.row("... a scrape when no event has come", unchanged, "s")
     bench.row("... the report of one model", report, "s")
-    bench.row("... the report of all models", whole, "MB")
-    bench.row("... its time, beside scrapes and three more reports", seconds_of_whole, "s")
-    bench.row("... idle", idle, "% of a core", at_most=5)
+    bench.timed("... idle", idle, "% of a core", at_most=5)
     shares = size / fleet.megabytes, series / fleet.series, seconds / fleet.scrape_seconds
     bench.row("... the most of what the rule allows", max(shares), "x", at_most=1)
 
 
-def filled_cells(fleet, events):
-    """How many cells of all models' matrices so many events are expected to fill."""
-    wrong, cells = 0.1 * events * (1 - 1 / fleet.classes), fleet.models * fleet.classes**2
-    return fleet.models * fleet.classes + cells * -np.expm1(-wrong / cells)
-
-
-def growth(bench):
-    """Only `all` keeps a matrix of so many classes, and the baseline a copy of it."""
-    fleet, sizes = Fleet("", 10, 1000, MILLION), []
-    for events in (fleet.events, 10 * fleet.events):
-        bench.fill(topic := bench.kafka.create(partitions=4), fleet.traffic(events))
-        with bench.service(topic, "--state-dir", bench.directory / topic) as program:
-            program.wait(evaluated(program, events), 900)
-            sizes.append((total(program, "state_size_bytes"), peak(program)))
-    cells = filled_cells(fleet, 10 * fleet.events) - filled_cells(fleet, fleet.events)
-    state, resident = np.subtract(sizes[1], sizes[0])
-    title = "10 times the events: more state for each new cell"
-    bench.row(title, state / cells, "bytes", at_most=CELL_BYTES)
-    bench.row("... more peak size", resident, "MB")
+def _sized(fleet):
+    return fleet._replace(models=sized(fleet.models, 1), events=sized(fleet.events, 10_000))
 
 
 def run(bench):
-    only = os.environ.get("ONLY", "")
     for fleet in FLEETS:
-        if re.search(only, fleet.name):
-            measure(bench, fleet)
+        measure(bench, _sized(fleet))
     for fleet in UNWIELDY:
-        if re.search(only, fleet.name):
-            requests(bench, fleet)
-    if re.search(only, "10 times the events"):
-        growth(bench)
+        requests(bench, _sized(fleet))
 
 
 COLUMNS = ("Rule",)

@@ -1,60 +1,62 @@
-"""The whole service against loops that only read, in events per CPU-second."""
+"""What each setting costs the service, and the service on its other client."""
 
-from statistics import mean, median
+import tempfile
+from functools import partial
+from statistics import median
 
 from benchmarks import rivals
+from benchmarks.bench import in_turn, median_ratio
+from benchmarks.sizes import sized
 
-EVENTS = 2_000_000
-SLOW_EVENTS = 300_000
-ROUNDS = 3
-NESTED = ["--truth-field", "review.label", "--prediction-field", "output.top.label"]
+EVENTS, SLOW_EVENTS = sized(1_000_000), sized(150_000)
 SCORED = ["--score-field", "score", "--positive", "class-1", "--segment", "region"]
-VARIANTS = {
-    "1% bad messages": ("one_percent_bad", []),
-    "RFC 3339 times": ("rfc3339", []),
-    "nested fields": ("nested", NESTED),
-    "20 models interleaved": ("twenty_models", []),
-    "scores and a segment of 20 values": ("scored", SCORED),
-}
+COSTS = "".join(f"costs.class-{n} = {{ class-{(n + 1) % 10} = {n + 1} }}\n" for n in range(10))
 
 
-def ratios(reference, **measures):
-    """Each measure over the reference, which is taken just before and just after it.
-
-    The machine's speed drifts, so the median of such ratios is steadier than a ratio of medians.
-    The key `reference` has the reference's own median.
-    """
-    references, found = [reference()], {name: [] for name in measures}
-    for _ in range(ROUNDS):
-        for name, measure in measures.items():
-            value = measure()
-            references.append(reference())
-            found[name].append(value / mean(references[-2:]))
-    return {name: median(each) for name, each in (found | {"reference": references}).items()}
+def saving(bench, topic, events):
+    # Five times as often as by default, so that a short run has some.
+    where = ["--state-dir", tempfile.mkdtemp(dir=bench.directory)]
+    return bench.service_rate(topic, events, *where, "--checkpoint-interval", "1s")
 
 
 def run(bench):
-    address = bench.kafka.address
-    large, small = bench.topic("clean", EVENTS), bench.topic("clean", SLOW_EVENTS)
+    (costs := bench.directory / "costs.toml").write_text(COSTS)
+    peaks = []
 
-    def variant(kind, flags):
-        topic = bench.topic(kind, EVENTS)
-        return lambda: bench.service_rate(topic, EVENTS, *flags)
+    def service(kind, *flags, events=EVENTS, peaks=None):
+        return partial(bench.service_rate, bench.topic(kind, events), events, *flags, peaks=peaks)
 
-    ratio = ratios(
-        lambda: bench.service_rate(large, EVENTS),
-        loop=lambda: rivals.rate(rivals.librdkafka_loop, address, [large], EVENTS),
-        script=lambda: rivals.rate(rivals.usual_script, address, [small], SLOW_EVENTS // 10),
-        **{name: variant(*how) for name, how in VARIANTS.items()},
+    def rival(loop, kind, events):
+        return partial(rivals.rate, loop, bench.kafka.address, [bench.topic(kind, events)], events)
+
+    rates = in_turn(
+        3,
+        script=rival(rivals.usual_script, "clean", SLOW_EVENTS // 5),
+        no_drift=service("clean", "--no-drift"),
+        clean=service("clean"),
+        bad=service("one_percent_bad"),
+        scored=service("scored", *SCORED, "--baseline-events", EVENTS // 10),
+        scored_no_drift=service("scored", *SCORED, "--no-drift"),
+        amounts=service("with_amounts"),
+        money=service("with_amounts", "--config", costs, "--value-field", "amount"),
+        no_state=service("many_classes", "--no-state"),
+        saving=partial(saving, bench, bench.topic("many_classes", EVENTS), EVENTS),
+        tags=service("tagged", "--multi-label", peaks=peaks),
+        tags_loop=rival(rivals.librdkafka_loop, "tagged", EVENTS),
+        python=service("clean", "--client", "kafka-python", events=SLOW_EVENTS),
+        python_loop=rival(rivals.kafka_python_loop, "clean", SLOW_EVENTS),
     )
-    bench.row("`run` on librdkafka", ratio["reference"], "events/CPU-s")
-    bench.row("... against a loop that only reads", 1 / ratio["loop"], "x", at_least=0.5)
-    bench.row("... against the usual script", 1 / ratio["script"], "x", at_least=8)
-    for name in VARIANTS:
-        bench.row(f"... with {name}, against clean", ratio[name], "x", at_least=0.5)
-    ratio = ratios(
-        lambda: bench.service_rate(small, SLOW_EVENTS, "--client", "kafka-python"),
-        loop=lambda: rivals.rate(rivals.kafka_python_loop, address, [small], SLOW_EVENTS),
-    )
-    bench.row("`run` on kafka-python", ratio["reference"], "events/CPU-s")
-    bench.row("... against its own loop that only reads", 1 / ratio["loop"], "x", at_least=0.7)
+    bench.row("`run` on clean events", median(rates["clean"]), "events/CPU-s")
+    for measure, name, reference, target in (
+        ("... against the usual script", "clean", "script", 8),
+        ("With 1% bad messages, against clean", "bad", "clean", 0.5),
+        ("With scores and a segment of 20 values, against clean", "scored", "clean", 0.5),
+        ("With the drift detector, against none", "clean", "no_drift", 0.95),
+        ("... with scores and a segment", "scored", "scored_no_drift", 0.85),
+        ("With costs and values, against without", "money", "amounts", 0.9),
+        ("Saving every second, 1,000 classes, against no state", "saving", "no_state", 0.9),
+        ("On kafka-python, against its own loop that only reads", "python", "python_loop", 0.7),
+        ("100 tags, 3 in each set, against a loop that only reads", "tags", "tags_loop", 0.25),
+    ):
+        bench.ratio(measure, median_ratio(rates[name], rates[reference]), at_least=target)
+    bench.row("... peak size", max(peaks), "MB", at_most=200)

@@ -1,18 +1,19 @@
 """Scaling out: a worker against `run`, and the reader on replayed tallies."""
 
 import time
-from statistics import median
 
 import confluent_kafka
 import msgspec
 
 from benchmarks import traffic
-from benchmarks.speed import SCORED, ratios
+from benchmarks.bench import in_turn, median_ratio
+from benchmarks.sizes import sized
+from benchmarks.speed import SCORED
 
-EVENTS = 3_000_000
+EVENTS = sized(1_500_000)
 #: A busy worker reads about this many events in a second, and writes a tally of them.
-BUSY, IDLE = 300_000, 3000
-REPLAYED = {"clean": 20_000, "scored": 1000, "many_classes": 500}
+BUSY, IDLE = sized(300_000), sized(3000)
+REPLAYED = {"clean": sized(4000), "scored": sized(200), "many_classes": sized(200)}
 NAMES = {"clean": "10 classes", "scored": "scores and a segment", "many_classes": "1,000 classes"}
 FLAGS = {"scored": SCORED}
 
@@ -22,28 +23,29 @@ def run(bench):
     topics = {kind: bench.kafka.create(partitions=4) for kind in NAMES}
     for kind, topic in topics.items():
         bench.fill(topic, dense(kind, EVENTS, EVENTS / BUSY))
-    ratio = ratios(
-        lambda: bench.service_rate(topics["clean"], EVENTS),
+    rates = in_turn(
+        3,
+        run=lambda: bench.service_rate(topics["clean"], EVENTS),
         worker=lambda: work(bench, topics["clean"], EVENTS)[0],
     )
-    bench.row("A worker, against `run`", ratio["worker"], "x", at_least=0.8)
+    ratio = median_ratio(rates["worker"], rates["run"])
+    bench.ratio("A worker, against `run`", ratio, at_least=0.8)
+    seconds = {kind: one_second(bench, kind, BUSY) for kind in NAMES}
     for kind, name in NAMES.items():
         flags = FLAGS.get(kind, [])
-        rate = median(work(bench, topics[kind], EVENTS, *flags)[0] for _ in range(3))
-        second = one_second(bench, kind, BUSY)
+        rate, _ = work(bench, topics[kind], EVENTS, *flags)
         bench.row(f"{name}: a worker", rate, "events/CPU-s")
-        bench.row("... the tallies of a busy second", sum(map(len, second)) / 1000, "KB")
-        served = replay(bench, second, REPLAYED[kind], BUSY, *flags)
+        bench.row("... the tallies of a busy second", sum(map(len, seconds[kind])) / 1000, "KB")
+        served = replay(bench, seconds[kind], REPLAYED[kind], BUSY, *flags)
         bench.row("... busy workers for one reader", served)
-    busy, idle = (one_second(bench, "clean", events) for events in (BUSY, IDLE))
-    count = REPLAYED["clean"]
-    ratio = ratios(
-        lambda: replay(bench, busy, count, BUSY),
-        idle=lambda: replay(bench, idle, count, IDLE),
-        half=lambda: replay(bench, busy, count // 2, BUSY),
+    idle = one_second(bench, "clean", IDLE)
+    rates = in_turn(
+        3,
+        busy=lambda: replay(bench, seconds["clean"], REPLAYED["clean"], BUSY),
+        idle=lambda: replay(bench, idle, REPLAYED["clean"], IDLE),
     )
-    bench.row("The reader's cost, with 100 times the events", ratio["idle"], "x", at_most=1.25)
-    bench.row("... with twice the tallies", 2 * ratio["half"], "x")
+    ratio = median_ratio(rates["idle"], rates["busy"])
+    bench.ratio("The reader's cost, with 100 times the events", ratio, at_most=1.25)
 
 
 def dense(kind, count, seconds):

@@ -2,21 +2,36 @@
 
 import time
 from datetime import UTC, datetime
+from itertools import islice
 
 import msgspec
 import numpy as np
 
 encode = msgspec.json.encode
+#: How many events' values are drawn at once.
+CHUNK = 10_000
+
+
+def uuids(numbers):
+    """For each number, a text in the form of a UUID. They look random, and no two are the same."""
+    numbers = iter(numbers)
+    while len(chunk := np.fromiter(islice(numbers, CHUNK), np.uint64)):
+        factors = np.array([0x9E3779B97F4A7C15, 0xF39CC0605CEDC835], np.uint64)
+        text = (chunk[:, None] * factors).astype(">u8").tobytes().hex().encode()
+        digits = np.frombuffer(text, np.uint8).reshape(-1, 32)
+        dashed = np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1)
+        yield from map(bytes.decode, np.ascontiguousarray(dashed).view("S36").ravel().tolist())
 
 
 def events(count, classes=10, seed=0):
     random, start = np.random.default_rng(seed), time.time() - 600
-    names = [f"class-{number}" for number in range(classes)]
+    names = np.array([f"class-{number}" for number in range(classes)], object)
     truth = random.integers(0, classes, count)
     prediction = np.where(random.random(count) < 0.9, truth, random.integers(0, classes, count))
-    for n, (t, p) in enumerate(zip(truth.tolist(), prediction.tolist(), strict=True)):
-        moment = round(start + 600 * n / count, 3)
-        yield {"y_true": names[t], "y_pred": names[p], "model": "m", "timestamp": moment, "id": n}
+    times = (start + 600 * np.arange(count) / count).round(3)
+    columns = names[truth].tolist(), names[prediction].tolist(), times.tolist(), range(count)
+    for t, p, moment, n in zip(*columns, strict=True):
+        yield {"y_true": t, "y_pred": p, "model": "m", "timestamp": moment, "id": n}
 
 
 def clean(count):
@@ -53,9 +68,10 @@ def twenty_models(count):
 
 
 def scored(count):
-    for event in events(count, 2):
-        score = (event["id"] * 7919 % 10_007 + 0.5) / 20_014 + (event["y_pred"] == "class-1") / 2
-        yield encode(event | {"score": round(score, 6), "region": f"region-{event['id'] % 20}"})
+    draws = np.random.default_rng(1).integers(1, 500_000, count).tolist()
+    for event, draw in zip(events(count, 2), draws, strict=True):
+        score = (draw + 500_000 * (event["y_pred"] == "class-1")) / 1e6
+        yield encode(event | {"score": score, "region": f"region-{event['id'] % 20}"})
 
 
 def tagged(count):

@@ -5,12 +5,13 @@ from statistics import mean, median
 import numpy as np
 
 from benchmarks import scenarios as s
-from benchmarks.drift import FIRST
+from benchmarks.sizes import first_seed, sized
 from streameval import Evaluator
 from streameval.releases.unpaired import by_step
 from streameval.releases.verdict import radius
 
-STEP, STEPS, RUNS = 100, 10_000, 4000
+FIRST = first_seed(2000)
+STEP, STEPS, RUNS = 100, 10_000, sized(4000)
 #: By the challenger's share of the traffic: the delays of +1 and +3 points, and a quarter more.
 TARGETS = {None: (7175, 1012), 0.5: (31_375, 4000), 0.05: (182_500, 22_625)}
 
@@ -53,11 +54,11 @@ def run(bench):
         for points, target in zip((1, 3), targets, strict=True):
             found = (first_verdict(random, share, points / 100) for _ in range(RUNS // 10))
             delay = median(events if side > 0 else np.inf for events, side in found)
-            bench.row(f"... +{points} points: delay", delay, "events", at_most=target)
-    seeds = range(FIRST, FIRST + 100)
+            bench.seeded(f"... +{points} points: delay", delay, "events", at_most=target)
+    seeds = range(FIRST, FIRST + sized(100))
     delays = [min(release(seed, 0.15, 3000), default=np.inf) for seed in seeds]
     bench.row("A release from 5% to 15% errors: delay", median(delays), "events")
-    bench.row("... at worst", max(delays), "events", at_most=1000)
+    bench.seeded("... at worst", max(delays), "events", at_most=1000)
     alarmed = [seed for seed in seeds if release(seed, 0.05, 20_000)]
     bench.row("An equal release: an alarm within 20,000 events", len(alarmed), "% of runs")
     added = [seed for seed in alarmed if not release(seed, 0.05, 20_000, new=1)]

@@ -1,11 +1,9 @@
 """The default baseline on simulated weeks: false pages, and how soon an incident pages.
 
-`DRIFT_SEED` chooses the first seed, and `SEEDS` how many there are. Seed N starts on weekday N of
-7, at a random hour, and has its weekend in a random time zone.
+Seed N starts on weekday N of 7, at a random hour, and has its weekend in a random time zone.
 """
 
 import copy
-import os
 from dataclasses import dataclass, replace
 from itertools import product
 from statistics import mean
@@ -13,6 +11,7 @@ from statistics import mean
 import numpy as np
 
 from benchmarks import scenarios as s
+from benchmarks.sizes import first_seed, sized
 from streameval.counts.indexed import IndexedEvents
 from streameval.drift.bank import CusumBank
 from streameval.drift.mistakes.baseline import Baseline, ConfusionSteps
@@ -107,16 +106,17 @@ def month(a_day, weekend_errors, seed, days=30, incidents=9):
 
 
 def run(bench):
-    first = int(os.environ.get("DRIFT_SEED", "0"))
-    seeds = range(first, first + int(os.environ.get("SEEDS", "50")))
+    first = first_seed(3000)
+    seeds = range(first, first + sized(50))
     for a_day, errors in product((20_000, 200_000), (0.05, 0.075)):
-        found, weekends, delays = zip(*(month(a_day, errors, seed) for seed in seeds), strict=True)
+        months = (month(a_day, errors, seed, sized(30, 3)) for seed in seeds)
+        found, weekends, delays = zip(*months, strict=True)
         title = f"{a_day:,} events a day, {errors:.1%} errors at weekends: false pages"
         bench.row(title, mean(found), "a month", at_most=1)
         bench.row("... seeds that page on most weekends", sum(w > 0.5 for w in weekends), at_most=0)
         by_day = np.median(delays, axis=0)
         title = "... 15% errors, delay to a page: on the worst day"
-        bench.row(title, by_day.max(), "events", at_most=2000)
+        bench.seeded(title, by_day.max(), "events", at_most=2000)
         by_start = [np.median(delays[day::7], axis=0) for day in range(min(7, len(delays)))]
         title = "... on the worst day after the worst weekday to start on"
-        bench.row(title, np.max(by_start), "events", at_most=2000)
+        bench.seeded(title, np.max(by_start), "events", at_most=2000)

@@ -6,16 +6,25 @@ The sources are in `java/`. They need a JDK, 17 or later, and Maven.
 import subprocess
 import tempfile
 from pathlib import Path
+from statistics import median
 
+from benchmarks.payloads import PAYLOADS
+from benchmarks.sizes import sized
 from tests.services.maven import classpath
 
 SOURCES = sorted(Path(__file__).with_name("java").glob("*.java"))
 #: The JIT has its default tiers. The serial collector is the one that spends the least CPU.
 OPTIONS = ["-XX:+UseSerialGC", "-Xms1g", "-Xmx1g", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
 TIMEOUT = 1800
+RIVALS = {"consumer": "a plain Java consumer", "streams": "Kafka Streams"}
+#: The JIT's work is spread over the events, so fewer of them would be unfair to a new JVM.
+CASES = (
+    ("plain JSON", 3_000_000, ("consumer", "streams")),
+    ("JSON, 90 features flat", 1_000_000, ("consumer",)),
+)
 
 
-def rates(name, address, topic, events, passes=3):
+def rates(name, address, topic, events, passes):
     """Events per CPU-second of the whole JVM, for the rival `consumer` or `streams`.
 
     One JVM reads the topic several times. This gives the first pass, which pays for the JIT's
@@ -33,3 +42,19 @@ def rates(name, address, topic, events, passes=3):
     assert counts == [events] * passes, f"{name} counted {counts} of {events} events"
     found = [events / float(seconds) for _, seconds in results]
     return found[0], max(found)
+
+
+def run(bench):
+    for payload, full_size, rivals in CASES:
+        topic, events = bench.kafka.create(partitions=4), sized(full_size)
+        bench.fill(topic, PAYLOADS[payload].make(events, None))
+        ours, theirs = [bench.service_rate(topic, events)], {}
+        for rival in rivals:
+            theirs[rival] = rates(rival, bench.kafka.address, topic, events, sized(3, 1))
+            ours.append(bench.service_rate(topic, events))
+        for rival, (first, best) in theirs.items():
+            target = 1 if rival == "consumer" else None
+            measure = f"{payload}, against {RIVALS[rival]}, newly started"
+            bench.timed(measure, median(ours) / first, "x", at_least=target)
+            bench.timed("... once its JIT has warmed up", median(ours) / best, "x", at_least=target)
+        bench.kafka.delete(topic)
