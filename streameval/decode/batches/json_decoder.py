@@ -69,9 +69,8 @@ class JsonBatchDecoder:
         for event in (payload.get("after"), payload.get("before")) if is_change else (payload,):
             if isinstance(event, dict) and not event.keys() <= self._keys.keys():
                 self._learn_keys(event)
-        root_depth = len(self._envelope.root)
         for path in self._projection.paths if self._projection else ():
-            for depth in range(root_depth + 1, len(path)):
+            for depth in range(len(self._envelope.root) + 1, len(path)):
                 outer = path[:depth]
                 value = None if outer in layout.json_strings else follow(payload, outer)
                 if isinstance(value, str) and isinstance(unpacked(value), dict):

@@ -155,7 +155,8 @@ class Projection:
             is_needless_update = where_is(operations, envelopes.UPDATE)
             for name in labels:
                 if is_needless_update.any():
-                    is_needless_update &= _where_equal(before[name], after[name])
+                    earlier, later = columns.as_list(before[name]), columns.as_list(after[name])
+                    is_needless_update &= columns.as_mask(map(eq, earlier, later))
             is_ignored |= is_needless_update
         is_row &= ~where_all_absent(after.values())  # Without label keys, it may not be a row.
         is_odd = ~(is_row | is_gone)
@@ -173,7 +174,3 @@ def _first_present(choices: dict[Column, list[Path]], by_path: ByPath) -> dict[C
         name: options[0] if len(options) == 1 else columns.first_present(options)
         for name, options in values.items()
     }
-
-
-def _where_equal(first: Values, second: Values) -> Bools:
-    return columns.as_mask(map(eq, columns.as_list(first), columns.as_list(second)))
