@@ -13,6 +13,7 @@ In float64, whole numbers are exact up to 9e15. A frozen table keeps them in few
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import reduce
 from typing import NamedTuple, TypedDict
 
 import numpy as np
@@ -275,7 +276,11 @@ class _Sums(Mapping[TableSpec, Table]):
             raise KeyError(spec)
         stand_in = spec.stand_in or spec
         tables = (part.tables.get(spec, part.tables.get(stand_in)) for part in self._parts)
-        return FrozenTable.of(*(table for table in tables if table is not None))
+        found = [table for table in tables if table is not None]
+        arrays = [t for t in found if isinstance(t, np.ndarray) and t.shape == found[0].shape]
+        if len(arrays) == len(found):
+            return reduce(np.add, arrays)
+        return FrozenTable.of(*found)
 
     def __contains__(self, spec: object) -> bool:
         return spec not in self._dropped and any(spec in part.tables for part in self._parts)

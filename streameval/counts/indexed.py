@@ -190,17 +190,16 @@ def tabulate(
 
 def tabulate_by(
     keys: Ints, additions: Iterable[Addition], events: IndexedEvents
-) -> Iterator[tuple[int, TableSpec, Table]]:
+) -> Iterator[tuple[TableSpec, dict[int, Table]]]:
     """Do as `tabulate` for each group of events, such as those of each time bucket.
 
     `keys` numbers each event's group from 0. The key is one more axis of every table, so many
-    groups take hardly longer than one. The result has each non-empty table with its key.
+    groups take hardly longer than one. Each table comes by key, for the keys at which it has counts.
     """
-    groups = int(keys.max()) + 1
+    size = int(keys.max()) + 1
     for spec, parts in _by_table(additions, events):
-        table = _sum((groups, *spec.shape(events.sizes)), _with_first_axis(keys, parts))
-        for key, of_group in unstacked(table):
-            yield key, spec, of_group
+        table = _sum((size, *spec.shape(events.sizes)), _with_first_axis(keys, parts))
+        yield spec, dict(unstacked(table))
 
 
 def _by_table(
@@ -237,7 +236,7 @@ def _sum(shape: tuple[int, ...], additions: Sequence[Addition]) -> Table:
         if isinstance(at, int):
             total[at] += part.sum()
         else:
-            total += np.bincount(at, part, size)
+            np.add.at(total, at, part)
     return total.reshape(shape)
 
 
@@ -248,11 +247,12 @@ def _places(shape: tuple[int, ...], at: Sequence[Ints | int]) -> Ints | int:
     for length, index in zip(reversed(shape), reversed(at), strict=True):
         if isinstance(index, int):
             offset += stride * index
+        elif stride == 1 and places is None:
+            places = index.astype(np.int64, copy=False)
         else:
             term = np.multiply(index, stride, dtype=np.int64)
             places = term if places is None else np.add(places, term, out=term)
         stride *= length
     if places is None:
         return offset
-    places += offset
-    return places
+    return places + offset if offset else places

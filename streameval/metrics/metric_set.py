@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from streameval.arrays import Floats, Ints, numbered
+from streameval.arrays import Floats, Ints, groups, numbered
 from streameval.counts.bucket import Counts, Table
 from streameval.counts.indexed import IndexedEvents, tabulate, tabulate_by
 from streameval.counts.tables import EVENTS, TableSpec
@@ -41,14 +41,20 @@ class MetricSet:
     def count_by(self, events: IndexedEvents, keys: Ints) -> dict[int, Counts]:
         """Count the events of each key, such as a time bucket's number, in order of the keys."""
         first = int(keys.min())
-        used, groups = numbered(keys - first, int(keys.max()) - first + 1)
+        used, group_of = numbered(keys - first, int(keys.max()) - first + 1)
         if len(used) == 1:
             return {first: self.count(events)}
-        tables: list[dict[TableSpec, Table]] = [{} for _ in used]
+        counted: dict[TableSpec, dict[int, Table]] = {}
         for family in self._counting(events):
-            for group, spec, table in tabulate_by(groups, family.count(events), events):
-                tables[group][spec] = table
-        return dict(zip((used + first).tolist(), map(Counts, tables), strict=True))
+            counted |= tabulate_by(group_of, family.count(events), events)
+        by_key = {}
+        for group, rows in groups(group_of):
+            tables = {spec: of[group] for spec, of in counted.items() if group in of}
+            # Only a family knows whether a table of zeros means something, or must be absent.
+            is_complete = len(tables) == len(counted)
+            counts = Counts(tables) if is_complete else self.count(events.take(rows))
+            by_key[first + used.item(group)] = counts
+        return by_key
 
     def _counting(self, events: IndexedEvents) -> Iterator[Family]:
         """Yield the families that have something to count in these events."""

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 #: Each model costs time per batch, so batches are joined up to so many events a model, and in all.
 _EVENTS_PER_MODEL, _MAX_GATHERED_EVENTS = 20_000, 500_000
+#: An event may have a score for each of many classes, so these have a limit of their own.
+_MAX_GATHERED_SCORES = 4_000_000
 
 
 @dataclass
@@ -111,7 +113,7 @@ class Pipeline:
 
     def count(self, batch: Batch, now: float | None = None) -> None:
         """Count a batch. `now` tells which events are late; by default, the newest event does."""
-        events = _coalesced(batch) if len(self.engine.models) > 1 else batch.events
+        events = _coalesced(batch) if self._model_count([batch]) > 1 else batch.events
         self.engine.feed(events, all_rejected(batch.receipts), now, batch.watermark)
         if batch.samples:
             self.engine.add_samples(batch.samples)
@@ -119,15 +121,23 @@ class Pipeline:
 
     def wants_more(self, batches: Sequence[Batch]) -> bool:
         """Tell whether counting would be quicker if these batches were joined with more."""
-        models, size = len(self.engine.models), sum(batch.size for batch in batches)
-        return models > 1 and 0 < size < min(_MAX_GATHERED_EVENTS, _EVENTS_PER_MODEL * models)
+        models, size = self._model_count(batches), sum(batch.size for batch in batches)
+        if models < 2 or not 0 < size < min(_MAX_GATHERED_EVENTS, _EVENTS_PER_MODEL * models):
+            return False
+        vectors = (events.extras.vector for batch in batches for events in batch.events)
+        return sum(len(vector.scores) for vector in vectors if vector) < _MAX_GATHERED_SCORES
 
-    def gathered(self, source: Source) -> Iterator[Batch]:
+    def _model_count(self, batches: Sequence[Batch]) -> int:
+        """Count the engine's models or, until it has any, those that these batches name."""
+        named = (len(events.models) for batch in batches for events in batch.events)
+        return len(self.engine.models) or max(named, default=0)
+
+    def gathered(self, source: Source, max_batches: float = math.inf) -> Iterator[Batch]:
         """Give a source's batches, joined into larger ones while there are several models."""
         waiting: list[Batch] = []
         for batch in source.batches():
             waiting.append(batch)
-            if not self.wants_more(waiting):
+            if len(waiting) >= max_batches or not self.wants_more(waiting):
                 yield Batch.joined(waiting)
                 waiting = []
         if waiting:

@@ -121,11 +121,16 @@ def test_counting_all_buckets_at_once_gives_the_counts_of_each(events, buckets):
     assert list(by_key) == sorted(set(keys))
     for key in list(by_key)[:10]:
         alone = families_of(events).count(events.take(keys == key))
-        assert_same(*(without_empty(counts.tables) for counts in (by_key[key], alone)))
+        assert_same(by_key[key].tables, alone.tables)
 
 
-def without_empty(tables):
-    return {spec: table for spec, table in tables.items() if dense(table).any()}
+def test_a_bucket_has_only_the_tables_that_its_own_events_give():
+    events, keys = simulated(Kind.PAIRS, 2, ("score", "weight")), np.arange(SIZE) % 3
+    events.weight[keys == 1] = 0
+    for column in ("score", "confidence", "truth_score", "brier"):
+        getattr(events.scores, column)[keys == 2] = np.nan
+    for key, counts in families_of(events).count_by(events, keys).items():
+        assert_same(counts.tables, families_of(events).count(events.take(keys == key)).tables)
 
 
 def test_every_table_is_declared(events):

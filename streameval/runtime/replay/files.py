@@ -27,6 +27,8 @@ from streameval.runtime.wiring import start_temporary_joins
 _FOR_EVER = 1e18
 _NAMES_SHOWN = 3
 _BATCH_EVENTS = 100_000
+#: A block of JSON stays in memory until it is counted, since alarms may show examples from it.
+_MAX_GATHERED_BLOCKS = 16
 
 
 class FileReplay(Replay):
@@ -52,7 +54,7 @@ class FileReplay(Replay):
 
     def batches(self) -> Iterable[Batch]:
         if not self._join:
-            return self._pipeline.gathered(self._streams[0])
+            return self._pipeline.gathered(self._streams[0], _MAX_GATHERED_BLOCKS)
         predictions, labels = self._streams
         labels.open(self._labels)
         # The join has no size limit and lets nothing go before the end: files need not be in order.
