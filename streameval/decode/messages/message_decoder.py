@@ -71,7 +71,7 @@ class MessageDecoder:
                 data = kserve.body_of(data)
             if attributes:
                 return [*self._split(self.kserve.row(attributes, data, self._row))], None
-            listed = self._listed_events(data)
+            listed = self._listed_events(data, is_json=not message.wire_format.schema)
             if listed or isinstance(data, list):
                 return self._rows_of_array(listed or data), None
             rows = self._rows_of(data)
@@ -146,11 +146,11 @@ class MessageDecoder:
                 default = connect.null_default(message.outer["schema"], path)
             self.defaults.note_schema(label, default)
 
-    def _listed_events(self, data: Any) -> list[Any] | None:
+    def _listed_events(self, data: Any, is_json: bool = True) -> list[Any] | None:
         """Return the events of an object that has them in exactly one of its lists.
 
         Each event also gets the object's other fields, such as the model's name. If no one list
-        has events, this returns None, or [] if it has a list that might have been the one.
+        has events, this returns None, or [] if a list is empty or, in JSON, has other objects.
         """
         if not isinstance(data, dict) or _MAY_BE_LISTS.isdisjoint(map(type, data.values())):
             return None
@@ -161,7 +161,8 @@ class MessageDecoder:
         probes = {key: self._under_key(key, items[:_ITEMS_PROBED]) for key, items in lists.items()}
         keys = [key for key, items in probes.items() if any(map(self._is_event, items))]
         if len(keys) != 1:
-            return [] if lists else None
+            has_objects = any(isinstance(items[0], dict) for items in lists.values() if items)
+            return [] if (is_json and has_objects) or not all(lists.values()) else None
         shared = {key: value for key, value in values.items() if key not in lists}
         items = self._under_key(keys[0], lists[keys[0]])
         return [shared | item if isinstance(item, dict) else item for item in items]
