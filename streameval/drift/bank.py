@@ -135,9 +135,9 @@ class _TestRun:
     spans: Floats
     observed: Observed
     evidence: Evidence
-    #: The results: which steps had no alarm, whether any had one that pages, and what changed.
+    #: The results: which steps had no alarm, which had one that pages, and what changed.
     calm: Bools
-    has_paged: bool = False
+    paged: Bools
     news: list[Alarm] = field(default_factory=list)
 
 
@@ -164,10 +164,11 @@ class CusumBank(Generic[SignalsT]):
         steps, before = self.signals.adapted(steps), self._steps
         while True:
             length = self.signals.prepare(steps)
-            part, calm = steps.part(0, length), np.ones(length, np.bool_)
-            observed = self.signals.observe(part)
-            has_paged = observed is not None and self._test(part, spans[:length], observed, calm)
-            self.signals.learn(part, observed, calm, has_paged)
+            part, paged = steps.part(0, length), np.zeros(length, np.bool_)
+            calm, observed = ~paged, self.signals.observe(part)
+            if observed is not None:
+                self._test(part, spans[:length], observed, calm, paged)
+            self.signals.learn(part, observed, calm, paged)
             self._steps += length
             if length == len(steps) or (until_complete and not self.signals.is_provisional):
                 return self._steps - before
@@ -246,12 +247,18 @@ class CusumBank(Generic[SignalsT]):
         self._active, self._cleared = saved["active"], saved["cleared"]
         self._resumable = saved["resting"]
 
-    def _test(self, steps: DriftSteps, spans: Floats, observed: Observed, calm: Bools) -> bool:
-        """Raise and clear alarms, unmark their steps in `calm`, and return whether any paged."""
+    def _test(
+        self, steps: DriftSteps, spans: Floats, observed: Observed, calm: Bools, paged: Bools
+    ) -> None:
+        """Raise and clear alarms. Unmark their steps in `calm`, and mark those that `paged`."""
         # Where steps are cut by count and not by time, each is taken to last ten seconds.
-        steps_per_false_alarm = self.spec.false_alarm_seconds / (self.spec.step.seconds or 10)
-        evidence = weigh(observed, steps_per_false_alarm, spans)
-        run = _TestRun(steps, spans, observed, evidence, calm)
+        period = self.spec.false_alarm_seconds / (self.spec.step.seconds or 10)
+        if not self._active and (quiet := self._cusums.skim(observed, period, spans, steps.starts)):
+            self._cusums, threshold = quiet
+            self.scores = (self._cusums.level / threshold).max(axis=0).round(6)
+            return
+        evidence = weigh(observed, period, spans[:, None])
+        run = _TestRun(steps, spans, observed, evidence, calm, paged)
         before = self._cusums.widened(*evidence.totals.shape[1:])
         path = before.path(evidence.gain)
         self._cusums = before.after(path, evidence.totals, steps.starts)
@@ -269,7 +276,6 @@ class CusumBank(Generic[SignalsT]):
         self.scores = (self._cusums.level / evidence.threshold[-1]).max(axis=0).round(6)
         if run.news:
             self._add_news(run.news)
-        return run.has_paged
 
     def _until_alarm(
         self, group: slice, sums: Cusums, run: _TestRun, start: int
@@ -379,18 +385,24 @@ class CusumBank(Generic[SignalsT]):
         """Page if no weekend explains some steps, or predictions never vary. Return if it did."""
         active = self._active[number]
         before, is_frozen, ceiling = active.alarm, run.observed.is_frozen, run.observed.ceiling
+        starts_paging = np.full(rows.stop - rows.start, not before.provisional)
+        if is_frozen is not None and not before.frozen and is_frozen[rows, number].any():
+            active.alarm = replace(before, frozen=True, provisional=False)
+            starts_paging |= is_frozen[rows, number]
         if ceiling is not None and before.provisional:
             odds, design_effect = _PAGE_ODDS[:, None], run.evidence.design_effect[rows, number]
             per_event = np.log(1 + (odds - 1) * ceiling[rows, number])
             gain = rounded(bad / design_effect * np.log(odds) - n / design_effect * per_event)
             gain = np.minimum(gain, STEP_CAP * _PAGE_AT * spans)
             path = Cusums(np.array(active.excess)).path(gain.T)
-            active.excess = tuple(path[-1].tolist())
-            if len(sure := run.steps.ends[rows][path.max(axis=1) >= _PAGE_AT]):
-                active.alarm = replace(before, provisional=False, escalated=float(sure[0]))
-        if is_frozen is not None and not before.frozen and is_frozen[rows, number].any():
-            active.alarm = replace(active.alarm, frozen=True, provisional=False)
-        run.has_paged |= not active.alarm.provisional
+            active.excess, is_sure = tuple(path[-1].tolist()), path.max(axis=1) >= _PAGE_AT
+            starts_paging |= is_sure
+            if is_sure[
+                first := starts_paging.argmax()
+            ]:  # If not, an earlier freeze may have paged.
+                time = float(run.steps.ends[rows][first])
+                active.alarm = replace(active.alarm, provisional=False, escalated=time)
+        run.paged[rows] |= np.logical_or.accumulate(starts_paging)
         return active.alarm is not before
 
     def _active_in(self, group: range) -> int | None:

@@ -20,6 +20,8 @@ TESTS = np.array([1.0, 2, 4, 8, 16, 64])[:, None]
 #: No step counts for more than this share of a threshold, so an alarm takes three.
 STEP_CAP = 0.4
 MIN_THRESHOLD = 7.0
+#: From so many steps on, it may be quicker to skip those in which a signal had no events.
+_MANY_STEPS = 8
 #: A rate stays below this, so that its odds are finite.
 MAX_RATE = 1 - 1e-9
 #: However large the baseline, a rise by this share of the least that matters is still normal.
@@ -66,7 +68,7 @@ class Observed(NamedTuple):
     hourly: Floats | None = None
     #: Whether the model has been predicting only one class or one score.
     is_frozen: Bools | None = None
-    #: More quantities to sum while a test rises, by step, quantity and signal.
+    #: The bad, all and expected bad events of all signals together, in a column for each step.
     context: Floats | None = None
     #: While a week is learned, from its second day: the highest rate that a weekend could explain.
     ceiling: Floats | None = None
@@ -81,7 +83,7 @@ class Evidence(NamedTuple):
     threshold: Floats
     worse: Floats
     #: By step, quantity and signal. If there is an `Observed.context`, the `QUANTITIES` are
-    #: followed by the bad events that would still be normal, and then by the context.
+    #: followed by the bad events that would still be normal, and by the other signals' context.
     totals: Floats
     #: By step and signal: the worst normal rate, how many correlated events count as one, and
     #: `Observed.presence`.
@@ -94,9 +96,11 @@ class Evidence(NamedTuple):
 
 
 def weigh(observed: Observed, steps_per_false_alarm: float, spans: Floats) -> Evidence:
-    """Compute the gains and thresholds of some steps, which each count as `spans` steps."""
+    """Compute the gains and thresholds of some steps, each of which counts as `spans` steps."""
     bad, n, rate = observed.bad, observed.n, observed.rate
     error, tolerance = observed.standard_error, observed.tolerance
+    if rate.strides[0] == 0:  # One row is broadcast to all steps, so it is worked out only once.
+        rate, error = rate[:1], error[:1]
     # The least rise that matters is also one that the baseline is exact enough to show.
     room = np.minimum(rate, 1 - rate)
     matters = np.maximum(np.maximum(tolerance.relative * room, 3 * error), tolerance.floor)
@@ -117,15 +121,18 @@ def weigh(observed: Observed, steps_per_false_alarm: float, spans: Floats) -> Ev
     independent = observed.mean_n / (1 + np.maximum(observed.mean_n - 1, 0) * tolerance.correlation)
     steps = steps_per_false_alarm / tolerance.share
     chances = np.minimum((worse * per_bad - per_event) * (independent * steps)[:, None], steps)
-    threshold = np.log(np.maximum(chances, math.exp(MIN_THRESHOLD)))
+    threshold = np.log(np.maximum(chances, math.exp(MIN_THRESHOLD), out=chances), out=chances)
 
     design_effect = 1 + np.maximum(n - 1, 0) * tolerance.correlation
     gain = (bad / design_effect)[:, None] * per_bad - (n / design_effect)[:, None] * per_event
-    gain = np.minimum(np.maximum(gain, -1e4), (STEP_CAP * spans)[:, None, None] * threshold)
+    np.minimum(np.maximum(gain, -1e4, out=gain), (STEP_CAP * spans)[:, None] * threshold, out=gain)
     totals = np.ones((len(n), len(QUANTITIES), n.shape[1]))
     totals[:, BAD], totals[:, N], totals[:, EXPECTED] = bad, n, n * rate
     if observed.context is not None:
-        totals = np.concatenate([totals, normal[:, None] * n[:, None], observed.context], axis=1)
+        others = np.maximum(observed.context - totals[:, :STEPS], 0)
+        totals = np.concatenate([totals, (normal * n)[:, None], others], axis=1)
+    if len(normal) < len(n):
+        worse, normal = np.broadcast_to(worse, gain.shape), np.broadcast_to(normal, n.shape)
     return Evidence(
         rounded(gain), threshold, worse, totals, normal, design_effect, observed.presence
     )
@@ -149,7 +156,7 @@ class Cusums:
     ...     wander=0, recent_rise=0, correlation=0, inflation=1,
     ... )
     >>> observed = Observed(bad, n, rate, 0 * rate, mean_n=n, presence=n > 0, tolerance=tolerance)
-    >>> evidence = weigh(observed, steps_per_false_alarm=100_000, spans=np.ones(20))
+    >>> evidence = weigh(observed, steps_per_false_alarm=100_000, spans=np.ones((20, 1)))
     >>> path = Cusums().widened(len(QUANTITIES), signals=1).path(evidence.gain)
     >>> int((path >= evidence.threshold).any(axis=(1, 2)).argmax())
     12
@@ -188,8 +195,8 @@ class Cusums:
         """Return the level after each step. S = max(0, S + gain) is a sum less its lowest point."""
         if len(gain) == 1:  # A live service has one step, and numpy is slow over a short axis.
             return np.maximum(gain + self.level, 0)
-        sums: Floats = np.cumsum(gain, axis=0) + self.level
-        sums -= np.minimum(np.minimum.accumulate(sums), 0)
+        sums: Floats = gain.cumsum(axis=0)
+        sums -= np.minimum(np.minimum.accumulate(sums), -self.level)
         return sums
 
     def sums_along(self, path: Floats, totals: Floats, at: tuple[Ints, Ints, Ints]) -> Floats:
@@ -204,17 +211,59 @@ class Cusums:
         return sums
 
     def after(self, path: Floats, totals: Floats, starts: Floats) -> "Cusums":
-        """Return the sums at the end of a path, whose steps have these totals and start times."""
+        """Return the sums at the end of a path. `starts` are times by step, or also by signal."""
         positive = path > 0
-        goes_on = positive.all(axis=0) & (self.level > 0)
+        never_zero = positive.all(axis=0)
+        goes_on = never_zero & (self.level > 0)
         if len(path) == 1:
             onset, since = starts[0], totals
         else:
-            steps_above_zero = np.logical_and.accumulate(positive[::-1]).sum(axis=0).clip(1)
-            onset, backward = starts[-steps_above_zero], np.cumsum(totals[::-1], axis=0)
-            since = backward[steps_above_zero - 1, :, np.arange(path.shape[2])].transpose(0, 2, 1)
+            # By test and signal, these are the steps since the last 0, or else just the last step.
+            rise = np.where(never_zero, len(path), np.maximum(positive[::-1].argmin(axis=0), 1))
+            signals, backward = np.arange(path.shape[2]), totals[::-1][: rise.max()].cumsum(axis=0)
+            onset = starts[-rise] if starts.ndim == 1 else starts[-rise, signals]
+            since = backward[rise - 1, :, signals].transpose(0, 2, 1)
         since = since + self.since * goes_on[:, None]
         return Cusums(path[-1].copy(), np.where(goes_on, self.onset, onset), since)
+
+    def skim(
+        self, observed: Observed, steps_per_false_alarm: float, spans: Floats, starts: Floats
+    ) -> tuple["Cusums", Floats] | None:
+        """Test each signal only where it has events, and return the sums and last thresholds.
+
+        Return None if that saves little, or if an alarm is possible. A level stays as it is in a
+        step without events, but the threshold may fall to it.
+        """
+        count = len(starts)
+        if count < _MANY_STEPS:
+            return None
+        is_kept = observed.n + observed.bad > 0
+        is_kept[0] = is_kept[-1] = True
+        if (height := is_kept.sum(axis=0).max()) > count // 2:
+            return None
+        # Each column lists one signal's kept steps, each of which also stands for those up to the
+        # next. A short column begins with repeats of step 0, which stand for no steps.
+        steps = np.sort(is_kept * np.arange(count, dtype=np.int32)[:, None], axis=0)[-height:]
+        lengths = np.diff(steps, axis=0, append=count)
+        evidence = weigh(_kept(observed, steps, lengths), steps_per_false_alarm, spans[steps])
+        evidence.totals[:, STEPS] = lengths
+        before = self.widened(*evidence.totals.shape[1:])
+        if (path := before.path(evidence.gain)).max() >= MIN_THRESHOLD:
+            return None
+        return before.after(path, evidence.totals, starts[steps]), evidence.threshold[-1]
+
+
+def _kept(observed: Observed, steps: Ints, lengths: Ints) -> Observed:
+    """Keep what the gains need of these steps, and the context of `lengths` steps from each."""
+    places = steps * steps.shape[1] + np.arange(steps.shape[1])
+    names = ["bad", "n", "rate", "standard_error", "mean_n"]
+    names += [] if observed.hourly is None else ["hourly"]
+    kept = observed._replace(**{name: getattr(observed, name).take(places) for name in names})
+    kept = kept._replace(bad=kept.bad * (lengths > 0), n=kept.n * (lengths > 0))
+    if observed.context is None:
+        return kept
+    running = np.concatenate([np.zeros((1, STEPS)), observed.context[..., 0]]).cumsum(axis=0)
+    return kept._replace(context=(running[steps + lengths] - running[steps]).transpose(0, 2, 1))
 
 
 class _StepSums(NamedTuple):
@@ -246,6 +295,8 @@ class _BlockSums(NamedTuple):
 
 #: Both `_StepSums` and `_BlockSums` have so many fields.
 _ROWS = 7
+#: The share of each of the `_BlockSums` that is kept when a block is added.
+_KEPT = np.array([1, 1, 1, 1, 1, _FADE, _FADE])[:, None]
 
 
 @dataclass
@@ -258,11 +309,13 @@ class BlockNoise:
 
     def add(self, bad: Floats, n: Floats, rate: Floats) -> None:
         """Add counts and the baseline's rates, each by step and signal."""
-        residuals = np.where(n > 0, _ratio(bad - n * rate, np.sqrt(n)), np.nan)
-        before = np.append(self.last, np.full(n.shape[1] - len(self.last), np.nan))
-        squares = np.diff(residuals, axis=0, prepend=before[None]) ** 2
-        rows = bad, n, n * rate, n * (n - 1).clip(0), n > 0, np.nan_to_num(squares), squares >= 0
-        self.sums = padded(self.sums, (_ROWS, n.shape[1])) + [row.sum(axis=0) for row in rows]
+        expected, has_events = n * rate, n > 0
+        residuals = (bad - expected) / np.sqrt(np.where(has_events, n, np.nan))
+        before = np.full(n.shape, np.nan)
+        before[0, : len(self.last)], before[1:] = self.last, residuals[:-1]
+        squares, pairs = (residuals - before) ** 2, n * np.maximum(n - 1, 0)
+        rows = np.array([bad, n, expected, pairs, has_events, np.fmax(squares, 0), squares >= 0])
+        self.sums = padded(self.sums, (_ROWS, n.shape[1])) + rows.sum(axis=1)
         self.last = residuals[-1].copy()
 
     def picked(self, sources: Ints) -> "BlockNoise":
@@ -280,19 +333,16 @@ class Noise:
     def add(self, block: BlockNoise, is_ordinary: bool, learned: bool) -> None:
         """Add a block. `learned` is false if the expected rates came from a test set."""
         shape = _ROWS, max(block.sums.shape[1], self.steps.shape[1])
-        earlier, new = _StepSums(*padded(self.steps, shape)), _StepSums(*padded(block.sums, shape))
-        self.steps = np.add(earlier, new)
+        earlier, new = padded(self.steps, shape), padded(block.sums, shape)
+        self.steps = earlier + new
         if is_ordinary:
-            n, excess = new.n, new.bad - new.expected
+            sums, earlier_n = _StepSums(*new), _StepSums(*earlier).n
+            n, excess = sums.n, sums.bad - sums.expected
             squared = _ratio(excess**2, n)
             if learned:  # Discount the error of the expectation, which earlier blocks gave.
-                squared *= _ratio(earlier.n, earlier.n + n)
-            old = _BlockSums(*padded(self.blocks, shape))
-            old = old._replace(
-                recent_n=_FADE * old.recent_n, recent_excess=_FADE * old.recent_excess
-            )
-            added = n > 0, n, _ratio(new.event_pairs, n), excess, squared, n, excess
-            self.blocks = np.add(old, np.array(added))
+                squared *= _ratio(earlier_n, earlier_n + n)
+            added = n > 0, n, _ratio(sums.event_pairs, n), excess, squared, n, excess
+            self.blocks = padded(self.blocks, shape) * _KEPT + np.array(added)
 
     def picked(self, sources: Ints) -> "Noise":
         return Noise(picked(self.steps, sources), picked(self.blocks, sources))
@@ -316,29 +366,29 @@ class Noise:
         margin = 2 * np.sqrt(_ratio(3 + _ratio(steps.steps_with_events, steps.bad), steps.jumps))
         # For independent events this is 1, since a jump has twice the variance of one step.
         spread = _ratio(steps.squared_jumps, 2 * steps.jumps * variance)
-        correlation = _ratio(spread - 1 - margin, mean_n - 1).clip(0, 1)
+        correlation = np.minimum(_ratio(np.maximum(spread - 1 - margin, 0), mean_n - 1), 1)
 
         sums = _BlockSums(*padded(self.blocks, (_ROWS, signals)))
         explained = variance * (sums.blocks + correlation * sums.event_pairs_per_n)
         squared, freedom = sums.squared_excess_per_n, sums.blocks
         if not learned:  # A steady gap to the test set is no wander.
             squared, freedom = squared - _ratio(sums.excess**2, sums.n), freedom - 1
-        beyond = squared - explained * (1 + 2 * np.sqrt(_ratio(np.full(signals, 2.0), freedom)))
-        wander = np.sqrt(_ratio(beyond.clip(0), sums.n * (freedom > 0)))
+        beyond = squared - explained * (1 + 2 * np.sqrt(_ratio(2.0, freedom)))
+        wander = np.sqrt(_ratio(np.maximum(beyond, 0), sums.n * (freedom > 0)))
 
         # An unfinished baseline has seen only part of the day. Unless a slow nightly rise is
         # excused, it raises an alarm, is never learned, and so alarms every night. A few blocks say
         # little, so the rise is shrunk as if blocks without excess had come before them.
-        rise = _ratio(sums.recent_excess.clip(0) * (1 - _FADE**sums.blocks), sums.recent_n)
-        inflation = 1 + (mean_n - 1).clip(0) * correlation if learned else np.ones(signals)
+        rise = _ratio(np.maximum(sums.recent_excess, 0) * (1 - _FADE**sums.blocks), sums.recent_n)
+        inflation = 1 + np.maximum(mean_n - 1, 0) * correlation if learned else np.ones(signals)
         return wander, rise if is_learning else np.zeros(signals), correlation, inflation
 
 
 def effective_size(weights: Floats, squares: Floats) -> Floats:
     """Return how many unweighted events these sums of weights are worth (Kish 1965)."""
-    return np.round(weights**2 / np.where(squares > 0, squares, 1), 6)
+    return (weights**2 / np.where(squares > 0, squares, 1)).round(6)
 
 
-def _ratio(part: Floats, whole: Floats) -> Floats:
+def _ratio(part: Floats | float, whole: Floats) -> Floats:
     """Divide, and give 0 where the divisor isn't positive."""
-    return np.asarray(np.divide(part, whole, out=np.zeros(np.shape(part)), where=whole > 0))
+    return part / np.where(whole > 0, whole, np.inf)

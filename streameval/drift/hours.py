@@ -96,6 +96,11 @@ class HourlySums:
         _, n, *_ = self.sums
         return bool(n[hour].any()) and hour not in self.doubtful
 
+    def may_have_rates(self, hours: Ints) -> Bools:
+        """Mark the hours since the epoch in which any signal may have a rate for that hour."""
+        _, n, *_ = self.sums
+        return np.asarray((n >= _MIN_EVENTS).any(axis=1)[hours % HOURS] | bool(self.weekend))
+
     def picked(self, sources: Ints) -> "HourlySums":
         """Renumber the signals. `sources` has each one's old number, or -1 for a new signal."""
         weekend = self.weekend and self.weekend._replace(
@@ -110,9 +115,9 @@ class HourlySums:
 
     def plus(self, hour: int, counts: Floats, is_doubtful: bool) -> "HourlySums":
         """Add one day's x and n of an hour. They replace that hour's counts if it was doubtful."""
-        earlier = self.without({hour}.intersection(self.doubtful))
+        earlier = self.without({hour}) if hour in self.doubtful else self
         x, n = counts
-        sums = padded(earlier.sums, (5, HOURS, len(n)))
+        sums = padded(earlier.sums, (5, HOURS, len(n))).copy()
         sums[:, hour, : len(n)] += [x, n, x * x / np.where(n > 0, n, 1), n * n, n > 0]
         doubtful = sorted([*earlier.doubtful, hour]) if is_doubtful else earlier.doubtful
         return HourlySums(sums, doubtful)
@@ -181,5 +186,5 @@ def _is_beyond_chance(chi_square: Floats, freedom: Floats) -> Bools:
 
 def _nearby_max(by_hour: Floats) -> Floats:
     """Return for each hour the largest value among it and its neighbours."""
-    shifts = range(-_NEIGHBOURS, _NEIGHBOURS + 1)
-    return np.asarray(np.max([np.roll(by_hour, shift, axis=-2) for shift in shifts], axis=0))
+    nearby = (np.arange(-_NEIGHBOURS, _NEIGHBOURS + 1)[:, None] + np.arange(HOURS)) % HOURS
+    return np.asarray(by_hour.take(nearby, axis=-2).max(axis=-3))

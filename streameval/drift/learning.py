@@ -85,27 +85,30 @@ class LearningPeriod:
         One large step dilutes a run of bad luck, but small steps count it several times. The
         factor was set by simulation.
         """
-        fullness = (self.done[_EVENTS] + 1) / (self.done[_STEPS] * _FULL_STEP + 1)
-        return tolerance._replace(share=tolerance.share * np.clip(fullness**3, 1 / 20, 1))
+        fullness = float(self.done[_EVENTS] + 1) / float(self.done[_STEPS] * _FULL_STEP + 1)
+        return tolerance._replace(share=tolerance.share * min(max(fullness**3, 1 / 20), 1))
 
-    def block_ends(self, steps: "DriftSteps", span: Span) -> Bools:
-        """Return a mask whose first True is the step that would end the open block.
+    def steps_to_end(self, steps: "DriftSteps", span: Span) -> int:
+        """Return how many of these steps end the open block, or else how many there are.
 
         `span` is the length of the whole period, whose end also ends a block.
         """
         if self.settled:
-            return np.zeros(len(steps), np.bool_)
-        pending = self.pending + np.cumsum(self._amounts(steps, span), axis=0)
-        return self._fills_block(pending) | _covers(self.done + pending, span)
+            return len(steps)
+        running = self._amounts(steps, span).cumsum(axis=1)
+        # An amount is reached at the first step that has enough of all three of its numbers.
+        lacking = self._needs(span) - self.pending
+        last = min(max(map(np.ndarray.searchsorted, running, amount)) for amount in lacking)
+        return min(int(last) + 1, len(steps))
 
     def add(self, steps: "DriftSteps", calm: Bools, span: Span) -> EndedBlock | None:
         """Add steps, of which only the last may end the open block. If so, return the block."""
         block = None
         if not self.settled:
-            pending = self.pending = self.pending + self._amounts(steps, span).sum(axis=0)
+            pending = self.pending = self.pending + self._amounts(steps, span).sum(axis=1)
             self.spoiled |= not calm.all()
-            is_covered = bool(_covers(self.done + pending, span))
-            if is_covered or self._fills_block(pending):
+            is_full, is_covered = (pending >= self._needs(span)).all(axis=1).tolist()
+            if is_full or is_covered:
                 is_prolonged = self.least or self.is_past_first_day
                 is_ordinary = pending[_STEPS] >= _BLOCK_STEPS and not is_prolonged
                 block = EndedBlock(not self.spoiled, is_ordinary, float(pending[_EVENTS]))
@@ -118,30 +121,23 @@ class LearningPeriod:
     def _start_block(self) -> None:
         self.pending, self.spoiled, self.least = np.zeros(3), False, 0.0
 
-    def _fills_block(self, amount: Floats) -> Bools:
-        """Whether an amount of traffic is long enough for a block, and has enough events."""
-        learned = self.done[_STEPS]
-        if self.is_past_first_day:
-            is_long = amount[..., _SECONDS] >= HOUR
-        else:
-            end = next((end for end in _EARLY_ENDS if end > learned), learned + _BLOCK_STEPS)
-            is_long = learned + amount[..., _STEPS] >= end
-        events = min(self.done[_EVENTS] / 2, _BLOCK_EVENTS) if self.learns_days else 0
-        return np.asarray(is_long & (amount[..., _EVENTS] >= max(self.least, events)))
+    def _needs(self, span: Span) -> Floats:
+        """Return two amounts of traffic: what fills the open block, and what ends the period."""
+        steps, events, seconds = self.done.tolist()
+        least = max(self.least, min(events / 2, _BLOCK_EVENTS) if self.learns_days else 0)
+        end = next((end for end in _EARLY_ENDS if end > steps), steps + _BLOCK_STEPS)
+        for_block = (0, least, HOUR) if self.is_past_first_day else (end - steps, least, 0)
+        for_period = 0, (span.events or MIN_EVENTS) - events, span.seconds - seconds
+        return np.array([for_block, for_period], np.float64)
 
     def _amounts(self, steps: "DriftSteps", span: Span) -> Floats:
-        """Return each step's amount of traffic. Its seconds run from the previous step's end."""
+        """Return each step's traffic as a column. Its seconds run from the previous step's end."""
         before = steps.starts[0] if math.isnan(self.last_end) else self.last_end
+        seconds = steps.ends - np.concatenate([[before], steps.ends[:-1]])
         # Gaps are capped, so that one stray event from last week doesn't count as a week learned.
-        seconds = np.diff(steps.ends, prepend=before).clip(0, span.seconds / 4)
+        seconds = np.minimum(np.maximum(seconds, 0), span.seconds / 4)
         seconds = np.rint(seconds * 1024) / 1024  # Sums of these are exact in any order.
-        return np.column_stack([np.ones(len(steps)), steps.events, seconds])
-
-
-def _covers(amount: Floats, span: Span) -> Bools:
-    """Whether an amount of traffic reaches `span`, the length of the learning period."""
-    events, seconds = amount[..., _EVENTS], amount[..., _SECONDS]
-    return (events >= (span.events or MIN_EVENTS)) & (seconds >= span.seconds)
+        return np.array([np.ones(len(steps)), steps.events, seconds])
 
 
 #: From fewer days, nothing tells how much an hour varies between days.
@@ -156,6 +152,8 @@ _PAUSE = 4
 _FEW_SIGNALS = 41
 #: A weekend may have this many times the errors of a weekday, or the other way round.
 _WEEKEND_FACTOR = 1.5
+#: Steps of up to so many hours are tested together. No gap that short is ever capped.
+_HOURS_AT_ONCE = HOURS // 4
 _NEVER = 2**40
 
 
@@ -219,18 +217,42 @@ class Hours:
             self._week = None
         elif not self._week:  # What was learned without a week stays, but its seconds don't count.
             self._week, period.done = Week(), np.append(period.done[:_SECONDS], 0)
-        if hour != self._hour:
-            self._end_hour()
-            self._hour = hour
+        self._go_to(hour)
         period.learns_days, period.is_past_first_day = bool(self._week), self._is_past_first_day
 
-    def learn(self, observed: Observed, calm: Bools, has_paged: bool) -> None:
-        counts = np.array([observed.bad.sum(axis=0), observed.n.sum(axis=0)])
-        self._open = padded(self._open, counts.shape) + padded(counts, self._open.shape)
-        self._steps += len(calm)
-        self._calm_steps += int(calm.sum())
-        self._first = min(self._first, self._hour)
-        self._has_paged |= has_paged
+    def steps_at_once(self, steps: "DriftSteps", spec: DriftSpec, period: LearningPeriod) -> int:
+        """Return how many steps, from the open hour on, can be tested before any is learned.
+
+        Later hours are included as long as nothing that the earlier ones teach can matter to them.
+        """
+        in_hour = int(steps.starts.searchsorted((self._hour + 1) * HOUR))
+        # Each hour that warns shortens the learning, and brings an alarm nearer to being overdue.
+        warned = (len(self._week.warned) if self._week else 0) + _HOURS_AT_ONCE
+        wanted = spec.baseline_span.seconds if spec.baseline_span else WEEK * HOUR
+        left = max(wanted - warned * HOUR, DAY) - (period.done + period.pending)[_SECONDS]
+        is_nearly_overdue = self._is_alarmed and len(self._alarmed) > _LONGEST_WEEKDAYS - HOURS
+        if in_hour == len(steps) or left < (_HOURS_AT_ONCE + 1) * HOUR or is_nearly_overdue:
+            return in_hour
+        # Stop before an hour that has its own rates, or that begins the second day.
+        hours = self._hour + np.arange(1, _HOURS_AT_ONCE + 1)
+        differs = self._learned.may_have_rates(hours) | (hours == self._first + HOURS)
+        end = hours[differs].min(initial=hours[-1]) * HOUR
+        end = min(end, np.fmin(period.last_end, steps.starts[0]) + _HOURS_AT_ONCE * HOUR)
+        return max(in_hour, int(steps.ends.searchsorted(end)))
+
+    def learn(self, starts: Floats, observed: Observed | None, calm: Bools, paged: Bools) -> None:
+        """Add the steps that start at these times, from the open hour on, each to its hour."""
+        rows = slice(0, 0)
+        while rows.stop < len(starts):
+            self._go_to(int(starts[rows.stop] // HOUR))
+            rows = slice(rows.stop, int(starts.searchsorted((self._hour + 1) * HOUR)))
+            if observed:
+                counts = np.array([observed.bad[rows].sum(axis=0), observed.n[rows].sum(axis=0)])
+                self._open = padded(self._open, counts.shape) + padded(counts, self._open.shape)
+                self._steps += len(calm[rows])
+                self._calm_steps += int(np.count_nonzero(calm[rows]))
+                self._first = min(self._first, self._hour)
+                self._has_paged |= bool(paged[rows].any())
 
     def finish(self) -> None:
         """End the learning: drop the doubtful hours, and look for a weekend."""
@@ -248,11 +270,14 @@ class Hours:
             observed = observed._replace(tolerance=tolerance, ceiling=ceiling)
         if not self._learned.sums.size:
             return observed
+        hours = (starts // HOUR).astype(np.int64)
         inputs = self._learned, tolerance.inflation  # Each is a new object once it has changed.
         if not self._rates or any(map(is_not, inputs, self._rates_inputs)):
+            if not self._learned.may_have_rates(hours).any():
+                return observed
             self._rates = self._learned.rates(tolerance, is_learning=bool(self._week))
             self._rates_inputs = inputs
-        return self._rates.apply(observed, (starts // HOUR).astype(np.int64), self._ceiling)
+        return self._rates.apply(observed, hours, self._ceiling)
 
     def remap(self, sources: Ints) -> None:
         """Renumber the signals. `sources` has each one's old number, or -1 for a new signal."""
@@ -310,6 +335,11 @@ class Hours:
             self._learned = self._learned.picked(sources)
         if self._week and self._week.counts.size:
             self._week = replace(self._week, counts=picked(self._week.counts, sources))
+
+    def _go_to(self, hour: int) -> None:
+        if hour != self._hour:
+            self._end_hour()
+            self._hour = hour
 
     def _end_hour(self) -> None:
         _, events = self._open

@@ -22,7 +22,7 @@ from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import IndexMap, Remap
 from streameval.drift.bank import MAX_SPAN, CusumBank, SavedBank, SignalsT
 from streameval.drift.pending import DETAIL, PendingSlices, SavedStepSlot
-from streameval.drift.pooling import FEW_CLASSES, Pooling
+from streameval.drift.pooling import Pooling
 from streameval.drift.signals import DriftSteps
 from streameval.drift.spec import DriftSpec
 from streameval.events.times import Interval, running_watermark
@@ -32,8 +32,6 @@ from streameval.parts import Part
 Saved = TypeVar("Saved")
 #: A burst's steps count once per `_EVENTS_PER_SPAN`, and its first closes at `_BURST_EVENTS`.
 _EVENTS_PER_SPAN, _BURST_EVENTS = 100, 2000
-#: Steps are tested together in arrays of about this many numbers, which fit the CPU's cache.
-_PART_ENTRIES = 2048
 #: A baseline of fewer events isn't inherited, so versions that start together each learn one.
 _MIN_INHERITED_EVENTS = 30
 
@@ -244,9 +242,9 @@ class Monitor(Generic[SignalsT]):
     def _open_events(self) -> int:
         return 0 if self._open.is_empty else self.signals.size_of(self._open.counts)
 
-    def _is_silence(self, gap: Floats | float) -> Bools:
+    def _is_silence(self, gap: Floats | float) -> Bools | bool:
         """Whether a gap between steps is a silence. The infinite gap before the first is not."""
-        return np.logical_and(gap >= MAX_SPAN * self._step.seconds, gap < math.inf)
+        return (gap >= MAX_SPAN * self._step.seconds) & (gap < math.inf)
 
     def _has_room(self, events: int, times: Interval) -> bool:
         """Whether so many events, between these times, all fit in a step that stays open."""
@@ -292,8 +290,6 @@ class Monitor(Generic[SignalsT]):
                 self._add_counts(self.signals.count(part), times)
 
         cuts, row = self._cuts(clock), 0
-        # With many classes, any step may be the last before pooling begins.
-        at_once = _PART_ENTRIES // self.signals.width if self.signals.width <= FEW_CLASSES else 1
         while True:
             # A step that is open may end at `row`, without any more events.
             ends = cuts[cuts.searchsorted(row + 1 if self._open.is_empty else row) :]
@@ -302,7 +298,7 @@ class Monitor(Generic[SignalsT]):
             if not len(ends):
                 break
             if self._open.is_empty:
-                bounds = np.append(row, ends[:at_once])
+                bounds = np.append(row, ends[: self.signals.max_steps])
                 rows, row = slice(row, bounds[-1]), bounds[-1]
                 self.now = float(clock[row - 1])
                 self._test(self.signals.cut(events.take(rows), clock[rows], bounds - rows.start))
@@ -318,10 +314,12 @@ class Monitor(Generic[SignalsT]):
         if not step.seconds:
             room = -held % step.events if self.signals.pooling() else max(0, step.events - held)
             return np.arange(room, len(clock) + 1, step.events)
-        numbers = np.floor(np.append(self.now, clock) / step.seconds)
+        numbers = np.floor(np.concatenate([[self.now], clock]) / step.seconds)
         cuts = np.flatnonzero(numbers[1:] != numbers[:-1])
+        if held + len(clock) < _BURST_EVENTS:
+            return cuts
         # The first step of a burst ends early. If the open step goes on, its start is before row 0.
-        starts = np.union1d([0], cuts)
+        starts = np.concatenate([[0], cuts[cuts > 0]])
         gaps = clock[starts] - np.where(starts > 0, clock[starts - 1], self.now)
         if held and not (len(cuts) and cuts[0] == 0):
             starts[0], gaps[0] = -held, self._opened - self._last_end
@@ -363,7 +361,7 @@ class Monitor(Generic[SignalsT]):
         """Give closed steps their spans, and test them."""
         spans, seconds = np.ones(len(steps)), self._step.seconds
         if seconds:
-            gaps = steps.starts - np.append(self._last_end, steps.ends[:-1])
+            gaps = steps.starts - np.concatenate([[self._last_end], steps.ends[:-1]])
             woke = np.maximum.accumulate(np.where(self._is_silence(gaps), steps.starts, self._woke))
             is_burst = steps.starts - woke < MAX_SPAN * seconds
             spans = np.where(is_burst, steps.events / _EVENTS_PER_SPAN, 1)
@@ -372,7 +370,7 @@ class Monitor(Generic[SignalsT]):
         if (pooling := self.signals.pooling()) and pooling.error_rate is None:
             lengths = steps.ends - steps.starts if seconds else steps.events
             spans = np.maximum(spans, lengths / (seconds or self._step.events))
-        spans, done = spans.clip(1, MAX_SPAN), 0
+        spans, done = np.minimum(np.maximum(spans, 1), MAX_SPAN), 0
         while self.successor and done < len(steps):
             done += self._test_both(self.successor, steps.part(done, len(steps)), spans[done:])
         if done < len(steps):

@@ -187,8 +187,8 @@ class Shifts(TableSignals):
         return counts.only(TABLES)
 
     def size_of(self, counts: Counts) -> int:
-        parts = counts.only([ANSWERS if ANSWERS in counts.tables else CLASSES, ABSTENTIONS])
-        return int(sum(dense(table).sum() for table in parts.tables.values()))
+        specs = ANSWERS if ANSWERS in counts.tables else CLASSES, ABSTENTIONS
+        return int(sum(dense(counts.tables[spec]).sum() for spec in specs if spec in counts.tables))
 
     def pooling(self) -> Pooling | None:
         classes = int(np.count_nonzero(self._totals.get(CLASSES.name, 0)))
@@ -274,10 +274,13 @@ class Shifts(TableSignals):
         return ones * (self.spec.min_change or 0.005), ones * 0.2, share
 
     def _note_appearances(self, steps: TableSteps) -> Bools:
-        running = self._by_class(steps.tables).cumsum(axis=0)
-        running += padded(self._predicted, running.shape[1:])
-        self._predicted = running[-1].copy()
-        has_appeared = np.ones((len(steps), _FIRST_CLASS + 2 * len(self.names)), np.bool_)
+        by_class = self._by_class(steps.tables)
+        before = padded(self._predicted, by_class.shape[1:])
+        self._predicted = before + by_class.sum(axis=0)
+        # One row holds for all steps, unless a class is new in them.
+        has_new_class = np.count_nonzero(self._predicted) > np.count_nonzero(before)
+        running = by_class.cumsum(axis=0) + before if has_new_class else before[None]
+        has_appeared = np.ones((len(running), _FIRST_CLASS + 2 * len(self.names)), np.bool_)
         has_appeared[:, _FIRST_CLASS:] = (running > 0).repeat(2, axis=1)
         # Once the limit of classes is reached, the share of `__other__` depends on their order.
         has_appeared[:, self.group(_FIRST_CLASS)] &= len(self.names) < MONITORED_CLASSES
@@ -326,12 +329,15 @@ class Shifts(TableSignals):
 
     def _extend_run(self, name: str, sizes: Floats, values: Ints) -> tuple[Ints, Floats]:
         """Add steps with these events and values. Return the run's value and length after each."""
-        runs, run = [], self._runs.get(name, _NO_RUN)
-        for size, value in zip(sizes.tolist(), values.tolist(), strict=True):
-            if size and value == _NONE:
-                run = _NO_RUN
-            elif size:
-                run = _EqualRun(value, size + (run.events if value == run.value else 0))
-            runs.append(run)
-        self._runs[name] = run
-        return np.array([run.value for run in runs]), np.array([run.events for run in runs], float)
+        # The earlier run comes first, like a step. A step without events leaves a run as it is.
+        run = self._runs.get(name, _NO_RUN)
+        values = np.concatenate([[run.value], values])
+        sizes = np.concatenate([[run.events], sizes])
+        positions = np.arange(len(sizes))
+        values = values[np.maximum.accumulate(positions * (sizes > 0))]
+        firsts = np.maximum.accumulate(positions[1:] * (values[1:] != values[:-1]))
+        running = sizes.cumsum()
+        lengths = (running[1:] - (running - sizes)[firsts]) * (values[1:] != _NONE)
+        run = _EqualRun(int(values[-1]), float(lengths[-1]))
+        self._runs[name] = run if run.events else _NO_RUN
+        return values[1:], lengths

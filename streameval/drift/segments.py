@@ -19,7 +19,7 @@ from streameval.counts.tables import EVENTS
 from streameval.drift.alarm import Signal
 from streameval.drift.cusum import MAX_RATE, Observed, effective_size
 from streameval.drift.signals import SavedTableSignals, SignalSums, Tables, TableSignals, TableSteps
-from streameval.drift.spec import DriftSpec
+from streameval.drift.spec import PART_ENTRIES, DriftSpec
 from streameval.metrics.families.confusion import TOTALS
 
 #: All segments together have this share of the false alarms.
@@ -52,6 +52,10 @@ class SegmentErrors(TableSignals):
         self._inherited: list[str] | None = None
         self._segments = segments
         self._segment, self._table = segment, TOTALS.by(segment)
+
+    @property
+    def max_steps(self) -> int:
+        return max(1, PART_ENTRIES // max(self.width, len(self._monitored)))
 
     def follow(self, values: Sequence[str], segments: int) -> None:
         """Use the model's list of values, which grows. `segments` is how many segments it has."""
@@ -89,11 +93,11 @@ class SegmentErrors(TableSignals):
         return Signal("error", segment=(self._segment, self._monitored[number]))
 
     def observe(self, steps: TableSteps) -> Observed | None:
-        """Add the context for `confirms`: the other values' bad, all and expected bad events."""
+        """Add the context for `confirms`: the bad, all and expected bad events of all values."""
         if (observed := super().observe(steps)) is None:
             return None
         sums = np.stack([observed.bad, observed.n, observed.n * observed.rate], axis=1)
-        return observed._replace(context=(sums.sum(axis=2, keepdims=True) - sums).clip(0))
+        return observed._replace(context=sums.sum(axis=2, keepdims=True))
 
     def confirms(self, sums: Floats) -> Bools:
         """Name a value only if it is worse than the others, since all may degrade at once."""
@@ -144,13 +148,13 @@ class SegmentErrors(TableSignals):
         wrong = np.flatnonzero(~events.right)
         right = total - np.bincount(cells[wrong], None if weight is None else weight[wrong], size)
         squares = total if weight is None else np.bincount(cells, weight * weight, size)
-        rows = np.array([right.clip(0), total, squares], np.float64)
+        rows = np.array([np.maximum(right, 0), total, squares], np.float64)
         return {TOTALS.name: rows.reshape(3, steps, self.width).transpose(1, 0, 2)}
 
     def _sums(self, tables: Tables) -> SignalSums:
         table, width = tables[TOTALS.name], len(self._monitored)
         right, total, squares = padded(table, (len(table), 3, width)).transpose(1, 0, 2)
-        return (total - right).clip(0), total, squares
+        return np.maximum(total - right, 0), total, squares
 
     def _late_sizes(self, table: Floats) -> Floats:
         _, weights, squares = table.transpose(1, 0, 2)

@@ -34,7 +34,7 @@ from streameval.drift.learning import (
     learns_days,
 )
 from streameval.drift.pooling import FEW_CLASSES, Pooling
-from streameval.drift.spec import DAY, HOUR, DriftSpec
+from streameval.drift.spec import DAY, HOUR, PART_ENTRIES, DriftSpec
 from streameval.events.times import Interval
 from streameval.metrics.intervals import wilson
 
@@ -150,6 +150,11 @@ class SignalSet(ABC, Generic[StepsT]):
         return len(self.names)
 
     @property
+    def max_steps(self) -> int:
+        """How many steps to `cut` at once. With many classes, pooling may begin after any step."""
+        return PART_ENTRIES // (self.PER_NAME * self.width) if self.width <= FEW_CLASSES else 1
+
+    @property
     def is_usable(self) -> bool:
         """Whether the baseline has enough events to raise alarms."""
         return self.events >= MIN_EVENTS or not self.is_provisional
@@ -217,15 +222,15 @@ class SignalSet(ABC, Generic[StepsT]):
         """Go on to these steps, and return how many can pass before the baseline may change."""
         if self._is_fixed:
             return len(steps)
-        ends_hour: Bools | bool = False
-        if self._hours and self.is_provisional:
-            hours = steps.starts // HOUR
-            self._hours.move_to(int(hours[0]), self.spec, self._period)
-            ends_hour = np.append(hours[1:] != hours[0], False)
+        hours = self._hours if self.is_provisional else None
+        if hours:
+            hours.move_to(int(steps.starts[0] // HOUR), self.spec, self._period)
         if len(steps) == 1:
             return 1
-        ends = self._period.block_ends(steps, self._span) | ends_hour | self._latecomer_ends(steps)
-        return int(ends.argmax()) + 1 if ends.any() else len(ends)
+        ends = np.flatnonzero(self._latecomer_ends(steps))
+        length = hours.steps_at_once(steps, self.spec, self._period) if hours else len(steps)
+        length = self._period.steps_to_end(steps.part(0, length), self._span)
+        return min(length, int(ends[0]) + 1) if len(ends) else length
 
     def observe(self, steps: StepsT) -> Observed | None:
         """Note the steps' noise, and return the tests' input, or None if the baseline is small."""
@@ -237,13 +242,13 @@ class SignalSet(ABC, Generic[StepsT]):
             return None
         return self._hours.apply(observed, steps.starts) if self._hours else observed
 
-    def learn(self, steps: StepsT, observed: Observed | None, calm: Bools, has_paged: bool) -> None:
-        """Learn from tested steps. `has_paged` tells whether any alarm was more than a warning."""
+    def learn(self, steps: StepsT, observed: Observed | None, calm: Bools, paged: Bools) -> None:
+        """Learn from tested steps. `paged` marks those whose alarm was more than a warning."""
         if self._is_fixed:
             return
         hours = self._hours if self.is_provisional else None
-        if hours and observed:
-            hours.learn(observed, calm, has_paged)
+        if hours:
+            hours.learn(steps.starts, observed, calm, paged)
         self._collect(steps, calm)
         if block := self._period.add(steps, calm, self._span):
             self._end_block(block)
@@ -289,15 +294,15 @@ class SignalSet(ABC, Generic[StepsT]):
         scale, a step with one event would always count as 1, whatever the event's weight.
         """
         bad, n, squares = sums
-        seen = np.empty((len(n), 3, n.shape[1]))
-        all_weights, all_squares, all_steps = seen.transpose(1, 0, 2)  # These are views.
-        all_weights[:], all_squares[:], all_steps[:] = n, squares, monitored
-        seen[0] += padded(self._seen, seen.shape[1:])
-        if len(seen) > 1:
-            np.cumsum(seen, axis=0, out=seen)
-        self._seen = seen[-1].copy()
-        scale = all_weights / np.where(all_squares > 0, all_squares, 1)
-        return bad * scale, n * scale, all_weights * scale / np.maximum(all_steps, 1)
+        weights_before, squares_before, steps_before = padded(self._seen, (3, n.shape[1]))
+        all_steps = _running_sums(monitored, steps_before, len(n))
+        all_weights = all_squares = all_n = _running_sums(n, weights_before, len(n))
+        if (squares != n).any() or (squares_before != weights_before).any():
+            all_squares = _running_sums(squares, squares_before, len(n))
+            scale = all_weights / np.where(all_squares > 0, all_squares, 1)
+            bad, n, all_n = bad * scale, n * scale, all_weights * scale
+        self._seen = np.array([all_weights[-1], all_squares[-1], all_steps[-1]])
+        return bad, n, all_n / np.maximum(all_steps, 1)
 
 
 @dataclass(frozen=True)
@@ -385,7 +390,7 @@ class TableSignals(SignalSet[TableSteps]):
         return True
 
     def cut(self, events: IndexedEvents, times: Floats, cuts: Ints) -> TableSteps:
-        lengths = np.diff(cuts)
+        lengths = cuts[1:] - cuts[:-1]
         tables = self._tabulate(events, lengths)
         return TableSteps(times[cuts[:-1]], times[cuts[1:] - 1], lengths.astype(float), tables)
 
@@ -394,10 +399,10 @@ class TableSignals(SignalSet[TableSteps]):
         return TableSteps(np.array([times.start]), np.array([times.end]), events, tables)
 
     def learn(
-        self, steps: TableSteps, observed: Observed | None, calm: Bools, has_paged: bool
+        self, steps: TableSteps, observed: Observed | None, calm: Bools, paged: Bools
     ) -> None:
         if not self._period.settled:
-            super().learn(steps, observed, calm, has_paged)
+            super().learn(steps, observed, calm, paged)
         elif not self._is_fixed and (late := self._latecomers(steps)) is not None:
             name = self.LATE_TABLE
             waiting = _plus(late[calm].sum(axis=0, keepdims=True), self._waiting.get(name))
@@ -498,6 +503,13 @@ class TableSignals(SignalSet[TableSteps]):
         self._seen, self._is_given = saved["seen"], saved.get("is_given", False)
         self.is_provisional = not (self._period.settled or self._is_given)
         self._hours = Hours.load(saved["hours"], self.HOURLY_SIGNALS) if saved["hours"] else None
+
+
+def _running_sums(table: Floats, before: Floats, steps: int) -> Floats:
+    """Add a table up, step by step, from `before`. If it has one row, that is every step's."""
+    if table.size == before.size:
+        return before + np.arange(1.0, steps + 1)[:, None] * table
+    return np.concatenate([before[None], table]).cumsum(axis=0)[1:]
 
 
 def _plus(table: Floats, other: Floats | None) -> Floats:

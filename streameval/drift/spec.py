@@ -19,6 +19,8 @@ UNTIMED_STEP = 100
 DEFAULT_FALSE_ALARM_PERIOD = "30d"
 #: An alarm that clears and returns within so many steps goes on as the same alarm.
 INCIDENT_STEPS = 180
+#: Steps are tested together in arrays of about this many numbers, which limits their memory.
+PART_ENTRIES = 32_768
 #: At most so many classes are told apart, because the detector keeps their confusion matrix. The
 #: first of them is the catch-all class `__other__`, which also takes all that come too late.
 MONITORED_CLASSES = FULL_DETAIL.matrix_classes + 1

@@ -30,7 +30,7 @@ class ShareOfOnes:
         tolerance = Tolerance(0.01 * one, 0.2 * one, 0 * one, one, 0 * one, 0 * one, 0 * one, one)
         return Observed(steps.support[:, 1:2], n, 0.1 + 0 * n, 0 * n, n, 1 + 0 * n, tolerance)
 
-    def learn(self, steps, observed, calm, has_paged):
+    def learn(self, steps, observed, calm, paged):
         pass
 
     def signal(self, number):

@@ -45,7 +45,7 @@ class ConfusionSteps(DriftSteps):
     @classmethod
     def of_pairs(cls, pairs: IndexedEvents, clock: Floats, cuts: Ints, size: int) -> Self:
         """Count pairs of `size` classes. Step i has the rows from `cuts[i]` up to `cuts[i + 1]`."""
-        lengths, weight = np.diff(cuts), pairs.weight
+        lengths, weight = cuts[1:] - cuts[:-1], pairs.weight
         rows = np.repeat(np.arange(len(lengths)) * size, lengths) + pairs.truth
 
         def by_class(weights: Floats | None) -> Floats:

@@ -21,9 +21,10 @@ from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import IndexMap
 from streameval.counts.tables import EVENTS
 from streameval.drift.alarm import Signal
-from streameval.drift.cusum import BlockNoise, Observed, Tolerance
+from streameval.drift.cusum import BlockNoise, Observed, Tolerance, effective_size
 from streameval.drift.learning import EndedBlock, Hours, LearningPeriod, SavedHours
 from streameval.drift.mistakes.baseline import (
+    MIN_CLASS_EVENTS,
     NEW_CLASS_EVENTS,
     Baseline,
     ClassTotals,
@@ -37,7 +38,7 @@ from streameval.drift.spec import MONITORED_CLASSES, DriftSpec
 from streameval.events.labels import OTHER
 from streameval.events.times import Interval
 from streameval.metrics.families import confusion
-from streameval.metrics.families.confusion import CELLS, SQUARES, SUMS, TRUE
+from streameval.metrics.families.confusion import CELLS, SQUARES, SUMS
 from streameval.metrics.held_out import TestSet
 from streameval.metrics.metric_set import MetricSet
 
@@ -96,15 +97,14 @@ class Expectation:
     """
 
     def __init__(self, baseline: Baseline, size: int, min_change: float | None) -> None:
-        self.known = known = baseline.totals.known(size)
+        weights, squares = padded(baseline.totals.support, (2, size))
+        sizes, wrong = effective_size(weights, squares), MatrixCells.of(baseline.totals.wrong)
+        self.known = known = sizes >= MIN_CLASS_EVENTS
         self.unknown = np.flatnonzero(~known)
         # Only the classes that were there from the start have a baseline of false positives.
         self._originals = known.copy()
         self._originals[baseline.latecomers] = False
         self.monitored = by_signal(1, known, self._originals, size)
-        weights, squares = padded(baseline.totals.support, (2, size))
-        wrong = MatrixCells.of(baseline.totals.wrong)
-        sizes = padded(baseline.totals.sizes(), (size,))
         missed = np.bincount(wrong.truth, wrong.weight, size)
         total = weights.sum() ** 2 / squares.sum() if squares.any() else 0.0
         scale = sizes / np.where(weights > 0, weights, 1)
@@ -118,16 +118,16 @@ class Expectation:
         unknown = np.where(is_hard, rare_rate, self.overall)
         self._miss = np.where(known, (missed * scale + 0.5) / (sizes + 1), unknown)
         self._inverse_sizes = 1 / (np.where(known, sizes, np.where(is_hard, rare, total)) + 1)
-        self._other_classes = max(1, int(known.sum()) - 1)
+        self._other_classes = max(1, size - len(self.unknown) - 1)
         per_event = known * self._inverse_sizes
 
         # The share of a true class that is taken for another class is what the baseline has seen,
         # plus a floor. With many classes most cells have only the floor, so no matrix is kept.
-        seen = wrong._replace(weight=wrong.weight * (scale * per_event)[wrong.truth])
-        self._seen_cells, self._shares = seen.table(size).places.astype(np.int32), seen.weight
+        seen = wrong._replace(weight=wrong.weight * (scale * per_event)[wrong.truth]).table(size)
+        self._seen_cells, self._shares = seen.places.astype(np.int32), seen.values
         self._floor, self._matrix = per_event * 0.5 / self._other_classes, None
         if size <= _DENSE_CLASSES or len(self._seen_cells) > size * size // 4:
-            self._matrix = dense(seen.table(size)) + self._floor[:, None]
+            self._matrix = dense(seen) + self._floor[:, None]
             np.fill_diagonal(self._matrix, 0)
 
         negatives = np.maximum((sizes * known).sum() - sizes, 1)
@@ -136,7 +136,7 @@ class Expectation:
         self._least_variance = 2 / self._sizes**2
 
         right, taken = weights - missed, np.bincount(wrong.prediction, wrong.weight, size)
-        classes = max(1, known.sum())
+        classes = max(1, size - len(self.unknown))
         rises = least_rises(right, taken.astype(np.float64), weights.sum() - weights, min_change)
         # The baseline's rates may be off by this many standard errors.
         z_score = by_signal(1.8, 2.4, 2, size)
@@ -298,9 +298,9 @@ class Mistakes(SignalSet[ConfusionSteps]):
         return Pooling(self._classes, self._expectation().overall)
 
     def learn(
-        self, steps: ConfusionSteps, observed: Observed | None, calm: Bools, has_paged: bool
+        self, steps: ConfusionSteps, observed: Observed | None, calm: Bools, paged: Bools
     ) -> None:
-        super().learn(steps, observed, calm, has_paged)
+        super().learn(steps, observed, calm, paged)
         self._recent, self._is_calm = self._latest(steps, _RECENT_STEPS), bool(calm[-1])
 
     def signal(self, number: int) -> Signal:
@@ -440,4 +440,4 @@ class Mistakes(SignalSet[ConfusionSteps]):
     @property
     def _classes(self) -> int:
         """The number of classes in the baseline, which doesn't depend on how events are batched."""
-        return int(np.count_nonzero(self._sums[TRUE]))
+        return int(np.count_nonzero(self._totals.support[0]))

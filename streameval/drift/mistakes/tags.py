@@ -126,9 +126,9 @@ class TagMistakes(TableSignals):
         return replace(steps, tables=steps.tables | {_TAGS: table.transpose(1, 0, 2)})
 
     def learn(
-        self, steps: TableSteps, observed: Observed | None, calm: Bools, has_paged: bool
+        self, steps: TableSteps, observed: Observed | None, calm: Bools, paged: Bools
     ) -> None:
-        super().learn(steps, observed, calm, has_paged)
+        super().learn(steps, observed, calm, paged)
         *counts, _, _ = self._by_tag(steps.tables)
         seen = np.any(counts, axis=(0, 1))
         self._appeared = np.maximum(padded(self._appeared, seen.shape), seen)
