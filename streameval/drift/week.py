@@ -103,4 +103,4 @@ class Week:
         spread = (day_excess**2 / day_n.clip(1)).sum(axis=0) / variance / freedom.clip(1)
         least = np.maximum(_OVER_CHANCE**2, _OVER_DAYS**2 * (spread - 2))
         is_clear = (freedom > 3) & (best > least)
-        return weekend if is_clear[best.argmax()] else None
+        return weekend if is_clear.any() and is_clear[best.argmax()] else None

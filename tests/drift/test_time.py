@@ -122,3 +122,10 @@ def test_the_misses_of_a_class_come_before_what_it_is_taken_for():
         later[1, (later[0] == 3) & (np.random.default_rng(seed).random(10_000) < 0.15)] = 7
         named = [(alarm.signal, alarm.class_name) for alarm in s.alarms(events) if alarm.class_name]
         assert named == [("miss", "3"), ("false_positive", "7")]
+
+
+def test_a_baseline_may_be_complete_before_any_step_was_tested():
+    """Its 500th event, from which on steps are tested, comes after more than a week."""
+    evaluator = Evaluator([])
+    evaluator.update_many(*s.stream(0, (600,)), time=HOUR * np.arange(600))
+    assert evaluator.alarms == []
