@@ -194,7 +194,7 @@ def tabulate_by(
     """Do as `tabulate` for each group of events, such as those of each time bucket.
 
     `keys` numbers each event's group from 0. The key is one more axis of every table, so many
-    groups take hardly longer than one. Each table comes by key, for the keys at which it has counts.
+    groups take hardly longer than one. Each table comes for the keys at which it has counts.
     """
     size = int(keys.max()) + 1
     for spec, parts in _by_table(additions, events):
