@@ -9,7 +9,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -301,8 +301,6 @@ class ExampleReader:
     def __init__(self, shown: Fields, framing: Framing) -> None:
         self._shown = shown
         self._decoder = MessageDecoder(shown, framing)
-        #: Samples mostly have the same keys, and planning takes longer than parsing.
-        self._plan = lru_cache(4)(shown.plan)
 
     def meet_keys(self, records: Records) -> None:
         """Request the Kafka keys' schema now, since an example can't wait for the registry."""

@@ -159,6 +159,8 @@ class EventDecoder:
             firsts = raw.origins[:_FIRST_EVENTS].tolist()
             raw.first_events = self.extractor.first_events(records, firsts)
         self._diagnostics.note(raw)
+        if self._diagnostics.has_ruled_out_scores:
+            self.extractor.stop_guessing_scores()
         events, origins, invalid, ignored = self._pipeline.check(raw, self._settings, now)
         self._watch_filter(records.topic, len(raw), len(ignored.origins))
         times = np.full(len(records.messages), np.nan)
