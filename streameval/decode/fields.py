@@ -145,6 +145,11 @@ class Fields:
         paths = {**self.tried, **self.given}
         return {name: path for name, path in paths.items() if _OUTSIDE.match(path)}
 
+    @cached_property
+    def needed_inside(self) -> list[Field]:
+        """The fields that an event must have in its message's value, and not its key or headers."""
+        return [name for name in self.needed if name not in self.outside]
+
     def plan(self, keys: Collection[str]) -> Plan:
         """Return the paths that could hold each field, in an event with some of these keys."""
         spellings: dict[str, list[str]] = {}

@@ -117,7 +117,22 @@ def test_sets_are_noticed_beside_a_model_that_has_tags():
     assert "looks_multi_label" in refusals(rig)
 
 
-def test_a_list_of_junk_does_not_hide_the_events_in_later_lists():
-    rig = Rig().send({"events": [{"oops": 1}]})
+@pytest.mark.parametrize("junk", [None, "x", {}, [], [1, 2], [{"oops": 1}]])
+def test_a_message_without_a_list_of_events_does_not_hide_those_in_later_lists(junk):
+    rig = Rig().send({"events": junk})
     assert rig.send({"events": [{"y_true": "a", "y_pred": "a"}] * 2}).report().events == 2
     assert rig.rejected == {"missing_field": 1}
+
+
+def test_a_single_event_does_not_hide_those_in_later_lists():
+    event = {"y_true": "a", "y_pred": "a"}
+    rig = Rig().send(event | {"events": None})
+    assert rig.send({"events": [event] * 2}).report().events == 3
+
+
+def test_a_null_list_in_avro_does_not_hide_the_events_in_later_lists(registry):
+    items = record(y_true="string", y_pred="string") | {"name": "Item"}
+    write = registry.writer(record(events=["null", {"type": "array", "items": items}]))
+    rig = Rig(schema_registry=registry.url).send(write({"events": None}))
+    rig.send(*[write({"events": [{"y_true": "a", "y_pred": "a"}] * 2})] * 20)
+    assert (rig.report().events, rig.rejected) == (40, {"missing_field": 1})

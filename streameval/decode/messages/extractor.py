@@ -158,11 +158,20 @@ class Extractor:
                 if (raw := decode(some, lengths[tried])) is not None:
                     raw.origins = tried[raw.origins]
                     raw.ignored = tried[raw.ignored].tolist() if raw.ignored else []
-                    parts.append(raw)
-                    remaining = _not_decoded(remaining, raw)
+                    parts.append(self._without_lists_of_events(records, raw))
+                    remaining = _not_decoded(remaining, parts[-1])
             if len(remaining) < offered / 2:  # This decoder took most, so it goes first next time.
                 self._batch_decoders.insert(0, self._batch_decoders.pop(rank))
         return parts, remaining
+
+    def _without_lists_of_events(self, records: Records, raw: RawColumns) -> RawColumns:
+        """Leave out the messages that lack a field only because their events are in a list."""
+        lacks = np.zeros(len(raw), np.bool_)
+        for name in self._fields.needed_inside:
+            lacks |= columns.where_is(raw.columns[name], ABSENT) if name in raw.columns else True
+        lacking = zip(np.flatnonzero(lacks).tolist(), raw.origins[lacks].tolist(), strict=True)
+        listed = [row for row, index in lacking if self._single.has_listed_events(records, index)]
+        return raw.take(np.delete(np.arange(len(raw)), listed)) if listed else raw
 
     def _id_headers(self, records: Records, is_new: bool) -> list[object]:
         """Return each message's schema id header, or True for KServe, which no decoder matches.

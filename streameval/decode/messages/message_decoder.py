@@ -48,7 +48,6 @@ class MessageDecoder:
         #: Debezium change, or has been Protobuf.
         self.has_seen_headers = self.has_seen_changes = self.has_seen_protobuf = False
         self._fields, self._framing = fields, framing
-        self._needed_inside = [name for name in fields.needed if name not in fields.outside]
         self._last_noted_schema: object = None
         self._plans: dict[tuple[str, ...], Plan] = {}
 
@@ -71,15 +70,14 @@ class MessageDecoder:
                 data = kserve.body_of(data)
             if attributes:
                 return [*self._split(self.kserve.row(attributes, data, self._row))], None
-            listed = self._listed_events(data, is_json=not message.wire_format.schema)
+            listed = self._listed_events(data)
             if listed or isinstance(data, list):
                 return self._rows_of_array(listed or data), None
             rows = self._rows_of(data)
             is_new_schema = message.wire_format.schema not in (None, self._last_noted_schema)
             if is_new_schema or message.is_wrapped:
                 self._note_null_defaults(message)
-            # A layout that was cached from a list without events would miss those in the next one.
-            return [*rows], message if listed is None else None
+            return [*rows], message
         except RejectError as error:
             return [InvalidEvent.of(error, Unit.MESSAGE)], None
 
@@ -115,6 +113,12 @@ class MessageDecoder:
         items = data if isinstance(data, list) else self._listed_events(data) or [data]
         return envelopes.changed_row_or(next((x for x in items if isinstance(x, dict)), {}))
 
+    def has_listed_events(self, records: Records, index: int) -> bool:
+        """Tell whether a message has its events in a list under one of its keys."""
+        with suppress(RejectError):
+            return bool(self._listed_events(self.parse(records, index).data))
+        return False
+
     def key_or_header(self, records: Records, index: int, path: str) -> Any:
         """Return the value of `@key`, `@key.PATH` or `@header.NAME`."""
         headers, value = records.headers(index), ABSENT
@@ -146,11 +150,10 @@ class MessageDecoder:
                 default = connect.null_default(message.outer["schema"], path)
             self.defaults.note_schema(label, default)
 
-    def _listed_events(self, data: Any, is_json: bool = True) -> list[Any] | None:
+    def _listed_events(self, data: Any) -> list[Any] | None:
         """Return the events of an object that has them in exactly one of its lists.
 
-        Each event also gets the object's other fields, such as the model's name. If no one list
-        has events, this returns None, or [] if a list is empty or, in JSON, has other objects.
+        Each event also gets the object's other fields, such as the model's name.
         """
         if not isinstance(data, dict) or _MAY_BE_LISTS.isdisjoint(map(type, data.values())):
             return None
@@ -161,8 +164,7 @@ class MessageDecoder:
         probes = {key: self._under_key(key, items[:_ITEMS_PROBED]) for key, items in lists.items()}
         keys = [key for key, items in probes.items() if any(map(self._is_event, items))]
         if len(keys) != 1:
-            has_objects = any(isinstance(items[0], dict) for items in lists.values() if items)
-            return [] if (is_json and has_objects) or not all(lists.values()) else None
+            return None
         shared = {key: value for key, value in values.items() if key not in lists}
         items = self._under_key(keys[0], lists[keys[0]])
         return [shared | item if isinstance(item, dict) else item for item in items]
@@ -176,8 +178,8 @@ class MessageDecoder:
     def _is_event(self, data: Any) -> bool:
         if not isinstance(data, dict):
             return False
-        plan = self.plan(data)
-        return all(find(data, plan.get(name, ())) is not ABSENT for name in self._needed_inside)
+        plan, needed = self.plan(data), self._fields.needed_inside
+        return all(find(data, plan.get(name, ())) is not ABSENT for name in needed)
 
     def _rows_of_array(self, events: list[Any]) -> _Results:
         _check_count(len(events))
