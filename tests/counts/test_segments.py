@@ -51,7 +51,7 @@ def test_a_million_values_leave_memory_and_the_scrape_bounded():
     reports = evaluator.segment_reports("user")
     assert (len(reports), reports["__other__"].events) == (101, 999_900)
     assert sum(len(family.samples) for family in evaluator.collect()) < 4000
-    assert len(evaluator._engine._validator._extras._attribute_values["user"].names) < 70_000
+    assert len(evaluator._engine._validator._extras._vocabularies["user"].names) < 70_000
 
 
 def test_with_many_classes_rolling_windows_keep_only_the_accuracy():
