@@ -397,9 +397,8 @@ class CusumBank(Generic[SignalsT]):
             path = Cusums(np.array(active.excess)).path(gain.T)
             active.excess, is_sure = tuple(path[-1].tolist()), path.max(axis=1) >= _PAGE_AT
             starts_paging |= is_sure
-            if is_sure[
-                first := starts_paging.argmax()
-            ]:  # If not, an earlier freeze may have paged.
+            first = starts_paging.argmax()
+            if is_sure[first]:  # If not, an earlier freeze may have paged.
                 time = float(run.steps.ends[rows][first])
                 active.alarm = replace(active.alarm, provisional=False, escalated=time)
         run.paged[rows] |= np.logical_or.accumulate(starts_paging)
