@@ -43,8 +43,9 @@ def commands() -> None:
 def tune_memory() -> None:
     # Importing and reading make thousands of objects that are no garbage, so collect less often.
     gc.set_threshold(50_000)
-    # Allocate and free 8 MiB. After that, glibc keeps the memory of one poll for the next.
-    bytes(8 << 20)
+    # Allocate and free 2 MiB. After that, glibc keeps the memory of one poll for the next. It keeps
+    # twice this much for each thread, so more would raise the peak size.
+    bytes(2 << 20)
     # At exit, Python would search all objects for garbage several times. It skips frozen ones.
     atexit.register(gc.freeze)
 
