@@ -130,21 +130,25 @@ class Bench(ExitStack):
 
         program.wait(scraping, 900)
 
-    def cpu_until(self, program, done=None):
+    def cpu_until(self, program, done=None, is_scraped=True):
         """The CPU-seconds that it spends from now until `done()`, or else until it is ready."""
         process = psutil.Process(program.process.pid)
         before = cpu_seconds(process)
         # Told by the log: asking /readyz this often would be a load of its own.
-        self.until(program, done or (lambda: " ready: " in program.log()))
+        done = done or (lambda: " ready: " in program.log())
+        if is_scraped:
+            self.until(program, done)
+        else:
+            program.wait(done, 900)
         return max(cpu_seconds(process) - before, 0.01)  # A tiny run may take less than a tick.
 
-    def service_rate(self, topic, events, *arguments, peaks=None):
+    def service_rate(self, topic, events, *arguments, peaks=None, is_scraped=True):
         """Events per CPU-second of the whole process, from its first answer until it is ready.
 
         It adds the process's peak size to the list `peaks`.
         """
         with self.service(topic, *arguments) as program:
-            spent = self.cpu_until(program)
+            spent = self.cpu_until(program, is_scraped=is_scraped)
             program.ready()  # the log is a moment ahead of the report
             assert program.total("consumed_messages_total") >= events
             assert program.total("evaluated_events_total") >= 0.98 * events, program.log()

@@ -1,6 +1,7 @@
 """Thirty models on ten unlike topics, against one model on one topic."""
 
 from datetime import UTC, datetime
+from functools import partial
 
 from benchmarks import traffic
 from benchmarks.bench import in_turn, median_ratio
@@ -68,10 +69,14 @@ def prepare(bench):
 
 def run(bench):
     clean, (topic, path) = bench.topic("clean", EVENTS), prepare(bench)
+    fleet = partial(bench.service_rate, topic, EVENTS, "--config", path)
     rates = in_turn(
         5,
         one=lambda: bench.service_rate(clean, EVENTS),
-        fleet=lambda: bench.service_rate(topic, EVENTS, "--config", path),
+        fleet=fleet,
+        floor=partial(fleet, "--no-drift", is_scraped=False),
     )
     ratio = median_ratio(rates["fleet"], rates["one"])
     bench.ratio("Thirty models on ten topics, against one on one", ratio, at_least=0.7)
+    floor = median_ratio(rates["floor"], rates["one"])
+    bench.ratio("... with the thirty neither scraped nor tested for drift", floor)

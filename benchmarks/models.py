@@ -61,6 +61,7 @@ def run(bench):
         5,
         many=ours(many),
         reference=partial(cpu_seconds, old, one),
+        no_drift=ours(many, "--no-drift"),
         segment=ours(many, *SEGMENT),
         models=ours(file(ROWS, 10, 100), *SEGMENT),
         rows=ours(file(ROWS // 10, 100, 100), *SEGMENT),
@@ -71,6 +72,7 @@ def run(bench):
     )
     for measure, name, reference, target in (
         (f"100 models, against {REFERENCE} on one model", "many", "reference", 3),
+        ("... with `--no-drift`", "no_drift", "reference", 3),
         ("... as JSON", "many_json", "reference_json", 3),
         ("... with a segment of 100 values", "segment", "reference", 8),
         ("... with that segment, as JSON", "segment_json", "reference_json", 8),

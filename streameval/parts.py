@@ -4,6 +4,7 @@ A dump is dictionaries, lists, text, numbers and arrays, and a `TypedDict` whose
 `Saved` says which. Any change to one needs a new `VERSION` in `state/format.py`, and a migration.
 """
 
+import weakref
 import zlib
 from collections.abc import Callable
 from typing import Generic, TypeVar
@@ -19,6 +20,12 @@ class Part(Generic[T]):
         self.version = version
         #: Returns the piece. Call it before its owner changes again.
         self.read = read
+
+    @classmethod
+    def of_immutable(cls, value: T) -> "Part[T]":
+        """Make a part of a value that is replaced and never changed."""
+        # Python has one weak reference for each object, and it keeps no outdated value in memory.
+        return cls(weakref.ref(value), lambda: value)
 
 
 def checksum(settings: object) -> int:

@@ -53,6 +53,7 @@ def evaluate(config: Config, files: Sequence[str], form: str | None, output: str
     """
     from streameval.runtime.replay.output import render
 
+    bytes(8 << 20)  # As in `tune_memory`, but to keep the arrays of a file's large batches.
     form, counting = form or _format_of(output), config.counting
     gates = [Gate.parse(text, least=True) for text in counting.fail_under]
     gates += [Gate.parse(text, least=False) for text in counting.fail_over]

@@ -255,6 +255,10 @@ class Counts(NamedTuple):
         table = self.tables.get(EVENTS)
         return 0 if table is None else int(dense(table)[0])
 
+    def table(self, spec: TableSpec) -> Table | None:
+        """Return a table or, if it is absent, the one that stands in for it."""
+        return self.tables.get(spec, self.tables.get(spec.stand_in or spec))
+
     def only(self, specs: Iterable[TableSpec]) -> "Counts":
         return Counts({spec: self.tables[spec] for spec in specs if spec in self.tables})
 
@@ -274,9 +278,7 @@ class _Sums(Mapping[TableSpec, Table]):
     def __getitem__(self, spec: TableSpec) -> Table:
         if spec not in self:
             raise KeyError(spec)
-        stand_in = spec.stand_in or spec
-        tables = (part.tables.get(spec, part.tables.get(stand_in)) for part in self._parts)
-        found = [table for table in tables if table is not None]
+        found = [table for part in self._parts if (table := part.table(spec)) is not None]
         arrays = [t for t in found if isinstance(t, np.ndarray) and t.shape == found[0].shape]
         if len(arrays) == len(found):
             return reduce(np.add, arrays)

@@ -15,7 +15,7 @@ import numpy as np
 
 from streameval.arrays import Floats, Ints, distinct, padded
 from streameval.caveat import Withheld
-from streameval.counts.bucket import SMALL, Counts, Sparse, add_to, dense, filled, summed
+from streameval.counts.bucket import SMALL, Counts, Sparse, add_to, dense, filled, narrowed, summed
 from streameval.counts.tables import EVENTS, FULL_DETAIL, Detail, Sizes, TableSpec
 from streameval.events.events import Kind
 
@@ -178,11 +178,13 @@ class CountsView:
         segment, indices = self._within
         return [replace(self, _within=(segment, index)) for index in np.ravel(indices).tolist()]
 
-    def batches(self) -> list["CountsView"]:
-        """Split a stack into stacks whose tables are small."""
+    def batches(self, matrix_classes: int = 0) -> list["CountsView"]:
+        """Split a stack into small ones. Up to `matrix_classes`, their matrices will be read."""
         assert self._within
         segment, indices = self._within[0], np.ravel(self._within[1])
         size = max(1, _BATCH_CELLS // self.layout.size)
+        if len(self.classes) <= matrix_classes:
+            size = max(1, min(size, _DENSE_CELLS // self.layout.size**2))
         starts = range(0, len(indices), size)
         return [replace(self, _within=(segment, indices[at : at + size])) for at in starts]
 
@@ -193,7 +195,8 @@ class CountsView:
             table = None if spec in self._cache else self.counts.tables.get(spec)
             if table is None or math.prod(table.shape) <= _DENSE_CELLS:
                 return None if (whole := self._dense(spec)) is None else whole[self._within[1]]
-            self._entries[spec] = filled(table)
+            entries = filled(table)
+            self._entries[spec] = entries._replace(values=narrowed(entries.values))
         shape, places, values = self._entries[spec]
         size, indices = math.prod(shape[1:]), np.ravel(self._within[1])
         layers = np.zeros((len(indices), size))
@@ -206,8 +209,7 @@ class CountsView:
         """Return the tables of `_parts` as one array, with a first axis for the parts."""
         if spec not in self.counts.tables:
             return None
-        stand_in = spec.stand_in or spec
-        tables = [part.tables.get(spec, part.tables.get(stand_in)) for part in self._parts]
+        tables = [part.table(spec) for part in self._parts]
         found = {layer: table for layer, table in enumerate(tables) if table is not None}
         stack = np.zeros(self.depth + max(table.shape for table in found.values()))
         for layer, table in found.items():

@@ -287,14 +287,14 @@ class Hours:
     def dump(self) -> SavedHours:
         learned, week = self._learned, self._week
         return {
-            "visits": Part(learned, lambda: learned),
+            "visits": Part.of_immutable(learned),
             "hour": self._hour,
             "open": self._open,
             "steps": self._steps,
             "calm_steps": self._calm_steps,
             "is_frozen": self._has_paged,
             "probation": self._probation,
-            "week": Part(week, lambda: week) if week else None,
+            "week": Part.of_immutable(week) if week else None,
             "marks": (self._max_signals, self._first, self._alarmed.start, self._alarmed.stop),
         }
 

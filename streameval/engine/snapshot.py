@@ -83,7 +83,7 @@ class WindowSnapshot:
     def segment_values(self, name: str, brief: int) -> Iterator[dict[str, Any]]:
         """Yield the `values` of each of the `layers`, in a small part of the time."""
         context = self.context._replace(brief=brief)
-        for view in self.view.stack(name).batches():
+        for view in self.view.stack(name).batches(brief):
             yield from self.metric_set.values_by_layer(view, context, self.coverage)
 
     def stacks(self, name: str) -> Iterator[tuple[tuple[str, ...], "WindowSnapshot"]]:

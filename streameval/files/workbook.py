@@ -3,7 +3,6 @@
 import codecs
 import csv
 import datetime
-import inspect
 import io
 import re
 import tempfile
@@ -29,9 +28,6 @@ MAX_MIB, MAX_UNPACKED_MIB, MAX_CELLS = 100, 1024, 30_000_000
 #: In .xlsx, a sheet begins with its range of cells. This captures the last column and row.
 _DIMENSION = re.compile(rb'<dimension ref="[A-Z]+[0-9]+:([A-Z]{1,3})([0-9]{1,9})"')
 _SAVE = "save the table as CSV"
-#: Merged cells are of no use here. Only newer versions of calamine can skip them.
-_PARAMETERS = inspect.signature(CalamineWorkbook.get_sheet_by_name).parameters
-_SHEET_OPTIONS = {"load_merged_cells": False} if "load_merged_cells" in _PARAMETERS else {}
 
 
 def read_workbook(source: OpenFile, fields: Fields, dialect: Dialect) -> Iterator[RawColumns]:
@@ -80,7 +76,7 @@ def _choose_sheet(workbook: CalamineWorkbook, fields: Fields, dialect: Dialect) 
     first = None
     usable = {}
     for title in names if name is None else [name]:
-        if (sheet := workbook.get_sheet_by_name(title, **_SHEET_OPTIONS)).end is None:
+        if (sheet := workbook.get_sheet_by_name(title, load_merged_cells=False)).end is None:
             continue
         first = first or sheet
         head = io.StringIO()

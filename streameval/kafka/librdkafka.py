@@ -299,7 +299,9 @@ class LibrdkafkaReader:
             # A broker fills a fetch from its first partition on, so each gets only a share.
             "max.partition.fetch.bytes": max(16 << 10, (512 << 10) // partitions),
         }
-        stats = {"statistics.interval.ms": 100 + partitions, "stats_cb": self._fetch_size.update}
+        # Statistics are costly, and only a limit that may have to shrink needs them quickly.
+        interval = partitions + (100 if self._fetch_bytes > SMALLEST else 400)
+        stats = {"statistics.interval.ms": interval, "stats_cb": self._fetch_size.update}
         self._assigned: dict[Partition, TopicPartition] = {}
         self._consumer = Consumer({**TUNING, **fetching, **self._properties, **stats})
         self.pause(paused)

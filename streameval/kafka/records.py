@@ -65,7 +65,7 @@ class Records:
 
     @cached_property
     def partitions(self) -> Ints:
-        numbers = np.fromiter(map(self.get.partition, self.messages), np.int64, len(self.messages))
+        numbers = np.fromiter(map(self.get.partition, self.messages), np.int32, len(self.messages))
         is_constant = len(numbers) and (numbers == numbers[0]).all()
         return constant(numbers[0], len(numbers)) if is_constant else numbers
 

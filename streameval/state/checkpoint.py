@@ -5,7 +5,8 @@ token. Each part has a row of its own, which is only written when that version h
 """
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from itertools import chain
 from typing import NamedTuple
 
 import msgspec
@@ -32,16 +33,26 @@ class Checkpoint:
         """Collect what has changed since `written`, the `parts` of the last checkpoint."""
         self.parts: dict[str, Written] = {}
         self._changed: dict[str, object] = {}
+        self._packed: list[tuple[str, bytes]] = []
         #: The keys of the rows to delete, since their parts no longer exist.
         self._gone: list[str] = []
         self._is_first = not written
         self._changed[HEAD] = self._replace_parts(head, (), written, self.parts)
         self._note_gone(written, self.parts)
 
+    def pack_while(self, is_patient: Callable[[], bool]) -> None:
+        """Pack rows ahead of `write`. A packed row no longer keeps old tables in memory."""
+        while self._changed and is_patient():
+            self._packed.append(self._pack_one())
+
     def write(self, store: Store) -> None:
-        rows = ((key, pack(value)) for key, value in self._changed.items())
+        rows = chain(self._packed, (self._pack_one() for _ in range(len(self._changed))))
         # The first checkpoint doesn't know which rows are there, so it replaces them all.
         store.write(rows, None if self._is_first else self._gone)
+
+    def _pack_one(self) -> tuple[str, bytes]:
+        key, value = self._changed.popitem()
+        return key, pack(value)
 
     def _replace_parts(
         self,

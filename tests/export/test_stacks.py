@@ -111,3 +111,11 @@ def test_a_table_without_styles_is_what_rich_writes():
             assert text == console.file.getvalue()
             compared += 1
     assert compared > 30
+
+
+def test_few_matrices_of_a_segment_are_in_memory_at_once():
+    events = ({"y_true": n % 100, "y_pred": n % 7, "shop": n % 90} for n in range(900))
+    window = Rig(segment=("shop",)).send(*events).snapshot().models["events"].windows["all"]
+    arrays = [values["confusion"].base for values in window.segment_values("shop", 100)]
+    assert len(arrays) == 90
+    assert max(array.nbytes for array in arrays) < 2.2e6

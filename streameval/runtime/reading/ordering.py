@@ -13,7 +13,7 @@ import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import itemgetter
 
@@ -120,7 +120,9 @@ class ReorderBuffer:
                 keys[rows] = new_keys = clock.turns(poll.times[rows])
                 if new_keys[0] < last_key:  # The last event's time has proved to be an outlier.
                     self._lower_keys(poll.topic, number, float(new_keys[0]))
-            self._waiting.append(_WaitingPoll(poll, keys))
+            # Very many messages may wait, so they keep only what is still needed.
+            origins = [each.astype(np.int32) for each in poll.origins]
+            self._waiting.append(_WaitingPoll(replace(poll, times=keys, origins=origins), keys))
         self._read = dict(positions)
 
     def release(

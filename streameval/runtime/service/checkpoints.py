@@ -30,6 +30,8 @@ from streameval.state.store import Store, cause_of
 
 log = logging.getLogger(__name__)
 Positions = Mapping[Partition, int]
+#: On a backlog, the reading thread packs for at most so many seconds, and this share of its time.
+_PACKING_SECONDS, _BACKLOG_SHARE = 10.0, 0.2
 
 
 class Checkpoints:
@@ -55,7 +57,8 @@ class Checkpoints:
         self._written: Mapping[str, Written] = {}
         self._writer, self._troubles = ThreadPoolExecutor(1, "checkpoint"), TroubleLog()
         self._writing: Future[None] | None = None
-        self._begun = clock.monotonic()
+        #: When the last checkpoint began, and for how many seconds it held up the reading.
+        self._begun, self._took = clock.monotonic(), 0.0
         if store and (head := restore(store, engine)):
             progress.load(head["progress"])
             self.last_success = head["time"]
@@ -67,11 +70,19 @@ class Checkpoints:
             self._writing.result()  # This raises the writer's error, to stop the service.
             self._writing = None
 
-    def save_every(self, seconds: float) -> None:
+    def save_every(self, seconds: float, has_backlog: bool) -> None:
+        """Begin a checkpoint if one is due.
+
+        A backlog changes most tables within a moment, and a checkpoint that waits for the writer
+        would keep the old ones in memory too. So it is then packed at once, and less often.
+        """
         if self._writing and self._writing.done():
             self.wait()
+        if has_backlog:
+            seconds = max(seconds, self._took / _BACKLOG_SHARE)
         if not self._writing and self._clock.monotonic() >= self._begun + seconds:
-            self.begin()
+            self.begin(_PACKING_SECONDS if has_backlog else 0)
+            self._took = self._clock.monotonic() - self._begun
 
     def close(self) -> bool:
         """Save for the last time, and tell whether that worked."""
@@ -82,7 +93,7 @@ class Checkpoints:
         self._group.close()
         return not self.has_failed
 
-    def begin(self) -> Future[None]:
+    def begin(self, packing_seconds: float = 0) -> Future[None]:
         self._begun = self._clock.monotonic()
         positions = self._progress.offsets_of(self._progress.positions)
         self.joins.flush()  # The joins' changes go into the open SQLite transaction.
@@ -90,6 +101,7 @@ class Checkpoints:
             now = self._clock.time()
             head = Head(time=now, engine=self._engine.dump(), progress=self._progress.dump())
             checkpoint = Checkpoint(head, self._written)
+            checkpoint.pack_while(lambda: self._clock.monotonic() < self._begun + packing_seconds)
             job = self._writer.submit(self._write, self._store, checkpoint, now, positions)
         else:
             job = self._writer.submit(self._group.offer, positions)

@@ -221,7 +221,7 @@ class Service:
         self._count_due()
         if self.ledger.quality.to_read_again:
             self._read_again()
-        self.checkpoints.save_every(self._setup.checkpoint_seconds)
+        self.checkpoints.save_every(self._setup.checkpoint_seconds, self._source.has_backlog)
         if (begun := self._clock.monotonic()) >= self.status.published + self._publish_every:
             self.publish()
             # With very many classes publishing is slow, and must leave most time to counting.
