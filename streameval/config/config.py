@@ -120,7 +120,8 @@ class Config:
     @cached_property
     def tables(self) -> ModelTables:
         challengers = {source.reading.challenger() or "" for source in self.inputs.values()} - {""}
-        return ModelTables(self.counting, self.models, self.file, self.has_versions, challengers)
+        more = self.has_versions, challengers, self.reading.zone()
+        return ModelTables(self.counting, self.models, self.file, *more)
 
     @cached_property
     def engine_spec(self) -> EngineSpec:

@@ -9,6 +9,7 @@ import logging
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from datetime import tzinfo
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
@@ -47,8 +48,9 @@ class ModelTables:
         file: str,
         has_versions: bool,
         challengers: Collection[str],
+        zone: tzinfo,
     ) -> None:
-        self._shared, self.tables, self._file = shared, tables, file
+        self._shared, self.tables, self._file, self._zone = shared, tables, file, zone
         self._has_versions, self._challengers = has_versions, sorted(challengers)
         for key in tables:
             if key.count("*") > MAX_STARS:
@@ -153,7 +155,8 @@ class ModelTables:
             (test_set,) = test_sets.values()
         if (keys, id(test_set)) not in self._specs:
             spec = counting.model_spec(test_set)
-            self._specs[keys, id(test_set)] = replace(spec, shared_segments=self._shared.segment)
+            spec = replace(spec, shared_segments=self._shared.segment, zone=self._zone)
+            self._specs[keys, id(test_set)] = spec
         return self._specs[keys, id(test_set)]
 
     def _baseline_names(self, model: str) -> list[str]:

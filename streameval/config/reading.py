@@ -5,7 +5,9 @@ Each is declared as `GROUP(placeholder, help, default)`. A command takes the fla
 
 import re
 from dataclasses import dataclass
+from datetime import UTC, tzinfo
 from typing import Literal
+from zoneinfo import ZoneInfo
 
 from streameval.config.option import FlagGroup, Label
 from streameval.errors import UsageError, quote
@@ -32,6 +34,9 @@ class ReadingConfig:
     truth_field: str | None = EVENTS("PATH", "The field with the true label.")
     prediction_field: str | None = EVENTS("PATH", "The field with the prediction.")
     time_field: str | None = EVENTS("PATH", "The field with the event's time.")
+    time_zone: str | None = EVENTS(
+        "ZONE", "Where days begin, and times without a zone are, as in Europe/Berlin. Default: UTC."
+    )
     model_field: str | None = EVENTS("PATH", "The field with the model's name.")
     model: str | None = EVENTS("NAME", "The model of events that name none.")
     version_field: str | None = EVENTS(
@@ -72,8 +77,11 @@ class ReadingConfig:
     join_max_events: int = JOIN(
         "N", "Events in the join's store. Past this, the oldest go.", DEFAULT_MAX_EVENTS
     )
-    join_time: Literal["later", "prediction"] = JOIN(
-        "", "A pair's time: the later of its two, or the prediction's.", "later"
+    join_time: Literal["auto", "later", "prediction"] = JOIN(
+        "",
+        "A pair's time: the later of its two, or the prediction's. "
+        "auto is prediction with --since, --until or --every, and else later.",
+        "auto",
     )
     default_label: Label | None = JOIN(
         "CLASS", "The truth of a prediction that got no label within the horizon."
@@ -100,6 +108,16 @@ class ReadingConfig:
         """Return the paths of those of the fields that the user has named."""
         paths = {field: getattr(self, f"{field}_field") for field in fields}
         return {field: path for field, path in paths.items() if path is not None}
+
+    def zone(self) -> tzinfo:
+        if self.time_zone in (None, "UTC"):
+            return UTC
+        try:
+            return ZoneInfo(str(self.time_zone))
+        except (KeyError, ValueError, OSError):
+            raise UsageError(
+                f"--time-zone {quote(self.time_zone)} is unknown; give a name such as Europe/Berlin"
+            ) from None
 
     def challenger(self) -> str | None:
         """Return SUFFIX, where NAME/SUFFIX is the model of an event's second prediction."""

@@ -62,11 +62,11 @@ class ServiceConfig:
     )
     since: str | int | None = STRETCH(
         "WHEN",
-        "Read the topics' events from then on: a span back from now, such as 2d, or a time, "
-        "such as 2026-04-25T02:00. Without a zone, it is UTC.",
+        "Take the predictions from then on: a span back from now, such as 2d, or a time, "
+        "such as 2026-04-25T02:00. Without a zone, it is in --time-zone.",
     )
     until: str | int | None = STRETCH(
-        "WHEN", "Read the events before then. By default, all that are there."
+        "WHEN", "Take the predictions before then. By default, all that are there."
     )
     max_delay: str | None = STRETCH(
         "SPAN", "Look for late events only this far past --until. By default, to the topics' ends."

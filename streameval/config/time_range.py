@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 
 from streameval.config.option import flag, seconds_of
 from streameval.config.service import ServiceConfig
@@ -28,8 +28,8 @@ class TimeRange:
     def of(cls, service: ServiceConfig, now: float) -> "TimeRange":
         if service.since is None:
             raise UsageError("say where the stretch begins, such as --since 2d; 0 takes all")
-        since = _parse_time("since", service.since, now)
-        until = math.inf if service.until is None else _parse_time("until", service.until, now)
+        since = parse_time("since", service.since, now)
+        until = math.inf if service.until is None else parse_time("until", service.until, now)
         if since > now:
             raise UsageError(
                 f"--since {shown(since)} is in the future: it is {shown(now)} now. "
@@ -48,16 +48,16 @@ def shown(time: float) -> str:
     return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
-def _parse_time(name: str, value: str | int, now: float) -> float:
+def parse_time(name: str, value: str | int, now: float, zone: tzinfo = UTC) -> float:
     """Parse a span back from now, a date and time, or an epoch number, to epoch seconds.
 
-    >>> [_parse_time("since", when, 1767312000) for when in ("1d", "2026-01-01", 1767225600000)]
+    >>> [parse_time("since", when, 1767312000) for when in ("1d", "2026-01-01", 1767225600000)]
     [1767225600, 1767225600.0, 1767225600.0]
     """
     text = str(value).strip()
     if re.fullmatch(r"(?:[0-9]+[wdhms])+", text):
         return max(0, now - seconds_of(name, text))
-    time = one_time(compact_date(text) or text)
+    time = one_time(compact_date(text) or text, zone)
     if time != 0 and not _SMALLEST_EPOCH <= time < _YEAR_10000:
         raise UsageError(
             f"{flag(name)} {quote(text)}: write a span back from now, such as 2d or 90m; a time, "

@@ -228,6 +228,8 @@ class Index:
             segments=segments,
             value=extras.value,
             delay=extras.delay,
+            predicted_at=extras.predicted_at,
+            labelled_at=extras.labelled_at,
             cost=costs.of(events, self.classes.key_of) if costs else None,
             tags=tags,
         )

@@ -51,6 +51,9 @@ class IndexedEvents:
     delay: Floats | None = None
     #: The labels of a multi-label model, for which `truth` and `prediction` mean nothing.
     tags: Tags | None = None
+    #: In the output of a join with times: when the prediction was made, and when its label came.
+    predicted_at: Floats | None = None
+    labelled_at: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.time)
@@ -58,6 +61,10 @@ class IndexedEvents:
     @cached_property
     def interval(self) -> Interval:
         return Interval(float(self.time.min()), float(self.time.max()))
+
+    @property
+    def prediction_times(self) -> Floats:
+        return self.time if self.predicted_at is None else self.predicted_at
 
     @cached_property
     def ones(self) -> Floats:
@@ -101,6 +108,8 @@ class IndexedEvents:
             scores=self.scores and self.scores.take(rows),
             segments={name: values[rows] for name, values in self.segments.items()},
             tags=self.tags and self.tags[rows],
+            predicted_at=None if self.predicted_at is None else self.predicted_at[rows],
+            labelled_at=None if self.labelled_at is None else self.labelled_at[rows],
             **{name: column[rows] for name, column in self._amounts().items()},
         )
 

@@ -63,6 +63,9 @@ class Move(Protocol):
 
     def events(self, events: IndexedEvents) -> IndexedEvents: ...
 
+    def with_segment(self, name: str, size: int) -> "Move":
+        """Return a move that also keeps the tables of one more segment, whose values stay put."""
+
 
 @dataclass(frozen=True)
 class Remap:
@@ -105,6 +108,9 @@ class Remap:
             segments=segments,
             cost=events.cost if self.keeps_costs else None,
         )
+
+    def with_segment(self, name: str, size: int) -> "Remap":
+        return replace(self, segments={**self.segments, name: IndexMap(np.arange(size), size)})
 
     def _keeps(self, spec: TableSpec) -> bool:
         has_segment = spec.segment is None or spec.segment in self.segments

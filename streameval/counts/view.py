@@ -47,12 +47,17 @@ class Layout:
     def size(self) -> int:
         return int(self.order.max(initial=0)) + 1
 
+    def without_segments(self) -> "Layout":
+        return replace(self, values={})
+
     @cached_property
     def segments(self) -> dict[str, dict[str, int]]:
         """Map each segment to {value: index}, sorted by value, for the values that have events."""
         used: dict[str, set[int]] = {name: set() for name in self.values}
         for spec, table in self.total.tables.items():
-            if spec.segment and (spec.kind is not Kind.PAIRS or spec is EVENTS.by(spec.segment)):
+            if spec.segment in used and (
+                spec.kind is not Kind.PAIRS or spec is EVENTS.by(spec.segment)
+            ):
                 shape, places, _ = filled(table)
                 used[spec.segment].update(distinct(places // math.prod(shape[1:])).tolist())
         return {

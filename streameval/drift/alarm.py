@@ -19,7 +19,7 @@ ShiftKind = Literal["prediction_share", "score", "abstention"]
 SignalKind = Literal[MistakeKind, ShiftKind]
 MISTAKE_KINDS: tuple[SignalKind, ...] = get_args(MistakeKind)
 SHIFT_KINDS: tuple[SignalKind, ...] = get_args(ShiftKind)
-Ending = Literal["recovered", "stopped", "merged", "relearned"]
+Ending = Literal["recovered", "stopped", "merged", "relearned", "corrected"]
 _MAX_EXAMPLES = 5
 
 
@@ -55,7 +55,8 @@ class Alarm:
     #: The true and the predicted class of the mistake that grew the most.
     cause: tuple[str, str] | None
     #: Why it cleared: the rate is normal again, the events that it is about have stopped coming,
-    #: its class was merged into one that has the same alarm, or a new baseline was taken.
+    #: its class was merged into one that has the same alarm, a new baseline was taken, or the
+    #: labels that raised it were corrected.
     ending: Ending | None = None
     #: `observed` is `count` of `events`. Both are None in a cleared alarm of state format 4.
     count: float | None = None
@@ -70,6 +71,14 @@ class Alarm:
     frozen: bool = False
     #: When the alarm ceased to be provisional, because its rate was too high even for a weekend.
     escalated: float | None = None
+    #: For an alarm of whole days, as late labels give: the end of its last day of predictions.
+    until: float | None = None
+
+    def is_about(self, other: "Alarm") -> bool:
+        """Tell whether both alarms are about the same rate."""
+        return all(
+            getattr(self, n) == getattr(other, n) for n in ("signal", "class_name", "segment")
+        )
 
     def __hash__(self) -> int:
         return hash((self.signal, self.class_name, self.onset, self.detected, self.cleared))
@@ -86,8 +95,9 @@ class Alarm:
             if values[name] is not None and values[name] % 1 == 0:
                 values[name] = int(values[name])
         del values["segment"]  # The report lists the alarm under its segment.
-        if self.escalated is None:
-            del values["escalated"]
+        for name in ("escalated", "until"):
+            if values[name] is None:
+                del values[name]
         if self.signal not in SHIFT_KINDS:
             del values["below"], values["frozen"]
         return values

@@ -204,6 +204,11 @@ class CusumBank(Generic[SignalsT]):
         earlier.stop(list(earlier._active), now, "relearned")
         self._cleared, self.news = earlier._cleared, earlier.news
 
+    def keep(self, ended: Iterable[Alarm]) -> None:
+        """Add alarms that were raised elsewhere, and have ended, to the cleared ones."""
+        self._cleared += ended
+        self._add_news([])
+
     def remap(self, moves: IndexMap, renamed: Mapping[str, str], now: float) -> None:
         """Renumber the signals. Where several merge, the one with an alarm or top score is kept."""
         priority = padded(self.scores, moves.targets.shape).copy()

@@ -14,6 +14,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any, Literal, NotRequired, TypedDict, TypeVar
 
 import numpy as np
@@ -23,12 +24,20 @@ from streameval.counts.bucket import Counts, dense
 from streameval.counts.index import Index
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import IndexMap, Remap
+from streameval.counts.windows.cohorts import FrozenCohorts
+from streameval.counts.windows.label_delay import PROMPT_SECONDS, LabelDelay
 from streameval.drift.alarm import Alarm, with_examples
+from streameval.drift.corrections import Corrections
+from streameval.drift.days.alarms import judge
+from streameval.drift.days.baseline import DayBaseline
+from streameval.drift.days.rates import Days, given_rates
+from streameval.drift.late_labels import NO_DAYS, LateLabels, SavedLateLabels
 from streameval.drift.mistakes.baseline import Baseline, origin_of
 from streameval.drift.mistakes.classes import Mistakes, SavedMistakes
 from streameval.drift.mistakes.tags import SavedTagMistakes, TagMistakes
 from streameval.drift.monitor import Monitor, SavedMonitor
 from streameval.drift.outputs import TABLES, SavedShifts, Shifts, only_abstentions, with_abstentions
+from streameval.drift.prompt_labels import PromptLabels
 from streameval.drift.segments import SavedSegmentErrors, SegmentErrors
 from streameval.drift.snapshot import DriftSnapshot, active
 from streameval.drift.sortedness import Sortedness
@@ -64,6 +73,7 @@ class SavedDetector(TypedDict):
     shifts: SavedMonitor[SavedShifts] | None
     segments: dict[str, SavedMonitor[SavedSegmentErrors]]
     judges_abstentions: NotRequired[bool]
+    late_labels: NotRequired[SavedLateLabels | None]
 
 
 class Detector:
@@ -91,6 +101,8 @@ class Detector:
         self._counts_abstentions = test_set is None or MISSING in test_set.classes
         #: This looks for a sorted test set, until times show that the events are a log.
         self._sortedness: Sortedness | None = Sortedness()
+        #: This is there from the first pair of a join on.
+        self._late: LateLabels | None = None
         self._follow_segments(spec, index)
 
     @property
@@ -105,6 +117,11 @@ class Detector:
     def add_pairs(self, pairs: IndexedEvents, counts: Counts | None, in_order: bool) -> None:
         """Add labelled events, with their total `counts` if known. `in_order` means by time."""
         self._follow_classes()
+        if pairs.labelled_at is not None:
+            prompt, in_order = self._prompt_pairs(pairs), True
+            pairs, counts = prompt, counts if len(prompt) == len(pairs) else None
+            if not len(pairs):
+                return
         self._note_times(pairs)
         if self._sortedness:
             self._sortedness.add_truths(pairs)
@@ -120,6 +137,36 @@ class Detector:
             pairs = folding.events(pairs)
             counts = counts and folding.counts(self._mistakes.signals.select(counts))
         self._mistakes.add(pairs, counts, in_order)
+
+    def correct(self, before: IndexedEvents, after: IndexedEvents) -> None:
+        """Note that some pairs of a join have got other labels."""
+        if not (late := self._late) or before.labelled_at is None:
+            return
+        rows = np.flatnonzero(before.labelled_at - before.prediction_times <= PROMPT_SECONDS)
+        if len(rows):
+            self._follow_classes()
+            names = self._mistakes.signals.names
+            late.corrections.add(before.take(rows), after.take(rows), names, self._values)
+            late.corrections.limit(chain(*(each.bank.alarms() for each in self._of_pairs())))
+
+    def judge_days(
+        self, cohorts: FrozenCohorts, delay: LabelDelay, earlier: tuple[str, DayBaseline] | None
+    ) -> DayBaseline | None:
+        """Judge whole days, if labels are late. Return the baseline that a later version inherits.
+
+        `earlier` has the name and the baseline of the version before this one.
+        """
+        self._follow_classes()
+        late, mistakes = self._late_labels(), self._mistakes.signals
+        late.delay, late.days, self._snapshot = delay, NO_DAYS, None
+        if delay.is_late or earlier:
+            names = tuple(mistakes.names)
+            inherited = earlier[1].inherited(earlier[0], names) if earlier else None
+            given = given_rates(self._step_snapshot().confusion) if mistakes.is_given else None
+            days = Days(cohorts, delay, len(names))
+            found = judge(days, names, self._values, mistakes.spec, given, inherited)
+            late.days = found._replace(alarms=list(map(self._with_day_examples, found.alarms)))
+        return late.days.baseline
 
     def note_rejecting(self) -> None:
         """Note that abstentions are rejected upstream, so the baseline is learned without them."""
@@ -153,6 +200,8 @@ class Detector:
 
     def add_samples(self, samples: Samples) -> None:
         """Keep some wrong events as examples for alarms. Call `add_pairs` with them first."""
+        if (labelled_at := samples.pairs.extras.labelled_at) is not None:
+            samples = samples._replace(pairs=replace(samples.pairs, time=labelled_at))
         self._samples.append(samples)
         self._give_examples([samples])
         room, kept = _KEPT_SAMPLES, deque[Samples]()
@@ -192,9 +241,11 @@ class Detector:
 
     def take_news(self) -> list[Alarm]:
         """Return the alarms that have started, escalated or cleared since the last call."""
-        news: list[Alarm] = []
+        news = [alarm for monitor in self._of_pairs() for alarm in monitor.bank.news]
+        if self._late:
+            news = self._late.news(news, self._step_seconds, self.snapshot())
+        news += self._shifts.bank.news
         for monitor in self._monitors():
-            news += monitor.bank.news
             monitor.bank.news.clear()
         return [] if news and self._is_sorted else news
 
@@ -205,6 +256,13 @@ class Detector:
         self._shifts.take_over(earlier._shifts)
         for name in self._segments.keys() & earlier._segments.keys():
             self._segments[name].take_over(earlier._segments[name])
+        for alarm in earlier._late.days.alarms if earlier._late else ():
+            monitor = self._segments.get(alarm.segment[0]) if alarm.segment else self._mistakes
+            if monitor and earlier._late:
+                ended = replace(alarm, cleared=earlier._late.delay.now, ending="relearned")
+                monitor.bank.keep([alarm if alarm.cleared else ended])
+        if earlier._late:  # Labels are flowing already, so there is no warm-up.
+            self._late = LateLabels(earlier._late.prompt.after_warm_up(), earlier._late.corrections)
 
     def rank_for_inheritance(self, stage: Stage) -> tuple[bool, float]:
         """Rank this baseline for a new version to inherit: whether it is usable, and how recent.
@@ -227,6 +285,8 @@ class Detector:
         if stage == "outputs":
             self._shifts.inherit(earlier._shifts, name, self._adopt)
             return
+        if earlier._late:
+            self._late_labels().prompt.warm_up = earlier._late.prompt.warm_up
         origin, monitor = self.origin, self._mistakes
         if monitor.signals.is_provisional and monitor.inherit(earlier._mistakes, name, self._adopt):
             monitor.signals.origin = origin
@@ -241,8 +301,12 @@ class Detector:
         self._follow_classes()
         classes = len(self._mistakes.signals.names)
         versions = [classes, *(monitor.version for monitor in self._monitors())]
+        versions += [self._late.corrections.version] if self._late else []
         if not self._snapshot or self._snapshot_versions != versions:
-            self._snapshot, self._snapshot_versions = self._new_snapshot(), versions
+            self._snapshot, self._snapshot_versions = self._step_snapshot(), versions
+            if self._late:
+                is_given = self._mistakes.signals.is_given
+                self._snapshot = self._late.shown(self._snapshot, self._step_seconds, is_given)
         if self._is_sorted:
             scores = 0 * self._snapshot.scores
             return replace(self._snapshot, alarms=(), shifts=(), segment_alarms={}, scores=scores)
@@ -278,6 +342,7 @@ class Detector:
             "shifts": self._shifts.dump(),
             "segments": {name: monitor.dump() for name, monitor in self._segments.items()},
             "judges_abstentions": self._counts_abstentions,
+            "late_labels": self._late.dump() if self._late else None,
         }
 
     def load(self, saved: SavedDetector) -> None:
@@ -296,12 +361,51 @@ class Detector:
             self._segments[name].load(segment)
         if self._mistakes.signals.events or self._mistakes.now > -np.inf:
             self._counts_abstentions = saved.get("judges_abstentions", True)
+        if late := saved.get("late_labels"):
+            self._late = LateLabels(late["prompt"], Corrections(late["corrections"]))
         self._sortedness = None
 
     @property
     def _is_sorted(self) -> bool:
         """Whether its events are a sorted test set, in which nothing is an incident."""
         return self._sortedness is not None and self._sortedness.is_sorted
+
+    @property
+    def _step_seconds(self) -> int:
+        return self._mistakes.signals.spec.step.seconds or 1
+
+    def _late_labels(self) -> LateLabels:
+        if not self._late:
+            has_had_pairs = self._mistakes.now > -np.inf
+            self._late = LateLabels(PromptLabels(first=-np.inf if has_had_pairs else np.nan))
+        return self._late
+
+    def _prompt_pairs(self, pairs: IndexedEvents) -> IndexedEvents:
+        """Return those of a join's pairs that are tested in steps, at the times of their labels."""
+        assert pairs.labelled_at is not None
+        late, times = self._late_labels(), pairs.labelled_at
+        is_picked, starts_over = late.prompt.pick(
+            times, times - pairs.prediction_times, pairs.right
+        )
+        for monitor in self._of_pairs() if starts_over else ():
+            monitor.start_over()
+        pairs = replace(pairs, time=times)
+        is_whole = is_picked.all() or late.keeps_older_baseline
+        return pairs if is_whole else pairs.take(np.flatnonzero(is_picked))
+
+    def _with_day_examples(self, alarm: Alarm) -> Alarm:
+        recent = [
+            samples._replace(pairs=replace(samples.pairs, time=times))
+            for samples in self._samples
+            if (times := samples.pairs.extras.predicted_at) is not None
+        ]
+        examples = with_examples(
+            replace(alarm, cleared=alarm.until), recent, self._classes
+        ).examples
+        return replace(alarm, examples=examples)
+
+    def _of_pairs(self) -> tuple[Monitor[Any], ...]:
+        return self._mistakes, *self._segments.values()
 
     def _note_times(self, events: IndexedEvents) -> None:
         """Stop looking for a sorted test set once events have had more than one time."""
@@ -318,7 +422,7 @@ class Detector:
         return None if self._counts_abstentions else self._classes.find(MISSING)
 
     def _monitors(self) -> tuple[Monitor[Any], ...]:
-        return self._mistakes, *self._segments.values(), self._shifts
+        return *self._of_pairs(), self._shifts
 
     def _monitor_of(self, stage: Stage) -> Monitor[_AnyMistakes] | Monitor[Shifts]:
         return self._mistakes if stage == "pairs" else self._shifts
@@ -332,7 +436,7 @@ class Detector:
         signals.names = self._mistakes.signals.names
         signals.remap(IndexMap(targets, len(signals.names)))
 
-    def _new_snapshot(self) -> DriftSnapshot:
+    def _step_snapshot(self) -> DriftSnapshot:
         mistakes, successor = self._mistakes.signals, self._mistakes.successor
         names, (sums, sets) = tuple(mistakes.names), mistakes.baseline_tables()
         return DriftSnapshot(

@@ -201,6 +201,15 @@ class Monitor(Generic[SignalsT]):
         self._use(CusumBank(signals, signals.spec))
         self.changed()
 
+    def start_over(self) -> None:
+        """Forget all events so far, and any baseline that was learned from them."""
+        is_learned = not (self.signals.is_given or self.signals.is_inherited)
+        self.restart(self.signals.blank() if is_learned else self.signals)
+        if self.successor:
+            self._start_successor(self.successor.inherited_from, -math.inf)
+        self._open, self._quiet_since = Bucket(DETAIL), None
+        self.now = self._opened = self._last_end = self._woke = -math.inf
+
     def changed(self) -> None:
         self.version = object()
 

@@ -25,7 +25,7 @@ from streameval.metrics.families.confusion import TOTALS
 #: All segments together have this share of the false alarms.
 _SHARE = 0.5
 #: A rise matters from two points, and from a fifth of the rate.
-_LEAST_RISE, _LEAST_RELATIVE = 0.02, 0.2
+LEAST_RISE, LEAST_RELATIVE = 0.02, 0.2
 #: An alarm needs this log-likelihood ratio against the rate that the other values' rise explains.
 _CLEARLY = 7
 
@@ -111,7 +111,7 @@ class SegmentErrors(TableSignals):
         odds = _odds(normal) * _odds(rest_rate) / _odds(rest_baseline)
         by_accuracy = 1 - (1 - normal) * (1 - rest_rate) / (1 - rest_baseline)
         explained = np.maximum(odds / (1 + odds), by_accuracy)
-        explained += np.maximum(_LEAST_RISE, _LEAST_RELATIVE * np.minimum(explained, 1 - explained))
+        explained += np.maximum(LEAST_RISE, LEAST_RELATIVE * np.minimum(explained, 1 - explained))
         explained, rate = np.minimum(explained, MAX_RATE), np.clip(bad / n, 1e-12, 1 - 1e-12)
         divergence = rate * np.log(rate / explained)
         divergence += (1 - rate) * np.log((1 - rate) / (1 - explained))
@@ -163,7 +163,7 @@ class SegmentErrors(TableSignals):
     def _sensitivity(self, is_monitored: Bools) -> tuple[Floats, Floats, Floats]:
         ones = np.ones(len(is_monitored))
         share = _SHARE / self._segments / max(1, is_monitored.sum())
-        return ones * (self.spec.min_change or _LEAST_RISE), ones * _LEAST_RELATIVE, ones * share
+        return ones * (self.spec.min_change or LEAST_RISE), ones * LEAST_RELATIVE, ones * share
 
 
 def _odds(rate: Floats) -> Floats:

@@ -155,6 +155,11 @@ class SignalSet(ABC, Generic[StepsT]):
         return PART_ENTRIES // (self.PER_NAME * self.width) if self.width <= FEW_CLASSES else 1
 
     @property
+    def is_given(self) -> bool:
+        """Whether a test set gave the rates."""
+        return self._is_given
+
+    @property
     def is_usable(self) -> bool:
         """Whether the baseline has enough events to raise alarms."""
         return self.events >= MIN_EVENTS or not self.is_provisional

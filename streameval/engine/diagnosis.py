@@ -53,7 +53,7 @@ class Diagnosis:
         window with enough events is shown again as soon as it no longer has the problem itself.
         """
         caveats = [caveat for caveat in self._check(ALL) if caveat.withholds]
-        if not caveats or self.views[window].pairs < _ENOUGH:
+        if not caveats or window not in self.views or self.views[window].pairs < _ENOUGH:
             return caveats
         codes = {caveat.code for caveat in self._check(window) if caveat.withholds}
         return [caveat for caveat in caveats if caveat.code in codes]

@@ -19,6 +19,7 @@ from streameval.arrays import Floats, groups
 from streameval.counts.index import Names
 from streameval.counts.spellings import Group
 from streameval.drift.alarm import Alarm
+from streameval.drift.days.baseline import DayBaseline
 from streameval.drift.outputs import NO_TIMES
 from streameval.engine import versions
 from streameval.engine.comparisons import SavedComparisons
@@ -29,6 +30,7 @@ from streameval.engine.snapshot import Snapshot
 from streameval.engine.spec import EngineSpec
 from streameval.errors import Reason
 from streameval.events.events import Events, Kind, coalesce, split_challengers
+from streameval.events.models import name_and_version
 from streameval.events.raw import RawColumns
 from streameval.events.samples import Samples, by_model
 from streameval.events.times import Interval
@@ -202,6 +204,7 @@ class Engine(ModelRegistry):
 
     def snapshot(self, now: float, observed: Interval | None = None) -> Snapshot:
         """Freeze all counts. `observed` is when the stream was read: by default, all along."""
+        self._judge_days()
         version_of = versions.versions_of(self.models) if self.spec.has_versions else {}
         # Whether the settings of any topic, or of all, say that predictions come before labels.
         announced = [route.has_predictions for route in self.spec.routes]
@@ -213,7 +216,7 @@ class Engine(ModelRegistry):
             if version and not version.version and model.is_empty:
                 continue  # the settings name it, and mean its versions
             models[name] = replace(
-                model.snapshot(now, observed),
+                model.snapshot(now, observed, self._is_finished),
                 has_predictions=all_have or (may_have and model.has_predictions),
                 version=version,
                 comparison=self.comparisons.comparison(name),
@@ -236,6 +239,7 @@ class Engine(ModelRegistry):
 
     def take_alarms(self) -> list[tuple[str, Alarm]]:
         """Return the alarms that have started or cleared since the last call, with their models."""
+        self._judge_days()
         return [
             (name, alarm)
             for name, model in self.models.items()
@@ -304,6 +308,16 @@ class Engine(ModelRegistry):
         self._first_number = saved["first_number"]
         self._watermark, self._waitlist = saved["time"], saved.get("waitlist", Waitlist())
         self.reconfigure(self.spec, saved_at)
+
+    def _judge_days(self) -> None:
+        """Judge the days of the models in joins, each version after the one before it."""
+        newest: dict[tuple[str, str], tuple[str, DayBaseline]] = {}
+        for name, model in self.models.items():  # They are in the order of their first events.
+            if model.is_joined:
+                family = name_and_version(name)[0] if self.spec.has_versions else name
+                key = family, model.spec.drift.tag if model.spec.drift else ""
+                if baseline := model.judge_days(newest.get(key)):
+                    newest[key] = name, baseline
 
     def _feed_between_idle_checks(
         self, batches: Sequence[Events], now: float | None, watermark: float
@@ -410,10 +424,12 @@ class Engine(ModelRegistry):
         """
         routes = (route for route in self.spec.routes if (route.join or "") == join)
         counts_abstentions = all(route.counts_abstentions for route in routes)
-        in_order = not self.joins.joiners[join].spec.at_prediction
+        spec = self.joins.joiners[join].spec
+        in_order = not spec.at_prediction
         for events in (changes.predictions, changes.pairs, changes.labelled):
             are_new = events is changes.predictions
             arrival = Arrival(now, counts_abstentions, are_new, not are_new, in_order)
+            arrival = arrival._replace(horizon=spec.horizon)
             self._count(events, arrival, -math.inf if in_order else batch_end)
         self.add_samples(changes.samples)
         before, after, numbers, _ = changes.corrections
@@ -455,7 +471,7 @@ def _split(batches: Sequence[Events], rows: Sequence[int]) -> tuple[list[Events]
 def _is_new(events: Events) -> bool:
     """Return False for events that have already come once, as predictions without a label."""
     is_repeat = events.kind is Kind.PAIRS and events.route.allows_unlabelled
-    return not is_repeat and events.kind is not Kind.LABELLED
+    return not is_repeat and events.kind not in (Kind.LABELLED, Kind.DROPPED)
 
 
 def _may_add_models(events: Events) -> bool:

@@ -10,6 +10,8 @@ import math
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
+from datetime import UTC
+from operator import is_
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
@@ -20,19 +22,23 @@ from streameval.counts.bucket import Counts
 from streameval.counts.index import STORED_DEFAULT_CLASSES, Index, Names, SavedIndex
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.spellings import Group
-from streameval.counts.tables import CLASSES
+from streameval.counts.tables import CLASSES, PERIOD_DETAIL
 from streameval.counts.view import CountsView, Layout
-from streameval.counts.windows.span import ALL, parse_windows
+from streameval.counts.windows.all_time import SavedAnyWindow
+from streameval.counts.windows.history import FrozenHistory
+from streameval.counts.windows.label_delay import LabelDelay
+from streameval.counts.windows.span import ALL, SETTLED, parse_windows
 from streameval.counts.windows.time_window import TimeWindow
-from streameval.counts.windows.window import SavedWindow
 from streameval.diagnostics.batches import TimeOrder
 from streameval.drift import outputs
+from streameval.drift.days.baseline import DayBaseline
 from streameval.drift.detector import SavedDetector, Stage
 from streameval.drift.spec import DriftSpec
 from streameval.engine import respelling
 from streameval.engine.diagnosis import Diagnosis
 from streameval.engine.eviction.names import Eviction, SavedUsage
 from streameval.engine.model_counts import ModelCounts
+from streameval.engine.periods import newest_settled_day
 from streameval.engine.snapshot import ModelSnapshot, WindowSnapshot
 from streameval.engine.spec import ModelSpec
 from streameval.events.events import Events, Kind
@@ -84,6 +90,8 @@ class Arrival(NamedTuple):
     in_order: bool = True
     #: Whether it matters to the second when a name was last seen, as with `--retire-after`.
     needs_exact_times: bool = False
+    #: In a join, the longest that a label may take, in seconds.
+    horizon: float = math.inf
 
 
 class SavedModel(TypedDict):
@@ -91,7 +99,7 @@ class SavedModel(TypedDict):
 
     index: SavedIndex
     tenure: SavedUsage
-    windows: dict[str, SavedWindow]
+    windows: dict[str, SavedAnyWindow]
     detector: SavedDetector | None
     oldest: float
     newest: float
@@ -122,12 +130,18 @@ class Model(ModelCounts):
         #: A checksum of the settings that decide where events count.
         self.fingerprint = spec.fingerprint()
         self._order = TimeOrder()
+        #: In a join: how long labels take, and the baseline of whole days that a version passes on.
+        self._delay: LabelDelay | None = None
+        self._day_baseline: DayBaseline | None = None
+        #: What those two were worked out from.
+        self._judged: tuple[object, ...] = ()
 
     def _changed(self) -> None:
         self._version = object()
         self._nbytes: int | None = None
         self._layout: Layout | None = None
         self._views: dict[str, CountsView] = {}
+        self._settled: dict[float, CountsView | None] = {}
         self._diagnosis: Diagnosis | None = None
         if self._closed_at:  # over the budget, names folded now may get an index later
             self._usage.note_room(self.next_number)
@@ -218,6 +232,8 @@ class Model(ModelCounts):
         counts = self._metric_set.count(indexed)
         for window in self._windows.values():
             window.add(indexed, counts)
+        if self._all_time.cohorts:
+            self._all_time.cohorts.horizon = arrival.horizon
         if indexed.kind is Kind.PREDICTIONS:
             self.predicted += len(indexed)
         if arrival.are_outputs:
@@ -281,6 +297,22 @@ class Model(ModelCounts):
         if self.detector and self.detector.advance(time):
             self._version, self._nbytes = object(), None
 
+    @property
+    def is_joined(self) -> bool:
+        return self._all_time.cohorts is not None
+
+    def judge_days(self, earlier: tuple[str, DayBaseline] | None) -> DayBaseline | None:
+        """Bring up to date what follows from the labels' delay. See `Detector.judge_days`."""
+        cohorts = self._all_time.cohorts
+        assert cohorts
+        inputs = cohorts.version, self.detector, earlier and earlier[1]
+        if len(inputs) != len(self._judged) or not all(map(is_, inputs, self._judged)):
+            self._judged, frozen = inputs, cohorts.frozen()
+            self._delay = delay = LabelDelay.of(frozen)
+            detector = self.detector
+            self._day_baseline = detector.judge_days(frozen, delay, earlier) if detector else None
+        return self._day_baseline
+
     def finish(self) -> None:
         if self.detector:
             self.detector.finish()
@@ -302,6 +334,8 @@ class Model(ModelCounts):
         """Apply new settings. Return whether many past pairs change between right and wrong."""
         index, windows, pairs = self._index, self._windows, self.pairs
         baseline = self.detector.snapshot().confusion.accuracy if self.detector else math.nan
+        if not (self._all_time.history or self.is_empty):
+            self._all_time.kept_since = max(self.last_output, self.times.end)
         remap, share = self._rebuild(spec, index.names())
         self._first_number += pairs - self.pairs  # so that no number is given twice
         self._warnings += self._index.losses(index, remap)
@@ -370,7 +404,9 @@ class Model(ModelCounts):
         self._restart_detector(None)
         self._changed()
 
-    def snapshot(self, now: float, observed: Interval | None = None) -> ModelSnapshot:
+    def snapshot(
+        self, now: float, observed: Interval | None = None, is_final: bool = False
+    ) -> ModelSnapshot:
         """Freeze the counts. A window's view stays the very same object until it changes."""
         observed = observed or Interval(self.times.start, now)
         if self._layout is None:
@@ -392,6 +428,11 @@ class Model(ModelCounts):
             windows[name] = WindowSnapshot(
                 self._metric_set, self._views[name], context, periods, coverage, all_periods
             )
+        history = self._all_time.history.frozen() if self._all_time.history else None
+        read_until = math.inf if is_final else observed.end
+        if history and (settled := self._settled_day(history, read_until)):
+            total_window = windows.pop(ALL)
+            windows |= {SETTLED: replace(total_window, view=settled, periods=()), ALL: total_window}
         if not self._diagnosis:
             self._diagnosis = Diagnosis(
                 dict(self._views),
@@ -411,7 +452,22 @@ class Model(ModelCounts):
             predicted=self.predicted,
             diagnosis=self._diagnosis,
             last_output=self.last_output if self.last_output >= 0 else None,
+            history=history,
+            delay=self._delay,
+            read_until=read_until,
         )
+
+    def _settled_day(self, history: FrozenHistory, read_until: float) -> CountsView | None:
+        """Return the counts of the newest settled day of a join, if there is one."""
+        if not (self._delay and self._all_time.cohorts and self._layout):
+            return None
+        start = newest_settled_day(self._all_time.cohorts.frozen(), self._delay, read_until)
+        if start not in self._settled:
+            slots = np.flatnonzero(history.periods["1d"].starts == start).tolist()
+            counts = history.period("1d", slots[0]).counts if slots else None
+            view = counts and CountsView(counts, self._layout.without_segments(), PERIOD_DETAIL)
+            self._settled = {start: view}
+        return self._settled[start]
 
     def take_warnings(self) -> list[str]:
         """Return what the user should be told and has not been yet."""
@@ -448,7 +504,8 @@ class Model(ModelCounts):
         """Restore a model as it was saved. `reconfigure` then applies the present settings."""
         index = Index.load(saved["index"])
         drift = DriftSpec() if saved["detector"] else None
-        spec = ModelSpec(index.spec, parse_windows(saved["windows"]), drift)
+        zone = UTC if "history" in saved["windows"][ALL] else None
+        spec = ModelSpec(index.spec, parse_windows(saved["windows"]), drift, zone=zone)
         model = cls(spec, index, saved["first_number"])
         for name, window in model._windows.items():
             window.load(saved["windows"][name])

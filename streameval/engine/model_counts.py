@@ -20,9 +20,10 @@ from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import Remap
 from streameval.counts.spellings import Group
 from streameval.counts.tables import CLASSES, Sizes
+from streameval.counts.windows.all_time import AllTime
 from streameval.counts.windows.count_window import CountWindow
 from streameval.counts.windows.span import ALL
-from streameval.counts.windows.time_window import AllTime, TimeWindow
+from streameval.counts.windows.time_window import TimeWindow
 from streameval.counts.windows.window import Window
 from streameval.drift.detector import Detector
 from streameval.drift.mistakes.baseline import origin_of
@@ -67,7 +68,7 @@ class ModelCounts(ABC):
         for span in spec.windows:
             kind = TimeWindow if span.seconds else CountWindow
             self._windows[span.name] = kind(metrics, span.seconds or span.events)
-        self._all_time = self._windows[ALL] = AllTime(metrics, spec.periods)
+        self._all_time = self._windows[ALL] = AllTime(metrics, spec.periods, spec.zone)
         self._time_windows = [w for w in self._windows.values() if isinstance(w, TimeWindow)]
         self._respelled = respelling.RespelledPairs()
         self._changed()
@@ -101,11 +102,17 @@ class ModelCounts(ABC):
                 bucket.pack()
         self._changed()
 
-    def correct(self, before: Events, after: Events, numbers: Ints) -> None:
-        """Replace counted pairs by their corrections. `numbers` are their numbers in this model.
+    @property
+    def history_bytes(self) -> int:
+        return self._all_time.history_bytes
 
-        The drift detector keeps what it saw first: a sequential test can't be taken back.
-        """
+    def shorten_history(self) -> None:
+        """Forget the older half of the history, to save memory."""
+        self._all_time.shorten_history()
+        self._changed()
+
+    def correct(self, before: Events, after: Events, numbers: Ints) -> None:
+        """Replace counted pairs by their corrections. `numbers` are their numbers in this model."""
         if not len(rows := np.flatnonzero(numbers >= self.correctable_from)):
             return
         before, after = (self.classes.aliased(pairs.take(rows)) for pairs in (before, after))
@@ -114,6 +121,8 @@ class ModelCounts(ABC):
             self._respelled.remove(numbers[rows])
             self._respelled.add(self.classes, after, new, numbers[rows])
         self._replace(old, new, numbers[rows])
+        if self.detector:
+            self.detector.correct(old, new)
 
     def _replace(self, old: IndexedEvents, new: IndexedEvents, numbers: Ints) -> None:
         old, new = (self._usage.as_counted(pairs, numbers) for pairs in (old, new))
@@ -270,3 +279,5 @@ class ModelCounts(ABC):
         self.detector = Detector(drift, self._index, test_set) if drift else None
         if earlier and self.detector:
             self.detector.take_over(earlier)
+            if self._all_time.cohorts:
+                self._all_time.cohorts.restart_baseline()

@@ -6,7 +6,7 @@ An alarm *pages* if it should wake someone. A *shift* is a change in the predict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
-from streameval.counts.windows.span import ALL
+from streameval.counts.windows.span import ALL, SETTLED
 from streameval.drift.alarm import SHIFT_KINDS, Alarm
 from streameval.drift.snapshot import active
 
@@ -49,8 +49,9 @@ def state_of(name: str, snapshot: "Snapshot") -> ModelState:
     newest = max(model.last_event or 0, model.last_output or 0, snapshot.arrivals.get(name, 0))
     if is_live and snapshot.time - newest > SILENT_SECONDS:
         return ModelState("no_data", f"it has had no event for {SILENT_SECONDS // 60} minutes")
-    rolling = [counts for window, counts in model.windows.items() if window != ALL]
-    if is_live and rolling and not any(counts.view.pairs for counts in rolling):
+    rolling = [counts for window, counts in model.windows.items() if window not in (ALL, SETTLED)]
+    is_waiting = model.delay and snapshot.time < (model.delay.next_due or 0)
+    if is_live and rolling and not is_waiting and not any(counts.view.pairs for counts in rolling):
         return ModelState("no_data", "no rolling window has an event with a true label")
     if not model.drift:
         return ModelState("ok", "its alarms are turned off")

@@ -34,6 +34,8 @@ _MODELS_SHOWN = 3
 _ROOM, _OVERRUN = 0.9, 1.25
 #: An idle model or name is evicted late by at most this share of `--retire-after`.
 _IDLE_SLACK = 0.05
+#: A history that takes less is not shortened. That one was is logged at most once in so long.
+_SMALL_HISTORY_BYTES, _WARNING_SECONDS = 100_000, 86_400
 
 
 class ModelRegistry:
@@ -57,7 +59,7 @@ class ModelRegistry:
         self._limit = ModelLimit(spec.max_models)
         self._waitlist = Waitlist()
         #: The furthest that the watermark has been. A late event counts as seen at that time.
-        self._watermark = self._next_idle_check = -math.inf
+        self._watermark = self._next_idle_check = self._next_history_warning = -math.inf
         #: The bytes of the budget that the models leave for the joins' caches.
         self._spare_bytes = math.inf
         #: The size after the last `_shrink`, which runs again only once the state has grown by 5%.
@@ -260,6 +262,8 @@ class ModelRegistry:
         """Let in no new model, class or segment value while the state is over its budget."""
         budget, was_over = self.spec.budget, self._limit.is_closed
         size = self._nbytes() if budget < math.inf else 0
+        if size > budget:
+            size = self._shorten_histories(size)
         if size > max(budget, 1.05 * self._shrunk_to):
             self._shrink()
             size = self._shrunk_to = self._nbytes()
@@ -297,6 +301,24 @@ class ModelRegistry:
                     f"model {quote(name)}: the state is far past --max-state-size, so its "
                     "matrices and its segments' details are dropped"
                 )
+
+    def _shorten_histories(self, size: int) -> int:
+        """Shorten the largest histories until the state of this size fits. Return its new size."""
+        models, shortened = dict(self.models), dict[str, None]()
+        while models and size > _ROOM * self.spec.budget:
+            name = max(models, key=lambda name: models[name].history_bytes)
+            if (before := models[name].history_bytes) < _SMALL_HISTORY_BYTES:
+                break
+            models[name].shorten_history()
+            shortened[name], saved = None, before - models[name].history_bytes
+            size -= saved
+            if saved < before / 10:  # What is left can't be shortened.
+                del models[name]
+        if shortened and self._watermark >= self._next_history_warning:
+            self._next_history_warning = self._watermark + _WARNING_SECONDS
+            text = "the oldest part of the history is dropped, to fit --max-state-size"
+            self._warnings.append(_about(list(shortened), text))
+        return size
 
     def _nbytes(self) -> int:
         return sum(model.nbytes for model in self.models.values())

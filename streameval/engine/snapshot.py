@@ -12,16 +12,20 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from streameval.caveat import Caveat
+from streameval.counts.tables import PERIOD_DETAIL
 from streameval.counts.view import CountsView
+from streameval.counts.windows.history import Every, FrozenHistory
+from streameval.counts.windows.label_delay import LabelDelay
 from streameval.counts.windows.span import ALL
 from streameval.counts.windows.window import Period
 from streameval.drift.snapshot import DriftSnapshot
 from streameval.engine.diagnosis import Diagnosis
 from streameval.engine.model_state import ModelState, state_of
+from streameval.engine.periods import LabelProgress
 from streameval.join.activity import JoinActivity
 from streameval.metrics.families import confusion, tags
 from streameval.metrics.families.confusion import Confusion
-from streameval.metrics.families.predictions import Predictions
+from streameval.metrics.families.predictions import PREDICTIONS, Predictions, predictions_in
 from streameval.metrics.families.predictions import read as read_predictions
 from streameval.metrics.family import Context
 from streameval.metrics.metric_set import MetricSet
@@ -105,6 +109,15 @@ class WindowSnapshot:
         return ((period, self.during(period).report()) for period in self.periods)
 
 
+class PeriodSnapshot(NamedTuple):
+    """The counts between two times, and how many of that time's predictions have their labels."""
+
+    start: float
+    end: float
+    window: WindowSnapshot
+    labels: LabelProgress | None
+
+
 class ModelVersion(NamedTuple):
     """The two parts of a model's name NAME@VERSION, and whether that version is in use."""
 
@@ -135,6 +148,34 @@ class ModelSnapshot:
     has_predictions: bool = False
     version: ModelVersion | None = None
     comparison: Comparison | None = None
+    #: Its counts by the time of prediction, if it keeps them, and in a join how long labels take.
+    history: FrozenHistory | None = None
+    delay: LabelDelay | None = None
+    #: The time up to which the stream has been read.
+    read_until: float = math.inf
+
+    def periods(self) -> Iterator["PeriodSnapshot"]:
+        """Yield the periods that the window `all` of a file is split into."""
+        total = self.windows[ALL]
+        return (self._period(period, total) for period in total.periods)
+
+    def history_of(self, every: Every, since: float = -math.inf) -> Iterator["PeriodSnapshot"]:
+        """Yield the hours or the days of prediction that end after `since`, oldest first."""
+        total = self.windows[ALL]
+        view = replace(
+            total.view, layout=total.view.layout.without_segments(), detail=PERIOD_DETAIL
+        )
+        for period in self.history.periods_of(every, since) if self.history else ():
+            if period.counts.pairs or predictions_in(period.counts):
+                yield self._period(period, replace(total, view=view))
+
+    def _period(self, period: Period, total: WindowSnapshot) -> "PeriodSnapshot":
+        window, labels = total.during(period), LabelProgress.of(period, self.delay, self.read_until)
+        if labels.withheld:
+            window = replace(window, view=window.view.without(frozenset(["all"])))
+        # A period of so many pairs, or of a join without times, doesn't know its predictions.
+        is_known = PREDICTIONS in period.counts.tables or not self.has_predictions
+        return PeriodSnapshot(period.start, period.end, window, labels if is_known else None)
 
     def withholding(self, refusals: Callable[[str], Sequence[Caveat]]) -> "ModelSnapshot":
         """Withhold the numbers that are in doubt. `refusals` gives the reasons for each window.

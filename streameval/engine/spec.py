@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import tzinfo
 
 from streameval.counts.index import IndexSpec
 from streameval.counts.windows.span import Span
-from streameval.counts.windows.time_window import Periods
+from streameval.counts.windows.timeline import Periods
 from streameval.drift.spec import DriftSpec
 from streameval.errors import UsageError
 from streameval.events.events import Route
@@ -36,6 +37,8 @@ class ModelSpec:
     confidence_level: float = DEFAULT_CONFIDENCE_LEVEL
     #: For a file, the periods into which `all` is cut to show the metrics over time.
     periods: Periods | None = None
+    #: With this, the model keeps a history by the time of prediction, whose days are this zone's.
+    zone: tzinfo | None = None
     #: The model, or the version of this model, that this one is compared with.
     champion: str | None = None
     #: The segment fields that all models have. The source warns if events lack them.

@@ -35,6 +35,8 @@ class Kind(Enum):
     LABELS = "labels"
     #: Predictions that have been counted as such before, and have now got their labels.
     LABELLED = "labelled"
+    #: Predictions that a full join has given up before they got their labels.
+    DROPPED = "dropped"
     #: Events that were rejected for having no prediction. They have a model and a time.
     ABSTENTIONS = "abstentions"
 
@@ -78,6 +80,9 @@ class Extras:
     value: Floats | None = None
     #: For a prediction that has been labelled, the seconds until its first label.
     delay: Floats | None = None
+    #: In the output of a join with times: when the prediction was made, and when its label came.
+    predicted_at: Floats | None = None
+    labelled_at: Floats | None = None
     #: The text columns, such as segments, by name.
     attributes: Mapping[str, Objects] = field(default_factory=dict)
 

@@ -6,7 +6,7 @@ import struct
 from bisect import bisect
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from decimal import Decimal
 from itertools import repeat
 from numbers import Real
@@ -105,17 +105,17 @@ def _read_texts(values: Sequence[str]) -> Floats:
     return np.fromiter(map(timedelta.total_seconds, spans), np.float64, len(values))
 
 
-def one_time(value: Any) -> float:
-    """Return one time in epoch seconds, or `MISSING` or `UNREADABLE`. The default zone is UTC."""
+def one_time(value: Any, zone: tzinfo = UTC) -> float:
+    """Return one time in epoch seconds, or `MISSING` or `UNREADABLE`. `zone` is the default."""
     try:
         if isinstance(value, str):
             value = _parse(value.strip().upper())
         if is_missing(value):
             return MISSING
         if isinstance(value, datetime):
-            return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
+            return (value if value.tzinfo else value.replace(tzinfo=zone)).timestamp()
         if isinstance(value, date):
-            return datetime(value.year, value.month, value.day, tzinfo=UTC).timestamp()
+            return datetime(value.year, value.month, value.day, tzinfo=zone).timestamp()
         if isinstance(value, np.datetime64):
             return float(seconds(np.array([value]))[0])
         if isinstance(value, Real | Decimal) and not isinstance(value, bool):

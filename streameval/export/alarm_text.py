@@ -17,6 +17,7 @@ _ENDINGS = {
     "stopped": "can't be watched any more, since its events have stopped coming",
     "merged": "is part of another alarm now, since classes were merged",
     "relearned": "is judged by a new baseline now",
+    "corrected": "is normal now that its labels are corrected",
 }
 
 
@@ -40,7 +41,11 @@ def describe(alarm: Alarm, timed: bool = True, with_counts: bool = True) -> str:
     decimals = next((n for n in range(2, 6) if abs(before - after) >= 3 * 10**-n), 6)
     change = f"{verb} from {before:.{decimals}f} to {after:.{decimals}f}"
     onset = _moment(alarm.onset, alarm.cleared or alarm.detected, timed)
-    if alarm.cleared is None:
+    if alarm.until is not None:  # Its labels came later, so it tells which predictions were bad.
+        onset, end = _moment(alarm.onset, 0, timed), _moment(alarm.until, 0, timed)
+        ending = f" {_ENDINGS[alarm.ending]}; it" if alarm.ending else ""
+        text = f"{subject}{ending} {change} in the predictions from {onset} to {end}"
+    elif alarm.cleared is None:
         text = f"{subject} {change} since {onset}"
     else:
         end = _moment(alarm.cleared, alarm.onset, timed)

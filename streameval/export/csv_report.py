@@ -34,10 +34,9 @@ def _reports(model: ModelSnapshot, timed: bool) -> Iterator[tuple[Sequence[str],
         for segment, names in counts.segments.items():
             for name, values in zip(names, counts.segment_values(segment, 0), strict=True):
                 yield (window, "", "", segment, name), values
-    total = model.windows[ALL]
-    for period in total.periods:
+    for period in model.periods():
         start, end = moment(period.start, timed), moment(period.end, timed)
-        yield ("period", start, end, "", ""), total.during(period).values(0)
+        yield ("period", start, end, "", ""), period.window.values(0)
 
 
 def _rows(first_cells: str, values: dict[str, Any], points: Collection[str]) -> str:

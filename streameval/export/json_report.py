@@ -12,9 +12,16 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
+from streameval.counts.windows.history import Every
 from streameval.counts.windows.span import ALL
 from streameval.drift.snapshot import DriftSnapshot
-from streameval.engine.snapshot import ModelSnapshot, ModelVersion, Snapshot, WindowSnapshot
+from streameval.engine.snapshot import (
+    ModelSnapshot,
+    ModelVersion,
+    PeriodSnapshot,
+    Snapshot,
+    WindowSnapshot,
+)
 from streameval.events.times import DELAY_BOUNDS
 from streameval.export.alarm_text import with_messages
 from streameval.export.guesses import guessed_labels, guessed_margins, guessed_positives
@@ -63,6 +70,13 @@ def render(snapshot: Snapshot, model: str | None = None, **more: object) -> Iter
     yield from _pieces(_Lazy((report | more).items()))
 
 
+def render_history(snapshot: Snapshot, name: str, every: Every, since: float) -> Iterator[bytes]:
+    """Write a model's hours or days of prediction that end after `since`."""
+    periods = map(_period, snapshot.models[name].history_of(every, since))
+    history = {"version": REPORT_VERSION, "time": snapshot.time, "model": name, "every": every}
+    yield from _pieces(_Lazy((history | {"periods": _Lazy(periods, b"[]")}).items()))
+
+
 def document(snapshot: Snapshot) -> dict[str, Any]:
     return msgspec.json.decode(b"".join(render(snapshot)), type=dict)
 
@@ -96,10 +110,7 @@ def _model(name: str, snapshot: Snapshot) -> dict[str, Any]:
     model = snapshot.models[name]
     drift, timed, join = model.drift, snapshot.timed, snapshot.join
     total = model.windows[ALL]
-    periods = (
-        _window(total.during(period).values(), None, start=period.start, end=period.end)
-        for period in total.periods
-    )
+    periods = map(_period, model.periods())
     windows = (
         (span, _window(window.values(), window.predictions() if model.has_predictions else None))
         for span, window in model.windows.items()
@@ -123,7 +134,13 @@ def _version(version: ModelVersion) -> dict[str, Any]:
     return {"name": version.name, "version": version.version, "serving": version.is_serving}
 
 
-def _window(values: dict[str, Any], made: Predictions | None, **first: float) -> object:
+def _period(period: PeriodSnapshot) -> object:
+    labels = period.labels._asdict() if period.labels else {}
+    known = {key: value for key, value in labels.items() if value is not None}
+    return _window(period.window.values(), None, start=period.start, end=period.end, **known)
+
+
+def _window(values: dict[str, Any], made: Predictions | None, **first: object) -> object:
     """Give what `Report.to_dict` does for these `values`, after the keys in `first`.
 
     msgspec writes NaN as null, and a dataclass as an object, so those need no conversion.
@@ -148,9 +165,10 @@ def _segment(model: ModelSnapshot, name: str, timed: bool) -> Iterator[tuple[str
         return map(_window, values, made if model.has_predictions else repeat(None))
 
     alarms = model.drift.by_value(name) if model.drift else {}
-    by_window = map(by_value, model.windows.values())
+    split = {span: window for span, window in model.windows.items() if name in window.segments}
+    by_window = map(by_value, split.values())
     for value, *parts in zip(model.windows[ALL].segments[name], *by_window, strict=True):
-        windows = _Lazy(zip(model.windows, parts, strict=True))
+        windows = _Lazy(zip(split, parts, strict=True))
         messages = with_messages(alarms.get(value, ()), timed)
         yield value, _Lazy([("windows", windows), ("alarms", messages)])
 

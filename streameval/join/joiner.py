@@ -30,6 +30,7 @@ from streameval.join.pairs import (
     pairs_of,
     predictions_of,
     samples_of,
+    timed,
 )
 from streameval.join.spec import MAX_CACHE_BYTES, JoinSpec
 
@@ -182,11 +183,16 @@ class Joiner:
         self.store.append(entries[stored[order]], texts)
 
         pairs, old_pairs, new_pairs = (self._pairs(rows, texts) for rows in (paired, before, after))
-        delays = self._delays(labelled)
+        predictions = predictions_of(predicted, self.store, texts)
+        newly_labelled = labelled_of(labelled, self._delays(labelled), self.store, texts)
+        if self.spec.is_timed:
+            predictions, pairs = timed(predictions, predicted), timed(pairs, paired)
+            old_pairs, new_pairs = timed(old_pairs, before), timed(new_pairs, after, after.last)
+            newly_labelled = timed(newly_labelled, labelled)
         return Changes(
-            predictions=self._in_range(predictions_of(predicted, self.store, texts)),
+            predictions=self._in_range(predictions),
             pairs=pairs,
-            labelled=self._in_range(labelled_of(labelled, delays, self.store, texts)),
+            labelled=self._in_range(newly_labelled),
             predicted_at=paired.time,
             comparisons=list(self._compare(old, entries, kept, texts)),
             corrections=Corrections(old_pairs, new_pairs, before.number.astype(int), before.time),

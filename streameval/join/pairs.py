@@ -62,6 +62,14 @@ def predictions_of(entries: Entries, store: EntryStore, texts: Vocabulary) -> Ev
     )
 
 
+def timed(events: Events, entries: Entries, labelled_at: Floats | None = None) -> Events:
+    """Add when each prediction was made, and when it was labelled, which by default is first."""
+    if events.kind in (Kind.PAIRS, Kind.LABELLED):
+        labelled_at = np.fmax(entries.time, entries.first if labelled_at is None else labelled_at)
+    extras = replace(events.extras, predicted_at=entries.time, labelled_at=labelled_at)
+    return replace(events, extras=extras)
+
+
 def labelled_of(
     entries: Entries, delays: Floats | None, store: EntryStore, texts: Vocabulary
 ) -> Events:

@@ -65,6 +65,9 @@ class Relabelling:
         remap = replace(self.remap, keeps_scores=False, keeps_costs=False)
         return replace(self, remap=remap, is_strict=True)
 
+    def with_segment(self, name: str, size: int) -> "Relabelling":
+        return replace(self, remap=self.remap.with_segment(name, size))
+
     def changed_share(self, counts: Counts) -> float:
         """Give the share of these pairs that changes, or 0 if they have no matrix to tell."""
         if CELLS not in counts.tables:
@@ -79,7 +82,7 @@ class Relabelling:
             if _split(CELLS, segment) in counts.tables:
                 before, after = self._changes(counts.tables[_split(CELLS, segment)], segment)
                 tables |= _mended(moved, segment, before, after) if len(before.weight) else {}
-            elif self.is_strict:
+            elif self.is_strict and _split(EVENTS, segment) in counts.tables:
                 tables = {
                     spec: table
                     for spec, table in tables.items()

@@ -23,9 +23,9 @@ from streameval.engine.engine import SavedEngine
 from streameval.errors import Reason
 from streameval.parts import Part
 
-VERSION = 10
+VERSION = 11
 #: The formats that releases have written, and that therefore open.
-FORMATS = (4, 8, VERSION)
+FORMATS = (4, 8, 10, VERSION)
 HEAD = "head"
 T = TypeVar("T")
 

@@ -60,7 +60,9 @@ COMPARED = (
     *("exact-labels", "truth-alias", "prediction-alias"),
 )
 _METRIC_TABLES = {
-    name: spec for name, spec in ALL_METRICS.tables.items() if spec.kind is not Kind.LABELLED
+    name: spec
+    for name, spec in ALL_METRICS.tables.items()
+    if spec.kind in (Kind.PAIRS, Kind.PREDICTIONS)
 }
 _OUTPUT_TABLES = {spec.name: spec for spec in outputs.TABLES}
 

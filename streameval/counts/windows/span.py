@@ -7,7 +7,8 @@ from functools import cached_property
 
 from streameval.errors import UsageError, quote
 
-ALL = "all"
+#: These two windows have no size: one has all events, and one the newest day that has its labels.
+ALL, SETTLED = "all", "settled"
 DEFAULT_WINDOWS = ("5m", "1h", "1d")
 MAX_WINDOWS = 16
 MAX_EVENTS = 10_000_000
@@ -62,12 +63,13 @@ class Span:
 
 
 def window_name(value: str | int) -> str:
-    return ALL if value == ALL else Span.parse(value).name
+    return str(value) if value in (ALL, SETTLED) else Span.parse(value).name
 
 
 def parse_windows(values: Iterable[str | int]) -> tuple[Span, ...]:
-    """Return the distinct windows in the given order, without `all`, which always exists."""
-    windows = tuple(dict.fromkeys(Span.parse(value) for value in values if value != ALL))
+    """Return the distinct windows in the given order, without those that have no size."""
+    sized = (value for value in values if value not in (ALL, SETTLED))
+    windows = tuple(dict.fromkeys(map(Span.parse, sized)))
     if len(windows) > MAX_WINDOWS:
         raise UsageError(f"{len(windows)} windows are too many; use at most {MAX_WINDOWS}")
     return windows

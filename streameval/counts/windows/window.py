@@ -85,7 +85,7 @@ class Window(Protocol):
     def buckets(self) -> Iterable[Bucket]:
         """Return all of its buckets, so that the model can shrink them."""
 
-    def dump(self) -> SavedWindow: ...
+    def dump(self) -> Any: ...
 
-    def load(self, saved: SavedWindow) -> None:
+    def load(self, saved: Any) -> None:
         """Restore saved contents into a new window."""

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streameval.arrays import Numbers
+from streameval.caveat import FEW
 from streameval.counts.bucket import Counts, dense
 from streameval.counts.indexed import Addition, IndexedEvents
 from streameval.counts.tables import Axis, TableSpec
@@ -22,6 +24,8 @@ TAGGED = TableSpec("tagged", (1,), Kind.PREDICTIONS)
 LABELLED = TableSpec("labelled", (1,), Kind.LABELLED)
 #: The same number by the label's delay, where that is known.
 DELAYS = TableSpec("delays", (DELAY_BINS,), Kind.LABELLED)
+#: The number of predictions that a full join has given up before they got a label.
+DROPPED = TableSpec("dropped", (1,), Kind.DROPPED)
 
 
 def count(events: IndexedEvents) -> Iterator[Addition]:
@@ -30,6 +34,8 @@ def count(events: IndexedEvents) -> Iterator[Addition]:
         yield Addition(PREDICTIONS, (classes,), events.ones[rows], rows)
         if events.tags:
             yield Addition(TAGGED, (0,), events.ones)
+    elif events.kind is Kind.DROPPED:
+        yield Addition(DROPPED, (0,), events.ones)
     else:
         yield Addition(LABELLED, (0,), events.ones)
         if events.delay is not None:
@@ -39,6 +45,11 @@ def count(events: IndexedEvents) -> Iterator[Addition]:
 def predictions_in(counts: Counts) -> int:
     table = counts.tables.get(TAGGED if TAGGED in counts.tables else PREDICTIONS)
     return 0 if table is None else int(dense(table).sum())
+
+
+def has_lost_too_many(predictions: Numbers, dropped: Numbers) -> Numbers:
+    """Tell whether so many predictions were dropped that the labelled ones may mislead."""
+    return dropped > FEW * predictions
 
 
 class Predictions(NamedTuple):
@@ -59,4 +70,4 @@ def read(counts: CountsView, context: Context) -> Predictions | None:
     return Predictions(events, labelled_ratio, dict(zip(counts.classes, by_class, strict=True)))
 
 
-FAMILY = Family([PREDICTIONS, TAGGED, LABELLED, DELAYS], count, read)
+FAMILY = Family([PREDICTIONS, TAGGED, LABELLED, DELAYS, DROPPED], count, read)

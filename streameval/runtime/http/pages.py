@@ -1,15 +1,19 @@
-"""The HTTP routes: metrics, the JSON report, the page and the probes.
+"""The HTTP routes: metrics, the JSON report and history, the page and the probes.
 
 All answer from a `Status`: a snapshot of the counts and of the service's health, which the thread
 that reads Kafka publishes twice a second.
 """
 
+import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from datetime import UTC
 from functools import partial
 from http import HTTPStatus
 
-from streameval.errors import quote
+from streameval.config.time_range import parse_time
+from streameval.engine.snapshot import Snapshot
+from streameval.errors import UsageError, quote
 from streameval.export import json_report
 from streameval.export.body import Body, batches, blocks, gzipped
 from streameval.export.gauges import prometheus
@@ -21,8 +25,15 @@ from streameval.runtime.http.server import Request, Response, Stream
 #: The probes fail once the latest status is older than this.
 STALE_SECONDS = 30
 _JSON = "application/json"
-_INDEX = "streameval\n\n/\n/metrics\n/api/v1/report\n/healthz\n/readyz"
-_WORKER_INDEX = "a streameval worker\n\n/metrics\n/healthz\n/readyz"
+#: Each route, with the parameters that it takes. A worker has only the first three.
+_WORKER_ROUTES: dict[str, tuple[str, ...]] = {"/metrics": (), "/healthz": (), "/readyz": ()}
+_ROUTES = {
+    "/": ("model", "window", "class"),
+    "/page.json": ("model", "window", "class"),
+    "/api/v1/report": ("model",),
+    "/api/v1/history": ("model", "every", "since"),
+    **_WORKER_ROUTES,
+}
 
 
 class Pages:
@@ -30,7 +41,8 @@ class Pages:
 
     def __init__(self, latest: Callable[[], Status], reports: bool = True) -> None:
         self._latest = latest
-        self._has_reports = reports
+        self._routes = _ROUTES if reports else _WORKER_ROUTES
+        self._name = "streameval" if reports else "a streameval worker"
         self._scrape = prometheus.Scraper().render
         # Each renderer has its own thread, so that a scrape never waits for a large report.
         self._scrapes = SharedRenderer()
@@ -40,6 +52,8 @@ class Pages:
     async def __call__(self, request: Request) -> Response:
         try:
             return await self._route(request)
+        except UsageError as error:
+            return Response.text(HTTPStatus.BAD_REQUEST, str(error))
         except BusyError as error:
             return Response.text(HTTPStatus.SERVICE_UNAVAILABLE, str(error), **{"Retry-After": "5"})
 
@@ -48,6 +62,12 @@ class Pages:
         if request.method not in ("GET", "HEAD"):
             refusal = HTTPStatus.METHOD_NOT_ALLOWED
             return Response.text(refusal, "this server is read-only", Allow="GET, HEAD")
+        if path not in self._routes:
+            shown = (route for route in self._routes if route != "/page.json")
+            return Response.text(HTTPStatus.NOT_FOUND, "\n".join([self._name, "", *shown]))
+        for name in request.query.keys() - self._routes[path]:
+            known = ", ".join(self._routes[path]) or "none"
+            raise UsageError(f"there is no parameter {quote(name)}; {path} takes {known}")
         if path == "/healthz":
             return _probe(status, status.pipeline.not_alive)
         if path == "/readyz":
@@ -55,24 +75,24 @@ class Pages:
         if path == "/metrics":
             body = await self._scrapes.body(status, self._scrape)
             return _rendered(request, prometheus.CONTENT_TYPE, body)
-        if not self._has_reports:
-            return Response.text(HTTPStatus.NOT_FOUND, _WORKER_INDEX)
-        if path == "/api/v1/report":
-            return await self._report(request, status)
         if path == "/page.json":
             return await self._page_json(request, status)
         if path == "/":
             headers = {"Content-Type": "text/html; charset=utf-8"}
             headers["Content-Security-Policy"] = document.policy()
             return Response(HTTPStatus.OK, headers, Body([document.live()]))
-        return Response.text(HTTPStatus.NOT_FOUND, _INDEX)
+        return await self._json(request, status)
 
-    async def _report(self, request: Request, status: Status) -> Response:
-        model = request.query.get("model")
+    async def _json(self, request: Request, status: Status) -> Response:
+        """Stream the report or a model's history."""
+        model = request.query.get("model") or None
         if model is not None and model not in status.snapshot.counted:
             return Response.text(HTTPStatus.NOT_FOUND, f"there is no model {quote(model)}")
-        rejects = status.pipeline.latest_rejects
-        text = json_report.render(status.snapshot, model, latest_rejects=rejects)
+        if request.path == "/api/v1/history":
+            text = _history(status.snapshot, model, request.query)
+        else:
+            rejects = status.pipeline.latest_rejects
+            text = json_report.render(status.snapshot, model, latest_rejects=rejects)
         chunks = batches(gzipped(blocks(text)) if request.accepts_gzip else text)
         body = self._reports.stream(chunks)
         await anext(body)  # The first chunk is empty. Taking it raises any `BusyError` now.
@@ -86,6 +106,22 @@ class Pages:
         body = await self._page_data.body(status, render, choice)
         age = f"{time.monotonic() - status.published:.0f}"
         return _rendered(request, _JSON, body, **{"Report-Age": age})
+
+
+def _history(snapshot: Snapshot, model: str | None, query: Mapping[str, str]) -> Iterator[bytes]:
+    if model is None and len(snapshot.counted) != 1:
+        raise UsageError("say which model, as in /api/v1/history?model=NAME&every=1d")
+    name, every = model or next(iter(snapshot.counted)), query.get("every") or "1d"
+    if every not in ("1h", "1d"):
+        raise UsageError(f"every is {quote(every)}; the history has 1h and 1d")
+    # In a URL, a plus that isn't escaped stands for a space, as in the offset +02:00.
+    text = re.sub(r"(?<=:\d\d) (?=\d\d:?\d\d$)", "+", query.get("since") or "0")
+    zone = snapshot.counted[name].diagnosis.spec.zone or UTC
+    try:
+        since = parse_time("since", text, snapshot.time, zone)
+    except UsageError as error:
+        raise UsageError(str(error).removeprefix("--")) from None
+    return json_report.render_history(snapshot, name, "1h" if every == "1h" else "1d", since)
 
 
 def _probe(status: Status, trouble: str | None) -> Response:

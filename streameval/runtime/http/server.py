@@ -191,7 +191,7 @@ async def _read_request(reader: asyncio.StreamReader) -> Request | None:
     except (asyncio.LimitOverrunError, http.client.HTTPException, ValueError):
         return None
     accepts_gzip = "gzip" in str(encodings).replace(" ", "").split(",")
-    path, query = unquote(parts.path), dict(parse_qsl(parts.query))
+    path, query = unquote(parts.path), dict(parse_qsl(parts.query, keep_blank_values=True))
     return Request(method, path, query, accepts_gzip, version.strip() != "HTTP/1.0")
 
 

@@ -8,15 +8,17 @@ import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from streameval.caveat import Caveat
 from streameval.config.config import Config
 from streameval.config.fields import fields_of
 from streameval.config.inputs import FILES
-from streameval.config.option import flag, span_of
+from streameval.config.option import flag, parsed, span_of
 from streameval.config.targets import make_targets
+from streameval.counts.windows.calendar import Calendar
 from streameval.counts.windows.span import DEFAULT_WINDOWS, Span
-from streameval.counts.windows.time_window import Periods
+from streameval.counts.windows.timeline import Periods
 from streameval.decode.suggest import MisreadError, Sample
 from streameval.diagnostics.rejects import MAX_REJECTED
 from streameval.drift.spec import UNTIMED_STEP
@@ -89,7 +91,7 @@ def evaluate_files(
 
 def evaluate_replay(config: Config, replay: Replay, trend: bool) -> Evaluation:
     """Count an input. With `trend`, the window `all` is split into periods even without --every."""
-    every = span_of("every", config.counting.every)
+    _periods(config)  # This refuses a bad --every before anything is read.
     pipeline = Pipeline(_spec_without_eviction(config), replay.rejects)
     engine, notes = pipeline.engine, []
     targets = make_targets(config)
@@ -100,9 +102,7 @@ def evaluate_replay(config: Config, replay: Replay, trend: bool) -> Evaluation:
         if chosen and any(window.seconds for window in config.windows()):
             notes.append("the events have no times, so there are no time windows")
         config = _without_times(config)
-    periods = Periods(every, fitted=False) if every else None
-    if trend and not periods:  # Fitted periods begin narrow, and widen to suit the input.
-        periods = Periods(Span(seconds=1) if is_timed else Span(events=10), fitted=True)
+    periods = _periods(config) or (_fitted_periods(config, is_timed) if trend else None)
     engine.reconfigure(_replay_spec(config, periods, is_timed), now=0)
     engine.take_warnings()  # nothing was counted under the first settings
 
@@ -132,6 +132,21 @@ def evaluate_replay(config: Config, replay: Replay, trend: bool) -> Evaluation:
     return Evaluation(snapshot, replay, notes, config)
 
 
+def _periods(config: Config) -> Periods | None:
+    if (every := config.counting.every) is None:
+        return None
+    if str(every).strip()[-1:].isalpha():
+        parse = partial(Calendar.parse, zone=config.reading.zone())
+        return Periods(parsed("every", parse, str(every).strip()))
+    return Periods(Calendar(parsed("every", Span.parse, every).events), by_events=True)
+
+
+def _fitted_periods(config: Config, is_timed: bool) -> Periods:
+    """Give periods that begin narrow, and widen to suit the input."""
+    narrowest = Calendar(1, zone=config.reading.zone()) if is_timed else Calendar(10)
+    return Periods(narrowest, by_events=not is_timed, fitted=True)
+
+
 def _unused_tables(config: Config, engine: Engine) -> Iterator[Caveat]:
     """Warn if no [models] table of the config file applies. Some may be for other models."""
     tables = config.tables
@@ -149,13 +164,13 @@ def _without_times(config: Config) -> Config:
         raise UsageError(
             "--retire-after needs times, and the events have none; name them with --time-field"
         )
-    for name in ("every", "drift_step"):
-        span = span_of(name, getattr(config.counting, name))
-        if span and span.seconds:
-            raise UsageError(
-                f"{flag(name)} {span.name} needs times, and the events have none; "
-                "give a number of events, or name the times with --time-field"
-            )
+    periods, step = _periods(config), span_of("drift_step", config.counting.drift_step)
+    by_time = {"every": periods and not periods.by_events, "drift_step": step and step.seconds}
+    for name in filter(by_time.get, by_time):
+        raise UsageError(
+            f"{flag(name)} {getattr(config.counting, name)} needs times, and the events have none; "
+            "give a number of events, or name the times with --time-field"
+        )
     return replace(config, service=replace(config.service, class_window=None))
 
 
@@ -176,7 +191,8 @@ def _replay_spec(config: Config, periods: Periods | None, is_timed: bool) -> Eng
             is_timed=is_timed, step=step_of(model.drift.step)
         )
         windows = tuple(window for window in model.windows if is_timed or window.events)
-        return replace(model, periods=periods, drift=drift, windows=windows)
+        zone = model.zone if config.join_specs() else None  # Only a join needs a history here.
+        return replace(model, periods=periods, drift=drift, windows=windows, zone=zone)
 
     spec = _spec_without_eviction(config)
     length = spec.steps.length if is_timed else step_of(config.counting.step()).events

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect
 
-from streameval.counts.windows.span import Span
-from streameval.counts.windows.time_window import Periods
+from streameval.counts.windows.calendar import Calendar
+from streameval.counts.windows.timeline import Periods
 from tests.drift import incidents
 from tests.export.page.streams import crowd, events, incident, pets
 from tests.fake_kafka import NOW
@@ -96,7 +96,7 @@ def test_the_trend_draws_no_line_where_there_were_no_events(show, page):
 
 def test_without_times_event_numbers_stand_for_them(show, page):
     rig = Rig(window=(1000,), drift_step=100, baseline_events=1000)
-    spec = replace(rig.engine.spec.default, periods=Periods(Span(events=100), fitted=False))
+    spec = replace(rig.engine.spec.default, periods=Periods(Calendar(100), by_events=True))
     rig.engine.reconfigure(replace(rig.engine.spec, default=spec), now=0)
     guesses = ("b" if number % (20 if number < 2000 else 2) == 0 else "a" for number in range(3000))
     rig.send(
