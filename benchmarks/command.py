@@ -28,7 +28,7 @@ GROUPS = {
         "sizing",
         "probes",
     ),
-    "alarms": ("drift", "verdicts", "incidents", "weeks"),
+    "alarms": ("drift", "verdicts", "incidents", "weeks", "late"),
 }
 SECTIONS = (*GROUPS["core"], *GROUPS["rest"], *GROUPS["alarms"], "release")
 

@@ -18,7 +18,7 @@ from streameval.drift.alarm import Alarm
 #: on any day, so that must also be this share of all its mistakes.
 _OF_EXCESS, _OF_MISTAKES = 0.8, 0.4
 #: Past so many entries, only those of the latest times stay apart.
-_MAX_ENTRIES = 20_000
+_MAX_ENTRIES, _ENTRY_BYTES = 20_000, 180
 #: The kind of a signal, its segment or "", and its class or its segment's value or "".
 _Key = tuple[str, str, str]
 #: A stored entry has a key, a second, the mistakes undone in it, and when that was.
@@ -39,6 +39,10 @@ class Corrections:
 
     def __len__(self) -> int:
         return sum(map(len, self._undone.values()))
+
+    @property
+    def nbytes(self) -> int:
+        return _ENTRY_BYTES * len(self)
 
     def add(
         self,

@@ -112,7 +112,8 @@ class Detector:
 
     @property
     def nbytes(self) -> int:
-        return sum(monitor.nbytes for monitor in self._monitors())
+        corrections = self._late.corrections.nbytes if self._late else 0
+        return corrections + sum(monitor.nbytes for monitor in self._monitors())
 
     def add_pairs(self, pairs: IndexedEvents, counts: Counts | None, in_order: bool) -> None:
         """Add labelled events, with their total `counts` if known. `in_order` means by time."""

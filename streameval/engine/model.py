@@ -332,10 +332,15 @@ class Model(ModelCounts):
 
     def reconfigure(self, spec: ModelSpec, now: float) -> bool:
         """Apply new settings. Return whether many past pairs change between right and wrong."""
+        if (
+            self.is_joined and not self._judged
+        ):  # After a restart, its days' alarms are yet unknown.
+            self.judge_days(None)
         index, windows, pairs = self._index, self._windows, self.pairs
         baseline = self.detector.snapshot().confusion.accuracy if self.detector else math.nan
         if not (self._all_time.history or self.is_empty):
-            self._all_time.kept_since = max(self.last_output, self.times.end)
+            # A checkpoint of an older format has no `last_seen`, nor its newest prediction's time.
+            self._all_time.kept_since = now if math.isnan(self.last_seen) else self.last_seen
         remap, share = self._rebuild(spec, index.names())
         self._first_number += pairs - self.pairs  # so that no number is given twice
         self._warnings += self._index.losses(index, remap)

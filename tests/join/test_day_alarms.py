@@ -31,7 +31,7 @@ def test_one_bad_day_pages_and_is_the_onset_live_and_on_a_backlog(delays):
     assert alarm["expected"] == pytest.approx(0.1, abs=0.02)
     assert paged[0] < stream.day(33 + 25), "it doesn't wait for the day to settle"
     assert paged[0] <= alarm["detected"] + DAY
-    assert paged[-1] - paged[0] < 14 * DAY
+    assert paged[-1] - paged[0] < 7 * DAY
     replayed = model(backlog(stream))
     assert [replayed[key] for key in ("alarms", "baseline")] == [
         model(rig)[key] for key in ("alarms", "baseline")
@@ -85,13 +85,13 @@ def test_the_baseline_is_not_learned_from_complaints(horizon):
         truth=wrong.astype(int),
         labelled_at=np.where(wrong, stream.labelled_at, np.inf),
     )
-    settings = {"join_horizon": horizon, "default_label": "c0", "baseline_events": 100}
+    settings = {"join_horizon": horizon, "default_label": "c0", "baseline_events": 500}
     rig = JoinRig(**SETTINGS | settings)
     for now in live(rig, stream):
         baseline = model(rig, now)["baseline"]
         assert not active(rig, now)
         if baseline["complete"] and now > stream.day(2):
-            assert baseline["accuracy"] == pytest.approx(0.9, abs=0.07)
+            assert baseline["accuracy"] == pytest.approx(0.9, abs=0.04)
     assert baseline["complete"]
 
 

@@ -1,15 +1,21 @@
 """The history by the time of prediction, and which of its periods are settled."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
 from sklearn import metrics
 
+from streameval.counts.bucket import Counts
+from streameval.counts.tables import EVENTS
+from streameval.counts.windows.history import History
+from streameval.metrics.families.confusion import CELLS, SUMS
+from streameval.metrics.metric_set import ALL_METRICS
 from tests.fake_kafka import NOW
 from tests.join.days import HOUR, SETTINGS, TODAY, backlog, history, live, model, read, simulate
 from tests.join.rig import DAY, JoinRig, label, prediction
+from tests.reports import differences
 from tests.rig import Rig
 
 
@@ -146,3 +152,39 @@ def test_the_oldest_history_gives_way_before_any_class_does():
     assert (snapshot.is_over_budget, snapshot.models["m"].nbytes < 1e6) == (False, True)
     assert 20 < len(days) < 300
     assert days[-1]["end"] == TODAY
+
+
+@pytest.mark.parametrize("kind", ["scores", "tags"])
+def test_each_day_has_the_metrics_of_its_events_alone(kind):
+    random = np.random.default_rng(0)
+    settings = {"weight_field": "w", "value_field": "v", "segment": ("shop",)}
+    settings |= {"score_field": "p"} if kind == "scores" else {"multi_label": True}
+    made, labels = [], []
+    for number in range(600):
+        score, time = random.random(), TODAY - DAY * (10 - number / 200)
+        truth, guess = int(random.random() < score), int(score > 0.5)
+        truth, guess = (truth, guess) if kind == "scores" else ([truth, 2], [guess, 2 + number % 2])
+        more = {"p": score, "w": 1 + number % 3 / 2, "v": number, "shop": number % 2}
+        made.append(prediction(number, guess, ts=time, **more))
+        labels.append(label(number, truth, ts=time + DAY * random.integers(1, 5).item()))
+    days = history(JoinRig(**SETTINGS, **settings).send(*made).label(*labels))
+    assert len(days) == 3
+    for day, rows in zip(days, (slice(0, 200), slice(200, 400), slice(400, 600)), strict=True):
+        alone = JoinRig(**SETTINGS, **settings).send(*made[rows]).label(*labels[rows])
+        expected = model(alone)["windows"]["all"]
+        expected.pop("estimated_accuracy")  # It is calibrated on all the model's events.
+        assert expected.pop("predictions")["events"] == day["predictions"]
+        assert expected["roc_auc" if kind == "scores" else "hamming_loss"] > 0
+        assert list(differences(day, expected, 1e-9)) == []
+
+
+def test_a_hundred_full_histories_of_ten_classes_take_under_50_mb():
+    """Each hour has 100,000 events of every cell, so that no count fits in two bytes."""
+    history = History(ALL_METRICS, UTC)
+    cells = np.full((11, 11), 100_000.0)
+    for hour in range(-400 * 24, 0):
+        if hour > -15 * 24 or hour % 24 == 0:
+            tables = {EVENTS: cells[0, :1], CELLS: cells, SUMS: cells[:3]}
+            history.add_slice(Counts(tables), TODAY + hour * HOUR)
+    assert [len(each.slots()) for each in history.frozen().periods.values()] == [336, 400]
+    assert 100 * history.nbytes < 50e6

@@ -15,6 +15,7 @@ from streameval.state.format import FORMATS, HEAD, VERSION, pack
 from streameval.state.migrations import _plain, migrated
 from streameval.state.store import Store
 from tests.fake_kafka import NOW
+from tests.join.days import history
 from tests.join.rig import JoinRig
 from tests.released import RELEASES
 from tests.reports import differences
@@ -64,7 +65,9 @@ def test_expired_buckets_leave_the_file(tmp_path):
             rig.send({"y_true": 1, "y_pred": 1, "ts": NOW - 150 + second}).save()
     with closing(Store(tmp_path)) as store:
         _, rows = store.read()
-    assert len(rows) == 60 + 12  # the head, the model, `all`, and nine of the detector
+    assert (
+        len(rows) == 60 + 17
+    )  # the head, the model, `all`, five of the history, nine of the detector
 
 
 def test_changed_windows_and_classes(tmp_path, caplog):
@@ -199,3 +202,20 @@ def test_format_4_tells_whether_all_that_it_read_was_rejected(has_counted, tmp_p
     assert head["rejected"]
     rows[HEAD] = pack(head if has_counted else head | {"models": {}})
     assert _plain(migrated(rows, version)[HEAD])["progress"]["has_counted"]["events"] is has_counted
+
+
+@pytest.mark.parametrize("version", [4, 8])
+def test_a_released_state_begins_its_history_with_the_next_prediction(version, tmp_path):
+    """A label for an older prediction would make a day of only the slowest labels."""
+    directory = shutil.copytree(fixtures.HERE / f"v{version}", tmp_path / "state")
+    with fixtures.opened(directory, version) as rig:
+        assert history(rig, model="events") == []
+        baseline = rig.document()["models"]["events"]["baseline"]
+    with fixtures.opened(directory, version) as rig:
+        rig.label({"id": "waiting", "y_true": "cat"}, {"id": 0, "y_true": "cat"})
+        assert history(rig, model="events") == []
+        rig.send({"id": "new", "y_pred": "cat", "ts": NOW + 9}, now=NOW + 9)
+        rig.send({"id": "new", "y_true": "cat"}, topic="labels", now=NOW + 10)
+        (day,) = history(rig, model="events")
+        assert (day["predictions"], day["events"]) == (1, 1)
+        assert rig.document()["models"]["events"]["baseline"] == baseline

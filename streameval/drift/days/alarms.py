@@ -85,10 +85,30 @@ def _judge(
             yield _segment_test(days, baseline, spec, rates, name, values)
 
     corrected = list(tests(AS_CORRECTED, baseline.corrected))
-    alarms = [found for test in corrected for found in test.alarms()]
+    alarms = _told_once([found for test in corrected for found in test.alarms()])
     for test in tests(AS_FIRST_LABELLED, baseline.first_labelled) if days.has_corrections else ():
         alarms += _corrected(list(test.alarms()), alarms, days)
     return DayAlarms(baseline, in_order(alarm for alarm, _ in alarms), corrected[0].scores())
+
+
+def _told_once(found: list[tuple[Alarm, _Run]]) -> list[tuple[Alarm, _Run]]:
+    """End each alarm together with an earlier one that has paged for the same days.
+
+    As a bad day's labels come in, they show one more class after another, for weeks.
+    """
+    told: list[tuple[Alarm, _Run]] = []
+    for alarm, run in sorted(found, key=lambda each: each[0].detected):
+        ends = [
+            earlier.cleared
+            for earlier, days in told
+            if earlier.cleared and not earlier.provisional
+            if days.first - 1 <= run.first <= days.last and run.last <= days.last + 1
+        ]
+        if ends:
+            cleared = min(max(min(ends), alarm.detected), alarm.cleared or math.inf)
+            alarm = replace(alarm, cleared=cleared, ending="recovered")
+        told.append((alarm, run))
+    return told
 
 
 def _corrected(

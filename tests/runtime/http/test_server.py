@@ -19,6 +19,7 @@ from streameval.export.gauges import prometheus
 from streameval.export.page import feed
 from streameval.runtime.http import rendering, server
 from streameval.runtime.http.pages import Pages
+from tests.fake_kafka import NOW
 from tests.rig import Rig
 from tests.services.program import fetch
 from tests.services.waiting import wait_for
@@ -152,7 +153,7 @@ def test_an_answer_that_is_taken_too_slowly_is_cut_off(serve, monkeypatch):
     ("sent", "code"),
     [
         (b"GET /healthz HTTP/1.0\r\n\r\n", 200),
-        (b"GET //%68ealthz?x=1 HTTP/1.1\r\n\r\n", 200),
+        (b"GET //%68ealthz? HTTP/1.1\r\n\r\n", 200),
         (b"GET http://127.0.0.1/healthz HTTP/1.1\r\n\r\n", 200),
         (b"POST /metrics HTTP/1.1\r\nContent-Length: 2\r\n\r\n{}", 405),
         (b"\xff\xfe nonsense\r\n\r\n", 400),
@@ -282,3 +283,45 @@ def test_stalled_clients_hold_only_so_many_old_bodies(serve, monkeypatch):
         clients.append(site.connect(SCRAPE))
         assert clients[-1].recv(1) == b"H"
     assert [len(received(client)) > 32 << 20 for client in clients] == [False, True, True]
+
+
+@pytest.fixture
+def with_history(serve):
+    times = (NOW - 3600 * hours for hours in (72, 48, 2, 1))
+    status = Rig().send(*({"y_true": 1, "y_pred": 1, "ts": time} for time in times)).status()
+    return serve(Pages(lambda: replace(status, published=time.monotonic()))).url
+
+
+@pytest.mark.parametrize(
+    ("query", "events"),
+    [
+        ("model=events&every=1d", [1, 1, 2]),
+        ("", [1, 1, 2]),
+        ("every=1h", [1, 1, 1, 1]),
+        ("every=1h&since=90m", [1, 1]),
+        ("since=2025-12-30", [1, 2]),
+        ("since=2025-12-31T02:00+02:00", [2]),
+        (f"since={NOW + 1:.0f}", []),
+    ],
+)
+def test_the_history_has_the_periods_from_since_on(with_history, query, events):
+    periods = json.loads(fetch(f"{with_history}/api/v1/history?{query}")[1])["periods"]
+    assert [period["events"] for period in periods] == events
+    assert all({"predictions", "labelled_ratio", "settled"} < period.keys() for period in periods)
+
+
+@pytest.mark.parametrize(
+    ("path", "code", "words"),
+    [
+        ("/api/v1/history?every=5m", 400, "has 1h and 1d"),
+        ("/api/v1/history?since=tuesday", 400, "since 'tuesday': write a span"),
+        ("/api/v1/history?model=other", 404, "no model 'other'"),
+        ("/api/v1/history?until=1d", 400, "takes model, every, since"),
+        ("/api/v1/report?window=1h", 400, "no parameter 'window'"),
+        ("/api/v1/report?modle=", 400, "no parameter 'modle'"),
+        *((f"{path}?x=1", 400, "'x'") for path in ("/", "/page.json", "/metrics", "/readyz")),
+    ],
+)
+def test_a_bad_parameter_is_an_error(with_history, path, code, words):
+    status, body = fetch(with_history + path)
+    assert (status, words in body.decode()) == (code, True)
