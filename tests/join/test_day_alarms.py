@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.fake_kafka import NOW
-from tests.join.days import DELAYS, HOUR, SETTINGS, backlog, live, model, read, simulate
+from tests.join.days import DELAYS, HOUR, SETTINGS, backlog, live, model, nightly, read, simulate
 from tests.join.rig import DAY, JoinRig
 
 LATE = ("alike", "mistakes early", "mistakes late")
@@ -167,3 +167,11 @@ def test_a_new_tag_ends_the_alarms_and_learns_the_new_level(tmp_path):
         found = model(read(rig, stream, changed_at))
     assert {alarm["ending"] for alarm in found["alarms"]} == {"relearned"}
     assert found["baseline"]["accuracy"] == pytest.approx(0.7, abs=0.03)
+
+
+def test_labels_that_begin_to_come_twice_as_fast_raise_nothing():
+    stream, rig = simulate("mistakes early", per_day=1000), JoinRig(**SETTINGS)
+    sooner = nightly(stream.time + (stream.labelled_at - stream.time) / 2)
+    is_sooner = stream.time > stream.day(45)
+    stream = stream._replace(labelled_at=np.where(is_sooner, sooner, stream.labelled_at))
+    assert not [now for now in live(rig, stream) if active(rig, now)]

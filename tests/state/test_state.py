@@ -211,11 +211,12 @@ def test_a_released_state_begins_its_history_with_the_next_prediction(version, t
     with fixtures.opened(directory, version) as rig:
         assert history(rig, model="events") == []
         baseline = rig.document()["models"]["events"]["baseline"]
+        later = max(NOW, rig.service.checkpoints.last_success) + 9
     with fixtures.opened(directory, version) as rig:
         rig.label({"id": "waiting", "y_true": "cat"}, {"id": 0, "y_true": "cat"})
         assert history(rig, model="events") == []
-        rig.send({"id": "new", "y_pred": "cat", "ts": NOW + 9}, now=NOW + 9)
-        rig.send({"id": "new", "y_true": "cat"}, topic="labels", now=NOW + 10)
+        rig.send({"id": "new", "y_pred": "cat", "ts": later}, now=later)
+        rig.send({"id": "new", "y_true": "cat", "ts": later}, topic="labels", now=later)
         (day,) = history(rig, model="events")
         assert (day["predictions"], day["events"]) == (1, 1)
         assert rig.document()["models"]["events"]["baseline"] == baseline
