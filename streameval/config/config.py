@@ -25,7 +25,7 @@ from streameval.events.labels import LabelRules, LabelSpec, least_merging
 from streameval.events.models import checked_model_name
 from streameval.events.raw import Column
 from streameval.export.gauges.budget import SeriesBudget
-from streameval.join.spec import JoinSpec
+from streameval.join.spec import DEFAULT_HORIZON, JoinSpec
 from streameval.parts import checksum
 from streameval.releases.unpaired import KEPT_STEPS, StepSpec
 
@@ -176,10 +176,9 @@ class Config:
         """The rules for spelling a label whose model isn't known."""
         return least_merging([spec.labels for spec in self.engine_spec.every])
 
-    @property
-    def horizon(self) -> int:
-        """The longest horizon of any join in seconds, or 0 without a join."""
-        return max(source.horizon() for source in self.inputs.values())
+    def horizon(self, default: float | None = None) -> float:
+        """Return the longest `Input.horizon` of any join in seconds, or 0 without a join."""
+        return max(source.horizon(default) for source in self.inputs.values())
 
     def join_specs(self) -> dict[str, JoinSpec]:
         joined = [source for source in self._prediction_inputs() if source.join is not None]
@@ -199,6 +198,11 @@ class Config:
             )
         if reading.join_max_events < 1:
             raise UsageError("--join-max-events must be at least 1")
+        if default is not None and reading.join_horizon is None:
+            raise UsageError(
+                "--default-label needs --join-horizon, the time after which no label will come, "
+                "such as --join-horizon 30d"
+            )
         spelling = self.spelling
         labels = LabelSpec(ignore_case=spelling.ignore_case, text_labels=spelling.text_labels)
         return JoinSpec(
@@ -231,9 +235,13 @@ class Config:
         return [source for source in self.inputs.values() if source.has_predictions]
 
     def _comparison_steps(self) -> StepSpec:
-        """Size the time buckets in which models are compared, so that all span two horizons."""
+        """Size the time buckets in which models are compared, so that all span two horizons.
+
+        The second is for correcting default labels. The default horizon has none, and needs one.
+        """
+        span = 2 * self.horizon(default=DEFAULT_HORIZON / 2)
         step = self.counting.step().seconds or StepSpec().length
-        return StepSpec(step * max(1, math.ceil(2 * self.horizon / KEPT_STEPS / step)))
+        return StepSpec(step * max(1, math.ceil(span / KEPT_STEPS / step)))
 
 
 def _turn_guesses_off(table: Mapping[str, Any], shared: ReadingConfig) -> dict[str, Any]:

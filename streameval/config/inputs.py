@@ -5,6 +5,7 @@ true label, or a *join* pairs them by id. A `[topics.NAME]` table of the config 
 *shared* settings for one topic.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from streameval.config.reading import ReadingConfig, checked_topic
 from streameval.errors import UsageError
 from streameval.events.events import Route
 from streameval.events.raw import AMOUNTS, Column, Field
+from streameval.join.spec import DEFAULT_HORIZON
 
 #: These stand in for a topic's name when files are read.
 FILES, LABEL_FILES = "", " "
@@ -66,9 +68,16 @@ class Input(NamedTuple):
             fields=frozenset(map(str, self.optional_paths())),
         )
 
-    def horizon(self) -> int:
-        """Return how many seconds apart a prediction and its label may be, or 0 without a join."""
-        return 0 if self.join is None else seconds_of("join_horizon", self.reading.join_horizon)
+    def horizon(self, default: float | None = None) -> float:
+        """Return how many seconds apart a prediction and its label may be, or 0 without a join.
+
+        If the user gave no horizon, it is `default`, or else 90 days, and infinite for files.
+        """
+        if self.join is None:
+            return 0
+        if self.reading.join_horizon is not None:
+            return seconds_of("join_horizon", self.reading.join_horizon)
+        return default or (math.inf if self.join == FILES else DEFAULT_HORIZON)
 
 
 def named_paths(reading: ReadingConfig, *fields: Field) -> dict[Column, str]:
@@ -80,7 +89,8 @@ def named_paths(reading: ReadingConfig, *fields: Field) -> dict[Column, str]:
 def check_table(shared: ReadingConfig, table: Mapping[str, Any]) -> None:
     """Check the values of a `[topics.NAME]` table that are needed before any event is read."""
     reading = replace(shared, **table)
-    seconds_of("join_horizon", reading.join_horizon)
+    if reading.join_horizon is not None:
+        seconds_of("join_horizon", reading.join_horizon)
     reading.default_model("")
     reading.challenger()
     for name in reading.labels_topic:

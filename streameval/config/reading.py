@@ -13,7 +13,7 @@ from streameval.config.option import FlagGroup, Label
 from streameval.errors import UsageError, quote
 from streameval.events.models import checked_model_name
 from streameval.events.raw import Column, Field
-from streameval.join.spec import DEFAULT_HORIZON, DEFAULT_MAX_EVENTS
+from streameval.join.spec import DEFAULT_MAX_EVENTS
 
 KAFKA, EVENTS, JOIN, FILES = map(FlagGroup, ("kafka", "events", "join", "files"))
 
@@ -71,8 +71,8 @@ class ReadingConfig:
     id_field: str | None = JOIN("PATH", "The field to join on. Default: id.")
     labels_id_field: str | None = JOIN("PATH", "The labels' id, if it differs.")
     labels_time_field: str | None = JOIN("PATH", "The labels' time, if it differs.")
-    join_horizon: str = JOIN(
-        "SPAN", "How far apart a prediction and its label may be.", DEFAULT_HORIZON
+    join_horizon: str | None = JOIN(
+        "SPAN", "How far apart a prediction and its label may be. Default: 90d; for files, any."
     )
     join_max_events: int = JOIN(
         "N", "Events in the join's store. Past this, the oldest go.", DEFAULT_MAX_EVENTS
@@ -84,7 +84,7 @@ class ReadingConfig:
         "auto",
     )
     default_label: Label | None = JOIN(
-        "CLASS", "The truth of a prediction that got no label within the horizon."
+        "CLASS", "The truth of a prediction that got no label within --join-horizon."
     )
     labels: tuple[str, ...] = FILES(
         "FILE", "A file of true labels, to join with the predictions by id.", ()

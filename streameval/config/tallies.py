@@ -15,7 +15,7 @@ def tallies_topic(config: Config) -> str | None:
             f"--window {counted[0]} is a count window, which tallies can't feed: they don't keep "
             "the order of events. Use a time window that holds about as many"
         )
-    if config.reading.labels_topic or config.horizon:
+    if config.reading.labels_topic or config.horizon():
         raise UsageError(
             "tallies can't feed a join: they have no ids. Run without --tallies-topic, "
             "or join the two topics first and give the workers the pairs"

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-DEFAULT_HORIZON = "7d"
+#: The horizon of topics for which none is given, in seconds. Files then have none.
+DEFAULT_HORIZON = 90 * 86_400
 DEFAULT_MAX_EVENTS = 20_000_000
 #: The most memory that the caches of all joins take together.
 MAX_CACHE_BYTES = 64_000_000

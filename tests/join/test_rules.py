@@ -74,13 +74,14 @@ def test_a_pairs_time(time, in_window):
 
 
 def test_the_default_label():
-    rig = JoinRig(default_label="0").send(prediction(1, 1, ts=NOW - 7 * DAY - 1), prediction(2, 1))
+    rig = JoinRig(default_label="0", join_horizon="7d")
+    rig.send(prediction(1, 1, ts=NOW - 7 * DAY - 1), prediction(2, 1))
     assert rig.reach(NOW).report(window="5m").confusion.tolist() == [[0, 1], [0, 0]]
     assert (rig.scrape().value("join_defaults_total"), rig.dropped()) == (1, {})
 
 
 def test_the_cap_drops_the_oldest():
-    rig = JoinRig(join_max_events=100, default_label=0)
+    rig = JoinRig(join_max_events=100, default_label=0, join_horizon="7d")
     rig.send(*(prediction(n, 1, ts=NOW - 1000 + n) for n in range(1000)))
     assert rig.dropped() == {("prediction", "capacity"): 900}
     assert rig.label(*(label(n, 1) for n in range(900, 1000))).report().accuracy == 1

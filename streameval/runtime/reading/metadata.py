@@ -140,7 +140,7 @@ def _first_rewind(config: Config, now: float) -> Rewind | None:
         return Rewind(0)
     # In a join, a label at the window's start may be for a prediction from one horizon before.
     return Rewind(
-        max(0.0, now - max(window.seconds for window in windows) - config.horizon),
+        max(0.0, now - max(window.seconds for window in windows) - config.horizon()),
         max(window.events for window in windows),
     )
 

@@ -50,6 +50,8 @@ log = logging.getLogger(__name__)
 _PUBLISH_SECONDS = 0.5
 #: On a backlog, batches are gathered for so long after publishing.
 _GATHER_SECONDS = 1.5
+#: Unless a join's horizon is given, a topic that is behind holds the watermark back by this much.
+_JOIN_HOLD_SECONDS = 7 * 86_400
 #: Functions that read new settings. Appending takes no lock, so a signal's handler may do it.
 Reloads = deque[Callable[[], Config]]
 
@@ -67,7 +69,7 @@ class _Setup:
         self.checkpoint_seconds = config.service.checkpoint_seconds()
         self.budget, self.targets = config.budget(), make_targets(config)
         #: A topic with a wrong clock holds the watermark back by so many seconds at most.
-        self.max_hold = config.horizon or BEHIND_SECONDS
+        self.max_hold = config.horizon(default=_JOIN_HOLD_SECONDS) or BEHIND_SECONDS
 
 
 class Service:

@@ -161,6 +161,7 @@ def test_a_file_is_read_as_its_topic_is(tmp_path, evaluate):
         ("[topics.t]\nmodel = 'a'\nwhere = 'env'", "[topics.t] where: --where 'env'"),
         ("[topics.t]\nlabels-topic = 'l'\njoin-horizon = 'long'", "[topics.t] join-horizon: "),
         ("[topics.t]\ndefault-label = 0", "[topics.t] default-label: --default-label needs a join"),
+        ("[topics.t]\nlabels-topic = 'l'\ndefault-label = 0", "needs --join-horizon"),
         (
             "[topics.t]\njoin-max-events = 'many'",
             "[topics.t] join-max-events: must be a whole number",
