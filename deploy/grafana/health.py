@@ -60,7 +60,8 @@ ALARM_COUNT = _count(_DRIFT, _SEGMENT_DRIFT)
 SHIFT_COUNT = _count(_SHIFTS)
 WARNING_COUNT = _count(_MODEL_WARNINGS)
 
-_REPLACED = Status("no_data", _COLORS[TONES["no_data"]], f"{gauge('version_serving')} == 0")
+_STOPPED = f"{gauge('version_serving')} == 0 unless {_in_state('degraded')}"
+_REPLACED = Status("no_data", _COLORS[TONES["no_data"]], _STOPPED)
 #: The first that applies is shown. The service comes first, since its trouble voids the rest.
 #: No series ties a topic to its models, whose states tell of its trouble. So a topic's warning
 #: shows only for a service without models.

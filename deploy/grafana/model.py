@@ -236,6 +236,42 @@ def _segments() -> list[Panel]:
     ]
 
 
+def _settled() -> list[Panel]:
+    def of_day(name: str, *matchers: str) -> str:
+        return gauge(name, MODEL, 'window="settled"', *matchers)
+
+    def time(title: str, text: str, name: str) -> Panel:
+        return number(title, text, f"1000 * {gauge(name, MODEL)}", "dateTimeAsIso")
+
+    recalls = gauge("class_recall", MODEL, 'window="settled"', by="class")
+    accuracy = {
+        "measured": of_day("accuracy"),
+        "lower": of_day("accuracy_lower_bound"),
+        "upper": of_day("accuracy_upper_bound"),
+        "baseline": gauge("baseline_accuracy", MODEL),
+    }
+    when = "A day's value is drawn from when it settled, and not at the day itself."
+    return [
+        time(
+            "Settled day",
+            "The start of the newest day that has nearly all its labels: the window `settled`.",
+            "join_settled_day_timestamp_seconds",
+        ),
+        number("Its accuracy", "Of that day.", accuracy["measured"], RATIO).decimals(1),
+        number("Its macro F1", "Of that day.", of_day("f1", 'average="macro"')).decimals(3),
+        number("Its events", "That day's predictions that have a label.", of_day("window_events")),
+        number(
+            "Learned delay",
+            "Nearly all labels come within this time.",
+            gauge("join_learned_delay_seconds", MODEL),
+            "s",
+        ),
+        time("Next label due", "Going by their rhythm.", "join_label_due_timestamp_seconds"),
+        estimate("Accuracy of the settled day", when, accuracy, RATIO, 12),
+        graph("Recall of the settled day", when, {"{{class}}": recalls}, RATIO),
+    ]
+
+
 def _labels() -> list[Panel]:
     made = gauge("window_predictions", MODEL, WINDOW, by="class")
     flows = {
@@ -286,7 +322,7 @@ def dashboard() -> str:
         "Tags (with --multi-label)": _tags(),
         "Money (with costs, --value-field, --at-fpr or --at-precision)": _money(),
         "Segments (with --segment)": _segments(),
-        "Late labels (with --labels-topic)": _labels(),
+        "Late labels (with --labels-topic)": [*_settled(), *_labels()],
     }
     variables = [model_variable(), window_variable()]
     return page("model", __doc__, rows, variables, [alarm_regions(MODEL)])

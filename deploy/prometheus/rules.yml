@@ -4,13 +4,10 @@ groups:
   rules:
   - alert: StreamevalDriftDetected
     expr: |-
-      (
       max by (namespace, job, model) (
         last_over_time(streameval_drift_active[5m]) == 1
         and ignoring (signal, class, state) last_over_time(streameval_model_state{state="degraded"}[5m]) == 1
       )
-      )
-      unless on (namespace, job, model) max by (namespace, job, model) (last_over_time(streameval_version_serving[5m])) == 0
     keep_firing_for: 30m
     labels:
       severity: critical
@@ -28,9 +25,11 @@ groups:
         $own) }} The mistake that grew most: "{{ .Labels.true_class }}" predicted as "{{ .Labels.predicted_class
         }}".{{ end }}{{ range query (printf `floor(min(last_over_time(streameval_drift_onset_timestamp_seconds{%[1]s}[5m])
         and last_over_time(streameval_drift_active{%[1]s}[5m]) == 1))` $own) }} It began at
-        {{ humanizeTimestamp .Value }}.{{ end }}{{ range query (printf `topk(1, max by (instance)
-        (last_over_time(streameval_drift_active{%[1]s}[5m])))` $own) }} See http://{{ .Labels.instance
-        }}/#model={{ urlquery $labels.model }}{{ end }}
+        {{ humanizeTimestamp .Value }}.{{ end }}{{ range query (printf `max(last_over_time(streameval_drift_until_timestamp_seconds{%[1]s}[5m])
+        and last_over_time(streameval_drift_active{%[1]s}[5m]) == 1)` $own) }} Late labels show
+        it in the predictions up to {{ humanizeTimestamp .Value }}.{{ end }}{{ range query (printf
+        `topk(1, max by (instance) (last_over_time(streameval_drift_active{%[1]s}[5m])))` $own)
+        }} See http://{{ .Labels.instance }}/#model={{ urlquery $labels.model }}{{ end }}
       runbook: docs/alerts.md#streamevaldriftdetected
   - alert: StreamevalDriftDetected
     expr: |-
@@ -60,19 +59,18 @@ groups:
         $own) }} The mistake that grew most: "{{ .Labels.true_class }}" predicted as "{{ .Labels.predicted_class
         }}".{{ end }} The baseline is still being learned.{{ range query (printf `floor(min(last_over_time(streameval_drift_onset_timestamp_seconds{%[1]s}[5m])
         and last_over_time(streameval_drift_active{%[1]s}[5m]) == 1))` $own) }} It began at
-        {{ humanizeTimestamp .Value }}.{{ end }}{{ range query (printf `topk(1, max by (instance)
-        (last_over_time(streameval_drift_active{%[1]s}[5m])))` $own) }} See http://{{ .Labels.instance
-        }}/#model={{ urlquery $labels.model }}{{ end }}
+        {{ humanizeTimestamp .Value }}.{{ end }}{{ range query (printf `max(last_over_time(streameval_drift_until_timestamp_seconds{%[1]s}[5m])
+        and last_over_time(streameval_drift_active{%[1]s}[5m]) == 1)` $own) }} Late labels show
+        it in the predictions up to {{ humanizeTimestamp .Value }}.{{ end }}{{ range query (printf
+        `topk(1, max by (instance) (last_over_time(streameval_drift_active{%[1]s}[5m])))` $own)
+        }} See http://{{ .Labels.instance }}/#model={{ urlquery $labels.model }}{{ end }}
       runbook: docs/alerts.md#streamevaldriftdetected
   - alert: StreamevalSegmentDrift
     expr: |-
-      (
       max by (namespace, job, model) (
         last_over_time(streameval_segment_drift_active[5m]) == 1
         and ignoring (segment, segment_value, state) last_over_time(streameval_model_state{state="degraded"}[5m]) == 1
       )
-      )
-      unless on (namespace, job, model) max by (namespace, job, model) (last_over_time(streameval_version_serving[5m])) == 0
     keep_firing_for: 30m
     labels:
       severity: critical
@@ -87,9 +85,12 @@ groups:
         }} from {{ humanizePercentage .Value }}{{ end }} to {{ humanizePercentage .Value }}.{{
         end }}{{ range query (printf `floor(min(last_over_time(streameval_segment_drift_onset_timestamp_seconds{%[1]s}[5m])
         and last_over_time(streameval_segment_drift_active{%[1]s}[5m]) == 1))` $own) }} It began
-        at {{ humanizeTimestamp .Value }}.{{ end }}{{ range query (printf `topk(1, max by (instance)
-        (last_over_time(streameval_segment_drift_active{%[1]s}[5m])))` $own) }} See http://{{
-        .Labels.instance }}/#model={{ urlquery $labels.model }}{{ end }}
+        at {{ humanizeTimestamp .Value }}.{{ end }}{{ range query (printf `max(last_over_time(streameval_segment_drift_until_timestamp_seconds{%[1]s}[5m])
+        and last_over_time(streameval_segment_drift_active{%[1]s}[5m]) == 1)` $own) }} Late
+        labels show it in the predictions up to {{ humanizeTimestamp .Value }}.{{ end }}{{ range
+        query (printf `topk(1, max by (instance) (last_over_time(streameval_segment_drift_active{%[1]s}[5m])))`
+        $own) }} See http://{{ .Labels.instance }}/#model={{ urlquery $labels.model }}{{ end
+        }}
       runbook: docs/alerts.md#streamevalsegmentdrift
   - alert: StreamevalSegmentDrift
     expr: |-
@@ -116,9 +117,12 @@ groups:
         }} from {{ humanizePercentage .Value }}{{ end }} to {{ humanizePercentage .Value }}.{{
         end }} The baseline is still being learned.{{ range query (printf `floor(min(last_over_time(streameval_segment_drift_onset_timestamp_seconds{%[1]s}[5m])
         and last_over_time(streameval_segment_drift_active{%[1]s}[5m]) == 1))` $own) }} It began
-        at {{ humanizeTimestamp .Value }}.{{ end }}{{ range query (printf `topk(1, max by (instance)
-        (last_over_time(streameval_segment_drift_active{%[1]s}[5m])))` $own) }} See http://{{
-        .Labels.instance }}/#model={{ urlquery $labels.model }}{{ end }}
+        at {{ humanizeTimestamp .Value }}.{{ end }}{{ range query (printf `max(last_over_time(streameval_segment_drift_until_timestamp_seconds{%[1]s}[5m])
+        and last_over_time(streameval_segment_drift_active{%[1]s}[5m]) == 1)` $own) }} Late
+        labels show it in the predictions up to {{ humanizeTimestamp .Value }}.{{ end }}{{ range
+        query (printf `topk(1, max by (instance) (last_over_time(streameval_segment_drift_active{%[1]s}[5m])))`
+        $own) }} See http://{{ .Labels.instance }}/#model={{ urlquery $labels.model }}{{ end
+        }}
       runbook: docs/alerts.md#streamevalsegmentdrift
   - alert: StreamevalOutputFrozen
     expr: |-
@@ -393,12 +397,25 @@ groups:
   - alert: StreamevalLabelsNotJoining
     expr: |-
       max by (namespace, job, model) (increase(streameval_join_matches_total[1h])) == 0
-      and max by (namespace, job, model) (increase(streameval_join_predictions_total[1h])) > 0
+      and max by (namespace, job, model) (
+        increase(streameval_join_predictions_total[1h]) > 0
+        or increase(streameval_join_predictions_total[1d]) > 0 and streameval_join_labels_late == 1
+      )
       and max by (namespace, job, model) (last_over_time(streameval_join_predictions_total[1h] offset 1h))
+      unless (
+        max by (namespace, job, model) (last_over_time(streameval_join_label_due_timestamp_seconds[1h])) > time()
+        unless on (namespace, job) (
+          delta(streameval_join_pending_events{side="label"}[1h]) > 0
+          unless on (namespace, job) last_over_time(streameval_join_learned_delay_seconds[1h])
+        )
+      )
     for: 5m
     labels:
       severity: warning
     annotations:
       summary: >-
-        Model "{{ $labels.model }}" makes predictions, but none has got a label for 1h.
+        {{ $own := printf "namespace=%+q,job=%+q,model=%+q" $labels.namespace $labels.job $labels.model
+        }}Model "{{ $labels.model }}" makes predictions, but none has got a label for 1h.{{
+        range query (printf `floor(max(streameval_join_label_due_timestamp_seconds{%[1]s}))
+        < time()` $own) }} One was due by {{ humanizeTimestamp .Value }}.{{ end }}
       runbook: docs/alerts.md#streamevallabelsnotjoining

@@ -64,7 +64,8 @@ def rules(
     labels: Sequence[str],
 ) -> None:
     """Print Prometheus alert rules for these settings."""
-    label_gap = seconds_of("max_label_gap", config.service.max_label_gap)
+    gap = config.service.max_label_gap
+    label_gap = None if gap is None else seconds_of("max_label_gap", gap)
     checkpoint_interval = config.service.checkpoint_seconds()
     scope = RuleScope(_checked_job(job), _checked_url("--page-url", page_url))
     groups = rule_groups(scope, make_targets(config), checkpoint_interval, label_gap)

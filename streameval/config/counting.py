@@ -102,7 +102,9 @@ class CountingConfig:
         "SHARE", "Alert when a class's precision is surely below this."
     )
     alert_window: str | int | None = TARGETS(
-        "SPAN", "The window that targets are judged on. By default, every one."
+        "SPAN",
+        "The window that targets are judged on. By default, every one, "
+        "or settled where labels come late.",
     )
     every: str | int | None = FILES(
         "SPAN", "Also give the metrics for each period, or each N events."

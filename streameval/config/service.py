@@ -86,8 +86,10 @@ class ServiceConfig:
     retire_after: str | None = EVENTS(
         "SPAN", "Evict a model, class or value after so long without events, even below its limit."
     )
-    max_label_gap: str = TARGETS(
-        "SPAN", "Alert when a model's predictions get no label for this long.", "1h"
+    max_label_gap: str | None = TARGETS(
+        "SPAN",
+        "Alert when a model's predictions get no label for this long. "
+        "By default, the labels' usual rhythm decides.",
     )
     max_matrix_classes: int = SERIES(
         "N", "Export matrix cells up to this many classes.", DEFAULT_MATRIX_CLASSES

@@ -11,17 +11,17 @@ from typing import Any
 from streameval.config.config import Config
 from streameval.config.counting import CountingConfig
 from streameval.config.option import blame_keys
-from streameval.counts.windows.span import ALL, window_name
+from streameval.counts.windows.span import ALL, SETTLED, window_name
 from streameval.errors import UsageError, quote
 from streameval.events.labels import OTHER, LabelSpec
 from streameval.export.rules.promql import escaped
-from streameval.export.rules.targets import ClassTargets, ModelFilter, Targets
+from streameval.export.rules.targets import ClassTargets, JudgedWindows, ModelFilter, Targets
 
 
 def make_targets(config: Config) -> Targets:
     tables, shared = config.tables, config.counting
     every_model = ModelFilter()
-    windows = {every_model: _windows(shared)}
+    windows = {every_model: _windows(config, shared)}
     accuracy = {every_model: _share(shared.min_accuracy, "--min-accuracy")}
     recall = {every_model: ClassTargets({}, _share(shared.min_recall, "--min-recall"))}
     precision = {every_model: ClassTargets({}, _share(shared.min_precision, "--min-precision"))}
@@ -35,7 +35,7 @@ def make_targets(config: Config) -> Targets:
             precision[models] = _class_targets(config, key, "min_precision", table["min_precision"])
         if "min_accuracy" in table:
             accuracy[models] = _share(table["min_accuracy"], f"min_accuracy of model {quote(key)}")
-        judged_windows = _windows(tables.counting(tables.broader_than(key), table))
+        judged_windows = _windows(config, tables.counting(tables.broader_than(key), table))
         if table.keys() & {"window", "alert_window"}:
             windows[models] = judged_windows
 
@@ -82,16 +82,23 @@ def _by_class(labels: LabelSpec, shares: Mapping[str, float], source: str) -> di
     return targets
 
 
-def _windows(counting: CountingConfig) -> tuple[str, ...]:
+def _windows(config: Config, counting: CountingConfig) -> JudgedWindows:
     rolling = tuple(window.name for window in counting.windows())
     if counting.alert_window is None:
         # The window `all` keeps every event, so an alert on it would outlast its cause.
-        return rolling or (ALL,)
-    names = (*rolling, ALL)
+        return JudgedWindows(rolling or (ALL,), is_default=True)
+    # Settings that name no topic, as those of `rules` may, don't tell whether there is a join.
+    is_known = config.has_topics or config.service.tallies_topic
+    may_join = not is_known or any(source.join is not None for source in config.inputs.values())
+    names = (*rolling, ALL, SETTLED) if may_join else (*rolling, ALL)
     try:
         chosen = window_name(counting.alert_window)
     except UsageError:
         chosen = None
+    if chosen == SETTLED and not may_join:
+        raise UsageError(
+            "--alert-window settled needs a join; add --labels-topic, or choose another window"
+        )
     if chosen not in names:
         raise UsageError(f"--alert-window must be one of the windows: {', '.join(names)}")
-    return (chosen,)
+    return JudgedWindows((chosen,), is_default=False)

@@ -6,9 +6,11 @@ An alarm *pages* if it should wake someone. A *shift* is a change in the predict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
+from streameval.counts.windows.calendar import DAY
 from streameval.counts.windows.span import ALL, SETTLED
 from streameval.drift.alarm import SHIFT_KINDS, Alarm
 from streameval.drift.snapshot import active
+from streameval.engine.label_timing import label_due
 
 if TYPE_CHECKING:
     from streameval.engine.snapshot import Snapshot
@@ -18,6 +20,8 @@ State = Literal["degraded", "misread", "shifted", "no_data", "learning", "ok"]
 STATES: tuple[State, ...] = get_args(State)
 #: A model is `no_data` after this silence, as in the alerting rule `StreamevalNoEvents`.
 SILENT_SECONDS = 900
+#: An alarm that late labels raise for a version that is already replaced pages for this long.
+_NEWS_SECONDS = 2 * DAY
 
 
 class ModelState(NamedTuple):
@@ -28,14 +32,20 @@ class ModelState(NamedTuple):
 
 
 def state_of(name: str, snapshot: "Snapshot") -> ModelState:
-    """Give the first of `STATES` that holds, except that a replaced version is always `no_data`.
+    """Give the first of `STATES` that holds, except that a replaced version is `no_data`.
 
+    Such a version is still `degraded` by a new alarm of its days: where versions are replaced
+    sooner than their labels come, nothing else would ever page.
     A final report is about the past, so no model in it is silent or replaced.
     """
     model, is_live = snapshot.models[name], not snapshot.is_final
-    if is_live and model.version and not model.version.is_serving:
-        return ModelState("no_data", "other versions have replaced it")
     alarms = gravest(active(model.drift.every_alarm) if model.drift else [])
+    if is_live and model.version and not model.version.is_serving:
+        paging = [alarm for alarm in alarms if alarm.until and pages(alarm)]
+        found = min((alarm.detected for alarm in paging), default=0)
+        if (model.last_output or 0) < found and snapshot.time < found + _NEWS_SECONDS:
+            return ModelState("degraded", paging[0])
+        return ModelState("no_data", "other versions have replaced it")
     if alarms and pages(alarms[0]):
         return ModelState("degraded", alarms[0])
     if target := snapshot.missed_target(name, model):
@@ -50,7 +60,7 @@ def state_of(name: str, snapshot: "Snapshot") -> ModelState:
     if is_live and snapshot.time - newest > SILENT_SECONDS:
         return ModelState("no_data", f"it has had no event for {SILENT_SECONDS // 60} minutes")
     rolling = [counts for window, counts in model.windows.items() if window not in (ALL, SETTLED)]
-    is_waiting = model.delay and snapshot.time < (model.delay.next_due or 0)
+    is_waiting = snapshot.time < (label_due(name, snapshot) or 0)
     if is_live and rolling and not is_waiting and not any(counts.view.pairs for counts in rolling):
         return ModelState("no_data", "no rolling window has an event with a true label")
     if not model.drift:

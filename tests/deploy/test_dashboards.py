@@ -1,13 +1,18 @@
 import json
 import math
 import re
+import threading
 from collections import Counter
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from types import SimpleNamespace
 
 import pytest
 
 from deploy.grafana import DIRECTORY, dashboards, order
 from tests.deploy.boards import BOARDS, filled, styles, tables
 from tests.golden import assert_current
+from tests.join.days import backlog, simulate
 from tests.services.waiting import wait_for
 
 each_board = pytest.mark.parametrize("board", BOARDS.values(), ids=BOARDS)
@@ -22,6 +27,9 @@ def queries(board):
             series, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
             found.append(f'max by ({label}) ({series}{{{label}!=""}})')
     return found
+
+
+OF_SETTLED_DAY = {query for query in queries(BOARDS["model"]) if "settled" in query}
 
 
 def test_the_json_is_current():
@@ -183,7 +191,7 @@ def test_every_query_returns_numbers_from_the_demo(launch, prometheus):
     demo = launch("demo").listening()
     server = prometheus(demo)
     demo.wait(lambda: demo.total("drift_active", model="pets"), timeout=100)
-    empty = {query for board in BOARDS.values() for query in queries(board)}
+    empty = {query for board in BOARDS.values() for query in queries(board)} - OF_SETTLED_DAY
 
     def all_answered():
         for query in list(empty):
@@ -196,3 +204,32 @@ def test_every_query_returns_numbers_from_the_demo(launch, prometheus):
     (annotation,) = BOARDS["model"]["annotations"]["list"]
     alarms = filled(annotation["expr"]) + " > 0"
     assert wait_for(lambda: "cat" in [labels["class"] for labels, _ in server.query(alarms)])
+
+
+@pytest.fixture
+def late_labels(tmp_path):
+    """Serves the service's scrape after three simulated days of nightly labels."""
+    (tmp_path / "metrics").write_text(backlog(simulate("next night", days=3)).text())
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,)).start()
+        yield SimpleNamespace(port=server.server_port)
+        server.shutdown()
+
+
+def test_the_settled_day_is_shown_and_can_be_chosen(late_labels, prometheus):
+    server = prometheus(late_labels)
+    server.value("streameval_ready")
+    for board in (BOARDS["model"], BOARDS["fleet"]):
+        (choices,) = (query for query in queries(board) if 'window!=""' in query)
+        assert "settled" in [labels["window"] for labels, _ in server.query(choices)]
+    plain = (
+        r"streameval_(accuracy|f1|mcc|window_|class_(recall|precision|f1)|join_labelled).*\$window"
+    )
+    chosen = {
+        each for board in BOARDS.values() for each in queries(board) if re.search(plain, each)
+    }
+    assert len(chosen) > 20
+    for query in chosen | OF_SETTLED_DAY - {each for each in OF_SETTLED_DAY if "_day_" in each}:
+        found = server.query(filled(query, "m", "settled"))
+        assert any(math.isfinite(value) for _, value in found), query

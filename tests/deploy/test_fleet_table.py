@@ -119,6 +119,10 @@ CASES = {
     ),
     "topic's warning, and no model": (service(warning_active=TOPIC_WARNING), {JOB: "Warning"}),
     "retired": (service() | ended(model()), {M: "Gone"}),
+    "replaced, with a new alarm": (
+        service() | model(version_serving=ZERO, state="degraded"),
+        {M: "degraded"},
+    ),
     "replaced": (service() | model(version_serving=ZERO, state="no_data"), {M: "replaced"}),
 }
 

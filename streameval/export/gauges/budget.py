@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
 from streameval.counts.view import Layout
-from streameval.counts.windows.span import longest, parse_windows
+from streameval.counts.windows.span import SETTLED, longest, parse_windows
 
 DEFAULT_MATRIX_CLASSES = 20
 DEFAULT_SERIES_CLASSES = 100
@@ -19,7 +19,7 @@ class SeriesBudget:
 
     matrix_classes: int = DEFAULT_MATRIX_CLASSES
     series_classes: int = DEFAULT_SERIES_CLASSES
-    #: With more classes than that, only this window has class series, for `MAX_SERIES_CLASSES`.
+    #: With more classes than that, only this window and `settled` have class series.
     class_window: str | None = None
     #: Given a model's name, this returns the classes that get series in spite of the limits.
     watched: Callable[[str], Collection[str]] | None = None
@@ -36,7 +36,8 @@ class SeriesBudget:
             return layout.classes
         watched = self.watched(model) if self.watched else ()
         # Classes are numbered as they first appear, so a new one never displaces another's series.
-        most = max(MAX_SERIES_CLASSES, self.series_classes) if window == self.class_window else -1
+        has_series = window in (self.class_window, SETTLED)
+        most = max(MAX_SERIES_CLASSES, self.series_classes) if has_series else -1
         classes = zip(layout.classes, layout.order.tolist(), strict=True)
         return [name for name, index in classes if index <= most or name in watched]
 

@@ -80,3 +80,5 @@ def _details(prefix: str, model: str, alarms: Mapping[tuple[str, str], Alarm]) -
         yield f"{prefix}_onset_timestamp_seconds", (model, *labels), alarm.onset
         yield f"{prefix}_expected_ratio", (model, *labels), alarm.expected
         yield f"{prefix}_observed_ratio", (model, *labels), alarm.observed
+        if alarm.until:
+            yield f"{prefix}_until_timestamp_seconds", (model, *labels), alarm.until

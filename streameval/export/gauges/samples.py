@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from streameval.caveat import Caveat
 from streameval.counts.windows.span import ALL
+from streameval.engine.label_timing import has_late_labels, label_due
 from streameval.engine.model_state import STATES
 from streameval.engine.snapshot import ModelSnapshot, Snapshot, WindowSnapshot
 from streameval.events.times import DELAY_BOUNDS
@@ -48,6 +49,7 @@ def quality_series(snapshot: Snapshot, budget: SeriesBudget) -> Iterator[Series]
         yield from _model_series(name, model, budget.among(model.windows))
         if snapshot.join and model.has_predictions:
             yield from _join_samples(name, snapshot.join.of(name))
+            yield from _timing_samples(name, snapshot)
     if join := snapshot.join:
         yield "join_stored_events", (), join.stored
         yield from (("join_pending_events", (side,), n) for side, n in join.pending.items())
@@ -147,6 +149,15 @@ def _join_samples(model: str, joins: ModelActivity) -> Iterator[Sample]:
         yield f"{HISTOGRAM}_bucket", (model, bound), count
     yield f"{HISTOGRAM}_sum", (model,), joins.delay_sum
     yield f"{HISTOGRAM}_count", (model,), sum(joins.delays)
+
+
+def _timing_samples(name: str, snapshot: Snapshot) -> Iterator[Sample]:
+    model = snapshot.models[name]
+    yield "join_labels_late", (name,), int(has_late_labels(model))
+    if due := label_due(name, snapshot):
+        yield "join_label_due_timestamp_seconds", (name,), due
+    if model.delay and model.delay.now > -math.inf:
+        yield "join_learned_delay_seconds", (name,), model.delay.seconds
 
 
 def pipeline_samples(pipeline: PipelineHealth) -> Iterator[Sample]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from streameval.counts.windows.calendar import HOUR
 from streameval.counts.windows.span import format_duration
 from streameval.export.rules.promql import Rule, RuleScope, string, while_serving
 from streameval.export.rules.quality import drift_rules, worse_rule
@@ -19,19 +20,24 @@ _SERIES = re.compile(r"streameval_(\w+)(?:\{(.*?)\})?")
 
 
 def rule_groups(
-    scope: RuleScope, targets: Targets, checkpoint_seconds: int, label_gap: int
+    scope: RuleScope, targets: Targets, checkpoint_seconds: int, label_gap: int | None
 ) -> Groups:
-    quality = [*drift_rules(scope), *target_rules(scope, targets), worse_rule(scope)]
+    """Make all rules. Without a `label_gap`, the labels' rhythm tells when they have stopped."""
+    others = [*target_rules(scope, targets), worse_rule(scope)]
     return {
-        "quality": [while_serving(scope, rule) for rule in quality],
+        "quality": [*drift_rules(scope), *(while_serving(scope, rule) for rule in others)],
         "pipeline": list(_pipeline_rules(scope, checkpoint_seconds, label_gap)),
     }
 
 
-def _pipeline_rules(scope: RuleScope, checkpoint_seconds: int, label_gap: int) -> Iterator[Rule]:
+def _pipeline_rules(
+    scope: RuleScope, checkpoint_seconds: int, label_gap: int | None
+) -> Iterator[Rule]:
     text = files(__package__).joinpath("pipeline.yaml").read_text("utf-8")
     text = text.replace("<stale_seconds>", str(max(300, 2 * checkpoint_seconds)))
-    for entry in yaml.safe_load(text.replace("<gap>", format_duration(label_gap))):
+    for entry in yaml.safe_load(text.replace("<gap>", format_duration(label_gap or HOUR))):
+        if (by_rhythm := entry.pop("expr_by_rhythm", None)) and label_gap is None:
+            entry["expr"] = by_rhythm
         expr = _SERIES.sub(lambda match: scope.series(*filter(None, match.groups())), entry["expr"])
         skips_stopped = entry.pop("skips_stopped_versions", False)
         rule = Rule(**entry | {"expr": expr.replace("<up>", scope.up)})

@@ -171,4 +171,24 @@
     max by (namespace, job, model) (increase(streameval_join_matches_total[<gap>])) == 0
     and max by (namespace, job, model) (increase(streameval_join_predictions_total[<gap>])) > 0
     and max by (namespace, job, model) (last_over_time(streameval_join_predictions_total[<gap>] offset <gap>))
-  summary: Model "{{ $labels.model }}" makes predictions, but none has got a label for <gap>.
+  # This takes its place without --max-label-gap. A model with late labels may predict once a day.
+  # Nothing is wrong before a label is due, unless labels pile up and no model has ever got one.
+  expr_by_rhythm: |-
+    max by (namespace, job, model) (increase(streameval_join_matches_total[<gap>])) == 0
+    and max by (namespace, job, model) (
+      increase(streameval_join_predictions_total[<gap>]) > 0
+      or increase(streameval_join_predictions_total[1d]) > 0 and streameval_join_labels_late == 1
+    )
+    and max by (namespace, job, model) (last_over_time(streameval_join_predictions_total[<gap>] offset <gap>))
+    unless (
+      max by (namespace, job, model) (last_over_time(streameval_join_label_due_timestamp_seconds[<gap>])) > time()
+      unless on (namespace, job) (
+        delta(streameval_join_pending_events{side="label"}[<gap>]) > 0
+        unless on (namespace, job) last_over_time(streameval_join_learned_delay_seconds[<gap>])
+      )
+    )
+  summary: >-
+    {{ $own := printf "namespace=%+q,job=%+q,model=%+q" $labels.namespace $labels.job $labels.model
+    }}Model "{{ $labels.model }}" makes predictions, but none has got a label for <gap>.{{ range query
+    (printf `floor(max(streameval_join_label_due_timestamp_seconds{%[1]s})) < time()` $own) }}
+    One was due by {{ humanizeTimestamp .Value }}.{{ end }}

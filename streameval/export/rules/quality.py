@@ -9,7 +9,15 @@ from collections.abc import Iterator
 
 from streameval.drift.spec import DriftSpec
 from streameval.export.rules import promql
-from streameval.export.rules.promql import SERVICE, Rule, RuleScope, latest, own_latest, per_result
+from streameval.export.rules.promql import (
+    SERVICE,
+    Rule,
+    RuleScope,
+    latest,
+    own_latest,
+    per_result,
+    while_serving,
+)
 
 #: A summary tells of at most this many classes of each signal, or values of each segment.
 _MOST_NAMED = 3
@@ -51,9 +59,13 @@ def drift_rules(scope: RuleScope) -> Iterator[Rule]:
     output = promql.bind("model") + 'The output of model "{{ $labels.model }}"'
     end = _changes("shift") + _onset_and_link(scope, "shift")
     summary = f"{output} is frozen.{end}"
-    yield Rule("StreamevalOutputFrozen", "critical", frozen, summary, hold=_HOLD)
+    yield while_serving(
+        scope, Rule("StreamevalOutputFrozen", "critical", frozen, summary, hold=_HOLD)
+    )
     expr, summary = f"{shifted}\nunless\n{frozen}", f"{output} has shifted.{end}"
-    yield Rule("StreamevalOutputShifted", "warning", expr, summary, hold=_HOLD)
+    yield while_serving(
+        scope, Rule("StreamevalOutputShifted", "warning", expr, summary, hold=_HOLD)
+    )
 
 
 def worse_rule(scope: RuleScope) -> Rule:
@@ -81,9 +93,10 @@ def _critical_if_degraded(scope: RuleScope, name: str, prefix: str, summary: str
     critical = f"max by ({SERVICE}, model) (\n  {both}\n)"
     others = f"max by ({SERVICE}, model) ({active})\nunless\n{critical}"
     end = _onset_and_link(scope, prefix)
+    # The state alone decides, since late labels can make even a replaced version `degraded`.
     yield Rule(name, "critical", critical, summary + end, hold=_HOLD)
     summary += " The baseline is still being learned."
-    yield Rule(name, "warning", others, summary + end, hold=_HOLD)
+    yield while_serving(scope, Rule(name, "warning", others, summary + end, hold=_HOLD))
 
 
 def _onset_and_link(scope: RuleScope, prefix: str) -> str:
@@ -91,6 +104,10 @@ def _onset_and_link(scope: RuleScope, prefix: str) -> str:
     active = own_latest(f"{prefix}_active")
     onset = f"floor(min({own_latest(f'{prefix}_onset_timestamp_seconds')} and {active} == 1))"
     text = per_result(onset, " It began at {{ humanizeTimestamp .Value }}.")
+    if prefix != "shift":
+        until = f"max({own_latest(f'{prefix}_until_timestamp_seconds')} and {active} == 1)"
+        days = " Late labels show it in the predictions up to {{ humanizeTimestamp .Value }}."
+        text += per_result(until, days)
     model = "#model={{ urlquery $labels.model }}"
     if scope.page_url:
         return f"{text} See {scope.page_url}{model}"

@@ -1,15 +1,18 @@
 """The user's targets for accuracy, recall and precision, and the alerts for missing them.
 
 A target counts as missed only when the upper end of the metric's confidence interval is below it.
+Where labels come late, mistakes may be labelled sooner or later than the rest, which biases the
+rolling windows. By default, only the newest day that has its labels, `settled`, is then judged.
 """
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain, product
+from itertools import product
 from typing import NamedTuple, TypeVar
 
-from streameval.counts.windows.span import ALL
+from streameval.counts.windows.span import ALL, SETTLED
+from streameval.engine.label_timing import has_late_labels
 from streameval.engine.snapshot import ModelSnapshot
 from streameval.errors import quote
 from streameval.export.rules import promql
@@ -44,11 +47,34 @@ class ClassTargets(NamedTuple):
     rest: float | None
 
 
+class JudgedWindows(NamedTuple):
+    """The windows on which targets are judged. The default ones give way to `settled`."""
+
+    names: tuple[str, ...]
+    is_default: bool
+
+    def of(self, model: ModelSnapshot) -> list[str]:
+        """List those that a model is judged on now."""
+        names = (SETTLED,) if self.is_default and has_late_labels(model) else self.names
+        present = [name for name in names if name in model.windows]
+        # A file without times has no time windows, and a join may have no settled day yet.
+        return present if present or (model.delay and SETTLED in names) else [ALL]
+
+    def select(self, scope: RuleScope, name: str, matchers: list[str]) -> str:
+        """Write PromQL for a metric's series in the windows that `of` lists."""
+        chosen = latest(scope.series(name, _among(self.names), *matchers))
+        if not self.is_default:
+            return chosen
+        settled = latest(scope.series(name, matcher("window", SETTLED), *matchers))
+        late = f"on ({SERVICE}, model) {latest(scope.series('join_labels_late'))} == 1"
+        return f"(\n    {chosen}\n      unless {late}\n    or {settled}\n      and {late}\n  )"
+
+
 @dataclass(frozen=True)
 class Targets:
     """The targets, and the windows to judge. In each mapping, a model's last match applies."""
 
-    windows: Mapping[ModelFilter, tuple[str, ...]]
+    windows: Mapping[ModelFilter, JudgedWindows]
     accuracy: Mapping[ModelFilter, float | None]
     recall: Mapping[ModelFilter, ClassTargets]
     precision: Mapping[ModelFilter, ClassTargets]
@@ -58,9 +84,7 @@ class Targets:
         accuracy = _entry(self.accuracy, name)
         rates = {"recall": _entry(self.recall, name), "precision": _entry(self.precision, name)}
         rates = {rate: shares for rate, shares in rates.items() if any(shares)}
-        # A file without times has no time windows.
-        windows = [window for window in _entry(self.windows, name) if window in model.windows]
-        for window in (windows or [ALL]) if accuracy or rates else ():
+        for window in _entry(self.windows, name).of(model) if accuracy or rates else ():
             summary = model.windows[window].confusion(brief=0)
             below = f"in window {window} is below"
             if accuracy and summary.accuracy_interval[1] < accuracy:
@@ -81,18 +105,18 @@ def target_rules(scope: RuleScope, targets: Targets) -> Iterator[Rule]:
     accuracy = [(matchers, share) for matchers, share in _selections(targets.accuracy) if share]
     recall, precision = list(_by_class(targets.recall)), list(_by_class(targets.precision))
     of_class = 'class "{{ $labels.class }}" in '
-    windows = [[_among(names), *matchers] for matchers, names in _selections(targets.windows)]
-    any_window = _among(dict.fromkeys(chain(*targets.windows.values())))
+    names = [name for windows in targets.windows.values() for name in windows.names]
+    any_window = _among(dict.fromkeys([*names, SETTLED]))
     for name, metric, labels, shares, subject in (
         ("Accuracy", "accuracy", ("model",), accuracy, ""),
         ("Recall", "class_recall", ("model", "class"), recall, of_class),
         ("Precision", "class_precision", ("model", "class"), precision, of_class),
     ):
         conditions = []
-        for (matchers, share), in_windows in product(shares, windows):
-            bound = scope.series(f"{metric}_upper_bound", *in_windows, *matchers)
+        for (matchers, share), (models, windows) in product(shares, _selections(targets.windows)):
+            bound = windows.select(scope, f"{metric}_upper_bound", [*models, *matchers])
             # The window is not a label of the alert, so that one incident pages once.
-            below = f"min by ({SERVICE}, {', '.join(labels)}) ({latest(bound)} < {share})"
+            below = f"min by ({SERVICE}, {', '.join(labels)}) ({bound} < {share})"
             conditions.append(f'label_replace(\n  {below},\n  "target", "{share}", "", ""\n)')
         if conditions:
             summary = (
@@ -126,7 +150,7 @@ def _by_class(entries: Mapping[ModelFilter, ClassTargets]) -> Iterator[tuple[lis
 
 
 def _measured(metric: str, windows: str) -> str:
-    """Write the end of a summary: the metric itself, in the window with the lowest upper bound."""
-    worst = f"bottomk(1, {promql.own_latest(f'{metric}_upper_bound', windows)} >= 0)"
+    """Write the end of a summary: the metric itself, in the window that has the alert's bound."""
+    worst = f"bottomk(1, {promql.own_latest(f'{metric}_upper_bound', windows)} == %[2]v)"
     text = ' It measures {{ printf "%.3f" .Value }} in window {{ .Labels.window }}.'
-    return promql.per_result(f"{promql.own_latest(metric)} and {worst}", text)
+    return promql.per_result(f"{promql.own_latest(metric)} and {worst}", text, "$own $value")

@@ -15,12 +15,15 @@ refused = partial(series, "numbers_withheld", code="disjoint_classes", model="pe
 unjoined = partial(Case, "StreamevalLabelsNotJoining", "warning")
 made = partial(series, "join_predictions_total", model="pets")
 matches = partial(series, "join_matches_total", model="pets")
+due = partial(series, "join_label_due_timestamp_seconds", model="pets")
+late = partial(series, "join_labels_late", model="pets")
 consumed = partial(series, "consumed_messages_total", topic="t")
 rejected = partial(series, "rejected_events_total", topic="t", reason="malformed")
 lag = partial(series, "kafka_consumer_lag_messages", topic="t", partition="0")
 skipped = partial(series, "kafka_skipped_messages_total", topic="t", partition="0")
 
 SILENT = "has had no events for 15 minutes or more."
+UNJOINED = 'Model "pets" makes predictions, but none has got a label for 1h.'
 WARNING = "There is a warning about the input of"
 MEND = "disjoint_classes. The page and the log say what mends it."
 READING = consumed("0+600x60")
@@ -51,10 +54,34 @@ CASES = [
     unjoined(
         "labels stopped",
         [made("0+9x200"), matches("0+9x20 180+0x180")],
-        [alert('Model "pets" makes predictions, but none has got a label for 1h.', model="pets")],
+        [alert(UNJOINED, model="pets")],
         minute=100,
     ),
     unjoined("labels trickle in", [made("0+9x200"), matches("0x70 1+0x130")], minute=100),
+    unjoined(
+        "down for a quarter of an hour before a label is due",
+        [made("0+9x85"), matches("5+0x85"), due("9000+0x85")],
+        minute=100,
+    ),
+    unjoined(
+        "a model that predicts once a day",
+        [made("0x9 500+0x200"), matches("5+0x200"), due("600+0x200"), late("1+0x200")],
+        [alert(f"{UNJOINED} One was due by 1970-01-01 00:10:00 +0000 UTC.", model="pets")],
+        minute=100,
+    ),
+    unjoined(
+        "--max-label-gap overrules the rhythm",
+        [made("0+9x200"), matches("5+0x200"), due("90000+0x200")],
+        [alert(UNJOINED, model="pets")],
+        minute=100,
+        flags=("--max-label-gap", "1h"),
+    ),
+    unjoined(
+        "a longer --max-label-gap does too",
+        [made("0+9x200"), matches("0x5 5+0x200"), due("600+0x200"), late("1+0x200")],
+        minute=100,
+        flags=("--max-label-gap", "2h"),
+    ),
     unjoined("a new service", [made("0+9x60"), matches(0)]),
     unjoined("no predictions either", [made("5+0x200"), matches("5+0x200")], minute=100),
     idle("one replica counts", [events(5), events("0+9x60", instance="b")]),

@@ -1,7 +1,7 @@
 from functools import partial
 
 from tests.export.rules.case import TARGETS, Case, alert, series
-from tests.export.rules.drift_cases import drifting, firm, page
+from tests.export.rules.drift_cases import drifting, firm, page, provisional
 from tests.export.rules.target_cases import accuracy, below, measured, recall
 
 worse = partial(Case, "StreamevalChallengerWorse", "warning")
@@ -55,9 +55,10 @@ CASES = [
     refused("taken", [series("config_last_reload_successful", 1)]),
     firm(
         "only the version that serves",
-        drifting("m@1") + serving("m@1", 0) + drifting("m@2") + serving("m@2", 1),
+        drifting("m@1", degraded=0) + serving("m@1", 0) + drifting("m@2") + serving("m@2", 1),
         [page("m@2")],
     ),
+    provisional("a version that was replaced", drifting(degraded=0) + serving("pets", 0)),
     Case(
         "StreamevalNoEvents",
         "warning",

@@ -70,6 +70,34 @@ CASES = [
         flags=(*TARGETS, "--alert-window", "60m"),
     ),
     accuracy(
+        "late labels are judged on `settled` alone, and prompt ones never",
+        [
+            *measured(0.6, "late"),
+            *measured(0.7, "late", window="settled"),
+            series("join_labels_late", 1, model="late"),
+            *measured(0.6, window="settled"),
+            series("join_labels_late", 0, model="pets"),
+        ],
+        [below(0.7, 0.9, "late", window="settled")],
+    ),
+    accuracy(
+        "--alert-window holds for late labels too",
+        [
+            *measured(0.7),
+            *measured(0.6, window="settled"),
+            series("join_labels_late", 1, model="pets"),
+        ],
+        [below(0.7, 0.9)],
+        flags=(*TARGETS, "--alert-window", "5m"),
+    ),
+    accuracy(
+        "--alert-window settled",
+        measured(0.6) + measured(0.7, window="settled"),
+        [below(0.7, 0.9, window="settled")],
+        flags=(*TARGETS, "--alert-window", "settled"),
+        config='topic = "t"\nlabels-topic = "l"',
+    ),
+    accuracy(
         "a model's target replaces the general one",
         measured(0.8, "lax") + measured(0.6, "strict") + measured(0.8),
         [below(0.6, 0.99, "strict"), below(0.8, 0.9)],
