@@ -460,6 +460,7 @@ class Model(ModelCounts):
             history=history,
             delay=self._delay,
             read_until=read_until,
+            settled_day=next(iter(self._settled)) if SETTLED in windows else None,
         )
 
     def _settled_day(self, history: FrozenHistory, read_until: float) -> CountsView | None:

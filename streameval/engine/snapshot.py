@@ -153,6 +153,8 @@ class ModelSnapshot:
     delay: LabelDelay | None = None
     #: The time up to which the stream has been read.
     read_until: float = math.inf
+    #: The start of the day that the window `settled` holds.
+    settled_day: float | None = None
 
     def periods(self) -> Iterator["PeriodSnapshot"]:
         """Yield the periods that the window `all` of a file is split into."""

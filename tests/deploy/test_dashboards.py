@@ -230,6 +230,6 @@ def test_the_settled_day_is_shown_and_can_be_chosen(late_labels, prometheus):
         each for board in BOARDS.values() for each in queries(board) if re.search(plain, each)
     }
     assert len(chosen) > 20
-    for query in chosen | OF_SETTLED_DAY - {each for each in OF_SETTLED_DAY if "_day_" in each}:
+    for query in chosen | OF_SETTLED_DAY:
         found = server.query(filled(query, "m", "settled"))
         assert any(math.isfinite(value) for _, value in found), query

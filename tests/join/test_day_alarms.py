@@ -55,7 +55,7 @@ def test_early_mistakes_show_a_bad_day_within_days():
 
 
 def test_a_bad_day_in_the_first_week_is_not_learned_and_pages_once_that_can_be_known():
-    stream, rig = simulate(errors={2: 0.4}), JoinRig(**SETTINGS)
+    stream, rig = simulate(errors={2: 0.28}), JoinRig(**SETTINGS)
     assert [now for now in live(rig, stream) if model(rig, now)["state"] == "degraded"]
     assert of_errors(model(rig)["alarms"])[0]["onset"] == stream.day(2)
     assert model(rig)["baseline"]["accuracy"] == pytest.approx(0.9, abs=0.02)

@@ -51,7 +51,7 @@ class Calendar:
         if self.months:
             months = times.astype("datetime64[s]").astype("datetime64[M]")
             return np.asarray(months.astype(np.int64) // self.months)
-        return ((times - self.origin) // self.seconds).astype(np.int64)
+        return np.asarray((times - self.origin) // self.seconds, np.int64)
 
     def period(self, number: int) -> Interval:
         return Interval(self._start(int(number)), self._start(int(number) + 1))

@@ -271,7 +271,8 @@ class _Test:
 def _gains(bad: Floats, normal: Floats) -> Floats:
     """Return the log-likelihood ratio of each of the `_FACTORS`, along a new last axis."""
     gains: Floats = np.multiply.outer(bad, np.log(_FACTORS))
-    return gains - np.multiply.outer(normal, _FACTORS - 1)
+    gains -= np.multiply.outer(normal, _FACTORS - 1)
+    return gains
 
 
 def _path(gains: Floats) -> Floats:

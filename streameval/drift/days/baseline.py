@@ -24,7 +24,7 @@ from streameval.drift.spec import DAY, DriftSpec
 
 _WEEK = Span(seconds=7 * DAY)
 #: A day with over this many times the median error rate is an incident, and is not learned.
-_INCIDENT_FACTOR = 2
+_INCIDENT_FACTOR = 1.6
 #: The baseline's counts may be off by so many standard errors, and a day by so many deviations.
 _STANDARD_ERRORS, _DEVIATIONS = 2.5, 3
 #: The most that a rate is taken to deviate between days, as a share of it.

@@ -158,6 +158,8 @@ def _timing_samples(name: str, snapshot: Snapshot) -> Iterator[Sample]:
         yield "join_label_due_timestamp_seconds", (name,), due
     if model.delay and model.delay.now > -math.inf:
         yield "join_learned_delay_seconds", (name,), model.delay.seconds
+    if model.settled_day is not None:
+        yield "join_settled_day_timestamp_seconds", (name,), model.settled_day
 
 
 def pipeline_samples(pipeline: PipelineHealth) -> Iterator[Sample]:

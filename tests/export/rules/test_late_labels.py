@@ -162,6 +162,28 @@ def test_a_bad_day_alerts_with_its_dates(
     recording.run(promtool, tmp_path)
 
 
+def test_a_version_that_is_replaced_before_its_labels_come_pages_once(promtool, tmp_path):
+    stream = simulate(lambda _, wrong: 3 + 0 * wrong, days=30, errors={20: 0.4})
+    rig, recording, start = JoinRig(**SETTINGS, version_field="v"), Recording(0, 40), -np.inf
+    states = {}
+    for day in range(20, 30):
+        rig.clock.now = now = stream.day(day) + 3 * HOUR
+        made = stream.predictions((start <= stream.time) & (stream.time < now))
+        versions = np.searchsorted([stream.day(20), stream.day(21)], [e["ts"] for e in made])
+        rig.kafka.write("events", [e | {"v": int(v)} for e, v in zip(made, versions, strict=True)])
+        is_due = (start <= stream.labelled_at) & (stream.labelled_at < now)
+        recording.add(rig.send(*stream.labels(is_due), topic="labels", now=now), (start := now))
+        states[day] = rig.service.status.snapshot.states["m@1"].state
+        for due in rig.scrape(now).find("join_label_due_timestamp_seconds", model="m@2"):
+            assert due.value > now
+    assert [day for day in states if states[day] != "no_data"] == [24, 25]
+    assert states[24] == states[25] == "degraded"
+    recording.expect(0, 3, among=DRIFT)
+    recording.expect(4, 5, (DRIFT, "critical"), among=DRIFT)
+    recording.expect(7, 9, among=DRIFT)
+    recording.run(promtool, tmp_path)
+
+
 def test_the_settled_day_has_the_series_of_many_classes_and_stays_cached(monkeypatch):
     stream, random = simulate("next night", days=3, per_day=2000), np.random.default_rng(0)
     group = 3 * random.integers(0, 50, len(stream.time))
@@ -174,6 +196,7 @@ def test_the_settled_day_has_the_series_of_many_classes_and_stays_cached(monkeyp
     assert len(scrape.find("class_recall_upper_bound")) == 2 * 150
     assert not scrape.find("window_confusion_events")
     assert scrape.value("join_learned_delay_seconds") == DAY
+    assert scrape.value("join_settled_day_timestamp_seconds") == stream.day(1)
     for name in ("window_grids", "drift_series"):
         monkeypatch.setattr(samples, name, lambda *_: pytest.fail("it was not cached"))
     rig.text(now)
