@@ -7,7 +7,7 @@ A column has one unvalidated value for each event. *Tags* are the labels of a mu
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
-from datetime import date
+from datetime import UTC, date, tzinfo
 from numbers import Number
 from os import PathLike
 from pathlib import Path
@@ -31,7 +31,7 @@ from streameval.events.raw import (
     Values,
 )
 from streameval.events.tags.parsing import are_indicators
-from streameval.events.times import one_time
+from streameval.events.times import localized, one_time
 from streameval.metrics.held_out import TestSet
 from streameval.metrics.report import Report
 
@@ -66,7 +66,7 @@ def of_releases(version: Any, challenger: Any) -> dict[Column, Any]:
     return {column: value for column, value in given.items() if value is not None}
 
 
-def columns(given: Mapping[Column, Any], time: object) -> dict[Column, Values]:
+def columns(given: Mapping[Column, Any], time: object, zone: tzinfo) -> dict[Column, Values]:
     """Make columns of one length. A single time, weight, value, version or segment is repeated."""
     shared: dict[Column, Any] = {
         column: value
@@ -80,13 +80,32 @@ def columns(given: Mapping[Column, Any], time: object) -> dict[Column, Values]:
     size = len(next(iter(raw.values())))
     raw |= {column: [value] * size for column, value in shared.items()}
     if _is_single(time):
-        raw[Field.TIME] = np.broadcast_to(one_time(time), size)
+        raw[Field.TIME] = np.broadcast_to(epoch_of(time, zone), size)
     elif time is not None:
-        raw[Field.TIME] = _column(time, Field.TIME)
+        raw[Field.TIME] = localized(_column(time, Field.TIME), UTC if _has_zone(time) else zone)
     if any(len(values) != size for values in raw.values()):
         lengths = ", ".join(f"{column} has {len(values)}" for column, values in raw.items())
         raise UsageError(f"the columns must be of one length, but {lengths}")
     return raw
+
+
+def zone_of(time_zone: object) -> tzinfo:
+    if time_zone is None:
+        return UTC
+    from streameval.config.reading import ReadingConfig
+
+    return ReadingConfig(time_zone=str(time_zone)).zone()
+
+
+def epoch_of(time: object, zone: tzinfo) -> float:
+    """Return one time in epoch seconds. If it has no zone, it is in this one."""
+    return one_time(localized(time, zone), zone)
+
+
+def _has_zone(times: Any) -> bool:
+    """Tell whether a column of pandas, Polars or Arrow has a zone, which numpy would drop."""
+    kind = getattr(times, "dtype", getattr(times, "type", None))
+    return bool(getattr(kind, "tz", None) or getattr(kind, "time_zone", None))
 
 
 def in_batches(columns: Mapping[Column, Values]) -> Iterator[RawColumns]:

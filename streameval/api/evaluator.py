@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
+from datetime import UTC, tzinfo
 from functools import partial
 from os import PathLike
 from time import time as wall_clock
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from streameval.api.arguments import (
     columns,
     columns_of,
+    epoch_of,
     extras,
     in_batches,
     of_releases,
@@ -23,6 +25,7 @@ from streameval.api.arguments import (
     sequence,
     several,
     with_sets,
+    zone_of,
 )
 from streameval.api.calls import Calls
 from streameval.api.view import CHALLENGER, ModelView
@@ -48,7 +51,7 @@ from streameval.events.events import Route
 from streameval.events.labels import LabelSpec
 from streameval.events.models import DEFAULT_MODEL, checked_model_name
 from streameval.events.raw import Column, Field, Values
-from streameval.events.times import one_time
+from streameval.events.times import localized
 from streameval.events.validation import SourceSettings
 from streameval.export.alarm_text import log_news
 from streameval.export.gauges.budget import SeriesBudget
@@ -114,6 +117,7 @@ class Evaluator(ModelView):
         prediction_aliases: Mapping[Any, Any] | None = None,
         logits: bool = False,
         max_rejected: float = MAX_REJECTED,
+        time_zone: str | tzinfo | None = None,
     ) -> None:
         if missing_prediction not in ("reject", "wrong"):
             raise UsageError("missing_prediction must be 'reject' or 'wrong'")
@@ -149,11 +153,13 @@ class Evaluator(ModelView):
             test_set=None if baseline is None else read_baseline(baseline, name),
             confidence_level=confidence_level,
             champion=None if champion is None else checked_model_name(champion),
+            zone=zone_of(time_zone),
         )
         self._start(name, spec, None if retire_after is None else parse_duration(retire_after))
 
     def _start(self, name: str, spec: ModelSpec, retire_after: float | None) -> None:
         self._name, self._spec, self._has_tags = name, spec, spec.labels.multi_label
+        self._zone = spec.zone or UTC
         seconds = spec.drift.step.seconds if spec.drift else None
         engine_spec = EngineSpec(
             spec,
@@ -198,7 +204,7 @@ class Evaluator(ModelView):
         waiting, now = self._waiting, wall_clock()
         waiting += (y_true, y_pred, now if time is None else time, more)
         # An event ahead of the clock can't wait: it must be judged by the time of its arrival.
-        if len(waiting) >= _MAX_WAITING or not (time is None or _is_past(time, now)):
+        if len(waiting) >= _MAX_WAITING or not (time is None or _is_past(time, now, self._zone)):
             with self._lock:
                 self._count_waiting()
 
@@ -256,6 +262,8 @@ class Evaluator(ModelView):
             raise UsageError("evaluators can be added only if they have the same windows")
         if not ours.labels.reads_like(theirs.labels):
             raise UsageError("evaluators can be added only if they read labels the same way")
+        if str(self._zone) != str(other._zone):
+            raise UsageError("evaluators can be added only if they have the same time_zone")
         has_same_segments = set(ours.index.segments) == set(theirs.index.segments)
         if ours.labels.positive_key != theirs.labels.positive_key or not has_same_segments:
             raise UsageError(
@@ -320,7 +328,7 @@ class Evaluator(ModelView):
     def _add(self, given: Mapping[Column, Any], time: object) -> None:
         if self._has_tags:
             given = with_sets(given, self._spec.labels.classes)
-        given = columns(given, time)
+        given = columns(given, time, self._zone)
         with self._counted() as engine:
             is_new = all(model.is_empty for model in engine.models.values())
             if is_new and not self._spec.labels.classes and (tags := columns_of(given)):
@@ -339,6 +347,7 @@ class Evaluator(ModelView):
             return
         del self._waiting[: len(waiting)]
         truth, prediction, time, more = (waiting[item::4] for item in range(4))
+        time = localized(time, self._zone)
         given: dict[Column, Values]
         given = {Field.TRUTH: truth, Field.PREDICTION: prediction, Field.TIME: time}
         for column in set().union(*filter(None, more)):
@@ -350,7 +359,9 @@ class Evaluator(ModelView):
         route = Route(counts_abstentions=self._calls.counts_abstentions)
         if _RELEASE_FIELDS & given.keys():
             route = route._replace(has_versions=True, challenger=CHALLENGER)
-        channel = SourceSettings(self._name, route, tag_delimiter=self._calls.tag_delimiter)
+        channel = SourceSettings(
+            self._name, route, tag_delimiter=self._calls.tag_delimiter, zone=self._zone
+        )
         for raw in in_batches(given):
             checked = self._pipeline.check(raw, channel, now)
             self._calls.note(raw, checked, self._has_tags)
@@ -363,5 +374,5 @@ def _renamed(before: str, after: str, model: str) -> str:
     return after + model.removeprefix(before)
 
 
-def _is_past(time: object, now: float) -> bool:
-    return (isinstance(time, float | int) and time <= now) or one_time(time) <= now
+def _is_past(time: object, now: float, zone: tzinfo) -> bool:
+    return (isinstance(time, float | int) and time <= now) or epoch_of(time, zone) <= now

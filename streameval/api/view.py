@@ -4,24 +4,28 @@ A *challenger* is a second prediction for the same events, and its *champion* is
 is compared with. A *segment* is a field, such as a region, by whose values metrics are broken down.
 """
 
+import json
 import re
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from datetime import tzinfo
 from time import time as wall_clock
+from typing import Any
 
 import numpy as np
 
+from streameval.api.arguments import epoch_of
 from streameval.caveat import Caveat
+from streameval.counts.windows.history import Every
 from streameval.counts.windows.span import ALL, window_name
 from streameval.drift.alarm import Alarm
 from streameval.drift.snapshot import DriftSnapshot
 from streameval.engine.engine import Engine
 from streameval.engine.model_state import State
-from streameval.engine.snapshot import ModelSnapshot
+from streameval.engine.snapshot import ModelSnapshot, Snapshot
 from streameval.errors import UsageError, quote
 from streameval.events.events import Route
 from streameval.events.models import challenger_of, checked_model_name, versioned
-from streameval.events.times import one_time
 from streameval.metrics.report import Report
 from streameval.releases.verdict import Comparison
 
@@ -43,6 +47,7 @@ class ModelView:
     def __init__(self, name: str, main: "ModelView") -> None:
         """Make a view of a version or a challenger, which shares the `main` model's engine."""
         self._name, self._main = name, main
+        self._zone: tzinfo = main._zone
 
     def _counted(self) -> AbstractContextManager[Engine]:
         """Return a context that locks the engine, counts any buffered events, and gives it."""
@@ -69,6 +74,26 @@ class ModelView:
         if segment not in (counts := model.windows[name]).segments:
             raise UsageError(f"no segment {quote(segment)} is kept")
         return {value: part.report() for value, part in counts.segment(segment).items()}
+
+    def history(self, every: Every = "1d", since: object = None) -> list[dict[str, Any]]:
+        """The metrics of each day (`1d`) or hour (`1h`) that ends after `since`, oldest first.
+
+        They are the `periods` of the service's `/api/v1/history`. `since` is a time, or a span back
+        from now such as `30d`.
+        """
+        from streameval.config.time_range import parse_time
+        from streameval.export.json_report import render_history
+
+        if every not in ("1h", "1d"):
+            raise UsageError(f"every={quote(every)}: the history has '1h' and '1d'")
+        now, model = wall_clock(), self._model(ALL, None)
+        self._raise_if_withheld(model, ALL)
+        if isinstance(since, str):
+            start = parse_time("since", since, now, self._zone)
+        elif not (start := 0 if since is None else epoch_of(since, self._zone)) >= 0:
+            raise UsageError(f"since={quote(since)} is not a time; give a datetime or a span")
+        text = render_history(Snapshot(now, {self._name: model}), self._name, every, start)
+        return list(json.loads(b"".join(text))["periods"])
 
     @property
     def state(self) -> State:
@@ -149,7 +174,7 @@ class ModelView:
             return detector.snapshot() if detector else None
 
     def _model(self, window: str | int, now: object) -> ModelSnapshot:
-        moment = wall_clock() if now is None else one_time(now)
+        moment = wall_clock() if now is None else epoch_of(now, self._zone)
         if not 0 <= moment < np.inf:
             raise UsageError(f"now={quote(now)} is not a time; give epoch seconds or a datetime")
         with self._counted() as engine:

@@ -12,19 +12,18 @@ import click
 from streameval.cli.options import command_line, config_reader, given_flags, takes_config
 from streameval.config.config import Config
 from streameval.config.option import flag
+from streameval.config.time_range import has_time_range
 from streameval.decode.suggest import Flags
-from streameval.engine.snapshot import Snapshot
 from streameval.errors import UsageError
 from streameval.files.opener import STANDARD_INPUT
 from streameval.runtime.advice import Command
-from streameval.runtime.replay.evaluation import Evaluation, evaluate_files, evaluate_replay
+from streameval.runtime.replay.evaluation import Evaluation, evaluate_files, evaluate_topics
 from streameval.runtime.replay.gate import Gate, failures, reject_failures, verdicts
-from streameval.runtime.replay.topics.topics import TopicReplay
 
 _FORMATS = ("table", "json", "csv", "html", "prometheus")
 _ENDINGS = {"": "table", "txt": "table", "log": "table", "htm": "html", "prom": "prometheus"}
 _PIPE_WIDTH = 400
-_ONLY_FOR_FILES = ("labels", "encoding", "delimiter", "header", "sheet", "date_order", "times")
+_ONLY_FOR_FILES = ("encoding", "delimiter", "header", "sheet", "date_order", "times")
 
 
 @click.command()
@@ -44,12 +43,13 @@ def evaluate(config: Config, files: Sequence[str], form: str | None, output: str
     """The service's metrics and alarms, for files or for a stretch of a topic.
 
     FILE is CSV, TSV, JSON, Parquet or a spreadsheet. It may be gzipped, or - for standard input.
-    With files, --topic reads them as [topics.TOPIC] says. With --since, the topic itself is read.
+    With files, --topic reads them as [topics.TOPIC] says. Without, --since reads the topic itself.
 
     \b
     streameval evaluate test.csv --fail-under accuracy=0.9
     streameval evaluate test.csv --format json > baseline.json
     streameval evaluate --brokers localhost:9092 --topic predictions --since 2d
+    streameval evaluate predictions.csv --labels labels.csv --every 1w
     """
     from streameval.runtime.replay.output import render
 
@@ -57,17 +57,18 @@ def evaluate(config: Config, files: Sequence[str], form: str | None, output: str
     form, counting = form or _format_of(output), config.counting
     gates = [Gate.parse(text, least=True) for text in counting.fail_under]
     gates += [Gate.parse(text, least=False) for text in counting.fail_over]
-    if config.service.since is None and config.service.until is None:
-        result = _evaluate_files(files, output, trend=form == "html")
+    _protect_inputs([*files, *config.reading.labels], output)
+    if has_time_range(config) and not files and (config.has_topics or given_flags("kafka")):
+        result = _evaluate_topics(config, trend=form == "html")
     else:
-        result = _evaluate_topics(config, files, trend=form == "html")
+        result = _evaluate_files(files, trend=form == "html")
     snapshot, replay = result.snapshot, result.replay
     refusals = [f"streameval: {caveat}" for caveat in snapshot.refusals] + [*result.advice]
     if refusals and all(model.is_withheld for model in snapshot.models.values()):
         click.echo("\n".join([*replay.rejects.summary(), *refusals]), err=True)
         sys.exit(2)
     if form == "table":
-        data: Iterable[bytes] = [_table(snapshot, to_terminal=not output and sys.stdout.isatty())]
+        data: Iterable[bytes] = [_table(result, to_terminal=not output and sys.stdout.isatty())]
     else:
         data = render(form, result)
     _write(data, output)
@@ -94,8 +95,15 @@ def _format_of(output: str | None) -> str:
     return ending if ending in _FORMATS else _ENDINGS.get(ending, "table")
 
 
-def _evaluate_files(files: Sequence[str], output: str | None, trend: bool) -> Evaluation:
-    for name in given_flags("kafka", "stretch", "stall_timeout"):
+def _protect_inputs(files: Sequence[str], output: str | None) -> None:
+    if output not in (None, "-") and Path(str(output)).resolve() in (
+        Path(f).resolve() for f in files
+    ):
+        raise UsageError(f"--output would overwrite the input {output}; choose another name")
+
+
+def _evaluate_files(files: Sequence[str], trend: bool) -> Evaluation:
+    for name in given_flags("kafka", "max_delay", "stall_timeout"):
         if name != "topic":
             fix = "drop it" if files else "say from when, such as --since 2d"
             raise UsageError(f"{flag(name)} is for reading a topic, and not files; {fix}")
@@ -109,8 +117,6 @@ def _evaluate_files(files: Sequence[str], output: str | None, trend: bool) -> Ev
     if [*files, *config.reading.labels].count(STANDARD_INPUT) > 1:
         raise UsageError("standard input is named twice; give one of the two as a file")
     paths = [Path(file) for file in (*files, *config.reading.labels)]
-    if output and Path(output).resolve() in map(Path.resolve, paths):
-        raise UsageError(f"--output would overwrite the input {output}; choose another name")
     total = sum(p.stat().st_size for p in paths) if all(map(Path.is_file, paths)) else None
     with _progress(in_bytes=True) as update:
         return evaluate_files(
@@ -133,17 +139,15 @@ def _config_for_files(more: Flags, has_files: bool) -> Config:
         raise UsageError(f"{error}{hint}") from None
 
 
-def _evaluate_topics(config: Config, files: Sequence[str], trend: bool) -> Evaluation:
-    if files:
-        raise UsageError("--since and --until are for reading a topic; drop them, or the files")
-    for name in given_flags(*_ONLY_FOR_FILES):
+def _evaluate_topics(config: Config, trend: bool) -> Evaluation:
+    for name in () if config.reading.labels else given_flags(*_ONLY_FOR_FILES):
         given = "--no-times" if name == "times" else flag(name)
-        fix = "use --labels-topic" if name == "labels" else "drop it"
-        raise UsageError(f"{given} is for files, and --since reads a topic; {fix}")
+        raise UsageError(f"{given} is for files, and this reads a topic; drop it")
     config = config.for_time_range(only_named=bool(given_flags("topic")))
     with _progress(in_bytes=False) as update:
-        topics = TopicReplay(config, lambda done, total: update(completed=done, total=total))
-        return evaluate_replay(config, topics, trend)
+        return evaluate_topics(
+            config, lambda done, total: update(completed=done, total=total), trend
+        )
 
 
 @contextmanager
@@ -161,16 +165,17 @@ def _progress(in_bytes: bool) -> Iterator[Callable[..., None]]:
         yield partial(bar.update, bar.add_task("reading", total=None))
 
 
-def _table(snapshot: Snapshot, to_terminal: bool) -> bytes:
+def _table(result: Evaluation, to_terminal: bool) -> bytes:
     from rich.console import Console
 
     from streameval.export.terminal.text_report import show
 
+    snapshot, zone = result.snapshot, result.config.reading.zone()
     if to_terminal:
-        show(snapshot, Console(highlight=False))
+        show(snapshot, Console(highlight=False), zone)
         return b""
     text = io.StringIO()
-    show(snapshot, Console(file=text, width=_PIPE_WIDTH, highlight=False))
+    show(snapshot, Console(file=text, width=_PIPE_WIDTH, highlight=False), zone)
     return "".join(f"{line.rstrip()}\n" for line in text.getvalue().splitlines()).encode()
 
 

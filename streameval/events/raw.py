@@ -7,6 +7,7 @@ and describes each row that it rejects with an `InvalidEvent`.
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import UTC, tzinfo
 from enum import StrEnum
 from operator import countOf, itemgetter
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
@@ -179,6 +180,8 @@ class RawColumns:
     advice: dict[Column, str] = field(default_factory=dict)
     #: Gives a time for each row, to be used where an event has none of its own.
     default_times: Callable[[], Floats] | None = None
+    #: The zone of the times that are written without one.
+    zone: tzinfo = UTC
 
     #: For files: the first few events as they are written, with all their fields.
     first_events: Sequence[Mapping[str, Any]] = ()

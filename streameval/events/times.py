@@ -1,4 +1,9 @@
-"""Event times as epoch seconds: parsing and validating them, their watermark, and label delays."""
+"""Event times as epoch seconds: parsing and validating them, their watermark, and label delays.
+
+Text and dates without a zone are *local*: they are read in a given zone. Where its clocks repeat or
+skip an hour, the offset from before the change holds. A `datetime` or `datetime64` without a zone
+is in UTC, since decoders give instants so. A source that has local ones calls `localized` first.
+"""
 
 import math
 import re
@@ -15,7 +20,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streameval.arrays import Floats, Ints
+from streameval.arrays import Bools, Floats, Ints
 from streameval.errors import RejectError, quote
 from streameval.events.labels import is_missing
 from streameval.events.raw import Coded, Field, InvalidRows, RawColumns, Values
@@ -24,6 +29,7 @@ MISSING = math.nan
 UNREADABLE = -math.inf
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MOMENTS = datetime, np.datetime64
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]+)?")
 _COMPACT = re.compile(
     r"((?:19|20)[0-9]{2})([01][0-9])([0-3][0-9])(?:([0-2][0-9])([0-5][0-9])([0-5][0-9])?)?"
@@ -33,6 +39,8 @@ _LEAP_SECOND = re.compile(r"(?<=:59:)60")
 _UNIT_BOUNDS = (1e11, 1e14, 1e17)
 _UNITS = (1.0, 1e3, 1e6, 1e9)
 _UNIT_NAMES = ("seconds", "milliseconds", "microseconds", "nanoseconds")
+#: Zones change their offset from UTC only at multiples of this many seconds.
+QUARTER_HOUR = 900
 #: A column of mixed forms is cut into this many parts, down to parts of this many values.
 _SPLIT = 16
 #: A time further ahead of the clock is rejected. One that is less far ahead counts as now.
@@ -55,19 +63,24 @@ class Interval(NamedTuple):
     def including(self, other: "Interval") -> "Interval":
         return Interval(min(self.start, other.start), max(self.end, other.end))
 
+    def holds(self, times: Floats) -> Bools:
+        """Tell which times are at or after the start, and before the end."""
+        return (times >= self.start) & (times < self.end)
+
 
 #: The empty interval. Including another in it gives that other.
 NEVER = Interval(math.inf, -math.inf)
+ALWAYS = Interval(-math.inf, math.inf)
 
 
-def seconds(values: Values) -> Floats:
+def seconds(values: Values, zone: tzinfo = UTC) -> Floats:
     """Read a column of times. Absent ones are `MISSING`, and bad ones are negative.
 
     >>> seconds([1767225600, 1767225600000, "2026-01-01T01:00:00+01:00", "2026-01-01"]).tolist()
     [1767225600.0, 1767225600.0, 1767225600.0, 1767225600.0]
     """
     if isinstance(values, Coded):
-        return seconds(values.distinct).take(values.codes)
+        return seconds(values.distinct, zone).take(values.codes)
     if isinstance(values, np.ndarray):
         if values.dtype.kind in "iuf":
             return _scaled(values.astype(np.float64, copy=False))
@@ -75,24 +88,48 @@ def seconds(values: Values) -> Floats:
             elapsed: Floats = (values - np.datetime64(0, "s")) / np.timedelta64(1, "s")
             return elapsed
         values = values.tolist()
-    return _read(values)
+    return _read(values, zone)
 
 
-def _read(values: Sequence[Any]) -> Floats:
+def localized(value: Any, zone: tzinfo) -> Any:
+    """Take a `datetime` or `datetime64` without a zone as local, or those of a column."""
+    if zone is UTC:
+        return value
+    if isinstance(value, datetime):
+        return value if value.tzinfo else value.replace(tzinfo=zone)
+    if isinstance(value, np.ndarray | np.datetime64) and value.dtype.kind == "M":
+        offsets = _offsets(seconds(np.atleast_1d(value)), zone).reshape(value.shape)
+        return value - offsets.astype("timedelta64[s]")
+    if isinstance(value, list) or (isinstance(value, np.ndarray) and value.dtype == object):
+        return [localized(each, zone) if isinstance(each, _MOMENTS) else each for each in value]
+    return value
+
+
+def _offsets(local: Floats, zone: tzinfo) -> Floats:
+    """Return by how many seconds the zone is ahead of UTC when its clocks show these times."""
+    bounded = np.nan_to_num(local).clip(0, _UNIT_BOUNDS[0])
+    quarters, which = np.unique(bounded // QUARTER_HOUR, return_inverse=True)
+    clocks = (QUARTER_HOUR * quarters).astype("datetime64[s]").tolist()
+    offsets = [zone.utcoffset(clock) or timedelta() for clock in clocks]
+    return np.array([offset.total_seconds() for offset in offsets])[which]
+
+
+def _read(values: Sequence[Any], zone: tzinfo) -> Floats:
     """Parse in bulk where all values have one form, and else split the column and try again."""
     with suppress(ValueError, TypeError, OverflowError, IndexError, struct.error):
         if isinstance(values[0], str):
-            return _read_texts(values)
+            return _read_texts(values, zone)
         numbers = np.frombuffer(struct.pack(f"{len(values)}d", *values))
         if numbers.min() > 1:  # so no boolean has passed for a number
             return _scaled(numbers)
     if len(values) <= _SPLIT:
-        return np.fromiter(map(one_time, values), np.float64, len(values))
+        return np.fromiter(map(one_time, values, repeat(zone)), np.float64, len(values))
     step = max(_SPLIT, len(values) // _SPLIT)
-    return np.concatenate([_read(values[at : at + step]) for at in range(0, len(values), step)])
+    starts = range(0, len(values), step)
+    return np.concatenate([_read(values[at : at + step], zone) for at in starts])
 
 
-def _read_texts(values: Sequence[str]) -> Floats:
+def _read_texts(values: Sequence[str], zone: tzinfo) -> Floats:
     if all(map(_NUMBER.fullmatch, values)):
         return _scaled(np.fromiter(map(float, values), np.float64, len(values)))
     epoch = _EPOCH
@@ -102,18 +139,19 @@ def _read_texts(values: Sequence[str]) -> Floats:
             raise ValueError("not all are dates")
         epoch = _EPOCH.replace(tzinfo=None)
     spans = map(sub, map(datetime.fromisoformat, values), repeat(epoch))
-    return np.fromiter(map(timedelta.total_seconds, spans), np.float64, len(values))
+    elapsed = np.fromiter(map(timedelta.total_seconds, spans), np.float64, len(values))
+    return elapsed if epoch.tzinfo or zone is UTC else elapsed - _offsets(elapsed, zone)
 
 
 def one_time(value: Any, zone: tzinfo = UTC) -> float:
-    """Return one time in epoch seconds, or `MISSING` or `UNREADABLE`. `zone` is the default."""
+    """Return one time in epoch seconds, or `MISSING` or `UNREADABLE`."""
     try:
         if isinstance(value, str):
-            value = _parse(value.strip().upper())
+            value = _parse(value.strip().upper(), zone)
         if is_missing(value):
             return MISSING
         if isinstance(value, datetime):
-            return (value if value.tzinfo else value.replace(tzinfo=zone)).timestamp()
+            return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
         if isinstance(value, date):
             return datetime(value.year, value.month, value.day, tzinfo=zone).timestamp()
         if isinstance(value, np.datetime64):
@@ -150,7 +188,7 @@ def unit_of(value: Any) -> str | None:
     return None
 
 
-def _parse(text: str) -> float | datetime | None:
+def _parse(text: str, zone: tzinfo) -> float | datetime | None:
     if text in ("", "NAN"):
         return None
     if _NUMBER.fullmatch(text):
@@ -158,7 +196,7 @@ def _parse(text: str) -> float | datetime | None:
     moment = datetime.fromisoformat(_LEAP_SECOND.sub("59", text.removesuffix(" UTC")))
     if moment.tzinfo is None and text[4] != "-" and "T" not in text:
         raise ValueError("neither a date nor a number")
-    return moment
+    return moment.replace(tzinfo=moment.tzinfo or (UTC if text.endswith(" UTC") else zone))
 
 
 def _scaled(numbers: Floats) -> Floats:
@@ -176,7 +214,7 @@ def read_times(raw: RawColumns, now: float, invalid: InvalidRows) -> Floats:
     """
     values = raw.columns.get(Field.TIME)
     if values is not None:
-        epochs = seconds(values)
+        epochs = seconds(values, raw.zone)
     elif raw.default_times:
         epochs = raw.default_times()
     else:

@@ -9,6 +9,7 @@ codes, with `BAD` (-1) for none. A label that awaits its prediction in a *join* 
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import UTC, tzinfo
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -64,6 +65,8 @@ class SourceSettings(NamedTuple):
     filter: Filter | None = None
     #: The character that separates tags in text, in place of a comma, semicolon or bar.
     tag_delimiter: str | None = None
+    #: The zone of the times that are written without one.
+    zone: tzinfo = UTC
 
 
 class Ignored(NamedTuple):
@@ -171,7 +174,7 @@ class Validator:
     def check(self, raw: RawColumns, source: SourceSettings, now: float) -> Validated:
         if self._labels.crowded:
             self._labels = _LabelReader(self._specs)
-        ignored = _NONE_IGNORED
+        raw.zone, ignored = source.zone, _NONE_IGNORED
         if source.filter:
             raw, origins, times = source.filter.split(raw, now)
             ignored = Ignored(origins, times)

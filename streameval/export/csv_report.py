@@ -3,53 +3,71 @@
 import math
 import re
 from collections.abc import Collection, Iterator, Sequence
+from datetime import UTC, tzinfo
 from functools import lru_cache
 from typing import Any
 
 import msgspec
 
-from streameval.counts.windows.span import ALL
-from streameval.engine.snapshot import ModelSnapshot, Snapshot
+from streameval.counts.windows.span import ALL, SETTLED
+from streameval.engine.snapshot import ModelSnapshot, PeriodSnapshot, Snapshot
 from streameval.events.labels import DECIMAL
-from streameval.export.terminal.table import moment
+from streameval.export.terminal.table import moment, settled_day
 from streameval.metrics.report import CLASS_FIELDS, OVERALL, Report, at_points, overall
 
 _COLUMNS = ("model", "window", "start", "end", "segment", "segment_value", "class")
+#: In a join, a period has these columns too.
+_OF_JOIN = ("predictions", "labelled_ratio", "settled", "withheld")
 _NEEDS_QUOTES = re.compile('[,"\r\n]')
 
 
-def render(snapshot: Snapshot) -> Iterator[bytes]:
+def render(snapshot: Snapshot, zone: tzinfo = UTC) -> Iterator[bytes]:
     reports = (Report(**model.windows[ALL].values(0)) for model in snapshot.models.values())
     points = dict.fromkeys(name for report in reports for name in at_points(report))
-    yield ",".join([*_COLUMNS, *OVERALL, *points, *CLASS_FIELDS]).encode() + b"\r\n"
+    of_join = _OF_JOIN if snapshot.join else ()
+    yield ",".join([*_COLUMNS, *OVERALL, *points, *CLASS_FIELDS, *of_join]).encode() + b"\r\n"
     for name, model in snapshot.models.items():
-        for cells, values in _reports(model, snapshot.timed):
-            yield _rows(",".join(map(_text, (name, *cells))), values, points).encode()
+        for window, period, segment, values in _reports(model):
+            edges = [moment(at, snapshot.timed, zone) for at in period[:2]] if period else ["", ""]
+            first_cells = ",".join(map(_text, (name, window, *edges, *segment)))
+            yield _rows(first_cells, values, points, _progress(period) if of_join else []).encode()
 
 
-def _reports(model: ModelSnapshot, timed: bool) -> Iterator[tuple[Sequence[str], dict[str, Any]]]:
-    """Yield each report's cells from `window` to `segment_value`, and its values."""
+def _reports(
+    model: ModelSnapshot,
+) -> Iterator[tuple[str, PeriodSnapshot | None, tuple[str, str], dict[str, Any]]]:
+    """Yield each report's window, its period, its segment with that one's value, and its values."""
     for window, counts in model.windows.items():
-        yield (window, "", "", "", ""), counts.values(0)
+        yield window, settled_day(model) if window == SETTLED else None, ("", ""), counts.values(0)
         for segment, names in counts.segments.items():
             for name, values in zip(names, counts.segment_values(segment, 0), strict=True):
-                yield (window, "", "", segment, name), values
+                yield window, None, (segment, name), values
     for period in model.periods():
-        start, end = moment(period.start, timed), moment(period.end, timed)
-        yield ("period", start, end, "", ""), period.window.values(0)
+        yield "period", period, ("", ""), period.window.values(0)
 
 
-def _rows(first_cells: str, values: dict[str, Any], points: Collection[str]) -> str:
+def _progress(period: PeriodSnapshot | None) -> list[str]:
+    """Write the cells that tell how far a period's labels have come."""
+    if not (labels := period.labels if period else None):
+        return [""] * len(_OF_JOIN)
+    numbers = _numbers([labels.predictions, labels.labelled_ratio]).split(",")
+    return [*numbers, str(labels.settled).lower(), _text(labels.withheld or "")]
+
+
+def _rows(
+    first_cells: str, values: dict[str, Any], points: Collection[str], last_cells: Sequence[str]
+) -> str:
     """Write a report's row, which leaves the columns of classes empty, and then its classes."""
     report = Report(**values)
     by_point = at_points(report)
     numbers = [*overall(report).values(), *(by_point.get(name, math.nan) for name in points)]
-    lines = [f"{first_cells},,{_numbers(numbers)}{',' * len(CLASS_FIELDS)}\r\n"]
+    rest = "," * len(CLASS_FIELDS) + "".join(f",{cell}" for cell in last_cells)
+    lines = [f"{first_cells},,{_numbers(numbers)}{rest}\r\n"]
     arrays, unknown = values["per_class"], [math.nan] * len(report.classes)
     columns = (arrays[key].tolist() if key in arrays else unknown for key in CLASS_FIELDS)
-    gap = "," * len(numbers)
+    gap, end = "," * len(numbers), "," * len(last_cells)
     for name, *row in zip(report.classes, *columns, strict=False):
-        lines.append(f"{first_cells},{_text(name)},{gap}{_numbers(row)}\r\n")
+        lines.append(f"{first_cells},{_text(name)},{gap}{_numbers(row)}{end}\r\n")
     return "".join(lines)
 
 

@@ -6,6 +6,7 @@ Pyarrow has no type annotations, so its arrays and batches are `Any`.
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from datetime import UTC, tzinfo
 from functools import partial
 from typing import Any
 
@@ -18,6 +19,7 @@ from streameval.decode.fields import REPEATING, Path, follow, is_class_score
 from streameval.decode.messages.extractor import shown
 from streameval.events.raw import AMOUNTS, Attribute, Coded, Column, Field, Values
 from streameval.events.samples import Example
+from streameval.events.times import localized
 from streameval.files.dialect import Dialect
 from streameval.files.header import FieldColumn
 
@@ -32,13 +34,15 @@ _GROUPED = [
     for group, point in ((f",{_SPACERS}", "."), (f".{_SPACERS}", ","))
 ]
 _NUMPY = re.compile(r"-?[0-9]\.[0-9]+e[+-][0-9]{2}")
-_TIME_TYPES = (pa.float64(), pa.timestamp("ns", "UTC"), pa.timestamp("ns"))
+_INSTANT_TYPES, _LOCAL_TYPES = (pa.float64(), pa.timestamp("ns", "UTC")), (pa.timestamp("ns"),)
 
 
 def from_text(name: Column, column: Any, delimiter: str, dialect: Dialect) -> Values:
     """Convert a column of a text file. Labels stay text, since `007` is not `7`."""
-    if name == Field.TIME and (times := _cast(column, _TIME_TYPES)) is not None:
-        return times
+    if name == Field.TIME:
+        for kinds, zone in (_INSTANT_TYPES, UTC), (_LOCAL_TYPES, dialect.zone):
+            if (times := _cast(column, kinds)) is not None:
+                return localized(times, zone)  # type: ignore[no-any-return]
     is_number = name in _NUMBERS or is_class_score(name)
     if is_number and (numbers := _cast(column, (pa.float64(),))) is not None:
         return numbers
@@ -58,17 +62,22 @@ def from_text(name: Column, column: Any, delimiter: str, dialect: Dialect) -> Va
     return Coded(values.codes, list(map(_as_number, texts)))
 
 
-def from_typed(name: Column, column: Any, keys: Path) -> Values:
-    """Convert a Parquet column, or the values at the path `keys` inside it."""
+def from_typed(name: Column, column: Any, keys: Path, zone: tzinfo = UTC) -> Values:
+    """Convert a Parquet column, or the values at the path `keys` inside it.
+
+    Timestamps that have no zone are read in `zone`.
+    """
     kind = column.type
     if keys and pa.types.is_struct(kind) and kind.get_field_index(keys[0]) >= 0:
-        return from_typed(name, compute.struct_field(column, [keys[0]]), keys[1:])
+        return from_typed(name, compute.struct_field(column, [keys[0]]), keys[1:], zone)
     if keys or pa.types.is_nested(kind):
-        return [follow(row, keys) for row in column.to_pylist(maps_as_pydicts="lossy")]
-    is_time = pa.types.is_timestamp(kind) and name == Field.TIME
+        values = [follow(row, keys) for row in column.to_pylist(maps_as_pydicts="lossy")]
+        return localized(values, zone) if name == Field.TIME else values
+    if pa.types.is_timestamp(kind) and name == Field.TIME:
+        return localized(as_numpy(column), UTC if kind.tz else zone)  # type: ignore[no-any-return]
     is_whole = pa.types.is_integer(kind) and not column.null_count
     # A float keeps its width, since a float32's 0.7 is less than a float64's. Null becomes NaN.
-    if is_time or is_whole or pa.types.is_floating(kind):
+    if is_whole or pa.types.is_floating(kind):
         return as_numpy(column)
     try:
         return _coded(column)

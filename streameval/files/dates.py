@@ -9,8 +9,8 @@ import re
 import tempfile
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
-from functools import lru_cache
+from datetime import UTC, datetime, timedelta, tzinfo
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -39,7 +39,7 @@ _DATES = (
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _CLOCK = (
     r"(?:(?:[t:]|,? (?:at )?)(?P<hour>\d\d?):(?P<minute>\d\d)(?P<seconds>:\d\d(?:[.,]\d+)?)?"
-    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)? ?(?P<zone>[+-]\d\d(?::?\d\d)?)?)?"
+    r" ?(?P<half>[ap]m)? ?(?P<utc>z|utc|gmt)? ?(?P<zone>[+-]\d\d(?::?\d\d)?)?)?"
 )
 _PATTERNS = [re.compile(_WEEKDAY + date + _CLOCK, re.ASCII) for date in _DATES]
 #: Spreadsheets number their days from this one.
@@ -63,8 +63,8 @@ class ParsedDate(NamedTuple):
         return "day-first" if self.day_first else "month-first"
 
 
-def read_date(text: str) -> ParsedDate:
-    """Parse a date under both orders of day and month.
+def read_date(text: str, zone: tzinfo = UTC) -> ParsedDate:
+    """Parse a date under both orders of day and month. One that names no zone is in `zone`.
 
     >>> read_date("25/04/2026 2:05 PM").shows, read_date("Apr 25, 2026").day_first.isoformat()
     ('day-first', '2026-04-25T00:00:00+00:00')
@@ -74,18 +74,19 @@ def read_date(text: str) -> ParsedDate:
     if not match:
         return ParsedDate(None, None)
     parts = match.groupdict()
+    moment_on = partial(_moment, parts, UTC if parts["utc"] else zone)
     if "first" not in parts:
         month = _NUMBERS.get(parts["name"], 0) if "name" in parts else int(parts["month"])
-        moment = _moment(parts, month, int(parts["day"]))
+        moment = moment_on(month, int(parts["day"]))
         return ParsedDate(moment, moment)
     first, second = int(parts["first"]), int(parts["second"])
-    day_first = _moment(parts, second, first)
+    day_first = moment_on(second, first)
     # Those who write dates with dots put the day first.
     dotted = parts["mark"] == "." and day_first
-    return ParsedDate(day_first, None if dotted else _moment(parts, first, second))
+    return ParsedDate(day_first, None if dotted else moment_on(first, second))
 
 
-def _moment(parts: dict[str, str], month: int, day: int) -> datetime | None:
+def _moment(parts: dict[str, str], zone: tzinfo, month: int, day: int) -> datetime | None:
     year, hour = int(parts["year"]), int(parts["hour"] or 0)
     if len(parts["year"]) == 2:
         year += 2000 if year < 70 else 1900
@@ -96,11 +97,11 @@ def _moment(parts: dict[str, str], month: int, day: int) -> datetime | None:
         moment = datetime.fromisoformat(f"{year:04}-{month:02}-{day:02}T{clock}")
     except ValueError:
         return None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return moment if moment.tzinfo else moment.replace(tzinfo=zone)
 
 
 def with_day_numbers(
-    batches: Iterable[RawColumns], are_days: Callable[[RawColumns], bool]
+    batches: Iterable[RawColumns], are_days: Callable[[RawColumns], bool], zone: tzinfo = UTC
 ) -> Iterator[RawColumns]:
     """Convert times that are dates written as numbers, as decided by a file's first times.
 
@@ -116,7 +117,7 @@ def with_day_numbers(
             if numbers and all(map(compact_date, numbers)):
                 read = compact_date
             elif numbers and all(map(serial_date, numbers)) and are_days(raw):
-                read = serial_date
+                read = partial(serial_date, zone=zone)
         if read and column is not None:
             cached = lru_cache(4096)(read)
             raw.columns[Field.TIME] = [
@@ -125,7 +126,7 @@ def with_day_numbers(
         yield raw
 
 
-def serial_date(value: Any) -> datetime | None:
+def serial_date(value: Any, zone: tzinfo = UTC) -> datetime | None:
     """Convert a spreadsheet's day number, if it lies between 1982 and 2064.
 
     >>> print(serial_date(46137.5))
@@ -133,7 +134,8 @@ def serial_date(value: Any) -> datetime | None:
     """
     with suppress(ValueError, TypeError, OverflowError):
         if 30_000 <= float(value) <= 60_000:
-            return _DAY_ZERO + timedelta(milliseconds=round(float(value) * 86_400_000))
+            elapsed = timedelta(milliseconds=round(float(value) * 86_400_000))
+            return (_DAY_ZERO + elapsed).replace(tzinfo=zone)
     return None
 
 
@@ -143,7 +145,9 @@ def _first_times(column: Values) -> list[Any]:
     return list(islice(cells, 100))
 
 
-def with_dates(batches: Iterable[RawColumns], order: DateOrder | None) -> Iterator[RawColumns]:
+def with_dates(
+    batches: Iterable[RawColumns], order: DateOrder | None, zone: tzinfo = UTC
+) -> Iterator[RawColumns]:
     """Convert dates that are text.
 
     After a date such as 03/04/2026, batches wait in a temporary file until one shows the order.
@@ -151,7 +155,7 @@ def with_dates(batches: Iterable[RawColumns], order: DateOrder | None) -> Iterat
     ambiguous, waiting = None, 0
     with tempfile.SpooledTemporaryFile(1 << 20) as spool:
         for raw in batches:
-            readings = _readings(raw.columns.get(Field.TIME, ()))
+            readings = _readings(raw.columns.get(Field.TIME, ()), zone)
             if order is None:
                 order = next((date.shows for date in readings.values() if date.shows), None)
                 unclear = (text for text, (one, other) in readings.items() if one != other)
@@ -174,14 +178,14 @@ def with_dates(batches: Iterable[RawColumns], order: DateOrder | None) -> Iterat
         )
 
 
-def _readings(column: Values) -> dict[str, ParsedDate]:
+def _readings(column: Values, zone: tzinfo) -> dict[str, ParsedDate]:
     """Parse those texts of a column that are neither RFC 3339 times nor epoch numbers."""
     values = column.distinct if isinstance(column, Coded) else column
     if isinstance(values, np.ndarray) or str not in map(type, values):
         return {}
     unread = np.flatnonzero(times.seconds(values) == times.UNREADABLE).tolist()
     texts = dict.fromkeys(values[row] for row in unread if isinstance(values[row], str))
-    return {text: read_date(text) for text in texts}
+    return {text: read_date(text, zone) for text in texts}
 
 
 def _dated(raw: RawColumns, readings: dict[str, ParsedDate], order: DateOrder | None) -> RawColumns:

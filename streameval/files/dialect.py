@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import dataclass
+from datetime import UTC, tzinfo
 from typing import Literal
 
 from streameval.errors import UsageError, quote
@@ -20,6 +21,8 @@ class Dialect:
     commas_in_labels: bool = False
     sheet: str | None = None
     header: Literal["auto", "yes", "no"] = "auto"
+    #: The zone of the times that are written without one.
+    zone: tzinfo = UTC
 
     def __post_init__(self) -> None:
         try:

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from datetime import UTC, tzinfo
 from itertools import islice
 
 import numpy as np
@@ -23,7 +24,7 @@ from streameval.files.opener import OpenFile
 
 
 def read_parquet(
-    source: OpenFile, fields: Fields, advance: Callable[[int], None]
+    source: OpenFile, fields: Fields, advance: Callable[[int], None], zone: tzinfo = UTC
 ) -> Iterator[RawColumns]:
     with ExitStack() as stack:
         if file := source.seekable:
@@ -35,7 +36,7 @@ def read_parquet(
             table = parquet.ParquetFile(
                 file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
             )
-            for raw in _batches(table, fields):
+            for raw in _batches(table, fields, zone):
                 advance(size * len(raw.origins) // max(1, table.metadata.num_rows))
                 yield raw
         except (pa.ArrowException, OSError, UnicodeError, OverflowError) as error:
@@ -45,7 +46,9 @@ def read_parquet(
             raise UsageError(f"the Parquet data is damaged or cut short ({cause})") from None
 
 
-def _batches(table: parquet.ParquetFile, fields: Fields) -> Iterator[RawColumns]:
+def _batches(table: parquet.ParquetFile, fields: Fields, zone: tzinfo) -> Iterator[RawColumns]:
+    if zone is not UTC and any(column.physical_type == "INT96" for column in table.schema):
+        zone = UTC  # Spark and Hive write instants in this type, which Arrow gives without a zone.
     names = table.schema_arrow.names
     try:
         chosen, shown = choose_columns(names, fields), shown_columns(names, fields)
@@ -57,7 +60,9 @@ def _batches(table: parquet.ParquetFile, fields: Fields) -> Iterator[RawColumns]
     first_row = 1
     for batch in table.iter_batches(BATCH_SIZE, columns=sorted(used), use_threads=False):
         arrays = {number: batch[name] for name, number in used.items()}
-        columns = {name: from_typed(name, arrays[at], keys) for name, (at, keys) in chosen.items()}
+        columns = {
+            name: from_typed(name, arrays[at], keys, zone) for name, (at, keys) in chosen.items()
+        }
         raw = RawColumns(columns, np.arange(first_row, first_row + len(batch)))
         raw.describer = describer_of(raw.origins, arrays, shown)
         combine_columns(raw)

@@ -28,7 +28,7 @@ def read_file(
     if source.head.startswith(b"PAR1\x15"):  # Parquet's magic bytes, and a Thrift header's first.
         from streameval.files.parquet import read_parquet
 
-        return read_parquet(source, fields, advance)
+        return read_parquet(source, fields, advance, dialect.zone)
     if source.head.startswith(WORKBOOK_MARKS):
         from streameval.files.workbook import read_workbook
 

@@ -71,11 +71,13 @@ def make_decoders(
     forgets: bool = True,
     keep_names: Collection[str] = (),
     blocks: bool = True,
+    seen: set[Column] | None = None,
 ) -> dict[str, EventDecoder]:
     """Make a decoder for each topic. With `forgets`, its warnings go by the latest events only.
 
     In the topics of `keep_names`, fields called `model_name` or `model_version` are not guessed to
-    name the model. With `blocks` false, a decoder never waits for the schema registry.
+    name the model. With `blocks` false, a decoder never waits for the schema registry. `seen` has
+    the fields that were found so far, if files are read too.
     """
     check_topics(config)
     given = config.service.kafka
@@ -93,7 +95,7 @@ def make_decoders(
     proto_of = cache(read_proto)
     has_alarms = any(model.drift for model in config.engine_spec.every)
     decoders: dict[str, EventDecoder] = {}
-    seen: set[Column] = set()
+    seen = set() if seen is None else seen
     for topic in config.topic_list():
         source = config.inputs[topic]._replace(keeps_names=topic in keep_names)
         reading = source.reading
@@ -102,9 +104,8 @@ def make_decoders(
         examples = ExampleReader(shown_fields(source.reading), framing) if has_alarms else None
         extractor = Extractor(fields_of(config, source, topic), framing)
         diagnostics = diagnostics_of(config, source, seen, forgets)
-        decoders[topic] = EventDecoder(
-            extractor, pipeline, source_settings_of(config, source, topic), diagnostics, examples
-        )
+        settings = source_settings_of(config, source, topic)._replace(zone=reading.zone())
+        decoders[topic] = EventDecoder(extractor, pipeline, settings, diagnostics, examples)
     return decoders
 
 
@@ -130,4 +131,5 @@ def make_dialect(config: Config) -> Dialect:
         or config.spelling.text_labels
         or any("," in key for key in named),
         sheet=config.reading.sheet,
+        zone=config.reading.zone(),
     )

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from streameval.counts.windows.span import SETTLED
 from streameval.drift.alarm import SHIFT_KINDS, Alarm
-from streameval.engine.snapshot import Snapshot
+from streameval.engine.snapshot import ModelSnapshot, PeriodSnapshot, Snapshot
 from streameval.export.alarm_text import describe
 from streameval.export.terms import HEADLINE
 from streameval.metrics.report import overall
@@ -27,9 +28,18 @@ def number(value: float, places: int = 4) -> str:
     return "-" if math.isnan(value) else f"{value:.{places}f}"
 
 
-def moment(time: float, timed: bool) -> str:
+def moment(time: float, timed: bool, zone: tzinfo = UTC) -> str:
     """Format a time. Where events have no times, an event's number stands for one."""
-    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%SZ}" if timed else f"{time:.0f}"
+    if not timed:
+        return f"{time:.0f}"
+    return datetime.fromtimestamp(time, zone).isoformat("T", "seconds").replace("+00:00", "Z")
+
+
+def settled_day(model: ModelSnapshot) -> PeriodSnapshot | None:
+    """Find the day that the window `settled` has, if the model has that window."""
+    days = model.history_of("1d") if SETTLED in model.windows else ()
+    settled = [d for d in days if d.labels and d.labels.settled and d.window.view.counts.pairs]
+    return settled[-1] if settled else None
 
 
 def grid(text: Sequence[str], numbers: Sequence[Cell], rows: Iterable[Row] = ()) -> Table:

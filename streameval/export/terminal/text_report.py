@@ -5,7 +5,8 @@ A *segment* is an attribute of events, such as their region. A multi-label model
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, tzinfo
 from itertools import chain
 
 from rich.cells import cell_len
@@ -13,12 +14,20 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from streameval.counts.windows.span import ALL
-from streameval.engine.snapshot import ModelSnapshot, Snapshot
+from streameval.counts.windows.span import ALL, SETTLED
+from streameval.engine.snapshot import ModelSnapshot, PeriodSnapshot, Snapshot
 from streameval.export import terms
 from streameval.export.digits import amount, threshold
 from streameval.export.guesses import guess_lines
-from streameval.export.terminal.table import Row, alarm_lines, grid, moment, number, plain
+from streameval.export.terminal.table import (
+    Row,
+    alarm_lines,
+    grid,
+    moment,
+    number,
+    plain,
+    settled_day,
+)
 from streameval.export.terminal.worst_segments import worst_segments
 from streameval.metrics.families.confusion import worst_confusions
 from streameval.metrics.family import Metric
@@ -31,10 +40,10 @@ _MAX_ALARMS = 50
 _TAG_AVERAGES = ("micro", "macro", "weighted", "samples")
 
 
-def show(snapshot: Snapshot, console: Console) -> None:
+def show(snapshot: Snapshot, console: Console, zone: tzinfo = UTC) -> None:
     is_plain = not (console.is_terminal or console.options.ascii_only)
     for name, model in snapshot.models.items():
-        for part in _model(name, model, snapshot.timed, console):
+        for part in _model(name, model, snapshot.timed, zone, console):
             if is_plain and isinstance(part, Table) and (text := _unstyled(part, console.width)):
                 console.file.write(text)
             else:
@@ -79,7 +88,7 @@ def _columns(table: Table) -> list[list[str]]:
 
 
 def _model(
-    name: str, model: ModelSnapshot, timed: bool, console: Console
+    name: str, model: ModelSnapshot, timed: bool, zone: tzinfo, console: Console
 ) -> Iterator[RenderableType]:
     if model.is_withheld:
         yield plain(f"{name}: its numbers are withheld\n")
@@ -110,10 +119,40 @@ def _model(
         yield from _comparison(name, model.comparison, interval_heading)
     for segment in counts.segments:
         yield _key_metrics(f"{segment}, worst first", worst_segments(counts, segment)[:_MAX_ROWS])
-    if rolling := [(key, window.report(0)) for key, window in model.windows.items() if key != ALL]:
-        yield _key_metrics("window at the end", rolling)
-    if periods := [(moment(period.start, timed), part) for period, part in counts.trend()]:
-        yield _key_metrics("from" if timed else "from event", periods)
+    rolling = {key: window.report(0) for key, window in model.windows.items() if key != ALL}
+    if day := settled_day(model):
+        rolling[f"{SETTLED} ({_dates([day.start], zone)[0]})"] = rolling.pop(SETTLED)
+    if rolling:
+        yield _key_metrics("window at the end", list(rolling.items()))
+    if periods := list(model.periods()):
+        yield from _periods(periods, timed, zone, is_joined=model.has_predictions)
+
+
+def _dates(times: Sequence[float], zone: tzinfo) -> list[str]:
+    """Format times in a zone. If all are at midnight, their dates are enough."""
+    texts = [moment(time, True, zone) for time in times]
+    return [text[:10] for text in texts] if all("T00:00:00" in t for t in texts) else texts
+
+
+def _periods(
+    periods: Sequence[PeriodSnapshot], timed: bool, zone: tzinfo, is_joined: bool
+) -> Iterator[RenderableType]:
+    """Make the table of --every, and say why any period's numbers are withheld."""
+    starts = [period.start for period in periods]
+    names = _dates(starts, zone) if timed else [moment(start, False) for start in starts]
+    reports = [(name, period.window.report()) for name, period in zip(names, periods, strict=True)]
+    progress = [period.labels for period in periods]
+    more = {}
+    if is_joined and any(progress):
+        more = {
+            "predictions": [f"{each.predictions:,}" if each else "-" for each in progress],
+            "labelled": [number(each.labelled_ratio if each else math.nan) for each in progress],
+            "settled": ["yes" if each and each.settled else "no" for each in progress],
+        }
+    yield _key_metrics("from" if timed else "from event", reports, more)
+    for name, each in zip(names, progress, strict=True):
+        if each and each.withheld:
+            yield plain(f"{name}: its numbers are withheld: {each.withheld}")
 
 
 def _noun(report: Report, how_many: int = 1) -> str:
@@ -254,17 +293,22 @@ def _comparison(name: str, result: Comparison, interval_heading: str) -> Iterato
     yield table
 
 
-def _key_metrics(heading: str, reports: list[tuple[str, Report]]) -> Table:
-    """Make a table with a row for each named report: of a segment's value, a window or a period."""
+def _key_metrics(
+    heading: str, reports: list[tuple[str, Report]], more: Mapping[str, list[str]] = {}
+) -> Table:
+    """Make a table with a row for each named report: of a segment's value, a window or a period.
+
+    `more` has further columns, by their headings.
+    """
     metrics = terms.HEADLINE
     if any(report.samples for _, report in reports):
         metrics = [terms.ACCURACY, terms.MACRO_F1, *terms.OF_TAGS]
     if any(not math.isnan(report.cost) for _, report in reports):
         metrics = [*metrics, *terms.OF_COSTS]
     metrics = [metric for metric in metrics if metric.is_key]
-    table = grid([heading], ["events", *(metric.words for metric in metrics)])
-    for name, report in reports:
+    table = grid([heading], [*more, "events", *(metric.words for metric in metrics)])
+    for (name, report), *first in zip(reports, *more.values(), strict=True):
         numbers = overall(report)
         cells = (_formatted(metric, numbers[metric.name]) for metric in metrics)
-        table.add_row(plain(name), f"{report.events:,}", *cells)
+        table.add_row(plain(name), *first, f"{report.events:,}", *cells)
     return table

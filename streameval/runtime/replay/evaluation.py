@@ -7,7 +7,7 @@ withholds numbers. A *step* is the time, or number of events, that the drift tes
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 
 from streameval.caveat import Caveat
@@ -16,6 +16,7 @@ from streameval.config.fields import fields_of
 from streameval.config.inputs import FILES
 from streameval.config.option import flag, parsed, span_of
 from streameval.config.targets import make_targets
+from streameval.config.time_range import with_join_time
 from streameval.counts.windows.calendar import Calendar
 from streameval.counts.windows.span import DEFAULT_WINDOWS, Span
 from streameval.counts.windows.timeline import Periods
@@ -33,6 +34,8 @@ from streameval.runtime.pipeline import Pipeline
 from streameval.runtime.replay.files import FileReplay
 from streameval.runtime.replay.sorting import Sorting, UnsortedError
 from streameval.runtime.replay.source import Replay
+from streameval.runtime.replay.topics.label_files import ConfigWithLabelFiles, LabelFiles
+from streameval.runtime.replay.topics.topics import ReadTooLittleError, TopicReplay
 
 #: A file may have one model's rows after the other's, so its comparisons keep this many steps open.
 _OPEN_STEPS = 500_000
@@ -63,6 +66,7 @@ def evaluate_files(
 
     `advance` is told of the bytes that are read. With `command`, a refusal comes with advice.
     """
+    config = with_join_time(config)
 
     def read() -> Evaluation:
         with suppress(UnsortedError):
@@ -77,8 +81,8 @@ def evaluate_files(
         return trial.replay.rejects.worst_ratio <= MAX_REJECTED and not trial.snapshot.refusals
 
     def advised(samples: Sequence[Sample]) -> list[str]:
-        fields = fields_of(config, config.inputs[FILES])
-        return advice(command, fields, samples, works) if command else []
+        read = fields_of(config, config.inputs[FILES])
+        return advice(command, read, samples, works) if command else []
 
     with Opener(advance) as opener:
         try:
@@ -87,6 +91,19 @@ def evaluate_files(
             raise UsageError("\n".join([str(error), *advised(error.samples)])) from None
         samples = evaluation.replay.samples if evaluation.snapshot.refusals else ()
         return replace(evaluation, advice=advised(samples))
+
+
+def evaluate_topics(config: Config, show: Callable[[int, int], None], trend: bool) -> Evaluation:
+    """Evaluate a time range of topics. `show` is told how many of how many offsets are done."""
+    config = with_join_time(config)
+    if config.reading.labels and config.has_topics:
+        parts = {field.name: getattr(config, field.name) for field in fields(config)}
+        config = ConfigWithLabelFiles(**parts)
+    with Opener(lambda _: None) as opener:
+        labels = LabelFiles(config, opener) if config.reading.labels else None
+        with suppress(ReadTooLittleError):
+            return evaluate_replay(config, TopicReplay(config, show, labels), trend)
+        return evaluate_replay(config, TopicReplay(config, show, labels, in_full=True), trend)
 
 
 def evaluate_replay(config: Config, replay: Replay, trend: bool) -> Evaluation:
@@ -121,7 +138,7 @@ def evaluate_replay(config: Config, replay: Replay, trend: bool) -> Evaluation:
     notes += [*replay.notes, *engine.take_warnings()]
     about_input = replay.rejects.caveats(config.service.max_rejected)
     warnings = [*replay.gaps, *about_input, *_unused_tables(config, engine)]
-    guessed = {name: fields for name, fields in replay.guessed.items() if fields}
+    guessed = {name: keys for name, keys in replay.guessed.items() if keys}
     snapshot = replace(
         pipeline.snapshot(replay.end, warnings, guessed, replay.observed),
         time=replay.time_range.end if replay.time_range else replay.end,

@@ -23,7 +23,7 @@ def render(form: str, evaluation: Evaluation) -> Iterable[bytes]:
             more["stretch"] = {"since": replay.time_range.start, "until": replay.time_range.end}
         return batches(chain(json_report.render(snapshot, **more), [b"\n"]))
     if form == "csv":
-        return batches(csv_report.render(snapshot))
+        return batches(csv_report.render(snapshot, evaluation.config.reading.zone()))
     if form == "html":
         return [standalone(snapshot, replay.names, examples)]
     samples = one_by_one(quality_series(snapshot, evaluation.config.budget()))
@@ -34,7 +34,7 @@ def render(form: str, evaluation: Evaluation) -> Iterable[bytes]:
 def _rejects(evaluation: Evaluation) -> Iterator[Sample]:
     """Count the rejected events. The topic is empty for files, and for models over the limit."""
     rest, rejects = Counter(evaluation.snapshot.rejected), evaluation.replay.rejects
-    for topic in rejects.valid if evaluation.config.has_topics else ():
+    for topic in evaluation.config.topic_list() if evaluation.config.has_topics else ():
         for reason, count in rejects.rejected_in(topic).items():
             rest[reason] -= count
             yield "rejected_events_total", (topic, reason), count

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from streameval.caveat import Caveat, Findings
+from streameval.config.inputs import FILES, LABEL_FILES
 from streameval.decode.receipt import Receipt, Reject
 from streameval.decode.suggest import Sample
 from streameval.diagnostics.rejects import many_rejects, rejected_ratio
@@ -21,6 +22,10 @@ from streameval.join.activity import JoinActivity
 from streameval.runtime.pipeline import Batch, Ledger, Pipeline
 
 _EXAMPLES_PER_REASON = 5
+_NO_PAIRS = (
+    "no pair falls in the stretch. Its labels may be still to come; or check --id-field, "
+    "--join-horizon and --join-time"
+)
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,7 @@ class Rejects(Ledger):
     """Counts the valid, ignored and rejected events, and keeps the first rejects as examples."""
 
     def __init__(self, are_rows: bool = False) -> None:
-        """With `are_rows`, the files of predictions and those of labels each stand for a topic."""
+        """The files of predictions and those of labels each stand for a topic."""
         super().__init__()
         #: The rejects of all topics, by reason.
         self.counts: Counter[Reason] = Counter()
@@ -84,11 +89,11 @@ class Rejects(Ledger):
     def caveats(self, limit: float) -> Iterator[Caveat]:
         """Give each topic's warnings. Rejects over the share `limit` withhold its numbers."""
         for topic, findings in self.findings.items():
-            name = None if self._are_rows else topic
+            name = None if topic in (FILES, LABEL_FILES) else topic
             examples = [each for each in self.examples if vars(each).get("topic") == name]
             details = {each.reason: each.detail for each in reversed(examples)}  # the first stays
             valid, rejected = self.valid[topic], self.rejected_in(topic)
-            of_rejects = many_rejects(valid, rejected, details, limit, self._are_rows)
+            of_rejects = many_rejects(valid, rejected, details, limit, name is None)
             yield from (replace(each, topic=name) for each in (*of_rejects, *findings.caveats))
 
     def summary(self) -> list[str]:
@@ -123,7 +128,7 @@ class Replay(ABC):
     gaps: Sequence[Caveat] = ()
     #: The fields that were guessed, by topic or file.
     guessed: dict[str, Mapping[str, str]]
-    #: For topics: the time range, and the part of it that they still hold.
+    #: With --since or --until: the time range, and the part of it that topics still hold.
     time_range: Interval | None = None
     observed: Interval | None = None
     #: Reasons why no bound of --fail-under or --fail-over may pass, whatever the metrics are.
@@ -157,3 +162,9 @@ def join_summary(activity: JoinActivity, has_all_predictions: bool) -> str:
         "repeats": dropped["prediction", "duplicate"] + dropped["label", "duplicate"],
     }
     return "; ".join([f"joined pairs: {pairs:,}", *(f"{k}: {n:,}" for k, n in parts.items() if n)])
+
+
+def join_notes(activity: JoinActivity) -> list[str]:
+    """Sum up the join of a time range."""
+    has_pairs = any(model.matches or model.defaults for model in activity.models.values())
+    return [join_summary(activity, has_all_predictions=False), *([] if has_pairs else [_NO_PAIRS])]

@@ -14,10 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from streameval.arrays import Ints
+from streameval.arrays import Floats, Ints
 from streameval.caveat import Caveat, Findings
 from streameval.config.config import Config
 from streameval.config.fields import diagnostics_of, fields_of, shown_fields, source_settings_of
+from streameval.config.inputs import FILES
+from streameval.config.time_range import in_words
 from streameval.decode.suggest import MisreadError, Sample
 from streameval.drift.spec import UNTIMED_STEP
 from streameval.errors import UsageError, quote
@@ -44,6 +46,7 @@ _FIRST_YEAR = 366 * 86_400
 _IN_1970 = (
     "its times are small numbers, read as seconds since 1970; if they are none, add --no-times"
 )
+_NAMES_SHOWN = 3
 _FAR_FUTURE = 9e10  # in seconds; any larger number would be read as milliseconds
 
 
@@ -83,9 +86,16 @@ class FileStream:
         self._last_time: float | None = None
         #: The rows without a time whose place in the file doesn't tell it either.
         self._undated = 0
+        self._zone = source.reading.zone()
+        #: The times of all rows so far, and how many rows were outside the wanted times.
+        self._times, self._unwanted = times.NEVER, 0
 
-    def open(self, paths: Sequence[str]) -> None:
-        """Read up to the `first` events, which settle whether the stream is `timed`."""
+    def open(self, paths: Sequence[str], wanted: times.Interval | None = None) -> None:
+        """Read up to the `first` events, which settle whether the stream is `timed`.
+
+        Rows outside the `wanted` times are passed over. With those, predictions must have times.
+        """
+        self._wanted, self.name = wanted, ", ".join(map(shown_name, paths[:_NAMES_SHOWN]))
         batches = self._read(paths)
         first = next(batches)
         self.first, self._unsorted = first.events[0], chain([first], batches)
@@ -104,7 +114,8 @@ class FileStream:
     def findings(self) -> Findings:
         """Give the guesses, and the warnings other than about rejects, once all has been read."""
         found = self._diagnostics.findings(self._caveats.values())
-        caveats, share = list(found.caveats), self._undated / self._rejects.valid[self.side]
+        caveats = list(found.caveats)
+        share = self._undated / (self._rejects.valid[self.side] + self._unwanted)
         if self._undated >= _SEVERAL and share > self._config.service.max_rejected:
             text = (
                 f"{self._undated:,} rows have no time, and the rows around them don't tell it; "
@@ -114,15 +125,24 @@ class FileStream:
             caveats.append(Caveat("doubtful_times", text, withholds="all"))
         return found._replace(caveats=caveats)
 
+    def empty_range(self) -> UsageError:
+        """Make the error for a time range without events, which tells what times there are."""
+        return UsageError(
+            f"{self.name}: no row is within --since and --until; "
+            f"the times go {in_words(self._times, self._zone)}"
+        )
+
     def _read(self, paths: Sequence[str]) -> Iterator[Batch]:
         """Give batches as the rows come, from the first with an event. Having none is an error."""
-        dialect = replace(make_dialect(self._config), header=self._config.reading.header)
+        header, zone = self._config.reading.header, self._zone
+        dialect = replace(make_dialect(self._config), header=header, zone=zone)
         for path in paths:
             with self._opener.open(path) as source:
                 batches = read_file(source, self._fields, dialect, self._opener.advance)
                 if self._config.reading.times:
                     are_days = partial(self._are_days, source.head.startswith(WORKBOOK_MARKS))
-                    batches = with_dates(with_day_numbers(batches, are_days), dialect.date_order)
+                    batches = with_day_numbers(batches, are_days, zone)
+                    batches = with_dates(batches, dialect.date_order, zone)
                 for raw in islice(batches, 1 if self._sorting is Sorting.SAMPLE else None):
                     self._first_events = self._first_events or raw.first_events
                     yield from self._validate(shown_name(path), raw)
@@ -136,6 +156,8 @@ class FileStream:
         ignored = self._rejects.ignored.total()
         if ignored and self._config.inputs[self.side].reading.where:
             raise UsageError(f"{names}: none of the {ignored:,} rows matches --where")
+        if self._unwanted:
+            raise self.empty_range()
         raise UsageError(f"{names}: there are no rows, only a header or an empty list")
 
     def _are_days(self, is_spreadsheet: bool, raw: RawColumns) -> bool:
@@ -160,12 +182,25 @@ class FileStream:
             raw.columns.pop(Field.TIME, None)
         self._diagnostics.note(raw)
         self._caveats |= {caveat.code: caveat for caveat in raw.caveats}
-        timed = self._fill_times(name, raw, now)
+        before = self._last_time
+        seconds = self._fill_times(name, raw, now)
+        timed = seconds is not None
+        if self._wanted and seconds is not None:
+            raw = self._wanted_rows(raw, self._wanted, seconds, before, now)
+        elif self._wanted and len(raw) and self.side == FILES:
+            raise UsageError(
+                "--since and --until need times, and the rows have none; "
+                + (
+                    "name them with --time-field"
+                    if self._config.reading.times
+                    else "drop --no-times"
+                )
+            )
         checked = self._pipeline.check(raw, self._settings, now)
         kinds, origins = checked.events, checked.origins
         earlier = self._rejects.valid[self.side]
         self._rejects.add_rows(self.side, name, checked, raw.advice)
-        if not (earlier or len(kinds[0])):
+        if not (earlier or len(kinds[0])) or (self._wanted and not len(raw)):
             return
         if not timed:
             kinds = self._numbered(kinds, origins, earlier)
@@ -174,6 +209,39 @@ class FileStream:
         if self._fields.shown:
             self._add_samples(batch, bounded(name), raw, origins)
         yield batch
+
+    def _wanted_rows(
+        self,
+        raw: RawColumns,
+        wanted: times.Interval,
+        seconds: Floats,
+        before: float | None,
+        now: float,
+    ) -> RawColumns:
+        """Keep the rows of the wanted times. A line without a valid time goes with the row before.
+
+        `before` is the last valid time of the earlier batches.
+        """
+        is_valid = (seconds >= 0) & (seconds <= now + times.MAX_SECONDS_AHEAD)
+        valid, lines = seconds[is_valid], raw.origins[is_valid]
+        if len(valid):
+            self._times = self._times.including(times.Interval(valid.min(), valid.max()))
+        if before is None:
+            before = valid[0] if len(valid) else wanted.start
+        verdicts = wanted.holds(np.append(before, valid))
+
+        def are_wanted(origins: Any) -> Any:
+            return verdicts[lines.searchsorted(origins, "right")]
+
+        # One line of JSON may have several events, so a row goes by its own time if it can.
+        is_wanted = wanted.holds(seconds)
+        is_wanted[~is_valid] = are_wanted(raw.origins[~is_valid])
+        self._unwanted += int(np.count_nonzero(~is_wanted))
+        return replace(
+            raw if is_wanted.all() else raw.take(np.flatnonzero(is_wanted)),
+            invalid=[(line, problem) for line, problem in raw.invalid if are_wanted(line)],
+            ignored=list(filter(are_wanted, raw.ignored)),
+        )
 
     def _numbered(self, kinds: list[Events], origins: list[Ints], earlier: int) -> list[Events]:
         """Give the events their numbers as times. One of another kind has that of its row."""
@@ -195,18 +263,18 @@ class FileStream:
                     batch.samples.append(Samples(events.take(rows), describers))
                 return
 
-    def _fill_times(self, name: str, raw: RawColumns, now: float) -> bool:
-        """Give a row without a time that of the row before it. Tell whether times are in use."""
+    def _fill_times(self, name: str, raw: RawColumns, now: float) -> Floats | None:
+        """Give a row without a time that of the row before it. Return the times, if in use."""
         values = raw.columns.pop(Field.TIME, None)
         if values is None:
             seconds = np.full(len(raw), times.MISSING)
         else:
-            seconds = np.minimum(times.seconds(values), _FAR_FUTURE)
+            seconds = np.minimum(times.seconds(values, self._zone), _FAR_FUTURE)
         missing = np.isnan(seconds)
         if self.timed is False and not missing.all():
             self.notes[f"{name}: times are ignored, since the first rows had none"] = None
         if self.timed is False or (self.timed is None and missing.all()):
-            return False
+            return None
         known = np.flatnonzero((seconds >= 0) & (seconds <= now))
         if len(known) and self._sorting is not Sorting.SORT:  # in order, only the last are in doubt
             self._undated = int(missing[known[-1] :].sum())
@@ -227,7 +295,7 @@ class FileStream:
             raw.columns[Field.TIME] = shown = seconds.tolist()
             for row in bad:
                 shown[row] = values[row]
-        return True
+        return seconds
 
 
 def _example(

@@ -15,7 +15,7 @@ def test_with_times_the_horizon_and_corrections_apply(evaluate, save):
     flags = ["--labels", save("".join(lines), "labels.jsonl"), "--labels-id-field", "ref"]
     flags += ["--join-horizon", "7d"]
     outcome = evaluate("id,pred,date\n1,a,2026-01-01\n2,a,2026-01-01\n", *flags, "--every", "1d")
-    assert [(p["start"], p["accuracy"]) for p in outcome.model["periods"]] == [(1767312000, 1)]
+    assert [(p["start"], p["accuracy"]) for p in outcome.model["periods"]] == [(1767225600, 1)]
     assert outcome.report["join"]["dropped"]["prediction"]["expired"] == 1
 
 

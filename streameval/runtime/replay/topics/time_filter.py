@@ -16,7 +16,7 @@ from streameval.config.time_range import TimeRange
 from streameval.decode.receipt import Reject
 from streameval.errors import UsageError
 from streameval.events.events import Events, Kind
-from streameval.events.times import NEVER, Interval
+from streameval.events.times import ALWAYS, NEVER, Interval
 from streameval.kafka.protocol import Partition
 from streameval.kafka.records import Records
 from streameval.runtime.reading.decoding import Poll, TallyDecoder, TopicDecoder
@@ -40,22 +40,24 @@ class WantedTimes(NamedTuple):
     overdue_from: float
 
     @classmethod
-    def of(cls, given: TimeRange, source: Input) -> "WantedTimes":
+    def of(cls, given: TimeRange, source: Input, look_back: float = math.inf) -> "WantedTimes":
+        """By the prediction's time, a default horizon is read only so far before the range."""
         since, until, horizon = given.since, given.until, source.horizon()
-        # Predictions from before the range are needed to recognise repeated ones within it.
-        predictions = Interval(since - horizon, until)
         if source.reading.join_time == "prediction":
-            labels, needed_from = Interval(since - horizon, until + horizon), since
-        else:  # a label may have come a horizon before the first of those predictions
+            # An id may be scored again, so a label may be for a prediction outside the range.
+            start = since - (horizon if source.reading.join_horizon else min(horizon, look_back))
+            predictions, labels = Interval(start, until), Interval(start, until + horizon)
+            needed_from = since
+        else:  # a label may have come a horizon before the first of the predictions
+            predictions = Interval(since - horizon, until)
             labels, needed_from = Interval(since - 2 * horizon, until), since - horizon
         whole = labels if source.has_labels else predictions
         overdue_from = whole.end + given.max_delay
-        return cls(Interval(since, until), predictions, labels, whole, needed_from, overdue_from)
+        return cls(given.times, predictions, labels, whole, needed_from, overdue_from)
 
 
-_ALWAYS = Interval(-math.inf, math.inf)
 ALL_TIMES = WantedTimes(
-    _ALWAYS, _ALWAYS, _ALWAYS, _ALWAYS, needed_from=-math.inf, overdue_from=math.inf
+    ALWAYS, ALWAYS, ALWAYS, ALWAYS, needed_from=-math.inf, overdue_from=math.inf
 )
 
 
@@ -107,7 +109,7 @@ class TimeFilter:
         is_whole = is_wanted.all() and all(map(np.all, map(keeps, poll.events, poll.origins)))
         kept = poll if is_whole else poll.part(is_wanted, keeps)
         self.has_events = self.has_events or any(
-            _within(events.time, self._wanted.time_range).any()
+            self._wanted.time_range.holds(events.time).any()
             for events in kept.events
             if events.kind is not Kind.ABSTENTIONS
         )
@@ -132,7 +134,7 @@ class TimeFilter:
         It is also wanted if the event before it was *late*: wanted, but written after the range.
         """
         whole, is_timeless = self._wanted.whole, np.isnan(times)
-        is_wanted = _within(times, whole)
+        is_wanted = whole.holds(times)
         if not is_timeless.any():
             self._was_late[partition] = bool(is_wanted[-1] and written[-1] >= whole.end)
             return is_wanted
@@ -140,19 +142,15 @@ class TimeFilter:
         are_late = np.append(self._was_late.get(partition, False), are_late)
         self._was_late[partition] = bool(are_late[-1])
         follows_late = are_late[np.cumsum(~is_timeless)]
-        is_on_time = _within(written, whole) | np.isnan(written)
+        is_on_time = whole.holds(written) | np.isnan(written)
         return np.where(is_timeless, is_on_time | follows_late, is_wanted)
 
     def _is_wanted(self, events: Events) -> Bools:
         wanted = self._wanted
         if events.kind is Kind.ABSTENTIONS:
-            return _within(events.time, wanted.time_range)
+            return wanted.time_range.holds(events.time)
         is_label = events.kind is Kind.LABELS
-        return _within(events.time, wanted.labels if is_label else wanted.predictions)
-
-
-def _within(times: Floats, interval: Interval) -> Bools:
-    return (times >= interval.start) & (times < interval.end)
+        return (wanted.labels if is_label else wanted.predictions).holds(events.time)
 
 
 def _least(times: Floats) -> float:

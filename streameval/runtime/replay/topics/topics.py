@@ -9,18 +9,22 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
 
-from streameval.caveat import Caveat, Code
+from streameval.caveat import FEW, Caveat, Code
 from streameval.config.config import Config
-from streameval.config.time_range import TimeRange, shown
+from streameval.config.inputs import FILES
+from streameval.config.time_range import TimeRange, in_words, shown
 from streameval.errors import UsageError
-from streameval.events.times import MAX_SECONDS_AHEAD, NEVER, Interval
+from streameval.events.raw import Column
+from streameval.events.times import DELAY_BOUNDS, MAX_SECONDS_AHEAD, NEVER, Interval
 from streameval.join.activity import SIDES, JoinActivity
 from streameval.join.joiner import Joins
+from streameval.join.spec import DEFAULT_MAX_EVENTS
 from streameval.kafka.protocol import LATEST, Client, Cluster, Partition
 from streameval.runtime.clock import Clock
 from streameval.runtime.pipeline import Batch, Pipeline
 from streameval.runtime.reading.metadata import ClusterMetadata, Rewind, StartOffset, find_starts
-from streameval.runtime.replay.source import Rejects, Replay, join_summary, line_of
+from streameval.runtime.replay.source import Rejects, Replay, join_notes, line_of
+from streameval.runtime.replay.topics.label_files import LabelFiles
 from streameval.runtime.replay.topics.reader import (
     TimeRangeReader,
     fetch_metadata,
@@ -35,83 +39,117 @@ from streameval.runtime.wiring import (
 )
 
 _INCOMPLETE: Code = "incomplete_stretch"
-#: Windows end this much before `--until`, so that a bucket which begins there is in none.
-_INSTANT = 1e-6
 _PARTITIONS_SHOWN = 12
-_NO_PAIRS = (
-    "no pair falls in the stretch. --join-time prediction takes labels from after it too, and "
-    "`streameval check` shows the ids of both sides"
-)
+#: Without --join-horizon, a join is at first read from this many seconds before the range.
+_LOOK_BACK = 7 * 86_400
+
+
+class ReadTooLittleError(Exception):
+    """Events from before those that were read may change the pairs. Read again, `in_full`."""
 
 
 class TopicReplay(Replay):
     """The events of some topics between --since and --until, and what may be missing of them.
 
-    `show` is told how many offsets are done, and how many there are.
+    `show` is told how many offsets are done, and how many there are. With `in_full`, a join is
+    read from a whole horizon before the range.
     """
 
     def __init__(
         self,
         config: Config,
         show: Callable[[int, int], None],
+        labels: LabelFiles | None = None,
+        in_full: bool = False,
         connect: Callable[[Config], Client] = make_client,
         clock: Clock = time,
     ) -> None:
         self._config, self._show, self._connect, self._clock = config, show, connect, clock
-        self._given_range = TimeRange.of(config.service, clock.time())
+        self._given_range = TimeRange.of(config, clock.time())
+        self._labels, self._zone = labels, config.reading.zone()
+        look_back = math.inf if in_full else _LOOK_BACK
         self._wanted = {
-            topic: WantedTimes.of(self._given_range, config.inputs[topic])
+            topic: WantedTimes.of(self._given_range, config.inputs[topic], look_back)
             for topic in config.topic_list()
         }
-        self._joins = config.join_specs()
+        # As with files, only the temporary space limits a store, unless the user has set a cap.
+        self._joins = {
+            name: replace(spec, max_events=math.inf)
+            if spec.max_events == DEFAULT_MAX_EVENTS
+            else spec
+            for name, spec in config.join_specs().items()
+        }
         self.names, self.rejects = list(self._wanted), Rejects()
 
     def start(self, pipeline: Pipeline) -> bool:
         self._pipeline = pipeline
-        decoders = make_decoders(self._config, pipeline, forgets=False)
+        seen = set[Column]()
+        decoders = make_decoders(self._config, pipeline, forgets=False, seen=seen)
+        if self._labels:
+            spec = self._joins[FILES]
+            self._joins[FILES] = self._labels.open(
+                pipeline, self.rejects, seen, self._given_range, spec
+            )
         client, timeout = self._connect(self._config), self._config.service.stall_seconds()
         with explaining_kafka_errors(self._config), closing(client.cluster()) as cluster:
             metadata = fetch_metadata(cluster, self.names)
             require_readable(metadata, self.names)
-            now = self._clock.time()
+            self._now = now = self._clock.time()
             metadata = replace(metadata, starts=self._find_starts(cluster, metadata, now))
             self._shortened = self._find_shortened(cluster, metadata, now)
         self._reader = TimeRangeReader(
             client, self._clock, metadata, now, decoders, timeout, self._wanted, self._show
         )
-        self._times = Interval(self._given_range.since, min(self._given_range.until, now))
+        self._times = self._given_range.up_to(now)
         return True  # a record has a time, if its event has none
 
     def batches(self) -> Iterator[Batch]:
         engine = self._pipeline.engine
-        engine.joins = Joins(self._times)
+        engine.joins = Joins(self._given_range.times)
+        batches = self._pipeline.gathered(self._reader)
         start_temporary_joins(engine, self._joins)
         with explaining_kafka_errors(self._config):
-            for batch in self._pipeline.gathered(self._reader):
+            for batch in self._labels.among(batches) if self._labels else batches:
                 yield batch
                 # Only joins follow the watermark here, or alarms would depend on the batch sizes.
                 engine.finish_join(batch.watermark)
 
     def finish(self) -> None:
         activity = self._pipeline.engine.joins.activity()
+        if activity and self._may_have_read_too_little(activity):
+            raise ReadTooLittleError
         with explaining_kafka_errors(self._config):
             self.gaps = list(self._find_gaps(activity))
         if all(model.is_empty for model in self._pipeline.engine.models.values()):
             raise UsageError("\n".join(self._why_empty()))
         self.notes = [f"read {', '.join(self.names)} {self._in_words}"]
         if activity:
-            self.notes.append(join_summary(activity, has_all_predictions=False))
-            if not any(model.matches or model.defaults for model in activity.models.values()):
-                self.notes.append(_NO_PAIRS)
+            self.notes += join_notes(activity)
         if ignored := self.rejects.ignored.total():
             self.notes.append(f"ignored by --where, or for having no event: {ignored:,}")
         silent = filter(self._is_silent, self.names)
         self.objections = [f"topic {topic} has no event in the stretch" for topic in silent]
         self.notes += self.objections
         since, until = self.time_range = self._times
-        self.end = until - _INSTANT if until == self._given_range.until else until
+        self.end = self._given_range.last_moment(self._now)
         self.guessed = {topic: found.guessed for topic, found in self.rejects.findings.items()}
         self.observed = Interval(min(until, max([since, *self._shortened.values()])), until)
+        if self._labels:
+            self._labels.finish(self)
+
+    def _may_have_read_too_little(self, activity: JoinActivity) -> bool:
+        """Tell whether labels seem to come before their predictions, and older records are unread.
+
+        An unread prediction's label may go to the next one of its id, and be corrected later.
+        """
+        since, inputs = self._times.start, self._config.inputs
+        has_more = any(
+            wanted.whole.start > since - inputs[topic].horizon() and self._skips_records(topic)
+            for topic, wanted in self._wanted.items()
+        )
+        pairs = sum(model.matches for model in activity.models.values())
+        doubtful = sum(model.corrections + model.delays[0] for model in activity.models.values())
+        return has_more and doubtful >= FEW * pairs
 
     def _find_starts(
         self, cluster: Cluster, metadata: ClusterMetadata, now: float
@@ -126,7 +164,7 @@ class TopicReplay(Replay):
     def _find_shortened(
         self, cluster: Cluster, metadata: ClusterMetadata, now: float
     ) -> dict[Partition, float]:
-        """Find the partitions that retention has cut too short, with their oldest times."""
+        """Find the partitions that retention may have cut too short, and their oldest times."""
         cut = [partition for partition, bounds in metadata.ranges.items() if bounds.low > 0]
         firsts = cluster.offsets(cut, 0)
         oldest = {each: firsts[each].time / 1000 if each in firsts else now for each in cut}
@@ -147,7 +185,7 @@ class TopicReplay(Replay):
 
     @property
     def _in_words(self) -> str:
-        return f"from {shown(self._times.start)} to {shown(self._times.end)}"
+        return in_words(self._times, self._zone)
 
     def _is_silent(self, topic: str) -> bool:
         """Tell whether a topic gave no event. Labels count even if they lie around the range."""
@@ -160,12 +198,15 @@ class TopicReplay(Replay):
         skipped, hidden = self._reader.offsets.skipped, list(self._find_hidden())
         for topic, seen in self._reader.filters.items():
             texts = []
-            if affected := [each for each in self._shortened if each.topic == topic]:
+            needed_from = self._needed_from(topic, activity)
+            cut = self._shortened.items()
+            if affected := [p for p, at in cut if p.topic == topic and at >= needed_from]:
                 oldest = max(self._shortened[each] for each in affected)
                 what = "the stretch" if oldest >= self._times.start else "the join's horizon"
                 text = (
                     f"retention has deleted the older records of {_listed(affected)}, so part of "
-                    f"{what} may be gone; the topic is whole only from {shown(oldest)} on"
+                    f"{what} may be gone; the topic is whole only from "
+                    f"{shown(oldest, self._zone)} on"
                 )
                 if oldest >= self._times.start and self._has_default_label(topic):
                     text += ". Deleted labels would count as --default-label; give a later --since"
@@ -188,6 +229,19 @@ class TopicReplay(Replay):
         if activity and (lost := sum(activity.dropped[side, "capacity"] for side in SIDES)):
             text = f"the join's store was full, and lost {lost:,} events; raise --join-max-events"
             yield Caveat(_INCOMPLETE, text, withholds="all")
+
+    def _needed_from(self, topic: str, activity: JoinActivity | None) -> float:
+        """Give how far a topic must go back. A default horizon counts as far as labels took."""
+        needed_from = self._wanted[topic].needed_from
+        if not activity or self._config.inputs[topic].reading.join_horizon:
+            return needed_from
+        delays = (
+            bound
+            for model in activity.models.values()
+            for bound, pairs in zip((*DELAY_BOUNDS, math.inf), model.delays, strict=True)
+            if pairs
+        )
+        return max(needed_from, self._times.start - max(delays, default=math.inf))
 
     def _has_default_label(self, topic: str) -> bool:
         """Tell whether a prediction counts even if its label in this topic is gone."""
@@ -222,8 +276,8 @@ class TopicReplay(Replay):
         """Describe what the topics have around an empty time range."""
         for topic, seen in self._reader.filters.items():
             if seen.times != NEVER:
-                oldest, newest = map(shown, seen.times)
-                yield f"  those read of {topic} have their own times from {oldest} to {newest}"
+                times = in_words(seen.times, self._zone)
+                yield f"  those read of {topic} have their own times {times}"
             elif seen.reject:
                 yield f"  nothing later in {topic} is usable, such as\n{line_of(seen.reject)}"
             elif self._skips_records(topic):

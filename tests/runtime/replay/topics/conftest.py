@@ -4,9 +4,9 @@ from functools import partial
 import pytest
 from click.testing import CliRunner
 
-from streameval.cli import evaluate as command
 from streameval.cli.main import commands
 from streameval.errors import StartError, UsageError
+from streameval.runtime.replay import evaluation
 from streameval.runtime.replay.topics.topics import TopicReplay
 from tests.evaluating import Outcome
 from tests.fake_kafka import FakeClock
@@ -19,7 +19,7 @@ def stretch(monkeypatch):
     def run(kafka, *arguments, form="json", topic="events"):
         kafka.clock = FakeClock()
         topics = partial(TopicReplay, connect=lambda _: kafka, clock=kafka.clock)
-        monkeypatch.setattr(command, "TopicReplay", topics)
+        monkeypatch.setattr(evaluation, "TopicReplay", topics)
         line = ["evaluate", "--brokers", "fake", "--format", form, *arguments]
         line += ["--topic", topic] if topic else []
         result = CliRunner().invoke(commands, [*map(str, line)])

@@ -117,8 +117,8 @@ def test_tallies_are_refused(stretch, save):
     ("flags", "text"),
     [
         ([], "--brokers is for reading a topic, and not files; say from when"),
-        (["--since", "1h", "a.csv"], "drop them, or the files"),
-        (["--since", "1h", "--labels", "a.csv"], "use --labels-topic"),
+        (["--since", "1h", "a.csv"], "--brokers is for reading a topic, and not files; drop it"),
+        (["--since", "1h", "--labels", "a.csv", "--labels-topic", "b"], "drop one of the two"),
         (["--since", "1h", "--no-times"], "--no-times is for files"),
     ],
 )

@@ -44,7 +44,8 @@ def around(request):
 
 
 def test_pairs_at_the_later_time(stretch, around):
-    outcome = stretch(around, *HOUR_BEFORE_LAST, *JOIN, "--default-label", "none")
+    flags = "--default-label", "none", "--join-time", "later"
+    outcome = stretch(around, *HOUR_BEFORE_LAST, *JOIN, *flags)
     expected = ("unlabelled", "none"), ("early", "early"), ("inside", "corrected")
     assert pairs(outcome) == dict.fromkeys(expected, 1)
     assert outcome.all["predictions"]["events"] == 3
@@ -52,8 +53,9 @@ def test_pairs_at_the_later_time(stretch, around):
     assert [outcome.model["join"][key] for key in ("predictions", "matches")] == [3, 2]
 
 
-def test_pairs_at_the_predictions_time(stretch, around):
-    flags = "--default-label", "none", "--join-time", "prediction"
+@pytest.mark.parametrize("join_time", ["auto", "prediction"])
+def test_pairs_at_the_predictions_time(stretch, around, join_time):
+    flags = "--default-label", "none", "--join-time", join_time
     outcome = stretch(around, *HOUR_BEFORE_LAST, *JOIN, *flags)
     expected = ("inside", "corrected"), ("late", "late"), ("unanswered", "none")
     assert pairs(outcome) == dict.fromkeys(expected, 1)
@@ -100,8 +102,9 @@ def test_the_alarms_of_a_join_are_those_of_files(stretch, evaluate, lines, join_
 def test_one_topic_with_both_sides(stretch):
     values = [prediction("early", 7300), label("early", 7100), prediction("late", 3700)]
     kafka = cluster(events=[*values, written(label("late", 3500), 3500)])
-    outcome = stretch(kafka, *HOUR_BEFORE_LAST, "--labels-topic", "events")
-    assert pairs(outcome) == {("early", "early"): 1}
+    flags = *HOUR_BEFORE_LAST, "--labels-topic", "events"
+    assert pairs(stretch(kafka, *flags)) == {("late", "late"): 1}
+    assert pairs(stretch(kafka, *flags, "--join-time", "later")) == {("early", "early"): 1}
 
 
 def test_predictions_without_any_label_give_a_report_and_fail_a_gate(stretch):
