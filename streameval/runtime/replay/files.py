@@ -24,6 +24,7 @@ from streameval.runtime.pipeline import Batch, Pipeline
 from streameval.runtime.replay.sorting import Sorting
 from streameval.runtime.replay.source import Rejects, Replay, join_notes, join_summary
 from streameval.runtime.replay.stream import FileStream
+from streameval.runtime.replay.topics.time_filter import WantedTimes
 from streameval.runtime.wiring import start_temporary_joins
 
 #: In files without times, a prediction waits this many seconds for its label.
@@ -57,8 +58,8 @@ class FileReplay(Replay):
         ]
         self._counted = self._range.times if self._range else ALWAYS
         wanted = self._counted
-        if self._join:  # Earlier predictions aren't counted, but may be what a label is for.
-            wanted = Interval(0, wanted.end)
+        if self._join and self._range:
+            wanted = WantedTimes.of(self._range, self._config.inputs[FILES]).predictions
         self._streams[0].open(self._paths, wanted if self._range else None)
         return bool(self._streams[0].timed)
 
@@ -103,7 +104,7 @@ class FileReplay(Replay):
         if activity and self._range:
             return join_notes(activity)
         if activity and any(model.pairs for model in self._engine.models.values()):
-            return [join_summary(activity, has_all_predictions=True)]
+            return [join_summary(activity)]
         ids = [quote(side.first.id[0]) for side in self._streams if side.first.id is not None]
         raise UsageError(
             f"no prediction has a label. The first ids are {' and '.join(ids)}; "

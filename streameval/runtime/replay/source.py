@@ -149,22 +149,22 @@ class Replay(ABC):
         """Fill in the attributes, once all is counted. It is an error if there was no event."""
 
 
-def join_summary(activity: JoinActivity, has_all_predictions: bool) -> str:
-    """Sum up a join in a line. Only with all predictions can it tell that a label has none."""
-    pairs = sum(model.matches for model in activity.models.values())
-    dropped, pending = activity.dropped, activity.pending
-    alone = dropped["label", "expired"] + pending["label"]
-    parts = {
-        "predictions with the default label": sum(m.defaults for m in activity.models.values()),
-        "predictions without a label": dropped["prediction", "expired"],
-        "predictions still within --join-horizon": pending["prediction"],
-        "labels without a prediction": alone if has_all_predictions else 0,
-        "repeats": dropped["prediction", "duplicate"] + dropped["label", "duplicate"],
-    }
+def join_summary(activity: JoinActivity, of_range: bool = False) -> str:
+    """Sum up a join in a line. For a time range, what still waits may well lie outside it."""
+    models, dropped, pending = activity.models.values(), activity.dropped, activity.pending
+    parts = {"predictions with the default label": sum(model.defaults for model in models)}
+    if of_range:
+        parts["predictions in the stretch"] = sum(model.predictions for model in models)
+    else:
+        parts["predictions without a label"] = dropped["prediction", "expired"]
+        parts["predictions still within --join-horizon"] = pending["prediction"]
+        parts["labels without a prediction"] = dropped["label", "expired"] + pending["label"]
+    parts["repeats"] = dropped["prediction", "duplicate"] + dropped["label", "duplicate"]
+    pairs = sum(model.matches for model in models)
     return "; ".join([f"joined pairs: {pairs:,}", *(f"{k}: {n:,}" for k, n in parts.items() if n)])
 
 
 def join_notes(activity: JoinActivity) -> list[str]:
     """Sum up the join of a time range."""
     has_pairs = any(model.matches or model.defaults for model in activity.models.values())
-    return [join_summary(activity, has_all_predictions=False), *([] if has_pairs else [_NO_PAIRS])]
+    return [join_summary(activity, of_range=True), *([] if has_pairs else [_NO_PAIRS])]
