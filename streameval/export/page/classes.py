@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from streameval.arrays import Floats
-from streameval.counts.windows.span import ALL
+from streameval.counts.windows.span import ALL, SETTLED
 from streameval.engine.model_state import gravest
 from streameval.engine.snapshot import ModelSnapshot, Snapshot
 from streameval.export import terms
-from streameval.export.page.trend import MAX_POINTS, timeline
+from streameval.export.page.history import History
+from streameval.export.page.trend import MAX_POINTS, merged, timeline
 
 #: A saved report has the details of at most this many classes for each window.
 MAX_DETAILED = 1000
@@ -31,24 +32,35 @@ def at_fault(model: ModelSnapshot) -> list[dict[str, Any]]:
 
 
 def details(
-    model: ModelSnapshot, window: str, snapshot: Snapshot, names: Sequence[str]
+    model: ModelSnapshot, window: str, snapshot: Snapshot, history: History, names: Sequence[str]
 ) -> dict[str, Any]:
     """Give these classes' histories and confusions. The more classes, the coarser a history."""
     index_of = {name: index for index, name in enumerate(model.windows[ALL].view.classes)}
     indices = [index_of[name] for name in names]
     most = min(MAX_POINTS, max(_FEWEST_POINTS, _POINTS // len(names)))
-    axis, periods, summaries = timeline(model, window, snapshot, most)
+    if window == SETTLED or (history.is_late and history.periods):
+        # Late labels come in no fair order, so only the time of prediction gives a true picture.
+        periods = merged(history.periods, most)
+        summaries, end = history.confusions(periods), periods[-1].end if periods else None
+        axis: dict[str, Any] = {
+            "by_prediction": True,
+            "timed": True,
+            "fits_alarms": True,
+            "end": end,
+        }
+    else:
+        axis, periods, summaries = timeline(model, window, snapshot, most)
     # For each count, arrays by class and period. Only these classes: there may be 100,000.
     arrays = {term.key: [np.zeros((len(names), 0))] for term in terms.COUNTS}
     for summary in summaries:
         for key, parts in arrays.items():
             parts.append(getattr(summary, key)[indices])
-    history = {key: np.hstack(parts).tolist() for key, parts in arrays.items()}
+    counts = {key: np.hstack(parts).tolist() for key, parts in arrays.items()}
     cells_window, cells = _cells(model, window)
     classes = [
         {
             "name": names[row],
-            **{key: _short(rows[row]) for key, rows in history.items()},
+            **{key: _short(rows[row]) for key, rows in counts.items()},
             "taken_for": None if cells is None else _largest(cells[index], index),
             "taken_from": None if cells is None else _largest(cells[:, index], index),
         }

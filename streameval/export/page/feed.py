@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from streameval.counts.windows.span import SETTLED
 from streameval.engine.snapshot import Snapshot
 from streameval.export.body import Body
-from streameval.export.page.fleet import encodable, fleet, overview, windows_of
+from streameval.export.page.fleet import encodable, fleet, overview, prefers_settled, windows_of
+from streameval.export.page.history import History
 from streameval.export.page.view import view
 from streameval.export.status import PipelineHealth, Status
 
@@ -37,7 +39,10 @@ def choose(snapshot: Snapshot, asked: Mapping[str, str]) -> Choice:
     if model not in names:
         model = names[0] if len(names) == 1 else None
     windows = windows_of(snapshot) if model is None else list(snapshot.counted[model].windows)
-    window = asked["window"] if asked.get("window") in windows else windows[0]
+    first = (
+        SETTLED if model is not None and prefers_settled(snapshot.counted[model]) else windows[0]
+    )
+    window = asked["window"] if asked.get("window") in windows else first
     classes = () if model is None else snapshot.counted[model].windows[window].view.classes
     return Choice(model, window, asked["class"] if asked.get("class") in classes else None)
 
@@ -49,7 +54,9 @@ def render(status: Status, choice: Choice) -> Body:
     data |= {"pipeline": _health(pipeline), "view": None, "fleet": None}
     if model is not None and window:
         shown = snapshot.models[model].windows[window].view.classes  # none if they are withheld
-        data["view"] = view(snapshot, model, window, [name for name in shown if name == class_name])
+        history, classes = History(snapshot, model), [name for name in shown if name == class_name]
+        data["view"] = view(snapshot, model, window, history, classes)
+        data["histories"] = [history.data()]
     elif window:
         data["fleet"] = fleet(snapshot, window)
     return Body([msgspec.json.encode(data)])

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from streameval.counts.windows.span import ALL
+from streameval.counts.windows.span import ALL, SETTLED
 from streameval.drift.snapshot import active
 from streameval.engine.model_state import STATES, gravest
 from streameval.engine.snapshot import ModelSnapshot, Snapshot
@@ -51,9 +51,14 @@ def encodable(value: object) -> object:
 
 
 def windows_of(snapshot: Snapshot) -> list[str]:
-    """List the windows that any model has, with `all` last."""
+    """List the windows that any model has, with `settled` and `all` last."""
     names = dict.fromkeys(name for model in snapshot.counted.values() for name in model.windows)
-    return sorted(names, key=lambda name: name == ALL)
+    return sorted(names, key=lambda name: (name == ALL, name == SETTLED))
+
+
+def prefers_settled(model: ModelSnapshot) -> bool:
+    """Tell whether a model's labels are late, so that its rolling windows are often empty."""
+    return bool(model.delay and model.delay.is_late) and SETTLED in model.windows
 
 
 def fleet(snapshot: Snapshot, window: str) -> dict[str, Any]:
@@ -76,6 +81,8 @@ def _row(name: str, window: str, warnings: int, snapshot: Snapshot) -> dict[str,
     """Make a model's row of the table. A model that lacks `window` shows its first window."""
     model = snapshot.models[name]
     window = window if window in model.windows else next(iter(model.windows))
+    if prefers_settled(model) and not model.windows[window].view.pairs:
+        window = SETTLED
     counts, drift = model.windows[window], model.drift
     shifts = len(active(drift.shifts)) if drift else 0
     predictions = counts.predictions() if model.has_predictions else None

@@ -11,6 +11,7 @@ from typing import Any
 from streameval.engine.snapshot import Snapshot
 from streameval.export.page.classes import most_mistaken
 from streameval.export.page.fleet import fleet, overview, windows_of
+from streameval.export.page.history import History
 from streameval.export.page.view import view
 
 
@@ -31,8 +32,9 @@ def saved_data(
             paths = paths.replace(path, names[path])
         guessed[paths] = guesses
     snapshot = replace(snapshot, guessed=guessed)
+    histories = {name: History(snapshot, name) for name in snapshot.models}
     views = [
-        view(snapshot, name, window, most_mistaken(model, window))
+        view(snapshot, name, window, histories[name], most_mistaken(model, window))
         for name, model in snapshot.models.items()
         for window in model.windows
     ]
@@ -44,6 +46,7 @@ def saved_data(
         **overview(snapshot, [names[path] for path in sources], rejects),
         "fleets": [fleet(snapshot, window) for window in windows_of(snapshot)],
         "views": views,
+        "histories": [history.data() for history in histories.values()],
     }
 
 

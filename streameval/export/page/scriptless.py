@@ -9,10 +9,20 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from streameval.counts.windows.span import ALL, format_duration
+from streameval.counts.windows.span import ALL
 from streameval.export import terms
 from streameval.export.digits import amount, threshold
-from streameval.export.page.markup import Html, count, element, joined, moment, named, ratio, table
+from streameval.export.page.markup import (
+    UNDEFINED,
+    Html,
+    count,
+    element,
+    joined,
+    moment,
+    named,
+    ratio,
+    table,
+)
 from streameval.metrics.families.values import OF_VALUES
 from streameval.metrics.family import Metric
 
@@ -31,11 +41,12 @@ def summary(data: _Record) -> Html:
     """
     views = {view["model"]: view for view in data["views"] if view["window"] == ALL}
     models = [row for fleet in data["fleets"] if fleet["window"] == ALL for row in fleet["rows"]]
+    histories = {history["model"]: history for history in data["histories"]}
     cards = [_opening(data, models)]
     for view in (views[model["name"]] for model in models):
         is_all_withheld = view["refusals"] and not view["classes"]["name"]
         if not is_all_withheld:
-            cards.append(_model(view, data["timed"]))
+            cards.append(_model(view, histories[view["model"]], data["timed"]))
     cards.append(_rejects(data))
     return joined(element("section.card.full.scriptless", *card) for card in cards)
 
@@ -83,14 +94,15 @@ def _origin(reject: _Record) -> str:
     return f"{reject['topic']}, partition {reject['partition']}, offset {reject['offset']}"
 
 
-def _model(view: _Record, timed: bool) -> Iterator[Html]:
+def _model(view: _Record, history: _Record, timed: bool) -> Iterator[Html]:
     yield element("h2", named(view["model"]))
+    yield from _history(history)
     yield from _incidents(view, timed)
     if not view["events"]:
         waiting = f"{count(view['predictions'])} predictions, and none has a label."
         yield element("p.nothing", waiting)
         return
-    for section in (_metrics, _classes, _matrix, _money, _comparisons, _segments, _delays):
+    for section in (_metrics, _classes, _matrix, _money, _comparisons, _segments):
         yield from section(view)
 
 
@@ -109,13 +121,34 @@ def _titled(title: str, headings: _Row, rows: Sequence[_Row], texts: int = 1) ->
     return [element("h3", title), table(headings, rows, texts)] if rows else []
 
 
+def _history(history: _Record) -> Iterator[Html]:
+    if not (points := history["points"]):
+        return
+    unit, rare = history["unit"], history["rare_class"]
+    titles = {"accuracy": "Accuracy"}
+    if rare is not None:
+        titles |= {"recall": f"Recall of {rare}", "precision": f"Precision of {rare}"}
+    rows = []
+    for point in points[::-1][:MAX_ROWS]:
+        state = point["state"] + (", alarm" if point["has_alarm"] else "")
+        made = UNDEFINED if point["predictions"] is None else count(point["predictions"])
+        numbers = (ratio(point.get(key)) for key in titles)
+        rows.append([point["name"], state, *numbers, made, ratio(point["labelled_ratio"])])
+    yield _cut_title(f"Quality by {unit} of prediction", len(points), "most recent")
+    caution = "What is not settled has more labels to come, so its numbers may be far off."
+    yield element("p.about", f"{history['progress']} {caution}".strip())
+    headings = f"{unit.capitalize()} ({history['zone']})", "State", *titles.values()
+    yield table([*headings, "Predictions", "Share labelled"], rows, texts=2)
+
+
 def _incidents(view: _Record, timed: bool) -> Iterator[Html]:
     alarms = [*view["alarms"], *view["segment_alarms"], *view["shifts"]]
     alarms.sort(key=lambda alarm: (alarm["cleared"] is not None, -alarm["detected"]))
     rows = []
     for alarm in alarms[:MAX_ROWS]:
         ended = "still going" if alarm["cleared"] is None else moment(alarm["cleared"], timed)
-        rows.append([alarm["message"], moment(alarm["onset"], timed), ended])
+        began = alarm.get("first_day") or moment(alarm["onset"], timed)
+        rows.append([alarm["message"], began, alarm.get("last_day", ended)])
     if rows:
         yield _cut_title("Alarms and shifts", len(alarms), "most recent")
         yield table(["What happened", "Began", "Ended"], rows)
@@ -213,11 +246,3 @@ def _segments(view: _Record) -> Iterator[Html]:
         ]
         yield _cut_title(f"By {segment['name']}", len(values))
         yield table(["Value", "Events", *(titles[key] for key in keys)], rows)
-
-
-def _delays(view: _Record) -> list[Html]:
-    rows = [
-        [format_duration(row["up_to"]) if row["up_to"] else "any time", ratio(row["share"])]
-        for row in view["delays"]
-    ]
-    return _titled("Late labels", ["Labelled within", "Share of the predictions"], rows)

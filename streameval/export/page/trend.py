@@ -22,7 +22,8 @@ def trend(model: ModelSnapshot, window: str, snapshot: Snapshot) -> dict[str, An
         {"start": float(period.start), "end": float(period.end), "events": period.counts.pairs}
         for period in periods
     ]
-    for point, numbers in zip(points, chain.from_iterable(map(_numbers, summaries)), strict=True):
+    rows = chain.from_iterable(map(numbers_of, summaries))
+    for point, numbers in zip(points, rows, strict=True):
         point |= numbers
     return axis | {"points": points}
 
@@ -38,7 +39,7 @@ def timeline(
         window = longest(parse_windows(model.windows))
     counts = model.windows[window]
     by_count = any(span.events for span in parse_windows([window]))
-    periods = _merged(sorted(counts.periods, key=lambda period: period.start), most)
+    periods = merged(sorted(counts.periods, key=lambda period: period.start), most)
     ends = [period.end for period in periods]
     if window != ALL and not by_count:
         ends.append(snapshot.time)  # so that a stream that has stopped shows as a gap
@@ -52,7 +53,7 @@ def timeline(
     return axis, periods, counts.confusions(periods)
 
 
-def _merged(periods: Sequence[Period], most: int) -> Sequence[Period]:
+def merged(periods: Sequence[Period], most: int) -> Sequence[Period]:
     """Add up neighbours to get `most` periods. None is left out, so a short dip leaves a mark."""
     if len(periods) <= most:
         return periods
@@ -60,18 +61,22 @@ def _merged(periods: Sequence[Period], most: int) -> Sequence[Period]:
     typical = median(period.end - period.start for period in periods) or 1
     # The fewest typical periods per group with which `most` groups span them all.
     width = typical * (math.floor((periods[-1].start - first) / typical / most) + 1)
-    merged = []
+    sums = []
     for _, group in groupby(periods, lambda period: (period.start - first) // width):
         parts = list(group)
         total = Bucket(Detail(matrix_classes=0))
         for part in parts:
             total.add(part.counts)
-        merged.append(Period(parts[0].start, max(part.end for part in parts), total.counts))
-    return merged
+        sums.append(Period(parts[0].start, max(part.end for part in parts), total.counts))
+    return sums
 
 
-def _numbers(summary: Confusion) -> Iterator[dict[str, float]]:
-    """Yield the metrics of each of the periods that a summary has."""
-    columns = summary.accuracy, *summary.accuracy_interval, summary.average("f1", summary.occurs)
-    for accuracy, lower, upper, f1 in zip(*(column.tolist() for column in columns), strict=True):
-        yield {"accuracy": accuracy, "lower": lower, "upper": upper, "macro_f1": f1}
+def numbers_of(summary: Confusion, of_class: int | None = None) -> Iterator[dict[str, float]]:
+    """Yield the metrics of each of a summary's periods, and perhaps the rates of one class."""
+    lower, upper = summary.accuracy_interval
+    columns = {"accuracy": summary.accuracy, "lower": lower, "upper": upper}
+    columns["macro_f1"] = summary.average("f1", summary.occurs)
+    if of_class is not None:
+        columns |= {rate: summary.rates[rate][of_class] for rate in ("recall", "precision")}
+    for row in zip(*(column.tolist() for column in columns.values()), strict=True):
+        yield dict(zip(columns, row, strict=True))

@@ -7,18 +7,20 @@ first, and gives `__proto__` a meaning. NaN is encoded as null.
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from streameval.counts.windows.span import ALL
+from streameval.drift.alarm import Alarm
 from streameval.drift.snapshot import DriftSnapshot
 from streameval.engine.snapshot import Snapshot, WindowSnapshot
 from streameval.export import terms
 from streameval.export.alarm_text import with_messages
 from streameval.export.json_report import join_totals, model_joins
 from streameval.export.page.classes import at_fault, details
-from streameval.export.page.delays import delays
+from streameval.export.page.history import History
 from streameval.export.page.trend import trend
 from streameval.join.activity import JoinActivity
 from streameval.metrics.families import confusion
@@ -39,13 +41,16 @@ _CURVES = ("top_k_accuracy", "threshold_curve", "reliability_curve")
 _UNSHOWN_COLUMNS = ("negative_predictive_value", "effective_support")
 
 
-def view(snapshot: Snapshot, name: str, window: str, classes: Sequence[str] = ()) -> dict[str, Any]:
+def view(
+    snapshot: Snapshot, name: str, window: str, history: History, classes: Sequence[str]
+) -> dict[str, Any]:
     """Gather the data of a model's page, with details of `classes` and of those with alarms."""
     model = snapshot.models[name]
     counts, drift = model.windows[window], model.drift
     report, alarmed = Report(**counts.values()), at_fault(model)
     groups = filter(None, ([entry["name"] for entry in alarmed], classes))
     predictions, join = model.windows[ALL].predictions(), snapshot.join
+    of_segments = list(chain(*drift.segment_alarms.values())) if drift else []
     return {
         "model": name,
         "window": window,
@@ -67,16 +72,16 @@ def view(snapshot: Snapshot, name: str, window: str, classes: Sequence[str] = ()
         "baseline": _baseline(drift) if drift else None,
         "classes": _classes(report, drift),
         "at_fault": alarmed,
-        "details": [details(model, window, snapshot, names) for names in groups],
+        "details": [details(model, window, snapshot, history, names) for names in groups],
         "matrix": matrix(report, counts.view.detail.matrix_classes),
         "trend": trend(model, window, snapshot),
         "segments": [_segment(counts, key) for key, values in counts.segments.items() if values],
+        "has_segments": any(model.windows[ALL].segments.values()),
         "join": _join(join, name, counts) if join and model.has_predictions else None,
-        "delays": delays(model, window, snapshot),
         "comparisons": _comparisons(snapshot, name),
         "versions": _versions(snapshot, name),
-        "alarms": with_messages(drift.alarms if drift else (), snapshot.timed),
-        "segment_alarms": _segment_alarms(drift, snapshot.timed) if drift else [],
+        "alarms": _alarms(drift.alarms if drift else (), history, snapshot.timed),
+        "segment_alarms": _alarms(of_segments, history, snapshot.timed),
         "shifts": with_messages(drift.shifts if drift else (), snapshot.timed),
         "shifts_complete": bool(drift and drift.shifts_complete),
         "predictions": predictions.events if predictions else 0,
@@ -144,10 +149,9 @@ def _segment(counts: WindowSnapshot, name: str) -> dict[str, Any]:
     return {"name": name, "class": rarer_name, "columns": shown}
 
 
-def _segment_alarms(drift: DriftSnapshot, timed: bool) -> list[dict[str, Any]]:
-    alarms = [alarm for group in drift.segment_alarms.values() for alarm in group]
+def _alarms(alarms: Sequence[Alarm], history: History, timed: bool) -> list[dict[str, Any]]:
     shown = zip(alarms, with_messages(alarms, timed), strict=True)
-    return [record | {"segment": alarm.segment} for alarm, record in shown]
+    return [record | {"segment": alarm.segment} | history.days_of(alarm) for alarm, record in shown]
 
 
 def _join(join: JoinActivity, name: str, counts: WindowSnapshot) -> dict[str, Any]:

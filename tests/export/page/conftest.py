@@ -75,6 +75,22 @@ def show(page, tmp_path):
     return start
 
 
+@pytest.fixture
+def preview(browser, tmp_path):
+    """Opens a report with scripts turned off."""
+    context = browser.new_context(java_script_enabled=False)
+
+    def start(rig):
+        file = tmp_path / "preview.html"
+        file.write_bytes(standalone(rig.status().snapshot, ["events.csv"], []))
+        page = context.new_page()
+        page.goto(file.as_uri())
+        return page
+
+    yield start
+    context.close()
+
+
 @pytest.fixture(params=["show", "serve"])
 def look(request, show, serve):
     """As a report, and live."""

@@ -61,6 +61,15 @@ def test_the_selection_lives_in_the_url(serve, page):
     expect(page.get_by_label("Model", exact=True)).to_have_value("pets")
 
 
+def test_a_query_chooses_as_the_hash_does(serve, page):
+    serve(pets().send(*events("x", "y", model="zoo")), "?model=pets&window=1h&class=cat")
+    expect(page.locator("#crumbs h1")).to_have_text("cat")
+    expect(page.get_by_role("button", name="1h")).to_have_attribute("aria-pressed", "true")
+    page.get_by_label("Model", exact=True).select_option("")
+    page.reload()
+    expect(page.locator("#fleet tbody tr")).to_have_count(2)
+
+
 def test_an_old_link_shows_another_model_and_says_so(serve, page):
     serve(pets(), "#model=gone&window=9d")
     expect(page.locator("#notices")).to_contain_text("counted for gone, so this is pets")

@@ -28,7 +28,8 @@ function numberAxis(min, max, { title, whole = false, padded = false, format = r
   return { min, max, title, format, ticks: multiples(step, min, max).map((v) => [v, label(v)]) };
 }
 
-function timeAxis(min, max) {
+/** `offsetAt(time)` tells by how many seconds the clocks of the `zone` are ahead of UTC. */
+function timeAxis(min, max, zone = "UTC", offsetAt = () => 0) {
   if (max <= min) [min, max] = [min - 1, min + 1];
   const span = max - min;
   const step = TIME_STEPS.find((s) => span / s <= MAX_STEPS) ?? roundStep(span / DAY) * DAY;
@@ -36,11 +37,12 @@ function timeAxis(min, max) {
     if (step >= 28 * DAY) return day(time);
     return time % DAY === 0 ? MONTH_DAY.format(time * 1000) : clock(time).slice(0, step < 60 ? 8 : 5);
   };
+  const [first, last] = [min + offsetAt(min), max + offsetAt(max)];
   return {
     min,
     max,
-    title: `${[...new Set([day(min), day(max)])].join(" to ")}, UTC`,
+    title: `${[...new Set([day(first), day(Math.max(first, last - 1))])].join(" to ")}, ${zone}`,
     format: (time) => moment(time, true),
-    ticks: multiples(step, min, max).map((time) => [time, label(time)]),
+    ticks: multiples(step, first, last).map((time) => [time - offsetAt(time), label(time)]),
   };
 }

@@ -1,4 +1,4 @@
-// Numbers and times as text. Times are in UTC, as in the alarms' messages and the log.
+// Numbers and times as text. Times are in UTC, as in the alarms' messages and the log; only a history has a zone.
 
 const UNDEFINED = "–";
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
@@ -62,13 +62,6 @@ function duration(seconds) {
   const units = [[86400, "d"], [3600, "h"], [60, "min"]];
   const [size, unit] = units.find(([size]) => seconds >= 2 * size) ?? [1, "s"];
   return `${WHOLE.format(Math.max(0, seconds / size))} ${unit}`;
-}
-
-/** A round number of seconds, in words. */
-function span(seconds) {
-  const units = [[86400, "day"], [3600, "hour"], [60, "minute"], [1, "second"]];
-  const [size, unit] = units.find(([size]) => seconds % size === 0);
-  return plural(seconds / size, unit);
 }
 
 function windowName(name) {

@@ -6,14 +6,14 @@ const CLASS_PAGE = [bannerSection, classSections];
 /** These sections are left out while the window has no labelled events. */
 const ifEvents = (...sections) => sections.map((section) => (data) => data.view.events > 0 && section(data));
 const MODEL_SECTIONS = [
+  historySection, ...ifEvents(leadingTrendSection), welcomeSection,
   ...ifEvents(headlineSection), comparisonSections, versionsSection, ...ifEvents(trendSection, matrixSection),
   alarmsSection, atFaultSections, shiftsSection,
   ...ifEvents(twoClassesSection, costsSection, valuesSection, pointsSection, classesSection),
-  segmentSections, scoresSection, curveSections, predictedSection, joinSection, delaysSection,
+  segmentSections, scoresSection, curveSections, historyTableSection, predictedSection, joinSection,
 ];
 const MODEL_PAGE = [
-  bannerSection, withheldSection, incidentsSection, warningsSection, welcomeSection, ...MODEL_SECTIONS,
-  rejectsSection, pipelineSection,
+  bannerSection, withheldSection, incidentsSection, warningsSection, ...MODEL_SECTIONS, rejectsSection, pipelineSection,
 ];
 const EMPTY_PAGE = [bannerSection, warningsSection, welcomeSection, rejectsSection, pipelineSection];
 const WITHHELD_PAGE = [bannerSection, withheldSection, warningsSection, rejectsSection, pipelineSection];
@@ -36,7 +36,7 @@ function everyModel(data) {
   return data.fleet.rows.map(({ name, window }) => {
     const view = data.views.find((other) => other.model === name && other.window === window);
     return h("div.sheet", { key: name }, h("h1", null, named(name)),
-      [withheldSection, ...(isWithheld(view) ? [] : [welcomeSection, ...MODEL_SECTIONS])]
+      [withheldSection, ...(isWithheld(view) ? [] : MODEL_SECTIONS)]
         .map((section) => section({ ...data, view })));
   });
 }

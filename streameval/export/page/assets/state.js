@@ -2,9 +2,15 @@
 
 const embedded = JSON.parse(document.getElementById("data").textContent);
 
+// A link may give them as a query too.
+if (location.search) {
+  const given = new URLSearchParams(Object.fromEntries([...new URLSearchParams(location.search), ...selection()]));
+  window.history.replaceState(null, "", `${location.pathname}#${given}`);
+}
+
 const state = {
   live: embedded === null,
-  /** The overview, with the `fleet` or one model's `view`, and if live the `pipeline`. */
+  /** The overview, with the `fleet` or one model's `view` and its entry in `histories`, and if live the `pipeline`. */
   data: null,
   /** The selection that the data answers. */
   answered: null,

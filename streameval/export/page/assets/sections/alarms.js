@@ -14,7 +14,7 @@ function alarmsSection(data) {
   const sorted = newestFirst([...view.alarms, ...view.segment_alarms]);
   const [rows, more] = shortened("alarms", sorted, 6);
   return card({ id: "alarms", title: "Alarms", about, controls: baselineBadge(view.baseline) },
-    rows.length ? alarmTable(rows, data) : nothing(whyNoAlarms(view.baseline)),
+    rows.length ? alarmTable(rows, data) : nothing(whyNoAlarms(view.baseline, historyOf(data))),
     more,
     examples(sorted.find((alarm) => alarm.examples.length), data));
 }
@@ -26,22 +26,28 @@ function alarmTable(alarms, data) {
     { title: "What got worse", cell: (alarm) => alarmSubject(alarm, view) },
     CHANGE_COLUMN,
     { title: "Main cause", cell: alarmCause },
-    ...timeColumns(data),
+    ...timeColumns(data, alarms),
     // With weights, an alarm counts as many events of equal weight as would be as certain.
     numberColumn(view.weighted ? "Wrong (effective)" : "Wrong", alarmCount),
   ], alarms);
 }
 
-/** Of an alarm or a shift: when it began and ended, and how long that was. */
-function timeColumns(data) {
+/** Of alarms or shifts: when each began and ended, and how long that was. One with `until` is about whole days of predictions. */
+function timeColumns(data, alarms) {
+  const { zone } = historyOf(data);
+  const areDays = alarms.every((alarm) => alarm.until);
   const since = (alarm, end) => (data.timed ? duration(end - alarm.onset) : plural(end - alarm.onset, "event"));
-  const began = (alarm) => [when(alarm.onset, data), h("small", null, `detected after ${since(alarm, alarm.detected)}`)];
-  const ended = (alarm) => (isActive(alarm)
-    ? ["still going", h("small", null, state.live ? `for ${since(alarm, data.time)}` : `at ${when(data.time, data)}`)]
-    : [when(alarm.cleared, data), h("small", null, `after ${since(alarm, alarm.cleared)}`)]);
+  const dayOf = (name) => (areDays ? name : `predictions of ${name}${zone === "UTC" ? "" : `, ${zone}`}`);
+  const began = (alarm) => [alarm.until ? dayOf(alarm.first_day) : when(alarm.onset, data),
+    h("small", null, `detected after ${since(alarm, alarm.detected)}`)];
+  const ended = (alarm) => {
+    if (alarm.until) return [dayOf(alarm.last_day), h("small", null, isActive(alarm) ? "so far" : `cleared ${duration(alarm.cleared - alarm.until)} later`)];
+    if (!isActive(alarm)) return [when(alarm.cleared, data), h("small", null, `after ${since(alarm, alarm.cleared)}`)];
+    return ["still going", h("small", null, state.live ? `for ${since(alarm, data.time)}` : `at ${when(data.time, data)}`)];
+  };
   return [
-    numberColumn(data.timed ? "Began (UTC)" : "Began", began),
-    numberColumn("Ended", ended),
+    numberColumn(areDays ? "First bad day" : data.timed ? "Began (UTC)" : "Began", began),
+    numberColumn(areDays ? "Last bad day" : "Ended", ended),
   ];
 }
 
@@ -64,9 +70,10 @@ function examples(alarm, data) {
     ], alarm.examples));
 }
 
-function whyNoAlarms(baseline) {
+function whyNoAlarms(baseline, history) {
   if (!baseline) return ["Alarms are turned off by ", code("--no-drift"), "."];
   if (baseline.complete) return "No alarms.";
+  if (history.is_late && !baseline.events) return "Mistakes aren’t judged yet: the baseline is learned from settled days. Shifts guard the time until then.";
   return "No alarms, but the baseline is incomplete. Until it is whole, a mild rise only warns.";
 }
 
@@ -78,7 +85,7 @@ function baselineBadge(baseline) {
 
 function alarmBadge(alarm) {
   if (!isActive(alarm)) {
-    const ending = { stopped: "No more events", merged: "Merged", relearned: "New baseline" }[alarm.ending] ?? "Cleared";
+    const ending = { stopped: "No more events", merged: "Merged", relearned: "New baseline", corrected: "Labels corrected" }[alarm.ending] ?? "Cleared";
     return badge("plain", alarm.provisional ? `Provisional, ${ending.toLowerCase()}` : ending);
   }
   return alarm.provisional ? badge("warn", "Provisional") : badge("bad", "Active");

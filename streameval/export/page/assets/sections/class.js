@@ -17,11 +17,12 @@ function classSections(data) {
   if (!row) return [heading, h("section.card.full", null, nothing(`This model has no such ${noun(view)}.`))];
   const alarms = newestFirst(view.alarms.filter((alarm) => alarm.class === name));
   const detail = detailOf(view, name);
+  const ofDay = view.window === "settled" && `Of ${historyOf(data).settled_day}. `;
   const lacking = state.live ? "Loading…" : "This file has room only for the classes with the most mistakes.";
   return [
     heading,
-    card({ id: "rates", title: "Counts and rates", size: "narrow", about: ratesAbout(view) }, ratesTable(view, [row])),
-    card({ id: "history", title: "History", size: "wide", about: historyAbout(view, detail) },
+    card({ id: "rates", title: "Counts and rates", size: "narrow", about: [ofDay, ratesAbout(view)] }, ratesTable(view, [row])),
+    card({ id: "history", title: "History", size: "wide", about: historyAbout(detail, data) },
       detail ? classHistory("history", detail, ["recall", "precision"], data) : nothing(lacking)),
     !view.multi_label && detail && CONFUSIONS.map((side) => confusions(side, detail, view)),
     alarms.length > 0 && card({ id: "alarms", title: "Alarms", about: `Those that name this ${noun(view)}.` }, alarmTable(alarms, data)),
@@ -65,33 +66,36 @@ function atFaultSections(data) {
     const [rate, words] = signal === "miss" ? ["recall", "Recall of "] : ["false_positive_rate", "False positive rate of "];
     return detail.trend.points.length > 0 && card({
       id: `at-fault-${at}`, title: [words, classLink(data.view, name)], size: "third",
-      about: historyAbout(data.view, detail),
+      about: historyAbout(detail, data),
     }, classHistory(`at-fault-${at}`, detail, [rate], data));
   });
 }
 
-function historyAbout(view, detail) {
-  const isBorrowed = detail && detail.trend.window !== view.window;
-  return isBorrowed ? `No history is kept for “all”, so this shows ${windowName(detail.trend.window)}.`
-    : "Each point is one part of the window.";
+function historyAbout(detail, data) {
+  if (detail?.trend.by_prediction) return `By the ${historyOf(data).unit} of prediction, and not only of this window.`;
+  return detail && detail.trend.window !== data.view.window ? borrowedTrend(detail.trend) : "Each point is one part of the window.";
 }
 
-function classHistory(id, detail, rates, { view, time }) {
+const baselineRecall = ({ classes }, name) => classes.baseline_recall[classes.name.indexOf(name)];
+
+function classHistory(id, detail, rates, data) {
+  const { view } = data;
   const points = classPoints(detail);
   if (!points.length) return nothing("There are no recent events to draw.");
   const share = (part, rest) => (part + rest ? part / (part + rest) : null);
   const lines = {
-    recall: { label: "Recall", y: (p) => share(p.tp, p.fn) },
+    recall: { label: "Recall", y: (p) => share(p.tp, p.fn), baseline: baselineRecall(view, detail.name) },
     precision: { label: "Precision", y: (p) => share(p.tp, p.fp) },
     false_positive_rate: { label: "False positive rate", y: (p) => share(p.fp, p.tn) },
   };
-  const baseline = view.classes.baseline_recall[view.classes.name.indexOf(detail.name)];
+  const history = detail.trend.by_prediction ? historyOf(data) : undefined;
+  const from = (p) => history?.points.find(({ start }) => start === p.start)?.name ?? moment(p.start, detail.trend.timed);
+  const size = (p) => (view.weighted ? `weight ${count(p.tp + p.fn)}` : `${plural(p.tp + p.fn, "event")} of it`);
   return historyChart({
-    id, label: `The history of ${detail.name}`, trend: { ...detail.trend, points }, now: time,
+    id, label: `The history of ${detail.name}`, trend: { ...detail.trend, points }, history, now: history ? Infinity : data.time,
     alarms: view.alarms.filter((alarm) => alarm.class === detail.name),
     lines: rates.map((rate) => lines[rate]),
-    baseline: { label: "Baseline recall", value: rates.includes("recall") ? baseline : null },
-    size: (p) => (view.weighted ? `weight ${count(p.tp + p.fn)}` : `${plural(p.tp + p.fn, "event")} of it`),
+    caption: (p) => `From ${from(p)} · ${size(p)}`,
   });
 }
 

@@ -7,7 +7,8 @@ function againstBaseline(value, before) {
   return `${change > 0 ? "+" : "−"}${Math.abs(change).toFixed(3)} vs baseline`;
 }
 
-function headlineSection({ view, timed, time }) {
+function headlineSection(data) {
+  const { view, timed, time } = data;
   const { metrics, baseline, coverage } = view;
   // A baseline that is still being learned is made of these very events.
   const before = baseline?.complete ? baseline.metrics : {};
@@ -16,14 +17,15 @@ function headlineSection({ view, timed, time }) {
   const newest = state.live
     ? `newest ${duration(time - view.last_event)} ago`
     : timed && `to ${moment(view.last_event, true).slice(0, -3)} UTC`;
+  const isSettled = view.window === "settled";
   return tiles("headline", "Headline metrics",
     (view.multi_label ? TERMS.tagHeadline : TERMS.headline).map((metric) => metricTile(metric, view,
       metric.id === "accuracy" ? interval : againstBaseline(metrics[metric.id], before[metric.id]))),
     tile({
-      id: "events", title: "Events", detail: newest,
+      id: "events", title: "Events", detail: isSettled ? historyOf(data).settled_day : newest,
       value: view.events < 1e7 ? count(view.events) : shortCount(view.events),
       about: coverage < 0.99
         ? `Only ${Math.floor(100 * coverage)}% of this window has been observed.`
-        : `The predictions with a true label in this window${view.weighted ? ", whatever their weights" : ""}.`,
+        : `The predictions with a true label ${isSettled ? "on the newest settled day" : "in this window"}${view.weighted ? ", whatever their weights" : ""}.`,
     }));
 }

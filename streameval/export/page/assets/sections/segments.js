@@ -20,6 +20,10 @@ function segmentMetrics({ class: rarer }) {
 }
 
 function segmentSections({ view }) {
+  if (view.window === "settled" && view.has_segments) {
+    return card({ id: "segments", title: "Segments",
+      about: ["A settled day keeps none. See those ", h("a", { href: linkTo({ window: "all" }) }, "of all events"), "."] });
+  }
   return view.segments.filter(({ columns }) => columns.value.length).map((segment, at) => segmentCard(view, segment, at));
 }
 

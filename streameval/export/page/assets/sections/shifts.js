@@ -12,7 +12,7 @@ function shiftsSection(data) {
       { title: "Share of", cell: shiftSubject },
       CHANGE_COLUMN,
       numberColumn("Events", alarmCount),
-      ...timeColumns(data),
+      ...timeColumns(data, rows),
     ], rows) : nothing("No shifts."),
     more);
 }

@@ -4,31 +4,39 @@ const MIN_TREND_RANGE = 0.05;
 // With more classes, a point has few events of each, and its macro F1 is far below the window's.
 const MAX_F1_TREND_CLASSES = 20;
 
-function trendSection({ view, time }) {
-  const { trend } = view;
+/** A report without a history leads with its trend. */
+const leadsWithTrend = (data) => !state.live && !historyOf(data).points.length && data.view.trend.points.length > 1;
+const leadingTrendSection = (data) => leadsWithTrend(data) && trendCard(data, "full");
+/** The window `settled` is one point of the history, and has no parts. */
+const trendSection = (data) => !leadsWithTrend(data) && data.view.window !== "settled" && trendCard(data, "wide");
+
+function trendCard({ view, time }, size) {
+  const { trend, alarms } = view;
   const about = [
     `Each point is one part of the window; the band is the ${level(view)} interval of its accuracy.`,
-    trend.window !== view.window && trend.points.length > 0 &&
-      ` No history is kept for “all”, so this shows ${windowName(trend.window)}.`,
+    trend.window !== view.window && trend.points.length > 0 && ` ${borrowedTrend(trend)}`,
   ];
-  return card({ id: "trend", title: "Trend", size: "wide", about },
-    trend.points.length ? trendChart(view, time) : nothing("There are no recent events to draw."));
+  return card({ id: "trend", title: "Trend", size, about },
+    trend.points.length ? historyChart({
+      id: "trend", label: "The trend through the window", trend, now: time, alarms, lines: trendLines(view),
+      caption: (p) => `From ${moment(p.start, trend.timed)} · ${plural(p.events, "event")}`,
+    }) : nothing("There are no recent events to draw."));
 }
 
-function trendChart({ trend, baseline, alarms, classes }, now) {
-  return historyChart({
-    id: "trend", label: "The trend through the window", trend, now, alarms,
-    lines: [
-      { label: "Accuracy", y: (p) => p.accuracy, lower: (p) => p.lower, upper: (p) => p.upper },
-      classes.name.length <= MAX_F1_TREND_CLASSES && { label: "Macro F1", y: (p) => p.macro_f1 },
-    ].filter(Boolean),
-    baseline: { label: "Baseline accuracy", value: baseline?.metrics.accuracy },
-    size: (point) => plural(point.events, "event"),
-  });
+const borrowedTrend = (trend) => `“All” has no trend of its own, so this shows ${windowName(trend.window)}.`;
+
+const accuracyLine = ({ baseline, multi_label: hasTags }) => ({
+  label: hasTags ? "Exact match" : "Accuracy", baseline: baseline?.metrics.accuracy,
+  y: (p) => p.accuracy, lower: (p) => p.lower, upper: (p) => p.upper,
+});
+
+function trendLines(view) {
+  const hasFewClasses = view.classes.name.length <= MAX_F1_TREND_CLASSES;
+  return [accuracyLine(view), ...hasFewClasses ? [{ label: "Macro F1", y: (p) => p.macro_f1 }] : []];
 }
 
-/** Rates over the parts of a window. `size(point)` tells in words what a point is made of. */
-function historyChart({ id, label, trend, now, alarms, lines, baseline, size }) {
+/** Rates over the parts of a window, or over the times of prediction of a `history`. A line may have a `baseline`. */
+function historyChart({ id, label, trend, now = Infinity, history, alarms, lines, caption }) {
   // The newest period is still open, and the axis must not run into the future.
   const end = trend.timed ? Math.min(trend.end, now) : trend.end;
   // The line breaks where a period is missing: a pause of nearly the median period's length.
@@ -40,22 +48,24 @@ function historyChart({ id, label, trend, now, alarms, lines, baseline, size }) 
     gap: index > 0 && point.start - all[index - 1].end > slack,
   })).sort((a, b) => a.x - b.x);
   const start = trend.points[0].start;
-  const x = trend.timed
-    ? timeAxis(start, end)
-    : numberAxis(start, end, { title: "Event number", whole: true });
+  const offsetAt = (time) => nearest(history.points, (p) => p.start, time).utc_offset;
+  const x = !trend.timed ? numberAxis(start, end, { title: "Event number", whole: true })
+    : timeAxis(start, end, ...history?.points.length ? [history.zone, offsetAt] : []);
   const values = points
-    .flatMap((p) => [p.lower, p.upper, baseline.value, ...lines.map((line) => line.y(p))])
+    .flatMap((p) => [p.lower, p.upper, ...lines.flatMap((line) => [line.y(p), line.baseline])])
     .filter((value) => value != null);
   // Without a least range, noise would look like a collapse.
   const high = Math.max(...values, MIN_TREND_RANGE);
   const y = numberAxis(Math.min(...values, high - MIN_TREND_RANGE), high, { padded: true });
-  const spans = (trend.fits_alarms ? alarms : [])
-    .map(({ onset, cleared }) =>
-      ({ label: "Alarm", from: Math.max(onset, x.min), to: Math.min(cleared ?? x.max, x.max) }))
+  const clipped = (stretches) => stretches
+    .map((each) => ({ ...each, from: Math.max(each.from, x.min), to: Math.min(each.to, x.max) }))
     .filter(({ from, to }) => from < to);
+  // An alarm's days are of predictions, and a rolling window may go by when their labels came.
+  const fits = (alarm) => trend.fits_alarms && alarm.ending !== "corrected" && (!alarm.until || history || trend.window === "all");
+  const spans = alarms.filter(fits).map(({ onset, until, cleared }) => ({ label: "Alarm", from: onset, to: until ?? cleared ?? x.max }));
+  const guides = lines.flatMap(({ label: name, baseline }, line) => (baseline == null ? []
+    : [{ line, label: `Baseline ${name[0].toLowerCase()}${name.slice(1)}`, from: [x.min, baseline], to: [x.max, baseline] }]));
   return lineChart({
-    id, label, x, y, points, lines, spans,
-    guides: baseline.value == null ? [] : [{ label: baseline.label, from: [x.min, baseline.value], to: [x.max, baseline.value] }],
-    caption: (p) => `From ${moment(p.start, trend.timed)} · ${size(p)}`,
+    id, label, x, y, points, lines, guides, caption, spans: clipped(spans), marks: clipped(history ? historyMarks(history) : []),
   });
 }

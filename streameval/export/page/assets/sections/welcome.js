@@ -1,8 +1,17 @@
 // What to do while there is nothing to show.
 
-function welcomeSection({ view, pipeline, sources, rejected, waiting_labels: labels }) {
+function welcomeSection(data) {
+  const { view, pipeline, sources, rejected, waiting_labels: labels } = data;
   if (view?.events) return null;
   const advise = (title, about, ...content) => card({ id: "welcome", title, about }, ...content);
+  const history = view && historyOf(data);
+  if (history?.progress && (history.is_late || history.is_on_time)) {
+    const [window, words] = view.windows.includes("settled") ? ["settled", "the newest settled day"] : ["all", "all its events"];
+    return advise("No labels in this window",
+      [history.is_on_time && "That is as usual: the next labels aren’t overdue. ", !history.points.length && history.progress],
+      h("p", null, h("a", { href: linkTo({ window }) }, `Show ${words}`),
+        pipeline && !history.is_on_time && ". If labels should have come by now, check the producer of their topic", "."));
+  }
   const made = view?.join?.made?.events ?? (view?.last_event === null && view.predictions);
   if (made) {
     return advise(view.last_event === null ? "Waiting for labels" : "No labels in this window",
