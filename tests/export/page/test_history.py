@@ -20,7 +20,8 @@ from tests.join.days import HOUR, SETTINGS, TODAY, backlog, read, simulate
 from tests.join.rig import DAY, JoinRig, label, prediction
 from tests.rig import Rig
 
-DAYS, BAD_DAY = 30, 21
+#: All labels of the days up to `SETTLED_DAY` have come, and some of each later day have not.
+DAYS, BAD_DAY, SETTLED_DAY = 30, 21, 24
 
 
 def within_five_days(random, wrong):
@@ -59,7 +60,7 @@ def test_each_day_equals_sklearn():
         shown = [point[key] for key in ("accuracy", "recall", "precision")]
         assert shown == pytest.approx(numbers_on(day))
         assert point["has_alarm"] == (day == BAD_DAY)
-    assert [point["state"] for point in points] == ["settled"] * 24 + ["not settled"] * 6
+    assert [point["state"] for point in points] == ["settled"] * 25 + ["not settled"] * 5
 
 
 def test_the_page_leads_with_the_days_and_each_can_be_read(look, page):
@@ -67,11 +68,11 @@ def test_the_page_leads_with_the_days_and_each_can_be_read(look, page):
     card = page.locator("main > .card").first
     expect(card.locator("h2")).to_have_text("Quality by day of prediction")
     expect(card.locator(".progress")).to_contain_text(
-        f"The newest settled day is {name_of(23)}. Nearly all labels come within 5 days."
+        f"The newest settled day is {name_of(SETTLED_DAY)}. Nearly all labels come within 5 days."
     )
     expect(card.locator(".legend")).to_contain_text("Baseline recall of c1AlarmNot settled")
     plot = card.locator(".plot").bounding_box()
-    for selector, first, days in (("path.span", BAD_DAY, 1), (".mark.hatched", 24, 6)):
+    for selector, first, days in (("path.span", BAD_DAY, 1), (".mark.hatched", SETTLED_DAY + 1, 5)):
         box = card.locator(selector).bounding_box()
         edges = np.array([box["x"] - plot["x"], box["width"]]) / plot["width"] * DAYS
         assert edges == pytest.approx([first, days], abs=0.1)
@@ -113,12 +114,12 @@ def test_the_days_fit_paper_and_a_phone(show, page):
 
 def test_the_settled_window_is_a_day_for_a_model_and_for_a_class(look, page):
     look(late(), "#window=settled")
-    accuracy, recall, _ = numbers_on(23)
+    accuracy, recall, _ = numbers_on(SETTLED_DAY)
     expect(page.locator("#accuracy .value")).to_have_text(f"{accuracy:.3f}")
-    expect(page.locator("#events .detail")).to_have_text(name_of(23))
+    expect(page.locator("#events .detail")).to_have_text(name_of(SETTLED_DAY))
     expect(page.locator("#trend")).to_have_count(0)
     page.locator("#classes").get_by_role("link", name="c1").click()
-    expect(page.locator("#rates")).to_contain_text(f"Of {name_of(23)}.")
+    expect(page.locator("#rates")).to_contain_text(f"Of {name_of(SETTLED_DAY)}.")
     expect(page.locator("#rates tr", has_text="Recall")).to_contain_text(f"{recall:.3f}")
     expect(page.locator("#history .mark.hatched")).to_be_visible()
 
