@@ -120,7 +120,7 @@ def test_the_settled_window_is_a_day_for_a_model_and_for_a_class(look, page):
     expect(page.locator("#trend")).to_have_count(0)
     page.locator("#classes").get_by_role("link", name="c1").click()
     expect(page.locator("#rates")).to_contain_text(f"Of {name_of(SETTLED_DAY)}.")
-    expect(page.locator("#rates tr", has_text="Recall")).to_contain_text(f"{recall:.3f}")
+    expect(page.locator("#rates tr", has_text="Recall share")).to_contain_text(f"{recall:.3f}")
     expect(page.locator("#history .mark.hatched")).to_be_visible()
 
 
