@@ -131,7 +131,7 @@ class History:
         if delay.is_late and not self._snapshot.is_final:
             due = moment(delay.next_due, timed=True)
             is_overdue = self._snapshot.time >= delay.next_due
-            yield f"More are overdue since {due}." if is_overdue else f"More are due by {due}."
+            yield f"The next labels {'were' if is_overdue else 'are'} due by {due}."
         if len(self._shown) < len(self._all):
             yield (
                 "Numbers are withheld where the join's store was full, and dropped predictions "

@@ -149,9 +149,9 @@ def test_labels_have_not_stopped_until_they_are_overdue(serve, page):
     site = serve(backlog(simulate("next night", days=6, per_day=50)), "#window=5m")
     expect(page.locator("#welcome")).to_contain_text("the next labels aren\u2019t overdue")
     expect(page.locator("#welcome")).not_to_contain_text("producer")
-    expect(page.locator(".progress")).to_contain_text("More are due by")
+    expect(page.locator(".progress")).to_contain_text("The next labels are due by")
     site.publish(NOW + DAY)
-    expect(page.locator(".progress")).to_contain_text("More are overdue since")
+    expect(page.locator(".progress")).to_contain_text("The next labels were due by")
     expect(page.locator("#welcome")).to_contain_text("check the producer")
 
 
@@ -159,6 +159,7 @@ def test_on_a_cold_start_it_says_what_is_not_known(show, page):
     show(backlog(simulate("alike", days=6, per_day=100)))
     expect(page.locator(".progress")).to_contain_text("No day is settled yet. Labels have so far")
     expect(page.locator(".progress")).to_contain_text("Most predictions have no label yet.")
+    expect(page.locator("#events")).to_contain_text("Some days are not settled.")
     expect(page.locator("#alarms")).to_contain_text("the baseline is learned from settled days")
 
 

@@ -18,6 +18,8 @@ function headlineSection(data) {
     ? `newest ${duration(time - view.last_event)} ago`
     : timed && `to ${moment(view.last_event, true).slice(0, -3)} UTC`;
   const isSettled = view.window === "settled";
+  const { is_late: isLate, points } = historyOf(data);
+  const isPartial = !isSettled && isLate && points.some((p) => p.state === "not settled");
   return tiles("headline", "Headline metrics",
     (view.multi_label ? TERMS.tagHeadline : TERMS.headline).map((metric) => metricTile(metric, view,
       metric.id === "accuracy" ? interval : againstBaseline(metrics[metric.id], before[metric.id]))),
@@ -26,6 +28,6 @@ function headlineSection(data) {
       value: view.events < 1e7 ? count(view.events) : shortCount(view.events),
       about: coverage < 0.99
         ? `Only ${Math.floor(100 * coverage)}% of this window has been observed.`
-        : `The predictions with a true label ${isSettled ? "on the newest settled day" : "in this window"}${view.weighted ? ", whatever their weights" : ""}.`,
+        : `The predictions with a true label ${isSettled ? "on the newest settled day" : "in this window"}${view.weighted ? ", whatever their weights" : ""}.${isPartial ? " Some days are not settled." : ""}`,
     }));
 }

@@ -21,7 +21,7 @@ function historySection(data) {
   const title = `Quality by ${history.unit} of prediction`;
   const about = [
     history.progress && h("span.progress", null, history.progress),
-    `The band is the ${level(view)} interval of the accuracy.`,
+    history.points.some((p) => p.state === "settled") && `The band is the ${level(view)} interval of the accuracy.`,
     history.points.some((p) => p.state === "not settled") &&
       ` Hatched ${history.unit}s are not settled: more labels are to come, so their numbers may be far off.`,
   ];
