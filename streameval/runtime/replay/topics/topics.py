@@ -228,7 +228,11 @@ class TopicReplay(Replay):
             yield from (Caveat(_INCOMPLETE, text, topic=topic) for text in texts)
         if activity and (lost := sum(activity.dropped[side, "capacity"] for side in SIDES)):
             text = f"the join's store was full, and lost {lost:,} events; raise --join-max-events"
-            yield Caveat(_INCOMPLETE, text, withholds="all")
+            # A label often has no prediction, but labels without times are all read before theirs.
+            is_timed = all(spec.is_timed for spec in self._joins.values())
+            lost = activity.dropped["prediction", "capacity"] if is_timed else lost
+            made = sum(model.predictions for model in activity.models.values())
+            yield Caveat(_INCOMPLETE, text, withholds="all" if lost > FEW * made else None)
 
     def _needed_from(self, topic: str, activity: JoinActivity | None) -> float:
         """Give how far a topic must go back. A default horizon counts as far as labels took."""
