@@ -29,6 +29,7 @@ Code = Literal[
     "unused_setting",
     "only_rejects",
     "repeated_rows",
+    "repeated_ids",
 ]
 CODES = get_args(Code)
 #: What a refusal withholds: metrics of scores, averages over classes, or every metric.

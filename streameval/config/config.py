@@ -210,6 +210,7 @@ class Config:
             max_events=reading.join_max_events,
             default_label=None if default is None else labels.key(default),
             at_prediction=reading.join_time == "prediction",
+            has_rows=predictions.has_labels,
         )
 
     def budget(self) -> SeriesBudget:

@@ -44,6 +44,11 @@ GUESSES = {
     Field.WEIGHT: ("sample_weight", "sample_weights"),
     Field.SCORE: (),  # Scores are guessed by `PROBABILITY`.
 }
+#: Where labels come by themselves, these are guessed for their time too.
+_LABEL_TIMES = (
+    *("labelled_at", "labeled_at", "label_time", "label_timestamp"),
+    *("reviewed_at", "annotated_at", "verified_at", "resolved_at"),
+)
 #: Most events have none of these fields.
 OPTIONAL = (Field.VERSION, Field.WEIGHT, Field.SCORE)
 #: Keys such as `prob_cat`, `p.cat` and `p3` may hold a class's probability; only the values can
@@ -172,7 +177,9 @@ class Fields:
         taken = {path[0] for name in plan if isinstance(name, Field) for path in plan[name]}
         for name in self.guessed:
             if name not in self.given or (name, self.given[name]) == (Field.ID, EVENT_ID):
-                guesses = (guess for guess in GUESSES[name] if loose(guess) not in self.unguessed)
+                is_label_time = name is Field.TIME and self.labels == (Field.TRUTH,)
+                names = (*GUESSES[name], *(_LABEL_TIMES if is_label_time else ()))
+                guesses = (guess for guess in names if loose(guess) not in self.unguessed)
                 free = (key for guess in guesses for key in matches(guess) if key not in taken)
                 plan[name] = (*plan.get(name, ()), *(_GuessedPath([key]) for key in free))
         # A key named `time` may have only the time of day, with the day in a key named `date`.

@@ -182,10 +182,10 @@ class Comparisons:
     def add_join_output(self, changes: Changes) -> None:
         """Add a join's new pairs, its corrections, and the ids that two models have predicted."""
         if self.series:
-            before, after, numbers, predicted_at = changes.corrections
             self.add_pairs(replace(changes.pairs, time=changes.predicted_at))
-            self.add_pairs(replace(before, time=predicted_at), -1, numbers)
-            self.add_pairs(replace(after, time=predicted_at), 1, numbers)
+            for before, after, numbers, predicted_at in changes.corrections:
+                self.add_pairs(replace(before, time=predicted_at), -1, numbers)
+                self.add_pairs(replace(after, time=predicted_at), 1, numbers)
         totals: dict[str, Paired] = {}
         for name, sign, their_pairs, our_pairs, their_numbers, our_numbers in changes.comparisons:
             if state := self._states.get(name):

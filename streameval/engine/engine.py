@@ -36,7 +36,7 @@ from streameval.events.samples import Samples, by_model
 from streameval.events.times import Interval
 from streameval.events.validation import SourceSettings, Validated, Validator
 from streameval.join.entries import EntryStore
-from streameval.join.joiner import Changes
+from streameval.join.joiner import Changes, Joiner
 from streameval.join.pairs import SavedTiming
 from streameval.join.spec import JoinSpec
 from streameval.metrics.families.predictions import PREDICTIONS
@@ -56,6 +56,8 @@ class SavedEngine(TypedDict):
     #: The watermark.
     time: float
     waitlist: NotRequired[Waitlist]
+    #: By model, the pairs whose label might be for another prediction with the same id.
+    ambiguous: NotRequired[dict[str, int]]
 
 
 class Engine(ModelRegistry):
@@ -169,7 +171,7 @@ class Engine(ModelRegistry):
                     return
             while join.expire(time, (stored_before or {}).get(name, math.inf)) and is_patient():
                 pass
-            join.make_room()
+            self._make_room(join)
         if self.spec.has_versions and any(model.may_inherit for model in self.models.values()):
             versions.inherit_before(watermark, self.models)
         if self.comparisons.series:
@@ -190,7 +192,7 @@ class Engine(ModelRegistry):
                 self._count_join_output(name, changes, None)
             while join.expire(time, math.inf):
                 pass
-            join.make_room()
+            self._make_room(join)
 
     def finish(self) -> None:
         """Note that no more events come, as at the end of a file, and drop the empty models."""
@@ -221,11 +223,13 @@ class Engine(ModelRegistry):
                 version=version,
                 comparison=self.comparisons.comparison(name),
             )
+        pairs = {name: model.pairs for name, model in self.models.items()}
         return Snapshot(
             time=now,
             counted=models,
             rejected=dict(self.rejected),
             join=self.joins.activity(),
+            source_caveats=list(self.joins.refusals(pairs)),
             budget=self.spec.budget,
             is_final=self._is_finished,
             respelled_models=dict(self.names.respelled),
@@ -281,6 +285,7 @@ class Engine(ModelRegistry):
             self._put(name, other.models.pop(name))
         self.comparisons.take_over(other.comparisons, set(taken))
         self.joins.load(other.joins.dump())
+        self.joins.ambiguous.update(other.joins.ambiguous)
         self._first_number = max(self._first_number, other._first_number)
         self.reconfigure(self.spec, now=0)
         other.rejected.clear()
@@ -296,6 +301,7 @@ class Engine(ModelRegistry):
             "first_number": self._first_number,
             "time": self._watermark,
             "waitlist": deepcopy(self._waitlist),
+            "ambiguous": dict(self.joins.ambiguous),
         }
 
     def load(self, saved: SavedEngine, saved_at: float) -> None:
@@ -304,6 +310,7 @@ class Engine(ModelRegistry):
         self.models |= {name: Model.load(part.read()) for name, part in saved["models"].items()}
         self.rejected.update(saved["rejected"])
         self.joins.load(saved["timings"])
+        self.joins.ambiguous.update(saved.get("ambiguous", {}))
         self.comparisons.load(saved["contest"])
         self._first_number = saved["first_number"]
         self._watermark, self._waitlist = saved["time"], saved.get("waitlist", Waitlist())
@@ -432,11 +439,21 @@ class Engine(ModelRegistry):
             arrival = arrival._replace(horizon=spec.horizon)
             self._count(events, arrival, -math.inf if in_order else batch_end)
         self.add_samples(changes.samples)
-        before, after, numbers, _ = changes.corrections
-        for code, rows in groups(before.model):
-            if model := self.models.get(before.models[code]):
-                model.correct(before.take(rows), after.take(rows), numbers[rows])
+        for before, after, numbers, _ in changes.corrections:
+            for code, rows in groups(before.model):
+                if model := self.models.get(before.models[code]):
+                    model.correct(before.take(rows), after.take(rows), numbers[rows])
         self.comparisons.add_join_output(changes)
+
+    def _make_room(self, join: Joiner) -> None:
+        """Keep a join's store within its limit, and tell the models which predictions they lose."""
+        arrival = Arrival(
+            None, True, are_outputs=False, are_repeats=True, horizon=join.spec.horizon
+        )
+        for dropped in join.make_room():
+            for name, of_model, _ in dropped.by_model():
+                if model := self.models.get(name):
+                    model.add(of_model, arrival, NO_TIMES, self._watermarks(of_model))
 
     def _count(self, events: Events, arrival: Arrival, seen_at: float = -math.inf) -> None:
         """Count events, and let each new version inherit a baseline just before its first one."""

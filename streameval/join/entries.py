@@ -24,7 +24,9 @@ class Queue(Enum):
     DEFAULT = "default"
     #: All entries. Each is deleted one horizon after its time.
     EXPIRY = "expiry"
-    #: All entries, for when the store is full. Pairs with the default label are the first to go.
+    #: For when the store is full: all but the predictions without a label, and then all entries.
+    #: Pairs with the default label are the first to go.
+    SPARE = "spare"
     EVICTION = "eviction"
 
 
@@ -50,7 +52,7 @@ class Entries:
 
     time = _Column("numbers", 0)
     #: For a paired prediction, how many of its model's pairs were counted before it; for a label
-    #: that is used or a duplicate, 0. NaN while the entry waits for its match.
+    #: that is used, or for a duplicate, 0. NaN while the entry waits for its match.
     number = _Column("numbers", 1)
     #: The times of a pair's first and newest label. A default label has a negative `last`, so that
     #: any real label is newer. For a used label, `last` is the time of its id's newest entry.
@@ -92,7 +94,12 @@ class Entries:
 
     @property
     def awaits_label(self) -> Bools:
-        return self.is_prediction & ~self.has_truth
+        return ~self.has_truth & np.isnan(self.number)
+
+    @property
+    def is_retry(self) -> Bools:
+        """Mark the predictions that aren't counted, since they seem to have been sent again."""
+        return ~self.has_truth & ~np.isnan(self.number)
 
     def give_default(self, rows: Ints, code: int, horizon: float) -> None:
         """Give some predictions the default label, which counts as given one horizon after each."""
@@ -106,7 +113,7 @@ class Entries:
             return np.where(self.awaits_label, self.time, np.inf)
         last = abs(self.last) if queue is Queue.EXPIRY else self.last
         due_times: Floats = np.fmax(self.time, last)
-        return due_times
+        return np.where(self.awaits_label, np.inf, due_times) if queue is Queue.SPARE else due_times
 
     @classmethod
     def blank(cls, keys: Ints) -> "Entries":
@@ -166,8 +173,14 @@ class EntryStore(Protocol):
         The time is `until`, or earlier if there are many. The caller must label all of them.
         """
 
-    def take(self, queue: Queue, until: float, end: float, most: float) -> Entries | None:
+    def take(
+        self, queue: Queue, until: float, end: float, most: float, texts: Vocabulary | None = None
+    ) -> Entries | None:
         """Remove and return up to `most` entries of a queue, or None if none is due.
 
-        An entry is due if its time is at most `until` and its position is before `end`.
+        An entry is due if its time is at most `until` and its position is before `end`. Without
+        `texts`, the entries' codes tell only whether they are 0.
         """
+
+    def compact(self, most: float) -> None:
+        """Move the oldest entries to the end, until all lie within about `most` positions."""

@@ -7,21 +7,23 @@ which its model's pairs were counted. A *challenger* is a model that is compared
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from streameval.arrays import Bools, Floats, Ints, Rows, groups, stable_order
-from streameval.events.events import Events
+from streameval.caveat import FEW, Caveat
+from streameval.events.events import Events, Kind
 from streameval.events.raw import Vocabulary
 from streameval.events.samples import Samples
 from streameval.events.times import Interval
 from streameval.join.activity import SIDES, JoinActivity, ModelActivity
 from streameval.join.entries import Entries, EntryStore, Queue, new_texts
-from streameval.join.matching import match, shared_ids
+from streameval.join.matching import Match, shared_ids
 from streameval.join.pairs import (
     SavedTiming,
     entries_of,
@@ -38,6 +40,11 @@ from streameval.join.spec import MAX_CACHE_BYTES, JoinSpec
 _PART = 1 << 15
 #: The number given to a pair from before `time_range`, which is never counted or corrected.
 _UNCOUNTED = -(2**40)
+#: An id keeps so many entries with `saves_memory`, and so many without.
+_PER_ID, _PER_ID_OF_REPLAY = 200, 10_000
+#: A full store keeps this share for its newest other entries, however many predictions wait, so
+#: that prompt corrections and duplicates are still recognised.
+_SPARE_SHARE = 0.1
 
 
 class Corrections(NamedTuple):
@@ -72,7 +79,8 @@ class Changes(NamedTuple):
     #: The time of each new pair's prediction.
     predicted_at: Floats
     comparisons: list[PairedEventsUpdate]
-    corrections: Corrections
+    #: A new pair has its first label. Each of these lists a pair at most once.
+    corrections: list[Corrections]
     samples: list[Samples]
 
 
@@ -84,6 +92,8 @@ class Joiner:
     store: EntryStore
     timing: SavedTiming
     activity: JoinActivity
+    #: By model, how many pairs have a label that might be for another prediction of their id.
+    ambiguous: Counter[str]
     #: Returns the number of a model's next pair.
     next_number: Callable[[str], int]
     champions: Callable[[], Mapping[str, str]]
@@ -129,11 +139,23 @@ class Joiner:
         self._count_dropped(gone.where(gone.time + waited >= self.time_range.start), "expired")
         return True
 
-    def make_room(self) -> None:
-        """Evict the oldest entries while the store has more than its limit."""
-        while (excess := self.store.size - self.spec.max_events) > 0:
-            if gone := self.store.take(Queue.EVICTION, until=math.inf, end=math.inf, most=excess):
+    def make_room(self) -> Iterator[Events]:
+        """Evict entries while the store is over its limit. Yield the waiting predictions lost."""
+        store, most = self.store, self.spec.max_events
+        while (excess := store.size - most) > 0:
+            spare = math.floor(store.size - store.waiting[0] - _SPARE_SHARE * most)
+            if spare > 0:
+                if gone := store.take(Queue.SPARE, math.inf, math.inf, min(excess, spare)):
+                    self._count_dropped(gone, "capacity")
+            elif gone := store.take(
+                Queue.EVICTION, math.inf, math.inf, excess, texts := new_texts()
+            ):
                 self._count_dropped(gone, "capacity")
+                waited = gone[gone.awaits_label]
+                dropped = replace(labelled_of(waited, None, store, texts), kind=Kind.DROPPED)
+                yield self._in_range(timed(dropped, waited))
+        # A few waiting predictions would otherwise keep the disk space of all their neighbours.
+        store.compact(2 * most)
 
     def _in_parts(self, new: Entries) -> Iterator[Entries]:
         """Split a large batch. Labels may read the whole store, so their parts grow with it."""
@@ -153,9 +175,9 @@ class Joiner:
     ) -> Changes:
         """Update the entries of these ids. Predictions up to `until` may get the default label."""
         old, positions = self.store.find(keys, texts)
-        # `entries` is `old` and then `new`. The masks say which stay stored, and which changed.
-        entries, kept, changed, duplicates = match(old, new, self.spec.horizon)
-        for side, count in zip(SIDES, duplicates, strict=True):
+        match = Match(old, new, self.spec, texts.names)
+        entries, kept, changed = match.entries, match.kept, match.changed
+        for side, count in zip(SIDES, match.duplicates, strict=True):
             self.activity.dropped[side, "duplicate"] += count
         if self.spec.default_label is not None:
             due = np.flatnonzero(entries.awaits_label & (entries.time <= until))
@@ -164,30 +186,28 @@ class Joiner:
         changed &= kept
 
         # A changed prediction is new, has become a pair, or is a counted pair with another label.
-        is_prediction = changed & entries.is_prediction
+        is_prediction = changed & entries.is_prediction & ~entries.is_retry
         was_counted = ~np.isnan(entries.number)
-        predicted = entries[len(old) + np.flatnonzero(is_prediction[len(old) :])]
+        fresh = len(old) + np.flatnonzero(is_prediction[len(old) :])
+        predicted = entries[np.append(match.revived, fresh) if match.revived else fresh]
         complete = np.flatnonzero(is_prediction & ~was_counted & entries.has_truth)
-        paired = self._number(entries, complete, texts)
+        complete = self._number(entries, complete, texts)
         amended = np.flatnonzero(is_prediction & was_counted)
-        before, after = old[amended], entries[amended]
-        labelled = Entries.joined([paired[~paired.has_default], after[before.has_default]])
-        corrected = before[before.truth != after.truth]
+        paired, steps = _in_turn(match, old, complete, amended)
+        overtaken = entries[amended[old.has_default[amended]]]
+        labelled = Entries.joined([paired[~paired.has_default], overtaken])
+        corrected = Entries.joined([before[before.truth != after.truth] for before, after in steps])
         self._count_activity(predicted, labelled, corrected, paired[paired.has_default], texts)
+        for sign, rows in ((-1, match.were_ambiguous), (1, match.ambiguous)):
+            for code in entries.model[rows][entries.number[rows] >= 0].tolist():
+                self.ambiguous[texts.names[code]] += sign
+        self._store(match, old, positions, texts)
 
-        # The store is append-only, so a changed entry is removed and added again.
-        replaced = (changed | ~kept)[: len(old)]
-        self.store.remove(old[replaced], positions[replaced])
-        stored = np.flatnonzero(changed)
-        order = stable_order(entries.due_times(Queue.EXPIRY)[stored])
-        self.store.append(entries[stored[order]], texts)
-
-        pairs, old_pairs, new_pairs = (self._pairs(rows, texts) for rows in (paired, before, after))
+        pairs = self._pairs(paired, texts)
         predictions = predictions_of(predicted, self.store, texts)
         newly_labelled = labelled_of(labelled, self._delays(labelled), self.store, texts)
         if self.spec.is_timed:
             predictions, pairs = timed(predictions, predicted), timed(pairs, paired)
-            old_pairs, new_pairs = timed(old_pairs, before), timed(new_pairs, after, after.last)
             newly_labelled = timed(newly_labelled, labelled)
         return Changes(
             predictions=self._in_range(predictions),
@@ -195,9 +215,27 @@ class Joiner:
             labelled=self._in_range(newly_labelled),
             predicted_at=paired.time,
             comparisons=list(self._compare(old, entries, kept, texts)),
-            corrections=Corrections(old_pairs, new_pairs, before.number.astype(int), before.time),
+            corrections=[self._corrections(before, after, texts) for before, after in steps],
             samples=samples_of(pairs, paired, batches, self.store),
         )
+
+    def _store(self, match: Match, old: Entries, positions: Ints, texts: Vocabulary) -> None:
+        """Store what has changed. The store is append-only, so that is removed and added again."""
+        entries, stays = match.entries, match.kept.copy()
+        if surplus := match.surplus(_PER_ID if self.spec.saves_memory else _PER_ID_OF_REPLAY):
+            stays[surplus] = False
+            self._count_dropped(entries[np.array(surplus)], "expired")
+        replaced = (match.changed | ~stays)[: len(old)]
+        self.store.remove(old[replaced], positions[replaced])
+        stored = np.flatnonzero(match.changed & stays)
+        order = stable_order(entries.due_times(Queue.EXPIRY)[stored])
+        self.store.append(entries[stored[order]], texts)
+
+    def _corrections(self, before: Entries, after: Entries, texts: Vocabulary) -> Corrections:
+        old, new = self._pairs(before, texts), self._pairs(after, texts)
+        if self.spec.is_timed:
+            old, new = timed(old, before), timed(new, after, after.last)
+        return Corrections(old, new, before.number.astype(int), before.time)
 
     def _compare(
         self, old: Entries, entries: Entries, kept: Bools, texts: Vocabulary
@@ -214,8 +252,8 @@ class Joiner:
                     numbers = theirs.number.astype(np.int64), ours.number.astype(np.int64)
                     yield PairedEventsUpdate(challenger, sign, *pairs, *numbers)
 
-    def _number(self, entries: Entries, rows: Ints, texts: Vocabulary) -> Entries:
-        """Number some new pairs, and return them in the order in which they became complete."""
+    def _number(self, entries: Entries, rows: Ints, texts: Vocabulary) -> Ints:
+        """Number some new pairs, and return their rows in the order of their completion."""
         if self.time_range.start > -math.inf:
             is_early = pair_times(entries[rows], self.timing, texts) < self.time_range.start
             entries.number[rows[is_early]] = _UNCOUNTED
@@ -224,7 +262,7 @@ class Joiner:
         for code, of_model in groups(entries.model[rows]):
             first = self.next_number(texts.names[code])
             entries.number[rows[of_model]] = first + np.arange(len(rows[of_model]))
-        return entries[rows]
+        return rows
 
     def _pairs(self, pairs: Entries, texts: Vocabulary) -> Events:
         return pairs_of(pairs, pair_times(pairs, self.timing, texts), self.store, texts)
@@ -264,6 +302,39 @@ class Joiner:
         self.activity.dropped["label", reason] += int(np.count_nonzero(models == 0))
 
 
+def _in_turn(
+    match: Match, old: Entries, new_pairs: Ints, amended: Ints
+) -> tuple[Entries, list[tuple[Entries, Entries]]]:
+    """Return the new pairs with their first labels, and each round of corrections (before, after).
+
+    So the output is the same whether a label and its correction come in one batch or in two.
+    """
+    entries = match.entries
+    if not (match.interim or len(amended)):
+        return entries[new_pairs], []
+
+    def labelled(rows: Ints, labels: Ints) -> Entries:
+        pairs = entries[rows]
+        pairs.truth[:], pairs.truth_extra[:] = entries.truth[labels], entries.truth_extra[labels]
+        pairs.last[:] = entries.time[labels]
+        return pairs
+
+    rounds = [(rows, labelled(rows, labels)) for rows, labels in match.interim]
+    counted = Entries.joined([entries])
+    if rounds:
+        counted.put(*rounds[0])
+    counted.put(amended, old[amended])
+    paired, steps = counted[new_pairs], []
+    last_rows = np.append(new_pairs, amended) if rounds else amended
+    for rows, after in [*rounds, (last_rows, entries[last_rows])]:
+        before = counted[rows]
+        differs = (before.texts != after.texts).any(axis=1) | (before.first != after.first)
+        if (differs := differs | before.has_default).any():
+            steps.append((before[differs], after[differs]))
+        counted.put(rows, after)
+    return paired, steps
+
+
 class Joins:
     """The joins of an engine, each with its own ids and store. Only pairs in `time_range` count."""
 
@@ -274,6 +345,8 @@ class Joins:
         #: By the name of the store.
         self._timings: dict[str, SavedTiming] = {}
         self._activity = JoinActivity()
+        #: See `Joiner.ambiguous`. Unlike the activity, this is saved.
+        self.ambiguous: Counter[str] = Counter()
         #: The most bytes that the stores' caches may take together.
         self.cache_bytes: float = MAX_CACHE_BYTES
 
@@ -295,9 +368,8 @@ class Joins:
                 for model, number in numbers.items():
                     timing["changes"].setdefault(model, []).append(number)
             timing["at_prediction"] = spec.at_prediction
-            self.joiners[name] = Joiner(
-                spec, store, timing, self._activity, next_number, champions, self._time_range
-            )
+            shared = self._activity, self.ambiguous, next_number, champions, self._time_range
+            self.joiners[name] = Joiner(spec, store, timing, *shared)
 
     def limit_caches(self, spare: float) -> None:
         """Divide the spare bytes of the memory budget equally among the joins' caches."""
@@ -317,6 +389,24 @@ class Joins:
         """Forget the counters of all other models. Their entries stay until they expire."""
         for name in self._activity.models.keys() - models:
             del self._activity.models[name]
+        for name in self.ambiguous.keys() - models:
+            del self.ambiguous[name]
+
+    def refusals(self, pairs: Mapping[str, int]) -> Iterator[Caveat]:
+        """Refuse the models with too many ambiguous labels. `pairs` has each model's total."""
+        is_timed = all(joiner.spec.is_timed for joiner in self.joiners.values())
+        other_fix = (
+            "give a --join-horizon that is shorter than the time between an id's predictions"
+            if is_timed
+            else "give both sides times"
+        )
+        for name, count in self.ambiguous.items():
+            if count > FEW * pairs.get(name, math.inf):
+                text = (
+                    f"{count:,} labels each fit several different predictions with the same id. "
+                    f"Join on an --id-field that is unique to a prediction, or {other_fix}"
+                )
+                yield Caveat("repeated_ids", text, model=name, withholds="all")
 
     def dump(self) -> dict[str, SavedTiming]:
         return deepcopy(self._timings)

@@ -1,95 +1,231 @@
-"""Gives each prediction the newest label that has its id and is within the join's horizon.
+"""Gives each prediction the labels that have its id and are within the join's horizon.
 
 The *horizon* is the longest time between a prediction and its label. The result depends on event
-times alone, never on which event was read first. In `Entries`, a row is a prediction or a label,
+times, and not on which event was read first. In `Entries`, a row is a prediction or a label,
 `number` is NaN until the row is matched, and `first` and `last` are the times of its labels.
+`rescoring.py` decides for the ids that a model has predicted more than once.
 """
 
-from bisect import bisect, bisect_left
-from collections.abc import Iterator
+from bisect import bisect
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from streameval.arrays import Bools, Floats, Ints
+from streameval.join import rescoring
 from streameval.join.entries import Entries
+from streameval.join.rescoring import Label, Prediction
+from streameval.join.spec import JoinSpec
 
-#: The most labels kept for one id within a horizon. Past this, the second oldest is dropped.
-MAX_LABELS = 16
+#: Of a prediction's labels in one batch, so many are counted in turn before the newest.
+_MAX_INTERIM = 16
 
 
-def match(old: Entries, new: Entries, horizon: float) -> tuple[Entries, Bools, Bools, list[int]]:
-    """Match new predictions and labels with the `old` stored entries of the same ids.
+class Match:
+    """Matches new predictions and labels with the `old` stored entries of the same ids."""
 
-    Return the updated entries, old and then new; a mask of those to keep; a mask of those that are
-    new or changed; and the counts [duplicate predictions, duplicate labels].
+    def __init__(self, old: Entries, new: Entries, spec: JoinSpec, names: Sequence[str]) -> None:
+        """`names` has the texts that the entries' codes stand for."""
+        #: The updated entries, old and then new; which are no duplicates; which are new or changed.
+        self.entries = entries = Entries.joined([old, new])
+        self.kept = np.ones(len(entries), np.bool_)
+        self.changed = np.arange(len(entries)) >= len(old)
+        #: The numbers of duplicate predictions, and of duplicate labels.
+        self.duplicates = [0, 0]
+        #: The rows of the pairs whose label might be another prediction's, before and after.
+        self.were_ambiguous: list[int] = []
+        self.ambiguous: list[int] = []
+        #: The labels that came before a prediction's newest, in turn, as (its row, the label's).
+        self.interim: list[tuple[Ints, Ints]] = []
+        #: The rows of stored predictions that were taken for retries, and turn out not to be.
+        self.revived: list[int] = []
+        self._retries = set(np.flatnonzero(old.is_retry).tolist())
+        self._old, self._spec, self._names = len(old), spec, names
+        self._ids, order = numbered_ids(entries.keys)
+
+        duplicates, needless = _duplicate_labels(entries, self._ids, len(old), spec.horizon)
+        self.kept[needless] = False
+        entries.number[duplicates] = 0  # a duplicate waits for nothing
+        self._labels = _SortedLabels(order.compress(self._free_labels()[order]), self._ids, entries)
+        predictions = np.flatnonzero(entries.model)
+        #: By row, the range of `_labels` that is a prediction's, and whether its id is rescored.
+        self._starts, self._ends = np.zeros((2, len(entries)), np.int64)
+        self._is_rescored = np.zeros(len(entries), np.bool_)
+        if len(self._labels.rows):
+            ranges = self._labels.within(
+                spec.horizon, self._ids[predictions], entries.time[predictions]
+            )
+            self._starts[predictions], self._ends[predictions] = ranges
+        self._share_labels(predictions)
+        if len(labelled := np.flatnonzero((self._starts < self._ends) & ~entries.is_retry)):
+            firsts = self._give_labels(labelled)
+            if duplicates:  # a label that is some prediction's first repeats nothing
+                duplicates = np.setdiff1d(duplicates, firsts).tolist()
+        self.duplicates[1] = len(duplicates)
+
+    def surplus(self, most: int) -> list[int]:
+        """Return the rows past the `most` of an id: the oldest, and matched ones before others."""
+        entries, ids, rows = self.entries, self._ids, []
+        if np.bincount(ids).max(initial=0) > most:
+            times = np.where(
+                entries.is_prediction, np.fmax(entries.time, entries.last), entries.time
+            )
+            order = np.lexsort((times, np.isnan(entries.number)))
+            order = order[self.kept[order]]
+            rows = [row for group in _rows_by_key(order, ids[order]) for row in group[:-most]]
+        return rows
+
+    def _free_labels(self) -> Bools:
+        """Mark the labels, except for used ones whose predictions have all left the store."""
+        entries, ids = self.entries, self._ids
+        is_free: Bools = self.kept & ~entries.is_prediction
+        is_matched = entries.last[: self._old] >= 0
+        if len(used := np.flatnonzero(is_matched & is_free[: self._old])):
+            paired = np.flatnonzero(is_matched & ~is_free[: self._old])
+            is_free[used] = np.bincount(ids[paired], minlength=len(ids))[ids[used]] > 0
+        return is_free
+
+    def _share_labels(self, rows: Ints) -> None:
+        """Drop the duplicates among these predictions, and share out the labels of rescored ids."""
+        entries, ids = self.entries, self._ids
+        rows = rows[np.bincount(ids[rows])[ids[rows]] > 1]
+        if not len(rows := rows[_may_repeat(entries, rows, ids)]):
+            return
+        columns = entries.time, np.arange(len(ids)), entries.model, entries.prediction
+        more = entries.prediction_extra, entries.first, entries.last
+        values = (column[rows].tolist() for column in (*columns, *more))
+        by_row = dict(zip(rows.tolist(), map(Prediction, *values), strict=True))
+        for group in _rows_by_key(rows, ids[rows]):
+            labels = self._labels.of(ids.item(group[0]))
+            predictions = self._without_repeats([by_row[row] for row in group], labels)
+            if labels and self._spec.is_timed and rescoring.is_rescored(predictions, self._names):
+                self._assign(predictions, labels)
+
+    def _without_repeats(
+        self, predictions: list[Prediction], labels: list[Label]
+    ) -> list[Prediction]:
+        """Drop one id's new duplicates and mark its retries. Return the other predictions."""
+        spec, number = self._spec, self.entries.number
+        stored = [each for each in predictions if each.row < self._old]
+        new, counted = predictions[len(stored) :], [p for p in stored if p.row not in self._retries]
+        retries = sorted(each for each in stored if each.row in self._retries) if counted else []
+        times = [label.time for label in labels]
+        originals = dict(rescoring.repeats(counted, [*retries, *new], times, spec))
+        for each in retries:
+            if each.row not in originals:
+                number[each.row], self.changed[each.row] = np.nan, True
+                self.revived.append(each.row)
+        seen = {(each.model, each.time) for each in stored}
+        for each in new:
+            if original := originals.get(each.row):
+                self.duplicates[0] += 1
+                number[each.row] = 0
+                may_be_retry = spec.is_timed and not spec.has_rows
+                self.kept[each.row] = may_be_retry and (each.model, each.time) not in seen
+                if not spec.is_timed and each.predicted != original.predicted:
+                    self.ambiguous.append(original.row)
+            seen.add((each.model, each.time))
+        return [*counted, *(each for each in (*retries, *new) if each.row not in originals)]
+
+    def _assign(self, predictions: list[Prediction], labels: list[Label]) -> None:
+        """Share out one id's labels. Its stored entries alone tell what was ambiguous before."""
+        old, horizon = self._old, self._spec.horizon
+        stored = [each for each in predictions if each.row < old and each.row not in self._retries]
+        stored_labels = [label for label in labels if label.row < old]
+        self.were_ambiguous += rescoring.assign(stored, stored_labels, horizon)[1]
+        spans, ambiguous = rescoring.assign(predictions, labels, horizon)
+        self.ambiguous += ambiguous
+        rows = [each.row for each in predictions]
+        self._ends[rows], self._is_rescored[rows] = 0, True
+        self._starts[list(spans)] = [first.place for first, _ in spans.values()]
+        self._ends[list(spans)] = [last.place + 1 for _, last in spans.values()]
+
+    def _give_labels(self, rows: Ints) -> Ints:
+        """Give these predictions the labels in their ranges. Return the first label of each."""
+        entries, labels = self.entries, self._labels.rows
+        starts, ends, is_rescored = self._starts[rows], self._ends[rows], self._is_rescored[rows]
+        for step in range(min(_MAX_INTERIM, (ends - starts).max() - 1) * self._spec.is_timed):
+            more = np.flatnonzero(starts + step < ends - 1)
+            of, label = rows[more], labels[starts[more] + step]
+            is_new = ~(entries.time[label] <= entries.last[of])
+            self.interim.append((of[is_new], label[is_new]))
+        firsts = labels[starts]
+        self.changed[_relabel(entries, rows, firsts, labels[ends - 1], is_rescored)] = True
+
+        # A label is used if it lies in some prediction's range: more ranges have begun than ended.
+        begun, ended = (np.bincount(edges, minlength=len(labels) + 1) for edges in (starts, ends))
+        used = labels[np.flatnonzero((begun - ended).cumsum())]
+        used = used[np.isnan(entries.last[used])]
+        # It expires with its id's newest entry, so that rows stored together leave together.
+        newest = np.zeros(len(entries))
+        np.maximum.at(newest, self._ids, entries.time)
+        entries.number[used], entries.last[used] = 0, newest[self._ids[used]]
+        self.changed[used] = True
+        return firsts
+
+
+class _SortedLabels:
+    """The rows of some labels, sorted by id and then by time."""
+
+    def __init__(self, rows: Ints, ids: Ints, entries: Entries) -> None:
+        """`rows` must already be in the order of their ids."""
+        # numpy orders complex numbers by their real part first: here by id, and then by time.
+        keys = np.empty(len(rows), np.complex128)
+        keys.real, keys.imag = ids.take(rows), entries.time[rows]
+        self._counts = np.bincount(ids.take(rows), minlength=len(ids) if len(rows) else 0)
+        if self._counts.max(initial=0) > 1:
+            order = keys.argsort(kind="stable")
+            rows, keys = rows.take(order), keys.take(order)
+        self.rows, self._keys, self._ends = rows, keys, self._counts.cumsum()
+        self._entries = entries
+
+    def within(self, horizon: float, ids: Ints, times: Floats) -> tuple[Ints, Ints]:
+        """Find for each id and time the range of the labels that are within the horizon of it."""
+        keys, ends = self._keys, self._ends.take(ids)
+        starts = ends - self._counts.take(ids)
+        # Usually all the labels of an id are within the horizon. Search only for the rest.
+        first, last = (keys.imag.take(at, mode="clip") for at in (starts, ends - 1))
+        rows = np.flatnonzero(
+            (starts < ends) & ((first < times - horizon) | (last > times + horizon))
+        )
+        starts[rows] = keys.searchsorted(ids[rows] + 1j * (times[rows] - horizon), "left")
+        ends[rows] = keys.searchsorted(ids[rows] + 1j * (times[rows] + horizon), "right")
+        return starts, ends
+
+    def of(self, number: int) -> list[Label]:
+        """Return the labels of the id that has this number."""
+        if not len(self.rows):
+            return []
+        end = self._ends.item(number)
+        start = end - self._counts.item(number)
+        rows = self.rows[start:end]
+        times, are_used = self._keys.imag[start:end], self._entries.last[rows] >= 0
+        columns = times.tolist(), rows.tolist(), range(start, end), are_used.tolist()
+        return list(map(Label, *columns))
+
+
+def _may_repeat(entries: Entries, rows: Ints, ids: Ints) -> Bools:
+    """Mark these predictions, unless those of their id are just one request to several models."""
+    ids, times = ids[rows], entries.time[rows]
+    order = np.lexsort((entries.model[rows], ids))
+    is_same_id = np.diff(ids[order]) == 0
+    is_same_model = np.diff(entries.model[rows[order]]) == 0
+    is_far = abs(np.diff(times[order])) > rescoring.REQUEST_SECONDS
+    return np.isin(ids, ids[order[1:][is_same_id & (is_same_model | is_far)]])
+
+
+def _relabel(entries: Entries, rows: Ints, first: Ints, last: Ints, is_rescored: Bools) -> Ints:
+    """Give the predictions at `rows` their first and newest label. Return the rows that changed.
+
+    A label that a prediction had still counts if it has expired, but not if it is now another's.
     """
-    entries = Entries.joined([old, new])
-    ids, order = numbered_ids(entries.keys)
-    repeated = _duplicate_predictions(entries, ids, len(old), horizon)
-    duplicates, needless = _duplicate_labels(entries, ids, len(old), horizon)
-    kept = np.ones(len(entries), np.bool_)
-    kept[repeated + needless] = False
-    entries.number[duplicates] = 0  # a duplicate waits for nothing
-    counts = [len(repeated), len(duplicates)]
-
-    changed = np.arange(len(entries)) >= len(old)
-    is_label = ~entries.is_prediction
-    if not (kept & is_label).any():
-        return entries, kept, changed, counts
-
-    predictions = np.flatnonzero(kept & ~is_label)
-    labels = order.compress((kept & is_label).take(order))
-    labels, starts, ends = _within(horizon, predictions, labels, ids, entries.time.copy())
-    if not (has_label := starts < ends).all():
-        predictions, starts, ends = predictions[has_label], starts[has_label], ends[has_label]
-    changed[_relabel(entries, predictions, labels[starts], labels[ends - 1])] = True
-    # A label is used if it lies in some prediction's range: more ranges have begun than ended.
-    begun, ended = (np.bincount(edges, minlength=len(labels) + 1) for edges in (starts, ends))
-    used = labels[np.flatnonzero((begun - ended).cumsum())]
-    used = used[np.isnan(entries.number[used])]
-    # A used label expires with its id's newest entry, so that rows stored together leave together.
-    newest = np.zeros(len(entries))
-    np.maximum.at(newest, ids, entries.time)
-    entries.number[used], entries.last[used] = 0, newest[ids[used]]
-    changed[used] = True
-    return entries, kept, changed, counts
-
-
-def _within(
-    horizon: float, predictions: Ints, labels: Ints, ids: Ints, times: Floats
-) -> tuple[Ints, Ints, Ints]:
-    """Sort labels by id and time, and find the range of them within each prediction's horizon.
-
-    `labels` must already be in the order of their ids.
-    """
-    # numpy orders complex numbers by their real part first: here by id, and then by time.
-    sort_keys = np.empty(len(labels), np.complex128)
-    sort_keys.real, sort_keys.imag = ids.take(labels), times.take(labels)
-    counts = np.bincount(ids.take(labels), minlength=len(ids))
-    if counts.max() > 1:
-        order = sort_keys.argsort(kind="stable")
-        labels, sort_keys = labels.take(order), sort_keys.take(order)
-    wanted, time = ids.take(predictions), times.take(predictions)
-    ends = counts.cumsum().take(wanted)
-    starts = ends - counts.take(wanted)
-    # Usually all the labels of a prediction's id are within its horizon. Search only for the rest.
-    first, last = (sort_keys.imag.take(at, mode="clip") for at in (starts, ends - 1))
-    rows = np.flatnonzero((starts < ends) & ((first < time - horizon) | (last > time + horizon)))
-    starts[rows] = sort_keys.searchsorted(wanted[rows] + 1j * (time[rows] - horizon), "left")
-    ends[rows] = sort_keys.searchsorted(wanted[rows] + 1j * (time[rows] + horizon), "right")
-    return labels, starts, ends
-
-
-def _relabel(entries: Entries, rows: Ints, first: Ints, last: Ints) -> Ints:
-    """Give the predictions at `rows` their first and newest label. Return the rows that changed."""
     had_first, had_last = entries.first[rows], entries.last[rows]
-    newest = entries.time[last]
-    entries.first[rows] = earliest = np.fmin(had_first, entries.time[first])
-    differs = earliest != had_first
-    if (is_older := newest < had_last).any():  # the label that it had has expired
-        last, newest = np.where(is_older, rows, last), np.fmax(newest, had_last)
-    entries.last[rows] = newest
-    differs |= newest != had_last
+    earliest, newest = entries.time[first], entries.time[last]
+    earliest = np.where(is_rescored, earliest, np.fmin(had_first, earliest))
+    if (is_older := (newest < had_last) & ~is_rescored).any():
+        last, newest = np.where(is_older, rows, last), np.where(is_older, had_last, newest)
+    entries.first[rows], entries.last[rows] = earliest, newest
+    differs = (earliest != had_first) | (newest != had_last)
     for column in (entries.truth, entries.truth_extra):
         codes = column[last]
         differs |= column[rows] != codes
@@ -114,28 +250,13 @@ def numbered_ids(keys: Ints) -> tuple[Ints, Ints]:
 
 
 def _rows_by_key(rows: Ints, keys: Ints) -> Iterator[list[int]]:
-    """Yield the rows, in rising order, of each key that has more than one."""
+    """Yield the rows, in their order, of each key that has more than one."""
     if not (shared := np.flatnonzero(np.bincount(keys)[keys] > 1)).size:
         return
     order = shared[keys[shared].argsort(kind="stable")]
     ends = [*(np.flatnonzero(np.diff(keys[order])) + 1).tolist(), len(order)]
     ordered = rows[order].tolist()
     yield from (ordered[start:end] for start, end in zip([0, *ends], ends, strict=False))
-
-
-def _duplicate_predictions(entries: Entries, ids: Ints, old: int, horizon: float) -> list[int]:
-    """Return the rows of duplicates. The first `old` entries were stored, and the rest are new."""
-    rows, duplicates = np.flatnonzero(entries.model), []
-    models, times = entries.model, entries.time
-    for group in _rows_by_key(rows, ids[rows]):
-        seen: dict[int, list[float]] = {}
-        for row in group:
-            earlier, time = seen.setdefault(models.item(row), []), times.item(row)
-            if row >= old and any(abs(time - other) <= horizon for other in earlier):
-                duplicates.append(row)
-            else:
-                earlier.append(time)
-    return duplicates
 
 
 def _duplicate_labels(
@@ -154,13 +275,10 @@ def _duplicate_labels(
             near = (other for other in kept[max(0, at - 1) : at + 1] if truth(other) == truth(row))
             if (gap := min((abs(time(n) - time(row)) for n in near), default=np.inf)) <= horizon:
                 duplicates.append(row)
-            if not gap:
+            if gap:
+                kept.insert(at, row)
+            else:
                 needless.append(row)
-                continue
-            kept.insert(at, row)
-            start = bisect_left(kept, time(row) - horizon, key=time)
-            if bisect(kept, time(row) + horizon, key=time) - start > MAX_LABELS:
-                needless.append(kept.pop(start + 1))
     return duplicates, needless
 
 
@@ -169,6 +287,7 @@ def shared_ids(entries: Entries, champion: int, challenger: int, horizon: float)
 
     The models are given as codes. Of several entries with one id, the nearest in time is taken.
     """
+    entries = entries.where(~entries.is_retry)
     theirs, ours = (entries[entries.model == code] for code in (champion, challenger))
     if not (len(theirs) and len(ours)):
         return []
@@ -184,4 +303,6 @@ def shared_ids(entries: Entries, champion: int, challenger: int, horizon: float)
     partners = theirs[np.where(gaps[0] <= gaps[1], *near)]
     wanted = (gaps.min(axis=0) <= horizon) & partners.has_truth & ours.has_truth
     wanted &= (partners.number >= 0) & (ours.number >= 0)  # only pairs that were counted
+    share_a_label = (partners.first <= ours.last) & (ours.first <= partners.last)
+    wanted &= share_a_label | partners.has_default | ours.has_default
     return [partners[wanted], ours[wanted]] if wanted.any() else []

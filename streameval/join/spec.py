@@ -24,3 +24,5 @@ class JoinSpec:
     saves_memory: bool = False
     #: False for files without times, where no label has a delay.
     is_timed: bool = True
+    #: Whether one topic has both sides, as a table's rows do. Each update repeats the prediction.
+    has_rows: bool = False

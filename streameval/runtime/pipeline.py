@@ -152,7 +152,8 @@ class Pipeline:
     ) -> Snapshot:
         """Freeze the counts, with the source's warnings and its guesses by topic or file."""
         snapshot = self.engine.snapshot(now, observed)
-        return replace(snapshot, source_caveats=list(warnings), guessed=guessed)
+        caveats = [*warnings, *snapshot.source_caveats]
+        return replace(snapshot, source_caveats=caveats, guessed=guessed)
 
 
 def _coalesced(batch: Batch) -> list[Events]:

@@ -10,12 +10,13 @@ import math
 import sqlite3
 import sys
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 
 from streameval.arrays import Ints, groups
 from streameval.events.raw import Vocabulary
-from streameval.join.entries import Entries, Queue
+from streameval.join.entries import Entries, Queue, new_texts
 from streameval.state import join_format as form
 from streameval.state.join_cache import BlockCache
 from streameval.state.join_format import BLOCK
@@ -116,11 +117,13 @@ class SqliteEntryStore:
             self._first_due[Queue.DEFAULT][number] = times[~is_due].min(initial=math.inf)
         return np.concatenate(keys), until
 
-    def take(self, queue: Queue, until: float, end: float, most: float) -> Entries | None:
+    def take(
+        self, queue: Queue, until: float, end: float, most: float, texts: Vocabulary | None = None
+    ) -> Entries | None:
         blocks, sure_until = self._due_blocks(queue, until, end)
         if not blocks:
             return None
-        parts, positions_by_block = zip(*map(self._current, blocks), strict=True)
+        parts, positions_by_block = zip(*(self._current(n, texts) for n in blocks), strict=True)
         entries, positions = Entries.joined(parts), np.concatenate(positions_by_block)
         times = entries.due_times(queue)
         if most < math.inf:
@@ -132,9 +135,20 @@ class SqliteEntryStore:
         ends = np.cumsum([len(part) for part in parts])
         for number, block_times in zip(blocks, np.split(times, ends[:-1]), strict=True):
             self._first_due[queue][number] = block_times.min(initial=math.inf)
-            if self._first_due[queue][number] == math.inf:
+            if not self._index.current(number * BLOCK, BLOCK).any():
                 self._delete(number)
         return taken if len(taken) or len(blocks) == _BLOCKS_AT_ONCE else None
+
+    def compact(self, most: float) -> None:
+        blocks = self._first_due[Queue.EXPIRY]  # its keys are in rising order
+        while blocks and self.end - (next(iter(blocks)) + _BLOCKS_AT_ONCE) * BLOCK > most:
+            texts, parts = new_texts(), []
+            for number in list(islice(blocks, _BLOCKS_AT_ONCE)):
+                entries, positions = self._current(number, texts)
+                self.remove(entries, positions)
+                self._delete(number)
+                parts.append(entries)
+            self.append(Entries.joined(parts), texts)
 
     def flush(self) -> None:
         """Write what is kept in memory. This must come before each commit."""
@@ -173,10 +187,12 @@ class SqliteEntryStore:
         blocks = [number for _, number in first[:_BLOCKS_AT_ONCE]]
         return blocks, until if len(first) == len(blocks) else first[-1][0]
 
-    def _current(self, number: int) -> tuple[Entries, Ints]:
-        """Return a block's current entries and positions. Text codes only tell if they are 0."""
+    def _current(self, number: int, texts: Vocabulary | None = None) -> tuple[Entries, Ints]:
+        """Return a block's current entries and positions. Codes are the block's, or in `texts`."""
         rows = np.flatnonzero(self._index.current(number * BLOCK, BLOCK))
-        return self._block(number)[0][rows], number * BLOCK + rows
+        block, names = self._block(number)
+        entries = block[rows] if texts is None else _recoded(block[rows], names, texts)
+        return entries, number * BLOCK + rows
 
     def _delete(self, number: int) -> None:
         for times in self._first_due.values():
