@@ -94,12 +94,13 @@ class Entries:
 
     @property
     def awaits_label(self) -> Bools:
-        return ~self.has_truth & np.isnan(self.number)
+        awaits: Bools = ~self.has_truth & np.isnan(self.number)
+        return awaits
 
     @property
     def is_retry(self) -> Bools:
         """Mark the predictions that aren't counted, since they seem to have been sent again."""
-        return ~self.has_truth & ~np.isnan(self.number)
+        return ~(self.has_truth | self.awaits_label)
 
     def give_default(self, rows: Ints, code: int, horizon: float) -> None:
         """Give some predictions the default label, which counts as given one horizon after each."""

@@ -149,6 +149,12 @@ class Plain:
             for side in request.both():
                 self._join(side)
 
+    def score_again(self, events):
+        """These ids start afresh. Their earlier pairs stay as they are."""
+        for event in events:
+            del self.requests[event["id"]]
+        self.add_predictions(events)
+
     def advance(self, now):
         """Give the default label to the predictions whose horizon has passed."""
         every = (side for request in self.requests.values() for side in request.both())

@@ -35,6 +35,7 @@ from tests.engine.checks import (
 from tests.engine.driver import Driver
 from tests.engine.plain import HORIZON, MISSING, Plain
 from tests.fake_kafka import NOW
+from tests.join.rig import DAY
 from tests.releases import oracle
 from tests.reports import differences, without_examples
 from tests.tally.rig import tallied
@@ -224,6 +225,21 @@ class EngineMachine(RuleBasedStateMachine):
         self.label(traffic | {"seed": traffic["seed"] + 1}, 1000, "paired")
 
     @precondition(lambda self: self.joins and "a" in self.plain.models)
+    @rule(traffic=traffic, batch=batch_sizes, restarts=st.booleans())
+    def score_again(self, traffic, batch, restarts):
+        """The same ids get three predictions each, with their labels and some corrections."""
+        traffic |= {"models": "a", "size": min(20, traffic["size"])}
+        self.send_events(first := self.simulate(**traffic), batch, 0)
+        for turn in (1, 2):
+            events = self.simulate(**traffic | {"seed": traffic["seed"] + turn})
+            events = [new | {"id": old["id"]} for new, old in zip(events, first, strict=True)]
+            self.plain.score_again(predictions_of(events))
+            self.deliver("events", predictions_of(events), batch)
+            if restarts:
+                self.restart()
+            self.send_labels(events + [event | {"y_true": "dog"} for event in events[::3]], batch)
+
+    @precondition(lambda self: self.joins and "a" in self.plain.models)
     @rule(traffic=traffic, seed=seeds)
     def label_more_than_the_cache_holds(self, traffic, seed):
         """Labels come in any order within each block, so the cache must move on with them."""
@@ -284,7 +300,7 @@ class EngineMachine(RuleBasedStateMachine):
         self.plain.add_pairs(events)
         self.deliver("events", [{"p": score} | event for event in events], batch)
 
-    @rule(seconds=st.sampled_from([5, 200, HORIZON + 1]))
+    @rule(seconds=st.sampled_from([5, 200, HORIZON + 1, DAY]))
     def wait(self, seconds):
         self.now += seconds
         self.plain.advance(self.now)
@@ -479,6 +495,16 @@ class EngineMachine(RuleBasedStateMachine):
                 assert_money(report, pairs, self.settings["costs"])
                 if self.settings["segment"]:
                     assert_segments(window.segment("region"), pairs, span)
+
+    @invariant()
+    def each_day_of_the_history_has_the_pairs_that_were_predicted_in_it(self):
+        for name, model in self.subject.engine.snapshot(self.now).counted.items():
+            days = {day.start: day.window for day in model.history_of("1d")}
+            by_day = {start: [] for start in days}
+            for pair in self.plain.models[name].pairs:
+                by_day[pair.made // DAY * DAY].append(pair)
+            for start, pairs in by_day.items():
+                assert_totals(days[start].report(brief=0), pairs)
 
     @invariant()
     def the_baselines_and_alarms_are_the_twins(self):

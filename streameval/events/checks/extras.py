@@ -20,6 +20,8 @@ from streameval.events.raw import (
     Vocabulary,
 )
 
+#: Subtracting a heavier pair, to correct it, would erase the weights of about 1 in its cell.
+_MAX_JOINED_WEIGHT = 1e9
 _spell = LabelRules(text_labels=True).spell
 
 
@@ -29,14 +31,16 @@ class ExtrasReader:
     def __init__(self) -> None:
         self._vocabularies: dict[str, Vocabulary] = {}
 
-    def read(self, raw: RawColumns, invalid: InvalidRows) -> Extras:
+    def read(self, raw: RawColumns, invalid: InvalidRows, is_joined: bool = False) -> Extras:
         confidence, weight, value = (
             numbers(raw.columns[field]) if field in raw.columns else None
             for field in (Field.CONFIDENCE, Field.WEIGHT, Field.VALUE)
         )
         if weight is not None:
-            for row in np.flatnonzero((weight < 0) | (weight > MAX_WEIGHT)).tolist():
-                invalid.reject(row, Field.WEIGHT, _weight_error(raw.columns[Field.WEIGHT][row]))
+            most = _MAX_JOINED_WEIGHT if is_joined else MAX_WEIGHT
+            for row in np.flatnonzero((weight < 0) | (weight > most)).tolist():
+                error = _weight_error(raw.columns[Field.WEIGHT][row], is_joined)
+                invalid.reject(row, Field.WEIGHT, error)
         if value is not None:  # a bad value is marked as negative, and its event still counts
             value = np.where(abs(value) > MAX_WEIGHT, -1, value)
         attributes = {
@@ -55,10 +59,11 @@ class ExtrasReader:
         return np.array([*vocabulary.names, MISSING], object).take(codes)
 
 
-def _weight_error(weight: object) -> RejectError:
+def _weight_error(weight: object, is_joined: bool) -> RejectError:
     weight = weight.item() if isinstance(weight, np.generic) else weight
     shown = "a list or object" if isinstance(weight, list | dict | np.ndarray) else quote(weight)
-    return RejectError("invalid_weight", f"{shown} is not a number from 0 to 1e30")
+    most = "1e9, as in a join it must be" if is_joined else "1e30"
+    return RejectError("invalid_weight", f"{shown} is not a number from 0 to {most}")
 
 
 def _attribute_text(value: object) -> str:

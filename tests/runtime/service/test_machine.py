@@ -19,6 +19,7 @@ from streameval.config.config import Config
 from streameval.kafka.protocol import Partition
 from streameval.runtime.service import rereading
 from tests.fake_kafka import NOW, FakeKafka, Message
+from tests.join.rig import DAY
 from tests.rig import Rig
 
 PARTITIONS = 2
@@ -50,6 +51,7 @@ class ServiceMachine(RuleBasedStateMachine):
         self.join = {"labels_topic": ("labels",)} if joins else {}
         self.reading, self.is_mended = MISTAKES[mistake], False
         self.written = {"events": [], "clean": []}
+        self.days = []
         self.rig = Rig(self.state, self.kafka, **self.settings)
         self.write("events", 0, 300)
         self.rig.catch_up().status()
@@ -67,6 +69,7 @@ class ServiceMachine(RuleBasedStateMachine):
     @property
     def settings(self):
         tables = {"events": self.reading | self.join, "clean": {"prediction_field": "answer"}}
+        tables["scores"] = {"labels_topic": ("outcomes",)}
         return {"topics": tables, "resume_by_time": True}
 
     @rule(topic=st.sampled_from(["events", "clean"]), seed=seeds, count=st.integers(1, 60))
@@ -81,6 +84,21 @@ class ServiceMachine(RuleBasedStateMachine):
             message = Message(event, time=time - random.randrange(3))
             for name in (topic, "labels") if self.join and topic == "events" else (topic,):
                 self.kafka.write(name, [message], random.randrange(PARTITIONS))
+
+    @rule(seed=seeds)
+    def score_the_same_ids_on_another_day(self, seed):
+        """In a join of its own. Some labels are wrong at first."""
+        random = Random(seed)
+        time, day = NOW - 20 * DAY + len(self.days) * DAY, []
+        for key in range(5):
+            first, truth, answer = random.choices(["cat", "dog"], k=3)
+            labels = [(first, time + 60), (truth, time + 120)]
+            partition = random.randrange(PARTITIONS)
+            self.kafka.write("scores", [{"id": key, "y_pred": answer, "ts": time}], partition)
+            outcomes = [{"id": key, "y_true": value, "ts": at} for value, at in labels]
+            self.kafka.write("outcomes", outcomes, random.randrange(PARTITIONS))
+            day.append((truth, answer))
+        self.days.append(day)
 
     @rule(steps=st.integers(1, 6), most=st.sampled_from([3, 1000]))
     def read_some(self, steps, most):
@@ -145,6 +163,10 @@ class ServiceMachine(RuleBasedStateMachine):
                 report = snapshot.models[name].windows["all"].report()
                 labels = ([event[key] for event in events] for key in ("y_true", "answer"))
                 assert (report.events, report.accuracy) == (len(events), accuracy_score(*labels))
+        if self.days:
+            reports = [day.window.report() for day in snapshot.models["scores"].history_of("1d")]
+            expected = [(5, accuracy_score(*zip(*day, strict=True))) for day in self.days]
+            assert [(report.events, report.accuracy) for report in reports] == expected
 
 
 TestService = pytest.mark.slow(ServiceMachine.TestCase)
