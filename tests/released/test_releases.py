@@ -45,7 +45,17 @@ def assert_same_after_reading(report, file):
         for alarms in zip(report["models"][name]["alarms"], model["alarms"], strict=True):
             if "examples" in alarms[1]:
                 alarms[0]["examples"] = alarms[1]["examples"]
+        if file.parent.name == "shadow":
+            allow_for_steps_by_the_labels_time(report["models"][name], model)
     assert_same(report | {"warnings": then.get("warnings")}, file, LAST_DIGITS)
+
+
+def allow_for_steps_by_the_labels_time(model, then):
+    """With `--join-time prediction`, its steps ended two seconds later, which is ten events."""
+    ours, theirs = model["baseline"], then["baseline"]
+    assert (ours["events"], ours["complete"]) == (theirs["events"] - 10, theirs["complete"])
+    assert ours["accuracy"] == pytest.approx(theirs["accuracy"], abs=10 / ours["events"])
+    model["baseline"] = theirs
 
 
 def allow_for_the_first_release(report, then, has_read_on):
