@@ -23,7 +23,7 @@ from streameval.drift.segments import LEAST_RELATIVE, LEAST_RISE
 from streameval.drift.spec import DAY, DriftSpec
 
 #: The tests look for so many times the normal number of bad events.
-_FACTORS = np.array([1.1, 1.5, 3])
+_FACTORS = np.array([1.1, 1.4, 2, 4])
 #: A young day is looked at about so many times, each of which may raise a false alarm.
 _LOOKS = 10
 #: This much evidence that the rate is normal again ends a run.

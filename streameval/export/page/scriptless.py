@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from streameval.counts.windows.span import ALL
+from streameval.counts.windows.span import ALL, format_duration
 from streameval.export import terms
 from streameval.export.digits import amount, threshold
 from streameval.export.page.markup import (
@@ -102,7 +102,7 @@ def _model(view: _Record, history: _Record, timed: bool) -> Iterator[Html]:
         waiting = f"{count(view['predictions'])} predictions, and none has a label."
         yield element("p.nothing", waiting)
         return
-    for section in (_metrics, _classes, _matrix, _money, _comparisons, _segments):
+    for section in (_metrics, _classes, _matrix, _money, _comparisons, _segments, _delays):
         yield from section(view)
 
 
@@ -246,3 +246,11 @@ def _segments(view: _Record) -> Iterator[Html]:
         ]
         yield _cut_title(f"By {segment['name']}", len(values))
         yield table(["Value", "Events", *(titles[key] for key in keys)], rows)
+
+
+def _delays(view: _Record) -> list[Html]:
+    rows = [
+        [format_duration(row["up_to"]) if row["up_to"] else "any time", ratio(row["share"])]
+        for row in view["delays"]
+    ]
+    return _titled("Late labels", ["Labelled within", "Share of the predictions"], rows)

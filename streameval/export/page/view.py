@@ -20,6 +20,7 @@ from streameval.export import terms
 from streameval.export.alarm_text import with_messages
 from streameval.export.json_report import join_totals, model_joins
 from streameval.export.page.classes import at_fault, details
+from streameval.export.page.delays import delays
 from streameval.export.page.history import History
 from streameval.export.page.trend import trend
 from streameval.join.activity import JoinActivity
@@ -78,6 +79,7 @@ def view(
         "segments": [_segment(counts, key) for key, values in counts.segments.items() if values],
         "has_segments": any(model.windows[ALL].segments.values()),
         "join": _join(join, name, counts) if join and model.has_predictions else None,
+        "delays": delays(model, window, snapshot),
         "comparisons": _comparisons(snapshot, name),
         "versions": _versions(snapshot, name),
         "alarms": _alarms(drift.alarms if drift else (), history, snapshot.timed),

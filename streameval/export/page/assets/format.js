@@ -64,6 +64,12 @@ function duration(seconds) {
   return `${WHOLE.format(Math.max(0, seconds / size))} ${unit}`;
 }
 
+function span(seconds) {
+  const units = [[86400, "day"], [3600, "hour"], [60, "minute"], [1, "second"]];
+  const [size, unit] = units.find(([size]) => seconds % size === 0);
+  return plural(seconds / size, unit);
+}
+
 function windowName(name) {
   return name.startsWith("last_") ? `last ${WHOLE.format(name.slice(5))}` : name;
 }

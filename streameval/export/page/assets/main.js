@@ -10,7 +10,7 @@ const MODEL_SECTIONS = [
   ...ifEvents(headlineSection), comparisonSections, versionsSection, ...ifEvents(trendSection, matrixSection),
   alarmsSection, atFaultSections, shiftsSection,
   ...ifEvents(twoClassesSection, costsSection, valuesSection, pointsSection, classesSection),
-  segmentSections, scoresSection, curveSections, historyTableSection, predictedSection, joinSection,
+  segmentSections, scoresSection, curveSections, historyTableSection, predictedSection, joinSection, delaysSection,
 ];
 const MODEL_PAGE = [
   bannerSection, withheldSection, incidentsSection, warningsSection, ...MODEL_SECTIONS, rejectsSection, pipelineSection,

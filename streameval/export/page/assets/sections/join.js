@@ -21,6 +21,24 @@ function predictedSection({ view }) {
 
 const shareCell = (share) => [percent(share), " ", meter(share)];
 
+function delaysSection({ view }) {
+  if (!view.delays.length) return null;
+  const knowsAges = view.delays.some(({ old }) => old !== null);
+  const ofOld = ({ old, share_of_old: share }) => (old === 0 ? "none is that old" : old === null ? UNDEFINED : shareCell(share));
+  return card({
+    id: "delays", title: "Late labels",
+    about: ["What share of this window’s predictions had a label within so long. A default label is none.",
+      knowsAges && " A young prediction may still get one in time, so the last columns leave those out."],
+  }, table("Label delay", [
+    { title: "Labelled within", cell: ({ up_to: bound }) => (bound === null ? "any time" : span(bound)) },
+    numberColumn("Of all, so far", (row) => shareCell(row.share)),
+    ...knowsAges ? [
+      numberColumn("Of those at least that old", ofOld),
+      numberColumn("That old", (row) => count(row.old)),
+    ] : [],
+  ], view.delays));
+}
+
 function joinSection({ view }) {
   if (!view.join) return null;
   const { made, pending, dropped, corrections, defaults } = view.join;
