@@ -20,7 +20,7 @@ from streameval.caveat import FEW, Caveat
 from streameval.events.events import Events, Kind
 from streameval.events.raw import Vocabulary
 from streameval.events.samples import Samples
-from streameval.events.times import Interval
+from streameval.events.times import ALWAYS, Interval
 from streameval.join.activity import SIDES, JoinActivity, ModelActivity
 from streameval.join.entries import Entries, EntryStore, Queue, new_texts
 from streameval.join.matching import Match, shared_ids
@@ -38,7 +38,7 @@ from streameval.join.spec import MAX_CACHE_BYTES, JoinSpec
 
 #: With `saves_memory`, this many entries are matched at once. Each briefly takes about 700 bytes.
 _PART = 1 << 15
-#: The number given to a pair from before `time_range`, which is never counted or corrected.
+#: The number given to a pair outside `time_range`, which is never counted or corrected.
 _UNCOUNTED = -(2**40)
 #: An id keeps so many entries with `saves_memory`, and so many without.
 _PER_ID, _PER_ID_OF_REPLAY = 200, 10_000
@@ -97,7 +97,7 @@ class Joiner:
     #: Returns the number of a model's next pair.
     next_number: Callable[[str], int]
     champions: Callable[[], Mapping[str, str]]
-    #: Earlier events are paired but not counted. The caller must add none that pairs past its end.
+    #: Events outside this are paired but not counted.
     time_range: Interval
 
     @property
@@ -136,7 +136,7 @@ class Joiner:
             return False
         # Count only the entries that, with a default label, would have counted in `time_range`.
         waited = 0 if self.spec.at_prediction else self.spec.horizon
-        self._count_dropped(gone.where(gone.time + waited >= self.time_range.start), "expired")
+        self._count_dropped(gone.where(self.time_range.holds(gone.time + waited)), "expired")
         return True
 
     def make_room(self) -> Iterator[Events]:
@@ -254,10 +254,10 @@ class Joiner:
 
     def _number(self, entries: Entries, rows: Ints, texts: Vocabulary) -> Ints:
         """Number some new pairs, and return their rows in the order of their completion."""
-        if self.time_range.start > -math.inf:
-            is_early = pair_times(entries[rows], self.timing, texts) < self.time_range.start
-            entries.number[rows[is_early]] = _UNCOUNTED
-            rows = rows[~is_early]
+        if self.time_range != ALWAYS:
+            is_inside = self.time_range.holds(pair_times(entries[rows], self.timing, texts))
+            entries.number[rows[~is_inside]] = _UNCOUNTED
+            rows = rows[is_inside]
         rows = rows[stable_order(np.fmax(entries.time[rows], entries.first[rows]))]
         for code, of_model in groups(entries.model[rows]):
             first = self.next_number(texts.names[code])
@@ -268,8 +268,8 @@ class Joiner:
         return pairs_of(pairs, pair_times(pairs, self.timing, texts), self.store, texts)
 
     def _in_range(self, events: Events) -> Events:
-        start = self.time_range.start
-        return events if start == -math.inf else events.take(events.time >= start)
+        times = self.time_range
+        return events if times == ALWAYS else events.take(times.holds(events.time))
 
     def _delays(self, paired: Entries) -> Floats | None:
         """Return how long each prediction waited for its label, or 0 if the label came first."""
@@ -283,7 +283,7 @@ class Joiner:
                 activity = self.activity.models.setdefault(texts.names[code], ModelActivity())
                 yield activity, rows, len(entries.time[rows])
 
-        for activity, _, count in by_model(new.where(new.time >= self.time_range.start)):
+        for activity, _, count in by_model(new.where(self.time_range.holds(new.time))):
             activity.predictions += count
         paired = paired.where(paired.number >= 0)  # a negative number means "not counted"
         delays = self._delays(paired)
@@ -339,7 +339,7 @@ class Joins:
     """The joins of an engine, each with its own ids and store. Only pairs in `time_range` count."""
 
     def __init__(self, time_range: Interval | None = None) -> None:
-        self._time_range = time_range or Interval(-math.inf, math.inf)
+        self._time_range = time_range or ALWAYS
         #: By the name that the topics' settings give to each join.
         self.joiners: dict[str, Joiner] = {}
         #: By the name of the store.

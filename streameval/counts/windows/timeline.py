@@ -56,7 +56,7 @@ class Timeline:
     def add(self, events: IndexedEvents, numbers: Ints) -> None:
         if events.kind is not Kind.PAIRS and (self._by_events or self._fitted):
             return
-        self._is_joined |= events.predicted_at is not None
+        self._is_joined |= events.kind is Kind.PREDICTIONS or events.predicted_at is not None
         places = numbers if self._by_events else events.time
         if self._fitted:
             self._fit(float(places.min()), float(places.max()))

@@ -16,7 +16,14 @@ from fastavro.read import LOGICAL_READERS
 from streameval.decode.fields import Path
 from streameval.decode.schemas import logical_types
 from streameval.decode.schemas.connect import NullDefault
-from streameval.decode.schemas.logical_types import MICROS, MILLIS, NANOS, Converter, EpochTime
+from streameval.decode.schemas.logical_types import (
+    MICROS,
+    MILLIS,
+    NANOS,
+    Converter,
+    EpochTime,
+    local_time,
+)
 from streameval.errors import RejectError
 
 #: This caps the zero-byte values in a record, or a few bytes could decode to billions of nulls.
@@ -38,7 +45,7 @@ _LOGICAL: dict[str, Converter] = {
     "uuid": _uuid,
     **{f"time-{name}": partial(logical_types.time_of_day, unit) for name, unit in _UNITS.items()},
     **{f"timestamp-{name}": EpochTime(unit) for name, unit in _UNITS.items()},
-    **{f"local-timestamp-{name}": EpochTime(unit) for name, unit in _UNITS.items()},
+    **{f"local-timestamp-{name}": partial(local_time, unit) for name, unit in _UNITS.items()},
 }
 
 

@@ -39,6 +39,12 @@ class EpochTime:
             return f"{count}/{self.per_second} s since 1970"
 
 
+def local_time(per_second: int, count: Any) -> Any:
+    """Convert a count of units on a local clock to text, since a datetime would be read as UTC."""
+    moment = EpochTime(per_second)(count)
+    return str(moment) if isinstance(moment, datetime.datetime) else moment
+
+
 def time_of_day(per_second: int, count: Any) -> Any:
     """Convert a count of units since midnight to a time."""
     moment = EpochTime(per_second)(count)

@@ -46,7 +46,7 @@ class WantedTimes(NamedTuple):
         if source.reading.join_time == "prediction":
             # An id may be scored again, so a label may be for a prediction outside the range.
             start = since - (horizon if source.reading.join_horizon else min(horizon, look_back))
-            predictions, labels = Interval(start, until), Interval(start, until + horizon)
+            predictions = labels = Interval(start, until + horizon)
             needed_from = since
         else:  # a label may have come a horizon before the first of the predictions
             predictions = Interval(since - horizon, until)

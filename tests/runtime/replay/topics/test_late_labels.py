@@ -11,6 +11,7 @@ from tests.fake_kafka import NOW
 from tests.join.days import HOUR, TODAY, simulate
 from tests.runtime.replay.topics.clusters import cluster, warnings, written
 from tests.runtime.replay.topics.test_joins import label, pairs, prediction
+from tests.services.registry import record
 from tests.streams import DAY
 
 #: Twenty simulated days with a bad one, whose labels all come three days late.
@@ -144,3 +145,36 @@ def test_text_on_a_topic_and_the_range_are_in_the_time_zone(stretch):
     )
     assert pairs(outcome) == {("in", "in"): 1}
     assert outcome.report["stretch"]["since"] == TODAY - DAY - 5.5 * HOUR
+
+
+@pytest.mark.parametrize("sources", TIMED)
+def test_the_labels_of_an_ids_other_predictions_correct_nothing(run, sources):
+    days = {"a": 4, "b": 3, "c": 2}
+    predictions = [prediction(7, ago * DAY, y_pred=name) for name, ago in days.items()]
+    labels = [label(7, ago * DAY - HOUR, name) for name, ago in days.items()]
+    flags = "--since", int(NOW - 3 * DAY), "--until", int(NOW - 2 * DAY)
+    outcome = run(sources, predictions, labels, *flags)
+    assert pairs(outcome) == {("b", "b"): 1}
+    assert outcome.all["predictions"]["events"] == 1
+
+
+def test_a_period_that_a_full_store_has_cut_says_why_it_is_withheld(stretch):
+    ages = [2 * DAY] * 10 + [HOUR] * 1000
+    predictions = [prediction(n, ago, y_pred="a") for n, ago in enumerate(ages)]
+    kafka = cluster(events=predictions, labels=[label(9, 2 * DAY - 9, "a")])
+    flags = "--since", "3d", "--every", "1d", "--labels-topic", "labels", "--join-max-events", 1005
+    assert "2025-12-30: its numbers are withheld" in stretch(kafka, *flags, form="table").stdout
+    rows = csv.DictReader(io.StringIO(stretch(kafka, *flags, form="csv").stdout))
+    (row,) = (row for row in rows if row["withheld"])
+    assert (row["start"], row["accuracy"]) == ("2025-12-30T00:00:00Z", "")
+
+
+@pytest.mark.parametrize(("kind", "offset"), [("timestamp", 0), ("local-timestamp", HOUR)])
+def test_only_avros_local_timestamps_are_in_the_time_zone(stretch, registry, kind, offset):
+    time = {"type": "long", "logicalType": f"{kind}-millis"}
+    write = registry.writer(record(y_true="int", y_pred="int", ts=time))
+    event = {"y_true": 1, "y_pred": 1, "ts": 1000 * int(TODAY - DAY + offset)}
+    kafka = cluster(events=[written(write(event), HOUR)] * 100)
+    flags = "--since", "2d", "--every", "1h", "--time-zone", "Europe/Berlin"
+    periods = stretch(kafka, *flags, "--schema-registry", registry.url).model["periods"]
+    assert [(period["start"], period["events"]) for period in periods] == [(TODAY - DAY, 100)]
