@@ -64,6 +64,7 @@ services:
       - --topic=predictions
       - --labels-topic=labels
       - --join-horizon=1m
+      - --config=/etc/streameval/demo.toml
       - --score-field=scores
       - --segment=region
       - --state-dir=/var/lib/streameval
@@ -73,12 +74,21 @@ services:
       - --drift-step=2s
       - --baseline-period=2m
     ports: ["127.0.0.1:8464:8464"]
-    volumes: ["state:/var/lib/streameval"]
+    volumes:
+      - state:/var/lib/streameval
+      - &demo ./deploy/demo.toml:/etc/streameval/demo.toml:ro
     healthcheck: *answers
 
   models:
     <<: *streameval
-    command: [simulate, "--brokers=kafka:19092", --topic=predictions, --labels-topic=labels]
+    command:
+      - simulate
+      - --brokers=kafka:19092
+      - --topic=predictions
+      - --labels-topic=labels
+      - --join-horizon=1m
+      - --config=/etc/streameval/demo.toml
+    volumes: [*demo]
     healthcheck:
       <<: *check
       interval: 30s

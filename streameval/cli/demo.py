@@ -2,7 +2,9 @@
 
 import logging
 import threading
+import time
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from functools import partial
 from tempfile import TemporaryDirectory
 
 import click
@@ -24,12 +26,16 @@ def demo(config: Config) -> None:
     """Watch simulated models. Needs no broker, Docker or Java."""
     if not has_librdkafka():
         raise UsageError("the demo's broker is part of confluent-kafka; install that package")
-    from streameval.runtime.demo import screen, simulation
+    from streameval.runtime.demo import late_labels, screen, simulation
     from streameval.runtime.demo.broker import EmbeddedBroker
 
     logging.getLogger("streameval").setLevel(logging.ERROR)  # Log lines would tear the live table.
     topics = simulation.TOPIC, simulation.LABELS_TOPIC
-    broker = EmbeddedBroker(*topics)
+    late_topics = late_labels.TOPIC, late_labels.LABELS_TOPIC
+    broker = EmbeddedBroker(*topics, *late_topics)
+    late = late_labels.LateLabels(broker.send, late_topics, time.time())
+    late.write_until(time.time())  # The service then reads these weeks as a backlog.
+    broker.flush()
     directory = TemporaryDirectory(prefix="streameval-demo-")
     serving = Serving(
         Config.of(
@@ -37,6 +43,12 @@ def demo(config: Config) -> None:
             topic=(simulation.TOPIC,),
             labels_topic=(simulation.LABELS_TOPIC,),
             join_horizon="20s",
+            topics={
+                late_labels.TOPIC: {
+                    "labels_topic": (late_labels.LABELS_TOPIC,),
+                    "join_horizon": "90d",
+                }
+            },
             score_field="scores",
             value_field="amount",
             segment=("region",),
@@ -49,6 +61,7 @@ def demo(config: Config) -> None:
                 },
                 simulation.TAGGER.name: {"multi_label": True},
                 "churn": {"positive": "leaves"},
+                late_labels.MODEL.name: {"positive": "returned", "baseline_period": "7d"},
             },
             start="earliest",
             window=("30s", "5m"),
@@ -58,12 +71,12 @@ def demo(config: Config) -> None:
             listen=config.service.listen,
         )
     )
-    taggers = [simulation.TAGGER]
+    simulate = partial(simulation.stream, more=[simulation.TAGGER], on_tick=late.write_until)
 
     def job(stop: threading.Event) -> None:
         with directory, ThreadPoolExecutor() as pool:
             parts = [
-                pool.submit(simulation.stream, broker.send, topics, _CYCLE_SECONDS, stop, taggers),
+                pool.submit(simulate, broker.send, topics, _CYCLE_SECONDS, stop),
                 pool.submit(serving.run, stop),
                 pool.submit(screen.show, lambda: serving.service.status, serving.url, stop),
             ]

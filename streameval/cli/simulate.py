@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 
 import click
 
@@ -9,7 +10,7 @@ from streameval.cli.options import takes_config
 from streameval.cli.process import run_until_signalled
 from streameval.config.config import Config
 from streameval.counts.windows.span import parse_duration
-from streameval.runtime.demo import simulation
+from streameval.runtime.demo import late_labels, simulation
 from streameval.runtime.wiring import explaining_kafka_errors, make_librdkafka
 
 log = logging.getLogger(__name__)
@@ -22,9 +23,11 @@ log = logging.getLogger(__name__)
     metavar="SPAN",
     help="One class of one model degrades in the middle third of each cycle. Default: 10m.",
 )
-@takes_config("kafka")
+@takes_config("kafka", "join_horizon")
 def simulate(config: Config, cycle: str) -> None:
     """Write the demo's simulated models to your own broker.
+
+    The model whose labels take days goes to the first topic whose join waits that long.
 
     \b
     streameval simulate --brokers localhost:9092 --topic predictions
@@ -40,9 +43,15 @@ def simulate(config: Config, cycle: str) -> None:
             ensure_writable(client, properties, name)
     producer = DemoProducer(properties)
     log.info("writing simulated events to %s at %s", topic, config.service.broker_list())
+    on_tick = None
+    for name, source in config.inputs.items():
+        if source.has_predictions and source.join and source.horizon() >= late_labels.HORIZON:
+            late = late_labels.LateLabels(producer.send, (name, source.join), time.time())
+            on_tick = late.write_until
+            break
 
     def job(stop: threading.Event) -> None:
-        simulation.stream(producer.send, (topic, labels), seconds, stop)
+        simulation.stream(producer.send, (topic, labels), seconds, stop, on_tick=on_tick)
         producer.flush()
 
     run_until_signalled(job)

@@ -2,6 +2,7 @@
 
 import asyncio
 import gzip
+import json
 import signal
 import socket
 import time
@@ -25,6 +26,11 @@ def test_demo(launch):
     assert 0.8 < demo.scrape().value("accuracy", model="pets", window="all") < 1
     assert f"{demo.url}/metrics" in demo.log()
     assert "simulated" in demo.log()
+    days = json.loads(fetch(demo.url + "/api/v1/history?model=returns&every=1d")[1])["periods"]
+    settled = [day for day in days if day["settled"]]
+    assert 20 < len(settled) < len(days) - 3
+    (bad_day,) = (day["start"] for day in settled if day["accuracy"] < 0.85)
+    assert {alarm["onset"] for alarm in demo.report()["models"]["returns"]["alarms"]} == {bad_day}
     assert demo.stop(signal.SIGINT) == 0
     assert "Traceback" not in demo.log()
 
@@ -37,11 +43,12 @@ def test_the_demo_tells_its_story(launch):
         return any(alarm["class"] == "cat" and alarm["ending"] == "recovered" for alarm in alarms)
 
     # The log comes first: a report takes time from the simulation, which shares the process.
-    demo.wait(lambda: "cleared " in demo.log(), 150)
+    demo.wait(lambda: "cleared pets" in demo.log(), 150)
     demo.wait(has_recovered)
     assert 'ALARM   pets: recall of "cat" fell from' in demo.log()
     models = demo.report()["models"]
-    assert [name for name, model in models.items() if model["alarms"]] == ["pets", "sentiment"]
+    alarmed = [name for name, model in models.items() if model["alarms"]]
+    assert alarmed == ["pets", "returns", "sentiment"]
     assert {"cat", "fox"} <= {shift["class"] for shift in models["pets"]["shifts"]}
     regions = models["sentiment"]["segments"]["region"]
     assert [name for name, region in regions.items() if region["alarms"]] == ["asia"]

@@ -74,14 +74,17 @@ def test_the_commands_and_their_health_checks_work(services, kafka, launch, tmp_
     places = {
         re.search("INTERNAL://([^,]+)", advertised)[1]: kafka.address,
         service["volumes"][0]["target"]: tmp_path / "state",
+        (config := "/etc/streameval/demo.toml"): mounted(service, config),
     }
+    assert mounted(models, config) == places[config]
     port = service["ports"][0]["target"]
     assert f"--listen=0.0.0.0:{port}" in service["command"]  # `launch` overrides it
 
     simulator = subprocess.Popen([*COMMAND, *image.swapped(models["command"], places)])
     try:
         program = launch(*image.swapped(service["command"], places), env=image.environment())
-        program.ready().wait(lambda: len(program.report()["models"]) == 4)
+        program.ready().wait(lambda: len(program.report()["models"]) == 5)
+        program.wait(lambda: program.window("returns", "settled").get("events"))
         assert set(program.report()["models"]["pets"]["windows"]) == {"1m", "5m", "1h", "all"}
         _, name, *check = image.swapped(models["healthcheck"]["test"], places)
         assert (name, invoke(*check).returncode) == ("streameval", 0)

@@ -21,7 +21,8 @@ def show(latest: Callable[[], Status], url: str, stop: threading.Event) -> None:
     )
     console.print(
         'Watch the class "cat" of pets: it degrades after 20 seconds, and recovers after 40.\n'
-        'That shifts its predictions too, and meanwhile sentiment breaks in the region "asia".'
+        'That shifts its predictions too, and meanwhile sentiment breaks in the region "asia".\n'
+        "The labels of returns take days: its page has five weeks, with one bad day among them."
     )
     if not console.is_terminal:  # A pipe can't be redrawn, so print a table now and then.
         while not stop.wait(2):

@@ -26,7 +26,7 @@ class SimulatedModel:
     """A single-label classifier with scores, which may degrade during an incident."""
 
     name: str
-    events_per_second: int
+    events_per_second: float
     #: For each class: its share of the traffic, and how well the model tells it apart (d-prime).
     classes: Mapping[str, tuple[float, float]]
     #: During the incident, the first class is taken for the second with this probability.
@@ -118,10 +118,11 @@ def stream(
     cycle: float,
     stop: threading.Event,
     more: Sequence[SimulatedTagger] = (),
+    on_tick: Callable[[float], None] | None = None,
 ) -> None:
     """Send the models' events at their own pace, until told to stop.
 
-    With a second topic, the true labels go there.
+    With a second topic, the true labels go there. `on_tick` is given the time, ten times a second.
     """
     topic, labels_topic = topics
     random = Random(0)
@@ -137,6 +138,8 @@ def stream(
     for tick in count():
         if stop.wait(start + tick * _TICK_SECONDS - time.monotonic()):
             return
+        if on_tick:
+            on_tick(time.time())
         thirds = int(3 * (tick * _TICK_SECONDS) / cycle)
         for model in models:
             for event in model.events(random, _TICK_SECONDS, incident=thirds % 3 == 1):
