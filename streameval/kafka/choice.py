@@ -35,7 +35,8 @@ def choose_client(
     settings = library.client_settings(_standard(brokers, properties, for_librdkafka=False))
     _log_unused(properties, [*ignored, *library.UNSUPPORTED_TUNING & properties.keys()])
     cluster = _with_deadlines(library.KafkaPythonCluster, settings)
-    return Client("kafka-python", cluster, _with_deadlines(library.KafkaPythonReader, settings))
+    reader = _with_deadlines(library.KafkaPythonReader, settings)
+    return Client("kafka-python", cluster, reader, partial(library.KafkaPythonWriter, settings))
 
 
 def librdkafka_client(
@@ -48,7 +49,8 @@ def librdkafka_client(
     _log_unused(properties, ignored)
     cluster = _with_deadlines(library.LibrdkafkaCluster, settings)
     reader = _with_deadlines(library.LibrdkafkaReader, settings)
-    return Client("librdkafka", cluster, reader), settings
+    writer = partial(library.LibrdkafkaWriter, settings)
+    return Client("librdkafka", cluster, reader, writer), settings
 
 
 def _with_deadlines(kind: Callable[..., T], settings: dict[str, Any]) -> Callable[..., T]:

@@ -1,4 +1,4 @@
-"""The `Cluster` and `Reader` on kafka-python, which runs where librdkafka has no wheels.
+"""The `Cluster`, `Reader` and `Writer` on kafka-python, which runs where librdkafka has no wheels.
 
 It uses some of that library's private names. tests/kafka runs them at the lowest version allowed.
 """
@@ -7,12 +7,19 @@ import base64
 import logging
 import uuid
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from operator import attrgetter
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
+from kafka import (
+    KafkaAdminClient,
+    KafkaConsumer,
+    KafkaProducer,
+    OffsetAndMetadata,
+    TopicPartition,
+    errors,
+)
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from streameval.errors import UsageError
@@ -21,12 +28,14 @@ from streameval.kafka.properties import PROTOCOLS
 from streameval.kafka.protocol import (
     POLL_BYTES,
     TIMEOUT,
+    UNANSWERED,
     KafkaClientError,
     MissingAclError,
     OffsetAndTime,
     Partition,
     Position,
     Topic,
+    Undelivered,
     denied_operations,
 )
 from streameval.kafka.records import Getters, Records
@@ -72,6 +81,14 @@ _RECORDS_PER_CALL = 50
 #: These are the latest errors of first connections, which `_note_bootstrap_error` collects.
 _bootstrap_causes: deque[str] = deque(maxlen=16)
 _READING = {"enable_auto_commit": False, "auto_offset_reset": "none", "metrics_enabled": False}
+_WRITING = {
+    "enable_idempotence": True,
+    "allow_auto_create_topics": False,
+    "max_request_size": 2 << 20,
+    "max_block_ms": TIMEOUT * 1000,
+    "linger_ms": 5,
+    "metrics_enabled": False,
+}
 
 
 def _version(text: str) -> tuple[int, ...]:
@@ -325,3 +342,38 @@ class KafkaPythonReader:
 
     def close(self) -> None:
         self._consumer.close(autocommit=False, timeout_ms=1000)
+
+
+class KafkaPythonWriter:
+    """A `Writer` on kafka-python's producer."""
+
+    def __init__(self, settings: Mapping[str, Any], topic: str, seconds: int) -> None:
+        known = {key: settings[key] for key in settings.keys() & KafkaProducer.DEFAULT_CONFIG}
+        request_ms = min(500 * seconds, settings.get("request_timeout_ms", 30_000))
+        timeouts = {"delivery_timeout_ms": 1000 * seconds, "request_timeout_ms": request_ms}
+        self._settings, self._topic, self._seconds = known | timeouts | _WRITING, topic, seconds
+        self._producer: Any = None
+
+    @_translated_errors()
+    def write(self, messages: Sequence[tuple[bytes | None, bytes]]) -> list[Undelivered | None]:
+        self._producer = self._producer or KafkaProducer(**self._settings)
+        futures = [self._producer.send(self._topic, value, key) for key, value in messages]
+        with suppress(errors.KafkaTimeoutError):
+            self._producer.flush(self._seconds + 2)
+        answers = list(map(_undelivered, futures))
+        if any(answers):  # After a refusal, this producer would fail every later message too.
+            self.close()
+        return answers
+
+    def close(self) -> None:
+        producer, self._producer = self._producer, None
+        with suppress(errors.KafkaError):
+            if producer:
+                producer.close(0)
+
+
+def _undelivered(future: Any) -> Undelivered | None:
+    if not future.failed():
+        return None if future.is_done else UNANSWERED
+    error = future.exception
+    return Undelivered(str(error), isinstance(error, errors.MessageSizeTooLargeError))

@@ -1,9 +1,10 @@
-"""The `Cluster` and `Reader` on confluent-kafka (librdkafka), which is the faster library."""
+"""The `Cluster`, `Reader` and `Writer` on confluent-kafka (librdkafka), the faster library."""
 
 import logging
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -28,12 +29,14 @@ from streameval.kafka.protocol import (
     LATEST,
     POLL_BYTES,
     TIMEOUT,
+    UNANSWERED,
     KafkaClientError,
     MissingAclError,
     OffsetAndTime,
     Partition,
     Position,
     Topic,
+    Undelivered,
     denied_operations,
 )
 from streameval.kafka.records import Getters, Records
@@ -85,6 +88,13 @@ _CALLS_PER_POLL = 5
 #: Fetching goes on during a call, so a longer one could return any number of bytes.
 _CALL_SECONDS = 0.01
 _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
+_WRITING = {
+    # These two are Java's defaults. A key then goes to the partition that other producers choose,
+    # and a batch stays under the size limit of nearly any topic.
+    "partitioner": "murmur2_random",
+    "batch.size": 16_384,
+    "message.max.bytes": 2 << 20,
+}
 
 
 def translate_error(
@@ -380,3 +390,36 @@ class LibrdkafkaReader:
 
     def close(self) -> None:
         self._consumer.close()
+
+
+class LibrdkafkaWriter:
+    """A `Writer` on librdkafka's producer."""
+
+    def __init__(self, properties: Mapping[str, Any], topic: str, seconds: int) -> None:
+        required = {"enable.idempotence": True, "message.timeout.ms": 1000 * seconds}
+        settings = {**_WRITING, **properties, **required}
+        check_properties(Producer, settings)
+        self._producer, self._topic, self._seconds = Producer(settings), topic, seconds
+
+    def write(self, messages: Sequence[tuple[bytes | None, bytes]]) -> list[Undelivered | None]:
+        answers: list[Undelivered | None] = [UNANSWERED] * len(messages)
+
+        def note(index: int, error: KafkaError | None, _: object = None) -> None:
+            is_too_large = bool(error and error.code() == KafkaError.MSG_SIZE_TOO_LARGE)
+            answers[index] = Undelivered(error.str(), is_too_large) if error else None
+
+        for index, (key, value) in enumerate(messages):
+            try:
+                self._producer.produce(self._topic, value, key, on_delivery=partial(note, index))
+            except KafkaException as error:
+                note(index, error.args[0])
+            except BufferError:
+                answers[index] = Undelivered("the queue.buffering limits are too low")
+        with suppress(KafkaException):  # A fatal error also fails each message that is waiting.
+            self._producer.flush(self._seconds + 2)
+        return answers
+
+    def close(self) -> None:
+        with suppress(KafkaException):
+            self._producer.purge()
+            self._producer.close()

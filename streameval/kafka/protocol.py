@@ -1,6 +1,6 @@
 """The interface of a Kafka client, which librdkafka and kafka-python both have, and its errors."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol, Self
 
 from streameval.engine.watermark import Partition as Partition
@@ -129,9 +129,31 @@ class Reader(Protocol):
     def close(self) -> None: ...
 
 
+class Undelivered(NamedTuple):
+    """Why the broker has not acknowledged a message. It may have the message all the same."""
+
+    cause: str
+    is_too_large: bool = False
+
+
+#: This stands for a message on which the client never reported.
+UNANSWERED = Undelivered("no answer in time")
+
+
+class Writer(Protocol):
+    """An idempotent producer for one topic: its retries neither repeat nor reorder messages."""
+
+    def write(self, messages: Sequence[tuple[bytes | None, bytes]]) -> list[Undelivered | None]:
+        """Send keys with values, and wait for them all. The answer is None for each one taken."""
+
+    def close(self) -> None: ...
+
+
 class Client(NamedTuple):
     """One of the client libraries, with the user's settings. Each call opens a new connection."""
 
     name: str
     cluster: Callable[[], Cluster]
     reader: Callable[[Mapping[Partition, Position]], Reader]
+    #: This takes the topic, and the seconds after which a message times out.
+    writer: Callable[[str, int], Writer]

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.services.acls import Acls, authorizer, documented
-from tests.services.program import fetch, invoke
+from tests.services.program import call, fetch, invoke
 from tests.services.topics import pairs
 from tests.services.waiting import free_port
 
@@ -34,6 +34,17 @@ def test_run_and_check_need_only_the_topic(acls, topic, launch, client):
     assert run.counted(topic, 4)["confusion"] == [[1, 1], [0, 2]]
     assert "events counted: 4" in invoke("check", *flags).stdout
     assert "ERROR" not in run.log()
+
+
+def test_send_names_each_acl_and_needs_no_other(acls, save, client):
+    topic, user = acls.topics.create(), acls.user([])
+    flags = [save("id,label\n1,a\n"), *acls.flags(user), "--topic", topic, "--client", client]
+    for right in reversed(documented("send", TOPIC=topic)):
+        done = call("send", *flags)
+        assert (done.returncode, done.stdout) == (1, f"rows that topic {topic} took: 0\n")
+        assert lacks(*right) in done.stderr
+        acls.grant(user, [right])
+    assert call("send", *flags).stdout == f"rows that topic {topic} took: 1\n"
 
 
 def test_run_names_each_acl_until_it_is_granted(acls, topic, launch, client):

@@ -1,0 +1,1 @@
+"""Writing the rows of a file to a topic."""
