@@ -118,7 +118,7 @@ def _evaluate_files(files: Sequence[str], trend: bool) -> Evaluation:
         raise UsageError("standard input is named twice; give one of the two as a file")
     paths = [Path(file) for file in (*files, *config.reading.labels)]
     total = sum(p.stat().st_size for p in paths) if all(map(Path.is_file, paths)) else None
-    with _progress(in_bytes=True) as update:
+    with progress(in_bytes=True) as update:
         return evaluate_files(
             config, files, lambda size: update(advance=size, total=total), trend, command
         )
@@ -144,14 +144,14 @@ def _evaluate_topics(config: Config, trend: bool) -> Evaluation:
         given = "--no-times" if name == "times" else flag(name)
         raise UsageError(f"{given} is for files, and this reads a topic; drop it")
     config = config.for_time_range(only_named=bool(given_flags("topic")))
-    with _progress(in_bytes=False) as update:
+    with progress(in_bytes=False) as update:
         return evaluate_topics(
             config, lambda done, total: update(completed=done, total=total), trend
         )
 
 
 @contextmanager
-def _progress(in_bytes: bool) -> Iterator[Callable[..., None]]:
+def progress(in_bytes: bool) -> Iterator[Callable[..., None]]:
     """Show a progress bar, and give a function with the keywords of rich's `Progress.update`."""
     if not sys.stderr.isatty():
         yield lambda **_: None

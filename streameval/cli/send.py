@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from streameval.cli.evaluate import _progress
+from streameval.cli.evaluate import progress
 from streameval.cli.options import takes_config
 from streameval.config.config import Config
 from streameval.config.reading import checked_topic
@@ -42,7 +42,7 @@ def send(config: Config, file: str) -> None:
     total = Path(file).stat().st_size if Path(file).is_file() else None
     try:
         with (
-            _progress(in_bytes=True) as update,
+            progress(in_bytes=True) as update,
             Opener(lambda size: update(advance=size, total=total, description="sending")) as opener,
             explaining_kafka_errors(config),
         ):

@@ -185,6 +185,8 @@ class RawColumns:
 
     #: For files: the first few events as they are written, with all their fields.
     first_events: Sequence[Mapping[str, Any]] = ()
+    #: For JSON files: each value as it is written, with its line.
+    json_values: Sequence[tuple[int, bytes]] | None = None
     #: For files: the warnings and refusals that their reader has raised so far.
     caveats: Sequence[Caveat] = ()
     #: For files: maps an origin to a function that reads its id and fields for an alarm's example.

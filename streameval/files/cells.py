@@ -75,6 +75,8 @@ def from_typed(name: Column, column: Any, keys: Path, zone: tzinfo = UTC) -> Val
         return localized(values, zone) if name == Field.TIME else values
     if pa.types.is_timestamp(kind) and name == Field.TIME:
         return localized(as_numpy(column), UTC if kind.tz else zone)  # type: ignore[no-any-return]
+    if pa.types.is_timestamp(kind) and kind.unit == "ns":  # Without pandas, nothing holds these.
+        column = column.cast(pa.timestamp("us", kind.tz), safe=False)
     is_whole = pa.types.is_integer(kind) and not column.null_count
     # A float keeps its width, since a float32's 0.7 is less than a float64's. Null becomes NaN.
     if is_whole or pa.types.is_floating(kind):

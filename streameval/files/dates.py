@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streameval.decode.fields import Fields
 from streameval.errors import UsageError, quote
 from streameval.events import times
 from streameval.events.labels import is_missing
@@ -124,6 +125,20 @@ def with_day_numbers(
                 (isinstance(cell, Hashable) and cached(cell)) or cell for cell in column
             ]
         yield raw
+
+
+def are_day_numbers(fields: Fields, is_spreadsheet: bool, raw: RawColumns) -> bool:
+    """Tell by their column's name whether times such as 46137.5 are days or seconds."""
+    paths = fields.plan(next(iter(raw.first_events), {})).get(Field.TIME) or [("",)]
+    name = paths[0][-1].lower()
+    if "sec" in name:
+        return False
+    if is_spreadsheet or "date" in name or "stamp" in name:
+        return True
+    raise UsageError(
+        f"the times in {quote(paths[0][-1])} could be a spreadsheet's day numbers, or seconds; "
+        "call the column `date`, or else `seconds` with --time-field seconds; or add --no-times"
+    )
 
 
 def serial_date(value: Any, zone: tzinfo = UTC) -> datetime | None:

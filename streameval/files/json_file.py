@@ -63,7 +63,7 @@ def read_json(text: Text, fields: Fields) -> Iterator[RawColumns]:
             first = np.unique(raw.origins)[:FIRST_EVENTS].tolist()
             raw.first_events = extractor.first_events(records, first)
             is_first = False
-        raw.caveats = list(extractor.caveats())
+        raw.caveats, raw.json_values = list(extractor.caveats()), values
         raw.origins = np.fromiter(map(itemgetter(0), values), np.int64)[raw.origins]
         raw.invalid = [  # a long line was cut, so its size is not known
             (values[index][0], TOO_LARGE if len(values[index][1]) > MAX_LINE else problem)

@@ -22,13 +22,13 @@ from streameval.config.inputs import FILES
 from streameval.config.time_range import in_words
 from streameval.decode.suggest import MisreadError, Sample
 from streameval.drift.spec import UNTIMED_STEP
-from streameval.errors import UsageError, quote
+from streameval.errors import UsageError
 from streameval.events import times
 from streameval.events.events import Events
 from streameval.events.models import DEFAULT_MODEL
 from streameval.events.raw import ABSENT, Column, Field, RawColumns
 from streameval.events.samples import Example, Samples, bounded, sampled_rows
-from streameval.files.dates import with_dates, with_day_numbers
+from streameval.files.dates import are_day_numbers, with_dates, with_day_numbers
 from streameval.files.opener import WORKBOOK_MARKS, Opener, shown_name
 from streameval.files.reader import read_file
 from streameval.runtime.pipeline import Batch, Pipeline
@@ -161,17 +161,9 @@ class FileStream:
         raise UsageError(f"{names}: there are no rows, only a header or an empty list")
 
     def _are_days(self, is_spreadsheet: bool, raw: RawColumns) -> bool:
-        """Tell by their column's name whether times such as 46137.5 are days or seconds."""
-        paths = self._fields.plan(next(iter(raw.first_events), {})).get(Field.TIME) or [("",)]
-        name = paths[0][-1].lower()
-        if "sec" in name or (self._last_time or _FIRST_YEAR) < _FIRST_YEAR:
-            return False
-        if is_spreadsheet or "date" in name or "stamp" in name:
-            return True
-        raise UsageError(
-            f"the times in {quote(paths[0][-1])} could be a spreadsheet's day numbers, or seconds; "
-            "call the column `date`, or else `seconds` with --time-field seconds; or add --no-times"
-        )
+        """After a file whose times are small numbers, those of the next are seconds too."""
+        follows_seconds = (self._last_time or _FIRST_YEAR) < _FIRST_YEAR
+        return not follows_seconds and are_day_numbers(self._fields, is_spreadsheet, raw)
 
     def _validate(self, name: str, raw: RawColumns) -> Iterator[Batch]:
         now = time.time()

@@ -16,9 +16,9 @@ from streameval.decode.combine import combine_columns
 from streameval.decode.fields import CANDIDATE, Fields, Path, Plan, find, is_class_score
 from streameval.decode.messages.json_text import parse_json
 from streameval.decode.suggest import MisreadError
-from streameval.errors import RejectError, UsageError, quote
+from streameval.errors import RejectError
 from streameval.events.raw import Attribute, Coded, Field, InvalidEvent, RawColumns, Unit
-from streameval.files.dates import with_dates, with_day_numbers
+from streameval.files.dates import are_day_numbers, with_dates, with_day_numbers
 from streameval.files.opener import MAX_LINE, TOO_LARGE, WORKBOOK_MARKS, Opener
 from streameval.files.reader import read_file
 from streameval.runtime.wiring import make_dialect
@@ -61,7 +61,8 @@ class RowReader:
             read = read_file(source, self._fields, self._dialect, self._opener.advance)
             batches: Iterator[RawColumns] = map(self._parse_json, read)
             if self._reading.times:
-                are_days = partial(self._are_days, source.head.startswith(WORKBOOK_MARKS))
+                is_spreadsheet = source.head.startswith(WORKBOOK_MARKS)
+                are_days = partial(are_day_numbers, self._fields, is_spreadsheet)
                 batches = with_day_numbers(batches, are_days, self.zone)
                 yield from with_dates(batches, self._dialect.date_order, self.zone)
             else:
@@ -109,9 +110,7 @@ class RowReader:
         """Add the id and all columns to some fields. Raise `MisreadError` unless the file fits."""
         given = {**self._reading.paths(Field.ID), **fields.given}
         guessed = tuple(dict.fromkeys((*fields.guessed, Field.ID)))
-        fields = replace(fields, given=given, guessed=guessed)
-        fields = replace(fields, shown=Fields(needed=(), guessed=()))  # See `_parse_json`.
-        fields = _WholeRows(**vars(fields))
+        fields = _WholeRows(**vars(replace(fields, given=given, guessed=guessed)))
         with self._opener.open(self._path) as source:
             raw = next(read_file(source, fields, self._dialect, lambda _: None), None)
         for event in raw.first_events[:1] if raw else ():  # The reader of JSON doesn't test this.
@@ -121,11 +120,10 @@ class RowReader:
 
     def _parse_json(self, raw: RawColumns) -> RawColumns:
         """Give a row for each value of a JSON file, even if that value holds several events."""
-        if not isinstance(raw.describer, partial):  # Only that of JSON is, and it has the values.
+        if raw.json_values is None:
             return raw
-        values = raw.describer.args[-1].messages
         lines, rows, invalid = [], [], []
-        for line, text in values:
+        for line, text in raw.json_values:
             try:
                 if len(text) > MAX_LINE:
                     raise RejectError("too_large", TOO_LARGE.detail)
@@ -141,14 +139,3 @@ class RowReader:
             parsed.columns[name] = [find(event, self.paths(event, name)) for event, _ in rows]
         combine_columns(parsed)
         return parsed
-
-    def _are_days(self, is_spreadsheet: bool, raw: RawColumns) -> bool:
-        """Tell by their column's name whether times such as 46137.5 are days or seconds."""
-        paths = self.paths(next(iter(raw.first_events), {}), Field.TIME) or [("",)]
-        name = paths[0][-1].lower()
-        if "sec" in name or is_spreadsheet or "date" in name or "stamp" in name:
-            return "sec" not in name
-        raise UsageError(
-            f"the times in {quote(paths[0][-1])} could be a spreadsheet's day numbers, or seconds; "
-            "call the column `date`, or else `seconds` with --time-field seconds; or add --no-times"
-        )

@@ -3,7 +3,7 @@
 import gzip
 import io
 import json
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from decimal import Decimal
 from types import SimpleNamespace
 
@@ -154,7 +154,7 @@ def test_the_types_of_parquet_become_strict_json(send):
         "nan": [float("nan")],
         "amount": [Decimal("12345678901234567890.10")],
         "more": [{"scores": [0.5, float("nan")], "day": date(2025, 4, 3), "bytes": b"\xff"}],
-        "seen": [datetime(2025, 4, 3, tzinfo=UTC)],
+        "seen": pa.array([1_743_638_400 * 10**9 + 1], pa.timestamp("ns", "UTC")),
     }
     done = send(as_parquet(label=[True], **columns))
     assert done.keys == [b"9223372036854775809"]
