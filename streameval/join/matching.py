@@ -91,15 +91,39 @@ class Match:
         rows = rows[np.bincount(ids[rows])[ids[rows]] > 1]
         if not len(rows := rows[_may_repeat(entries, rows, ids)]):
             return
+        ends = np.where(entries.last >= 0, np.fmax(entries.time, entries.last), np.inf)[rows]
+        since = self._unsettled_since(rows, ends)
+        is_settled = ends < since[ids[rows]]
+        self._ends[rows[is_settled]] = 0
+        has_earlier, rows = set(ids[rows[is_settled]].tolist()), rows[~is_settled]
         columns = entries.time, np.arange(len(ids)), entries.model, entries.prediction
         more = entries.prediction_extra, entries.first, entries.last
         values = (column[rows].tolist() for column in (*columns, *more))
         by_row = dict(zip(rows.tolist(), map(Prediction, *values), strict=True))
-        for group in _rows_by_key(rows, ids[rows]):
-            labels = self._labels.of(ids.item(group[0]))
+        for group in _rows_by_key(rows, ids[rows], least=1):
+            number = ids.item(group[0])
+            labels = self._labels.of(number, since.item(number))
             predictions = self._without_repeats([by_row[row] for row in group], labels)
-            if labels and self._spec.is_timed and rescoring.is_rescored(predictions, self._names):
+            is_rescored = number in has_earlier or rescoring.is_rescored(predictions, self._names)
+            if is_rescored and self._spec.is_timed:
                 self._assign(predictions, labels)
+
+    def _unsettled_since(self, predictions: Ints, ends: Floats) -> Floats:
+        """Return by id a first label's time, before which nothing is new or still waits.
+
+        The earlier pairs can't change, and an id may have very many. `ends` has the time of each
+        pair's newest event, and is infinite for the other predictions.
+        """
+        entries, ids = self.entries, self._ids
+        first_open, since = np.full(len(ids), np.inf), np.full(len(ids), -np.inf)
+        rows = np.flatnonzero(~(entries.last >= 0))
+        np.minimum.at(first_open, ids[rows], entries.time[rows])
+        rows = predictions[ends < first_open[ids[predictions]] - rescoring.REQUEST_SECONDS]
+        np.maximum.at(since, ids[rows], entries.first[rows])
+        cut = since[ids[predictions]]
+        straddles = (entries.first[predictions] < cut) & (ends >= cut)
+        since[ids[predictions[straddles]]] = -np.inf
+        return since
 
     def _without_repeats(
         self, predictions: list[Prediction], labels: list[Label]
@@ -192,12 +216,13 @@ class _SortedLabels:
         ends[rows] = keys.searchsorted(ids[rows] + 1j * (times[rows] + horizon), "right")
         return starts, ends
 
-    def of(self, number: int) -> list[Label]:
-        """Return the labels of the id that has this number."""
+    def of(self, number: int, since: float) -> list[Label]:
+        """Return the labels of the id that has this number, from a time on."""
         if not len(self.rows):
             return []
         end = self._ends.item(number)
         start = end - self._counts.item(number)
+        start += int(self._keys.imag[start:end].searchsorted(since))
         rows = self.rows[start:end]
         times, are_used = self._keys.imag[start:end], self._entries.last[rows] >= 0
         columns = times.tolist(), rows.tolist(), range(start, end), are_used.tolist()
@@ -249,9 +274,9 @@ def numbered_ids(keys: Ints) -> tuple[Ints, Ints]:
     return numbers, order
 
 
-def _rows_by_key(rows: Ints, keys: Ints) -> Iterator[list[int]]:
-    """Yield the rows, in their order, of each key that has more than one."""
-    if not (shared := np.flatnonzero(np.bincount(keys)[keys] > 1)).size:
+def _rows_by_key(rows: Ints, keys: Ints, least: int = 2) -> Iterator[list[int]]:
+    """Yield the rows, in their order, of each key that has at `least` so many."""
+    if not (shared := np.flatnonzero(np.bincount(keys)[keys] >= least)).size:
         return
     order = shared[keys[shared].argsort(kind="stable")]
     ends = [*(np.flatnonzero(np.diff(keys[order])) + 1).tolist(), len(order)]

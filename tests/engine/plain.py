@@ -48,8 +48,11 @@ class PlainModel:
     seen: set[str] = field(default_factory=set)
     since: dict[str, int] = field(default_factory=dict)
     era: int = 0
+    #: The classes that only corrections have had. They count as seen once --retire-after is set.
+    undated: set[str] = field(default_factory=set)
 
     def place(self, places, name, most):
+        self.undated.discard(name)
         self.seen.add(name)
         if name not in places and (len(places) < most or name == MISSING):
             places.append(name)
@@ -171,11 +174,13 @@ class Plain:
 
     def retire_the_unseen(self):
         for name, model in list(self.models.items()):
+            undated, model.undated = model.undated, set()
             if not model.seen:
                 for pair in self.models.pop(name).pairs:
                     pair.is_final = True
             elif gone := {*model.classes, *model.regions} - {
                 *model.seen,
+                *undated,
                 self.settings["positive"],
             }:
                 model.classes = [each for each in model.classes if each not in gone]
@@ -195,6 +200,7 @@ class Plain:
         for name, old in self.models.items():
             self.models[name] = PlainModel(since=old.since, era=old.era)
             self._absorb(self.models[name], old)
+            self.models[name].undated = old.undated
             _rejudge(self.models[name].pairs)
             for pair in self.models[name].pairs:
                 pair.windows &= self._windows()
@@ -247,7 +253,9 @@ class Plain:
             time, era = request.pair.time, request.pair.era
             if request.has_default and time != prediction["ts"]:
                 time = min(time, max(prediction["ts"], near[0]["ts"]))
+            dated = set(model.classes) - model.undated
             corrected = self._pair(model, prediction, near[-1]["y_true"], time)
+            model.undated = set(model.classes) - dated
             model.fold(corrected, {name for name, since in model.since.items() if since > era})
             corrected.cost = None if request.pair.cost is None else corrected.cost
             vars(request.pair).update(vars(corrected), era=era)

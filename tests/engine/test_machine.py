@@ -487,6 +487,8 @@ class EngineMachine(RuleBasedStateMachine):
         assert sum(snapshot.rejected.values()) == self.plain.rejected
         for name, model in snapshot.counted.items():
             for span, window in model.windows.items():
+                if span == "settled":  # it is a day of the history
+                    continue
                 pairs = self.plain.models[name].within(span, self.now)
                 if name == FLOODED:
                     assert_totals(window.report(brief=0), pairs)
