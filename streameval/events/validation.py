@@ -237,7 +237,9 @@ class Validator:
         blanked = {} if tags else self._blank_placeholders(truth, prediction, models, spec_of)
         if not route.allows_unlabelled:
             invalid |= blanked
-        extras = NO_EXTRAS if _BASIC_FIELDS.issuperset(columns) else self._extras.read(raw, invalid)
+        extras = NO_EXTRAS
+        if not _BASIC_FIELDS.issuperset(columns):
+            extras = self._extras.read(raw, invalid, is_joined=route.join is not None)
         if score is not None or vector is not None:
             extras = replace(extras, score=score, vector=vector)
         if not has_predictions:

@@ -64,6 +64,15 @@ def test_customers_who_are_scored_each_day_in_files(tmp_path):
     assert [caveat.code for caveat in untimed.refusals] == ["repeated_ids"]
 
 
+@pytest.mark.parametrize(("weight", "rejected"), [(1e9, 0), (1e12, 1), (1e18, 1)])
+def test_a_heavy_pair_is_corrected_exactly_or_rejected(weight, rejected):
+    rig = JoinRig(weight_field="w")
+    rig.send(*(prediction(n, "a", w=1 if n else weight) for n in range(5)))
+    rig.label(*(label(n, "b", ts=NOW - 9) for n in range(5))).label(label(0, "a"))
+    assert rig.report().confusion.tolist() == [[0 if rejected else weight, 0], [4, 0]]
+    assert rig.rejected["invalid_weight"] == rejected
+
+
 def test_a_default_label_needs_a_horizon():
     with pytest.raises(UsageError, match="--default-label needs --join-horizon"):
         JoinRig(default_label="ok")

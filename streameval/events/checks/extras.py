@@ -31,7 +31,7 @@ class ExtrasReader:
     def __init__(self) -> None:
         self._vocabularies: dict[str, Vocabulary] = {}
 
-    def read(self, raw: RawColumns, invalid: InvalidRows, is_joined: bool = False) -> Extras:
+    def read(self, raw: RawColumns, invalid: InvalidRows, is_joined: bool) -> Extras:
         confidence, weight, value = (
             numbers(raw.columns[field]) if field in raw.columns else None
             for field in (Field.CONFIDENCE, Field.WEIGHT, Field.VALUE)
