@@ -65,7 +65,7 @@ def test_a_replay_with_one_topic_far_ahead_fits_a_small_store(kafka, launch):
     kafka.send(topic, (prediction(n, 1, ts=moment) for n, moment in enumerate(times)))
     kafka.send(other, sorted(labels, key=lambda each: each["ts"]))
     where = ["--brokers", kafka.address, "--topic", topic, "--labels-topic", other]
-    where += ["--no-state"]
+    where += ["--no-state", "--join-horizon", "7d"]
     run = launch("run", *where, "--start", "earliest", "--join-max-events", 300_000).ready(120)
     assert run.window(topic)["events"] == 7200
     assert run.scrape().total("join_dropped_events_total", reason="capacity") == 0
