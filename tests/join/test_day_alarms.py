@@ -175,3 +175,16 @@ def test_labels_that_begin_to_come_twice_as_fast_raise_nothing():
     is_sooner = stream.time > stream.day(45)
     stream = stream._replace(labelled_at=np.where(is_sooner, sooner, stream.labelled_at))
     assert not [now for now in live(rig, stream) if active(rig, now)]
+
+
+def test_days_are_judged_anew_once_misread_labels_are_mended(tmp_path):
+    stream = simulate("next night", days=30, errors={25: 0.4})
+    mended_at, settings = stream.day(10) + 3 * HOUR, SETTINGS | {"exact_labels": True}
+    with JoinRig(tmp_path, **settings) as rig:
+        read(rig, stream._replace(prediction=stream.prediction + 3), end=mended_at)
+    with JoinRig(tmp_path, **settings, aliases={"c3": "c0", "c4": "c1", "c5": "c2"}) as rig:
+        found = model(read(rig, stream, mended_at))
+    assert found["baseline"]["accuracy"] == pytest.approx(0.9, abs=0.02)
+    assert {(each["signal"], each["onset"]) for each in found["alarms"]} == {
+        (signal, stream.day(25)) for signal in ("error", "miss", "false_positive")
+    }

@@ -12,10 +12,10 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 
 from streameval.arrays import Floats, Ints, Rows
-from streameval.counts.bucket import Counts, dense
+from streameval.counts.bucket import Counts, Table, dense
 from streameval.counts.indexed import Addition, IndexedEvents, tabulate
 from streameval.counts.remap import Move
-from streameval.counts.tables import Axis, TableSpec
+from streameval.counts.tables import Axis, Sizes, TableSpec
 from streameval.counts.windows.calendar import DAY, HOUR, Calendar
 from streameval.counts.windows.history import KEPT_DAYS, SPARE_SLOTS
 from streameval.counts.windows.period_tables import (
@@ -75,6 +75,15 @@ class FrozenCohorts(NamedTuple):
     def sizes(self) -> Floats:
         """The table `SIZES`."""
         return dense(self.days.counts.tables.get(SIZES, np.zeros((SLOTS, 4))))
+
+    @property
+    def errors(self) -> Floats:
+        """The table `ERRORS`, which like the next is empty before the first label."""
+        return dense(self.days.counts.tables.get(ERRORS, np.zeros(ERRORS.shape(Sizes(0, {})))))
+
+    @property
+    def mistakes(self) -> Table:
+        return self.days.counts.tables.get(MISTAKES, np.zeros((1,) * len(MISTAKES.axes)))
 
     @property
     def now(self) -> float:
@@ -141,6 +150,9 @@ class Cohorts:
         if self._tables.starts.min() == math.inf:
             self._load_values(other.dump())
         self._tables.absorb(other._tables, move)
+        if self._tables.frozen().counts.dropped:  # The labels were misread, so `MISTAKES` is void.
+            self._tables.resume_dropped()
+            self.restart_baseline()
         self.version = object()
 
     def frozen(self) -> FrozenCohorts:

@@ -11,13 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.arrays import Floats, Numbers, numbered
-from streameval.counts.bucket import dense, sparse
+from streameval.counts.bucket import sparse
 from streameval.counts.windows.calendar import DAY, HOUR
 from streameval.counts.windows.cohorts import (
     AGES,
-    ERRORS,
     FIRST,
-    MISTAKES,
     PAIRS,
     PREDICTIONS,
     FrozenCohorts,
@@ -100,8 +98,8 @@ class LabelDelay(NamedTuple):
 
 def _labels_by_age(cohorts: FrozenCohorts) -> Floats:
     """Return a row for each kind of pair: the right ones, the wrong ones, and common mistakes."""
-    pairs, wrong = dense(cohorts.days.counts.tables[ERRORS])[:, :, FIRST].sum(axis=0).T
-    shape, places, weights = sparse(cohorts.days.counts.tables[MISTAKES])
+    pairs, wrong = cohorts.errors[:, :, FIRST].sum(axis=0).T
+    shape, places, weights = sparse(cohorts.mistakes)
     _, ages, changes, rows, classes = np.unravel_index(places, shape)
     is_mistake = (changes == FIRST) & (rows > 0)
     kinds, which = numbered((3 * classes + rows)[is_mistake], 3 * shape[-1])

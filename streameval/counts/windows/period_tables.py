@@ -93,6 +93,11 @@ class PeriodTables:
         self._bucket.add(counts)
         self._pack()
 
+    def resume_dropped(self) -> None:
+        """Count into the dropped tables again, which then lack all that came before."""
+        counts, self._bucket = self._bucket.frozen(), Bucket(_ANY_SIZE)
+        self._bucket.add(Counts(counts.tables))
+
     def forget_older_half(self) -> None:
         slots = self.frozen().slots()
         slots = slots[~self._is_pinned(self.starts[slots])]

@@ -14,15 +14,11 @@ from streameval.counts.bucket import dense, sparse
 from streameval.counts.windows.cohorts import (
     ADDED,
     AGES,
-    CHANGES,
     DROPPED,
-    ERRORS,
     FIRST,
-    MISTAKES,
     PAIRS,
     PREDICTIONS,
     SEGMENT_ERRORS,
-    SLOTS,
     SQUARES,
     FrozenCohorts,
 )
@@ -77,13 +73,11 @@ class Days:
         self.settled_at = np.minimum(completed_at, delay.settles_at(self.ends))
         self.is_settled = self.settled_at <= self.now
 
-        # A new version has neither this table nor `MISTAKES` before its first label.
-        no_errors = np.zeros((SLOTS, len(AGES), len(CHANGES), 2))
-        self._errors = dense(self._tables.get(ERRORS, no_errors))
+        self._errors = cohorts.errors
         # Weights are scaled to the number of plain events that would be as precise (Kish 1965).
         squares = cohorts.sizes[:, SQUARES].sum()
         self._scale = self._errors[:, :, FIRST, 0].sum() / squares if squares else 1.0
-        shape, places, self._weights = sparse(self._tables.get(MISTAKES, np.zeros((1,) * 5)))
+        shape, places, self._weights = sparse(cohorts.mistakes)
         self._slot, self._age, self._change, self._row, at = np.unravel_index(places, shape)
         self._class, self._classes = at * (at < classes), classes
 
