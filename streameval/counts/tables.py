@@ -57,9 +57,9 @@ class Sizes(NamedTuple):
 class TableSpec:
     """The name and axes of one table. Each table has a single such object, for quick lookup.
 
-    >>> cells = TableSpec("cells", (Axis.CLASS, Axis.CLASS))
+    >>> cells = TableSpec("matrix", (Axis.CLASS, Axis.CLASS))
     >>> cells.by("region").stored_name, cells.by("region").shape(Sizes(3, {"region": 5}))
-    ('region/cells', (5, 3, 3))
+    ('region/matrix', (5, 3, 3))
     >>> cells.is_kept(ROLLING_DETAIL, 100), cells.is_kept(ROLLING_DETAIL, 101)
     (True, False)
     """

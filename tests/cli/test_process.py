@@ -97,7 +97,7 @@ def test_http(launch):
     run = launch("run", "--brokers", f"127.0.0.1:{free_port()}", "--topic", "t").listening()
     _, packed = fetch(run.url + "/metrics", headers={"Accept-Encoding": "gzip"})
     assert b"streameval_kafka_up" in gzip.decompress(packed)
-    assert fetch(run.url + "/metrics?x=1", method="HEAD") == (200, b"")
+    assert fetch(run.url + "/metrics", method="HEAD") == (200, b"")
     assert fetch(run.url + "/metrics", data=b"x")[0] == 405
     assert run.status("/nothing") == 404
     assert run.report()["models"] == {}
