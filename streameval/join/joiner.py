@@ -37,7 +37,7 @@ from streameval.join.pairs import (
 from streameval.join.spec import MAX_CACHE_BYTES, JoinSpec
 
 #: With `saves_memory`, this many entries are matched at once. Each briefly takes about 700 bytes.
-_PART = 1 << 15
+_PART = 1 << 14
 #: The number given to a pair outside `time_range`, which is never counted or corrected.
 _UNCOUNTED = -(2**40)
 #: An id keeps so many entries with `saves_memory`, and so many without.

@@ -1,7 +1,7 @@
 """An in-memory index from the hash of an id to the positions of its entries in the join's store.
 
 An *entry* is a stored prediction or label, and is *current* until it is replaced or removed. The
-index takes ten bytes for each entry, and is rebuilt at start-up.
+index takes nine bytes for each entry, and is rebuilt at start-up.
 """
 
 import numpy as np
@@ -24,13 +24,22 @@ class Run:
     """The index of `RUN` consecutive positions, as sorted arrays that are merged over time."""
 
     def __init__(self) -> None:
-        self.current = np.zeros(RUN, np.bool_)
+        #: A bit for each position, in the order of `np.packbits`, that is set while it is current.
+        self.current = np.zeros(RUN // 8, np.uint8)
         #: Whether `current` has changed since it was stored.
         self.changed = False
         #: Sorted arrays of hashes, each with its entry's offset in the run in its low bits.
         self.parts: list[Ints] = []
         #: A Bloom filter, which spares seven in eight searches for hashes that the run lacks.
         self.bloom = np.zeros(1 << (64 - _BYTE_SHIFT), np.uint8)
+
+    def mark(self, offsets: Ints, is_current: bool) -> None:
+        at, bits = _current_bits(offsets)
+        if is_current:
+            np.bitwise_or.at(self.current, at, bits)
+        else:
+            np.bitwise_and.at(self.current, at, ~bits)
+        self.changed = True
 
     def add(self, hashes: Ints) -> None:
         parts = self.parts
@@ -42,8 +51,9 @@ class Run:
     def merge(self, count: int) -> None:
         """Merge the last `count` parts into one, without the entries that are no longer current."""
         hashes = np.concatenate(self.parts[-count:])
-        if np.count_nonzero(self.current) < sum(map(len, self.parts)):
-            hashes = hashes.compress(self.current.take(hashes & _OFFSET))
+        is_current = np.unpackbits(self.current)
+        if np.count_nonzero(is_current) < sum(map(len, self.parts)):
+            hashes = hashes.compress(is_current.take(hashes & _OFFSET))
         hashes.sort()
         self.parts[-count:] = [hashes]
 
@@ -56,7 +66,8 @@ class Run:
                 there = part.take(at, mode="clip")
                 hit = ((there & ~_OFFSET) == hashes) & (at < len(part))
                 hashes, at, offsets = hashes[hit], at[hit] + 1, there[hit] & _OFFSET
-                found.append(offsets[self.current[offsets]])
+                byte, bits = _current_bits(offsets)
+                found.append(offsets[self.current[byte] & bits > 0])
         return found
 
 
@@ -70,6 +81,11 @@ def _search(part: Ints, wanted: Ints) -> Ints:
         left -= half
     at += part.take(at) < wanted
     return at
+
+
+def _current_bits(offsets: Ints) -> tuple[Ints, Array]:
+    """Return the byte and the bit of each offset in `Run.current`."""
+    return offsets >> 3, np.uint8(128) >> (offsets.astype(np.uint8) & 7)
 
 
 def _bloom_bits(hashes: Ints) -> tuple[Ints, Array]:
@@ -93,13 +109,14 @@ class EntryIndex:
     def mark(self, positions: Ints, current: bool) -> None:
         for number, rows in groups(positions // RUN):
             run = self.runs[number] = self.runs.get(number) or Run()
-            run.current[positions[rows] & _OFFSET] = current
-            run.changed = True
+            run.mark(positions[rows] & _OFFSET, current)
 
     def current(self, start: int, count: int) -> NDArray[np.bool_]:
         """Tell which of `count` positions are current. They must lie within one run."""
-        run, offset = self.runs.get(start // RUN), start & _OFFSET
-        return run.current[offset : offset + count] if run else np.zeros(count, np.bool_)
+        if not (run := self.runs.get(start // RUN)):
+            return np.zeros(count, np.bool_)
+        byte, bit = divmod(start & _OFFSET, 8)
+        return np.unpackbits(run.current[byte:], count=bit + count)[bit:].view(np.bool_)
 
     def find(self, keys: Ints) -> Ints:
         """Return the sorted positions of these keys, and rarely of one with the same high bits."""
@@ -114,7 +131,7 @@ class EntryIndex:
         """Drop empty runs, and merge the parts of those that are full or a quarter stale."""
         newest = max(self.runs, default=0)
         for number, run in list(self.runs.items()):
-            if not (count := np.count_nonzero(run.current)):
+            if not (count := np.count_nonzero(np.unpackbits(run.current))):
                 del self.runs[number]
             elif (number < newest and run.parts[1:]) or count < 0.75 * sum(map(len, run.parts)):
                 run.merge(len(run.parts))

@@ -56,7 +56,7 @@ class SqliteEntryStore:
         (self._salt,) = connection.execute(f"SELECT salt FROM {self._prefix}_salt").fetchone()
         for number, bits in connection.execute(f"SELECT * FROM {self._prefix}_runs"):
             run = self._index.runs[number] = Run()
-            run.current[:] = np.unpackbits(np.frombuffer(form.checked(bits), np.uint8))
+            run.current[:] = np.frombuffer(form.checked(bits), np.uint8)
         blocks = connection.execute(f"SELECT * FROM {self._prefix}_blocks ORDER BY number")
         for number, data in blocks:
             block = form.unpack_block(data)[0]
@@ -158,7 +158,7 @@ class SqliteEntryStore:
             self.database.execute(f"DELETE FROM {self._prefix}_runs WHERE number = ?", (number,))
         for number, run in self._index.runs.items():
             if run.changed:
-                row = number, form.with_checksum(np.packbits(run.current).tobytes())
+                row = number, form.with_checksum(run.current.tobytes())
                 self.database.execute(f"REPLACE INTO {self._prefix}_runs VALUES (?, ?)", row)
                 run.changed = False
 

@@ -10,7 +10,9 @@ The order is what makes counting exact:
 After a crash at any point, the last transaction is whole, and reading resumes at its positions.
 """
 
+import ctypes
 import logging
+import platform
 import sqlite3
 import threading
 from collections import deque
@@ -82,6 +84,8 @@ class Checkpoints:
             seconds = max(seconds, self._took / _BACKLOG_SHARE)
         if not self._writing and self._clock.monotonic() >= self._begun + seconds:
             self.begin(_PACKING_SECONDS if has_backlog else 0)
+            if has_backlog:
+                _return_free_memory()
             self._took = self._clock.monotonic() - self._begun
 
     def close(self) -> bool:
@@ -130,6 +134,12 @@ class Checkpoints:
             self.has_failed = False
             self._troubles.note("saving the state", None)
             self._group.offer(positions)
+
+
+def _return_free_memory() -> None:
+    """Make glibc give back the gaps that growing tables leave behind, a sixth of a large state."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 class GroupOffsets:
