@@ -3,7 +3,6 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 
-import pytest
 from playwright.sync_api import expect
 
 from streameval.export.page.document import standalone
@@ -15,22 +14,6 @@ from tests.rig import Rig
 
 #: The width of A4 inside the margins, in CSS pixels.
 PAPER = 703
-
-
-@pytest.fixture
-def preview(browser, tmp_path):
-    """Opens a report with scripts turned off."""
-    context = browser.new_context(java_script_enabled=False)
-
-    def start(rig):
-        file = tmp_path / "preview.html"
-        file.write_bytes(standalone(rig.status().snapshot, ["events.csv"], []))
-        page = context.new_page()
-        page.goto(file.as_uri())
-        return page
-
-    yield start
-    context.close()
 
 
 def test_without_scripts_it_has_the_summary_and_the_tables(preview):
