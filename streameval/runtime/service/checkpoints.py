@@ -137,7 +137,7 @@ class Checkpoints:
 
 
 def _return_free_memory() -> None:
-    """Make glibc give back the gaps that growing tables leave behind, a sixth of a large state."""
+    """Make glibc give back the gaps that growing tables leave behind in its heap."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 
