@@ -77,7 +77,7 @@ class Fleet(NamedTuple):
     @property
     def megabytes(self):
         state = 0.6 + 0.0045 * self.classes + 0.035 * self.segments * self.values
-        return 200 + 1.4 * self.models * state + 200e-6 * self.series
+        return 200 + 1.3 * self.models * state + 200e-6 * self.series
 
     @property
     def scrape_seconds(self):

@@ -34,6 +34,8 @@ log = logging.getLogger(__name__)
 Positions = Mapping[Partition, int]
 #: On a backlog, the reading thread packs for at most so many seconds, and this share of its time.
 _PACKING_SECONDS, _BACKLOG_SHARE = 10.0, 0.2
+#: On a backlog, free memory goes back to the system this often.
+_TRIM_SECONDS = 1.0
 
 
 class Checkpoints:
@@ -61,6 +63,7 @@ class Checkpoints:
         self._writing: Future[None] | None = None
         #: When the last checkpoint began, and for how many seconds it held up the reading.
         self._begun, self._took = clock.monotonic(), 0.0
+        self._trimmed = self._begun
         if store and (head := restore(store, engine)):
             progress.load(head["progress"])
             self.last_success = head["time"]
@@ -84,9 +87,10 @@ class Checkpoints:
             seconds = max(seconds, self._took / _BACKLOG_SHARE)
         if not self._writing and self._clock.monotonic() >= self._begun + seconds:
             self.begin(_PACKING_SECONDS if has_backlog else 0)
-            if has_backlog:
-                _return_free_memory()
             self._took = self._clock.monotonic() - self._begun
+        if has_backlog and self._clock.monotonic() >= self._trimmed + _TRIM_SECONDS:
+            _return_free_memory()
+            self._trimmed = self._clock.monotonic()
 
     def close(self) -> bool:
         """Save for the last time, and tell whether that worked."""
