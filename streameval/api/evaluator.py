@@ -107,7 +107,7 @@ class Evaluator(ModelView):
         min_change: float | None = None,
         champion: object = None,
         missing_prediction: Literal["reject", "wrong"] = "wrong",
-        costs: Mapping[Any, Mapping[Any, float]] | None = None,
+        costs: Mapping[Any, Mapping[Any, float | Mapping[str, float]]] | None = None,
         at_fpr: Iterable[float | str] | float | str = (),
         at_precision: Iterable[float | str] | float | str = (),
         multi_label: bool = False,

@@ -122,7 +122,7 @@ class CountingConfig:
     #: Only the config file has aliases. Those of a model's table add to the shared ones.
     aliases: dict[str, Label] = field(default_factory=dict)
     #: Only the config file has costs, by true and predicted class. A model's table replaces them.
-    costs: dict[str, dict[str, float]] = field(default_factory=dict)
+    costs: dict[str, dict[str, float | dict[str, float]]] = field(default_factory=dict)
 
     def windows(self) -> tuple[Span, ...]:
         return parsed("window", parse_windows, self.window)

@@ -25,7 +25,7 @@ class Costs:
     {('1', '0'): 50.0}
     """
 
-    def __init__(self, table: Mapping[Any, Mapping[Any, float]], labels: LabelSpec) -> None:
+    def __init__(self, table: Mapping[Any, Mapping[Any, object]], labels: LabelSpec) -> None:
         rows = table.values() if isinstance(table, Mapping) else [table]
         if not all(isinstance(row, Mapping) for row in rows):
             raise UsageError(_FORM)
