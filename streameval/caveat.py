@@ -30,6 +30,7 @@ Code = Literal[
     "only_rejects",
     "repeated_rows",
     "repeated_ids",
+    "unknown_champion",
 ]
 CODES = get_args(Code)
 #: What a refusal withholds: metrics of scores, averages over classes, or every metric.
