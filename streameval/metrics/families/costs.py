@@ -39,7 +39,8 @@ class Spending(NamedTuple):
 
     def cheapest(self) -> tuple[float, float] | None:
         """Find the least cost of the events with a score, and the highest threshold with that."""
-        cells, positive, negative = self.costs.cells, self.costs.positive, self.costs.negative
+        positive, negative = self.costs.positive, self.costs.negative
+        cells = {cell: price.fixed for cell, price in self.costs.cells.items()}
         is_binary = len(set(self.counts.classes) - {positive, MISSING}) <= 1
         if negative is None or not is_binary or (table := self.counts.get(RANKING)) is None:
             return None
@@ -76,7 +77,7 @@ def _by_the_matrix(counts: CountsView, costs: Costs) -> tuple[Numbers, Numbers]:
         return math.nan, math.nan
     index_of = {name: index for index, name in enumerate(counts.classes)}
     return class_sum(cells.reshape(-1, *counts.depth)), sum(
-        cost * cells[index_of[truth], index_of[prediction]]
+        cost.fixed * cells[index_of[truth], index_of[prediction]]
         for (truth, prediction), cost in costs.cells.items()
         if truth in index_of and prediction in index_of
     )
