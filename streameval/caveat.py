@@ -31,6 +31,7 @@ Code = Literal[
     "repeated_rows",
     "repeated_ids",
     "unknown_champion",
+    "unpaired_ids",
 ]
 CODES = get_args(Code)
 #: What a refusal withholds: metrics of scores, averages over classes, or every metric.

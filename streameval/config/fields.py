@@ -11,11 +11,12 @@ from functools import partial
 from typing import Any
 
 from streameval.config.config import Config
-from streameval.config.inputs import Input, named_paths
+from streameval.config.inputs import FILES, Input, named_paths
 from streameval.config.option import blame_keys, flag, table_location
 from streameval.config.reading import ReadingConfig
 from streameval.decode.diagnostics import ExpectedFields, InputDiagnostics
-from streameval.decode.fields import Fields, MultiLabelModels, loose
+from streameval.decode.fields import SAMPLED_ID, Fields, MultiLabelModels, loose
+from streameval.decode.same_ids import SameIds
 from streameval.engine.spec import EngineSpec
 from streameval.errors import RejectError, UsageError
 from streameval.events.checks.filter import Filter
@@ -51,6 +52,8 @@ def fields_of(config: Config, source: Input, model: str = DEFAULT_MODEL) -> Fiel
         given |= config.counting.attributes()
     else:  # A weight or a value may come with either the prediction or the label.
         tried |= {name: given.pop(name) for name in AMOUNTS if name in given}
+    if _may_be_paired(config, source):
+        tried[SAMPLED_ID] = source.reading.id_field or SAMPLED_ID.name
     guessed = (*fields.guessed, *_optional_guesses(config, source))
     turned_off = {name for name, path in source.reading.paths(*_BY_FLAG).items() if not path}
     # A field that the user has made a segment is not guessed to name a model or a version.
@@ -108,6 +111,31 @@ def diagnostics_of(
     named = source.reading.paths(*_BY_FLAG)
     expected = ExpectedFields(given, shared, seen, misses_shared, sides, decided=named)
     return InputDiagnostics(fields, expected, forgets)
+
+
+def same_ids_of(config: Config) -> dict[str, SameIds]:
+    """Make the check for shared ids of each input whose models a join might pair."""
+
+    def check(name: str, fix: str) -> SameIds:
+        for setting in ("allow_unlabelled", "example_field"):  # A join refuses these.
+            if getattr(config.inputs[name].reading, setting):
+                fix += f", and drop {flag(setting)}"
+        return SameIds(config.engine_spec, fix)
+
+    names = [name for name, source in config.inputs.items() if _may_be_paired(config, source)]
+    if config.topics or not names:
+        in_table = 'put labels-topic = ["{0}"] in the config file under [topics."{0}"]'
+        return {name: check(name, in_table.format(name)) for name in names}
+    # A flag applies to all topics, and the versions may be on one each.
+    fix = "add " + " ".join(f"--labels-topic {name}" for name in names)
+    fix = "give each file again with --labels" if names == [FILES] else fix
+    return dict.fromkeys(names, check(names[0], fix))
+
+
+def _may_be_paired(config: Config, source: Input) -> bool:
+    """Tell whether an input has a champion and no join. Workers can't have a join."""
+    has_champion = any(model.champion for model in config.engine_spec.every)
+    return has_champion and source.join is None and config.service.tallies_topic is None
 
 
 def shown_fields(reading: ReadingConfig) -> Fields:

@@ -10,11 +10,11 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from streameval.arrays import Ints
+from streameval.arrays import Bools, Ints
 from streameval.caveat import FEW, Caveat, Findings, Withheld
 from streameval.decode.combine import ProbabilityGuess
 from streameval.decode.fields import GUESSES, Fields, flattened, loose, nearest
@@ -48,10 +48,11 @@ _MOST_TAGS = 64
 _MAX_LABELS, _MAX_MESSAGES = 2000, 200_000
 #: Lists count as one-hot if this share of them look it. By chance, at most half would.
 _NEARLY_ALL = 0.9
-#: When `RepeatedRows` holds more changes than this, it halves its sample of rows.
-MAX_CHANGES = 10_000
+#: When a `HashSample` holds more items than this, it drops half of its keys.
+MAX_SAMPLE = 10_000
 #: This matches a row's column `id`, but not the id of a transaction, which has a colon.
 _ROW_ID = re.compile(rb'"id": ?([^,:}]{1,100}+)[,}]')
+_Item = TypeVar("_Item")
 
 
 class ExpectedFields(NamedTuple):
@@ -304,15 +305,29 @@ class NullDefaults:
             )
 
 
-class RepeatedRows:
-    """Warns if Debezium reports a table's rows again, from a sample chosen by the keys' hashes."""
+class HashSample(Generic[_Item]):
+    """A bounded sample that has all the items of some keys, which are chosen by their hashes."""
 
     def __init__(self) -> None:
-        #: A row is in the sample if its key's hash is a multiple of this.
+        #: Each item, with its key's hash. An item that is read again adds nothing.
+        self.items: dict[_Item, int] = {}
         self._every = 1
-        self._rows: set[int] = set()
-        #: This maps a change's hash to its row's. It includes the offset, so rereading adds none.
-        self._changes: dict[int, int] = {}
+
+    def takes(self, hashes: Ints) -> Bools:
+        return np.equal(hashes % self._every, 0)
+
+    def add(self, items: Mapping[_Item, int]) -> None:
+        self.items.update(items)
+        while len(self.items) > MAX_SAMPLE and self._every < 2**62:
+            self._every *= 2
+            self.items = {item: key for item, key in self.items.items() if key % self._every == 0}
+
+
+class RepeatedRows:
+    """Warns if Debezium reports a table's rows again, from a sample of the rows' changes."""
+
+    def __init__(self) -> None:
+        self._changes = HashSample[int]()
 
     def note(self, records: Records, origins: Ints) -> None:
         """Note the messages that have given events, whose indices in `records` are `origins`."""
@@ -320,18 +335,16 @@ class RepeatedRows:
         if not all(keys) and None in keys:  # As in a file, the row's id stands in for the key.
             keys = _keys_or_row_ids(keys, records.values)
         hashes = np.fromiter(map(hash, keys), np.int64, len(keys))[origins]
-        for index in origins[hashes % self._every == 0].tolist():
+        changes = {}
+        for index in origins[self._changes.takes(hashes)].tolist():
             if keys[index] is not None:
                 row = hash(keys[index])
-                self._rows.add(row)
-                self._changes[hash((row, records.place(index), records.values[index]))] = row
-        while len(self._changes) > MAX_CHANGES and self._every < 2**62:
-            self._every *= 2
-            self._rows = {row for row in self._rows if row % self._every == 0}
-            self._changes = {key: row for key, row in self._changes.items() if row in self._rows}
+                changes[hash((row, records.place(index), records.values[index]))] = row
+        self._changes.add(changes)
 
     def caveats(self) -> Iterator[Caveat]:
-        if (share := 1 - len(self._rows) / (len(self._changes) or 1)) > FEW and self._rows:
+        rows = self._changes.items.values()
+        if rows and (share := 1 - len(set(rows)) / len(rows)) > FEW:
             yield Caveat(
                 "repeated_rows",
                 f"{share:.0%} of the events are updates or snapshots of rows that were counted "

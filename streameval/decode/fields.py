@@ -63,6 +63,9 @@ PROBABILITY = re.compile(
 #: that could also be the truth.
 CANDIDATE, NAMES, NAMES_OR_TRUTH = "candidate", "names", "names or truth"
 NAME_KEYS = ("labels", "classes")
+#: Without a join, the id is read into this column for `SameIds` alone. It is removed before
+#: validation, and nothing in it changes how an event is read.
+SAMPLED_ID = Attribute("id", Field.ID.flag)
 #: On Kafka, a CloudEvent's id is in this header. Without it, the key `id` is tried.
 EVENT_ID = "@header.ce_id"
 #: In `--score-field`, this stands for the name of each class.

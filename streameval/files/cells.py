@@ -15,7 +15,7 @@ import pyarrow as pa
 from pyarrow import compute
 
 from streameval.arrays import Array, Ints
-from streameval.decode.fields import REPEATING, Path, follow, is_class_score
+from streameval.decode.fields import REPEATING, SAMPLED_ID, Path, follow, is_class_score
 from streameval.decode.messages.extractor import shown
 from streameval.events.raw import AMOUNTS, Attribute, Coded, Column, Field, Values
 from streameval.events.samples import Example
@@ -46,7 +46,7 @@ def from_text(name: Column, column: Any, delimiter: str, dialect: Dialect) -> Va
     is_number = name in _NUMBERS or is_class_score(name)
     if is_number and (numbers := _cast(column, (pa.float64(),))) is not None:
         return numbers
-    if name == Field.ID:
+    if name in (Field.ID, SAMPLED_ID):
         return column.to_pylist()  # type: ignore[no-any-return]
     values = _coded(column)
     is_attribute = isinstance(name, Attribute) and not is_number

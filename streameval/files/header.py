@@ -10,7 +10,7 @@ from dataclasses import replace
 from statistics import mode
 from typing import NamedTuple
 
-from streameval.decode.fields import Fields, Path
+from streameval.decode.fields import SAMPLED_ID, Fields, Path
 from streameval.decode.suggest import FIRST_EVENTS, MisreadError, Sample, look_like_data
 from streameval.errors import UsageError, quote
 from streameval.events.raw import MAY_BE_SETS, Column, Field
@@ -177,9 +177,10 @@ def choose_columns(
     chosen = {}
     for field, paths in fields.plan(names).items():
         if path := next(iter(paths), None):
-            if names.count(path[0]) > 1:
+            if names.count(path[0]) < 2:
+                chosen[field] = FieldColumn(names.index(path[0]), path[1:])
+            elif field != SAMPLED_ID:
                 raise UsageError(f"it has two columns named {quote(path[0])}; rename one")
-            chosen[field] = FieldColumn(names.index(path[0]), path[1:])
     if missing := [field for field in (*fields.needed, *fields.given) if field not in chosen]:
         raise MisreadError(_missing(names, fields, missing[0]), [Sample(first_events)])
     return chosen

@@ -274,6 +274,11 @@ def numbered_ids(keys: Ints) -> tuple[Ints, Ints]:
     return numbers, order
 
 
+def _brought_label(pairs: Entries) -> Bools:
+    """Mark the predictions whose labels' times span their own, as when one row has both."""
+    return (pairs.first <= pairs.time) & (pairs.time <= pairs.last)
+
+
 def _rows_by_key(rows: Ints, keys: Ints, least: int = 2) -> Iterator[list[int]]:
     """Yield the rows, in their order, of each key that has at `least` so many."""
     if not (shared := np.flatnonzero(np.bincount(keys)[keys] >= least)).size:
@@ -329,5 +334,9 @@ def shared_ids(entries: Entries, champion: int, challenger: int, horizon: float)
     wanted = (gaps.min(axis=0) <= horizon) & partners.has_truth & ours.has_truth
     wanted &= (partners.number >= 0) & (ours.number >= 0)  # only pairs that were counted
     share_a_label = (partners.first <= ours.last) & (ours.first <= partners.last)
+    # Rows that each bring the same truth are one event, even if a version predicts it days later.
+    share_a_label |= (
+        (partners.truth == ours.truth) & _brought_label(partners) & _brought_label(ours)
+    )
     wanted &= share_a_label | partners.has_default | ours.has_default
     return [partners[wanted], ours[wanted]] if wanted.any() else []

@@ -10,6 +10,7 @@ from streameval.config.fields import (
     check_topics,
     diagnostics_of,
     fields_of,
+    same_ids_of,
     shown_fields,
     source_settings_of,
 )
@@ -95,7 +96,7 @@ def make_decoders(
     proto_of = cache(read_proto)
     has_alarms = any(model.drift for model in config.engine_spec.every)
     decoders: dict[str, EventDecoder] = {}
-    seen = set() if seen is None else seen
+    seen, same_ids = set() if seen is None else seen, same_ids_of(config)
     for topic in config.topic_list():
         source = config.inputs[topic]._replace(keeps_names=topic in keep_names)
         reading = source.reading
@@ -105,7 +106,9 @@ def make_decoders(
         extractor = Extractor(fields_of(config, source, topic), framing)
         diagnostics = diagnostics_of(config, source, seen, forgets)
         settings = source_settings_of(config, source, topic)._replace(zone=reading.zone())
-        decoders[topic] = EventDecoder(extractor, pipeline, settings, diagnostics, examples)
+        decoders[topic] = EventDecoder(
+            extractor, pipeline, settings, diagnostics, examples, same_ids.get(topic)
+        )
     return decoders
 
 

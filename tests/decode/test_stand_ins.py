@@ -194,7 +194,7 @@ def test_a_row_that_gets_its_label_in_an_update_is_no_repeat():
 
 
 def test_repeats_are_found_in_a_sample_of_a_large_table(monkeypatch):
-    monkeypatch.setattr("streameval.decode.diagnostics.MAX_CHANGES", 100)
+    monkeypatch.setattr("streameval.decode.diagnostics.MAX_SAMPLE", 100)
     rig = Rig().send(*rows("r", range(450)))
     assert refusals(rig) == {}
     assert "repeated_rows" in refusals(rig.send(*rows("r", range(450))))

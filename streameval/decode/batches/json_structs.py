@@ -38,7 +38,9 @@ _define = partial(msgspec.defstruct, "Event", kw_only=True, gc=False)
 
 
 def has_few_values(column: Column) -> bool:
-    return column in fields.REPEATING if type(column) is Field else not is_class_score(column)
+    if type(column) is Field:
+        return column in fields.REPEATING
+    return not is_class_score(column) and column != fields.SAMPLED_ID
 
 
 @dataclass

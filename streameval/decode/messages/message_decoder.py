@@ -12,7 +12,17 @@ from itertools import dropwhile
 from typing import Any
 
 from streameval.decode.diagnostics import LabelLists, NullDefaults
-from streameval.decode.fields import Fields, LazyValue, Plan, can_cache, find, follow, resolve_or
+from streameval.decode.fields import (
+    SAMPLED_ID,
+    Fields,
+    LazyValue,
+    Path,
+    Plan,
+    can_cache,
+    find,
+    follow,
+    resolve_or,
+)
 from streameval.decode.messages import envelopes, kserve
 from streameval.decode.messages.envelopes import Envelope, RowChange, as_change, envelope_of
 from streameval.decode.messages.framing import ID_HEADER, Framing, ParsedMessage
@@ -265,6 +275,8 @@ class MessageDecoder:
         self.lists.split_events += size
         if Field.ID in self._fields.needed and Field.ID not in arrays:
             arrays[Field.POSITION] = [(position, size) for position in range(size)]
+        if isinstance(ids := row.get(SAMPLED_ID), tuple) and len(ids) == size:
+            arrays[SAMPLED_ID] = list(ids)
         items = zip(*arrays.values(), strict=True)
         return (row | dict(zip(arrays, values, strict=True)) for values in items)
 
@@ -283,7 +295,7 @@ class MessageDecoder:
         for name, paths in self.plan(event).items():
             # Mostly the first path is one key with a plain value, which needs no search.
             if len(paths[0]) > 1 or type(value := event.get(paths[0][0])) not in _PLAIN_TYPES:
-                value = find(event, paths)
+                value = _sampled_id(event, paths) if name == SAMPLED_ID else find(event, paths)
                 if value is None and name in LABELS:
                     self.defaults.note_null(name)
             row[name] = value
@@ -299,6 +311,14 @@ class MessageDecoder:
                     self._plans.clear()
                 self._plans[keys] = plan
         return plan
+
+
+def _sampled_id(event: dict[str, Any], paths: tuple[Path, ...]) -> Any:
+    """Find an id that mustn't reject its message if damaged, nor split it if it is a list."""
+    with suppress(RejectError):
+        value = find(event, paths)
+        return tuple(value) if isinstance(value, list) else value
+    return None
 
 
 def _may_be_probabilities(scores: Any) -> bool:

@@ -9,7 +9,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -17,9 +17,11 @@ import numpy as np
 from streameval.arrays import Bools, Floats, Ints, distinct
 from streameval.caveat import Findings
 from streameval.decode.diagnostics import InputDiagnostics
+from streameval.decode.fields import SAMPLED_ID
 from streameval.decode.messages.extractor import ExampleReader, Extractor
 from streameval.decode.messages.lookups import PendingError
 from streameval.decode.receipt import Receipt, Reject
+from streameval.decode.same_ids import SameIds
 from streameval.engine.spec import MODEL_LIMIT
 from streameval.errors import NotYetError, Reason, RejectError
 from streameval.events.events import Events, Kind, counted
@@ -145,6 +147,7 @@ class EventDecoder:
     _diagnostics: InputDiagnostics
     #: This is None if no model has alarms, so that no samples are needed.
     _examples: ExampleReader | None
+    _same_ids: SameIds | None
     #: How many events --where has left out. It is None once an event has passed.
     _only_ignored: int | None = 0
     _models: frozenset[str] = frozenset()
@@ -153,7 +156,7 @@ class EventDecoder:
         if self._examples and records.messages:
             self._examples.meet_keys(records)
         raw = self.extractor.extract(records)
-        message_of_row = raw.origins
+        message_of_row, ids = raw.origins, raw.columns.pop(SAMPLED_ID, None)
         raw.default_times = lambda: records.times()[message_of_row]
         if self._diagnostics.wants_first_events:
             firsts = raw.origins[:_FIRST_EVENTS].tolist()
@@ -161,13 +164,18 @@ class EventDecoder:
         self._diagnostics.note(raw)
         if self._diagnostics.has_ruled_out_scores:
             self.extractor.stop_guessing_scores()
-        events, origins, invalid, ignored = self._pipeline.check(raw, self._settings, now)
+        check = partial(self._pipeline.check, settings=self._settings, now=now)
+        events, origins, invalid, ignored = check(raw)
+        caveats = list(self.extractor.caveats())
+        if self._same_ids:
+            self._same_ids.note(raw, ids, check, records.offsets()[raw.origins])
+            caveats += self._same_ids.recent_caveats()
         self._watch_filter(records.topic, len(raw), len(ignored.origins))
         times = np.full(len(records.messages), np.nan)
         times[ignored.origins] = ignored.times  # the watermark follows these too
         for of_kind, messages in zip(events, origins, strict=True):
             times[messages] = of_kind.time
-        findings = self._diagnostics.findings(self.extractor.caveats())
+        findings = self._diagnostics.findings(caveats)
         return Poll.of(
             records,
             times,

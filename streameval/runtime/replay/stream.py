@@ -17,9 +17,16 @@ import numpy as np
 from streameval.arrays import Floats, Ints
 from streameval.caveat import Caveat, Findings
 from streameval.config.config import Config
-from streameval.config.fields import diagnostics_of, fields_of, shown_fields, source_settings_of
+from streameval.config.fields import (
+    diagnostics_of,
+    fields_of,
+    same_ids_of,
+    shown_fields,
+    source_settings_of,
+)
 from streameval.config.inputs import FILES
 from streameval.config.time_range import in_words
+from streameval.decode.fields import SAMPLED_ID
 from streameval.decode.suggest import MisreadError, Sample
 from streameval.drift.spec import UNTIMED_STEP
 from streameval.errors import UsageError
@@ -78,6 +85,7 @@ class FileStream:
             self._fields = replace(self._fields, shown=shown_fields(source.reading))
         self._settings = source_settings_of(config, source, DEFAULT_MODEL)
         self._diagnostics = diagnostics_of(config, source, seen, forgets=False)
+        self._same_ids = same_ids_of(config).get(side)
         self._caveats: dict[str, Caveat] = {}
         self._first_events: Sequence[Mapping[str, Any]] = ()
         self._opener, self._pipeline, self._sorting = opener, pipeline, sorting
@@ -114,7 +122,7 @@ class FileStream:
     def findings(self) -> Findings:
         """Give the guesses, and the warnings other than about rejects, once all has been read."""
         found = self._diagnostics.findings(self._caveats.values())
-        caveats = list(found.caveats)
+        caveats = [*found.caveats, *(self._same_ids.caveats() if self._same_ids else ())]
         share = self._undated / (self._rejects.valid[self.side] + self._unwanted)
         if self._undated >= _SEVERAL and share > self._config.service.max_rejected:
             text = (
@@ -188,7 +196,11 @@ class FileStream:
                     else "drop --no-times"
                 )
             )
-        checked = self._pipeline.check(raw, self._settings, now)
+        ids = raw.columns.pop(SAMPLED_ID, None)
+        check = partial(self._pipeline.check, settings=self._settings, now=now)
+        checked = check(raw)
+        if self._same_ids:
+            self._same_ids.note(raw, ids, check)
         kinds, origins = checked.events, checked.origins
         earlier = self._rejects.valid[self.side]
         self._rejects.add_rows(self.side, name, checked, raw.advice)
