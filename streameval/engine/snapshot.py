@@ -12,6 +12,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from streameval.caveat import Caveat
+from streameval.counts.classes import ClassIndex
 from streameval.counts.tables import PERIOD_DETAIL
 from streameval.counts.view import CountsView
 from streameval.counts.windows.history import Every, FrozenHistory
@@ -23,6 +24,7 @@ from streameval.engine.diagnosis import Diagnosis
 from streameval.engine.model_state import ModelState, state_of
 from streameval.engine.periods import LabelProgress
 from streameval.join.activity import JoinActivity
+from streameval.metrics.fairness import Fairness, fairness_of, positive_class
 from streameval.metrics.families import confusion, tags
 from streameval.metrics.families.confusion import Confusion
 from streameval.metrics.families.predictions import PREDICTIONS, Predictions, predictions_in
@@ -46,13 +48,17 @@ class WindowSnapshot:
     coverage: float
     #: All periods of a time window, including those that have only predictions.
     all_periods: Sequence[Period] = ()
+    #: The class by which its segments' values are compared. A part of a window has none.
+    positive: str | None = None
 
     def report(self, brief: int | None = None) -> Report:
         """Compute the metrics. `brief` skips curves, and a matrix of over `brief` classes."""
-        return self.metric_set.report(self.view, self.context._replace(brief=brief), self.coverage)
+        context = self.context._replace(brief=brief)
+        report = self.metric_set.report(self.view, context, self.coverage)
+        return replace(report, fairness=self.fairness()) if self.positive else report
 
     def values(self, brief: int | None = None) -> dict[str, Any]:
-        """Return the fields of the report, with columns for `per_class`."""
+        """Return the fields of the report but `fairness`, with columns for `per_class`."""
         return self.metric_set.values(self.view, self.context._replace(brief=brief), self.coverage)
 
     def confusion(self, brief: int) -> Confusion:
@@ -75,6 +81,16 @@ class WindowSnapshot:
         """Each segment's values, whether or not this window has events of them."""
         return self.view.layout.segments
 
+    def fairness(self) -> dict[str, Fairness]:
+        """Compare the values of each segment. A model without a positive class has no entries."""
+        if self.positive is None:
+            return {}
+        view = self.view
+        has_predictions = self.context.holds_predictions and PREDICTIONS in view.layout.total.tables
+        return {
+            name: fairness_of(view, name, self.positive, has_predictions) for name in self.segments
+        }
+
     def segment(self, name: str) -> dict[str, "WindowSnapshot"]:
         """Return this window for each value of a segment."""
         return dict(zip(self.segments[name], self.layers(name), strict=True))
@@ -94,11 +110,12 @@ class WindowSnapshot:
         """Yield (values, window) for many segment values at once. Their numbers are arrays."""
         values = iter(self.segments[name])
         for view in self.view.stack(name).batches():
-            yield tuple(islice(values, *view.depth)), replace(self, view=view, periods=())
+            stack = replace(self, view=view, periods=(), positive=None)
+            yield tuple(islice(values, *view.depth)), stack
 
     def during(self, period: Period) -> "WindowSnapshot":
         view = self.view.of(period.counts)
-        return replace(self, view=view, periods=(), coverage=1.0)
+        return replace(self, view=view, periods=(), coverage=1.0, positive=None)
 
     def confusions(self, periods: Sequence[Period]) -> Iterator[Confusion]:
         """Yield the `confusion` of many periods at once. Its arrays have a last axis for them."""
@@ -155,6 +172,17 @@ class ModelSnapshot:
     read_until: float = math.inf
     #: The start of the day that the window `settled` holds.
     settled_day: float | None = None
+
+    def __post_init__(self) -> None:
+        """Tell the windows of a model with segments which class is the positive one."""
+        total = self.windows[ALL]
+        if total.view.layout.values and total.positive is None:
+            classes = ClassIndex(self.diagnosis.spec.labels, self.diagnosis.spec.index.max_classes)
+            layout = self.diagnosis.views[ALL].layout
+            classes.add_labels([layout.classes[at] for at in layout.order.argsort()])
+            positive = positive_class(classes, layout.total)
+            windows = {name: replace(w, positive=positive) for name, w in self.windows.items()}
+            object.__setattr__(self, "windows", windows)
 
     def periods(self) -> Iterator["PeriodSnapshot"]:
         """Yield the periods that the window `all` of a file is split into."""

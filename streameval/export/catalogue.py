@@ -1,7 +1,8 @@
 """The name, labels and help text of each Prometheus metric. The docs' table is made from this.
 
-Metrics that are one number per window, such as accuracy, are declared in `metrics/families`, and
-all others in catalogue.toml. A *segment* is an attribute of events, such as their region.
+Metrics that are one number per window, such as accuracy, are declared in `metrics/families`, those
+of fairness in `metrics/fairness.py`, and all others in catalogue.toml. A *segment* is an attribute
+of events, such as their region.
 """
 
 import tomllib
@@ -10,6 +11,7 @@ from importlib.resources import files
 from itertools import product
 from typing import Literal, NamedTuple
 
+from streameval.metrics.fairness import FAIRNESS_METRICS
 from streameval.metrics.families import METRICS
 
 PREFIX = "streameval_"
@@ -55,6 +57,7 @@ class Exported(NamedTuple):
 def _all_metrics() -> Iterator[Exported]:
     subjects = tomllib.loads(files(__package__).joinpath("catalogue.toml").read_text("utf-8"))
     subjects["window"]["model window"] |= {name: metric.help for name, metric in DECLARED.items()}
+    subjects["fairness"]["model window segment"] = {n: m.help for n, m in FAIRNESS_METRICS.items()}
     for subject in subjects.values():
         for labels, helps in subject.items():
             yield from (Exported(name, tuple(labels.split()), text) for name, text in helps.items())
@@ -72,6 +75,6 @@ def reference() -> str:
     rows = [
         f"| `{PREFIX}{metric.name}` | {metric.kind} | {', '.join(metric.labels)} | {metric.help} |"
         for metric in CATALOGUE.values()
-        if not {"window", "segment"} <= set(metric.labels)
+        if not {"window", "segment_value"} <= set(metric.labels)
     ]
     return "\n".join(["| Name | Type | Labels | Meaning |", "|---|---|---|---|", *rows])

@@ -10,10 +10,10 @@ from typing import Any
 import msgspec
 
 from streameval.counts.windows.span import ALL, SETTLED
-from streameval.engine.snapshot import ModelSnapshot, PeriodSnapshot, Snapshot
+from streameval.engine.snapshot import ModelSnapshot, PeriodSnapshot, Snapshot, WindowSnapshot
 from streameval.events.labels import DECIMAL
 from streameval.export.terminal.table import moment, settled_day
-from streameval.metrics.report import CLASS_FIELDS, OVERALL, Report, at_points, overall
+from streameval.metrics.report import CLASS_FIELDS, OVERALL, Report, overall, qualified
 
 _COLUMNS = ("model", "window", "start", "end", "segment", "segment_value", "class")
 #: In a join, a period has these columns too.
@@ -22,15 +22,16 @@ _NEEDS_QUOTES = re.compile('[,"\r\n]')
 
 
 def render(snapshot: Snapshot, zone: tzinfo = UTC) -> Iterator[bytes]:
-    reports = (Report(**model.windows[ALL].values(0)) for model in snapshot.models.values())
-    points = dict.fromkeys(name for report in reports for name in at_points(report))
+    reports = (Report(**_values(model.windows[ALL])) for model in snapshot.models.values())
+    more = dict.fromkeys(name for report in reports for name in qualified(report))
     of_join = _OF_JOIN if snapshot.join else ()
-    yield ",".join([*_COLUMNS, *OVERALL, *points, *CLASS_FIELDS, *of_join]).encode() + b"\r\n"
+    headings = [*_COLUMNS, *OVERALL, *map(_text, more), *CLASS_FIELDS, *of_join]
+    yield ",".join(headings).encode() + b"\r\n"
     for name, model in snapshot.models.items():
         for window, period, segment, values in _reports(model):
             edges = [moment(at, snapshot.timed, zone) for at in period[:2]] if period else ["", ""]
             first_cells = ",".join(map(_text, (name, window, *edges, *segment)))
-            yield _rows(first_cells, values, points, _progress(period) if of_join else []).encode()
+            yield _rows(first_cells, values, more, _progress(period) if of_join else []).encode()
 
 
 def _reports(
@@ -38,12 +39,16 @@ def _reports(
 ) -> Iterator[tuple[str, PeriodSnapshot | None, tuple[str, str], dict[str, Any]]]:
     """Yield each report's window, its period, its segment with that one's value, and its values."""
     for window, counts in model.windows.items():
-        yield window, settled_day(model) if window == SETTLED else None, ("", ""), counts.values(0)
+        yield window, settled_day(model) if window == SETTLED else None, ("", ""), _values(counts)
         for segment, names in counts.segments.items():
             for name, values in zip(names, counts.segment_values(segment, 0), strict=True):
                 yield window, None, (segment, name), values
     for period in model.periods():
         yield "period", period, ("", ""), period.window.values(0)
+
+
+def _values(window: WindowSnapshot) -> dict[str, Any]:
+    return window.values(0) | {"fairness": window.fairness()}
 
 
 def _progress(period: PeriodSnapshot | None) -> list[str]:
@@ -55,12 +60,12 @@ def _progress(period: PeriodSnapshot | None) -> list[str]:
 
 
 def _rows(
-    first_cells: str, values: dict[str, Any], points: Collection[str], last_cells: Sequence[str]
+    first_cells: str, values: dict[str, Any], more: Collection[str], last_cells: Sequence[str]
 ) -> str:
     """Write a report's row, which leaves the columns of classes empty, and then its classes."""
     report = Report(**values)
-    by_point = at_points(report)
-    numbers = [*overall(report).values(), *(by_point.get(name, math.nan) for name in points)]
+    by_name = qualified(report)
+    numbers = [*overall(report).values(), *(by_name.get(name, math.nan) for name in more)]
     rest = "," * len(CLASS_FIELDS) + "".join(f",{cell}" for cell in last_cells)
     lines = [f"{first_cells},,{_numbers(numbers)}{rest}\r\n"]
     arrays, unknown = values["per_class"], [math.nan] * len(report.classes)

@@ -5,7 +5,6 @@ An *alarm* is a rise in a model's mistakes, and a *shift* a change in its predic
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import fields
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -27,7 +26,7 @@ from streameval.export.alarm_text import with_messages
 from streameval.export.guesses import guessed_labels, guessed_margins, guessed_positives
 from streameval.join.activity import DROP_REASONS, SIDES, JoinActivity, ModelActivity
 from streameval.metrics.families.predictions import Predictions
-from streameval.metrics.report import Report, class_rows, plain
+from streameval.metrics.report import WINDOW_KEYS, class_rows, plain
 
 #: A report can be read back as a baseline. Raise this only if an earlier release would misread it.
 REPORT_VERSION = 1
@@ -36,7 +35,7 @@ _SEGMENT_CELL_CLASSES = 100
 #: A window of up to this many classes is small enough to be written in one piece.
 _FEW_CLASSES = 100
 #: The keys of a window in their order, with the value of those that a model may lack.
-_WINDOW = dict.fromkeys(field.name for field in fields(Report) if field.name != "warnings")
+_WINDOW = dict.fromkeys(WINDOW_KEYS)
 
 
 class _Lazy(NamedTuple):
@@ -111,10 +110,7 @@ def _model(name: str, snapshot: Snapshot) -> dict[str, Any]:
     drift, timed, join = model.drift, snapshot.timed, snapshot.join
     total = model.windows[ALL]
     periods = map(_period, model.periods())
-    windows = (
-        (span, _window(window.values(), window.predictions() if model.has_predictions else None))
-        for span, window in model.windows.items()
-    )
+    windows = ((span, _whole_window(model, window)) for span, window in model.windows.items())
     segments = ((segment, _Lazy(_segment(model, segment, timed))) for segment in total.segments)
     return {
         "state": snapshot.states[name].state,
@@ -138,6 +134,13 @@ def _period(period: PeriodSnapshot) -> object:
     labels = period.labels._asdict() if period.labels else {}
     known = {key: value for key, value in labels.items() if value is not None}
     return _window(period.window.values(), None, start=period.start, end=period.end, **known)
+
+
+def _whole_window(model: ModelSnapshot, window: WindowSnapshot) -> object:
+    values = window.values()
+    if fairness := window.fairness():
+        values["fairness"] = plain(fairness)
+    return _window(values, window.predictions() if model.has_predictions else None)
 
 
 def _window(values: dict[str, Any], made: Predictions | None, **first: object) -> object:

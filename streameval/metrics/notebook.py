@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import TYPE_CHECKING, Any
 
+from streameval.metrics.fairness import FAIRNESS_METRICS
 from streameval.metrics.families.confusion import AVERAGES
 from streameval.metrics.families.operating_points import POINTS
 from streameval.metrics.families.values import OF_VALUES
@@ -46,6 +47,9 @@ def html(report: Mapping[str, Any]) -> str:
         parts.append(_records("Averages", {name: report.get(name) for name in AVERAGES}))
         parts += [_records(name, report[name]) for name in POINTS]
         parts.append(_classes(report["per_class"]))
+    by_segment = report.get("fairness", {}).items()
+    figures = {segment: {key: of[key] for key in FAIRNESS_METRICS} for segment, of in by_segment}
+    parts.append(_records("Fairness", figures))
     names, cells = report["classes"], report["confusion"]
     if cells and len(names) <= _MAX_MATRIX_CLASSES:
         caption = "Confusion matrix: rows are true, and columns predicted"

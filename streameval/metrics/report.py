@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from streameval.caveat import Caveat
 from streameval.metrics import notebook
+from streameval.metrics.fairness import Fairness
 from streameval.metrics.families import METRICS, metrics_of
 from streameval.metrics.families.confusion import AVERAGES, Average, ClassReport
 from streameval.metrics.families.operating_points import POINTS, OperatingPoint
@@ -70,6 +71,8 @@ class Report:
     #: The keys are the limits that the user asked for, as typed, such as "0.01".
     recall_at_fpr: Mapping[str, OperatingPoint] | None = None
     recall_at_precision: Mapping[str, OperatingPoint] | None = None
+    #: By segment. It is empty for a model without a positive class.
+    fairness: Mapping[str, Fairness] = field(default_factory=dict, repr=False)
 
     if TYPE_CHECKING:
 
@@ -77,7 +80,9 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """Return one window of the JSON report: plain values, with None for NaN."""
-        values = {name: plain(value) for name, value in vars(self).items() if name != "warnings"}
+        values = {name: plain(getattr(self, name)) for name in WINDOW_KEYS}
+        if self.fairness:
+            values["fairness"] = plain(self.fairness)
         if self.warnings:
             values["warnings"] = [warning.to_dict() for warning in self.warnings]
         return values
@@ -90,6 +95,8 @@ class Report:
         return notebook.html(self.to_dict())
 
 
+#: The keys that every window of the JSON report has, in their order.
+WINDOW_KEYS = tuple(key.name for key in fields(Report) if key.name not in ("warnings", "fairness"))
 _AVERAGED = {
     f"{average}_{rate.name}": (average, rate.name)
     for average in AVERAGES
@@ -130,11 +137,13 @@ def operating_points(report: Report) -> Iterator[tuple[str, str, OperatingPoint]
         yield from ((name, limit, point) for limit, point in (getattr(report, name) or {}).items())
 
 
-def at_points(report: Report) -> dict[str, float]:
-    """Return the operating points, by flat names such as `recall_at_fpr:0.01`."""
+def qualified(report: Report) -> dict[str, float]:
+    """Return the operating points and fairness, by flat names such as `recall_at_fpr:0.01`."""
     numbers: dict[str, float] = {}
     for name, limit, point in operating_points(report):
         numbers |= {f"{name}:{limit}": point.recall, f"{name}_threshold:{limit}": point.threshold}
+    for segment, fairness in report.fairness.items():
+        numbers |= {f"{name}:{segment}": figure for name, figure in fairness.figures.items()}
     return numbers
 
 
@@ -147,6 +156,8 @@ def plain(value: Any) -> Any:
     if isinstance(value, Average | ClassReport | OperatingPoint):
         items = vars(value).items()  # Only NaN differs from itself.
         return {k: v if v == v else None for k, v in items if v == v or k not in OF_VALUES}
+    if isinstance(value, Fairness):
+        return value.to_dict()
     if isinstance(value, dict):
         return {name: plain(item) for name, item in value.items()}
     return list(value) if isinstance(value, list) else value

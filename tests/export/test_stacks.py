@@ -13,7 +13,7 @@ from streameval.counts import view
 from streameval.export import csv_report
 from streameval.export.terminal import text_report
 from streameval.export.terminal.table import grid, plain
-from streameval.metrics.report import at_points, overall
+from streameval.metrics.report import overall, qualified
 from tests.fake_kafka import NOW
 from tests.rig import Rig
 
@@ -70,7 +70,7 @@ def test_the_csv_is_what_the_csv_module_writes_of_each_report(rig):
             report, first = part.report(0), {"model": "events", "window": span}
             first |= {"segment": shop and "shop", "segment_value": shop}
             classes = ({"class": name, **vars(row)} for name, row in report.per_class.items())
-            for row in (overall(report) | at_points(report), *classes):
+            for row in (overall(report) | qualified(report), *classes):
                 writer.writerow(first | {key: cell for key, cell in row.items() if cell == cell})
     assert text == wanted.getvalue()
 

@@ -122,6 +122,9 @@ def _window_series(
         yield "join_labelled_ratio", labels, predictions.labelled_ratio
         counts: list[float] = [predictions.per_class[name] for name in classes]
         yield SampleGrid("window_predictions", labels, (tuple(classes),), counts)
+    if "all" not in window.view.withheld:
+        for segment, fairness in window.fairness().items():
+            yield from ((name, (*labels, segment), x) for name, x in fairness.figures.items())
     # All segment values together get only as many class and matrix series as one model may have.
     size, all_classes = sum(map(len, window.segments.values())), window.view.classes
     classes = all_classes if size * len(all_classes) <= budget.series_classes else []

@@ -5,14 +5,16 @@ score threshold at which a given false positive rate, or a given precision, is r
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 
 from streameval.counts.windows.span import ALL
 from streameval.diagnostics.rejects import MOST
-from streameval.engine.snapshot import Snapshot
+from streameval.engine.snapshot import Snapshot, WindowSnapshot
 from streameval.engine.spec import EngineSpec
 from streameval.errors import UsageError, quote
+from streameval.events.labels import OTHER
+from streameval.metrics.fairness import FAIRNESS_METRICS, MIN_EVENTS, Fairness
 from streameval.metrics.families.confusion import Average, ClassReport
 from streameval.metrics.families.operating_points import POINTS
 from streameval.metrics.families.top_k import TOP_K
@@ -32,7 +34,7 @@ class Gate:
     """A bound on one metric, from `--fail-under` or `--fail-over`."""
 
     metric: str
-    #: The class, or the rate of an operating point.
+    #: The class, the rate of an operating point, or the segment whose values are compared.
     label: str | None
     bound: float
     #: Whether the bound is the least value that passes, or else the greatest.
@@ -59,7 +61,9 @@ class Gate:
             raise UsageError(f"{flag}: say which, as in macro_{metric} or {metric}:CLASS")
         if not colon and metric in POINTS:
             raise UsageError(f"{flag}: say at which rate, as in {metric}:0.01=0.8")
-        known = [*_CLASS_METRICS, *POINTS] if colon else _MODEL_METRICS
+        if not colon and metric in FAIRNESS_METRICS:
+            raise UsageError(f"{flag}: say for which segment, as in {metric}:sex={bound:g}")
+        known = [*_CLASS_METRICS, *POINTS, *FAIRNESS_METRICS] if colon else _MODEL_METRICS
         if (metric := metric.removeprefix("class_")) not in known:
             raise UsageError(f"{flag}: no such metric; use one of {', '.join(known)}")
         return cls(metric, label if colon else None, bound, least)
@@ -103,10 +107,22 @@ def failures(gates: Sequence[Gate], snapshot: Snapshot, spec: EngineSpec) -> Ite
     has_comparisons = any(model.comparison for model in snapshot.models.values())
     if not has_comparisons and any(gate.metric in _COMPARISON_METRICS for gate in gates):
         yield _NOTHING_COMPARED
+    kept = {segment for model_spec in spec.every for segment in model_spec.index.segments}
+    for gate in gates:
+        if gate.metric in FAIRNESS_METRICS and gate.label not in kept:
+            others = "".join(f", or use {quote(segment)}" for segment in sorted(kept))
+            raise UsageError(
+                f"the gate on {gate.metric} needs the segment {quote(gate.label)}, which isn't "
+                f"kept; add it with --segment{others}"
+            )
     for name, model in snapshot.models.items() if gates else ():
         report = model.windows[ALL].report(0)
         for gate in gates:
             subject = f"model {quote(name)}: {gate.metric}"
+            if gate.metric in FAIRNESS_METRICS:
+                if failure := _unfairness(gate, model.windows[ALL], report.fairness):
+                    yield f"{subject} by {quote(gate.label)} {failure}"
+                continue
             if gate.metric in _COMPARISON_METRICS:
                 if not model.comparison:
                     continue
@@ -129,6 +145,31 @@ def failures(gates: Sequence[Gate], snapshot: Snapshot, spec: EngineSpec) -> Ite
                 yield f"{subject} is undefined for these events"
             elif not gate.passes(value):
                 yield f"{subject} is {value:.9g}, {gate.failure}"
+
+
+def _unfairness(gate: Gate, window: WindowSnapshot, by_segment: Mapping[str, Fairness]) -> str:
+    """Say how a model fails a gate on fairness, or return nothing if it passes."""
+    if (segment := gate.label or "") not in window.segments:
+        return "isn't measured; this model lacks that segment"
+    if window.context.spec.multi_label:
+        return "isn't measured for a multi-label model"
+    if not (fairness := by_segment.get(segment)):
+        return "needs a positive class; name one of the model's classes with --positive"
+    figure, gap = fairness.figures[gate.metric], fairness.set_by[gate.metric]
+    if not gap:
+        return (
+            f"is undefined for these events; it needs two values with {MIN_EVENTS} events each, "
+            "and with both positives and negatives"
+        )
+    if not gate.passes(figure):
+        return (
+            f"is {figure:.9g}, {gate.failure}: the {gap.rate.replace('_', ' ')} is "
+            f"{gap.lowest_rate:.4g} for {quote(gap.lowest)}, and "
+            f"{gap.highest_rate:.4g} for {quote(gap.highest)}"
+        )
+    if OTHER in window.segments[segment] and OTHER not in fairness.left_out:
+        return f"may hide a gap among the values in {OTHER}; raise --max-segment-values"
+    return ""
 
 
 def _at_point(report: Report, gate: Gate) -> float | None:
