@@ -7,8 +7,8 @@ import numpy as np
 from benchmarks import scenarios as s
 from benchmarks.sizes import first_seed, sized
 from streameval import Evaluator
+from streameval.releases.evidence import radius
 from streameval.releases.unpaired import by_step
-from streameval.releases.verdict import radius
 
 FIRST = first_seed(2000)
 STEP, STEPS, RUNS = 100, 10_000, sized(4000)

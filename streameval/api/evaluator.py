@@ -59,6 +59,7 @@ from streameval.metrics.intervals import DEFAULT_CONFIDENCE_LEVEL
 from streameval.metrics.report import Report
 from streameval.metrics.spec import operating_points
 from streameval.releases.unpaired import StepSpec
+from streameval.releases.verdict import checked_measure
 from streameval.runtime.pipeline import Batch, Pipeline
 
 if TYPE_CHECKING:
@@ -118,6 +119,7 @@ class Evaluator(ModelView):
         logits: bool = False,
         max_rejected: float = MAX_REJECTED,
         time_zone: str | tzinfo | None = None,
+        compare_by: str | None = None,
     ) -> None:
         if missing_prediction not in ("reject", "wrong"):
             raise UsageError("missing_prediction must be 'reject' or 'wrong'")
@@ -153,6 +155,7 @@ class Evaluator(ModelView):
             test_set=None if baseline is None else read_baseline(baseline, name),
             confidence_level=confidence_level,
             champion=None if champion is None else checked_model_name(champion),
+            compare_by=None if compare_by is None else checked_measure(compare_by, labels),
             zone=zone_of(time_zone),
         )
         self._start(name, spec, None if retire_after is None else parse_duration(retire_after))
@@ -323,7 +326,8 @@ class Evaluator(ModelView):
 
     def _source_caveats(self) -> list[Caveat]:
         with self._counted() as engine:
-            return list(self._calls.caveats(engine.rejected))
+            unknown = engine.comparisons.unknown_champions(is_final=False)
+            return [*self._calls.caveats(engine.rejected), *unknown]
 
     def _add(self, given: Mapping[Column, Any], time: object) -> None:
         if self._has_tags:

@@ -67,6 +67,9 @@ def evaluate(config: Config, files: Sequence[str], form: str | None, output: str
     if refusals and all(model.is_withheld for model in snapshot.models.values()):
         click.echo("\n".join([*replay.rejects.summary(), *refusals]), err=True)
         sys.exit(2)
+    for caveat in snapshot.warnings:
+        if caveat.code == "unknown_champion":
+            raise UsageError(caveat.message)
     if form == "table":
         data: Iterable[bytes] = [_table(result, to_terminal=not output and sys.stdout.isatty())]
     else:

@@ -4,6 +4,7 @@ Each is declared as `GROUP(placeholder, help, default)`. A command takes the fla
 """
 
 from dataclasses import dataclass, field
+from functools import partial
 
 from streameval.config.option import FlagGroup, Label, flag, parsed, seconds_of, span_of
 from streameval.counts.costs import Costs
@@ -24,6 +25,7 @@ from streameval.events.raw import Attribute, Column
 from streameval.metrics.held_out import TestSet
 from streameval.metrics.intervals import DEFAULT_CONFIDENCE_LEVEL
 from streameval.metrics.spec import operating_points
+from streameval.releases.verdict import checked_measure
 
 WINDOWS, EVENTS, DRIFT = map(FlagGroup, ("windows", "events", "drift"))
 TARGETS, FILES, SERIES = map(FlagGroup, ("targets", "files", "series"))
@@ -76,6 +78,11 @@ class CountingConfig:
         "N", "Values per segment. Later ones fold into __other__.", DEFAULT_MAX_VALUES
     )
     champion: str | None = EVENTS("NAME", "Compare the other models or versions with this one.")
+    compare_by: str | None = EVENTS(
+        "METRIC",
+        "What alone decides a verdict: accuracy, balanced_accuracy, cost or recall:CLASS. "
+        "Default: the cost if there are costs, or else accuracy with no class lost.",
+    )
     drift: bool = DRIFT("", "Raise drift alarms. --no-drift turns them off.", True)
     drift_step: str | int | None = DRIFT(
         "SPAN", "A step of the detector. Default: 10s, or 100 events without times."
@@ -114,7 +121,9 @@ class CountingConfig:
     )
     fail_over: tuple[str, ...] = FILES("METRIC=MAX", "Exit with 1 above this.", ())
     fail_if_worse: bool = FILES(
-        "", "Exit with 1 if a challenger is surely worse than its champion.", False
+        "",
+        "Exit with 1 if a challenger is surely worse than its champion, or loses a class.",
+        False,
     )
     watch_class: tuple[Label, ...] = SERIES(
         "CLASS", "A class that always has its series in every window.", ()
@@ -157,6 +166,7 @@ class CountingConfig:
         )
         segments, champion = tuple(dict.fromkeys(self.segment)), self.champion
         costs = Costs(self.costs, labels) if self.costs else None
+        measure = partial(checked_measure, labels=labels)
         return ModelSpec(
             index=IndexSpec(labels, self.max_classes, segments, self.max_segment_values, costs),
             at_fpr=operating_points(self.at_fpr, flag("at_fpr")),
@@ -166,6 +176,7 @@ class CountingConfig:
             test_set=test_set,
             confidence_level=self.confidence_level,
             champion=parsed("champion", checked_model_name, champion) if champion else None,
+            compare_by=parsed("compare_by", measure, self.compare_by) if self.compare_by else None,
         )
 
 

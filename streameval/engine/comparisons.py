@@ -8,87 +8,33 @@ model's labelled prediction, numbered in order of arrival. The statistics are in
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TypedDict
 
 import numpy as np
 
-from streameval.arrays import Floats, Ints, groups
+from streameval.arrays import Ints, groups
+from streameval.caveat import Caveat
 from streameval.counts.classes import ClassIndex
 from streameval.engine.model import Model, Slice
 from streameval.engine.spec import EngineSpec
 from streameval.errors import quote
 from streameval.events.events import Events, PairedPredictions
-from streameval.events.labels import OTHER
+from streameval.events.labels import MISSING
 from streameval.events.models import name_and_version, versioned
 from streameval.join.joiner import Changes
 from streameval.parts import Part
+from streameval.releases.evidence import VerdictSums
 from streameval.releases.outcomes import Outcomes
 from streameval.releases.paired import NONE_PAIRED, Paired
-from streameval.releases.unpaired import ComparisonSeries, StepSpec, shared_steps, summed_steps
-from streameval.releases.verdict import Comparison, VerdictSums, class_differences
+from streameval.releases.state import BothSeries, ComparisonState
+from streameval.releases.unpaired import NO_CELLS, ComparisonSeries, StepSpec
+from streameval.releases.verdict import COST, Comparison, Criteria, LazyComparison, named_class
 
-_PAIRS_BEFORE_A_WARNING = 1000
-#: The champion's series, and the challenger's. All tuples of two here are in that order.
-BothSeries = tuple[ComparisonSeries, ComparisonSeries]
-
-
-@dataclass(eq=False)
-class ComparisonState:
-    """All that is kept of one comparison. Its fields are stored in checkpoints."""
-
-    champion: str
-    #: Whether the challenger is a second prediction in the champion's own events.
-    is_tied: bool
-    #: Each model numbers its labelled events. An id is compared if either has reached this number.
-    since: tuple[int, int]
-    #: The checksums of both models' settings.
-    fingerprints: tuple[int, int]
-    #: The events that each series had when the comparison began.
-    earlier: tuple[float, float]
-    paired: Paired
-    #: The `VerdictSums` of the steps that can't change any more, and the start of the last of them.
-    folded: Floats
-    folded_until: float
-
-    def __post_init__(self) -> None:
-        #: This token is replaced with each change, so a reader can tell that its copy is stale.
-        self.version = object()
-
-    def add(self, paired: Paired) -> None:
-        self.paired, self.version = self.paired.plus(paired), object()
-
-    def close_steps(self, both: BothSeries, until: float) -> None:
-        """Add the steps up to this time to the totals, so that the series can drop them."""
-        if until > self.folded_until:
-            self.folded = self.folded + summed_steps(*shared_steps(*both, self.folded_until, until))
-            self.folded_until, self.version = until, object()
-
-    def result(
-        self, both: BothSeries | None, is_timed: bool, level: float, name_of: Callable[[str], str]
-    ) -> Comparison:
-        """Compare on paired events, unless those are under half of the smaller model's events."""
-        events, wins, losses = self.paired.counts
-        if both:
-            champion, challenger = both
-            fewer = min(champion.events - self.earlier[0], challenger.events - self.earlier[1])
-            if 2 * events < max(1, fewer):
-                evidence = self._unpaired_evidence(champion, challenger, is_timed)
-                classes = class_differences(champion.classes, challenger.classes, name_of)
-                return evidence.judge(self.champion, level, classes if evidence.size else ())
-        classes = class_differences(self.paired.champion, self.paired.challenger, name_of)
-        return self.paired.evidence().judge(self.champion, level, classes, wins, losses)
-
-    def _unpaired_evidence(
-        self, champion: ComparisonSeries, challenger: ComparisonSeries, is_timed: bool
-    ) -> VerdictSums:
-        theirs, ours = shared_steps(champion, challenger, self.folded_until)
-        steps = theirs.shape[1]
-        if not is_timed and steps <= 1 and champion.has_weight and challenger.has_weight:
-            # A file without times may list one model after the other, so all of it is one step.
-            theirs, ours = (side.sums.sum(axis=1, keepdims=True) for side in (champion, challenger))
-        return VerdictSums(*(self.folded + summed_steps(theirs, ours)).tolist())
+#: In the service, a champion is called unknown once a challenger has had this many events.
+_PATIENCE = 100
+_MODELS_SHOWN = 5
 
 
 class SavedComparisons(TypedDict):
@@ -110,12 +56,11 @@ class Comparisons:
         self.series: dict[str, ComparisonSeries] = {}
         #: By challenger: its comparison, and its cached result with its inputs' change tokens.
         self._states: dict[str, ComparisonState] = {}
-        self._results: dict[str, tuple[list[object], Comparison]] = {}
-        self._warned_of: set[str] = set()
+        self._results: dict[str, tuple[list[object], LazyComparison]] = {}
 
     def configure(self, spec: EngineSpec) -> None:
         if spec.steps.length != self._steps.length:
-            self._close_steps(kept=0)
+            self._close_steps(lambda series: series.starts[-1] if len(series.starts) else None)
         self._steps = spec.steps
         self._named = {model_spec.champion for model_spec in spec.every if model_spec.champion}
         self._results.clear()
@@ -209,17 +154,21 @@ class Comparisons:
                     first = max(series.since, model.correctable_from)
                     of_model = of_model.take(numbers[rows] >= first)
                 outcomes = Outcomes.of(of_model, model.classes)
-                series.add(self._steps.starts(of_model.time), outcomes, sign)
+                series.add(self._steps, of_model.time, outcomes, sign)
 
     def add_slices(self, name: str, classes: Sequence[str], slices: Sequence[Slice]) -> None:
         """Add a worker's counts, whose indices stand for these classes, to a model's series."""
         if name in self.series and (slices := [part for part in slices if part.counts.pairs]):
-            starts = self._steps.starts(np.array([part.times.start for part in slices]))
-            self.series[name].add_counts(starts, [part.counts for part in slices], classes)
+            times, index = (
+                np.array([part.times.start for part in slices]),
+                self._models[name].classes,
+            )
+            counts, names = [part.counts for part in slices], list(map(index.identity, classes))
+            self.series[name].add_counts(self._steps, times, counts, names)
 
     def close_old_steps(self) -> None:
         """Bound the length of the series. Call this only when all models have got equally far."""
-        self._close_steps(self._steps.kept)
+        self._close_steps(lambda series: series.due_to_close(self._steps))
 
     def merge(self, other: "Comparisons", renamed: Callable[[str], str]) -> None:
         """Add another engine's comparisons, after its models have been merged into these."""
@@ -233,44 +182,53 @@ class Comparisons:
                     # Both close their steps up to the same time, so that none counts twice.
                     until = max(state.folded_until, theirs.folded_until)
                     empty = ComparisonSeries.empty(0)
-                    state.close_steps(self._series_of(ours) or (empty, empty), until)
+                    state.close_steps(self._steps, self._series_of(ours) or (empty, empty), until)
                     closed = replace(theirs)
-                    closed.close_steps(their_series, until)
-                    state.folded = state.folded + closed.folded
+                    closed.close_steps(self._steps, their_series, until)
+                    state.add_closed(closed.folded, closed.folded_cells)
         for name, more in other.series.items():
             if series := self.series.get(renamed(name)):
                 events = series.events + more.events
-                series.add_sums(more.starts, more.sums, more.classes)
+                series.add_sums(self._steps, more.starts, more.sums, more.cells)
                 series.events = events
 
     def comparison(self, name: str) -> Comparison | None:
         """Return how a model does against its champion, if it has one."""
+        return frozen.result if (frozen := self.frozen(name)) else None
+
+    def frozen(self, name: str) -> LazyComparison | None:
+        """Freeze a model's comparison for a snapshot, which takes far less time than judging it."""
         if not (state := self._states.get(name)):
             return None
-        both, spec = self._series_of(name), self._models[name].spec
-        versions = [state.version, *(series.version for series in both or ())]
-
-        def name_of(label: str) -> str:
-            key, declared = spec.labels.class_key(label), spec.labels.declared
-            return declared.get(key, OTHER) if declared else key
-
-        cached_versions, result = self._results.get(name, (None, None))
+        both, model = self._series_of(name), self._models[name]
+        versions = [model.classes.version, state.version, *(each.version for each in both or ())]
+        cached_versions, result = self._results.get(name, ([None], None))
         if cached_versions != versions:
-            result = state.result(both, self._steps.is_timed, spec.confidence_level, name_of)
+            known = result.criteria.names if result and cached_versions[0] is versions[0] else {}
+            tables = state.paired.cells, *state.folded_cells, *(each.cells for each in both or ())
+            criteria = _criteria(model, {n for cells in tables for n in cells.classes}, known)
+            both = both and (replace(both[0]), replace(both[1]))
+            evidence = partial(replace(state).evidence, self._steps, both)
+            result = LazyComparison(state.champion, evidence, criteria)
             self._results[name] = versions, result
         return result
 
-    def take_warnings(self, final: bool) -> Iterator[str]:
-        """Warn once of each champion that has had no event, while its challenger has had enough."""
-        for name in self.series:
-            wanted = self._models[name].spec.champion
-            has_waited = self._models[name].pairs >= (1 if final else _PAIRS_BEFORE_A_WARNING)
-            is_due = has_waited and wanted not in self._warned_of
-            if wanted and is_due and all(self._models[n].is_empty for n in self._candidates(name)):
-                self._warned_of.add(wanted)
-                yield (
-                    f"the champion {quote(wanted)} has had no event, so {quote(name)} is "
-                    "compared with nothing; check --champion against the models' names"
+    def unknown_champions(self, is_final: bool) -> Iterator[Caveat]:
+        """Report each `--champion` that names no model. A service first waits for some events."""
+        models = {name: model for name, model in self._models.items() if self._named}
+        seen = [name for name, model in models.items() if not model.is_empty]
+        found = {*seen, *(name_and_version(name)[1] for name in seen)}
+        for name in seen:
+            wanted, has_waited = models[name].spec.champion, models[name].events >= _PATIENCE
+            if wanted and wanted not in found and (is_final or has_waited):
+                found.add(wanted)
+                shown = ", ".join(map(quote, sorted(seen)[:_MODELS_SHOWN]))
+                more = " and others" if len(seen) > _MODELS_SHOWN else ""
+                yield Caveat(
+                    "unknown_champion",
+                    f"--champion {quote(wanted)} names no model that has had an event, so nothing "
+                    f"is compared; name one of {shown}{more}, or check --version-field",
+                    name,
                 )
 
     def dump(self) -> SavedComparisons:
@@ -304,6 +262,7 @@ class Comparisons:
             earlier=earlier,
             paired=NONE_PAIRED,
             folded=np.zeros(len(VerdictSums._fields)),
+            folded_cells=(NO_CELLS, NO_CELLS),
             folded_until=-math.inf,
         )
 
@@ -311,15 +270,35 @@ class Comparisons:
         state = self._states[challenger]
         return None if state.is_tied else (self.series[state.champion], self.series[challenger])
 
-    def _close_steps(self, kept: int) -> None:
-        """Add all but each model's newest steps to its comparisons' totals, and then drop them."""
+    def _close_steps(self, last_to_close: Callable[[ComparisonSeries], float | None]) -> None:
+        """Add each model's oldest steps to its comparisons' totals, and then drop them."""
         for model, series in self.series.items():
-            if len(series.starts) > kept:
-                until = float(series.starts[-kept - 1])
+            if (until := last_to_close(series)) is not None:
                 for name, state in self._states.items():
                     if model in (name, state.champion) and (both := self._series_of(name)):
-                        state.close_steps(both, until)
-                series.drop(until)
+                        state.close_steps(self._steps, both, float(until))
+                series.drop(float(until))
+
+
+def _criteria(model: Model, labels: set[str], known: Mapping[str, str]) -> Criteria:
+    """Collect a challenger's settings, with the class that it takes each of `labels` for.
+
+    `known` has those classes for the labels that were looked up before.
+    """
+    spec, index, costs = model.spec, model.classes, model.spec.index.costs
+
+    def name_of(label: str) -> str:
+        if label == spec.labels.unnamed_key and costs and costs.negative:
+            label = costs.negative
+        found = None if label == MISSING else index.find(label)
+        return index.identity(label) if found is None else index.name(found)
+
+    labels = labels.union(named_class(spec.compare_by), costs.classes if costs else ())
+    names = {**known, **{label: name_of(label) for label in labels - known.keys()}}
+    cells = costs.cells.items() if costs else ()
+    prices = {(names[truth], names[prediction]): price for (truth, prediction), price in cells}
+    compare_by = spec.compare_by or (COST if costs else None)
+    return Criteria(spec.confidence_level, compare_by, prices, spec.labels.multi_label, names)
 
 
 def paired(

@@ -202,7 +202,6 @@ class Engine(ModelRegistry):
         for model in self.models.values():
             model.finish()
         self._is_finished = True
-        self._warnings += self.comparisons.take_warnings(final=True)
 
     def snapshot(self, now: float, observed: Interval | None = None) -> Snapshot:
         """Freeze all counts. `observed` is when the stream was read: by default, all along."""
@@ -221,15 +220,16 @@ class Engine(ModelRegistry):
                 model.snapshot(now, observed, self._is_finished),
                 has_predictions=all_have or (may_have and model.has_predictions),
                 version=version,
-                comparison=self.comparisons.comparison(name),
+                compared=self.comparisons.frozen(name),
             )
         pairs = {name: model.pairs for name, model in self.models.items()}
+        unknown = self.comparisons.unknown_champions(self._is_finished)
         return Snapshot(
             time=now,
             counted=models,
             rejected=dict(self.rejected),
             join=self.joins.activity(),
-            source_caveats=list(self.joins.refusals(pairs)),
+            source_caveats=[*self.joins.refusals(pairs), *unknown],
             budget=self.spec.budget,
             is_final=self._is_finished,
             respelled_models=dict(self.names.respelled),

@@ -51,6 +51,7 @@ from streameval.metrics.families.ranking import has_single_scores
 from streameval.metrics.family import Context
 from streameval.metrics.relabelling import relabelling
 from streameval.parts import Part
+from streameval.releases.unpaired import MOMENTS
 
 #: The bytes that the objects of a model take, besides its tables and names.
 _BASE_BYTES = 30_000
@@ -278,7 +279,7 @@ class Model(ModelCounts):
         move = relabelling(remap, remap.classes.targets, remap.classes.targets)
         self.predicted += sum(predictions_in(part) for part in parts if PREDICTIONS in part.tables)
         for theirs, times, counts_abstentions in slices:
-            counts = move.counts(theirs)
+            counts = move.counts(theirs.only(theirs.tables.keys() - {MOMENTS}))
             self.last_output = max(self.last_output, times.end)
             if self.detector:
                 self.detector.add_slice(counts, times)

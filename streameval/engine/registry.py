@@ -119,8 +119,7 @@ class ModelRegistry:
 
     def take_warnings(self) -> list[str]:
         """Return what the user should be told and has not been yet."""
-        warnings = [*self._warnings, *self.comparisons.take_warnings(final=False)]
-        self._warnings.clear()
+        warnings, self._warnings = self._warnings, []
         concerned: dict[str, list[str]] = {}
         for name, model in self.models.items():
             for text in model.take_warnings():

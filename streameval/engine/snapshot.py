@@ -32,7 +32,7 @@ from streameval.metrics.families.predictions import read as read_predictions
 from streameval.metrics.family import Context
 from streameval.metrics.metric_set import MetricSet
 from streameval.metrics.report import Report
-from streameval.releases.verdict import Comparison
+from streameval.releases.verdict import Comparison, LazyComparison
 
 
 @dataclass(frozen=True)
@@ -164,7 +164,7 @@ class ModelSnapshot:
     #: Whether its predictions are counted as they are made, with or without a label.
     has_predictions: bool = False
     version: ModelVersion | None = None
-    comparison: Comparison | None = None
+    compared: LazyComparison | None = None
     #: Its counts by the time of prediction, if it keeps them, and in a join how long labels take.
     history: FrozenHistory | None = None
     delay: LabelDelay | None = None
@@ -183,6 +183,10 @@ class ModelSnapshot:
             positive = positive_class(classes, layout.total)
             windows = {name: replace(w, positive=positive) for name, w in self.windows.items()}
             object.__setattr__(self, "windows", windows)
+
+    @property
+    def comparison(self) -> Comparison | None:
+        return self.compared.result if self.compared else None
 
     def periods(self) -> Iterator["PeriodSnapshot"]:
         """Yield the periods that the window `all` of a file is split into."""
@@ -271,8 +275,8 @@ class Snapshot:
         }
         hidden = {name for name, model in models.items() if model.is_withheld}
         for name, model in models.items():
-            if model.comparison and hidden & {name, model.comparison.champion}:
-                models[name] = replace(model, comparison=None)
+            if model.compared and hidden & {name, model.compared.champion}:
+                models[name] = replace(model, compared=None)
         return models
 
     @cached_property

@@ -17,6 +17,7 @@ from streameval.metrics.intervals import DEFAULT_CONFIDENCE_LEVEL
 from streameval.metrics.spec import MetricSpec
 from streameval.parts import checksum
 from streameval.releases.unpaired import StepSpec
+from streameval.releases.verdict import COST
 
 DEFAULT_MAX_MODELS = 100
 MODEL_LIMIT = 10_000
@@ -41,6 +42,8 @@ class ModelSpec:
     zone: tzinfo | None = None
     #: The model, or the version of this model, that this one is compared with.
     champion: str | None = None
+    #: The measure that alone decides this model's verdict against that one.
+    compare_by: str | None = None
     #: The segment fields that all models have. The source warns if events lack them.
     shared_segments: tuple[str, ...] = ()
     #: The false positive rates and precisions to report metrics at, as the user typed them.
@@ -102,6 +105,9 @@ class EngineSpec:
     def __post_init__(self) -> None:
         if not 1 <= self.max_models <= MODEL_LIMIT:
             raise UsageError(f"--max-models must be between 1 and {MODEL_LIMIT}")
+        by_cost = [spec for spec in self.every if spec.compare_by == COST]
+        if by_cost and not any(spec.index.costs for spec in by_cost):
+            raise UsageError("--compare-by cost needs costs; give them in the config file")
 
     def of(self, model: str) -> ModelSpec:
         return self.named.get(model) or (self.lookup(model) if self.lookup else self.default)

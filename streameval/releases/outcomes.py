@@ -1,56 +1,75 @@
-"""Which predictions of a batch were right, and the sums of that by true class.
+"""Which predictions of a batch were right. This is the input for comparing two models.
 
-These are the input for comparing two models. Each model numbers its classes differently, so
-classes go by name here. In a multi-label model a class is a tag, and an event may have several.
+Each model numbers its classes differently, so classes go by name here. In a multi-label model a
+class is a tag, and an event may have several true ones, or none.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from streameval.arrays import Bools, Floats, Ints, padded
+from streameval.arrays import Bools, Floats, Ints, Rows
 from streameval.counts.classes import ClassIndex
 from streameval.events.events import Events
-from streameval.events.labels import OTHER
-from streameval.events.tags.sets import MISSED, Marks, Tags, sets_in
-
-#: `ByClass` keeps this many classes apart, and sums any further ones as `__other__`.
-MAX_CLASSES = 2048
+from streameval.events.tags.sets import FOUND, SPURIOUS, Tags, sets_in
+from streameval.releases.cells import UNKNOWN, Cells, moments
 
 
 class Outcomes(NamedTuple):
-    """For some labelled events: their true classes, the missed ones, and whether each was right."""
+    """For some labelled events: whether each was right, and what became of its true classes."""
 
-    #: The class names, which the codes in `true` and `missed` index.
-    classes: Sequence[str]
-    #: Each lists (event's row, class code): all true classes, and those that weren't predicted.
-    true: Marks
-    missed: Marks
+    #: These three have an item for each event.
     right: Bools
     weight: Floats
+    value: Floats | None
+    #: The class names, which the codes in `truth` and `prediction` index.
+    classes: Sequence[str]
+    #: These four have an item for each true class of each event, whose row is in `rows`.
+    rows: Rows
+    truth: Ints
+    prediction: Ints
+    found: Bools
 
     @classmethod
     def of(cls, pairs: Events, index: ClassIndex) -> "Outcomes":
         """Judge labelled events by a model's `index` of classes, which is left unchanged."""
-        weight = pairs.extras.weight
+        weight, value = pairs.extras.weight, pairs.extras.value
         weight = np.ones(len(pairs)) if weight is None else np.nan_to_num(weight, nan=1.0)
         if index.spec.multi_label:
             labels, true, predicted = sets_in(pairs.labels, pairs.truth, pairs.prediction)
             classes, table = _classes_in_use(labels, true.items, predicted.items, index)
             tags = Tags.of(true.mapped(table), predicted.mapped(table))
-            return cls(classes, tags.true, tags.having(MISSED), tags.right, weight)
+            rows, truth = tags.true
+            found = tags.outcomes[tags.outcomes != SPURIOUS] == FOUND
+            unknown = np.full(len(truth), UNKNOWN)
+            return cls(tags.right, weight, None, classes, rows, truth, unknown, found)
         pairs = index.aliased(pairs)
         classes, table = _classes_in_use(pairs.labels, pairs.truth, pairs.prediction, index)
-        truth = table.take(pairs.truth)
-        right = truth == table.take(pairs.prediction)
-        return cls(classes, Marks(slice(None), truth), Marks(~right, truth[~right]), right, weight)
+        truth, prediction = table.take(pairs.truth), table.take(pairs.prediction)
+        right = truth == prediction
+        return cls(right, weight, value, classes, slice(None), truth, prediction, right)
 
-    def by_class(self) -> "ByClass":
-        size, sides = len(self.classes), (self.true, self.missed)
-        sums = [np.bincount(classes, self.weight[rows], size) for rows, classes in sides]
-        return NO_CLASSES.plus(self.classes, np.array(sums, np.float64))
+    def cells(self, starts: Floats) -> Cells:
+        """Return a cell for each true class of each event, in the event's step of `starts`."""
+        outcome = self.prediction[None], self.found[None]
+        sums = moments(self.weight[self.rows], self.value)
+        return Cells.of(self.classes, starts[self.rows], self.truth, *outcome, sums)
+
+    def cells_beside(self, champion: "Outcomes") -> Cells:
+        """Do as `cells` does, without steps, and with a champion's outcomes of the same events."""
+        codes = {name: code for code, name in enumerate(self.classes)}
+        recoded = [codes.setdefault(name, len(codes)) for name in champion.classes]
+        table, found = np.array([*recoded, UNKNOWN]), champion.found
+        prediction = table.take(champion.prediction)
+        if not (isinstance(self.rows, slice) or isinstance(champion.rows, slice)):
+            # The two may list an event's tags in another order.
+            theirs = np.int64(len(codes)) * champion.rows + table.take(champion.truth)
+            found = np.isin(np.int64(len(codes)) * self.rows + self.truth, theirs[found])
+            prediction = self.prediction
+        outcomes = np.array([prediction, self.prediction]), np.array([found, self.found])
+        sums = moments(self.weight[self.rows], self.value)
+        return Cells.of(list(codes), np.zeros(len(self.truth)), self.truth, *outcomes, sums)
 
 
 def _classes_in_use(
@@ -64,31 +83,3 @@ def _classes_in_use(
     for code in np.flatnonzero(is_used).tolist():
         table[code] = classes.setdefault(index.identity(labels[code]), len(classes))
     return list(classes), table
-
-
-@dataclass(frozen=True, eq=False)
-class ByClass:
-    """Sums by true class. Checkpoints store them, and the names outlast any change of settings."""
-
-    names: Sequence[str]
-    #: A column for each name. Row 0 is the weight of all its events, and row 1 of the missed ones.
-    sums: Floats
-
-    def plus(self, names: Sequence[str], sums: Floats) -> "ByClass":
-        positions = {name: position for position, name in enumerate(self.names)}
-        used = np.flatnonzero(sums.any(axis=0))
-        targets = []
-        for name in map(names.__getitem__, used.tolist()):
-            has_room = name in positions or len(positions) < MAX_CLASSES
-            targets.append(positions.setdefault(name if has_room else OTHER, len(positions)))
-        total = padded(self.sums, (2, len(positions))).copy()
-        np.add.at(total.T, np.array(targets, np.intp), sums[:, used].T)
-        return ByClass(list(positions), total)
-
-    def renamed(self, name_of: Callable[[str], str]) -> dict[str, list[float]]:
-        """Return [all, missed] by new name. Classes that get the same name are added up."""
-        merged = NO_CLASSES.plus(list(map(name_of, self.names)), self.sums)
-        return dict(zip(merged.names, merged.sums.T.tolist(), strict=True))
-
-
-NO_CLASSES = ByClass((), np.zeros((2, 0)))

@@ -5,16 +5,20 @@ only the champion (the present model) got right.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from streameval.arrays import Floats
-from streameval.releases.outcomes import NO_CLASSES, ByClass, Outcomes
-from streameval.releases.verdict import VerdictSums
+from streameval.releases.cells import Cells
+from streameval.releases.evidence import VerdictSums
+from streameval.releases.outcomes import Outcomes
 
 #: The length of `Paired.sums`.
-SUMS = 7
+SUMS = 8
+#: Class names, and for each the weight of all its events (row 0) and of the missed ones (row 1).
+ClassTotals = tuple[Sequence[str], Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,19 +27,38 @@ class Paired:
 
     #: The numbers that `of` lists, in that order.
     sums: Floats
-    champion: ByClass
-    challenger: ByClass
+    cells: Cells
 
     @classmethod
     def of(cls, champion: Outcomes, challenger: Outcomes) -> "Paired":
-        """Sum the outcomes of the same events. Each has the weight that the challenger gave it."""
+        """Sum the outcomes of the same events. Each has the challenger's weight and value."""
         weight = challenger.weight
         won = weight[challenger.right & ~champion.right]
         lost = weight[champion.right & ~challenger.right]
         lead, variance = won.sum() - lost.sum(), np.square(won).sum() + np.square(lost).sum()
-        squares = np.square(weight).sum()
-        sums = np.array([len(weight), len(won), len(lost), weight.sum(), squares, lead, variance])
-        return cls(sums, champion._replace(weight=weight).by_class(), challenger.by_class())
+        counts = len(weight), len(won), len(lost)
+        weights = weight.sum(), np.square(weight).sum()
+        sums = np.array([*counts, *weights, lead, variance, weight[~champion.right].sum()])
+        return cls(sums, NONE_PAIRED.cells.plus(challenger.cells_beside(champion)))
+
+    @classmethod
+    def of_totals(cls, sums: Floats, champion: ClassTotals, challenger: ClassTotals) -> "Paired":
+        """Read what states up to format 11 and tallies up to format 4 have.
+
+        They don't tell which events of a class both models missed. Those are taken to be as few as
+        possible, which makes the class's interval no narrower than it should be.
+        """
+        classes, (events, our_misses) = challenger
+        by_name = dict(zip(champion[0], champion[1][1], strict=True))
+        their_misses = np.minimum(events, [by_name.get(name, 0) for name in classes])
+        both = np.maximum(their_misses + our_misses - events, 0)
+        wins, losses = their_misses - both, our_misses - both
+        weights = np.array([both, wins, losses, events - both - wins - losses])
+        right = np.array([[False, False, True, True], [False, True, False, True]])
+        weight, squares = sums[3:5]
+        cells = Cells.of_totals(classes, right, weights, weights * squares / (weight or 1))
+        their_total, their_wrong = champion[1].sum(axis=1)
+        return cls(np.append(sums, weight / (their_total or 1) * their_wrong), cells)
 
     @property
     def counts(self) -> list[int]:
@@ -43,22 +66,17 @@ class Paired:
         return [int(count) for count in self.sums[:3]]
 
     def plus(self, other: "Paired", sign: int = 1) -> "Paired":
-        return Paired(
-            self.sums + sign * other.sums,
-            self.champion.plus(other.champion.names, sign * other.champion.sums),
-            self.challenger.plus(other.challenger.names, sign * other.challenger.sums),
-        )
+        cells = other.cells if sign > 0 else other.cells.negated()
+        return Paired(self.sums + sign * other.sums, self.cells.plus(cells))
 
-    def evidence(self) -> VerdictSums:
+    def accuracy_sums(self) -> VerdictSums:
         """Return the sums for a verdict, with the root mean square of the weights as one event."""
-        events, _, _, weight, squares, lead, variance = self.sums.tolist()
-        their_weight, their_wrong = self.champion.sums.sum(axis=1)
-        our_weight, our_wrong = self.challenger.sums.sum(axis=1)
-        totals = events, their_weight, their_wrong, events, our_weight, our_wrong
+        events, _, _, weight, squares, lead, variance, their_wrong = self.sums.tolist()
+        totals = events, weight, their_wrong, events, weight, their_wrong - lead
         if events < 1 or squares <= 0:
             return VerdictSums(0, 0, 0, *totals)
         scale = math.sqrt(squares / events)
         return VerdictSums(lead / scale, variance / scale**2, weight / scale, *totals)
 
 
-NONE_PAIRED = Paired(np.zeros(SUMS), NO_CLASSES, NO_CLASSES)
+NONE_PAIRED = Paired(np.zeros(SUMS), Cells.empty(2))

@@ -23,9 +23,9 @@ from streameval.engine.engine import SavedEngine
 from streameval.errors import Reason
 from streameval.parts import Part
 
-VERSION = 11
+VERSION = 12
 #: The formats that releases have written, and that therefore open.
-FORMATS = (4, 8, 10, VERSION)
+FORMATS = (4, 8, 10, 11, VERSION)
 HEAD = "head"
 T = TypeVar("T")
 

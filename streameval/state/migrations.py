@@ -11,8 +11,13 @@ from collections.abc import Collection
 from typing import Any
 
 import msgspec
+import numpy as np
 
-from streameval.state.format import HEAD, pack
+from streameval.arrays import Floats
+from streameval.releases.cells import Cells
+from streameval.releases.paired import Paired
+from streameval.releases.unpaired import NO_CELLS, StepSpec, shared_cells
+from streameval.state.format import HEAD, pack, unpack
 
 _Rows = dict[str, bytes]
 _ADDED_TO_ALARMS: dict[str, Any] = {
@@ -26,7 +31,38 @@ _TABLES_OF_A_STEP = ("events", "sums", "cells", "squares")
 def migrated(rows: _Rows, version: int) -> _Rows:
     if version == 4:
         rows = _from_format_4(dict(rows))
-    return _from_format_8(dict(rows)) if version <= 8 else rows
+    if version <= 8:
+        rows = _from_format_8(dict(rows))
+    return _from_format_11(dict(rows)) if version <= 11 else rows
+
+
+def _from_format_11(rows: _Rows) -> _Rows:
+    """Upgrade format 11, whose comparisons had only totals by class: no steps and no predictions.
+
+    Those totals go on as one period that is closed. They can't be priced.
+    """
+
+    def array(stored: Any) -> Floats:
+        return unpack(pack(stored), np.ndarray)
+
+    comparisons, cells_of = _plain(rows[HEAD])["engine"]["contest"], {}
+    for name, key in comparisons["tracks"].items():
+        series = _plain(rows[key])
+        totals, (_, weight, _, squares) = series.pop("classes"), array(series["sums"]).sum(axis=1)
+        events, missed = array(totals["sums"])
+        weights, right = np.array([missed, events - missed]), np.array([[False, True]])
+        squared = weights * (squares / weight if weight > 0 else 1)
+        cells_of[name] = Cells.of_totals(totals["names"], right, weights, squared)
+        rows[key] = pack(series | {"cells": NO_CELLS})
+    for name, key in comparisons["duels"].items():
+        state = _plain(rows[key])
+        sides = (state["paired"][side] for side in ("champion", "challenger"))
+        by_class = ((side["names"], array(side["sums"])) for side in sides)
+        paired = Paired.of_totals(array(state["paired"]["sums"]), *by_class)
+        theirs, ours = (cells_of.get(model, NO_CELLS) for model in (state["champion"], name))
+        closed = shared_cells(StepSpec(), theirs, ours)
+        rows[key] = pack(state | {"paired": paired, "folded_cells": closed})
+    return rows
 
 
 def _from_format_8(rows: _Rows) -> _Rows:

@@ -8,6 +8,7 @@ A *slice* is one model's counts for a short time, and *outputs* are its counts t
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated, NamedTuple, cast
 
 import msgspec
@@ -32,11 +33,13 @@ from streameval.metrics.families.confusion import CELLS, SUMS, TOTALS
 from streameval.metrics.families.tags import SETS
 from streameval.metrics.metric_set import ALL_METRICS
 from streameval.parts import checksum
-from streameval.releases.outcomes import MAX_CLASSES, ByClass
-from streameval.releases.paired import SUMS as _N_SUMS
-from streameval.releases.paired import Paired
+from streameval.releases.cells import MAX_CLASSES, UNKNOWN, Cells
+from streameval.releases.cells import SUMS as _CELL_SUMS
+from streameval.releases.paired import SUMS as _PAIRED_SUMS
+from streameval.releases.paired import ClassTotals, Paired
+from streameval.releases.unpaired import MOMENTS
 
-VERSION = 4
+VERSION = 5
 #: A table of up to this many cells is quicker to add as an array, however empty it is.
 _FEW_CELLS = 512
 MAX_PARTITIONS = 100_000
@@ -48,7 +51,8 @@ Count = Annotated[int, Meta(ge=0, le=2**53)]
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME)]
 _Names = Annotated[list[Name], Meta(min_length=1, max_length=CLASS_LIMIT + 1)]
 Time = Annotated[float, Meta(ge=0)]
-_Weight = Annotated[float, Meta(ge=0, le=1e80)]
+_Weight = Annotated[float, Meta(ge=0, le=1e140)]
+_Code = Annotated[int, Meta(ge=UNKNOWN, le=MAX_CLASSES)]
 _Text = Annotated[str, Meta(max_length=MAX_TEXT)]
 _Sentence = Annotated[str, Meta(max_length=2000)]
 _MAX_FINDINGS = 50
@@ -64,7 +68,8 @@ _METRIC_TABLES = {
     for name, spec in ALL_METRICS.tables.items()
     if spec.kind in (Kind.PAIRS, Kind.PREDICTIONS)
 }
-_OUTPUT_TABLES = {spec.name: spec for spec in outputs.TABLES}
+#: No window keeps these. They are for drift and for comparisons.
+_OTHER_TABLES = {spec.name: spec for spec in (*outputs.TABLES, MOMENTS)}
 
 
 class TallyTable(msgspec.Struct):
@@ -170,40 +175,66 @@ class ModelTally(msgspec.Struct):
 
 
 class ClassSums(msgspec.Struct):
-    """One side of a comparison, by true class: the weight of all events and of the wrong ones."""
+    """Up to format 4, one side of a comparison: by true class, the weight of all and of wrong."""
 
     names: Annotated[list[Name], Meta(max_length=MAX_CLASSES + 1)]
     weights: list[_Weight]
     wrong: list[_Weight]
 
-    @classmethod
-    def of(cls, sums: ByClass) -> "ClassSums":
-        return cls(list(sums.names), *sums.sums.tolist())
-
-    def read(self) -> ByClass:
+    def read(self) -> ClassTotals:
         if not len(self.names) == len(self.weights) == len(self.wrong):
             raise ValueError("a comparison has more classes or more sums")
-        return ByClass(self.names, np.array([self.weights, self.wrong], np.float64))
+        return self.names, np.array([self.weights, self.wrong], np.float64)
 
 
-class ComparisonTally(msgspec.Struct):
+class TallyCells(msgspec.Struct):
+    """Paired events by true class and by both models' outcomes. `Cells` explains the fields."""
+
+    classes: Annotated[list[Name], Meta(max_length=MAX_CLASSES + 1)]
+    truth: list[_Code]
+    predictions: tuple[list[_Code], list[_Code]]
+    right: tuple[list[bool], list[bool]]
+    sums: Annotated[list[list[_Weight]], Meta(min_length=_CELL_SUMS, max_length=_CELL_SUMS)]
+    keeps_predictions: bool
+
+    @classmethod
+    def of(cls, cells: Cells) -> "TallyCells":
+        arrays = cells.truth, cells.predictions, cells.right, cells.sums
+        truth, predictions, right, sums = (array.tolist() for array in arrays)
+        return cls(list(cells.classes), truth, predictions, right, sums, cells.keeps_predictions)
+
+    def read(self) -> Cells:
+        codes = np.array([self.truth, *self.predictions], np.int64)
+        right, sums = np.array(self.right, np.bool_), np.array(self.sums, np.float64)
+        is_named = UNKNOWN not in self.truth and (codes < len(self.classes)).all()
+        if not (is_named and len(self.truth) == right.shape[1] == sums.shape[1]):
+            raise ValueError("a comparison's cells don't fit its classes")
+        cells = Cells.of(self.classes, np.zeros(len(self.truth)), codes[0], codes[1:], right, sums)
+        return replace(cells, keeps_predictions=self.keeps_predictions)
+
+
+class ComparisonTally(msgspec.Struct, omit_defaults=True):
     """The sums that compare two models on paired events. `Paired` says what they are."""
 
     champion: Name
     challenger: Name
-    sums: Annotated[
-        list[Annotated[float, Meta(ge=-1e80, le=1e80)]],
-        Meta(min_length=_N_SUMS, max_length=_N_SUMS),
-    ]
-    champion_classes: ClassSums
-    challenger_classes: ClassSums
+    sums: list[Annotated[float, Meta(ge=-1e80, le=1e80)]]
+    cells: TallyCells | None = None
+    champion_classes: ClassSums | None = None
+    challenger_classes: ClassSums | None = None
 
     def read(self) -> Paired:
-        sides = self.champion_classes.read(), self.challenger_classes.read()
-        events, wins, losses, *_ = self.sums
+        sums, theirs, ours = np.array(self.sums), self.champion_classes, self.challenger_classes
+        if self.cells and len(sums) == _PAIRED_SUMS:
+            paired = Paired(sums, self.cells.read())
+        elif theirs and ours and len(sums) == _PAIRED_SUMS - 1:
+            paired = Paired.of_totals(sums, theirs.read(), ours.read())
+        else:
+            raise ValueError("a comparison lacks some of its sums")
+        events, wins, losses = paired.counts
         if min(events, wins, losses) < 0 or wins + losses > events:
             raise ValueError("a comparison has more wins and losses than events")
-        return Paired(np.array(self.sums, np.float64), *sides)
+        return paired
 
 
 class TallyReject(msgspec.Struct):
@@ -350,7 +381,7 @@ def _slices(model: ModelTally, now: float) -> list[Slice]:
         raise ValueError(f"its names must start with {OTHER}")
     sizes = Sizes(len(model.classes), {name: len(each) for name, each in model.segments.items()})
     split = (spec.by(segment) for segment in model.segments for spec in _METRIC_TABLES.values())
-    specs = _METRIC_TABLES | _OUTPUT_TABLES | {spec.stored_name: spec for spec in split}
+    specs = _METRIC_TABLES | _OTHER_TABLES | {spec.stored_name: spec for spec in split}
     whole = EVENTS, SUMS, SETS if model.multi_label else CELLS
     needed = [*whole, *(spec.by(name) for spec in (*whole, TOTALS) for name in model.segments)]
     shapes: dict[str, tuple[int, ...]] = {}

@@ -27,15 +27,16 @@ from streameval.events.events import Events, Kind, PairedPredictions, coalesce, 
 from streameval.events.labels import MISSING
 from streameval.events.samples import Samples, by_model
 from streameval.metrics.metric_set import metrics_for
+from streameval.releases.unpaired import count_moments
 from streameval.tally.format import (
     MAX_NAME,
     MAX_WRONG,
     VERSION,
-    ClassSums,
     ComparisonTally,
     ModelTally,
     PartitionProgress,
     Tally,
+    TallyCells,
     TallyFindings,
     TallyReject,
     TallySlice,
@@ -51,6 +52,8 @@ from streameval.tally.format import (
 MAX_BYTES = 500_000
 #: A tally has at most so many slices of a model, and so many examples of a topic's rejects.
 _MAX_SLICES, _EXAMPLES = 200, 5
+#: A comparison with more cells is split among tallies, of which the first has its totals.
+_MAX_CELLS = 2000
 
 
 class TallyWriter:
@@ -102,8 +105,9 @@ class TallyWriter:
                 indices[name] = Index(self._spec.of(name).index.with_headroom())
                 _numbered(indices[name], [of_model])
         for names, found in paired(compared, lambda name: indices[name].classes):
-            sides = ClassSums.of(found.champion), ClassSums.of(found.challenger)
-            yield ComparisonTally(*names, found.sums.tolist(), *sides)
+            for first in range(0, len(found.cells) or 1, _MAX_CELLS):
+                cells = TallyCells.of(found.cells.take(slice(first, first + _MAX_CELLS)))
+                yield ComparisonTally(*names, (found.sums * (first == 0)).tolist(), cells)
 
     def _encode(self, name: str, parts: list[Events], wrong: list[WrongEvent]) -> Iterator[bytes]:
         """Yield one tally, or if that would be too large, those of each half of the events.
@@ -146,6 +150,7 @@ class TallyWriter:
                 else:
                     part = replace(indexed.take(rows), sizes=index.sizes)
                     in_slice.append((metric_set.count(part), times))
+                    in_slice.append((count_moments(part), times))
                     outputs = with_abstentions(part, missing)
                 if spec.drift and events.kind in (kind_with_outputs, Kind.ABSTENTIONS):
                     in_slice.append((count_outputs(outputs), times))

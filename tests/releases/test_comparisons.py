@@ -94,7 +94,7 @@ def test_the_gauges_say_the_same():
     verdicts = {
         sample.labels["verdict"]: sample.value for sample in scrape.find("comparison_verdict")
     }
-    assert verdicts == {"better": 0, "worse": 1, "undecided": 0}
+    assert verdicts == {"better": 0, "worse": 1, "mixed": 0, "undecided": 0}
 
 
 def test_a_missing_or_bad_second_prediction_costs_nothing_else():
@@ -125,7 +125,7 @@ def test_equal_weights_change_nothing_and_unequal_ones_count():
     rig = Rig(challenger_field="next", weight_field="w").send(*events)
     found = comparison(rig, "pets/next")
     difference = rig.report("pets/next").accuracy - rig.report("pets").accuracy
-    assert (found["accuracy_difference"], found["verdict"]) == (pytest.approx(difference), "better")
+    assert (found["accuracy_difference"], found["verdict"]) == (pytest.approx(difference), "mixed")
 
 
 @pytest.mark.parametrize("champion", ["pets@1", "1"])
@@ -194,9 +194,20 @@ def test_through_tallies():
         assert ours == pytest.approx(theirs)
 
 
-def test_a_champion_that_never_comes_is_named():
+def test_a_champion_that_never_comes_is_named_until_it_does():
     rig = Rig(version_field="v", champion="v1").send(*canary(EVENTS))
-    assert any("the champion 'v1' has had no event" in text for text in rig.engine.take_warnings())
+    (warning,) = rig.document()["warnings"]
+    assert warning["code"] == "unknown_champion"
+    assert "'v1' names no model" in warning["message"]
+    assert "'pets@1', 'pets@2'" in warning["message"]
+    assert rig.scrape().value("warning_active", code="unknown_champion") == 1
+    assert rig.send(EVENTS[-1] | {"v": "v1"}).document()["warnings"] == []
+
+
+def test_for_a_file_a_champion_that_names_no_model_is_an_error(evaluate):
+    done = evaluate(lines(EVENTS[:9]), "--champion", "typo", name="a.jsonl")
+    assert (done.code, done.stdout) == (2, "")
+    assert "--champion 'typo' names no model" in done.stderr
 
 
 def test_files_and_their_gates(evaluate):
@@ -214,7 +225,7 @@ def test_files_and_their_gates(evaluate):
 
 @pytest.mark.parametrize("gate", ["--fail-if-worse", "--fail-under=accuracy_difference=-1"])
 def test_a_gate_fails_where_nothing_is_compared(evaluate, gate):
-    done = evaluate(lines(EVENTS[:9]), "--champion", "typo", gate, name="a.jsonl")
+    done = evaluate(lines(EVENTS[:9]), "--champion", "pets", gate, name="a.jsonl")
     assert done.code == 1
     assert "no model is compared" in done.stderr
 

@@ -194,7 +194,7 @@ def test_predictions_without_labels_and_events_without_predictions():
 
 @pytest.mark.parametrize("through_tallies", [False, True])
 def test_a_challenger_is_judged_by_exact_matches(through_tallies):
-    events = [event | {"q": event["y_true"][::-1]} for event in tagged(400)]
+    events = [event | {"q": event["y_true"][::-1]} for event in tagged(1500)]
     settings = {"multi_label": True, "challenger_field": "q"}
     if through_tallies:
         rig = ReaderRig(**settings).send(*tallied(events, **settings))
@@ -203,6 +203,7 @@ def test_a_challenger_is_judged_by_exact_matches(through_tallies):
     found, champion = rig.snapshot().models["events/q"].comparison, rig.report()
     assert (found.verdict, found.losses) == ("better", 0)
     assert found.accuracy_difference == close(1 - champion.accuracy)
+    assert (found.accuracy, found.champion_accuracy) == close((1, champion.accuracy))
     for row in found.classes:
         assert row.champion_recall == close(champion.per_class[row.class_name].recall)
 

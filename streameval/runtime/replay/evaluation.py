@@ -108,7 +108,7 @@ def evaluate_topics(config: Config, show: Callable[[int, int], None], trend: boo
 
 def evaluate_replay(config: Config, replay: Replay, trend: bool) -> Evaluation:
     """Count an input. With `trend`, the window `all` is split into periods even without --every."""
-    _periods(config)  # This refuses a bad --every before anything is read.
+    periods = _periods(config)
     pipeline = Pipeline(_spec_without_eviction(config), replay.rejects)
     engine, notes = pipeline.engine, []
     targets = make_targets(config)
@@ -119,7 +119,7 @@ def evaluate_replay(config: Config, replay: Replay, trend: bool) -> Evaluation:
         if chosen and any(window.seconds for window in config.windows()):
             notes.append("the events have no times, so there are no time windows")
         config = _without_times(config)
-    periods = _periods(config) or (_fitted_periods(config, is_timed) if trend else None)
+    periods = periods or (_fitted_periods(config, is_timed) if trend else None)
     engine.reconfigure(_replay_spec(config, periods, is_timed), now=0)
     engine.take_warnings()  # nothing was counted under the first settings
 
