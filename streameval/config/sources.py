@@ -44,6 +44,7 @@ _EXPECTED: dict[object, str] = {
     **dict.fromkeys((float, float | None), "a number, such as 0.9"),
     Threshold: "a number, such as 0.9, or one for each tag, as in spam=0.3",
     bool: "true or false",
+    SETTINGS["costs"].type: "like fraud = { ok = 100 }, or { ok = { fixed = 15, per-value = 1 } }",
 }
 #: A value may have commas too, so these match only a comma that is followed by another `name=`.
 _NEXT_CONDITION = r",(?=[^,=]+=)"
@@ -69,7 +70,23 @@ def load(flags: Mapping[str, Any], environment: Mapping[str, str], path: str | N
         if url := table.get("schema_registry"):
             table["schema_registry"] = with_secrets(url, environment)
     config = Config.of(**values)
+    _check_value_field(config)
     return replace(config, file=str(Path(path))) if path else config
+
+
+def _check_value_field(config: Config) -> None:
+    """Refuse a cost that goes by the events' values, if no input can have such."""
+    fields_by_topic = (table.get("value_field") for table in config.topics.values())
+    if config.reading.value_field or any(fields_by_topic) or config.service.tallies_topic:
+        return
+    for costs in (config.counting.costs, *(t.get("costs", {}) for t in config.models.values())):
+        for truth, row in costs.items():
+            prices = (price for price in row.values() if isinstance(price, dict))
+            if any(price.get("per-value") or price.get("per_value") for price in prices):
+                raise UsageError(
+                    f"a cost of {quote(truth)} has per-value, but no field is read as the value; "
+                    'name it at the top of the config file, as in value-field = "amount"'
+                )
 
 
 def _from_variables(environment: Mapping[str, str]) -> dict[str, Any]:

@@ -15,6 +15,8 @@ from streameval.events.labels import MISSING, OTHER, LabelSpec
 from streameval.parts import checksum
 
 MAX_PRICED_CLASSES = 1000
+#: With this limit, sums of weight times value times `Price.per_value` still fit in a tally.
+_MAX_PER_VALUE = 1e12
 _FORM = "costs map a true class to a cost for each predicted one, as in fraud = { ok = 100 }"
 
 
@@ -60,7 +62,7 @@ class Costs:
 
     @cached_property
     def binary(self) -> Floats:
-        """A binary model's prices, by whether the truth is positive, and then the prediction."""
+        """A binary model's `Price` by truth and prediction, each 0 if negative or 1 if positive."""
         sides = self.negative or "", self.positive
         return np.array([[self.cells.get((t, p), Price()) for p in sides] for t in sides])
 
@@ -82,10 +84,11 @@ class Costs:
             f"add a cost for {other} predicted as {always}."
         )
 
-    def of(self, pairs: Events, key_of: Callable[[str], str]) -> Floats:
-        """Return the cost of each pair, even if its classes are counted as `__other__`.
+    def of(self, pairs: Events, key_of: Callable[[str], str]) -> tuple[Floats, Floats | None]:
+        """Price each pair, even if its classes are counted as `__other__`.
 
-        The cost is NaN if it goes by a value that the pair lacks.
+        Return the costs, in which a value that is missing or unusable counts as 0, and each pair's
+        `Price.per_value`, unless no price has one.
         """
         used, which = numbered(np.append(pairs.truth, pairs.prediction), len(pairs.labels))
         keys = (key_of(pairs.labels[code]) for code in used.tolist())
@@ -93,12 +96,10 @@ class Costs:
         places = np.array([priced.get(key, 0) for key in keys], np.intp).take(which)
         fixed, per_value = self._matrices
         cells = places[: len(pairs)] * len(fixed) + places[len(pairs) :]
-        costs: Floats = fixed.take(cells)
-        if self.needs_values:
-            rates, value = per_value.take(cells), pairs.extras.value
-            usable = np.nan if value is None else np.where(value >= 0, value, np.nan)
-            costs += np.where(rates > 0, rates * usable, 0)
-        return costs
+        if not self.needs_values:
+            return fixed.take(cells), None
+        rates, value = per_value.take(cells), pairs.extras.value
+        return fixed.take(cells) + (0 if value is None else rates * np.fmax(value, 0)), rates
 
     @cached_property
     def _places(self) -> dict[str, int]:
@@ -138,10 +139,11 @@ class Costs:
                     f"{what} has the key {quote(key)}; give only fixed and per-value, each once, "
                     "as in { fixed = 15, per-value = 1 }"
                 )
-            if not (isinstance(number, Real) and 0 <= float(number) <= MAX_WEIGHT):
+            most = MAX_WEIGHT if part == "fixed" else _MAX_PER_VALUE
+            if not (isinstance(number, Real) and 0 <= float(number) <= most):
                 raise UsageError(
-                    f"{what} is {quote(number)}; use a number from 0 to 1e30, and give a gain as "
-                    "the cost of missing it"
+                    f"{what} has {quote(number)}; use a number from 0 to {most:g}, and give a gain "
+                    "as the cost of missing it"
                 )
             parts[part] = float(number)
         self.cells[cell] = Price(**parts)

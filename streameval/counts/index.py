@@ -216,6 +216,7 @@ class Index:
                 segments[name] = segment.number(extras.attributes[name].tolist())
             else:
                 segments[name] = np.full(len(events), MISSING_INDEX)
+        cost, per_value = costs.of(events, self.classes.key_of) if costs else (None, None)
         return IndexedEvents(
             kind=events.kind,
             sizes=self.sizes,
@@ -230,7 +231,8 @@ class Index:
             delay=extras.delay,
             predicted_at=extras.predicted_at,
             labelled_at=extras.labelled_at,
-            cost=costs.of(events, self.classes.key_of) if costs else None,
+            cost=cost,
+            per_value=per_value,
             tags=tags,
         )
 

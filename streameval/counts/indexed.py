@@ -25,7 +25,10 @@ _SEGMENT = "segment:"
 #: The stored column of all events' tags, end to end, and that of how many tags each event has.
 TAGS, TAG_SIZES = "tags", "tag_sizes"
 #: The optional columns of numbers, each with its default.
-_AMOUNTS = {"weight": np.float64(1)} | dict.fromkeys(("value", "cost", "delay"), np.float64("nan"))
+_AMOUNTS = {
+    "weight": np.float64(1),
+    **dict.fromkeys(("value", "cost", "per_value", "delay"), np.float64("nan")),
+}
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,8 @@ class IndexedEvents:
     #: The amount at stake in each event, and its cost by the cost matrix. NaN where unknown.
     value: Floats | None = None
     cost: Floats | None = None
+    #: How much of its value each event costs. None unless some price goes by value.
+    per_value: Floats | None = None
     #: The seconds that each prediction waited for its label.
     delay: Floats | None = None
     #: The labels of a multi-label model, for which `truth` and `prediction` mean nothing.
@@ -150,6 +155,7 @@ class IndexedEvents:
             weight=columns.get("weight"),
             value=columns.get("value"),
             cost=columns.get("cost"),
+            per_value=columns.get("per_value"),
             tags=tags,
             scores=Scores(**scores) if scores else None,
             segments=segments,

@@ -107,6 +107,7 @@ class Remap:
             scores=scores and replace(scores, class_scores=None),
             segments=segments,
             cost=events.cost if self.keeps_costs else None,
+            per_value=events.per_value if self.keeps_costs else None,
         )
 
     def with_segment(self, name: str, size: int) -> "Remap":

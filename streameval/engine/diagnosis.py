@@ -69,7 +69,7 @@ class Diagnosis:
                 caveats += classes.misjudged(self.views[ALL], self.misjudged)
             caveats += classes.classes_folded(counts, self.spec.index, self.is_over_budget)
             caveats += scores.score_disagrees(counts, labels.shown(labels.positive_key))
-            caveats += money.invalid_values(counts)
+            caveats += money.invalid_values(counts, self.spec.index.costs)
             self._by_window[window] = caveats
         return self._by_window[window]
 

@@ -32,11 +32,12 @@ from streameval.metrics.families.confusion import (
     WEIGHTLESS,
 )
 from streameval.metrics.families.predictions import PREDICTIONS
+from streameval.metrics.families.values import VALUE_CELLS
 
 #: In place of a true class: the pair has no label any more.
 UNLABELLED = -1
 #: Of the tables with a class axis, a strict relabelling keeps only these.
-_MENDED = (CELLS.name, SUMS.name, SQUARES.name, WEIGHTLESS.name, PREDICTIONS.name)
+_MENDED = {spec.name for spec in (CELLS, VALUE_CELLS, SUMS, SQUARES, WEIGHTLESS, PREDICTIONS)}
 
 
 class _Cells(NamedTuple):
@@ -90,6 +91,8 @@ class Relabelling:
                 }
         if not self.is_strict:
             return Counts(tables, moved.dropped)
+        for spec in [spec for spec in tables if spec.name == VALUE_CELLS.name]:
+            tables[spec] = self._moved_by_side(counts.tables[spec], spec.segment)
         # The matrix can't correct other tables by class, such as sums of values, so drop those.
         unknown = {spec for spec in tables if spec.class_axes and spec.name not in _MENDED}
         return Counts(
@@ -105,6 +108,19 @@ class Relabelling:
         right = np.where(is_folded, events.right, truth == prediction)
         moved = replace(moved, truth=truth, prediction=prediction, right=right)
         return moved.take(np.flatnonzero(truth != UNLABELLED))
+
+    def _moved_by_side(self, matrices: Table, segment: str | None) -> Sparse:
+        """Move a table whose last two axes are the truth and the prediction."""
+        shape, places, sums = filled(matrices)
+        *at, truth, prediction = np.unravel_index(places, shape)
+        sizes = [*shape[:-2], self.remap.classes.size, self.remap.classes.size]
+        if segment is not None:
+            targets, sizes[0] = self.remap.segments[segment]
+            at[0] = targets[at[0]]
+        moved = np.array([*at, self.truths[truth], self.predictions[prediction]])
+        is_kept = self.truths[truth] != UNLABELLED
+        places = np.ravel_multi_index(tuple(moved[:, is_kept]), sizes)
+        return Sparse(tuple(sizes), places, sums[is_kept])
 
     def _changes(self, matrix: Table, segment: str | None) -> tuple[_Cells, _Cells]:
         """Find the cells that the remap alone gets wrong: as it has them, and as they should be."""

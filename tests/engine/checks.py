@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from sklearn import metrics
 
-from tests.engine.plain import MISSING
+from tests.engine.plain import MISSING, price_of
 from tests.oracle import assert_equals_sklearn, assert_tags_equal_sklearn, close
 
 
@@ -38,12 +38,17 @@ def assert_counts(report, pairs):
             assert point.recall == close(sklearn_recall_at(scored, float(rate)))
 
 
-def assert_money(report, pairs, costs):
+def assert_money(report, pairs, costs, positive):
     if costs and not report.samples:
         counted = [pair.cost for pair in pairs]
-        anew = [costs.get(pair.truth, {}).get(pair.prediction, 0) for pair in pairs]
-        weights = [pair.weight for pair in pairs]
-        assert report.cost == close(np.dot(anew if None in counted else counted, weights))
+        anew = [price_of(costs, pair.truth, pair.prediction) for pair in pairs]
+        _assert_cost(report.cost, *_bill(pairs, anew if None in counted else counted))
+        others = set(report.classes) - {positive, MISSING}
+        has_two_sides = positive == "dog" and "cat" in costs
+        if has_two_sides and len(others) <= 1 and not np.isnan(report.brier_score):
+            _assert_cost(report.best_cost, *_least_bill([p for p in pairs if p.scored], costs))
+        else:
+            assert np.isnan(report.best_cost)
     if any(pair.value is not None for pair in pairs) and not any(p.was_rejudged for p in pairs):
         lacking = [pair.value is None or pair.value < 0 for pair in pairs]
         assert report.events_without_value == sum(lacking)
@@ -56,6 +61,30 @@ def assert_money(report, pairs, costs):
             assert np.isnan(list(found.values())).all()
             return
         assert found == _by_class(report, pairs, lambda pair: pair.weight * max(pair.value or 0, 0))
+
+
+def _bill(pairs, prices):
+    """The cost with 0 for an unusable value, and whether too many that matter are unusable."""
+    total = at_stake = lacking = 0
+    for pair, (fixed, per_value) in zip(pairs, prices, strict=True):
+        total += pair.weight * (fixed + per_value * max(pair.value or 0, 0))
+        at_stake += pair.weight * per_value
+        lacking += pair.weight * per_value * (pair.value is None or pair.value < 0)
+    return total, lacking > 0.01 * at_stake
+
+
+def _least_bill(pairs, costs):
+    def bill_at(threshold):
+        cells = [(pair.scored[1], pair.scored[0] >= threshold) for pair in pairs]
+        names = [["dog" if side else "cat" for side in cell] for cell in cells]
+        return _bill(pairs, [price_of(costs, *cell) for cell in names])
+
+    thresholds = sorted({2, *(pair.scored[0] for pair in pairs)}, reverse=True)
+    return min(map(bill_at, thresholds), key=lambda bill: bill[0])
+
+
+def _assert_cost(found, total, is_unknown):
+    assert np.isnan(found) if is_unknown else found == close(total)
 
 
 def _by_class(report, pairs, amount):

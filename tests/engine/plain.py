@@ -30,8 +30,8 @@ class Pair:
     id: object = None
     made: float = 0
     value: float | None = None
-    #: None once the costs have changed.
-    cost: float | None = None
+    #: Its fixed cost, and its cost per value. None once the costs have changed.
+    cost: tuple[float, float] | None = None
     #: Whether pairs of its model were judged anew while it was there, so that no value is sure.
     was_rejudged: bool = False
     #: Of a multi-label model: each tag, whether it is true, and whether it is predicted.
@@ -89,6 +89,11 @@ class Request:
 
     def both(self):
         return [self, self.shadow] if self.shadow else [self]
+
+
+def price_of(costs, truth, prediction):
+    cost = costs.get(truth, {}).get(prediction, 0)
+    return (cost.get("fixed", 0), cost.get("per-value", 0)) if isinstance(cost, dict) else (cost, 0)
 
 
 def has_tags(model):
@@ -291,7 +296,7 @@ class Plain:
             "prediction": self._place_class(model, event["y_pred"]),
             "right": true == predicted,
             "scored": (event["p"], true == self.settings["positive"]) if "p" in event else None,
-            "cost": self.settings["costs"].get(true, {}).get(predicted, 0),
+            "cost": price_of(self.settings["costs"], true, predicted),
         }
 
     def _of_tags(self, model, event, truth):

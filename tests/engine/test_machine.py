@@ -62,7 +62,12 @@ CHOICES = {
     "min_change": [None, 0.2],
     "baseline_tag": ["", "new"],
     "champion": [None, "a"],
-    "costs": [{"dog": {"owl": 7, "cat": 2}}, {"owl": {"dog": 1, "owl": 0.5}}, {}],
+    "costs": [
+        {"dog": {"owl": 7, "cat": {"per-value": 2}}},
+        {"dog": {"cat": {"fixed": 1, "per-value": 0.5}}, "cat": {"dog": 4}},
+        {"owl": {"dog": 1, "owl": 0.5}},
+        {},
+    ],
     "at_fpr": [("0.3",), ()],
 }
 #: Beside these, the lists in a message may be sets or batches. Without them, that is another way.
@@ -87,7 +92,8 @@ traffic = st.fixed_dictionaries(
         "classes": st.sampled_from([("Cat", "dog"), ("cat", "dog"), ("owl", "fox", "dog", "Cat")]),
         "errors": st.sampled_from([0, 0.3, 1]),
         "models": st.sampled_from(["a", "b", "aab", ("a@1",), ("a", "a@1", "a@2")]),
-        "extras": st.sampled_from(["", "p", "pwv"]),
+        # With `pwv` some values are unusable, and with `pv` none are.
+        "extras": st.sampled_from(["", "p", "pwv", "pv"]),
     }
 )
 HEALTHY = {"seed": 0, "size": 100, "classes": ("Cat", "dog"), "errors": 0, "models": "a"}
@@ -494,7 +500,7 @@ class EngineMachine(RuleBasedStateMachine):
                     assert_totals(window.report(brief=0), pairs)
                     continue
                 assert_counts(report := window.report(brief=9), pairs)
-                assert_money(report, pairs, self.settings["costs"])
+                assert_money(report, pairs, self.settings["costs"], self.settings["positive"])
                 if self.settings["segment"]:
                     assert_segments(window.segment("region"), pairs, span)
 
@@ -567,7 +573,7 @@ class EngineMachine(RuleBasedStateMachine):
             others = [name for name in classes if name != truth]
             model, _, version = random.choice(models).partition("@")
             more = {"p": random.randrange(9) / 8, "w": random.choice([0.5, 1, 3])}
-            more["v"] = random.choice([-1, 0, 8, 20.5])
+            more["v"] = random.choice([-1 if "w" in extras else 3, 0, 8, 20.5])
             events.append(
                 {
                     "id": next(self.ids),
@@ -661,6 +667,26 @@ def test_tags_and_money_through_changes_of_the_settings(joins):
         machine.change(change, by_restart=way == "topic")
         machine.the_counts_are_those_of_the_plain_lists()
         machine.compare_everything()
+    machine.teardown()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("joins", [False, True])
+def test_costs_by_value_through_changes_of_the_settings(joins):
+    """Nor by these, in which enough events have a value for a cost to be known."""
+    machine, traffic = EngineMachine(), HEALTHY | {"size": 40, "errors": 0.3, "extras": "pv"}
+    machine.start(joins, default_label=None, window=("5m", 25))
+    changes = {"costs"}, {"ignore_case", "window"}, *[{"costs"}] * 4
+    for seed, change in enumerate(changes):
+        traffic |= {"seed": seed, "classes": ("cat", "dog")}
+        machine.send(traffic, 7, 0)
+        if joins:
+            machine.label(traffic | {"seed": seed + 9, "size": 20}, 7, "paired")
+        else:
+            machine.merge(traffic)
+        machine.the_counts_are_those_of_the_plain_lists()
+        machine.change(change, by_restart=seed % 2 == 0)
+        machine.the_counts_are_those_of_the_plain_lists()
     machine.teardown()
 
 

@@ -15,7 +15,7 @@ from streameval.metrics.metric_set import ALL_METRICS, metrics_for
 from streameval.metrics.spec import MetricSpec
 
 SIZE = 300
-COSTS = Costs({0: {1: 5}, 1: {0: 2}}, LabelSpec())
+COSTS = Costs({0: {1: 5}, 1: {0: {"fixed": 2, "per-value": 0.5}}}, LabelSpec())
 
 
 def simulated(kind, classes, extras):

@@ -128,7 +128,7 @@ def test_a_correction_takes_its_cost_and_value_along(side):
         assert report.events_without_value == 0
 
 
-@pytest.mark.parametrize("costs", [COSTS, {"ok": {"fraud": 1}, "fraud": {"ok": 0}}])
+@pytest.mark.parametrize("costs", [COSTS, {"ok": {"fraud": 1e6}, "fraud": {"ok": 1}}])
 def test_the_cheapest_threshold(costs):
     events = list(payments(2000))
     settings = MONEY | {"costs": costs, "score_field": "p", "positive": "fraud"}
@@ -208,6 +208,10 @@ def test_a_challenger_has_the_events_values():
         ({"a": {"b": -1}}, "use a number from 0"),
         ({"a": {"b": math.inf}}, "use a number from 0"),
         ({"a": {"b": "1"}}, "use a number from 0"),
+        ({"a": {"b": {"fixed": -1}}}, "use a number from 0"),
+        ({"a": {"b": {"per-value": 1e13}}}, "use a number from 0 to 1e.12"),
+        ({"a": {"b": {"per-amount": 1}}}, "the key 'per-amount'; give only fixed and per-value"),
+        ({"a": {"b": {"per-value": 1, "per_value": 2}}}, "each once"),
         ({"a": 3}, "costs map a true class"),
         ({"a": {"c": 1}}, "'c', which is not one of the classes"),
         ({"a": {"b": 1, "B": 2}}, "given twice"),

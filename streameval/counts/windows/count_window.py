@@ -27,8 +27,8 @@ _BYTES_OVERHEAD = 33
 class CountWindow:
     """A `Window` that keeps the pairs themselves in a ring buffer, since buckets can't be exact.
 
-    A pair takes 9 bytes; 8 more for a weight, a value or a cost, 35 for scores, and 4 for a
-    segment. With tags, it takes 41 more, and 4 for each tag.
+    A pair takes 9 bytes; 8 more for a weight, a value or each part of a price, 35 for scores, and
+    4 for a segment. With tags, it takes 41 more, and 4 for each tag.
     """
 
     detail = ROLLING_DETAIL

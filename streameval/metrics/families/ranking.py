@@ -88,19 +88,7 @@ class Ranking(NamedTuple):
     @classmethod
     def whole(cls, counts: CountsView, table: Floats, bins: Ints | None = None) -> "Ranking":
         """Rank a table of the scores from 0 to 1 along with the margins, if the model has such."""
-        shares = ScoreShares.of(counts.all_time())
-        if not shares.are_margins:
-            return cls.of(table, bins)
-        if shares.margin_lists > FEW:
-            return cls.of(table[:, :0])
-        used, margins = counts.used_bins(MARGINS) or (np.zeros(0, np.int64), np.zeros((4, 0)))
-        outside = used - MARGIN_BINS.MIDDLE  # negative for margins below 0
-        inside = np.arange(table.shape[1]) if bins is None else bins
-        # The lowest bin also has the scores that are a rounding error below 0.
-        numbers = np.r_[outside + _ABOVE * (outside >= 0), np.where(inside, inside, -1)]
-        order = numbers.argsort(kind="stable")
-        # `MARGINS` has both rows twice, once for each predicted class.
-        return cls.of(np.c_[margins[:2] + margins[2:], table][:, order], numbers[order])
+        return cls.of(*with_margins(counts, table, bins))
 
     def roc_auc(self) -> float:
         return self._share_of_pairs(np.diff(self.fp) @ (self.tp[1:] + self.tp[:-1]) / 2)
@@ -127,6 +115,29 @@ class Ranking(NamedTuple):
         """Divide by the weight of all pairs of one positive and one negative."""
         pairs = self.fp[-1] * self.tp[-1]
         return float(weight / pairs) if pairs else math.nan
+
+
+def with_margins(
+    counts: CountsView, table: Floats, bins: Ints | None = None, of_margins: TableSpec = MARGINS
+) -> tuple[Floats, Ints]:
+    """Join a table of the scores from 0 to 1 with that of the margins, if the model has such.
+
+    Return the columns in the order of their scores, and the number of each column's bin.
+    """
+    shares = ScoreShares.of(counts.all_time())
+    inside = np.arange(table.shape[1]) if bins is None else bins
+    if not shares.are_margins:
+        return table, inside
+    if shares.margin_lists > FEW:
+        return table[:, :0], inside[:0]
+    used, margins = counts.used_bins(of_margins) or (inside[:0], table[:, :0])
+    if len(margins) > len(table):  # `MARGINS` has both rows twice, once for each predicted class.
+        margins = margins[:2] + margins[2:]
+    outside = used - MARGIN_BINS.MIDDLE  # negative for margins below 0
+    # The lowest bin also has the scores that are a rounding error below 0.
+    numbers = np.r_[outside + _ABOVE * (outside >= 0), np.where(inside, inside, -1)]
+    order = numbers.argsort(kind="stable")
+    return np.c_[margins, table][:, order], numbers[order]
 
 
 def threshold_of(number: int, edge: Callable[[int], float] = RANKING_BINS.edges.item) -> float:
