@@ -12,8 +12,8 @@ import confluent_kafka
 import kafka
 from prometheus_client import Gauge
 
-from streameval.cli.main import tune_memory
 from streameval.kafka.librdkafka import TUNING
+from streameval.runtime.memory import tune_memory
 
 PARTITIONS = range(4)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from streameval.cli.main import tune_memory
+from streameval.runtime.memory import tune_memory
 from tests.services import apicurio, connect, data, shared_broker
 from tests.services import broker as jars
 from tests.services.cluster import Cluster

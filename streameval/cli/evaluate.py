@@ -9,7 +9,13 @@ from pathlib import Path
 
 import click
 
-from streameval.cli.options import command_line, config_reader, given_flags, takes_config
+from streameval.cli.options import (
+    FILE_FORMAT,
+    command_line,
+    config_reader,
+    given_flags,
+    takes_config,
+)
 from streameval.config.config import Config
 from streameval.config.option import flag
 from streameval.config.time_range import has_time_range
@@ -23,7 +29,6 @@ from streameval.runtime.replay.gate import Gate, failures, reject_failures, verd
 _FORMATS = ("table", "json", "csv", "html", "prometheus")
 _ENDINGS = {"": "table", "txt": "table", "log": "table", "htm": "html", "prom": "prometheus"}
 _PIPE_WIDTH = 400
-_ONLY_FOR_FILES = ("encoding", "delimiter", "header", "sheet", "date_order", "times")
 
 
 @click.command()
@@ -143,7 +148,7 @@ def _config_for_files(more: Flags, has_files: bool) -> Config:
 
 
 def _evaluate_topics(config: Config, trend: bool) -> Evaluation:
-    for name in () if config.reading.labels else given_flags(*_ONLY_FOR_FILES):
+    for name in () if config.reading.labels else given_flags(*FILE_FORMAT):
         given = "--no-times" if name == "times" else flag(name)
         raise UsageError(f"{given} is for files, and this reads a topic; drop it")
     config = config.for_time_range(only_named=bool(given_flags("topic")))

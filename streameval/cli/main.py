@@ -1,7 +1,5 @@
 """The entry point. It exits with 1 for a missed limit or failed run, 2 for bad usage or input."""
 
-import atexit
-import gc
 import os
 import sys
 from collections.abc import Iterator, Mapping
@@ -10,6 +8,7 @@ from importlib import import_module
 import click
 
 from streameval.errors import StartError, UsageError
+from streameval.runtime.memory import tune_memory
 from streameval.version import __version__
 
 
@@ -38,16 +37,6 @@ class _LazyCommands(Mapping[str, click.Command]):
 @click.version_option(__version__, prog_name="streameval")
 def commands() -> None:
     """Live quality metrics for production classifiers. Start with: streameval demo"""
-
-
-def tune_memory() -> None:
-    # Importing and reading make thousands of objects that are no garbage, so collect less often.
-    gc.set_threshold(50_000)
-    # Allocate and free 2 MiB. After that, glibc keeps the memory of one poll for the next. It keeps
-    # twice this much for each thread, so more would raise the peak size.
-    bytes(2 << 20)
-    # At exit, Python would search all objects for garbage several times. It skips frozen ones.
-    atexit.register(gc.freeze)
 
 
 def main() -> None:

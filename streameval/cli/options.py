@@ -19,6 +19,8 @@ from streameval.runtime.logs import set_level
 Command = Callable[..., None]
 #: Under this key, click's `Context.meta` has the flags that were given, and the config file's path.
 _GIVEN = "streameval.given"
+#: These settings say how a file is written.
+FILE_FORMAT = ("encoding", "delimiter", "header", "sheet", "date_order", "times")
 #: The reference lists the groups of settings in this order.
 _GROUPS = (
     *("kafka", "service", "reading", "http", "windows", "events"),

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from streameval.cli.evaluate import progress
-from streameval.cli.options import takes_config
+from streameval.cli.options import FILE_FORMAT, takes_config
 from streameval.config.config import Config
 from streameval.config.reading import checked_topic
 from streameval.errors import UsageError
@@ -21,7 +21,7 @@ from streameval.runtime.wiring import explaining_kafka_errors, make_client
 @click.argument("file", default=STANDARD_INPUT)
 @takes_config(
     *("kafka", "stall_timeout"),
-    *("encoding", "delimiter", "header", "sheet", "date_order", "times"),
+    *FILE_FORMAT,
     *("events", "id_field", "labels_id_field", "labels_time_field"),
 )
 def send(config: Config, file: str) -> None:

@@ -15,10 +15,11 @@ import numpy as np
 
 from streameval.arrays import Bools, Floats, Ints, padded
 from streameval.counts.remap import picked
+from streameval.counts.windows.calendar import DAY, HOUR
 from streameval.counts.windows.span import Span
 from streameval.drift.cusum import MAX_RATE, Observed, Tolerance
 from streameval.drift.hours import HourlyRates, HourlySums
-from streameval.drift.spec import DAY, HOUR, DriftSpec
+from streameval.drift.spec import DriftSpec
 from streameval.drift.week import HOURS, WEEK, Week
 from streameval.parts import Part
 

@@ -21,6 +21,7 @@ from streameval.arrays import Bools, Floats, Ints, padded
 from streameval.counts.bucket import Counts
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import IndexMap, picked
+from streameval.counts.windows.calendar import DAY, HOUR
 from streameval.counts.windows.span import Span
 from streameval.drift.alarm import Alarm, Signal
 from streameval.drift.cusum import BlockNoise, Noise, Observed, Tolerance, effective_size
@@ -34,7 +35,7 @@ from streameval.drift.learning import (
     learns_days,
 )
 from streameval.drift.pooling import FEW_CLASSES, Pooling
-from streameval.drift.spec import DAY, HOUR, PART_ENTRIES, DriftSpec
+from streameval.drift.spec import PART_ENTRIES, DriftSpec
 from streameval.events.times import Interval
 from streameval.metrics.intervals import wilson
 

@@ -12,7 +12,6 @@ from streameval.counts.tables import FULL_DETAIL
 from streameval.counts.windows.span import Span, parse_duration
 from streameval.errors import UsageError
 
-HOUR, DAY = 3600, 86_400
 DEFAULT_STEP = "10s"
 #: The number of events in a step, where the events have no times.
 UNTIMED_STEP = 100

@@ -7,14 +7,13 @@ import math
 from typing import TYPE_CHECKING
 
 from streameval.counts.windows.calendar import DAY, HOUR
+from streameval.counts.windows.label_delay import NIGHTLY_SECONDS
 from streameval.counts.windows.span import ALL
 from streameval.metrics.families.predictions import predictions_in
 
 if TYPE_CHECKING:
     from streameval.engine.snapshot import ModelSnapshot, Snapshot
 
-#: A nightly batch comes within this time, even if it is slow.
-_NIGHTLY_SECONDS = 30 * HOUR
 #: A first label may take this long, unless labels are being read that match nothing.
 _FIRST_LABEL_SECONDS = 30 * DAY
 
@@ -38,7 +37,7 @@ def label_due(name: str, snapshot: "Snapshot") -> float | None:
         return _first_label_due(model, snapshot)
     # A first nightly batch has only the predictions of a few hours, so its labels look prompt.
     if delay.seconds > HOUR and _is_first_day(model, delay.now):
-        return max(delay.next_due, delay.now + _NIGHTLY_SECONDS)
+        return max(delay.next_due, delay.now + NIGHTLY_SECONDS)
     return delay.next_due
 
 
@@ -53,12 +52,12 @@ def _first_label_due(model: "ModelSnapshot", snapshot: "Snapshot") -> float | No
         if other.delay and other.delay.next_due
     ]
     has_unmatched = snapshot.join and snapshot.join.pending["label"]
-    unknown = _NIGHTLY_SECONDS if has_unmatched else _FIRST_LABEL_SECONDS
+    unknown = NIGHTLY_SECONDS if has_unmatched else _FIRST_LABEL_SECONDS
     return first + max(waits, default=unknown)
 
 
 def _is_first_day(model: "ModelSnapshot", time: float) -> bool:
-    return time < _first_prediction(model) + _NIGHTLY_SECONDS
+    return time < _first_prediction(model) + NIGHTLY_SECONDS
 
 
 def _first_prediction(model: "ModelSnapshot") -> float:

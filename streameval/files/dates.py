@@ -22,7 +22,7 @@ from streameval.events import times
 from streameval.events.labels import is_missing
 from streameval.events.raw import Coded, Field, RawColumns, Values
 from streameval.events.times import compact_date
-from streameval.files.dialect import DateOrder
+from streameval.files.dialect import DateOrder, Dialect
 
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june", "july"),
@@ -101,8 +101,16 @@ def _moment(parts: dict[str, str], zone: tzinfo, month: int, day: int) -> dateti
     return moment if moment.tzinfo else moment.replace(tzinfo=zone)
 
 
-def with_day_numbers(
-    batches: Iterable[RawColumns], are_days: Callable[[RawColumns], bool], zone: tzinfo = UTC
+def with_dates(
+    batches: Iterable[RawColumns], are_days: Callable[[RawColumns], bool], dialect: Dialect
+) -> Iterator[RawColumns]:
+    """Convert a file's dates, whether they are written as numbers or as text."""
+    batches = _with_day_numbers(batches, are_days, dialect.zone)
+    return _with_text_dates(batches, dialect.date_order, dialect.zone)
+
+
+def _with_day_numbers(
+    batches: Iterable[RawColumns], are_days: Callable[[RawColumns], bool], zone: tzinfo
 ) -> Iterator[RawColumns]:
     """Convert times that are dates written as numbers, as decided by a file's first times.
 
@@ -160,8 +168,8 @@ def _first_times(column: Values) -> list[Any]:
     return list(islice(cells, 100))
 
 
-def with_dates(
-    batches: Iterable[RawColumns], order: DateOrder | None, zone: tzinfo = UTC
+def _with_text_dates(
+    batches: Iterable[RawColumns], order: DateOrder | None, zone: tzinfo
 ) -> Iterator[RawColumns]:
     """Convert dates that are text.
 

@@ -134,5 +134,6 @@ def make_dialect(config: Config) -> Dialect:
         or config.spelling.text_labels
         or any("," in key for key in named),
         sheet=config.reading.sheet,
+        header=config.reading.header,
         zone=config.reading.zone(),
     )

@@ -29,8 +29,10 @@ _OUTSTANDING = 0.01
 _LEAST_MISTAKES = 30
 #: The delay is known once the oldest predictions have waited so much longer, or a quarter longer.
 _PATIENCE = 10 * DAY
-#: Labels are overdue after this many times their usual silence, and late ones not within 30 hours.
-_OVERDUE, _LEAST_SILENCE = 1.25, 30 * HOUR
+#: Labels are overdue after this many times their usual silence.
+_OVERDUE = 1.25
+#: A nightly batch comes within this time, even if it is slow. Late labels aren't overdue sooner.
+NIGHTLY_SECONDS = 30 * HOUR
 
 
 class LabelDelay(NamedTuple):
@@ -115,4 +117,4 @@ def _next_due(cohorts: FrozenCohorts, is_late: bool) -> float | None:
     if cohorts.labelled_until == -math.inf:
         return None
     usual = min(cohorts.silences[-2:], default=0)
-    return cohorts.labelled_until + max(_OVERDUE * usual, _LEAST_SILENCE if is_late else 0)
+    return cohorts.labelled_until + max(_OVERDUE * usual, NIGHTLY_SECONDS if is_late else 0)

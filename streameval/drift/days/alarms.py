@@ -14,13 +14,14 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.arrays import Floats, Ints
+from streameval.counts.windows.calendar import DAY
 from streameval.counts.windows.cohorts import AGES
 from streameval.drift.alarm import Alarm, Signal, in_order
 from streameval.drift.days.baseline import DayBaseline, Profile
 from streameval.drift.days.rates import AS_CORRECTED, AS_FIRST_LABELLED, Days, Rates
 from streameval.drift.mistakes.classes import FALSE_POSITIVE, MISS, signal_at
 from streameval.drift.segments import LEAST_RELATIVE, LEAST_RISE
-from streameval.drift.spec import DAY, DriftSpec
+from streameval.drift.spec import DriftSpec
 
 #: The tests look for so many times the normal number of bad events.
 _FACTORS = np.array([1.1, 1.4, 2, 4])

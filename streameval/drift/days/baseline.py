@@ -14,13 +14,14 @@ import numpy as np
 
 from streameval.arrays import Bools, Floats, Ints, ratio
 from streameval.counts.remap import picked
+from streameval.counts.windows.calendar import DAY
 from streameval.counts.windows.cohorts import BASELINE_DAYS
 from streameval.counts.windows.span import Span
 from streameval.drift.days.rates import AS_CORRECTED, AS_FIRST_LABELLED, Days, Rates
 from streameval.drift.learning import MIN_EVENTS
 from streameval.drift.mistakes.baseline import MIN_CLASS_EVENTS
 from streameval.drift.mistakes.classes import ERROR, FALSE_POSITIVE, MISS, least_rises
-from streameval.drift.spec import DAY, DriftSpec
+from streameval.drift.spec import DriftSpec
 
 _WEEK = Span(seconds=7 * DAY)
 #: A day with over this many times the median error rate is an incident, and is not learned.

@@ -35,7 +35,7 @@ from streameval.events.events import Events
 from streameval.events.models import DEFAULT_MODEL
 from streameval.events.raw import ABSENT, Column, Field, RawColumns
 from streameval.events.samples import Example, Samples, bounded, sampled_rows
-from streameval.files.dates import are_day_numbers, with_dates, with_day_numbers
+from streameval.files.dates import are_day_numbers, with_dates
 from streameval.files.opener import WORKBOOK_MARKS, Opener, shown_name
 from streameval.files.reader import read_file
 from streameval.runtime.pipeline import Batch, Pipeline
@@ -142,15 +142,13 @@ class FileStream:
 
     def _read(self, paths: Sequence[str]) -> Iterator[Batch]:
         """Give batches as the rows come, from the first with an event. Having none is an error."""
-        header, zone = self._config.reading.header, self._zone
-        dialect = replace(make_dialect(self._config), header=header, zone=zone)
+        dialect = make_dialect(self._config)
         for path in paths:
             with self._opener.open(path) as source:
                 batches = read_file(source, self._fields, dialect, self._opener.advance)
                 if self._config.reading.times:
                     are_days = partial(self._are_days, source.head.startswith(WORKBOOK_MARKS))
-                    batches = with_day_numbers(batches, are_days, zone)
-                    batches = with_dates(batches, dialect.date_order, zone)
+                    batches = with_dates(batches, are_days, dialect)
                 for raw in islice(batches, 1 if self._sorting is Sorting.SAMPLE else None):
                     self._first_events = self._first_events or raw.first_events
                     yield from self._validate(shown_name(path), raw)

@@ -18,7 +18,7 @@ from streameval.decode.messages.json_text import parse_json
 from streameval.decode.suggest import MisreadError
 from streameval.errors import RejectError
 from streameval.events.raw import Attribute, Coded, Field, InvalidEvent, RawColumns, Unit
-from streameval.files.dates import are_day_numbers, with_dates, with_day_numbers
+from streameval.files.dates import are_day_numbers, with_dates
 from streameval.files.opener import MAX_LINE, TOO_LARGE, WORKBOOK_MARKS, Opener
 from streameval.files.reader import read_file
 from streameval.runtime.wiring import make_dialect
@@ -47,7 +47,7 @@ class RowReader:
     def __init__(self, config: Config, opener: Opener, path: str) -> None:
         self._reading, self._opener, self._path = config.reading, opener, path
         self.zone = config.reading.zone() if config.reading.time_zone else UNKNOWN_ZONE
-        self._dialect = replace(make_dialect(config), header=config.reading.header, zone=self.zone)
+        self._dialect = replace(make_dialect(config), zone=self.zone)
         self._fields = self._fitting_fields(config)
         self._plan = lru_cache(64)(self._fields.plan)
 
@@ -63,8 +63,7 @@ class RowReader:
             if self._reading.times:
                 is_spreadsheet = source.head.startswith(WORKBOOK_MARKS)
                 are_days = partial(are_day_numbers, self._fields, is_spreadsheet)
-                batches = with_day_numbers(batches, are_days, self.zone)
-                yield from with_dates(batches, self._dialect.date_order, self.zone)
+                yield from with_dates(batches, are_days, self._dialect)
             else:
                 for raw in batches:
                     raw.columns.pop(Field.TIME, None)

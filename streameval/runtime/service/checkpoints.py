@@ -10,9 +10,7 @@ The order is what makes counting exact:
 After a crash at any point, the last transaction is whole, and reading resumes at its positions.
 """
 
-import ctypes
 import logging
-import platform
 import sqlite3
 import threading
 from collections import deque
@@ -22,6 +20,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from streameval.engine.engine import Engine
 from streameval.kafka.protocol import Client, Cluster, KafkaClientError, MissingAclError, Partition
 from streameval.runtime.clock import Clock
+from streameval.runtime.memory import return_free_memory
 from streameval.runtime.reading.troubles import Trouble, TroubleLog
 from streameval.runtime.service.default_state import DefaultState
 from streameval.runtime.service.join_stores import JoinStores
@@ -89,7 +88,7 @@ class Checkpoints:
             self.begin(_PACKING_SECONDS if has_backlog else 0)
             self._took = self._clock.monotonic() - self._begun
         if has_backlog and self._clock.monotonic() >= self._trimmed + _TRIM_SECONDS:
-            _return_free_memory()
+            return_free_memory()
             self._trimmed = self._clock.monotonic()
 
     def close(self) -> bool:
@@ -138,12 +137,6 @@ class Checkpoints:
             self.has_failed = False
             self._troubles.note("saving the state", None)
             self._group.offer(positions)
-
-
-def _return_free_memory() -> None:
-    """Make glibc give back the gaps that growing tables leave behind in its heap."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 class GroupOffsets:
