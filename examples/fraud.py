@@ -14,20 +14,21 @@ features, is_fraud = make_classification(
     60_000, n_informative=8, weights=[0.99], flip_y=0.001, class_sep=1.5, random_state=0
 )
 truth = np.where(is_fraud, "fraud", "ok")
-amounts = np.random.default_rng(0).lognormal(4, 1, len(truth)).round(2)
+amounts = np.random.default_rng(0).lognormal(4, 1.5, len(truth)).round(2)
 train, live = train_test_split(np.arange(len(truth)), test_size=0.5, random_state=0)
 model = HistGradientBoostingClassifier(max_iter=60, l2_regularization=5, random_state=0)
 model.fit(features[train], truth[train])
 scores = model.predict_proba(features[live])[:, list(model.classes_).index("fraud")]
 
+COSTS = {
+    "fraud": {"ok": {"fixed": 15, "per-value": 1}},  # a missed fraud: a fee, and its own amount
+    "ok": {"fraud": 4},  # a needless review
+}
+
 
 def report_at(threshold):
     evaluator = Evaluator(
-        positive="fraud",
-        threshold=threshold,
-        costs={"fraud": {"ok": 120}, "ok": {"fraud": 4}},  # a missed fraud, and a needless review
-        at_fpr=[0.001, 0.01],
-        at_precision=0.8,
+        positive="fraud", threshold=threshold, costs=COSTS, at_fpr=[0.001, 0.01], at_precision=0.8
     )
     evaluator.update_many(truth[live], score=scores, value=amounts[live])
     return evaluator.report()

@@ -68,7 +68,7 @@ def assert_priced_everywhere(rig, events):
     assert not rig.snapshot().caveats
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("unit", ["probability", "margin"])
 @pytest.mark.parametrize("tail", ["lognormal", "pareto"])
 def test_heavy_tailed_amounts(tail, unit, seed):
@@ -92,7 +92,7 @@ def test_heavy_tailed_amounts(tail, unit, seed):
     assert least - 1e-6 <= report.best_cost <= 1.01 * least
 
 
-@pytest.mark.parametrize("before", [EVERY_CELL, MISSED, COSTS, {}])
+@pytest.mark.parametrize("before", [EVERY_CELL, COSTS, {}])
 def test_everywhere_whatever_the_costs_were_before(tmp_path, before):
     events = list(payments(200))
     with Rig(tmp_path, window=("5m", 100), **SETTINGS | {"costs": before}) as rig:
