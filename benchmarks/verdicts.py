@@ -9,6 +9,7 @@ from benchmarks.sizes import first_seed, sized
 from streameval import Evaluator
 from streameval.releases.evidence import radius
 from streameval.releases.unpaired import by_step
+from tests.releases import simulation
 
 FIRST = first_seed(2000)
 STEP, STEPS, RUNS = 100, 10_000, sized(4000)
@@ -44,12 +45,55 @@ def release(seed, errors, events, new=2):
     return [10 * alarm.detected - 21_000 + 1 for alarm in evaluator.version(new).alarms]
 
 
+def guarded(bench, name, share):
+    def runs(scenario):
+        seeds = range(FIRST, FIRST + sized(400))
+        return [simulation.Release(seed, scenario, share).verdicts() for seed in seeds]
+
+    def delay(found, *wanted):
+        return float(median(simulation.events_to(verdicts, *wanted) for verdicts in found))
+
+    for title, scenario in simulation.LOSSES.items():
+        found = runs(scenario)
+        promoted = 100 * mean("better" in verdicts for verdicts in found)
+        bench.row(f"{name}, {title}: ever `better`", promoted, "% of runs", at_most=0)
+        bench.seeded("... to `mixed` or `worse`", delay(found, "mixed", "worse"), "events")
+    for title, scenario in simulation.GAINS.items():
+        events, most = delay(runs(scenario), "better"), 1.3 * scenario.events
+        bench.seeded(f"{name}, {title}: to `better`", events, "events", at_most=most)
+    wrong = 100 * mean(set(verdicts) != {"undecided"} for verdicts in runs(simulation.EQUAL))
+    bench.row(f"{name}, equal recalls: any verdict", wrong, "% of runs", at_most=5)
+
+
+def by_cost(bench, name, share):
+    looks = np.unique(np.geomspace(1, 800, 50).astype(int)) - 1
+
+    def runs(scenario, amounts, seeds=400):
+        for seed in range(FIRST, FIRST + sized(seeds)):
+            yield simulation.verdicts_by_cost(seed, scenario, share, amounts, looks)
+
+    lognormal, pareto = simulation.AMOUNTS.values()
+    for title, found in (
+        ("equal models, Pareto amounts", runs(simulation.EQUAL, pareto)),
+        ("other mistakes of equal cost, log-normal amounts", runs(simulation.TRADED, lognormal)),
+    ):
+        wrong = 100 * mean(set(verdicts) != {"undecided"} for verdicts in found)
+        bench.row(f"{name} by cost, {title}: any verdict", wrong, "% of runs", at_most=5)
+    found = runs(simulation.HALVED, pareto, seeds=100)
+    events = (looks[v.index("better")] + 1 if "better" in v else np.inf for v in found)
+    bench.seeded("... half the cost: to `better`", simulation.STEP * median(events), "events")
+
+
 def run(bench):
+    for name, share in (("Paired", None), ("A canary at 50%", 0.5)):
+        guarded(bench, name, share)
+    for name, share in (("Paired", None), ("A canary at 50%", 0.5), ("A canary at 5%", 0.05)):
+        by_cost(bench, name, share)
     random = np.random.default_rng(FIRST)
     for share, targets in TARGETS.items():
         name = "Paired" if share is None else f"A canary at {share:.0%}"
         wrong = mean(bool(first_verdict(random, share, 0)[1]) for _ in range(RUNS))
-        title = f"{name}, equal models: a verdict within a million events"
+        title = f"{name}, by accuracy alone, equal models: a verdict within a million events"
         bench.row(title, 100 * float(wrong), "% of runs", at_most=5)
         for points, target in zip((1, 3), targets, strict=True):
             found = (first_verdict(random, share, points / 100) for _ in range(RUNS // 10))
