@@ -45,6 +45,7 @@ from streameval.events.events import Events, Kind
 from streameval.events.labels import OTHER
 from streameval.events.samples import Samples
 from streameval.events.times import NEVER, Interval
+from streameval.metrics.fairness import positive_class
 from streameval.metrics.families.confusion import CELLS
 from streameval.metrics.families.predictions import PREDICTIONS, predictions_in
 from streameval.metrics.families.ranking import has_single_scores
@@ -423,6 +424,7 @@ class Model(ModelCounts):
             evicted = frozenset(axis for axis, queue in waitlists if queue.evicted_at > -math.inf)
             self._layout = replace(layout, evicted=evicted)
         shared = Context(self.spec.confidence_level, self.spec.test_set, spec=self.spec.measuring)
+        positive = positive_class(self.classes, self._layout.total) if self._layout.values else None
         windows = {}
         for name, window in self._windows.items():
             counts, periods, all_periods = window.contents(now)
@@ -431,8 +433,9 @@ class Model(ModelCounts):
                 self._nbytes = self._diagnosis = None
             context = shared._replace(holds_predictions=window.holds_predictions)
             coverage = window.coverage(now, observed)
+            view = self._views[name]
             windows[name] = WindowSnapshot(
-                self._metric_set, self._views[name], context, periods, coverage, all_periods
+                self._metric_set, view, context, periods, coverage, all_periods, positive
             )
         history = self._all_time.history.frozen() if self._all_time.history else None
         read_until = math.inf if is_final else observed.end

@@ -12,7 +12,6 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from streameval.caveat import Caveat
-from streameval.counts.classes import ClassIndex
 from streameval.counts.tables import PERIOD_DETAIL
 from streameval.counts.view import CountsView
 from streameval.counts.windows.history import Every, FrozenHistory
@@ -24,7 +23,7 @@ from streameval.engine.diagnosis import Diagnosis
 from streameval.engine.model_state import ModelState, state_of
 from streameval.engine.periods import LabelProgress
 from streameval.join.activity import JoinActivity
-from streameval.metrics.fairness import Fairness, fairness_of, positive_class
+from streameval.metrics.fairness import Fairness, fairness_of
 from streameval.metrics.families import confusion, tags
 from streameval.metrics.families.confusion import Confusion
 from streameval.metrics.families.predictions import PREDICTIONS, Predictions, predictions_in
@@ -32,7 +31,7 @@ from streameval.metrics.families.predictions import read as read_predictions
 from streameval.metrics.family import Context
 from streameval.metrics.metric_set import MetricSet
 from streameval.metrics.report import Report
-from streameval.releases.verdict import Comparison, LazyComparison
+from streameval.releases.verdict import LazyComparison
 
 
 @dataclass(frozen=True)
@@ -172,21 +171,6 @@ class ModelSnapshot:
     read_until: float = math.inf
     #: The start of the day that the window `settled` holds.
     settled_day: float | None = None
-
-    def __post_init__(self) -> None:
-        """Tell the windows of a model with segments which class is the positive one."""
-        total = self.windows[ALL]
-        if total.view.layout.values and total.positive is None:
-            classes = ClassIndex(self.diagnosis.spec.labels, self.diagnosis.spec.index.max_classes)
-            layout = self.diagnosis.views[ALL].layout
-            classes.add_labels([layout.classes[at] for at in layout.order.argsort()])
-            positive = positive_class(classes, layout.total)
-            windows = {name: replace(w, positive=positive) for name, w in self.windows.items()}
-            object.__setattr__(self, "windows", windows)
-
-    @property
-    def comparison(self) -> Comparison | None:
-        return self.compared.result if self.compared else None
 
     def periods(self) -> Iterator["PeriodSnapshot"]:
         """Yield the periods that the window `all` of a file is split into."""

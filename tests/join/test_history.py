@@ -173,6 +173,7 @@ def test_each_day_has_the_metrics_of_its_events_alone(kind):
         alone = JoinRig(**SETTINGS, **settings).send(*made[rows]).label(*labels[rows])
         expected = model(alone)["windows"]["all"]
         expected.pop("estimated_accuracy")  # It is calibrated on all the model's events.
+        expected.pop("fairness", None)  # The history keeps no segments.
         assert expected.pop("predictions")["events"] == day["predictions"]
         assert expected["roc_auc" if kind == "scores" else "hamming_loss"] > 0
         assert list(differences(day, expected, 1e-9)) == []

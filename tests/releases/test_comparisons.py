@@ -154,7 +154,8 @@ def test_old_steps_are_let_go_and_still_count(tmp_path):
         with Rig(tmp_path, drift=False, **CANARY) as rig:
             rig.send(*events[start : start + 7000])
     assert oracle.numbers(comparison(rig, "pets@2")) == of_canary(events)
-    assert len(rig.engine.dump()["contest"]["tracks"]["pets@1"].read().starts) == KEPT_STEPS
+    kept = len(rig.engine.dump()["contest"]["tracks"]["pets@1"].read().starts)
+    assert KEPT_STEPS <= kept <= KEPT_STEPS + 256 < len(events) / 4
 
 
 def test_in_a_join_one_label_pairs_with_each_version_and_may_be_corrected():

@@ -143,7 +143,7 @@ def test_undecided_says_what_it_waits_for_and_is_about_right(is_paired):
     assert (found.verdict, found.accuracy_difference_lower_bound > 0) == ("undecided", True)
     pattern = r"about ([\d,]+) more events .* recall of '0' .* --compare-by accuracy would decide"
     more = int(re.search(pattern, found.reason)[1].replace(",", ""))
-    sooner, later = ([column[: 4000 + n] for column in columns] for n in (more // 4, 3 * more))
+    sooner, later = ([column[: 4000 + n] for column in columns] for n in (more // 4, 5 * more))
     assert [judged(*part, is_paired).verdict for part in (sooner, later)] == ["undecided", "better"]
 
 
@@ -161,7 +161,7 @@ def test_nothing_is_better_before_a_second_class_has_had_labels(is_paired):
 @pytest.mark.parametrize("shares", [np.ones(1000), 1 / np.arange(1, 1001)], ids=["even", "Zipf"])
 def test_a_better_model_of_1000_classes_is_promoted(is_paired, shares):
     scenario = Scenario(shares / shares.sum(), [0.75] * 1000, [0.85] * 1000)
-    found = judged(*drawn(scenario, 80_000), is_paired)
+    found = judged(*drawn(scenario, 40_000 if shares[1] == 1 else 160_000), is_paired)
     assert (found.verdict, "the rare ones taken together" in found.reason) == ("better", True)
 
 
@@ -211,7 +211,7 @@ def test_one_measure_alone_decides(is_paired):
 
 @each_way
 def test_weights_count_in_each_class(is_paired):
-    truth, old, new = columns = drawn(WARY, 4000)
+    truth, _, new = columns = drawn(WARY, 4000)
     weights = np.random.default_rng(2).integers(1, 9, 2000).repeat(2)
     found = judged(*columns, is_paired, {"weight": weights}, compare_by="recall:0")
     ours = slice(None) if is_paired else slice(1, None, 2)

@@ -138,11 +138,14 @@ def _comparison_samples(model: str, comparison: Comparison) -> Iterator[Sample]:
     labels = model, comparison.champion
     for name, value in vars(comparison).items():
         if value is not None and name != "verdict" and f"comparison_{name}" in CATALOGUE:
-            yield f"comparison_{name}", labels, int(value) if isinstance(value, bool) else value
+            more = (comparison.compared_by,) if name.startswith("difference") else ()
+            number = int(value) if isinstance(value, bool) else value
+            yield f"comparison_{name}", (*labels, *more), number
     for verdict in VERDICTS:
         yield "comparison_verdict", (*labels, verdict), int(verdict == comparison.verdict)
     for row in comparison.classes:
         yield "comparison_class_recall_difference", (*labels, row.class_name), row.recall_difference
+        yield "comparison_class_lost", (*labels, row.class_name), int(row.lost)
 
 
 def _join_samples(model: str, joins: ModelActivity) -> Iterator[Sample]:

@@ -92,13 +92,13 @@ def verdicts(snapshot: Snapshot) -> Iterator[str]:
     if not comparisons:
         yield _NOTHING_COMPARED
     for name, comparison in comparisons.items():
-        if math.isnan(comparison.accuracy_difference):
-            yield f"model {quote(name)} has no events to compare with {quote(comparison.champion)}"
+        model, champion = f"model {quote(name)}", quote(comparison.champion)
+        if math.isnan(comparison.difference):
+            yield f"{model} has no events to compare with {champion}. {comparison.reason}"
         elif comparison.verdict == "worse":
-            yield (
-                f"model {quote(name)} is worse than {quote(comparison.champion)}: "
-                f"its accuracy differs by {comparison.accuracy_difference:+.4f}"
-            )
+            yield f"{model} is worse than {champion}. {comparison.reason}"
+        elif comparison.verdict == "mixed":
+            yield f"{model} is mixed against {champion}. {comparison.reason}"
 
 
 def failures(gates: Sequence[Gate], snapshot: Snapshot, spec: EngineSpec) -> Iterator[str]:
