@@ -31,7 +31,7 @@ from streameval.metrics.families.predictions import read as read_predictions
 from streameval.metrics.family import Context
 from streameval.metrics.metric_set import MetricSet
 from streameval.metrics.report import Report
-from streameval.releases.verdict import LazyComparison
+from streameval.releases.verdict import Comparison, LazyComparison
 
 
 @dataclass(frozen=True)
@@ -171,6 +171,10 @@ class ModelSnapshot:
     read_until: float = math.inf
     #: The start of the day that the window `settled` holds.
     settled_day: float | None = None
+
+    @property
+    def comparison(self) -> Comparison | None:
+        return self.compared.result if self.compared else None
 
     def periods(self) -> Iterator["PeriodSnapshot"]:
         """Yield the periods that the window `all` of a file is split into."""
