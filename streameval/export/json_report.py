@@ -109,6 +109,7 @@ def _model(name: str, snapshot: Snapshot) -> dict[str, Any]:
     model = snapshot.models[name]
     drift, timed, join = model.drift, snapshot.timed, snapshot.join
     total = model.windows[ALL]
+    no_threshold = (costs := total.context.spec.costs) and costs.why_no_threshold
     periods = map(_period, model.periods())
     windows = ((span, _whole_window(model, window)) for span, window in model.windows.items())
     segments = ((segment, _Lazy(_segment(model, segment, timed))) for segment in total.segments)
@@ -121,6 +122,7 @@ def _model(name: str, snapshot: Snapshot) -> dict[str, Any]:
         "segments": _Lazy(segments),
         **({"periods": _Lazy(periods, b"[]")} if total.periods else {}),
         **({"join": model_joins(join.of(name))} if join and model.has_predictions else {}),
+        **({"why_no_threshold": no_threshold} if no_threshold else {}),
         **(_version(model.version) if model.version else {}),
         **({"comparison": model.comparison.to_dict()} if model.comparison else {}),
     }

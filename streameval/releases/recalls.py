@@ -124,16 +124,25 @@ class Recalls:
 
     def most_changed(self) -> tuple[ClassDifference, ...]:
         """List the lost classes first, and then by z-score, so that no rare one leads by luck."""
-        difference, (before, after), (_, supports) = self._each
+        difference, recalls, supports = self._each
         changes, lower = difference.mean, difference.bounds(self._level)[0]
         upper, ranked = difference.bounds(self._joint_level)[1], []
         for at in np.flatnonzero(abs(changes) > _ZERO).tolist():
-            support, is_lost = round(supports.item(at), 9), upper.item(at) < -MARGIN
-            rates = (array.item(at) for array in (after, before, changes, lower, upper))
-            count = int(support) if support % 1 == 0 else support
-            entry = ClassDifference(self.classes[at], count, *rates, is_lost)  # type: ignore[call-arg]
-            z_score = abs(difference.lead[at]) / math.sqrt(max(difference.variance[at], _ZERO))
-            ranked.append((not is_lost, round(-z_score, 9), entry.class_name, entry))
+            (before, after), sizes = recalls[:, at].tolist(), supports[:, at]
+            pooled, support = np.average([before, after], weights=sizes), round(sizes.item(1), 9)
+            error = math.sqrt(max(pooled * (1 - pooled), 1e-12) * (1 / sizes).sum())
+            entry = ClassDifference(
+                self.classes[at],
+                int(support) if support % 1 == 0 else support,
+                recall=after,
+                champion_recall=before,
+                recall_difference=changes.item(at),
+                recall_difference_lower_bound=lower.item(at),
+                recall_difference_upper_bound=upper.item(at),
+                lost=upper.item(at) < -MARGIN,
+            )
+            z_score = round(abs(entry.recall_difference) / error, 9)
+            ranked.append((not entry.lost, -z_score, entry.class_name, entry))
         return tuple(entry for *_, entry in sorted(ranked)[:_CLASSES_SHOWN])
 
     def _shares(self, means: Means) -> Difference:

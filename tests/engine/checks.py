@@ -143,3 +143,17 @@ def sklearn_recall_at(rows, most):
         is_positive, score, sample_weight=weight, drop_intermediate=False
     )
     return recall[rate <= most].max()
+
+
+def assert_classes_and_costs(comparison, sides, settings):
+    """`sides` are the champion's and the challenger's pairs of the same events, without weights."""
+    for row in comparison["classes"]:
+        found = (
+            [p.right for p in side if p.truth.lower() == row["class"].lower()] for side in sides
+        )
+        assert [row["champion_recall"], row["recall"]] == close(list(map(np.mean, found)))
+    by_default = "cost" if settings["costs"] else "accuracy"
+    assert comparison["compared_by"] == (settings["compare_by"] or by_default)
+    if comparison["compared_by"] == "cost" and comparison["value"] is not None:
+        costs = [np.mean([pair.cost for pair in side]) for side in sides]
+        assert [comparison["champion_value"], comparison["value"]] == close(costs)

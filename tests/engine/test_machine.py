@@ -27,6 +27,7 @@ from streameval.state import join_store
 from tests.engine import encodings
 from tests.engine.checks import (
     assert_all_of_sklearn,
+    assert_classes_and_costs,
     assert_counts,
     assert_money,
     assert_segments,
@@ -62,6 +63,7 @@ CHOICES = {
     "min_change": [None, 0.2],
     "baseline_tag": ["", "new"],
     "champion": [None, "a"],
+    "compare_by": [None, "balanced_accuracy", "recall:dog"],
     "costs": [
         {"dog": {"owl": 7, "cat": {"per-value": 2}}},
         {"dog": {"cat": {"fixed": 1, "per-value": 0.5}}, "cat": {"dog": 4}},
@@ -434,6 +436,8 @@ class EngineMachine(RuleBasedStateMachine):
             step = 2 if self.settings["drift_step"] == "2s" else 10
             wanted = oracle.unpaired(*([(p.made // step, p.right) for p in side] for side in sides))
         assert oracle.numbers(found) == pytest.approx(wanted, abs=1e-9)
+        if found["paired"] and self.settings["max_classes"] > 3:
+            assert_classes_and_costs(found, sides, self.settings)
 
     @rule()
     def checkpoint(self):

@@ -233,6 +233,7 @@ def test_costs_on_one_side_have_no_best_threshold(costs, always):
     rig = Rig(costs=costs, **FIELDS).send(*events)
     report = rig.report()
     why = rig.snapshot().models["events"].windows["all"].context.spec.costs.why_no_threshold
+    assert rig.document()["models"]["events"].get("why_no_threshold") == why
     assert not rig.snapshot().caveats
     if always:
         assert_cost(report, events, costs)

@@ -45,9 +45,20 @@ def assert_same_after_reading(report, file):
         for alarms in zip(report["models"][name]["alarms"], model["alarms"], strict=True):
             if "examples" in alarms[1]:
                 alarms[0]["examples"] = alarms[1]["examples"]
+        if model.get("comparison", {}).get("paired") is False:
+            allow_for_classes_by_step(report["models"][name]["comparison"], model["comparison"])
         if file.parent.name == "shadow":
             allow_for_steps_by_the_labels_time(report["models"][name], model)
     assert_same(report | {"warnings": then.get("warnings")}, file, LAST_DIGITS)
+
+
+def allow_for_classes_by_step(comparison, then):
+    """Its unpaired differences of recall were those of plain totals, and now go by step."""
+    rows = {row["class"]: row for row in comparison["classes"]}
+    comparison["classes"] = [rows[theirs["class"]] for theirs in then["classes"]]
+    for ours, theirs in zip(comparison["classes"], then["classes"], strict=True):
+        assert ours["recall_difference"] == pytest.approx(theirs["recall_difference"], abs=0.06)
+        ours["recall_difference"] = theirs["recall_difference"]
 
 
 def allow_for_steps_by_the_labels_time(model, then):

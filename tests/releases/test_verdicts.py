@@ -291,7 +291,7 @@ def test_tallies_a_join_with_corrections_and_any_batches_give_the_same(is_paired
     for part in (events[2::3], events[::3], events[1::3]):
         reader.send(*tallied(part, **settings))
         in_parts.send(*part)
-    joined = JoinRig(costs=costs, **settings).send(*events)
+    joined = JoinRig(costs=costs, join_horizon="1h", **settings).send(*events)
     joined.label(*(label(event["id"], "fraud", ts=NOW - 9) for event in events[::2]))
     joined.label(*(label(event["id"], event["y_true"], ts=NOW) for event in events))
     for rig in (reader, in_parts, joined):

@@ -114,7 +114,7 @@ def test_a_newer_format_waits_for_an_upgrade():
         added([{"streameval_tally": VERSION + 1}])
 
 
-@pytest.mark.parametrize("version", sorted({1, 3, VERSION}))
+@pytest.mark.parametrize("version", sorted({1, 3, 4, VERSION}))
 def test_tallies_of_each_version_are_read(version):
     rig = added((HERE / f"tallies-v{version}.jsonl").read_bytes().splitlines(), **FULL)
     assert rounded(rig) == rounded(Rig(**FULL).send(*simulated(30, seconds=1), b"oops"))
