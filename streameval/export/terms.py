@@ -5,9 +5,12 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from streameval.counts.costs import Costs
 from streameval.engine.model_state import STATES
+from streameval.events.labels import MISSING
 from streameval.metrics.families import METRICS, metrics_of, tags
 from streameval.metrics.family import Group, Metric
+from streameval.metrics.report import Report
 
 
 class Term(NamedTuple):
@@ -35,6 +38,8 @@ RATES = (
 )
 #: By a model's state, its colour on the page and in Grafana.
 TONES = dict(zip(STATES, ("bad", "bad", "warn", "plain", "info", "good"), strict=True))
+#: The same by a challenger's verdict, worst first.
+VERDICT_TONES = {"worse": "bad", "mixed": "bad", "undecided": "plain", "better": "good"}
 #: The words before the limit of an operating point, by the field of `Report` that holds it.
 LIMITS = {"recall_at_fpr": "false positive rate up to", "recall_at_precision": "precision at least"}
 WEIGHTED = "Events have weights, so support, the four counts and the matrix are sums of weights."
@@ -62,6 +67,13 @@ def cost_rows(numbers: Mapping[str, float]) -> dict[str, Metric]:
         for metric in OF_COSTS
         if not (threshold_of(metric) and math.isnan(numbers[metric.name]))
     }
+
+
+def why_no_threshold(costs: Costs | None, report: Report) -> str | None:
+    """Say why a binary model with scores has no best threshold, if its costs are the cause."""
+    is_binary = len(set(report.classes) - {MISSING}) <= 2
+    has_scores = not math.isnan(report.roc_auc)
+    return costs.why_no_threshold if costs and is_binary and has_scores else None
 
 
 def _f1(average: str, about: str, is_key: bool = False) -> Metric:

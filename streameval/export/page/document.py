@@ -64,6 +64,7 @@ def _script() -> str:
         "rates": [term._asdict() for term in terms.RATES],
         "weighted": terms.WEIGHTED,
         "tones": terms.TONES,
+        "verdictTones": terms.VERDICT_TONES,
         "headline": _described(terms.HEADLINE),
         "tagHeadline": _described(terms.TAG_HEADLINE),
         "tags": _described(terms.OF_TAGS),

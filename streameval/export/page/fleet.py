@@ -15,6 +15,8 @@ from streameval.engine.model_state import STATES, gravest
 from streameval.engine.snapshot import ModelSnapshot, Snapshot
 from streameval.export.alarm_text import describe
 from streameval.export.guesses import guess_lines
+from streameval.export.page.releases import is_replaced, verdicts
+from streameval.export.terms import TONES, VERDICT_TONES
 from streameval.metrics.families.predictions import predictions_in
 
 
@@ -64,7 +66,12 @@ def prefers_settled(model: ModelSnapshot) -> bool:
 def fleet(snapshot: Snapshot, window: str) -> dict[str, Any]:
     warnings = Counter(caveat.model for caveat in snapshot.caveats)
     rows = [_row(name, window, warnings[name], snapshot) for name in snapshot.models]
-    return {"window": window, "windows": windows_of(snapshot), "rows": sorted(rows, key=_rank)}
+    return {
+        "window": window,
+        "windows": windows_of(snapshot),
+        "rows": sorted(rows, key=_rank),
+        "verdicts": verdicts(snapshot, snapshot.models),
+    }
 
 
 def _state_and_reason(name: str, snapshot: Snapshot) -> dict[str, Any]:
@@ -89,7 +96,8 @@ def _row(name: str, window: str, warnings: int, snapshot: Snapshot) -> dict[str,
     times = [time for time in (model.last_event, model.last_output) if time is not None]
     return {
         **_state_and_reason(name, snapshot),
-        "is_replaced": bool(model.version and not model.version.is_serving),
+        "is_replaced": is_replaced(model),
+        "verdict": model.comparison and model.comparison.verdict,
         "window": window,
         "alarms": len(active(drift.every_alarm)) - shifts if drift else 0,
         "shifts": shifts,
@@ -102,11 +110,12 @@ def _row(name: str, window: str, warnings: int, snapshot: Snapshot) -> dict[str,
     }
 
 
-def _rank(row: dict[str, Any]) -> tuple[bool, int, float, float]:
-    """Sort worst first: by state, then by the fall from the baseline, or else by the accuracy."""
+def _rank(row: dict[str, Any]) -> tuple[bool, bool, int, float, float]:
+    """Sort red rows first, and then by state, by the fall from the baseline, or by the accuracy."""
     change = row["accuracy"] - row["baseline"]
     return (
         row["is_replaced"] and row["state"] == "no_data",  # replaced versions go last
+        "bad" not in (TONES[row["state"]], VERDICT_TONES.get(row["verdict"])),
         STATES.index(row["state"]),
         # Rounded, or healthy models would trade places with each update.
         0 if math.isnan(change) else min(0, round(change, 2)),

@@ -40,9 +40,10 @@ def summary(data: _Record) -> Html:
     `fleets` a table of the models for each window.
     """
     views = {view["model"]: view for view in data["views"] if view["window"] == ALL}
-    models = [row for fleet in data["fleets"] if fleet["window"] == ALL for row in fleet["rows"]]
+    fleet: _Record = next((fleet for fleet in data["fleets"] if fleet["window"] == ALL), {})
+    models = fleet.get("rows", [])
     histories = {history["model"]: history for history in data["histories"]}
-    cards = [_opening(data, models)]
+    cards = [_opening(data, models, fleet.get("verdicts", []))]
     for view in (views[model["name"]] for model in models):
         is_all_withheld = view["refusals"] and not view["classes"]["name"]
         if not is_all_withheld:
@@ -51,14 +52,20 @@ def summary(data: _Record) -> Html:
     return joined(element("section.card.full.scriptless", *card) for card in cards)
 
 
-def _opening(data: _Record, models: Sequence[_Record]) -> Iterator[Html]:
+def _opening(data: _Record, models: list[_Record], verdicts: list[_Record]) -> Iterator[Html]:
     yield element("h1", "streameval report")
     until = f", up to {moment(data['time'], True)}" if data["timed"] and models else ""
     more = "Opened in a browser, this file also has charts, other windows and a view of each class."
     yield element("p.about", f"Of {', '.join(data['sources'])}{until}. {more}")
+    for row in verdicts:
+        word = element("b", f"{row['verdict'].capitalize()}: ")
+        names = named(row["model"]), " against ", named(row["champion"])
+        notice = f"div.notice.{terms.VERDICT_TONES[row['verdict']]}"
+        yield element(notice, element("h2", word, *names), element("p", row["reason"]))
     for warning in sorted(data["warnings"], key=lambda warning: not warning["grave"]):
         title = "Most events are rejected" if warning["grave"] else "Warning"
         title = "Numbers withheld" if warning["withholds"] else title
+        title = "Error: no verdict" if warning["code"] == "unknown_champion" else title
         subject = warning["model"] or warning["topic"]
         about = [named(subject), ": "] if subject else []
         notice = "p.notice.warn" if title == "Warning" else "p.notice.bad"
@@ -101,8 +108,18 @@ def _model(view: _Record, history: _Record, timed: bool) -> Iterator[Html]:
     if not view["events"]:
         waiting = f"{count(view['predictions'])} predictions, and none has a label."
         yield element("p.nothing", waiting)
+        yield from _fairness(view)
         return
-    for section in (_metrics, _classes, _matrix, _money, _comparisons, _segments, _delays):
+    for section in (
+        _comparison,
+        _metrics,
+        _classes,
+        _matrix,
+        _money,
+        _segments,
+        _fairness,
+        _delays,
+    ):
         yield from section(view)
 
 
@@ -210,6 +227,8 @@ def _money(view: _Record) -> Iterator[Html]:
         costs = terms.cost_rows(numbers).items()
         rows = [_metric_row(title.capitalize(), metric, numbers) for title, metric in costs]
         yield from _titled("Cost", ["Cost", "Amount"], rows)
+        if view["why_no_threshold"]:
+            yield element("p.about", view["why_no_threshold"])
     if "total_value" in view["classes"]:
         classes = sorted(_records(view["classes"]), key=lambda row: -row["missed_value"])
         worst = classes[:MAX_ROWS]
@@ -221,14 +240,34 @@ def _money(view: _Record) -> Iterator[Html]:
     yield from _titled("Operating points", ["Limit", "Recall", "Threshold"], rows)
 
 
-def _comparisons(view: _Record) -> list[Html]:
-    keys = "accuracy", "champion_accuracy", "accuracy_difference"
-    rows = [
-        [named(c["model"]), named(c["champion"]), c["verdict"], *(ratio(c[key]) for key in keys)]
-        for c in view["comparisons"]
-    ]
-    headings = "Challenger", "Champion", "Verdict", "Accuracy", "Champion's", "Difference"
-    return _titled("Comparisons", headings, rows, texts=3)
+def _comparison(view: _Record) -> Iterator[Html]:
+    """Write a challenger's numbers. Its champion's card doesn't repeat them."""
+    for result in (each for each in view["comparisons"] if each["model"] == view["model"]):
+        rows = []
+        for row in result["measures"]:
+            lost = [" ", element("span.badge.bad", "lost")] if row["is_lost"] else []
+            title = joined([row["title"][0].upper(), row["title"][1:], *lost])
+            change = joined([row["difference"], element("small", " ", row["interval"])])
+            rows.append([title, row["champion"], row["challenger"], change])
+        interval = element("small", f" {100 * view['confidence_level']:g}% interval")
+        headings = "Measure", "Champion", "Challenger", joined(["Difference", interval])
+        yield from _titled(f"Against {result['champion']}", headings, rows)
+
+
+def _fairness(view: _Record) -> Iterator[Html]:
+    for each in view["fairness"]:
+        yield element("h3", f"Fairness by {each['segment']}")
+        rows = [
+            [
+                joined([row["title"], element("small", " ", row["about"])]),
+                row["set_by"],
+                ratio(row["value"]),
+            ]
+            for row in each["figures"]
+        ]
+        if rows:
+            yield table(["Figure", "Set by", "Value"], rows, texts=2)
+        yield from (element("p.about", note) for note in each["notes"])
 
 
 def _segments(view: _Record) -> Iterator[Html]:

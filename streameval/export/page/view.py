@@ -6,7 +6,7 @@ Names from the input are values in lists, never keys: JavaScript puts keys that 
 first, and gives `__proto__` a meaning. NaN is encoded as null.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -18,10 +18,12 @@ from streameval.drift.snapshot import DriftSnapshot
 from streameval.engine.snapshot import Snapshot, WindowSnapshot
 from streameval.export import terms
 from streameval.export.alarm_text import with_messages
+from streameval.export.fairness_text import fairness_notes, fairness_rows
 from streameval.export.json_report import join_totals, model_joins
 from streameval.export.page.classes import at_fault, details
 from streameval.export.page.delays import delays
 from streameval.export.page.history import History
+from streameval.export.page.releases import comparisons, versions
 from streameval.export.page.trend import trend
 from streameval.join.activity import JoinActivity
 from streameval.metrics.families import confusion
@@ -29,7 +31,6 @@ from streameval.metrics.report import Report, operating_points, overall
 
 MAX_GRID_CLASSES = 20
 WORST_CONFUSIONS = 20
-_COMPARISONS = 10
 #: A segment of a binary model has these rates of the rarer class.
 _RATES = ("recall", "precision", "false_positive_rate")
 #: An estimate, or a metric at its best threshold, doesn't tell how a segment has fared.
@@ -66,6 +67,7 @@ def view(
         "multi_label": report.samples is not None,
         "weighted": counts.is_weighted,
         "metrics": overall(report) | {key: getattr(report, key) for key in _CURVES},
+        "why_no_threshold": terms.why_no_threshold(counts.context.spec.costs, report),
         "points": [
             {"limit": f"{terms.LIMITS[kind].capitalize()} {limit}", **vars(point)}
             for kind, limit, point in operating_points(report)
@@ -77,11 +79,12 @@ def view(
         "matrix": matrix(report, counts.view.detail.matrix_classes),
         "trend": trend(model, window, snapshot),
         "segments": [_segment(counts, key) for key, values in counts.segments.items() if values],
+        "fairness": list(_fairness(counts)),
         "has_segments": any(model.windows[ALL].segments.values()),
         "join": _join(join, name, counts) if join and model.has_predictions else None,
         "delays": delays(model, window, snapshot),
-        "comparisons": _comparisons(snapshot, name),
-        "versions": _versions(snapshot, name),
+        "comparisons": comparisons(snapshot, name),
+        "versions": versions(snapshot, name),
         "alarms": _alarms(drift.alarms if drift else (), history, snapshot.timed),
         "segment_alarms": _alarms(of_segments, history, snapshot.timed),
         "shifts": with_messages(drift.shifts if drift else (), snapshot.timed),
@@ -90,31 +93,14 @@ def view(
     }
 
 
-def _comparisons(snapshot: Snapshot, name: str) -> list[dict[str, Any]]:
-    """List a model's comparison with its champion, and then those of its challengers."""
-    rows = [
-        {"model": challenger, **model.comparison.to_dict()}
-        for challenger, model in snapshot.models.items()
-        if model.comparison and name in (challenger, model.comparison.champion)
-    ]
-    return sorted(rows, key=lambda row: row["model"] != name)[:_COMPARISONS]
-
-
-def _versions(snapshot: Snapshot, name: str) -> list[dict[str, Any]]:
-    if not (version := snapshot.models[name].version):
-        return []
-    return [
-        {
-            "model": model,
-            "serving": other.version.is_serving,
-            "events": other.windows[ALL].view.pairs,
-            "accuracy": other.windows[ALL].confusion(brief=0).accuracy,
-            "last_event": other.last_event,
-            "inherited_from": other.drift.inherited_from if other.drift else None,
-        }
-        for model, other in snapshot.models.items()
-        if other.version and other.version.name == version.name
-    ]
+def _fairness(counts: WindowSnapshot) -> Iterator[dict[str, Any]]:
+    for segment, fairness in counts.fairness().items():
+        figures = [
+            {"title": metric.title, "about": metric.about, "value": value, "set_by": sentence}
+            for metric, value, sentence in fairness_rows(fairness)
+        ]
+        if (notes := list(fairness_notes(fairness))) or figures:
+            yield {"segment": segment, "figures": figures, "notes": notes}
 
 
 def matrix(report: Report, cell_limit: int) -> dict[str, Any]:

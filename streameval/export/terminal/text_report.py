@@ -1,4 +1,4 @@
-"""The report of `streameval evaluate` for a terminal: each model's tables, alarms and warnings.
+"""The report of `streameval evaluate` for a terminal: verdicts, tables, alarms and warnings.
 
 A *segment* is an attribute of events, such as their region. A multi-label model's classes are its
 *tags*, and only its report has the average `samples`. A *challenger* is compared with a *champion*.
@@ -17,7 +17,9 @@ from rich.text import Text
 from streameval.counts.windows.span import ALL, SETTLED
 from streameval.engine.snapshot import ModelSnapshot, PeriodSnapshot, Snapshot
 from streameval.export import terms
+from streameval.export.comparison_text import comparison_rows
 from streameval.export.digits import amount, threshold
+from streameval.export.fairness_text import fairness_notes, fairness_rows
 from streameval.export.guesses import guess_lines
 from streameval.export.terminal.table import (
     Row,
@@ -29,6 +31,7 @@ from streameval.export.terminal.table import (
     settled_day,
 )
 from streameval.export.terminal.worst_segments import worst_segments
+from streameval.metrics.fairness import Fairness
 from streameval.metrics.families.confusion import worst_confusions
 from streameval.metrics.family import Metric
 from streameval.metrics.report import Report, operating_points, overall
@@ -42,6 +45,9 @@ _TAG_AVERAGES = ("micro", "macro", "weighted", "samples")
 
 def show(snapshot: Snapshot, console: Console, zone: tzinfo = UTC) -> None:
     is_plain = not (console.is_terminal or console.options.ascii_only)
+    for name, model in snapshot.models.items():
+        if model.comparison:
+            console.print(_verdict(name, model.comparison), soft_wrap=True)
     for name, model in snapshot.models.items():
         for part in _model(name, model, snapshot.timed, zone, console):
             if is_plain and isinstance(part, Table) and (text := _unstyled(part, console.width)):
@@ -100,6 +106,7 @@ def _model(
     yield Text.assemble("model ", plain(name), f": {events}, {classes}", style="bold")
     if not report.events and (predictions := counts.predictions()) and predictions.events:
         yield f"{predictions.events:,} predictions, and none has a label"
+        yield from _fairness(report.fairness)
         return
     interval_heading = f"{100 * counts.context.confidence_level:g}% interval"
     yield _overall(report, interval_heading)
@@ -110,6 +117,8 @@ def _model(
     if not math.isnan(report.cost):
         numbers = overall(report)
         yield grid(["cost"], ["value"], _metric_rows(terms.cost_rows(numbers), numbers))
+        if sentence := terms.why_no_threshold(counts.context.spec.costs, report):
+            yield plain(f" {sentence}")
     if not math.isnan(report.events_without_value):
         yield _values(report)
     if points := list(_point_rows(report)):
@@ -119,6 +128,7 @@ def _model(
         yield from _comparison(name, model.comparison, interval_heading)
     for segment in counts.segments:
         yield _key_metrics(f"{segment}, worst first", worst_segments(counts, segment)[:_MAX_ROWS])
+    yield from _fairness(report.fairness)
     rolling = {key: window.report(0) for key, window in model.windows.items() if key != ALL}
     if day := settled_day(model):
         rolling[f"{SETTLED} ({_dates([day.start], zone)[0]})"] = rolling.pop(SETTLED)
@@ -273,24 +283,35 @@ def _point_rows(report: Report) -> Iterator[Row]:
         yield f"{terms.LIMITS[kind]} {limit}", *cells
 
 
-def _comparison(name: str, result: Comparison, interval_heading: str) -> Iterator[RenderableType]:
+def _verdict(name: str, result: Comparison) -> Text:
     how = f"{result.wins:,} wins, {result.losses:,} losses" if result.paired else "unpaired"
-    champion = plain(result.champion)
-    yield Text.assemble("against ", champion, f": {result.verdict} ({how})", style="bold")
-    if math.isnan(result.accuracy_difference):
+    lines = f"challenger {name}", f"against {result.champion}: {result.verdict} ({how})"
+    heading = Text("\n", "bold").join(map(plain, lines))
+    return Text.assemble(heading, "\n", plain(result.reason), "\n")
+
+
+def _comparison(name: str, result: Comparison, interval_heading: str) -> Iterator[RenderableType]:
+    if rows := comparison_rows(result, number, places=4):
+        table = grid(["comparison"], [plain(result.champion), plain(name), "difference"])
+        table.add_column(interval_heading)
+        for row in rows:
+            title = plain(f"{row.title} (LOST)" if row.is_lost else row.title)
+            table.add_row(title, row.champion, row.challenger, row.difference, row.interval)
+        yield table
+    elif not result.paired:
         yield "no step has events of both; a longer --drift-step may help"
-        return
-    table = grid([""], [champion, plain(name), "difference"])
-    table.add_column(interval_heading)
-    table.add_row("events", f"{result.champion_events:,}", f"{result.events:,}")
-    bounds = result.accuracy_difference_lower_bound, result.accuracy_difference_upper_bound
-    interval = " to ".join(f"{bound:+.4f}" for bound in bounds)
-    sides = number(result.champion_accuracy), number(result.accuracy)
-    table.add_row("accuracy", *sides, f"{result.accuracy_difference:+.4f}", interval)
-    for row in result.classes:
-        sides = number(row.champion_recall), number(row.recall)
-        table.add_row(plain(f"recall of {row.class_name}"), *sides, f"{row.recall_difference:+.4f}")
-    yield table
+
+
+def _fairness(by_segment: Mapping[str, Fairness]) -> Iterator[RenderableType]:
+    for segment, fairness in by_segment.items():
+        table = grid([f"fairness by {segment}"], ["value", "even at"])
+        table.add_column("set by", overflow="fold")
+        for metric, value, sentence in fairness_rows(fairness):
+            even = "1" if metric.better == "higher" else "0"
+            table.add_row(metric.words, number(value), even, plain(sentence))
+        if table.rows:
+            yield table
+        yield from (plain(f" {segment}: {note}") for note in fairness_notes(fairness))
 
 
 def _key_metrics(

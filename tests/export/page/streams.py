@@ -3,6 +3,8 @@
 from tests.fake_kafka import NOW
 from tests.rig import Rig
 
+FRAUD = "<img src=x>"
+
 
 def events(truth, prediction, count=1, **more):
     return [{"y_true": truth, "y_pred": prediction, "model": "pets", **more}] * count
@@ -45,3 +47,25 @@ def textbook(**settings):
     """For the class `sick`: TP 100, FN 5, FP 10 and TN 50."""
     cells = ("sick", "sick", 100), ("sick", "well", 5), ("well", "sick", 10), ("well", "well", 50)
     return Rig(**settings).send(*(event for cell in cells for event in events(*cell)))
+
+
+def trade_off():
+    """The prediction `next` is more accurate, and finds 0.1 of the fraud in place of 0.9."""
+    cells = (FRAUD, FRAUD, FRAUD, 1), (FRAUD, FRAUD, "ok", 8), (FRAUD, "ok", "ok", 1)
+    cells += ("ok", FRAUD, "ok", 19), ("ok", "ok", "ok", 171)
+    return 20 * [
+        event
+        for truth, first, second, count in cells
+        for event in events(truth, first, count, model="pay", next=second)
+    ]
+
+
+def loans():
+    """Of `<b>f`, 20% are approved, with a TPR of 0.4 and an FPR of 0. Of `m`, 50%, 0.8 and 0.2."""
+    counts = {"<b>f": (20, 30, 0, 50), "m": (40, 10, 10, 40), "[red]x": (1, 1, 1, 1)}
+    return [
+        event
+        for sex, row in counts.items()
+        for cell, count in zip(((1, 1), (1, 0), (0, 1), (0, 0)), row, strict=True)
+        for event in events(*cell, count, sex=sex)
+    ]

@@ -27,3 +27,12 @@ def test_money(page, look):
     points = page.locator("#points tbody tr")
     expect(points.first).to_contain_text("False positive rate up to 00.500 0.9999899")
     expect(points.last).to_contain_text("up to 0.51.000 0.349")
+
+
+def test_costs_on_one_side_say_why_no_threshold_is_best(page, show, preview):
+    rig = Rig(costs={"1": {"0": 100}}, score_field="p", threshold=0.5)
+    show(rig.send({"y_true": 0, "p": 0.1}, {"y_true": 1, "p": 0.4}, {"y_true": 1, "p": 0.9}))
+    why = "There is no best threshold, since always predicting '1' would cost least"
+    expect(page.locator("#costs")).to_contain_text(why)
+    expect(page.locator("#best_cost")).to_have_count(0)
+    expect(preview(rig).get_by_text(why)).to_be_visible()

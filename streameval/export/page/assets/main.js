@@ -1,7 +1,7 @@
 // What each page is made of, from top to bottom: the list of all models (the fleet), a model, and a class.
 // A section, from sections/, is a function of the data, whose `view` has one window of one model.
 
-const FLEET_PAGE = [bannerSection, warningsSection, fleetSection, rejectsSection, pipelineSection];
+const FLEET_PAGE = [verdictsSection, bannerSection, warningsSection, fleetSection, rejectsSection, pipelineSection];
 const CLASS_PAGE = [bannerSection, classSections];
 /** These sections are left out while the window has no labelled events. */
 const ifEvents = (...sections) => sections.map((section) => (data) => data.view.events > 0 && section(data));
@@ -10,13 +10,13 @@ const MODEL_SECTIONS = [
   ...ifEvents(headlineSection), comparisonSections, versionsSection, ...ifEvents(trendSection, matrixSection),
   alarmsSection, atFaultSections, shiftsSection,
   ...ifEvents(twoClassesSection, costsSection, valuesSection, pointsSection, classesSection),
-  segmentSections, scoresSection, curveSections, historyTableSection, predictedSection, joinSection, delaysSection,
+  segmentSections, fairnessSections, scoresSection, curveSections, historyTableSection, predictedSection, joinSection, delaysSection,
 ];
 const MODEL_PAGE = [
-  bannerSection, withheldSection, incidentsSection, warningsSection, ...MODEL_SECTIONS, rejectsSection, pipelineSection,
+  verdictsSection, bannerSection, withheldSection, incidentsSection, warningsSection, ...MODEL_SECTIONS, rejectsSection, pipelineSection,
 ];
 const EMPTY_PAGE = [bannerSection, warningsSection, welcomeSection, rejectsSection, pipelineSection];
-const WITHHELD_PAGE = [bannerSection, withheldSection, warningsSection, rejectsSection, pipelineSection];
+const WITHHELD_PAGE = [verdictsSection, bannerSection, withheldSection, warningsSection, rejectsSection, pipelineSection];
 
 function sectionsOf({ fleet, view }) {
   if (fleet) return FLEET_PAGE;
@@ -31,13 +31,14 @@ function content(data) {
   return [sectionsOf(data).map((section) => section(data)), data.fleet && state.printing && !state.live && everyModel(data)];
 }
 
-/** A printed report has each model after the list of them. */
+/** A printed report has each model after the list of them, and a comparison only with its challenger. */
 function everyModel(data) {
   return data.fleet.rows.map(({ name, window }) => {
     const view = data.views.find((other) => other.model === name && other.window === window);
+    const comparisons = view.comparisons.filter(({ model }) => model === name);
     return h("div.sheet", { key: name }, h("h1", null, named(name)),
       [withheldSection, ...(isWithheld(view) ? [] : MODEL_SECTIONS)]
-        .map((section) => section({ ...data, view })));
+        .map((section) => section({ ...data, view: { ...view, comparisons } })));
   });
 }
 

@@ -1,33 +1,40 @@
 // A new model (the challenger) beside the one that it would replace (the champion).
 
-const VERDICT_TONES = { better: "good", worse: "bad", undecided: "plain" };
+const VERDICTS_SHOWN = 3;
 
-const signed = (value) => (value > 0 ? `+${ratio(value)}` : ratio(value));
+const verdictBadge = ({ verdict }) => badge(TERMS.verdictTones[verdict], sentence(verdict));
+const opponents = (result) => [modelLink(result.model), " against ", modelLink(result.champion)];
+const lostBadge = (isLost) => isLost && [" ", badge("bad", "lost")];
+const isUnknownChampion = (warning) => warning.code === "unknown_champion";
+
+/** The verdicts and their reasons, with which a page opens. On the live table of all models, old versions have none here. */
+function verdictsSection({ view, fleet, warnings }) {
+  const all = view?.comparisons ?? fleet.verdicts.filter((result) => !(state.live && result.is_replaced));
+  const [results, more] = shortened("verdicts", all, VERDICTS_SHOWN);
+  const errors = warnings.filter(isUnknownChampion);
+  return all.length + errors.length > 0 && h("section.full", { key: "verdicts", id: "verdicts", "aria-label": "Verdicts" },
+    errors.map((error) => h("p.notice.bad", null, h("b", null, "Error: no verdict."), " ",
+      modelLink(error.model), ": ", error.message, ". ", code(error.code))),
+    results.map((result) => h("div.notice", { key: result.model, class: TERMS.verdictTones[result.verdict] },
+      h("h2", null, h("b", null, `${sentence(result.verdict)}: `), opponents(result)), h("p", null, result.reason))),
+    more);
+}
 
 function comparisonSections({ view }) {
-  return view.comparisons.map((result, at) => comparison(view, result, at));
+  return view.comparisons.filter((result) => result.measures.length).map((result, at) => comparison(view, result, at));
 }
 
 function comparison(view, result, at) {
-  const how = result.paired
-    ? `On the same events. The challenger alone got ${count(result.wins)} right, and the champion alone ${count(result.losses)}.`
-    : "On different events, compared step by step.";
-  const bounds = [result.accuracy_difference_lower_bound, result.accuracy_difference_upper_bound];
-  const rows = [
-    ["Events", count(result.champion_events), count(result.events), null, null],
-    ["Accuracy", ratio(result.champion_accuracy), ratio(result.accuracy), signed(result.accuracy_difference),
-      bounds.map(signed).join(" to ")],
-    ...result.classes.map((row) => [["Recall of ", named(row.class)],
-      ratio(row.champion_recall), ratio(row.recall), signed(row.recall_difference), null]),
-  ];
-  const titles = ["Measure", "Champion", "Challenger", "Difference", `${level(view)} interval`];
+  const how = result.wins === null ? "On different events, compared step by step."
+    : `On the same events. The challenger alone got ${count(result.wins)} right, and the champion alone ${count(result.losses)}.`;
+  const withMinus = (text) => text.replaceAll("-", "−");
   return card({
-    id: `comparison-${at}`, title: [modelLink(result.model), " against ", modelLink(result.champion)],
-    about: `${how} It counts from the start, whatever the window, and the interval holds however often you look.`,
-    controls: badge(VERDICT_TONES[result.verdict], sentence(result.verdict)),
-  },
-    result.events
-      ? table("Comparison", titles.map((title, index) =>
-        ({ title, class: index ? "number" : null, cell: (row) => row[index] })), rows)
-      : nothing("The two have had no labelled events at the same time."));
+    id: `comparison-${at}`, title: opponents(result),
+    about: `${how} It counts from the start, whatever the window. Each difference has its ${level(view)} interval, which holds however often you look.`,
+  }, table("Comparison", [
+    { title: "Measure", class: "prose", cell: (row) => [sentence(row.title), lostBadge(row.is_lost)] },
+    numberColumn("Champion", (row) => row.champion),
+    numberColumn("Challenger", (row) => row.challenger),
+    numberColumn("Difference", (row) => [withMinus(row.difference), h("small", null, withMinus(row.interval))]),
+  ], result.measures));
 }

@@ -12,7 +12,8 @@ function fleetSection({ fleet, time, timed }) {
       "A shift says that its output has changed, and a warning that its input may be misread.",
   }, table("Models", [
     { title: "Model", cell: (row) => [modelLink(row.name), row.window !== fleet.window && h("small", null, `window ${windowName(row.window)}`)] },
-    { title: "State", class: "prose", cell: (row) => [stateBadge(row), row.reason && h("small", null, sentence(row.reason))] },
+    { title: "State", class: "prose", cell: (row) => [stateBadge(row), row.verdict && [" ", badge(TERMS.verdictTones[row.verdict], `verdict: ${row.verdict}`)],
+      row.reason && h("small", null, sentence(row.reason))] },
     tally("alarms", "Alarms"), tally("shifts", "Shifts"), tally("warnings", "Warnings"),
     numberColumn("Accuracy", (row) => [ratio(row.accuracy), h("small", null, againstBaseline(row.accuracy, row.baseline))]),
     numberColumn("Baseline", (row) => ratio(row.baseline)),

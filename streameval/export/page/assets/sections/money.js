@@ -4,7 +4,8 @@ function costsSection({ view }) {
   if (view.metrics.cost === null) return null;
   const shown = TERMS.costs.filter(({ id, thresholdId }) => !thresholdId || view.metrics[id] !== null);
   return tiles("costs", "Costs", shown.map((metric) =>
-    metricTile(metric, view, metric.thresholdId && `at the threshold ${threshold(view.metrics[metric.thresholdId])}`)));
+    metricTile(metric, view, metric.thresholdId && `at the threshold ${threshold(view.metrics[metric.thresholdId])}`)),
+    view.why_no_threshold && tile({ id: "no-threshold", title: "Best threshold", value: UNDEFINED, about: view.why_no_threshold }));
 }
 
 function valuesSection({ view }) {

@@ -18,7 +18,7 @@ function withheldSection({ view }) {
 
 function warningsSection({ view, warnings: all }) {
   // The others have places of their own. A topic's refusal may have no model to show it.
-  const warnings = all.filter((warning) => (warning.withholds ? !view && warning.model === null : !warning.grave));
+  const warnings = all.filter((warning) => (warning.withholds ? !view && warning.model === null : !warning.grave && !isUnknownChampion(warning)));
   if (!warnings.length) return null;
   const isOthers = ({ model }) => model !== null && model !== view?.model;
   const [rows, more] = shortened("warnings", [...warnings].sort((a, b) => isOthers(a) - isOthers(b)), 4);

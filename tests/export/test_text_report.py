@@ -1,0 +1,46 @@
+"""The verdict, fairness and costs in the table of `streameval evaluate`."""
+
+import json
+import re
+
+from tests.export.page.streams import FRAUD, events, loans, trade_off
+
+
+def table(evaluate, rows, *flags):
+    text = "".join(f"{json.dumps(row)}\n" for row in rows)
+    return evaluate(text, *flags, name="a.jsonl", form="table").stdout
+
+
+def test_it_opens_with_the_verdict_and_has_the_numbers_once(evaluate):
+    text = table(evaluate, trade_off(), "--challenger-field", "next")
+    assert text.splitlines()[:3] == [
+        "challenger pay/next",
+        "against pay: mixed (380 wins, 160 losses)",
+        "Its accuracy is higher by 5.50 points, "
+        f"but the recall of '{FRAUD}' fell from 0.90 to 0.10.",
+    ]
+    assert text.count("mixed") == text.count("(LOST)") == 1
+    assert re.search(r"accuracy +0.9000 +0.9550 +\+0.0550 +\+0.0\d+ to \+0.0", text)
+    assert re.search(rf"recall of {FRAUD} \(LOST\) +0.9000 +0.1000 +-0.8000", text)
+
+
+def test_the_recall_that_decides_comes_first_and_only_once(evaluate):
+    flags = "--challenger-field", "next", "--compare-by", f"recall:{FRAUD}"
+    rows = table(evaluate, trade_off(), *flags).partition(" comparison ")[2].splitlines()[2:6]
+    titles = [row.strip().split("  ")[0] for row in rows]
+    assert titles == [f"recall of {FRAUD} (LOST)", "accuracy", "recall of ok", "events"]
+
+
+def test_fairness(evaluate):
+    text = table(evaluate, loans(), "--segment", "sex")
+    assert re.search(r"parity ratio +0.4000 +1 +20% of '<b>f' and 50% of 'm' are predicted", text)
+    assert re.search(r"equalized odds difference +0.4000 +0 +Where the truth is '1', 40%", text)
+    assert "sex: Left out, for having under 30 events or no value: '[red]x'." in text
+
+
+def test_only_a_model_with_scores_is_told_why_no_threshold_is_best(evaluate, tmp_path):
+    (settings := tmp_path / "costs.toml").write_text("[costs]\n1 = { 0 = 100 }\n")
+    rows = [*events(0, 0, p=0.1), *events(1, 0, p=0.4), *events(1, 1, p=0.9)]
+    why = "There is no best threshold"
+    assert why in table(evaluate, rows, "--config", settings, "--score-field", "p")
+    assert why not in table(evaluate, events(0, 0) + events(1, 0), "--config", settings)
