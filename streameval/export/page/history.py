@@ -36,8 +36,8 @@ class History:
         self._zone = model.diagnosis.spec.zone or UTC
         self.is_late = bool(model.delay and (model.delay.is_late or model.delay.may_be_late))
         days = list(model.history_of("1d")) if snapshot.timed and not model.is_withheld else []
-        settled = [day for day in days if self._is_settled(day) and day.window.view.pairs]
-        self._settled_day = self._day_at(settled[-1].start + DAY / 2) if settled else None
+        start = model.settled_day
+        self._settled_day = None if start is None else self._day_at(start + DAY / 2)
         self._is_hourly = bool(days) and days[-1].end - days[0].start <= _HOURLY
         self._all = list(model.history_of("1h")) if self._is_hourly else days
         self._shown = [each for each in self._all if not (each.labels and each.labels.withheld)]

@@ -8,7 +8,6 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from streameval.counts.windows.span import SETTLED
 from streameval.drift.alarm import SHIFT_KINDS, Alarm
 from streameval.engine.snapshot import ModelSnapshot, PeriodSnapshot, Snapshot
 from streameval.export.alarm_text import describe
@@ -37,9 +36,8 @@ def moment(time: float, timed: bool, zone: tzinfo = UTC) -> str:
 
 def settled_day(model: ModelSnapshot) -> PeriodSnapshot | None:
     """Find the day that the window `settled` has, if the model has that window."""
-    days = model.history_of("1d") if SETTLED in model.windows else ()
-    settled = [d for d in days if d.labels and d.labels.settled and d.window.view.counts.pairs]
-    return settled[-1] if settled else None
+    start = model.settled_day
+    return None if start is None else next(model.history_of("1d", since=start), None)
 
 
 def grid(text: Sequence[str], numbers: Sequence[Cell], rows: Iterable[Row] = ()) -> Table:
