@@ -59,7 +59,7 @@ def guarded(bench, name, share):
         bench.row(f"{name}, {title}: ever `better`", promoted, "% of runs", at_most=0)
         bench.seeded("... to `mixed` or `worse`", delay(found, "mixed", "worse"), "events")
     for title, scenario in simulation.GAINS.items():
-        events, most = delay(runs(scenario), "better"), 1.3 * scenario.events
+        events, most = delay(runs(scenario), "better"), round(1.3 * scenario.events)
         bench.seeded(f"{name}, {title}: to `better`", events, "events", at_most=most)
     wrong = 100 * mean(set(verdicts) != {"undecided"} for verdicts in runs(simulation.EQUAL))
     bench.row(f"{name}, equal recalls: any verdict", wrong, "% of runs", at_most=5)
@@ -79,6 +79,8 @@ def by_cost(bench, name, share):
     ):
         wrong = 100 * mean(set(verdicts) != {"undecided"} for verdicts in found)
         bench.row(f"{name} by cost, {title}: any verdict", wrong, "% of runs", at_most=5)
+    if share == 0.05:  # So small a canary takes more events than a run has.
+        return
     found = runs(simulation.HALVED, pareto, seeds=100)
     events = (looks[v.index("better")] + 1 if "better" in v else np.inf for v in found)
     bench.seeded("... half the cost: to `better`", simulation.STEP * median(events), "events")

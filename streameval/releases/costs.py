@@ -11,6 +11,8 @@ from streameval.releases.cells import SQUARES, UNKNOWN, VALUE_SQUARES, VALUED, W
 from streameval.releases.evidence import Difference, Measure, compare
 
 _WORDS = "cost per event"
+#: A sample of heavy-tailed values usually shows too small a root mean square. This allows for it.
+_HEAVY_TAIL = 1.5
 #: The price of each pair of a true and a predicted class, by their names.
 Prices = Mapping[tuple[str, str], Price]
 
@@ -60,4 +62,5 @@ def _largest_cost(cells: Cells, prices: Prices) -> float:
     # A class's events may weigh more or less than others, and its few values may be small by luck.
     weight = ratio(own[SQUARES], own[WEIGHT]) * total[WEIGHT] / total[SQUARES]
     values = np.fmax(ratio(own[VALUE_SQUARES], own[SQUARES]), total[VALUE_SQUARES] / total[SQUARES])
-    return float((np.nan_to_num(weight, nan=1) * (fixed + per_value * np.sqrt(abs(values)))).max())
+    largest = fixed + per_value * _HEAVY_TAIL * np.sqrt(abs(values))
+    return float((np.nan_to_num(weight, nan=1) * largest).max())
