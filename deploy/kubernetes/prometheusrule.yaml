@@ -194,7 +194,7 @@ spec:
     - alert: StreamevalChallengerWorse
       expr: |-
         (
-        max by (namespace, job, model, champion) (last_over_time(streameval_comparison_verdict{verdict="worse"}[5m]) == 1)
+        max by (namespace, job, model, champion) (last_over_time(streameval_comparison_verdict{verdict=~"worse|mixed"}[5m]) == 1)
         and on (namespace, job, model) (increase(streameval_evaluated_events_total[1h]) > 0 or increase(streameval_predictions_total[1h]) > 0)
         )
         unless on (namespace, job, model) max by (namespace, job, model) (last_over_time(streameval_version_serving[5m])) == 0
@@ -203,9 +203,18 @@ spec:
       annotations:
         summary: >-
           {{ $own := printf "namespace=%+q,job=%+q,model=%+q,champion=%+q" $labels.namespace
-          $labels.job $labels.model $labels.champion }}Model "{{ $labels.model }}" is worse
-          than its champion "{{ $labels.champion }}".{{ range query (printf `100 * min(last_over_time(streameval_comparison_accuracy_difference{%[1]s}[5m]))`
-          $own) }} Its accuracy differs by {{ printf "%.2f" .Value }} points.{{ end }}
+          $labels.job $labels.model $labels.champion }}Model "{{ $labels.model }}" should not
+          replace its champion "{{ $labels.champion }}".{{ range query (printf `topk(1, last_over_time(streameval_comparison_verdict{%[1]s,
+          verdict=~"worse|mixed"}[5m]) == 1)` $own) }} The verdict is {{ .Labels.verdict }}.{{
+          end }}{{ range query (printf `max(last_over_time(streameval_comparison_difference{%[1]s,
+          compared_by="cost"}[5m]))` $own) }} Its cost per event differs by {{ printf "%+.4g"
+          .Value }}.{{ end }}{{ range query (printf `100 * min by (compared_by) (last_over_time(streameval_comparison_difference{%[1]s,
+          compared_by!="cost"}[5m]))` $own) }} Its {{ .Labels.compared_by | reReplaceAll "^balanced_"
+          "balanced " | reReplaceAll "^recall:(.*)" `recall of "$1"` }} differs by {{ printf
+          "%+.2f" .Value }} points.{{ end }}{{ range query (printf `sort(100 * min by (class)
+          (last_over_time(streameval_comparison_class_recall_difference{%[1]s}[5m]) and last_over_time(streameval_comparison_class_lost{%[1]s}[5m])
+          == 1))` $own) }} It has lost the class "{{ .Labels.class }}", whose recall differs
+          by {{ printf "%+.2f" .Value }} points.{{ end }}
         runbook: docs/alerts.md#streamevalchallengerworse
   - name: streameval-pipeline
     rules:

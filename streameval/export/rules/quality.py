@@ -39,6 +39,11 @@ _CHANGES = {
     '{{ if eq .Labels.signal "abstention" }}Events without a prediction{{ else }}'
     'Predictions of "{{ .Labels.class }}"{{ end }}{{ end }} went',
 }
+#: Puts a value of `--compare-by` into words.
+_MEASURE = (
+    '{{ .Labels.compared_by | reReplaceAll "^balanced_" "balanced "'
+    ' | reReplaceAll "^recall:(.*)" `recall of "$1"` }}'
+)
 
 
 def drift_rules(scope: RuleScope) -> Iterator[Rule]:
@@ -69,17 +74,28 @@ def drift_rules(scope: RuleScope) -> Iterator[Rule]:
 
 
 def worse_rule(scope: RuleScope) -> Rule:
-    worse = latest(scope.series("comparison_verdict", 'verdict="worse"'))
+    is_bad = 'verdict=~"worse|mixed"'
     events, predictions = scope.series("evaluated_events_total"), scope.series("predictions_total")
     # The verdict outlasts a challenger that is shut down, so the alert also requires recent events.
     expr = f"""\
-max by ({SERVICE}, model, champion) ({worse} == 1)
+max by ({SERVICE}, model, champion) ({latest(scope.series("comparison_verdict", is_bad))} == 1)
 and on ({SERVICE}, model) (increase({events}[1h]) > 0 or increase({predictions}[1h]) > 0)"""
-    points = f"100 * min({own_latest('comparison_accuracy_difference')})"
+    verdict = f"topk(1, {own_latest('comparison_verdict', is_bad)} == 1)"
+    cost = own_latest("comparison_difference", 'compared_by="cost"')
+    share = own_latest("comparison_difference", 'compared_by!="cost"')
+    recalls = own_latest("comparison_class_recall_difference")
+    lost = f"min by (class) ({recalls} and {own_latest('comparison_class_lost')} == 1)"
+    differs = 'differs by {{ printf "%+.2f" .Value }} points.'
     summary = (
         promql.bind("model", "champion")
-        + 'Model "{{ $labels.model }}" is worse than its champion "{{ $labels.champion }}".'
-        + per_result(points, ' Its accuracy differs by {{ printf "%.2f" .Value }} points.')
+        + 'Model "{{ $labels.model }}" should not replace its champion "{{ $labels.champion }}".'
+        + per_result(verdict, " The verdict is {{ .Labels.verdict }}.")
+        + per_result(f"max({cost})", ' Its cost per event differs by {{ printf "%+.4g" .Value }}.')
+        + per_result(f"100 * min by (compared_by) ({share})", f" Its {_MEASURE} {differs}")
+        + per_result(
+            f"sort(100 * {lost})",
+            ' It has lost the class "{{ .Labels.class }}", whose recall ' + differs,
+        )
     )
     return Rule("StreamevalChallengerWorse", "warning", expr, summary)
 
