@@ -60,6 +60,7 @@ def demo(config: Config) -> None:
                     "at_precision": ("0.8",),
                 },
                 simulation.TAGGER.name: {"multi_label": True},
+                "triage": {"champion": "v1"},
                 "churn": {"positive": "leaves"},
                 late_labels.MODEL.name: {"positive": "returned", "baseline_period": "7d"},
             },

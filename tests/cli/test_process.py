@@ -47,6 +47,8 @@ def test_the_demo_tells_its_story(launch):
     demo.wait(has_recovered)
     assert 'ALARM   pets: recall of "cat" fell from' in demo.log()
     models = demo.report()["models"]
+    assert "triage@v2 against triage@v1: mixed. Its accuracy is higher" in demo.log()
+    assert "but the recall of 'urgent' fell" in models["triage@v2"]["comparison"]["reason"]
     alarmed = [name for name, model in models.items() if model["alarms"]]
     assert alarmed == ["pets", "returns", "sentiment"]
     assert {"cat", "fox"} <= {shift["class"] for shift in models["pets"]["shifts"]}

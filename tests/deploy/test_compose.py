@@ -83,7 +83,8 @@ def test_the_commands_and_their_health_checks_work(services, kafka, launch, tmp_
     simulator = subprocess.Popen([*COMMAND, *image.swapped(models["command"], places)])
     try:
         program = launch(*image.swapped(service["command"], places), env=image.environment())
-        program.ready().wait(lambda: len(program.report()["models"]) == 5)
+        program.ready().wait(lambda: len(program.report()["models"]) == 7)
+        program.wait(lambda: program.total("comparison_verdict", verdict="mixed"), 90)
         program.wait(lambda: program.window("returns", "settled").get("events"))
         assert set(program.report()["models"]["pets"]["windows"]) == {"1m", "5m", "1h", "all"}
         _, name, *check = image.swapped(models["healthcheck"]["test"], places)

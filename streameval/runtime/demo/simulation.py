@@ -31,28 +31,32 @@ class SimulatedModel:
     classes: Mapping[str, tuple[float, float]]
     #: During the incident, the first class is taken for the second with this probability.
     confusion: tuple[str, str, float] = ("", "", 0)
+    is_always_confused: bool = False
     #: During the incident, the model's inputs are garbled in this region.
     broken_region: str | None = None
     #: A label takes up to `delay` seconds, and only the share `labelled` ever comes.
     delay: float = 0
     labelled: float = 1
     has_amounts: bool = False
+    version: str | None = None
 
     def events(self, random: Random, seconds: float, incident: bool) -> Iterator[dict[str, Any]]:
         names = list(self.classes)
         victim, taken_for, probability = self.confusion
+        is_confused = incident or self.is_always_confused
+        model = {"model": self.name} | ({"model_version": self.version} if self.version else {})
         shares = [share for share, _ in self.classes.values()]
         for truth in random.choices(names, shares, k=round(self.events_per_second * seconds)):
             region = random.choice(list(_NOISE_BY_REGION))
             seen = truth  # The model's input looks like this class.
-            if incident and truth == victim and random.random() < probability:
+            if is_confused and truth == victim and random.random() < probability:
                 seen = taken_for
             if incident and region == self.broken_region:
                 seen = random.choice(names)
             scores = self._scores(random, seen, _NOISE_BY_REGION[region])
             labels = {"y_true": truth, "y_pred": max(scores, key=scores.__getitem__)}
             amount = {"amount": round(random.lognormvariate(4, 1), 2)} if self.has_amounts else {}
-            yield {"model": self.name, **labels, "scores": scores, "region": region, **amount}
+            yield {**model, **labels, "scores": scores, "region": region, **amount}
 
     def _scores(self, random: Random, seen: str, noise: float) -> dict[str, float]:
         """Draw Gaussian evidence for each class, and return the posterior probabilities.
@@ -100,6 +104,21 @@ MODELS = (
         100,
         {"negative": (0.3, 1.8), "neutral": (0.3, 1.2), "positive": (0.4, 1.9)},
         broken_region="asia",
+    ),
+    # The second version is a canary. It is more accurate, and misses most of the rare class.
+    SimulatedModel(
+        "triage",
+        100,
+        {"question": (0.55, 1.2), "complaint": (0.4, 1.2), "urgent": (0.05, 3.5)},
+        version="v1",
+    ),
+    SimulatedModel(
+        "triage",
+        100,
+        {"question": (0.55, 2.8), "complaint": (0.4, 2.8), "urgent": (0.05, 2.8)},
+        confusion=("urgent", "complaint", 0.85),
+        is_always_confused=True,
+        version="v2",
     ),
 )
 #: This model runs only where labels have a topic to themselves.

@@ -10,7 +10,7 @@ from tests.rig import Rig
 
 def test_the_demo_opens_on_the_fleet_and_puts_its_incident_first(launch, page):
     page.goto(launch("demo").listening().url)
-    expect(page.locator("#fleet tbody tr")).to_have_count(6)
+    expect(page.locator("#fleet tbody tr")).to_have_count(8)
     expect(page.locator("#pipeline")).to_contain_text("Kafka answers")
     expect(page.locator("#fleet tbody tr").first).to_contain_text("degraded", timeout=120_000)
     page.locator("#fleet").get_by_role("link", name="pets").click()
