@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from deploy.grafana import health
+from deploy.grafana import comparison, health
 from deploy.grafana.page import alarm_regions, model_variable, page, window_variable
 from deploy.grafana.panels import RATIO, Panel, estimate, evidence, graph, number, undefined
 from deploy.grafana.queries import MODEL, WINDOW, gauge, latest, rate, series, with_class
@@ -236,6 +236,24 @@ def _segments() -> list[Panel]:
     ]
 
 
+def _fairness() -> list[Panel]:
+    texts = {
+        "demographic_parity_ratio": "The lowest selection rate over the highest. 1 is even.",
+        "demographic_parity_difference": "The widest gap in the selection rate. 0 is even.",
+        "equal_opportunity_difference": "The widest gap in the true positive rate. 0 is even.",
+        "equalized_odds_difference": "The wider of the gaps in the true and false positive rates.",
+    }
+    return [
+        graph(
+            name.replace("_", " ").capitalize(),
+            f"{text} It compares a segment's values that have 30 events or more.",
+            {"{{segment}}": gauge(name, MODEL, WINDOW, by="segment")},
+            width=6,
+        )
+        for name, text in texts.items()
+    ]
+
+
 def _settled() -> list[Panel]:
     def of_day(name: str, *matchers: str) -> str:
         return gauge(name, MODEL, 'window="settled"', *matchers)
@@ -318,10 +336,12 @@ def dashboard() -> str:
         "Confusion matrix": _confusion(),
         "Drift": _drift(),
         "Shifts (before any label)": _shifts(),
+        "Comparison (for a challenger)": comparison.panels(),
         "Scores (with --score-field or --confidence-field)": _scores(),
         "Tags (with --multi-label)": _tags(),
         "Money (with costs, --value-field, --at-fpr or --at-precision)": _money(),
         "Segments (with --segment)": _segments(),
+        "Fairness (with --segment and a positive class)": _fairness(),
         "Late labels (with --labels-topic)": [*_settled(), *_labels()],
     }
     variables = [model_variable(), window_variable()]

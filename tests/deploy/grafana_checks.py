@@ -11,7 +11,9 @@ import pytest
 from deploy.grafana import health
 from tests.conftest import require
 from tests.deploy import grafana_data
-from tests.deploy.boards import filled, tables
+from tests.deploy.boards import BOARDS, filled, tables
+from tests.deploy.test_rollouts import MIXED, STABLE
+from tests.deploy.test_rollouts import events as canary
 from tests.services.topics import pairs
 from tests.services.waiting import wait_for
 
@@ -220,3 +222,21 @@ def test_the_demo_puts_its_drifting_model_first(launch, prometheus):
     ]
     assert len(changes) > 1
     assert changes == sorted(changes)
+
+
+def test_a_comparison_shows_its_difference_and_the_lost_class(stack):
+    running = stack(canary("m", {"v7": STABLE, "v8": MIXED}), "--champion", "v7")
+    running.until('streameval_comparison_verdict{verdict="mixed"} == 1')
+    (verdict,) = (panel for panel in BOARDS["model"]["panels"] if panel["title"] == "Verdict")
+    rank = running.server.value(filled(verdict["targets"][0]["expr"], "m@v8"))
+    words = verdict["fieldConfig"]["defaults"]["mappings"][0]["options"]
+    assert words[f"{rank:g}"]["text"] == "mixed"
+    row = {name: texts(c)[0] for name, c in running.table("model", "Difference", "m@v8").items()}
+    assert list(row.values())[:3] == ["m@v7", "accuracy", "0.1200"]
+    assert 0 < float(row["Difference ≥"]) < 0.12 < float(row["Difference ≤"])
+    classes = running.table("model", "Classes that changed most", "m@v8")
+    assert list(map(texts, classes.values())) == [
+        ["fraud", "ok"],
+        ["yes", "no"],
+        ["-60.0%", "30.0%"],
+    ]

@@ -182,7 +182,9 @@ def test_two_replicas_and_an_awkward_name(promtool, tmp_path):
 
 def shown_with(query):
     """The demo's model that has what a query asks for."""
-    if re.search(r"cost|recall_at|_value\{", query):
+    if "comparison" in query:
+        return "triage@v2"
+    if re.search(r"cost|recall_at|_value\{|parity|_equal", query):
         return "fraud"
     return "moderation" if "hamming_loss" in query else "pets"
 
