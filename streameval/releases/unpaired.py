@@ -138,10 +138,12 @@ class ComparisonSeries:
             (cells,) = _in_equal_periods(steps, cells)
             cells = cells.merged()
             block = np.unique(steps.floor(cells.starts, _BLOCK_STEPS), return_inverse=True)[1]
-            is_crowded = (np.bincount(block)[block] > _BLOCK_CELLS) & (cells.lengths < _BLOCK_STEPS)
-            if not is_crowded.any():
+            # Periods of twice the length at best halve the cells, so this never goes too far.
+            doublings = np.ceil(np.log2(np.bincount(block) / _BLOCK_CELLS)).clip(0).astype(np.int64)
+            lengths = np.minimum(cells.lengths << doublings[block], _BLOCK_STEPS)
+            if (lengths == cells.lengths).all():
                 break
-            cells = replace(cells, lengths=cells.lengths * (1 + is_crowded))
+            cells = replace(cells, lengths=lengths)
         self.cells = self.cells.take(slice(first)).followed_by(cells)
 
 
