@@ -19,6 +19,7 @@ from streameval.caveat import Caveat
 from streameval.counts.classes import ClassIndex
 from streameval.engine.model import Model, Slice
 from streameval.engine.spec import EngineSpec
+from streameval.engine.versions import versions_of
 from streameval.errors import quote
 from streameval.events.events import Events, PairedPredictions
 from streameval.events.labels import MISSING
@@ -218,7 +219,9 @@ class Comparisons:
         models = {name: model for name, model in self._models.items() if self._named}
         seen = [name for name, model in models.items() if not model.is_empty]
         found = {*seen, *(name_and_version(name)[1] for name in seen)}
-        for name in seen:
+        # Alerts leave out the versions that have stopped, so one that serves gets the warning.
+        stopped = {name for name, version in versions_of(models).items() if not version.is_serving}
+        for name in sorted(seen, key=stopped.__contains__):
             wanted, has_waited = models[name].spec.champion, models[name].events >= _PATIENCE
             if wanted and wanted not in found and (is_final or has_waited):
                 found.add(wanted)

@@ -205,6 +205,14 @@ def test_a_champion_that_never_comes_is_named_until_it_does():
     assert rig.send(EVENTS[-1] | {"v": "v1"}).document()["warnings"] == []
 
 
+def test_an_unknown_champion_is_told_of_a_version_that_serves():
+    rig = Rig(version_field="v", champion="typo")
+    for version, now in [("old", NOW), ("new", NOW + 3600)]:
+        event = {"model": "m", "v": version, "y_true": "a", "y_pred": "a", "ts": now}
+        rig.send(*[event] * 200, now=now)
+    assert rig.scrape(now).value("warning_active", code="unknown_champion", model="m@new") == 1
+
+
 def test_for_a_file_a_champion_that_names_no_model_is_an_error(evaluate):
     done = evaluate(lines(EVENTS[:9]), "--champion", "typo", name="a.jsonl")
     assert (done.code, done.stdout) == (2, "")
