@@ -250,7 +250,7 @@ def test_a_refused_reload_changes_nothing(tmp_path, caplog, text, says):
 def test_sighup_on_a_real_broker(kafka, launch, tmp_path):
     first, second, path = kafka.create(), kafka.create(partitions=2), tmp_path / "fleet.toml"
     kafka.send(first, [{"y_true": 1, "y_pred": 1}] * 500)
-    kafka.send(second, [{"a": 1, "b": 0, "c": 1}] * 300)
+    kafka.send(second, [{"a": 1, "b": 0, "c": 1}, {"a": 0, "b": 1, "c": 0}] * 150)
     common = f'brokers = "{kafka.address}"\nstate-dir = "state"\n'
     common += f'[topics."{first}"]\n'
     path.write_text(common)
