@@ -111,6 +111,16 @@ class Detector:
         return self._mistakes.signals.origin
 
     @property
+    def tag(self) -> str:
+        """The baseline tag that the present baseline was made under."""
+        return self._mistakes.signals.spec.tag
+
+    @property
+    def earlier_tags(self) -> list[str]:
+        """The tags whose baselines can be restored, newest first. One may be the empty text."""
+        return []
+
+    @property
     def nbytes(self) -> int:
         corrections = self._late.corrections.nbytes if self._late else 0
         return corrections + sum(monitor.nbytes for monitor in self._monitors())
@@ -453,6 +463,8 @@ class Detector:
             are_declared=bool(self._classes.spec.classes),
             shifts_complete=not self._shifts.signals.is_provisional,
             inherited_from=successor.inherited_from if successor else None,
+            tag=self.tag,
+            earlier_tags=tuple(self.earlier_tags),
         )
 
     def _give_examples(self, samples: Sequence[Samples]) -> None:

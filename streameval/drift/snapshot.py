@@ -49,6 +49,9 @@ class DriftSnapshot:
     shifts_complete: bool
     #: The version whose baseline its mistakes are tested against, until it has learned one.
     inherited_from: str | None = None
+    #: The baseline tag, and the earlier ones that restore a baseline, newest first. Any may be "".
+    tag: str = ""
+    earlier_tags: Sequence[str] = ()
 
     @property
     def active(self) -> list[Alarm]:
