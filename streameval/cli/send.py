@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from streameval.cli.evaluate import progress
+from streameval.cli.inputs import progress
 from streameval.cli.options import FILE_FORMAT, takes_config
 from streameval.config.config import Config
 from streameval.config.reading import checked_topic

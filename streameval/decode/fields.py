@@ -128,6 +128,8 @@ class Fields:
     multi_label: MultiLabelModels | None = None
     #: If set, no list is read as one-hot, and no default value is suspected of being a null.
     exact_labels: bool = False
+    #: If set, a table's reader loads every column, for `RawColumns.whole_rows`.
+    whole: bool = False
 
     @cached_property
     def labels(self) -> tuple[Field, ...]:

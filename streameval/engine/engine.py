@@ -75,6 +75,8 @@ class Engine(ModelRegistry):
         self.held_joins: Collection[str | None] = ()
         #: By model, the times of abstentions. Each waits for the predictions of its time.
         self._abstentions: dict[str, Floats] = {}
+        #: This is given a model's name, its counted events, and whether they correct others.
+        self.observer: Callable[[str, Events, bool], None] | None = None
         self._is_finished = False
         self.reconfigure(spec, now=0)
 
@@ -443,6 +445,9 @@ class Engine(ModelRegistry):
             for code, rows in groups(before.model):
                 if model := self.models.get(before.models[code]):
                     model.correct(before.take(rows), after.take(rows), numbers[rows])
+                    if self.observer:
+                        counted = after.take(rows).take(numbers[rows] >= model.correctable_from)
+                        self.observer(before.models[code], counted, True)
         self.comparisons.add_join_output(changes)
 
     def _make_room(self, join: Joiner) -> None:
@@ -473,6 +478,8 @@ class Engine(ModelRegistry):
             if model := self.admit(name):
                 waiting = self._abstentions.get(name, NO_TIMES)
                 self._abstentions[name] = model.add(of_model, arrival, waiting, watermarks[rows])
+                if self.observer:
+                    self.observer(name, of_model, False)
             elif _is_new(events):
                 self._refuse(name, len(of_model))
         self._enforce_budget()

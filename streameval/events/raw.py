@@ -187,6 +187,12 @@ class RawColumns:
     first_events: Sequence[Mapping[str, Any]] = ()
     #: For JSON files: each value as it is written, with its line.
     json_values: Sequence[tuple[int, bytes]] | None = None
+    #: For JSON files: for each row as it was read, the number of its value in the file.
+    value_numbers: Ints | None = None
+    #: With `Fields.whole`: gives some rows with all their keys, by their indices as read.
+    whole_rows: Callable[[Ints], list[dict[str, Any]]] | None = None
+    #: Whether those are a table's cells, in which a number is text too.
+    is_text: bool = False
     #: For files: the warnings and refusals that their reader has raised so far.
     caveats: Sequence[Caveat] = ()
     #: For files: maps an origin to a function that reads its id and fields for an alarm's example.

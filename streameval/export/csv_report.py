@@ -11,13 +11,13 @@ import msgspec
 
 from streameval.counts.windows.span import ALL, SETTLED
 from streameval.engine.snapshot import ModelSnapshot, PeriodSnapshot, Snapshot, WindowSnapshot
-from streameval.events.labels import DECIMAL
 from streameval.export.terminal.table import moment, settled_day
 from streameval.metrics.report import CLASS_FIELDS, OVERALL, Report, overall, qualified
 
 _COLUMNS = ("model", "window", "start", "end", "segment", "segment_value", "class")
 #: In a join, a period has these columns too.
 _OF_JOIN = ("predictions", "labelled_ratio", "settled", "withheld")
+_NEGATIVE_NUMBER = re.compile(r"\s*-(?:0|[1-9][0-9]*)(?:[.,][0-9]+)?(?:[eE][+-]?[0-9]+)?")
 _NEEDS_QUOTES = re.compile('[,"\r\n]')
 
 
@@ -85,9 +85,11 @@ def _numbers(numbers: Sequence[float]) -> str:
     return text[1:-1].replace("null", "")
 
 
-@lru_cache(maxsize=4096)  # since the same names come in row after row
-def _text(text: str) -> str:
-    # A spreadsheet would run text that starts like this as a formula, so it gets an apostrophe.
-    if text.startswith(("=", "+", "-", "@")) and not DECIMAL.fullmatch(text):
+def cell_text(text: str) -> str:
+    """Quote a text for CSV. One that a spreadsheet would run as a formula gets an apostrophe."""
+    if text.lstrip().startswith(("=", "+", "-", "@")) and not _NEGATIVE_NUMBER.fullmatch(text):
         text = f"'{text}"
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+
+_text = lru_cache(maxsize=4096)(cell_text)  # The same names come in row after row.

@@ -75,8 +75,7 @@ def from_typed(name: Column, column: Any, keys: Path, zone: tzinfo = UTC) -> Val
         return localized(values, zone) if name == Field.TIME else values
     if pa.types.is_timestamp(kind) and name == Field.TIME:
         return localized(as_numpy(column), UTC if kind.tz else zone)  # type: ignore[no-any-return]
-    if pa.types.is_timestamp(kind) and kind.unit == "ns":  # Without pandas, nothing holds these.
-        column = column.cast(pa.timestamp("us", kind.tz), safe=False)
+    column = _in_microseconds(column)
     is_whole = pa.types.is_integer(kind) and not column.null_count
     # A float keeps its width, since a float32's 0.7 is less than a float64's. Null becomes NaN.
     if is_whole or pa.types.is_floating(kind):
@@ -105,6 +104,18 @@ def first_events_of(batch: Any) -> list[dict[str, Any]]:
     return [{name: _value(columns[name], row) for name in columns} for row in range(len(batch))]
 
 
+def whole_rows_of(columns: Mapping[str, Any], rows: Ints) -> list[dict[str, Any]]:
+    """Return some rows of Arrow's columns as dictionaries of plain values."""
+    cells = []
+    for column in (column.take(pa.array(rows.tolist())) for column in columns.values()):
+        column = _in_microseconds(column)
+        try:
+            cells.append(column.to_pylist(maps_as_pydicts="lossy"))
+        except (ValueError, OverflowError):
+            cells.append([_value(column, row) for row in range(len(column))])
+    return [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]
+
+
 def describer_of(
     origins: Ints, arrays: Mapping[int, Any], columns: Mapping[Column, FieldColumn]
 ) -> Callable[[int], Callable[[], Example]]:
@@ -120,6 +131,12 @@ def describer_of(
         return shown(cells)
 
     return lambda origin: partial(describe, origin)
+
+
+def _in_microseconds(column: Any) -> Any:
+    """Round any timestamps in nanoseconds, which nothing holds without pandas."""
+    is_too_fine = pa.types.is_timestamp(column.type) and column.type.unit == "ns"
+    return column.cast(pa.timestamp("us", column.type.tz), safe=False) if is_too_fine else column
 
 
 def _coded(column: Any) -> Coded:

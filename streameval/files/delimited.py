@@ -8,7 +8,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
@@ -20,7 +20,7 @@ from streameval.decode.combine import combine_columns
 from streameval.decode.fields import REPEATING, Fields, follow
 from streameval.errors import UsageError
 from streameval.events.raw import InvalidEvent, RawColumns, Unit
-from streameval.files.cells import as_numpy, describer_of, from_text
+from streameval.files.cells import as_numpy, describer_of, from_text, whole_rows_of
 from streameval.files.dialect import Dialect
 from streameval.files.header import MAX_LINES_ABOVE, Header, cleaned, find_header, split
 from streameval.files.opener import MAX_LINE, TOO_LARGE, Text
@@ -78,6 +78,9 @@ def read_delimited(text: Text, fields: Fields, dialect: Dialect) -> Iterator[Raw
                 raw.columns[name] = from_text(name, arrays[number], header.delimiter, dialect)
         combine_columns(raw)
         raw.describer = describer_of(raw.origins, arrays, header.shown)
+        if fields.whole:
+            every = {name: arrays[number] for number, name in header.whole.items()}
+            raw.whole_rows, raw.is_text = partial(whole_rows_of, every), True
         raw.first_events, first_events = first_events, []
         raw.invalid, units = [*units, *raw.invalid], []
         yield raw

@@ -42,6 +42,9 @@ class Header:
         self.shown = shown_columns(names, fields)
         #: The numbers of all columns that are read, and of those without which a row is no event.
         self.used = {column.number for column in (*self.columns.values(), *self.shown.values())}
+        #: With `Fields.whole`, a unique name for every column by its number.
+        self.whole = unique_names(names) if fields.whole else {}
+        self.used |= self.whole.keys()
         self.needed = [self.columns[field].number for field in fields.needed]
         #: The numbers of cells that a row may have, the usual one first.
         self.widths = _widths(names, rows)
@@ -51,6 +54,15 @@ class Header:
         named = {number for number, name in enumerate(names) if name}
         #: True if every column is a set of tags, so that a blank row is an event with empty sets.
         self.has_blank_events = bool(fields.multi_label) and named <= labels
+
+
+def unique_names(names: Sequence[str]) -> dict[int, str]:
+    """Name each column up to the last that has a name. A blank or repeated one goes by number."""
+    last = max(number for number, name in enumerate(names) if name)
+    return {
+        number: name if name and names.index(name) == number else f"column_{number + 1}"
+        for number, name in enumerate(names[: last + 1])
+    }
 
 
 def split(line: str, delimiter: str) -> list[str]:

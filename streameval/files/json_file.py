@@ -48,7 +48,7 @@ _LONG = 1000
 def read_json(text: Text, fields: Fields) -> Iterator[RawColumns]:
     extractor = Extractor(fields, Framing())
     examples = ExampleReader(fields.shown, Framing()) if fields.shown else None
-    is_first = True
+    is_first, earlier = True, 0
     batches = _table_values(text, fields)
     for values in batches or (_lines(text) if _is_lines(text.peek()) else _values(text)):
         records = Records("", values, _GETTERS)
@@ -64,6 +64,9 @@ def read_json(text: Text, fields: Fields) -> Iterator[RawColumns]:
             raw.first_events = extractor.first_events(records, first)
             is_first = False
         raw.caveats, raw.json_values = list(extractor.caveats()), values
+        raw.value_numbers, earlier = earlier + raw.origins, earlier + len(values)
+        if fields.whole:
+            raw.whole_rows = partial(extractor.whole_rows, records, raw.origins)
         raw.origins = np.fromiter(map(itemgetter(0), values), np.int64)[raw.origins]
         raw.invalid = [  # a long line was cut, so its size is not known
             (values[index][0], TOO_LARGE if len(values[index][1]) > MAX_LINE else problem)

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from datetime import UTC, tzinfo
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -18,8 +19,8 @@ from streameval.decode.suggest import FIRST_EVENTS, MOST_COLUMNS, MisreadError, 
 from streameval.errors import UsageError
 from streameval.events.events import BATCH_SIZE
 from streameval.events.raw import RawColumns
-from streameval.files.cells import describer_of, first_events_of, from_typed
-from streameval.files.header import choose_columns, shown_columns
+from streameval.files.cells import describer_of, first_events_of, from_typed, whole_rows_of
+from streameval.files.header import choose_columns, shown_columns, unique_names
 from streameval.files.opener import OpenFile
 
 
@@ -58,13 +59,17 @@ def _batches(table: parquet.ParquetFile, fields: Fields, zone: tzinfo) -> Iterat
         raise
     used = {names[number]: number for number, _ in (*chosen.values(), *shown.values())}
     first_row = 1
-    for batch in table.iter_batches(BATCH_SIZE, columns=sorted(used), use_threads=False):
+    loaded = None if fields.whole else sorted(used)
+    for batch in table.iter_batches(BATCH_SIZE, columns=loaded, use_threads=False):
         arrays = {number: batch[name] for name, number in used.items()}
         columns = {
             name: from_typed(name, arrays[at], keys, zone) for name, (at, keys) in chosen.items()
         }
         raw = RawColumns(columns, np.arange(first_row, first_row + len(batch)))
         raw.describer = describer_of(raw.origins, arrays, shown)
+        if fields.whole:
+            every = {name: batch.column(number) for number, name in unique_names(names).items()}
+            raw.whole_rows = partial(whole_rows_of, every)
         combine_columns(raw)
         rows = first_events_of(batch[:FIRST_EVENTS]) if first_row == 1 else [{}]
         raw.first_events = [dict.fromkeys(names, "") | row for row in rows]

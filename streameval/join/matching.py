@@ -6,6 +6,7 @@ times, and not on which event was read first. In `Entries`, a row is a predictio
 `rescoring.py` decides for the ids that a model has predicted more than once.
 """
 
+import re
 from bisect import bisect
 from collections.abc import Iterator, Sequence
 
@@ -19,6 +20,8 @@ from streameval.join.spec import JoinSpec
 
 #: Of a prediction's labels in one batch, so many are counted in turn before the newest.
 _MAX_INTERIM = 16
+#: In the JSON of a prediction's optional fields, this is its row, in which a repeat may differ.
+_PLACE = re.compile(r'\\u0000place":[0-9]+')
 
 
 class Match:
@@ -97,8 +100,9 @@ class Match:
         self._ends[rows[is_settled]] = 0
         has_earlier, rows = set(ids[rows[is_settled]].tolist()), rows[~is_settled]
         columns = entries.time, np.arange(len(ids)), entries.model, entries.prediction
-        more = entries.prediction_extra, entries.first, entries.last
-        values = (column[rows].tolist() for column in (*columns, *more))
+        values = [column[rows].tolist() for column in (*columns, entries.prediction_extra)]
+        values[-1] = [_PLACE.sub("", self._names[code]) for code in values[-1]]
+        values += entries.first[rows].tolist(), entries.last[rows].tolist()
         by_row = dict(zip(rows.tolist(), map(Prediction, *values), strict=True))
         for group in _rows_by_key(rows, ids[rows], least=1):
             number = ids.item(group[0])

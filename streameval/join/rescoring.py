@@ -30,7 +30,7 @@ class Prediction(NamedTuple):
     row: int
     model: int
     predicted: int
-    extra: int
+    extra: str
     #: The times of the first and the newest label that it has had so far, as in `Entries`.
     first: float
     last: float

@@ -20,6 +20,7 @@ from streameval.engine.snapshot import Snapshot
 from streameval.engine.spec import EngineSpec
 from streameval.errors import Reason
 from streameval.events.events import Events, Kind, Route, coalesce
+from streameval.events.places import Places
 from streameval.events.raw import RawColumns
 from streameval.events.samples import Samples
 from streameval.events.times import Interval
@@ -101,6 +102,8 @@ class Pipeline:
 
     def __init__(self, spec: EngineSpec, ledger: Ledger | None = None) -> None:
         self.engine, self.ledger = Engine(spec), ledger or Ledger()
+        #: If this is set, each source marks its events with where they are in the input.
+        self.places: Places | None = None
 
     def check(self, raw: RawColumns, settings: SourceSettings, now: float) -> Validated:
         """Tell valid events from invalid ones. Every source calls this, and it counts nothing."""

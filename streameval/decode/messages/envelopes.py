@@ -114,6 +114,15 @@ def changed_row_or(event: dict[str, Any]) -> dict[str, Any]:
     return event
 
 
+def bare_row(event: dict[str, Any]) -> dict[str, Any]:
+    """Do as `changed_row_or`, without the second paths by which a flag may name the fields."""
+    row = changed_row_or(event)
+    if row is not event and envelope_of(event) is Envelope.CHANGE:
+        return _row_at(event, "after") or row
+    inner = row.get("payload")
+    return inner if isinstance(inner, dict) and row == {"payload": inner, **inner} else row
+
+
 def as_change(event: dict[str, Any]) -> RowChange | None:
     """Read an object as a change, or return None if it is none."""
     envelope = envelope_of(event)

@@ -81,6 +81,18 @@ class Extractor:
         """Return the first event, with all its keys, of each of these decoded messages."""
         return [self._single.first_event(records, index) for index in origins]
 
+    def whole_rows(self, records: Records, origins: Ints, rows: Ints) -> list[dict[str, Any]]:
+        """Return some rows with all their keys. `origins` is what `extract` gave for all rows."""
+        starts, ends = (origins.searchsorted(origins[rows], side) for side in ("left", "right"))
+        events, index = [], None
+        found: list[dict[str, Any]] = []
+        for row, start, end in zip(rows.tolist(), starts.tolist(), ends.tolist(), strict=True):
+            if index != origins.item(row):
+                index = origins.item(row)
+                events = self._single.whole_events(records, index, end - start)
+            found.append(events[row - start])
+        return found
+
     def advice(self, records: Records, index: int, name: Column) -> str:
         """Return what to tell the user about a message in which a field was not found."""
         return self._fields.advice(name, self._single.first_event(records, index))

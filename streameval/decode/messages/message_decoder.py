@@ -36,6 +36,8 @@ MAX_EVENTS = 100_000
 _MAX_CACHED_PLANS = 64
 #: A list under a key holds events if one of its first so many items is an event.
 _ITEMS_PROBED = 9
+#: A whole event is given down to so many keys or lists deep.
+_MAX_WHOLE_DEPTH = 50
 _PLAIN_TYPES = frozenset({str, int, float, bool})
 _MAY_BE_LISTS = frozenset({list, LazyValue})
 
@@ -122,6 +124,23 @@ class MessageDecoder:
         data = self.parse(records, index).data
         items = data if isinstance(data, list) else self._listed_events(data) or [data]
         return envelopes.changed_row_or(next((x for x in items if isinstance(x, dict)), {}))
+
+    def whole_events(self, records: Records, index: int, count: int) -> list[dict[str, Any]]:
+        """Return, with all their keys, the `count` events of a message that was decoded before."""
+        data = self.parse(records, index).data
+        items = data if isinstance(data, list) else self._listed_events(data) or [data]
+        sizes = [count] if len(items) == 1 else list(map(self._count_events, items))
+        events = []
+        for item, size in zip(items, sizes, strict=True):
+            whole = _resolved(envelopes.bare_row(item)) if size else {}
+            events += [_item_of(whole, at, size) for at in range(size)] if size != 1 else [whole]
+        # Lists that were taken for one-hot here may have been split, once more of them were seen.
+        return events if len(events) == count else [{"message": _resolved(data)}] * count
+
+    def _count_events(self, item: Any) -> int:
+        with suppress(RejectError):
+            return len(list(self._rows_of(item)))
+        return 0
 
     def has_listed_events(self, records: Records, index: int) -> bool:
         """Tell whether a message has its events in a list under one of its keys."""
@@ -311,6 +330,25 @@ class MessageDecoder:
                     self._plans.clear()
                 self._plans[keys] = plan
         return plan
+
+
+def _resolved(value: Any, depth: int = 0) -> Any:
+    """Decode all that Protobuf has left for later. What is damaged or too deep becomes None."""
+    value = resolve_or(value, None) if type(value) is LazyValue else value
+    if isinstance(value, dict | list) and depth > _MAX_WHOLE_DEPTH:
+        return None
+    if isinstance(value, dict):
+        if _PLAIN_TYPES.issuperset(map(type, value.values())):
+            return value
+        return {key: _resolved(item, depth + 1) for key, item in value.items()}
+    return [_resolved(item, depth + 1) for item in value] if isinstance(value, list) else value
+
+
+def _item_of(value: Any, index: int, size: int) -> Any:
+    """Take one of `size` events out of a message that has a list for each of their fields."""
+    if isinstance(value, dict):
+        return {key: _item_of(item, index, size) for key, item in value.items()}
+    return value[index] if isinstance(value, list) and len(value) == size else value
 
 
 def _sampled_id(event: dict[str, Any], paths: tuple[Path, ...]) -> Any:

@@ -10,6 +10,7 @@ from streameval.errors import RejectError, quote
 from streameval.events.checks.numbers import MAX_WEIGHT, numbers
 from streameval.events.events import Extras
 from streameval.events.labels import BOOLEANS, MISSING, OTHER, LabelRules
+from streameval.events.places import LABEL_PLACE, PLACE
 from streameval.events.raw import (
     Attribute,
     Coded,
@@ -51,6 +52,8 @@ class ExtrasReader:
         return Extras(confidence=confidence, weight=weight, value=value, attributes=attributes)
 
     def _read_attribute(self, name: str, values: Values) -> Objects:
+        if name in (PLACE.name, LABEL_PLACE.name):
+            return np.asarray(values).astype(object)
         if name not in self._vocabularies or self._vocabularies[name].crowded:
             self._vocabularies[name] = Vocabulary(_attribute_text)
         vocabulary = self._vocabularies[name]

@@ -26,7 +26,8 @@ from streameval.engine.spec import MODEL_LIMIT
 from streameval.errors import NotYetError, Reason, RejectError
 from streameval.events.events import Events, Kind, counted
 from streameval.events.models import challenger_of
-from streameval.events.raw import Field, InvalidEvent
+from streameval.events.places import Places, mark, places_of
+from streameval.events.raw import Field, InvalidEvent, RawColumns
 from streameval.events.samples import Example, Samples, sampled_rows
 from streameval.events.validation import SourceSettings
 from streameval.kafka.protocol import POLL_BYTES, KafkaClientError, Partition, Position, Reader
@@ -151,11 +152,15 @@ class EventDecoder:
     #: How many events --where has left out. It is None once an event has passed.
     _only_ignored: int | None = 0
     _models: frozenset[str] = frozenset()
+    #: A second reading of a topic is shown each batch here, with its rows' places.
+    on_read: Callable[[Records, RawColumns, Ints], None] | None = None
 
     def decode(self, records: Records, now: float) -> Poll:
         if self._examples and records.messages:
             self._examples.meet_keys(records)
         raw = self.extractor.extract(records)
+        if self._pipeline.places:
+            self._mark(records, raw, self._pipeline.places)
         message_of_row, ids = raw.origins, raw.columns.pop(SAMPLED_ID, None)
         raw.default_times = lambda: records.times()[message_of_row]
         if self._diagnostics.wants_first_events:
@@ -188,6 +193,15 @@ class EventDecoder:
             findings=findings._replace(models=self._models_so_far(events)),
             first_events=raw.first_events,
         )
+
+    def _mark(self, records: Records, raw: RawColumns, sources: Places) -> None:
+        partitions, which = np.unique(records.partitions[raw.origins], return_inverse=True)
+        numbers = [sources.number((records.topic, number)) for number in partitions.tolist()]
+        places = places_of(np.array(numbers, np.int64)[which], records.offsets()[raw.origins])
+        if self.on_read:
+            raw.whole_rows = partial(self.extractor.whole_rows, records, raw.origins)
+            self.on_read(records, raw, places)
+        mark(raw, places, Field.PREDICTION in raw.columns)
 
     def _models_so_far(self, batches: Sequence[Events]) -> frozenset[str] | None:
         """Give the models that have had this topic's events, or None for a poll of labels."""

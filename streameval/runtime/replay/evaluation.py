@@ -5,8 +5,9 @@ withholds numbers. A *step* is the time, or number of events, that the drift tes
 """
 
 import sqlite3
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, fields, replace
 from functools import partial
 
@@ -27,10 +28,12 @@ from streameval.engine.engine import Engine
 from streameval.engine.snapshot import Snapshot
 from streameval.engine.spec import DEFAULT_MAX_KEPT_MODELS, EngineSpec, ModelSpec
 from streameval.errors import StartError, UsageError, quote
+from streameval.events.places import Places
 from streameval.files.opener import Opener
 from streameval.releases.unpaired import StepSpec
 from streameval.runtime.advice import Command, advice
 from streameval.runtime.pipeline import Pipeline
+from streameval.runtime.replay.event_log import EventLog
 from streameval.runtime.replay.files import FileReplay
 from streameval.runtime.replay.sorting import Sorting, UnsortedError
 from streameval.runtime.replay.source import Replay
@@ -53,6 +56,8 @@ class Evaluation:
     config: Config
     #: If numbers are withheld, this suggests commands with which they would not be.
     advice: Sequence[str] = ()
+    #: The events that were counted, if they were asked for.
+    events: EventLog | None = None
 
 
 def evaluate_files(
@@ -61,17 +66,20 @@ def evaluate_files(
     advance: Callable[[int], None],
     trend: bool,
     command: Command | None = None,
+    keep: ExitStack | None = None,
 ) -> Evaluation:
     """Evaluate files, and sort their rows by time if they need it.
 
-    `advance` is told of the bytes that are read. With `command`, a refusal comes with advice.
+    `advance` is told of the bytes that are read. With `command`, a refusal comes with advice. With
+    `keep`, the result has the events, whose whole rows can be read until that is closed.
     """
     config = with_join_time(config)
 
     def read() -> Evaluation:
+        evaluate = partial(evaluate_replay, config, trend=trend, keep=keep)
         with suppress(UnsortedError):
-            return evaluate_replay(config, FileReplay(config, paths, opener, Sorting.CHECK), trend)
-        evaluation = evaluate_replay(config, FileReplay(config, paths, opener, Sorting.SORT), trend)
+            return evaluate(FileReplay(config, paths, opener, Sorting.CHECK))
+        evaluation = evaluate(FileReplay(config, paths, opener, Sorting.SORT))
         evaluation.notes.append("the rows were not in the order of time, and were sorted")
         return evaluation
 
@@ -84,7 +92,8 @@ def evaluate_files(
         read = fields_of(config, config.inputs[FILES])
         return advice(command, read, samples, works) if command else []
 
-    with Opener(advance) as opener:
+    with ExitStack() as stack:
+        opener = (keep or stack).enter_context(Opener(advance))
         try:
             evaluation = read()
         except MisreadError as error:
@@ -93,25 +102,33 @@ def evaluate_files(
         return replace(evaluation, advice=advised(samples))
 
 
-def evaluate_topics(config: Config, show: Callable[[int, int], None], trend: bool) -> Evaluation:
+def evaluate_topics(
+    config: Config, show: Callable[[int, int], None], trend: bool, keep: ExitStack | None = None
+) -> Evaluation:
     """Evaluate a time range of topics. `show` is told how many of how many offsets are done."""
     config = with_join_time(config)
     if config.reading.labels and config.has_topics:
         parts = {field.name: getattr(config, field.name) for field in fields(config)}
         config = ConfigWithLabelFiles(**parts)
-    with Opener(lambda _: None) as opener:
+    with ExitStack() as stack:
+        opener = (keep or stack).enter_context(Opener(lambda _: None))
         labels = LabelFiles(config, opener) if config.reading.labels else None
         with suppress(ReadTooLittleError):
-            return evaluate_replay(config, TopicReplay(config, show, labels), trend)
-        return evaluate_replay(config, TopicReplay(config, show, labels, in_full=True), trend)
+            return evaluate_replay(config, TopicReplay(config, show, labels), trend, keep)
+        return evaluate_replay(config, TopicReplay(config, show, labels, in_full=True), trend, keep)
 
 
-def evaluate_replay(config: Config, replay: Replay, trend: bool) -> Evaluation:
+def evaluate_replay(
+    config: Config, replay: Replay, trend: bool, keep: ExitStack | None = None
+) -> Evaluation:
     """Count an input. With `trend`, the window `all` is split into periods even without --every."""
     periods = _periods(config)
     pipeline = Pipeline(_spec_without_eviction(config), replay.rejects)
     engine, notes = pipeline.engine, []
-    targets = make_targets(config)
+    targets, events = make_targets(config), None
+    if keep:
+        events = EventLog(keep.enter_context(tempfile.TemporaryFile()), engine.models)  # noqa: SIM115
+        pipeline.places, engine.observer = Places(), events.add
     # The source needs the pipeline to read its first events, which show whether there are times.
     is_timed = replay.start(pipeline)
     if not is_timed:
@@ -146,7 +163,7 @@ def evaluate_replay(config: Config, replay: Replay, trend: bool) -> Evaluation:
         ignored=replay.rejects.ignored.total(),
         missed_target=targets.missed,
     )
-    return Evaluation(snapshot, replay, notes, config)
+    return Evaluation(snapshot, replay, notes, config, events=events)
 
 
 def _periods(config: Config) -> Periods | None:

@@ -25,6 +25,7 @@ from streameval.runtime.replay.sorting import Sorting
 from streameval.runtime.replay.source import Rejects, Replay, join_notes, join_summary
 from streameval.runtime.replay.stream import FileStream
 from streameval.runtime.replay.topics.time_filter import WantedTimes
+from streameval.runtime.replay.whole_rows import Found, RowPicker
 from streameval.runtime.wiring import start_temporary_joins
 
 #: In files without times, a prediction waits this many seconds for its label.
@@ -96,6 +97,9 @@ class FileReplay(Replay):
                 self.guessed[stream.name] = findings.guessed
         if ignored := self.rejects.ignored.total():
             self.notes.append(f"ignored by --where: {ignored:,}")
+
+    def _read_again(self, picker: RowPicker) -> Iterator[Found]:
+        return chain.from_iterable(stream.read_again(picker) for stream in self._streams)
 
     def _finish_join(self) -> list[str]:
         """Give the last default labels, and sum the join up."""

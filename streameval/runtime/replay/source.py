@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from streameval.arrays import Ints
 from streameval.caveat import Caveat, Findings
 from streameval.config.inputs import FILES, LABEL_FILES
 from streameval.decode.receipt import Receipt, Reject
@@ -20,6 +21,7 @@ from streameval.events.times import Interval
 from streameval.events.validation import Validated
 from streameval.join.activity import JoinActivity
 from streameval.runtime.pipeline import Batch, Ledger, Pipeline
+from streameval.runtime.replay.whole_rows import Found, RowPicker, with_labels
 
 _EXAMPLES_PER_REASON = 5
 _NO_PAIRS = (
@@ -147,6 +149,21 @@ class Replay(ABC):
     @abstractmethod
     def finish(self) -> None:
         """Fill in the attributes, once all is counted. It is an error if there was no event."""
+
+    def whole_rows(self, places: Ints) -> Iterator[Found]:
+        """Read the input again, and give the whole event for each column of `Logged.places`.
+
+        Each comes with that column's index, in the input's order.
+        """
+
+        def fetch(wanted: Ints) -> Iterator[Found]:
+            yield from self._read_again(picker := RowPicker(wanted))
+            picker.check()
+
+        return with_labels(places, fetch)
+
+    @abstractmethod
+    def _read_again(self, picker: RowPicker) -> Iterator[Found]: ...
 
 
 def join_summary(activity: JoinActivity, of_range: bool = False) -> str:

@@ -33,6 +33,7 @@ from streameval.errors import UsageError
 from streameval.events import times
 from streameval.events.events import Events
 from streameval.events.models import DEFAULT_MODEL
+from streameval.events.places import mark, places_of
 from streameval.events.raw import ABSENT, Column, Field, RawColumns
 from streameval.events.samples import Example, Samples, bounded, sampled_rows
 from streameval.files.dates import are_day_numbers, with_dates
@@ -41,6 +42,7 @@ from streameval.files.reader import read_file
 from streameval.runtime.pipeline import Batch, Pipeline
 from streameval.runtime.replay.sorting import Sorting, if_sorted, in_order, with_examples
 from streameval.runtime.replay.source import Rejects
+from streameval.runtime.replay.whole_rows import Found, RowPicker
 from streameval.runtime.wiring import make_dialect
 
 #: Examples for alarms are picked for each minute. Without times, so many events stand for one.
@@ -103,6 +105,7 @@ class FileStream:
 
         Rows outside the `wanted` times are passed over. With those, predictions must have times.
         """
+        self._paths = paths
         self._wanted, self.name = wanted, ", ".join(map(shown_name, paths[:_NAMES_SHOWN]))
         batches = self._read(paths)
         first = next(batches)
@@ -140,12 +143,39 @@ class FileStream:
             f"the times go {in_words(self._times, self._zone)}"
         )
 
+    def read_again(self, picker: RowPicker) -> Iterator[Found]:
+        """Give the whole rows that are wanted, and stop after the last of them."""
+        fields, dialect = replace(self._fields, whole=True, shown=None), make_dialect(self._config)
+        for number, path in enumerate(self._paths):
+            if not picker.wants(self._source_number(number)):
+                continue
+            with self._opener.open(path) as source:
+                place = partial(_file_and_row, shown_name(path))
+                for raw in read_file(source, fields, dialect, self._opener.advance):
+                    yield from picker.pick(raw, self._places_of(number, raw), fields, place)
+                    if picker.is_done:
+                        return
+
+    def _source_number(self, file: int) -> int:
+        assert self._pipeline.places
+        return self._pipeline.places.number((self.side, file))
+
+    def _places_of(self, file: int, raw: RawColumns) -> Ints:
+        rows = raw.origins if raw.value_numbers is None else raw.value_numbers
+        return places_of(self._source_number(file), rows)
+
+    def _marked(self, file: int, raw: RawColumns) -> RawColumns:
+        mark(raw, self._places_of(file, raw), Field.PREDICTION in self._fields.labels)
+        return raw
+
     def _read(self, paths: Sequence[str]) -> Iterator[Batch]:
         """Give batches as the rows come, from the first with an event. Having none is an error."""
         dialect = make_dialect(self._config)
-        for path in paths:
+        for number, path in enumerate(paths):
             with self._opener.open(path) as source:
                 batches = read_file(source, self._fields, dialect, self._opener.advance)
+                if self._pipeline.places:
+                    batches = map(partial(self._marked, number), batches)
                 if self._config.reading.times:
                     are_days = partial(self._are_days, source.head.startswith(WORKBOOK_MARKS))
                     batches = with_dates(batches, are_days, dialect)
@@ -304,3 +334,7 @@ def _example(
     file: str, describer: Callable[[int], Callable[[], Example]] | None, row: int
 ) -> Example:
     return Example(file=file, row=row) | (describer(row)() if describer else {})
+
+
+def _file_and_row(file: str, row: int) -> dict[str, Any]:
+    return {"file": file, "row": row}

@@ -20,6 +20,7 @@ from streameval.runtime.replay.files import wanted_labels, without_times
 from streameval.runtime.replay.sorting import Sorting
 from streameval.runtime.replay.source import Rejects, Replay
 from streameval.runtime.replay.stream import FileStream
+from streameval.runtime.replay.whole_rows import Found, RowPicker
 
 
 class ConfigWithLabelFiles(Config):
@@ -77,6 +78,9 @@ class LabelFiles:
             yield Batch(watermark=(watermark := batch.watermark))
         if labels:  # Their times are just ahead of the clock.
             yield from (Batch([rest], watermark=watermark) for rest in (labels, *parts))
+
+    def read_again(self, picker: RowPicker) -> Iterator[Found]:
+        return self._stream.read_again(picker)
 
     def finish(self, replay: Replay) -> None:
         """Add the files' notes, warnings and rejects to those of the topics."""

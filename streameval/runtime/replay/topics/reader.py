@@ -1,7 +1,7 @@
 """Reading topics between fixed offsets. Where the service would wait for ever, this fails."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 
 from streameval.engine.watermark import BEHIND_SECONDS
@@ -64,7 +64,7 @@ class TimeRangeReader:
         self._has_news = False
         self._assign()
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Generator[Batch, None, None]:
         """Read to the ends. Whenever no progress is made, ask the cluster what has changed."""
         clock, furthest, fault = self._clock, -1, None
         moved_at = look_at = clock.monotonic()

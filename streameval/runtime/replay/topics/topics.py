@@ -5,23 +5,30 @@ It joins no consumer group, and stores nothing.
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
+from streameval.arrays import Ints
 from streameval.caveat import FEW, Caveat, Code
 from streameval.config.config import Config
+from streameval.config.fields import fields_of
 from streameval.config.inputs import FILES
 from streameval.config.time_range import TimeRange, in_words, shown
+from streameval.decode.fields import Fields
 from streameval.errors import UsageError
-from streameval.events.raw import Column
+from streameval.events.raw import Column, RawColumns
 from streameval.events.times import DELAY_BOUNDS, MAX_SECONDS_AHEAD, NEVER, Interval
 from streameval.join.activity import SIDES, JoinActivity
 from streameval.join.joiner import Joins
 from streameval.join.spec import DEFAULT_MAX_EVENTS
 from streameval.kafka.protocol import LATEST, Client, Cluster, Partition
+from streameval.kafka.records import Records
 from streameval.runtime.clock import Clock
 from streameval.runtime.pipeline import Batch, Pipeline
+from streameval.runtime.reading.decoding import TopicDecoder
 from streameval.runtime.reading.metadata import ClusterMetadata, Rewind, StartOffset, find_starts
 from streameval.runtime.replay.source import Rejects, Replay, join_notes, line_of
 from streameval.runtime.replay.topics.label_files import LabelFiles
@@ -31,6 +38,7 @@ from streameval.runtime.replay.topics.reader import (
     require_readable,
 )
 from streameval.runtime.replay.topics.time_filter import WantedTimes
+from streameval.runtime.replay.whole_rows import Found, RowPicker
 from streameval.runtime.wiring import (
     explaining_kafka_errors,
     make_client,
@@ -90,16 +98,14 @@ class TopicReplay(Replay):
             self._joins[FILES] = self._labels.open(
                 pipeline, self.rejects, seen, self._given_range, spec
             )
-        client, timeout = self._connect(self._config), self._config.service.stall_seconds()
+        client = self._client = self._connect(self._config)
         with explaining_kafka_errors(self._config), closing(client.cluster()) as cluster:
             metadata = fetch_metadata(cluster, self.names)
             require_readable(metadata, self.names)
             self._now = now = self._clock.time()
             metadata = replace(metadata, starts=self._find_starts(cluster, metadata, now))
             self._shortened = self._find_shortened(cluster, metadata, now)
-        self._reader = TimeRangeReader(
-            client, self._clock, metadata, now, decoders, timeout, self._wanted, self._show
-        )
+        self._reader = self._reader_of(metadata, decoders)
         self._times = self._given_range.up_to(now)
         return True  # a record has a time, if its event has none
 
@@ -136,6 +142,48 @@ class TopicReplay(Replay):
         self.observed = Interval(min(until, max([since, *self._shortened.values()])), until)
         if self._labels:
             self._labels.finish(self)
+
+    def _read_again(self, picker: RowPicker) -> Iterator[Found]:
+        """Read the topics that have wanted events, between the same offsets as before."""
+        yield from self._labels.read_again(picker) if self._labels else ()
+        config, places, first = self._config, self._pipeline.places, self._reader.first
+        assert places
+        found: list[Found] = []
+
+        def pick(fields: Fields, records: Records, raw: RawColumns, at: Ints) -> None:
+            def source(origin: int) -> dict[str, Any]:
+                partition, offset = records.place(origin)
+                return {"topic": records.topic, "partition": partition, "offset": offset}
+
+            found.extend(picker.pick(raw, at, fields, source))
+
+        for topic, decoder in make_decoders(config, self._pipeline, forgets=False).items():
+            if picker.is_done or not any(
+                picker.wants(places.number(p)) for p in first.partitions(topic)
+            ):
+                continue
+            decoder.on_read = partial(pick, fields_of(config, config.inputs[topic], topic))
+            of_topic = replace(
+                first,
+                topics={topic: first.topics[topic]},
+                ranges={each: first.ranges[each] for each in first.partitions(topic)},
+                starts={each: first.starts[each] for each in first.partitions(topic)},
+            )
+            reader = self._reader_of(of_topic, {topic: decoder})
+            with explaining_kafka_errors(config), closing(reader.batches()) as batches:
+                for _ in batches:
+                    yield from found
+                    found.clear()
+                    if picker.is_done:
+                        break
+
+    def _reader_of(
+        self, metadata: ClusterMetadata, decoders: Mapping[str, TopicDecoder]
+    ) -> TimeRangeReader:
+        timeout, shared = self._config.service.stall_seconds(), (self._wanted, self._show)
+        return TimeRangeReader(
+            self._client, self._clock, metadata, self._now, decoders, timeout, *shared
+        )
 
     def _may_have_read_too_little(self, activity: JoinActivity) -> bool:
         """Tell whether labels seem to come before their predictions, and older records are unread.
