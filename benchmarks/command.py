@@ -28,7 +28,7 @@ GROUPS = {
         "sizing",
         "probes",
     ),
-    "alarms": ("drift", "verdicts", "incidents", "weeks", "late"),
+    "alarms": ("drift", "verdicts", "incidents", "weeks", "late", "explain"),
 }
 SECTIONS = (*GROUPS["core"], *GROUPS["rest"], *GROUPS["alarms"], "release")
 

@@ -1,0 +1,1 @@
+"""Searches all fields of some events for the slices in which a model's errors have risen."""
