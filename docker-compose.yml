@@ -69,6 +69,8 @@ services:
       - --segment=region
       - --state-dir=/var/lib/streameval
       - --listen=0.0.0.0:8464
+      - --page-url=http://127.0.0.1:8464/
+      - --alertmanager-url=http://127.0.0.1:9093/
       - --window=1m,5m,1h
       # Short, so that the first alarm comes within minutes. Real models want the defaults.
       - --drift-step=2s
@@ -124,7 +126,11 @@ services:
   reader:
     <<: *streameval
     profiles: [scaled]
-    command: [run, --state-dir=/var/lib/streameval, "--listen=0.0.0.0:8464"]
+    command:
+      - run
+      - --state-dir=/var/lib/streameval
+      - --listen=0.0.0.0:8464
+      - --page-url=http://127.0.0.1:8465/
     environment: *tallying
     ports: ["127.0.0.1:8465:8464"]
     volumes: ["reader:/var/lib/streameval"]

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from streameval.version import __version__
 
-__all__ = ["Alarm", "Caveat", "Comparison", "Evaluator", "Report", "__version__"]
+__all__ = ["Alarm", "Caveat", "Comparison", "Evaluator", "Incident", "Report", "__version__"]
 
 if TYPE_CHECKING:
-    from streameval.api.public import Alarm, Caveat, Comparison, Evaluator, Report
+    from streameval.api.public import Alarm, Caveat, Comparison, Evaluator, Incident, Report
 else:
 
     def __getattr__(name: str) -> type:

@@ -19,6 +19,7 @@ from streameval.caveat import Caveat
 from streameval.counts.windows.history import Every
 from streameval.counts.windows.span import ALL, window_name
 from streameval.drift.alarm import Alarm
+from streameval.drift.incident import Incident
 from streameval.drift.snapshot import DriftSnapshot
 from streameval.engine.engine import Engine
 from streameval.engine.model_state import State
@@ -102,6 +103,11 @@ class ModelView:
         with self._counted() as engine:
             snapshot = engine.snapshot(wall_clock())
         return replace(snapshot, source_caveats=self._source_caveats()).states[self._name].state
+
+    @property
+    def incidents(self) -> list[Incident]:
+        """The alarms, shifts and segment alarms, grouped where they overlap, oldest first."""
+        return list(drift.incidents) if (drift := self._drift()) else []
 
     @property
     def alarms(self) -> list[Alarm]:

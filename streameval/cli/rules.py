@@ -1,7 +1,6 @@
 """`streameval rules`: prints Prometheus alert rules, after checking the flags that go into them."""
 
 import re
-import urllib.parse
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -10,6 +9,7 @@ import click
 from streameval.cli.options import takes_config
 from streameval.config.config import Config
 from streameval.config.option import seconds_of
+from streameval.config.service import checked_url
 from streameval.config.targets import make_targets
 from streameval.errors import UsageError, quote
 from streameval.export.rules.document import rule_file, rule_groups
@@ -42,9 +42,6 @@ _BEYOND_RE2 = re.compile(r"(?<!\\)(?:\\\\)*(?:\(\?<?[=!]|\\[1-9])")
     "--runbook-url", metavar="URL", help="Where your copy of docs/alerts.md is, for links."
 )
 @click.option(
-    "--page-url", metavar="URL", help="Where people reach the page. Default: the scraped address."
-)
-@click.option(
     "--name",
     default="streameval",
     metavar="NAME",
@@ -59,7 +56,6 @@ def rules(
     form: str,
     job: str,
     runbook_url: str | None,
-    page_url: str | None,
     name: str,
     labels: Sequence[str],
 ) -> None:
@@ -67,9 +63,9 @@ def rules(
     gap = config.service.max_label_gap
     label_gap = None if gap is None else seconds_of("max_label_gap", gap)
     checkpoint_interval = config.service.checkpoint_seconds()
-    scope = RuleScope(_checked_job(job), _checked_url("--page-url", page_url))
+    scope = RuleScope(_checked_job(job), checked_url("--page-url", config.service.page_url))
     groups = rule_groups(scope, make_targets(config), checkpoint_interval, label_gap)
-    runbook_url = _checked_url("--runbook-url", runbook_url)
+    runbook_url = checked_url("--runbook-url", runbook_url)
     as_resource = form == "prometheusrule"
     text = rule_file(groups, _checked_name(name), _checked_labels(labels), runbook_url, as_resource)
     # It is written as bytes, since Prometheus reads UTF-8, whatever the terminal's encoding.
@@ -101,12 +97,3 @@ def _checked_job(job: str) -> str:
         if job and job.isprintable() and not _BEYOND_RE2.search(job):
             return job
     raise UsageError(f"--job {quote(job)}: use an RE2 regular expression, such as 'streameval.*'")
-
-
-def _checked_url(flag: str, url: str | None) -> str | None:
-    if url is None:
-        return None
-    if not re.fullmatch(r"https?://[^#]+", url) or not url.isprintable():
-        raise UsageError(f"{flag} takes a page's http:// or https:// address, without a #")
-    # This escapes braces too, which Prometheus would otherwise run as a template.
-    return urllib.parse.quote(url, safe="%/:?@[]!$&'()*+,;=")

@@ -4,6 +4,7 @@ Each is declared as `GROUP(placeholder, help, default)`. A command takes the fla
 """
 
 import re
+import urllib.parse
 from dataclasses import dataclass
 from typing import Literal
 
@@ -91,6 +92,12 @@ class ServiceConfig:
         "Alert when a model's predictions get no label for this long. "
         "By default, the labels' usual rhythm decides.",
     )
+    page_url: str | None = TARGETS(
+        "URL", "Where people reach the page, for links in alerts. Default: the scraped address."
+    )
+    alertmanager_url: str | None = TARGETS(
+        "URL", "Where people reach Alertmanager, for the page's link to silence an alert."
+    )
     max_matrix_classes: int = SERIES(
         "N", "Export matrix cells up to this many classes.", DEFAULT_MATRIX_CLASSES
     )
@@ -131,6 +138,16 @@ class ServiceConfig:
         if not 5 <= (seconds := seconds_of("stall_timeout", self.stall_timeout)) <= 86_400:
             raise UsageError("--stall-timeout must be between 5s and 1d")
         return seconds
+
+
+def checked_url(flag: str, url: str | None) -> str | None:
+    """Check an address for links. It may have no password, since links are shown to everyone."""
+    if url is None:
+        return None
+    if not re.fullmatch(r"https?://[^#@/]+(/[^#]*)?", url) or not url.isprintable():
+        raise UsageError(f"{flag} takes a page's http:// or https:// address, without a # or user")
+    # This escapes braces too, which Prometheus would otherwise run as a template.
+    return urllib.parse.quote(url, safe="%/:?@[]!$&'()*+,;=")
 
 
 def _address(text: str, flag: str, default_port: int) -> tuple[str, int]:

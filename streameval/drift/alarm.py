@@ -73,6 +73,29 @@ class Alarm:
     escalated: float | None = None
     #: For an alarm of whole days, as late labels give: the end of its last day of predictions.
     until: float | None = None
+    #: Once it has cleared: when the rate became normal again. It took until `cleared` to be sure.
+    recovered: float | None = None
+    #: For each time that it ended and soon returned: that earlier end, and when it returned.
+    pauses: tuple[tuple[float, float], ...] = ()
+
+    @property
+    def end(self) -> float | None:
+        """When the bad events ended, as far as that is known."""
+        return self.until or self.recovered or self.cleared
+
+    @property
+    def pages(self) -> bool:
+        """A shift pages only if the output is stuck; other alarms, unless they are provisional."""
+        return self.frozen if self.signal in SHIFT_KINDS else not self.provisional
+
+    def earlier_by(self, seconds: float) -> "Alarm":
+        """Move the times of its events, but not those at which it was raised and cleared."""
+        return replace(
+            self,
+            onset=self.onset - seconds,
+            recovered=self.recovered and self.recovered - seconds,
+            pauses=tuple((end - seconds, start - seconds) for end, start in self.pauses),
+        )
 
     def is_about(self, other: "Alarm") -> bool:
         """Tell whether both alarms are about the same rate."""
@@ -95,6 +118,7 @@ class Alarm:
             if values[name] is not None and values[name] % 1 == 0:
                 values[name] = int(values[name])
         del values["segment"]  # The report lists the alarm under its segment.
+        del values["recovered"], values["pauses"]  # Its incident has these.
         for name in ("escalated", "until"):
             if values[name] is None:
                 del values[name]

@@ -23,6 +23,8 @@ from streameval.drift.spec import INCIDENT_STEPS, DriftSpec
 
 SignalsT = TypeVar("SignalsT", bound=SignalSet[Any])
 CLEARED_ALARMS = 100
+#: An alarm that keeps returning remembers so many of its latest ends.
+_MAX_PAUSES = 20
 #: An alarm takes this many steps. One step may count as up to so many; that number is its *span*.
 MAX_SPAN = 3
 #: Evidence that `SignalSet.confirms` rejects is given up at this many times its threshold.
@@ -67,8 +69,10 @@ class ActiveAlarm:
     silence: float = 0.0
     #: While it is provisional, the evidence that no weekend explains it, for both `_PAGE_ODDS`.
     excess: tuple[float, float] = _HEAD_START, _HEAD_START
+    #: The end of the last step in which the rate looked bad. Older states don't have it.
+    last_bad: float | None = None
 
-    def follow(self, evidence: Evidence, spans: Floats) -> int | None:
+    def follow(self, evidence: Evidence, spans: Floats, ends: Floats) -> int | None:
         """Test its signal's steps for recovery, and return the one that ends the alarm, if any."""
         counts, worse = evidence.totals[:, :STEPS], evidence.worse[:, [_SMALL_TEST, _MEDIUM_TEST]]
         columns = evidence.normal, evidence.design_effect, evidence.presence
@@ -86,6 +90,7 @@ class ActiveAlarm:
             self.lately = self.lately.plus(bad, n, expected)
             if not self.recovery:
                 self.during, self.lately = self.during.plus(*self.lately), _NO_EVENTS
+                self.last_bad = float(ends[step]) if n else self.last_bad
             if self.recovery >= threshold or self.silence >= _SILENT_STEPS:
                 return step
         return None
@@ -104,7 +109,8 @@ class ActiveAlarm:
         )
 
     def ended(self, time: float, ending: Ending) -> Alarm:
-        return replace(self.current(), cleared=time, ending=ending)
+        recovered = self.last_bad if ending in ("recovered", "stopped") else None
+        return replace(self.current(), cleared=time, ending=ending, recovered=recovered)
 
 
 class _Resumable(NamedTuple):
@@ -317,7 +323,8 @@ class CusumBank(Generic[SignalsT]):
     ) -> tuple[Cusums, int]:
         """Follow a signal's alarm until it clears. Return its group's sums, and the next step."""
         active = self._active[number]
-        last = active.follow(run.evidence.of(slice(start, None), number), run.spans[start:])
+        rest = slice(start, None)
+        last = active.follow(run.evidence.of(rest, number), run.spans[rest], run.steps.ends[rest])
         rows = slice(start, len(run.steps) if last is None else start + last + 1)
         run.calm[rows] = False
         bad, n = run.observed.bad[rows, number], run.observed.n[rows, number]
@@ -352,7 +359,7 @@ class CusumBank(Generic[SignalsT]):
             below=signal.below,
         )
         active = self._active[number] = ActiveAlarm(
-            alarm, EventSums(bad, n, expected), signal.is_fall
+            alarm, EventSums(bad, n, expected), signal.is_fall, last_bad=alarm.detected
         )
         for other in self.signals.group(number):
             if paused := self._resumable.pop(other, None):
@@ -373,8 +380,10 @@ class CusumBank(Generic[SignalsT]):
             if (earlier.signal, earlier.class_name, earlier.segment, earlier.cleared) == wanted:
                 del self._cleared[position]
                 active.during = active.during.plus(*paused.during)
+                pause = earlier.end or paused.cleared, alarm.onset
                 active.alarm = replace(
                     alarm,
+                    pauses=(*earlier.pauses, pause)[-_MAX_PAUSES:],
                     onset=earlier.onset,
                     detected=earlier.detected,
                     examples=earlier.examples,

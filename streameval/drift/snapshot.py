@@ -12,6 +12,8 @@ from itertools import chain
 
 from streameval.arrays import Floats
 from streameval.drift.alarm import Alarm
+from streameval.drift.incident import Incident, incidents_of, without_twins
+from streameval.events.labels import MISSING, OTHER
 from streameval.metrics.families.confusion import (
     Confusion,
     accuracy,
@@ -66,6 +68,20 @@ class DriftSnapshot:
     @property
     def every_alarm(self) -> list[Alarm]:
         return list(chain(self.alarms, *self.segment_alarms.values(), self.shifts))
+
+    @property
+    def is_binary(self) -> bool:
+        """Whether it has one label of two classes."""
+        return self.sets is None and len(set(self.classes) - {OTHER, MISSING}) == 2
+
+    @cached_property
+    def findings(self) -> list[Alarm]:
+        """Every alarm, but for those that only repeat another from the second class's side."""
+        return without_twins(self.every_alarm) if self.is_binary else self.every_alarm
+
+    @cached_property
+    def incidents(self) -> list[Incident]:
+        return incidents_of(self.findings)
 
     def by_value(self, segment: str) -> dict[str, list[Alarm]]:
         """Group a segment's alarms by the segment's value."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 from streameval.counts.windows.calendar import DAY
 from streameval.counts.windows.span import ALL, SETTLED
-from streameval.drift.alarm import SHIFT_KINDS, Alarm
+from streameval.drift.alarm import Alarm
 from streameval.drift.snapshot import active
 from streameval.engine.label_timing import label_due
 
@@ -39,14 +39,14 @@ def state_of(name: str, snapshot: "Snapshot") -> ModelState:
     A final report is about the past, so no model in it is silent or replaced.
     """
     model, is_live = snapshot.models[name], not snapshot.is_final
-    alarms = gravest(active(model.drift.every_alarm) if model.drift else [])
+    alarms = gravest(active(model.drift.findings) if model.drift else [])
     if is_live and model.version and not model.version.is_serving:
-        paging = [alarm for alarm in alarms if alarm.until and pages(alarm)]
+        paging = [alarm for alarm in alarms if alarm.until and alarm.pages]
         found = min((alarm.detected for alarm in paging), default=0)
         if (model.last_output or 0) < found and snapshot.time < found + _NEWS_SECONDS:
             return ModelState("degraded", paging[0])
         return ModelState("no_data", "other versions have replaced it")
-    if alarms and pages(alarms[0]):
+    if alarms and alarms[0].pages:
         return ModelState("degraded", alarms[0])
     if target := snapshot.missed_target(name, model):
         return ModelState("degraded", target)
@@ -68,15 +68,10 @@ def state_of(name: str, snapshot: "Snapshot") -> ModelState:
     return ModelState("ok" if model.drift.complete else "learning", None)
 
 
-def pages(alarm: Alarm) -> bool:
-    """A shift pages only if the output is stuck; other alarms, once the baseline is complete."""
-    return alarm.frozen if alarm.signal in SHIFT_KINDS else not alarm.provisional
-
-
 def gravest(alarms: Sequence[Alarm]) -> list[Alarm]:
     """Sort alarms: active ones first, then those that page, then by distance from the baseline."""
 
     def key(alarm: Alarm) -> tuple[bool, bool, float]:
-        return alarm.cleared is not None, not pages(alarm), -abs(alarm.observed - alarm.expected)
+        return alarm.cleared is not None, not alarm.pages, -abs(alarm.observed - alarm.expected)
 
     return sorted(alarms, key=key)

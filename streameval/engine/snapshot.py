@@ -249,6 +249,11 @@ class Snapshot:
     arrivals: Mapping[str, float] = field(default_factory=dict)
     #: Given a model's name and snapshot, describes a target of the user's that it surely misses.
     missed_target: Callable[[str, ModelSnapshot], str | None] = field(default=lambda *_: None)
+    #: In the service: the flags with which `streameval explain` reads the same events, and the
+    #: addresses at which people reach the page and Alertmanager.
+    explain_flags: Sequence[str] = ()
+    page_url: str | None = None
+    alertmanager_url: str | None = None
 
     @cached_property
     def states(self) -> dict[str, ModelState]:

@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from streameval.drift.alarm import MISTAKE_KINDS, Alarm
+from streameval.drift.incident import Incident, twins_of
+from streameval.drift.snapshot import DriftSnapshot
 from streameval.engine.engine import Engine
 
 log = logging.getLogger(__name__)
@@ -26,8 +28,20 @@ def log_news(engine: Engine) -> None:
     for warning in engine.take_warnings():
         _warnings.warning("%s", warning)
     for model, alarm in engine.take_alarms():
+        if (detector := engine.models[model].detector) and _is_echo(alarm, detector.snapshot()):
+            continue
         level = logging.WARNING if alarm.cleared is None else logging.INFO
         log.log(level, "%s: %s", _quoted(model)[1:-1], describe(alarm))
+
+
+def _is_echo(alarm: Alarm, drift: DriftSnapshot) -> bool:
+    """Tell whether a binary model's other class has told of the same events first."""
+
+    def rank(each: Alarm) -> tuple[bool, float, bool, bool]:
+        return not each.pages, each.detected, each.signal != "miss", each.observed < each.expected
+
+    twins = twins_of(alarm, drift.every_alarm) if drift.is_binary else ()
+    return any(rank(twin) < rank(alarm) for twin in twins)
 
 
 def describe(alarm: Alarm, timed: bool = True, with_counts: bool = True) -> str:
@@ -40,15 +54,15 @@ def describe(alarm: Alarm, timed: bool = True, with_counts: bool = True) -> str:
     # Use the fewest decimals, from 2 to 6, at which the shares differ by 3 in the last digit.
     decimals = next((n for n in range(2, 6) if abs(before - after) >= 3 * 10**-n), 6)
     change = f"{verb} from {before:.{decimals}f} to {after:.{decimals}f}"
-    onset = _moment(alarm.onset, alarm.cleared or alarm.detected, timed)
+    onset = moment_text(alarm.onset, alarm.end or alarm.detected, timed)
     if alarm.until is not None:  # Its labels came later, so it tells which predictions were bad.
-        onset, end = _moment(alarm.onset, 0, timed), _moment(alarm.until, 0, timed)
+        onset, end = moment_text(alarm.onset, 0, timed), moment_text(alarm.until, 0, timed)
         ending = f" {_ENDINGS[alarm.ending]}; it" if alarm.ending else ""
         text = f"{subject}{ending} {change} in the predictions from {onset} to {end}"
-    elif alarm.cleared is None:
+    elif alarm.end is None:
         text = f"{subject} {change} since {onset}"
     else:
-        end = _moment(alarm.cleared, alarm.onset, timed)
+        end = moment_text(alarm.end, alarm.onset, timed)
         ending = _ENDINGS[alarm.ending or "recovered"]
         text = f"{subject} {ending}; it {change} between {onset} and {end}"
     text += f"; mostly {cause}" if alarm.cause else ""
@@ -57,7 +71,7 @@ def describe(alarm: Alarm, timed: bool = True, with_counts: bool = True) -> str:
     if alarm.frozen:
         text += f"; the output {'is' if alarm.cleared is None else 'was'} frozen"
     if alarm.escalated is not None:
-        escalated = _moment(alarm.escalated, alarm.onset, timed)
+        escalated = moment_text(alarm.escalated, alarm.onset, timed)
         text += f"; no weekend could explain it as of {escalated}"
         if alarm.cleared is None and alarm.signal in MISTAKE_KINDS:
             text += ", so it pages"
@@ -86,12 +100,47 @@ def with_messages(alarms: Iterable[Alarm], timed: bool) -> list[dict[str, Any]]:
     ]
 
 
+def incident_record(incident: Incident, timed: bool) -> dict[str, Any]:
+    """Give an incident as the JSON report has it. Its findings' examples are with the alarms."""
+    findings = with_messages(incident.findings, timed)
+    for alarm, finding in zip(incident.findings, findings, strict=True):
+        del finding["examples"]
+        finding["segment"], finding["segment_value"] = alarm.segment or (None, None)
+        finding["end"] = alarm.end
+    return {
+        "start": incident.start,
+        "end": incident.end,
+        "pauses": [{"end": end, "returned": returned} for end, returned in incident.pauses],
+        "pages": incident.pages,
+        "count": findings[0]["count"],
+        "events": findings[0]["events"],
+        "message": describe(incident.findings[0], timed),
+        "findings": findings,
+    }
+
+
+def counted_events(alarm: Alarm) -> str:
+    """Name the events that an alarm counts, in words that stay the same while it lasts."""
+    name = _quoted(alarm.class_name or "")
+    where = f" for {alarm.segment[0]} {_quoted(alarm.segment[1])}" if alarm.segment else ""
+    text = {
+        "error": f"Errors{where}",
+        "miss": f"Misses of {name}",
+        "false_positive": f"False positives of {name}",
+        "prediction_share": f"Predictions of {name}",
+        "score": f"Scores below {_score(alarm.below or 0)}",
+        "abstention": "Events without a prediction",
+    }[alarm.signal]
+    text += f", mostly {_words(alarm)[2]}" if alarm.cause else ""
+    return f"The output is frozen. {text}" if alarm.frozen else text
+
+
 def _score(score: float) -> str:
     """Format a score with enough digits to tell it from 0 and from 1."""
     return f"{score:.3g}" if score < 0.99 else repr(1 - float(f"{1 - score:.2g}"))[:12]
 
 
-def _moment(time: float, beside: float, timed: bool) -> str:
+def moment_text(time: float, beside: float, timed: bool) -> str:
     """Format a time, without its date if the time `beside` it has the same."""
     if not timed:
         return f"event {time:,.0f}"

@@ -22,7 +22,7 @@ from streameval.engine.snapshot import (
     WindowSnapshot,
 )
 from streameval.events.times import DELAY_BOUNDS
-from streameval.export.alarm_text import with_messages
+from streameval.export.alarm_text import incident_record, with_messages
 from streameval.export.guesses import guessed_labels, guessed_margins, guessed_positives
 from streameval.join.activity import DROP_REASONS, SIDES, JoinActivity, ModelActivity
 from streameval.metrics.families.predictions import Predictions
@@ -116,6 +116,7 @@ def _model(name: str, snapshot: Snapshot) -> dict[str, Any]:
     return {
         "state": snapshot.states[name].state,
         "windows": _Lazy(windows),
+        "incidents": [incident_record(each, timed) for each in (drift.incidents if drift else ())],
         "alarms": with_messages(drift.alarms if drift else (), timed),
         "shifts": with_messages(drift.shifts if drift else (), timed),
         "baseline": model.drift and _baseline(model.drift),

@@ -10,7 +10,10 @@ from itertools import product
 
 from streameval.drift.alarm import MISTAKE_KINDS, Alarm
 from streameval.drift.snapshot import DriftSnapshot, active
+from streameval.engine.snapshot import Snapshot
+from streameval.export.alarm_text import counted_events
 from streameval.export.catalogue import Sample, SampleGrid
+from streameval.export.next_steps import explain_command
 
 
 def drift_series(
@@ -43,6 +46,21 @@ def drift_series(
         flags: list[float] = [int((segment, value) in alarms) for value in values]
         yield SampleGrid("segment_drift_active", (model, segment), (tuple(values),), flags)
         yield from _details("segment_drift", model, alarms)
+
+
+def incident_series(model: str, snapshot: Snapshot) -> Iterator[Sample]:
+    """Describe a model's active incident. Of several, take the newest of those that page."""
+    drift = snapshot.models[model].drift
+    ongoing = [each for each in (drift.incidents if drift else ()) if each.end is None]
+    if not ongoing:
+        return
+    incident = max(ongoing, key=lambda each: (each.pages, each.start))
+    first, command = incident.findings[0], explain_command(snapshot, model, incident)
+    yield "incident_info", (model, counted_events(first), command or ""), 1
+    yield "incident_start_timestamp_seconds", (model,), incident.start
+    yield "incident_events", (model,), first.events or 0
+    yield "incident_observed_events", (model,), first.count or 0
+    yield "incident_expected_events", (model,), round(first.expected * (first.events or 0), 3)
 
 
 def _baseline(model: str, drift: DriftSnapshot, classes: Collection[str]) -> Iterator[Sample]:

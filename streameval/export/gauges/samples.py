@@ -19,7 +19,7 @@ from streameval.engine.snapshot import ModelSnapshot, Snapshot, WindowSnapshot
 from streameval.events.times import DELAY_BOUNDS
 from streameval.export.catalogue import CATALOGUE, HISTOGRAM, Sample, SampleGrid
 from streameval.export.gauges.budget import SeriesBudget
-from streameval.export.gauges.drift import drift_series
+from streameval.export.gauges.drift import drift_series, incident_series
 from streameval.export.gauges.window import OptionalSeries, window_grids
 from streameval.export.status import PipelineHealth
 from streameval.join.activity import ModelActivity
@@ -47,9 +47,12 @@ def quality_series(snapshot: Snapshot, budget: SeriesBudget) -> Iterator[Series]
         for state in STATES:
             yield "model_state", (name, state), int(state == snapshot.states[name].state)
         yield from _model_series(name, model, budget.among(model.windows))
+        yield from incident_series(name, snapshot)
         if snapshot.join and model.has_predictions:
             yield from _join_samples(name, snapshot.join.of(name))
             yield from _timing_samples(name, snapshot)
+    if snapshot.page_url:
+        yield "page_info", (snapshot.page_url,), 1
     if join := snapshot.join:
         yield "join_stored_events", (), join.stored
         yield from (("join_pending_events", (side,), n) for side, n in join.pending.items())

@@ -24,7 +24,8 @@ _CONFUSIONS, _AT_FAULT = 10, 2
 def at_fault(model: ModelSnapshot) -> list[dict[str, Any]]:
     """List the classes that the worst alarms are about. `signal` is the kind of their mistakes."""
     signals: dict[str, str] = {}
-    for alarm in gravest(model.drift.alarms if model.drift else ()):
+    drift = model.drift
+    for alarm in gravest([a for a in drift.alarms if a in drift.findings] if drift else ()):
         name = alarm.class_name or (alarm.cause and alarm.cause[0])
         if name and name in model.windows[ALL].view.classes:
             signals.setdefault(name, "miss" if alarm.signal == "error" else alarm.signal)

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from streameval.counts.windows.span import ALL, SETTLED
+from streameval.drift.alarm import SHIFT_KINDS
 from streameval.drift.snapshot import active
 from streameval.engine.model_state import STATES, gravest
 from streameval.engine.snapshot import ModelSnapshot, Snapshot
@@ -78,7 +79,7 @@ def _state_and_reason(name: str, snapshot: Snapshot) -> dict[str, Any]:
     """Tell a model's state and why. A final report also tells of an alarm that has ended."""
     (state, reason), drift = snapshot.states[name], snapshot.models[name].drift
     if not reason and drift and snapshot.is_final:
-        reason = next(iter(gravest(drift.every_alarm)), None)
+        reason = next(iter(gravest(drift.findings)), None)
     if reason and not isinstance(reason, str):
         reason = describe(reason, snapshot.timed, with_counts=False)
     return {"name": name, "state": state, "reason": reason}
@@ -91,7 +92,7 @@ def _row(name: str, window: str, warnings: int, snapshot: Snapshot) -> dict[str,
     if prefers_settled(model) and not model.windows[window].view.pairs:
         window = SETTLED
     counts, drift = model.windows[window], model.drift
-    shifts = len(active(drift.shifts)) if drift else 0
+    shifts = sum(a.signal in SHIFT_KINDS for a in active(drift.findings)) if drift else 0
     predictions = counts.predictions() if model.has_predictions else None
     times = [time for time in (model.last_event, model.last_output) if time is not None]
     return {
@@ -99,7 +100,7 @@ def _row(name: str, window: str, warnings: int, snapshot: Snapshot) -> dict[str,
         "is_replaced": is_replaced(model),
         "verdict": model.comparison and model.comparison.verdict,
         "window": window,
-        "alarms": len(active(drift.every_alarm)) - shifts if drift else 0,
+        "alarms": len(active(drift.findings)) - shifts if drift else 0,
         "shifts": shifts,
         "warnings": warnings,
         "accuracy": counts.confusion(brief=0).accuracy,

@@ -94,9 +94,7 @@ class History:
         numbers = {period.start: row for period, row in zip(self.periods, rows, strict=True)}
         alarms = self._model.drift.alarms if self._model.drift else ()
         spans = {
-            (alarm.onset, alarm.until or alarm.cleared or np.inf)
-            for alarm in alarms
-            if alarm.ending != "corrected"
+            (alarm.onset, alarm.end or np.inf) for alarm in alarms if alarm.ending != "corrected"
         }
         return [self._point(each, spans) | numbers.get(each.start, {}) for each in self._all]
 

@@ -159,16 +159,26 @@ def _history(history: _Record) -> Iterator[Html]:
 
 
 def _incidents(view: _Record, timed: bool) -> Iterator[Html]:
+    if incidents := view["incidents"][::-1]:
+        yield _cut_title("Incidents", len(incidents), "most recent")
+        firsts = [
+            [each["message"], moment(each["start"], timed), _end(each["end"], timed)]
+            for each in incidents[:MAX_ROWS]
+        ]
+        yield table(["First finding", "Began", "Ended"], firsts)
     alarms = [*view["alarms"], *view["segment_alarms"], *view["shifts"]]
     alarms.sort(key=lambda alarm: (alarm["cleared"] is not None, -alarm["detected"]))
     rows = []
     for alarm in alarms[:MAX_ROWS]:
-        ended = "still going" if alarm["cleared"] is None else moment(alarm["cleared"], timed)
         began = alarm.get("first_day") or moment(alarm["onset"], timed)
-        rows.append([alarm["message"], began, alarm.get("last_day", ended)])
+        rows.append([alarm["message"], began, alarm.get("last_day") or _end(alarm["end"], timed)])
     if rows:
         yield _cut_title("Alarms and shifts", len(alarms), "most recent")
         yield table(["What happened", "Began", "Ended"], rows)
+
+
+def _end(time: float | None, timed: bool) -> str:
+    return "still going" if time is None else moment(time, timed)
 
 
 def _metrics(view: _Record) -> Iterator[Html]:

@@ -7,19 +7,20 @@ first, and gives `__proto__` a meaning. NaN is encoded as null.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from streameval.counts.windows.span import ALL
-from streameval.drift.alarm import Alarm
+from streameval.drift.alarm import MISTAKE_KINDS, SHIFT_KINDS, Alarm
+from streameval.drift.incident import Incident
 from streameval.drift.snapshot import DriftSnapshot
 from streameval.engine.snapshot import Snapshot, WindowSnapshot
 from streameval.export import terms
-from streameval.export.alarm_text import with_messages
+from streameval.export.alarm_text import incident_record, with_messages
 from streameval.export.fairness_text import fairness_notes, fairness_rows
 from streameval.export.json_report import join_totals, model_joins
+from streameval.export.next_steps import accepting_lines, explain_command, silence_link, toml_string
 from streameval.export.page.classes import at_fault, details
 from streameval.export.page.delays import delays
 from streameval.export.page.history import History
@@ -52,7 +53,14 @@ def view(
     report, alarmed = Report(**counts.values()), at_fault(model)
     groups = filter(None, ([entry["name"] for entry in alarmed], classes))
     predictions, join = model.windows[ALL].predictions(), snapshot.join
-    of_segments = list(chain(*drift.segment_alarms.values())) if drift else []
+    findings = drift.findings if drift else []
+    alarms = _alarms(
+        [alarm for alarm in findings if alarm.signal in MISTAKE_KINDS], history, snapshot
+    )
+    shifts = _alarms(
+        [alarm for alarm in findings if alarm.signal in SHIFT_KINDS], history, snapshot
+    )
+    alertmanager = snapshot.alertmanager_url
     return {
         "model": name,
         "window": window,
@@ -85,9 +93,14 @@ def view(
         "delays": delays(model, window, snapshot),
         "comparisons": comparisons(snapshot, name),
         "versions": versions(snapshot, name),
-        "alarms": _alarms(drift.alarms if drift else (), history, snapshot.timed),
-        "segment_alarms": _alarms(of_segments, history, snapshot.timed),
-        "shifts": with_messages(drift.shifts if drift else (), snapshot.timed),
+        "incidents": [
+            _incident(each, name, snapshot) for each in (drift.incidents if drift else ())
+        ],
+        "accepting": drift and _accepting(name, drift, snapshot.time),
+        "silence": alertmanager and silence_link(alertmanager, name),
+        "alarms": [alarm for alarm in alarms if not alarm["segment"]],
+        "segment_alarms": [alarm for alarm in alarms if alarm["segment"]],
+        "shifts": shifts,
         "shifts_complete": bool(drift and drift.shifts_complete),
         "predictions": predictions.events if predictions else 0,
     }
@@ -137,9 +150,23 @@ def _segment(counts: WindowSnapshot, name: str) -> dict[str, Any]:
     return {"name": name, "class": rarer_name, "columns": shown}
 
 
-def _alarms(alarms: Sequence[Alarm], history: History, timed: bool) -> list[dict[str, Any]]:
-    shown = zip(alarms, with_messages(alarms, timed), strict=True)
-    return [record | {"segment": alarm.segment} | history.days_of(alarm) for alarm, record in shown]
+def _alarms(alarms: Sequence[Alarm], history: History, snapshot: Snapshot) -> list[dict[str, Any]]:
+    shown = zip(alarms, with_messages(alarms, snapshot.timed), strict=True)
+    return [
+        record | {"segment": alarm.segment, "end": alarm.end} | history.days_of(alarm)
+        for alarm, record in shown
+    ]
+
+
+def _incident(incident: Incident, name: str, snapshot: Snapshot) -> dict[str, Any]:
+    record = incident_record(incident, snapshot.timed)
+    more = len(record.pop("findings")) - 1
+    return record | {"more": more, "command": explain_command(snapshot, name, incident)}
+
+
+def _accepting(name: str, drift: DriftSnapshot, now: float) -> dict[str, Any]:
+    earlier_tags = list(map(toml_string, drift.earlier_tags))
+    return {"lines": accepting_lines(name, drift, now), "earlier_tags": earlier_tags}
 
 
 def _join(join: JoinActivity, name: str, counts: WindowSnapshot) -> dict[str, Any]:

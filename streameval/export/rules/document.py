@@ -9,6 +9,7 @@ import yaml
 
 from streameval.counts.windows.calendar import HOUR
 from streameval.counts.windows.span import format_duration
+from streameval.export.rules.incident import incident_rules
 from streameval.export.rules.promql import Rule, RuleScope, string, while_serving
 from streameval.export.rules.quality import drift_rules, worse_rule
 from streameval.export.rules.targets import Targets, target_rules
@@ -24,8 +25,10 @@ def rule_groups(
 ) -> Groups:
     """Make all rules. Without a `label_gap`, the labels' rhythm tells when they have stopped."""
     others = [*target_rules(scope, targets), worse_rule(scope)]
+    quality = [*drift_rules(scope), *(while_serving(scope, rule) for rule in others)]
     return {
-        "quality": [*drift_rules(scope), *(while_serving(scope, rule) for rule in others)],
+        # A group's rules run in order, so the last ones see the alerts of the same evaluation.
+        "quality": [*quality, *incident_rules(scope)],
         "pipeline": list(_pipeline_rules(scope, checkpoint_seconds, label_gap)),
     }
 

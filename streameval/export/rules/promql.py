@@ -85,10 +85,13 @@ class RuleScope:
     def up(self) -> str:
         return f"up{{job=~{string(self.job)}}}"
 
-    def series(self, name: str, *matchers: str) -> str:
+    @property
+    def matchers(self) -> list[str]:
         # Only `up` needs the default job pattern. Other series match any job, whatever its name.
-        job = [] if self.job == DEFAULT_JOB else [f"job=~{string(self.job)}"]
-        return series(name, *job, *matchers)
+        return [] if self.job == DEFAULT_JOB else [f"job=~{string(self.job)}"]
+
+    def series(self, name: str, *matchers: str) -> str:
+        return series(name, *self.matchers, *matchers)
 
 
 def while_serving(scope: RuleScope, rule: Rule) -> Rule:
@@ -109,3 +112,22 @@ def per_result(query: str, text: str, matchers: str = "$own") -> str:
     """Write a template that shows `text` for each result of `query`, whose `%s` is `matchers`."""
     pattern = query.replace("%s", "%[1]s")
     return f"{{{{ range query (printf `{pattern}` {matchers}) }}}}{text}{{{{ end }}}}"
+
+
+def page_link(scope: RuleScope, replicas: str) -> str:
+    """Write a link to the model's page: at the address given, or else at one of the `replicas`."""
+    model = "#model={{ urlquery $labels.model }}"
+    if scope.page_url:
+        return f" See {scope.page_url}{model}"
+    given = latest(series("page_info", "%[2]s"))
+    # Nobody outside a Kubernetes cluster reaches a pod's address.
+    scraped = (
+        "{{ if .Labels.pod }} After kubectl port-forward -n {{ $labels.namespace }}"
+        ' {{ .Labels.pod }} 8464:{{ reReplaceAll ".*:" "" .Labels.instance }},'
+        " see http://localhost:8464/{{ else }} See http://{{ .Labels.instance }}/{{ end }}"
+    )
+    return per_result(
+        f"topk(1, 2 * max by (url) ({given}) or max by (instance, pod) ({replicas}))",
+        "{{ if .Labels.url }} See {{ .Labels.url }}{{ else }}" + scraped + "{{ end }}" + model,
+        '$own (printf "namespace=%+q,job=%+q" $labels.namespace $labels.job)',
+    )

@@ -8,6 +8,7 @@ The summaries are Go templates, which Prometheus fills in when an alert fires.
 from collections.abc import Iterator
 
 from streameval.drift.spec import DriftSpec
+from streameval.events.labels import MISSING, OTHER
 from streameval.export.rules import promql
 from streameval.export.rules.promql import (
     SERVICE,
@@ -15,6 +16,7 @@ from streameval.export.rules.promql import (
     RuleScope,
     latest,
     own_latest,
+    page_link,
     per_result,
     while_serving,
 )
@@ -124,11 +126,7 @@ def _onset_and_link(scope: RuleScope, prefix: str) -> str:
         until = f"max({own_latest(f'{prefix}_until_timestamp_seconds')} and {active} == 1)"
         days = " Late labels show it in the predictions up to {{ humanizeTimestamp .Value }}."
         text += per_result(until, days)
-    model = "#model={{ urlquery $labels.model }}"
-    if scope.page_url:
-        return f"{text} See {scope.page_url}{model}"
-    instance = f"topk(1, max by (instance) ({active}))"
-    return text + per_result(instance, " See http://{{ .Labels.instance }}/" + model)
+    return text + page_link(scope, active)
 
 
 def _changes(prefix: str) -> str:
@@ -141,6 +139,24 @@ def _changes(prefix: str) -> str:
     )
     observed, active = own_latest(f"{prefix}_observed_ratio"), own_latest(f"{prefix}_active")
     alarms = f"max by ({kind}, {name}) ({observed} and {active} == 1)"
+    if prefix != "segment_drift":
+        alarms = _without_twins(prefix, alarms)
     largest = f"sort_desc(topk by ({kind}) ({_MOST_NAMED}, {alarms}))"
     after = " to {{ humanizePercentage .Value }}."
     return per_result(largest, f" {_CHANGES[prefix]}{before}{after}")
+
+
+def _without_twins(prefix: str, alarms: str) -> str:
+    """Leave out what a binary model's alarms only repeat from the other class's side."""
+    classes = own_latest(f"{prefix}_active", f'class!~"|{OTHER}|{MISSING}"')
+    is_binary = f"count(count by (class) ({classes})) == 2"
+    if prefix == "drift":
+        first = own_latest("drift_active", 'signal="miss"') + " == 1"
+        second = own_latest("drift_active", 'signal="false_positive"')
+    else:
+        observed = own_latest("shift_observed_ratio", 'signal="prediction_share"')
+        expected = own_latest("shift_expected_ratio")
+        first, second = f"{observed} > {expected}", f"{observed} < {expected}"
+    # A twin is about the other class.
+    twins = f"{second} and on () ({first}) unless on (class) ({first})"
+    return f"{alarms} unless on (signal, class) (({twins}) and on () {is_binary})"

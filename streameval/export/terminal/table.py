@@ -9,8 +9,9 @@ from rich.table import Table
 from rich.text import Text
 
 from streameval.drift.alarm import SHIFT_KINDS, Alarm
+from streameval.drift.incident import Incident
 from streameval.engine.snapshot import ModelSnapshot, PeriodSnapshot, Snapshot
-from streameval.export.alarm_text import describe
+from streameval.export.alarm_text import describe, moment_text
 from streameval.export.terms import HEADLINE
 from streameval.metrics.report import overall
 
@@ -82,12 +83,24 @@ def _badge(alarm: Alarm) -> tuple[str, str]:
 
 
 def alarm_lines(snapshot: Snapshot, most: int, timed: bool = True) -> list[Text]:
-    """List the active alarms, and then the newest of those that cleared."""
+    """List the active incidents and then the newest that ended, with up to `most` findings."""
     drifts = {name: model.drift for name, model in snapshot.models.items() if model.drift}
-    alarms = [(alarm, name) for name, drift in drifts.items() for alarm in drift.every_alarm]
-    alarms.sort(key=lambda pair: -math.inf if pair[0].cleared is None else -pair[0].cleared)
-    lines = [
-        Text.assemble(_badge(alarm), plain(f"{name}: {describe(alarm, timed)}"))
-        for alarm, name in alarms[:most]
-    ]
-    return lines if len(alarms) <= most else [*lines, Text(f"and {len(alarms) - most} more")]
+    incidents = [(each, name) for name, drift in drifts.items() for each in drift.incidents]
+    incidents.sort(key=lambda pair: -math.inf if pair[0].end is None else -pair[0].end)
+    lines, left = [], most
+    for incident, name in incidents:
+        if left > 0:
+            lines.append(Text.assemble((plain(f"{name}: {_times(incident, timed)}"), "bold")))
+        for alarm in incident.findings[: max(left, 0)]:
+            lines.append(Text.assemble(_badge(alarm), plain(f"{name}: {describe(alarm, timed)}")))
+        left -= len(incident.findings)
+    return lines if left >= 0 else [*lines, Text(f"and {-left} more")]
+
+
+def _times(incident: Incident, timed: bool) -> str:
+    def at(time: float) -> str:
+        return moment_text(time, -math.inf, timed)
+
+    text = f"incident from {at(incident.start)}"
+    text += "".join(f" to {at(end)}, again from {at(start)}" for end, start in incident.pauses)
+    return f"{text}, still going" if incident.end is None else f"{text} to {at(incident.end)}"

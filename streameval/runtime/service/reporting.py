@@ -11,7 +11,9 @@ from dataclasses import replace
 
 from streameval.caveat import Caveat
 from streameval.config.config import Config
+from streameval.config.explain_command import explain_flags
 from streameval.config.inputs import named_paths
+from streameval.config.service import checked_url
 from streameval.diagnostics.rejects import only_rejects
 from streameval.engine.snapshot import Snapshot
 from streameval.events.raw import AMOUNTS, LABELS, Field
@@ -50,7 +52,13 @@ class Reporter:
         self._note_arrivals(snapshot)
         ignored = self._pipeline.ledger.ignored.total()
         return replace(
-            snapshot, arrivals=self._arrivals, ignored=ignored, models_of=quality.models()
+            snapshot,
+            arrivals=self._arrivals,
+            ignored=ignored,
+            models_of=quality.models(),
+            explain_flags=explain_flags(config),
+            page_url=checked_url("--page-url", config.service.page_url),
+            alertmanager_url=checked_url("--alertmanager-url", config.service.alertmanager_url),
         )
 
     def is_review_due(self, snapshot: Snapshot, monotonic: float) -> bool:

@@ -105,7 +105,7 @@ def test_an_incident_has_its_end_and_the_history_of_its_class(show, page):
         each for each in rig.snapshot().models["pets"].drift.alarms if each.signal == "miss"
     )
     ended = page.locator("#alarms tr", has_text="Recall of cat").locator("[data-title=Ended]")
-    expect(ended).to_contain_text(f"{datetime.fromtimestamp(alarm.cleared, UTC):%H:%M:%S}after")
+    expect(ended).to_contain_text(f"{datetime.fromtimestamp(alarm.end, UTC):%H:%M:%S}after")
     expect(page.locator("#incidents")).to_contain_text("fell from 0.90 to 0.4")
     expect(page.locator("#at-fault-0 h2")).to_have_text("Recall of cat")
     expect(page.locator("#at-fault-0 path.span")).to_be_visible()

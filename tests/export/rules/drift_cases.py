@@ -90,6 +90,11 @@ CASES = [
         [page(url=URL)],
         flags=LINKED,
     ),
+    firm(
+        "two classes tell each mistake once",
+        [row for row in drifting() if "dog" not in row["series"]],
+        [(page()[0], page()[1].replace(' False positives of "fox" rose from 1% to 6%.', ""))],
+    ),
     firm("healthy", drifting(active="0x60")),
     firm("cleared for half an hour", drifting(active="1+0x9 0x50"), minute=41),
     firm("a short pause is no end", drifting(active="1+0x9 0x50"), [page()], minute=38),

@@ -2,12 +2,15 @@
 
 import random
 import re
+import shlex
 import signal
 import time
 
 import yaml
 
+from streameval.export.next_steps import INCIDENT_ALERTS
 from tests.golden import ROOT
+from tests.services.program import fetch, invoke
 from tests.services.waiting import wait_for
 
 CLASSES = ["cat", "dog", "fox", "owl"]
@@ -33,15 +36,37 @@ def test_the_committed_configuration_loads_and_sends_nowhere(alertmanager):
     assert committed_routes()["receivers"] == [{"name": "default"}]
 
 
-def test_a_degraded_model_notifies_once(kafka, launch, prometheus, alertmanager, webhook):
-    topic = kafka.create()
-    kafka.send(topic, [*traffic("pets", 8000, 1), *traffic("healthy", 8000, 2)])
+def releases(count, seed, start, end, broken=None):
+    """Events of two models, evenly over a time. On the app version `broken`, pets misses cats."""
+    chance = random.Random(seed)
+    rows = zip(traffic("pets", count, seed), traffic("healthy", count, -seed), strict=True)
+    for number, pair in enumerate(rows):
+        for event in pair:
+            app = chance.choice(["4.1.9", "4.2.0", "4.2.1"])
+            if (event["model"], event["y_true"], app) == ("pets", "cat", broken):
+                event["y_pred"] = "fox"
+            when = start + (end - start) * number / count
+            yield event | {"app": app, "os": chance.choice(["ios", "android"]), "ts": when}
+
+
+def test_a_broken_app_version_notifies_once_with_a_command_that_names_it(
+    kafka, launch, prometheus, alertmanager, webhook
+):
+    topic, now = kafka.create(), time.time()
+
+    # Nothing would guess this name, so the command is of no use without the service's flag.
+    def send(events):
+        kafka.send(topic, [{"verdict_of_vet": each.pop("y_true"), **each} for each in events])
+
+    send(releases(8000, 1, now - 1100, now - 300))
     flags = ["--brokers", kafka.address, "--topic", topic, "--start", "earliest"]
-    flags += ["--drift-step", 100, "--baseline-events", 5000]
+    flags += ["--drift-step", 100, "--baseline-events", 5000, "--truth-field", "verdict_of_vet"]
     replicas = [launch("run", *flags), launch("run", *flags)]
     config = committed_routes()
     # So short that nothing is merged by waiting: a second alert would be a second notification.
     config["route"] |= {"group_wait": "0s", "group_interval": "1s"}
+    (findings,) = config["route"]["routes"]
+    findings["group_wait"] = findings["routes"][0]["group_wait"] = "2s"
     config["receivers"][0]["webhook_configs"] = [{"url": webhook.url}]
     manager = alertmanager(config)
     server = prometheus(
@@ -59,24 +84,39 @@ def test_a_degraded_model_notifies_once(kafka, launch, prometheus, alertmanager,
     judged(8000)
     assert (manager.alerts(), webhook.notifications) == ([], [])
 
-    kafka.send(topic, [*traffic("pets", 3000, 3, cats_missed=0.5), *traffic("healthy", 3000, 4)])
+    send(releases(3000, 3, now - 300, now, broken="4.2.1"))
     wait_for(lambda: webhook.notifications, what=replicas[0].log)
     judged(11000)
-    assert server.value('sum(streameval_drift_active{model="pets"})') > 2  # alarms overlap
-    alerts = [alert for notification in webhook.notifications for alert in notification["alerts"]]
-    (alert,) = (each for each in alerts if each["labels"]["severity"] == "critical")
-    warnings = [each["labels"]["alertname"] for each in alerts if each is not alert]
-    assert warnings == ["StreamevalOutputShifted"]
+    (alert,) = webhook.notifications[0]["alerts"]
     assert alert["labels"] == {
-        "alertname": "StreamevalDriftDetected",
+        "alertname": "StreamevalIncident",
         "job": "streameval",
         "model": "pets",
         "severity": "critical",
     }
-    summary = alert["annotations"]["summary"]
-    assert re.match(r'Model "pets" has drifted\..* rose from [\d.]+% to [\d.]+%', summary), summary
-    assert '"cat" predicted as "fox"' in summary
-    assert re.search(r"It began at 20.* See http://127.0.0.1:\d+/#model=pets$", summary), summary
+    summary, command = alert["annotations"]["summary"].split("\n")
+    counts = r'Misses of "cat", mostly predicted as "fox": \d+ of \d+, where the baseline expects'
+    assert re.match(f'Model "pets" has an incident. {counts}', summary), summary
+    link = re.search(r"It began at 20.* See (http://127.0.0.1:\d+/#model=pets)$", summary)
+    assert fetch(link[1])[0] == 200
+
+    program, *arguments = shlex.split(command)
+    done = invoke(*arguments)
+    assert (program, done.returncode) == ("streameval", 0), done.stderr
+    assert "app = 4.2.1" in done.stdout, done.stdout
+
+    assert len(webhook.notifications) == 1
+    muted = {
+        each["labels"]["alertname"] for each in manager.alerts() if each["status"]["inhibitedBy"]
+    }
+    assert muted == {"StreamevalDriftDetected", "StreamevalOutputShifted"}
+
+
+def test_the_inhibited_alerts_are_those_of_the_rule_and_of_the_docs():
+    (rule,) = committed_routes()["inhibit_rules"]
+    assert rule["target_matchers"] == [f'alertname =~ "{INCIDENT_ALERTS}"']
+    (block,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/alerts.md").read_text(), re.S)
+    assert yaml.safe_load(block) == {"inhibit_rules": [rule]}
 
 
 def test_a_model_that_freezes_before_any_label_pages(kafka, launch, prometheus, tmp_path):

@@ -5,12 +5,19 @@ import re
 import pytest
 import yaml
 
-from tests.export.rules import drift_cases, flow_cases, release_cases, service_cases, target_cases
+from tests.export.rules import (
+    drift_cases,
+    flow_cases,
+    incident_cases,
+    release_cases,
+    service_cases,
+    target_cases,
+)
 from tests.export.rules.case import TARGETS, printed
 from tests.golden import ROOT
 
 CASES = drift_cases.CASES + target_cases.CASES + service_cases.CASES + flow_cases.CASES
-CASES += release_cases.CASES
+CASES += release_cases.CASES + incident_cases.CASES
 
 
 def every_rule():

@@ -94,5 +94,4 @@ const fact = (title, about, value) =>
 const when = (value, { timed, time }) => moment(value, timed, state.live ? time : null);
 
 const isActive = (alarm) => alarm.cleared === null;
-const everyAlarm = (view) => [...view.alarms, ...view.segment_alarms, ...view.shifts];
 const newestFirst = (alarms) => [...alarms].sort((a, b) => isActive(b) - isActive(a) || b.detected - a.detected);

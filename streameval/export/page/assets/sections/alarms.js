@@ -42,7 +42,7 @@ function timeColumns(data, alarms) {
     h("small", null, `detected after ${since(alarm, alarm.detected)}`)];
   const ended = (alarm) => {
     if (alarm.until) return [dayOf(alarm.last_day), h("small", null, isActive(alarm) ? "so far" : `cleared ${duration(alarm.cleared - alarm.until)} later`)];
-    if (!isActive(alarm)) return [when(alarm.cleared, data), h("small", null, `after ${since(alarm, alarm.cleared)}`)];
+    if (!isActive(alarm)) return [when(alarm.end, data), h("small", null, `after ${since(alarm, alarm.end)}`)];
     return ["still going", h("small", null, state.live ? `for ${since(alarm, data.time)}` : `at ${when(data.time, data)}`)];
   };
   return [

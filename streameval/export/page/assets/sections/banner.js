@@ -1,7 +1,6 @@
 // The banner at the top: this model's state, such as "degraded", with its reason, and which others need attention.
 
 const MAX_LINKED_MODELS = 8;
-const MAX_TOLD_INCIDENTS = 3;
 
 /** The models in a red state, the worst first. */
 const needAttention = (models) => Object.entries(TERMS.tones)
@@ -18,13 +17,4 @@ function bannerSection({ view, fleet, models }) {
     others.length > 0 && h("p", null, h("b", null, `${plural(others.length, "other model needs", "other models need")} attention: `),
       others.slice(0, MAX_LINKED_MODELS).map((model, index) => [index > 0 && ", ", modelLink(model.name), " ", stateBadge(model)]),
       others.length > MAX_LINKED_MODELS && ", …"));
-}
-
-/** A report is about the past, so what has ended belongs at its top too. */
-function incidentsSection({ view }) {
-  const ended = state.live ? [] : everyAlarm(view).filter((alarm) => !isActive(alarm));
-  const excess = (alarm) => Math.abs(alarm.observed - alarm.expected);
-  return ended.length > 0 && h("section.full.notice.warn", { key: "incidents", id: "incidents" },
-    h("p", null, h("b", null, `${plural(ended.length, "alarm or shift has", "alarms and shifts have")} ended.`)),
-    ended.sort((a, b) => excess(b) - excess(a)).slice(0, MAX_TOLD_INCIDENTS).map((alarm) => h("p", null, sentence(alarm.message), ".")));
 }

@@ -62,7 +62,7 @@ function historyChart({ id, label, trend, now = Infinity, history, alarms, lines
     .filter(({ from, to }) => from < to);
   // An alarm's days are of predictions, and a rolling window may go by when their labels came.
   const fits = (alarm) => trend.fits_alarms && alarm.ending !== "corrected" && (!alarm.until || history || trend.window === "all");
-  const spans = alarms.filter(fits).map(({ onset, until, cleared }) => ({ label: "Alarm", from: onset, to: until ?? cleared ?? x.max }));
+  const spans = alarms.filter(fits).map(({ onset, end }) => ({ label: "Alarm", from: onset, to: end ?? x.max }));
   const guides = lines.flatMap(({ label: name, baseline }, line) => (baseline == null ? []
     : [{ line, label: `Baseline ${name[0].toLowerCase()}${name.slice(1)}`, from: [x.min, baseline], to: [x.max, baseline] }]));
   return lineChart({
