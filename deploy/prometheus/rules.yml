@@ -16,9 +16,14 @@ groups:
         {{ $own := printf "namespace=%+q,job=%+q,model=%+q" $labels.namespace $labels.job $labels.model
         }}Model "{{ $labels.model }}" has drifted.{{ range query (printf `sort_desc(topk by
         (signal) (3, max by (signal, class) (last_over_time(streameval_drift_observed_ratio{%[1]s}[5m])
-        and last_over_time(streameval_drift_active{%[1]s}[5m]) == 1)))` $own) }} {{ if eq .Labels.signal
-        "error" }}Errors{{ else }}{{ if eq .Labels.signal "miss" }}Misses{{ else }}False positives{{
-        end }} of "{{ .Labels.class }}"{{ end }} rose{{ range query (printf `max(last_over_time(streameval_drift_expected_ratio{%[1]s}[5m]))`
+        and last_over_time(streameval_drift_active{%[1]s}[5m]) == 1) unless on (signal, class)
+        ((last_over_time(streameval_drift_active{%[1]s, signal="false_positive"}[5m]) and on
+        () (last_over_time(streameval_drift_active{%[1]s, signal="miss"}[5m]) == 1) unless on
+        (class) (last_over_time(streameval_drift_active{%[1]s, signal="miss"}[5m]) == 1)) and
+        on () count(count by (class) (last_over_time(streameval_drift_active{%[1]s, class!~"|__other__|__missing__"}[5m])))
+        == 2)))` $own) }} {{ if eq .Labels.signal "error" }}Errors{{ else }}{{ if eq .Labels.signal
+        "miss" }}Misses{{ else }}False positives{{ end }} of "{{ .Labels.class }}"{{ end }}
+        rose{{ range query (printf `max(last_over_time(streameval_drift_expected_ratio{%[1]s}[5m]))`
         (printf "%s,signal=%+q,class=%+q" $own .Labels.signal .Labels.class)) }} from {{ humanizePercentage
         .Value }}{{ end }} to {{ humanizePercentage .Value }}.{{ end }}{{ range query (printf
         `topk(1, streameval_drift_cause_info{%[1]s} or 0 * last_over_time(streameval_drift_cause_info{%[1]s}[5m]))`
@@ -28,8 +33,13 @@ groups:
         {{ humanizeTimestamp .Value }}.{{ end }}{{ range query (printf `max(last_over_time(streameval_drift_until_timestamp_seconds{%[1]s}[5m])
         and last_over_time(streameval_drift_active{%[1]s}[5m]) == 1)` $own) }} Late labels show
         it in the predictions up to {{ humanizeTimestamp .Value }}.{{ end }}{{ range query (printf
-        `topk(1, max by (instance) (last_over_time(streameval_drift_active{%[1]s}[5m])))` $own)
-        }} See http://{{ .Labels.instance }}/#model={{ urlquery $labels.model }}{{ end }}
+        `topk(1, 2 * max by (url) (last_over_time(streameval_page_info{%[2]s}[5m])) or max by
+        (instance, pod) (last_over_time(streameval_drift_active{%[1]s}[5m])))` $own (printf
+        "namespace=%+q,job=%+q" $labels.namespace $labels.job)) }}{{ if .Labels.url }} See {{
+        .Labels.url }}{{ else }}{{ if .Labels.pod }} After kubectl port-forward -n {{ $labels.namespace
+        }} {{ .Labels.pod }} 8464:{{ reReplaceAll ".*:" "" .Labels.instance }}, see http://localhost:8464/{{
+        else }} See http://{{ .Labels.instance }}/{{ end }}{{ end }}#model={{ urlquery $labels.model
+        }}{{ end }}
       runbook: docs/alerts.md#streamevaldriftdetected
   - alert: StreamevalDriftDetected
     expr: |-
@@ -50,9 +60,14 @@ groups:
         {{ $own := printf "namespace=%+q,job=%+q,model=%+q" $labels.namespace $labels.job $labels.model
         }}Model "{{ $labels.model }}" has drifted.{{ range query (printf `sort_desc(topk by
         (signal) (3, max by (signal, class) (last_over_time(streameval_drift_observed_ratio{%[1]s}[5m])
-        and last_over_time(streameval_drift_active{%[1]s}[5m]) == 1)))` $own) }} {{ if eq .Labels.signal
-        "error" }}Errors{{ else }}{{ if eq .Labels.signal "miss" }}Misses{{ else }}False positives{{
-        end }} of "{{ .Labels.class }}"{{ end }} rose{{ range query (printf `max(last_over_time(streameval_drift_expected_ratio{%[1]s}[5m]))`
+        and last_over_time(streameval_drift_active{%[1]s}[5m]) == 1) unless on (signal, class)
+        ((last_over_time(streameval_drift_active{%[1]s, signal="false_positive"}[5m]) and on
+        () (last_over_time(streameval_drift_active{%[1]s, signal="miss"}[5m]) == 1) unless on
+        (class) (last_over_time(streameval_drift_active{%[1]s, signal="miss"}[5m]) == 1)) and
+        on () count(count by (class) (last_over_time(streameval_drift_active{%[1]s, class!~"|__other__|__missing__"}[5m])))
+        == 2)))` $own) }} {{ if eq .Labels.signal "error" }}Errors{{ else }}{{ if eq .Labels.signal
+        "miss" }}Misses{{ else }}False positives{{ end }} of "{{ .Labels.class }}"{{ end }}
+        rose{{ range query (printf `max(last_over_time(streameval_drift_expected_ratio{%[1]s}[5m]))`
         (printf "%s,signal=%+q,class=%+q" $own .Labels.signal .Labels.class)) }} from {{ humanizePercentage
         .Value }}{{ end }} to {{ humanizePercentage .Value }}.{{ end }}{{ range query (printf
         `topk(1, streameval_drift_cause_info{%[1]s} or 0 * last_over_time(streameval_drift_cause_info{%[1]s}[5m]))`
@@ -62,8 +77,13 @@ groups:
         {{ humanizeTimestamp .Value }}.{{ end }}{{ range query (printf `max(last_over_time(streameval_drift_until_timestamp_seconds{%[1]s}[5m])
         and last_over_time(streameval_drift_active{%[1]s}[5m]) == 1)` $own) }} Late labels show
         it in the predictions up to {{ humanizeTimestamp .Value }}.{{ end }}{{ range query (printf
-        `topk(1, max by (instance) (last_over_time(streameval_drift_active{%[1]s}[5m])))` $own)
-        }} See http://{{ .Labels.instance }}/#model={{ urlquery $labels.model }}{{ end }}
+        `topk(1, 2 * max by (url) (last_over_time(streameval_page_info{%[2]s}[5m])) or max by
+        (instance, pod) (last_over_time(streameval_drift_active{%[1]s}[5m])))` $own (printf
+        "namespace=%+q,job=%+q" $labels.namespace $labels.job)) }}{{ if .Labels.url }} See {{
+        .Labels.url }}{{ else }}{{ if .Labels.pod }} After kubectl port-forward -n {{ $labels.namespace
+        }} {{ .Labels.pod }} 8464:{{ reReplaceAll ".*:" "" .Labels.instance }}, see http://localhost:8464/{{
+        else }} See http://{{ .Labels.instance }}/{{ end }}{{ end }}#model={{ urlquery $labels.model
+        }}{{ end }}
       runbook: docs/alerts.md#streamevaldriftdetected
   - alert: StreamevalSegmentDrift
     expr: |-
@@ -88,9 +108,13 @@ groups:
         at {{ humanizeTimestamp .Value }}.{{ end }}{{ range query (printf `max(last_over_time(streameval_segment_drift_until_timestamp_seconds{%[1]s}[5m])
         and last_over_time(streameval_segment_drift_active{%[1]s}[5m]) == 1)` $own) }} Late
         labels show it in the predictions up to {{ humanizeTimestamp .Value }}.{{ end }}{{ range
-        query (printf `topk(1, max by (instance) (last_over_time(streameval_segment_drift_active{%[1]s}[5m])))`
-        $own) }} See http://{{ .Labels.instance }}/#model={{ urlquery $labels.model }}{{ end
-        }}
+        query (printf `topk(1, 2 * max by (url) (last_over_time(streameval_page_info{%[2]s}[5m]))
+        or max by (instance, pod) (last_over_time(streameval_segment_drift_active{%[1]s}[5m])))`
+        $own (printf "namespace=%+q,job=%+q" $labels.namespace $labels.job)) }}{{ if .Labels.url
+        }} See {{ .Labels.url }}{{ else }}{{ if .Labels.pod }} After kubectl port-forward -n
+        {{ $labels.namespace }} {{ .Labels.pod }} 8464:{{ reReplaceAll ".*:" "" .Labels.instance
+        }}, see http://localhost:8464/{{ else }} See http://{{ .Labels.instance }}/{{ end }}{{
+        end }}#model={{ urlquery $labels.model }}{{ end }}
       runbook: docs/alerts.md#streamevalsegmentdrift
   - alert: StreamevalSegmentDrift
     expr: |-
@@ -120,9 +144,13 @@ groups:
         at {{ humanizeTimestamp .Value }}.{{ end }}{{ range query (printf `max(last_over_time(streameval_segment_drift_until_timestamp_seconds{%[1]s}[5m])
         and last_over_time(streameval_segment_drift_active{%[1]s}[5m]) == 1)` $own) }} Late
         labels show it in the predictions up to {{ humanizeTimestamp .Value }}.{{ end }}{{ range
-        query (printf `topk(1, max by (instance) (last_over_time(streameval_segment_drift_active{%[1]s}[5m])))`
-        $own) }} See http://{{ .Labels.instance }}/#model={{ urlquery $labels.model }}{{ end
-        }}
+        query (printf `topk(1, 2 * max by (url) (last_over_time(streameval_page_info{%[2]s}[5m]))
+        or max by (instance, pod) (last_over_time(streameval_segment_drift_active{%[1]s}[5m])))`
+        $own (printf "namespace=%+q,job=%+q" $labels.namespace $labels.job)) }}{{ if .Labels.url
+        }} See {{ .Labels.url }}{{ else }}{{ if .Labels.pod }} After kubectl port-forward -n
+        {{ $labels.namespace }} {{ .Labels.pod }} 8464:{{ reReplaceAll ".*:" "" .Labels.instance
+        }}, see http://localhost:8464/{{ else }} See http://{{ .Labels.instance }}/{{ end }}{{
+        end }}#model={{ urlquery $labels.model }}{{ end }}
       runbook: docs/alerts.md#streamevalsegmentdrift
   - alert: StreamevalOutputFrozen
     expr: |-
@@ -138,17 +166,27 @@ groups:
         {{ $own := printf "namespace=%+q,job=%+q,model=%+q" $labels.namespace $labels.job $labels.model
         }}The output of model "{{ $labels.model }}" is frozen.{{ range query (printf `sort_desc(topk
         by (signal) (3, max by (signal, class) (last_over_time(streameval_shift_observed_ratio{%[1]s}[5m])
-        and last_over_time(streameval_shift_active{%[1]s}[5m]) == 1)))` $own) }} {{ if eq .Labels.signal
-        "score" }}Scores below a cut point{{ else }}{{ if eq .Labels.signal "abstention" }}Events
-        without a prediction{{ else }}Predictions of "{{ .Labels.class }}"{{ end }}{{ end }}
-        went{{ range query (printf `max(last_over_time(streameval_shift_expected_ratio{%[1]s}[5m]))`
+        and last_over_time(streameval_shift_active{%[1]s}[5m]) == 1) unless on (signal, class)
+        ((last_over_time(streameval_shift_observed_ratio{%[1]s, signal="prediction_share"}[5m])
+        < last_over_time(streameval_shift_expected_ratio{%[1]s}[5m]) and on () (last_over_time(streameval_shift_observed_ratio{%[1]s,
+        signal="prediction_share"}[5m]) > last_over_time(streameval_shift_expected_ratio{%[1]s}[5m]))
+        unless on (class) (last_over_time(streameval_shift_observed_ratio{%[1]s, signal="prediction_share"}[5m])
+        > last_over_time(streameval_shift_expected_ratio{%[1]s}[5m]))) and on () count(count
+        by (class) (last_over_time(streameval_shift_active{%[1]s, class!~"|__other__|__missing__"}[5m])))
+        == 2)))` $own) }} {{ if eq .Labels.signal "score" }}Scores below a cut point{{ else
+        }}{{ if eq .Labels.signal "abstention" }}Events without a prediction{{ else }}Predictions
+        of "{{ .Labels.class }}"{{ end }}{{ end }} went{{ range query (printf `max(last_over_time(streameval_shift_expected_ratio{%[1]s}[5m]))`
         (printf "%s,signal=%+q,class=%+q" $own .Labels.signal .Labels.class)) }} from {{ humanizePercentage
         .Value }}{{ end }} to {{ humanizePercentage .Value }}.{{ end }}{{ range query (printf
         `floor(min(last_over_time(streameval_shift_onset_timestamp_seconds{%[1]s}[5m]) and last_over_time(streameval_shift_active{%[1]s}[5m])
         == 1))` $own) }} It began at {{ humanizeTimestamp .Value }}.{{ end }}{{ range query
-        (printf `topk(1, max by (instance) (last_over_time(streameval_shift_active{%[1]s}[5m])))`
-        $own) }} See http://{{ .Labels.instance }}/#model={{ urlquery $labels.model }}{{ end
-        }}
+        (printf `topk(1, 2 * max by (url) (last_over_time(streameval_page_info{%[2]s}[5m]))
+        or max by (instance, pod) (last_over_time(streameval_shift_active{%[1]s}[5m])))` $own
+        (printf "namespace=%+q,job=%+q" $labels.namespace $labels.job)) }}{{ if .Labels.url
+        }} See {{ .Labels.url }}{{ else }}{{ if .Labels.pod }} After kubectl port-forward -n
+        {{ $labels.namespace }} {{ .Labels.pod }} 8464:{{ reReplaceAll ".*:" "" .Labels.instance
+        }}, see http://localhost:8464/{{ else }} See http://{{ .Labels.instance }}/{{ end }}{{
+        end }}#model={{ urlquery $labels.model }}{{ end }}
       runbook: docs/alerts.md#streamevaloutputfrozen
   - alert: StreamevalOutputShifted
     expr: |-
@@ -166,17 +204,27 @@ groups:
         {{ $own := printf "namespace=%+q,job=%+q,model=%+q" $labels.namespace $labels.job $labels.model
         }}The output of model "{{ $labels.model }}" has shifted.{{ range query (printf `sort_desc(topk
         by (signal) (3, max by (signal, class) (last_over_time(streameval_shift_observed_ratio{%[1]s}[5m])
-        and last_over_time(streameval_shift_active{%[1]s}[5m]) == 1)))` $own) }} {{ if eq .Labels.signal
-        "score" }}Scores below a cut point{{ else }}{{ if eq .Labels.signal "abstention" }}Events
-        without a prediction{{ else }}Predictions of "{{ .Labels.class }}"{{ end }}{{ end }}
-        went{{ range query (printf `max(last_over_time(streameval_shift_expected_ratio{%[1]s}[5m]))`
+        and last_over_time(streameval_shift_active{%[1]s}[5m]) == 1) unless on (signal, class)
+        ((last_over_time(streameval_shift_observed_ratio{%[1]s, signal="prediction_share"}[5m])
+        < last_over_time(streameval_shift_expected_ratio{%[1]s}[5m]) and on () (last_over_time(streameval_shift_observed_ratio{%[1]s,
+        signal="prediction_share"}[5m]) > last_over_time(streameval_shift_expected_ratio{%[1]s}[5m]))
+        unless on (class) (last_over_time(streameval_shift_observed_ratio{%[1]s, signal="prediction_share"}[5m])
+        > last_over_time(streameval_shift_expected_ratio{%[1]s}[5m]))) and on () count(count
+        by (class) (last_over_time(streameval_shift_active{%[1]s, class!~"|__other__|__missing__"}[5m])))
+        == 2)))` $own) }} {{ if eq .Labels.signal "score" }}Scores below a cut point{{ else
+        }}{{ if eq .Labels.signal "abstention" }}Events without a prediction{{ else }}Predictions
+        of "{{ .Labels.class }}"{{ end }}{{ end }} went{{ range query (printf `max(last_over_time(streameval_shift_expected_ratio{%[1]s}[5m]))`
         (printf "%s,signal=%+q,class=%+q" $own .Labels.signal .Labels.class)) }} from {{ humanizePercentage
         .Value }}{{ end }} to {{ humanizePercentage .Value }}.{{ end }}{{ range query (printf
         `floor(min(last_over_time(streameval_shift_onset_timestamp_seconds{%[1]s}[5m]) and last_over_time(streameval_shift_active{%[1]s}[5m])
         == 1))` $own) }} It began at {{ humanizeTimestamp .Value }}.{{ end }}{{ range query
-        (printf `topk(1, max by (instance) (last_over_time(streameval_shift_active{%[1]s}[5m])))`
-        $own) }} See http://{{ .Labels.instance }}/#model={{ urlquery $labels.model }}{{ end
-        }}
+        (printf `topk(1, 2 * max by (url) (last_over_time(streameval_page_info{%[2]s}[5m]))
+        or max by (instance, pod) (last_over_time(streameval_shift_active{%[1]s}[5m])))` $own
+        (printf "namespace=%+q,job=%+q" $labels.namespace $labels.job)) }}{{ if .Labels.url
+        }} See {{ .Labels.url }}{{ else }}{{ if .Labels.pod }} After kubectl port-forward -n
+        {{ $labels.namespace }} {{ .Labels.pod }} 8464:{{ reReplaceAll ".*:" "" .Labels.instance
+        }}, see http://localhost:8464/{{ else }} See http://{{ .Labels.instance }}/{{ end }}{{
+        end }}#model={{ urlquery $labels.model }}{{ end }}
       runbook: docs/alerts.md#streamevaloutputshifted
   - alert: StreamevalChallengerWorse
     expr: |-
@@ -203,6 +251,72 @@ groups:
         has lost the class "{{ .Labels.class }}", whose recall differs by {{ printf "%+.2f"
         .Value }} points.{{ end }}
       runbook: docs/alerts.md#streamevalchallengerworse
+  - alert: StreamevalIncident
+    expr: |-
+      max by (namespace, job, model) (ALERTS{alertname=~"Streameval(DriftDetected|SegmentDrift|OutputFrozen|OutputShifted|.*BelowTarget)", alertstate="firing", severity="warning"})
+      unless
+      max by (namespace, job, model) (ALERTS{alertname=~"Streameval(DriftDetected|SegmentDrift|OutputFrozen|OutputShifted|.*BelowTarget)", alertstate="firing", severity="critical"})
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: >-
+        {{ $own := printf "namespace=%+q,job=%+q,model=%+q" $labels.namespace $labels.job $labels.model
+        }}Model "{{ $labels.model }}" has an incident.{{ range query (printf `topk(1, streameval_incident_info{%[1]s}
+        or 0 * last_over_time(streameval_incident_info{%[1]s}[45m]))` $own) }} {{ .Labels.finding
+        }}:{{ range query (printf `floor(0.5 + last_over_time(streameval_incident_observed_events{%[1]s}[45m]))`
+        (printf "%s,instance=%+q" $own .Labels.instance)) }} {{ printf "%.0f" .Value }}{{ end
+        }}{{ range query (printf `floor(0.5 + last_over_time(streameval_incident_events{%[1]s}[45m]))`
+        (printf "%s,instance=%+q" $own .Labels.instance)) }} of {{ printf "%.0f" .Value }},{{
+        end }}{{ range query (printf `floor(0.5 + last_over_time(streameval_incident_expected_events{%[1]s}[45m]))`
+        (printf "%s,instance=%+q" $own .Labels.instance)) }} where the baseline expects {{ printf
+        "%.0f" .Value }}.{{ end }}{{ range query (printf `floor(0.5 + last_over_time(streameval_incident_start_timestamp_seconds{%[1]s}[45m]))`
+        (printf "%s,instance=%+q" $own .Labels.instance)) }} It began at {{ humanizeTimestamp
+        .Value }}.{{ end }}{{ end }}{{ range query (printf `topk by (alertname) (3, ALERTS{%[1]s,
+        alertstate="firing", alertname=~"Streameval.*BelowTarget"})` $own) }} {{ reReplaceAll
+        "^Streameval|BelowTarget$" "" .Labels.alertname }}{{ with .Labels.class }} of "{{ .
+        }}"{{ end }} is below its target of {{ .Labels.target }}.{{ end }}{{ range query (printf
+        `topk(1, 2 * max by (url) (last_over_time(streameval_page_info{%[2]s}[5m])) or max by
+        (instance, pod) (last_over_time(streameval_model_state{%[1]s}[5m])))` $own (printf "namespace=%+q,job=%+q"
+        $labels.namespace $labels.job)) }}{{ if .Labels.url }} See {{ .Labels.url }}{{ else
+        }}{{ if .Labels.pod }} After kubectl port-forward -n {{ $labels.namespace }} {{ .Labels.pod
+        }} 8464:{{ reReplaceAll ".*:" "" .Labels.instance }}, see http://localhost:8464/{{ else
+        }} See http://{{ .Labels.instance }}/{{ end }}{{ end }}#model={{ urlquery $labels.model
+        }}{{ end }}{{ range query (printf `topk(1, streameval_incident_info{%[1]s} or 0 * last_over_time(streameval_incident_info{%[1]s}[45m]))`
+        $own) }}{{ with .Labels.command }}{{ "\n" }}{{ . }}{{ end }}{{ end }}
+      runbook: docs/alerts.md#streamevalincident
+  - alert: StreamevalIncident
+    expr: max by (namespace, job, model) (ALERTS{alertname=~"Streameval(DriftDetected|SegmentDrift|OutputFrozen|OutputShifted|.*BelowTarget)",
+      alertstate="firing", severity="critical"})
+    keep_firing_for: 10m
+    labels:
+      severity: critical
+    annotations:
+      summary: >-
+        {{ $own := printf "namespace=%+q,job=%+q,model=%+q" $labels.namespace $labels.job $labels.model
+        }}Model "{{ $labels.model }}" has an incident.{{ range query (printf `topk(1, streameval_incident_info{%[1]s}
+        or 0 * last_over_time(streameval_incident_info{%[1]s}[45m]))` $own) }} {{ .Labels.finding
+        }}:{{ range query (printf `floor(0.5 + last_over_time(streameval_incident_observed_events{%[1]s}[45m]))`
+        (printf "%s,instance=%+q" $own .Labels.instance)) }} {{ printf "%.0f" .Value }}{{ end
+        }}{{ range query (printf `floor(0.5 + last_over_time(streameval_incident_events{%[1]s}[45m]))`
+        (printf "%s,instance=%+q" $own .Labels.instance)) }} of {{ printf "%.0f" .Value }},{{
+        end }}{{ range query (printf `floor(0.5 + last_over_time(streameval_incident_expected_events{%[1]s}[45m]))`
+        (printf "%s,instance=%+q" $own .Labels.instance)) }} where the baseline expects {{ printf
+        "%.0f" .Value }}.{{ end }}{{ range query (printf `floor(0.5 + last_over_time(streameval_incident_start_timestamp_seconds{%[1]s}[45m]))`
+        (printf "%s,instance=%+q" $own .Labels.instance)) }} It began at {{ humanizeTimestamp
+        .Value }}.{{ end }}{{ end }}{{ range query (printf `topk by (alertname) (3, ALERTS{%[1]s,
+        alertstate="firing", alertname=~"Streameval.*BelowTarget"})` $own) }} {{ reReplaceAll
+        "^Streameval|BelowTarget$" "" .Labels.alertname }}{{ with .Labels.class }} of "{{ .
+        }}"{{ end }} is below its target of {{ .Labels.target }}.{{ end }}{{ range query (printf
+        `topk(1, 2 * max by (url) (last_over_time(streameval_page_info{%[2]s}[5m])) or max by
+        (instance, pod) (last_over_time(streameval_model_state{%[1]s}[5m])))` $own (printf "namespace=%+q,job=%+q"
+        $labels.namespace $labels.job)) }}{{ if .Labels.url }} See {{ .Labels.url }}{{ else
+        }}{{ if .Labels.pod }} After kubectl port-forward -n {{ $labels.namespace }} {{ .Labels.pod
+        }} 8464:{{ reReplaceAll ".*:" "" .Labels.instance }}, see http://localhost:8464/{{ else
+        }} See http://{{ .Labels.instance }}/{{ end }}{{ end }}#model={{ urlquery $labels.model
+        }}{{ end }}{{ range query (printf `topk(1, streameval_incident_info{%[1]s} or 0 * last_over_time(streameval_incident_info{%[1]s}[45m]))`
+        $own) }}{{ with .Labels.command }}{{ "\n" }}{{ . }}{{ end }}{{ end }}
+      runbook: docs/alerts.md#streamevalincident
 - name: streameval-pipeline
   rules:
   - alert: StreamevalDown

@@ -27,12 +27,12 @@ def explain_flags(config: Config) -> tuple[str, ...]:
     """Return the flags and their values. There are none if only workers know the topics."""
     if not config.has_topics or config.service.tallies_topic in config.inputs:
         return ()
+    unset = _values(Config.of())
     settings = {
-        field.name: value
-        for part in (config.service, config.reading, config.counting)
-        for field in fields(part)
-        if field.metadata.get("group") in _GROUPS and field.name not in _LEFT_OUT
-        if (value := getattr(part, field.name)) != field.default_factory()  # type: ignore[misc]
+        name: value
+        for name, value in _values(config).items()
+        if SETTINGS[name].metadata.get("group") in _GROUPS and name not in _LEFT_OUT
+        if value != unset[name]
     }
     if config.topics:  # Once a topic is named, only the named ones are read.
         settings["topic"] = tuple(n for n, each in config.inputs.items() if each.has_predictions)
@@ -52,6 +52,11 @@ def explain_flags(config: Config) -> tuple[str, ...]:
     if needs_file and config.file != Config.file:
         words += ["--config", str(Path(config.file).absolute())]
     return tuple(words)
+
+
+def _values(config: Config) -> dict[str, Any]:
+    parts = config.service, config.reading, config.counting
+    return {field.name: getattr(part, field.name) for part in parts for field in fields(part)}
 
 
 def _fits_a_flag(name: str, value: Any) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from streameval.arrays import Floats
 from streameval.counts.windows.span import ALL, SETTLED
+from streameval.drift.alarm import MISTAKE_KINDS
 from streameval.engine.model_state import gravest
 from streameval.engine.snapshot import ModelSnapshot, Snapshot
 from streameval.export import terms
@@ -24,8 +25,8 @@ _CONFUSIONS, _AT_FAULT = 10, 2
 def at_fault(model: ModelSnapshot) -> list[dict[str, Any]]:
     """List the classes that the worst alarms are about. `signal` is the kind of their mistakes."""
     signals: dict[str, str] = {}
-    drift = model.drift
-    for alarm in gravest([a for a in drift.alarms if a in drift.findings] if drift else ()):
+    findings = model.drift.findings if model.drift else ()
+    for alarm in gravest([a for a in findings if a.signal in MISTAKE_KINDS and not a.segment]):
         name = alarm.class_name or (alarm.cause and alarm.cause[0])
         if name and name in model.windows[ALL].view.classes:
             signals.setdefault(name, "miss" if alarm.signal == "error" else alarm.signal)

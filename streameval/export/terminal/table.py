@@ -90,7 +90,7 @@ def alarm_lines(snapshot: Snapshot, most: int, timed: bool = True) -> list[Text]
     lines, left = [], most
     for incident, name in incidents:
         if left > 0:
-            lines.append(Text.assemble((plain(f"{name}: {_times(incident, timed)}"), "bold")))
+            lines.append(Text.assemble(plain(f"{name}: {_times(incident, timed)}"), style="bold"))
         for alarm in incident.findings[: max(left, 0)]:
             lines.append(Text.assemble(_badge(alarm), plain(f"{name}: {describe(alarm, timed)}")))
         left -= len(incident.findings)

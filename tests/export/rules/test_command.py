@@ -1,5 +1,7 @@
 """streameval rules"""
 
+import re
+
 import pytest
 import yaml
 
@@ -30,7 +32,7 @@ def test_a_name_is_that_of_the_groups_and_the_resource():
 
 
 def test_no_target_is_assumed():
-    assert "BelowTarget" not in printed()
+    assert not re.search(r"alert: \w+BelowTarget", printed())
 
 
 def test_runbook_links_hold_no_template():
