@@ -33,7 +33,7 @@ def test_it_opens_on_all_models_with_the_worst_first(look, page):
 def test_a_row_has_the_accuracy_against_the_baseline_the_traffic_and_its_age(serve, page):
     serve(twelve())
     pets, quiet = (page.locator("#fleet tbody tr").nth(place) for place in (0, 2))
-    expect(pets.locator("[data-title=Alarms]")).to_have_text("3")
+    expect(pets.locator("[data-title=Alarms]")).to_have_text("2")  # of two classes
     expect(pets.locator("[data-title=Accuracy]")).to_contain_text("\N{MINUS SIGN}0.06")
     expect(pets.locator("[data-title=Baseline]")).to_have_text("0.950")
     expect(pets.locator("[data-title=Events]")).to_have_text("8,000")

@@ -49,7 +49,8 @@ def test_without_scripts_many_alarms_are_cut_to_the_most_recent():
     assert "<h3>Alarms and shifts: the most recent 50 of 60</h3>" in html
     newest, oldest = (datetime.fromtimestamp(alarms[n].onset, UTC) for n in (0, -1))
     assert f">{newest:%Y-%m-%d %H:%M:%S} UTC<" in html
-    assert f">{oldest:%Y-%m-%d %H:%M:%S} UTC<" not in html
+    _, table = html.split("<h3>Alarms and shifts")  # Their incident began with the oldest.
+    assert f">{oldest:%Y-%m-%d %H:%M:%S} UTC<" not in table
 
 
 def test_with_scripts_the_plain_tables_make_way(show, page):

@@ -33,7 +33,8 @@ class Recording:
     def expect(self, first, last, *alerts, among=".*"):
         """From the scrape `first` through `last`, only these (alert, severity) ever fire."""
         span = (last + 1 - first) * self._minutes - _STEP
-        firing = f'ALERTS{{alertstate="firing",alertname=~"{among}"}}[{span}m]'
+        names = f'alertname=~"{among}",alertname!="StreamevalIncident"'  # which follows the others
+        firing = f'ALERTS{{alertstate="firing",{names}}}[{span}m]'
         labels = (f'{{alertname="{name}",severity="{severity}"}}' for name, severity in alerts)
         self._queries.append(
             {

@@ -4,8 +4,8 @@ function incidentsSection(data) {
   const { view } = data;
   const newest = [...view.incidents].reverse().sort((a, b) => (a.end !== null) - (b.end !== null));
   const [shown, more] = shortened("incidents", newest, 3);
-  const about = "Alarms and shifts that overlap in time are one incident. Its most specific finding comes first.";
-  return shown.length > 0 && card({ id: "incidents", title: "Incidents", about },
+  return shown.length > 0 && h("section.full.notice.warn", { key: "incidents", id: "incidents" },
+    h("p", null, h("b", null, plural(newest.length, "incident"))),
     shown.map((incident) => incidentPart(incident, data)), more,
     view.silence && newest[0].end === null && h("p", null, h("a", { href: view.silence, rel: "noreferrer" }, "Silence this model’s alert")),
     state.live && acceptingPart(view.accepting));
