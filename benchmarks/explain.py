@@ -26,7 +26,7 @@ CAUSES = {
 NO_CAUSES = ("no change", "worse everywhere", "a daily cycle", "a shift in the mix of classes")
 
 
-def simulate(kind, seed, size=20_000):
+def simulate(kind, seed, size=8_000):
     """Give the columns of events with 30 fields beside the labels and the time.
 
     Calls and one class are always harder, `x0` goes with the class, and six fields are decoys.

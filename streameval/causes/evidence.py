@@ -5,6 +5,7 @@ and last one for the four *groups*: right and wrong before the incident, and rig
 *Evidence* is a log-likelihood ratio, as in a G-test.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from streameval.arrays import Floats
 
 RIGHT_BEFORE, WRONG_BEFORE, RIGHT_DURING, WRONG_DURING = range(4)
 #: The change of the other events is taken to be this many standard errors larger than it seems.
-_CAUTION = 2
+_CAUTION = 1.5
 #: Fewer events than this tell nothing about their error rate.
 FEW = 30
 _TINY = 1e-9
@@ -73,18 +74,17 @@ class Change:
         old, new = error_rates(total, total)
         self.share_before = old._replace(rate=self.before.events / old.events)
         self.share_during = new._replace(rate=self.during.events / new.events)
-        # The before rate of a small slice is drawn toward the rest's, as if by five more errors.
-        prior = 5 / (self.rest_before.rate + 5 / (old.size + 1))
-        trust = self.before.size / (self.before.size + prior)
         growth = self.during.events - new.events * self.share_before.rate
-        hardness = self.before.rate - self.rest_before.rate
         #: The extra errors that come from the slice's own rate, and from its larger share.
         self.by_rate = self.during.events * (self.during.rate - self.before.rate)
-        self.by_growth = growth * hardness
+        self.by_growth = growth * (self.before.rate - self.rest_before.rate)
         self.extra = self.by_rate + self.by_growth
-        self._expected = self.rest_before.rate + trust * hardness * (
-            1 - growth / self.during.events
-        ).clip(0, 1)
+        # A slice was to keep its rate, which is drawn toward that of all events as if by five more
+        # errors. What it has gained in size was to have the rate of the rest.
+        prior = 5 / (old.rate + 5 / (old.size + 1))
+        own = (self.before.size * self.before.rate + prior * old.rate) / (self.before.size + prior)
+        gained = (growth / self.during.events).clip(0, 1)
+        self._expected = own + gained * (self.rest_before.rate - own)
 
     @property
     def score(self) -> Floats:
@@ -93,12 +93,12 @@ class Change:
         ratio = self.during.size * _divergence(self.during.rate, expected)
         return np.where(self.during.rate > expected, ratio, 0)
 
-    @property
+    @cached_property
     def worsening(self) -> Floats:
         """The evidence that the slice's errors rose by more than those of the rest."""
         return evidence_of_rise(self._with_general_rise(self.before), self.during)
 
-    @property
+    @cached_property
     def growing(self) -> Floats:
         """The evidence that the slice has grown, or is new, and has more errors than the rest."""
         has_replaced = (self.rest_during.size < FEW) & (self.share_before.rate < 0.5)

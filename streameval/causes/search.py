@@ -24,12 +24,14 @@ from streameval.causes.slices import Condition, Slices, by_range, by_value
 from streameval.causes.table import ABSENT, Column
 
 MAX_CAUSES = 5
-#: A cause's evidence must exceed the logarithm of the number of slices by this much.
+#: A cause's evidence must exceed the logarithm of the number of bins by this much.
 _SURE = 5
+#: So much evidence shows that the errors of all events rose. Chance gives it once in 140 runs.
+_RISEN = 3
 #: A cause has at least this share of the extra errors.
 _LEAST_SHARE = 0.05
 #: The best slices of so many fields are tried with a second condition.
-_TRIED = 4
+_TRIED = 6
 
 Verdict = Literal["causes", "worse_everywhere", "class_mix", "no_change"]
 
@@ -103,7 +105,7 @@ def explain(sample: Sample, columns: Iterable[Column]) -> Explanation:
 
 
 def _has_risen(total: Floats) -> bool:
-    return bool(evidence_of_rise(*error_rates(total, total)) > _SURE)
+    return bool(evidence_of_rise(*error_rates(total, total)) > _RISEN)
 
 
 def _offers(sample: Sample, columns: Iterable[Column], skipped: dict[str, str]) -> Iterator[Slices]:
@@ -147,7 +149,7 @@ class _Search:
     def __init__(self, sample: Sample, offers: Sequence[Slices]) -> None:
         self._sample, self._offers = sample, offers
         self._rest = np.ones(len(sample.groups), np.bool_)
-        self._penalty = math.log(1 + sum(len(each.first) for each in offers))
+        self._penalty = math.log(1 + sum(len(each.values) for each in offers))
         total = sample.sums(self._rest)
         before, during = error_rates(total, total)
         self._least = _LEAST_SHARE * max(0, float(during.events * (during.rate - before.rate)))
@@ -166,7 +168,7 @@ class _Search:
             (worst,) = self._best_of_each([self._classes])
             if worst.is_sure and worst.score > best.score:
                 within = self._rest & worst.holds()
-                if not self._is_sure(self._change(best.holds(), within), within, 1):
+                if not self._is_sure(self._change(best.holds(), within), 1):
                     self._rest = self._rest & ~within
                     continue
             yield best
@@ -175,16 +177,16 @@ class _Search:
     def _change(self, holds: Bools, among: Bools) -> Change:
         return Change(self._sample.sums(holds & among), self._sample.sums(among))
 
-    def _is_sure(self, change: Change, among: Bools, fields: int) -> Bools:
-        needed = _SURE + fields * self._penalty
+    def _is_sure(self, change: Change, fields: int) -> Bools:
+        needed = _SURE + self._penalty + (fields - 1) * math.log(_TRIED)
         is_sure = (change.worsening > needed) & (change.by_rate > self._least)
-        if _has_risen(self._sample.sums(among)):  # Else what grew has done no harm.
+        if self._least:  # Else errors haven't risen, and what grew has done no harm.
             by_growth = np.where(change.before.size < FEW, change.extra, change.by_growth)
             is_sure |= (change.growing > needed) & (by_growth > 2 * self._least)
         return is_sure & (change.extra > self._least)
 
     def _best_of_each(self, offers: Sequence[Slices], within: _Found | None = None) -> list[_Found]:
-        """Give the best slice of each offer, best first, but those that are sure before others."""
+        """Rank the best slice of each offer. Those that aren't sure go last, by their evidence."""
         if not offers:
             return []
         rows = np.flatnonzero(self._rest & within.holds() if within else self._rest)
@@ -192,13 +194,14 @@ class _Search:
         powers, parts = np.array([weights, weights**2]), within.parts if within else ()
         sums = np.concatenate([each.sums(rows, groups, powers) for each in offers])
         change = Change(sums, self._sample.sums(self._rest))
-        is_sure = self._is_sure(change, self._rest, len(parts) + 1)
-        scores, found, start = change.score, [], 0
+        is_sure = self._is_sure(change, len(parts) + 1)
+        scores = np.where(is_sure, change.score, np.maximum(change.worsening, change.growing))
+        found, start = [], 0
         for each in offers:
             span = slice(start, start := start + len(each.first))
             # A value is preferred to a range that is as good, and one bound to two.
             bounds = (each.first > 0).astype(int) + (each.end < len(each.values))
-            score = scores[span] * (1 - 0.02 * bounds * each.are_ranges)
+            score = scores[span] * (1 - 0.05 * bounds * each.are_ranges)
             index = int(np.lexsort((score, is_sure[span]))[-1])
             found.append(_Found(score[index], is_sure[span][index], (*parts, (each, index))))
         return sorted(found, key=lambda each: (each.is_sure, each.score), reverse=True)
@@ -210,14 +213,9 @@ class _Search:
             holds = pair.holds()
             both = self._change(holds, self._rest)
             for each, index in pair.parts:
-                alone = self._change(each.holds(index), self._rest)
                 left = self._change(each.holds(index), self._rest & ~holds)
                 is_fine = left.extra / left.during.events < both.extra / both.during.events / 3
-                if (
-                    not is_fine
-                    or left.during.size < FEW
-                    or both.score < alone.score + self._penalty
-                ):
+                if not is_fine or evidence_of_rise(left.during, both.during) < self._penalty + 3:
                     return None
             return pair
         return None
