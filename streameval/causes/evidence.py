@@ -45,7 +45,8 @@ class Rate(NamedTuple):
 
 def _divergence(rate: Floats, expected: Floats) -> Floats:
     p, q = rate.clip(_TINY, 1 - _TINY), expected.clip(_TINY, 1 - _TINY)
-    return p * np.log(p / q) + (1 - p) * np.log((1 - p) / (1 - q))
+    divergence: Floats = p * np.log(p / q) + (1 - p) * np.log((1 - p) / (1 - q))
+    return divergence
 
 
 def evidence_of_rise(old: Rate, new: Rate) -> Floats:

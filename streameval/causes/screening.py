@@ -24,6 +24,8 @@ _DATE = re.compile(
 )
 #: A field that has gone through so many values, one after the other, only tells the time.
 _TICKS = 4
+#: That is judged by so many events, far apart, since one client's events may come in a burst.
+_LOOKS = 500
 
 
 def _words(name: str) -> list[str]:
@@ -47,7 +49,8 @@ def is_time(column: Column, is_before: Bools) -> bool:
     if len(numbers) and not np.isnan(numbers).any() and len(np.unique(numbers)) > 50:
         codes = np.quantile(numbers, np.linspace(0, 1, 50)).searchsorted(numbers)
     earlier = codes[is_before[is_present]]
-    if len(np.unique(earlier)) >= _TICKS and _comes_in_runs(earlier, 0.5):
+    earlier = earlier[:: 1 + len(earlier) // _LOOKS]
+    if len(np.unique(earlier)) >= _TICKS and _comes_in_runs(earlier, 0.4):
         return True
     is_named = words & _PERIODS or (words & _IDS and len(np.unique(codes)) >= _TICKS)
     return bool(is_named) and _comes_in_runs(codes, 0.5)

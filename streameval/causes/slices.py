@@ -36,7 +36,8 @@ class Slices(NamedTuple):
         cells, size = 4 * self.bins[rows].astype(np.intp) + groups, 4 * len(self.values) + 4
         sums = np.stack([np.bincount(cells, each, size).reshape(-1, 4) for each in weights], 1)
         below = np.concatenate([np.zeros((1, 2, 4)), sums.cumsum(0)])
-        return np.maximum(below[self.end] - below[self.first], 0)
+        within: Floats = np.maximum(below[self.end] - below[self.first], 0)
+        return within
 
     def holds(self, index: int, loosely: bool = False) -> Bools:
         """Mark a slice's events. `loosely` adds a bin at each end of a range."""

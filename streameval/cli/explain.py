@@ -56,9 +56,8 @@ def explain(config: Config, files: Sequence[str], form: str | None, output: str 
     # `reads_topics` wants a time range, which `explain` can choose by itself.
     is_topic = reads_topics(_with_service(config, since=0), files)
     numbers = None if is_topic else _event_numbers(config)
-    times, bounds = (
-        (numbers, {"since": None, "until": None}) if numbers else _times(config, is_topic)
-    )
+    unbounded: dict[str, str | int | None] = {"since": None, "until": None}
+    times, bounds = (numbers, unbounded) if numbers else _times(config, is_topic)
     adjust = partial(_adjusted, bounds=bounds, model=model, is_topic=is_topic)
     with ExitStack() as keep:
         result = read_input(_with_service(config, **bounds), files, keep=keep, adjust=adjust)
@@ -112,7 +111,7 @@ def _adjusted(
     if model is None:
         return config
     name: str | None = name_and_version(model)[0]
-    sources = sum(source.has_predictions for source in config.inputs.values())
-    if is_topic and sources > 1 and len(given_flags("topic") and config.reading.topic) != 1:
+    topics = config.reading.topic if given_flags("topic") else config.inputs
+    if is_topic and sum(config.inputs[topic].has_predictions for topic in topics) > 1:
         name = config_reader("model")().reading.model
     return replace(config, reading=replace(config.reading, model=name))
