@@ -5,6 +5,7 @@ An *alarm* is a rise in a model's mistakes, and a *shift* a change in its predic
 """
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from streameval.counts.windows.history import Every
 from streameval.counts.windows.span import ALL
+from streameval.drift.alarm import Alarm
 from streameval.drift.snapshot import DriftSnapshot
 from streameval.engine.snapshot import (
     ModelSnapshot,
@@ -117,8 +119,8 @@ def _model(name: str, snapshot: Snapshot) -> dict[str, Any]:
         "state": snapshot.states[name].state,
         "windows": _Lazy(windows),
         "incidents": [incident_record(each, timed) for each in (drift.incidents if drift else ())],
-        "alarms": with_messages(drift.alarms if drift else (), timed),
-        "shifts": with_messages(drift.shifts if drift else (), timed),
+        "alarms": _alarms(drift.alarms if drift else (), timed),
+        "shifts": _alarms(drift.shifts if drift else (), timed),
         "baseline": model.drift and _baseline(model.drift),
         "segments": _Lazy(segments),
         **({"periods": _Lazy(periods, b"[]")} if total.periods else {}),
@@ -127,6 +129,11 @@ def _model(name: str, snapshot: Snapshot) -> dict[str, Any]:
         **(_version(model.version) if model.version else {}),
         **({"comparison": model.comparison.to_dict()} if model.comparison else {}),
     }
+
+
+def _alarms(alarms: Iterable[Alarm], timed: bool) -> list[dict[str, Any]]:
+    """Give alarms with messages that agree with their `cleared`. Incidents have the true ends."""
+    return with_messages((replace(alarm, recovered=None) for alarm in alarms), timed)
 
 
 def _version(version: ModelVersion) -> dict[str, Any]:
@@ -175,7 +182,7 @@ def _segment(model: ModelSnapshot, name: str, timed: bool) -> Iterator[tuple[str
     by_window = map(by_value, split.values())
     for value, *parts in zip(model.windows[ALL].segments[name], *by_window, strict=True):
         windows = _Lazy(zip(split, parts, strict=True))
-        messages = with_messages(alarms.get(value, ()), timed)
+        messages = _alarms(alarms.get(value, ()), timed)
         yield value, _Lazy([("windows", windows), ("alarms", messages)])
 
 

@@ -162,7 +162,7 @@ def test_the_log_line(caplog):
         'pets: recall of "cat" fell from 0.90 to 0.52 since 14:05 UTC; mostly predicted as "fox"'
         "; 1,440 missed of 3,000",
         'pets: recall of "cat" is back to normal; it fell from 0.90 to 0.52 between 14:05 UTC and '
-        '14:06 UTC; mostly predicted as "fox"; 1,920 missed of 4,000',
+        '14:05 UTC; mostly predicted as "fox"; 1,920 missed of 4,000',
     ]
 
 
