@@ -93,7 +93,7 @@ class CountingConfig:
         "SPAN", "Learn the baseline from the first stretch. Default: 7d."
     )
     baseline_tag: str | int = DRIFT(
-        "TEXT", "Any text, such as a version. A new one starts the baseline anew.", ""
+        "TEXT", "Any text. A new one accepts the present level; an earlier one undoes that.", ""
     )
     false_alarm_period: str = DRIFT(
         "SPAN",

@@ -60,7 +60,7 @@ class ModelTables:
         self._patterns = {key: re.compile(self.pattern(key, re.escape)) for key in self.order}
         self._test_sets_in = cache(lambda path: read_test_sets(Path(path)) if path else {})
         #: Models that have the same tables and the same test set (by its id) share one spec.
-        self._specs: dict[tuple[_Keys, int], ModelSpec] = {}
+        self._specs: dict[tuple[_Keys, int, str | int], ModelSpec] = {}
         self.spec_of = lru_cache(_MAX_CACHED_MODELS)(self._find_spec)
 
     def table_location(self, key: str) -> str:
@@ -70,7 +70,7 @@ class ModelTables:
         """Tell whether a table applies only to the one model that has its name."""
         return not (_is_glob(key) or self._has_versions or self._challengers)
 
-    def pattern(self, key: str, escape: Callable[[str], str]) -> str:
+    def pattern(self, key: str, escape: Callable[[str], str], with_challengers: bool = True) -> str:
         """Return a regular expression for the models that a table applies to."""
 
         def translated(text: str) -> str:
@@ -78,7 +78,7 @@ class ModelTables:
 
         name, version = name_and_version(key) if self._has_versions else (key, "")
         pattern = translated(name)
-        if self._challengers:
+        if self._challengers and with_challengers:
             pattern += f"(?:/(?:{'|'.join(map(escape, self._challengers))}))?"
         if version:
             return f"{pattern}@{translated(version)}"
@@ -146,6 +146,9 @@ class ModelTables:
 
     def _spec(self, keys: _Keys, model: str) -> ModelSpec:
         counting = self.counting(keys)
+        if self._challengers:  # To accept a champion's level says nothing of its challenger's.
+            own = [key for key in keys if re.fullmatch(self.pattern(key, re.escape, False), model)]
+            counting = replace(counting, baseline_tag=self.counting(own).baseline_tag)
         test_sets = self._test_sets_in(counting.baseline)
         names = self._baseline_names(model)
         test_set = next((test_sets[name] for name in names if name in test_sets), None)
@@ -153,11 +156,11 @@ class ModelTables:
         is_in_table = any("baseline" in self.tables[key] for key in keys)
         if test_set is None and len(test_sets) == 1 and (is_in_table or DEFAULT_MODEL in test_sets):
             (test_set,) = test_sets.values()
-        if (keys, id(test_set)) not in self._specs:
+        if (kind := (keys, id(test_set), counting.baseline_tag)) not in self._specs:
             spec = counting.model_spec(test_set)
             spec = replace(spec, shared_segments=self._shared.segment, zone=self._zone)
-            self._specs[keys, id(test_set)] = spec
-        return self._specs[keys, id(test_set)]
+            self._specs[kind] = spec
+        return self._specs[kind]
 
     def _baseline_names(self, model: str) -> list[str]:
         """List the names under which a baseline file may have a model: NAME@VERSION, then NAME."""

@@ -12,6 +12,7 @@ An *abstention* is an event without a prediction.
 
 from collections import deque
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -20,7 +21,7 @@ from typing import Any, Literal, NotRequired, TypedDict, TypeVar
 import numpy as np
 
 from streameval.arrays import Floats, Ints, padded
-from streameval.counts.bucket import Counts, dense
+from streameval.counts.bucket import Counts, deep_size, dense
 from streameval.counts.index import Index
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import IndexMap, Remap
@@ -28,11 +29,11 @@ from streameval.counts.windows.cohorts import FrozenCohorts
 from streameval.counts.windows.label_delay import PROMPT_SECONDS, LabelDelay
 from streameval.drift.alarm import Alarm, with_examples
 from streameval.drift.corrections import Corrections
-from streameval.drift.days.alarms import judge
+from streameval.drift.days.alarms import accepted_days, judge
 from streameval.drift.days.baseline import DayBaseline
 from streameval.drift.days.rates import Days, given_rates
 from streameval.drift.late_labels import NO_DAYS, LateLabels, SavedLateLabels
-from streameval.drift.mistakes.baseline import Baseline, origin_of
+from streameval.drift.mistakes.baseline import Baseline, origin_of, source_and_tag
 from streameval.drift.mistakes.classes import Mistakes, SavedMistakes
 from streameval.drift.mistakes.tags import SavedTagMistakes, TagMistakes
 from streameval.drift.monitor import Monitor, SavedMonitor
@@ -53,6 +54,8 @@ from streameval.parts import Part
 Stage = Literal["pairs", "outputs"]
 #: An alarm comes some steps after its onset, so this many wrong events are kept as its examples.
 _KEPT_SAMPLES = 200
+#: The baselines of so many earlier tags are kept.
+KEPT_TAGS = 5
 _AnyMistakes = Mistakes | TagMistakes
 _ByClass = TypeVar("_ByClass", bound=_AnyMistakes | Shifts)
 
@@ -74,6 +77,16 @@ class SavedDetector(TypedDict):
     segments: dict[str, SavedMonitor[SavedSegmentErrors]]
     judges_abstentions: NotRequired[bool]
     late_labels: NotRequired[SavedLateLabels | None]
+    #: The baselines of earlier tags, by their places from the newest on.
+    kept: NotRequired[dict[int, "SavedKept"]]
+
+
+class SavedKept(TypedDict):
+    """The stored form of an earlier tag's baselines, with the values of the segments then."""
+
+    detector: SavedDetector
+    values: dict[str, list[str]]
+    days_since: float
 
 
 class Detector:
@@ -103,7 +116,9 @@ class Detector:
         self._sortedness: Sortedness | None = Sortedness()
         #: This is there from the first pair of a join on.
         self._late: LateLabels | None = None
-        self._follow_segments(spec, index)
+        #: The detectors of earlier tags, newest first, each with the time at which its days began.
+        self._kept: list[tuple[Detector, float]] = []
+        self._follow_segments(spec)
 
     @property
     def origin(self) -> str:
@@ -113,17 +128,23 @@ class Detector:
     @property
     def tag(self) -> str:
         """The baseline tag that the present baseline was made under."""
-        return self._mistakes.signals.spec.tag
+        return source_and_tag(self.origin)[1]
 
     @property
     def earlier_tags(self) -> list[str]:
         """The tags whose baselines can be restored, newest first. One may be the empty text."""
-        return []
+        return [kept.tag for kept, _ in self._kept]
+
+    @property
+    def accepted_at(self) -> float:
+        """In a join, when the present tag accepted a level, if it did."""
+        return self._late.accepted_at if self._late else -np.inf
 
     @property
     def nbytes(self) -> int:
-        corrections = self._late.corrections.nbytes if self._late else 0
-        return corrections + sum(monitor.nbytes for monitor in self._monitors())
+        late = self._late.corrections.nbytes + deep_size(self._late.fixed) if self._late else 0
+        kept = sum(each.nbytes for each, _ in self._kept)
+        return late + kept + sum(monitor.nbytes for monitor in self._monitors())
 
     def add_pairs(self, pairs: IndexedEvents, counts: Counts | None, in_order: bool) -> None:
         """Add labelled events, with their total `counts` if known. `in_order` means by time."""
@@ -173,7 +194,8 @@ class Detector:
         if delay.is_late or earlier:
             names = tuple(mistakes.names)
             inherited = earlier[1].inherited(earlier[0], names) if earlier else None
-            given = given_rates(self._step_snapshot().confusion) if mistakes.is_given else None
+            inherited = late.fixed.inherited("", names) if late.fixed else inherited
+            given = given_rates(self._step_snapshot().confusion) if self._is_given else None
             days = Days(cohorts, delay, len(names))
             found = judge(days, names, self._values, mistakes.spec, given, inherited)
             late.days = found._replace(alarms=list(map(self._with_day_examples, found.alarms)))
@@ -181,7 +203,11 @@ class Detector:
 
     def note_rejecting(self) -> None:
         """Note that abstentions are rejected upstream, so the baseline is learned without them."""
-        if self._mistakes.signals.is_provisional and self._classes.find(MISSING) in (None, 0):
+        successor = self._mistakes.successor
+        is_new = self._mistakes.signals.is_provisional or (
+            successor and not successor.inherited_from
+        )
+        if is_new and self._classes.find(MISSING) in (None, 0):
             self._counts_abstentions = False
 
     def add_outputs(self, events: IndexedEvents | None, abstentions: Floats) -> None:
@@ -267,13 +293,114 @@ class Detector:
         self._shifts.take_over(earlier._shifts)
         for name in self._segments.keys() & earlier._segments.keys():
             self._segments[name].take_over(earlier._segments[name])
-        for alarm in earlier._late.days.alarms if earlier._late else ():
+        self._take_over_days(earlier._late)
+
+    def change_tag(
+        self, spec: DriftSpec, index: Index, remap: Remap, cohorts: FrozenCohorts | None
+    ) -> float:
+        """Put the baselines aside, and restore those of the new tag or accept the present level.
+
+        Like `reconfigure`, it takes new settings. Return the time from which days are judged.
+        """
+        origin = origin_of(spec.tag, None).replace("traffic", source_and_tag(self.origin)[0], 1)
+        aside, since = self._put_aside(), cohorts.since if cohorts else -np.inf
+        kept = {each.origin: (each, days_since) for each, days_since in self._kept}
+        wanted = kept.pop(origin, None)
+        if any(each.signals.events for each in aside._monitors()) or aside._late:
+            kept = {aside.origin: (aside, since), **kept}
+        self._kept = list(kept.values())[:KEPT_TAGS]
+        self.reconfigure(spec, index, remap)
+        self._sortedness = self._snapshot = None
+        if wanted:
+            self._restore(wanted[0], spec, index)
+        else:
+            since = self._accept(cohorts)
+        for bank in self._mistakes.banks:
+            bank.signals.origin = origin
+            if isinstance(bank.signals, Mistakes):  # A checkpoint must write it again.
+                bank.signals.baseline_version = object()
+        return wanted[1] if wanted else since
+
+    def _accept(self, cohorts: FrozenCohorts | None) -> float:
+        """Take the level of the open incident, or else the recent one, as normal."""
+        alarms = active([*chain(*(monitor.bank.alarms() for monitor in self._monitors()))])
+        overall = [alarm for alarm in alarms if alarm.signal == "error" and not alarm.segment]
+        onset = max((alarm.onset for alarm in overall or alarms), default=-np.inf)
+        _, onset = self._mistakes.signals.recent.present(
+            onset, 1
+        )  # The errors may have risen twice.
+        # The recent level doesn't include abstentions that have been ignored.
+        starts_anew = bool(self._ignored_class()) and not self._mistakes.signals.is_given
+        self._counts_abstentions |= not self._mistakes.signals.is_given
+        for monitor in self._monitors():
+            if starts_anew and monitor is not self._shifts:
+                monitor.switch_to(monitor.signals.blank(), None)
+            else:
+                monitor.accept(onset)
+        late = self._late
+        self._take_over_days(late)
+        if not (cohorts and late):
+            return -np.inf
+        names = tuple(self._mistakes.signals.names)
+        days = Days(cohorts, late.delay, len(names))
+        since, self._late_labels().fixed = accepted_days(days, late.days, names)
+        self._late_labels().accepted_at = late.delay.now
+        return max(since, cohorts.since)
+
+    def _put_aside(self) -> "Detector":
+        """Return a copy of the baselines, whose classes and values are known by name alone."""
+        self._follow_classes()
+        left_out: dict[int, Any] = {
+            id(self._kept): [],
+            id(self._samples): deque(),
+            id(self._late): None,
+        }
+        aside = deepcopy(self, left_out | {id(self._classes): self._classes})
+        aside._class_count, aside._snapshot = 1, None
+        for monitor in aside._monitors():
+            monitor.put_aside()
+        if (late := self._late) and (days := late.days.baseline):
+            is_own = days.is_complete and not days.inherited_from
+            fixed = days if is_own else late.fixed
+            aside._late = LateLabels(PromptLabels(), Corrections(), fixed, late.accepted_at)
+        return aside
+
+    def _restore(self, kept: "Detector", spec: DriftSpec, index: Index) -> None:
+        """Use the baselines that were put aside. A segment that they lack keeps the present one."""
+        segments, shared = {}, kept._segments.keys() & self._segments.keys()
+        for name in shared:
+            places = {value: place for place, value in enumerate(index.values[name])}
+            targets = [places.get(value, 0) for value in kept._values[name]]
+            segments[name] = IndexMap(np.array(targets), len(places))
+        kept._classes, kept._classes_version = index.classes, None
+        same = IndexMap(np.arange(self._class_count), self._class_count)
+        kept.reconfigure(spec, index, Remap(same, segments))
+        self._take_over_days(self._late)
+        known, unseen = range(self._class_count), kept._mistakes.signals.names[self._class_count :]
+        targets = [*known, *self._renumber(known, unseen)]
+        _move(kept._mistakes, targets, self._mistakes.signals.names)
+        _move(kept._shifts, targets, self._mistakes.signals.names)
+        self._mistakes.switch_to(kept._mistakes.signals, kept._mistakes.successor)
+        self._shifts.switch_to(kept._shifts.signals, kept._shifts.successor)
+        for name in shared:
+            theirs = kept._segments[name]
+            self._segments[name].switch_to(theirs.signals, theirs.successor)
+        self._counts_abstentions = kept._counts_abstentions
+        if kept._late:
+            late = self._late_labels()
+            late.fixed, late.accepted_at = kept._late.fixed, kept._late.accepted_at
+
+    def _take_over_days(self, earlier: LateLabels | None) -> None:
+        """Keep the alarms of the days that another baseline has judged. The active ones end."""
+        if not earlier:
+            return
+        for alarm in earlier.days.alarms:
             monitor = self._segments.get(alarm.segment[0]) if alarm.segment else self._mistakes
-            if monitor and earlier._late:
-                ended = replace(alarm, cleared=earlier._late.delay.now, ending="relearned")
+            if monitor:
+                ended = replace(alarm, cleared=earlier.delay.now, ending="relearned")
                 monitor.bank.keep([alarm if alarm.cleared else ended])
-        if earlier._late:  # Labels are flowing already, so there is no warm-up.
-            self._late = LateLabels(earlier._late.prompt.after_warm_up(), earlier._late.corrections)
+        # Labels are flowing already, so there is no warm-up.
+        self._late = LateLabels(earlier.prompt.after_warm_up(), earlier.corrections)
 
     def rank_for_inheritance(self, stage: Stage) -> tuple[bool, float]:
         """Rank this baseline for a new version to inherit: whether it is usable, and how recent.
@@ -316,8 +443,9 @@ class Detector:
         if not self._snapshot or self._snapshot_versions != versions:
             self._snapshot, self._snapshot_versions = self._step_snapshot(), versions
             if self._late:
-                is_given = self._mistakes.signals.is_given
-                self._snapshot = self._late.shown(self._snapshot, self._step_seconds, is_given)
+                self._snapshot = self._late.shown(
+                    self._snapshot, self._step_seconds, self._is_given
+                )
         if self._is_sorted:
             scores = 0 * self._snapshot.scores
             return replace(self._snapshot, alarms=(), shifts=(), segment_alarms={}, scores=scores)
@@ -328,7 +456,7 @@ class Detector:
         self._follow_classes()
         self._classes, self._values = index.classes, index.values
         self._renumber(remap.classes.targets[: self._class_count].tolist())
-        self._follow_segments(spec, index)
+        self._follow_segments(spec)
         for name, monitor in self._segments.items():
             if (values := remap.segments.get(name)) and not values.is_identity():
                 folded = np.flatnonzero(values.targets == 0)  # Index 0 is `__other__` itself.
@@ -354,9 +482,17 @@ class Detector:
             "segments": {name: monitor.dump() for name, monitor in self._segments.items()},
             "judges_abstentions": self._counts_abstentions,
             "late_labels": self._late.dump() if self._late else None,
+            "kept": {
+                place: {
+                    "detector": kept.dump(),
+                    "values": {name: list(values) for name, values in kept._values.items()},
+                    "days_since": since,
+                }
+                for place, (kept, since) in enumerate(self._kept)
+            },
         }
 
-    def load(self, saved: SavedDetector) -> None:
+    def load(self, saved: SavedDetector, index: Index) -> None:
         """Restore a new detector. Its model must number the classes as it did when it was saved."""
         self._mistakes.signals.names, self._class_count = saved["names"], saved["met"]
         if monitor := saved["mistakes"] or saved["tags"]:
@@ -373,13 +509,24 @@ class Detector:
         if self._mistakes.signals.events or self._mistakes.now > -np.inf:
             self._counts_abstentions = saved.get("judges_abstentions", True)
         if late := saved.get("late_labels"):
-            self._late = LateLabels(late["prompt"], Corrections(late["corrections"]))
+            self._late = LateLabels.load(late)
+        for each in saved.get("kept", {}).values():
+            kept = Detector(spec := DriftSpec(), index, None)
+            kept._values = each["values"]
+            kept._follow_segments(spec)
+            kept.load(each["detector"], index)
+            self._kept.append((kept, each["days_since"]))
         self._sortedness = None
 
     @property
     def _is_sorted(self) -> bool:
         """Whether its events are a sorted test set, in which nothing is an incident."""
         return self._sortedness is not None and self._sortedness.is_sorted
+
+    @property
+    def _is_given(self) -> bool:
+        """Whether a test set gives the rates, and no other level has been accepted since."""
+        return self._mistakes.signals.is_given and not self._mistakes.signals.level
 
     @property
     def _step_seconds(self) -> int:
@@ -462,7 +609,7 @@ class Detector:
             sets=sets,
             are_declared=bool(self._classes.spec.classes),
             shifts_complete=not self._shifts.signals.is_provisional,
-            inherited_from=successor.inherited_from if successor else None,
+            inherited_from=(successor and successor.inherited_from) or None,
             tag=self.tag,
             earlier_tags=tuple(self.earlier_tags),
         )
@@ -483,11 +630,11 @@ class Detector:
         indices = np.arange(len(self._classes))
         return Remap(IndexMap(np.where(indices < MONITORED_CLASSES, indices, 0), MONITORED_CLASSES))
 
-    def _follow_segments(self, spec: DriftSpec, index: Index) -> None:
+    def _follow_segments(self, spec: DriftSpec) -> None:
         """Have a monitor for each of the model's segments, and for no other."""
-        earlier, count = self._segments, len(index.values)
+        earlier, count = self._segments, len(self._values)
         self._segments = {}
-        for name, values in index.values.items():
+        for name, values in self._values.items():
             monitor = earlier.get(name) or Monitor(SegmentErrors(spec, name, values, count))
             self._segments[name] = monitor
             for bank in monitor.banks:

@@ -7,7 +7,7 @@ later, whole days of predictions are judged too. The steps then count only if mo
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from streameval.counts.windows.label_delay import LabelDelay
 from streameval.drift.alarm import Alarm, in_order
 from streameval.drift.corrections import Corrections, SavedCorrections
 from streameval.drift.days.alarms import DayAlarms
+from streameval.drift.days.baseline import DayBaseline
 from streameval.drift.prompt_labels import PromptLabels
 from streameval.drift.snapshot import DriftSnapshot
 
@@ -27,6 +28,8 @@ class SavedLateLabels(TypedDict):
 
     prompt: PromptLabels
     corrections: SavedCorrections
+    fixed: NotRequired[DayBaseline | None]
+    accepted_at: NotRequired[float]
 
 
 @dataclass
@@ -35,6 +38,9 @@ class LateLabels:
 
     prompt: PromptLabels
     corrections: Corrections = field(default_factory=Corrections)
+    #: An accepted or a restored baseline of days, which judges them until they give a complete one.
+    fixed: DayBaseline | None = None
+    accepted_at: float = -np.inf
     #: These two are worked out anew from the model's counts.
     delay: LabelDelay = field(default_factory=LabelDelay)
     days: DayAlarms = NO_DAYS
@@ -64,7 +70,15 @@ class LateLabels:
         alarms = [
             self.of_step(alarm, step) for alarm in of_steps if self.shows_steps or alarm.until
         ]
-        alarms = in_order([*alarms, *(a for a in self.days.alarms if not _is_among(a, alarms))])
+        alarms += [alarm for alarm in self.days.alarms if not _is_among(alarm, alarms)]
+        # A restored baseline finds its alarms of days again, and they replace those on record.
+        latest = {
+            (alarm.signal, alarm.class_name, alarm.segment, alarm.onset)
+            if alarm.until
+            else row: alarm
+            for row, alarm in enumerate(alarms)
+        }
+        alarms = in_order(latest.values())
         scores = padded(self.days.scores, steps.scores.shape)[: len(steps.scores)]
         shown = replace(
             steps,
@@ -105,7 +119,17 @@ class LateLabels:
         return news
 
     def dump(self) -> SavedLateLabels:
-        return {"prompt": replace(self.prompt), "corrections": self.corrections.dump()}
+        return {
+            "prompt": replace(self.prompt),
+            "corrections": self.corrections.dump(),
+            "fixed": self.fixed,
+            "accepted_at": self.accepted_at,
+        }
+
+    @classmethod
+    def load(cls, saved: SavedLateLabels) -> "LateLabels":
+        accepted = saved.get("fixed"), saved.get("accepted_at", -np.inf)
+        return cls(saved["prompt"], Corrections(saved["corrections"]), *accepted)
 
 
 def _is_among(of_days: Alarm, of_steps: Sequence[Alarm]) -> bool:

@@ -219,7 +219,7 @@ class Hours:
         elif not self._week:  # What was learned without a week stays, but its seconds don't count.
             self._week, period.done = Week(), np.append(period.done[:_SECONDS], 0)
         self._go_to(hour)
-        period.learns_days, period.is_past_first_day = bool(self._week), self._is_past_first_day
+        period.learns_days, period.is_past_first_day = bool(self._week), self.is_past_first_day
 
     def steps_at_once(self, steps: "DriftSteps", spec: DriftSpec, period: LearningPeriod) -> int:
         """Return how many steps, from the open hour on, can be tested before any is learned.
@@ -265,7 +265,7 @@ class Hours:
     def apply(self, observed: Observed, starts: Floats) -> Observed:
         """Give steps that start at these times the rates of their hours, where those differ."""
         tolerance = observed.tolerance
-        if self._is_past_first_day:  # The daily cycle is known, so no slow rise is excused.
+        if self.is_past_first_day:  # The daily cycle is known, so no slow rise is excused.
             ceiling = self._ceiling(observed.rate + tolerance.z_score * observed.standard_error)
             tolerance = tolerance._replace(recent_rise=0 * tolerance.recent_rise)
             observed = observed._replace(tolerance=tolerance, ceiling=ceiling)
@@ -313,7 +313,7 @@ class Hours:
         return hours
 
     @property
-    def _is_past_first_day(self) -> bool:
+    def is_past_first_day(self) -> bool:
         return self._week is not None and self._hour >= self._first + HOURS
 
     @property

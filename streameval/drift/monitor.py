@@ -12,7 +12,7 @@ of a burst can count as several; that number is its *span*.
 import math
 from collections.abc import Callable, Mapping
 from copy import deepcopy
-from typing import Any, Generic, NamedTuple, TypedDict, TypeVar
+from typing import Any, Generic, NamedTuple, NotRequired, TypedDict, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from streameval.counts.bucket import Bucket, Counts, SavedCounts, deep_size, den
 from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import IndexMap, Remap
 from streameval.drift.bank import MAX_SPAN, CusumBank, SavedBank, SignalsT
+from streameval.drift.level import Level, Recent
 from streameval.drift.pending import DETAIL, PendingSlices, SavedStepSlot
 from streameval.drift.pooling import Pooling
 from streameval.drift.signals import DriftSteps
@@ -53,6 +54,8 @@ class SavedTests(TypedDict, Generic[Saved]):
 
     source: Saved
     bank: SavedBank
+    recent: NotRequired[Recent]
+    level: NotRequired[Level | None]
 
 
 class SavedSuccessor(TypedDict, Generic[Saved]):
@@ -74,6 +77,7 @@ class SavedMonitor(TypedDict, Generic[Saved]):
 class Successor(NamedTuple, Generic[SignalsT]):
     """The baseline that a new model version learns, silently, while it uses an older version's."""
 
+    #: This is empty if the baseline in use is the model's own, moved to an accepted level.
     inherited_from: str
     bank: CusumBank[SignalsT]
     #: The time at which this attempt to learn began, if an earlier attempt was rejected.
@@ -185,16 +189,45 @@ class Monitor(Generic[SignalsT]):
         """
         copy = deepcopy(earlier, {id(earlier.pending): earlier.pending})
         copy.close_step()
-        signals, spec, replaced = copy.signals, self.signals.spec, self.bank
+        signals, spec = copy.signals, self.signals.spec
+        if copy.successor and signals.level and signals.is_provisional:  # That one learns no more.
+            signals = copy.successor.bank.signals
         if not signals.is_usable and signals.events < _MIN_INHERITED_EVENTS:
             return False
         adopt(signals)
         signals.spec, signals.is_inherited = spec, True
         signals.note_new_version()
-        self._start_successor(copy.successor.inherited_from if copy.successor else name, -math.inf)
+        self._start_successor((copy.successor and copy.successor.inherited_from) or name, -math.inf)
+        self.switch_to(signals, self.successor)
+        return True
+
+    def accept(self, onset: float) -> None:
+        """Judge by the level since `onset` until a new baseline is learned, if this one can."""
+        signals, alarms = self.signals, self.bank.dump()["active"]
+        if not signals.can_guard:
+            self.switch_to(signals.blank(), None)
+            return
+        present, _ = signals.recent.present(onset, len(self.bank.scores))
+        during = {number: alarm.during for number, alarm in alarms.items()}
+        signals.level, signals.is_inherited = Level.of(present, during, signals.level), True
+        signals.recent = Recent()
+        self._start_successor("", self.now)
+        self.switch_to(signals, self.successor)
+
+    def switch_to(self, signals: SignalsT, successor: Successor[SignalsT] | None) -> None:
+        """Go on with another baseline. The active alarms end, and stay on record."""
+        replaced, self.successor = self.bank, successor
         self.restart(signals)
         self.bank.take_over(replaced, self.now)
-        return True
+
+    def put_aside(self) -> None:
+        """Drop all but the baselines."""
+        self._open, self.pending = Bucket(DETAIL), PendingSlices()
+        for bank in self.banks:
+            bank.signals.note_new_version()
+        if self.successor:
+            self._start_successor(self.successor.inherited_from, self.now)
+        self.restart(self.signals)
 
     def restart(self, signals: SignalsT) -> None:
         """Test these signals from now on, starting without evidence and without alarms."""
@@ -215,7 +248,16 @@ class Monitor(Generic[SignalsT]):
 
     def dump(self) -> SavedMonitor[Any]:
         def part(bank: CusumBank[SignalsT]) -> Part[SavedTests[Any]]:
-            return Part(self.version, lambda: {"source": bank.signals.dump(), "bank": bank.dump()})
+            signals = bank.signals
+            return Part(
+                self.version,
+                lambda: {
+                    "source": signals.dump(),
+                    "bank": bank.dump(),
+                    "recent": signals.recent,
+                    "level": signals.level,
+                },
+            )
 
         step = SavedOpenStep(
             now=float(self.now),
@@ -246,6 +288,8 @@ class Monitor(Generic[SignalsT]):
             tests = part.read()
             bank.signals.load(tests["source"])
             bank.load(tests["bank"])
+            bank.signals.recent = tests.get("recent", Recent())
+            bank.signals.level = tests.get("level")
 
     @property
     def _open_events(self) -> int:
@@ -380,6 +424,7 @@ class Monitor(Generic[SignalsT]):
             lengths = steps.ends - steps.starts if seconds else steps.events
             spans = np.maximum(spans, lengths / (seconds or self._step.events))
         spans, done = np.minimum(np.maximum(spans, 1), MAX_SPAN), 0
+        self.signals.refines_level = bool(self.successor and not self.successor.inherited_from)
         while self.successor and done < len(steps):
             done += self._test_both(self.successor, steps.part(done, len(steps)), spans[done:])
         if done < len(steps):
@@ -398,7 +443,8 @@ class Monitor(Generic[SignalsT]):
         if not bank.signals.is_provisional:
             now = float(steps.ends[length - 1])
             alarms = [alarm for alarm in self.bank.alarms() if (alarm.cleared or now) > since]
-            if self.signals.yields_to(bank.signals, alarms):
+            is_as_accepted = not name and all(alarm.provisional for alarm in alarms)
+            if is_as_accepted or self.signals.yields_to(bank.signals, alarms):
                 bank.take_over(self.bank, now)
                 self._use(bank)
                 self.successor = None

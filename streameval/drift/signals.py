@@ -34,6 +34,7 @@ from streameval.drift.learning import (
     SavedHours,
     learns_days,
 )
+from streameval.drift.level import Level, Recent
 from streameval.drift.pooling import FEW_CLASSES, Pooling
 from streameval.drift.spec import PART_ENTRIES, DriftSpec
 from streameval.events.times import Interval
@@ -78,6 +79,8 @@ class SignalSet(ABC, Generic[StepsT]):
     OVERALL, PER_NAME = 1, 2
     #: A baseline learned for `HOURLY_DAYS` or more has hourly rates for up to `HOURLY_SIGNALS`.
     HOURLY_DAYS, HOURLY_SIGNALS = SEVERAL_DAYS, 1 + 2 * FEW_CLASSES
+    #: Whether the expected rates follow each step's mix of true classes.
+    FOLLOWS_MIX = False
 
     def __init__(self, spec: DriftSpec, names: Sequence[str], is_given: bool = False) -> None:
         self.names = names
@@ -91,6 +94,11 @@ class SignalSet(ABC, Generic[StepsT]):
         self._noise, self._block = Noise(), BlockNoise()
         #: Three rows of sums by signal, over all steps: weights, squared weights, and steps.
         self._seen = np.zeros((3, 0))
+        #: How the latest steps compare with the baseline, and the level that a user has accepted.
+        self.recent = Recent()
+        self.level: Level | None = None
+        #: Whether that level is this model's own, and not that of an earlier version.
+        self.refines_level = False
         self.configure(spec)
 
     @abstractmethod
@@ -165,6 +173,13 @@ class SignalSet(ABC, Generic[StepsT]):
         """Whether the baseline has enough events to raise alarms."""
         return self.events >= MIN_EVENTS or not self.is_provisional
 
+    @property
+    def can_guard(self) -> bool:
+        """Whether the baseline can page, and knows the nights if the settings ask for that."""
+        if self.is_provisional:
+            return self.is_usable and bool(self._hours and self._hours.is_past_first_day)
+        return self._is_given or bool(self._hours) or not learns_days(self.spec, self.HOURLY_DAYS)
+
     def size_of(self, counts: Counts) -> int:
         """Return the number of events in a result of `count`."""
         return counts.pairs
@@ -207,6 +222,7 @@ class SignalSet(ABC, Generic[StepsT]):
             self._end_block(None)
             self._block, self._seen = BlockNoise(), np.zeros((3, 0))
         self._period.note_new_version()
+        self.recent = Recent()
         if self._hours:
             self._hours.note_new_version()
 
@@ -227,7 +243,7 @@ class SignalSet(ABC, Generic[StepsT]):
     def prepare(self, steps: StepsT) -> int:
         """Go on to these steps, and return how many can pass before the baseline may change."""
         if self._is_fixed:
-            return len(steps)
+            return min(len(steps), self.recent.steps_to_doubling()) if self.level else len(steps)
         hours = self._hours if self.is_provisional else None
         if hours:
             hours.move_to(int(steps.starts[0] // HOUR), self.spec, self._period)
@@ -246,7 +262,13 @@ class SignalSet(ABC, Generic[StepsT]):
             self._block.add(observed.bad, observed.n, observed.rate)
         if not self.is_usable:
             return None
-        return self._hours.apply(observed, steps.starts) if self._hours else observed
+        observed = self._hours.apply(observed, steps.starts) if self._hours else observed
+        self.recent = self.recent.plus(observed, steps.starts)
+        if not (level := self.level):
+            return observed
+        if self.refines_level and (sums := self.recent.last_half()) is not None:
+            self.level = level.refined(sums)
+        return level.apply(observed, self.FOLLOWS_MIX)
 
     def learn(self, steps: StepsT, observed: Observed | None, calm: Bools, paged: Bools) -> None:
         """Learn from tested steps. `paged` marks those whose alarm was more than a warning."""
@@ -274,7 +296,8 @@ class SignalSet(ABC, Generic[StepsT]):
         weights, _, _ = self._seen
         sources = moves.sources(weights)
         self._noise, self._block = self._noise.picked(sources), self._block.picked(sources)
-        self._seen = picked(self._seen, sources)
+        self._seen, self.recent = picked(self._seen, sources), self.recent.picked(sources)
+        self.level = self.level and self.level.picked(sources)
         if self._hours:
             self._hours.remap(sources)
         self._baseline_changed()
@@ -282,8 +305,8 @@ class SignalSet(ABC, Generic[StepsT]):
 
     @property
     def _is_fixed(self) -> bool:
-        """Whether the baseline learns nothing more, because it is both inherited and complete."""
-        return self.is_inherited and not self.is_provisional
+        """Whether the baseline learns nothing more, as it is inherited, and complete or moved."""
+        return self.is_inherited and (bool(self.level) or not self.is_provisional)
 
     @property
     def _span(self) -> Span:
@@ -291,6 +314,10 @@ class SignalSet(ABC, Generic[StepsT]):
         if self._hours:
             return self._hours.learning_span(self.spec.baseline_span)
         return self.spec.baseline_span or Span(seconds=DAY)
+
+    def _accepted(self, bad: Floats, n: Floats) -> Floats:
+        """Return the bad events, by signal, that the baseline would have at the accepted level."""
+        return self.level.moved(bad / np.where(n > 0, n, 1)) * n if self.level else bad
 
     def _unweight(self, sums: SignalSums, monitored: Floats) -> tuple[Floats, Floats, Floats]:
         """Add steps to `_seen`, and return `bad`, `n` and the mean `n` so far as plain events.
@@ -443,8 +470,8 @@ class TableSignals(SignalSet[TableSteps]):
 
     def _error_rates(self, successor: Self) -> tuple[float, float]:
         def error_rate(signals: Self) -> float:
-            bad, n, _ = (sums[0, self.ERRORS].sum() for sums in signals._sums(signals._totals))
-            return float(bad / (n or 1))
+            bad, n, _ = (sums[0] for sums in signals._sums(signals._totals))
+            return float(signals._accepted(bad, n)[self.ERRORS].sum() / (n[self.ERRORS].sum() or 1))
 
         return error_rate(self), error_rate(successor)
 

@@ -35,7 +35,7 @@ class DriftSpec(NamedTuple):
     baseline_span: Span | None = None
     #: A healthy model should raise less than one alarm in this time, over all its rates.
     false_alarm_seconds: int = parse_duration(DEFAULT_FALSE_ALARM_PERIOD)
-    #: The text of `--baseline-tag`. Users change it to discard a saved baseline and learn anew.
+    #: The text of `--baseline-tag`. Users change it to accept the present level, or to undo that.
     tag: str = ""
     #: The least change of a rate that matters: 0.02 is two points. By default it goes by the rate.
     min_change: float | None = None

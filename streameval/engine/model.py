@@ -334,10 +334,6 @@ class Model(ModelCounts):
 
     def reconfigure(self, spec: ModelSpec, now: float) -> bool:
         """Apply new settings. Return whether many past pairs change between right and wrong."""
-        if (
-            self.is_joined and not self._judged
-        ):  # After a restart, its days' alarms are yet unknown.
-            self.judge_days(None)
         index, windows, pairs = self._index, self._windows, self.pairs
         baseline = self.detector.snapshot().confusion.accuracy if self.detector else math.nan
         if not (self._all_time.history or self.is_empty):
@@ -520,7 +516,7 @@ class Model(ModelCounts):
         for name, window in model._windows.items():
             window.load(saved["windows"][name])
         if model.detector and saved["detector"]:
-            model.detector.load(saved["detector"])
+            model.detector.load(saved["detector"], index)
         model.times = Interval(saved["oldest"], saved["newest"])
         model.last_seen, model.last_output = saved["last_seen"], saved["last_output"]
         model._usage.load(saved["tenure"], model._all_time.bucket.counts, model.last_output)

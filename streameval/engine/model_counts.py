@@ -26,12 +26,13 @@ from streameval.counts.windows.span import ALL
 from streameval.counts.windows.time_window import TimeWindow
 from streameval.counts.windows.window import Window
 from streameval.drift.detector import Detector
-from streameval.drift.mistakes.baseline import origin_of
+from streameval.drift.mistakes.baseline import origin_of, source_and_tag
 from streameval.drift.snapshot import active
 from streameval.engine import respelling
 from streameval.engine.eviction.names import Eviction, NameUsage, events_in
 from streameval.engine.eviction.policy import RARE, Sightings
 from streameval.engine.spec import ModelSpec
+from streameval.errors import quote
 from streameval.events.events import Events
 from streameval.events.labels import OTHER
 from streameval.metrics.families.confusion import PREDICTED, SUMS, TRUE
@@ -268,8 +269,23 @@ class ModelCounts(ABC):
         if self.detector and drift and self.detector.origin == origin_of(drift.tag, test_set):
             self.detector.reconfigure(drift, self._index, remap)
             return
+        source, tag = source_and_tag(origin_of(drift.tag if drift else "", test_set))
+        if self.detector and drift and source == source_and_tag(self.detector.origin)[0]:
+            what = (
+                "its baseline is restored"
+                if tag in self.detector.earlier_tags
+                else "the present level becomes normal"
+            )
+            self._warnings.append(f"the baseline tag is now {quote(tag)}, so {what}")
+            cohorts = self._all_time.cohorts
+            since = self.detector.change_tag(
+                drift, self._index, remap, cohorts.frozen() if cohorts else None
+            )
+            if cohorts:
+                cohorts.restart_baseline(since)
+            return
         if self.detector and drift:
-            self._warnings.append("the baseline's source or tag is new, so it starts anew")
+            self._warnings.append("the baseline's source is new, so it starts anew")
         elif self.detector:
             self._warnings.append("drift alarms are off now, so its baseline is dropped")
         self._restart_detector(test_set)

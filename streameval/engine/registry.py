@@ -20,7 +20,7 @@ from streameval.engine.comparisons import Comparisons
 from streameval.engine.eviction.policy import Cause, Sightings, Waitlist
 from streameval.engine.model import Model
 from streameval.engine.spec import EngineSpec
-from streameval.engine.versions import superseded
+from streameval.engine.versions import judge_days, superseded
 from streameval.errors import quote
 from streameval.events.events import Events
 from streameval.events.models import ModelNames, challenger_of, name_and_version
@@ -93,6 +93,7 @@ class ModelRegistry:
     def reconfigure(self, spec: EngineSpec, now: float) -> None:
         """Go on under other settings. What still applies is kept, and warnings tell the rest."""
         self.spec = spec
+        judge_days(self.models, spec.has_versions)  # After a restart, their alarms are yet unknown.
         for name, model in self.models.items():
             if model.spec.labels.multi_label != spec.of(name).labels.multi_label:
                 # Counts of sets and of single labels can't be turned into each other.

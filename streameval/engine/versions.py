@@ -12,7 +12,8 @@ import numpy as np
 
 from streameval.arrays import distinct
 from streameval.counts.windows.span import Span
-from streameval.drift.detector import Stage
+from streameval.drift.days.baseline import DayBaseline
+from streameval.drift.detector import Detector, Stage
 from streameval.drift.spec import DriftSpec
 from streameval.engine.model import Arrival, Model
 from streameval.engine.snapshot import ModelVersion
@@ -61,6 +62,21 @@ def inherit_before(time: float, models: Models) -> None:
         for other in _other_versions(name, models):
             models[other].advance(math.nextafter(first, -math.inf))
         _inherit(name, stage, models)
+
+
+def judge_days(models: Models, has_versions: bool) -> None:
+    """Judge the days of the models in joins, each version after the one before it."""
+    lenders: dict[str, list[tuple[str, DayBaseline, Detector]]] = {}
+    for name, model in models.items():  # They are in the order of their first events.
+        if not model.is_joined:
+            continue
+        family = lenders.setdefault(name_and_version(name)[0] if has_versions else name, [])
+        tag, earlier = model.detector.tag if model.detector else "", None
+        for other, baseline, theirs in family:  # An accepted level is only for later releases.
+            if tag == theirs.tag or (not tag and theirs.accepted_at <= model.sightings()[1]):
+                earlier = other, baseline
+        if (own := model.judge_days(earlier)) and model.detector:
+            family.append((name, own, model.detector))
 
 
 def versions_of(models: Models) -> dict[str, ModelVersion]:

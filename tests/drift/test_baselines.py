@@ -46,7 +46,7 @@ def test_a_baseline_stays_until_its_tag_changes(tmp_path, caplog):
         assert rig.scrape().value("baseline_events") == 3010
     with Rig(tmp_path, baseline_tag="v2") as rig:
         assert (rig.scrape().value("baseline_events"), rig.report().events) == (0, 4000)
-    assert "starts anew" in caplog.text
+    assert "the baseline tag is now 'v2'" in caplog.text
 
 
 def test_the_series_of_an_alarm(promtool):

@@ -61,7 +61,7 @@ CHOICES = {
     "max_models": [100, 1],
     "drift_step": [10, "2s"],
     "min_change": [None, 0.2],
-    "baseline_tag": ["", "new"],
+    "baseline_tag": ["", "new", "newer"],
     "champion": [None, "a"],
     "compare_by": [None, "balanced_accuracy", "recall:dog"],
     "costs": [
@@ -455,6 +455,25 @@ class EngineMachine(RuleBasedStateMachine):
         keys = st.sets(st.sampled_from(sorted(choices)), min_size=1, max_size=3)
         self.change(data.draw(keys), by_restart)
 
+    @rule(traffic=traffic, batch=batch_sizes, by_restart=st.booleans())
+    def accept_and_go_back(self, traffic, batch, by_restart):
+        """No alarm outlasts a change of the tag, and a complete baseline comes back as it was."""
+
+        def drifts():
+            models = self.subject.engine.snapshot(self.now).counted
+            return {name: model.drift for name, model in models.items()}
+
+        before, tag = drifts(), self.settings["baseline_tag"]
+        self.change({"baseline_tag"}, by_restart)
+        assert not [each for drift in drifts().values() for each in drift.active]
+        self.send(traffic, batch, 0)
+        while self.settings["baseline_tag"] != tag:
+            self.change({"baseline_tag"}, by_restart)
+        for name, drift in drifts().items():
+            if name in before and before[name].complete and before[name].events:
+                assert (drift.tag, drift.events) == (tag, before[name].events)
+                assert drift.sums[1].sum() == pytest.approx(before[name].sums[1].sum())
+
     def change(self, keys, by_restart):
         for key in keys:
             values = SETTINGS[key]
@@ -707,6 +726,19 @@ def test_floods(joins):
         machine.the_counts_are_those_of_the_plain_lists()
         machine.compare_everything()
         machine.change(change, by_restart=True)
+    machine.teardown()
+
+
+@pytest.mark.parametrize("joins", [False, True])
+def test_accepting_and_going_back(joins):
+    machine, traffic = EngineMachine(), HEALTHY | {"errors": 1, "extras": "pw"}
+    machine.start(joins, default_label=None, window=("5m", 25))
+    for by_restart, change in ((True, {"aliases", "segment"}), (False, {"segment"})):
+        machine.send(traffic, 7, 0)
+        machine.accept_and_go_back(traffic, 7, by_restart)
+        machine.the_baselines_and_alarms_are_the_twins()
+        machine.change(change, by_restart)
+    machine.compare_everything()
     machine.teardown()
 
 

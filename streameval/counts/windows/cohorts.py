@@ -133,10 +133,11 @@ class Cohorts:
         self._add_pairs(replace(before, labelled_at=after.labelled_at), REMOVED)
         self.version = object()
 
-    def restart_baseline(self) -> None:
-        """Have the baseline learned anew, from the newest day on."""
+    def restart_baseline(self, since: float | None = None) -> None:
+        """Have the baseline learned anew: from this time, or else from the newest day on."""
         starts = self._tables.starts
-        self._since = float(starts.max(where=starts < math.inf, initial=self._since))
+        newest = float(starts.max(where=starts < math.inf, initial=self._since))
+        self._since = newest if since is None else since
         self.version = object()
 
     def shorten(self) -> None:

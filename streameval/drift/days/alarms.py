@@ -65,6 +65,8 @@ def judge(
     """Judge the days by their own baseline, or by an `inherited` one while that is the safer."""
     own = DayBaseline.learn(days, classes, spec, given)
     if inherited and not given and len(days):
+        if own and not inherited.inherited_from:  # Segments are judged by the model's own days.
+            inherited = replace(inherited, days=own.days)
         found = _judge(days, inherited, segments, spec)
         learned_until = days.ends[own.days[-1]] if own else math.inf
         pages = (alarm for alarm in found.alarms if not alarm.provisional)
@@ -72,6 +74,39 @@ def judge(
         if is_worse or not (own and own.is_complete):
             return found
     return _judge(days, own, segments, spec) if own else DayAlarms(inherited, (), np.zeros(0))
+
+
+def accepted_days(
+    days: Days, found: DayAlarms, classes: Sequence[str]
+) -> tuple[float, DayBaseline | None]:
+    """Return from when days show the present level, and the baseline moved to that level.
+
+    That is from the second day of an open incident, since its first may be a blend. If the incident
+    is over, it is from its end. Without one, it is from the last seven settled days.
+    """
+    settled, newest = days.starts[days.is_settled], float(days.starts.max(initial=-math.inf))
+    if not (found.baseline and len(days)):
+        return newest, None
+    baseline = replace(found.baseline.inherited("", classes), inherited_from=None)
+    alarms = [alarm for alarm in found.alarms if alarm.cleared is None]
+    since = float(settled[-7:].min(initial=newest))
+    if last := max(alarms, key=lambda a: (not (a.class_name or a.segment), a.onset), default=None):
+        is_over = (settled >= (last.until or 0)).any()
+        since = last.until if last.until and is_over else last.onset + DAY / 2
+    rows = days.starts >= since
+    if last and not (rows & (days.starts < (last.until or 0))).any() and not is_over:
+        rows = days.starts >= last.onset
+    rows &= days.is_settled | (not days.is_settled[rows].any())
+    seen, profile = days.by_day(AS_CORRECTED), baseline.corrected
+    ages = np.where(days.is_settled, len(AGES) - 1, days.ages(days.now - days.starts))
+    expected, _ = profile.expect(seen, days.predictions, ages, days.is_settled)
+    # Either way to expect a young day's mistakes may be too high, which would accept too few.
+    expected = np.fmin(expected, profile.rate_at(ages) * seen.n)[rows].sum(axis=0)
+    alarmed = {Signal(alarm.signal, alarm.class_name, alarm.segment) for alarm in alarms}
+    is_alarmed = np.array([signal_at(at, classes) in alarmed for at in range(len(expected))])
+    total = Rates(*(each[rows].sum(axis=0) for each in seen))
+    moved = profile.accepting(total, expected, is_alarmed)
+    return since, replace(baseline, corrected=moved, first_labelled=moved)
 
 
 def _judge(

@@ -19,6 +19,7 @@ from streameval.counts.windows.cohorts import BASELINE_DAYS
 from streameval.counts.windows.span import Span
 from streameval.drift.days.rates import AS_CORRECTED, AS_FIRST_LABELLED, Days, Rates
 from streameval.drift.learning import MIN_EVENTS
+from streameval.drift.level import has_changed
 from streameval.drift.mistakes.baseline import MIN_CLASS_EVENTS
 from streameval.drift.mistakes.classes import ERROR, FALSE_POSITIVE, MISS, least_rises
 from streameval.drift.spec import DriftSpec
@@ -88,6 +89,18 @@ class Profile(NamedTuple):
         # A signal with too few events in the baseline isn't judged.
         return expected, np.where(total.n >= MIN_CLASS_EVENTS, normal, np.maximum(normal, seen.n))
 
+    def accepting(self, seen: Rates, expected: Floats, is_alarmed: Bools) -> "Profile":
+        """Keep the speed of the labels, and take the rates of some days where they have changed."""
+        total, is_new = self.total, has_changed(seen.bad, expected, expected, is_alarmed)
+        wanted = np.where(
+            total.bad * expected > 0, ratio(total.bad, expected), ratio(total.n, seen.n)
+        )
+        wanted = np.where(is_new & (seen.n > 0), np.minimum(wanted * seen.bad, total.n), total.bad)
+        speed = np.where(total.bad > 0, ratio(self.bad, total.bad + 0 * self.bad), 1)
+        good = self.good * (total.n - wanted) / np.maximum(total.n - total.bad, 1e-9)
+        deviation = np.hypot(self.deviation, is_new / np.sqrt(seen.bad + 1))
+        return self._replace(bad=speed * wanted, good=good, deviation=deviation)
+
     def with_rates(self, given: Rates) -> "Profile":
         """Keep the speed of the labels, and take the rates of a test set where it has them."""
         total = self.total
@@ -153,7 +166,7 @@ class DayBaseline:
             corrected=moved(self.corrected),
             first_labelled=moved(self.first_labelled),
             days=self.days[:0],
-            inherited_from=self.inherited_from or name,
+            inherited_from=self.inherited_from or name or None,
         )
 
     def tables(self) -> tuple[Floats, Floats]:

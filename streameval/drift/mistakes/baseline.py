@@ -220,6 +220,12 @@ def origin_of(tag: str, test_set: TestSet | None) -> str:
     return f"test set {zlib.crc32(test_set.support.tobytes(), content):08x} {tag}"
 
 
+def source_and_tag(origin: str) -> tuple[str, str]:
+    """Split a result of `origin_of` into what gave the baseline, and its tag."""
+    *source, tag = origin.split(" ", 1 if origin.startswith("traffic") else 3)
+    return " ".join(source), tag
+
+
 def index_test_set(test_set: TestSet, like: ClassIndex) -> tuple[IndexMap, list[str]]:
     """Index a test set's classes as a model would, and return where each goes, and the names."""
     classes = ClassIndex(like.spec, like.max_classes)

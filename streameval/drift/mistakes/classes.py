@@ -224,6 +224,8 @@ class SavedMistakes(TypedDict):
 class Mistakes(SignalSet[ConfusionSteps]):
     """The error rate, and each class's misses and false positives, with their baseline."""
 
+    FOLLOWS_MIX = True
+
     def __init__(self, spec: DriftSpec, baseline: Baseline, names: Sequence[str]) -> None:
         super().__init__(spec, names, is_given=not baseline.learned)
         self.set_baseline(baseline)
@@ -265,7 +267,14 @@ class Mistakes(SignalSet[ConfusionSteps]):
 
     def baseline_tables(self) -> tuple[Floats, None]:
         """Return the baseline's table `SUMS`. Only a multi-label model also has `SETS`."""
-        return padded(self._sums, (3, self.width)), None
+        right, true, predicted = sums = padded(self._sums, (3, self.width))
+        if not self.level:
+            return sums, None
+        bad = by_signal(0, true - right, predicted - right, self.width)
+        bad = self._accepted(bad, by_signal(0, true, true.sum() - true, self.width))
+        right, taken = true - bad[MISS], bad[FALSE_POSITIVE]
+        taken *= bad[MISS].sum() / (taken.sum() or 1)  # Each miss is one false positive.
+        return np.array([right, true, right + taken]), None
 
     @property
     def occurs(self) -> Bools:
@@ -369,7 +378,8 @@ class Mistakes(SignalSet[ConfusionSteps]):
 
     def _error_rates(self, successor: Self) -> tuple[float, float]:
         right, true, _ = successor._sums
-        return self._expectation().error_rate(true), float(1 - right.sum() / (true.sum() or 1))
+        rate = self._accepted(np.array([self._expectation().error_rate(true)]), np.ones(1))
+        return rate.item(), float(1 - right.sum() / (true.sum() or 1))
 
     def _collect(self, steps: ConfusionSteps, calm: Bools) -> None:
         if self.is_provisional:

@@ -20,7 +20,14 @@ from streameval.counts.tables import EVENTS
 from streameval.drift.alarm import Signal
 from streameval.drift.cusum import Observed, effective_size
 from streameval.drift.mistakes.baseline import MIN_CLASS_EVENTS, NEW_CLASS_EVENTS, index_test_set
-from streameval.drift.mistakes.classes import ERROR, by_signal, least_rises, signal_at
+from streameval.drift.mistakes.classes import (
+    ERROR,
+    FALSE_POSITIVE,
+    MISS,
+    by_signal,
+    least_rises,
+    signal_at,
+)
 from streameval.drift.pooling import FEW_CLASSES, Pooling
 from streameval.drift.signals import SavedTableSignals, SignalSums, Tables, TableSignals, TableSteps
 from streameval.drift.spec import DriftSpec
@@ -99,6 +106,9 @@ class TagMistakes(TableSignals):
         """Return the baseline's tables `SUMS` and `SETS`."""
         missed, spurious, true, *_ = np.concatenate(self._by_tag(self._totals))
         wrong, weight, squares = self._totals.get(_EVENTS, np.zeros(3)).ravel()
+        if self.level:
+            bad = self._accepted(*(sums[0] for sums in self._sums(self._totals)[:2]))
+            wrong, missed, spurious = bad[0], bad[MISS], bad[FALSE_POSITIVE]
         found = (true - missed).clip(0)
         sets = padded(np.array([weight - wrong, weight, squares]), (RATES.stop,))
         return np.array([found, true, found + spurious]), sets
