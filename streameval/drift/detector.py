@@ -201,14 +201,16 @@ class Detector:
             late.days = found._replace(alarms=list(map(self._with_day_examples, found.alarms)))
         return late.days.baseline
 
-    def note_rejecting(self) -> None:
-        """Note that abstentions are rejected upstream, so the baseline is learned without them."""
-        successor = self._mistakes.successor
-        is_new = self._mistakes.signals.is_provisional or (
-            successor and not successor.inherited_from
-        )
-        if is_new and self._classes.find(MISSING) in (None, 0):
-            self._counts_abstentions = False
+    def note_abstentions(self, are_counted: bool) -> None:
+        """Note whether abstentions count as wrong. If not, the baseline is learned without them."""
+        signals = self._mistakes.signals
+        if not are_counted:
+            if signals.is_provisional and self._classes.find(MISSING) in (None, 0):
+                self._counts_abstentions = False
+        elif not (self._counts_abstentions or signals.is_given) and self._mistakes.has_accepted:
+            self._counts_abstentions = True  # The accepted level lacks them, so it can't be used.
+            for monitor in self._of_pairs():
+                monitor.switch_to(monitor.signals.blank(), None)
 
     def add_outputs(self, events: IndexedEvents | None, abstentions: Floats) -> None:
         """Add predictions as they are made, and the times of the events that had none."""
@@ -329,14 +331,9 @@ class Detector:
         _, onset = self._mistakes.signals.recent.present(
             onset, 1
         )  # The errors may have risen twice.
-        # The recent level doesn't include abstentions that have been ignored.
-        starts_anew = bool(self._ignored_class()) and not self._mistakes.signals.is_given
-        self._counts_abstentions |= not self._mistakes.signals.is_given
         for monitor in self._monitors():
-            if starts_anew and monitor is not self._shifts:
-                monitor.switch_to(monitor.signals.blank(), None)
-            else:
-                monitor.accept(onset)
+            monitor.accept(onset)
+        self._counts_abstentions |= not self._mistakes.has_accepted
         late = self._late
         self._take_over_days(late)
         if not (cohorts and late):

@@ -109,6 +109,11 @@ class Monitor(Generic[SignalsT]):
         return [self.bank, self.successor.bank] if self.successor else [self.bank]
 
     @property
+    def has_accepted(self) -> bool:
+        """Whether it judges by a level that was accepted for this very model."""
+        return bool(self.successor and not self.successor.inherited_from)
+
+    @property
     def nbytes(self) -> int:
         if self._measured_version is not self.version:
             self._measured_version, self._bank_bytes = self.version, deep_size(self.banks)
@@ -424,7 +429,7 @@ class Monitor(Generic[SignalsT]):
             lengths = steps.ends - steps.starts if seconds else steps.events
             spans = np.maximum(spans, lengths / (seconds or self._step.events))
         spans, done = np.minimum(np.maximum(spans, 1), MAX_SPAN), 0
-        self.signals.refines_level = bool(self.successor and not self.successor.inherited_from)
+        self.signals.refines_level = self.has_accepted
         while self.successor and done < len(steps):
             done += self._test_both(self.successor, steps.part(done, len(steps)), spans[done:])
         if done < len(steps):

@@ -244,8 +244,7 @@ class Model(ModelCounts):
                 self.detector.add_outputs(indexed, abstentions)
         if indexed.kind is Kind.PAIRS:
             if self.detector:
-                if not arrival.counts_abstentions:
-                    self.detector.note_rejecting()
+                self.detector.note_abstentions(arrival.counts_abstentions)
                 self.detector.add_pairs(indexed, counts, arrival.in_order)
             if self.spec.drift and (step := self.spec.drift.step.seconds) and arrival.in_order:
                 self._order = self._order.after(indexed.time, indexed.interval, step)
@@ -284,8 +283,8 @@ class Model(ModelCounts):
             self.last_output = max(self.last_output, times.end)
             if self.detector:
                 self.detector.add_slice(counts, times)
-                if not counts_abstentions:
-                    self.detector.note_rejecting()
+                if counts.pairs or not counts_abstentions:
+                    self.detector.note_abstentions(counts_abstentions)
             # The tables of outputs are only for the detector.
             measured = counts.only(counts.tables.keys() - outputs.TABLES)
             for window in self._windows.values() if measured.tables else ():
