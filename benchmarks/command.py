@@ -28,7 +28,7 @@ GROUPS = {
         "sizing",
         "probes",
     ),
-    "alarms": ("drift", "verdicts", "incidents", "weeks", "late", "explain"),
+    "alarms": ("drift", "verdicts", "incidents", "weeks", "late", "explain", "sampling"),
 }
 SECTIONS = (*GROUPS["core"], *GROUPS["rest"], *GROUPS["alarms"], "release")
 

@@ -1,5 +1,7 @@
 """Comparing JSON reports."""
 
+import re
+
 import pytest
 
 _SCALARS = {float, int, str, bool, type(None)}
@@ -23,6 +25,21 @@ def differences(now, then, tolerance=0, reworded=(), path="report"):
                 yield from differences(*pair, tolerance, reworded, f"{path}[{place}]")
     elif now != (pytest.approx(then, rel=tolerance, abs=0) if isinstance(then, float) else then):
         yield f"{path} is {now!r:.80}, and was {then!r:.80}"
+
+
+def allow_for_weighted_intervals(now, then, is_new=False, has_weights=False):
+    """They had Kish's size. Events that are counted anew give them each share's own variance.
+
+    That is so in a window of the last N, which stores events, and with `is_new` in all windows.
+    """
+    has_weights |= then.get("effective_events") not in (None, then.get("events"))
+    for key in then.keys() & now.keys():
+        if isinstance(then[key], dict) and isinstance(now[key], dict):
+            is_anew = is_new or key.startswith("last_")
+            allow_for_weighted_intervals(now[key], then[key], is_anew, has_weights)
+        elif is_new and has_weights and re.fullmatch(r"(accuracy|precision|recall)_\w+_bound", key):
+            assert now[key] == pytest.approx(then[key], abs=0.1)
+            now[key] = then[key]
 
 
 def _is_same_scalar(now, then):

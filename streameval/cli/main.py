@@ -15,7 +15,10 @@ from streameval.version import __version__
 class _LazyCommands(Mapping[str, click.Command]):
     """The commands by name. Each is imported from the module of its name when it is looked up."""
 
-    _NAMES = ("check", "demo", "evaluate", "explain", "rules", "run", "send", "simulate", "tally")
+    _NAMES = (
+        *("check", "demo", "evaluate", "explain", "rules"),
+        *("run", "sample", "send", "simulate", "tally"),
+    )
 
     def __getitem__(self, name: str) -> click.Command:
         if name not in self._NAMES:

@@ -7,11 +7,29 @@ import numpy as np
 from streameval.arrays import Floats, ratio
 
 DEFAULT_CONFIDENCE_LEVEL = 0.95
+_TRACE = 1e-12
 
 
 def effective(weights: Floats, squares: Floats | None) -> Floats:
     """How many equal weights would be as certain as these unequal ones (Kish 1965)."""
     return weights if squares is None else np.nan_to_num(ratio(weights * weights, squares))
+
+
+def size_by_variance(part: Floats, whole: Floats, part_squares: Floats, squares: Floats) -> Floats:
+    """How many equal weights would make the weighted share r = `part` / `whole` as certain.
+
+    Its variance is Σ(w(a - r))² / (Σw)², where a is 1 in the part and else 0. That is 0 at a share
+    of 0 or 1, where Kish's size takes over. The last two arguments sum the squared weights.
+
+    >>> float(size_by_variance(*np.array([90.0, 100, 810, 820])).round(1))  # 10 of 9, and 10 of 1
+    55.6
+    """
+    share, rest_squares = ratio(part, whole), squares - part_squares
+    spread = (1 - share) ** 2 * part_squares + share**2 * rest_squares
+    # Sums of weights leave a trace of rounding where there should be nothing.
+    has_both = (np.minimum(share, 1 - share) > _TRACE) & (rest_squares > _TRACE * squares)
+    sizes = ratio(part * (whole - part), spread)
+    return np.where(has_both & (sizes > 0), sizes, effective(whole, squares))
 
 
 def wilson(share: Floats, size: Floats, level: float) -> tuple[Floats, Floats]:

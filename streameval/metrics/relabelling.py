@@ -29,6 +29,7 @@ from streameval.metrics.families.confusion import (
     SUMS,
     TOTALS,
     TRUE,
+    WEIGHTED,
     WEIGHTLESS,
 )
 from streameval.metrics.families.predictions import PREDICTIONS
@@ -82,7 +83,10 @@ class Relabelling:
         for segment in (None, *self.remap.segments):
             if _split(CELLS, segment) in counts.tables:
                 before, after = self._changes(counts.tables[_split(CELLS, segment)], segment)
-                tables |= _mended(moved, segment, before, after) if len(before.weight) else {}
+                if len(before.weight):
+                    tables |= _mended(moved, segment, before, after)
+                    # The squared weights are estimates now, too rough for a share's variance.
+                    tables.pop(_split(WEIGHTED, segment), None)
             elif self.is_strict and _split(EVENTS, segment) in counts.tables:
                 tables = {
                     spec: table

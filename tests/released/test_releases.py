@@ -8,7 +8,7 @@ import pytest
 from tests.golden import ROOT
 from tests.released import RELEASES, cases, surface, use
 from tests.released.breaks import BREAKS
-from tests.reports import differences
+from tests.reports import allow_for_weighted_intervals, differences
 
 #: numpy adds up in another order on another processor, which moves a metric's last digit.
 LAST_DIGIT = 1e-14
@@ -35,6 +35,7 @@ def assert_same(report, file, tolerance=LAST_DIGIT):
     if file.is_relative_to(FIRST):
         allow_for_the_first_release(report, then, has_read_on=file.name.startswith("later"))
         tolerance, reworded = LAST_DIGITS, ("message", "detail")
+    allow_for_weighted_intervals(report, then, is_new=file.parent in RELEASES)
     assert list(differences(report, then, tolerance, reworded)) == []
 
 

@@ -19,7 +19,12 @@ from streameval.counts.view import CountsView
 from streameval.events.labels import MISSING as NO_ANSWER
 from streameval.events.labels import OTHER
 from streameval.metrics.family import Context, Family
-from streameval.metrics.intervals import DEFAULT_CONFIDENCE_LEVEL, effective, wilson
+from streameval.metrics.intervals import (
+    DEFAULT_CONFIDENCE_LEVEL,
+    effective,
+    size_by_variance,
+    wilson,
+)
 
 #: By class, the weights of right, true and predicted events. These three rows give every metric.
 SUMS = TableSpec("sums", (3, Axis.CLASS))
@@ -33,6 +38,9 @@ WEIGHTLESS = TableSpec("weightless", (2, Axis.CLASS))
 #: Sums over all events. They give the accuracy if `SUMS` isn't kept.
 TOTALS = TableSpec("totals", (3, 1), is_fallback=True)
 RIGHT_WEIGHT, ALL_WEIGHT, SQUARED_WEIGHT = range(3)
+#: Of the batches that had weights: their events and squared weights, and the weights and squared
+#: weights of the right events. Earlier releases didn't count this.
+WEIGHTED = TableSpec("weighted", (4, 1))
 #: The fields of a report that are an `Average`. Only a multi-label model has the last.
 AVERAGES = ("macro", "micro", "weighted", "samples")
 
@@ -86,6 +94,7 @@ def count(events: IndexedEvents) -> Iterator[Addition]:
         yield Addition(TOTALS, (row, 0), amounts)
     if events.weight is None:
         return
+    yield from count_weighted(events)
     yield Addition(SQUARES, (RIGHT, truth), squares * events.right)
     yield Addition(SQUARES, (TRUE, truth), squares)
     yield Addition(SQUARES, (PREDICTED, prediction), squares)
@@ -93,6 +102,13 @@ def count(events: IndexedEvents) -> Iterator[Addition]:
         weightless = events.ones * (weights == 0)
         yield Addition(WEIGHTLESS, (0, truth), weightless)
         yield Addition(WEIGHTLESS, (1, prediction), weightless)
+
+
+def count_weighted(events: IndexedEvents) -> Iterator[Addition]:
+    if (weights := events.weight) is not None:
+        right = weights * events.right
+        for row, amounts in enumerate((events.ones, weights * weights, right, right * weights)):
+            yield Addition(WEIGHTED, (row, 0), amounts)
 
 
 def count_whole(events: IndexedEvents) -> dict[TableSpec, Table] | None:
@@ -200,6 +216,7 @@ class Confusion:
         self.is_whole = True
         #: As `SUMS`: how many events of equal weight would be as certain.
         self.sizes = effective(sums, squares)
+        self._sums, self._squares, self._totals = sums, squares, totals
         #: Without weights, counts are shown as whole numbers.
         self.count_type = np.int64 if squares is None else np.float64
         if totals is None:
@@ -210,6 +227,33 @@ class Confusion:
             self.accuracy = numbers(ratio(totals[RIGHT_WEIGHT], totals[ALL_WEIGHT]))
             self.size = numbers(effective(totals[ALL_WEIGHT], totals[SQUARED_WEIGHT]))
             self.count_type = self.count_type if len(classes) else np.float64
+        #: The sizes of the Wilson intervals: of the accuracy, and of the precisions and recalls.
+        self._accuracy_size, self._rate_sizes = self.size, self.sizes[PREDICTED:RIGHT:-1]
+
+    def use_variances(self, counts: CountsView) -> None:
+        """Size weighted intervals by each share's variance, which shows what a chosen sample gains.
+
+        Kish's sizes stay wherever `WEIGHTED` lacks some events that had weights.
+        """
+        if (table := counts.get(WEIGHTED)) is None:
+            return
+        events, known_squares, known_right, right_squares = table[:, 0]
+        unweighted = counts.get_or_zeros(EVENTS)[0] - events
+        sums, squares = self._sums, self._squares
+        if self._totals is not None:
+            right, weight, all_squares = self._totals
+        elif squares is not None:
+            right, weight, all_squares = map(class_sum, (sums[RIGHT], sums[TRUE], squares[TRUE]))
+        else:
+            return
+        is_known = np.isclose(known_squares + unweighted, all_squares, rtol=1e-9, atol=0)
+        right_squares = right_squares + np.clip(right - known_right, 0, unweighted)
+        size = size_by_variance(right, weight, right_squares, all_squares)
+        self._accuracy_size = numbers(np.where(is_known, size, self.size))
+        if squares is not None:
+            parts, wholes = [RIGHT, RIGHT], [PREDICTED, TRUE]
+            sizes = size_by_variance(sums[parts], sums[wholes], squares[parts], squares[wholes])
+            self._rate_sizes = np.where(is_known, sizes, self._rate_sizes)
 
     def leave_out(self, names: Collection[str]) -> None:
         """Take these classes out of the averages."""
@@ -241,14 +285,14 @@ class Confusion:
         counts |= {"tp": self.tp, "fp": self.fp, "fn": self.fn, "tn": self.tn}
         columns = {name: array.astype(self.count_type) for name, array in counts.items()} | rates
         shares = np.array([rates["precision"], rates["recall"]])
-        bounds = wilson(shares, sizes[[PREDICTED, TRUE]], level)
+        bounds = wilson(shares, self._rate_sizes, level)
         for rate, lower, upper in zip(("precision", "recall"), *bounds, strict=True):
             columns |= {f"{rate}_lower_bound": lower, f"{rate}_upper_bound": upper}
         return columns
 
     @cached_property
     def accuracy_interval(self) -> tuple[Numbers, Numbers]:
-        lower, upper = wilson(self.accuracy, self.size, self.confidence_level)
+        lower, upper = wilson(self.accuracy, self._accuracy_size, self.confidence_level)
         return numbers(lower), numbers(upper)
 
     @property
@@ -315,12 +359,16 @@ def read(counts: CountsView, context: Context) -> Confusion:
     level = context.confidence_level
     if not counts.keeps(SUMS) and counts.pairs:
         totals = counts.get_or_zeros(TOTALS)[:, 0]
-        return Confusion([], np.zeros((3, 0, *counts.depth)), totals=totals, confidence_level=level)
+        sums = np.zeros((3, 0, *counts.depth))
+        summary = Confusion([], sums, totals=totals, confidence_level=level)
+        summary.use_variances(counts)
+        return summary
     cells = None
     if counts.keeps(CELLS) and (context.brief is None or len(counts.classes) <= context.brief):
         cells = counts.get(CELLS) if counts.pairs else counts.get_or_zeros(CELLS)
     sums, squares = counts.get_or_zeros(SUMS), counts.get(SQUARES)
     summary = Confusion(counts.classes, sums, squares, counts.get(WEIGHTLESS), cells, None, level)
+    summary.use_variances(counts)
     leave_out_non_classes(summary, counts)
     return summary
 
@@ -330,7 +378,7 @@ def macro(confusion: Confusion) -> Average:
 
 
 FAMILY = Family(
-    [EVENTS, SUMS, CELLS, SQUARES, WEIGHTLESS, TOTALS],
+    [EVENTS, SUMS, CELLS, SQUARES, WEIGHTLESS, TOTALS, WEIGHTED],
     count,
     read,
     count_whole,

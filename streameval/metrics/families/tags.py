@@ -40,6 +40,7 @@ def count(events: IndexedEvents) -> Iterator[Addition]:
         yield Addition(SETS, (row, 0), amounts)
     for row, amounts in enumerate(matches):
         yield Addition(TOTALS, (row, 0), amounts)
+    yield from confusion.count_weighted(events)
 
     rows, classes, outcomes = tags.sets.rows, tags.classes, tags.outcomes
     tag_weights = weights.take(rows)
@@ -102,6 +103,7 @@ def read(counts: CountsView, context: Context) -> TagConfusion:
         weightless=counts.get(WEIGHTLESS) if tags else None,
         confidence_level=context.confidence_level,
     )
+    summary.use_variances(counts)
     confusion.leave_out_non_classes(summary, counts)
     return summary
 
@@ -112,7 +114,7 @@ def samples(tags: TagConfusion) -> confusion.Average:
 
 
 FAMILY = Family(
-    [EVENTS, SETS, SUMS, SQUARES, WEIGHTLESS, TOTALS],
+    [EVENTS, SETS, SUMS, SQUARES, WEIGHTLESS, TOTALS, confusion.WEIGHTED],
     count,
     read,
     is_wanted=lambda spec: spec.multi_label,
