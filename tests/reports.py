@@ -32,14 +32,18 @@ def allow_for_weighted_intervals(now, then, is_new=False, has_weights=False):
 
     That is so in a window of the last N, which stores events, and with `is_new` in all windows.
     """
+    if isinstance(now, list) and isinstance(then, list):
+        for pair in zip(now, then, strict=False):
+            allow_for_weighted_intervals(*pair, is_new, has_weights)
+    if not (isinstance(now, dict) and isinstance(then, dict)):
+        return
     has_weights |= then.get("effective_events") not in (None, then.get("events"))
     for key in then.keys() & now.keys():
-        if isinstance(then[key], dict) and isinstance(now[key], dict):
-            is_anew = is_new or key.startswith("last_")
-            allow_for_weighted_intervals(now[key], then[key], is_anew, has_weights)
-        elif is_new and has_weights and re.fullmatch(r"(accuracy|precision|recall)_\w+_bound", key):
-            assert now[key] == pytest.approx(then[key], abs=0.1)
+        if is_new and has_weights and re.fullmatch(r"(accuracy|precision|recall)_\w+_bound", key):
+            assert now[key] == pytest.approx(then[key], abs=0.2), (now, then)
             now[key] = then[key]
+        is_anew = is_new or key.startswith("last_")
+        allow_for_weighted_intervals(now[key], then[key], is_anew, has_weights)
 
 
 def _is_same_scalar(now, then):

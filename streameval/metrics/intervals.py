@@ -28,8 +28,9 @@ def size_by_variance(part: Floats, whole: Floats, part_squares: Floats, squares:
     spread = (1 - share) ** 2 * part_squares + share**2 * rest_squares
     # Sums of weights leave a trace of rounding where there should be nothing.
     has_both = (np.minimum(share, 1 - share) > _TRACE) & (rest_squares > _TRACE * squares)
-    sizes = ratio(part * (whole - part), spread)
-    return np.where(has_both & (sizes > 0), sizes, effective(whole, squares))
+    sizes, kish = ratio(part * (whole - part), spread), effective(whole, squares)
+    # A few heavy events can't show their own variance: one of weight 100 would pass for 50 events.
+    return np.where(has_both & (sizes > 0), np.minimum(sizes, kish * kish), kish)
 
 
 def wilson(share: Floats, size: Floats, level: float) -> tuple[Floats, Floats]:

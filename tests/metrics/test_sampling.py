@@ -54,7 +54,8 @@ def interval(right, weight):
     share = np.average(right, weights=weight)
     size = weight.sum() ** 2 / (weight**2).sum()
     if right.any() and not right.all():
-        size = share * (1 - share) * weight.sum() ** 2 / ((weight * (right - share)) ** 2).sum()
+        variance = ((weight * (right - share)) ** 2).sum() / weight.sum() ** 2
+        size = min(share * (1 - share) / variance, size**2)
     pull = norm.ppf(0.975) ** 2 / size
     return pytest.approx(sorted(np.roots([1 + pull, -2 * share - pull, share**2])))
 
@@ -92,6 +93,12 @@ def test_weighted_intervals_go_by_the_variance(classes, has_tags):
             for rate, rows in (("recall", truth == label), ("precision", prediction == label)):
                 ours = bounds(report.per_class[str(label)], rate)
                 assert ours == interval(right[rows], weight[rows])
+
+
+def test_two_events_never_pass_for_many():
+    evaluator = Evaluator()
+    evaluator.update_many(["a", "a"], ["a", "b"], weight=[100, 1])
+    assert evaluator.report().accuracy_lower_bound < 0.25
 
 
 def test_a_sum_with_older_counts_keeps_kishs_size(monkeypatch):

@@ -18,7 +18,7 @@ from tests.fake_kafka import NOW
 from tests.join.days import history
 from tests.join.rig import JoinRig
 from tests.released import RELEASES
-from tests.reports import differences
+from tests.reports import allow_for_weighted_intervals, differences
 from tests.rig import Rig
 from tests.services.topics import pairs
 from tests.state import fixtures
@@ -169,7 +169,8 @@ def test_the_state_of_every_version_opens_whole(tmp_path, version, monkeypatch):
     reworded = (*AVERAGES, "warnings") if version <= 8 else ()
     for _ in ("as it was written", "after this version has saved it"):
         with fixtures.opened(directory, version) as rig:
-            assert list(differences(rig.document(), expected, 1e-14, reworded)) == []
+            allow_for_weighted_intervals(report := rig.document(), expected)
+            assert list(differences(report, expected, 1e-14, reworded)) == []
             codes = {(each.code, each.model) for each in rig.snapshot().caveats}
             assert codes >= {(w["code"], w["model"]) for w in expected.get("warnings", ())}
             assert rig.progress.positions == {("events", 0): (fixtures.OFFSET, 3)}
