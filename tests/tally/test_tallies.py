@@ -5,6 +5,7 @@ from random import Random
 
 import pytest
 
+from streameval.metrics.families import confusion
 from streameval.tally.format import VERSION
 from tests.fake_kafka import NOW
 from tests.golden import ROOT
@@ -115,8 +116,11 @@ def test_a_newer_format_waits_for_an_upgrade():
 
 
 @pytest.mark.parametrize("version", sorted({1, 3, 4, VERSION}))
-def test_tallies_of_each_version_are_read(version):
-    rig = added((HERE / f"tallies-v{version}.jsonl").read_bytes().splitlines(), **FULL)
+def test_tallies_of_each_version_are_read(version, monkeypatch):
+    tallies = (HERE / f"tallies-v{version}.jsonl").read_bytes()
+    if b'"weighted"' not in tallies:  # Their intervals keep Kish's size.
+        monkeypatch.setattr(confusion, "count_weighted", lambda _: ())
+    rig = added(tallies.splitlines(), **FULL)
     assert rounded(rig) == rounded(Rig(**FULL).send(*simulated(30, seconds=1), b"oops"))
     assert rig.mismatches() == {}
 
