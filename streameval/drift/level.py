@@ -111,12 +111,13 @@ class Level(NamedTuple):
         cls, present: Floats, alarms: Mapping[int, tuple[float, ...]], earlier: "Level | None"
     ) -> "Level":
         """Accept `Recent.present`. An alarm's own sums stand in if its signal has none there."""
+        earlier = earlier or cls(*np.zeros((3, 0)))
+        present = padded(present, (3, len(earlier.rate)))
         is_alarmed = np.isin(np.arange(present.shape[1]), list(alarms))
         for number, sums in alarms.items():
             present[:, number] = present[:, number] if present[1, number] else sums
         bad, n, expected = present
         normal = (expected / np.maximum(n, 1e-9)).clip(1e-9, MAX_RATE)
-        earlier = earlier or cls(*np.zeros((3, 0)))
         before = earlier.moved(normal)
         is_new = has_changed(bad, before * n, n * before * (1 - before), is_alarmed) & (n > 0)
         new = (np.minimum(bad, n) + 0.5) / (n + 1), normal, n

@@ -11,6 +11,7 @@ from benchmarks.weeks import DAY, HOUR, MONDAY
 from streameval import Evaluator
 from streameval.config.config import Config
 from streameval.drift.snapshot import active
+from tests.fake_kafka import NOW
 from tests.join import days
 from tests.join.rig import JoinRig
 from tests.rig import Rig
@@ -174,6 +175,13 @@ def test_five_tags_are_kept():
     assert detector_of(evaluator).earlier_tags == list("fedcb")
 
 
+def test_a_second_tag_without_traffic_keeps_the_accepted_level():
+    evaluator = Evaluator([], drift_step=100, baseline_events=3000)
+    evaluator.update_many(*s.stream(0, (4000,), (2000, 0.3)))
+    retag(retag(evaluator, "a"), "b").update_many(*s.stream(1, (2000, 0.3)))
+    assert not active(evaluator.alarms)
+
+
 def test_a_test_set_is_accepted_and_restored():
     evaluator = Evaluator([], drift_step=100, baseline=s.report_of(s.stream(9, (5000,))))
     for seed, (tag, errors, alarms) in enumerate(
@@ -231,3 +239,19 @@ def test_days_are_guarded_at_once_and_restored(tmp_path, delays):
     assert onsets(1, baseline_tag="a") == ([], 1)
     assert onsets(2, baseline_tag="a") == ([45], 2)
     assert onsets(3)[0] == [35]
+
+
+def test_an_evicted_class_gets_its_baseline_back(tmp_path):
+    def send(rig, classes, start):
+        rows = range(3000)
+        pairs = ((classes[at % 2], classes[(at + (at % 25 == 0)) % 2]) for at in rows)
+        made = [{"y_true": t, "y_pred": p, "ts": start + at} for at, (t, p) in enumerate(pairs)]
+        return rig.send(*made, now=start + 3000)
+
+    settings = SETTINGS | {"retire_after": "20m"}
+    with Rig(tmp_path, **settings) as rig:
+        before = drift(send(rig, ("cat", "dog"), NOW - 6000)).baseline
+    with Rig(tmp_path, **settings, baseline_tag="a") as rig:
+        assert not send(rig, ("owl", "dog"), NOW - 3000).engine.models["events"].classes.find("cat")
+    with Rig(tmp_path, **settings) as rig:
+        assert drift(rig).baseline == before
