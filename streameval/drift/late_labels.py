@@ -61,8 +61,7 @@ class LateLabels:
         """Correct an alarm of the steps, and move its onset from its labels to its predictions."""
         if alarm.until is not None:  # It is of days that an earlier baseline has judged.
             return alarm
-        corrected = self.corrections.applied(alarm)
-        return replace(corrected, onset=alarm.onset - self.prompt.usual_delay(step))
+        return self.corrections.applied(alarm).earlier_by(self.prompt.usual_delay(step))
 
     def shown(self, steps: DriftSnapshot, step: int, is_given: bool) -> DriftSnapshot:
         """Put the days' results beside the steps', or in their place. A baseline may be given."""

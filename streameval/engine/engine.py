@@ -19,7 +19,6 @@ from streameval.arrays import Floats, groups
 from streameval.counts.index import Names
 from streameval.counts.spellings import Group
 from streameval.drift.alarm import Alarm
-from streameval.drift.days.baseline import DayBaseline
 from streameval.drift.outputs import NO_TIMES
 from streameval.engine import versions
 from streameval.engine.comparisons import SavedComparisons
@@ -30,7 +29,6 @@ from streameval.engine.snapshot import Snapshot
 from streameval.engine.spec import EngineSpec
 from streameval.errors import Reason
 from streameval.events.events import Events, Kind, coalesce, split_challengers
-from streameval.events.models import name_and_version
 from streameval.events.raw import RawColumns
 from streameval.events.samples import Samples, by_model
 from streameval.events.times import Interval
@@ -319,14 +317,7 @@ class Engine(ModelRegistry):
         self.reconfigure(self.spec, saved_at)
 
     def _judge_days(self) -> None:
-        """Judge the days of the models in joins, each version after the one before it."""
-        newest: dict[tuple[str, str], tuple[str, DayBaseline]] = {}
-        for name, model in self.models.items():  # They are in the order of their first events.
-            if model.is_joined:
-                family = name_and_version(name)[0] if self.spec.has_versions else name
-                key = family, model.spec.drift.tag if model.spec.drift else ""
-                if baseline := model.judge_days(newest.get(key)):
-                    newest[key] = name, baseline
+        versions.judge_days(self.models, self.spec.has_versions)
 
     def _feed_between_idle_checks(
         self, batches: Sequence[Events], now: float | None, watermark: float

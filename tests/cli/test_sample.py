@@ -139,6 +139,12 @@ def test_a_topic_with_late_labels(of_topics):
     assert all(row.items() >= EVENTS[row["id"]].items() for row in rows)
 
 
+def test_the_partition_that_comes_first_changes_nothing(of_topics):
+    backwards = cluster(2, events=EVENTS)
+    backwards.serve = lambda waiting: {waiting[-1]: 7}
+    assert of_topics(backwards) == of_topics(cluster(2, events=EVENTS))
+
+
 def test_each_topic_is_named_as_a_model(of_topics):
     rows = of_topics(cluster(2, events=EVENTS, other=EVENTS), "--topic", "other")
     assert {row["model"] for row in rows} == {"events", "other"}

@@ -105,6 +105,9 @@ class TopicReplay(Replay):
             self._now = now = self._clock.time()
             metadata = replace(metadata, starts=self._find_starts(cluster, metadata, now))
             self._shortened = self._find_shortened(cluster, metadata, now)
+        if pipeline.places:  # A sample goes by places, which must not depend on the polls.
+            for partition in sorted(metadata.ranges):
+                pipeline.places.number(partition)
         self._reader = self._reader_of(metadata, decoders)
         self._times = self._given_range.up_to(now)
         return True  # a record has a time, if its event has none
