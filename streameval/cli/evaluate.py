@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from streameval.cli.inputs import protect_inputs, read_input, refusals_of
+from streameval.cli.inputs import protect_inputs, read_input, refusals_of, write_output
 from streameval.cli.options import (
     takes_config,
 )
@@ -74,7 +74,7 @@ def evaluate(
         data: Iterable[bytes] = [_table(result, to_terminal=not output and sys.stdout.isatty())]
     else:
         data = render(form, result)
-    _write(data, output)
+    write_output(data, output)
     causes = list(failures(gates, snapshot, result.config.engine_spec))
     causes += verdicts(snapshot) if counting.fail_if_worse else ()
     if gates or counting.fail_if_worse:
@@ -122,15 +122,3 @@ def _table(result: Evaluation, to_terminal: bool) -> bytes:
     text = io.StringIO()
     show(snapshot, Console(file=text, width=_PIPE_WIDTH, highlight=False), zone)
     return "".join(f"{line.rstrip()}\n" for line in text.getvalue().splitlines()).encode()
-
-
-def _write(data: Iterable[bytes], output: str | None) -> None:
-    if not output or output == "-":
-        for batch in data:
-            click.echo(batch, nl=False)
-        return
-    try:
-        with Path(output).open("wb") as file:
-            file.writelines(data)
-    except OSError as error:
-        raise UsageError(f"can't write {output}: {error.strerror}") from None

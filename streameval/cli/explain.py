@@ -11,8 +11,13 @@ from functools import partial
 
 import click
 
-from streameval.cli.evaluate import _write
-from streameval.cli.inputs import protect_inputs, read_input, reads_topics, refusals_of
+from streameval.cli.inputs import (
+    protect_inputs,
+    read_input,
+    reads_topics,
+    refusals_of,
+    write_output,
+)
 from streameval.cli.options import config_reader, given_flags, takes_config
 from streameval.config.config import Config
 from streameval.config.time_range import TimeRange
@@ -70,7 +75,7 @@ def explain(config: Config, files: Sequence[str], form: str | None, output: str 
         text = json.dumps(as_dict(finding), indent=2) + "\n"
     else:
         text = as_text(finding, config.reading.zone())
-    _write([text.encode()], output)
+    write_output([text.encode()], output)
     warnings = [f"WARNING {caveat}" for caveat in result.snapshot.warnings]
     for line in (*result.notes, *result.replay.rejects.summary(), *warnings, *refusals_of(result)):
         click.echo(line, err=True)

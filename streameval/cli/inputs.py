@@ -1,7 +1,7 @@
-"""Reads what a command's arguments name, files or a time range of topics, and counts its events."""
+"""Reads the files or the time range of topics that a command names, and writes its output."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -130,3 +130,15 @@ def progress(in_bytes: bool) -> Iterator[Callable[..., None]]:
     columns = *Progress.get_default_columns(), amount
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         yield partial(bar.update, bar.add_task("reading", total=None))
+
+
+def write_output(data: Iterable[bytes], output: str | None) -> None:
+    if not output or output == "-":
+        for batch in data:
+            click.echo(batch, nl=False)
+        return
+    try:
+        with Path(output).open("wb") as file:
+            file.writelines(data)
+    except OSError as error:
+        raise UsageError(f"can't write {output}: {error.strerror}") from None

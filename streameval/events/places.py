@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streameval.arrays import Ints
+from streameval.arrays import Array, Ints
 from streameval.errors import UsageError
 from streameval.events.raw import Attribute, RawColumns
 
@@ -66,3 +66,11 @@ def source_of(places: Ints) -> Ints:
 
 def mark(raw: RawColumns, places: Ints, has_predictions: bool) -> None:
     raw.columns[PLACE if has_predictions else LABEL_PLACE] = places
+
+
+def shuffled(places: Ints, salt: np.uint64) -> Array:
+    """Give each place a random number of its own, by the mixing function of SplitMix64."""
+    bits = places.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + salt
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
+    return bits

@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.arrays import Array, Floats, Ints, constant
+from streameval.arrays import Floats, Ints, constant
 from streameval.counts.classes import ClassIndex
 from streameval.counts.scores import scores_of
 from streameval.errors import quote
 from streameval.events.events import Events
+from streameval.events.places import shuffled
 
 #: This share of the labels is drawn uniformly, which bounds the weights however wrong the scores.
 _UNIFORM = 0.2
@@ -102,7 +103,7 @@ class Design:
         for batch in batches:
             new = np.array([numbers[stratum] for stratum in batch.strata])[batch.stratum]
             strata, places = np.append(strata, new), np.append(places, batch.places)
-            order = np.lexsort((_hashes(places, salt), strata))
+            order = np.lexsort((shuffled(places, salt), strata))
             ranks = np.arange(len(order)) - strata[order].searchsorted(strata[order])
             kept = order[ranks < quotas[strata[order]]]
             weights = np.append(weights, batch.weights)[kept]
@@ -176,11 +177,3 @@ def _chances(priorities: Floats, sizes: Ints, size: int) -> Floats:
             break
         is_open &= chances < 1
     return chances
-
-
-def _hashes(places: Ints, salt: np.uint64) -> Array:
-    """Give each place a random number of its own, by the mixing function of SplitMix64."""
-    bits = places.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + salt
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
-    return bits

@@ -18,6 +18,7 @@ from streameval.drift.alarm import MISTAKE_KINDS, Alarm
 from streameval.engine.snapshot import Snapshot
 from streameval.errors import UsageError, quote
 from streameval.events.models import name_and_version
+from streameval.events.places import shuffled
 from streameval.events.raw import Field
 from streameval.events.times import Interval
 from streameval.export.explanation import Finding
@@ -184,7 +185,7 @@ class _Draw:
         self.models: dict[str, int] = {}
         self._labels: dict[str, int] = {}
         self._kept = [[(np.zeros((6, 0)), np.zeros((2, 0), np.int64))] for _ in range(4)]
-        self._thresholds, self._random = np.zeros(4), np.random.default_rng(0)
+        self._thresholds = np.zeros(4)
         for logged in log.pairs():
             if logged.model in scope.models_before:
                 groups = scope.groups(logged)
@@ -193,8 +194,9 @@ class _Draw:
 
     def _add(self, logged: Logged, groups: Ints) -> None:
         events, weights = logged.events, _weights(logged)
-        priorities = weights / (1 - self._random.random(len(events)))
         model = self.models.setdefault(logged.model, len(self.models))
+        # A seeded generator might be the very one that simulated data was made with.
+        priorities = weights * 2.0**64 / (1.0 + shuffled(logged.places[0], np.uint64(model)))
         for group, kept in enumerate(self._kept):
             rows: Bools = (groups == group) & (weights > 0)
             self.counts[group] += weights[rows].sum()
