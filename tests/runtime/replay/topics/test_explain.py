@@ -4,6 +4,7 @@ import json
 from functools import partial
 from random import Random
 
+import numpy as np
 import pandas
 import pytest
 from click.testing import CliRunner
@@ -135,3 +136,12 @@ def test_a_new_version_is_compared_with_those_before_it(lines, model):
 def test_text_stays_text(lines):
     events = [event | {"app": f"\x1b[2J[red]\n{event['app']['os']}"} for event in EVENTS]
     assert "app = \\x1b[2J[red]\\nandroid: errors" in text(lines(events), "--since", SINCE)
+
+
+def test_the_sample_does_not_follow_a_field_that_was_simulated_with_the_seed_zero(
+    lines, monkeypatch
+):
+    monkeypatch.setattr(explanation, "GROUP_SIZE", 300)
+    draws = np.random.default_rng(0).random(len(EVENTS)).tolist()
+    events = [event | {"draw": draw} for event, draw in zip(EVENTS, draws, strict=True)]
+    assert causes(lines(events), "--since", SINCE) == [ANDROID]
