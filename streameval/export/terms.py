@@ -45,6 +45,11 @@ LIMITS = {"recall_at_fpr": "false positive rate up to", "recall_at_precision": "
 WEIGHTED = "Events have weights, so support, the four counts and the matrix are sums of weights."
 
 
+def is_rate(name: str) -> bool:
+    """Tell whether a metric is written as a percentage. AUC, MCC, kappa and losses are not."""
+    return name.endswith(("accuracy", "f1"))
+
+
 def titled(*groups: Group) -> list[Metric]:
     """List these groups' metrics that have a display name, which bounds and thresholds lack."""
     return [metric for metric in metrics_of(*groups) if metric.words]

@@ -1,6 +1,6 @@
 """What the page shows of single classes: the history of each, and what it is confused with."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,28 @@ MAX_DETAILED = 1000
 _POINTS, _FEWEST_POINTS = 10_000, 12
 #: The most classes that are listed as confused with one, and that get a chart for their alarms.
 _CONFUSIONS, _AT_FAULT = 10, 2
+_WORST_CLASSES = 3
+
+
+def worst_classes(columns: Mapping[str, list[Any]], has_baseline: bool) -> list[dict[str, Any]]:
+    """List the classes or tags whose recall has fallen most, and then those with the lowest.
+
+    Both go by the upper end of the recall's interval, so that a rare class doesn't lead by chance.
+    """
+    if not columns["name"]:
+        return []
+    upper = np.array(columns["recall_upper_bound"], float)
+    baseline = np.array(columns["baseline_recall"], float) + (0 if has_baseline else np.nan)
+    order = np.lexsort((upper, -np.fmax(baseline - upper, 0)))
+    missed = order[np.array(columns["fn"])[order] > 0]
+    return [
+        {
+            "name": columns["name"][at],
+            "recall": columns["recall"][at],
+            "baseline": baseline.item(at),
+        }
+        for at in missed[:_WORST_CLASSES].tolist()
+    ]
 
 
 def at_fault(model: ModelSnapshot) -> list[dict[str, Any]]:

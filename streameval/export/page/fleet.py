@@ -7,13 +7,16 @@ An *alarm* is a rise in a model's mistakes above its *baseline*, which is its us
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
+from streameval.caveat import Caveat
 from streameval.counts.windows.span import ALL, SETTLED
-from streameval.drift.alarm import SHIFT_KINDS
+from streameval.drift.alarm import SHIFT_KINDS, Alarm
 from streameval.drift.snapshot import active
-from streameval.engine.model_state import STATES, gravest
+from streameval.engine.model_state import STATES
 from streameval.engine.snapshot import ModelSnapshot, Snapshot
+from streameval.events.models import DEFAULT_MODEL
 from streameval.export.alarm_text import describe
 from streameval.export.guesses import guess_lines
 from streameval.export.page.releases import is_replaced, verdicts
@@ -29,9 +32,10 @@ def overview(
     return {
         "time": snapshot.time,
         "timed": snapshot.timed,
+        "written": f"{datetime.now(UTC):%Y-%m-%d}",
         "sources": [encodable(source) for source in sources],
         "models": [_state_and_reason(name, snapshot) for name in snapshot.models],
-        "warnings": [caveat.to_dict() | {"grave": caveat.is_grave} for caveat in snapshot.caveats],
+        "warnings": list(map(warning_record, snapshot.caveats)),
         "counted": sum(map(_counted, snapshot.models.values())),
         "waiting_labels": snapshot.join.pending["label"] if snapshot.join else 0,
         "is_over_budget": snapshot.is_over_budget,
@@ -41,6 +45,28 @@ def overview(
             {key: encodable(value) for key, value in reject.items()} for reject in latest_rejects
         ],
     }
+
+
+def warning_record(caveat: Caveat) -> dict[str, Any]:
+    return caveat.to_dict() | {"grave": caveat.is_grave}
+
+
+def warnings_of(name: str, snapshot: Snapshot) -> list[Caveat]:
+    """List the diagnostics of one model, and those of the topics or files that have its events."""
+    return [
+        caveat
+        for caveat in snapshot.caveats
+        if caveat.model in (None, name)
+        and name in snapshot.models_of.get(caveat.topic or "", [name])
+    ]
+
+
+def label_of(name: str, snapshot: Snapshot) -> str:
+    """Name a model for a reader, who knows a file's unnamed models only by their columns."""
+    prefix = f"{DEFAULT_MODEL}/"
+    if name == DEFAULT_MODEL and any(other.startswith(prefix) for other in snapshot.counted):
+        return "champion"
+    return name.removeprefix(prefix) if DEFAULT_MODEL in snapshot.counted else name
 
 
 def _counted(model: ModelSnapshot) -> int:
@@ -65,8 +91,7 @@ def prefers_settled(model: ModelSnapshot) -> bool:
 
 
 def fleet(snapshot: Snapshot, window: str) -> dict[str, Any]:
-    warnings = Counter(caveat.model for caveat in snapshot.caveats)
-    rows = [_row(name, window, warnings[name], snapshot) for name in snapshot.models]
+    rows = [_row(name, window, snapshot) for name in snapshot.models]
     return {
         "window": window,
         "windows": windows_of(snapshot),
@@ -76,16 +101,30 @@ def fleet(snapshot: Snapshot, window: str) -> dict[str, Any]:
 
 
 def _state_and_reason(name: str, snapshot: Snapshot) -> dict[str, Any]:
-    """Tell a model's state and why. A final report also tells of an alarm that has ended."""
+    """Tell a model's state and why, in the words of its incident if an alarm is the reason.
+
+    A final report also tells of an incident that has ended. `incidents` counts the open ones.
+    """
     (state, reason), drift = snapshot.states[name], snapshot.models[name].drift
-    if not reason and drift and snapshot.is_final:
-        reason = next(iter(gravest(drift.findings)), None)
-    if reason and not isinstance(reason, str):
+    incidents = drift.incidents if drift else ()
+    ongoing = [incident for incident in incidents if incident.end is None]
+    if isinstance(reason, Alarm) and ongoing:
+        reason = ongoing[0].findings[0]
+    if not reason and incidents and snapshot.is_final:
+        reason = incidents[-1].findings[0]
+    if isinstance(reason, Alarm):
         reason = describe(reason, snapshot.timed, with_counts=False)
-    return {"name": name, "state": state, "reason": reason}
+    return {
+        "name": name,
+        "label": label_of(name, snapshot),
+        "state": state,
+        "reason": reason,
+        "incidents": len(ongoing),
+        "incident_ended": max((each.end for each in incidents if each.end), default=None),
+    }
 
 
-def _row(name: str, window: str, warnings: int, snapshot: Snapshot) -> dict[str, Any]:
+def _row(name: str, window: str, snapshot: Snapshot) -> dict[str, Any]:
     """Make a model's row of the table. A model that lacks `window` shows its first window."""
     model = snapshot.models[name]
     window = window if window in model.windows else next(iter(model.windows))
@@ -102,7 +141,7 @@ def _row(name: str, window: str, warnings: int, snapshot: Snapshot) -> dict[str,
         "window": window,
         "alarms": len(active(drift.findings)) - shifts if drift else 0,
         "shifts": shifts,
-        "warnings": warnings,
+        "warnings": len(warnings_of(name, snapshot)),
         "accuracy": counts.confusion(brief=0).accuracy,
         "baseline": drift.baseline[0]["accuracy"] if drift and drift.complete else math.nan,
         "events": counts.view.pairs,

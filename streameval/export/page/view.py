@@ -6,6 +6,7 @@ Names from the input are values in lists, never keys: JavaScript puts keys that 
 first, and gives `__proto__` a meaning. NaN is encoded as null.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -15,19 +16,21 @@ from streameval.counts.windows.span import ALL
 from streameval.drift.alarm import MISTAKE_KINDS, SHIFT_KINDS, Alarm
 from streameval.drift.incident import Incident
 from streameval.drift.snapshot import DriftSnapshot
-from streameval.engine.snapshot import Snapshot, WindowSnapshot
+from streameval.engine.snapshot import ModelSnapshot, Snapshot, WindowSnapshot
 from streameval.export import terms
-from streameval.export.alarm_text import incident_record, with_messages
+from streameval.export.alarm_text import describe, incident_record, with_messages
 from streameval.export.fairness_text import fairness_notes, fairness_rows
 from streameval.export.json_report import join_totals, model_joins
 from streameval.export.next_steps import accepting_lines, explain_command, silence_link, toml_string
-from streameval.export.page.classes import at_fault, details
+from streameval.export.page.classes import at_fault, details, worst_classes
 from streameval.export.page.delays import delays
+from streameval.export.page.fleet import label_of, warning_record, warnings_of
 from streameval.export.page.history import History
 from streameval.export.page.releases import comparisons, versions
 from streameval.export.page.trend import trend
 from streameval.join.activity import JoinActivity
 from streameval.metrics.families import confusion
+from streameval.metrics.families.ranking import has_single_scores
 from streameval.metrics.report import Report, operating_points, overall
 
 MAX_GRID_CLASSES = 20
@@ -41,6 +44,8 @@ _BY_SEGMENT = [
     if not (metric.is_estimate or terms.threshold_of(metric))
 ] + ["accuracy_lower_bound", "accuracy_upper_bound", *_RATES]
 _CURVES = ("top_k_accuracy", "threshold_curve", "reliability_curve")
+#: The estimated accuracy is fitted to labels, so it tells something only while many are missing.
+_MOST_LABELLED = 0.9
 _UNSHOWN_COLUMNS = ("negative_predictive_value", "effective_support")
 
 
@@ -61,8 +66,18 @@ def view(
         [alarm for alarm in findings if alarm.signal in SHIFT_KINDS], history, snapshot
     )
     alertmanager = snapshot.alertmanager_url
+    metrics, made = overall(report), counts.predictions()
+    if report.events and not (made and report.events < _MOST_LABELLED * made.events):
+        metrics["estimated_accuracy"] = math.nan
+    columns = _classes(report, drift)
+    usual = drift.baseline[0]["accuracy"] if drift and drift.complete else math.nan
     return {
         "model": name,
+        "label": label_of(name, snapshot),
+        "positive": _positive(model),
+        "worst_classes": worst_classes(columns, bool(drift and drift.complete)),
+        "accuracy_change": report.accuracy - usual,
+        "warnings": list(map(warning_record, warnings_of(name, snapshot))),
         "window": window,
         "windows": list(model.windows),
         "events": report.events,
@@ -74,14 +89,14 @@ def view(
         "refusals": [refusal.to_dict() for refusal in snapshot.refusals_of(name, window)],
         "multi_label": report.samples is not None,
         "weighted": counts.is_weighted,
-        "metrics": overall(report) | {key: getattr(report, key) for key in _CURVES},
+        "metrics": metrics | {key: getattr(report, key) for key in _CURVES},
         "why_no_threshold": terms.why_no_threshold(counts.context.spec.costs, report),
         "points": [
             {"limit": f"{terms.LIMITS[kind].capitalize()} {limit}", **vars(point)}
             for kind, limit, point in operating_points(report)
         ],
         "baseline": _baseline(drift) if drift else None,
-        "classes": _classes(report, drift),
+        "classes": columns,
         "at_fault": alarmed,
         "details": [details(model, window, snapshot, history, names) for names in groups],
         "matrix": matrix(report, counts.view.detail.matrix_classes),
@@ -104,6 +119,15 @@ def view(
         "shifts_complete": bool(drift and drift.shifts_complete),
         "predictions": predictions.events if predictions else 0,
     }
+
+
+def _positive(model: ModelSnapshot) -> str | None:
+    """Name the positive class, if a setting does or if the scores are those of one class."""
+    whole, labels = model.windows[ALL], model.diagnosis.spec.labels
+    has_one = labels.positive is not None or has_single_scores(whole.view.layout.total)
+    if has_one and labels.positive_key in whole.view.classes:
+        return labels.positive_key
+    return whole.positive
 
 
 def _fairness(counts: WindowSnapshot) -> Iterator[dict[str, Any]]:
@@ -161,7 +185,11 @@ def _alarms(alarms: Sequence[Alarm], history: History, snapshot: Snapshot) -> li
 def _incident(incident: Incident, name: str, snapshot: Snapshot) -> dict[str, Any]:
     record = incident_record(incident, snapshot.timed)
     more = len(record.pop("findings")) - 1
-    return record | {"more": more, "command": explain_command(snapshot, name, incident)}
+    return record | {
+        "reason": describe(incident.findings[0], snapshot.timed, with_counts=False),
+        "more": more,
+        "command": explain_command(snapshot, name, incident),
+    }
 
 
 def _accepting(name: str, drift: DriftSnapshot, now: float) -> dict[str, Any]:
