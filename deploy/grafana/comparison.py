@@ -2,7 +2,7 @@
 
 from deploy.grafana.panels import Panel, estimate, number, undefined
 from deploy.grafana.queries import MODEL, gauge
-from deploy.grafana.tables import SHARE, joined, word_map, worded
+from deploy.grafana.tables import CHANGE, joined, word_map, worded
 
 #: The highest number is the worst verdict, which is shown if replicas differ.
 _VERDICTS = {
@@ -13,7 +13,7 @@ _VERDICTS = {
 }
 _DIFFERENCE = (
     "The challenger's less the champion's, in the measure that decides. A cost is per event, and"
-    " lower is better. The other measures are shares, and higher is better."
+    " lower is better. The other measures differ by points, and higher is better."
 )
 
 
@@ -25,11 +25,17 @@ def _verdict() -> str:
     return " or ".join(rank_if_given(rank, word) for rank, (word, _) in reversed(_VERDICTS.items()))
 
 
-def panels() -> list[Panel]:
-    difference, lower, upper = (
-        gauge(f"comparison_difference{end}", MODEL, by="champion, compared_by")
-        for end in ("", "_lower_bound", "_upper_bound")
+def _difference(suffix: str) -> str:
+    """Give a difference of rates in points, and one of costs as it is."""
+    rates, costs = (
+        gauge(f"comparison_difference{suffix}", MODEL, measure, by="champion, compared_by")
+        for measure in ('compared_by!="cost"', 'compared_by="cost"')
     )
+    return f"100 * {rates} or {costs}"
+
+
+def panels() -> list[Panel]:
+    difference, lower, upper = map(_difference, ("", "_lower_bound", "_upper_bound"))
     queries = {"Difference": difference, "Difference ≥": lower, "Difference ≤": upper}
     classes = {
         "Lost": (
@@ -37,8 +43,8 @@ def panels() -> list[Panel]:
             worded({0: ("no", "transparent"), 1: ("yes", "red")}),
         ),
         "Recall difference": (
-            gauge("comparison_class_recall_difference", MODEL, by="class"),
-            SHARE,
+            "100 * " + gauge("comparison_class_recall_difference", MODEL, by="class"),
+            CHANGE,
         ),
     }
     return [
@@ -53,7 +59,7 @@ def panels() -> list[Panel]:
             "Difference",
             _DIFFERENCE,
             {"champion": "Champion", "compared_by": "Compared by"},
-            {heading: (query, {"decimals": 4}) for heading, query in queries.items()},
+            {heading: (query, {"unit": "short"}) for heading, query in queries.items()},
             width=16,
         ).height(4),
         estimate(

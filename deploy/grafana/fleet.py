@@ -2,14 +2,14 @@
 
 from grafana_foundation_sdk.builders import table
 
-from deploy.grafana import health
-from deploy.grafana.page import alarm_regions, page, uid, window_variable
+from deploy.grafana import health, incidents
+from deploy.grafana.page import incident_regions, page, uid, window_variable
 from deploy.grafana.panels import RATIO, Panel, evidence, graph, properties
 from deploy.grafana.queries import WINDOW, gauge, rate
-from deploy.grafana.tables import ALARMS, COUNT, SCORE, SHARE, Column, flagged, ranked, worded
+from deploy.grafana.tables import CHANGE, COUNT, FLAGGED, SHARE, Column, ranked, worded
 
 _ACCURACY = gauge("accuracy", WINDOW)
-_CHANGE = f"{_ACCURACY} - {gauge('baseline_accuracy')}"
+_CHANGE = f"100 * ({_ACCURACY} - {gauge('baseline_accuracy')})"
 _MACRO_F1 = gauge("f1", WINDOW, 'average="macro"')
 #: Only a model whose predictions may come without labels has the first.
 _TRAFFIC = f"{rate('predictions_total')} or {rate('evaluated_events_total')}"
@@ -23,26 +23,20 @@ def _overview() -> table.Panel:
     recalls = gauge("class_recall", WINDOW, by="model, class")
     age = f"time() - {gauge('last_event_timestamp_seconds')}"
     columns: dict[str, Column] = {
-        "Status": (health.status_ranks(), {**worded(health.WORDS), "custom.minWidth": 120}),
-        "Alarms": (health.ALARM_COUNT, ALARMS),
-        "Shifts": (health.SHIFT_COUNT, flagged("orange")),
-        "Warnings": (health.WARNING_COUNT, flagged("orange")),
+        "State": (health.status_ranks(), {**worded(health.WORDS), "custom.minWidth": 120}),
+        "Incidents": (incidents.count(), FLAGGED),
         "Accuracy": (_ACCURACY, SHARE),
         "Baseline": (gauge("baseline_accuracy"), SHARE),
-        "Change": (_CHANGE, SHARE),
-        "Per second": (_TRAFFIC, {"unit": "short", "decimals": 1}),
-        "Newest pair": (age, {"unit": "s", "decimals": 0}),
-        "Events": (gauge("window_events", WINDOW), COUNT),
-        "At least": (gauge("accuracy_lower_bound", WINDOW), SHARE),
-        "At most": (gauge("accuracy_upper_bound", WINDOW), SHARE),
+        "Change": (_CHANGE, CHANGE),
         "Worst recall": (f"min by (model) ({recalls})", SHARE),
-        "Macro F1": (_MACRO_F1, SCORE),
-        "MCC": (gauge("mcc", WINDOW), SCORE),
+        "Per second": (_TRAFFIC, {"unit": "short", "decimals": 1}),
+        "Last label": (age, {"unit": "s", "decimals": 0}),
+        "Events": (gauge("window_events", WINDOW), COUNT),
     }
     models = ranked(
         "Models",
         "Every model, worst first. Its name opens the model view. With Down, No Kafka or Behind "
-        "the numbers can't be trusted: see the pipeline view. Newest pair is the age of "
+        "the numbers can't be trusted: see the pipeline view. Last label is the age of "
         "the newest prediction that has a label.",
         {"model": "Model", "job": "Service"},
         columns,
@@ -50,7 +44,7 @@ def _overview() -> table.Panel:
         ties=f"({_CHANGE}) > -Inf or 0 * {health.EVERY_MODEL}",
     )
     link = {"links": [{"title": "Open the model view", "url": _TO_MODEL}], "custom.minWidth": 160}
-    return models.override_by_name("Model", properties(link))
+    return models.override_by_name("Model", properties(link)).height(10)
 
 
 def _trends() -> list[Panel]:
@@ -65,6 +59,7 @@ def _trends() -> list[Panel]:
             "Macro F1",
             "Every class counts alike, so a rare class that fails shows here.",
             {"{{model}}": _MACRO_F1},
+            RATIO,
         ),
         evidence("Each model's strongest evidence of drift.", {"{{model}}": gauge("drift_score")}),
         graph("Traffic", "Predictions per second, labelled or not.", {"{{model}}": _TRAFFIC}).min(
@@ -74,5 +69,6 @@ def _trends() -> list[Panel]:
 
 
 def dashboard() -> str:
-    rows: dict[str, list[Panel]] = {"Now": [_overview()], "Over time": _trends()}
-    return page("fleet", __doc__, rows, [window_variable()], [alarm_regions()])
+    answers = [[_overview()], [incidents.findings()], [incidents.commands()]]
+    details = {"Over time": _trends()}
+    return page("fleet", __doc__, answers, details, [window_variable()], [incident_regions()])

@@ -40,25 +40,12 @@ def _in_state(state: str, *matchers: str) -> str:
     return gauge("model_state", f'state="{state}"', *matchers) + " == 1"
 
 
-def _count(*queries: str) -> str:
-    """For each model that is reported now, how many series of these queries it has."""
-    return f"count by (model) ({' or '.join(queries)}) or 0 * {gauge('evaluated_events_total')}"
-
-
 _MISSING = f"{_KNOWN} unless on (model) {_PRESENT}"
 _ALL_UP = f"min by ({_SERVICE}) ({_UP}) == 1"
 _NO_SERVICE = f'label_replace(absent({_UP} or {gauge("ready", by="job")}), "job", "(none)", "", "")'
 _NONE_UP = f"max by ({_SERVICE}) ({_UP}) == 0 or {_NO_SERVICE}"
 
-_DRIFT = f"{gauge('drift_active', by='model, signal, class')} == 1"
-_SEGMENT_DRIFT = f"{gauge('segment_drift_active', by='model, segment, segment_value')} == 1"
-_SHIFTS = f"{gauge('shift_active', by='model, signal, class')} == 1"
-_MODEL_WARNINGS = gauge("warning_active", 'model!=""', by="model, code, topic")
 _TOPIC_WARNINGS = gauge("warning_active", 'model=""', by=f"{_SERVICE}, code, topic")
-
-ALARM_COUNT = _count(_DRIFT, _SEGMENT_DRIFT)
-SHIFT_COUNT = _count(_SHIFTS)
-WARNING_COUNT = _count(_MODEL_WARNINGS)
 
 _STOPPED = f"{gauge('version_serving')} == 0 unless {_in_state('degraded')}"
 _REPLACED = Status("no_data", _COLORS[TONES["no_data"]], _STOPPED)

@@ -1,12 +1,31 @@
-"""One model: its quality against the baseline, its classes, its mistakes and its alarms."""
+"""One model: its state, what fell against the baseline and since when, and what to do."""
 
-from collections.abc import Callable
-
-from deploy.grafana import comparison, health
-from deploy.grafana.page import alarm_regions, model_variable, page, window_variable
-from deploy.grafana.panels import RATIO, Panel, estimate, evidence, graph, number, undefined
+from deploy.grafana import comparison, health, incidents
+from deploy.grafana.page import incident_regions, model_variable, page, window_variable
+from deploy.grafana.panels import (
+    POINTS,
+    RATIO,
+    Panel,
+    colors,
+    estimate,
+    evidence,
+    graph,
+    number,
+    undefined,
+)
 from deploy.grafana.queries import MODEL, WINDOW, gauge, latest, rate, series, with_class
-from deploy.grafana.tables import ALARMS, COUNT, SCORE, SHARE, Column, joined, matrix, word_map
+from deploy.grafana.tables import (
+    AGO,
+    CHANGE,
+    COUNT,
+    FLAGGED,
+    SHARE,
+    Column,
+    joined,
+    matrix,
+    ranked,
+    word_map,
+)
 
 _SIGNAL = "signal, class"
 _CELL = "true_class, predicted_class"
@@ -20,53 +39,54 @@ def _by_class(name: str) -> str:
     return gauge(name, MODEL, WINDOW, by="class")
 
 
-def _headline() -> list[Panel]:
-    macro_f1 = _whole("f1", 'average="macro"')
+def _state() -> list[Panel]:
+    change = f"100 * ({_whole('accuracy')} - {gauge('baseline_accuracy', MODEL)})"
     return [
-        number("State", "As in the fleet's table.", health.state_of(MODEL))
+        number("State", "As in the fleet's table.", health.state_of(MODEL), width=6)
         .mappings([word_map(health.WORDS), undefined("text")]),
-        number(
-            "Alarms",
-            "Drift alarms now. They don't depend on the chosen window.",
-            f"sum({gauge('drift_active', MODEL, by=_SIGNAL)})",
-            width=3,
-        ),
-        number("Accuracy", "Share of right predictions.", _whole("accuracy"), RATIO, 3).decimals(1),
-        number("Macro F1", "Mean F1 of the classes.", macro_f1, width=3).decimals(3),
-        number("Events", "Events in the window.", _whole("window_events"), width=3),
-        number(
-            "Window observed",
-            "Below 100% after a first start or an outage.",
-            _whole("window_coverage_ratio"),
-            RATIO,
-        ).decimals(0),
-        number(
-            "Baseline complete",
-            "Until it is, mild alarms only warn. It also reads yes while one pages.",
-            gauge("baseline_complete", MODEL),
-            "bool_yes_no",
-        ),
-        estimate(
-            "Accuracy and its interval",
-            "The band is the Wilson interval: it widens when events are few.",
-            {
-                "measured": _whole("accuracy"),
-                "lower": _whole("accuracy_lower_bound"),
-                "upper": _whole("accuracy_upper_bound"),
-                "baseline": gauge("baseline_accuracy", MODEL),
-            },
-            RATIO,
-            24,
-        ),
-        *(
-            estimate(title, text, {"measured": now, "baseline": gauge(before, MODEL)}, unit, 8)
-            for title, text, now, before, unit in [
-                ("Balanced accuracy", "Mean recall of the classes.", _whole("balanced_accuracy"),
-                 "baseline_balanced_accuracy", RATIO),
-                ("Macro F1", "Mean F1 of the classes.", macro_f1, "baseline_macro_f1", "short"),
-                ("MCC", "1 is perfect, 0 is chance.", _whole("mcc"), "baseline_mcc", "short"),
-            ]
-        ),
+        number("Open incidents", "The chosen window plays no part.", incidents.count(MODEL))
+        .thresholds(colors("text", {1: "red"})),
+        number("Accuracy", "Share of right predictions.", _whole("accuracy"), RATIO, 5).decimals(1),
+        number("Against baseline", "The accuracy less the baseline's.", change, POINTS, 5)
+        .decimals(1),
+        number("Events", "Events in the window.", _whole("window_events")),
+    ]  # fmt: skip
+
+
+def _what_fell() -> list[Panel]:
+    accuracy = {
+        "measured": _whole("accuracy"),
+        "lower": _whole("accuracy_lower_bound"),
+        "upper": _whole("accuracy_upper_bound"),
+        "baseline": gauge("baseline_accuracy", MODEL),
+    }
+    band = "The band is the Wilson interval: it widens when events are few."
+    recall, baseline = _by_class("class_recall"), gauge("baseline_class_recall", MODEL, by="class")
+    fall = f"100 * ({baseline} - {recall}) > 0"
+    columns = {
+        "Fall": (fall, CHANGE),
+        "Recall": (f"{recall} and ({fall})", SHARE),
+        "Baseline": (f"{baseline} and ({fall})", SHARE),
+    }
+    text = "The classes whose recall is under the baseline's. A small fall may be chance."
+    classes = ranked("Classes that fell", text, {"class": "Class"}, columns, columns["Recall"][0])
+    return [
+        incidents.findings(MODEL),
+        estimate("Accuracy against baseline", band, accuracy, RATIO, 14),
+        classes.span(10).height(8),
+    ]
+
+
+def _quality() -> list[Panel]:
+    return [
+        estimate(title, text, {"measured": now, "baseline": gauge(before, MODEL)}, unit, 8)
+        for title, text, now, before, unit in [
+            ("Balanced accuracy", "Mean recall of the classes.", _whole("balanced_accuracy"),
+             "baseline_balanced_accuracy", RATIO),
+            ("Macro F1", "Mean F1 of the classes.", _whole("f1", 'average="macro"'),
+             "baseline_macro_f1", RATIO),
+            ("MCC", "1 is perfect, 0 is chance.", _whole("mcc"), "baseline_mcc", "short"),
+        ]
     ]  # fmt: skip
 
 
@@ -74,11 +94,7 @@ def _classes() -> list[Panel]:
     outcomes = gauge(
         "window_class_outcomes", MODEL, WINDOW, 'outcome=~"tp|fn"', by="class, outcome"
     )
-    alarms = gauge("drift_active", MODEL, 'class!=""', by=_SIGNAL)
-    columns = {
-        "Alarms": (f"sum by (class) ({alarms})", ALARMS),
-        "Support": (f"sum by (class) ({outcomes})", COUNT),
-    }
+    columns = {"Support": (f"sum by (class) ({outcomes})", COUNT)}
     graphs = []
     for name, text in [
         ("recall", "Of each class's events, the share that was found."),
@@ -92,7 +108,7 @@ def _classes() -> list[Panel]:
             f"Baseline {name}": (gauge(f"baseline_class_{name}", MODEL, by="class"), SHARE),
         }
         graphs.append(graph(title, text, {"{{class}}": _by_class(f"class_{name}")}, RATIO))
-    columns["F1"] = (_by_class("class_f1"), SCORE)
+    columns["F1"] = (_by_class("class_f1"), SHARE)
     text = "Each class against the rest, with Wilson bounds. Past 100 classes, see --class-window."
     return [joined("Classes", text, {"class": "Class"}, columns), *graphs]
 
@@ -107,51 +123,38 @@ def _confusion() -> list[Panel]:
     ]
 
 
-def _drift() -> list[Panel]:
-    def last(name: str) -> str:
-        return with_class(latest(f"drift_{name}", MODEL, by=_SIGNAL))
+def _findings() -> list[Panel]:
+    def table(title: str, text: str, kind: str) -> Panel:
+        def last(name: str) -> str:
+            return with_class(latest(f"{kind}_{name}", MODEL, by=_SIGNAL))
+
+        columns: dict[str, Column] = {
+            "Began": (f"1000 * {last('onset_timestamp_seconds')}", AGO),
+            "Observed": (last("observed_ratio"), SHARE),
+            "Baseline": (last("expected_ratio"), SHARE),
+        }
+        return joined(title, text, {"signal": "Signal", "class": "Class"}, columns, width=12)
 
     scores = with_class(gauge("drift_score", MODEL, by=_SIGNAL))
-    alarms = joined(
-        "Latest alarms",
-        "Each signal's last alarm in the time range, with its share of bad events.",
-        {"signal": "Signal", "class": "Class"},
-        _alarm_columns(last),
-        width=12,
-    )
     return [
-        evidence("Each signal's evidence of drift.", {"{{signal}} {{class}}": scores}),
-        alarms,
-    ]
-
-
-def _shifts() -> list[Panel]:
-    def last(name: str) -> str:
-        return with_class(latest(f"shift_{name}", MODEL, by=_SIGNAL))
-
-    active = {"shifts": f"sum({gauge('shift_active', MODEL, by=_SIGNAL)})"}
-    return [
-        graph(
-            "Active shifts",
-            "Changes in the output. A frozen one has had a single class or score.",
-            active | {"frozen": gauge("shift_frozen", MODEL)},
-        ),
-        joined(
-            "Latest shifts",
-            "Each signal's last shift in the time range, with its share of the events.",
-            {"signal": "Signal", "class": "Class"},
-            _alarm_columns(last),
-            width=12,
+        table("Alarms", "Each signal's last rise in mistakes, in the time range.", "drift"),
+        table("Shifts", "Each signal's last change in the output, in the time range.", "shift"),
+        evidence("Each signal's evidence of drift.", {"{{signal}} {{class}}": scores}).span(24),
+        number(
+            "Window observed",
+            "Below 100% after a first start or an outage.",
+            _whole("window_coverage_ratio"),
+            RATIO,
+            12,
+        ).decimals(1),
+        number(
+            "Baseline complete",
+            "Until it is, mild alarms only warn. It also reads yes while one pages.",
+            gauge("baseline_complete", MODEL),
+            "bool_yes_no",
+            12,
         ),
     ]
-
-
-def _alarm_columns(last: Callable[[str], str]) -> dict[str, Column]:
-    return {
-        "Onset": (f"1000 * {last('onset_timestamp_seconds')}", {"unit": "dateTimeFromNow"}),
-        "Expected": (last("expected_ratio"), SHARE),
-        "Observed": (last("observed_ratio"), SHARE),
-    }
 
 
 def _scores() -> list[Panel]:
@@ -182,7 +185,7 @@ def _tags() -> list[Panel]:
             {"Hamming loss": _whole("hamming_loss")},
             RATIO,
         ),
-        graph("F1 by average", "Only a multi-label model has `samples`.", averages),
+        graph("F1 by average", "Only a multi-label model has `samples`.", averages, RATIO),
     ]
 
 
@@ -221,7 +224,7 @@ def _segments() -> list[Panel]:
         return gauge(f"segment_{name}", MODEL, WINDOW, by="segment, segment_value")
 
     columns = {
-        "Alarms": (gauge("segment_drift_active", MODEL, by="segment, segment_value"), ALARMS),
+        "Alarm": (gauge("segment_drift_active", MODEL, by="segment, segment_value"), FLAGGED),
         "Accuracy ≤": (each("accuracy_upper_bound"), SHARE),
         "Accuracy": (each("accuracy"), SHARE),
         "Events": (each("window_events"), COUNT),
@@ -238,20 +241,19 @@ def _segments() -> list[Panel]:
 
 def _fairness() -> list[Panel]:
     texts = {
-        "demographic_parity_ratio": "The lowest selection rate over the highest. 1 is even.",
+        "demographic_parity_ratio": "The lowest selection rate over the highest. 100% is even.",
         "demographic_parity_difference": "The widest gap in the selection rate. 0 is even.",
         "equal_opportunity_difference": "The widest gap in the true positive rate. 0 is even.",
         "equalized_odds_difference": "The wider of the gaps in the true and false positive rates.",
     }
-    return [
-        graph(
-            name.replace("_", " ").capitalize(),
-            f"{text} It compares a segment's values that have 30 events or more.",
-            {"{{segment}}": gauge(name, MODEL, WINDOW, by="segment")},
-            width=6,
-        )
-        for name, text in texts.items()
-    ]
+    panels: list[Panel] = []
+    for name, text in texts.items():
+        query = gauge(name, MODEL, WINDOW, by="segment")
+        query, unit = (f"100 * {query}", POINTS) if "difference" in name else (query, RATIO)
+        about = f"{text} It compares a segment's values that have 30 events or more."
+        title = name.replace("_", " ").capitalize()
+        panels.append(graph(title, about, {"{{segment}}": query}, unit, 6))
+    return panels
 
 
 def _settled() -> list[Panel]:
@@ -276,7 +278,7 @@ def _settled() -> list[Panel]:
             "join_settled_day_timestamp_seconds",
         ),
         number("Its accuracy", "Of that day.", accuracy["measured"], RATIO).decimals(1),
-        number("Its macro F1", "Of that day.", of_day("f1", 'average="macro"')).decimals(3),
+        number("Its macro F1", "Of that day.", of_day("f1", 'average="macro"'), RATIO).decimals(1),
         number("Its events", "That day's predictions that have a label.", of_day("window_events")),
         number(
             "Learned delay",
@@ -330,12 +332,12 @@ def _labels() -> list[Panel]:
 
 
 def dashboard() -> str:
-    rows = {
-        "Quality": _headline(),
+    answers = [_state(), _what_fell(), [incidents.commands(MODEL)]]
+    details = {
+        "Findings": _findings(),
+        "Other metrics": _quality(),
         "Classes": _classes(),
         "Confusion matrix": _confusion(),
-        "Drift": _drift(),
-        "Shifts (before any label)": _shifts(),
         "Comparison (for a challenger)": comparison.panels(),
         "Scores (with --score-field or --confidence-field)": _scores(),
         "Tags (with --multi-label)": _tags(),
@@ -345,4 +347,4 @@ def dashboard() -> str:
         "Late labels (with --labels-topic)": [*_settled(), *_labels()],
     }
     variables = [model_variable(), window_variable()]
-    return page("model", __doc__, rows, variables, [alarm_regions(MODEL)])
+    return page("model", __doc__, answers, details, variables, [incident_regions(MODEL)])

@@ -4,13 +4,16 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat, table, timeseries
+from grafana_foundation_sdk.builders import text as markdown
 from grafana_foundation_sdk.models import common as kinds
 from grafana_foundation_sdk.models import dashboard as parts
 
 SOURCE = kinds.DataSourceRef(type_val="prometheus", uid="${datasource}")
 RATIO = "percentunit"
+#: The unit of a difference of rates, whose query multiplies it by 100.
+POINTS = "suffix: points"
 
-Panel = stat.Panel | table.Panel | timeseries.Panel
+Panel = stat.Panel | table.Panel | timeseries.Panel | markdown.Panel
 _Kind = TypeVar("_Kind", stat.Panel, table.Panel, timeseries.Panel)
 
 
@@ -43,6 +46,11 @@ def colors(first: str, above: Mapping[float, str] | None = None) -> dashboard.Th
     return dashboard.ThresholdsConfig().mode(parts.ThresholdsMode.ABSOLUTE).steps(steps)
 
 
+def advice(*steps: str) -> markdown.Panel:
+    """A list of what to do, in Markdown."""
+    return markdown.Panel().span(24).height(5).content("\n".join(f"- {step}" for step in steps))
+
+
 def number(title: str, text: str, query: str, unit: str = "short", width: int = 4) -> stat.Panel:
     """The value now. An instant query, so that an old value never stands in for a missing one."""
     return (
@@ -67,6 +75,8 @@ def graph(
         .show_points(kinds.VisibilityMode.NEVER)
         .unit(unit)
     )
+    if unit in (RATIO, POINTS):
+        panel.decimals(1)
     for index, (name, query) in enumerate(lines.items()):
         panel.with_target(target(chr(ord("A") + index), query).range().legend_format(name))
     return panel

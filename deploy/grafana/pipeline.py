@@ -1,7 +1,7 @@
 """Whether the numbers can be trusted: Kafka, lag, rejects and saved state."""
 
 from deploy.grafana.page import page
-from deploy.grafana.panels import Panel, colors, graph, number
+from deploy.grafana.panels import Panel, advice, colors, graph, number
 from deploy.grafana.queries import gauge, rate, series
 from deploy.grafana.tables import joined
 
@@ -43,6 +43,14 @@ def _summary() -> list[Panel]:
     ]
 
 
+def _causes() -> list[Panel]:
+    reasons = "Per second, by reason."
+    return [
+        graph("Lag", "Messages not yet counted.", {"{{topic}}/{{partition}}": _LAG}).min(0),
+        graph("Rejects", reasons, {"{{topic}} {{reason}}": _REJECTED}).min(0),
+    ]
+
+
 def _flow() -> list[Panel]:
     skipped = rate("kafka_skipped_messages_total", by="topic, partition")
     graphs = [
@@ -53,12 +61,6 @@ def _flow() -> list[Panel]:
                 "{{topic}}": rate("consumed_messages_total", by="topic"),
                 "{{topic}} ignored": rate("ignored_messages_total", by="topic"),
             },
-        ),
-        graph("Lag", "Messages not yet counted.", {"{{topic}}/{{partition}}": _LAG}),
-        graph(
-            "Rejects",
-            "Per second, by reason. `streameval check` shows examples.",
-            {"{{topic}} {{reason}}": _REJECTED},
         ),
         graph(
             "Skipped and late",
@@ -106,4 +108,10 @@ def _replicas() -> list[Panel]:
 
 
 def dashboard() -> str:
-    return page("pipeline", __doc__, {"Now": _summary(), "Flow": _flow(), "Replicas": _replicas()})
+    steps = advice(
+        "**No replica is up, or Kafka doesn't answer:** read the service's log for the cause.",
+        "**Not caught up:** wait if the lag is falling. If it grows, add CPU or workers.",
+        "**Rejects:** run `streameval check` with the service's flags, to see examples.",
+    )
+    details = {"Flow": _flow(), "Replicas": _replicas()}
+    return page("pipeline", __doc__, [_summary(), _causes(), [steps]], details)

@@ -11,7 +11,7 @@ from grafana_foundation_sdk.models import dashboard as parts
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 from deploy.grafana import order
-from deploy.grafana.panels import RATIO, colors, described, properties, target, undefined
+from deploy.grafana.panels import POINTS, RATIO, colors, described, properties, target, undefined
 
 Style = Mapping[str, object]
 #: A query, and its style.
@@ -26,11 +26,6 @@ def _filled(*mappings: parts.ValueMap) -> Style:
         "custom.cellOptions": {"type": "color-background", "mode": "basic"},
         "mappings": [*mappings, undefined("transparent")],
     }
-
-
-def flagged(color: str) -> Style:
-    """A count that has this background unless it is 0."""
-    return {**COUNT, **_filled(), "thresholds": colors("transparent", {1: color}).build()}
 
 
 def word_map(words: Mapping[int, tuple[str, str]]) -> parts.ValueMap:
@@ -51,7 +46,10 @@ def worded(words: Mapping[int, tuple[str, str]]) -> Style:
 SHARE: Style = {"unit": RATIO, "decimals": 1}
 SCORE: Style = {"decimals": 3}
 COUNT: Style = {"unit": "locale", "decimals": 0}
-ALARMS = flagged("red")
+CHANGE: Style = {"unit": POINTS, "decimals": 1}
+AGO: Style = {"unit": "dateTimeFromNow"}
+#: A count that is red unless it is 0.
+FLAGGED: Style = {**COUNT, **_filled(), "thresholds": colors("transparent", {1: "red"}).build()}
 
 
 def _rows(ref: str, query: str) -> prometheus.Dataquery:

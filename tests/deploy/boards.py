@@ -20,9 +20,14 @@ def filled(query, model="pets", window="5m"):
     return query
 
 
+def panels(board):
+    """All panels, as when every row is opened."""
+    return [each for panel in board["panels"] for each in (panel, *panel.get("panels", ()))]
+
+
 def tables(view):
     """By title."""
-    return {panel["title"]: panel for panel in BOARDS[view]["panels"] if panel["type"] == "table"}
+    return {panel["title"]: panel for panel in panels(BOARDS[view]) if panel["type"] == "table"}
 
 
 def styles(panel):

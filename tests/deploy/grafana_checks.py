@@ -11,7 +11,7 @@ import pytest
 from deploy.grafana import health
 from tests.conftest import require
 from tests.deploy import grafana_data
-from tests.deploy.boards import BOARDS, filled, tables
+from tests.deploy.boards import BOARDS, filled, panels, tables
 from tests.deploy.test_rollouts import MIXED, STABLE
 from tests.deploy.test_rollouts import events as canary
 from tests.services.topics import pairs
@@ -128,7 +128,7 @@ def is_transparent(color):
 def test_the_fleet_is_worst_first_and_never_healthy_in_trouble(stack, kafka):
     def statuses():
         shown = running.table("fleet", "Models")
-        return list(zip(texts(shown["Model"]), texts(shown["Status"]), strict=True))
+        return list(zip(texts(shown["Model"]), texts(shown["State"]), strict=True))
 
     def scored(model, right, wrong):
         truths = ["a", "b"] * ((right + wrong) // 2)
@@ -150,9 +150,9 @@ def test_the_fleet_is_worst_first_and_never_healthy_in_trouble(stack, kafka):
         ("model 10", "learning"),
     ]
     shown = running.table("fleet", "Models")
-    assert list(shown)[:5] == ["Model", "Status", "Alarms", "Shifts", "Warnings"]
+    assert list(shown)[:5] == ["Model", "State", "Incidents", "Accuracy", "Baseline"]
     assert texts(shown["Accuracy"]) == ["n/a", "n/a", "100.0%", "100.0%"]
-    assert texts(shown["Warnings"]) == ["1", "0", "0", "0"]
+    assert texts(shown["Incidents"]) == ["0"] * 4
     (link,) = shown["Model"][1]["links"]
     assert link.startswith("/d/streameval-model?var-model=no%20labels%20%26%20co&")
 
@@ -164,7 +164,7 @@ def test_the_fleet_is_worst_first_and_never_healthy_in_trouble(stack, kafka):
     running.service.stop()
     running.until("up == 0")
     assert [status for _, status in statuses()] == ["Down"] * 4
-    alarms = running.table("fleet", "Models")["Alarms"]
+    alarms = running.table("fleet", "Models")["Incidents"]
     assert {(cell["text"], is_transparent(cell["background"])) for cell in alarms} == {
         ("n/a", True)
     }
@@ -174,10 +174,10 @@ def test_a_service_without_models_has_a_row(stack):
     running = stack([b"not JSON"] * 200)
     running.until("streameval_warning_active")
     shown = running.table("fleet", "Models")
-    assert (texts(shown["Service"]), texts(shown["Status"])) == (["streameval"], ["Warning"])
+    assert (texts(shown["Service"]), texts(shown["State"])) == (["streameval"], ["Warning"])
     running.service.stop()
     running.until("up == 0")
-    assert texts(running.table("fleet", "Models")["Status"]) == ["Down"]
+    assert texts(running.table("fleet", "Models")["State"]) == ["Down"]
 
 
 def test_the_row_of_a_service_stays_apart_from_the_models(stack):
@@ -189,17 +189,17 @@ def test_the_row_of_a_service_stays_apart_from_the_models(stack):
     answers["A"].append(({"job": "streameval-workers"}, health.rank(health.STATUSES[0])))
     shown = grafana_data.columns(panel, answers)
     rows = zip(
-        *(texts(shown[column]) for column in ("Model", "Service", "Status", "Events")), strict=True
+        *(texts(shown[column]) for column in ("Model", "Service", "State", "Events")), strict=True
     )
     assert list(rows) == [("", "streameval-workers", "Down", "n/a"), ("m", "", "learning", "2")]
 
 
 def test_a_service_that_is_not_ready_marks_its_models(stack, kafka):
     running = stack(pairs("ab", "ab", model="m"), "--topic", (second := kafka.create()))
-    assert texts(running.table("fleet", "Models")["Status"]) == ["learning"]
+    assert texts(running.table("fleet", "Models")["State"]) == ["learning"]
     kafka.delete(second)
     running.until("streameval_ready == 0")
-    assert texts(running.table("fleet", "Models")["Status"]) == ["Behind"]
+    assert texts(running.table("fleet", "Models")["State"]) == ["Behind"]
 
 
 def test_the_demo_puts_its_drifting_model_first(launch, prometheus):
@@ -213,11 +213,11 @@ def test_the_demo_puts_its_drifting_model_first(launch, prometheus):
     answers = {query["refId"]: server.query(filled(query["expr"])) for query in panel["targets"]}
     shown = grafana_data.columns(panel, answers)
     assert sorted(texts(shown["Model"])) == sorted(demo.report()["models"])
-    assert texts(shown["Status"])[0] == "degraded"
-    assert texts(shown["Status"])[texts(shown["Model"]).index("pets")] == "degraded"
+    assert texts(shown["State"])[0] == "degraded"
+    assert texts(shown["State"])[texts(shown["Model"]).index("pets")] == "degraded"
     changes = [
-        float(change.rstrip("%"))
-        for status, change in zip(texts(shown["Status"]), texts(shown["Change"]), strict=True)
+        float(change.removesuffix(" points"))
+        for status, change in zip(texts(shown["State"]), texts(shown["Change"]), strict=True)
         if status == "ok"
     ]
     assert len(changes) > 1
@@ -227,16 +227,16 @@ def test_the_demo_puts_its_drifting_model_first(launch, prometheus):
 def test_a_comparison_shows_its_difference_and_the_lost_class(stack):
     running = stack(canary("m", {"v7": STABLE, "v8": MIXED}), "--champion", "v7")
     running.until('streameval_comparison_verdict{verdict="mixed"} == 1')
-    (verdict,) = (panel for panel in BOARDS["model"]["panels"] if panel["title"] == "Verdict")
+    (verdict,) = (panel for panel in panels(BOARDS["model"]) if panel["title"] == "Verdict")
     rank = running.server.value(filled(verdict["targets"][0]["expr"], "m@v8"))
     words = verdict["fieldConfig"]["defaults"]["mappings"][0]["options"]
     assert words[f"{rank:g}"]["text"] == "mixed"
     row = {name: texts(c)[0] for name, c in running.table("model", "Difference", "m@v8").items()}
-    assert list(row.values())[:3] == ["m@v7", "accuracy", "0.1200"]
-    assert 0 < float(row["Difference ≥"]) < 0.12 < float(row["Difference ≤"])
+    assert list(row.values())[:3] == ["m@v7", "accuracy", "12"]
+    assert 0 < float(row["Difference ≥"]) < 12 < float(row["Difference ≤"])
     classes = running.table("model", "Classes that changed most", "m@v8")
     assert list(map(texts, classes.values())) == [
         ["fraud", "ok"],
         ["yes", "no"],
-        ["-60.0%", "30.0%"],
+        ["-60.0 points", "30.0 points"],
     ]

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from deploy.grafana import DIRECTORY, dashboards, order
-from tests.deploy.boards import BOARDS, filled, styles, tables
+from tests.deploy.boards import BOARDS, column_query, filled, panels, styles, tables
 from tests.golden import assert_current
 from tests.join.days import backlog, simulate
 from tests.services.waiting import wait_for
@@ -20,7 +20,7 @@ each_board = pytest.mark.parametrize("board", BOARDS.values(), ids=BOARDS)
 
 def queries(board):
     """All PromQL of the panels, annotations and variables."""
-    found = [target["expr"] for panel in board["panels"] for target in panel.get("targets", [])]
+    found = [target["expr"] for panel in panels(board) for target in panel.get("targets", [])]
     found += [annotation["expr"] for annotation in board["annotations"].get("list", [])]
     for variable in board["templating"]["list"]:
         if variable["type"] == "query":
@@ -42,7 +42,7 @@ def test_the_json_is_current():
 def test_panels_fill_the_grid_without_overlap(board):
     cells = Counter(
         (x, y)
-        for box in (panel["gridPos"] for panel in board["panels"])
+        for box in (panel["gridPos"] for panel in panels(board))
         for x in range(box["x"], box["x"] + box["w"])
         for y in range(box["y"], box["y"] + box["h"])
     )
@@ -51,8 +51,8 @@ def test_panels_fill_the_grid_without_overlap(board):
 
 @each_board
 def test_panels_are_core_described_and_follow_the_variables(board):
-    assert len({panel["id"] for panel in board["panels"]}) == len(board["panels"])
-    for panel in (panel for panel in board["panels"] if panel["type"] != "row"):
+    assert len({panel["id"] for panel in panels(board)}) == len(panels(board))
+    for panel in (panel for panel in panels(board) if panel["type"] not in ("row", "text")):
         assert panel["type"] in {"stat", "table", "timeseries"}
         assert panel["description"]
         assert {part["datasource"]["uid"] for part in [panel, *panel["targets"]]} == {
@@ -60,6 +60,17 @@ def test_panels_are_core_described_and_follow_the_variables(board):
         }
     used = set(re.findall(r"\$\{?([a-z]+)", json.dumps(board)))
     assert used == {variable["name"] for variable in board["templating"]["list"]}
+
+
+@each_board
+def test_three_questions_are_open_and_the_rest_is_collapsed(board):
+    rows = [panel for panel in board["panels"] if panel["type"] == "row"]
+    opened = ["Is something wrong?", "What, and since when?", "What should I do?"]
+    assert [row["title"] for row in rows[:3]] == opened
+    assert [row["collapsed"] for row in rows] == [False] * 3 + [True] * (len(rows) - 3)
+    assert board["panels"][3 - len(rows) :] == rows[3:]
+    assert all(row["panels"] for row in rows[3:])
+    assert len(board["panels"]) - len(rows) <= 9
 
 
 def test_uids_are_fixed_and_each_view_links_to_the_others():
@@ -84,7 +95,7 @@ def test_a_missing_value_colours_no_background(board):
             each["options"]["result"]["color"] for each in mappings if each["type"] == "special"
         ]
 
-    for panel in (panel for panel in board["panels"] if panel["type"] != "row"):
+    for panel in (panel for panel in panels(board) if panel["type"] not in ("row", "text")):
         assert "background" not in json.dumps([panel["fieldConfig"]["defaults"], panel["options"]])
         if panel["type"] == "table":
             for style in styles(panel).values():
@@ -145,19 +156,19 @@ def test_two_replicas_and_an_awkward_name(promtool, tmp_path):
     model = f"model={json.dumps(name)}"
     series = {
         f'window_events{{{model},window="5m",': "100x4",
-        f'drift_active{{{model},signal="error",': "1x4",
+        f"incident_start_timestamp_seconds{{{model},": "9x4",
         'kafka_consumer_lag_messages{topic="t",partition="0",': "3x4",
         'kafka_consumer_lag_messages{topic="t",partition="1",': "4x4",
     }
     expected = {
         ("model", "Events"): (f"{{{model}}}", 100),
-        ("model", "Alarms"): ("{}", 1),
+        ("model", "Open incidents"): (f"{{{model}}}", 1),
         ("pipeline", "Lag"): ("{}", 7),
     }
     stats = {
         (view, panel["title"]): panel["targets"][0]["expr"]
         for view, board in BOARDS.items()
-        for panel in board["panels"]
+        for panel in panels(board)
         if panel["type"] == "stat"
     }
     case = {
@@ -204,8 +215,11 @@ def test_every_query_returns_numbers_from_the_demo(launch, prometheus):
 
     assert wait_for(all_answered, what=lambda: "\n".join(empty))
     (annotation,) = BOARDS["model"]["annotations"]["list"]
-    alarms = filled(annotation["expr"]) + " > 0"
-    assert wait_for(lambda: "cat" in [labels["class"] for labels, _ in server.query(alarms)])
+    ((shaded, _),) = wait_for(lambda: server.query(filled(annotation["expr"]) + " > 0"))
+    assert "cat" in shaded["finding"]
+    commands = column_query(tables("model")["Run this to find the cause"], "Began")
+    ((row, _),) = server.query(filled(commands))
+    assert row["command"].startswith("streameval explain")
 
 
 @pytest.fixture

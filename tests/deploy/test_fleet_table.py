@@ -8,7 +8,7 @@ from streameval.engine.model_state import STATES
 from tests.deploy.boards import column_query, filled, styles, tables
 
 TABLE = tables("fleet")["Models"]
-WORDS = styles(TABLE)["Status"]["mappings"][0]["options"]
+WORDS = styles(TABLE)["State"]["mappings"][0]["options"]
 #: The lowest rank is that of a replaced version, which shows as no_data too.
 RANKS = {word["text"] if int(rank) else "replaced": int(rank) for rank, word in WORDS.items()}
 ZERO, ONE, RISING = "0x20", "1x20", "0+600x20"
@@ -156,7 +156,7 @@ def assert_answers(promtool, tmp_path):
 
 
 def test_each_status(assert_answers):
-    query = column_query(TABLE, "Status")
+    query = column_query(TABLE, "State")
     assert {word for _, rows in CASES.values() for word in rows.values()} == set(RANKS)
     assert_answers(
         *(
@@ -170,12 +170,13 @@ def test_only_ok_is_green_and_the_service_ranks_first():
     assert [word["text"] for word in WORDS.values() if word["color"] == "green"] == ["ok"]
     worst_first = sorted(RANKS, key=RANKS.get, reverse=True)
     assert worst_first == ["Down", "No Kafka", "Behind", "Warning", *STATES, "Gone", "replaced"]
-    assert TABLE["transformations"][-1]["options"] == {"sort": [{"field": "Status", "desc": True}]}
+    assert TABLE["transformations"][-1]["options"] == {"sort": [{"field": "State", "desc": True}]}
 
 
 def test_the_numbers_count_mirrors_once_and_end_with_the_service(assert_answers):
     def troubled(instance):
         alarms = {"drift_active": ONE, "segment_drift_active": SEGMENT_ALARM, "shift_active": ONE}
+        alarms["incident_start_timestamp_seconds"] = "60x20"
         of_model = model(instance=instance, warning_active=MODEL_WARNING, **alarms)
         return service(instance, warning_active=TOPIC_WARNING) | of_model
 
@@ -186,10 +187,27 @@ def test_the_numbers_count_mirrors_once_and_end_with_the_service(assert_answers)
         }
         return case(name, series, answers)
 
-    numbers = {"Alarms": 2, "Shifts": 1, "Warnings": 1, "Change": -0.125, "Newest pair": 0}
-    none = {"Alarms": 0, "Shifts": 0, "Warnings": 0, "Change": None, "Per second": 10}
+    numbers = {"Incidents": 1, "Change": -12.5, "Last label": 0}
+    none = {"Incidents": 0, "Change": None, "Per second": 10}
     assert_answers(
         row("mirrors", troubled("a") | troubled("b"), numbers | {"Per second": 10}),
         row("no labels", service() | unlabelled(), none),
         row("down", ended(troubled("a")), dict.fromkeys(numbers)),
     )
+
+
+def test_an_incident_has_its_finding_its_start_and_its_shares(assert_answers):
+    def troubled(instance):
+        return model(
+            instance=instance,
+            incident_info=('finding="recall fell",command="streameval explain",', ONE),
+            incident_start_timestamp_seconds="60x20",
+            incident_events="200x20",
+            incident_observed_events="100x20",
+            incident_expected_events="25x20",
+        )
+
+    table, row = tables("fleet")["Open incidents"], '{model="m",finding="recall fell"}'
+    values = {"Began": 60_000, "Observed": 0.5, "Baseline": 0.125}
+    answers = {column_query(table, heading): {row: value} for heading, value in values.items()}
+    assert_answers(case("mirrors", troubled("a") | troubled("b") | model("healthy"), answers))
