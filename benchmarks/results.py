@@ -1,6 +1,7 @@
 """The rows of results, and the tables of docs/benchmarks.md in which they are recorded."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from math import inf
 
@@ -11,23 +12,19 @@ WIDE_MARGIN = 2
 #: A simulation gives the same result for the same seeds, but numpy may change its random numbers.
 SEEDED_MARGIN = 1.1
 
+#: Tables that name no machine were recorded on this one, as the page says at its top.
+USUAL_MACHINE = "AMD EPYC, 2 cores"
+#: How the page shortens units. It says that percentages are of runs, and delays in events.
+_UNITS = {"x": "x", "%": "%", "% of runs": "%", "events": "", "a month": "/month"}
+
 _MACHINE = re.compile(r"^Recorded on (.*)\.$", re.M)
-_TABLE = re.compile(r"^\| Measure \|.*\n(?:\|.*\n)+(?:\nRecorded on .*\n)?", re.M)
+_TABLES = re.compile(r"(?:(?:^.*\|.*\n)+\n?)+(?:Recorded on .*\n\n?)?", re.M)
 
 
 def shown(value):
     if value == inf:
         return "never"
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-
-
-def _line(cells):
-    return f"| {' | '.join(cells)} |"
-
-
-def header(columns):
-    names = ["Measure", "Result", "Target", "", "Fails if", *columns]
-    return f"{_line(names)}\n{'|---' * len(names)}|"
 
 
 @dataclass(frozen=True)
@@ -63,15 +60,57 @@ class Row:
             return not self.value <= recorded * margin
         return not self.value >= recorded / margin
 
-    def __str__(self):
-        target = verdict = fails = ""
+    @property
+    def cell(self):
+        """The result, and its target in brackets: in bold, if that is a promise."""
+        words = [shown(self.value) + _UNITS.get(self.unit, f" {self.unit}".rstrip())]
         if self.at_least is not None or self.at_most is not None:
-            target = f"≥ {self.at_least:,}" if self.at_most is None else f"≤ {self.at_most:,}"
-            verdict, fails = "MISSED" if self.is_missed else "met", "missed"
-        if self.margin is not None:
-            fails = f"{self.margin} x worse"
-        result = f"{shown(self.value)} {self.unit}".strip()
-        return _line([self.measure, result, target, verdict, fails, *map(shown, self.beside)])
+            target = f"≥{self.at_least:,}" if self.at_most is None else f"≤{self.at_most:,}"
+            words.append(f"({target})" if self.margin else f"**({target})**")
+        return " ".join([*words, "MISSED"] if self.is_missed else words)
+
+    def __str__(self):
+        return " | ".join([self.measure, self.cell, *map(shown, self.beside)])
+
+
+def header(columns):
+    return " | ".join(["Measure", "Result", *columns])
+
+
+def _cases(rows):
+    """Each row with those that continue it."""
+    cases = []
+    for row in rows:
+        if not row.measure.startswith("..."):
+            cases.append([])
+        cases[-1].append(row)
+    return cases
+
+
+def _measures(case):
+    """What is measured of a case, if it has several rows and the first is named "CASE: MEASURE"."""
+    _, colon, first = case[0].measure.rpartition(": ")
+    return (first, *(row.measure for row in case[1:])) if colon and case[1:] else ()
+
+
+def _table(head, *lines):
+    rule = "|".join("---" for _ in head.split(" | "))
+    return "\n".join([head, rule, *lines, "", ""])
+
+
+def tables(rows, columns=()):
+    """Markdown with a line for each row, except that cases with the same measures share a grid."""
+    cases = _cases(rows)
+    counts = Counter(map(_measures, cases))
+    plain, grids = [header(columns)], {}
+    for case in cases:
+        if (measures := _measures(case)) and counts[measures] > 2 and not columns:
+            grid = grids.setdefault(measures, [" | ".join(["Case", *measures])])
+            name = case[0].measure.rpartition(": ")[0]
+            grid.append(" | ".join([name, *(row.cell for row in case)]))
+        else:
+            plain += map(str, case)
+    return "".join(_table(*lines) for lines in (plain, *grids.values()) if lines[1:])
 
 
 def full_names(measures):
@@ -88,22 +127,34 @@ def full_names(measures):
 
 def _value(cell):
     """The number that starts a cell. A dash stands for a result that is not recorded yet."""
-    word = cell.split()[0]
+    word = re.match(r"never|-?[\d,.]+(e[+-]\d+)?|-", cell)[0]
     if word == "-":
         return None
     return inf if word == "never" else float(word.replace(",", ""))
 
 
+def _recorded(text):
+    """The results in what `tables` wrote, by their full names."""
+    measures, cells = [], []
+    for table in _MACHINE.sub("", text).strip().split("\n\n"):
+        head, _, *body = (line.split(" | ") for line in table.splitlines())
+        for name, *results in body:
+            named = [f"{name}: {head[1]}", *head[2:]] if head[0] == "Case" else [name]
+            measures += named
+            cells += results[: len(named)]
+    return dict(zip(full_names(measures), map(_value, cells), strict=True))
+
+
 class Record:
-    """A Markdown page, in which each section has a heading with its name, and then one table."""
+    """A Markdown page, in which each section has a heading with its name, and then its tables."""
 
     def __init__(self, path):
         self._path = path
 
-    def _table(self, section):
+    def _find(self, section):
         text = self._path.read_text("utf-8")
         part = re.search(rf"^## {section}\n(?:(?!## ).*\n)*", text, re.M | re.I)
-        table = part and _TABLE.search(text, *part.span())
+        table = part and _TABLES.search(text, *part.span())
         if not table:
             raise LookupError(f"{self._path} has no table under the heading {section.title()}")
         return table
@@ -112,11 +163,9 @@ class Record:
         """By the name of each row that is worse than its margin allows, a sentence that says so."""
         if all(row.margin is None for row in rows):
             return {}
-        table = self._table(section).group()
-        lines = [line.split("|") for line in table.splitlines()[2:] if line.startswith("|")]
-        names = full_names(cells[1].strip() for cells in lines)
-        recorded = dict(zip(names, (_value(cells[2]) for cells in lines), strict=True))
-        is_same_machine = _MACHINE.findall(table) == [machine]
+        text = self._find(section).group()
+        recorded = _recorded(text)
+        is_same_machine = (_MACHINE.findall(text) or [USUAL_MACHINE]) == [machine]
         found = {}
         for name, row in zip(full_names(row.measure for row in rows), rows, strict=True):
             if row.margin is not None and recorded.get(name) is None:
@@ -126,7 +175,7 @@ class Record:
         return found
 
     def write(self, section, columns, rows, machine):
-        table = self._table(section)
-        lines = [header(columns), *map(str, rows), "", f"Recorded on {machine}.", ""]
-        before, after = table.string[: table.start()], table.string[table.end() :]
-        self._path.write_text(before + "\n".join(lines) + after, "utf-8")
+        old, new = self._find(section), tables(rows, columns)
+        if machine != USUAL_MACHINE:
+            new += f"Recorded on {machine}.\n\n"
+        self._path.write_text(old.string[: old.start()] + new + old.string[old.end() :], "utf-8")

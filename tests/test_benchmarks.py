@@ -9,7 +9,7 @@ import fastavro
 import pytest
 
 from benchmarks import command, payloads
-from benchmarks.results import Record, Row
+from benchmarks.results import USUAL_MACHINE, Record, Row
 from tests.services.registry import MockRegistry
 
 PAGE = """\
@@ -17,11 +17,11 @@ PAGE = """\
 
 The method.
 
-| Measure | Result | Target |  | Fails if |
-|---|---|---|---|---|
-| Rate | 0.5 x | ≥ 0.7 | MISSED | 1.4 x worse |
-| ... delay | 1,000 events | ≤ 2,000 | met | 1.1 x worse |
-| Size | - | ≤ 150 |  | missed |
+Measure | Result
+---|---
+Rate | 0.5x (≥0.7) MISSED
+... delay | 1,000 (≤2,000)
+Size | - **(≤150)**
 
 Recorded on this one.
 
@@ -61,7 +61,7 @@ def exit_code(page, monkeypatch):
 
 def test_a_missed_goal_is_shown_and_passes(exit_code, capsys, page):
     assert exit_code(rates=[0.4]) == 0
-    assert "| Rate | 0.4 x | ≥ 0.7 | MISSED |" in capsys.readouterr().out
+    assert "Rate | 0.4x (≥0.7) MISSED" in capsys.readouterr().out
     assert page.read_text("utf-8") == PAGE
 
 
@@ -90,10 +90,25 @@ def test_another_machine_has_a_wider_margin(exit_code):
 
 def test_recording_rewrites_only_the_table_and_later_runs_are_held_to_it(exit_code, page):
     assert exit_code("--record", rates=[0.9], machine="another") == 0
-    expected = PAGE.replace("0.5 x | ≥ 0.7 | MISSED", "0.9 x | ≥ 0.7 | met")
-    expected = expected.replace("- | ≤ 150 |  ", "120 MB | ≤ 150 | met ")
+    expected = PAGE.replace("0.5x (≥0.7) MISSED", "0.9x (≥0.7)")
+    expected = expected.replace("| - ", "| 120 MB ")
     assert page.read_text("utf-8") == expected.replace("this one", "another")
     assert exit_code(rates=[0.5, 0.5], machine="another") == 1
+
+
+def test_cases_with_the_same_measures_are_a_grid_whose_cells_are_all_checked(page):
+    def rows(factor):
+        return [
+            Row(measure, value * factor, "x", at_most=2, margin=1.4, is_timed=True)
+            for case, value in (("A", 1), ("B", 2), ("C", 3))
+            for measure in (f"{case}: time", "... again")
+        ]
+
+    Record(page).write("fleet", (), rows(1), USUAL_MACHINE)
+    assert "\nC | 3x (≤2) MISSED | 3x (≤2) MISSED\n\nA remark." in page.read_text("utf-8")
+    assert Record(page).regressions("fleet", rows(1.3), USUAL_MACHINE) == {}
+    assert len(Record(page).regressions("fleet", rows(1.5), USUAL_MACHINE)) == 6
+    assert Record(page).regressions("fleet", rows(1.5), "another") == {}
 
 
 def test_recording_does_not_excuse_a_broken_promise(exit_code):

@@ -1,4 +1,4 @@
-"""The name, labels and help text of each Prometheus metric. The docs' table is made from this.
+"""The name, labels and help text of each Prometheus metric. The docs' list is made from this.
 
 Metrics that are one number per window, such as accuracy, are declared in `metrics/families`, those
 of fairness in `metrics/fairness.py`, and all others in catalogue.toml. A *segment* is an attribute
@@ -19,6 +19,7 @@ PREFIX = "streameval_"
 SEGMENT_PREFIX = "segment_"
 #: The samples of this one histogram have `_bucket`, `_sum` or `_count` after the name.
 HISTOGRAM = "join_label_delay_seconds"
+_BOUNDS = ("_lower_bound", "_upper_bound")
 #: The declared metrics by their gauges' names. Sizes get the prefix that `window_events` has.
 DECLARED = {f"window_{name}" if m.group == "weights" else name: m for name, m in METRICS.items()}
 #: A name in the catalogue, the values of its labels, and a number.
@@ -71,10 +72,14 @@ CATALOGUE = {metric.name: metric for metric in _all_metrics()}
 
 
 def reference() -> str:
-    """Write the catalogue as a Markdown table, without the copies for segments."""
-    rows = [
-        f"| `{PREFIX}{metric.name}` | {metric.kind} | {', '.join(metric.labels)} | {metric.help} |"
-        for metric in CATALOGUE.values()
-        if not {"window", "segment_value"} <= set(metric.labels)
-    ]
-    return "\n".join(["| Name | Type | Labels | Meaning |", "|---|---|---|---|", *rows])
+    """List the catalogue in Markdown, by labels, without the copies for segments."""
+    by_labels: dict[tuple[str, ...], list[str]] = {}
+    for name, labels, text in CATALOGUE.values():
+        if {"window", "segment_value"} <= set(labels) or name.endswith(_BOUNDS):
+            continue
+        names = [name + end for end in ("", *_BOUNDS) if name + end in CATALOGUE]
+        listed = ", ".join(f"`{PREFIX}{each}`" for each in names)
+        by_labels.setdefault(labels, []).append(f"- {listed}: {text}")
+    return "\n\n".join(
+        "\n".join([f"`{{{','.join(labels)}}}`", *items]) for labels, items in by_labels.items()
+    )

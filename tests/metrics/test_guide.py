@@ -114,7 +114,7 @@ def test_a_new_metric_is_in_every_output(outputs, name, title, expected):
     assert found("html", rf"{title}</td><td[^>]*>([^<]+)") == f"{expected:.3f}"
     assert found("notebook", rf"{name}</bdi></th><td>([^<]+)") == f"{expected:.4g}"
     meaning = found("prometheus", rf"^# HELP streameval_{name} (.+)")
-    assert f"| `streameval_{name}` | gauge | model, window | {meaning} |" in added["docs"]
+    assert f"- `streameval_{name}`: {meaning}" in found("docs", r"^`{model,window}`((?:\n.+)+)")
     assert f'{{"id":"{name}","title":"{title}","about":"{meaning}"' in added["html"]
 
 
