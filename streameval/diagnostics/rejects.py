@@ -68,9 +68,10 @@ def many_rejects(
     if (ratio := rejected_ratio(counted, lost)) > min(limit, MAX_REJECTED):
         reason = max(lost, key=lost.__getitem__)
         example = f" ({examples[reason]:.300})" if reason in examples else ""
+        often = "mostly" if 2 * lost[reason] > lost.total() else "most often"
         text = (
             f"{lost.total():,} of {lost.total() + counted:,} events are rejected ({ratio:.1%}), "
-            f"and are in no metric; mostly {reason}{example}; {_FIXES.get(reason, _DEFAULT_FIX)}"
+            f"and are in no metric; {often} {reason}{example}; {_FIXES.get(reason, _DEFAULT_FIX)}"
         )
         if is_refused:
             allowed = math.ceil(100 * ratio) / 100

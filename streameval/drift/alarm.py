@@ -52,7 +52,7 @@ class Alarm:
     #: The signal's rate since the onset: as the baseline expects it, and as it was.
     expected: float
     observed: float
-    #: The true and the predicted class of the mistake that grew the most.
+    #: The true and the predicted class of the mistake that stood out most when it was raised.
     cause: tuple[str, str] | None
     #: Why it cleared: the rate is normal again, the events that it is about have stopped coming,
     #: its class was merged into one that has the same alarm, a new baseline was taken, or the
@@ -61,7 +61,7 @@ class Alarm:
     #: `observed` is `count` of `events`. Both are None in a cleared alarm of state format 4.
     count: float | None = None
     events: float | None = None
-    #: A few recent wrong events, oldest first.
+    #: A few of the last wrong events from while the rate looked bad, oldest first.
     examples: tuple[Example, ...] = ()
     #: For a segment's alarm: the segment, and its value.
     segment: tuple[str, str] | None = None
@@ -146,11 +146,13 @@ def in_order(alarms: Iterable[Alarm]) -> list[Alarm]:
     return sorted(alarms, key=key)
 
 
-def with_examples(alarm: Alarm, recent: Sequence[Samples], classes: ClassIndex) -> Alarm:
-    """Return the alarm with the newest of a model's sampled wrong events that illustrate it."""
+def with_examples(
+    alarm: Alarm, end: float, recent: Sequence[Samples], classes: ClassIndex
+) -> Alarm:
+    """Return the alarm with the newest sampled wrong events up to `end` that illustrate it."""
     since = alarm.examples[-1]["time"] if alarm.examples else -np.inf
     examples: list[Example] = []
-    for samples, row in _matches(alarm, recent, since, classes):
+    for samples, row in _matches(alarm, recent, since, end, classes):
         example = samples.example(row)
         for side in ("true_class", "predicted_class"):
             names = _names(example[side], classes)
@@ -165,13 +167,14 @@ def with_examples(alarm: Alarm, recent: Sequence[Samples], classes: ClassIndex) 
 
 
 def _matches(
-    alarm: Alarm, recent: Sequence[Samples], since: float, classes: ClassIndex
+    alarm: Alarm, recent: Sequence[Samples], since: float, end: float, classes: ClassIndex
 ) -> Iterator[tuple[Samples, int]]:
     """Yield, newest first, the sampled rows after `since` that fit an alarm's time and signal."""
-    end = np.inf if alarm.cleared is None else alarm.cleared
     for samples in reversed(recent):
         pairs = samples.pairs
         wanted = (pairs.time > since) & (pairs.time >= alarm.onset) & (pairs.time <= end)
+        for paused, returned in alarm.pauses:
+            wanted &= (pairs.time < paused) | (pairs.time >= returned)
         if alarm.segment:
             values = pairs.extras.attributes.get(alarm.segment[0])
             wanted &= values == alarm.segment[1]

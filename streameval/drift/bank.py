@@ -17,7 +17,16 @@ import numpy as np
 from streameval.arrays import Bools, Floats, Numbers, padded
 from streameval.counts.remap import IndexMap, picked
 from streameval.drift.alarm import Alarm, Ending, in_order
-from streameval.drift.cusum import STEP_CAP, STEPS, Cusums, Evidence, Observed, rounded, weigh
+from streameval.drift.cusum import (
+    FROZEN_SURPRISE,
+    STEP_CAP,
+    STEPS,
+    Cusums,
+    Evidence,
+    Observed,
+    rounded,
+    weigh,
+)
 from streameval.drift.signals import DriftSteps, SignalSet
 from streameval.drift.spec import INCIDENT_STEPS, DriftSpec
 
@@ -38,6 +47,9 @@ _SMALL_TEST, _MEDIUM_TEST = 0, 2
 _PAGE_AT, _HEAD_START = 15, 7.0
 #: That evidence is summed for two odds ratios against the highest rate that a weekend explains.
 _PAGE_ODDS = np.array([1.35, 5])
+#: A shift ceases to be frozen if it lasts for so many events after its output has varied. One that
+#: ends sooner was a freeze and nothing else.
+_THAW_EVENTS = 500
 
 
 class EventSums(NamedTuple):
@@ -71,9 +83,17 @@ class ActiveAlarm:
     excess: tuple[float, float] = _HEAD_START, _HEAD_START
     #: The end of the last step in which the rate looked bad. Older states don't have it.
     last_bad: float | None = None
+    #: How many events a frozen shift had when its output varied again. Older states don't have it.
+    varied_at: float | None = None
 
-    def follow(self, evidence: Evidence, spans: Floats, ends: Floats) -> int | None:
-        """Test its signal's steps for recovery, and return the one that ends the alarm, if any."""
+    def follow(
+        self, evidence: Evidence, spans: Floats, ends: Floats, equal_runs: Floats | None
+    ) -> tuple[int | None, Bools]:
+        """Test its signal's steps for recovery.
+
+        Return the step that ends the alarm, if any, and in which steps up to it it was frozen.
+        """
+        is_frozen = np.zeros(len(spans), np.bool_)
         counts, worse = evidence.totals[:, :STEPS], evidence.worse[:, [_SMALL_TEST, _MEDIUM_TEST]]
         columns = evidence.normal, evidence.design_effect, evidence.presence
         rows = np.column_stack(
@@ -91,9 +111,28 @@ class ActiveAlarm:
             if not self.recovery:
                 self.during, self.lately = self.during.plus(*self.lately), _NO_EVENTS
                 self.last_bad = float(ends[step]) if n else self.last_bad
+            if equal_runs is not None and n:
+                is_frozen[step] = self.follow_freezing(equal_runs.item(step))
             if self.recovery >= threshold or self.silence >= _SILENT_STEPS:
-                return step
-        return None
+                return step, is_frozen[: step + 1]
+        return None, is_frozen
+
+    def follow_freezing(self, equal_run: float) -> bool:
+        """Update and return whether the output is frozen, given its present run of equal values.
+
+        A model that has come to flag few events has long runs too. So the run must be most of the
+        shift, or be unlikely even at the shift's own rate.
+        """
+        bad, n, _ = self.during.plus(*self.lately)
+        if 2 * equal_run >= n or equal_run * min(bad, n - bad) / n >= FROZEN_SURPRISE:
+            self.varied_at = None
+            if not self.alarm.frozen:
+                self.alarm = replace(self.alarm, frozen=True)
+        elif self.alarm.frozen:
+            self.varied_at = self.varied_at or n
+            if self.during.n >= self.varied_at + _THAW_EVENTS:
+                self.alarm = replace(self.alarm, frozen=False)
+        return self.alarm.frozen
 
     def current(self) -> Alarm:
         """Return the alarm with its rates and counts since the onset."""
@@ -183,13 +222,23 @@ class CusumBank(Generic[SignalsT]):
     def alarms(self) -> list[Alarm]:
         return in_order([*self._cleared, *map(ActiveAlarm.current, self._active.values())])
 
-    def amend(self, change: Callable[[Alarm], Alarm], since: float) -> bool:
-        """Apply `change` to the alarms active since a time, and return whether any changed."""
+    def amend(self, change: Callable[[Alarm, float], Alarm], since: float) -> bool:
+        """Apply `change` to the alarms active since a time, and return whether any changed.
+
+        It also gets the last time at which the alarm's rate looked bad.
+        """
+
+        def changed(alarm: Alarm, end: float | None) -> Alarm:
+            end = math.inf if end is None else end
+            # An event at the very end of a step of time belongs to the next step.
+            return change(alarm, math.nextafter(end, 0) if self.spec.step.seconds else end)
+
         before = [active.alarm for active in self._active.values()] + self._cleared
         for active in self._active.values():
-            active.alarm = change(active.alarm)
+            active.alarm = changed(active.alarm, active.last_bad)
         self._cleared = [
-            change(alarm) if (alarm.cleared or 0) >= since else alarm for alarm in self._cleared
+            changed(alarm, alarm.end) if (alarm.cleared or 0) >= since else alarm
+            for alarm in self._cleared
         ]
         return before != [active.alarm for active in self._active.values()] + self._cleared
 
@@ -323,12 +372,18 @@ class CusumBank(Generic[SignalsT]):
     ) -> tuple[Cusums, int]:
         """Follow a signal's alarm until it clears. Return its group's sums, and the next step."""
         active = self._active[number]
-        rest = slice(start, None)
-        last = active.follow(run.evidence.of(rest, number), run.spans[rest], run.steps.ends[rest])
+        rest, before, runs = slice(start, None), active.alarm, run.observed.equal_runs
+        last, is_frozen = active.follow(
+            run.evidence.of(rest, number),
+            run.spans[rest],
+            run.steps.ends[rest],
+            None if runs is None else runs[rest, number],
+        )
         rows = slice(start, len(run.steps) if last is None else start + last + 1)
         run.calm[rows] = False
         bad, n = run.observed.bad[rows, number], run.observed.n[rows, number]
-        if self._escalate(number, bad, n, run.spans[rows], run, rows):
+        self._escalate(number, bad, n, run.spans[rows], is_frozen, run, rows)
+        if active.alarm != before:
             run.news.append(active.current())
         if last is None:
             gain, totals = run.evidence.gain[rows, :, group], run.evidence.totals[rows, :, group]
@@ -365,8 +420,10 @@ class CusumBank(Generic[SignalsT]):
             if paused := self._resumable.pop(other, None):
                 during = paused.during if other == number else _NO_EVENTS
                 self._resume(active, paused._replace(during=during), self._steps + end)
+        runs = run.observed.equal_runs
+        is_frozen = runs is not None and active.follow_freezing(runs.item(end - 1, number))
         # It may page at once: all events since the onset are tested as one step of the top span.
-        self._escalate(number, bad, n, MAX_SPAN, run, slice(end - 1, end))
+        self._escalate(number, bad, n, MAX_SPAN, np.array([is_frozen]), run, slice(end - 1, end))
         run.news.append(active.current())
 
     def _resume(self, active: ActiveAlarm, paused: _Resumable, steps: int) -> None:
@@ -394,15 +451,21 @@ class CusumBank(Generic[SignalsT]):
                 return
 
     def _escalate(
-        self, number: int, bad: Numbers, n: Numbers, spans: Numbers, run: _TestRun, rows: slice
-    ) -> bool:
-        """Page if no weekend explains some steps, or predictions never vary. Return if it did."""
+        self,
+        number: int,
+        bad: Numbers,
+        n: Numbers,
+        spans: Numbers,
+        is_frozen: Bools,
+        run: _TestRun,
+        rows: slice,
+    ) -> None:
+        """Page if no weekend explains some steps, or if the output is frozen in one."""
         active = self._active[number]
-        before, is_frozen, ceiling = active.alarm, run.observed.is_frozen, run.observed.ceiling
-        starts_paging = np.full(rows.stop - rows.start, not before.provisional)
-        if is_frozen is not None and not before.frozen and is_frozen[rows, number].any():
-            active.alarm = replace(before, frozen=True, provisional=False)
-            starts_paging |= is_frozen[rows, number]
+        before, ceiling = active.alarm, run.observed.ceiling
+        starts_paging = is_frozen | (not before.provisional)
+        if before.provisional and is_frozen.any():
+            active.alarm = replace(before, provisional=False)
         if ceiling is not None and before.provisional:
             odds, design_effect = _PAGE_ODDS[:, None], run.evidence.design_effect[rows, number]
             per_event = np.log(1 + (odds - 1) * ceiling[rows, number])
@@ -416,7 +479,6 @@ class CusumBank(Generic[SignalsT]):
                 time = float(run.steps.ends[rows][first])
                 active.alarm = replace(active.alarm, provisional=False, escalated=time)
         run.paged[rows] |= np.logical_or.accumulate(starts_paging)
-        return active.alarm is not before
 
     def _active_in(self, group: range) -> int | None:
         return next((number for number in group if number in self._active), None)

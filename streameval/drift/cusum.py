@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.arrays import Bools, Floats, Ints, padded
+from streameval.arrays import Floats, Ints, padded
 from streameval.counts.remap import picked
 
 #: How far each test's odds lie above the normal ones, in units of the first test's distance.
@@ -30,6 +30,8 @@ _LEAST_MARGIN = 0.25
 BAD, N, EXPECTED, STEPS = QUANTITIES = range(4)
 #: The factor by which each new block of steps discounts the older ones in `Noise`'s recent sums.
 _FADE = 0.8
+#: A run of equal outputs is unlikely if its chance is under exp(-14), about one in a million.
+FROZEN_SURPRISE = 14
 
 
 class Tolerance(NamedTuple):
@@ -66,8 +68,8 @@ class Observed(NamedTuple):
     tolerance: Tolerance
     #: Where it isn't NaN, this is the worst rate that is normal at this hour of the day.
     hourly: Floats | None = None
-    #: Whether the model has been predicting only one class or one score.
-    is_frozen: Bools | None = None
+    #: How many outputs in a row have been equal, where the baseline makes that unlikely; else 0.
+    equal_runs: Floats | None = None
     #: The bad, all and expected bad events of all signals together, in a column for each step.
     context: Floats | None = None
     #: While a week is learned, from its second day: the highest rate that a weekend could explain.

@@ -554,10 +554,7 @@ class Detector:
             for samples in self._samples
             if (times := samples.pairs.extras.predicted_at) is not None
         ]
-        examples = with_examples(
-            replace(alarm, cleared=alarm.until), recent, self._classes
-        ).examples
-        return replace(alarm, examples=examples)
+        return with_examples(alarm, alarm.until or np.inf, recent, self._classes)
 
     def _of_pairs(self) -> tuple[Monitor[Any], ...]:
         return self._mistakes, *self._segments.values()

@@ -19,7 +19,7 @@ from streameval.counts.indexed import IndexedEvents
 from streameval.counts.remap import IndexMap
 from streameval.counts.tables import Axis, Sizes, TableSpec
 from streameval.drift.alarm import Alarm, Signal
-from streameval.drift.cusum import Observed
+from streameval.drift.cusum import FROZEN_SURPRISE, Observed
 from streameval.drift.learning import MIN_EVENTS
 from streameval.drift.pooling import FEW_CLASSES, Pooling
 from streameval.drift.signals import SavedTableSignals, SignalSums, Tables, TableSignals, TableSteps
@@ -45,8 +45,8 @@ _SCORE_SIGNALS, _FIRST_CLASS = range(1, 1 + 2 * _CUTS), 1 + 2 * _CUTS
 _RISES, _FALLS = slice(1, None, 2), slice(2, None, 2)
 #: Abstentions, scores and classes each have this share of the false alarms.
 _SHARE = 0.8
-#: An output is *frozen* after 100 equal values in a row, if that run's chance is under exp(-14).
-_FROZEN_EVENTS, _FROZEN_SURPRISE = 100, 14
+#: An output is *frozen* only after at least so many equal values in a row.
+_FROZEN_EVENTS = 100
 
 
 class _EqualRun(NamedTuple):
@@ -197,10 +197,10 @@ class Shifts(TableSignals):
     def observe(self, steps: TableSteps) -> Observed | None:
         if (observed := super().observe(steps)) is None:
             return None
-        is_frozen = np.zeros(observed.n.shape, np.bool_)
-        is_frozen[:, 1:_FIRST_CLASS] = self._track_freezing(SCORES.name, steps)[:, None]
-        is_frozen[:, _FIRST_CLASS:] = self._track_freezing(CLASSES.name, steps)[:, None]
-        return observed._replace(is_frozen=is_frozen)
+        runs = np.zeros(observed.n.shape)
+        runs[:, 1:_FIRST_CLASS] = self._unlikely_runs(SCORES.name, steps)[:, None]
+        runs[:, _FIRST_CLASS:] = self._unlikely_runs(CLASSES.name, steps)[:, None]
+        return observed._replace(equal_runs=runs)
 
     def signal(self, number: int) -> Signal:
         if not number:
@@ -297,11 +297,11 @@ class Shifts(TableSignals):
         deciles = np.arange(1, _CUTS + 1) / (_CUTS + 1)
         self._cuts = np.unique(edges[abs(below[edges] - deciles[:, None]).argmin(axis=1)]).tolist()
 
-    def _track_freezing(self, name: str, steps: TableSteps) -> Bools:
-        """Extend a table's run of equal values, and mark the steps after which it is frozen."""
+    def _unlikely_runs(self, name: str, steps: TableSteps) -> Floats:
+        """Extend a table's run of equal values. Return its length by step, or 0 if it is likely."""
         table, baseline = steps.tables.get(name), self._totals.get(name)
         if table is None or baseline is None or not baseline.any():
-            return np.zeros(len(steps), np.bool_)
+            return np.zeros(len(steps))
         if has_tags := name == CLASSES.name and ANSWERS.name in self._totals:
             name, table = ANSWERS.name, self._by_class(steps.tables)
             sizes = self._answers(steps.tables)[:, 0]
@@ -312,7 +312,7 @@ class Shifts(TableSignals):
             is_constant = table.max(axis=1) == sizes
         if not is_constant.any():
             self._runs[name] = _NO_RUN
-            return is_constant
+            return np.zeros(len(steps))
         if has_tags:  # The tags are taken to be independent.
             checksums = [zlib.crc32(np.flatnonzero(tags).tobytes()) for tags in has_tag]
             _, lengths = self._extend_run(name, sizes, np.where(is_constant, checksums, _NONE))
@@ -324,8 +324,8 @@ class Shifts(TableSignals):
             values, lengths = self._extend_run(name, sizes, values)
             chances = (padded(baseline[0], (values.max() + 1,)) + 0.5) / (baseline[0].sum() + 0.5)
             surprises = -np.log(chances[values])
-        is_unlikely = lengths * surprises >= _FROZEN_SURPRISE
-        return np.asarray(is_unlikely & (lengths >= _FROZEN_EVENTS))
+        is_unlikely = lengths * surprises >= FROZEN_SURPRISE
+        return np.where(is_unlikely & (lengths >= _FROZEN_EVENTS), lengths, 0)
 
     def _extend_run(self, name: str, sizes: Floats, values: Ints) -> tuple[Ints, Floats]:
         """Add steps with these events and values. Return the run's value and length after each."""

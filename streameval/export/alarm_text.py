@@ -3,13 +3,16 @@
 import json
 import logging
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
+from functools import partial
 from typing import Any
 
 from streameval.drift.alarm import MISTAKE_KINDS, Alarm
 from streameval.drift.incident import Incident, twins_of
 from streameval.drift.snapshot import DriftSnapshot
 from streameval.engine.engine import Engine
+from streameval.errors import escaped
+from streameval.metrics.percent import from_to
 
 log = logging.getLogger(__name__)
 log.addHandler(logging.NullHandler())  # a program that embeds this sees alarms only if it logs
@@ -23,7 +26,7 @@ _ENDINGS = {
 }
 
 
-def log_news(engine: Engine) -> None:
+def log_news(engine: Engine, zone: tzinfo = UTC) -> None:
     """Log the engine's new warnings, and the alarms that have started or cleared."""
     for warning in engine.take_warnings():
         _warnings.warning("%s", warning)
@@ -31,7 +34,7 @@ def log_news(engine: Engine) -> None:
         if (detector := engine.models[model].detector) and _is_echo(alarm, detector.snapshot()):
             continue
         level = logging.WARNING if alarm.cleared is None else logging.INFO
-        log.log(level, "%s: %s", _quoted(model)[1:-1], describe(alarm))
+        log.log(level, "%s: %s", _quoted(model)[1:-1], describe(alarm, zone=zone))
 
 
 def _is_echo(alarm: Alarm, drift: DriftSnapshot) -> bool:
@@ -44,53 +47,56 @@ def _is_echo(alarm: Alarm, drift: DriftSnapshot) -> bool:
     return any(rank(twin) < rank(alarm) for twin in twins)
 
 
-def describe(alarm: Alarm, timed: bool = True, with_counts: bool = True) -> str:
+def describe(alarm: Alarm, timed: bool = True, with_counts: bool = True, zone: tzinfo = UTC) -> str:
     """Describe an alarm in a sentence. `timed` is false where event numbers stand for times."""
-    subject, counted, cause = _words(alarm)
+    subject, counted = _words(alarm)
+    at = partial(moment_text, timed=timed, zone=zone)
     before, after = alarm.expected, alarm.observed
     verb = "rose" if after >= before else "fell"
     if alarm.signal in ("error", "miss"):  # These are told as the accuracy and the recall.
         before, after, verb = 1 - before, 1 - after, "fell"
-    # Use the fewest decimals, from 2 to 6, at which the shares differ by 3 in the last digit.
-    decimals = next((n for n in range(2, 6) if abs(before - after) >= 3 * 10**-n), 6)
-    change = f"{verb} from {before:.{decimals}f} to {after:.{decimals}f}"
-    onset = moment_text(alarm.onset, alarm.end or alarm.detected, timed)
+    change = f"{verb} {from_to(before, after)}"
+    onset = at(alarm.onset, alarm.end or alarm.detected)
     if alarm.until is not None:  # Its labels came later, so it tells which predictions were bad.
-        onset, end = moment_text(alarm.onset, 0, timed), moment_text(alarm.until, 0, timed)
+        onset, end = at(alarm.onset, None), at(alarm.until, None)
         ending = f" {_ENDINGS[alarm.ending]}; it" if alarm.ending else ""
         text = f"{subject}{ending} {change} in the predictions from {onset} to {end}"
     elif alarm.end is None:
         text = f"{subject} {change} since {onset}"
     else:
-        end = moment_text(alarm.end, alarm.onset, timed)
+        end = at(alarm.end, alarm.onset)
         ending = _ENDINGS[alarm.ending or "recovered"]
         text = f"{subject} {ending}; it {change} between {onset} and {end}"
-    text += f"; mostly {cause}" if alarm.cause else ""
     if with_counts and alarm.events:
         text += f"; {alarm.count:,.0f}{counted} of {alarm.events:,.0f}"
+    text += _notable_mistake(alarm)
     if alarm.frozen:
         text += f"; the output {'is' if alarm.cleared is None else 'was'} frozen"
     if alarm.escalated is not None:
-        escalated = moment_text(alarm.escalated, alarm.onset, timed)
+        escalated = at(alarm.escalated, alarm.onset)
         text += f"; no weekend could explain it as of {escalated}"
         if alarm.cleared is None and alarm.signal in MISTAKE_KINDS:
             text += ", so it pages"
     return text + (" (provisional: the baseline is incomplete)" if alarm.provisional else "")
 
 
-def _words(alarm: Alarm) -> tuple[str, str, str]:
-    """Return three phrases: the rate that changed, a word for its count, and the main mistake."""
+def _words(alarm: Alarm) -> tuple[str, str]:
+    """Return two phrases: the rate that changed, and a word for its count."""
     name = _quoted(alarm.class_name or "")
-    truth, prediction = map(_quoted, alarm.cause or ("", ""))
     where = f" for {alarm.segment[0]} {_quoted(alarm.segment[1])}" if alarm.segment else ""
     return {
-        "error": (f"accuracy{where}", " wrong", f"{truth} predicted as {prediction}"),
-        "miss": (f"recall of {name}", " missed", f"predicted as {prediction}"),
-        "false_positive": (f"false positive rate of {name}", "", f"on {truth}"),
-        "prediction_share": (f"the share of predictions of {name}", "", ""),
-        "score": (f"the share of scores below {_score(alarm.below or 0)}", "", ""),
-        "abstention": ("the share of events without a prediction", "", ""),
+        "error": (f"accuracy{where}", " wrong"),
+        "miss": (f"recall of {name}", " missed"),
+        "false_positive": (f"false positive rate of {name}", ""),
+        "prediction_share": (f"the share of predictions of {name}", ""),
+        "score": (f"the share of scores below {_score(alarm.below or 0)}", ""),
+        "abstention": ("the share of events without a prediction", ""),
     }[alarm.signal]
+
+
+def _notable_mistake(alarm: Alarm) -> str:
+    """Name the mistake that stood out. It may be a small part of all, so this isn't "mostly"."""
+    return ", notably {} predicted as {}".format(*map(_quoted, alarm.cause)) if alarm.cause else ""
 
 
 def with_messages(alarms: Iterable[Alarm], timed: bool) -> list[dict[str, Any]]:
@@ -131,7 +137,7 @@ def counted_events(alarm: Alarm) -> str:
         "score": f"Scores below {_score(alarm.below or 0)}",
         "abstention": "Events without a prediction",
     }[alarm.signal]
-    text += f", mostly {_words(alarm)[2]}" if alarm.cause else ""
+    text += _notable_mistake(alarm)
     return f"The output is frozen. {text}" if alarm.frozen else text
 
 
@@ -140,13 +146,15 @@ def _score(score: float) -> str:
     return f"{score:.3g}" if score < 0.99 else repr(1 - float(f"{1 - score:.2g}"))[:12]
 
 
-def moment_text(time: float, beside: float, timed: bool) -> str:
+def moment_text(time: float, beside: float | None, timed: bool, zone: tzinfo = UTC) -> str:
     """Format a time, without its date if the time `beside` it has the same."""
     if not timed:
         return f"event {time:,.0f}"
-    same_day = time // 86400 == beside // 86400
-    return datetime.fromtimestamp(time, UTC).strftime(f"{'' if same_day else '%Y-%m-%d '}%H:%M UTC")
+    moment = datetime.fromtimestamp(time, zone)
+    if beside is not None and datetime.fromtimestamp(beside, zone).date() == moment.date():
+        return f"{moment:%H:%M %Z}"
+    return f"{moment:%Y-%m-%d %H:%M %Z}"
 
 
 def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=not text.isprintable())
+    return escaped(json.dumps(text, ensure_ascii=False))

@@ -12,6 +12,7 @@ import numpy as np
 
 from streameval.arrays import Floats, Ints
 from streameval.errors import quote
+from streameval.metrics.percent import from_to
 from streameval.releases.cells import Cells
 from streameval.releases.evidence import Difference, Means, Measure, compare
 
@@ -84,7 +85,7 @@ class Recalls:
             return None
         worst = int(np.nanargmin(upper))
         before, after = means.values[:, worst]
-        return f"the recall of {names[worst]} fell from {before:.2f} to {after:.2f}"
+        return f"the recall of {names[worst]} fell {from_to(before, after)}"
 
     def awaited(self) -> tuple[str, float] | None:
         """Name the class that will take longest to be kept or lost, unless all are kept.

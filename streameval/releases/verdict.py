@@ -223,7 +223,8 @@ def _change(measure: Measure) -> str:
     if not abs(measure.difference.lead) > _ZERO:
         return f"its {measure.words} is the same"
     change = measure.difference.mean * (measure.unit or 100)
-    amount = f"{abs(change):,.2f}" if abs(change) >= 0.1 else f"{abs(change):.2g}"
+    decimals = 2 if measure.unit else 1
+    amount = f"{abs(change):,.{decimals}f}" if abs(change) >= 0.1 else f"{abs(change):.{decimals}g}"
     direction = "higher" if change > 0 else "lower"
     return f"its {measure.words} is {direction} by {amount}{'' if measure.unit else ' points'}"
 

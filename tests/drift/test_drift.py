@@ -159,10 +159,10 @@ def test_the_log_line(caplog):
         evaluator.update_many(truth, prediction + 1000 * ["fox"], time=50_340 + 10 * step)
     lines = [line for line in caplog.messages if "recall" in line]
     assert lines == [
-        'pets: recall of "cat" fell from 0.90 to 0.52 since 14:05 UTC; mostly predicted as "fox"'
-        "; 1,440 missed of 3,000",
-        'pets: recall of "cat" is back to normal; it fell from 0.90 to 0.52 between 14:05 UTC and '
-        '14:05 UTC; mostly predicted as "fox"; 1,920 missed of 4,000',
+        'pets: recall of "cat" fell from 90.0% to 52.0% since 14:05 UTC; 1,440 missed of 3,000, '
+        'notably "cat" predicted as "fox"',
+        'pets: recall of "cat" is back to normal; it fell from 90.0% to 52.0% between 14:05 UTC and'
+        ' 14:05 UTC; 1,920 missed of 4,000, notably "cat" predicted as "fox"',
     ]
 
 

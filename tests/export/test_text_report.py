@@ -16,8 +16,8 @@ def test_it_opens_with_the_verdict_and_has_the_numbers_once(evaluate):
     assert text.splitlines()[:3] == [
         "challenger pay/next",
         "against pay: mixed (380 wins, 160 losses)",
-        "Its accuracy is higher by 5.50 points, "
-        f"but the recall of '{FRAUD}' fell from 0.90 to 0.10.",
+        "Its accuracy is higher by 5.5 points, "
+        f"but the recall of '{FRAUD}' fell from 90.0% to 10.0%.",
     ]
     assert text.count("mixed") == text.count("(LOST)") == 1
     assert re.search(r"accuracy +0.9000 +0.9550 +\+0.0550 +\+0.0\d+ to \+0.0", text)

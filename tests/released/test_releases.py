@@ -31,10 +31,11 @@ each_reader = pytest.mark.parametrize(
 
 def assert_same(report, file, tolerance=LAST_DIGIT):
     """The report may have gained keys. All that the release gave must be there, in its order."""
-    then, reworded = json.loads(file.read_text()), ()
+    then, reworded = json.loads(file.read_text()), ("message",)
+    allow_for_reworded_verdicts(report, then)
     if file.is_relative_to(FIRST):
         allow_for_the_first_release(report, then, has_read_on=file.name.startswith("later"))
-        tolerance, reworded = LAST_DIGITS, ("message", "detail")
+        tolerance, reworded = LAST_DIGITS, (*reworded, "detail")
     allow_for_weighted_intervals(report, then, is_new=file.parent in RELEASES)
     assert list(differences(report, then, tolerance, reworded)) == []
 
@@ -51,6 +52,23 @@ def assert_same_after_reading(report, file):
         if file.parent.name == "shadow":
             allow_for_steps_by_the_labels_time(report["models"][name], model)
     assert_same(report | {"warnings": then.get("warnings")}, file, LAST_DIGITS)
+
+
+def allow_for_reworded_verdicts(report, then):
+    """A verdict's reason is prose, like a `message`. It had rates as decimals."""
+    for name, model in then["models"].items():
+        if "reason" in model.get("comparison", {}):
+            model["comparison"]["reason"] = report["models"][name]["comparison"]["reason"]
+
+
+def allow_for_examples_after_the_recovery(report, then):
+    """They went on until an alarm cleared. Now they end with its incident."""
+    for name, model in then["models"].items():
+        for ours, theirs in zip(report["models"][name]["alarms"], model["alarms"], strict=True):
+            if ours["cleared"] and theirs.get("examples"):
+                times = [example["time"] for example in ours["examples"]]
+                assert ours["onset"] <= times[0] <= times[-1] <= theirs["examples"][-1]["time"]
+                ours["examples"] = theirs["examples"]
 
 
 def allow_for_classes_by_step(comparison, then):
@@ -145,7 +163,10 @@ def test_a_test_set_gives_the_same_report(release):
 
 @each_release
 def test_a_baseline_file_gives_the_same_alarms(release):
-    assert_same(use.judged_against(release / "baseline.json"), release / "report.json", LAST_DIGITS)
+    report, file = use.judged_against(release / "baseline.json"), release / "report.json"
+    if release != FIRST:
+        allow_for_examples_after_the_recovery(report, json.loads(file.read_text()))
+    assert_same(report, file, LAST_DIGITS)
 
 
 def test_all_that_the_docs_showed_is_there_or_has_an_upgrade_step(launch, tmp_path):

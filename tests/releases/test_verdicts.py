@@ -125,7 +125,7 @@ def test_a_more_accurate_model_that_loses_a_class_is_mixed(is_paired):
     assert (found.verdict, lost.class_name, lost.lost) == ("mixed", "0", True)
     assert (lost.champion_recall, lost.recall) == pytest.approx((before, after))
     assert lost.recall_difference_lower_bound < after - before < lost.recall_difference_upper_bound
-    assert found.reason.endswith(f"but the recall of '0' fell from {before:.2f} to {after:.2f}.")
+    assert found.reason.endswith(f"but the recall of '0' fell from {before:.1%} to {after:.1%}.")
     assert judged(*columns, is_paired, compare_by="accuracy").verdict == "better"
 
 

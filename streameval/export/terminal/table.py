@@ -11,6 +11,7 @@ from rich.text import Text
 from streameval.drift.alarm import SHIFT_KINDS, Alarm
 from streameval.drift.incident import Incident
 from streameval.engine.snapshot import ModelSnapshot, PeriodSnapshot, Snapshot
+from streameval.errors import escaped
 from streameval.export.alarm_text import describe, moment_text
 from streameval.export.terms import HEADLINE
 from streameval.metrics.report import overall
@@ -21,7 +22,7 @@ Row = Sequence[Cell]
 
 def plain(text: str) -> Text:
     """Escape a user's text, so that it is taken neither for markup nor for terminal commands."""
-    return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in text))
+    return Text(escaped(text))
 
 
 def number(value: float, places: int = 4) -> str:
@@ -82,7 +83,9 @@ def _badge(alarm: Alarm) -> tuple[str, str]:
     return "ALARM   ", "bold red"
 
 
-def alarm_lines(snapshot: Snapshot, most: int, timed: bool = True) -> list[Text]:
+def alarm_lines(
+    snapshot: Snapshot, most: int, timed: bool = True, zone: tzinfo = UTC
+) -> list[Text]:
     """List the active incidents and then the newest that ended, with up to `most` findings."""
     drifts = {name: model.drift for name, model in snapshot.models.items() if model.drift}
     incidents = [(each, name) for name, drift in drifts.items() for each in drift.incidents]
@@ -90,16 +93,18 @@ def alarm_lines(snapshot: Snapshot, most: int, timed: bool = True) -> list[Text]
     lines, left = [], most
     for incident, name in incidents:
         if left > 0:
-            lines.append(Text.assemble(plain(f"{name}: {_times(incident, timed)}"), style="bold"))
+            heading = plain(f"{name}: {_times(incident, timed, zone)}")
+            lines.append(Text.assemble(heading, style="bold"))
         for alarm in incident.findings[: max(left, 0)]:
-            lines.append(Text.assemble(_badge(alarm), plain(f"{name}: {describe(alarm, timed)}")))
+            sentence = plain(f"{name}: {describe(alarm, timed, zone=zone)}")
+            lines.append(Text.assemble(_badge(alarm), sentence))
         left -= len(incident.findings)
     return lines if left >= 0 else [*lines, Text(f"and {-left} more")]
 
 
-def _times(incident: Incident, timed: bool) -> str:
+def _times(incident: Incident, timed: bool, zone: tzinfo) -> str:
     def at(time: float) -> str:
-        return moment_text(time, -math.inf, timed)
+        return moment_text(time, None, timed, zone)
 
     text = f"incident from {at(incident.start)}"
     text += "".join(f" to {at(end)}, again from {at(start)}" for end, start in incident.pauses)

@@ -311,7 +311,7 @@ class Service:
 
     def publish(self) -> None:
         self._count_due()
-        log_news(self.engine)
+        log_news(self.engine, self.config.reading.zone())
         now = self._clock.time()  # first, so that a service that has caught up covers all of it
         progress = self.progress
         offsets = progress.offsets_of(p for p in progress.positions if p.topic in self.topics)

@@ -95,8 +95,8 @@ def test_a_broken_app_version_notifies_once_with_a_command_that_names_it(
         "severity": "critical",
     }
     summary, command = alert["annotations"]["summary"].split("\n")
-    counts = r'Misses of "cat", mostly predicted as "fox": \d+ of \d+, where the baseline expects'
-    assert re.match(f'Model "pets" has an incident. {counts}', summary), summary
+    counts = r'Misses of "cat", notably "cat" predicted as "fox": \d+ of \d+, where the baseline'
+    assert re.match(f'Model "pets" has an incident. {counts} expects', summary), summary
     link = re.search(r"It began at 20.* See (http://127.0.0.1:\d+/#model=pets)$", summary)
     assert fetch(link[1])[0] == 200
 
