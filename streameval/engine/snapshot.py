@@ -247,6 +247,8 @@ class Snapshot:
     is_final: bool = False
     #: By model, when the service last counted an event of it, whatever that event's own time.
     arrivals: Mapping[str, float] = field(default_factory=dict)
+    #: In the service, by topic: why its newest events aren't counted, and what to do about that.
+    obstacles: Mapping[str, str] = field(default_factory=dict)
     #: Given a model's name and snapshot, describes a target of the user's that it surely misses.
     missed_target: Callable[[str, ModelSnapshot], str | None] = field(default=lambda *_: None)
     #: In the service: the flags with which `streameval explain` reads the same events, and the

@@ -5,6 +5,8 @@ import re
 
 from tests.export.page.streams import FRAUD, events, loans, trade_off
 
+NOON = 1_767_268_800
+
 
 def table(evaluate, rows, *flags):
     text = "".join(f"{json.dumps(row)}\n" for row in rows)
@@ -44,3 +46,20 @@ def test_only_a_model_with_scores_is_told_why_no_threshold_is_best(evaluate, tmp
     why = "There is no best threshold"
     assert why in table(evaluate, rows, "--config", settings, "--score-field", "p")
     assert why not in table(evaluate, events(0, 0) + events(1, 0), "--config", settings)
+
+
+def test_it_opens_with_the_incident_in_the_users_zone_and_ends_with_what_to_do(evaluate):
+    rows = [
+        {
+            "y_true": n % 2,
+            "y_pred": (n + (n % 21 < (1 if n < 6000 else 9))) % 2,
+            "ts": NOON + n // 10,
+        }
+        for n in range(7000)
+    ]
+    flags = "--baseline-events", 5000, "--time-zone", "Asia/Tokyo"
+    lines = table(evaluate, rows, *flags).splitlines()
+    assert lines[0] == "default: incident from 2026-01-01 21:10 JST, still going"
+    assert re.match(r"ALARM +default: recall .* from 95.\d% to 5\d.\d% since 21:10 JST", lines[1])
+    assert lines[-1].startswith("  streameval explain")
+    assert "explain" not in table(evaluate, rows[:6000], *flags)

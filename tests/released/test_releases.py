@@ -65,7 +65,7 @@ def allow_for_examples_after_the_recovery(report, then):
     """They went on until an alarm cleared. Now they end with its incident."""
     for name, model in then["models"].items():
         for ours, theirs in zip(report["models"][name]["alarms"], model["alarms"], strict=True):
-            if ours["cleared"] and theirs.get("examples"):
+            if theirs.get("examples"):
                 times = [example["time"] for example in ours["examples"]]
                 assert ours["onset"] <= times[0] <= times[-1] <= theirs["examples"][-1]["time"]
                 ours["examples"] = theirs["examples"]
@@ -164,8 +164,7 @@ def test_a_test_set_gives_the_same_report(release):
 @each_release
 def test_a_baseline_file_gives_the_same_alarms(release):
     report, file = use.judged_against(release / "baseline.json"), release / "report.json"
-    if release != FIRST:
-        allow_for_examples_after_the_recovery(report, json.loads(file.read_text()))
+    allow_for_examples_after_the_recovery(report, json.loads(file.read_text()))
     assert_same(report, file, LAST_DIGITS)
 
 

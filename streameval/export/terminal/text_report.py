@@ -1,10 +1,11 @@
-"""The report of `streameval evaluate` for a terminal: verdicts, tables, alarms and warnings.
+"""The report of `streameval evaluate` for a terminal: what is wrong, the numbers, what to do.
 
 A *segment* is an attribute of events, such as their region. A multi-label model's classes are its
 *tags*, and only its report has the average `samples`. A *challenger* is compared with a *champion*.
 """
 
 import math
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, tzinfo
 from itertools import chain
@@ -43,24 +44,37 @@ _MAX_ALARMS = 50
 _TAG_AVERAGES = ("micro", "macro", "weighted", "samples")
 
 
-def show(snapshot: Snapshot, console: Console, zone: tzinfo = UTC) -> None:
+def show(
+    snapshot: Snapshot, console: Console, zone: tzinfo = UTC, files: Sequence[str] = ()
+) -> None:
+    """Print the report. `files` are those that were read, for the command that explains them."""
     is_plain = not (console.is_terminal or console.options.ascii_only)
+    if incidents := alarm_lines(snapshot, _MAX_ALARMS, snapshot.timed, zone):
+        console.print(*incidents, sep="\n", end="\n\n", soft_wrap=True)
     for name, model in snapshot.models.items():
         if model.comparison:
             console.print(_verdict(name, model.comparison), soft_wrap=True)
+    for name, model in snapshot.models.items():
+        if model.is_withheld:
+            console.print(plain(f"{name}: its numbers are withheld"), end="\n\n")
+        elif withheld := model.windows[ALL].view.withheld:
+            kinds = " and ".join(sorted(withheld)).replace("scores", "metrics of scores")
+            console.print(plain(f"{name}: its {kinds} are withheld"), end="\n\n")
     for name, model in snapshot.models.items():
         for part in _model(name, model, snapshot.timed, zone, console):
             if is_plain and isinstance(part, Table) and (text := _unstyled(part, console.width)):
                 console.file.write(text)
             else:
                 console.print(part)
-    for line in alarm_lines(snapshot, _MAX_ALARMS, snapshot.timed):
-        console.print(line)
     for text in guess_lines(snapshot):
         console.print(plain(text), style="dim", soft_wrap=True)
     for caveat in snapshot.warnings:
         warning = Text.assemble(("WARNING ", "bold yellow"), plain(str(caveat)))
         console.print(warning, soft_wrap=True)
+    if incidents:
+        advice = "To search for the incident's cause, run this with the flags that read the events:"
+        command = shlex.join(["streameval", "explain", *files])
+        console.print(advice, plain(f"  {command}"), sep="\n", soft_wrap=True)
 
 
 def _full_width(table: Table) -> int:
@@ -97,7 +111,6 @@ def _model(
     name: str, model: ModelSnapshot, timed: bool, zone: tzinfo, console: Console
 ) -> Iterator[RenderableType]:
     if model.is_withheld:
-        yield plain(f"{name}: its numbers are withheld\n")
         return
     counts = model.windows[ALL]
     report = counts.report()

@@ -121,6 +121,8 @@ class Health:
         self._clock = clock
         self.kafka_up = False
         self.not_ready: str | None = "starting"
+        #: By topic, what keeps its newest events from being counted, if anything does.
+        self.obstacles: dict[str, str] = {}
         self.not_alive: str | None = None
         self.is_behind = False
         self.lags: dict[Partition, int] = {}
@@ -180,6 +182,13 @@ class Health:
             self.not_ready = "joining the group"
         else:
             self._judge_backlog(now)
+        self.obstacles = {
+            topic: trouble.text
+            for trouble in reversed(troubles)
+            for topic in trouble.topics or self._topics
+        }
+        if self.not_ready and not troubles:
+            self.obstacles = dict.fromkeys(self._topics, f"the service is {self.not_ready}")
 
     def report(
         self,

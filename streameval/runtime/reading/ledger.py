@@ -30,6 +30,8 @@ _QUIET_SECONDS, _LOG_INTERVAL = 3600, 30.0
 LATEST_REJECTS, _MAX_TOPICS = 50, 1000
 #: So many events tell whether a topic is misread.
 _ENOUGH_EVENTS = 100
+#: So many rejects with no valid event after them explain why a model has no events.
+_REJECTS_IN_A_ROW = 10
 #: These refusals may first show long after a start, and a model's behaviour can't cause them.
 _NEVER_INCIDENTS = ("repeated_rows", "two_components")
 
@@ -92,6 +94,8 @@ class TopicQuality:
         self._max_rejected, self._checksum = MAX_REJECTED, 0
         self._periods: dict[str, tuple[_Period, _Period]] = {}
         self._examples: dict[str, dict[Reason, str]] = {}
+        #: By topic, the rejects since its last valid event.
+        self._rejects_in_a_row: dict[str, Counter[Reason]] = {}
         self._findings: dict[str, Findings] = {}
         #: By topic: the events that this process has counted, and the models that had them.
         self._counted: Counter[str] = Counter()
@@ -182,6 +186,8 @@ class TopicQuality:
         last.counted += receipt.events
         last.rejected += receipt.rejected
         self._periods[topic] = before, last
+        in_a_row = self._rejects_in_a_row.get(topic, Counter()) + receipt.rejected
+        self._rejects_in_a_row[topic] = Counter() if receipt.events else in_a_row
         for reject in receipt.examples:
             self._examples.setdefault(topic, {})[reject.reason] = reject.detail
         if topic in self.to_read_again:
@@ -212,6 +218,15 @@ class TopicQuality:
             if not source.has_predictions:
                 models[topic] = by_join[source.join]
         return models
+
+    def all_rejected(self) -> dict[str, str]:
+        """Describe, by topic, why none of its latest events is counted."""
+        return {
+            topic: f"topic {topic} has had no valid event lately: {caveat.message}"
+            for topic, rejects in self._rejects_in_a_row.items()
+            if rejects.total() >= _REJECTS_IN_A_ROW
+            for caveat in many_rejects(0, rejects, self._examples.get(topic, {}), limit=1)
+        }
 
     def guessed(self) -> dict[str, Mapping[str, str]]:
         """Give the keys that were guessed for fields which the user didn't name, by topic."""

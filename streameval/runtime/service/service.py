@@ -52,6 +52,9 @@ _PUBLISH_SECONDS = 0.5
 _GATHER_SECONDS = 1.5
 #: Unless a join's horizon is given, a topic that is behind holds the watermark back by this much.
 _JOIN_HOLD_SECONDS = 7 * 86_400
+#: The alert on silent workers waits as long.
+_SILENT_WORKERS_SECONDS = 180
+_SILENT_WORKERS = "no worker has written tallies lately; check that `streameval tally` is running"
 #: Functions that read new settings. Appending takes no lock, so a signal's handler may do it.
 Reloads = deque[Callable[[], Config]]
 
@@ -343,7 +346,10 @@ class Service:
             again = f"reading {', '.join(sorted(topics))} again, under the new settings"
             health = replace(health, not_ready=health.not_ready or again)
         snapshot = self._reporter.snapshot(self.config, self.topics, now, observed)
-        snapshot = replace(snapshot, missed_target=self._setup.targets.missed)
+        obstacles = progress.quality.all_rejected() | self._health.obstacles
+        if workers and now - workers.heard_at > _SILENT_WORKERS_SECONDS:
+            obstacles = {self.topics[0]: _SILENT_WORKERS} | obstacles
+        snapshot = replace(snapshot, missed_target=self._setup.targets.missed, obstacles=obstacles)
         if self._reporter.is_review_due(snapshot, self._clock.monotonic()):
             self._reporter.review(snapshot, self._clock.monotonic())
         #: It is replaced whole, so any thread may read it.
