@@ -31,7 +31,7 @@ from streameval.metrics.report import Report
 from streameval.releases.verdict import Comparison
 
 CHALLENGER = "challenger"
-_FLAG = re.compile(r"(?<![\w'])--([a-z]+(?:-[a-z]+)*)")
+_FLAG = re.compile(r"(?<![\w'])--(?:config '?)?([a-z]+(?:-[a-z]+)*)")
 #: The arguments of `Evaluator` that are not named like their flags.
 _ARGUMENTS = {
     "truth-alias": "truth_aliases",
@@ -196,8 +196,8 @@ class ModelView:
 def with_arguments(advice: str) -> str:
     """Add the names of the arguments that do what the flags in some advice do.
 
-    >>> with_arguments("add --exact-labels, or check --score-field")
-    'add --exact-labels, or check --score-field. In Python, the flags are: exact_labels, score'
+    >>> with_arguments("add --config logits=true, or check --score-field")
+    'add --config logits=true, or check --score-field. In Python, the flags are: logits, score'
     """
     flags = dict.fromkeys(_FLAG.findall(advice))
     names = [_ARGUMENTS.get(flag, flag.removesuffix("-field").replace("-", "_")) for flag in flags]

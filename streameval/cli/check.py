@@ -4,7 +4,8 @@ import shlex
 
 import click
 
-from streameval.cli.options import config_reader, flag_words, takes_config
+from streameval.cli.help import CommandWithHelp
+from streameval.cli.options import SERVICE_GROUPS, config_reader, flag_words, takes_config
 from streameval.config.config import Config
 from streameval.errors import NotYetError, StartError
 from streameval.kafka.protocol import Client
@@ -14,16 +15,29 @@ from streameval.runtime.check import check_messages
 from streameval.runtime.wiring import explaining_kafka_errors, make_client
 
 
-@click.command()
-@click.option(
-    "--messages", "-n", default=10, type=click.IntRange(1, 1000), help="How many. Default: 10."
+@click.command(
+    cls=CommandWithHelp,
+    common="--brokers --topic --labels-topic --messages --truth-field --prediction-field "
+    "--score-field --time-field --model-field --schema-registry --kafka-config --config",
 )
-@takes_config("kafka", "reading", "events", "join")
+@click.option(
+    "--messages",
+    "-n",
+    default=10,
+    type=click.IntRange(1, 1000),
+    metavar="N",
+    help="How many to show. Default: 10.",
+)
+@takes_config(*SERVICE_GROUPS)
 def check(config: Config, messages: int) -> None:
-    """Show how the newest messages would be read. Changes nothing.
+    """Show how run would read a topic's newest messages.
 
-    It also names each right that the Kafka user lacks. With --tallies-topic and --group, it tries
-    a worker's.
+    It takes every flag of run, and changes nothing. It also names each right that the Kafka user
+    lacks. With --tallies-topic and --group, it tries a worker's.
+
+    \b
+    streameval check --brokers localhost:9092 --topic predictions
+    streameval check --brokers localhost:9092 --topic predictions -n 100
     """
     client = make_client(config)
     # The user's own flags may have secrets, so the advice shows only the flags to add.

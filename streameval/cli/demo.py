@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
+from streameval.cli.help import CommandWithHelp
 from streameval.cli.options import takes_config
 from streameval.cli.process import run_until_signalled
 from streameval.cli.run import Serving
@@ -20,10 +21,15 @@ from streameval.kafka.choice import has_librdkafka
 _CYCLE_SECONDS = 60
 
 
-@click.command()
+@click.command(cls=CommandWithHelp, common="--listen")
 @takes_config("http")
 def demo(config: Config) -> None:
-    """Watch simulated models. Needs no broker, Docker or Java."""
+    """Watch simulated models. It needs no broker, Docker or Java.
+
+    \b
+    streameval demo
+    streameval demo --listen 127.0.0.1:9000
+    """
     if not has_librdkafka():
         raise UsageError("the demo's broker is part of confluent-kafka; install that package")
     from streameval.runtime.demo import late_labels, screen, simulation

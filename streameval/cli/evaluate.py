@@ -8,11 +8,11 @@ from pathlib import Path
 
 import click
 
+from streameval.cli.help import CommandWithHelp
 from streameval.cli.inputs import protect_inputs, read_input, refusals_of, write_output
-from streameval.cli.options import (
-    takes_config,
-)
+from streameval.cli.options import takes_config
 from streameval.config.config import Config
+from streameval.config.option import EVENT_GROUPS
 from streameval.errors import UsageError
 from streameval.runtime.replay.evaluation import Evaluation
 from streameval.runtime.replay.gate import Gate, failures, reject_failures, verdicts
@@ -22,7 +22,11 @@ _ENDINGS = {"": "table", "txt": "table", "log": "table", "htm": "html", "prom": 
 _PIPE_WIDTH = 400
 
 
-@click.command()
+@click.command(
+    cls=CommandWithHelp,
+    common="--truth-field --prediction-field --score-field --labels --segment --every "
+    "--champion --fail-under --output --brokers --topic --since",
+)
 @click.argument("files", nargs=-1, metavar="[FILE]...")
 @click.option(
     "--format",
@@ -30,7 +34,7 @@ _PIPE_WIDTH = 400
     type=click.Choice(_FORMATS, case_sensitive=False),
     help="Default: table, or what the name of --output ends in.",
 )
-@click.option("--output", "-o", metavar="FILE", help="Write there, and not to standard output.")
+@click.option("--output", "-o", metavar="FILE", help="Write to a .html, .json, .csv or .txt file.")
 @click.option(
     "--mistakes",
     metavar="FILE",
@@ -38,21 +42,21 @@ _PIPE_WIDTH = 400
 )
 @takes_config(
     *("stretch", "kafka", "stall_timeout", "files"),
-    *("windows", "events", "join", "drift", "series"),
+    *("windows", *EVENT_GROUPS, "join", "drift", "series"),
 )
 def evaluate(
     config: Config, files: Sequence[str], form: str | None, output: str | None, mistakes: str | None
 ) -> None:
-    """The service's metrics and alarms, for files or for a stretch of a topic.
+    """Report metrics and alarms for files, or for a topic's past.
 
     FILE is CSV, TSV, JSON, Parquet or a spreadsheet. It may be gzipped, or - for standard input.
-    With files, --topic reads them as [topics.TOPIC] says. Without, --since reads the topic itself.
+    With files, --topic reads them as [topics.TOPIC] says.
 
     \b
     streameval evaluate test.csv --fail-under accuracy=0.9
-    streameval evaluate test.csv --format json > baseline.json
-    streameval evaluate --brokers localhost:9092 --topic predictions --since 2d
+    streameval evaluate test.csv -o report.html
     streameval evaluate predictions.csv --labels labels.csv --every 1w
+    streameval evaluate --brokers localhost:9092 --topic predictions --since 2d
     """
     from streameval.runtime.replay.output import render
 

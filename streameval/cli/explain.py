@@ -11,6 +11,7 @@ from functools import partial
 
 import click
 
+from streameval.cli.help import CommandWithHelp
 from streameval.cli.inputs import (
     protect_inputs,
     read_input,
@@ -20,6 +21,7 @@ from streameval.cli.inputs import (
 )
 from streameval.cli.options import config_reader, given_flags, takes_config
 from streameval.config.config import Config
+from streameval.config.option import EVENT_GROUPS
 from streameval.config.time_range import TimeRange
 from streameval.errors import UsageError
 from streameval.events.models import name_and_version
@@ -30,7 +32,11 @@ _DAY = 86_400
 _SEARCHED, _SEARCHED_WITH_JOIN = "7d", "60d"
 
 
-@click.command()
+@click.command(
+    cls=CommandWithHelp,
+    common="--brokers --topic --labels-topic --labels --since "
+    "--until --truth-field --prediction-field --output --config",
+)
 @click.argument("files", nargs=-1, metavar="[FILE]...")
 @click.option(
     "--format",
@@ -41,7 +47,7 @@ _SEARCHED, _SEARCHED_WITH_JOIN = "7d", "60d"
 @click.option("--output", "-o", metavar="FILE", help="Write there, and not to standard output.")
 @takes_config(
     *("stretch", "kafka", "stall_timeout", "files"),
-    *("windows", "events", "join", "drift"),
+    *("windows", *EVENT_GROUPS, "join", "drift"),
 )
 def explain(config: Config, files: Sequence[str], form: str | None, output: str | None) -> None:
     """Search all fields of the events for the cause of an incident.

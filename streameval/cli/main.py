@@ -15,9 +15,10 @@ from streameval.version import __version__
 class _LazyCommands(Mapping[str, click.Command]):
     """The commands by name. Each is imported from the module of its name when it is looked up."""
 
+    #: This is the order in which a new user needs them.
     _NAMES = (
-        *("check", "demo", "evaluate", "explain", "rules"),
-        *("run", "sample", "send", "simulate", "tally"),
+        *("demo", "check", "run", "rules", "evaluate"),
+        *("explain", "sample", "send", "simulate", "tally"),
     )
 
     def __getitem__(self, name: str) -> click.Command:
@@ -33,7 +34,14 @@ class _LazyCommands(Mapping[str, click.Command]):
         return len(self._NAMES)
 
 
+class _UnsortedGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
 @click.group(
+    cls=_UnsortedGroup,
+    epilog="streameval COMMAND -h shows examples and the common flags, and --help all.",
     commands=_LazyCommands(),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )

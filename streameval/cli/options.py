@@ -5,14 +5,15 @@ import logging
 import os
 import shlex
 from collections.abc import Callable
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, get_origin
 
 import click
 from click.core import ParameterSource
 
+from streameval.cli.help import describe
 from streameval.config.config import Config
-from streameval.config.option import flag
-from streameval.config.sources import FLAGS, load
+from streameval.config.option import EVENT_GROUPS, WITHOUT_FLAG, flag
+from streameval.config.sources import DECLARED, load, split_config_flags
 from streameval.decode.suggest import Flags
 from streameval.runtime.logs import set_level
 
@@ -21,10 +22,10 @@ Command = Callable[..., None]
 _GIVEN = "streameval.given"
 #: These settings say how a file is written.
 FILE_FORMAT = ("encoding", "delimiter", "header", "sheet", "date_order", "times")
-#: The reference lists the groups of settings in this order.
-_GROUPS = (
-    *("kafka", "service", "reading", "http", "windows", "events"),
-    *("join", "drift", "targets", "files", "stretch", "series", "log"),
+#: `run`, `check` and `rules` all take these groups, so that one command line serves the three.
+SERVICE_GROUPS = (
+    *("kafka", *EVENT_GROUPS, "join", "windows", "drift", "targets"),
+    *("series", "http", "service", "reading"),
 )
 
 
@@ -33,13 +34,14 @@ def takes_config(*groups: str) -> Callable[[Command], Command]:
 
     A setting's name may stand in for a group, and adds only that flag.
     """
-    names = _in_groups(*groups, "log")
+    names = [name for name in _in_groups(*groups, "log") if name not in WITHOUT_FLAG]
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
-        def run(path: str | None, **arguments: Any) -> None:
+        def run(configs: tuple[str, ...], **arguments: Any) -> None:
             values = {name: arguments.pop(name) for name in names}
-            given = {name: value for name, value in values.items() if _is_given(name)}
+            given, path = split_config_flags(configs)
+            given |= {name: value for name, value in values.items() if _is_given(name)}
             click.get_current_context().meta[_GIVEN] = given, path
             config = config_reader()()
             logging.basicConfig(
@@ -48,8 +50,11 @@ def takes_config(*groups: str) -> Callable[[Command], Command]:
             set_level(config.service.log_level)
             command(config, **arguments)
 
-        text = "A TOML file. Each flag is a key there, and a STREAMEVAL_* variable."
-        decorated: Command = click.option("--config", "path", metavar="FILE", help=text)(run)
+        text = "A TOML file of settings, or one of its keys. Repeat it for more keys."
+        option = click.option(
+            "--config", "configs", metavar="FILE|KEY=VALUE", help=text, multiple=True
+        )
+        decorated: Command = option(run)
         for name in reversed(names):
             decorated = _option(name)(decorated)
         return decorated
@@ -88,47 +93,25 @@ def command_line(more: Flags) -> str:
 
 def given_flags(*groups: str) -> list[str]:
     """List the settings of these groups that are on the running command's line."""
-    return list(filter(_is_given, _in_groups(*groups)))
+    given, _ = click.get_current_context().meta[_GIVEN]
+    return [name for name in _in_groups(*groups) if name in given]
 
 
 def _is_given(name: str) -> bool:
     return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE
 
 
-def describe(name: str) -> tuple[str, str]:
-    """Return a setting's placeholder, and its help with the default."""
-    field: Any = FLAGS[name]
-    default = field.default_factory()
-    text = field.metadata["help"]
-    if get_origin(field.type) in (tuple, dict):
-        text += " Repeatable."
-    if default and default is not True:
-        text += f" Default: {', '.join(default) if isinstance(default, tuple) else default}."
-    choices = get_args(field.type) if get_origin(field.type) is Literal else ()
-    return "|".join(choices) or field.metadata["metavar"], text
-
-
-def reference() -> str:
-    """Write every flag as a Markdown table, for the docs."""
-    rows = ["| Flag | Meaning |", "|---|---|"]
-    for name in _in_groups(*_GROUPS):
-        metavar, text = describe(name)
-        usage = f"{'-X, ' if name == 'kafka' else ''}{flag(name)} {metavar}".replace("|", "\\|")
-        rows.append(f"| `{usage.strip()}` | {text.replace('__other__', '`__other__`')} |")
-    return "\n".join(rows)
-
-
 def _in_groups(*groups: str) -> list[str]:
     return [
         name
         for group in groups
-        for name, field in FLAGS.items()
+        for name, field in DECLARED.items()
         if group in (field.metadata["group"], name)
     ]
 
 
 def _option(name: str) -> Callable[[Command], Command]:
-    kind = FLAGS[name].type
+    kind = DECLARED[name].type
     metavar, text = describe(name)
     if kind is bool:
         return click.option(f"{flag(name)}/--no-{flag(name)[2:]}", name, help=text)

@@ -6,7 +6,8 @@ from contextlib import suppress
 
 import click
 
-from streameval.cli.options import takes_config
+from streameval.cli.help import CommandWithHelp
+from streameval.cli.options import SERVICE_GROUPS, takes_config
 from streameval.config.config import Config
 from streameval.config.option import seconds_of
 from streameval.config.service import checked_url
@@ -24,7 +25,11 @@ _RESERVED_LABELS = (
 _BEYOND_RE2 = re.compile(r"(?<!\\)(?:\\\\)*(?:\(\?<?[=!]|\\[1-9])")
 
 
-@click.command()
+@click.command(
+    cls=CommandWithHelp,
+    common="--min-accuracy --min-recall --min-precision --window --job "
+    "--label --page-url --runbook-url --format --config",
+)
 @click.option(
     "--format",
     "form",
@@ -38,9 +43,7 @@ _BEYOND_RE2 = re.compile(r"(?<!\\)(?:\\\\)*(?:\(\?<?[=!]|\\[1-9])")
     default=DEFAULT_JOB,
     help=f"The scrape jobs to watch. Default: {DEFAULT_JOB}",
 )
-@click.option(
-    "--runbook-url", metavar="URL", help="Where your copy of docs/alerts.md is, for links."
-)
+@click.option("--runbook-url", metavar="URL", help="Where your copy of docs/alerts.md is.")
 @click.option(
     "--name",
     default="streameval",
@@ -48,9 +51,9 @@ _BEYOND_RE2 = re.compile(r"(?<!\\)(?:\\\\)*(?:\(\?<?[=!]|\\[1-9])")
     help="Of the groups and of the resource. Default: streameval.",
 )
 @click.option(
-    "--label", "labels", metavar="KEY=VALUE", multiple=True, help="For every alert. Repeatable."
+    "--label", "labels", metavar="KEY=VALUE...", multiple=True, help="A label for every alert."
 )
-@takes_config("windows", "events", "targets", "service", "reading")
+@takes_config(*SERVICE_GROUPS)
 def rules(
     config: Config,
     form: str,
@@ -59,7 +62,14 @@ def rules(
     name: str,
     labels: Sequence[str],
 ) -> None:
-    """Print Prometheus alert rules for these settings."""
+    """Print Prometheus alert rules.
+
+    It takes every flag of run. Give both the same, so that alerts and the page agree.
+
+    \b
+    streameval rules > streameval.rules.yml
+    streameval rules --min-accuracy 0.9 --label team=payments
+    """
     gap = config.service.max_label_gap
     label_gap = None if gap is None else seconds_of("max_label_gap", gap)
     checkpoint_interval = config.service.checkpoint_seconds()

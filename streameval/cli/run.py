@@ -5,7 +5,8 @@ import threading
 
 import click
 
-from streameval.cli.options import config_reader, takes_config
+from streameval.cli.help import CommandWithHelp
+from streameval.cli.options import SERVICE_GROUPS, config_reader, takes_config
 from streameval.cli.process import on_hangup, run_until_signalled
 from streameval.config.config import Config
 from streameval.runtime.http import server
@@ -17,15 +18,21 @@ from streameval.runtime.wiring import make_client
 log = logging.getLogger(__name__)
 
 
-@click.command()
-@takes_config(
-    "kafka", "service", "reading", "http", "windows", "events", "join", "drift", "series", "targets"
+@click.command(
+    cls=CommandWithHelp,
+    common="--brokers --topic --labels-topic --truth-field --prediction-field --score-field "
+    "--segment --window --min-accuracy --listen --kafka-config --config",
 )
+@takes_config(*SERVICE_GROUPS)
 def run(config: Config) -> None:
-    """Read events from Kafka, and serve rolling-window metrics. SIGHUP reloads the settings.
+    """Serve live metrics, drift alarms and a page for a topic.
+
+    SIGHUP reloads the settings.
 
     \b
     streameval run --brokers localhost:9092 --topic predictions
+    streameval run --brokers localhost:9092 --topic predictions \\
+        --labels-topic labels --segment region --listen 0.0.0.0:8464
     """
     read, reloads = config_reader(), Reloads(maxlen=1)
     on_hangup(lambda: reloads.append(read))  # Set early: a large state takes long to load.

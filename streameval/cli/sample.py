@@ -11,9 +11,11 @@ from pathlib import Path
 
 import click
 
+from streameval.cli.help import CommandWithHelp
 from streameval.cli.inputs import protect_inputs, read_input, reads_topics, refusals_of
 from streameval.cli.options import takes_config
 from streameval.config.config import Config
+from streameval.config.option import EVENT_GROUPS
 from streameval.errors import UsageError, quote
 from streameval.files.opener import STANDARD_INPUT
 from streameval.files.writer import check_name, write_rows
@@ -25,7 +27,11 @@ from streameval.runtime.replay.sample import candidates, for_sampling, rows_to_l
 _MAX_SIZE = 100_000
 
 
-@click.command()
+@click.command(
+    cls=CommandWithHelp,
+    common="--size --output --seed --score-field --prediction-field "
+    "--labels --brokers --topic --labels-topic --since --config",
+)
 @click.argument("files", nargs=-1, metavar="[FILE]...")
 @click.option(
     "--size", type=click.IntRange(1, _MAX_SIZE), required=True, metavar="N", help="How many rows."
@@ -34,7 +40,7 @@ _MAX_SIZE = 100_000
     "--output", "-o", required=True, metavar="FILE", help="A .csv, .jsonl or .parquet file."
 )
 @click.option("--seed", type=click.IntRange(0), metavar="N", help="Repeats a draw.")
-@takes_config("stretch", "kafka", "stall_timeout", "files", "events", "join")
+@takes_config("stretch", "kafka", "stall_timeout", "files", *EVENT_GROUPS, "join")
 def sample(config: Config, files: Sequence[str], size: int, output: str, seed: int | None) -> None:
     """Choose which unlabelled predictions are worth a person's time.
 
@@ -43,7 +49,8 @@ def sample(config: Config, files: Sequence[str], size: int, output: str, seed: i
 
     \b
     streameval sample predictions.csv --size 500 --output to-label.csv
-    streameval sample --brokers localhost:9092 --topic predictions --since 1d --size 500 -o day.csv
+    streameval sample --brokers localhost:9092 --topic predictions --since 1d \\
+        --size 500 -o day.csv
     """
     check_name(output, "--output")
     protect_inputs([*files, *config.reading.labels], output)

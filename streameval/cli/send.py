@@ -5,9 +5,11 @@ from pathlib import Path
 
 import click
 
+from streameval.cli.help import CommandWithHelp
 from streameval.cli.inputs import progress
 from streameval.cli.options import FILE_FORMAT, takes_config
 from streameval.config.config import Config
+from streameval.config.option import EVENT_GROUPS
 from streameval.config.reading import checked_topic
 from streameval.errors import UsageError
 from streameval.files.opener import STANDARD_INPUT, Opener, shown_name
@@ -17,12 +19,16 @@ from streameval.runtime.send.rows import RowReader
 from streameval.runtime.wiring import explaining_kafka_errors, make_client
 
 
-@click.command()
+@click.command(
+    cls=CommandWithHelp,
+    common="--brokers --topic --id-field --truth-field "
+    "--time-field --time-zone --kafka-config --config",
+)
 @click.argument("file", default=STANDARD_INPUT)
 @takes_config(
     *("kafka", "stall_timeout"),
     *FILE_FORMAT,
-    *("events", "id_field", "labels_id_field", "labels_time_field"),
+    *(*EVENT_GROUPS, "id_field", "labels_id_field"),
 )
 def send(config: Config, file: str) -> None:
     """Write a file's rows to a topic as JSON events, keyed by id.

@@ -6,6 +6,7 @@ import time
 
 import click
 
+from streameval.cli.help import CommandWithHelp
 from streameval.cli.options import takes_config
 from streameval.cli.process import run_until_signalled
 from streameval.config.config import Config
@@ -16,7 +17,9 @@ from streameval.runtime.wiring import explaining_kafka_errors, make_librdkafka
 log = logging.getLogger(__name__)
 
 
-@click.command()
+@click.command(
+    cls=CommandWithHelp, common="--brokers --topic --labels-topic --cycle --kafka-config"
+)
 @click.option(
     "--cycle",
     default="10m",

@@ -4,9 +4,11 @@ import logging
 
 import click
 
+from streameval.cli.help import CommandWithHelp
 from streameval.cli.options import takes_config
 from streameval.cli.process import on_hangup, run_until_signalled
 from streameval.config.config import Config
+from streameval.config.option import EVENT_GROUPS
 from streameval.config.tallies import tallies_topic
 from streameval.errors import UsageError
 from streameval.runtime.http import server
@@ -16,13 +18,18 @@ from streameval.runtime.wiring import make_librdkafka
 log = logging.getLogger(__name__)
 
 
-@click.command()
-@takes_config("kafka", "reading", "http", "windows", "events")
+@click.command(
+    cls=CommandWithHelp,
+    common="--brokers --topic --tallies-topic --group --truth-field "
+    "--prediction-field --score-field --segment --listen --kafka-config --config",
+)
+@takes_config("kafka", "reading", "http", "windows", *EVENT_GROUPS)
 def tally(config: Config) -> None:
     """Count a share of a topic, for `run --tallies-topic` to add up.
 
     \b
-    streameval tally --brokers localhost:9092 --topic predictions --tallies-topic tallies --group G
+    streameval tally --brokers localhost:9092 --topic predictions \\
+        --tallies-topic tallies --group workers
     """
     if not (output := tallies_topic(config)) or not config.service.group:
         raise UsageError("a worker needs --tallies-topic to write to, and the workers' --group")

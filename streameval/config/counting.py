@@ -27,7 +27,8 @@ from streameval.metrics.intervals import DEFAULT_CONFIDENCE_LEVEL
 from streameval.metrics.spec import operating_points
 from streameval.releases.verdict import checked_measure
 
-WINDOWS, EVENTS, DRIFT = map(FlagGroup, ("windows", "events", "drift"))
+WINDOWS, LIMITS, DRIFT = map(FlagGroup, ("windows", "limits", "drift"))
+CLASSES, SCORES, BREAKDOWNS = map(FlagGroup, ("classes", "scores", "breakdowns"))
 TARGETS, FILES, SERIES = map(FlagGroup, ("targets", "files", "series"))
 #: A multi-label model may have a threshold for each tag.
 Threshold = float | dict[str, float] | None
@@ -37,96 +38,76 @@ Threshold = float | dict[str, float] | None
 class CountingConfig:
     """The settings that a `[models.NAME]` table can override, and the limits of `evaluate`."""
 
-    window: tuple[str | int, ...] = WINDOWS(
-        "SPAN", "A duration such as 5m, or a number of events.", DEFAULT_WINDOWS
-    )
+    window: tuple[str | int, ...] = WINDOWS("SPAN", "A duration, or N events.", DEFAULT_WINDOWS)
     confidence_level: float = WINDOWS(
-        "SHARE", "The confidence level of the intervals.", DEFAULT_CONFIDENCE_LEVEL
+        "SHARE", "The intervals' confidence level.", DEFAULT_CONFIDENCE_LEVEL
     )
-    classes: tuple[Label, ...] = EVENTS(
-        "A,B,C", "The classes, in order. Other labels fold into __other__.", ()
+    classes: tuple[Label, ...] = CLASSES(
+        "CLASS", "The classes, in order. Others become __other__.", ()
     )
-    multi_label: bool = EVENTS("", "The truth and the prediction are sets of tags.", False)
-    ignore_case: bool = EVENTS("", "Labels that differ only in case are one class.", False)
-    exact_labels: bool = EVENTS(
-        "", "Take labels and models' names as they are spelled, and guess nothing.", False
+    multi_label: bool = CLASSES("", "Labels are sets of tags.", False)
+    ignore_case: bool = CLASSES("", "Ignore the case of labels.", False)
+    exact_labels: bool = CLASSES(
+        "", "Take labels and models' names as spelled, and guess nothing.", False
     )
-    truth_alias: tuple[str, ...] = EVENTS(
-        "LABEL=CLASS", "What a truth stands for. LABEL= stands for no label.", ()
+    truth_alias: tuple[str, ...] = CLASSES(
+        "LABEL=CLASS", "What a truth stands for. LABEL= means no label.", ()
     )
-    prediction_alias: tuple[str, ...] = EVENTS("LABEL=CLASS", "What a prediction stands for.", ())
-    text_labels: bool = EVENTS("", "Never read text as a number or boolean.", False)
-    max_classes: int = EVENTS(
-        "N", "Classes per model. Later ones fold into __other__.", CLASS_LIMIT
-    )
-    positive: Label | None = EVENTS("CLASS", "The class that a single score is for. Default: 1.")
-    logits: bool = EVENTS("", "The scores are logits, and not probabilities.", False)
-    threshold: Threshold = EVENTS(
+    prediction_alias: tuple[str, ...] = CLASSES("LABEL=CLASS", "What a prediction stands for.", ())
+    text_labels: bool = CLASSES("", "Never read text as a number or boolean.", False)
+    max_classes: int = LIMITS("N", "Classes per model. Later ones become __other__.", CLASS_LIMIT)
+    positive: Label | None = SCORES("CLASS", "The class that a single score is for. Default: 1.")
+    logits: bool = SCORES("", "The scores are logits.", False)
+    threshold: Threshold = SCORES(
         "SCORE",
-        "Events without a prediction are positive from this score on. Or by tag: spam=0.3,*=0.5.",
+        "Predict positive from this score, if there is no prediction. By tag: spam=0.3,*=0.5.",
     )
-    at_fpr: tuple[str | int | float, ...] = EVENTS(
+    at_fpr: tuple[str | int | float, ...] = SCORES(
         "SHARE", "Also give the recall at this false positive rate.", ()
     )
-    at_precision: tuple[str | int | float, ...] = EVENTS(
+    at_precision: tuple[str | int | float, ...] = SCORES(
         "SHARE", "Also give the recall at this precision.", ()
     )
-    segment: tuple[str, ...] = EVENTS(
-        "PATH", "Also give the metrics for each value of this field.", ()
+    segment: tuple[str, ...] = BREAKDOWNS("PATH", "Also give the metrics by this field.", ())
+    max_segment_values: int = LIMITS(
+        "N", "Values per segment. Later ones become __other__.", DEFAULT_MAX_VALUES
     )
-    max_segment_values: int = EVENTS(
-        "N", "Values per segment. Later ones fold into __other__.", DEFAULT_MAX_VALUES
-    )
-    champion: str | None = EVENTS("NAME", "Compare the other models or versions with this one.")
-    compare_by: str | None = EVENTS(
+    champion: str | None = BREAKDOWNS("NAME", "The model or version to compare others with.")
+    compare_by: str | None = BREAKDOWNS(
         "METRIC",
         "What alone decides a verdict: accuracy, balanced_accuracy, cost or recall:CLASS. "
-        "Default: the cost if there are costs, or else accuracy with no class lost.",
+        "Default: cost if given, else accuracy with no class lost.",
     )
-    drift: bool = DRIFT("", "Raise drift alarms. --no-drift turns them off.", True)
+    drift: bool = DRIFT("", "Raise drift alarms. Default: on.", True)
     drift_step: str | int | None = DRIFT(
-        "SPAN", "A step of the detector. Default: 10s, or 100 events without times."
+        "SPAN", "The detector's step. Default: 10s, or 100 events without times."
     )
     baseline: str | None = DRIFT("FILE", "A test set's result, from evaluate --format json.")
     baseline_events: int | None = DRIFT("N", "Learn the baseline from the first N events.")
-    baseline_period: str | None = DRIFT(
-        "SPAN", "Learn the baseline from the first stretch. Default: 7d."
-    )
+    baseline_period: str | None = DRIFT("SPAN", "Learn the baseline for this long. Default: 7d.")
     baseline_tag: str | int = DRIFT(
-        "TEXT", "Any text. A new one accepts the present level; an earlier one undoes that.", ""
+        "TEXT", "A new tag accepts the present level; an earlier one undoes that.", ""
     )
     false_alarm_period: str = DRIFT(
-        "SPAN",
-        "A healthy model pages less often than once in this time.",
-        DEFAULT_FALSE_ALARM_PERIOD,
+        "SPAN", "A healthy model pages less than once in this time.", DEFAULT_FALSE_ALARM_PERIOD
     )
-    min_change: float | None = DRIFT(
-        "SHARE", "The least change of a rate that is an alarm: 0.02 is two points."
-    )
+    min_change: float | None = DRIFT("SHARE", "The least change that alarms: 0.02 is two points.")
     min_accuracy: float | None = TARGETS("SHARE", "Alert when accuracy is surely below this.")
-    min_recall: float | None = TARGETS("SHARE", "Alert when a class's recall is surely below this.")
-    min_precision: float | None = TARGETS(
-        "SHARE", "Alert when a class's precision is surely below this."
-    )
+    min_recall: float | None = TARGETS("SHARE", "Alert when any recall is surely below this.")
+    min_precision: float | None = TARGETS("SHARE", "Alert when any precision is surely below this.")
     alert_window: str | int | None = TARGETS(
-        "SPAN",
-        "The window that targets are judged on. By default, every one, "
-        "or settled where labels come late.",
+        "SPAN", "The window for targets. Default: each, or settled with late labels."
     )
-    every: str | int | None = FILES(
-        "SPAN", "Also give the metrics for each period, or each N events."
-    )
+    every: str | int | None = FILES("SPAN", "Also give the metrics by period, such as 1d.")
     fail_under: tuple[str, ...] = FILES(
-        "METRIC=MIN", "Exit with 1 below this, as in accuracy=0.9 or recall:cat=0.8.", ()
+        "METRIC=MIN", "Exit with 1 below this. For a class: recall:cat=0.8.", ()
     )
     fail_over: tuple[str, ...] = FILES("METRIC=MAX", "Exit with 1 above this.", ())
     fail_if_worse: bool = FILES(
-        "",
-        "Exit with 1 if a challenger is surely worse than its champion, or loses a class.",
-        False,
+        "", "Exit with 1 if a challenger is surely worse, or loses a class.", False
     )
     watch_class: tuple[Label, ...] = SERIES(
-        "CLASS", "A class that always has its series in every window.", ()
+        "CLASS", "A class that always has series in every window.", ()
     )
     #: Only the config file has aliases. Those of a model's table add to the shared ones.
     aliases: dict[str, Label] = field(default_factory=dict)

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from streameval.config.config import SETTINGS, Config
-from streameval.config.option import flag
+from streameval.config.option import EVENT_GROUPS, WITHOUT_FLAG, flag, key_of
 
-_GROUPS = "kafka", "events", "join"
+_GROUPS = "kafka", *EVENT_GROUPS, "join"
 #: These settings of those groups don't change what is read, or are written in another way.
 _LEFT_OUT = {
     *("kafka", "client", "model", "example_field", "segment", "max_segment_values"),
@@ -47,7 +47,7 @@ def explain_flags(config: Config) -> tuple[str, ...]:
         or config.topics
         or config.counting.aliases
         or properties.keys() - _PUBLIC
-        or any(SETTINGS[key].metadata.get("group", "events") in _GROUPS for key in model_keys)
+        or any(SETTINGS[key].metadata.get("group", "classes") in _GROUPS for key in model_keys)
     )
     if needs_file and config.file != Config.file:
         words += ["--config", str(Path(config.file).absolute())]
@@ -67,7 +67,7 @@ def _fits_a_flag(name: str, value: Any) -> bool:
 
 
 def _words(name: str, value: Any) -> Iterator[str]:
-    if SETTINGS[name].type is bool:
+    if SETTINGS[name].type is bool and name not in WITHOUT_FLAG:
         yield flag(name if value else f"no_{name}")
         return
     if isinstance(value, dict):  # These are the thresholds of tags.
@@ -75,4 +75,6 @@ def _words(name: str, value: Any) -> Iterator[str]:
     elif SETTINGS[name].metadata["metavar"] == "FILE":
         value = Path(value).absolute()
     for item in value if isinstance(value, tuple) else [value]:
-        yield from (flag(name), str(item).lower() if isinstance(item, bool) else str(item))
+        text = str(item).lower() if isinstance(item, bool) else str(item)
+        is_key = name in WITHOUT_FLAG
+        yield from ("--config", f"{key_of(name)}={text}") if is_key else (flag(name), text)

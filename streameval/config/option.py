@@ -1,6 +1,7 @@
 """How a setting is declared, and how an error names the flag or the TOML key that caused it.
 
-A setting is a field of a dataclass. The field `max_classes` has the flag `--max-classes`.
+A setting is a field of a dataclass. The field `max_classes` has the flag `--max-classes`, and
+the key `max-classes` in the config file.
 """
 
 import re
@@ -13,6 +14,14 @@ from streameval.errors import UsageError, quote
 
 Label = str | int | float | bool
 T = TypeVar("T")
+#: Few people need these settings, so they are only keys of the config file, and variables.
+WITHOUT_FLAG = (
+    *("exact_labels", "truth_alias", "prediction_alias", "tag_delimiter", "logits"),
+    *("labels_time_field", "alertmanager_url"),
+    *("watch_class", "max_matrix_classes", "max_series_classes", "class_window"),
+)
+#: These groups say how an event is read and counted. Every command that reads events takes them.
+EVENT_GROUPS = "fields", "classes", "scores", "breakdowns", "limits"
 
 
 @dataclass(frozen=True)
@@ -27,8 +36,13 @@ class FlagGroup:
         return field(default_factory=lambda: default, metadata=metadata)
 
 
+def key_of(name: str) -> str:
+    return name.replace("_", "-")
+
+
 def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    """Name a setting in a message: by its flag, or by its key if it has none."""
+    return key_of(name) if name in WITHOUT_FLAG else f"--{key_of(name)}"
 
 
 def seconds_of(name: str, text: str) -> int:
@@ -76,5 +90,5 @@ def blame_keys(
         return build(table)
     except UsageError as error:
         keys = [key for key in table if error_without(key) != str(error)]
-        named = "".join(f" {key.replace('_', '-')}" for key in keys)
+        named = "".join(f" {key_of(key)}" for key in keys)
         raise UsageError(f"{location}{named}: {error}") from None

@@ -15,7 +15,8 @@ from streameval.events.models import checked_model_name
 from streameval.events.raw import Column, Field
 from streameval.join.spec import DEFAULT_MAX_EVENTS
 
-KAFKA, EVENTS, JOIN, FILES = map(FlagGroup, ("kafka", "events", "join", "files"))
+KAFKA, FIELDS, JOIN, FILES = map(FlagGroup, ("kafka", "fields", "join", "files"))
+CLASSES, SCORES, BREAKDOWNS = map(FlagGroup, ("classes", "scores", "breakdowns"))
 
 
 @dataclass(frozen=True, repr=False)  # A repr would show a password in the registry's URL.
@@ -23,86 +24,69 @@ class ReadingConfig:
     """The settings that a `[topics.NAME]` table can override, and those for files."""
 
     topic: tuple[str, ...] = KAFKA("TOPIC", "A topic of events.", ())
-    labels_topic: tuple[str, ...] = KAFKA(
-        "TOPIC", "A topic of true labels, to join with the predictions by id.", ()
+    labels_topic: tuple[str, ...] = KAFKA("TOPIC", "A topic of true labels, joined by id.", ())
+    schema_registry: str | None = KAFKA("URL", "A Confluent-compatible schema registry.")
+    proto: str | None = KAFKA("FILE", "A .proto file, for Protobuf without a registry.")
+    proto_message: str | None = KAFKA("NAME", "Which message of that file.")
+    truth_field: str | None = FIELDS("PATH", "The field with the true label.")
+    prediction_field: str | None = FIELDS("PATH", "The field with the prediction.")
+    time_field: str | None = FIELDS("PATH", "The field with the event's time.")
+    time_zone: str | None = FIELDS(
+        "ZONE", "For days, and times without a zone, such as Europe/Berlin. Default: UTC."
     )
-    schema_registry: str | None = KAFKA(
-        "URL", "A Confluent-compatible registry, for Avro, Protobuf and JSON Schema."
+    model_field: str | None = FIELDS("PATH", "The field with the model's name.")
+    model: str | None = FIELDS("NAME", "The model of events that name none.")
+    version_field: str | None = FIELDS(
+        "PATH", "The field with the version. Models become NAME@VERSION."
     )
-    proto: str | None = KAFKA("FILE", "A .proto file, for Protobuf messages without a registry.")
-    proto_message: str | None = KAFKA("NAME", "The message in that file, if it has several.")
-    truth_field: str | None = EVENTS("PATH", "The field with the true label.")
-    prediction_field: str | None = EVENTS("PATH", "The field with the prediction.")
-    time_field: str | None = EVENTS("PATH", "The field with the event's time.")
-    time_zone: str | None = EVENTS(
-        "ZONE", "Where days begin, and times without a zone are, as in Europe/Berlin. Default: UTC."
+    challenger_field: str | None = BREAKDOWNS(
+        "PATH", "A second prediction, compared as the model NAME/PATH."
     )
-    model_field: str | None = EVENTS("PATH", "The field with the model's name.")
-    model: str | None = EVENTS("NAME", "The model of events that name none.")
-    version_field: str | None = EVENTS(
-        "PATH", "The field with the model's version. Each is a model, NAME@VERSION."
+    where: tuple[str, ...] = FIELDS(
+        "FIELD=VALUE", "Read only these events. FIELD!=VALUE ignores them.", ()
     )
-    challenger_field: str | None = EVENTS(
-        "PATH", "A second prediction, to compare. It is the model NAME/PATH."
+    score_field: str | None = SCORES(
+        "PATH", "The field with the predicted probabilities. A number, list, map or p_{class}."
     )
-    where: tuple[str, ...] = EVENTS(
-        "FIELD=VALUE", "Ignore all other events. FIELD!=VALUE ignores these.", ()
-    )
-    score_field: str | None = EVENTS(
-        "PATH", "The positive class's probability; or each class's, as a list, a map or p_{class}."
-    )
-    confidence_field: str | None = EVENTS(
+    confidence_field: str | None = SCORES(
         "PATH", "The field with the predicted class's probability."
     )
-    weight_field: str | None = EVENTS("PATH", "The field with the event's weight.")
-    value_field: str | None = EVENTS(
-        "PATH", "The field with what is at stake, such as a payment's amount."
+    weight_field: str | None = FIELDS("PATH", "The field with the event's weight.")
+    value_field: str | None = FIELDS("PATH", "The field with the amount at stake.")
+    tag_delimiter: str | None = CLASSES(
+        "TEXT", "What separates tags. Default: comma, semicolon or bar."
     )
-    tag_delimiter: str | None = EVENTS(
-        "TEXT", "What separates tags in text. Default: a comma, semicolon or bar."
+    allow_unlabelled: bool = FIELDS("", "Watch events without a truth for shifts.", False)
+    missing_prediction: Literal["reject", "wrong"] = FIELDS(
+        "", "How an event without a prediction counts.", "wrong"
     )
-    allow_unlabelled: bool = EVENTS(
-        "", "Count an event without a truth as a prediction, and watch it for shifts.", False
-    )
-    missing_prediction: Literal["reject", "wrong"] = EVENTS(
-        "", "What becomes of an event without a prediction.", "wrong"
-    )
-    example_field: tuple[str, ...] = EVENTS("PATH", "A field to show in an alarm's examples.", ())
+    example_field: tuple[str, ...] = FIELDS("PATH", "A field to show in an alarm's examples.", ())
     id_field: str | None = JOIN("PATH", "The field to join on. Default: id.")
     labels_id_field: str | None = JOIN("PATH", "The labels' id, if it differs.")
     labels_time_field: str | None = JOIN("PATH", "The labels' time, if it differs.")
     join_horizon: str | None = JOIN(
-        "SPAN", "How far apart a prediction and its label may be. Default: 90d; for files, any."
+        "SPAN", "How long a label may take. Default: 90d; for files, any."
     )
     join_max_events: int = JOIN(
-        "N", "Events in the join's store. Past this, the oldest go.", DEFAULT_MAX_EVENTS
+        "N", "Events that the join keeps. The oldest go first.", DEFAULT_MAX_EVENTS
     )
     join_time: Literal["auto", "later", "prediction"] = JOIN(
         "",
-        "A pair's time: the later of its two, or the prediction's. "
-        "auto is prediction with --since, --until or --every, and else later.",
+        "A pair's time. auto is prediction for a time range or periods, else later.",
         "auto",
     )
-    default_label: Label | None = JOIN(
-        "CLASS", "The truth of a prediction that got no label within --join-horizon."
-    )
-    labels: tuple[str, ...] = FILES(
-        "FILE", "A file of true labels, to join with the predictions by id.", ()
-    )
-    encoding: str | None = FILES(
-        "NAME", "The files' encoding, if it is not UTF-8, UTF-16 or UTF-32."
-    )
-    delimiter: str | None = FILES(
-        "CHAR", "The separator, if it is not a comma, semicolon, tab or bar."
-    )
+    default_label: Label | None = JOIN("CLASS", "The truth if no label comes within the horizon.")
+    labels: tuple[str, ...] = FILES("FILE", "A file of true labels, joined by id.", ())
+    encoding: str | None = FILES("NAME", "The files' encoding, unless UTF-8, UTF-16 or UTF-32.")
+    delimiter: str | None = FILES("CHAR", "The separator, unless comma, semicolon, tab or bar.")
     header: Literal["auto", "yes", "no"] = FILES(
-        "", "Whether a table has a header. Without one, its fields are 0, 1, ...", "auto"
+        "", "Whether a table has a header. Without, fields are numbered from 0.", "auto"
     )
-    sheet: str | None = FILES("NAME", "The sheet to read, if several would do.")
+    sheet: str | None = FILES("NAME", "The spreadsheet's sheet to read.")
     date_order: Literal["auto", "day-first", "month-first"] = FILES(
-        "", "How to read 03/04/2026. auto takes it from the file's other dates.", "auto"
+        "", "How to read 03/04/2026.", "auto"
     )
-    times: bool = FILES("", "Read the files' times. --no-times ignores them.", True)
+    times: bool = FILES("", "Read the files' times. Default: on.", True)
 
     def paths(self, *fields: Field) -> dict[Column, str]:
         """Return the paths of those of the fields that the user has named."""

@@ -15,7 +15,7 @@ from streameval.errors import UsageError
 from streameval.export.gauges.budget import DEFAULT_MATRIX_CLASSES, DEFAULT_SERIES_CLASSES
 
 KAFKA, SERVICE, READING, HTTP = map(FlagGroup, ("kafka", "service", "reading", "http"))
-STRETCH, EVENTS, TARGETS = map(FlagGroup, ("stretch", "events", "targets"))
+STRETCH, LIMITS, TARGETS = map(FlagGroup, ("stretch", "limits", "targets"))
 SERIES, LOG = map(FlagGroup, ("series", "log"))
 _ADDRESS = re.compile(r"(?:\[(?P<v6>[0-9a-fA-F:.]+)\]|(?P<host>[\w.-]*))(?::(?P<port>[0-9]{1,5}))?")
 _SIZE = re.compile(r"([0-9]{1,15}(?:\.[0-9]{1,9})?) ?([kmgt]i?|)b?")
@@ -27,88 +27,68 @@ _BYTES = _DECIMAL_UNITS | {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 class ServiceConfig:
     """The settings that hold for the whole process, and for no single model or topic."""
 
-    brokers: tuple[str, ...] = KAFKA("HOST:PORT", "Kafka brokers to start from.", ())
-    client: Literal["auto", "librdkafka", "kafka-python"] = KAFKA(
-        "", "The Kafka client. auto takes librdkafka where it is installed.", "auto"
-    )
-    kafka: dict[str, str] = KAFKA(
-        "PROPERTY=VALUE", "A Kafka client property, by its standard name.", {}
-    )
-    kafka_config: str | None = KAFKA(
-        "FILE", "A properties file of Kafka client properties. -X beats it."
-    )
-    state: bool = SERVICE(
-        "", "Save counts, baselines and offsets. --no-state turns that off.", True
-    )
+    brokers: tuple[str, ...] = KAFKA("HOST:PORT", "Where Kafka is.", ())
+    client: Literal["auto", "librdkafka", "kafka-python"] = KAFKA("", "The Kafka client.", "auto")
+    kafka: dict[str, str] = KAFKA("PROPERTY=VALUE", "A Kafka client property.", {})
+    kafka_config: str | None = KAFKA("FILE", "A file of client properties. -X overrides it.")
+    state: bool = SERVICE("", "Save counts, baselines and offsets. Default: on.", True)
     state_dir: str | None = SERVICE(
-        "DIR", "Where to save them. By default, under $XDG_STATE_HOME/streameval."
+        "DIR", "Where the state is saved. By default, under $XDG_STATE_HOME/streameval."
     )
     checkpoint_interval: str = SERVICE("SPAN", "How often the state is saved.", "5s")
     resume_by_time: bool = SERVICE(
-        "", "On another cluster or topic, keep the state and read on by time.", False
+        "", "On another cluster or topic, keep the state and resume by time.", False
     )
     stall_timeout: str = READING(
-        "SPAN",
-        "After so long without progress, run replaces its Kafka client, and evaluate fails.",
-        "30s",
+        "SPAN", "Without progress for this long, run reconnects and evaluate fails.", "30s"
     )
-    tallies_topic: str | None = READING(
-        "TOPIC", "Where tally workers write counts. run then reads only that."
-    )
+    tallies_topic: str | None = READING("TOPIC", "Where workers write counts for run to read.")
     group: str | None = READING(
-        "GROUP", "The workers' consumer group. run only shows its offsets in one."
+        "GROUP", "The workers' consumer group. run only shows its offsets there."
     )
     start: Literal["window", "earliest", "latest"] = READING(
-        "", "Where to begin without saved offsets. window rewinds by the longest one.", "window"
+        "", "Where to begin without saved offsets.", "window"
     )
     since: str | int | None = STRETCH(
-        "WHEN",
-        "Take the predictions from then on: a span back from now, such as 2d, or a time, "
-        "such as 2026-04-25T02:00. Without a zone, it is in --time-zone.",
+        "WHEN", "From when, such as 2d or 2026-04-25T02:00. It goes by the predictions' times."
     )
-    until: str | int | None = STRETCH(
-        "WHEN", "Take the predictions before then. By default, all that are there."
-    )
+    until: str | int | None = STRETCH("WHEN", "Until when. Default: the end.")
     max_delay: str | None = STRETCH(
-        "SPAN", "Look for late events only this far past --until. By default, to the topics' ends."
+        "SPAN", "How far past --until to look for late events. Default: the end."
     )
-    listen: str = HTTP("HOST:PORT", "The address to serve HTTP on.", "127.0.0.1:8464")
-    max_rejected: float = EVENTS(
+    listen: str = HTTP("HOST:PORT", "Where to serve HTTP.", "127.0.0.1:8464")
+    max_rejected: float = LIMITS(
         "SHARE", "Past this share of unreadable events, numbers are withheld.", MAX_REJECTED
     )
-    max_models: int | None = EVENTS(
+    max_models: int | None = LIMITS(
         "N",
-        "Models at a time. Junk and old versions make way for new ones. "
+        "Models at a time. "
         f"Default: {DEFAULT_MAX_MODELS}, and {DEFAULT_MAX_KEPT_MODELS} in evaluate.",
     )
-    max_state_size: str | int = EVENTS(
-        "SIZE", "Memory for all models' counts. Past it, only evictions make room.", "640MB"
-    )
-    retire_after: str | None = EVENTS(
-        "SPAN", "Evict a model, class or value after so long without events, even below its limit."
+    max_state_size: str | int = LIMITS("SIZE", "Memory for all models' counts.", "640MB")
+    retire_after: str | None = LIMITS(
+        "SPAN", "Evict a model, class or value that is silent this long."
     )
     max_label_gap: str | None = TARGETS(
-        "SPAN",
-        "Alert when a model's predictions get no label for this long. "
-        "By default, the labels' usual rhythm decides.",
+        "SPAN", "Alert when labels stop for this long. Default: by their usual rhythm."
     )
     page_url: str | None = TARGETS(
-        "URL", "Where people reach the page, for links in alerts. Default: the scraped address."
+        "URL", "The page's address, for links in alerts. Default: the scraped one."
     )
     alertmanager_url: str | None = TARGETS(
-        "URL", "Where people reach Alertmanager, for the page's link to silence an alert."
+        "URL", "Alertmanager's address, for the page's link to silence alerts."
     )
     max_matrix_classes: int = SERIES(
         "N", "Export matrix cells up to this many classes.", DEFAULT_MATRIX_CLASSES
     )
     max_series_classes: int = SERIES(
-        "N", "Past this, per-class series keep to --class-window.", DEFAULT_SERIES_CLASSES
+        "N", "Past this, per-class series keep to one window.", DEFAULT_SERIES_CLASSES
     )
     class_window: str | int | None = SERIES(
-        "SPAN", "See --max-series-classes. By default, the longest window."
+        "SPAN", "The window for max-series-classes. Default: the longest."
     )
     log_level: Literal["debug", "info", "warning", "error"] = LOG(
-        "", "debug includes the Kafka client's own log.", "info"
+        "", "debug includes the Kafka client's log.", "info"
     )
 
     def broker_list(self) -> str:

@@ -3,7 +3,7 @@
 import difflib
 import re
 import tomllib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -20,8 +20,8 @@ from streameval.config.reading import ReadingConfig
 from streameval.errors import UsageError, quote
 from streameval.events.labels import OTHER_TAGS
 
-#: These settings have a flag, and so also an environment variable.
-FLAGS = {name: field for name, field in SETTINGS.items() if "group" in field.metadata}
+#: These settings can be written as text, so each has an environment variable.
+DECLARED = {name: field for name, field in SETTINGS.items() if "group" in field.metadata}
 #: These are the settings of a `[models.NAME]` table, with their types. Two may be given by class.
 BY_MODEL: dict[str, Any] = {
     field.name: field.type
@@ -74,6 +74,27 @@ def load(flags: Mapping[str, Any], environment: Mapping[str, str], path: str | N
     return replace(config, file=str(Path(path))) if path else config
 
 
+def split_config_flags(texts: Iterable[str]) -> tuple[dict[str, Any], str | None]:
+    """Sort the values of --config into `load`'s flags and its path, which is the last file.
+
+    >>> split_config_flags(["logits=true", "a.toml", "truth-alias=NA=", "truth-alias=0=cat"])
+    ({'logits': 'true', 'truth_alias': ('NA=', '0=cat')}, 'a.toml')
+    """
+    flags: dict[str, Any] = {}
+    path = None
+    for text in texts:
+        key, _, value = text.partition("=")
+        if not re.match(r"[\w-]+=", text) or text.endswith(".toml"):
+            path = text
+        elif (name := _name(key)) not in DECLARED:
+            raise UsageError(f"--config can't set {quote(key)}; {_advice(name, value, DECLARED)}")
+        elif get_origin(DECLARED[name].type) in (tuple, dict):
+            flags[name] = (*flags.get(name, ()), value)
+        else:
+            flags[name] = value
+    return flags, path
+
+
 def _check_value_field(config: Config) -> None:
     """Refuse a cost that goes by the events' values, if no input can have such."""
     fields_by_topic = (table.get("value_field") for table in config.topics.values())
@@ -94,7 +115,7 @@ def _from_variables(environment: Mapping[str, str]) -> dict[str, Any]:
     for key, text in sorted(environment.items(), reverse=True):
         name = _name(key.removeprefix(_VARIABLE_PREFIX))
         # Others are ignored: Kubernetes sets STREAMEVAL_PORT and more for a service of this name.
-        if key.startswith(_VARIABLE_PREFIX) and name in FLAGS and text:
+        if key.startswith(_VARIABLE_PREFIX) and name in DECLARED and text:
             parts = _NEXT_PROPERTY.split(text) if name == "kafka" else text.strip()
             values[name] = _typed(name, _split(name, parts), key)
     return values
@@ -180,7 +201,7 @@ def _advice(name: str, value: Any, known: Collection[str]) -> str:
         return f"did you mean {close[0].replace('_', '-')}?"
     if isinstance(value, dict) and "models" not in known:
         return "put a name that has a dot in quotes"
-    return "the keys are the flags"
+    return "the keys are the flags, and those at the end of --help"
 
 
 def _flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, str]:

@@ -1,6 +1,6 @@
 import pytest
 
-from streameval.cli.options import reference
+from streameval.cli.help import reference
 from streameval.config.sources import load
 from streameval.errors import UsageError
 from tests.golden import assert_section_current
