@@ -21,10 +21,12 @@ class Row(NamedTuple):
     is_lost: bool = False
 
 
-def comparison_rows(result: Comparison, share: Callable[[float], str], places: int) -> list[Row]:
+def comparison_rows(
+    result: Comparison, share: Callable[[float], str], places: int, in_points: bool = False
+) -> list[Row]:
     """List the measure that decides, the accuracy, the classes and the events, if there are any.
 
-    `share` formats a number between 0 and 1, to which it gives so many decimal `places`.
+    `share` formats a number between 0 and 1, and a difference gets so many decimal `places`.
     """
     # Each measure, as `--compare-by` names it, has the record with its numbers and their names.
     measures = {result.compared_by: (vars(result), "value", "difference")}
@@ -39,10 +41,11 @@ def comparison_rows(result: Comparison, share: Callable[[float], str], places: i
             continue
         text, digits = (amount, 2) if name == COST else (share, places)
         ends = "", "_lower_bound", "_upper_bound"
-        change, lower, upper = (_signed(numbers[difference + end], digits) for end in ends)
+        scale, unit = (100, " points") if in_points and name != COST else (1, "")
+        change, lower, upper = (_signed(scale * numbers[difference + end], digits) for end in ends)
         title = _TITLES.get(name, name.replace(":", " of ", 1))
         before, after = text(numbers[f"champion_{value}"]), text(numbers[value])
-        rows.append(Row(title, before, after, change, f"{lower} to {upper}", name in lost))
+        rows.append(Row(title, before, after, change + unit, f"{lower} to {upper}", name in lost))
     return rows and [*rows, Row("events", f"{result.champion_events:,}", f"{result.events:,}")]
 
 

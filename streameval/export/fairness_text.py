@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from streameval.errors import quote
 from streameval.metrics.fairness import FAIRNESS_METRICS, MIN_EVENTS, Fairness
 from streameval.metrics.family import Metric
+from streameval.metrics.percent import percent
 
 _VALUES_NAMED = 10
 #: By the name of a rate, a sentence on the lowest and highest `shares` and the `positive` class.
@@ -20,7 +21,7 @@ def fairness_rows(fairness: Fairness) -> Iterator[tuple[Metric, float, str]]:
     for name, gap in fairness.set_by.items():
         if gap:
             ends = (gap.lowest_rate, gap.lowest), (gap.highest_rate, gap.highest)
-            shares = " and ".join(f"{100 * rate:.3g}% of {quote(value)}" for rate, value in ends)
+            shares = " and ".join(f"{percent(rate)} of {quote(value)}" for rate, value in ends)
             sentence = _SENTENCES[gap.rate].format(shares=shares, positive=quote(fairness.positive))
             yield FAIRNESS_METRICS[name], fairness.figures[name], sentence
 

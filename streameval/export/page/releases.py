@@ -9,8 +9,8 @@ from typing import Any
 from streameval.counts.windows.span import ALL
 from streameval.engine.snapshot import ModelSnapshot, Snapshot
 from streameval.export.comparison_text import comparison_rows
-from streameval.export.page.markup import ratio
 from streameval.export.terms import VERDICT_TONES
+from streameval.metrics.percent import percent
 
 _MAX_COMPARISONS = 10
 
@@ -43,7 +43,8 @@ def comparisons(snapshot: Snapshot, name: str) -> list[dict[str, Any]]:
     for row in rows:
         result = models[row["model"]].comparison
         assert result
-        row["measures"] = [each._asdict() for each in comparison_rows(result, ratio, places=3)]
+        measures = comparison_rows(result, percent, places=1, in_points=True)
+        row["measures"] = [each._asdict() for each in measures]
         row["wins"], row["losses"] = result.wins, result.losses
     return rows
 

@@ -117,6 +117,7 @@ def view(
         "segment_alarms": [alarm for alarm in alarms if alarm["segment"]],
         "shifts": shifts,
         "shifts_complete": bool(drift and drift.shifts_complete),
+        "window_predictions": made.events if made else 0,
         "predictions": predictions.events if predictions else 0,
     }
 
@@ -134,6 +135,7 @@ def _fairness(counts: WindowSnapshot) -> Iterator[dict[str, Any]]:
     for segment, fairness in counts.fairness().items():
         figures = [
             {"title": metric.title, "about": metric.about, "value": value, "set_by": sentence}
+            | {"is_difference": metric.name.endswith("difference")}
             for metric, value, sentence in fairness_rows(fairness)
         ]
         if (notes := list(fairness_notes(fairness))) or figures:

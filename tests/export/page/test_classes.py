@@ -7,7 +7,7 @@ from streameval.export import terms
 from tests.export.page.streams import crowd, events, incident, textbook
 from tests.rig import Rig
 
-SICK = ["100", "5", "10", "50", "0.952", "0.833", "0.909", "0.167", "0.048", "0.930"]
+SICK = ["100", "5", "10", "50", "95.2%", "83.3%", "90.9%", "16.7%", "4.8%", "93.0%"]
 
 
 def test_the_four_counts_and_the_six_rates_have_names_and_meanings(look, page):
@@ -31,7 +31,7 @@ def test_a_class_among_300_shows_what_it_is_confused_with(look, page):
     page.get_by_label("Find a class").fill("c007")
     page.keyboard.press("Enter")
     expect(page.locator("#crumbs h1")).to_have_text("c007")
-    expect(page.locator("#rates tbody tr", has_text="Recall").first).to_contain_text("0.250")
+    expect(page.locator("#rates tbody tr", has_text="Recall").first).to_contain_text("25.0%")
     expect(page.locator("#taken_for tbody tr")).to_have_text(["c009975.0%"])
     expect(page.locator("#taken_from tbody tr")).to_have_text(["c250240.0%"])
     expect(page.locator("#taken_for")).to_contain_text("kept only for all events")
@@ -42,9 +42,9 @@ def test_a_class_among_300_shows_what_it_is_confused_with(look, page):
 def test_a_class_has_its_history_and_its_alarms(look, page):
     look(incident(), "#window=5m&class=cat")
     page.locator("#history .plot").press("Home")
-    expect(page.locator(".readout")).to_contain_text("Recall 0.900")
+    expect(page.locator(".readout")).to_contain_text("Recall 90.0%")
     page.keyboard.press("End")
-    expect(page.locator(".readout")).to_contain_text("Recall 0.400")
+    expect(page.locator(".readout")).to_contain_text("Recall 40.0%")
     expect(page.locator("#alarms tbody tr")).to_contain_text("Recall of cat")
 
 

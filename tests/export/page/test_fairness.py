@@ -3,15 +3,15 @@ from playwright.sync_api import expect
 from tests.export.page.streams import events, loans
 from tests.rig import Rig
 
-APPROVED = "20% of '<b>f' and 50% of 'm' are predicted as '1'."
-FOUND = "Where the truth is '1', 40% of '<b>f' and 80% of 'm' are found."
+APPROVED = "20.0% of '<b>f' and 50.0% of 'm' are predicted as '1'."
+FOUND = "Where the truth is '1', 40.0% of '<b>f' and 80.0% of 'm' are found."
 LEFT_OUT = "Left out, for having under 30 events or no value: '[red]x'."
 
 
 def test_each_figure_has_the_two_values_that_set_it(page, look):
     look(Rig(segment=("sex",)).send(*loans()))
     card = page.locator("#fairness-0")
-    expect(card.locator("[data-title=Value]")).to_have_text(["0.400", "0.300", "0.400", "0.400"])
+    expect(card.locator("[data-title=Value]")).to_have_text(["0.400", "30.0 points", *["40.0 points"] * 2])
     expect(card.locator("[data-title='Set by']")).to_have_text([APPROVED] * 2 + [FOUND] * 2)
     expect(card).to_contain_text(LEFT_OUT)
 

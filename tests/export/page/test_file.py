@@ -18,9 +18,9 @@ def test_it_holds_every_model_and_window_and_makes_no_request(show, page):
     requests = []
     page.on("request", lambda request: requests.append(request.url))
     file = show(pets(window=("5m", 4)).send(*events("a", "b", model="zoo")), "#model=pets")
-    expect(page.locator("#accuracy")).to_contain_text("0.70095% interval 0.481\N{EN DASH}0.855")
+    expect(page.locator("#accuracy")).to_contain_text("70.0%95% interval 48.1%\N{EN DASH}85.5%")
     page.get_by_role("button", name="last 4").click()
-    expect(page.locator("#accuracy .value")).to_have_text("0.000")
+    expect(page.locator("#accuracy .value")).to_have_text("0.0%")
     expect(page.locator("#trend")).to_contain_text("Event number")
     page.get_by_label("Model", exact=True).select_option("zoo")
     expect(page.locator("#events .value")).to_have_text("1")
@@ -30,7 +30,7 @@ def test_it_holds_every_model_and_window_and_makes_no_request(show, page):
 def test_the_matrix_shows_row_shares_or_counts(show, page):
     show(pets())
     cats = page.locator("#matrix tbody tr").first.locator("td")
-    expect(cats).to_have_text(["75.0%", "25.0%", "0%"])
+    expect(cats).to_have_text(["75.0%", "25.0%", "0.0%"])
     page.get_by_role("button", name="Counts").click()
     expect(cats).to_have_text(["6", "2", "0"])
 
@@ -62,30 +62,30 @@ def test_many_classes_give_the_worst_confusions_and_a_search(show, page):
     page.get_by_label("Find a class").press_sequentially("C299")
     expect(names).to_have_text(["c299"])
     page.get_by_role("button", name="5m").click()
-    expect(page.locator("#matrix")).to_contain_text("for up to 100 classes")
+    expect(page.locator("#classes")).to_contain_text("for up to 100 classes")
 
 
 def test_an_alarm_has_its_cause_and_marks_the_trend(show, page):
     show(incident(), "#window=5m")
     row = page.locator("#alarms tbody tr", has_text="Recall of cat")
-    expect(row).to_contain_text("ActiveRecall of cat0.900 → 0.400cat predicted as fox")
+    expect(row).to_contain_text("ActiveRecall of cat90.0% → 40.0%cat predicted as fox")
     expect(page.locator("#banner")).to_contain_text('Recall of "cat" fell from 0.90 to 0.40')
     expect(page.locator("#banner .badge")).to_have_text("degraded")
     expect(page.locator("#trend path.span")).to_be_visible()
 
 
-def test_a_cleared_alarm_is_listed_without_a_banner(show, page):
+def test_a_cleared_alarm_is_listed_with_no_open_incident(show, page):
     show(incident(healthy_again=30))
     expect(page.locator("#alarms tbody tr", has_text="Recall of cat")).to_contain_text("Cleared")
-    expect(page.locator("#banner")).to_have_count(0)
+    expect(page.locator("#banner h2")).to_have_text("pets ok No open incident")
 
 
 def test_the_trend_can_be_read_by_keyboard(show, page):
     show(incident(), "#window=5m")
     page.locator("#trend .plot").press("Home")
-    expect(page.locator(".readout")).to_contain_text("Accuracy 0.950")
+    expect(page.locator(".readout")).to_contain_text("Accuracy 95.0%")
     page.keyboard.press("End")
-    expect(page.locator(".readout")).to_contain_text("Accuracy 0.700")
+    expect(page.locator(".readout")).to_contain_text("Accuracy 70.0%")
 
 
 def test_the_trend_draws_no_line_where_there_were_no_events(show, page):
@@ -146,7 +146,7 @@ def test_shifts_segment_alarms_and_examples(show, page):
     expect(page.locator("#alarms")).to_contain_text("Accuracy for region <b>eu</b>")
     expect(page.locator("#examples tbody tr").first).to_contain_text("events, partition 0, offset")
     expect(page.locator("#examples tbody tr").first).to_contain_text("note: <i>")
-    expect(page.locator("#shifts tr", has_text="Predictions of cat")).to_contain_text("Frozen")
+    expect(page.locator("#alarms tr", has_text="Predictions of cat")).to_contain_text("Frozen")
 
 
 def test_a_frozen_model_without_labels_does_not_look_healthy(show, page):
@@ -154,4 +154,4 @@ def test_a_frozen_model_without_labels_does_not_look_healthy(show, page):
     rig.send(*incidents.events(6000, y_true=None))
     show(rig.send(*incidents.events(600, 6000, y_true=None, y_pred="cat")))
     expect(page.locator("#banner")).to_contain_text("the output is frozen")
-    expect(page.locator("#shifts")).to_contain_text("Frozen")
+    expect(page.locator("#alarms")).to_contain_text("Frozen")

@@ -27,15 +27,15 @@ def test_it_opens_on_all_models_with_the_worst_first(look, page):
         "learning",
     ]
     expect(page).to_have_title("Degraded: streameval")
-    expect(page.locator("#banner")).to_contain_text('pets: recall of "cat" fell from 0.90 to 0.40')
+    expect(page.locator("#banner h2")).to_have_text("2 of 12 models need attention: pets, misread")
+    expect(rows.first).to_contain_text('Recall of "cat" fell')
 
 
 def test_a_row_has_the_accuracy_against_the_baseline_the_traffic_and_its_age(serve, page):
     serve(twelve())
     pets, quiet = (page.locator("#fleet tbody tr").nth(place) for place in (0, 2))
-    expect(pets.locator("[data-title=Alarms]")).to_have_text("2")  # of two classes
-    expect(pets.locator("[data-title=Accuracy]")).to_contain_text("\N{MINUS SIGN}0.06")
-    expect(pets.locator("[data-title=Baseline]")).to_have_text("0.950")
+    expect(pets.locator("[data-title='Open incidents']")).to_have_text("1")
+    expect(pets.locator("[data-title=Accuracy]")).to_contain_text("88.8%\N{MINUS SIGN}6.3 points")
     expect(pets.locator("[data-title=Events]")).to_have_text("8,000")
     expect(quiet.locator("[data-title=Newest]")).to_have_text("20 min ago")
 

@@ -73,12 +73,12 @@ def test_unlabelled_traffic_is_not_called_no_events(look, page):
 def test_without_the_service_no_model_gets_anothers_numbers(serve, page, complaints, wanted):
     site = serve(pets().send(*events("a", "a", model="zoo")), "#model=pets")
     picker = page.get_by_label("Model", exact=True)
-    expect(page.locator("#accuracy .value")).to_have_text("0.700")
+    expect(page.locator("#accuracy .value")).to_have_text("70.0%")
     site.close()
     picker.select_option(wanted)
     expect(page.locator("main")).to_contain_text("until the service answers")
     expect(page.locator("#accuracy")).to_have_count(0)
     expect(picker).to_have_value(wanted)
     site.open()
-    expect(page.locator("main")).to_contain_text("1.000")
+    expect(page.locator("main")).to_contain_text("100.0%")
     complaints[:] = [text for text in complaints if "net::ERR_CONNECTION" not in text]

@@ -78,17 +78,18 @@ def test_the_page_leads_with_the_days_and_each_can_be_read(look, page):
         assert edges == pytest.approx([first, days], abs=0.1)
     card.locator(".plot").press("Home")
     made = np.count_nonzero(stream().time < stream().day(1))
-    accuracy, recall, precision = (f"{number:.3f}" for number in numbers_on(0))
+    accuracy, recall, precision = (f"{number:.1%}" for number in numbers_on(0))
     for text in (
-        f"{name_of(0)} · settled{made} predictions, 100% labelledAccuracy {accuracy} (",
+        f"{name_of(0)} · settled{made} predictions, 100.0% labelledAccuracy {accuracy} (",
         f"Recall of c1 {recall}Precision of c1 {precision}",
     ):
         expect(page.locator(".readout")).to_contain_text(text)
     page.locator("#days").get_by_role("button", name="Show all 30").click()
     expect(page.locator("#days tr", has_text="alarm")).to_contain_text(name_of(BAD_DAY))
     alarm = page.locator("#alarms tbody tr", has_text="Accuracy")
-    for title in ("First bad day", "Last bad day"):
-        expect(alarm.locator(f"[data-title='{title}']")).to_contain_text(name_of(BAD_DAY))
+    for title in ("Began (UTC)", "Ended"):
+        day = f"predictions of {name_of(BAD_DAY)}"
+        expect(alarm.locator(f"[data-title='{title}']")).to_contain_text(day)
 
 
 def test_without_scripts_the_days_come_first(preview):
@@ -115,12 +116,12 @@ def test_the_days_fit_paper_and_a_phone(show, page):
 def test_the_settled_window_is_a_day_for_a_model_and_for_a_class(look, page):
     look(late(), "#window=settled")
     accuracy, recall, _ = numbers_on(SETTLED_DAY)
-    expect(page.locator("#accuracy .value")).to_have_text(f"{accuracy:.3f}")
+    expect(page.locator("#accuracy .value")).to_have_text(f"{accuracy:.1%}")
     expect(page.locator("#events .detail")).to_have_text(name_of(SETTLED_DAY))
     expect(page.locator("#trend")).to_have_count(0)
     page.locator("#classes").get_by_role("link", name="c1").click()
     expect(page.locator("#rates")).to_contain_text(f"Of {name_of(SETTLED_DAY)}.")
-    expect(page.locator("#rates tr", has_text="Recall share")).to_contain_text(f"{recall:.3f}")
+    expect(page.locator("#rates tr", has_text="Recall share")).to_contain_text(f"{recall:.1%}")
     expect(page.locator("#history .mark.hatched")).to_be_visible()
 
 
@@ -139,7 +140,7 @@ def test_the_fleet_has_the_settled_day_and_that_has_no_segments(look, page):
     expect(rows.filter(has_text="old")).to_contain_text("window settled")
     page.get_by_role("button", name="settled").click()
     expect(rows.filter(has_text="new")).to_contain_text("window 5m")
-    expect(rows.filter(has_text="old")).to_contain_text("0.750")
+    expect(rows.filter(has_text="old")).to_contain_text("75.0%")
     page.get_by_role("link", name="old").click()
     page.locator("#segments").get_by_role("link").click()
     expect(page.locator("#segment-0")).to_contain_text("eu")
@@ -152,7 +153,8 @@ def test_labels_have_not_stopped_until_they_are_overdue(serve, page):
     expect(page.locator(".progress")).to_contain_text("The next labels are due by")
     site.publish(NOW + DAY)
     expect(page.locator(".progress")).to_contain_text("The next labels were due by")
-    expect(page.locator("#welcome")).to_contain_text("check the producer")
+    expect(page.locator("#welcome")).not_to_contain_text("overdue")
+    expect(page.locator("#banner .badge")).to_have_text("no_data")
 
 
 def test_on_a_cold_start_it_says_what_is_not_known(show, page):
@@ -160,7 +162,7 @@ def test_on_a_cold_start_it_says_what_is_not_known(show, page):
     expect(page.locator(".progress")).to_contain_text("No day is settled yet. Labels have so far")
     expect(page.locator(".progress")).to_contain_text("Most predictions have no label yet.")
     expect(page.locator("#events")).to_contain_text("Some days are not settled.")
-    expect(page.locator("#alarms")).to_contain_text("the baseline is learned from settled days")
+    expect(page.locator("#banner")).to_contain_text("the baseline is learned from settled days")
 
 
 def test_the_days_outlast_a_restart(tmp_path):
@@ -218,12 +220,12 @@ def test_tags_and_weights_have_a_history(show, page):
         rig.send(*events(["a"], ["a"], w=3, **time), *events(["a", "b"], ["b"], w=1, **time))
     show(rig)
     page.locator("#by-day .plot").press("End")
-    expect(page.locator(".readout")).to_contain_text("Exact match 0.750")
+    expect(page.locator(".readout")).to_contain_text("Exact match 75.0%")
 
 
 def test_with_too_little_history_a_report_leads_with_its_trend(show, page):
     show(incident())
-    expect(page.locator("main > :not(.notice)").first).to_have_id("trend")
+    expect(page.locator("main > .card").first).to_have_id("trend")
     expect(page.locator("#by-day, #days")).to_have_count(0)
 
 

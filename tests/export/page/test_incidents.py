@@ -12,7 +12,7 @@ def test_an_incident_has_its_command_the_lines_to_accept_and_a_silence(serve, pa
     rig = Rig(baseline_events=2500, alertmanager_url="https://alerts.example/")
     serve(rig.send(*events()[:6900]))
     incident = page.locator("#incidents .incident")
-    expect(incident).to_contain_text('Recall of "sick" fell')
+    expect(page.locator("#banner")).to_contain_text('Recall of "sick" fell')
     expect(incident).to_contain_text("and returned at")
     expect(page.locator("#alarms")).not_to_contain_text("False positive rate")
     incident.get_by_role("button", name="Copy").click()

@@ -28,7 +28,7 @@ def test_it_says_what_to_do_until_events_come(serve, page):
     expect(page.locator("#rejects")).to_contain_text("events, partition 0, offset 0")
     site.rig.send(*events("cat", "cat"))
     site.publish()
-    expect(page.locator("#accuracy .value")).to_have_text("1.000")
+    expect(page.locator("#accuracy .value")).to_have_text("100.0%")
     expect(page.locator("#welcome")).to_have_count(0)
 
 
@@ -73,14 +73,14 @@ def test_a_query_chooses_as_the_hash_does(serve, page):
 def test_an_old_link_shows_another_model_and_says_so(serve, page):
     serve(pets(), "#model=gone&window=9d")
     expect(page.locator("#notices")).to_contain_text("counted for gone, so this is pets")
-    expect(page.locator("#accuracy .value")).to_have_text("0.700")
+    expect(page.locator("#accuracy .value")).to_have_text("70.0%")
 
 
 def test_a_model_links_to_others_that_have_alarms(serve, page):
     serve(incident().send(*events("x", "x", model="ants")), "#model=pets")
     expect(page).to_have_title("Degraded: pets · streameval")
     page.get_by_label("Model", exact=True).select_option("ants")
-    expect(page.locator("#banner")).to_have_text("1 other model needs attention: pets degraded")
+    expect(page.locator("#others")).to_have_text("1 other model needs attention: pets")
 
 
 def test_all_borrows_the_trend_of_the_longest_window(serve, page):
@@ -105,7 +105,7 @@ def test_it_says_when_the_service_stops_answering_and_recovers(serve, page, comp
     expect(page.locator("header")).to_contain_text("Live")
     site.close()
     expect(page.locator("#notices")).to_contain_text("The service is not answering")
-    expect(page.locator("#accuracy .value")).to_have_text("0.700")
+    expect(page.locator("#accuracy .value")).to_have_text("70.0%")
     site.open()
     expect(page.locator("#notices")).to_be_empty()
     complaints[:] = [text for text in complaints if "net::ERR_CONNECTION" not in text]

@@ -33,7 +33,7 @@ def test_a_report_shows_the_two_side_by_side(page, show):
     )
     expect(page.locator("main > :first-child h2")).to_have_text("Worse: pets/next against pets")
     expect(card.locator(".card-head")).to_have_text("pets/next against pets")
-    expect(card.locator("tbody tr").nth(0)).to_contain_text("Accuracy{:.3f}{:.3f}".format(*sides))
+    expect(card.locator("tbody tr").nth(0)).to_contain_text("Accuracy{:.1%}{:.1%}".format(*sides))
     expect(card.locator("tbody tr").nth(1)).to_contain_text("Recall of fox lost")
     card.get_by_role("link", name="pets/next").click()
     expect(page.get_by_label("Model", exact=True)).to_have_value("pets/next")
@@ -50,7 +50,7 @@ def test_the_fleet_and_both_models_open_with_the_verdict(page, look):
         expect(opening).to_have_text(f"Mixed: pay/next against pay{reason}")
         expect(page.get_by_text(reason)).to_have_count(1)
     lost = page.locator("#comparison-0 tr", has=page.locator(".badge.bad"))
-    expect(lost).to_contain_text("Recall of {} lost{:.3f}{:.3f}".format(FRAUD, *recalls()))
+    expect(lost).to_contain_text("Recall of {} lost{:.1%}{:.1%}".format(FRAUD, *recalls()))
     expect(page.locator("img")).to_have_count(0)
 
 
@@ -101,5 +101,5 @@ def test_without_scripts_and_in_print_each_is_said_once(preview, show, page):
         expect(each.locator(".notice").first).to_have_text(f"Mixed: pay/next against pay{reason}")
         expect(each.get_by_text(reason)).to_have_count(1)
         lost = each.locator("tr", has=each.locator(".badge", has_text="lost"))
-        expect(lost).to_contain_text("Recall of {} lost{:.3f}{:.3f}".format(FRAUD, *recalls()))
+        expect(lost).to_contain_text("Recall of {} lost{:.1%}{:.1%}".format(FRAUD, *recalls()))
         expect(each.locator("img")).to_have_count(0)

@@ -107,7 +107,7 @@ def test_an_incident_has_its_end_and_the_history_of_its_class(show, page):
     )
     ended = page.locator("#alarms tr", has_text="Recall of cat").locator("[data-title=Ended]")
     expect(ended).to_contain_text(f"{datetime.fromtimestamp(alarm.end, UTC):%H:%M:%S}after")
-    expect(page.locator("#incidents")).to_contain_text("fell from 0.90 to 0.4")
+    expect(page.locator("#banner")).to_contain_text("fell from 0.90 to 0.4")
     expect(page.locator("#at-fault-0 h2")).to_have_text("Recall of cat")
     expect(page.locator("#at-fault-0 path.span")).to_be_visible()
 
@@ -124,7 +124,7 @@ def test_a_shift_of_scores_near_1_keeps_its_digits(show, page):
     shifts = [replace(each, below=0.99998) for each in model.drift.shifts if each.signal == "score"]
     model = replace(model, drift=replace(model.drift, shifts=shifts))
     show(replace(snapshot, counted={"events": model}))
-    expect(page.locator("#shifts")).to_contain_text("Scores below 0.99998")
+    expect(page.locator("#alarms")).to_contain_text("Scores below 0.99998")
 
 
 def test_no_folder_of_the_authors_machine_is_in_it(evaluate, tmp_path, page):

@@ -8,7 +8,7 @@ def test_scores_and_segments(page, show):
     rig = Rig(score_field="p", threshold=0.5, segment=("region",))
     show(rig.send(*({"y_true": t, "p": p, "region": region} for t, p, region in rows)))
     expect(page.locator("#roc_auc .value")).to_have_text("0.750")
-    expect(page.locator("#estimated_accuracy")).to_contain_text("measured: 0.500")
+    expect(page.locator("#estimated_accuracy")).to_have_count(0)
     expect(page.locator("#segment-0 tbody .name")).to_have_text(["<i>", "eu"])
     for curve in ("roc", "precision-recall", "reliability"):
         expect(page.locator(f"#{curve} svg")).to_be_visible()
@@ -64,12 +64,12 @@ def test_a_curve_has_a_key_and_the_keyboard_reaches_each_point(page, show):
     page.locator("#roc .plot").press("Home")
     for rate, recall in [(0, 1 / 3), (0, 2 / 3), (0, 1), (0.5, 1), (1, 1)]:
         page.keyboard.press("ArrowRight")
-        expect(page.locator(".readout")).to_contain_text(f"rate {rate:.3f}Recall {recall:.3f}")
+        expect(page.locator(".readout")).to_contain_text(f"rate {rate:.1%}Recall {recall:.1%}")
 
 
 def test_the_pointer_reads_a_curve_and_a_threshold_near_1_keeps_its_digits(page, show):
     show(separable())
     plot = page.locator("#roc .plot")
     plot.hover(position={"x": 1, "y": plot.bounding_box()["height"] * 2 / 3})
-    expect(page.locator(".readout")).to_contain_text("Recall 0.333")
+    expect(page.locator(".readout")).to_contain_text("Recall 33.3%")
     expect(page.locator(".readout")).to_contain_text("At the threshold 0.9999")

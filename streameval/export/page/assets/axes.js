@@ -18,13 +18,12 @@ function multiples(step, min, max) {
   return Array.from({ length }, (_, index) => (first + index) * step || 0);
 }
 
-/** With `whole`, ticks are whole numbers. With `padded`, the range widens to end on ticks. */
-function numberAxis(min, max, { title, whole = false, padded = false, format = ratio } = {}) {
+/** With `whole`, ticks are whole numbers, and else percentages. With `padded`, the range widens to end on ticks. */
+function numberAxis(min, max, { title, whole = false, padded = false, format = percent } = {}) {
   if (max <= min) [min, max] = [min - 1, min + 1];
   const step = Math.max(roundStep(max - min), whole ? 1 : 0);
   if (padded) [min, max] = [Math.floor(min / step + 1e-9) * step, Math.ceil(max / step - 1e-9) * step];
-  const digits = Math.max(0, -Math.floor(Math.log10(step) + 1e-9));
-  const label = (value) => value.toLocaleString("en", { minimumFractionDigits: digits });
+  const label = (value) => value.toLocaleString("en", { style: whole ? "decimal" : "percent", maximumFractionDigits: 3 });
   return { min, max, title, format, ticks: multiples(step, min, max).map((v) => [v, label(v)]) };
 }
 

@@ -16,9 +16,6 @@ function ratio(value) {
   return value.toFixed(3).replace(/^-(?=0\.000)/, "").replace("-", "−");
 }
 
-/** A small one keeps two digits. */
-const probability = (value) => (value > 0 && value < 0.01 ? value.toPrecision(2) : ratio(value));
-
 /** Rounded down, with enough digits to be typed in again however near it is to 0 or 1. */
 function threshold(score) {
   if (score == null) return UNDEFINED;
@@ -29,12 +26,17 @@ function threshold(score) {
   return String(Number((Math.floor(score * scale * (1 + 1e-15)) / scale).toPrecision(15)));
 }
 
+/** How many decimals a number needs so as not to read as 0: one, unless it is tiny. */
+const decimals = (size) => (size > 1e-10 && size < 0.05 ? -Math.floor(Math.log10(size)) : 1);
+
+/** Every rate is written so. Only a perfect one reads as 100%, and only nothing as 0%. */
 function percent(share) {
   if (share == null || Number.isNaN(share)) return UNDEFINED;
-  if (share > 0.9995 && share < 1) return ">99.9%";
-  if (share < 0.0005 && share > 0) return "<0.1%";
-  return `${(100 * share).toFixed(share % 1 ? 1 : 0)}%`;
+  return `${(100 * share).toFixed(decimals(100 * Math.min(share, 1 - share)))}%`;
 }
+
+/** A difference of rates, without its sign. */
+const inPoints = (change) => `${(100 * Math.abs(change)).toFixed(1)} points`;
 
 const level = (view) => `${Number((100 * view.confidence_level).toFixed(4))}%`;
 
@@ -42,11 +44,13 @@ const level = (view) => `${Number((100 * view.confidence_level).toFixed(4))}%`;
 const count = (value) => (value == null ? UNDEFINED : (value < 100 ? SMALL : WHOLE).format(value));
 /** Of money, or whatever else costs and values are in. */
 const amount = (value) => (value == null ? UNDEFINED : (value > 0 && value < 1 ? SMALL : CENTS).format(value));
-/** By the unit in a metric's declaration. */
-const FORMATS = { ratio, amount, threshold, events: count };
+/** By the unit in a metric's declaration. The rates are those of `is_rate` in terms.py. */
+const formatOf = ({ id, unit }) => (/(accuracy|f1)$/.test(id) ? percent : { ratio, amount, threshold, events: count }[unit]);
 const shortCount = (value) => (value < 10000 ? count(value) : COMPACT.format(value));
 const plural = (n, one, many = `${one}s`) => `${count(n)} ${n === 1 ? one : many}`;
-const between = (lower, upper) => (lower == null ? UNDEFINED : `${ratio(lower)}–${ratio(upper)}`);
+const between = (lower, upper) => (lower == null ? UNDEFINED : `${percent(lower)}–${percent(upper)}`);
+/** For a name within a heading or a legend, which have no room to wrap it. */
+const brief = (name) => ([...name].length > 20 ? `${[...name].slice(0, 19).join("")}…` : name);
 const sentence = (text) => text[0].toUpperCase() + text.slice(1);
 
 const day = (time) => new Date(time * 1000).toISOString().slice(0, 10);

@@ -11,7 +11,7 @@ function troubles(data) {
       "Check that it is running; this page keeps trying.")];
   }
   if (!data) return [];
-  const { pipeline, warnings } = data;
+  const [{ pipeline }, { warnings }] = [data, data.view ?? data];
   const rejected = sum(data.rejected.filter(({ reason }) => reason !== "tombstone").map((reject) => reject.count));
   const grave = warnings.filter((warning) => warning.grave && !warning.withholds);
   return [
@@ -23,7 +23,7 @@ function troubles(data) {
       warning.code === "only_rejects" ? "Earlier events were rejected." : "Most events are rejected.",
       warning.topic !== null && ["Topic ", named(warning.topic), ": "], warning.message, ". ",
       pipeline && warning.code !== "only_rejects" && READING_AGAIN)),
-    !grave.length && rejected > data.counted && trouble("warn", "Incomplete", "Most events so far were rejected.",
+    !data.warnings.some((warning) => warning.grave) && rejected > data.counted && trouble("warn", "Incomplete", "Most events so far were rejected.",
       `They are in no metric: ${count(rejected)}, against ${count(data.counted)} counted. `, pipeline && READING_AGAIN),
     pipeline?.skipped > 0 && trouble("warn", "Incomplete", "Events were lost.",
       `Kafka deleted ${plural(pipeline.skipped, "message")} before they were read.`),

@@ -1,22 +1,20 @@
 // What each page is made of, from top to bottom: the list of all models (the fleet), a model, and a class.
 // A section, from sections/, is a function of the data, whose `view` has one window of one model.
 
-const FLEET_PAGE = [verdictsSection, bannerSection, warningsSection, fleetSection, rejectsSection, pipelineSection];
-const CLASS_PAGE = [bannerSection, classSections];
 /** These sections are left out while the window has no labelled events. */
 const ifEvents = (...sections) => sections.map((section) => (data) => data.view.events > 0 && section(data));
 const MODEL_SECTIONS = [
-  historySection, ...ifEvents(leadingTrendSection), welcomeSection,
-  ...ifEvents(headlineSection), comparisonSections, versionsSection, ...ifEvents(trendSection, matrixSection),
-  alarmsSection, atFaultSections, shiftsSection,
+  ...ifEvents(headlineSection), historySection, welcomeSection, ...ifEvents(trendSection, matrixSection),
+  findingsSection, atFaultSections, comparisonSections, versionsSection,
   ...ifEvents(twoClassesSection, costsSection, valuesSection, pointsSection, classesSection),
-  segmentSections, fairnessSections, scoresSection, curveSections, historyTableSection, predictedSection, joinSection, delaysSection,
+  segmentSections, fairnessSections, otherMetricsSection, curveSections, historyTableSection, predictedSection, joinSection, delaysSection,
 ];
-const MODEL_PAGE = [
-  verdictsSection, bannerSection, withheldSection, incidentsSection, warningsSection, ...MODEL_SECTIONS, rejectsSection, pipelineSection,
-];
-const EMPTY_PAGE = [bannerSection, warningsSection, welcomeSection, rejectsSection, pipelineSection];
-const WITHHELD_PAGE = [verdictsSection, bannerSection, withheldSection, warningsSection, rejectsSection, pipelineSection];
+const INPUT_SECTIONS = [rejectsSection, pipelineSection];
+const FLEET_PAGE = [openingSections, warningsSection, fleetSection, ...INPUT_SECTIONS];
+const WITHHELD_PAGE = [openingSections, withheldSection, warningsSection, othersSection, ...INPUT_SECTIONS];
+const MODEL_PAGE = [openingSections, withheldSection, warningsSection, othersSection, ...MODEL_SECTIONS, ...INPUT_SECTIONS];
+const CLASS_PAGE = [bannerSection, classSections];
+const EMPTY_PAGE = [warningsSection, welcomeSection, ...INPUT_SECTIONS];
 
 function sectionsOf({ fleet, view }) {
   if (fleet) return FLEET_PAGE;
@@ -36,8 +34,8 @@ function everyModel(data) {
   return data.fleet.rows.map(({ name, window }) => {
     const view = data.views.find((other) => other.model === name && other.window === window);
     const comparisons = view.comparisons.filter(({ model }) => model === name);
-    return h("div.sheet", { key: name }, h("h1", null, named(name)),
-      [withheldSection, ...(isWithheld(view) ? [] : MODEL_SECTIONS)]
+    return h("div.sheet", { key: name }, h("h1", null, named(view.label)),
+      [bannerSection, withheldSection, ...(isWithheld(view) ? [] : MODEL_SECTIONS)]
         .map((section) => section({ ...data, view: { ...view, comparisons } })));
   });
 }
@@ -53,6 +51,7 @@ function render() {
 
 function navigate({ oldURL }) {
   const before = new URLSearchParams(new URL(oldURL).hash.slice(1));
+  if (before.get("model") !== selection().get("model")) state.choices.clear();
   render(); // before any answer, so that one model's numbers never stand under another's name
   load();
   if (["model", "class"].some((key) => before.get(key) !== selection().get(key))) scrollTo(0, 0);

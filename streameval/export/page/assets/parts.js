@@ -17,8 +17,9 @@ function toggle(label, options, current, change) {
 }
 
 /** A user's name for something. It is isolated, so right-to-left text can't reorder its line. */
-const named = (name) => h("bdi.name", null, name);
-const modelLink = (name) => h("a", { href: linkTo({ model: name, class: null }) }, named(name));
+const named = (name) => h("bdi.name", { vars: { letters: String(name).length } }, name);
+const labelOf = (name) => state.data.models.find((model) => model.name === name)?.label ?? name;
+const modelLink = (name) => h("a", { href: linkTo({ model: name, class: null }) }, named(labelOf(name)));
 const classLink = (view, name) => h("a", { href: linkTo({ model: view.model, class: name }) }, named(name));
 const code = (text) => h("code", null, text);
 const nothing = (...text) => h("p.nothing", null, ...text);
@@ -42,10 +43,12 @@ function table(label, columns, rows, sorting) {
     : h("td", { key: column.key, class: column.class, "data-title": column.title }, column.cell(row)));
   return scroller(label, h("table.rows", null,
     h("thead", null, h("tr", null, columns.map(heading))),
-    h("tbody", null, rows.map((row) => h("tr", { key: sorting && (row.name ?? row.value) }, columns.map((column) => cell(column, row)))))));
+    h("tbody", null, rows.map((row) => h("tr", { key: row.name ?? (sorting && row.value) }, columns.map((column) => cell(column, row)))))));
 }
 
 const numberColumn = (title, cell) => ({ title, class: "number", cell });
+/** A phone has no room for it. */
+const minor = (column) => ({ ...column, class: `${column.class ?? ""} minor` });
 
 /** From `{ a: [1, 2] }` to `[{ index: 0, a: 1 }, { index: 1, a: 2 }]`. */
 function rowsOf(columns) {
@@ -84,7 +87,7 @@ function tile({ id, title, value, detail, about }) {
 
 const tiles = (id, label, ...content) => h("section.full.tiles", { key: id, id, "aria-label": label }, ...content);
 /** `metric` is one of the declarations in TERMS. */
-const metricTile = (metric, view, detail) => tile({ ...metric, detail, value: FORMATS[metric.unit](view.metrics[metric.id]) });
+const metricTile = (metric, view, detail) => tile({ ...metric, detail, value: formatOf(metric)(view.metrics[metric.id]) });
 
 /** An entry of a `dl.facts`. */
 const fact = (title, about, value) =>
@@ -94,4 +97,3 @@ const fact = (title, about, value) =>
 const when = (value, { timed, time }) => moment(value, timed, state.live ? time : null);
 
 const isActive = (alarm) => alarm.cleared === null;
-const newestFirst = (alarms) => [...alarms].sort((a, b) => isActive(b) - isActive(a) || b.detected - a.detected);

@@ -1,34 +1,38 @@
-// The drift alarms of the model and of its segments: active ones first, then the newest.
-// An alarm's `signal` is the rate that rose above the baseline: "error", "miss" or "false_positive".
+// The findings of a model's incidents: alarms, which are rises in mistakes, and shifts, which are changes in its output.
+// A finding's `signal` is the rate that left the baseline, such as "error", "miss" or "false_positive".
 
 /** Errors and misses are shares of bad events, but are shown as the accuracy and the recall. */
 const CHANGE_COLUMN = numberColumn("Baseline → seen", ({ signal, expected, observed }) => {
-  const shown = (share) => ratio(["error", "miss"].includes(signal) ? 1 - share : share);
+  const shown = (share) => percent(["error", "miss"].includes(signal) ? 1 - share : share);
   return [`${shown(expected)} → `, h("b", null, shown(observed))];
 });
 
-function alarmsSection(data) {
-  const { view } = data;
-  if (view.last_event === null) return null;
-  const about = "An alarm says that the model is worse than its baseline, by more than chance and by enough to matter.";
-  const sorted = newestFirst([...view.alarms, ...view.segment_alarms]);
-  const [rows, more] = shortened("alarms", sorted, 6);
-  return card({ id: "alarms", title: "Alarms", about, controls: baselineBadge(view.baseline) },
-    rows.length ? alarmTable(rows, data) : nothing(whyNoAlarms(view.baseline, historyOf(data))),
-    more,
-    examples(sorted.find((alarm) => alarm.examples.length), data));
+/** In an incident's own order: a frozen output or a segment says most, and a shift least. */
+function findingsOf({ alarms, segment_alarms: ofSegments, shifts, incidents }) {
+  const incident = ({ onset }) => incidents.findLastIndex(({ start }) => start <= onset);
+  const ofClasses = ["miss", "false_positive", "error"].flatMap((kind) => alarms.filter(({ signal }) => signal === kind));
+  return [...ofSegments, ...ofClasses, ...shifts]
+    .sort((a, b) => isActive(b) - isActive(a) || incident(b) - incident(a) || !!b.frozen - !!a.frozen);
+}
+
+function findingsSection(data) {
+  const findings = findingsOf(data.view);
+  const [rows, more] = shortened("alarms", findings, 6);
+  const about = "The rates that left their baseline, by more than chance and by enough to matter.";
+  return rows.length > 0 && card({ id: "alarms", title: "Findings", about },
+    alarmTable(rows, data), more, examples(findings.find((alarm) => alarm.examples.length), data));
 }
 
 function alarmTable(alarms, data) {
   const { view } = data;
-  return table("Alarms", [
+  return table("Findings", [
     { title: "State", cell: alarmBadge },
-    { title: "What got worse", cell: (alarm) => alarmSubject(alarm, view) },
+    { title: "What changed", cell: (alarm) => alarmSubject(alarm, view) },
     CHANGE_COLUMN,
-    { title: "Main cause", cell: alarmCause },
+    ...alarms.some(({ cause }) => cause) ? [{ title: "Notable mistake", cell: alarmCause }] : [],
     ...timeColumns(data, alarms),
     // With weights, an alarm counts as many events of equal weight as would be as certain.
-    numberColumn(view.weighted ? "Wrong (effective)" : "Wrong", alarmCount),
+    numberColumn(view.weighted ? "Events (effective)" : "Events", alarmCount),
   ], alarms);
 }
 
@@ -55,14 +59,14 @@ const alarmCount = (alarm) => alarm.events === null ? UNDEFINED : `${count(alarm
 
 function examples(alarm, data) {
   if (!alarm) return null;
-  const origin = ({ topic, partition, offset, file, row }) =>
+  const place = ({ topic, partition, offset, file, row }) =>
     topic ? `${topic}, partition ${partition}, offset ${offset}` : file ? [named(file), `, row ${row}`] : UNDEFINED;
   const fields = (example) => Object.entries(example.fields ?? {}).map(([name, text]) => `${name}: ${text}`).join(", ");
-  return h("div", { id: "examples" },
-    h("p.about", null, "Wrong events from the newest alarm that has any: ", alarmSubject(alarm, data.view), "."),
+  return h("details", { id: "examples", open: state.printing ? "" : null },
+    h("summary", null, "Examples of wrong events: ", alarmSubject(alarm, data.view)),
     table("Examples", [
       { title: "Id", cell: ({ id }) => id === undefined ? UNDEFINED : named(id) },
-      { title: "Where", cell: origin },
+      { title: "Where", cell: place },
       { title: "Truth", cell: (example) => named(example.true_class) },
       { title: "Prediction", cell: (example) => named(example.predicted_class) },
       numberColumn("Time", (example) => when(example.time, data)),
@@ -70,28 +74,23 @@ function examples(alarm, data) {
     ], alarm.examples));
 }
 
-function whyNoAlarms(baseline, history) {
-  if (!baseline) return ["Alarms are turned off by ", code("--no-drift"), "."];
-  if (baseline.complete) return "No alarms.";
-  if (history.is_late && !baseline.events) return "Mistakes aren’t judged yet: the baseline is learned from settled days. Shifts guard the time until then.";
-  return "No alarms, but the baseline is incomplete. Until it is whole, a mild rise only warns.";
-}
-
-function baselineBadge(baseline) {
-  if (!baseline) return null;
-  const events = plural(baseline.events, "event");
-  return badge("plain", baseline.complete ? `Baseline of ${events}` : `Baseline incomplete: ${events}`);
-}
-
 function alarmBadge(alarm) {
   if (!isActive(alarm)) {
     const ending = { stopped: "No more events", merged: "Merged", relearned: "New baseline", corrected: "Labels corrected" }[alarm.ending] ?? "Cleared";
     return badge("plain", alarm.provisional ? `Provisional, ${ending.toLowerCase()}` : ending);
   }
-  return alarm.provisional ? badge("warn", "Provisional") : badge("bad", "Active");
+  if (alarm.frozen) return badge("bad", "Frozen");
+  return badge(alarm.provisional || alarm.signal in SHIFT_SUBJECTS ? "warn" : "bad", alarm.provisional ? "Provisional" : "Active");
 }
 
+const SHIFT_SUBJECTS = {
+  abstention: () => "Events without a prediction",
+  score: (shift) => ["Scores below ", h("b", null, threshold(shift.below))],
+  prediction_share: (shift) => ["Predictions of ", h("b", null, named(shift.class))],
+};
+
 function alarmSubject(alarm, view) {
+  if (alarm.signal in SHIFT_SUBJECTS) return SHIFT_SUBJECTS[alarm.signal](alarm);
   if (alarm.segment) return ["Accuracy for ", named(alarm.segment[0]), " ", h("b", null, named(alarm.segment[1]))];
   if (alarm.signal === "error") return "Accuracy";
   return [alarm.signal === "miss" ? "Recall of " : "False positive rate of ", h("b", null, classLink(view, alarm.class))];

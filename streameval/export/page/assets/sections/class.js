@@ -15,17 +15,17 @@ function classSections(data) {
   const heading = h("nav.full.crumbs", { key: "crumbs", id: "crumbs" },
     modelLink(view.model), " › ", h("h1", null, h("bdi", null, name)));
   if (!row) return [heading, h("section.card.full", null, nothing(`This model has no such ${noun(view)}.`))];
-  const alarms = newestFirst(view.alarms.filter((alarm) => alarm.class === name));
+  const alarms = findingsOf(view).filter((alarm) => alarm.class === name);
   const detail = detailOf(view, name);
   const ofDay = view.window === "settled" && `Of ${historyOf(data).settled_day}. `;
   const lacking = state.live ? "Loading…" : "This file has room only for the classes with the most mistakes.";
   return [
     heading,
+    alarms.length > 0 && card({ id: "alarms", title: "Findings", about: `Those that name this ${noun(view)}.` }, alarmTable(alarms, data)),
     card({ id: "rates", title: "Counts and rates", size: "narrow", about: [ofDay, ratesAbout(view)] }, ratesTable(view, [row])),
     card({ id: "history", title: "History", size: "wide", about: historyAbout(detail, data) },
       detail ? classHistory("history", detail, ["recall", "precision"], data) : nothing(lacking)),
     !view.multi_label && detail && CONFUSIONS.map((side) => confusions(side, detail, view)),
-    alarms.length > 0 && card({ id: "alarms", title: "Alarms", about: `Those that name this ${noun(view)}.` }, alarmTable(alarms, data)),
   ];
 }
 
@@ -47,7 +47,7 @@ const ratesAbout = (view) => (view.weighted ? TERMS.weighted : `Recall and preci
 function ratesTable(view, classes) {
   const lines = [
     ...TERMS.counts.map((term) => ({ ...term, format: count })),
-    ...TERMS.rates.map((term) => ({ ...term, format: rateFormat(term) })),
+    ...TERMS.rates.map((term) => ({ ...term, format: percent })),
   ];
   const title = ({ name, short }) => (name === short ? name : `${name} (${short})`);
   return scroller("Counts and rates", h("table.rows", null,
@@ -114,11 +114,11 @@ function classPoints({ trend: { points }, ...counts }) {
 
 function confusions({ id, title, about, shareTitle }, detail, view) {
   const mistakes = detail[id];
-  const borrowed = detail.cells_window !== view.window && " With so many classes, this is kept only for all events, so it is of those.";
-  const show = (...content) => card({ id, title, about: [about, borrowed], size: "third" }, ...content);
-  if (!mistakes) return show(nothing("With so many classes, no pairs of them are kept."));
-  if (!mistakes.places.length) return show(nothing("There is no such mistake."));
-  return show(
+  const isBorrowed = detail.cells_window !== view.window;
+  return mistakes?.places.length > 0 && card({
+    id, title: [title, isBorrowed && ", of all time"], size: "third",
+    about: [about, isBorrowed && " With so many classes, this is kept only for all events."],
+  },
     table(title, [
       { title: "Class", cell: (row) => classLink(view, view.classes.name[row.places]) },
       numberColumn(view.weighted ? "Weight" : "Events", (row) => count(row.counts)),

@@ -1,10 +1,9 @@
 // Each class against the rest, in a table that can be sorted and searched.
 
 const CLASS_ROWS = 25;
+const MAIN_COLUMNS = new Set(["support", "recall", "precision"]);
 const HIGH_IS_BAD = new Set(["false_positive_rate", "false_negative_rate"]);
 
-/** Among many classes, a false positive rate is always small. */
-const rateFormat = ({ key }) => (key === "false_positive_rate" ? probability : ratio);
 const noun = (view) => (view.multi_label ? "tag" : "class");
 const hasTwoClasses = (view) => !view.multi_label && view.classes.name.length === 2;
 const interval = (row, key) => row[`${key}_lower_bound`] != null &&
@@ -14,7 +13,7 @@ function classColumns(view) {
   const ofTerm = ({ key, short, name }) => ({ key, title: short, about: name !== short && name.toLowerCase() });
   const rate = (term) => ({
     ...ofTerm(term), order: HIGH_IS_BAD.has(term.key) ? -1 : 1,
-    cell: (row) => [rateFormat(term)(row[term.key]), h("small", null, interval(row, term.key))],
+    cell: (row) => [percent(row[term.key]), h("small", null, interval(row, term.key))],
   });
   const number = (column) => ({ ...column, order: -1, cell: (row) => count(row[column.key]) });
   const [recall, ...otherRates] = TERMS.rates.map(rate);
@@ -23,9 +22,9 @@ function classColumns(view) {
     ...TERMS.counts.map(ofTerm).map(number),
     recall,
     view.baseline?.events > 0 &&
-      { key: "baseline_recall", title: "Baseline", about: "its usual recall", order: 1, cell: (row) => ratio(row.baseline_recall) },
+      { key: "baseline_recall", title: "Baseline", about: "of the recall", order: 1, cell: (row) => percent(row.baseline_recall) },
     ...otherRates,
-  ].filter(Boolean).map((column) => ({ ...column, class: "number" }));
+  ].filter(Boolean).map((column) => ({ ...column, class: MAIN_COLUMNS.has(column.key) ? "number" : "number minor" }));
 }
 
 /** Those with the text in their names: the very name, then in another case, then its beginning. */
@@ -53,6 +52,8 @@ function classesSection({ view }) {
     about: [
       `Each ${noun(view)} against the rest, with ${level(view)} intervals. A dash means that there is nothing to divide by. `,
       view.weighted && TERMS.weighted, h("span.on-screen", null, ` A name leads to that ${noun(view)}’s own page.`),
+      !view.multi_label && view.matrix.cell_limit != null && [` This window keeps confusions for up to ${count(view.matrix.cell_limit)} classes. `,
+        view.window !== "all" && h("a", { href: linkTo({ window: "all" }) }, "See those of all time")],
     ],
     controls: many && h("input", {
       type: "search", placeholder: `Find a ${noun(view)}`, "aria-label": `Find a ${noun(view)}`, value: search,
@@ -62,6 +63,6 @@ function classesSection({ view }) {
     table("Classes", [first, ...classColumns(view)], rows, [sort, setSort]),
     !rows.length && nothing(`No ${noun(view)} has that in its name.`),
     more,
-    !hasTwoClasses(view) && h("ul.meanings", null,
+    !hasTwoClasses(view) && h("ul.meanings.minor", null,
       [...TERMS.counts, ...TERMS.rates].map(({ short, meaning }) => h("li", null, h("b", null, short), " ", meaning))));
 }

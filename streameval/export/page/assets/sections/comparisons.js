@@ -11,7 +11,8 @@ const isUnknownChampion = (warning) => warning.code === "unknown_champion";
 function verdictsSection({ view, fleet, warnings }) {
   const all = view?.comparisons ?? fleet.verdicts.filter((result) => !(state.live && result.is_replaced));
   const [results, more] = shortened("verdicts", all, VERDICTS_SHOWN);
-  const errors = warnings.filter(isUnknownChampion);
+  const isRelated = ({ model }) => !view || [view, ...view.versions].some((each) => each.model === model);
+  const errors = warnings.filter(isUnknownChampion).filter(isRelated);
   return all.length + errors.length > 0 && h("section.full", { key: "verdicts", id: "verdicts", "aria-label": "Verdicts" },
     errors.map((error) => h("p.notice.bad", null, h("b", null, "Error: no verdict."), " ",
       modelLink(error.model), ": ", error.message, ". ", code(error.code))),

@@ -7,7 +7,7 @@ function fairnessSections({ view }) {
   },
     figures.length > 0 && table("Fairness", [
       { title: "Figure", class: "prose", cell: (row) => [row.title, h("small", null, row.about)] },
-      numberColumn("Value", (row) => h("b", null, ratio(row.value))),
+      numberColumn("Value", (row) => h("b", null, row.is_difference ? inPoints(row.value) : ratio(row.value))),
       { title: "Set by", class: "prose", cell: (row) => row.set_by },
     ], figures),
     notes.map((note) => h("p.about", null, note))));

@@ -10,8 +10,8 @@ function historyLines({ rare_class: rare }, view) {
   if (rare === null) return trendLines(view);
   return [
     accuracyLine(view),
-    { label: `Recall of ${rare}`, y: (p) => p.recall, baseline: baselineRecall(view, rare) },
-    { label: `Precision of ${rare}`, y: (p) => p.precision },
+    { label: `Recall of ${brief(rare)}`, y: (p) => p.recall, baseline: baselineRecall(view, rare) },
+    { label: `Precision of ${brief(rare)}`, y: (p) => p.precision },
   ];
 }
 
@@ -47,9 +47,10 @@ function historyTableSection(data) {
     table(title, [
       { title: sentence(history.unit), isHeading: true, cell: (p) => p.name },
       { title: "State", cell: stateCell },
-      ...historyLines(history, data.view).map((line) => numberColumn(line.label, (p) => ratio(line.y(p)))),
-      numberColumn("Predictions", (p) => count(p.predictions)),
-      numberColumn("Labelled", (p) => shareCell(p.labelled_ratio)),
+      ...historyLines(history, data.view).map((line) => numberColumn(line.label, (p) => percent(line.y(p))))
+        .map((column, at) => (at < 2 ? column : minor(column))),
+      minor(numberColumn("Predictions", (p) => count(p.predictions))),
+      minor(numberColumn("Labelled", (p) => shareCell(p.labelled_ratio))),
     ], rows),
     more);
 }

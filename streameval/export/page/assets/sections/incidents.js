@@ -1,21 +1,26 @@
 // A model's incidents, each of which is all the alarms and shifts that overlap in time, and what to do next.
 
-function incidentsSection(data) {
+/** The open incident, and those that have ended, which the live page keeps behind a click. `said` is the banner's own sentence. */
+function incidentsPart(data, said) {
   const { view } = data;
-  const newest = [...view.incidents].reverse().sort((a, b) => (a.end !== null) - (b.end !== null));
-  const [shown, more] = shortened("incidents", newest, 3);
-  return shown.length > 0 && h("section.full.notice.warn", { key: "incidents", id: "incidents" },
-    h("p", null, h("b", null, plural(newest.length, "incident"))),
-    shown.map((incident) => incidentPart(incident, data)), more,
-    view.silence && newest[0].end === null && h("p", null, h("a", { href: view.silence, rel: "noreferrer" }, "Silence this model’s alert")),
-    state.live && acceptingPart(view.accepting));
+  const open = view.incidents.find(({ end }) => end === null);
+  const ended = view.incidents.filter((incident) => incident !== open).reverse();
+  const [shown, more] = shortened("incidents", ended, 3);
+  const earlier = [shown.map((incident) => incidentPart(incident, data, said)), more];
+  return view.incidents.length > 0 && h("div", { id: "incidents" },
+    open && incidentPart(open, data, said),
+    open && view.silence && h("p", null, h("a", { href: view.silence, rel: "noreferrer" }, "Silence this model’s alert")),
+    open && state.live && acceptingPart(view.accepting),
+    !state.live ? earlier : ended.length > 0 && h("details", { key: "earlier" },
+      h("summary", null, `Earlier incidents: the last ended ${duration(data.time - ended[0].end)} ago`), earlier));
 }
 
-function incidentPart({ start, end, pauses, pages, message, more, command }, data) {
-  const mark = end === null ? badge(pages ? "bad" : "warn", pages ? "Active" : "Warning") : badge("plain", "Ended");
+function incidentPart({ start, end, pauses, reason, command }, data, said) {
+  const [from, zone] = [when(start, data), data.timed ? " UTC" : ""];
+  const times = end === null ? `Open since ${from}${zone}${state.live ? `, for ${duration(data.time - start)}` : ""}`
+    : `An incident lasted from ${from} to ${when(end, data)}${zone}`;
   return h("div.incident", { key: start },
-    h("p", null, mark, " ", h("b", null, end === null ? `Since ${when(start, data)}` : `${when(start, data)} to ${when(end, data)}`), ". ",
-      sentence(message), ".", more > 0 && ` It has ${plural(more, "more finding")}, below.`,
+    h("p", null, h("b", null, times), ". ", reason !== said && `${sentence(reason)}.`,
       pauses.map((pause) => ` It ended at ${when(pause.end, data)}, and returned at ${when(pause.returned, data)}.`)),
     command && pasteable("To find the cause, run:", command));
 }

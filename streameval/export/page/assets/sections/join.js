@@ -7,15 +7,15 @@ function predictedSection({ view }) {
     .map((n, at) => ({ name: view.classes.name[at], count: n }))
     .filter((row) => row.count).sort((a, b) => b.count - a.count);
   const [rows, more] = shortened("predicted", predicted, 6);
-  return card({
+  return rows.length > 0 && card({
     id: "predicted", title: "Predictions", size: "wide",
     about: "What the model predicted in this window, with or without a label yet.",
   },
-    rows.length ? table("Predicted classes", [
+    table("Predicted classes", [
       { title: "Predicted", cell: (row) => classLink(view, row.name) },
       numberColumn("Count", (row) => count(row.count)),
       numberColumn("Share", (row) => shareCell(row.count / made.events)),
-    ], rows) : nothing(made ? "No predictions in this window." : "A count window holds only pairs."),
+    ], rows),
     more);
 }
 

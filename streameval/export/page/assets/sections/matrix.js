@@ -9,10 +9,7 @@ function matrixSection({ view }) {
   if (view.multi_label) return averages(view.metrics);
   if (matrix.cells) return heatMap(view);
   const about = `With ${count(classes.name.length)} classes, a grid can’t be read. These mistakes are the most frequent.`;
-  return card({ id: "matrix", title: "Worst confusions", size: "narrow", about },
-    matrix.worst ? worstConfusions(view) : nothing(
-      `This window keeps pairs of classes for up to ${count(matrix.cell_limit)} classes. `,
-      view.window !== "all" && h("a", { href: linkTo({ window: "all" }) }, "See them for all events")));
+  return matrix.worst?.length > 0 && card({ id: "matrix", title: "Worst confusions", size: "narrow", about }, worstConfusions(view));
 }
 
 /** Chinese, Japanese and Korean characters are twice as wide as letters. */
@@ -20,7 +17,7 @@ const letters = (name) => name.length + (name.match(/[\u2e80-\ud7ff]/g)?.length 
 
 function averages(metrics) {
   const about = "Micro pools all tags. Macro averages them, weighted does so by their support, and samples averages events.";
-  const rates = ["precision", "recall", "f1"].map((rate) => numberColumn(sentence(rate), (name) => ratio(metrics[`${name}_${rate}`])));
+  const rates = ["precision", "recall", "f1"].map((rate) => numberColumn(sentence(rate), (name) => percent(metrics[`${name}_${rate}`])));
   return card({ id: "averages", title: "Averages", size: "narrow", about },
     table("Averages", [{ title: "Average", cell: sentence }, ...rates], ["micro", "macro", "weighted", "samples"]));
 }
@@ -57,7 +54,6 @@ function heatMap(view) {
 
 function worstConfusions(view) {
   const [{ worst }, { name, support }] = [view.matrix, view.classes];
-  if (!worst.length) return nothing("No class was taken for another in this window.");
   const [rows, more] = shortened("matrix", worst, 8);
   return [table("Worst confusions", [
     { title: "True", cell: (pair) => classLink(view, name[pair.truth]) },

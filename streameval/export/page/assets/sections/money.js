@@ -16,10 +16,10 @@ function valuesSection({ view }) {
   return card({ id: "values", title: "Value", about: "What was at stake, with the most missed first." },
     table("Value", [
       { title: view.multi_label ? "Tag" : "Class", cell: (row) => named(row.name) },
-      column("total_value", "Total"),
+      minor(column("total_value", "Total")),
       column("missed_value", "Missed"),
       numberColumn("Share missed", (row) => percent(row.missed_value / row.total_value)),
-      column("false_positive_value", "Wrongly flagged"),
+      minor(column("false_positive_value", "Wrongly flagged")),
     ], rows),
     more,
     lacking > 0 && h("p.about", null, `${plural(lacking, "event")} had no usable value. All other metrics include them.`));
@@ -32,9 +32,9 @@ function pointsSection({ view }) {
     about: "The most that any threshold would have found within each limit.",
   }, table("Operating points", [
     { title: "Limit", cell: (point) => point.limit },
-    numberColumn("Recall", (point) => [ratio(point.recall), " ", meter(point.recall)]),
+    numberColumn("Recall", (point) => [percent(point.recall), " ", meter(point.recall)]),
     numberColumn("Threshold", (point) => threshold(point.threshold)),
-    numberColumn("Precision", (point) => ratio(point.precision)),
-    numberColumn("False positive rate", (point) => probability(point.false_positive_rate)),
+    numberColumn("Precision", (point) => percent(point.precision)),
+    minor(numberColumn("False positive rate", (point) => percent(point.false_positive_rate))),
   ], view.points));
 }

@@ -21,20 +21,22 @@ function rejectPlace({ file, line, topic, partition, offset }) {
 function rejectsSection({ rejected, latest_rejects: latest, guesses }) {
   const examples = state.live ? [...latest].reverse() : latest;
   const [rows, more] = shortened("rejects", examples, 3);
+  const guessed = guesses.slice(0, 5).map((text) => h("p.about", null, text, "."));
+  if (!rejected.length) return guessed.length > 0 && h("div.full", { key: "guesses", id: "guesses" }, guessed);
   return card({
     id: "rejects", title: "Rejects", size: "wide",
     about: "Input that could not be counted, for all models and windows. It is in no metric.",
   },
-    rejected.length ? table("Rejects by reason", [
+    table("Rejects by reason", [
       { title: "Reason", cell: ({ reason }) => code(reason) },
       { title: "Meaning", class: "prose", cell: ({ reason }) => REASONS[reason] },
       numberColumn("Count", (row) => count(row.count)),
-    ], rejected) : nothing("Nothing was rejected."),
+    ], rejected),
     rows.length > 0 && table("Examples of rejects", [
       { title: state.live ? "Latest" : "Examples", cell: rejectPlace },
       { title: "What was wrong", class: "prose", cell: ({ reason, detail }) => detail || reason },
     ], rows),
     more,
-    state.live && rejected.length > 0 && h("p.about", null, READING_AGAIN),
-    guesses.slice(0, 5).map((text) => h("p.about", null, text, ".")));
+    state.live && h("p.about", null, READING_AGAIN),
+    guessed);
 }

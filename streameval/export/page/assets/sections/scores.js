@@ -2,21 +2,24 @@
 
 const pointsOf = (curve, x) => rowsOf(curve).map((point) => ({ ...point, x: point[x] }));
 
-function scoresSection({ view }) {
+/** The metrics that the headline has no room for, and those of scores. */
+function otherMetricsSection({ view }) {
   const scores = view.metrics;
   const shown = TERMS.scores.filter(({ id, thresholdId }) => !thresholdId && scores[id] != null);
-  if (!shown.length) return null;
+  const rest = view.events ? headlineMetrics(view).slice(TOP_METRICS) : [];
+  if (!shown.length && !rest.length) return null;
   const details = {
-    estimated_accuracy: view.events ? `measured: ${ratio(view.metrics.accuracy)}` : "none measured yet",
-    roc_auc: `binning error ${probability(scores.roc_auc_error_bound)} at most`,
+    estimated_accuracy: view.events ? `measured: ${percent(view.metrics.accuracy)}` : "none measured yet",
+    roc_auc: `binning error ${ratio(scores.roc_auc_error_bound)} at most`,
     average_precision: scores.best_f1 != null
-      && `best F1 ${ratio(scores.best_f1)} at ${threshold(scores.best_f1_threshold)}`,
+      && `best F1 ${percent(scores.best_f1)} at ${threshold(scores.best_f1_threshold)}`,
   };
   const top = Object.entries(scores.top_k_accuracy ?? {}).filter(([k]) => k > 1 && k < view.classes.name.length);
-  return tiles("scores", "Metrics of scores",
+  return tiles("scores", "More metrics",
+    rest.map((metric) => metricTile(metric, view, changeOf(metric, view))),
     shown.map((metric) => metricTile(metric, view, details[metric.id])),
     top.map(([k, value]) => tile({
-      id: `top-${k}`, title: `Top-${k} accuracy`, value: ratio(value), about: `The truth is among the ${k} highest scores.`,
+      id: `top-${k}`, title: `Top-${k} accuracy`, value: percent(value), about: `The truth is among the ${k} highest scores.`,
     })));
 }
 
@@ -26,7 +29,7 @@ function curveSections({ view }) {
   const curve = ({ x, y, points, caption = atThreshold, guide, ...rest }) => card({ ...rest, size: "third" },
     lineChart({
       id: rest.id, label: rest.title, points, caption, lines: [y],
-      x: numberAxis(0, 1, { title: x.label, format: x.format ?? probability }), y: numberAxis(0, 1), showsX: true,
+      x: numberAxis(0, 1, { title: x.label, format: x.format }), y: numberAxis(0, 1), showsX: true,
       guides: guide ? [{ label: guide, from: [0, 0], to: [1, 1] }] : [],
     }));
   return [

@@ -6,15 +6,16 @@ const DOMINANT_SHARE = 0.9;
 
 /** Every column that a segment may have. `order` puts the worst on top. `rarer` is the rarer of two classes. */
 function segmentMetrics({ class: rarer }) {
-  const declared = ({ id, title, better, unit, isKey }) => column(id, title, better === "higher" ? 1 : -1, FORMATS[unit], isKey);
+  const name = brief(rarer ?? "");
+  const declared = ({ id, title, better, unit, isKey }) => column(id, title, better === "higher" ? 1 : -1, formatOf({ id, unit }), isKey);
   const column = (key, title, order, format, isKey) =>
     ({ key, order, isKey, ...numberColumn(title, (row) => [format(row[key]), h("small", null, interval(row, key))]) });
   return [
     column("events", "Events", -1, count, true),
     ...[...TERMS.headline, ...TERMS.tags].map(declared),
-    column("recall", `Recall of ${rarer}`, 1, ratio, true),
-    column("precision", `Precision of ${rarer}`, 1, ratio, true),
-    column("false_positive_rate", `FPR of ${rarer}`, -1, probability, false),
+    column("recall", `Recall of ${name}`, 1, percent, true),
+    column("precision", `Precision of ${name}`, 1, percent, true),
+    column("false_positive_rate", `FPR of ${name}`, -1, percent, false),
     ...[...TERMS.scores, ...TERMS.costs].map(declared),
   ];
 }
@@ -38,7 +39,8 @@ function segmentCard(view, segment, at) {
   const bySurety = sort.key === "accuracy" && sort.order > 0;
   const sorted = rowsOf(segment.columns).sort(inOrder(bySurety ? { key: "accuracy_upper_bound", order: 1 } : sort));
   const [rows, more] = shortened(`segment.${segment.name}`, sorted, SEGMENT_ROWS);
-  const columns = metrics.filter(({ key, isKey }) => isKey || key === sort.key);
+  const columns = metrics.filter(({ key, isKey }) => isKey || key === sort.key)
+    .map((column) => (["events", sort.key].includes(column.key) ? column : minor(column)));
   const lacksAuc = view.metrics.roc_auc != null && !metric("roc_auc") && view.window !== "all";
   return card({
     id: `segment-${at}`, title: ["By ", named(segment.name)],

@@ -4,23 +4,18 @@ const MIN_TREND_RANGE = 0.05;
 // With more classes, a point has few events of each, and its macro F1 is far below the window's.
 const MAX_F1_TREND_CLASSES = 20;
 
-/** A report without a history leads with its trend. */
-const leadsWithTrend = (data) => !state.live && !historyOf(data).points.length && data.view.trend.points.length > 1;
-const leadingTrendSection = (data) => leadsWithTrend(data) && trendCard(data, "full");
 /** The window `settled` is one point of the history, and has no parts. */
-const trendSection = (data) => !leadsWithTrend(data) && data.view.window !== "settled" && trendCard(data, "wide");
-
-function trendCard({ view, time }, size) {
+function trendSection({ view, time }) {
   const { trend, alarms } = view;
   const about = [
     `Each point is one part of the window; the band is the ${level(view)} interval of its accuracy.`,
-    trend.window !== view.window && trend.points.length > 0 && ` ${borrowedTrend(trend)}`,
+    trend.window !== view.window && ` ${borrowedTrend(trend)}`,
   ];
-  return card({ id: "trend", title: "Trend", size, about },
-    trend.points.length ? historyChart({
+  return view.window !== "settled" && trend.points.length > 0 && card({ id: "trend", title: "Trend", size: "wide", about },
+    historyChart({
       id: "trend", label: "The trend through the window", trend, now: time, alarms, lines: trendLines(view),
       caption: (p) => `From ${moment(p.start, trend.timed)} · ${plural(p.events, "event")}`,
-    }) : nothing("There are no recent events to draw."));
+    }));
 }
 
 const borrowedTrend = (trend) => `“All” has no trend of its own, so this shows ${windowName(trend.window)}.`;

@@ -12,7 +12,7 @@ function versionsSection({ view, timed, time }) {
       ...(view.versions.some((row) => row.comparison) ? verdictColumns(view.versions) : []),
       { title: "Baseline", cell: (row) => row.inherited_from ? ["of ", named(row.inherited_from)] : "its own" },
       numberColumn("All events", (row) => count(row.events)),
-      numberColumn("Accuracy", (row) => ratio(row.accuracy)),
+      numberColumn("Accuracy", (row) => percent(row.accuracy)),
       numberColumn(timed ? "Newest (UTC)" : "Newest", (row) => row.last_event === null ? UNDEFINED : when(row.last_event, { timed, time })),
     ], rows),
     more);
@@ -23,6 +23,6 @@ function verdictColumns(versions) {
   const verdict = (row) => (row.comparison ? [verdictBadge(row.comparison), h("small", null, row.comparison.reason)]
     : isChampion(row) ? badge("info", "Champion") : UNDEFINED);
   const change = ({ changed }) => (changed ? [named(changed.class_name), lostBadge(changed.lost),
-    h("small", null, `recall ${ratio(changed.champion_recall)} → ${ratio(changed.recall)}`)] : UNDEFINED);
+    h("small", null, `recall ${percent(changed.champion_recall)} → ${percent(changed.recall)}`)] : UNDEFINED);
   return [{ title: "Verdict", class: "prose", cell: verdict }, { title: "Changed most", cell: change }];
 }

@@ -1,4 +1,4 @@
-// The reasons why numbers are withheld (`refusals`), and the warnings about the input. Those of other models come last.
+// The reasons why numbers are withheld (`refusals`), and the warnings about the input.
 
 const WITHHELD = {
   all: "The numbers are withheld.",
@@ -16,16 +16,16 @@ function withheldSection({ view }) {
     h("p", null, `Counting goes on: this window has ${plural(view.events, "event")}.`));
 }
 
-function warningsSection({ view, warnings: all }) {
+function warningsSection(data) {
+  const { view } = data;
   // The others have places of their own. A topic's refusal may have no model to show it.
-  const warnings = all.filter((warning) => (warning.withholds ? !view && warning.model === null : !warning.grave && !isUnknownChampion(warning)));
+  const warnings = (view ?? data).warnings.filter((warning) => (warning.withholds ? !view && warning.model === null : !warning.grave && !isUnknownChampion(warning)));
   if (!warnings.length) return null;
-  const isOthers = ({ model }) => model !== null && model !== view?.model;
-  const [rows, more] = shortened("warnings", [...warnings].sort((a, b) => isOthers(a) - isOthers(b)), 4);
+  const [rows, more] = shortened("warnings", warnings, 2);
   return h("section.full.notice.warn", { key: "warnings", id: "warnings" },
     h("p", null, h("b", null, `${plural(warnings.length, "warning")} about the input.`)),
     rows.map((warning) => h("p", null, code(warning.code), " ",
-      warning.model !== null && [modelLink(warning.model), ": "],
+      !view && warning.model !== null && [modelLink(warning.model), ": "],
       warning.topic !== null && ["topic ", named(warning.topic), ": "],
       warning.message, ".")),
     more);

@@ -1,4 +1,4 @@
-// What to do while there is nothing to show.
+// What to do while there is nothing to show. If events have stopped, the model's state has the cause.
 
 function welcomeSection(data) {
   const { view, pipeline, sources, rejected, waiting_labels: labels } = data;
@@ -9,16 +9,14 @@ function welcomeSection(data) {
     const [window, words] = view.windows.includes("settled") ? ["settled", "the newest settled day"] : ["all", "all its events"];
     return advise("No labels in this window",
       [history.is_on_time && "That is as usual: the next labels aren’t overdue. ", !history.points.length && history.progress],
-      h("p", null, h("a", { href: linkTo({ window }) }, `Show ${words}`),
-        pipeline && !history.is_on_time && ". If labels should have come by now, check the producer of their topic", "."));
+      h("p", null, h("a", { href: linkTo({ window }) }, `Show ${words}`)));
   }
-  const made = view?.join?.made?.events ?? (view?.last_event === null && view.predictions);
+  const made = view?.window_predictions || (view?.last_event === null && view.predictions);
   if (made) {
     return advise(view.last_event === null ? "Waiting for labels" : "No labels in this window",
       [named(view.model), ` has made ${plural(made, "prediction")}, and none has a label yet. Quality can’t be measured without.`],
-      view.join && h("p", null, labels
-        ? [`${plural(labels, "label is", "labels are")} waiting too, so the ids of the two topics may differ. Check `, code("--id-field"), "."]
-        : "If labels should have come by now, check the producer of their topic."));
+      view.join && labels > 0 && h("p", null,
+        `${plural(labels, "label is", "labels are")} waiting too, so the ids of the two topics may differ. Check `, code("--id-field"), "."));
   }
   if (!view && labels) {
     return advise("Waiting for predictions", `${plural(labels, "label has", "labels have")} come, but no prediction.`);
@@ -27,8 +25,7 @@ function welcomeSection(data) {
   if (newest != null) {
     return advise("No events in this window",
       ["The newest event of ", named(view.model), ` is from ${moment(newest, true)} UTC.`],
-      h("p", null, h("a", { href: linkTo({ window: "all" }) }, "Show all its events"),
-        pipeline && ", or check that its producer is running."));
+      h("p", null, h("a", { href: linkTo({ window: "all" }) }, "Show all its events")));
   }
   const example = { y_true: "cat", y_pred: "dog", ...(view && { model: view.model }) };
   return advise("No events yet",
