@@ -11,7 +11,9 @@ LEFT_OUT = "Left out, for having under 30 events or no value: '[red]x'."
 def test_each_figure_has_the_two_values_that_set_it(page, look):
     look(Rig(segment=("sex",)).send(*loans()))
     card = page.locator("#fairness-0")
-    expect(card.locator("[data-title=Value]")).to_have_text(["0.400", "30.0 points", *["40.0 points"] * 2])
+    expect(card.locator("[data-title=Value]")).to_have_text(
+        ["0.400", "30.0 points", *["40.0 points"] * 2]
+    )
     expect(card.locator("[data-title='Set by']")).to_have_text([APPROVED] * 2 + [FOUND] * 2)
     expect(card).to_contain_text(LEFT_OUT)
 

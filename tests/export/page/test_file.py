@@ -69,7 +69,7 @@ def test_an_alarm_has_its_cause_and_marks_the_trend(show, page):
     show(incident(), "#window=5m")
     row = page.locator("#alarms tbody tr", has_text="Recall of cat")
     expect(row).to_contain_text("ActiveRecall of cat90.0% → 40.0%cat predicted as fox")
-    expect(page.locator("#banner")).to_contain_text('Recall of "cat" fell from 0.90 to 0.40')
+    expect(page.locator("#banner")).to_contain_text('Recall of "cat" fell from 90.0% to 40.0%')
     expect(page.locator("#banner .badge")).to_have_text("degraded")
     expect(page.locator("#trend path.span")).to_be_visible()
 

@@ -1,11 +1,13 @@
 """What someone who was just woken up sees, on a desktop and on a phone. All events are simulated."""
 
 from datetime import UTC, datetime
-from functools import cache
+from random import Random
 
 import pytest
 from playwright.sync_api import expect
 
+from streameval.kafka.protocol import KafkaClientError
+from streameval.runtime.reading.metadata import ClusterMetadata
 from tests.drift import incidents
 from tests.export.page.streams import crowd, events, incident, pets
 from tests.fake_kafka import NOW
@@ -34,7 +36,6 @@ def fits(page):
         assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
-@cache
 def broken_region():
     rig = Rig(**incidents.SETTINGS).send(*incidents.events(8000))
     return rig.send(*incidents.events(2000, 8000, broken="asia"))
@@ -94,7 +95,11 @@ def test_a_recent_incident_leaves_a_mark(serve, page):
 def test_a_fall_has_its_class_its_size_and_its_command_on_the_first_screen(serve, page):
     serve(incident())
     # Cats were found 60 * 45 + 20 * 20 times in 4,000, and foxes always.
-    shows(page, "#worst", "Worst class: cat 77.5% recall in this window \N{MINUS SIGN}12.5 points vs baseline")
+    shows(
+        page,
+        "#worst",
+        "Worst class: cat 77.5% recall in this window \N{MINUS SIGN}12.5 points vs baseline",
+    )
     shows(page, "#accuracy", "88.8% \N{MINUS SIGN}6.3 points vs baseline")
     for _ in widths(page):
         for selector in ("#banner .reason", ".incident pre", "#worst", "#accuracy .detail"):
@@ -178,3 +183,47 @@ def test_the_accuracy_is_estimated_while_labels_are_missing(serve, page):
     rig = Rig(score_field="p", threshold=0.5, allow_unlabelled=True)
     serve(rig.send(*({"y_true": truth, "p": p} for truth, p in rows)))
     shows(page, "#estimated_accuracy", "measured: 100.0%")
+
+
+def test_a_model_that_flags_36_of_8093_is_not_frozen(show, page):
+    random = Random(0)
+    flags = [random.random() < 0.05 for _ in range(6000)] + [n % 225 == 0 for n in range(8093)]
+    rig = Rig(allow_unlabelled=True, baseline_events=5000)
+    show(rig.send(*({"y_pred": int(y), "ts": NOW - 1500 + n / 10} for n, y in enumerate(flags))))
+    shows(page, "#alarms tbody tr", "Predictions of")
+    expect(page.locator("main")).not_to_contain_text("frozen", ignore_case=True)
+
+
+def test_stopped_labels_and_a_stopped_kafka_are_not_blamed_on_the_producer(serve, page):
+    rig, later = pets(allow_unlabelled=True), NOW + 400
+    rig.service.publish()
+    site = serve(rig.send(*events(None, "cat", 3, timestamp=later), now=later), now=later)
+    shows(page, "#banner .reason", "Its predictions come, but no true labels")
+    shows(page, "#welcome h2", "No labels in this window")
+    expect(page.locator("main")).not_to_contain_text("producer")
+    rig.service.watcher.look = lambda _: None
+    rig.service.watcher.metadata = ClusterMetadata(problem=KafkaClientError("no broker is up"))
+    rig.step(1)
+    site.publish(later + 4000)
+    shows(page, "#banner .reason", "use Kafka at fake")
+    expect(page.locator("main")).not_to_contain_text("producer")
+
+
+def test_joined_emoji_and_persian_are_as_written(show, page):
+    family, persian = "\U0001f469\u200d\U0001f467", "\u0645\u06cc\u200c\u062e\u0648\u0627\u0647"
+    show(incident(cat=family, fox=persian))
+    shows(page, "#banner .reason", f'"{family}" predicted as "{persian}"')
+    shows(page, "#alarms tbody tr", f"{family} predicted as {persian}")
+    fits(page)
+
+
+def test_a_cause_is_not_overstated_and_examples_are_from_the_incident(show, page):
+    show(incident(healthy_again=30))
+    shows(page, "#banner .reason", 'notably "cat" predicted as "fox"')
+    expect(page.locator("main")).not_to_contain_text("mostly")
+    page.locator("#examples summary").click(position={"x": 4, "y": 8})
+    fits(page)
+    bad = {f"{datetime.fromtimestamp(NOW - age, UTC):%Y-%m-%d %H:%M:%S}" for age in range(30, 50)}
+    times = page.locator("#examples [data-title=Time]").all_text_contents()
+    assert times
+    assert set(times) <= bad

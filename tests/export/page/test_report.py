@@ -107,7 +107,7 @@ def test_an_incident_has_its_end_and_the_history_of_its_class(show, page):
     )
     ended = page.locator("#alarms tr", has_text="Recall of cat").locator("[data-title=Ended]")
     expect(ended).to_contain_text(f"{datetime.fromtimestamp(alarm.end, UTC):%H:%M:%S}after")
-    expect(page.locator("#banner")).to_contain_text("fell from 0.90 to 0.4")
+    expect(page.locator("#banner")).to_contain_text("fell from 90.0% to 4")
     expect(page.locator("#at-fault-0 h2")).to_have_text("Recall of cat")
     expect(page.locator("#at-fault-0 path.span")).to_be_visible()
 
