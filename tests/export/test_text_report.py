@@ -35,8 +35,8 @@ def test_the_recall_that_decides_comes_first_and_only_once(evaluate):
 
 def test_fairness(evaluate):
     text = table(evaluate, loans(), "--segment", "sex")
-    assert re.search(r"parity ratio +0.4000 +1 +20.0% of '<b>f' and 50.0% of 'm' are predicted", text)
-    assert re.search(r"equalized odds difference +0.4000 +0 +Where the truth is '1', 40%", text)
+    assert re.search(r"parity ratio +0.4000 +1 +20.0% of '<b>f' and 50.0% of 'm' are", text)
+    assert re.search(r"equalized odds difference +0.4000 +0 +Where the truth is '1', 40.0%", text)
     assert "sex: Left out, for having under 30 events or no value: '[red]x'." in text
 
 

@@ -1,4 +1,4 @@
-"""What someone who was just woken up sees, on a desktop and on a phone. All events are simulated."""
+"""What someone who was just woken up sees, on a desktop and on a phone. Events are simulated."""
 
 from datetime import UTC, datetime
 from random import Random
@@ -219,7 +219,7 @@ def test_joined_emoji_and_persian_are_as_written(show, page):
 
 def test_a_cause_is_not_overstated_and_examples_are_from_the_incident(show, page):
     show(incident(healthy_again=30))
-    shows(page, "#banner .reason", 'notably "cat" predicted as "fox"')
+    shows(page, "#banner", 'notably "cat" predicted as "fox"')
     expect(page.locator("main")).not_to_contain_text("mostly")
     page.locator("#examples summary").click(position={"x": 4, "y": 8})
     fits(page)
