@@ -117,7 +117,7 @@ def reader(tmp_path, kafka, prometheus):
     reader.stop(signal.SIGKILL)
 
 
-def test_from_the_demo_to_a_report_of_the_incident(reader):
+def test_from_the_demo_to_an_alert_its_cause_and_a_verdict(reader):
     reader.waits_to_see(reader.start("make demo"))
     # Not SIGINT, which a process ignores if a shell started these tests in the background.
     reader.stop(signal.SIGTERM)
@@ -125,12 +125,8 @@ def test_from_the_demo_to_a_report_of_the_incident(reader):
 
     assert reader.take("sh") == "make kafka\n"  # the fixture's broker stands in for it
     reader.sees(reader.run("tickets.py history"))
-    reader.sees(reader.run("streameval check", code=2))
-    reader.sees(reader.run("streameval check --config"))
     service_log = reader.start("streameval run")
     reader.waits_to_see(service_log)
-    scrape = reader.take("sh", "/metrics")
-    reader.waits_to_see(lambda: reader.output_of(scrape))
 
     reader.run("streameval rules")
     prometheus_log = reader.start("prometheus --config.file")
@@ -140,15 +136,16 @@ def test_from_the_demo_to_a_report_of_the_incident(reader):
     reader.waits_to_see(service_log, _NUMBER)
     ask = reader.take("sh", "/api/v1/alerts")
     reader.waits_to_see(lambda: reader.output_of(ask), _NUMBER)
-
     assert fetch(f"http://localhost:{reader.port}/")[0] == 200
-    table = reader.run("streameval evaluate")
-    reader.sees(table)
-    reader.sees(table, _NUMBER)
+
+    explained = reader.run("streameval explain")
+    reader.sees(explained, _NUMBER)
+    assert "app = 4.2.1:" in explained
     reader.run("--output tutorial/incident.html")
     report = (reader.clone / "tutorial" / "incident.html").read_text()
     assert report.lower().startswith("<!doctype html")
-    assert "fell from 0.9" in report
+    assert (reader.clone / "tutorial" / "wrong.csv").read_text().count("4.2.1") > 300
+    reader.sees(reader.run("--champion v1", code=1), _NUMBER)
 
     reader.stop(signal.SIGTERM)
     reader.run("rm -r")
