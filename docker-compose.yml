@@ -69,8 +69,8 @@ services:
       - --segment=region
       - --state-dir=/var/lib/streameval
       - --listen=0.0.0.0:8464
-      - --page-url=http://127.0.0.1:8464/
-      - --alertmanager-url=http://127.0.0.1:9093/
+      - --config=page-url=http://127.0.0.1:8464/
+      - --config=alertmanager-url=http://127.0.0.1:9093/
       - --window=1m,5m,1h
       # Short, so that the first alarm comes within minutes. Real models want the defaults.
       - --drift-step=2s
@@ -130,7 +130,7 @@ services:
       - run
       - --state-dir=/var/lib/streameval
       - --listen=0.0.0.0:8464
-      - --page-url=http://127.0.0.1:8465/
+      - --config=page-url=http://127.0.0.1:8465/
     environment: *tallying
     ports: ["127.0.0.1:8465:8464"]
     volumes: ["reader:/var/lib/streameval"]

@@ -19,7 +19,7 @@ from streameval.cli.inputs import (
     refusals_of,
     write_output,
 )
-from streameval.cli.options import config_reader, given_flags, takes_config
+from streameval.cli.options import FILE_FORMAT, config_reader, given_flags, takes_config
 from streameval.config.config import Config
 from streameval.config.option import EVENT_GROUPS
 from streameval.config.time_range import TimeRange
@@ -46,7 +46,7 @@ _SEARCHED, _SEARCHED_WITH_JOIN = "7d", "60d"
 )
 @click.option("--output", "-o", metavar="FILE", help="Write there, and not to standard output.")
 @takes_config(
-    *("stretch", "kafka", "stall_timeout", "files"),
+    *("stretch", "kafka", "stall_timeout", "labels", *FILE_FORMAT),
     *("windows", *EVENT_GROUPS, "join", "drift"),
 )
 def explain(config: Config, files: Sequence[str], form: str | None, output: str | None) -> None:

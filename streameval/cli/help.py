@@ -35,22 +35,27 @@ _CONVENTIONS = (
 
 
 class CommandWithHelp(click.Command):
-    """A command whose `-h` shows only the flags in `common`, each with its first sentence."""
+    """A command whose `-h` shows only the flags in `common`, each with its first sentence.
 
-    def __init__(self, *arguments: Any, common: str, **more: Any) -> None:
+    `keys` names a group of settings that this command reads, but has no flags for.
+    """
+
+    def __init__(self, *arguments: Any, common: str, keys: str = "", **more: Any) -> None:
         super().__init__(*arguments, **more)
         self.common = common.split()
+        grouped = (name for name, field in DECLARED.items() if field.metadata["group"] == keys)
+        self.keys = list(dict.fromkeys((*WITHOUT_FLAG, *grouped)))
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta["is_brief"] = "--help" not in args
         try:
             return super().parse_args(ctx, args)
         except click.NoSuchOption as error:
-            if (name := error.option_name[2:].replace("-", "_")) not in WITHOUT_FLAG:
+            if (name := error.option_name[2:].replace("-", "_")) not in self.keys:
                 raise
             raise UsageError(
-                f"{error.option_name} is a key of the config file, and no flag; "
-                f"set it there, or write --config {_usage(name).removesuffix('...')}"
+                f"{error.option_name} is not a flag of {self.name}, but a key of the config file; "
+                f"set it there, or write --config {_as_key(name).removesuffix('...')}"
             ) from None
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -66,7 +71,7 @@ class CommandWithHelp(click.Command):
             for name in dict.fromkeys((*self.common, *rows)):
                 sections[_HEADINGS.get(_group(name), _OWN)].append(rows[name])
             if sections[_HEADINGS["classes"]]:  # Only a command that reads events has use for them.
-                sections[_KEYS] = [(_usage(name), describe(name)[1]) for name in WITHOUT_FLAG]
+                sections[_KEYS] = [(_as_key(name), describe(name)[1]) for name in self.keys]
             ending = _CONVENTIONS
         for heading, section in sections.items():
             if section:
@@ -102,18 +107,19 @@ def describe(name: str) -> tuple[str, str]:
     return "|".join(choices) or field.metadata["metavar"] + dots, text
 
 
-def _usage(name: str) -> str:
-    metavar = describe(name)[0]
-    if name in WITHOUT_FLAG:
-        return f"{key_of(name)}={metavar or 'true'}"
-    return f"{'-X, ' if name == 'kafka' else ''}{flag(name)} {metavar}".strip()
+def _as_key(name: str) -> str:
+    return f"{key_of(name)}={describe(name)[0] or 'true'}"
+
+
+def _as_flag(name: str) -> str:
+    return f"{'-X, ' if name == 'kafka' else ''}{flag(name)} {describe(name)[0]}".strip()
 
 
 def reference() -> str:
     """Write every setting for the docs, in a Markdown table for each heading."""
     tables = {heading: f"{heading} | Meaning\n---|---" for heading in _HEADINGS.values()}
     for name, field in DECLARED.items():
-        usage = _usage(name).replace("|", "\\|")
+        usage = (_as_key(name) if name in WITHOUT_FLAG else _as_flag(name)).replace("|", "\\|")
         text = describe(name)[1].replace("__other__", "`__other__`")
         tables[_HEADINGS[field.metadata["group"]]] += f"\n`{usage}` | {text}"
     return "\n\n".join(tables.values())

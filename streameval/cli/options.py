@@ -24,7 +24,7 @@ _GIVEN = "streameval.given"
 FILE_FORMAT = ("encoding", "delimiter", "header", "sheet", "date_order", "times")
 #: `run`, `check` and `rules` all take these groups, so that one command line serves the three.
 SERVICE_GROUPS = (
-    *("kafka", *EVENT_GROUPS, "join", "windows", "drift", "targets"),
+    *("kafka", *EVENT_GROUPS, "join", "windows", "drift"),
     *("series", "http", "service", "reading"),
 )
 

@@ -53,7 +53,7 @@ _BEYOND_RE2 = re.compile(r"(?<!\\)(?:\\\\)*(?:\(\?<?[=!]|\\[1-9])")
 @click.option(
     "--label", "labels", metavar="KEY=VALUE...", multiple=True, help="A label for every alert."
 )
-@takes_config(*SERVICE_GROUPS)
+@takes_config(*SERVICE_GROUPS, "targets")
 def rules(
     config: Config,
     form: str,

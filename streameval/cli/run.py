@@ -21,7 +21,8 @@ log = logging.getLogger(__name__)
 @click.command(
     cls=CommandWithHelp,
     common="--brokers --topic --labels-topic --truth-field --prediction-field --score-field "
-    "--segment --window --min-accuracy --listen --kafka-config --config",
+    "--segment --window --listen --kafka-config --config",
+    keys="targets",
 )
 @takes_config(*SERVICE_GROUPS)
 def run(config: Config) -> None:

@@ -13,7 +13,7 @@ import click
 
 from streameval.cli.help import CommandWithHelp
 from streameval.cli.inputs import protect_inputs, read_input, reads_topics, refusals_of
-from streameval.cli.options import takes_config
+from streameval.cli.options import FILE_FORMAT, takes_config
 from streameval.config.config import Config
 from streameval.config.option import EVENT_GROUPS
 from streameval.errors import UsageError, quote
@@ -40,7 +40,7 @@ _MAX_SIZE = 100_000
     "--output", "-o", required=True, metavar="FILE", help="A .csv, .jsonl or .parquet file."
 )
 @click.option("--seed", type=click.IntRange(0), metavar="N", help="Repeats a draw.")
-@takes_config("stretch", "kafka", "stall_timeout", "files", *EVENT_GROUPS, "join")
+@takes_config("stretch", "kafka", "stall_timeout", "labels", *FILE_FORMAT, *EVENT_GROUPS, "join")
 def sample(config: Config, files: Sequence[str], size: int, output: str, seed: int | None) -> None:
     """Choose which unlabelled predictions are worth a person's time.
 

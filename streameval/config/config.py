@@ -220,14 +220,14 @@ class Config:
         in_order = (window.name for model in spec.every for window in model.windows)
         names = [*dict.fromkeys(in_order), ALL]
         if chosen is not None and chosen not in names:
-            raise UsageError(f"class-window must be one of the windows: {', '.join(names)}")
+            raise UsageError(f"--class-window must be one of the windows: {', '.join(names)}")
 
         @lru_cache(4096)
         def watched_classes(model: str) -> frozenset[str]:
             labels = tables.counting(tables.keys_of(model)).watch_class
             return frozenset(map(spec.of(model).labels.shown, labels))
 
-        for model in ("", *self.models):  # This refuses a bad watch-class at start-up.
+        for model in ("", *self.models):  # This refuses a bad --watch-class at start-up.
             watched_classes(model)
         limits = service.max_matrix_classes, service.max_series_classes
         return SeriesBudget(*limits, chosen, watched_classes)

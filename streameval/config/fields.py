@@ -186,7 +186,7 @@ def _multi_label_models(
     are_multi_label = [model_spec.labels.multi_label for model_spec in spec.every]
     if not any(are_multi_label):
         if reading.tag_delimiter is not None:
-            raise UsageError("tag-delimiter is for sets of tags; add --multi-label")
+            raise UsageError("--tag-delimiter is for sets of tags; add --multi-label")
         return None
     if all(are_multi_label):
         return MultiLabelModels()

@@ -15,11 +15,7 @@ from streameval.errors import UsageError, quote
 Label = str | int | float | bool
 T = TypeVar("T")
 #: Few people need these settings, so they are only keys of the config file, and variables.
-WITHOUT_FLAG = (
-    *("exact_labels", "truth_alias", "prediction_alias", "tag_delimiter", "logits"),
-    *("labels_time_field", "alertmanager_url"),
-    *("watch_class", "max_matrix_classes", "max_series_classes", "class_window"),
-)
+WITHOUT_FLAG = "exact_labels", "truth_alias", "prediction_alias", "logits", "alertmanager_url"
 #: These groups say how an event is read and counted. Every command that reads events takes them.
 EVENT_GROUPS = "fields", "classes", "scores", "breakdowns", "limits"
 

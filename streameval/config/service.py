@@ -85,7 +85,7 @@ class ServiceConfig:
         "N", "Past this, per-class series keep to one window.", DEFAULT_SERIES_CLASSES
     )
     class_window: str | int | None = SERIES(
-        "SPAN", "The window for max-series-classes. Default: the longest."
+        "SPAN", "The window for --max-series-classes. Default: the longest."
     )
     log_level: Literal["debug", "info", "warning", "error"] = LOG(
         "", "debug includes the Kafka client's log.", "info"

@@ -297,7 +297,7 @@ class Index:
         if not self.spec.labels.reads_like(before.spec.labels):
             yield "labels are read differently now; saved pairs move to today's classes"
         if not remap.keeps_scores:
-            yield "the positive class or --logits is new, so its scores start anew"
+            yield "the positive class or the key logits is new, so its scores start anew"
         if self._costs and not remap.keeps_costs:
             yield "the costs are new, and apply to earlier events wherever their matrix is kept"
         for name in sorted(before._segments.keys() - self._segments.keys()):

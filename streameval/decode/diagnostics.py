@@ -300,7 +300,7 @@ class NullDefaults:
                 "default_as_label",
                 f"the {label} has never been null, and Connect's converter may be writing "
                 f"{quote(value)} in its place, which would count as a class; set the converter's "
-                f"{setting}, or add --exact-labels if no row lacks its {label}",
+                f"{setting}, or add --config exact-labels=true if no row lacks its {label}",
                 withholds="all",
             )
 

@@ -33,7 +33,7 @@ def multi_label(evidence: str) -> Caveat:
     return refusal(
         "looks_multi_label",
         f"the labels look like sets of tags: {evidence}. If they are, add --multi-label; if each "
-        "list in a message is a batch of events, add --exact-labels",
+        "list in a message is a batch of events, add --config exact-labels=true",
     )
 
 
@@ -84,7 +84,7 @@ def encoded_decimals(raw: RawColumns, exact_labels: bool) -> Iterator[Caveat]:
                     "encoded_decimals",
                     f"a {name} such as {digits!r} looks like a decimal in base64, as Debezium "
                     "writes a NUMERIC, and has no schema; set its decimal.handling.mode=string, "
-                    "or for a class of that name, add --exact-labels",
+                    "or for a class of that name, add --config exact-labels=true",
                     withholds="scores" if name in (Field.SCORE, Field.CONFIDENCE) else "all",
                 )
                 return

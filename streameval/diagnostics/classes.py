@@ -40,7 +40,7 @@ def odd_names(counts: CountsView, spec: LabelSpec) -> Iterator[Caveat]:
         yield refusal(
             "looks_multi_label",
             f"the truths look like sets of tags: {listed(sets)}. If they are, add --multi-label; "
-            "if each is one class, add --exact-labels",
+            "if each is one class, add --config exact-labels=true",
         )
     blanks = [name for name in placeholder_labels(counts) if shares[name]]
     if PADDING in shares and not np.allclose(right, true):
@@ -48,11 +48,11 @@ def odd_names(counts: CountsView, spec: LabelSpec) -> Iterator[Caveat]:
         if right[at] == true[at] == predicted[at]:
             blanks.append(PADDING)
     if (share := sum(map(shares.__getitem__, blanks))) > FEW:
-        flags = " ".join(shlex.quote(f"--truth-alias={name}=") for name in blanks)
+        flags = " ".join("--config " + shlex.quote(f"truth-alias={name}=") for name in blanks)
         yield refusal(
             "missing_as_class",
             f"{share:.0%} of the truths are {listed(blanks)}, which may stand for no label. If so, "
-            f"add {flags}; if that is a class, add --exact-labels",
+            f"add {flags}; if that is a class, add --config exact-labels=true",
         )
 
 
@@ -62,7 +62,8 @@ def misjudged(total: CountsView, pairs: int) -> Iterator[Caveat]:
         yield refusal(
             "disjoint_classes",
             f"{pairs:,} events were counted with two spellings as one class, which later events "
-            "have told apart; count them again with --exact-labels, or with both in --classes",
+            "have told apart; count them again with --config exact-labels=true, "
+            "or with both in --classes",
         )
 
 

@@ -67,7 +67,7 @@ def _invalid_scores(counts: CountsView) -> Iterator[Caveat]:
             "invalid_scores",
             f"{lost:.1%} of the scores are no good. --score-field takes a number, a map, or a list "
             "in the order of --classes, and --confidence-field a number from 0 to 1. Leave a "
-            "missing score empty, and not -1; if the scores are logits, add --logits",
+            "missing score empty, and not -1; if the scores are logits, add --config logits=true",
         )
 
 

@@ -67,19 +67,19 @@ def mismatches(
     now = ever if counts.pairs == total.pairs else _Marginals.of(counts)
     if now.truths and not now.predictions and counts.pairs >= _ENOUGH and not spec.multi_label:
         text = "no event has had a prediction, only null or the like; check --prediction-field"
-        yield refusal("field_never_found", f"{text}, or add --exact-labels")
+        yield refusal("field_never_found", f"{text}, or add --config exact-labels=true")
     elif evidence := _evidence(counts, now, ever, spec):
-        example = shlex.quote(f"--prediction-alias={ever.only_predicted[0]:.30}=CLASS")
+        example = "--config " + shlex.quote(f"prediction-alias={ever.only_predicted[0]:.30}=CLASS")
         yield refusal(
             "disjoint_classes",
             f"{evidence}. Say which class each prediction stands for, as in {example}, or check "
-            "the fields; if those predictions are simply wrong, add --exact-labels",
+            "the fields; if those predictions are simply wrong, add --config exact-labels=true",
         )
     elif len(total.classes) == 1 and respelled and not spec.classes and not spec.multi_label:
         yield refusal(
             "disjoint_classes",
             f"its only labels are {listed([*total.classes, *respelled])}. If they are one class, "
-            "name it in --classes; if they are not, add --exact-labels",
+            "name it in --classes; if they are not, add --config exact-labels=true",
         )
 
 
@@ -94,7 +94,7 @@ def lookalikes(counts: CountsView) -> Iterator[Caveat]:
     truths = {_letters(name): name for name in compress(counts.classes, is_true)} if odd else {}
     for name in odd:
         if (truth := truths.get(_letters(name))) and not DECIMAL.fullmatch(name):
-            alias = shlex.quote(f"--prediction-alias={name}={truth}")
+            alias = "--config " + shlex.quote(f"prediction-alias={name}={truth}")
             text = f"the prediction {quote(name)} is never true, so it counts as wrong"
             yield Caveat("disjoint_classes", f"{text}; if it is {quote(truth)}, add {alias}")
             return

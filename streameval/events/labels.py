@@ -119,7 +119,7 @@ class LabelRules:
             raise RejectError(
                 "invalid_label",
                 f"{quote(value)} is a list of zeros and ones, and not one-hot; for tags add "
-                "--multi-label, and if it is the name of a class, --exact-labels",
+                "--multi-label, and if it is the name of a class, --config exact-labels=true",
             )
         if len(key) == 3 and key.lower() == "nan":
             raise RejectError("missing_field", "is NaN")
@@ -273,7 +273,7 @@ class LabelSpec:
             if not (isinstance(threshold, Real) and abs(float(threshold)) <= 1e100):
                 raise UsageError("the threshold must be a number, such as 0.5")
             if self.logits and not 0 < float(threshold) < 1:
-                raise UsageError("with --logits, the threshold is a probability, such as 0.5")
+                raise UsageError("with logits, the threshold is a probability, such as 0.5")
         if self.thresholds and not self.multi_label:
             raise UsageError("a threshold for each tag needs --multi-label; or give one number")
         for key in self._tag_thresholds:

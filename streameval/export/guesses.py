@@ -23,7 +23,7 @@ def in_words(guessed: Mapping[str, str]) -> str:
     names = ("truth", "prediction", "time", "model", "version", "id", "weight", "score")
     parts = [f"the {name} is {quote(guessed[name])}" for name in names if name in guessed]
     if "labels" in guessed:
-        parts.append("each one-hot list is one label, and no batch (see --exact-labels)")
+        parts.append("each one-hot list is one label, and no batch (see the key exact-labels)")
     if "time_unit" in guessed:
         parts.append(f"times are {guessed['time_unit']} since 1970")
     sentences = [f"guessed that {', '.join(parts)}"] if parts else []
@@ -74,7 +74,7 @@ def model_lines(snapshot: Snapshot) -> Iterator[str]:
         yield f"model {quote(model)}: {guess}; see --positive"
     for model in guessed_margins(snapshot):
         guess = "guessed that the scores are margins, since some lie outside 0 to 1"
-        yield f"model {quote(model)}: {guess}; if they are logits, --logits gives all metrics"
+        yield f"model {quote(model)}: {guess}; if they are logits, add --config logits=true"
 
 
 def _spellings_in_words(guesses: dict[str, str | None]) -> str:
@@ -82,4 +82,5 @@ def _spellings_in_words(guesses: dict[str, str | None]) -> str:
         f"{quote(spelling)} is {'no class' if name is None else quote(name)}"
         for spelling, name in list(guesses.items())[:_SHOWN]
     ]
-    return f"{', '.join(shown)}{' and more' if len(guesses) > _SHOWN else ''}; see --exact-labels"
+    more = " and more" if len(guesses) > _SHOWN else ""
+    return f"{', '.join(shown)}{more}; to turn that off, add --config exact-labels=true"

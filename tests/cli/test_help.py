@@ -14,8 +14,7 @@ from tests.services.topics import pairs
 each_command = pytest.mark.parametrize("name", list(commands.commands))
 KEYS = (
     *("exact-labels", "truth-alias", "prediction-alias", "logits", "alertmanager-url"),
-    *("watch-class", "max-matrix-classes", "max-series-classes", "class-window"),
-    *("tag-delimiter", "labels-time-field"),
+    *("min-accuracy", "min-recall", "min-precision", "alert-window", "max-label-gap", "page-url"),
 )
 
 
@@ -100,11 +99,10 @@ VALUES = """
 --id-field id --labels-id-field id --join-horizon 1d --join-max-events 1000
 --join-time later --default-label dog --window 1h --confidence-level 0.9 --segment region
 --champion v1 --compare-by accuracy --drift --drift-step 1m --baseline-period 1d --baseline-tag a
---false-alarm-period 60d --min-change 0.02 --min-accuracy 0.9 --min-recall 0.8 --min-precision 0.8
---alert-window 1h --max-label-gap 1h --page-url http://127.0.0.1/ --max-classes 10
+--false-alarm-period 60d --min-change 0.02 --config min-accuracy=0.9 --max-classes 10
 --max-segment-values 10 --max-rejected 0.1 --max-models 10 --max-state-size 100MB --retire-after 30d
 --listen 127.0.0.1:1 --state --state-dir {state} --checkpoint-interval 1m --resume-by-time
---stall-timeout 1m --start earliest --log-level info --config watch-class=cat
+--stall-timeout 1m --start earliest --log-level info --watch-class cat
 """
 
 

@@ -61,7 +61,7 @@ def of_json():
         _plain("confidence", binary, "--confidence-field", "p"),
         _plain("rejects", binary[:300] + 5 * _JUNK, "--max-rejected", "1"),
         _plain("unlabelled", unlabelled, "--allow-unlabelled", *scored),
-        _plain("limits", many, "--max-classes", "120", "--exact-labels"),
+        _plain("limits", many, "--max-classes", "120", "--config=exact-labels=true"),
         _plain("many-values", binary, "--segment", "id", "--max-segment-values", "5"),
         _plain("wrong-field", binary, "--truth-field", "nope"),
         _plain("coded", [e | {"y_true": "ab"[e["y_true"]]} for e in binary]),

@@ -1,4 +1,4 @@
-"""A one-hot list is one label, wherever it is. `--exact-labels` turns such guesses off."""
+"""A one-hot list is one label, wherever it is. The key `exact-labels` turns such guesses off."""
 
 import numpy as np
 import pandas as pd
@@ -67,7 +67,7 @@ def test_other_rows_in_a_table_are_no_classes_unless_the_user_says_so(evaluate):
     table = "y_true,y_pred\n" + "[0 1],[0 1]\n[1 1],[0 1]\n" * 20
     refused = evaluate(table)
     assert (refused.code, "--multi-label" in refused.stderr) == (2, True)
-    assert evaluate(table, "--exact-labels").all["classes"] == ["[0 1]", "[1 1]"]
+    assert evaluate(table, "--config=exact-labels=true").all["classes"] == ["[0 1]", "[1 1]"]
 
 
 def test_too_few_classes():
@@ -80,7 +80,7 @@ def test_exact_labels_ends_the_refusals_that_name_it():
         for is_exact in (False, True):
             rig = Rig(exact_labels=is_exact).send(*events, now=2e9)
             found = [w for w in rig.status(2e9).snapshot.caveats if w.withholds]
-            assert ["--exact-labels" in w.message for w in found] == [True] * (not is_exact)
+            assert ["exact-labels=true" in w.message for w in found] == [True] * (not is_exact)
 
 
 def test_rows_that_repeat_after_many_clean_ones_are_still_refused():

@@ -163,7 +163,7 @@ def test_two_readings_are_refused_and_each_has_its_flag(name, way):
     written, code, mending = REFUSALS[name]
     refusal = way(pairs(*written))
     assert isinstance(refusal, Refusal)
-    assert (code in refusal.text, "--exact-labels" in refusal.text) == (True, True)
+    assert (code in refusal.text, "--config exact-labels=true" in refusal.text) == (True, True)
     assert_is_of(way(pairs(*written), **mending), *CLEAN.get(name, KEPT))
     assert_is_of(way(pairs(*written), exact_labels=True), *written)
 

@@ -57,7 +57,7 @@ CASES = {
         "all",
         rows(y_true=["cat", "dog", "dog", "cat"], y_pred=[0, 1, 1, 0]),
         {},
-        ["--prediction-alias", "'cat'"],
+        ["--config prediction-alias=", "'cat'"],
     ),
     "a renamed class": Case(
         "disjoint_classes",
@@ -71,7 +71,7 @@ CASES = {
         None,
         rows(y_true=ANIMALS, y_pred=[*ANIMALS[:300], *(f"**{label}**" for label in ANIMALS[300:])]),
         {},
-        ["'--prediction-alias=**cat**=cat'"],
+        ["--config 'prediction-alias=**cat**=cat'"],
     ),
     "probabilities as predictions": Case(
         "many_rejects",
@@ -144,7 +144,7 @@ CASES = {
         "all",
         rows(y_true=[*COIN, *["NA"] * 100], y_pred=[*COIN, *COIN[:100]]),
         {},
-        ["'NA'", "--truth-alias=NA="],
+        ["'NA'", "--config truth-alias=NA="],
     ),
 }
 

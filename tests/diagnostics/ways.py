@@ -4,6 +4,7 @@ import json
 from typing import NamedTuple
 
 from streameval import Evaluator
+from streameval.config.option import WITHOUT_FLAG
 from tests.join.rig import JoinRig
 from tests.rig import Rig
 from tests.services.program import call
@@ -18,7 +19,10 @@ def flags(settings):
     for name, values in settings.items():
         for value in values if isinstance(values, tuple) else [values]:
             flag = f"--{name.replace('_', '-')}"
-            yield flag if value is True else f"{flag}={value}"
+            if name in WITHOUT_FLAG:
+                yield f"--config={name}={value}"
+            else:
+                yield flag if value is True else f"{flag}={value}"
 
 
 def in_a_file(events, **settings):

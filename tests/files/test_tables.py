@@ -52,7 +52,8 @@ def test_a_label_is_never_retyped(evaluate):
     window = evaluate("y_true,y_pred\nNA,NA\nNone,None\nEU,EU\nEU,NA\n").all
     assert (len(window["classes"]), window["accuracy"]) == (3, 0.75)
     assert window["macro"]["f1"] == pytest.approx(0.7778, abs=5e-5)
-    window = evaluate('y_true,y_pred\n007,7\n1e5,100000\nnull,"1,000"\n', "--exact-labels").all
+    table = 'y_true,y_pred\n007,7\n1e5,100000\nnull,"1,000"\n'
+    window = evaluate(table, "--config=exact-labels=true").all
     assert set(window["classes"]) == {"007", "7", "1e5", "100000", "null", "1,000"}
 
 

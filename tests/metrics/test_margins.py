@@ -121,7 +121,7 @@ def test_each_bin_holds_its_lower_edge():
 
 def test_logits_become_probabilities_if_the_user_says_so(evaluate):
     table = pd.DataFrame({"y_true": TRUTH, "s": LOGITS}).to_csv(index=False)
-    window = evaluate(table, "--score-field", "s", "--logits", "--threshold", "0.8").all
+    window = evaluate(table, "--score-field", "s", "--config=logits=true", "--threshold", "0.8").all
     assert window["log_loss"] == close(metrics.log_loss(TRUTH, expit(LOGITS)))
     assert window["accuracy"] == close(metrics.accuracy_score(TRUTH, expit(LOGITS) >= 0.8))
     assert shown(window) == list(OF_PROBABILITIES)
@@ -265,8 +265,8 @@ def test_the_output_says_so_and_has_thresholds_of_any_size(evaluate):
     done = evaluate(table, *flags)
     assert done.report["guessed"]["margins"] == ["default"]
     assert done.all["accuracy"] == close(np.mean(TRUTH == MADE))
-    assert "--logits" in evaluate(table, *flags, form="table").stdout
-    assert "a probability" in evaluate(table, *flags[:3], "0", "--logits").stderr
+    assert "--config logits=true" in evaluate(table, *flags, form="table").stdout
+    assert "a probability" in evaluate(table, *flags[:3], "0", "--config=logits=true").stderr
 
 
 @pytest.mark.parametrize("unit", UNITS)

@@ -120,7 +120,7 @@ def test_scores_stand_for_the_tags_that_reach_their_thresholds(scores):
     [
         ({"a": 1}, None, "only with a --threshold"),
         (0.7, 0.5, "one number"),
-        ({"a": 7}, 0.5, "add --logits"),
+        ({"a": 7}, 0.5, "add --config logits=true"),
         ({"a": "high"}, 0.5, "not a number"),
     ],
 )

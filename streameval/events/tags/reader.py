@@ -26,7 +26,9 @@ _NO_ORDER = RejectError(
 )
 _NO_THRESHOLD = RejectError("invalid_score", "stands for tags only with a --threshold, such as 0.5")
 _ONE_SCORE = RejectError("invalid_score", "is one number, and not a map with one for each tag")
-_NO_PROBABILITY = RejectError("invalid_score", "is no probability; for logits, add --logits")
+_NO_PROBABILITY = RejectError(
+    "invalid_score", "is no probability; for logits, add --config logits=true"
+)
 
 
 def tagged_rows(raw: RawColumns, models: Ints, spec_of: SpecOf) -> Bools:

@@ -57,8 +57,8 @@ class Reporter:
             ignored=ignored,
             models_of=quality.models(),
             explain_flags=explain_flags(config),
-            page_url=checked_url("--page-url", config.service.page_url),
-            alertmanager_url=checked_url("--alertmanager-url", config.service.alertmanager_url),
+            page_url=checked_url("page-url", config.service.page_url),
+            alertmanager_url=checked_url("alertmanager-url", config.service.alertmanager_url),
         )
 
     def is_review_due(self, snapshot: Snapshot, monotonic: float) -> bool:
