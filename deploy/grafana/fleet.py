@@ -24,7 +24,7 @@ def _overview() -> table.Panel:
     age = f"time() - {gauge('last_event_timestamp_seconds')}"
     columns: dict[str, Column] = {
         "State": (health.status_ranks(), {**worded(health.WORDS), "custom.minWidth": 120}),
-        "Incidents": (incidents.count(), FLAGGED),
+        "Open incidents": (incidents.count(), FLAGGED),
         "Accuracy": (_ACCURACY, SHARE),
         "Baseline": (gauge("baseline_accuracy"), SHARE),
         "Change": (_CHANGE, CHANGE),

@@ -47,7 +47,7 @@ def _state() -> list[Panel]:
         number("Open incidents", "The chosen window plays no part.", incidents.count(MODEL))
         .thresholds(colors("text", {1: "red"})),
         number("Accuracy", "Share of right predictions.", _whole("accuracy"), RATIO, 5).decimals(1),
-        number("Against baseline", "The accuracy less the baseline's.", change, POINTS, 5)
+        number("Accuracy vs baseline", "The accuracy less the baseline's.", change, POINTS, 5)
         .decimals(1),
         number("Events", "Events in the window.", _whole("window_events")),
     ]  # fmt: skip
@@ -72,7 +72,7 @@ def _what_fell() -> list[Panel]:
     classes = ranked("Classes that fell", text, {"class": "Class"}, columns, columns["Recall"][0])
     return [
         incidents.findings(MODEL),
-        estimate("Accuracy against baseline", band, accuracy, RATIO, 14),
+        estimate("Accuracy and its baseline", band, accuracy, RATIO, 14),
         classes.span(10).height(8),
     ]
 
@@ -241,7 +241,7 @@ def _segments() -> list[Panel]:
 
 def _fairness() -> list[Panel]:
     texts = {
-        "demographic_parity_ratio": "The lowest selection rate over the highest. 100% is even.",
+        "demographic_parity_ratio": "The lowest selection rate over the highest. 1 is even.",
         "demographic_parity_difference": "The widest gap in the selection rate. 0 is even.",
         "equal_opportunity_difference": "The widest gap in the true positive rate. 0 is even.",
         "equalized_odds_difference": "The wider of the gaps in the true and false positive rates.",
@@ -249,7 +249,7 @@ def _fairness() -> list[Panel]:
     panels: list[Panel] = []
     for name, text in texts.items():
         query = gauge(name, MODEL, WINDOW, by="segment")
-        query, unit = (f"100 * {query}", POINTS) if "difference" in name else (query, RATIO)
+        query, unit = (f"100 * {query}", POINTS) if "difference" in name else (query, "short")
         about = f"{text} It compares a segment's values that have 30 events or more."
         title = name.replace("_", " ").capitalize()
         panels.append(graph(title, about, {"{{segment}}": query}, unit, 6))

@@ -150,9 +150,9 @@ def test_the_fleet_is_worst_first_and_never_healthy_in_trouble(stack, kafka):
         ("model 10", "learning"),
     ]
     shown = running.table("fleet", "Models")
-    assert list(shown)[:5] == ["Model", "State", "Incidents", "Accuracy", "Baseline"]
+    assert list(shown)[:5] == ["Model", "State", "Open incidents", "Accuracy", "Baseline"]
     assert texts(shown["Accuracy"]) == ["n/a", "n/a", "100.0%", "100.0%"]
-    assert texts(shown["Incidents"]) == ["0"] * 4
+    assert texts(shown["Open incidents"]) == ["0"] * 4
     (link,) = shown["Model"][1]["links"]
     assert link.startswith("/d/streameval-model?var-model=no%20labels%20%26%20co&")
 
@@ -164,7 +164,7 @@ def test_the_fleet_is_worst_first_and_never_healthy_in_trouble(stack, kafka):
     running.service.stop()
     running.until("up == 0")
     assert [status for _, status in statuses()] == ["Down"] * 4
-    alarms = running.table("fleet", "Models")["Incidents"]
+    alarms = running.table("fleet", "Models")["Open incidents"]
     assert {(cell["text"], is_transparent(cell["background"])) for cell in alarms} == {
         ("n/a", True)
     }
@@ -222,6 +222,17 @@ def test_the_demo_puts_its_drifting_model_first(launch, prometheus):
     ]
     assert len(changes) > 1
     assert changes == sorted(changes)
+
+    def of_pets(title):
+        panel = tables("model")[title]
+        answers = {each["refId"]: server.query(filled(each["expr"])) for each in panel["targets"]}
+        return {name: texts(cells) for name, cells in grafana_data.columns(panel, answers).items()}
+
+    incident = of_pets("Open incidents")
+    assert list(incident) == ["Model", "Finding", "Began", "Observed", "Baseline"]
+    assert incident["Model"] == ["pets"]
+    assert of_pets("Classes that fell")["Class"][0] == "cat"
+    assert of_pets("Run this to find the cause")["Command"][0].startswith("streameval explain")
 
 
 def test_a_comparison_shows_its_difference_and_the_lost_class(stack):

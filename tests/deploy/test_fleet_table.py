@@ -187,8 +187,8 @@ def test_the_numbers_count_mirrors_once_and_end_with_the_service(assert_answers)
         }
         return case(name, series, answers)
 
-    numbers = {"Incidents": 1, "Change": -12.5, "Last label": 0}
-    none = {"Incidents": 0, "Change": None, "Per second": 10}
+    numbers = {"Open incidents": 1, "Change": -12.5, "Last label": 0}
+    none = {"Open incidents": 0, "Change": None, "Per second": 10}
     assert_answers(
         row("mirrors", troubled("a") | troubled("b"), numbers | {"Per second": 10}),
         row("no labels", service() | unlabelled(), none),
