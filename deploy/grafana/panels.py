@@ -11,7 +11,7 @@ from grafana_foundation_sdk.models import dashboard as parts
 SOURCE = kinds.DataSourceRef(type_val="prometheus", uid="${datasource}")
 RATIO = "percentunit"
 #: The unit of a difference of rates, whose query multiplies it by 100.
-POINTS = "suffix: points"
+POINTS = "suffix:points"
 
 Panel = stat.Panel | table.Panel | timeseries.Panel | markdown.Panel
 _Kind = TypeVar("_Kind", stat.Panel, table.Panel, timeseries.Panel)

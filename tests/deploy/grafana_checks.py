@@ -218,7 +218,7 @@ def test_the_demo_puts_its_drifting_model_first(launch, prometheus):
     changes = [
         float(change.removesuffix(" points"))
         for status, change in zip(texts(shown["State"]), texts(shown["Change"]), strict=True)
-        if status == "ok"
+        if status == "ok" and change != "n/a"
     ]
     assert len(changes) > 1
     assert changes == sorted(changes)

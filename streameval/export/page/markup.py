@@ -1,8 +1,9 @@
 """Writing HTML elements, and numbers as the page's script does. All text but `Html` is escaped."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from datetime import UTC, datetime
+from decimal import ROUND_HALF_UP, Decimal
 from html import escape
 
 UNDEFINED = "\N{EN DASH}"
@@ -30,11 +31,22 @@ def named(name: str) -> Html:
     return element("bdi.name", name)
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[str]], texts: int = 1) -> Html:
-    """Write a table. The first `texts` columns hold words, and the others numbers."""
+def table(
+    headings: Sequence[str],
+    rows: Iterable[Sequence[str]],
+    texts: int = 1,
+    minor: Container[str] = (),
+) -> Html:
+    """Write a table. The first `texts` columns hold words, and the others numbers.
+
+    A phone leaves out the columns whose headings are in `minor`.
+    """
+    kinds = [
+        ("prose" if index < texts else "number") + (".minor" if heading in minor else "")
+        for index, heading in enumerate(headings)
+    ]
 
     def line(cell: str, contents: Sequence[str]) -> Html:
-        kinds = ["prose"] * texts + ["number"] * (len(contents) - texts)
         cells = zip(kinds, contents, strict=True)
         return element("tr", *(element(f"{cell}.{kind}", text) for kind, text in cells))
 
@@ -49,7 +61,29 @@ def ratio(value: float | None) -> str:
         return UNDEFINED
     if 0.9995 < value < 1 - 1e-12:
         return ">0.999"
-    return "<0.001" if 1e-12 < value < 0.0005 else f"{value:z.3f}"
+    return "<0.001" if 1e-12 < value < 0.0005 else _fixed(value, 3)
+
+
+def rate(share: float | None) -> str:
+    """Format a percentage with one decimal, or more where it would else read as 0% or 100%.
+
+    >>> [rate(share) for share in (0.9423, 1, 0.99996, 0.00003)]
+    ['94.2%', '100.0%', '99.996%', '0.003%']
+    """
+    if share is None or math.isnan(share):
+        return UNDEFINED
+    gap = 100 * min(share, 1 - share)
+    return _fixed(100 * share, -math.floor(math.log10(gap)) if 1e-10 < gap < 0.05 else 1) + "%"
+
+
+def points(change: float) -> str:
+    """Format a difference of rates, without its sign."""
+    return f"{_fixed(100 * abs(change), 1)} points"
+
+
+def _fixed(value: float, places: int) -> str:
+    """Round as JavaScript does, in which 6.25 becomes 6.3 and not 6.2."""
+    return f"{Decimal(value).quantize(Decimal(10) ** -places, ROUND_HALF_UP):zf}"
 
 
 def count(value: float) -> str:

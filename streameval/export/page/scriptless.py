@@ -9,6 +9,8 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from streameval.counts.windows.span import ALL, format_duration
 from streameval.export import terms
 from streameval.export.digits import amount, threshold
@@ -20,14 +22,20 @@ from streameval.export.page.markup import (
     joined,
     moment,
     named,
+    points,
+    rate,
     ratio,
     table,
 )
 from streameval.metrics.families.values import OF_VALUES
 from streameval.metrics.family import Metric
 
-#: A longer table is cut to this many rows, and its title says which.
+#: A longer table is cut to this many rows, and its title says which. So it is in `print.css`.
 MAX_ROWS = 50
+#: With more classes than this, the page's script too lists the most missed first.
+_FEW_CLASSES = 25
+#: Where one class has more of the events than this, segments are ranked by balanced accuracy.
+_DOMINANT_SHARE = 0.9
 #: A JSON object of the page's data, which the script reads too.
 _Record = Mapping[str, Any]
 _Row = Sequence[str]
@@ -43,12 +51,12 @@ def summary(data: _Record) -> Html:
     fleet: _Record = next((fleet for fleet in data["fleets"] if fleet["window"] == ALL), {})
     models = fleet.get("rows", [])
     histories = {history["model"]: history for history in data["histories"]}
+    shown = [views[model["name"]] for model in models]
+    shown = [view for view in shown if view["classes"]["name"] or not view["refusals"]]
     cards = [_opening(data, models, fleet.get("verdicts", []))]
-    for view in (views[model["name"]] for model in models):
-        is_all_withheld = view["refusals"] and not view["classes"]["name"]
-        if not is_all_withheld:
-            cards.append(_model(view, histories[view["model"]], data["timed"]))
-    cards.append(_rejects(data))
+    cards += [_model(view, histories[view["model"]], data["timed"]) for view in shown]
+    if data["rejected"] or data["guesses"]:
+        cards.append(_input(data))
     return joined(element("section.card.full.scriptless", *card) for card in cards)
 
 
@@ -56,40 +64,70 @@ def _opening(data: _Record, models: list[_Record], verdicts: list[_Record]) -> I
     yield element("h1", "streameval report")
     until = f", up to {moment(data['time'], True)}" if data["timed"] and models else ""
     more = "Opened in a browser, this file also has charts, other windows and a view of each class."
-    yield element("p.about", f"Of {', '.join(data['sources'])}{until}. {more}")
+    origin = f"Of {', '.join(data['sources'])}{until}, written on {data['written']}."
+    yield element("p.about", f"{origin} {more}")
+    labels = {model["name"]: named(model["label"]) for model in models}
+    troubles = list(_troubles(data["warnings"], models, labels))
+    judged = list(_verdicts(verdicts, labels))
+    is_sick = any(terms.TONES[model["state"]] == "bad" for model in models)
+    yield from [*troubles, *judged] if is_sick else [*judged, *troubles]
+    yield _models(models) if models else element("p.nothing", "Nothing was counted.")
+
+
+def _verdicts(verdicts: list[_Record], labels: Mapping[str, Html]) -> Iterator[Html]:
     for row in verdicts:
         word = element("b", f"{row['verdict'].capitalize()}: ")
-        names = named(row["model"]), " against ", named(row["champion"])
+        names = labels[row["model"]], " against ", labels.get(row["champion"], row["champion"])
         notice = f"div.notice.{terms.VERDICT_TONES[row['verdict']]}"
         yield element(notice, element("h2", word, *names), element("p", row["reason"]))
-    for warning in sorted(data["warnings"], key=lambda warning: not warning["grave"]):
+
+
+def _troubles(
+    warnings: list[_Record], models: list[_Record], labels: Mapping[str, Html]
+) -> Iterator[Html]:
+    for warning in sorted(warnings, key=lambda warning: not warning["grave"]):
         title = "Most events are rejected" if warning["grave"] else "Warning"
         title = "Numbers withheld" if warning["withholds"] else title
         title = "Error: no verdict" if warning["code"] == "unknown_champion" else title
         subject = warning["model"] or warning["topic"]
-        about = [named(subject), ": "] if subject else []
+        about = [labels.get(subject) or named(subject), ": "] if subject else []
         notice = "p.notice.warn" if title == "Warning" else "p.notice.bad"
         yield element(notice, element("b", f"{title}. "), *about, warning["message"], ".")
+    for model in models:
+        if model["reason"] and model["state"] != "misread":  # a warning above has that reason
+            notice = f"p.notice.{terms.TONES[model['state']]}"
+            yield element(
+                notice, _badge(model), " ", labels[model["name"]], ": ", model["reason"], "."
+            )
+
+
+def _badge(model: _Record) -> Html:
+    return element(f"span.badge.{terms.TONES[model['state']]}", model["state"])
+
+
+def _models(models: list[_Record]) -> Html:
     rows = []
     for model in models:
-        name, tone = named(model["name"]), terms.TONES[model["state"]]
-        badge = element(f"span.badge.{tone}", model["state"])
-        if model["reason"] and model["state"] != "misread":  # a warning above has that reason
-            yield element(f"p.notice.{tone}", badge, " ", name, ": ", model["reason"], ".")
-        incidents = (count(model[key]) for key in ("alarms", "shifts", "warnings"))
-        accuracies = ratio(model["accuracy"]), ratio(model["baseline"])
-        rows.append([name, badge, *incidents, *accuracies, count(model["events"])])
-    headings = "Model", "State", "Alarms", "Shifts", "Warnings", "Accuracy", "Baseline", "Events"
-    yield table(headings, rows, texts=2) if rows else element("p.nothing", "Nothing was counted.")
+        accuracy = joined([rate(model["accuracy"]), _change(model["accuracy"] - model["baseline"])])
+        numbers = count(model["incidents"]), accuracy, count(model["events"])
+        rows.append([named(model["label"]), _badge(model), *numbers])
+    headings = "Model", "State", "Open incidents", "Accuracy", "Events"
+    return table(headings, rows, texts=2, minor=["Open incidents", "Events"])
 
 
-def _rejects(data: _Record) -> Iterator[Html]:
-    yield element("h2", "Rejects")
+def _change(change: float) -> str:
+    if math.isnan(change):
+        return ""
+    sign = "+" if change > 0 else "\N{MINUS SIGN}"
+    words = "same as" if abs(change) < 0.0005 else f"{sign}{points(change)} vs"
+    return element("small", f" {words} baseline")
+
+
+def _input(data: _Record) -> Iterator[Html]:
+    yield element("h2", "Input")
     if reasons := [[row["reason"], count(row["count"])] for row in data["rejected"]]:
         yield element("p.about", "Input that could not be counted. It is in no metric.")
         yield table(["Reason", "Count"], reasons)
-    else:
-        yield element("p.about", "Nothing was rejected.")
     if examples := [[_origin(row), row["detail"]] for row in data["latest_rejects"]]:
         yield table(["Example", "What was wrong"], examples, texts=2)
     yield from (element("p.about", text, ".") for text in data["guesses"])
@@ -102,25 +140,32 @@ def _origin(reject: _Record) -> str:
 
 
 def _model(view: _Record, history: _Record, timed: bool) -> Iterator[Html]:
-    yield element("h2", named(view["model"]))
-    yield from _history(history)
+    yield element("h2", named(view["label"]))
+    if view["positive"] is not None:
+        yield element("p.about", "The positive class is ", named(view["positive"]), ".")
     yield from _incidents(view, timed)
+    if view["events"]:
+        yield from (*_worst(view), *_metrics(view))
+    yield from _history(history)
     if not view["events"]:
         waiting = f"{count(view['predictions'])} predictions, and none has a label."
-        yield element("p.nothing", waiting)
-        yield from _fairness(view)
+        yield from (element("p.nothing", waiting), *_findings(view, timed), *_fairness(view))
         return
-    for section in (
-        _comparison,
-        _metrics,
-        _classes,
-        _matrix,
-        _money,
-        _segments,
-        _fairness,
-        _delays,
-    ):
+    yield from (*_matrix(view), *_findings(view, timed))
+    for section in (_comparison, _money, _classes, _segments, _fairness, _delays):
         yield from section(view)
+
+
+def _worst(view: _Record) -> Iterator[Html]:
+    rows = [
+        [
+            named(row["name"]),
+            joined([rate(row["recall"]), _change(row["recall"] - row["baseline"])]),
+        ]
+        for row in view["worst_classes"]
+    ]
+    if rows:
+        yield table(["Worst tags" if view["multi_label"] else "Worst classes", "Recall"], rows)
 
 
 def _records(columns: Mapping[str, Sequence[Any]]) -> list[_Record]:
@@ -139,42 +184,56 @@ def _titled(title: str, headings: _Row, rows: Sequence[_Row], texts: int = 1) ->
 
 
 def _history(history: _Record) -> Iterator[Html]:
-    if not (points := history["points"]):
+    if not (periods := history["points"]):
         return
     unit, rare = history["unit"], history["rare_class"]
     titles = {"accuracy": "Accuracy"}
     if rare is not None:
         titles |= {"recall": f"Recall of {rare}", "precision": f"Precision of {rare}"}
     rows = []
-    for point in points[::-1][:MAX_ROWS]:
+    for point in periods[::-1][:MAX_ROWS]:
         state = point["state"] + (", alarm" if point["has_alarm"] else "")
         made = UNDEFINED if point["predictions"] is None else count(point["predictions"])
-        numbers = (ratio(point.get(key)) for key in titles)
-        rows.append([point["name"], state, *numbers, made, ratio(point["labelled_ratio"])])
-    yield _cut_title(f"Quality by {unit} of prediction", len(points), "most recent")
+        numbers = (rate(point.get(key)) for key in titles)
+        rows.append([point["name"], state, *numbers, made, rate(point["labelled_ratio"])])
+    yield _cut_title(f"Quality by {unit} of prediction", len(periods), "most recent")
     caution = "What is not settled has more labels to come, so its numbers may be far off."
     yield element("p.about", f"{history['progress']} {caution}".strip())
     headings = f"{unit.capitalize()} ({history['zone']})", "State", *titles.values()
-    yield table([*headings, "Predictions", "Share labelled"], rows, texts=2)
+    yield table(
+        [*headings, "Predictions", "Share labelled"], rows, 2, ["Predictions", "Share labelled"]
+    )
 
 
 def _incidents(view: _Record, timed: bool) -> Iterator[Html]:
     if incidents := view["incidents"][::-1]:
         yield _cut_title("Incidents", len(incidents), "most recent")
         firsts = [
-            [each["message"], moment(each["start"], timed), _end(each["end"], timed)]
+            [each["reason"], moment(each["start"], timed), _end(each["end"], timed)]
             for each in incidents[:MAX_ROWS]
         ]
-        yield table(["First finding", "Began", "Ended"], firsts)
-    alarms = [*view["alarms"], *view["segment_alarms"], *view["shifts"]]
-    alarms.sort(key=lambda alarm: (alarm["cleared"] is not None, -alarm["detected"]))
+        yield table(["First finding", "Began", "Ended"], firsts, texts=3)
+        if command := incidents[0]["command"]:
+            yield element("p.about", "To find the cause, run: ", element("code", command))
+
+
+def _findings(view: _Record, timed: bool) -> Iterator[Html]:
+    """List the active findings first, and then by incident. A frozen output or a segment leads."""
+
+    def rank(alarm: _Record) -> tuple[bool, int, bool]:
+        later_incidents = sum(each["start"] > alarm["onset"] for each in view["incidents"])
+        return alarm["cleared"] is not None, later_incidents, not alarm.get("frozen")
+
+    kinds = "miss", "false_positive", "error"
+    rises = sorted(view["alarms"], key=lambda alarm: kinds.index(alarm["signal"]))
+    alarms = sorted([*view["segment_alarms"], *rises, *view["shifts"]], key=rank)
     rows = []
     for alarm in alarms[:MAX_ROWS]:
         began = alarm.get("first_day") or moment(alarm["onset"], timed)
         rows.append([alarm["message"], began, alarm.get("last_day") or _end(alarm["end"], timed)])
     if rows:
-        yield _cut_title("Alarms and shifts", len(alarms), "most recent")
-        yield table(["What happened", "Began", "Ended"], rows)
+        yield _cut_title("Findings", len(alarms), "first")
+        yield table(["What happened", "Began", "Ended"], rows, texts=3)
 
 
 def _end(time: float | None, timed: bool) -> str:
@@ -183,40 +242,59 @@ def _end(time: float | None, timed: bool) -> str:
 
 def _metrics(view: _Record) -> Iterator[Html]:
     numbers = view["metrics"]
-    bounds = " to ".join(ratio(numbers[f"accuracy_{end}_bound"]) for end in ("lower", "upper"))
+    accuracy, *others = terms.TAG_HEADLINE if view["multi_label"] else terms.HEADLINE
+    bounds = "\N{EN DASH}".join(
+        rate(numbers[f"accuracy_{end}_bound"]) for end in ("lower", "upper")
+    )
     rows = [
-        ["Events", count(view["events"])],
-        ["Exact match" if view["multi_label"] else "Accuracy", ratio(numbers["accuracy"])],
+        [accuracy.title, joined([rate(numbers["accuracy"]), _change(view["accuracy_change"])])],
         [f"Its {100 * view['confidence_level']:g}% interval", bounds],
     ]
     scores = sorted(terms.titled("scores"), key=lambda metric: bool(terms.threshold_of(metric)))
-    others = *terms.HEADLINE[1:], terms.SAMPLES_F1, *terms.OF_TAGS, *scores  # all but the accuracy
-    for metric in terms.defined(others, numbers):
+    for metric in terms.defined([*others, *scores], numbers):
         rows.append(_metric_row(metric.title, metric, numbers))
+    rows.append(["Events", count(view["events"])])
     yield table(["Metric", "Value"], rows)
 
 
 def _metric_row(title: str, metric: Metric, numbers: Mapping[str, float]) -> list[str]:
+    value = numbers[metric.name]
     if name := terms.threshold_of(metric):
         title = f"{title}, at {threshold(numbers[name])}"
-    return [title, (amount if metric.unit == "amount" else ratio)(numbers[metric.name])]
+    return [title, amount(value) if metric.unit == "amount" else _number(metric.name, value)]
+
+
+def _number(key: str, value: float) -> str:
+    return rate(value) if key == "recall" or terms.is_rate(key) else ratio(value)
 
 
 def _classes(view: _Record) -> Iterator[Html]:
     classes = _records(view["classes"])
-    if len(classes) > MAX_ROWS:
-        classes.sort(key=lambda row: -row["fn"] - row["fp"])
-    yield _cut_title("Tags" if view["multi_label"] else "Classes", len(classes))
+    if len(classes) > _FEW_CLASSES:
+        classes.sort(key=lambda row: -row["fn"])
+    yield _cut_title("Tags" if view["multi_label"] else "Classes", len(classes), "most missed")
     if view["weighted"]:
         yield element("p.about", terms.WEIGHTED)
-    headings = ["Tag" if view["multi_label"] else "Class"]
-    for term in (*terms.COUNTS, *terms.RATES):
-        headings.append(joined([term.name, element("small", " ", term.meaning)]))
-    rows = []
-    for row in classes[:MAX_ROWS]:
-        counts = (count(row[term.key]) for term in terms.COUNTS)
-        rows.append([named(row["name"]), *counts, *(ratio(row[term.key]) for term in terms.RATES)])
-    yield table(headings, rows)
+    counts = {"support": "Support"} | {term.key: term.short for term in terms.COUNTS}
+    rates = {"recall": "Recall"}
+    if view["baseline"] and view["baseline"]["events"]:
+        rates["baseline_recall"] = "Baseline"
+    rates |= {term.key: term.short for term in terms.RATES}
+    rows = [
+        [
+            named(row["name"]),
+            *(count(row[key]) for key in counts),
+            *(rate(row[key]) for key in rates),
+        ]
+        for row in classes[:MAX_ROWS]
+    ]
+    headings = ["Tag" if view["multi_label"] else "Class", *counts.values(), *rates.values()]
+    yield table(headings, rows, minor=set(headings[1:]) - {"Support", "Recall", "Precision"})
+    meanings = (
+        element("li", element("b", term.short), " ", term.meaning)
+        for term in (*terms.COUNTS, *terms.RATES)
+    )
+    yield element("ul.meanings.minor", *meanings)
 
 
 def _matrix(view: _Record) -> list[Html]:
@@ -245,8 +323,8 @@ def _money(view: _Record) -> Iterator[Html]:
         rows = [[named(row["name"]), *(amount(row[key]) for key in OF_VALUES)] for row in worst]
         yield _cut_title("Value", len(classes))
         yield table(["Class", "Total", "Missed", "Wrongly flagged"], rows)
-    points = view["points"]
-    rows = [[row["limit"], ratio(row["recall"]), threshold(row["threshold"])] for row in points]
+    limits = view["points"]
+    rows = [[row["limit"], rate(row["recall"]), threshold(row["threshold"])] for row in limits]
     yield from _titled("Operating points", ["Limit", "Recall", "Threshold"], rows)
 
 
@@ -261,7 +339,8 @@ def _comparison(view: _Record) -> Iterator[Html]:
             rows.append([title, row["champion"], row["challenger"], change])
         interval = element("small", f" {100 * view['confidence_level']:g}% interval")
         headings = "Measure", "Champion", "Challenger", joined(["Difference", interval])
-        yield from _titled(f"Against {result['champion']}", headings, rows)
+        yield element("h3", "Against the champion")
+        yield table(headings, rows, minor=["Champion"])
 
 
 def _fairness(view: _Record) -> Iterator[Html]:
@@ -271,7 +350,7 @@ def _fairness(view: _Record) -> Iterator[Html]:
             [
                 joined([row["title"], element("small", " ", row["about"])]),
                 row["set_by"],
-                ratio(row["value"]),
+                (points if row["is_difference"] else ratio)(row["value"]),
             ]
             for row in each["figures"]
         ]
@@ -282,24 +361,31 @@ def _fairness(view: _Record) -> Iterator[Html]:
 
 def _segments(view: _Record) -> Iterator[Html]:
     metrics = *terms.HEADLINE, *terms.OF_TAGS, *terms.OF_SCORES
+    support = view["classes"]["support"]
+    is_skewed = not view["multi_label"] and max(support) > _DOMINANT_SHARE * sum(support)
     for segment in view["segments"]:
         columns, rarer = segment["columns"], segment["class"]  # the rarer of two classes, or None
         titles = {"accuracy": "Accuracy", "recall": f"Recall of {rarer}"}
         # There is room only for the few main metrics, which are declared with `is_key`.
         titles |= {metric.name: metric.title for metric in metrics if metric.is_key}
+        by = "accuracy_upper_bound"
+        if is_skewed and "balanced_accuracy" in columns:
+            by = "balanced_accuracy"
+            titles[by] = "Balanced accuracy"
         keys = [key for key in titles if key in columns]
-        values = sorted(_records(columns), key=lambda row: row.get("accuracy_upper_bound", 1))
+        values = sorted(_records(columns), key=lambda row: np.nan_to_num(row.get(by, 1), nan=2))
         rows = [
-            [named(row["value"]), count(row["events"]), *(ratio(row[key]) for key in keys)]
+            [named(row["value"]), count(row["events"]), *(_number(key, row[key]) for key in keys)]
             for row in values[:MAX_ROWS]
         ]
         yield _cut_title(f"By {segment['name']}", len(values))
-        yield table(["Value", "Events", *(titles[key] for key in keys)], rows)
+        headings = ["Value", "Events", *(titles[key] for key in keys)]
+        yield table(headings, rows, minor=headings[3:])
 
 
 def _delays(view: _Record) -> list[Html]:
     rows = [
-        [format_duration(row["up_to"]) if row["up_to"] else "any time", ratio(row["share"])]
+        [format_duration(row["up_to"]) if row["up_to"] else "any time", rate(row["share"])]
         for row in view["delays"]
     ]
     return _titled("Late labels", ["Labelled within", "Share of the predictions"], rows)

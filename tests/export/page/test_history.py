@@ -92,12 +92,12 @@ def test_the_page_leads_with_the_days_and_each_can_be_read(look, page):
         expect(alarm.locator(f"[data-title='{title}']")).to_contain_text(day)
 
 
-def test_without_scripts_the_days_come_first(preview):
+def test_without_scripts_the_days_follow_the_incidents(preview):
     page = preview(late())
-    expect(page.locator("h3").first).to_have_text("Quality by day of prediction")
+    assert page.locator("h3").all_inner_texts()[:2] == ["Incidents", "Quality by day of prediction"]
     rows = page.locator("table", has_text="Share labelled").locator("tbody tr")
     expect(rows.first).to_contain_text(f"{name_of(DAYS - 1)}not settled")
-    numbers = "".join(f"{number:.3f}" for number in numbers_on(BAD_DAY))
+    numbers = "".join(f"{number:.1%}" for number in numbers_on(BAD_DAY))
     expect(rows.nth(DAYS - 1 - BAD_DAY)).to_contain_text(f"settled, alarm{numbers}")
 
 

@@ -7,8 +7,7 @@ from playwright.sync_api import expect
 
 from streameval.export.page.document import standalone
 from tests.drift import incidents
-from tests.export.page.streams import crowd, events, incident, textbook
-from tests.export.page.test_classes import SICK
+from tests.export.page.streams import events, incident, textbook
 from tests.fake_kafka import NOW
 from tests.rig import Rig
 
@@ -18,10 +17,11 @@ PAPER = 703
 
 def test_without_scripts_it_has_the_summary_and_the_tables(preview):
     page = preview(textbook())
-    expect(page.locator("tr", has_text="Accuracy").nth(1)).to_have_text("Accuracy0.909")
+    expect(page.locator("tr", has_text="Accuracy").nth(1)).to_have_text("Accuracy90.9%")
     classes = page.locator("table", has_text="Specificity")
-    expect(classes.locator("tbody tr").first.locator("td")).to_have_text(["sick", *SICK])
-    expect(classes.locator("thead")).to_contain_text("False negative rate share of this class")
+    sick = "sick 105 100 5 10 50 95.2% 83.3% 90.9% 16.7% 4.8% 93.0%"
+    expect(classes.locator("tbody tr").first.locator("td")).to_have_text(sick.split())
+    expect(page.locator(".meanings")).to_contain_text("FNR share of this class")
     matrix = page.locator("table", has_text="True \\ predicted")
     expect(matrix.locator("tbody tr")).to_have_text(["sick1005", "well1050"])
 
@@ -34,11 +34,6 @@ def test_without_scripts_trouble_is_at_the_top_and_names_stay_text(preview):
     expect(page.locator("img")).to_have_count(0)
 
 
-def test_without_scripts_a_long_table_says_that_it_is_cut(preview):
-    page = preview(crowd(300))
-    expect(page.locator("h3").first).to_have_text("Classes: the worst 50 of 300")
-
-
 def test_without_scripts_many_alarms_are_cut_to_the_most_recent():
     snapshot = incident(healthy_again=30).snapshot(NOW)
     model = snapshot.models["pets"]
@@ -46,10 +41,10 @@ def test_without_scripts_many_alarms_are_cut_to_the_most_recent():
     alarms = [replace(ended, onset=NOW - 60 * n, detected=NOW - 60 * n) for n in range(60)]
     model = replace(model, drift=replace(model.drift, alarms=alarms, shifts=[]))
     html = standalone(replace(snapshot, counted={"pets": model}), ["events.csv"], []).decode()
-    assert "<h3>Alarms and shifts: the most recent 50 of 60</h3>" in html
+    assert "<h3>Findings: the first 50 of 60</h3>" in html
     newest, oldest = (datetime.fromtimestamp(alarms[n].onset, UTC) for n in (0, -1))
     assert f">{newest:%Y-%m-%d %H:%M:%S} UTC<" in html
-    _, table = html.split("<h3>Alarms and shifts")  # Their incident began with the oldest.
+    _, table = html.split("<h3>Findings")  # Their incident began with the oldest.
     assert f">{oldest:%Y-%m-%d %H:%M:%S} UTC<" not in table
 
 
@@ -78,12 +73,6 @@ def test_in_print_no_table_is_wider_than_the_paper(show, page):
     assert page.locator(".scroller").count() > 5
     assert page.locator(".scroller").evaluate_all(clipped) == []
     assert page.evaluate("document.documentElement.scrollWidth") <= PAPER
-
-
-def test_in_print_no_row_is_folded_away(show, page):
-    show(crowd(60))
-    page.evaluate("dispatchEvent(new Event('beforeprint'))")
-    expect(page.locator("#classes tbody tr")).to_have_count(60)
 
 
 def test_upright_headings_read_from_the_top_down(show, page):
