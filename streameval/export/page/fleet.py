@@ -12,8 +12,7 @@ from typing import Any
 
 from streameval.caveat import Caveat
 from streameval.counts.windows.span import ALL, SETTLED
-from streameval.drift.alarm import SHIFT_KINDS, Alarm
-from streameval.drift.snapshot import active
+from streameval.drift.alarm import Alarm
 from streameval.engine.model_state import STATES
 from streameval.engine.snapshot import ModelSnapshot, Snapshot
 from streameval.events.models import DEFAULT_MODEL
@@ -49,16 +48,6 @@ def overview(
 
 def warning_record(caveat: Caveat) -> dict[str, Any]:
     return caveat.to_dict() | {"grave": caveat.is_grave}
-
-
-def warnings_of(name: str, snapshot: Snapshot) -> list[Caveat]:
-    """List the diagnostics of one model, and those of the topics or files that have its events."""
-    return [
-        caveat
-        for caveat in snapshot.caveats
-        if caveat.model in (None, name)
-        and name in snapshot.models_of.get(caveat.topic or "", [name])
-    ]
 
 
 def label_of(name: str, snapshot: Snapshot) -> str:
@@ -131,7 +120,6 @@ def _row(name: str, window: str, snapshot: Snapshot) -> dict[str, Any]:
     if prefers_settled(model) and not model.windows[window].view.pairs:
         window = SETTLED
     counts, drift = model.windows[window], model.drift
-    shifts = sum(a.signal in SHIFT_KINDS for a in active(drift.findings)) if drift else 0
     predictions = counts.predictions() if model.has_predictions else None
     times = [time for time in (model.last_event, model.last_output) if time is not None]
     return {
@@ -139,9 +127,6 @@ def _row(name: str, window: str, snapshot: Snapshot) -> dict[str, Any]:
         "is_replaced": is_replaced(model),
         "verdict": model.comparison and model.comparison.verdict,
         "window": window,
-        "alarms": len(active(drift.findings)) - shifts if drift else 0,
-        "shifts": shifts,
-        "warnings": len(warnings_of(name, snapshot)),
         "accuracy": counts.confusion(brief=0).accuracy,
         "baseline": drift.baseline[0]["accuracy"] if drift and drift.complete else math.nan,
         "events": counts.view.pairs,

@@ -24,7 +24,7 @@ from streameval.export.json_report import join_totals, model_joins
 from streameval.export.next_steps import accepting_lines, explain_command, silence_link, toml_string
 from streameval.export.page.classes import at_fault, details, worst_classes
 from streameval.export.page.delays import delays
-from streameval.export.page.fleet import label_of, warning_record, warnings_of
+from streameval.export.page.fleet import label_of, warning_record
 from streameval.export.page.history import History
 from streameval.export.page.releases import comparisons, versions
 from streameval.export.page.trend import trend
@@ -77,7 +77,7 @@ def view(
         "positive": _positive(model),
         "worst_classes": worst_classes(columns, bool(drift and drift.complete)),
         "accuracy_change": report.accuracy - usual,
-        "warnings": list(map(warning_record, warnings_of(name, snapshot))),
+        "warnings": _warnings(name, snapshot),
         "window": window,
         "windows": list(model.windows),
         "events": report.events,
@@ -116,10 +116,19 @@ def view(
         "alarms": [alarm for alarm in alarms if not alarm["segment"]],
         "segment_alarms": [alarm for alarm in alarms if alarm["segment"]],
         "shifts": shifts,
-        "shifts_complete": bool(drift and drift.shifts_complete),
         "window_predictions": made.events if made else 0,
         "predictions": predictions.events if predictions else 0,
     }
+
+
+def _warnings(name: str, snapshot: Snapshot) -> list[dict[str, Any]]:
+    """List the diagnostics of one model, and those of the topics or files that have its events."""
+    return [
+        warning_record(caveat)
+        for caveat in snapshot.caveats
+        if caveat.model in (None, name)
+        and name in snapshot.models_of.get(caveat.topic or "", [name])
+    ]
 
 
 def _positive(model: ModelSnapshot) -> str | None:
@@ -186,10 +195,9 @@ def _alarms(alarms: Sequence[Alarm], history: History, snapshot: Snapshot) -> li
 
 def _incident(incident: Incident, name: str, snapshot: Snapshot) -> dict[str, Any]:
     record = incident_record(incident, snapshot.timed)
-    more = len(record.pop("findings")) - 1
+    del record["findings"]
     return record | {
         "reason": describe(incident.findings[0], snapshot.timed, with_counts=False),
-        "more": more,
         "command": explain_command(snapshot, name, incident),
     }
 

@@ -29,7 +29,9 @@ function bannerSection(data) {
   const isNameless = data.models.length === 1 && !state.live && view.model === "default";
   // A refusal has a notice of its own.
   const reason = !view.refusals.some(({ message }) => message === model.reason) && model.reason;
-  return banner(TERMS.tones[model.state],
+  // A report is about the past, so an incident that has ended is its news.
+  const wasBad = !state.live && view.incidents.length > 0 && model.state === "ok";
+  return banner(wasBad ? "warn" : TERMS.tones[model.state],
     h("h2", null, !isNameless && [h("bdi", null, view.label), " "], stateBadge(model), " ",
       view.baseline && h("span.count", null, openIncidents(model.incidents))),
     reason && h("p.reason", null, sentence(reason), "."),
