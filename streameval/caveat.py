@@ -8,6 +8,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
+from streameval.errors import quote
+
 Code = Literal[
     "disjoint_classes",
     "many_rejects",
@@ -62,7 +64,7 @@ class Caveat:
 
     def __str__(self) -> str:
         if self.model:
-            return f"{self.code}: model {self.model!r}: {self.message}"
+            return f"{self.code}: model {quote(self.model, 1000)}: {self.message}"
         topic = f"topic {self.topic}: " if self.topic else ""
         return f"{self.code}: {topic}{self.message}"
 

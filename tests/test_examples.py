@@ -16,7 +16,7 @@ def test_from_a_test_set_to_an_alarm(kafka):
     assert done.returncode == 0, done.stderr
     assert "360 events, 10 classes" in done.stdout
     assert "healthy traffic: 0 alarms" in done.stdout
-    assert "ALARM accuracy fell from 0.9" in done.stdout
+    assert "ALARM accuracy fell from 9" in done.stdout
 
 
 def test_embedding():

@@ -75,7 +75,7 @@ def evaluate(
         if caveat.code == "unknown_champion":
             raise UsageError(caveat.message)
     if form == "table":
-        data: Iterable[bytes] = [_table(result, to_terminal=not output and sys.stdout.isatty())]
+        data: Iterable[bytes] = [_table(result, files, not output and sys.stdout.isatty())]
     else:
         data = render(form, result)
     write_output(data, output)
@@ -114,15 +114,15 @@ def _format_of(output: str | None) -> str:
     return ending if ending in _FORMATS else _ENDINGS.get(ending, "table")
 
 
-def _table(result: Evaluation, to_terminal: bool) -> bytes:
+def _table(result: Evaluation, files: Sequence[str], to_terminal: bool) -> bytes:
     from rich.console import Console
 
     from streameval.export.terminal.text_report import show
 
     snapshot, zone = result.snapshot, result.config.reading.zone()
     if to_terminal:
-        show(snapshot, Console(highlight=False), zone)
+        show(snapshot, Console(highlight=False), zone, files)
         return b""
     text = io.StringIO()
-    show(snapshot, Console(file=text, width=_PIPE_WIDTH, highlight=False), zone)
+    show(snapshot, Console(file=text, width=_PIPE_WIDTH, highlight=False), zone, files)
     return "".join(f"{line.rstrip()}\n" for line in text.getvalue().splitlines()).encode()

@@ -61,5 +61,5 @@ def test_it_opens_with_the_incident_in_the_users_zone_and_ends_with_what_to_do(e
     lines = table(evaluate, rows, *flags).splitlines()
     assert lines[0] == "default: incident from 2026-01-01 21:10 JST, still going"
     assert re.match(r"ALARM +default: recall .* from 95.\d% to 5\d.\d% since 21:10 JST", lines[1])
-    assert lines[-1].startswith("  streameval explain")
+    assert re.fullmatch(r"  streameval explain \S*a\.jsonl", lines[-1])
     assert "explain" not in table(evaluate, rows[:6000], *flags)
