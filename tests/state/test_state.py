@@ -166,7 +166,8 @@ def test_the_state_of_every_version_opens_whole(tmp_path, version, monkeypatch):
     monkeypatch.setattr(Snapshot, "models", property(lambda snapshot: snapshot.counted))
     directory = shutil.copytree(fixtures.HERE / f"v{version}", tmp_path / "state")
     expected = json.loads((directory / "report.json").read_text())
-    reworded = ("message", "reason", *((*AVERAGES, "warnings") if version <= 8 else ()))
+    reworded = ("message", "reason") if version <= 11 else ()
+    reworded += (*AVERAGES, "warnings") if version <= 8 else ()
     for _ in ("as it was written", "after this version has saved it"):
         with fixtures.opened(directory, version) as rig:
             allow_for_weighted_intervals(report := rig.document(), expected)

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Container, Iterable, Sequence
 from datetime import UTC, datetime
-from decimal import ROUND_HALF_UP, Decimal
 from html import escape
+
+from streameval.metrics.percent import fixed, percent
 
 UNDEFINED = "\N{EN DASH}"
 
@@ -61,29 +62,16 @@ def ratio(value: float | None) -> str:
         return UNDEFINED
     if 0.9995 < value < 1 - 1e-12:
         return ">0.999"
-    return "<0.001" if 1e-12 < value < 0.0005 else _fixed(value, 3)
+    return "<0.001" if 1e-12 < value < 0.0005 else fixed(value, 3)
 
 
 def rate(share: float | None) -> str:
-    """Format a percentage with one decimal, or more where it would else read as 0% or 100%.
-
-    >>> [rate(share) for share in (0.9423, 1, 0.99996, 0.00003)]
-    ['94.2%', '100.0%', '99.996%', '0.003%']
-    """
-    if share is None or math.isnan(share):
-        return UNDEFINED
-    gap = 100 * min(share, 1 - share)
-    return _fixed(100 * share, -math.floor(math.log10(gap)) if 1e-10 < gap < 0.05 else 1) + "%"
+    return UNDEFINED if share is None or math.isnan(share) else percent(share)
 
 
 def points(change: float) -> str:
     """Format a difference of rates, without its sign."""
-    return f"{_fixed(100 * abs(change), 1)} points"
-
-
-def _fixed(value: float, places: int) -> str:
-    """Round as JavaScript does, in which 6.25 becomes 6.3 and not 6.2."""
-    return f"{Decimal(value).quantize(Decimal(10) ** -places, ROUND_HALF_UP):zf}"
+    return f"{fixed(100 * abs(change), 1)} points"
 
 
 def count(value: float) -> str:
