@@ -28,7 +28,7 @@ from streameval.runtime.wiring import explaining_kafka_errors, make_client
 @takes_config(
     *("kafka", "stall_timeout"),
     *FILE_FORMAT,
-    *(*EVENT_GROUPS, "id_field", "labels_id_field"),
+    *(*EVENT_GROUPS, "id_field", "labels_id_field", "labels_time_field"),
 )
 def send(config: Config, file: str) -> None:
     """Write a file's rows to a topic as JSON events, keyed by id.

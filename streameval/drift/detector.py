@@ -602,7 +602,6 @@ class Detector:
             sums=sums,
             sets=sets,
             are_declared=bool(self._classes.spec.classes),
-            shifts_complete=not self._shifts.signals.is_provisional,
             inherited_from=(successor and successor.inherited_from) or None,
             tag=self.tag,
             earlier_tags=tuple(self.earlier_tags),

@@ -47,8 +47,6 @@ class DriftSnapshot:
     sets: Floats | None
     #: Whether the user has listed the classes.
     are_declared: bool
-    #: Whether the baseline of the predictions, which needs no labels, is complete.
-    shifts_complete: bool
     #: The version whose baseline its mistakes are tested against, until it has learned one.
     inherited_from: str | None = None
     #: The baseline tag, and the earlier ones that restore a baseline, newest first. Any may be "".
