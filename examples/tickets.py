@@ -38,7 +38,7 @@ def ticket(when, version="v1", broken_app=None):
 
 def history():
     now = time.time()
-    for age in range(2 * DAY, 0, -4):
+    for age in range(2 * DAY, 60, -4):  # It ends before an incident can begin.
         ticket(now - age)
 
 

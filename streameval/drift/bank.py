@@ -360,7 +360,9 @@ class CusumBank(Generic[SignalsT]):
         run.calm[start + crossed[crossed < length]] = False
         sums = sums.after(path[:length], evidence.totals[:length], starts[:length])
         if is_confirmed[first]:
-            test, member = int(tests[first]), int(members[first])
+            member = int(members[first])
+            design_effect = evidence.design_effect[length - 1, member]
+            test = sums.likeliest_onset(int(tests[first]), member, design_effect)
             since, onset = sums.since[test, :, member], float(sums.onset[test, member])
             self._raise(group.start + member, since, onset, run, start + length)
         elif is_decided[first]:

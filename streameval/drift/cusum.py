@@ -32,6 +32,8 @@ BAD, N, EXPECTED, STEPS = QUANTITIES = range(4)
 _FADE = 0.8
 #: A run of equal outputs is unlikely if its chance is under exp(-14), about one in a million.
 FROZEN_SURPRISE = 14
+#: A later onset must be exp(3), or about 20 times, as likely as that of the test which alarmed.
+_LATER_ONSET = 3
 
 
 class Tolerance(NamedTuple):
@@ -227,6 +229,19 @@ class Cusums:
             since = backward[rise - 1, :, signals].transpose(0, 2, 1)
         since = since + self.since * goes_on[:, None]
         return Cusums(path[-1].copy(), np.where(goes_on, self.onset, onset), since)
+
+    def likeliest_onset(self, test: int, signal: int, design_effect: float) -> int:
+        """Return the test whose onset dates an alarm that `test` has raised.
+
+        A test for a small rise may have been above 0 by chance long before a large one. Another
+        test's later onset is taken if it makes the events far likelier, each at its own rate.
+        """
+        bad, n, expected = self.since[:, :STEPS, signal].T
+        rate, normal = np.clip([bad, expected] / np.maximum(n, 1e-9), 1 - MAX_RATE, MAX_RATE)
+        log_ratio = bad * np.log(rate / normal) + (n - bad) * np.log((1 - rate) / (1 - normal))
+        is_later = (self.level[:, signal] > 0) & (self.onset[:, signal] > self.onset[test, signal])
+        gain = rounded((log_ratio - log_ratio[test]) / design_effect) * (is_later & (rate > normal))
+        return int(gain.argmax()) if gain.max() >= _LATER_ONSET else test
 
     def skim(
         self, observed: Observed, steps_per_false_alarm: float, spans: Floats, starts: Floats

@@ -99,3 +99,19 @@ def test_other_text_is_quoted_as_python_does(text):
 
 def test_rates_are_percentages():
     assert "fell from 99.98% to 52.0% since" in shown("a")[2]
+
+
+def onset_after_a_jump(seed):
+    """The seconds from a jump in a slow model's errors, from 5% to 25%, to its alarm's onset."""
+    random = np.random.default_rng(seed)
+    times = np.concatenate([np.arange(-40_000, 0, 4), np.arange(2000) / 50])
+    truth = random.integers(2, size=len(times))
+    is_wrong = random.random(len(times)) < np.where(times < 0, 0.05, 0.25)
+    evaluator = Evaluator([], drift=True, baseline_events=5000)
+    evaluator.update_many(truth, truth ^ is_wrong, time=NOW + times)
+    return min(alarm.onset for alarm in evaluator.alarms if alarm.cleared is None) - NOW
+
+
+def test_a_sudden_jump_is_dated_to_the_jump():
+    onsets = [onset_after_a_jump(seed) for seed in range(20)]
+    assert -900 <= min(onsets) <= max(onsets) <= 10  # At 15 events a minute, that is 225 events.

@@ -71,6 +71,16 @@ def allow_for_examples_after_the_recovery(report, then):
                 ours["examples"] = theirs["examples"]
 
 
+def allow_for_the_true_onset(report, then):
+    """The first alarm was dated 100 seconds early, so its rates had healthy events in them."""
+    ours, theirs = (each["models"]["pets"]["alarms"][0] for each in (report, then))
+    events = [json.loads(line) for line in cases.log_lines().splitlines()]
+    assert ours["onset"] == events[600]["ts"] == theirs["onset"] + 100
+    assert ours["observed"] == pytest.approx(0.375, abs=0.03)
+    moved = {"onset", "expected", "observed", "count", "events"}
+    ours |= {key: theirs[key] for key in moved & theirs.keys()}
+
+
 def allow_for_classes_by_step(comparison, then):
     """Its unpaired differences of recall were those of plain totals, and now go by step."""
     rows = {row["class"]: row for row in comparison["classes"]}
@@ -165,6 +175,7 @@ def test_a_test_set_gives_the_same_report(release):
 def test_a_baseline_file_gives_the_same_alarms(release):
     report, file = use.judged_against(release / "baseline.json"), release / "report.json"
     allow_for_examples_after_the_recovery(report, json.loads(file.read_text()))
+    allow_for_the_true_onset(report, json.loads(file.read_text()))
     assert_same(report, file, LAST_DIGITS)
 
 
