@@ -64,6 +64,11 @@ class DriftSnapshot:
         return any(not alarm.provisional for alarm in alarms)
 
     @property
+    def is_worth_comparing(self) -> bool:
+        """Whether to show changes from the baseline. An incomplete one may be the same events."""
+        return self.complete or bool(self.inherited_from or active(self.every_alarm))
+
+    @property
     def every_alarm(self) -> list[Alarm]:
         return list(chain(self.alarms, *self.segment_alarms.values(), self.shifts))
 

@@ -128,7 +128,9 @@ def _row(name: str, window: str, snapshot: Snapshot) -> dict[str, Any]:
         "verdict": model.comparison and model.comparison.verdict,
         "window": window,
         "accuracy": counts.confusion(brief=0).accuracy,
-        "baseline": drift.baseline[0]["accuracy"] if drift and drift.complete else math.nan,
+        "baseline": drift.baseline[0]["accuracy"]
+        if drift and drift.is_worth_comparing
+        else math.nan,
         "events": counts.view.pairs,
         "predictions": predictions.events if predictions else None,
         "newest": max(times, default=None),

@@ -69,7 +69,7 @@ def _opening(data: _Record, models: list[_Record], verdicts: list[_Record]) -> I
     labels = {model["name"]: named(model["label"]) for model in models}
     troubles = list(_troubles(data["warnings"], models, labels))
     judged = list(_verdicts(verdicts, labels))
-    is_sick = any(terms.TONES[model["state"]] == "bad" for model in models)
+    is_sick = any(terms.TONES[model["state"]] == "bad" or model["incidents"] for model in models)
     yield from [*troubles, *judged] if is_sick else [*judged, *troubles]
     yield _models(models) if models else element("p.nothing", "Nothing was counted.")
 

@@ -70,12 +70,12 @@ def view(
     if report.events and not (made and report.events < _MOST_LABELLED * made.events):
         metrics["estimated_accuracy"] = math.nan
     columns = _classes(report, drift)
-    usual = drift.baseline[0]["accuracy"] if drift and drift.complete else math.nan
+    usual = drift.baseline[0]["accuracy"] if drift and drift.is_worth_comparing else math.nan
     return {
         "model": name,
         "label": label_of(name, snapshot),
         "positive": _positive(model),
-        "worst_classes": worst_classes(columns, bool(drift and drift.complete)),
+        "worst_classes": worst_classes(columns, bool(drift and drift.is_worth_comparing)),
         "accuracy_change": report.accuracy - usual,
         "warnings": _warnings(name, snapshot),
         "window": window,
@@ -223,6 +223,7 @@ def _baseline(drift: DriftSnapshot) -> dict[str, Any]:
             metrics[name] = drift.of_one_label(metric.function)
     return {
         "complete": drift.complete,
+        "is_worth_comparing": drift.is_worth_comparing,
         "events": drift.events,
         "metrics": metrics,
         "inherited_from": drift.inherited_from,

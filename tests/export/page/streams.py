@@ -21,9 +21,9 @@ def pets(**settings):
     )
 
 
-def incident(model="pets", cat="cat", fox="fox", healthy_again=0):
+def incident(model="pets", cat="cat", fox="fox", healthy_again=0, baseline_period="30s"):
     """A minute at a recall of 0.9, then 20 seconds in which cats have 0.4 and pass for foxes."""
-    rig = Rig(drift_step="1s", baseline_period="30s")
+    rig = Rig(drift_step="1s", baseline_period=baseline_period)
     for age, right in zip(
         range(79 + healthy_again, -1, -1), [45] * 60 + [20] * 20 + [45] * healthy_again, strict=True
     ):

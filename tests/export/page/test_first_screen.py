@@ -106,6 +106,13 @@ def test_a_fall_has_its_class_its_size_and_its_command_on_the_first_screen(serve
             expect(page.locator(selector)).to_be_in_viewport(ratio=0.99)
 
 
+def test_a_fall_in_the_first_week_is_set_against_the_baseline_too(serve, page):
+    serve(incident(baseline_period="7d"))
+    shows(page, "#banner .reason", "the baseline is incomplete")
+    for tile in ("#worst", "#accuracy"):
+        shows(page, tile, "points vs baseline")
+
+
 def test_the_worst_tags_are_at_the_top(show, page):
     tags = [f"t{number:02}" for number in range(40)]
     rig = Rig(multi_label=True).send(*events(tags, tags[:-2], 30), *events(tags, tags[:-1], 10))

@@ -11,7 +11,8 @@ const openIncidents = (n) => (n ? plural(n, "open incident") : "No open incident
 /** A verdict on a new version comes first, unless a model is in trouble. */
 function openingSections(data) {
   const sections = [data.fleet ? fleetBanner(data) : bannerSection(data), verdictsSection(data)];
-  return needAttention(data.fleet ? data.models : [modelOf(data)]).length ? sections : sections.reverse();
+  const models = data.fleet ? data.models : [modelOf(data)];
+  return needAttention(models).length || models.some((model) => model.incidents) ? sections : sections.reverse();
 }
 
 const banner = (tone, ...content) => h("section.full.notice", { key: "banner", id: "banner", class: tone }, ...content);

@@ -11,9 +11,8 @@ function againstBaseline(value, before, isRate = true) {
   return `${value > before ? "+" : "−"}${isRate ? inPoints(size) : ratio(size)} vs baseline`;
 }
 
-/** A baseline that is still being learned is made of these very events, so nothing is set against it. */
 const changeOf = (metric, { metrics, baseline }) =>
-  baseline?.complete && againstBaseline(metrics[metric.id], baseline.metrics[metric.id], formatOf(metric) === percent);
+  baseline?.is_worth_comparing && againstBaseline(metrics[metric.id], baseline.metrics[metric.id], formatOf(metric) === percent);
 
 function worstTile(view) {
   const [worst, ...next] = view.worst_classes;
