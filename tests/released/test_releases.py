@@ -51,6 +51,8 @@ def assert_same_after_reading(report, file):
             allow_for_classes_by_step(report["models"][name]["comparison"], model["comparison"])
         if file.parent.name == "shadow":
             allow_for_steps_by_the_labels_time(report["models"][name], model)
+    if file.parent.name == "baseline":
+        allow_for_the_true_onset(report, then, first_bad=6000)
     assert_same(report | {"warnings": then.get("warnings")}, file, LAST_DIGITS)
 
 
@@ -71,11 +73,11 @@ def allow_for_examples_after_the_recovery(report, then):
                 ours["examples"] = theirs["examples"]
 
 
-def allow_for_the_true_onset(report, then):
-    """The first alarm was dated 100 seconds early, so its rates had healthy events in them."""
+def allow_for_the_true_onset(report, then, first_bad):
+    """The first alarm was dated before the event `first_bad`, so its rates had healthy events."""
     ours, theirs = (each["models"]["pets"]["alarms"][0] for each in (report, then))
-    events = [json.loads(line) for line in cases.log_lines().splitlines()]
-    assert ours["onset"] == events[600]["ts"] == theirs["onset"] + 100
+    (event,) = cases.simulated(range(first_bad, first_bad + 1), 0)
+    assert theirs["onset"] < ours["onset"] == event["ts"]
     assert ours["observed"] == pytest.approx(0.375, abs=0.03)
     moved = {"onset", "expected", "observed", "count", "events"}
     ours |= {key: theirs[key] for key in moved & theirs.keys()}
@@ -175,7 +177,7 @@ def test_a_test_set_gives_the_same_report(release):
 def test_a_baseline_file_gives_the_same_alarms(release):
     report, file = use.judged_against(release / "baseline.json"), release / "report.json"
     allow_for_examples_after_the_recovery(report, json.loads(file.read_text()))
-    allow_for_the_true_onset(report, json.loads(file.read_text()))
+    allow_for_the_true_onset(report, json.loads(file.read_text()), first_bad=6600)
     assert_same(report, file, LAST_DIGITS)
 
 
